@@ -1,0 +1,134 @@
+// Package rpc connects Spindle's services to each other: one way to listen,
+// to dial, to authenticate and to stop.
+package rpc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"runtime"
+	"syscall"
+	"time"
+
+	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+)
+
+const (
+	// MaxMessageBytes bounds one message between services.
+	MaxMessageBytes = 128 << 20
+
+	// Fixed windows spare every exchange the pings that estimate bandwidth.
+	streamWindow = 1 << 20
+	connWindow   = 16 << 20
+
+	pingInterval = 10 * time.Second
+	stopGrace    = 2 * time.Second
+)
+
+// A Mesh is what the services of one cluster share in order to call each other.
+type Mesh struct {
+	// Token is the secret that every call between services must carry.
+	Token string
+	// Tracing records this service's spans. Nil turns tracing off.
+	Tracing trace.TracerProvider
+}
+
+// NewServer returns a server that refuses calls without the mesh's token,
+// except for health checks. An empty token lets nobody in.
+func (m Mesh) NewServer() *grpc.Server {
+	options := append(ServerTuning(),
+		grpc.MaxRecvMsgSize(MaxMessageBytes),
+		grpc.InTapHandle(serviceToken(m.Token).admit),
+	)
+	if m.Tracing != nil {
+		options = append(options, grpc.StatsHandler(otelgrpc.NewServerHandler(m.traceOptions()...)))
+	}
+	server := grpc.NewServer(options...)
+	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
+	return server
+}
+
+// ServerTuning returns the transport settings of every gRPC server in Spindle.
+func ServerTuning() []grpc.ServerOption {
+	return []grpc.ServerOption{
+		grpc.StaticStreamWindowSize(streamWindow),
+		grpc.StaticConnWindowSize(connWindow),
+		// Long-lived workers keep their grown stacks from one call to the next.
+		grpc.NumStreamWorkers(uint32(8 * runtime.GOMAXPROCS(0))),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingInterval / 2, PermitWithoutStream: true}),
+		grpc.WaitForHandlers(true),
+	}
+}
+
+// Dial returns a connection to the service at a gRPC target, such as
+// "host:port". It connects on first use, and again whenever it must.
+func (m Mesh) Dial(target string) (*grpc.ClientConn, error) {
+	options := []grpc.DialOption{
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithPerRPCCredentials(serviceToken(m.Token)),
+		grpc.WithNoProxy(),
+		grpc.WithDisableServiceConfig(),
+		grpc.WithStaticStreamWindowSize(streamWindow),
+		grpc.WithStaticConnWindowSize(connWindow),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessageBytes)),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingInterval, Timeout: pingInterval}),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
+			MinConnectTimeout: 5 * time.Second,
+		}),
+	}
+	if m.Tracing != nil {
+		options = append(options, grpc.WithStatsHandler(otelgrpc.NewClientHandler(m.traceOptions()...)))
+	}
+	conn, err := grpc.NewClient(target, options...)
+	if err != nil {
+		return nil, fmt.Errorf("dial %s: %w", target, err)
+	}
+	return conn, nil
+}
+
+func (m Mesh) traceOptions() []otelgrpc.Option {
+	return []otelgrpc.Option{
+		otelgrpc.WithTracerProvider(m.Tracing),
+		otelgrpc.WithPropagators(propagation.TraceContext{}),
+	}
+}
+
+// Listen opens a TCP port, and says what to do if it cannot.
+func Listen(ctx context.Context, address string) (net.Listener, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return nil, fmt.Errorf("%s is already in use: stop what is listening there, or choose another address with --listen", address)
+	case err != nil:
+		return nil, fmt.Errorf("%w: give --listen an address of this machine, as HOST:PORT", err)
+	}
+	return listener, nil
+}
+
+// Serve runs a server until ctx ends, gives its calls a moment to finish, and
+// returns once all its handlers have.
+func Serve(ctx context.Context, server *grpc.Server, listener net.Listener) error {
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(listener) }()
+	select {
+	case err := <-served:
+		server.Stop()
+		return fmt.Errorf("serve on %s: %w", listener.Addr(), err)
+	case <-ctx.Done():
+	}
+	deadline := time.AfterFunc(stopGrace, server.Stop)
+	defer deadline.Stop()
+	server.GracefulStop()
+	<-served
+	return nil
+}

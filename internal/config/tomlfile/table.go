@@ -1,0 +1,102 @@
+package tomlfile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// A Table gives typed access to one TOML table. An absent key reads as the zero value.
+type Table struct {
+	doc    *Document
+	path   path
+	values map[string]any
+}
+
+// Keys lists the table's keys in the order of the file.
+func (t Table) Keys() []string {
+	lines := make(map[string]int, len(t.values))
+	for key := range t.values {
+		lines[key] = t.doc.lines[t.path.key(key).String()]
+	}
+	return slices.SortedFunc(maps.Keys(lines), func(a, b string) int {
+		return cmp.Or(cmp.Compare(lines[a], lines[b]), cmp.Compare(a, b))
+	})
+}
+
+// Has reports whether a key is set.
+func (t Table) Has(key string) bool { return t.values[key] != nil }
+
+// Text reads a string.
+func (t Table) Text(key string) string { return get[string](t, key, "text in quotes") }
+
+// Int reads a whole number within bounds.
+func (t Table) Int(key string, least, most int) int {
+	n := get[int64](t, key, "a whole number")
+	if t.Has(key) && (n < int64(least) || n > int64(most)) {
+		t.Fail(key, "must be from %d to %d", least, most)
+	}
+	return int(n)
+}
+
+// Table reads a table within this one.
+func (t Table) Table(key string) Table {
+	return Table{doc: t.doc, path: t.path.key(key), values: get[map[string]any](t, key, "a table")}
+}
+
+// Tables reads an array of tables.
+func (t Table) Tables(key string) []Table {
+	const want = "a list of tables, each headed [[like.this]]"
+	var tables []Table
+	for i, element := range get[[]any](t, key, want) {
+		values, ok := element.(map[string]any)
+		if !ok {
+			t.Fail(key, "must be %s", want)
+		}
+		tables = append(tables, Table{doc: t.doc, path: t.path.key(key).element(i + 1), values: values})
+	}
+	return tables
+}
+
+// Values returns all that the table holds, whatever its types.
+func (t Table) Values() map[string]any { return t.values }
+
+func get[T any](t Table, key, want string) T {
+	t.doc.read[t.path.key(key).String()] = true
+	value, ok := t.values[key].(T)
+	if !ok && t.Has(key) {
+		t.Fail(key, "must be %s", want)
+	}
+	return value
+}
+
+// Unread lists the table's own keys that nobody has asked for.
+func (t Table) Unread() []string {
+	return slices.DeleteFunc(t.Keys(), func(key string) bool { return t.doc.read[t.path.key(key).String()] })
+}
+
+// Inside returns the full names of the keys under a key, if it is a table.
+func (t Table) Inside(key string) []string {
+	values, _ := t.values[key].(map[string]any)
+	inner := Table{doc: t.doc, path: t.path.key(key), values: values}
+	names := inner.Keys()
+	for i, name := range names {
+		names[i] = inner.path.key(name).String()
+	}
+	return names
+}
+
+// Remark completes a sentence about a key: "file:line: full.key ...".
+func (t Table) Remark(key, format string, args ...any) string {
+	full := t.path.key(key)
+	return fmt.Sprintf("%s: %s %s", t.doc.place(full), full, fmt.Sprintf(format, args...))
+}
+
+// Fail records a Remark as the document's mistake, unless it already has one.
+func (t Table) Fail(key, format string, args ...any) {
+	if t.doc.err == nil {
+		t.doc.err = errors.New(t.Remark(key, format, args...))
+	}
+}

@@ -1,0 +1,83 @@
+// Package tomlfile reads TOML that people wrote. Each complaint is one line
+// that names the file, the line and the key.
+package tomlfile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxBytes bounds one file.
+const MaxBytes = 4 << 20
+
+// A Document is a parsed file. Reading a value never fails: the document keeps
+// the first mistake for Err, and notes which keys nobody asked for.
+type Document struct {
+	Table
+
+	name  string
+	lines map[string]int
+	read  map[string]bool
+	err   error
+}
+
+// Open reads and parses a file in UTF-8, or in UTF-16 with a byte order mark.
+func Open(path string) (*Document, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return Parse(path, file)
+}
+
+// Parse is Open for text from anywhere. Messages call it name.
+func Parse(name string, source io.Reader) (*Document, error) {
+	decoded := transform.NewReader(source, unicode.BOMOverride(transform.Nop))
+	data, err := io.ReadAll(io.LimitReader(decoded, MaxBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > MaxBytes {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", name, MaxBytes>>20)
+	}
+	var values map[string]any
+	if err := toml.Unmarshal(data, &values); err != nil {
+		return nil, syntaxError(name, err)
+	}
+	doc := &Document{name: name, lines: keyLines(data), read: map[string]bool{}}
+	doc.Table = Table{doc: doc, values: values}
+	return doc, nil
+}
+
+func syntaxError(name string, err error) error {
+	if decode, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := decode.Position()
+		name = fmt.Sprintf("%s:%d", name, line)
+	}
+	reason := strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "toml: ")), " ")
+	if strings.Contains(reason, "escape") {
+		reason += " (put text that has backslashes in 'single quotes')"
+	}
+	return fmt.Errorf("%s: not valid TOML: %s", name, reason)
+}
+
+// Err returns the first mistake found so far.
+func (d *Document) Err() error { return d.err }
+
+// place returns "file:line" for a key, or for the nearest table around it that is in the file.
+func (d *Document) place(key path) string {
+	for ; len(key) > 0; key = key[:len(key)-1] {
+		if line, ok := d.lines[key.String()]; ok {
+			return fmt.Sprintf("%s:%d", d.name, line)
+		}
+	}
+	return d.name
+}

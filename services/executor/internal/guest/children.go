@@ -1,0 +1,143 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/spindle/spindle/services/executor/internal/wire"
+)
+
+const (
+	// tagLimit carries the tag by which a command's descendants are found.
+	// Linux ignores this limit, but passes it on through fork, exec and setsid,
+	// and it needs neither a cgroup nor a process to watch each command.
+	tagLimit = unix.RLIMIT_LOCKS
+	// tagBase keeps a tag from looking like a tight limit.
+	tagBase = 1 << 32
+
+	killTimeout = 10 * time.Second
+	killPause   = 500 * time.Microsecond
+)
+
+// children starts processes and reaps them, along with every orphan.
+type children struct {
+	mu      sync.Mutex
+	running map[int]child
+	// started wakes the reaper when there had been nothing to wait for.
+	started chan struct{}
+}
+
+type child struct {
+	id     uint32
+	exited func(code int32)
+}
+
+func newChildren() *children {
+	return &children{running: map[int]child{}, started: make(chan struct{}, 1)}
+}
+
+// start runs a program whose descendants answer to an id. It calls started
+// before the reaper can call exited.
+func (c *children) start(id uint32, argv []string, attr *syscall.ProcAttr, started func(), exited func(code int32)) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := unix.Setrlimit(tagLimit, &unix.Rlimit{Cur: tagBase + uint64(id), Max: unix.RLIM_INFINITY}); err != nil {
+		return fmt.Errorf("tag the command: %w", err)
+	}
+	pid, err := syscall.ForkExec(argv[0], argv, attr)
+	if err != nil {
+		return fmt.Errorf("start %s: %w", argv[0], err)
+	}
+	c.running[pid] = child{id, exited}
+	started()
+	select {
+	case c.started <- struct{}{}:
+	default:
+	}
+	return nil
+}
+
+func (c *children) reap() {
+	for {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WALL, nil)
+		if errors.Is(err, unix.ECHILD) {
+			<-c.started
+		}
+		if err != nil || !status.Exited() && !status.Signaled() {
+			continue
+		}
+		c.mu.Lock()
+		ended, ours := c.running[pid]
+		delete(c.running, pid)
+		c.mu.Unlock()
+		if ours && status.Signaled() {
+			ended.exited(128 + int32(status.Signal()))
+		} else if ours {
+			ended.exited(int32(status.ExitStatus()))
+		}
+	}
+}
+
+// signalGroup signals the group that a command leads, if it still runs.
+func (c *children) signalGroup(id uint32, signal unix.Signal) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for pid, running := range c.running {
+		if running.id == id {
+			_ = unix.Kill(-pid, signal) // It may have just exited.
+		}
+	}
+}
+
+func (c *children) interrupt(id uint32) (wire.None, error) {
+	c.signalGroup(id, unix.SIGINT)
+	return wire.None{}, nil
+}
+
+func (c *children) kill(id uint32) (wire.None, error) {
+	c.signalGroup(id, unix.SIGKILL)
+	// A process may fork after it was listed, so go on until a pass finds none.
+	for deadline := time.Now().Add(killTimeout); time.Now().Before(deadline); time.Sleep(killPause) {
+		if found, err := killTagged(id); err != nil || !found {
+			return wire.None{}, err
+		}
+	}
+	return wire.None{}, fmt.Errorf("the command's processes were still there after %s", killTimeout)
+}
+
+func killTagged(id uint32) (found bool, err error) {
+	pids, err := otherProcesses()
+	for _, pid := range pids {
+		var tag unix.Rlimit
+		err := unix.Prlimit(pid, tagLimit, nil, &tag)
+		if err == nil && tag.Cur == tagBase+uint64(id) {
+			_ = unix.Kill(pid, unix.SIGKILL) // It may have just exited.
+			found = true
+		}
+	}
+	return found, err
+}
+
+func busy(wire.None) (bool, error) {
+	pids, err := otherProcesses()
+	return len(pids) > 0, err
+}
+
+func otherProcesses() ([]int, error) {
+	entries, err := os.ReadDir("/proc")
+	var pids []int
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != 1 {
+			pids = append(pids, pid)
+		}
+	}
+	return pids, err
+}

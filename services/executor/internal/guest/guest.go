@@ -1,0 +1,105 @@
+// Package guest is the init of a sandbox: process 1, which starts commands and
+// touches files for the executor, with no more rights than the commands have.
+//
+// Any binary that imports this package can be that init. It takes over during
+// package initialisation, which Go does in the order of import paths as
+// dependencies allow. With few and light imports it therefore starts before
+// the binary's large libraries have spent any time or memory. Keep it so.
+package guest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+
+	"github.com/spindle/spindle/services/executor/internal/wire"
+)
+
+func init() {
+	if len(os.Args) != 2 || os.Args[1] != wire.InitArg || os.Getpid() != 1 {
+		return
+	}
+	// The end of process 1 is the end of all others, so a sandbox cannot outlive its socket.
+	if err := run(); !errors.Is(err, io.EOF) {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+type guest struct {
+	conn     *wire.Conn
+	env      []string
+	children *children
+	// tools numbers the programs that the init runs for itself.
+	tools atomic.Int32
+}
+
+// run keeps the main thread, as all package initialisers do. Commands are
+// forked from it, and inherit what setup did to that thread alone.
+func run() error {
+	conn, err := wire.NewConn(os.NewFile(wire.ControlFD, "control"))
+	if err != nil {
+		return err
+	}
+	g := &guest{conn: conn, children: newChildren()}
+	if err := g.setup(); err != nil {
+		return err
+	}
+	go g.children.reap()
+	for {
+		request, err := conn.Receive()
+		if err != nil {
+			return err
+		}
+		g.dispatch(request)
+	}
+}
+
+func (g *guest) dispatch(request wire.Frame) {
+	switch request.Code {
+	case uint8(wire.Spawn):
+		if err := g.spawn(request); err != nil {
+			g.refuse(request, err)
+		}
+	case uint8(wire.Interrupt):
+		go serve(g, request, wire.Interrupt, g.children.interrupt)
+	case uint8(wire.Kill):
+		go serve(g, request, wire.Kill, g.children.kill)
+	case uint8(wire.Busy):
+		go serve(g, request, wire.Busy, busy)
+	case uint8(wire.ReadFile):
+		go serve(g, request, wire.ReadFile, readFile)
+	case uint8(wire.ApplyPatch):
+		go serve(g, request, wire.ApplyPatch, applyPatch)
+	case uint8(wire.Mark):
+		go serve(g, request, wire.Mark, g.mark)
+	case uint8(wire.Diff):
+		go serve(g, request, wire.Diff, g.diff)
+	default:
+		g.refuse(request, fmt.Errorf("unknown method %d", request.Code))
+	}
+}
+
+// serve answers a request. The method is there to hold the handler to its types.
+func serve[Request, Reply any](g *guest, frame wire.Frame, _ wire.Method[Request, Reply], handle func(Request) (Reply, error)) {
+	var request Request
+	var reply Reply
+	err := json.Unmarshal(frame.Body, &request)
+	if err == nil {
+		reply, err = handle(request)
+	}
+	if err == nil {
+		err = g.conn.Send(frame.ID, wire.OK, reply)
+	}
+	if err != nil {
+		g.refuse(frame, err)
+	}
+}
+
+func (g *guest) refuse(request wire.Frame, reason error) {
+	_ = g.conn.Send(request.ID, wire.Refused, reason.Error()) // A broken socket also ends run.
+}

@@ -1,0 +1,172 @@
+package guest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/spindle/spindle/services/executor/internal/wire"
+)
+
+const (
+	// maxArgBytes is the most that Linux takes in one argument.
+	maxArgBytes = 128<<10 - 1
+
+	terminalRows, terminalColumns = 24, 80
+)
+
+func (g *guest) spawn(request wire.Frame) error {
+	var command wire.Command
+	if err := json.Unmarshal(request.Body, &command); err != nil {
+		return err
+	}
+	if err := checkDir(command.Dir); err != nil {
+		return err
+	}
+	shell, err := g.findShell(command)
+	if err != nil {
+		return err
+	}
+	var streams streams
+	defer streams.close()
+	script, err := streams.open(command)
+	if err != nil {
+		return fmt.Errorf("open the command's streams: %w", err)
+	}
+	flags := "-c"
+	if command.Login {
+		flags = "-lc"
+	}
+	attr := &syscall.ProcAttr{
+		Dir:   command.Dir,
+		Env:   g.env,
+		Files: streams.inherited,
+		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: command.TTY},
+	}
+	// A failure to send means a broken socket, which also ends run.
+	return g.children.start(request.ID, []string{shell, flags, script}, attr,
+		func() {
+			_ = g.conn.Send(request.ID, wire.OK, wire.None{}, streams.output)
+			streams.close()
+		},
+		func(code int32) { _ = g.conn.Send(request.ID, wire.OK, wire.Exit{Code: code}) })
+}
+
+func checkDir(dir string) error {
+	if err := unix.Access(dir+"/.", unix.X_OK); err != nil {
+		return fmt.Errorf("cannot work in %s: %w", dir, err)
+	}
+	return nil
+}
+
+func (g *guest) findShell(command wire.Command) (string, error) {
+	switch {
+	case strings.HasPrefix(command.Shell, "/"):
+		return command.Shell, nil
+	case strings.Contains(command.Shell, "/"):
+		return command.Dir + "/" + command.Shell, nil
+	case command.Shell != "":
+		return findProgram(command.Shell, g.env)
+	}
+	if bash, err := findProgram("bash", g.env); err == nil {
+		return bash, nil
+	}
+	return findProgram("sh", g.env)
+}
+
+// findProgram looks in an environment's PATH, and then where the system keeps its own.
+func findProgram(name string, env []string) (string, error) {
+	var path string
+	for _, variable := range env {
+		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
+			path = value
+		}
+	}
+	for dir := range strings.SplitSeq(path+":/usr/bin:/bin", ":") {
+		if program := dir + "/" + name; strings.HasPrefix(dir, "/") && unix.Access(program, unix.X_OK) == nil {
+			return program, nil
+		}
+	}
+	return "", fmt.Errorf("%s is not installed in the sandbox", name)
+}
+
+// streams are a command's descriptors. They are made here rather than by the
+// executor, so that they are the command's own and it may open /dev/stdout.
+type streams struct {
+	inherited []uintptr
+	// output is the executor's end.
+	output int
+	opened []int
+}
+
+// open returns the script to give to the shell.
+func (s *streams) open(command wire.Command) (string, error) {
+	connect := s.openPipe
+	if command.TTY {
+		connect = s.openTerminal
+	}
+	if err := connect(); err != nil {
+		return "", err
+	}
+	if err := unix.SetNonblock(s.output, true); err != nil || len(command.Script) <= maxArgBytes {
+		return command.Script, err
+	}
+	file, err := s.own(unix.MemfdCreate("script", unix.MFD_CLOEXEC))
+	if err != nil {
+		return "", err
+	}
+	s.inherited = append(s.inherited, uintptr(file))
+	_, err = unix.Write(file, []byte(command.Script))
+	return ". /dev/fd/3", err
+}
+
+func (s *streams) openPipe() error {
+	null, err := s.own(unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0))
+	if err != nil {
+		return err
+	}
+	var pipe [2]int
+	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
+		return err
+	}
+	s.opened = append(s.opened, pipe[:]...)
+	s.output, s.inherited = pipe[0], []uintptr{uintptr(null), uintptr(pipe[1]), uintptr(pipe[1])}
+	return nil
+}
+
+func (s *streams) openTerminal() error {
+	const flags = unix.O_RDWR | unix.O_NOCTTY | unix.O_CLOEXEC
+	master, err := s.own(unix.Open("/dev/ptmx", flags, 0))
+	if err != nil {
+		return err
+	}
+	number, err := unix.IoctlGetUint32(master, unix.TIOCGPTN)
+	err = errors.Join(err,
+		unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0),
+		unix.IoctlSetWinsize(master, unix.TIOCSWINSZ, &unix.Winsize{Row: terminalRows, Col: terminalColumns}))
+	if err != nil {
+		return err
+	}
+	terminal, err := s.own(unix.Open(fmt.Sprintf("/dev/pts/%d", number), flags, 0))
+	s.output, s.inherited = master, []uintptr{uintptr(terminal), uintptr(terminal), uintptr(terminal)}
+	return err
+}
+
+func (s *streams) own(fd int, err error) (int, error) {
+	if err == nil {
+		s.opened = append(s.opened, fd)
+	}
+	return fd, err
+}
+
+func (s *streams) close() {
+	for _, fd := range s.opened {
+		unix.Close(fd)
+	}
+	s.opened = nil
+}

@@ -1,0 +1,221 @@
+// Package process follows commands in sandboxes: their output, their input and their end.
+package process
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/sandbox"
+	"github.com/spindle/spindle/services/executor/internal/wire"
+)
+
+const (
+	// lingerTime is how long output is awaited after the exit, if a child still has the pipe.
+	lingerTime = 50 * time.Millisecond
+	// maxPipeBytes is the most that a pipe can be made to hold.
+	maxPipeBytes = 1 << 20
+	// maxQueuedInputs bounds the writes that a process has not yet taken.
+	maxQueuedInputs = 16
+
+	interrupt = "\x03"
+)
+
+type chunk [64 << 10]byte
+
+var chunks = sync.Pool{New: func() any { return new(chunk) }}
+
+// A Process is a command that has been started.
+type Process struct {
+	Command wire.Command
+	Started time.Time
+
+	child *sandbox.Child
+	input chan string
+	// done is closed once the command has exited and its output has been collected.
+	done chan struct{}
+	code int32
+	err  error
+
+	mu      sync.Mutex
+	unread  buffer
+	preview *Preview
+}
+
+// Start runs a command, showing its output to a preview if there is one. The
+// goroutines that it adds to owner end, at the latest, with the sandbox.
+func Start(owner *sync.WaitGroup, box *sandbox.Sandbox, command wire.Command, preview *Preview) (*Process, error) {
+	p := &Process{Command: command, Started: time.Now(), done: make(chan struct{}), unread: buffer{half: MaxOutputBytes / 2}, preview: preview}
+	var err error
+	if p.child, err = box.Spawn(command); err != nil {
+		return nil, err
+	}
+	exited := make(chan struct{})
+	owner.Go(func() {
+		p.code, p.err = p.child.Wait()
+		_ = p.child.Output.SetDeadline(time.Now().Add(lingerTime)) // It may be closed already.
+		close(exited)
+	})
+	owner.Go(func() { p.pump(exited) })
+	if command.TTY {
+		p.input = make(chan string, maxQueuedInputs)
+		owner.Go(p.feed)
+	}
+	return p, nil
+}
+
+func (p *Process) pump(exited <-chan struct{}) {
+	defer p.child.Close()
+	scratch := chunks.Get().(*chunk)
+	var err error
+	for err == nil {
+		var n int
+		n, err = p.child.Output.Read(scratch[:])
+		p.record(scratch[:n])
+	}
+	<-exited
+	shared := errors.Is(err, os.ErrDeadlineExceeded)
+	if shared {
+		_ = p.child.Output.SetReadDeadline(time.Time{}) // It may be closed already.
+		p.drain(scratch[:])
+	}
+	chunks.Put(scratch)
+	close(p.done)
+	if shared {
+		// What was left in the background must neither block nor die of a broken pipe.
+		_, _ = io.Copy(io.Discard, p.child.Output)
+	}
+}
+
+// drain takes what is in the pipe now. On a busy machine that can be the
+// command's own last words, however long ago it exited.
+func (p *Process) drain(scratch []byte) {
+	raw, err := p.child.Output.SyscallConn()
+	if err != nil {
+		return
+	}
+	_ = raw.Control(func(fd uintptr) { // A closed file has nothing more.
+		for total := 0; total < maxPipeBytes; {
+			n, _ := unix.Read(int(fd), scratch)
+			if n <= 0 {
+				return
+			}
+			p.record(scratch[:n])
+			total += n
+		}
+	})
+}
+
+func (p *Process) record(data []byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.unread.write(data)
+	p.preview.write(data)
+}
+
+// feed keeps a process that does not read its terminal from holding up a call.
+func (p *Process) feed() {
+	for {
+		select {
+		case chars := <-p.input:
+			_, _ = p.child.Output.WriteString(chars) // It fails only if the process has gone.
+		case <-p.done:
+			return
+		}
+	}
+}
+
+// Write types on the process's terminal. Without one, it can only interrupt.
+func (p *Process) Write(chars string) error {
+	switch {
+	case chars == "" || p.Exited():
+		return nil
+	case !p.Command.TTY && chars == interrupt:
+		return p.child.Interrupt(context.Background())
+	case !p.Command.TTY:
+		return fault.Invalid.Errorf("stdin is closed for this session; run the command again with tty=true to write to it")
+	}
+	select {
+	case p.input <- chars:
+		return nil
+	default:
+		return fault.Invalid.Errorf("the process has not read its earlier input; nothing was written")
+	}
+}
+
+// Show sends the unread output, and all that follows, to a preview, until the next Collect.
+func (p *Process) Show(preview *Preview) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	preview.write(p.unread.head)
+	p.preview = preview
+}
+
+// A Result is the output since the last one, and the exit code if there is one yet.
+type Result struct {
+	Output
+	Exited bool
+	Code   int32
+}
+
+// Collect waits for the exit, or for yield to pass. If ctx ends first, it kills
+// the process's whole tree and returns the cause.
+func (p *Process) Collect(ctx context.Context, yield time.Duration, maxBytes int64) (Result, error) {
+	timer := time.NewTimer(yield)
+	defer timer.Stop()
+	select {
+	case <-p.done:
+	case <-timer.C:
+	case <-ctx.Done():
+		p.Kill()
+		return Result{}, context.Cause(ctx)
+	}
+	var result Result
+	if p.Exited() {
+		if p.err != nil {
+			return result, p.err
+		}
+		result.Exited, result.Code = true, p.code
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.preview, result.Output = nil, p.unread.take(maxBytes)
+	return result, nil
+}
+
+// Exited reports whether the command has ended, by itself or with its sandbox.
+func (p *Process) Exited() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Kill returns once the command and all its descendants are gone.
+func (p *Process) Kill() { p.child.Kill() }
+
+// RunAlone runs one command to its end, in a sandbox of its own.
+func RunAlone(ctx context.Context, host *sandbox.Host, spec sandbox.Spec, command wire.Command) (output []byte, code int32, err error) {
+	box, err := host.Start(spec)
+	if err != nil {
+		return nil, 0, err
+	}
+	var goroutines sync.WaitGroup
+	defer goroutines.Wait()
+	defer box.Stop()
+	p, err := Start(&goroutines, box, command, nil)
+	if err != nil {
+		return nil, 0, err
+	}
+	result, err := p.Collect(ctx, math.MaxInt64, 0)
+	return append(result.Head, result.Tail...), result.Code, err
+}

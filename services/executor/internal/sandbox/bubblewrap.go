@@ -1,0 +1,157 @@
+package sandbox
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/spindle/spindle/services/executor/internal/wire"
+)
+
+const (
+	// The descriptors that bubblewrap inherits, after the control socket.
+	binaryFD = wire.ControlFD + 1 + iota
+	infoFD
+	_ // The other end of infoFD. Were it closed, bubblewrap would die and leave its child waiting.
+	blockFD
+
+	sharedMemoryBytes = 1 << 30
+	maxComplaintBytes = 2048
+)
+
+// A bubblewrap is the process that makes a sandbox's namespaces and waits for its init.
+type bubblewrap struct {
+	cmd *exec.Cmd
+	// init is nil if bubblewrap gave up before it made one.
+	init   *os.Process
+	stderr *os.File
+}
+
+// arguments returns bubblewrap's command line, using no option newer than 0.8.
+func (h *Host) arguments(user User, mounts layout) []string {
+	args := []string{
+		"--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-net", "--unshare-uts", "--unshare-cgroup-try",
+		"--hostname", hostname, "--as-pid-1", "--new-session", "--cap-drop", "ALL", "--info-fd", strconv.Itoa(infoFD),
+		"--proc", "/proc", "--dev", "/dev",
+		"--perms", "1777", "--size", strconv.Itoa(sharedMemoryBytes), "--tmpfs", "/dev/shm",
+	}
+	if h.root {
+		args = append(args, "--userns-block-fd", strconv.Itoa(blockFD))
+	}
+	if h.root && user.UID != 0 {
+		args = append(args, "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP")
+	}
+	args = append(args, h.image.links...)
+	if mounts.at("/var/tmp").Target == "" && !mounts.below("/var/tmp") {
+		args = append(args, "--symlink", "../tmp", "/var/tmp")
+	}
+	for _, mount := range mounts {
+		// The folders that a bind makes on its way would be root's alone.
+		if parent := filepath.Dir(mount.Target); parent != "/" && mounts.at(parent).Target == "" {
+			args = append(args, "--dir", parent)
+		}
+		option := "--ro-bind"
+		if mount.Writable {
+			option = "--bind"
+		}
+		args = append(args, option, mount.Source, mount.Target)
+	}
+	// Run by descriptor, the binary need not be visible inside, nor still be on disk.
+	return append(args, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/",
+		"--", "/proc/self/fd/"+strconv.Itoa(binaryFD), wire.InitArg)
+}
+
+// launch starts bubblewrap and hands it one end of the control socket. What it
+// returns must be ended, even if it comes with an error.
+func (h *Host) launch(args []string, control *os.File) (*bubblewrap, error) {
+	program, err := findBubblewrap()
+	if err != nil {
+		return nil, err
+	}
+	stderr, stderrWriter, err1 := os.Pipe()
+	info, infoWriter, err2 := os.Pipe()
+	blockReader, block, err3 := os.Pipe()
+	defer info.Close()
+	defer block.Close()
+
+	cmd := exec.Command(program, args...)
+	cmd.Dir, cmd.Stderr = "/", stderrWriter
+	cmd.Env = []string{"GOMAXPROCS=2", "GOTRACEBACK=none", "GORACE=atexit_sleep_ms=0"}
+	cmd.ExtraFiles = []*os.File{control, h.binary, infoWriter, info, blockReader}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if h.root {
+		cmd.SysProcAttr.Credential = &syscall.Credential{} // Sheds root's other groups.
+	}
+	if err = errors.Join(err1, err2, err3); err == nil {
+		err = cmd.Start()
+	}
+	for _, theirs := range []*os.File{stderrWriter, infoWriter, blockReader} {
+		theirs.Close()
+	}
+	if err != nil {
+		stderr.Close()
+		return nil, err
+	}
+	b := &bubblewrap{cmd: cmd, stderr: stderr}
+	watchdog := time.AfterFunc(startTimeout, func() { _ = cmd.Process.Kill() })
+	defer watchdog.Stop()
+	if err := b.findInit(info); err != nil || !h.root {
+		return b, err
+	}
+	return b, errors.Join(mapIDs(b.init.Pid, "uid_map"), mapIDs(b.init.Pid, "gid_map"))
+}
+
+func (b *bubblewrap) findInit(info io.Reader) error {
+	var report struct {
+		PID int `json:"child-pid"`
+	}
+	if err := json.NewDecoder(info).Decode(&report); err != nil {
+		return fmt.Errorf("read bubblewrap's report: %w", err)
+	}
+	var err error
+	b.init, err = os.FindProcess(report.PID)
+	return err
+}
+
+// mapIDs gives a new user namespace all of the executor's ids, unchanged. So
+// bubblewrap, as root, reaches folders that the sandbox's user cannot, and the
+// init then becomes that user.
+func mapIDs(pid int, file string) error {
+	own, err := os.ReadFile("/proc/self/" + file)
+	if err != nil {
+		return err
+	}
+	var same strings.Builder
+	for line := range strings.Lines(string(own)) {
+		if fields := strings.Fields(line); len(fields) == 3 {
+			fmt.Fprintln(&same, fields[0], fields[0], fields[2])
+		}
+	}
+	return os.WriteFile(fmt.Sprintf("/proc/%d/%s", pid, file), []byte(same.String()), 0)
+}
+
+// end returns once every process of the sandbox is gone, with what bubblewrap
+// and the init complained of.
+func (b *bubblewrap) end() string {
+	if b.init != nil {
+		_ = b.init.Kill() // It may be gone already.
+		defer func() { _ = b.init.Release() }()
+	}
+	_ = b.cmd.Wait() // The complaint says more than the status.
+	defer b.stderr.Close()
+	complaint := make([]byte, maxComplaintBytes)
+	fd := int(b.stderr.Fd())
+	_ = unix.SetNonblock(fd, true) // It fails only for a closed file.
+	n, _ := unix.Read(fd, complaint)
+	return strings.Join(strings.Fields(string(complaint[:max(n, 0)])), " ")
+}

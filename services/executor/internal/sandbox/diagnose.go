@@ -1,0 +1,54 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os/exec"
+	"strings"
+)
+
+const installAdvice = "install the package bubblewrap, 0.8 or later (apt install bubblewrap, or dnf install bubblewrap)"
+
+func findBubblewrap() (string, error) {
+	for _, name := range []string{"bwrap", "/usr/bin/bwrap", "/usr/local/bin/bwrap", "/bin/bwrap"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path, nil
+		}
+	}
+	return "", errors.New("bubblewrap is not installed: " + installAdvice)
+}
+
+// diagnose adds the cure to bubblewrap's complaint, going by the kernel's
+// settings as /proc/sys shows them.
+func diagnose(complaint, program string, sysctl fs.FS) string {
+	is := func(name, value string) bool {
+		data, err := fs.ReadFile(sysctl, name)
+		return err == nil && strings.TrimSpace(string(data)) == value
+	}
+	mentions := func(words ...string) bool {
+		for _, word := range words {
+			if strings.Contains(complaint, word) {
+				return true
+			}
+		}
+		return false
+	}
+	switch {
+	case mentions("Unknown option"):
+		return complaint + ": " + installAdvice
+	case mentions("mount proc"):
+		return complaint + ": a container must have an unmasked /proc (with Docker, --security-opt systempaths=unconfined)"
+	case !mentions("namespace", "uid map", "loopback", "make / slave"):
+		return complaint
+	case is("user/max_user_namespaces", "0"):
+		return complaint + ": user namespaces are off; turn them on with `sudo sysctl -w user.max_user_namespaces=65536`"
+	case is("kernel/unprivileged_userns_clone", "0"):
+		return complaint + ": user namespaces are off; turn them on with `sudo sysctl -w kernel.unprivileged_userns_clone=1`"
+	case is("kernel/apparmor_restrict_unprivileged_userns", "1"):
+		return fmt.Sprintf("%s: AppArmor restricts user namespaces; allow them to bubblewrap with "+
+			"`echo 'abi <abi/4.0>, profile bwrap %s flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/bwrap"+
+			" && sudo apparmor_parser -r /etc/apparmor.d/bwrap`", complaint, program)
+	}
+	return complaint + ": a container needs seccomp and AppArmor profiles that allow user namespaces and mounts"
+}

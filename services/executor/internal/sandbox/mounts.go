@@ -1,0 +1,158 @@
+package sandbox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spindle/spindle/services/executor/internal/wire"
+)
+
+// The places that every sandbox has.
+const (
+	Home     = "/home/agent"
+	Inputs   = "/inputs"
+	stateDir = "/run/spindle"
+)
+
+// A Mount shows a host file or folder in a sandbox.
+type Mount struct {
+	Source, Target string
+	Writable       bool
+	// Checked is the file that Source was when it was allowed. If set, the
+	// sandbox starts only if that very file arrives at Target.
+	Checked fs.FileInfo
+
+	// private marks a folder of the executor's, in which it may make mount points.
+	private bool
+}
+
+// Within reports whether a clean path is a folder or lies below it.
+func Within(path, dir string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+}
+
+// Reserved reports whether a mount at this path would displace a part of the sandbox.
+func Reserved(path string) bool {
+	if Within(Home, path) || path == "/etc" {
+		return true
+	}
+	return slices.ContainsFunc([]string{"/proc", "/dev", Inputs, stateDir}, func(own string) bool {
+		return Within(own, path) || Within(path, own)
+	})
+}
+
+// A layout is a sandbox's mounts. Of two at one target, the later is seen.
+type layout []Mount
+
+// at returns the mount through which a path is seen, or the zero Mount.
+func (l layout) at(path string) Mount {
+	var nearest Mount
+	for _, mount := range l {
+		if Within(path, mount.Target) && len(mount.Target) >= len(nearest.Target) {
+			nearest = mount
+		}
+	}
+	return nearest
+}
+
+// hide covers a host folder with an empty one, wherever a mount would show it.
+func (l layout) hide(secret, empty string) layout {
+	for _, mount := range l {
+		if !Within(secret, mount.Source) {
+			continue
+		}
+		target := mount.Target + strings.TrimPrefix(secret, mount.Source)
+		// A mount point cannot be renamed, which would carry the folder out from under its cover.
+		for source, dir := filepath.Dir(secret), filepath.Dir(target); len(dir) > len(mount.Target); source, dir = filepath.Dir(source), filepath.Dir(dir) {
+			if above := l.at(dir); above.Writable && above.Target != dir {
+				l = append(l, Mount{Source: source, Target: dir, Writable: true})
+			}
+		}
+		l = append(l, Mount{Source: empty, Target: target})
+	}
+	return l
+}
+
+// ordered puts each mount after those above it, and drops those that would not be seen.
+func (l layout) ordered() layout {
+	l = slices.Clone(l)
+	slices.Reverse(l)
+	slices.SortStableFunc(l, func(a, b Mount) int { return cmp.Compare(a.Target, b.Target) })
+	return slices.CompactFunc(l, func(a, b Mount) bool { return a.Target == b.Target })
+}
+
+// makeMountPoints prepares the targets that lie in private folders. Left to
+// bubblewrap, they would be made through whatever links an earlier command put there.
+func (l layout) makeMountPoints(user User) error {
+	for _, mount := range l {
+		above := l.at(filepath.Dir(mount.Target))
+		if !above.private || mount.Checked == nil {
+			continue
+		}
+		name := strings.TrimPrefix(mount.Target, above.Target+"/")
+		if err := makeMountPoint(above.Source, name, mount.Checked.IsDir(), user); err != nil {
+			return fmt.Errorf("make room for %s: %w", mount.Target, err)
+		}
+	}
+	return nil
+}
+
+func makeMountPoint(dir, name string, isDir bool, user User) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	var path string
+	for part := range strings.SplitSeq(name, "/") {
+		path = filepath.Join(path, part)
+		wantDir := isDir || path != name
+		if info, err := root.Lstat(path); err == nil && (wantDir && info.IsDir() || !wantDir && info.Mode().IsRegular()) {
+			continue
+		}
+		if err = root.RemoveAll(path); err == nil && wantDir {
+			err = root.Mkdir(path, 0o755)
+		} else if err == nil {
+			err = createEmpty(root, path)
+		}
+		if err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+		if err := root.Lchown(path, user.UID, user.GID); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func createEmpty(root *os.Root, name string) error {
+	file, err := root.OpenFile(name, os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+func (l layout) checkedFiles() map[string]wire.FileID {
+	files := map[string]wire.FileID{}
+	for _, mount := range l {
+		if mount.Checked != nil {
+			stat := mount.Checked.Sys().(*syscall.Stat_t)
+			files[mount.Target] = wire.FileID{Device: stat.Dev, Inode: stat.Ino}
+		}
+	}
+	return files
+}
+
+// below reports whether any mount lies in a folder.
+func (l layout) below(dir string) bool {
+	return slices.ContainsFunc(l, func(mount Mount) bool { return Within(mount.Target, dir) })
+}

@@ -1,0 +1,101 @@
+package sandbox
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"github.com/spindle/spindle/services/executor/internal/changes"
+	"github.com/spindle/spindle/services/executor/internal/patch"
+	"github.com/spindle/spindle/services/executor/internal/wire"
+)
+
+// A Child is a command in a sandbox.
+type Child struct {
+	// Output is a pipe, or a terminal that also takes input. It is closed when
+	// the sandbox stops, if Close has not been called by then.
+	Output *os.File
+
+	sandbox *Sandbox
+	spawn   *exchange
+	unwatch func() bool
+}
+
+// Spawn starts a command. It takes no context, because a caller that gave up
+// would leave a command that nobody can end.
+func (s *Sandbox) Spawn(command wire.Command) (*Child, error) {
+	watchdog := time.AfterFunc(replyTimeout, s.stop)
+	defer watchdog.Stop()
+	spawn, err := s.send(uint8(wire.Spawn), 2, command)
+	if err != nil {
+		return nil, err
+	}
+	output, err := s.await(context.Background(), spawn, &wire.None{})
+	if err != nil {
+		return nil, err
+	}
+	// Only a file that can be polled has deadlines. Any other could block a reader for good.
+	if output.SetDeadline(time.Time{}) != nil {
+		output.Close()
+		s.stop()
+		return nil, errDied
+	}
+	unwatch := context.AfterFunc(s.alive, func() { output.Close() })
+	return &Child{Output: output, sandbox: s, spawn: spawn, unwatch: unwatch}, nil
+}
+
+// Wait returns the exit code of the command's first process. Call it once.
+func (c *Child) Wait() (int32, error) {
+	var exit wire.Exit
+	file, err := c.sandbox.await(context.Background(), c.spawn, &exit)
+	file.Close()
+	return exit.Code, err
+}
+
+// Close releases Output.
+func (c *Child) Close() {
+	c.unwatch()
+	c.Output.Close()
+}
+
+// Interrupt sends SIGINT to the command's process group.
+func (c *Child) Interrupt(ctx context.Context) error {
+	_, err := ask(ctx, c.sandbox, wire.Interrupt, c.spawn.id)
+	return err
+}
+
+// Kill returns once all of the command's descendants are gone. If they will
+// not go, the whole sandbox does.
+func (c *Child) Kill() {
+	if _, err := ask(context.Background(), c.sandbox, wire.Kill, c.spawn.id); err != nil {
+		c.sandbox.Stop()
+	}
+}
+
+// Busy reports whether any command has left a process running.
+func (s *Sandbox) Busy() bool {
+	busy, err := ask(context.Background(), s, wire.Busy, wire.None{})
+	return busy && err == nil
+}
+
+// ReadFile returns a regular file of at most maxBytes.
+func (s *Sandbox) ReadFile(ctx context.Context, path string, maxBytes int64) ([]byte, error) {
+	return ask(ctx, s, wire.ReadFile, wire.FileQuery{Path: path, MaxBytes: maxBytes})
+}
+
+// ApplyPatch changes files, all or none. It takes no context, because a patch
+// cannot be stopped half way.
+func (s *Sandbox) ApplyPatch(dir, text string) ([]patch.Change, error) {
+	return ask(context.Background(), s, wire.ApplyPatch, wire.Patch{Dir: dir, Text: text})
+}
+
+// Mark records the state of the workspace at root, unless the turn has done so.
+func (s *Sandbox) Mark(root, turnID string) error {
+	_, err := ask(context.Background(), s, wire.Mark, wire.Turn{ID: turnID, Root: root, StateDir: stateDir})
+	return err
+}
+
+// Diff returns what has changed at root since the turn's Mark.
+func (s *Sandbox) Diff(root, turnID string) (changes.Result, error) {
+	return ask(context.Background(), s, wire.Diff, wire.Turn{ID: turnID, Root: root, StateDir: stateDir})
+}

@@ -1,0 +1,174 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/wire"
+)
+
+const startTimeout = 30 * time.Second
+
+// A Sandbox is a running set of namespaces with our init in them.
+type Sandbox struct {
+	conn *wire.Conn
+	// alive ends when the sandbox is told to stop or is found dead.
+	alive context.Context
+	stop  context.CancelFunc
+	// gone is closed once nothing of the sandbox is left.
+	gone chan struct{}
+	// workers are the goroutines that end with the sandbox.
+	workers sync.WaitGroup
+
+	mu      sync.Mutex
+	lastID  uint32
+	pending map[uint32]*exchange
+	// undo holds what was set up, to be taken down in reverse.
+	undo []func()
+	// complaint is what bubblewrap and the init wrote to stderr. It is set once gone is closed.
+	complaint string
+}
+
+// Start returns a sandbox that is ready for commands. It must be stopped.
+func (h *Host) Start(spec Spec) (*Sandbox, error) {
+	s := &Sandbox{gone: make(chan struct{}), pending: map[uint32]*exchange{}}
+	s.alive, s.stop = context.WithCancel(context.Background())
+	if spec.Release != nil {
+		s.undo = append(s.undo, spec.Release)
+	}
+	if err := h.start(s, spec); err != nil {
+		s.tearDown()
+		if s.complaint != "" {
+			program, _ := findBubblewrap() // It has just run.
+			err = errors.New(diagnose(s.complaint, program, os.DirFS("/proc/sys")))
+		}
+		return nil, fault.Unready.Errorf("cannot start a sandbox: %w", err)
+	}
+	context.AfterFunc(s.alive, func() {
+		s.tearDown()
+		if s.complaint != "" {
+			h.config.Logger.Warn("a sandbox's init failed", "stderr", s.complaint)
+		}
+		close(s.gone)
+	})
+	return s, nil
+}
+
+func (h *Host) start(s *Sandbox, spec Spec) error {
+	mounts, err := h.layout(spec)
+	if err != nil {
+		return err
+	}
+	cgroup, err := h.limit(s)
+	if err != nil {
+		return err
+	}
+	if err := h.connect(s, h.arguments(spec.User, mounts)); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
+	defer cancel()
+	setup, err := s.send(uint8(wire.Setup), 1, wire.Settings{
+		UID: spec.User.UID, GID: spec.User.GID,
+		Env:       environ(spec.User, spec.Defaults, h.config.Env, spec.Env),
+		ProxyPort: proxyPort,
+		Mounts:    mounts.checkedFiles(),
+	}, cgroup...)
+	if err != nil {
+		return err
+	}
+	var ready wire.Ready
+	socket, err := s.await(ctx, setup, &ready)
+	if err != nil {
+		return err
+	}
+	defer socket.Close()
+	if ready.CgroupError != "" {
+		h.config.Logger.Warn("a sandbox has no cap on processes", "reason", ready.CgroupError)
+	}
+	return h.serveProxy(s, socket, spec.AllowedHosts)
+}
+
+// limit makes the sandbox's cgroup, and returns the descriptor by which to join it, if any.
+func (h *Host) limit(s *Sandbox) ([]int, error) {
+	if h.cgroups == nil {
+		return nil, nil
+	}
+	group, err := h.cgroups.create(h.config.MaxTasks)
+	if err != nil {
+		return nil, fmt.Errorf("make a cgroup: %w", err)
+	}
+	threads, err := os.OpenFile(group.threads, os.O_WRONLY, 0)
+	s.undo = append(s.undo, func() {
+		threads.Close()
+		if err := group.remove(); err != nil {
+			h.config.Logger.Warn("a sandbox's cgroup is left behind", "error", err)
+		}
+	})
+	return []int{int(threads.Fd())}, err
+}
+
+// connect starts the init, with a socket between it and the sandbox's reader.
+func (h *Host) connect(s *Sandbox, args []string) error {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	_ = unix.SetNonblock(pair[0], true) // It fails only for a closed descriptor.
+	ours, theirs := os.NewFile(uintptr(pair[0]), "control"), os.NewFile(uintptr(pair[1]), "control")
+	defer theirs.Close()
+	if s.conn, err = wire.NewConn(ours); err != nil {
+		return err
+	}
+	wrapper, err := h.launch(args, theirs)
+	s.undo = append(s.undo, func() {
+		ours.Close()
+		if wrapper != nil {
+			s.complaint = wrapper.end()
+		}
+	})
+	if err == nil {
+		s.workers.Go(s.receive)
+	}
+	return err
+}
+
+func (h *Host) serveProxy(s *Sandbox, socket *os.File, allowedHosts []string) error {
+	listener, err := net.FileListener(socket)
+	if err != nil {
+		return fmt.Errorf("take the proxy's listener: %w", err)
+	}
+	s.workers.Go(func() {
+		if err := h.config.Proxy(s.alive, listener, allowedHosts); err != nil {
+			h.config.Logger.Warn("a sandbox's proxy failed", "error", err)
+		}
+	})
+	return nil
+}
+
+func (s *Sandbox) tearDown() {
+	s.stop()
+	for _, undo := range slices.Backward(s.undo) {
+		undo()
+	}
+	s.workers.Wait()
+	s.abandonExchanges()
+}
+
+// Stop ends all of the sandbox's processes, and returns once they are gone.
+func (s *Sandbox) Stop() {
+	s.stop()
+	<-s.gone
+}
+
+// Alive reports whether the sandbox can still take a request.
+func (s *Sandbox) Alive() bool { return s.alive.Err() == nil }

@@ -1,0 +1,133 @@
+package thread
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/executor/internal/datadir"
+	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/sandbox"
+)
+
+// maxBoxes bounds the sandboxes that one thread has at a time.
+const maxBoxes = 64
+
+// A box is one of a thread's sandboxes.
+type box struct {
+	*sandbox.Sandbox
+	workspace *executorv1.Workspace
+}
+
+// path resolves a name against the environment's working folder. It leaves
+// ".." to the sandbox, where links give it its meaning.
+func (b *box) path(name string) string {
+	cwd := b.workspace.GetEnvironment().GetCwd()
+	if !filepath.IsAbs(name) {
+		name = cwd + "/" + name
+	}
+	if slices.Contains(strings.Split(name, "/"), "..") {
+		return name
+	}
+	return filepath.Clean(name)
+}
+
+// boxKey is the same for scopes that differ only in how they spell their permissions.
+func boxKey(scope *executorv1.Scope) string {
+	permissions := scope.GetPermissions()
+	mode := permissions.GetSandboxMode()
+	if mode == spindlev1.SandboxMode_SANDBOX_MODE_UNSPECIFIED {
+		mode = spindlev1.SandboxMode_SANDBOX_MODE_WORKSPACE_WRITE
+	}
+	set := func(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
+	return fmt.Sprintf("%q %d %d %q %q", scope.GetWorkspace().GetId(), scope.GetWorkspace().GetGeneration(),
+		mode, set(permissions.GetAllowedHosts()), set(permissions.GetWritablePaths()))
+}
+
+// box returns the scope's sandbox, and starts it if need be.
+func (t *thread) box(ctx context.Context, scope *executorv1.Scope) (*box, error) {
+	key := boxKey(scope)
+	if b := t.liveBox(key); b != nil {
+		return b, nil
+	}
+	t.lifecycle.Lock()
+	defer t.lifecycle.Unlock()
+	if b := t.liveBox(key); b != nil {
+		return b, nil
+	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	if t.stopBoxes(func(b *box) bool { return !b.Alive() }) >= maxBoxes {
+		return nil, fault.Unready.Errorf("the thread has %d sandboxes already, one for each workspace and set of permissions", maxBoxes)
+	}
+	started, err := t.startSandbox(scope)
+	if err != nil {
+		return nil, err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.boxes[key] = &box{started, scope.GetWorkspace()}
+	return t.boxes[key], nil
+}
+
+func (t *thread) liveBox(key string) *box {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if b := t.boxes[key]; b != nil && b.Alive() {
+		return b
+	}
+	return nil
+}
+
+// homeDir keeps what the thread's sandboxes for one workspace share.
+func (t *thread) homeDir(workspaceID string) (string, error) {
+	return filepath.Join(t.dir, "workspaces", workspaceID), datadir.CheckID("workspace.id", workspaceID)
+}
+
+func (t *thread) startSandbox(scope *executorv1.Scope) (*sandbox.Sandbox, error) {
+	config := t.registry.config
+	dir, err := t.homeDir(scope.GetWorkspace().GetId())
+	if err != nil {
+		return nil, err
+	}
+	view, err := config.Workspaces.View(t.key.tenant, scope.GetWorkspace(), scope.GetPermissions())
+	if err != nil {
+		return nil, err
+	}
+	inputs, err := t.makeInputDir(".")
+	if err != nil {
+		return nil, fault.Unready.Errorf("cannot start a sandbox: %w", err)
+	}
+	spec, err := view.Open()
+	if err != nil {
+		return nil, err
+	}
+	spec.Dir, spec.Inputs = dir, inputs
+	return config.Sandboxes.Start(spec)
+}
+
+// boxList needs mu.
+func (t *thread) boxList() []*box { return slices.Collect(maps.Values(t.boxes)) }
+
+// stopBoxes ends the sandboxes that match, and returns how many are left.
+// It needs lifecycle, and calls match with mu held.
+func (t *thread) stopBoxes(match func(*box) bool) int {
+	var stopping sync.WaitGroup
+	defer stopping.Wait()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for key, b := range t.boxes {
+		if match(b) {
+			delete(t.boxes, key)
+			stopping.Go(b.Stop)
+		}
+	}
+	return len(t.boxes)
+}

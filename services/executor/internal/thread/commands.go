@@ -1,0 +1,133 @@
+package thread
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/process"
+	"github.com/spindle/spindle/services/executor/internal/wire"
+)
+
+// maxYield bounds how long one call waits for a process.
+const maxYield = time.Hour
+
+// Exec runs a command. Its result is a ProcessResult.
+func (r *Registry) Exec(request *executorv1.ExecRequest) (*Call, error) {
+	scope := request.GetScope()
+	return r.once(scope, request.GetCall(), func(ctx context.Context, t *thread, preview *process.Preview) (proto.Message, error) {
+		if strings.ContainsRune(request.GetCommand(), 0) {
+			return nil, fault.Invalid.Errorf("a command cannot contain a NUL character")
+		}
+		b, err := t.markedBox(ctx, scope)
+		if err != nil {
+			return nil, err
+		}
+		p, err := process.Start(&r.goroutines, b.Sandbox, wire.Command{
+			Script: request.GetCommand(), Dir: b.path(request.GetWorkdir()),
+			Shell: request.GetShell(), Login: request.GetLogin(), TTY: request.GetTty(),
+		}, preview)
+		if err != nil {
+			return nil, err
+		}
+		result, err := collect(ctx, p, p.Started, request)
+		if err == nil && result.ExitCode == nil {
+			result.SessionId = t.addSession(p, b)
+		}
+		return result, err
+	})
+}
+
+func (t *thread) addSession(p *process.Process, b *box) int32 {
+	t.mu.Lock()
+	id, evicted := t.sessions.add(p, b)
+	t.mu.Unlock()
+	if evicted != nil && !evicted.process.Exited() {
+		evicted.process.Kill()
+	}
+	return id
+}
+
+// WriteStdin types into a session, or only waits on it. Its result is a ProcessResult.
+func (r *Registry) WriteStdin(request *executorv1.WriteStdinRequest) (*Call, error) {
+	scope := request.GetScope()
+	return r.once(scope, request.GetCall(), func(ctx context.Context, t *thread, preview *process.Preview) (proto.Message, error) {
+		t.mu.Lock()
+		s := t.sessions.use(request.GetSessionId())
+		t.mu.Unlock()
+		if s == nil {
+			return nil, fault.Invalid.Errorf("there is no session %d: it has ended, or never existed", request.GetSessionId())
+		}
+		if !s.process.Exited() {
+			if err := t.mark(ctx, s.box, scope.GetTurnId()); err != nil {
+				return nil, err
+			}
+		}
+		started := time.Now()
+		if err := s.process.Write(request.GetChars()); err != nil {
+			return nil, err
+		}
+		s.process.Show(preview)
+		result, err := collect(ctx, s.process, started, request)
+		if err == nil && result.ExitCode == nil {
+			result.SessionId = s.id
+			return result, nil
+		}
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.sessions.remove(s)
+		return result, err
+	})
+}
+
+// limits is what ExecRequest and WriteStdinRequest have in common.
+type limits interface {
+	GetYield() *durationpb.Duration
+	GetMaxOutputBytes() int64
+}
+
+func collect(ctx context.Context, p *process.Process, started time.Time, limits limits) (*executorv1.ProcessResult, error) {
+	got, err := p.Collect(ctx, min(limits.GetYield().AsDuration(), maxYield), limits.GetMaxOutputBytes())
+	if err != nil {
+		return nil, err
+	}
+	result := &executorv1.ProcessResult{
+		Head: got.Head, Tail: got.Tail, OmittedBytes: got.Omitted, Lines: got.Lines,
+		WallTime: durationpb.New(time.Since(started)), Command: p.Command.Script, Cwd: p.Command.Dir,
+	}
+	if got.Exited {
+		result.ExitCode = &got.Code
+	}
+	return result, nil
+}
+
+// Processes lists a thread's running sessions, oldest first. It does not count as a use.
+func (r *Registry) Processes(tenant, id string) []*spindlev1.Process {
+	r.mu.Lock()
+	t := r.threads[key{tenant, id}]
+	r.mu.Unlock()
+	if t == nil {
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var list []*spindlev1.Process
+	for _, s := range t.sessions {
+		if p := s.process; !p.Exited() && s.box.Alive() {
+			list = append(list, &spindlev1.Process{
+				SessionId: s.id, EnvironmentId: s.box.workspace.GetEnvironment().GetId(),
+				Command: p.Command.Script, Cwd: p.Command.Dir, StartTime: timestamppb.New(p.Started),
+			})
+		}
+	}
+	slices.SortFunc(list, func(a, b *spindlev1.Process) int { return a.GetStartTime().AsTime().Compare(b.GetStartTime().AsTime()) })
+	return list
+}

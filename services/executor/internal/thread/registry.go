@@ -1,0 +1,166 @@
+// Package thread holds what an executor knows of each thread: its epoch, its
+// calls, its sandboxes and their processes.
+package thread
+
+import (
+	"crypto/rand"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	"github.com/spindle/spindle/services/executor/internal/datadir"
+	"github.com/spindle/spindle/services/executor/internal/sandbox"
+	"github.com/spindle/spindle/services/executor/internal/workspace"
+)
+
+// Config is what a Registry works with.
+type Config struct {
+	Data       *datadir.Dir
+	Workspaces *workspace.Store
+	Sandboxes  *sandbox.Host
+	// ReleaseDelay is how long a sandbox outlives the last request, if nothing holds it.
+	ReleaseDelay time.Duration
+	// IdleLimit is how long anything of a thread's, but its files, outlives the last request.
+	IdleLimit time.Duration
+	Logger    *slog.Logger
+}
+
+// A Registry is the threads that are in memory.
+type Registry struct {
+	config      Config
+	incarnation string
+	// goroutines are those of calls and processes.
+	goroutines sync.WaitGroup
+
+	mu      sync.Mutex
+	threads map[key]*thread
+}
+
+type key struct{ tenant, thread string }
+
+// NewRegistry returns a new incarnation of the executor.
+func NewRegistry(config Config) *Registry {
+	return &Registry{config: config, incarnation: rand.Text(), threads: map[key]*thread{}}
+}
+
+// Close ends every sandbox. No request may be under way, or come after it.
+func (r *Registry) Close() {
+	var closing sync.WaitGroup
+	for _, t := range r.loaded() {
+		closing.Go(t.shutDown)
+	}
+	closing.Wait()
+	r.goroutines.Wait()
+}
+
+func (r *Registry) loaded() []*thread {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(maps.Values(r.threads))
+}
+
+// enter returns a thread, which stays in memory until the matching leave.
+func (r *Registry) enter(k key) (*thread, error) {
+	for {
+		t, err := r.find(k)
+		if err != nil {
+			return nil, err
+		}
+		if entered, err := t.enter(); entered || err != nil {
+			return t, err
+		}
+	}
+}
+
+func (r *Registry) find(k key) (*thread, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if t := r.threads[k]; t != nil {
+		return t, nil
+	}
+	dir, err := r.config.Data.Thread(k.tenant, k.thread)
+	if err != nil {
+		return nil, err
+	}
+	r.threads[k] = newThread(r, k, dir)
+	return r.threads[k], nil
+}
+
+func (r *Registry) forget(k key) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.threads, k)
+}
+
+// asOwner is enter for a request that only the thread's newest owner may make.
+// The check and admit, if given, are one step, so no older owner slips in between.
+func (r *Registry) asOwner(owner *executorv1.Owner, admit func(*thread) error) (*thread, error) {
+	t, err := r.enter(key{owner.GetTenantId(), owner.GetThreadId()})
+	if err != nil {
+		return nil, err
+	}
+	t.mu.Lock()
+	if err = t.fence(owner.GetEpoch()); err == nil && admit != nil {
+		err = admit(t)
+	}
+	t.mu.Unlock()
+	if err != nil {
+		t.leave()
+		return nil, err
+	}
+	return t, nil
+}
+
+// inScope is asOwner for a request that names a workspace, and may confirm results.
+func (r *Registry) inScope(scope *executorv1.Scope, admit func(*thread) error) (*thread, error) {
+	return r.asOwner(scope.GetOwner(), func(t *thread) error {
+		t.confirm(scope.GetConfirmedCallIds())
+		if admit == nil {
+			return nil
+		}
+		return admit(t)
+	})
+}
+
+// Attach raises a thread's epoch, and returns the executor's incarnation.
+func (r *Registry) Attach(owner *executorv1.Owner) (string, error) {
+	t, err := r.asOwner(owner, nil)
+	if err != nil {
+		return "", err
+	}
+	t.leave()
+	return r.incarnation, nil
+}
+
+// CloseThread ends a thread's sandboxes, and may remove its files.
+func (r *Registry) CloseThread(tenant, id string, deleteFiles bool) error {
+	t, err := r.enter(key{tenant, id})
+	if err != nil {
+		return err
+	}
+	defer t.leave()
+	t.lifecycle.Lock()
+	defer t.lifecycle.Unlock()
+	t.end()
+	if !deleteFiles {
+		return nil
+	}
+	t.mu.Lock()
+	t.deleted = true
+	t.mu.Unlock()
+	return r.config.Data.Discard(t.dir, func() {})
+}
+
+// Evict ends the sandboxes that use a workspace.
+func (r *Registry) Evict(tenant, workspaceID string) {
+	for _, t := range r.loaded() {
+		if t.key.tenant == tenant {
+			t.lifecycle.Lock()
+			t.stopBoxes(func(b *box) bool { return b.workspace.GetId() == workspaceID })
+			t.lifecycle.Unlock()
+		}
+	}
+}

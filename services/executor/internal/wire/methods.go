@@ -1,0 +1,91 @@
+package wire
+
+import (
+	"github.com/spindle/spindle/services/executor/internal/changes"
+	"github.com/spindle/spindle/services/executor/internal/patch"
+)
+
+const (
+	// InitArg, as the only argument of a process with id 1, makes this binary a sandbox's init.
+	InitArg = "spindle-sandbox-init"
+	// ControlFD is the init's end of the socket.
+	ControlFD = 3
+)
+
+// A Method is something that the init does on request.
+type Method[Request, Reply any] uint8
+
+// The init's methods.
+const (
+	// Setup comes first, and once. It may carry a cgroup's list of threads for
+	// commands to join. The reply carries a listener on the sandbox's loopback.
+	Setup Method[Settings, Ready] = iota
+	// Spawn has two replies. The first carries the command's output, a pipe or
+	// a terminal that does not block. The second is an Exit.
+	Spawn Method[Command, None] = iota
+	// Interrupt sends SIGINT to the process group that a Spawn's id names.
+	Interrupt Method[uint32, None] = iota
+	// Kill ends every descendant of the Spawn with this id, and replies once they are gone.
+	Kill Method[uint32, None] = iota
+	// Busy reports whether any process lives besides the init.
+	Busy Method[None, bool] = iota
+	// ReadFile returns a regular file's contents.
+	ReadFile Method[FileQuery, []byte] = iota
+	// ApplyPatch changes files, all or none.
+	ApplyPatch Method[Patch, []patch.Change] = iota
+	// Mark records the workspace's state at the start of a turn.
+	Mark Method[Turn, None] = iota
+	// Diff returns what has changed since a turn's Mark.
+	Diff Method[Turn, changes.Result] = iota
+)
+
+// None is an empty request or reply.
+type None struct{}
+
+// Settings are what the init needs before it runs anything.
+type Settings struct {
+	UID, GID int
+	// Env is the whole environment of every command.
+	Env       []string
+	ProxyPort int
+	// Mounts are the files that must be found at these paths. Any other means
+	// that a host path was swapped between its check and its mount.
+	Mounts map[string]FileID
+}
+
+// Ready is the reply to Setup.
+type Ready struct {
+	// CgroupError says why commands could not be put in the cgroup.
+	CgroupError string
+}
+
+// A FileID identifies a file whatever path leads to it.
+type FileID struct{ Device, Inode uint64 }
+
+// A Command is a script for a shell.
+type Command struct {
+	Script string
+	Dir    string
+	// Shell is a name or a path. The default is bash, or sh where there is none.
+	Shell string
+	Login bool
+	TTY   bool
+}
+
+// An Exit is the end of a command's first process.
+type Exit struct {
+	// Code is 128 plus the signal's number if a signal ended it.
+	Code int32
+}
+
+// A FileQuery names a file, and the size past which it is refused.
+type FileQuery struct {
+	Path     string
+	MaxBytes int64
+}
+
+// A Patch is a patch's text and the folder that its relative paths start from.
+type Patch struct{ Dir, Text string }
+
+// A Turn names a turn's record of changes to a workspace.
+type Turn struct{ ID, Root, StateDir string }

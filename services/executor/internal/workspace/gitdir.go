@@ -1,0 +1,71 @@
+package workspace
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/spindle/spindle/services/executor/internal/sandbox"
+)
+
+const maxPointerBytes = 8192
+
+func isGitRoot(dir string) bool {
+	return isRegular(filepath.Join(dir, ".git")) || isRegular(filepath.Join(dir, ".git", "HEAD"))
+}
+
+func isRegular(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
+// A gitDir is the repository that a .git file points to.
+type gitDir struct {
+	sandbox.Mount
+	// vouched means that the repository names the workspace as its worktree.
+	vouched bool
+}
+
+// linkedGitDir finds the repository of a linked worktree or a submodule.
+// Anyone may have written the .git file, so by itself it opens no doors.
+func (p *Policy) linkedGitDir(root string) (gitDir, bool) {
+	dotGit := filepath.Join(root, ".git")
+	own := readPointer(dotGit, "gitdir: ")
+	if own == "" || !isRegular(filepath.Join(own, "HEAD")) {
+		return gitDir{}, false
+	}
+	// The file commondir could name any folder. A worktree's place in its repository cannot.
+	common, vouched := own, false
+	if parent := filepath.Dir(own); filepath.Base(parent) == "worktrees" {
+		common = filepath.Dir(parent)
+		vouched = !sandbox.Within(own, root) && readPointer(filepath.Join(own, "gitdir"), "") == dotGit
+	}
+	mount, err := resolve(common)
+	usable := err == nil && mount.Source == common && isRegular(filepath.Join(common, "HEAD")) &&
+		p.checkExposure(common) == nil && (vouched || within(common, p.allowed))
+	return gitDir{mount, vouched}, usable
+}
+
+// readPointer returns the real path that a one-line file of git's leads to, or "".
+func readPointer(path, prefix string) string {
+	if !isRegular(path) {
+		return ""
+	}
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxPointerBytes))
+	target, ok := strings.CutPrefix(strings.TrimRight(string(data), "\r\n"), prefix)
+	if err != nil || !ok {
+		return ""
+	}
+	if !filepath.IsAbs(target) {
+		target = filepath.Join(filepath.Dir(path), target)
+	}
+	return locate(filepath.Clean(target)).Source
+}

@@ -1,0 +1,181 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/sandbox"
+)
+
+// A Policy is the operator's word on which host paths sandboxes may have.
+type Policy struct {
+	allowed, hidden []string
+	// shared are the paths that every sandbox may read, as the operator gave them.
+	shared []string
+}
+
+// NewPolicy checks the operator's paths. Nothing in a hidden folder is ever allowed.
+func NewPolicy(allowDirs, mounts, hidden []string) (*Policy, error) {
+	p := new(Policy)
+	var err error
+	if p.allowed, err = realFolders(allowDirs); err != nil {
+		return nil, fmt.Errorf("cannot allow a folder: %w", err)
+	}
+	if p.hidden, err = realFolders(hidden); err != nil {
+		return nil, fmt.Errorf("cannot hide a folder: %w", err)
+	}
+	for _, path := range mounts {
+		if path, err = filepath.Abs(path); err != nil {
+			return nil, err
+		}
+		p.shared = append(p.shared, path)
+		mount, err := resolve(path)
+		if err == nil {
+			err = p.checkExposure(mount.Source)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot mount %s: %w", path, err)
+		}
+	}
+	return p, nil
+}
+
+// Hidden returns the real paths of the folders that no sandbox may see.
+func (p *Policy) Hidden() []string { return p.hidden }
+
+func realFolders(paths []string) ([]string, error) {
+	var folders []string
+	for _, path := range paths {
+		mount, err := resolve(path)
+		if err != nil {
+			return nil, err
+		}
+		if !mount.Checked.IsDir() {
+			return nil, fmt.Errorf("%s is not a folder", path)
+		}
+		folders = append(folders, mount.Source)
+	}
+	return folders, nil
+}
+
+// resolve returns a read-only mount of a file at its real path. The path and
+// the identity come from one descriptor, so no swap can set them apart.
+func resolve(path string) (sandbox.Mount, error) {
+	file, err := os.OpenFile(path, unix.O_PATH, 0)
+	if err != nil {
+		return sandbox.Mount{}, err
+	}
+	defer file.Close()
+	actual, err1 := os.Readlink("/proc/self/fd/" + strconv.Itoa(int(file.Fd())))
+	info, err2 := file.Stat()
+	return sandbox.Mount{Source: actual, Target: actual, Checked: info}, errors.Join(err1, err2)
+}
+
+// locate is resolve for a path that may not exist. Then the mount has no
+// Checked, and tells where the file would be.
+func locate(path string) sandbox.Mount {
+	mount, err := resolve(path)
+	if err != nil && path != filepath.Dir(path) {
+		actual := filepath.Join(locate(filepath.Dir(path)).Source, filepath.Base(path))
+		return sandbox.Mount{Source: actual, Target: actual}
+	}
+	return mount
+}
+
+func within(path string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return sandbox.Within(path, dir) })
+}
+
+func (p *Policy) checkExposure(actual string) error {
+	if within(actual, p.hidden) {
+		return fault.Denied.Errorf("%s holds Spindle's own data", actual)
+	}
+	if sandbox.Reserved(actual) {
+		return fault.Invalid.Errorf("%s would cover a part of the sandbox: choose a narrower folder", actual)
+	}
+	return nil
+}
+
+// admit locates a tenant's path. A refusal tells nothing of the host, not even
+// whether the path exists.
+func (p *Policy) admit(path string) (sandbox.Mount, error) {
+	if !filepath.IsAbs(path) {
+		return sandbox.Mount{}, fault.Invalid.Errorf("%q is not an absolute path", path)
+	}
+	mount := locate(filepath.Clean(path))
+	if !within(mount.Source, p.allowed) {
+		return mount, fault.Denied.Errorf("%s is outside the allowed folders: the operator can add one with --allow-dir", path)
+	}
+	return mount, p.checkExposure(mount.Source)
+}
+
+// admitExisting is admit for a path that must be there.
+func (p *Policy) admitExisting(path string) (sandbox.Mount, error) {
+	mount, err := p.admit(path)
+	if err == nil && mount.Checked == nil {
+		err = fault.Invalid.Errorf("%s: %w", path, fs.ErrNotExist)
+	}
+	return mount, err
+}
+
+// readable returns the mounts for the operator's paths and for a tenant's.
+// A path that goes through a link is shown both as given and where it leads.
+func (p *Policy) readable(paths []string) ([]sandbox.Mount, error) {
+	var mounts, aliases []sandbox.Mount
+	add := func(mount sandbox.Mount, given string) {
+		mounts = append(mounts, mount)
+		if mount.Target = filepath.Clean(given); mount.Target != mount.Source && !sandbox.Reserved(mount.Target) {
+			aliases = append(aliases, mount)
+		}
+	}
+	for _, path := range p.shared {
+		// A toolchain that has been removed since the start must not stop every sandbox.
+		if mount, err := resolve(path); err == nil && p.checkExposure(mount.Source) == nil {
+			add(mount, path)
+		}
+	}
+	for _, path := range paths {
+		mount, err := p.admitExisting(path)
+		if err != nil {
+			return nil, err
+		}
+		add(mount, path)
+	}
+	return append(mounts, aliases...), nil
+}
+
+// bind returns the real path of a working folder, and the nearest allowed git root around it.
+func (p *Policy) bind(cwd string) (root, actual string, err error) {
+	mount, err := p.admitExisting(cwd)
+	if err != nil {
+		return "", "", err
+	}
+	if !mount.Checked.IsDir() {
+		return "", "", fault.Invalid.Errorf("%s is not a folder", cwd)
+	}
+	for dir := mount.Source; within(dir, p.allowed) && !sandbox.Reserved(dir); dir = filepath.Dir(dir) {
+		if isGitRoot(dir) {
+			return dir, mount.Source, nil
+		}
+	}
+	return mount.Source, mount.Source, nil
+}
+
+// addReadable adds to a sandbox's mounts those that it does not show already.
+func addReadable(mounts, readable []sandbox.Mount) []sandbox.Mount {
+	for _, mount := range readable {
+		shown := slices.ContainsFunc(mounts, func(other sandbox.Mount) bool { return sandbox.Within(mount.Target, other.Target) })
+		if !shown && !sandbox.InImage(mount.Target) {
+			mounts = append(mounts, mount)
+		}
+	}
+	return mounts
+}

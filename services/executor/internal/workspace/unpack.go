@@ -1,0 +1,164 @@
+package workspace
+
+import (
+	"archive/tar"
+	"bufio"
+	"cmp"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/sandbox"
+)
+
+// Limits on an upload once it is unpacked.
+const (
+	maxUploadBytes   = 4 << 30
+	maxUploadEntries = 500_000
+)
+
+const gzipMagic = "\x1f\x8b"
+
+// An unpacker writes through an os.Root, so neither ".." nor a link leads out of the workspace.
+type unpacker struct {
+	root  *os.Root
+	owner sandbox.User
+	// dirs has the folders made so far, with their entries if they have had one.
+	dirs map[string]*tar.Header
+	// bytes and entries count what has been made.
+	bytes, entries int64
+}
+
+// unpack reads a tar archive, gzipped or not. It keeps modes, times and links,
+// but neither owners nor the setuid and setgid bits.
+func unpack(archive io.Reader, dir string, owner sandbox.User) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	u := &unpacker{root: root, owner: owner, dirs: map[string]*tar.Header{}}
+	if err = u.read(archive); err == nil {
+		err = u.finishDirs()
+	}
+	if err != nil && !errors.Is(err, unix.ENOSPC) && !errors.Is(err, unix.EDQUOT) {
+		return fault.Invalid.Errorf("cannot unpack the upload, which must be a tar or tar.gz archive: %w", err)
+	}
+	return err
+}
+
+func (u *unpacker) read(archive io.Reader) error {
+	buffered := bufio.NewReader(archive)
+	magic, err := buffered.Peek(len(gzipMagic))
+	if err != nil {
+		return err
+	}
+	if archive = buffered; string(magic) == gzipMagic {
+		if archive, err = gzip.NewReader(buffered); err != nil {
+			return err
+		}
+	}
+	entries := tar.NewReader(archive)
+	for {
+		header, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			// Reading to the end checks gzip's sum.
+			_, err = io.Copy(io.Discard, io.LimitReader(archive, maxUploadBytes))
+			return err
+		} else if err != nil {
+			return err
+		}
+		if err := u.add(header, entries); err != nil {
+			return fmt.Errorf("%q: %w", header.Name, err)
+		}
+	}
+}
+
+func (u *unpacker) count(bytes int64) error {
+	if u.entries++; u.entries > maxUploadEntries || bytes > maxUploadBytes-u.bytes {
+		return fmt.Errorf("the archive holds more than %d GiB or %d entries", maxUploadBytes>>30, maxUploadEntries)
+	}
+	u.bytes += bytes
+	return nil
+}
+
+func (u *unpacker) add(header *tar.Header, content io.Reader) error {
+	if err := u.count(max(header.Size, 0)); err != nil || header.Typeflag == tar.TypeXGlobalHeader {
+		return err
+	}
+	name := filepath.Clean(header.Name)
+	if !filepath.IsLocal(name) || len(name) >= unix.PathMax {
+		return errors.New("the path is too long or leads out of the workspace")
+	}
+	if header.Typeflag == tar.TypeDir {
+		err := u.makeDir(name)
+		u.dirs[name] = &tar.Header{Mode: header.Mode, ModTime: header.ModTime}
+		return err
+	}
+	if err := u.makeDir(filepath.Dir(name)); err != nil {
+		return err
+	}
+	err := u.makeFile(name, header, content)
+	if errors.Is(err, fs.ErrExist) && u.root.Remove(name) == nil {
+		// As with tar, a later entry replaces an earlier one.
+		delete(u.dirs, name)
+		err = u.makeFile(name, header, content)
+	}
+	return cmp.Or(err, u.root.Lchown(name, u.owner.UID, u.owner.GID))
+}
+
+func (u *unpacker) makeDir(name string) error {
+	if _, made := u.dirs[name]; made || name == "." {
+		return nil
+	}
+	if err := cmp.Or(u.makeDir(filepath.Dir(name)), u.count(0)); err != nil {
+		return err
+	}
+	if err := u.root.Mkdir(name, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	u.dirs[name] = nil
+	return u.root.Lchown(name, u.owner.UID, u.owner.GID)
+}
+
+func (u *unpacker) makeFile(name string, header *tar.Header, content io.Reader) error {
+	switch header.Typeflag {
+	case tar.TypeSymlink:
+		return u.root.Symlink(header.Linkname, name)
+	case tar.TypeLink:
+		return u.root.Link(header.Linkname, name)
+	case tar.TypeReg, tar.TypeGNUSparse:
+	default:
+		return errors.New("only files, folders and links can be uploaded")
+	}
+	file, err := u.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return cmp.Or(err, file.Chmod(fs.FileMode(header.Mode).Perm()), file.Close(), u.root.Chtimes(name, header.ModTime, header.ModTime))
+}
+
+// finishDirs comes last, and goes from the inside out, because a folder's mode may lock it.
+func (u *unpacker) finishDirs() error {
+	delete(u.dirs, ".")
+	for _, name := range slices.SortedFunc(maps.Keys(u.dirs), func(a, b string) int { return strings.Compare(b, a) }) {
+		if header := u.dirs[name]; header != nil {
+			err := cmp.Or(u.root.Chtimes(name, header.ModTime, header.ModTime), u.root.Chmod(name, fs.FileMode(header.Mode).Perm()))
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,209 @@
+package workspace
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/executor/internal/egress"
+	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/sandbox"
+)
+
+// protectedNames hold what a user's own tools would run or obey outside any sandbox.
+var protectedNames = []string{".git", ".codex", ".agents"}
+
+// A View is what one set of permissions shows of a workspace and of the host.
+type View struct {
+	spec sandbox.Spec
+	root sandbox.Mount
+	// grants are the paths that may be written. One that does not exist has no Checked.
+	grants []sandbox.Mount
+	// protected are the paths in the workspace that are read-only, whether or not they exist.
+	protected []string
+}
+
+// View checks a request for a sandbox. It changes nothing.
+func (s *Store) View(tenant string, workspace *executorv1.Workspace, permissions *spindlev1.Permissions) (*View, error) {
+	source := workspace.GetEnvironment().GetSpec()
+	v := &View{spec: sandbox.Spec{User: sandbox.Unprivileged(), Env: source.GetEnv(), AllowedHosts: permissions.GetAllowedHosts()}}
+	var err error
+	if source.GetBound() != nil {
+		err = v.bindRoot(s.Policy, workspace.GetEnvironment().GetRoot())
+	} else {
+		v.root, err = s.managed(tenant, workspace.GetId())
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := v.setMode(permissions.GetSandboxMode()); err != nil {
+		return nil, err
+	}
+	var git gitDir
+	if source.GetBound() != nil {
+		if linked, ok := s.Policy.linkedGitDir(v.root.Target); ok {
+			git = linked
+		}
+	}
+	if err := v.grant(s.Policy, permissions.GetWritablePaths(), git); err != nil {
+		return nil, err
+	}
+	if source.GetBound() != nil {
+		v.protect(git, permissions.GetSandboxMode() == spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS)
+	}
+	readable, err := s.Policy.readable(source.GetMounts())
+	if err != nil {
+		return nil, err
+	}
+	return v, v.assemble(readable)
+}
+
+func (v *View) bindRoot(policy *Policy, root string) (err error) {
+	if v.root, err = policy.admit(root); err != nil {
+		return err
+	}
+	if v.root.Checked == nil || !v.root.Checked.IsDir() || v.root.Source != root {
+		return fault.Unready.Errorf("the workspace's folder %s is gone", root)
+	}
+	if owner := v.root.Checked.Sys().(*syscall.Stat_t); os.Geteuid() == 0 && owner.Uid == 0 {
+		v.spec.User = sandbox.User{}
+	} else if os.Geteuid() == 0 {
+		v.spec.User = sandbox.User{UID: int(owner.Uid), GID: int(owner.Gid)}
+	}
+	return nil
+}
+
+func (v *View) setMode(mode spindlev1.SandboxMode) error {
+	if _, err := egress.ParseAllowList(v.spec.AllowedHosts); err != nil {
+		return fault.Invalid.Errorf("allowed_hosts: %w", err)
+	}
+	switch mode {
+	case spindlev1.SandboxMode_SANDBOX_MODE_READ_ONLY:
+	case spindlev1.SandboxMode_SANDBOX_MODE_UNSPECIFIED, spindlev1.SandboxMode_SANDBOX_MODE_WORKSPACE_WRITE:
+		v.root.Writable = true
+	case spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS:
+		v.root.Writable, v.spec.AllowedHosts = true, []string{"*"}
+	default:
+		return fault.Invalid.Errorf("sandbox_mode %d is unknown", mode)
+	}
+	return nil
+}
+
+func (v *View) grant(policy *Policy, paths []string, git gitDir) error {
+	for _, path := range paths {
+		mount, err := v.locateGrant(policy, path, git)
+		if err != nil {
+			return err
+		}
+		mount.Writable = true
+		v.root.Writable = v.root.Writable || v.root.Source == mount.Source || v.isBound() && sandbox.Within(v.root.Source, mount.Source)
+		v.grants = append(v.grants, mount)
+	}
+	return nil
+}
+
+func (v *View) isBound() bool { return v.root.Source == v.root.Target }
+
+func (v *View) locateGrant(policy *Policy, path string, git gitDir) (sandbox.Mount, error) {
+	if path = filepath.Clean(path); !v.isBound() && sandbox.Within(path, ManagedRoot) {
+		mount := locate(v.root.Source + path[len(ManagedRoot):])
+		if !sandbox.Within(mount.Source, v.root.Source) {
+			return mount, fault.Denied.Errorf("%s leads out of the workspace", path)
+		}
+		mount.Target = ManagedRoot + mount.Source[len(v.root.Source):]
+		return mount, nil
+	}
+	mount, err := policy.admit(path)
+	if git.vouched && sandbox.Within(mount.Source, git.Source) {
+		err = policy.checkExposure(mount.Source)
+	}
+	if err == nil && !v.isBound() && sandbox.Within(mount.Target, ManagedRoot) {
+		err = fault.Denied.Errorf("%s leads to a host path that the workspace covers", path)
+	}
+	return mount, err
+}
+
+// granted reports whether a grant names this very path.
+func (v *View) granted(path string) bool {
+	return slices.ContainsFunc(v.grants, func(grant sandbox.Mount) bool { return grant.Target == path })
+}
+
+// protect decides on a bound workspace's protected names, and on the repository behind a .git file.
+func (v *View) protect(git gitDir, fullAccess bool) {
+	for _, name := range protectedNames {
+		path := locate(filepath.Join(v.root.Target, name)).Target
+		if v.root.Writable && !fullAccess && !v.granted(path) && path != v.root.Target && sandbox.Within(path, v.root.Target) {
+			v.protected = append(v.protected, path)
+		}
+	}
+	if git.Checked == nil {
+		return
+	}
+	dotGitWritable := fullAccess || v.granted(filepath.Join(v.root.Target, ".git"))
+	inside := sandbox.Within(git.Target, v.root.Target)
+	switch {
+	case dotGitWritable && (git.vouched || inside):
+		git.Writable = true
+		v.grants = append(v.grants, git.Mount)
+	case inside && !v.granted(git.Target):
+		v.protected = append(v.protected, git.Target)
+	case !v.writable(git.Target):
+		v.spec.Mounts = append(v.spec.Mounts, git.Mount)
+	}
+}
+
+// writable reports whether the mounts so far, or a grant that exists, let a path be written.
+func (v *View) writable(path string) bool {
+	return slices.ContainsFunc(v.grants, func(grant sandbox.Mount) bool {
+		return grant.Checked != nil && sandbox.Within(path, grant.Target) && (!within(path, v.protected) || within(grant.Target, v.protected))
+	}) || v.root.Writable && sandbox.Within(path, v.root.Target) && !within(path, v.protected)
+}
+
+// assemble lists the mounts, leaving out any that would add nothing.
+func (v *View) assemble(readable []sandbox.Mount) error {
+	for _, grant := range v.grants {
+		if grant.Checked == nil && !v.writable(grant.Target) {
+			return fault.Invalid.Errorf("cannot make %s writable: %w; grant a folder above it", grant.Target, fs.ErrNotExist)
+		}
+		needless := v.root.Writable && sandbox.Within(grant.Target, v.root.Target) && !within(grant.Target, v.protected)
+		if grant.Checked != nil && !needless {
+			v.spec.Mounts = append(v.spec.Mounts, grant)
+		}
+	}
+	v.spec.Mounts = addReadable(append(v.spec.Mounts, v.root), readable)
+	return nil
+}
+
+// Open returns the view as a sandbox's Spec, which lacks only its Dir and Inputs.
+// The Spec's Release must be called, as sandbox.Host.Start does.
+func (v *View) Open() (sandbox.Spec, error) {
+	spec := v.spec
+	var held []*placeholder
+	spec.Release = func() {
+		for _, placeholder := range held {
+			placeholder.release()
+		}
+	}
+	for _, path := range v.protected {
+		placeholder, err := holdPlace(path, spec.User)
+		if err != nil {
+			spec.Release()
+			return spec, fault.Unready.Errorf("cannot protect %s: %w", path, err)
+		}
+		if placeholder != nil {
+			held = append(held, placeholder)
+		}
+		if placeholder != nil && filepath.Base(path) == ".git" {
+			// Go would take the empty folder for a broken repository, and refuse to build.
+			spec.Defaults = map[string]string{"GOFLAGS": "-buildvcs=false"}
+		}
+		if mount := locate(path); mount.Checked != nil && mount.Source == path {
+			spec.Mounts = append(spec.Mounts, mount)
+		}
+	}
+	return spec, nil
+}

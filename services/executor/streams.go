@@ -1,0 +1,75 @@
+package executor
+
+import (
+	"time"
+
+	"google.golang.org/grpc"
+
+	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	"github.com/spindle/spindle/services/executor/internal/thread"
+)
+
+// previewDelay gathers output into fewer events, and spares a quick command any at all.
+const previewDelay = 10 * time.Millisecond
+
+type processStream = grpc.ServerStreamingServer[executorv1.ProcessEvent]
+
+// follow sends a call's output as it comes, and then its result.
+func follow(call *thread.Call, stream processStream) error {
+	if err := sendPreview(call, stream); err != nil {
+		return err
+	}
+	result, err := thread.Await[*executorv1.ProcessResult](stream.Context(), call)
+	if err != nil {
+		return toStatus(err)
+	}
+	return stream.Send(&executorv1.ProcessEvent{Kind: &executorv1.ProcessEvent_Result{Result: result}})
+}
+
+// sendPreview returns when the call or the stream ends.
+func sendPreview(call *thread.Call, stream processStream) error {
+	gather := time.NewTimer(previewDelay)
+	defer gather.Stop()
+	var grew <-chan struct{}
+	for sent := 0; ; {
+		select {
+		case <-call.Done():
+			return nil
+		case <-stream.Context().Done():
+			return nil
+		case <-grew:
+			grew = nil
+			gather.Reset(previewDelay)
+		case <-gather.C:
+			var output []byte
+			if output, grew = call.Preview.Since(sent); len(output) == 0 {
+				continue
+			}
+			sent += len(output)
+			if err := stream.Send(&executorv1.ProcessEvent{Kind: &executorv1.ProcessEvent_Output{Output: output}}); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// An archiveReader joins the pieces of an upload.
+type archiveReader struct {
+	stream executorv1.ExecutorService_CreateWorkspaceServer
+	piece  []byte
+	err    error
+}
+
+func (r *archiveReader) Read(buffer []byte) (int, error) {
+	for len(r.piece) == 0 {
+		if r.err != nil {
+			return 0, r.err
+		}
+		var request *executorv1.CreateWorkspaceRequest
+		request, r.err = r.stream.Recv()
+		r.piece = request.GetArchive()
+	}
+	n := copy(buffer, r.piece)
+	r.piece = r.piece[n:]
+	return n, nil
+}

@@ -1,0 +1,142 @@
+package responses
+
+import (
+	"encoding/base64"
+	"errors"
+
+	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+// imageNote keeps a message or an output that had only an image from being empty.
+const imageNote = "[An image is left out here, because this model cannot see images.]"
+
+var roles = map[spindlev1.Role]string{
+	spindlev1.Role_ROLE_DEVELOPER: "developer",
+	spindlev1.Role_ROLE_USER:      "user",
+	spindlev1.Role_ROLE_ASSISTANT: "assistant",
+}
+
+// An inputItem has no id: with `store: false` the provider would look it up in vain.
+type inputItem struct {
+	Type             string  `json:"type"`
+	Role             string  `json:"role,omitempty"`
+	Phase            string  `json:"phase,omitempty"`
+	Summary          []part  `json:"summary,omitzero"`
+	Content          []part  `json:"content,omitempty"`
+	EncryptedContent string  `json:"encrypted_content,omitempty"`
+	CallID           string  `json:"call_id,omitempty"`
+	Name             string  `json:"name,omitempty"`
+	Arguments        *string `json:"arguments,omitempty"`
+	Input            *string `json:"input,omitempty"`
+	// Output is a string or a list of parts.
+	Output any `json:"output,omitempty"`
+}
+
+type part struct {
+	Type     string  `json:"type"`
+	Text     *string `json:"text,omitempty"`
+	ImageURL string  `json:"image_url,omitempty"`
+	Detail   string  `json:"detail,omitempty"`
+}
+
+// Item implements wire.Format.
+func (f Format) Item(item *samplerv1.Item, model *samplerv1.Model) ([]byte, error) {
+	switch kind := item.GetKind().(type) {
+	case *samplerv1.Item_Message:
+		if roles[kind.Message.GetRole()] == "" {
+			return nil, errors.New("message.role is required")
+		}
+		return marshal(encodeMessage(kind.Message, model))
+	case *samplerv1.Item_Reasoning:
+		if kind.Reasoning.GetOpaque().GetOrigin() != f.Origin {
+			return nil, nil
+		}
+		return marshal(encodeReasoning(kind.Reasoning))
+	case *samplerv1.Item_ToolCall:
+		return marshal(encodeCall(kind.ToolCall))
+	case *samplerv1.Item_ToolOutput:
+		return marshal(encodeOutput(kind.ToolOutput, model))
+	}
+	return nil, errors.New("an item's kind is required")
+}
+
+func encodeMessage(message *samplerv1.Message, model *samplerv1.Model) inputItem {
+	item, textType := inputItem{Type: "message", Role: roles[message.GetRole()]}, "input_text"
+	if message.GetRole() == spindlev1.Role_ROLE_ASSISTANT {
+		item.Phase, textType = message.GetPhase(), "output_text"
+	}
+	item.Content = encodeContent(message.GetContent(), textType, model)
+	return item
+}
+
+func encodeReasoning(reasoning *spindlev1.Reasoning) inputItem {
+	item := inputItem{
+		Type:             "reasoning",
+		Summary:          textParts("summary_text", reasoning.GetSummary()),
+		EncryptedContent: string(reasoning.GetOpaque().GetData()),
+	}
+	// Servers of open models want the plain text back. OpenAI refuses it.
+	if item.EncryptedContent == "" {
+		item.Content = textParts("reasoning_text", reasoning.GetContent())
+	}
+	return item
+}
+
+func textParts(partType string, texts []string) []part {
+	parts := make([]part, len(texts))
+	for i := range texts {
+		parts[i] = part{Type: partType, Text: &texts[i]}
+	}
+	return parts
+}
+
+func encodeCall(call *samplerv1.ToolCall) inputItem {
+	item := inputItem{CallID: call.GetCallId(), Name: call.GetName()}
+	if call.GetFreeform() {
+		item.Type, item.Input = "custom_tool_call", new(call.GetArguments())
+	} else {
+		item.Type, item.Arguments = "function_call", new(orEmptyObject(call.GetArguments()))
+	}
+	return item
+}
+
+func encodeOutput(output *samplerv1.ToolOutput, model *samplerv1.Model) inputItem {
+	item := inputItem{Type: "function_call_output", CallID: output.GetCallId()}
+	if output.GetFreeform() {
+		item.Type = "custom_tool_call_output"
+	}
+	// Every server takes a string, and not all take a list.
+	switch parts := encodeContent(output.GetContent(), "input_text", model); {
+	case len(parts) == 0:
+		item.Output = ""
+	case len(parts) == 1 && parts[0].Text != nil:
+		item.Output = parts[0].Text
+	default:
+		item.Output = parts
+	}
+	return item
+}
+
+func encodeContent(content []*samplerv1.Content, textType string, model *samplerv1.Model) []part {
+	parts := make([]part, len(content))
+	for i, piece := range content {
+		switch image := piece.GetImage(); {
+		case image == nil:
+			parts[i] = part{Type: textType, Text: new(piece.GetText())}
+		case !model.GetAcceptsImages():
+			parts[i] = part{Type: textType, Text: new(imageNote)}
+		default:
+			parts[i] = encodeImage(image, model)
+		}
+	}
+	return parts
+}
+
+func encodeImage(image *spindlev1.Attachment, model *samplerv1.Model) part {
+	url := "data:" + image.GetMediaType() + ";base64," + base64.StdEncoding.EncodeToString(image.GetData())
+	if image.GetOriginalDetail() && model.GetAcceptsOriginalImageDetail() {
+		return part{Type: "input_image", ImageURL: url, Detail: "original"}
+	}
+	return part{Type: "input_image", ImageURL: url, Detail: "high"}
+}

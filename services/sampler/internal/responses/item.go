@@ -1,0 +1,122 @@
+package responses
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+// The types of output item that Spindle takes. Any other holds its place and is passed over.
+const (
+	typeMessage      = "message"
+	typeReasoning    = "reasoning"
+	typeFunctionCall = "function_call"
+	typeCustomCall   = "custom_tool_call"
+)
+
+// An outputItem is what one event says of an item.
+type outputItem struct {
+	kind, id     string
+	callID, name string
+	phase        string
+	// text is a message's text or a call's input.
+	text             string
+	summary, content []string
+	encrypted        string
+	// cutShort is set if the provider says that the item is not whole.
+	cutShort bool
+}
+
+func parseItem(raw gjson.Result) outputItem {
+	fields := raw.Map()
+	item := outputItem{
+		kind:      fields["type"].Str,
+		id:        fields["id"].Str,
+		callID:    fields["call_id"].Str,
+		name:      fields["name"].Str,
+		phase:     fields["phase"].Str,
+		encrypted: fields["encrypted_content"].Str,
+		cutShort:  fields["status"].Str == "incomplete",
+	}
+	if item.kind == "" && fields["role"].Str == "assistant" {
+		item.kind = typeMessage
+	}
+	switch item.kind {
+	case typeMessage:
+		item.text = strings.Join(partTexts(fields["content"]), "")
+	case typeReasoning:
+		item.summary, item.content = partTexts(fields["summary"]), partTexts(fields["content"])
+	default:
+		// String also gives the JSON of arguments that were sent as an object.
+		item.text = cmp.Or(fields["arguments"].String(), fields["input"].String())
+	}
+	return item
+}
+
+func partTexts(parts gjson.Result) []string {
+	var texts []string
+	for _, part := range parts.Array() {
+		if text := cmp.Or(part.Str, part.Get("text").Str, part.Get("refusal").Str); text != "" {
+			texts = append(texts, text)
+		}
+	}
+	return texts
+}
+
+// update takes what a later event says. What it leaves empty is unchanged.
+func (i *outputItem) update(later outputItem) {
+	i.id = cmp.Or(later.id, i.id)
+	i.callID = cmp.Or(later.callID, i.callID)
+	i.name = cmp.Or(later.name, i.name)
+	i.phase = cmp.Or(later.phase, i.phase)
+	i.text = cmp.Or(later.text, i.text)
+	i.encrypted = cmp.Or(later.encrypted, i.encrypted)
+	if len(later.summary) > 0 {
+		i.summary = later.summary
+	}
+	if len(later.content) > 0 {
+		i.content = later.content
+	}
+	i.cutShort = later.cutShort
+}
+
+func (i *outputItem) isCall() bool { return i.kind == typeFunctionCall || i.kind == typeCustomCall }
+
+// saysTheSame compares two items by what the model wrote, whatever their ids.
+func (i *outputItem) saysTheSame(other *outputItem) bool {
+	return i.name == other.name && orEmptyObject(i.text) == orEmptyObject(other.text) &&
+		slices.Equal(i.summary, other.summary) && slices.Equal(i.content, other.content)
+}
+
+func orEmptyObject(arguments string) string {
+	if strings.TrimSpace(arguments) == "" {
+		return "{}"
+	}
+	return arguments
+}
+
+// neutral returns the item in the sampler's own form, or nil if it has none.
+func (i *outputItem) neutral(origin string) *samplerv1.Item {
+	switch i.kind {
+	case typeMessage:
+		content := []*samplerv1.Content{{Kind: &samplerv1.Content_Text{Text: i.text}}}
+		message := &samplerv1.Message{Role: spindlev1.Role_ROLE_ASSISTANT, Phase: i.phase, Content: content}
+		return &samplerv1.Item{Kind: &samplerv1.Item_Message{Message: message}}
+	case typeReasoning:
+		reasoning := &spindlev1.Reasoning{Summary: i.summary, Content: i.content}
+		// A summary alone is of no use to the model, so it gets no origin to go back to.
+		if i.encrypted != "" || len(i.content) > 0 {
+			reasoning.Opaque = &spindlev1.Opaque{Origin: origin, Data: []byte(i.encrypted)}
+		}
+		return &samplerv1.Item{Kind: &samplerv1.Item_Reasoning{Reasoning: reasoning}}
+	case typeFunctionCall, typeCustomCall:
+		call := &samplerv1.ToolCall{CallId: i.callID, Name: i.name, Arguments: i.text, Freeform: i.kind == typeCustomCall}
+		return &samplerv1.Item{Kind: &samplerv1.Item_ToolCall{ToolCall: call}}
+	}
+	return nil
+}

@@ -1,0 +1,91 @@
+package responses
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+)
+
+// OpenAI's limits on a schema that it is to enforce.
+const (
+	maxStrictDepth      = 10
+	maxStrictProperties = 5000
+	maxStrictEnumValues = 1000
+)
+
+var (
+	strictKeywords = strings.Fields(`$schema title description type enum const required additionalProperties
+		pattern multipleOf minimum maximum exclusiveMinimum exclusiveMaximum minItems maxItems`)
+	strictFormats = []any{"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
+)
+
+// qualifiesAsStrict reports whether a JSON Schema is within the subset that
+// OpenAI can enforce. Asking it to enforce any other is refused, so doubt means no.
+func qualifiesAsStrict(schema []byte) bool {
+	var root map[string]any
+	if json.Unmarshal(schema, &root) != nil || root["type"] != "object" || root["anyOf"] != nil {
+		return false
+	}
+	var check strictCheck
+	return check.schema(root, 1) && check.properties <= maxStrictProperties && check.enumValues <= maxStrictEnumValues
+}
+
+type strictCheck struct{ properties, enumValues int }
+
+func (c *strictCheck) schema(value any, depth int) bool {
+	schema, _ := value.(map[string]any)
+	if ref, ok := schema["$ref"].(string); ok {
+		return len(schema) == 1 && strings.HasPrefix(ref, "#")
+	}
+	if depth > maxStrictDepth || schema["type"] == nil && schema["anyOf"] == nil {
+		return false
+	}
+	if hasType(schema, "object") && !isClosed(schema) || hasType(schema, "array") && schema["items"] == nil {
+		return false
+	}
+	for keyword, value := range schema {
+		if !c.keyword(keyword, value, depth) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *strictCheck) keyword(keyword string, value any, depth int) bool {
+	list, _ := value.([]any)
+	switch keyword {
+	case "properties", "$defs", "definitions":
+		named, _ := value.(map[string]any)
+		c.properties += len(named)
+		for _, schema := range named {
+			list = append(list, schema)
+		}
+		fallthrough
+	case "anyOf":
+		return !slices.ContainsFunc(list, func(schema any) bool { return !c.schema(schema, depth+1) })
+	case "items":
+		return c.schema(value, depth+1)
+	case "format":
+		return slices.Contains(strictFormats, value)
+	case "enum":
+		c.enumValues += len(list)
+	}
+	return slices.Contains(strictKeywords, keyword)
+}
+
+func hasType(schema map[string]any, name string) bool {
+	types, _ := schema["type"].([]any)
+	return schema["type"] == name || slices.Contains(types, any(name))
+}
+
+// isClosed reports whether an object requires exactly its properties and allows no others.
+func isClosed(schema map[string]any) bool {
+	properties, ok := schema["properties"].(map[string]any)
+	required, _ := schema["required"].([]any)
+	names := map[string]bool{}
+	for _, value := range required {
+		name, _ := value.(string)
+		names[name], ok = true, ok && properties[name] != nil
+	}
+	return ok && len(names) == len(properties) && schema["additionalProperties"] == false
+}

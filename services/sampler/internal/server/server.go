@@ -1,0 +1,55 @@
+// Package server implements the sampler's gRPC service.
+package server
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
+	"github.com/spindle/spindle/services/sampler/internal/prompt"
+	"github.com/spindle/spindle/services/sampler/internal/provider"
+)
+
+type server struct {
+	samplerv1.UnimplementedSamplerServiceServer
+
+	providers map[string]*provider.Provider
+	cache     *prompt.Cache
+	logger    *slog.Logger
+}
+
+// New returns the service for these providers, by id.
+func New(providers map[string]*provider.Provider, cache *prompt.Cache, logger *slog.Logger) samplerv1.SamplerServiceServer {
+	return &server{providers: providers, cache: cache, logger: logger}
+}
+
+func (s *server) GetModel(_ context.Context, request *samplerv1.GetModelRequest) (*samplerv1.Model, error) {
+	p, err := s.provider(request.GetProvider())
+	if err != nil {
+		return nil, err
+	}
+	if request.GetModel() == "" {
+		return nil, status.Error(codes.InvalidArgument, "model is required")
+	}
+	return p.Model(request.GetModel()), nil
+}
+
+func (s *server) ListModels(_ context.Context, request *samplerv1.ListModelsRequest) (*samplerv1.ListModelsResponse, error) {
+	p, err := s.provider(request.GetProvider())
+	if err != nil {
+		return nil, err
+	}
+	return &samplerv1.ListModelsResponse{Models: p.Models()}, nil
+}
+
+func (s *server) provider(id string) (*provider.Provider, error) {
+	if p, ok := s.providers[id]; ok {
+		return p, nil
+	}
+	return nil, status.Errorf(codes.NotFound, "model provider %q is not configured: choose one of %q", id, slices.Sorted(maps.Keys(s.providers)))
+}

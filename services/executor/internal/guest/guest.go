@@ -14,6 +14,7 @@ import (
 	"io"
 	"os"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
@@ -23,7 +24,7 @@ func init() {
 		return
 	}
 	// The end of process 1 is the end of all others, so a sandbox cannot outlive its socket.
-	if err := run(); !errors.Is(err, io.EOF) {
+	if err := run(); !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

@@ -151,6 +151,13 @@ func (t *thread) drop(call *Call) {
 	t.spend(call.id, fault.KindOf(call.err) == fault.Cancelled)
 }
 
+// dropResults needs mu.
+func (t *thread) dropResults() {
+	for len(t.answered) > 0 {
+		t.drop(t.answered[0])
+	}
+}
+
 // spend needs mu.
 func (t *thread) spend(id string, cancelled bool) {
 	spent := t.record.Spent

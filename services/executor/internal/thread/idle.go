@@ -54,9 +54,7 @@ func (t *thread) review() {
 
 // unload needs mu.
 func (t *thread) unload() {
-	for len(t.answered) > 0 {
-		t.drop(t.answered[0])
-	}
+	t.dropResults()
 	if err := t.save(); err != nil {
 		t.registry.config.Logger.Warn("an idle thread stays in memory", "thread", t.key.thread, "error", err)
 		t.reviewIn(t.registry.config.ReleaseDelay)

@@ -150,6 +150,7 @@ func (r *Registry) CloseThread(tenant, id string, deleteFiles bool) error {
 	}
 	t.mu.Lock()
 	t.deleted = true
+	t.dropResults()
 	t.mu.Unlock()
 	return r.config.Data.Discard(t.dir, func() {})
 }

@@ -1,0 +1,80 @@
+package sandbox
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"os"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"go.uber.org/goleak"
+
+	"github.com/spindle/spindle/services/executor/internal/fault"
+)
+
+func TestASwappedMountStartsNothing(t *testing.T) {
+	defer goleak.VerifyNone(t)
+	host, err := NewHost(Config{
+		Dir: t.TempDir(), MaxTasks: 64, Logger: slog.Default(),
+		Proxy: func(_ context.Context, listener net.Listener, _ []string) error { return listener.Close() },
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer host.Close()
+	allowed, other := t.TempDir(), t.TempDir()
+	checked, err := os.Stat(allowed)
+	if err != nil {
+		t.Fatal(err)
+	}
+	released := 0
+	spec := Spec{User: Unprivileged(), Dir: t.TempDir(), Mounts: []Mount{{Source: allowed, Target: "/opt/data", Checked: checked}}, Release: func() { released++ }}
+	box, err := host.Start(spec)
+	if err != nil {
+		t.Fatal(err)
+	}
+	box.Stop()
+
+	spec.Mounts[0].Source = other
+	if _, err := host.Start(spec); fault.KindOf(err) != fault.Unready || !strings.Contains(err.Error(), "/opt/data was replaced") {
+		t.Errorf("got %v", err)
+	}
+	if released != 2 {
+		t.Errorf("two starts were released %d times", released)
+	}
+}
+
+func TestDiagnose(t *testing.T) {
+	const noNamespace = "bwrap: No permissions to create new namespace"
+	for _, c := range []struct{ complaint, setting, value, cure string }{
+		{noNamespace, "user/max_user_namespaces", "0", "user.max_user_namespaces=65536"},
+		{noNamespace, "kernel/unprivileged_userns_clone", "0", "kernel.unprivileged_userns_clone=1"},
+		{noNamespace, "kernel/unprivileged_userns_clone", "1", "seccomp"},
+		{"bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted", "kernel/apparmor_restrict_unprivileged_userns", "1", "profile bwrap /opt/bwrap"},
+		{"bwrap: setting up uid map: Permission denied", "kernel/apparmor_restrict_unprivileged_userns", "1", "apparmor_parser"},
+		{"bwrap: Unknown option --size", "none", "", "0.8 or later"},
+		{"bwrap: Can't mount proc on /newroot/proc: Operation not permitted", "none", "", "unmasked /proc"},
+	} {
+		got := diagnose(c.complaint, "/opt/bwrap", fstest.MapFS{c.setting: {Data: []byte(c.value + "\n")}})
+		if !strings.HasPrefix(got, c.complaint) || !strings.Contains(got, c.cure) || strings.Contains(got, "\n") {
+			t.Errorf("got %q, want one line with %q", got, c.cure)
+		}
+	}
+}
+
+func TestFindCgroupParent(t *testing.T) {
+	for memberships, want := range map[string]cgroupParent{
+		"0::/system.slice/spindle.service\n": {"/sys/fs/cgroup/system.slice/spindle.service", true},
+		"9:cpu:/a\n8:pids:/b:c\n0::/d\n":     {"/sys/fs/cgroup/pids/b:c", false},
+		"":                                   {},
+	} {
+		if got := findCgroupParent(memberships); got != want {
+			t.Errorf("%q gave %v, want %v", memberships, got, want)
+		}
+	}
+	if dir := t.TempDir(); (cgroupParent{dir: dir}).usable() == nil {
+		t.Error("an ordinary folder passed for a cgroup")
+	}
+}

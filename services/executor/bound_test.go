@@ -148,12 +148,15 @@ func TestAFolderWithoutGitIsLeftAsItWas(t *testing.T) {
 	onHost(t, dir, "mkdir sub")
 	n := start(t, executor.Config{AllowDirs: []string{dir}})
 	a := n.agent(bound(dir))
-	a.fails("git init", "Read-only file system")
+	a.fails("touch f; git init", "Read-only file system")
+	if finished := a.finish(); finished.GetFilesChanged() != 1 || finished.GetWarning() != "" {
+		t.Errorf("the turn gave %v", finished)
+	}
 	if root := n.workspace(bound(dir + "/sub")).GetEnvironment().GetRoot(); root != dir+"/sub" {
 		t.Errorf("a placeholder made %s a git root", root)
 	}
 	n.stop()
-	wantEntries(t, dir, "sub")
+	wantEntries(t, dir, "f", "sub")
 }
 
 func TestLinkedWorktree(t *testing.T) {
@@ -180,8 +183,8 @@ func TestOwnDataStaysHidden(t *testing.T) {
 	t.Parallel()
 	dir := privateDir(t)
 	data := dir + "/.cache/spindle/executor"
-	writeFile(t, dir+"/keys/token", "secret")
-	n := start(t, executor.Config{DataDir: data, AllowDirs: []string{dir}, HideDirs: []string{dir + "/keys"}})
+	writeFile(t, dir+"/keys/old/token", "secret")
+	n := start(t, executor.Config{DataDir: data, AllowDirs: []string{dir}, HideDirs: []string{dir + "/keys", dir + "/keys/old"}})
 	list := "find " + data + " " + dir + "/keys -mindepth 1"
 	a := n.agent(bound(dir)).mode(fullAccess)
 	a.prints(list, "")

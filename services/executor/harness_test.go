@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"go.uber.org/goleak"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -32,6 +33,8 @@ const (
 	readOnly   = spindlev1.SandboxMode_SANDBOX_MODE_READ_ONLY
 	fullAccess = spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var mesh = rpc.Mesh{Token: "test"}
 

@@ -66,6 +66,8 @@ func TestCommandsHaveNoPrivileges(t *testing.T) {
 		a.prints("grep ^Cap /proc/self/status | cut -f2 | sort -u", "0000000000000000")
 		a.prints("grep -E '^(NoNewPrivs|Seccomp):' /proc/self/status | cut -f2 | xargs", "1 2")
 		a.prints("cat /proc/1/task/*/status | grep -E '^Cap(Prm|Eff)' | cut -f2 | sort -u", "0000000000000000")
+		a.prints("find /proc/sys/vm /proc/sys/fs/file-max /proc/sys/kernel/core_pattern -writable", "")
+		a.prints("echo out >/dev/stdout; touch /var/tmp/f; ls /tmp/f", "out\n/tmp/f")
 		a.fails("unshare --user true", "not permitted")
 		a.fails("readlink -v /proc/1/fd/3", "Permission denied")
 		a.fails("cat /proc/1/environ", "Permission denied")

@@ -116,9 +116,10 @@ func copyOfTests(t *testing.T, args ...string) *exec.Cmd {
 
 const childDataDir = "SPINDLE_TEST_DATA_DIR"
 
-// serveForParent is an executor in a process of its own, started as nohup would start it.
+// serveForParent is an executor in a process of its own, started as nohup would start it, and with a strict umask.
 func serveForParent(t *testing.T, dataDir string) {
 	signal.Ignore(syscall.SIGHUP, syscall.SIGINT)
+	syscall.Umask(0o077)
 	listener, err := rpc.Listen(t.Context(), "127.0.0.1:0")
 	check(t, err)
 	fmt.Println(listener.Addr())
@@ -154,6 +155,9 @@ func TestSandboxesDieWithTheExecutor(t *testing.T) {
 	check(t, os.Remove(child.Path))
 	a := (&node{ExecutorServiceClient: executorv1.NewExecutorServiceClient(conn), t: t}).agent(nil)
 	a.prints("grep SigIgn /proc/self/status", "SigIgn:\t0000000000000000")
+	_, err = a.PutInput(t.Context(), &executorv1.PutInputRequest{Owner: a.owner(), Name: "a/f", Data: []byte("input")})
+	check(t, err)
+	a.prints("umask; cat /etc/hostname /inputs/a/f", "0022\nsandbox\ninput")
 	a.begin(t.Context(), a.request("setsid sh -c 'echo ready; sleep 600; : "+a.thread+"' & wait"))
 	kill(t, child.Process.Pid)
 	_ = child.Wait()

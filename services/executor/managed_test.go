@@ -6,7 +6,7 @@ import (
 	"compress/gzip"
 	"net"
 	"net/http"
-	"net/http/cgi"
+	"net/http/cgi" //nolint:gosec // It is how git serves HTTP.
 	"net/http/httptest"
 	"os"
 	"os/exec"
@@ -66,7 +66,7 @@ func TestUpload(t *testing.T) {
 		entry{"./", tar.TypeDir, 0o500, ""}, entry{"locked/", tar.TypeDir, 0o555, ""}, file("locked/f", "old"), file("locked/f", "new"),
 		entry{"./deep/er/run", tar.TypeReg, 0o4755, "echo ran"}, entry{"soft", tar.TypeSymlink, 0, "/etc/hostname"},
 		entry{"hard", tar.TypeLink, 0, "locked/f"}, file("caf\xe9", ""))
-	for _, archive := range [][]byte{archive, gzipped(t, archive)} {
+	for _, archive := range [][]byte{archive, gzipped(t, archive), append(gzipped(t, archive), make([]byte, 512)...)} {
 		workspace, err := n.create(uuid.NewString(), upload, archive)
 		check(t, err)
 		a := n.agentIn(workspace)

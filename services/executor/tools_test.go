@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/pem"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
@@ -16,9 +17,9 @@ import (
 	"github.com/spindle/spindle/services/executor"
 )
 
-// withTool starts an executor whose sandboxes have a tool, wherever this machine keeps it.
+// withTool configures an executor whose sandboxes have a tool, wherever this machine keeps it.
 // The query makes the tool print the path of its real program.
-func withTool(t *testing.T, query ...string) *node {
+func withTool(t *testing.T, query ...string) executor.Config {
 	output, err := exec.Command(query[0], query[1:]...).Output()
 	if err != nil {
 		t.Fatalf("these tests need %s: %v", query[0], err)
@@ -27,14 +28,14 @@ func withTool(t *testing.T, query ...string) *node {
 	if query[0] == "go" {
 		bin = strings.TrimSpace(string(output)) + "/bin"
 	}
-	return start(t, executor.Config{
+	return executor.Config{
 		AllowPrivate: []string{serverAddress, "localhost"}, Mounts: []string{filepath.Dir(bin)},
 		Env: map[string]string{"PATH": bin + ":" + executor.DefaultPath},
-	})
+	}
 }
 
 func withPython(t *testing.T) *node {
-	return withTool(t, "python3", "-c", "import os, sys; print(os.path.realpath(sys.executable))")
+	return start(t, withTool(t, "python3", "-c", "import os, sys; print(os.path.realpath(sys.executable))"))
 }
 
 func (a agent) reaching(hosts ...string) agent {
@@ -46,7 +47,7 @@ type files map[string]string
 
 func (f files) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if content, ok := f[r.URL.Path]; ok {
-		fmt.Fprint(w, strings.ReplaceAll(content, "{{host}}", r.Host))
+		fmt.Fprint(w, strings.ReplaceAll(content, "{{host}}", r.Context().Value(http.LocalAddrContextKey).(net.Addr).String()))
 	} else {
 		http.NotFound(w, r)
 	}
@@ -129,8 +130,18 @@ func TestNodeRegistry(t *testing.T) {
 			file("package/package.json", `{"name":"greet","version":"1.0.0"}`),
 			file("package/index.js", `console.log("hello", require("os").userInfo().homedir)`)))),
 	})
-	withTool(t, "node", "-p", "process.execPath").agent(nil).reaching(serverAddress).prints(
+	start(t, withTool(t, "node", "-p", "process.execPath")).agent(nil).reaching(serverAddress).prints(
 		"npm install --loglevel=error --no-audit --no-update-notifier --registry "+url+` greet >/dev/null && node -r greet -e ''`, "hello "+executor.Home)
+}
+
+func TestGoToolchainInAFolderWithoutGit(t *testing.T) {
+	t.Parallel()
+	dir := privateDir(t)
+	writeFile(t, dir+"/go.mod", "module app\n")
+	writeFile(t, dir+"/main.go", "package main\nfunc main() {}\n")
+	config := withTool(t, "go", "env", "GOROOT")
+	config.AllowDirs = []string{dir}
+	start(t, config).agent(bound(dir)).run("go build -n 2>/tmp/plan || { tail /tmp/plan; false; }")
 }
 
 func TestGoRegistry(t *testing.T) {
@@ -148,7 +159,7 @@ func TestGoRegistry(t *testing.T) {
 	// Go uses no proxy for a loopback address or for "localhost", but does for that name with a final dot.
 	url := strings.Replace(registry.URL, "127.0.0.1", "localhost.", 1)
 	spec := &spindlev1.EnvironmentSpec{Env: map[string]string{"GOPROXY": url, "GOSUMDB": "off", "GOTOOLCHAIN": "local"}}
-	withTool(t, "go", "env", "GOROOT").agent(spec).reaching("localhost").prints(`git init -q
+	start(t, withTool(t, "go", "env", "GOROOT")).agent(spec).reaching("localhost").prints(`git init -q
 		echo 'package main; import "example.test/greet"; func main() { println(greet.Word) }' >main.go
 		printf 'module app\ngo 1.26\nrequire example.test/greet v1.0.0\n' >go.mod
 		go mod download example.test/greet && go build && ./app`, "hello")

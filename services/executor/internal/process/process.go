@@ -174,6 +174,8 @@ func (p *Process) Collect(ctx context.Context, yield time.Duration, maxBytes int
 	case <-p.done:
 	case <-timer.C:
 	case <-ctx.Done():
+	}
+	if ctx.Err() != nil {
 		p.Kill()
 		return Result{}, context.Cause(ctx)
 	}

@@ -51,9 +51,13 @@ func (h *Host) arguments(user User, mounts layout) []string {
 	if h.root && user.UID != 0 {
 		args = append(args, "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP")
 	}
+	if user.UID == 0 {
+		// The kernel lets its root change settings there, with no capability at all.
+		args = append(args, "--remount-ro", "/proc")
+	}
 	args = append(args, h.image.links...)
 	if mounts.at("/var/tmp").Target == "" && !mounts.below("/var/tmp") {
-		args = append(args, "--symlink", "../tmp", "/var/tmp")
+		args = append(args, "--dir", "/var", "--symlink", "../tmp", "/var/tmp")
 	}
 	for _, mount := range mounts {
 		// The folders that a bind makes on its way would be root's alone.

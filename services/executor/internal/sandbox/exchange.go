@@ -73,12 +73,6 @@ func (s *Sandbox) deliver(frame wire.Frame) bool {
 	return true
 }
 
-func (s *Sandbox) abandonExchanges() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	clear(s.pending)
-}
-
 // await decodes an exchange's next reply, and returns the file that came with it, if any.
 func (s *Sandbox) await(ctx context.Context, e *exchange, reply any) (*os.File, error) {
 	var frame wire.Frame

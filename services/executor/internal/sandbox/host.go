@@ -41,7 +41,7 @@ func (u User) name() string {
 type Config struct {
 	// Dir is an empty folder, for files that last as long as the Host.
 	Dir string
-	// Hidden are host folders, free of links, that no mount may reveal.
+	// Hidden are host folders, free of links, that no mount may reveal. None is inside another.
 	Hidden []string
 	// Env is the operator's variables.
 	Env map[string]string

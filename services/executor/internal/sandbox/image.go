@@ -51,8 +51,8 @@ func newImage(dir string) *image {
 	for _, path := range paths {
 		if target, err := os.Readlink(path); err == nil && InImage(path) {
 			img.links = append(img.links, "--symlink", target, path)
-		} else if info, err := os.Stat(path); err == nil {
-			img.mounts = append(img.mounts, Mount{Source: path, Target: path, Checked: info})
+		} else if _, err := os.Stat(path); err == nil {
+			img.mounts = append(img.mounts, Mount{Source: path, Target: path})
 		}
 	}
 	return img
@@ -71,16 +71,7 @@ func (img *image) layout(user User) (layout, error) {
 		}
 		img.etc[user] = dir
 	}
-	mounts := append(layout{{Source: img.etc[user], Target: "/etc", private: true}}, img.mounts...)
-	// A package manager may replace these folders, so look at them afresh.
-	for i, mount := range mounts {
-		if mount.Checked != nil {
-			if info, err := os.Stat(mount.Source); err == nil {
-				mounts[i].Checked = info
-			}
-		}
-	}
-	return mounts, nil
+	return append(layout{{Source: img.etc[user], Target: "/etc", private: true}}, img.mounts...), nil
 }
 
 func writeEtc(dir string, user User) error {
@@ -133,12 +124,12 @@ func copyPublic(from, to string) error {
 }
 
 func generatedEtc(user User) map[string]string {
-	passwd := fmt.Sprintf("%s:x:%d:%d::%s:/bin/bash\n", user.name(), user.UID, user.GID, Home)
+	accounts := fmt.Sprintf("%s:x:%d:%d::%s:/bin/bash\n", user.name(), user.UID, user.GID, Home)
 	if user.UID != 0 {
-		passwd += "root:x:0:0::/root:/bin/sh\n"
+		accounts += "root:x:0:0::/root:/bin/sh\n"
 	}
 	return map[string]string{
-		"passwd":        passwd + "nobody:x:65534:65534::/nonexistent:/bin/false\n",
+		"passwd":        accounts + "nobody:x:65534:65534::/nonexistent:/bin/false\n",
 		"group":         fmt.Sprintf("root:x:0:\nagent:x:%d:\nnogroup:x:65534:\n", user.GID),
 		"hostname":      hostname + "\n",
 		"hosts":         "127.0.0.1 localhost " + hostname + "\n::1 localhost ip6-localhost\n",

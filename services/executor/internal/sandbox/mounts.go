@@ -94,11 +94,14 @@ func (l layout) ordered() layout {
 func (l layout) makeMountPoints(user User) error {
 	for _, mount := range l {
 		above := l.at(filepath.Dir(mount.Target))
-		if !above.private || mount.Checked == nil {
+		if !above.private {
 			continue
 		}
-		name := strings.TrimPrefix(mount.Target, above.Target+"/")
-		if err := makeMountPoint(above.Source, name, mount.Checked.IsDir(), user); err != nil {
+		source, err := os.Stat(mount.Source)
+		if err == nil {
+			err = makeMountPoint(above.Source, strings.TrimPrefix(mount.Target, above.Target+"/"), source.IsDir(), user)
+		}
+		if err != nil {
 			return fmt.Errorf("make room for %s: %w", mount.Target, err)
 		}
 	}
@@ -114,16 +117,7 @@ func makeMountPoint(dir, name string, isDir bool, user User) error {
 	var path string
 	for part := range strings.SplitSeq(name, "/") {
 		path = filepath.Join(path, part)
-		wantDir := isDir || path != name
-		if info, err := root.Lstat(path); err == nil && (wantDir && info.IsDir() || !wantDir && info.Mode().IsRegular()) {
-			continue
-		}
-		if err = root.RemoveAll(path); err == nil && wantDir {
-			err = root.Mkdir(path, 0o755)
-		} else if err == nil {
-			err = createEmpty(root, path)
-		}
-		if err != nil && !errors.Is(err, fs.ErrExist) {
+		if err := ensure(root, path, isDir || path != name); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 		if err := root.Lchown(path, user.UID, user.GID); err != nil {
@@ -133,7 +127,19 @@ func makeMountPoint(dir, name string, isDir bool, user User) error {
 	return nil
 }
 
-func createEmpty(root *os.Root, name string) error {
+// ensure makes a folder or an empty file, in place of anything of another type.
+func ensure(root *os.Root, name string, isDir bool) error {
+	if info, err := root.Lstat(name); err == nil {
+		if isDir && info.IsDir() || !isDir && info.Mode().IsRegular() {
+			return nil
+		}
+		if err := root.RemoveAll(name); err != nil {
+			return err
+		}
+	}
+	if isDir {
+		return root.Mkdir(name, 0o755)
+	}
 	file, err := root.OpenFile(name, os.O_CREATE|os.O_EXCL, 0o644)
 	if err != nil {
 		return err

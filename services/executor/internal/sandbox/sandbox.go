@@ -75,8 +75,8 @@ func (h *Host) start(s *Sandbox, spec Spec) error {
 	if err := h.connect(s, h.arguments(spec.User, mounts)); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
-	defer cancel()
+	watchdog := time.AfterFunc(startTimeout, func() { s.conn.Close() })
+	defer watchdog.Stop()
 	setup, err := s.send(uint8(wire.Setup), 1, wire.Settings{
 		UID: spec.User.UID, GID: spec.User.GID,
 		Env:       environ(spec.User, spec.Defaults, h.config.Env, spec.Env),
@@ -87,7 +87,7 @@ func (h *Host) start(s *Sandbox, spec Spec) error {
 		return err
 	}
 	var ready wire.Ready
-	socket, err := s.await(ctx, setup, &ready)
+	socket, err := s.await(context.Background(), setup, &ready)
 	if err != nil {
 		return err
 	}
@@ -161,7 +161,6 @@ func (s *Sandbox) tearDown() {
 		undo()
 	}
 	s.workers.Wait()
-	s.abandonExchanges()
 }
 
 // Stop ends all of the sandbox's processes, and returns once they are gone.

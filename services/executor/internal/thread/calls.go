@@ -160,8 +160,8 @@ func (t *thread) dropResults() {
 
 // spend needs mu.
 func (t *thread) spend(id string, cancelled bool) {
-	spent := t.record.Spent
-	t.record.Spent = append(spent[max(len(spent)+1-maxSpentCalls, 0):], spentCall{id, cancelled})
+	t.record.Spent = append(t.record.Spent, spentCall{id, cancelled})
+	t.record.Spent = t.record.Spent[max(len(t.record.Spent)-maxSpentCalls, 0):]
 }
 
 func (t *thread) spentIndex(id string) int {

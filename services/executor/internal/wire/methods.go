@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// InitArg, as the only argument of a process with id 1, makes this binary a sandbox's init.
+	// InitArg makes this binary a sandbox's init, if it is the only argument of process 1.
 	InitArg = "spindle-sandbox-init"
 	// ControlFD is the init's end of the socket.
 	ControlFD = 3

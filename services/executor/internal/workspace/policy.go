@@ -29,8 +29,13 @@ func NewPolicy(allowDirs, mounts, hidden []string) (*Policy, error) {
 	if p.allowed, err = realFolders(allowDirs); err != nil {
 		return nil, fmt.Errorf("cannot allow a folder: %w", err)
 	}
-	if p.hidden, err = realFolders(hidden); err != nil {
+	if hidden, err = realFolders(hidden); err != nil {
 		return nil, fmt.Errorf("cannot hide a folder: %w", err)
+	}
+	for _, dir := range slices.Sorted(slices.Values(hidden)) {
+		if !within(dir, p.hidden) {
+			p.hidden = append(p.hidden, dir)
+		}
 	}
 	for _, path := range mounts {
 		if path, err = filepath.Abs(path); err != nil {
@@ -48,7 +53,7 @@ func NewPolicy(allowDirs, mounts, hidden []string) (*Policy, error) {
 	return p, nil
 }
 
-// Hidden returns the real paths of the folders that no sandbox may see.
+// Hidden returns the real paths of the outermost folders that no sandbox may see.
 func (p *Policy) Hidden() []string { return p.hidden }
 
 func realFolders(paths []string) ([]string, error) {

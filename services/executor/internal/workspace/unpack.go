@@ -72,9 +72,7 @@ func (u *unpacker) read(archive io.Reader) error {
 	for {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {
-			// Reading to the end checks gzip's sum.
-			_, err = io.Copy(io.Discard, io.LimitReader(archive, maxUploadBytes))
-			return err
+			return checkSum(archive)
 		} else if err != nil {
 			return err
 		}
@@ -82,6 +80,14 @@ func (u *unpacker) read(archive io.Reader) error {
 			return fmt.Errorf("%q: %w", header.Name, err)
 		}
 	}
+}
+
+// checkSum reads to the end, where gzip checks its sum. BSD's tar pads past that with zeros.
+func checkSum(rest io.Reader) error {
+	if _, err := io.Copy(io.Discard, io.LimitReader(rest, maxUploadBytes)); !errors.Is(err, gzip.ErrHeader) {
+		return err
+	}
+	return nil
 }
 
 func (u *unpacker) count(bytes int64) error {

@@ -159,7 +159,9 @@ func (s *state) write(name string, content []byte) error {
 	return os.Rename(partial, filepath.Join(s.dir, name))
 }
 
-func (s *state) copyPath(id string) string { return s.dir + "/copies/" + hex.EncodeToString([]byte(id)) }
+func (s *state) copyPath(id string) string {
+	return s.dir + "/copies/" + hex.EncodeToString([]byte(id))
+}
 
 // saveCopy returns the room that the copy has newly taken. One that was cut short is replaced.
 func (s *state) saveCopy(id string, content []byte) (int64, error) {

@@ -114,4 +114,6 @@ func (r *reader) compressedPath(data string) (string, bool) {
 
 func number(data string, at int) uint32 { return binary.BigEndian.Uint32([]byte(data[at : at+4])) }
 
-func instant(data string, at int) int64 { return int64(number(data, at))*1e9 + int64(number(data, at+4)) }
+func instant(data string, at int) int64 {
+	return int64(number(data, at))*1e9 + int64(number(data, at+4))
+}

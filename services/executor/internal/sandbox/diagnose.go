@@ -41,8 +41,8 @@ func diagnose(complaint, program string, sysctl fs.FS) string {
 		return complaint + ": a container must have an unmasked /proc (with Docker, --security-opt systempaths=unconfined)"
 	case !mentions("namespace", "uid map", "loopback", "make / slave"):
 		return complaint
-	case is("user/max_user_namespaces", "0"):
-		return complaint + ": user namespaces are off; turn them on with `sudo sysctl -w user.max_user_namespaces=65536`"
+	case is("user/max_user_namespaces", "0") || mentions("ENOSPC"):
+		return complaint + ": user namespaces are off or used up; allow more with `sudo sysctl -w user.max_user_namespaces=65536`"
 	case is("kernel/unprivileged_userns_clone", "0"):
 		return complaint + ": user namespaces are off; turn them on with `sudo sysctl -w kernel.unprivileged_userns_clone=1`"
 	case is("kernel/apparmor_restrict_unprivileged_userns", "1"):

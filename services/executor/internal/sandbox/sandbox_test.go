@@ -50,6 +50,7 @@ func TestDiagnose(t *testing.T) {
 	const noNamespace = "bwrap: No permissions to create new namespace"
 	for _, c := range []struct{ complaint, setting, value, cure string }{
 		{noNamespace, "user/max_user_namespaces", "0", "user.max_user_namespaces=65536"},
+		{"bwrap: Creating new namespace failed: nesting depth exceeded (ENOSPC)", "none", "", "user.max_user_namespaces=65536"},
 		{noNamespace, "kernel/unprivileged_userns_clone", "0", "kernel.unprivileged_userns_clone=1"},
 		{noNamespace, "kernel/unprivileged_userns_clone", "1", "seccomp"},
 		{"bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted", "kernel/apparmor_restrict_unprivileged_userns", "1", "profile bwrap /opt/bwrap"},

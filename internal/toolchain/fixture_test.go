@@ -86,11 +86,11 @@ func (m *machine) output(cmd *exec.Cmd) string {
 }
 
 // outside runs a script in the workspace, as the home's owner would.
-func (m *machine) outside(script string) string {
+func (m *machine) outside(script string) {
 	m.t.Helper()
 	cmd := exec.CommandContext(m.t.Context(), "sh", "-ec", m.expand(script))
 	cmd.Dir, cmd.Env = m.workspace, []string{"HOME=" + m.home, "PATH=/usr/local/bin:/usr/bin:/bin"}
-	return m.output(cmd)
+	m.output(cmd)
 }
 
 // inside runs a script in a sandbox that has the setup and no network.

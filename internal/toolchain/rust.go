@@ -11,7 +11,7 @@ func (d *detector) rust() {
 		return
 	}
 	if rustup := d.folder("RUSTUP_HOME", ".rustup"); has(rustup, "toolchains") {
-		d.mountParts(rustup, "toolchains", "settings.toml")
+		d.mountParts(rustup, "toolchains", "settings.toml", "update-hashes", "downloads", "tmp") // It makes any that it misses.
 		if d.visible(filepath.Join(rustup, "toolchains")) {
 			d.env["RUSTUP_HOME"] = rustup
 		}

@@ -60,6 +60,17 @@ func TestTurns(t *testing.T) {
 	}
 }
 
+func TestOddNames(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, t.TempDir())
+	f.roundTrip("turn", func() {
+		for _, name := range []string{" a /b", "a b/c ", "é", "\xff\n\"", "-"} {
+			f.write(name+"empty", "")
+			f.write(name, "text\n")
+		}
+	})
+}
+
 func TestIgnoredFiles(t *testing.T) {
 	t.Parallel()
 	f := newRepository(t, map[string]string{".gitignore": "*.log\nbuild/\n.env\n", "build/tracked": "", "kept.log": "", "notes": ""}, "")
@@ -94,12 +105,10 @@ func TestTheRepositoryIsNeitherWrittenNorObeyed(t *testing.T) {
 func TestGitIsRunOnlyToBorrow(t *testing.T) {
 	t.Parallel()
 	f := newRepository(t, map[string]string{"a": "a\n"}, "")
+	f.age()
 	for turn, want := range []int{2, 0, 0} {
 		f.spawns = 0
 		f.roundTrip(fmt.Sprint(turn), func() { f.sh("echo more >> a") })
-		if turn == 1 { // Until then the files may be too young to vouch for.
-			want = min(f.spawns, 1)
-		}
 		if f.spawns != want {
 			t.Errorf("turn %d ran git %d times, want %d", turn, f.spawns, want)
 		}
@@ -168,8 +177,8 @@ func BenchmarkRepository(b *testing.B) {
 				f.write(fmt.Sprintf("src/%d/file%d.go", i/25, i), strings.Repeat(fmt.Sprintln("line", i), 50))
 			}
 			f.write(".gitignore", strings.Repeat("*.o\n/build/\nnode_modules\n**/tmp/*.log\n*.py[co]\n", 10))
-			time.Sleep(time.Second) // Git trusts its index only for files from an earlier second.
-			f.sh("git init -q; git add -A; git commit -qm first; git gc -q")
+			time.Sleep(time.Second)                                                          // Git trusts its index only for files from an earlier second.
+			f.sh("git init -q; git -c core.bigFileThreshold=1 add -A; git commit -qm first") // That makes one pack.
 			b.Run("git status", func(b *testing.B) {
 				for b.Loop() {
 					_, err := f.run(b.Context(), Command{Argv: []string{"git", "status", "--porcelain"}, Dir: f.Root})
@@ -193,5 +202,27 @@ func BenchmarkRepository(b *testing.B) {
 				}
 			})
 		})
+	}
+}
+
+func TestAYoungFileIsNotTakenOnTrust(t *testing.T) {
+	t.Parallel()
+	const written = int64(1e18 + 1)
+	file := entry{path: "a", id: "id", stamp: stamp{mode: modeFile, changed: written}}
+	for age, want := range map[time.Duration]int{time.Millisecond: 1, time.Second: 0} {
+		before := &baseline{taken: written + int64(age), entries: []entry{file}}
+		if got := compare(before, before.entries, &omissions{}); len(got) != want {
+			t.Errorf("at the age of %v, %d files are read, want %d", age, len(got), want)
+		}
+	}
+}
+
+func TestWhatCannotBeReadIsNotDeleted(t *testing.T) {
+	t.Parallel()
+	before := &baseline{entries: []entry{{path: "d/a", id: "id", stamp: stamp{mode: modeFile}}}}
+	var omitted omissions
+	got := compare(before, []entry{{path: "d/", stamp: stamp{mode: modeUnreadable}}}, &omitted)
+	if len(got) != 0 || !strings.Contains(omitted.warning(), "d/ (cannot be read)") {
+		t.Errorf("got %v; %s", got, omitted.warning())
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 )
@@ -50,6 +51,17 @@ func newRepository(t *testing.T, files map[string]string, initOptions string) *f
 func (f *fixture) pad() {
 	for i := range fewFiles + 1 {
 		f.write(fmt.Sprintf("pad/%d", i), "padding\n")
+	}
+}
+
+// age waits until the files written so far are old enough for a baseline to vouch for them.
+func (f *fixture) age() {
+	found, err := scan(f.t.Context(), f.Root, nil, 0)
+	f.must(err)
+	for _, e := range found.entries {
+		for !(&baseline{taken: time.Now().UnixNano()}).vouchesFor(&e, e.stamp) {
+			time.Sleep(time.Millisecond)
+		}
 	}
 }
 

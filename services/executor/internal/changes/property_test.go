@@ -85,7 +85,7 @@ func TestGitAppliesEveryDiff(t *testing.T) {
 func TestIgnoresWhatGitIgnores(t *testing.T) {
 	t.Parallel()
 	atoms := rapid.SampledFrom([]string{
-		"a", "b", "ab", ".c", "*", "*", "?", "[ab]", "[!a]", "[a-c]", "[]a]", "[[:alpha:]]", "[", `\*`, `\ `, " ", "é", "#",
+		"a", "b", "ab", ".c", "*", "*", "?", "[ab]", "[!a]", "[^/]", "[a-c]", "[]a]", "[[:alpha:]]", "[", `\*`, `\ `, " ", "é", "#",
 	})
 	part := rapid.OneOf(rapid.Just("**"), rapid.Map(rapid.SliceOfN(atoms, 1, 2), func(a []string) string { return strings.Join(a, "") }).
 		Filter(func(s string) bool { return s != "**" }))

@@ -102,13 +102,15 @@ func (r *repository) lookup(path string) *gitindex.Entry {
 	r.load()
 	path = path[len(r.prefix):]
 	at := r.next
-	if at >= len(r.tracked) || r.tracked[at].Path != path {
+	if at == len(r.tracked) || r.tracked[at].Path < path || at > 0 && r.tracked[at-1].Path >= path {
 		at, _ = slices.BinarySearchFunc(r.tracked, path, func(e gitindex.Entry, path string) int { return strings.Compare(e.Path, path) })
 	}
-	if at == len(r.tracked) || !covers(path, r.tracked[at].Path) {
+	if r.next = at; at == len(r.tracked) || !covers(path, r.tracked[at].Path) {
 		return nil
 	}
-	r.next = at + 1
+	if r.tracked[at].Path == path {
+		r.next++
+	}
 	return &r.tracked[at]
 }
 

@@ -83,9 +83,13 @@ func (s *scanner) walk(ctx context.Context, fd int, in scope) error {
 func (s *scanner) visit(ctx context.Context, fd int, c child, in scope) error {
 	path := in.prefix + c.name
 	name, isDir := strings.CutSuffix(c.name, "/")
+	tracked := in.repository.lookup(path) != nil
+	if tracked && !isDir { // Most files are, and matching the rules costs far more.
+		return s.add(path, c.stamp, in)
+	}
 	ignored := in.ignored || in.rules.Ignores(path[:len(in.prefix)+len(name)], isDir)
 	switch {
-	case ignored && in.repository.lookup(path) == nil && (s.known == nil || !s.known.hasFile(path)):
+	case ignored && !tracked && (s.known == nil || !s.known.hasFile(path)):
 		return s.add(path, stamp{mode: modeIgnored}, in)
 	case !isDir:
 		return s.add(path, c.stamp, in)

@@ -126,7 +126,8 @@ func deflate(content []byte) []byte {
 	return out.Bytes()
 }
 
-// quotePath quotes as git does, so that a name is always printable ASCII.
+// quotePath quotes as git does, so that a name is always printable ASCII. It also quotes
+// a folder that ends in a space, without which git cannot read its own header.
 func quotePath(path string) string {
 	const plain, escapes = "\a\b\t\n\v\f\r\"\\", `abtnvfr"\`
 	var out strings.Builder
@@ -139,7 +140,7 @@ func quotePath(path string) string {
 			out.WriteByte(c)
 		}
 	}
-	if out.Len() == len(path) {
+	if out.Len() == len(path) && !strings.Contains(path, " /") {
 		return path
 	}
 	return `"` + out.String() + `"`

@@ -29,7 +29,9 @@ func listen(t testing.TB) net.Listener {
 	return listener
 }
 
-func portOf(listener net.Listener) uint16 { return netip.MustParseAddrPort(listener.Addr().String()).Port() }
+func portOf(listener net.Listener) uint16 {
+	return netip.MustParseAddrPort(listener.Addr().String()).Port()
+}
 
 // openProxy allows site.test, which is this machine's loopback.
 func openProxy() *Proxy {

@@ -201,7 +201,7 @@ func (p *parser) chunk(first bool) (chunk, error) {
 		if line == "" {
 			line = " "
 		}
-		if !strings.Contains(" -+", line[:1]) {
+		if line[0] != ' ' && line[0] != '-' && line[0] != '+' {
 			return c, p.unexpected(wantLine)
 		}
 		c.lines = append(c.lines, chunkLine{sign: line[0], text: line[1:]})

@@ -15,8 +15,8 @@ type Rules struct {
 
 type pattern struct {
 	negated, dirOnly bool
-	// A pattern with no slash has only a name, which is matched at any depth.
-	// Any other has a glob for each part of the path.
+	// name must match the last part of a path. A pattern with no slash asks no more than that.
+	// Any other has a glob for each part.
 	name  glob
 	parts []glob
 }
@@ -55,13 +55,27 @@ func parsePattern(line string) pattern {
 		p.name = newGlob(name)
 		return p
 	}
-	for part := range strings.SplitSeq(strings.TrimPrefix(line, "/"), "/") {
+	for _, part := range splitParts(strings.TrimPrefix(line, "/")) {
 		p.parts = append(p.parts, newGlob(part))
 	}
 	if p.parts[len(p.parts)-1].spansFolders() { // At the end it needs at least one name.
 		p.parts = append(p.parts, newGlob("*"))
 	}
+	p.name = p.parts[len(p.parts)-1]
 	return p
+}
+
+// splitParts splits a pattern at the slashes that are not inside a set.
+func splitParts(text string) []string {
+	var parts []string
+	for rest := text; rest != ""; {
+		if rest[0] == '/' {
+			parts = append(parts, text[:len(text)-len(rest)])
+			text = rest[1:]
+		}
+		rest, _ = matchByte(rest, 0)
+	}
+	return append(parts, text)
 }
 
 // Ignores reports whether the rules ignore a path, which lies below all of their folders.
@@ -74,7 +88,7 @@ func (r *Rules) Ignores(path string, isDir bool) bool {
 			if p.dirOnly && !isDir {
 				continue
 			}
-			if p.parts == nil && p.name.matches(name) || p.parts != nil && matchParts(p.parts, path[len(r.dir):]) {
+			if p.name.matches(name) && (p.parts == nil || matchParts(p.parts, path[len(r.dir):])) {
 				return !p.negated
 			}
 		}

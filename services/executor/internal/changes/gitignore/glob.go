@@ -45,7 +45,8 @@ func wildcard(text, name string) bool {
 	return strings.Trim(text, "*") == ""
 }
 
-// matchByte matches the first element of text, which is not a star, and returns what follows it.
+// matchByte matches the first element of text, and returns what follows it either way.
+// It takes a star for itself.
 func matchByte(text string, c byte) (string, bool) {
 	switch {
 	case text == "":

@@ -32,7 +32,7 @@ func TestReadsWhatGitWrites(t *testing.T) {
 		if e := index.Entries[0]; e.Size != 3 || e.Modified/1e9 != info.ModTime().Unix() {
 			t.Errorf("version %s: got %+v", version, e)
 		}
-		for cut := range len(data) {
+		for cut := range data {
 			if _, err := Parse(string(data[:cut]), 20); err == nil {
 				t.Errorf("version %s: the first %d bytes pass for an index", version, cut)
 			}

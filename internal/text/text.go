@@ -2,8 +2,12 @@
 package text
 
 import (
+	"io"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // FromBytes returns valid UTF-8, which protobuf and JSON can carry. Each run of
@@ -23,3 +27,21 @@ func Head(s string, limit int) string {
 	}
 	return s[:limit]
 }
+
+// NewWriter returns a writer that hands its bytes to emit as text, holding back
+// a character that is split between writes until it is whole.
+func NewWriter(emit func(string)) io.Writer {
+	return transform.NewWriter(emitter(emit), unicode.UTF8.NewDecoder())
+}
+
+type emitter func(string)
+
+func (emit emitter) Write(data []byte) (int, error) {
+	if len(data) > 0 {
+		emit(string(data))
+	}
+	return len(data), nil
+}
+
+// OneLine replaces each run of white space in s with one space.
+func OneLine(s string) string { return strings.Join(strings.Fields(s), " ") }

@@ -153,6 +153,7 @@ type Event struct {
 	//	*Event_ItemCompleted
 	//	*Event_HistoryRepaired
 	//	*Event_Warning
+	//	*Event_TurnQueued
 	//	*Event_Delta
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -343,6 +344,15 @@ func (x *Event) GetWarning() *Warning {
 	return nil
 }
 
+func (x *Event) GetTurnQueued() *Turn {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_TurnQueued); ok {
+			return x.TurnQueued
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetDelta() *Delta {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_Delta); ok {
@@ -412,6 +422,10 @@ type Event_Warning struct {
 	Warning *Warning `protobuf:"bytes,23,opt,name=warning,proto3,oneof"`
 }
 
+type Event_TurnQueued struct {
+	TurnQueued *Turn `protobuf:"bytes,24,opt,name=turn_queued,json=turnQueued,proto3,oneof"`
+}
+
 type Event_Delta struct {
 	// Transient.
 	Delta *Delta `protobuf:"bytes,50,opt,name=delta,proto3,oneof"`
@@ -444,6 +458,8 @@ func (*Event_ItemCompleted) isEvent_Kind() {}
 func (*Event_HistoryRepaired) isEvent_Kind() {}
 
 func (*Event_Warning) isEvent_Kind() {}
+
+func (*Event_TurnQueued) isEvent_Kind() {}
 
 func (*Event_Delta) isEvent_Kind() {}
 
@@ -1089,7 +1105,7 @@ var File_spindle_v1_event_proto protoreflect.FileDescriptor
 const file_spindle_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"\x16spindle/v1/event.proto\x12\n" +
-	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15spindle/v1/item.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\x8d\b\n" +
+	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15spindle/v1/item.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xc2\b\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x17\n" +
@@ -1109,7 +1125,9 @@ const file_spindle_v1_event_proto_rawDesc = "" +
 	"\x0estep_completed\x18\x14 \x01(\v2\x19.spindle.v1.StepCompletedH\x00R\rstepCompleted\x129\n" +
 	"\x0eitem_completed\x18\x15 \x01(\v2\x10.spindle.v1.ItemH\x00R\ritemCompleted\x12H\n" +
 	"\x10history_repaired\x18\x16 \x01(\v2\x1b.spindle.v1.HistoryRepairedH\x00R\x0fhistoryRepaired\x12/\n" +
-	"\awarning\x18\x17 \x01(\v2\x13.spindle.v1.WarningH\x00R\awarning\x12)\n" +
+	"\awarning\x18\x17 \x01(\v2\x13.spindle.v1.WarningH\x00R\awarning\x123\n" +
+	"\vturn_queued\x18\x18 \x01(\v2\x10.spindle.v1.TurnH\x00R\n" +
+	"turnQueued\x12)\n" +
 	"\x05delta\x182 \x01(\v2\x11.spindle.v1.DeltaH\x00R\x05deltaB\x06\n" +
 	"\x04kind\"\x91\x01\n" +
 	"\rThreadUpdated\x12\x17\n" +
@@ -1221,25 +1239,26 @@ var file_spindle_v1_event_proto_depIdxs = []int32{
 	17, // 12: spindle.v1.Event.item_completed:type_name -> spindle.v1.Item
 	11, // 13: spindle.v1.Event.history_repaired:type_name -> spindle.v1.HistoryRepaired
 	12, // 14: spindle.v1.Event.warning:type_name -> spindle.v1.Warning
-	13, // 15: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
-	18, // 16: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
-	19, // 17: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
-	20, // 18: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
-	21, // 19: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
-	21, // 20: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
-	21, // 21: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
-	22, // 22: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
-	23, // 23: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
-	24, // 24: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
-	21, // 25: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
-	0,  // 26: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
-	22, // 27: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
-	1,  // 28: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	16, // 15: spindle.v1.Event.turn_queued:type_name -> spindle.v1.Turn
+	13, // 16: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
+	18, // 17: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
+	19, // 18: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
+	20, // 19: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
+	21, // 20: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
+	21, // 21: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
+	21, // 22: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
+	22, // 23: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
+	23, // 24: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
+	24, // 25: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
+	21, // 26: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
+	0,  // 27: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
+	22, // 28: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
+	1,  // 29: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_event_proto_init() }
@@ -1265,6 +1284,7 @@ func file_spindle_v1_event_proto_init() {
 		(*Event_ItemCompleted)(nil),
 		(*Event_HistoryRepaired)(nil),
 		(*Event_Warning)(nil),
+		(*Event_TurnQueued)(nil),
 		(*Event_Delta)(nil),
 	}
 	file_spindle_v1_event_proto_msgTypes[1].OneofWrappers = []any{}

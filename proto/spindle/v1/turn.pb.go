@@ -202,7 +202,7 @@ type Turn struct {
 	EndTime    *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	// The OpenTelemetry trace that spans the turn.
 	TraceId string `protobuf:"bytes,14,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
-	// Why an interrupted turn was stopped: "interrupted" or "archived".
+	// Why an interrupted turn was stopped: "interrupted", "archived" or "deleted".
 	AbortReason   string `protobuf:"bytes,15,opt,name=abort_reason,json=abortReason,proto3" json:"abort_reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -1,0 +1,52 @@
+// Package api is the public API: gRPC, and REST/JSON and server-sent events from
+// the same handlers, on one port. Handlers check and translate; the decisions
+// are package thread's.
+package api
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+
+	"github.com/google/uuid"
+
+	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/auth"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/feed"
+	"github.com/spindle/spindle/services/orchestrator/internal/model"
+	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
+	"github.com/spindle/spindle/services/orchestrator/internal/session"
+	"github.com/spindle/spindle/services/orchestrator/internal/store"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+	"github.com/spindle/spindle/services/orchestrator/internal/workspaces"
+)
+
+// Config is what the API stands on.
+type Config struct {
+	Store      *store.Store
+	Sessions   *session.Registry
+	Feeds      *feed.Hub
+	Workspaces workspaces.Keeper
+	Extensions *extension.Registry
+	Sampler    *model.Client
+	Executor   *sandbox.Client
+	Metadata   metadatav1.MetadataServiceClient
+	// Defaults fill in what a thread's settings leave open.
+	Defaults *spindlev1.Settings
+	// Metrics is served to operators at /metrics.
+	Metrics http.Handler
+	Logger  *slog.Logger
+}
+
+// threadKey takes an id that has been validated.
+func threadKey(ctx context.Context, id string) thread.Key {
+	return thread.Key{Tenant: auth.From(ctx).Tenant, ID: uuid.MustParse(id)}
+}
+
+// optionalID parses an id that is empty or has been validated.
+func optionalID(id string) uuid.NullUUID {
+	parsed, err := uuid.Parse(id)
+	return uuid.NullUUID{UUID: parsed, Valid: err == nil}
+}

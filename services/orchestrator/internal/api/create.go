@@ -1,0 +1,141 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/auth"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/session"
+	"github.com/spindle/spindle/services/orchestrator/internal/store"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+)
+
+func (s *threadService) CreateThread(ctx context.Context, request *spindlev1.CreateThreadRequest) (*spindlev1.CreateThreadResponse, error) {
+	return once(ctx, s.receipts, request, func(ctx context.Context, receipt *thread.Receipt) (*spindlev1.CreateThreadResponse, error) {
+		for {
+			if response, err := s.findByKey(ctx, request.GetKey(), receipt); response != nil || err != nil {
+				return response, err
+			}
+			if response, err := s.create(ctx, request, receipt); !errors.Is(err, store.ErrKeyTaken) {
+				return response, err
+			}
+		}
+	})
+}
+
+// findByKey answers with the thread that has the caller's key, if there is one.
+func (s *threadService) findByKey(ctx context.Context, key string, receipt *thread.Receipt) (*spindlev1.CreateThreadResponse, error) {
+	if key == "" {
+		return nil, nil
+	}
+	tenant := auth.From(ctx).Tenant
+	found, err := s.Store.ThreadWithKey(ctx, tenant, key)
+	if found == nil {
+		return nil, err
+	}
+	response := &spindlev1.CreateThreadResponse{Thread: found}
+	return response, s.Store.Remember(ctx, tenant, receipt.Answered(response))
+}
+
+// create makes the thread with its environments and its first turn, or leaves nothing behind.
+func (s *threadService) create(ctx context.Context, request *spindlev1.CreateThreadRequest, receipt *thread.Receipt) (_ *spindlev1.CreateThreadResponse, err error) {
+	choices, err := s.checkCreation(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	draft := session.Draft{Key: thread.Key{Tenant: auth.From(ctx).Tenant, ID: thread.NewID()}}
+	if draft.Reservation, err = s.Workspaces.Reserve(ctx, draft.Key.Tenant, draft.Key.ID, len(choices)); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			s.Workspaces.Abandon(ctx, draft.Reservation)
+		}
+	}()
+	if draft.Environments, err = s.provide(ctx, draft.Reservation, choices); err != nil {
+		return nil, err
+	}
+	preview := s.Sessions.Preview(draft)
+	if err := checkPermissions(ctx, preview, request.GetSettings().GetPermissions()); err != nil {
+		return nil, err
+	}
+	input, err := s.admit(ctx, preview, request.GetInput())
+	if err != nil {
+		return nil, err
+	}
+	response := &spindlev1.CreateThreadResponse{Created: true}
+	err = s.Sessions.Create(ctx, draft, func(log *thread.Log) (err error) {
+		log.Create(&spindlev1.Thread{
+			Name: request.GetName(), Key: request.GetKey(), Labels: request.GetLabels(),
+			Settings: request.GetSettings(), Environments: preview.Environments,
+		})
+		if input != nil {
+			response.Routing, err = log.Submit(thread.Submission{Input: input})
+		}
+		response.Thread = log.Summary()
+		log.Remember(receipt.Answered(response))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return response, nil
+}
+
+// checkCreation refuses what it can before anything is made, and returns the environments to provide.
+func (s *threadService) checkCreation(ctx context.Context, request *spindlev1.CreateThreadRequest) ([]*spindlev1.EnvironmentChoice, error) {
+	choices := request.GetEnvironments()
+	switch {
+	case request.GetNoEnvironment() && len(choices) > 0:
+		return nil, fault.Invalid("no_environment", "it cannot be set together with environments")
+	case !request.GetNoEnvironment() && len(choices) == 0:
+		choices = []*spindlev1.EnvironmentChoice{{Choice: &spindlev1.EnvironmentChoice_Create{Create: &spindlev1.EnvironmentSpec{}}}}
+	}
+	for i, choice := range choices {
+		field := fmt.Sprintf("environments[%d]", i)
+		if err := checkSpec(ctx, choice.GetCreate()); err != nil {
+			return nil, fault.Within(field+".create", err)
+		}
+		repeats := func(earlier *spindlev1.EnvironmentChoice) bool { return earlier.GetId() == choice.GetId() }
+		if choice.GetId() != "" && slices.ContainsFunc(choices[:i], repeats) {
+			return nil, fault.Invalid(field+".id", "environment %s is selected twice", choice.GetId())
+		}
+	}
+	if err := checkInput(request.GetInput()); err != nil {
+		return nil, err
+	}
+	return choices, s.checkModel(ctx, request.GetSettings())
+}
+
+func (s *threadService) provide(ctx context.Context, reservation store.Leftovers, choices []*spindlev1.EnvironmentChoice) (_ []store.Environment, err error) {
+	environments := make([]store.Environment, len(choices))
+	for i, choice := range choices {
+		if spec := choice.GetCreate(); spec != nil {
+			environments[i], err = s.Workspaces.Make(ctx, reservation, i, spec)
+			err = fault.Within("create", err)
+		} else {
+			environments[i], err = s.selectEnvironment(ctx, choice.GetId())
+		}
+		if err != nil {
+			return nil, fault.Within(fmt.Sprintf("environments[%d]", i), err)
+		}
+	}
+	return environments, nil
+}
+
+func (s *threadService) selectEnvironment(ctx context.Context, id string) (store.Environment, error) {
+	environment, err := s.Store.Environment(ctx, auth.From(ctx).Tenant, id)
+	switch {
+	case fault.Is(err, fault.KindNotFound):
+		return environment, fault.Invalid("id", "there is no environment %s", id)
+	case err != nil:
+		return environment, err
+	case environment.Proto.GetThreadId() != "":
+		return environment, fault.Invalid("id", "environment %s belongs to thread %s: one to share comes from CreateEnvironment", id, environment.Proto.GetThreadId())
+	}
+	return environment, checkSpec(ctx, environment.Proto.GetSpec())
+}

@@ -1,0 +1,142 @@
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/proto"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/feed"
+)
+
+const (
+	// heartbeat keeps proxies from closing a quiet stream.
+	heartbeat = 15 * time.Second
+	// writeTimeout drops a follower that reads nothing at all. It can come back with its cursor.
+	writeTimeout = 2 * time.Minute
+)
+
+func (s *threadService) FollowEvents(request *spindlev1.FollowEventsRequest, stream grpc.ServerStreamingServer[spindlev1.FollowEventsResponse]) error {
+	ctx := stream.Context()
+	reader, err := s.openFeed(ctx, request)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	// The headers tell the client that nothing from now on can be missed.
+	if err := stream.SendHeader(metadata.MD{}); err != nil {
+		return err
+	}
+	for !request.GetUntilIdle() || !reader.Idle() {
+		events, err := reader.Next(ctx)
+		if err == nil && len(events) > 0 {
+			err = stream.Send(&spindlev1.FollowEventsResponse{Events: events})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *threadService) openFeed(ctx context.Context, request *spindlev1.FollowEventsRequest) (*feed.Reader, error) {
+	if err := validate(request); err != nil {
+		return nil, err
+	}
+	return s.Feeds.Follow(ctx, threadKey(ctx, request.GetThreadId()), request.GetAfter())
+}
+
+// serveEvents is FollowEvents as server-sent events.
+func (s *server) serveEvents(w http.ResponseWriter, r *http.Request) {
+	request, err := followRequest(r)
+	var reader *feed.Reader
+	if err == nil {
+		reader, err = s.threads.openFeed(r.Context(), request)
+	}
+	if err != nil {
+		s.refuse(err).ServeHTTP(w, r)
+		return
+	}
+	defer reader.Close()
+	w.Header().Set("Content-Type", "text/event-stream")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Accel-Buffering", "no")
+
+	var frames bytes.Buffer
+	for flush(w, &frames) == nil && err == nil && (!request.GetUntilIdle() || !reader.Idle()) {
+		if err = nextFrames(r.Context(), reader, &frames); err != nil {
+			_ = writeFrame(&frames, "error", 0, toStatus(r.Context(), s.Logger, err).Proto())
+		}
+	}
+}
+
+func followRequest(r *http.Request) (_ *spindlev1.FollowEventsRequest, err error) {
+	query := r.URL.Query()
+	request := &spindlev1.FollowEventsRequest{ThreadId: r.PathValue("thread_id")}
+	// A browser that reconnects keeps its URL, so its header must win.
+	if request.After, err = strconv.ParseInt(cmp.Or(r.Header.Get("Last-Event-ID"), query.Get("after"), "0"), 10, 64); err != nil {
+		return nil, fault.Invalid("after", "it must be an event's seq")
+	}
+	if request.UntilIdle, err = strconv.ParseBool(cmp.Or(query.Get("until_idle"), "false")); err != nil {
+		return nil, fault.Invalid("until_idle", "it must be true or false")
+	}
+	for name := range query {
+		if name != "after" && name != "until_idle" {
+			return nil, fault.Invalid(strconv.QuoteToASCII(name), "there is no such parameter: use after and until_idle")
+		}
+	}
+	return request, nil
+}
+
+func nextFrames(ctx context.Context, reader *feed.Reader, frames *bytes.Buffer) error {
+	quiet, cancel := context.WithTimeout(ctx, heartbeat)
+	defer cancel()
+	events, err := reader.Next(quiet)
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		frames.WriteString(":\n\n")
+		return nil
+	}
+	for _, event := range events {
+		message := event.ProtoReflect()
+		kind := message.WhichOneof(message.Descriptor().Oneofs().ByName("kind"))
+		name := "unknown" // A newer release wrote it.
+		if kind != nil {
+			name = string(kind.Name())
+		}
+		err = errors.Join(err, writeFrame(frames, name, event.GetSeq(), event))
+	}
+	return err
+}
+
+func writeFrame(frames *bytes.Buffer, name string, seq int64, message proto.Message) error {
+	data, err := jsonOutput.Marshal(message)
+	if err != nil {
+		return err
+	}
+	if seq > 0 {
+		fmt.Fprintf(frames, "id: %d\n", seq)
+	}
+	fmt.Fprintf(frames, "event: %s\ndata: %s\n\n", name, data)
+	return nil
+}
+
+func flush(w http.ResponseWriter, frames *bytes.Buffer) error {
+	control := http.NewResponseController(w)
+	if err := control.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
+		return err
+	}
+	if _, err := frames.WriteTo(w); err != nil {
+		return err
+	}
+	return control.Flush()
+}

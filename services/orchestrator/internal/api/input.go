@@ -1,0 +1,75 @@
+package api
+
+import (
+	"context"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+)
+
+const maxInputTextBytes = 1 << 20
+
+func (s *threadService) SubmitInput(ctx context.Context, request *spindlev1.SubmitInputRequest) (*spindlev1.Routing, error) {
+	key := threadKey(ctx, request.GetThreadId())
+	if err := checkInput(request.GetInput()); err != nil {
+		return nil, err
+	}
+	return once(ctx, s.receipts, request, func(ctx context.Context, receipt *thread.Receipt) (*spindlev1.Routing, error) {
+		loaded, err := s.Sessions.Thread(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+		submission := thread.Submission{IfBusy: request.GetIfBusy(), ExpectedTurnID: strings.ToLower(request.GetExpectedTurnId())}
+		if submission.Input, err = s.admit(ctx, loaded, request.GetInput()); err != nil {
+			return nil, err
+		}
+		return update(ctx, s, key, receipt, func(log *thread.Log) (*spindlev1.Routing, error) { return log.Submit(submission) })
+	})
+}
+
+func (s *threadService) InterruptTurn(ctx context.Context, request *spindlev1.InterruptTurnRequest) (*spindlev1.InterruptTurnResponse, error) {
+	return once(ctx, s.receipts, request, func(ctx context.Context, receipt *thread.Receipt) (*spindlev1.InterruptTurnResponse, error) {
+		return update(ctx, s, threadKey(ctx, request.GetThreadId()), receipt, func(log *thread.Log) (*spindlev1.InterruptTurnResponse, error) {
+			return &spindlev1.InterruptTurnResponse{TurnId: log.Stop(strings.ToLower(request.GetTurnId()), thread.ReasonInterrupted)}, nil
+		})
+	})
+}
+
+// checkInput passes no input at all.
+func checkInput(input *spindlev1.Input) error {
+	size, blank := len(input.GetText()), strings.TrimSpace(input.GetText()) == ""
+	for _, part := range input.GetParts() {
+		size += len(part.GetText())
+		blank = blank && part.GetImage() == nil && part.GetFile() == nil && strings.TrimSpace(part.GetText()) == ""
+	}
+	switch {
+	case input != nil && blank:
+		return fault.Invalid("input", "it is empty: give text, an image or a file")
+	case size > maxInputTextBytes:
+		return fault.Invalid("input", "its text is over %d MiB: attach it as a file", maxInputTextBytes>>20)
+	}
+	return nil
+}
+
+// admit returns an input in the form in which it is stored, with all its text among its parts.
+func (s *threadService) admit(ctx context.Context, into extension.Thread, given *spindlev1.Input) (*spindlev1.Input, error) {
+	if given == nil {
+		return nil, nil
+	}
+	input := proto.CloneOf(given)
+	for _, admit := range s.Extensions.Admitters {
+		if err := admit(ctx, into, input); err != nil {
+			return nil, fault.Within("input", err)
+		}
+	}
+	if input.GetText() != "" {
+		input.Parts = append([]*spindlev1.Part{{Kind: &spindlev1.Part_Text{Text: input.GetText()}}}, input.GetParts()...)
+		input.Text = ""
+	}
+	return input, nil
+}

@@ -1,0 +1,61 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/auth"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+)
+
+// checkModel refuses now what would fail every turn later.
+func (s *threadService) checkModel(ctx context.Context, settings *spindlev1.Settings) error {
+	if settings.GetModel() == "" && settings.GetModelProvider() == "" && settings.GetReasoningEffort() == "" {
+		return nil
+	}
+	effective := thread.Overlay(s.Defaults, settings)
+	model, err := s.Sampler.Lookup(ctx, effective.GetModelProvider(), effective.GetModel())
+	if failure, ok := errors.AsType[*fault.Turn](err); ok && failure.Code == spindlev1.ErrorCode_ERROR_CODE_MODEL_NOT_FOUND {
+		return fault.Invalid("settings.model_provider", "%s", failure.Message)
+	}
+	if err != nil {
+		return err
+	}
+	if effort, efforts := settings.GetReasoningEffort(), model.GetReasoningEfforts(); effort != "" && model.GetKnown() && !slices.Contains(efforts, effort) {
+		return fault.Invalid("settings.reasoning_effort", "%s takes one of: %s", model.GetName(), strings.Join(efforts, ", "))
+	}
+	return nil
+}
+
+func checkPermissions(ctx context.Context, of extension.Thread, permissions *spindlev1.Permissions) error {
+	if permissions == nil {
+		return nil
+	}
+	if len(permissions.GetWritablePaths()) > 0 && !auth.From(ctx).Operator {
+		return fault.New(fault.KindForbidden, "settings.permissions.writable_paths needs an operator's key")
+	}
+	return fault.Within("settings.permissions", of.Executor.CheckPermissions(ctx, permissions))
+}
+
+func (s *threadService) checkSettingsChange(ctx context.Context, key thread.Key, change *spindlev1.Settings) error {
+	if change == nil {
+		return nil
+	}
+	current, err := s.Store.Thread(ctx, key)
+	if err != nil {
+		return err
+	}
+	if err := s.checkModel(ctx, thread.Overlay(current.GetSettings(), change)); err != nil {
+		return err
+	}
+	loaded, err := s.Sessions.Thread(ctx, key)
+	if err != nil {
+		return err
+	}
+	return checkPermissions(ctx, loaded, change.GetPermissions())
+}

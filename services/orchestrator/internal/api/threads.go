@@ -1,0 +1,106 @@
+package api
+
+import (
+	"context"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/auth"
+	"github.com/spindle/spindle/services/orchestrator/internal/store"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+)
+
+type threadService struct {
+	spindlev1.UnimplementedThreadServiceServer
+	*Config
+	receipts *receipts
+}
+
+func (s *threadService) GetThread(ctx context.Context, request *spindlev1.GetThreadRequest) (*spindlev1.Thread, error) {
+	return s.Store.Thread(ctx, threadKey(ctx, request.GetThreadId()))
+}
+
+func (s *threadService) ListThreads(ctx context.Context, request *spindlev1.ListThreadsRequest) (*spindlev1.ListThreadsResponse, error) {
+	before := optionalID(request.GetPageToken())
+	if request.GetPageToken() != "" && !before.Valid {
+		return nil, errPageToken
+	}
+	states := []spindlev1.ThreadState{request.GetState()}
+	if request.GetState() == spindlev1.ThreadState_THREAD_STATE_UNSPECIFIED {
+		states = []spindlev1.ThreadState{spindlev1.ThreadState_THREAD_STATE_IDLE, spindlev1.ThreadState_THREAD_STATE_RUNNING}
+	}
+	found, err := s.Store.Threads(ctx, auth.From(ctx).Tenant, store.ThreadFilter{
+		Labels: request.GetLabel(), States: states, Before: before.UUID, Limit: pageSize(request) + 1,
+	})
+	response := &spindlev1.ListThreadsResponse{}
+	response.Threads, response.NextPageToken = cutPage(found, pageSize(request))
+	return response, err
+}
+
+func (s *threadService) UpdateThread(ctx context.Context, request *spindlev1.UpdateThreadRequest) (*spindlev1.Thread, error) {
+	key := threadKey(ctx, request.GetThreadId())
+	return once(ctx, s.receipts, request, func(ctx context.Context, receipt *thread.Receipt) (*spindlev1.Thread, error) {
+		if err := s.checkSettingsChange(ctx, key, request.GetSettings()); err != nil {
+			return nil, err
+		}
+		return update(ctx, s, key, receipt, func(log *thread.Log) (*spindlev1.Thread, error) {
+			log.Update(&spindlev1.ThreadUpdated{Name: request.Name, Archived: request.Archived, Settings: request.GetSettings()})
+			return log.Summary(), nil
+		})
+	})
+}
+
+// update commits a decision together with the receipt of its answer.
+func update[Response proto.Message](ctx context.Context, s *threadService, key thread.Key, receipt *thread.Receipt,
+	decide func(*thread.Log) (Response, error),
+) (none Response, _ error) {
+	var response Response // The session may still be writing it if ctx ends first.
+	err := s.Sessions.Update(ctx, key, func(log *thread.Log) (err error) {
+		if response, err = decide(log); err == nil {
+			log.Remember(receipt.Answered(response))
+		}
+		return err
+	})
+	if err != nil {
+		return none, err
+	}
+	return response, nil
+}
+
+func (s *threadService) DeleteThread(ctx context.Context, request *spindlev1.DeleteThreadRequest) (*emptypb.Empty, error) {
+	return once(ctx, s.receipts, request, func(ctx context.Context, receipt *thread.Receipt) (*emptypb.Empty, error) {
+		leftovers, err := s.Sessions.Delete(ctx, threadKey(ctx, request.GetThreadId()), receipt.Answered(&emptypb.Empty{}))
+		if err != nil {
+			return nil, err
+		}
+		s.Workspaces.Remove(ctx, leftovers)
+		return &emptypb.Empty{}, nil
+	})
+}
+
+func (s *threadService) GetBlob(ctx context.Context, request *spindlev1.GetBlobRequest) (*spindlev1.Blob, error) {
+	key, err := s.existing(ctx, request.GetThreadId())
+	if err != nil {
+		return nil, err
+	}
+	data, err := s.Store.Blobs(key).Get(ctx, request.GetSha256())
+	return &spindlev1.Blob{Data: data}, err
+}
+
+func (s *threadService) ListProcesses(ctx context.Context, request *spindlev1.ListProcessesRequest) (*spindlev1.ListProcessesResponse, error) {
+	key, err := s.existing(ctx, request.GetThreadId())
+	if err != nil {
+		return nil, err
+	}
+	processes, err := s.Executor.Processes(ctx, key)
+	return &spindlev1.ListProcessesResponse{Processes: processes}, err
+}
+
+// existing returns the key of a thread that the caller may see.
+func (s *threadService) existing(ctx context.Context, id string) (thread.Key, error) {
+	key := threadKey(ctx, id)
+	_, _, err := s.Store.Head(ctx, key)
+	return key, err
+}

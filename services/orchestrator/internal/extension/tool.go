@@ -1,0 +1,126 @@
+package extension
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+// A Tool is what the model is shown together with what then runs, so the two cannot disagree.
+type Tool struct {
+	Spec *samplerv1.Tool
+	// Parallel lets a call run beside other parallel ones. Any other call runs alone, in its turn.
+	Parallel bool
+	// OnExecutor has each call logged with the executor's incarnation before it runs.
+	OnExecutor bool
+	// Run returns a result's parts and detail. The text of its error goes to the
+	// model, and a *fault.Turn also fails the turn. After a takeover it is called
+	// again for the same call, so any effect must be idempotent on the call's id.
+	Run func(context.Context, Call) (*spindlev1.ToolResult, error)
+}
+
+// A Call is a logged request to run a tool.
+type Call struct {
+	ID string
+	*spindlev1.ToolCall
+	// Preview takes output that followers should see before the result.
+	Preview io.Writer
+}
+
+// ForExecutor returns the identity under which the executor runs the call at most once.
+func (c Call) ForExecutor() *executorv1.Call {
+	return &executorv1.Call{Id: c.ID, Incarnation: c.GetExecutorIncarnation()}
+}
+
+// TextResult returns a result that shows the model some text.
+func TextResult(text string) *spindlev1.ToolResult {
+	return &spindlev1.ToolResult{Parts: []*spindlev1.Part{{Kind: &spindlev1.Part_Text{Text: text}}}}
+}
+
+// InEnvironment, embedded in a tool's arguments, lets a call choose its environment.
+// The model is shown that parameter only if it has a choice.
+type InEnvironment struct {
+	EnvironmentID string `json:"environment_id,omitempty" jsonschema:"The environment to use. The default is the first."`
+}
+
+// A Function is a tool that takes a JSON object, whose schema comes from Args.
+// A field is required unless it is omitempty, and its jsonschema tag describes it.
+type Function[Args any] struct {
+	required         []string
+	plain, selective *samplerv1.Tool
+}
+
+// NewFunction derives a function's schema, which adjust may refine. It panics if Args has none.
+func NewFunction[Args any](name, description string, adjust ...func(*jsonschema.Schema)) Function[Args] {
+	schema, err := jsonschema.For[Args](nil)
+	if err != nil {
+		panic(err)
+	}
+	for _, property := range schema.Properties {
+		// Pointers and slices come out as ["null", T], which some providers refuse.
+		if len(property.Types) == 2 {
+			property.Type, property.Types = property.Types[1], nil
+		}
+	}
+	for _, refine := range adjust {
+		refine(schema)
+	}
+	spec := func() *samplerv1.Tool {
+		parameters, err := json.Marshal(schema)
+		if err != nil {
+			panic(err)
+		}
+		return &samplerv1.Tool{Name: name, Description: description, Input: &samplerv1.Tool_Parameters{Parameters: parameters}}
+	}
+	function := Function[Args]{required: schema.Required, selective: spec()}
+	delete(schema.Properties, "environment_id")
+	schema.PropertyOrder = slices.DeleteFunc(schema.PropertyOrder, func(property string) bool { return property == "environment_id" })
+	function.plain = spec()
+	return function
+}
+
+// Spec returns the function as a turn's model is shown it.
+func (f Function[Args]) Spec(turn *Turn) *samplerv1.Tool {
+	if len(turn.Environments) > 1 {
+		return f.selective
+	}
+	return f.plain
+}
+
+// Bind returns a Tool's Run, which hands bad arguments back to the model.
+func (f Function[Args]) Bind(run func(context.Context, Call, Args) (*spindlev1.ToolResult, error)) func(context.Context, Call) (*spindlev1.ToolResult, error) {
+	return func(ctx context.Context, call Call) (*spindlev1.ToolResult, error) {
+		args, err := f.parse(call.GetArguments())
+		if err != nil {
+			return nil, fmt.Errorf("bad arguments for %s: %w", f.plain.GetName(), err)
+		}
+		return run(ctx, call, args)
+	}
+}
+
+func (f Function[Args]) parse(arguments string) (args Args, err error) {
+	arguments = cmp.Or(strings.TrimSpace(arguments), "{}")
+	var given map[string]json.RawMessage
+	if err := json.Unmarshal([]byte(arguments), &given); err != nil {
+		return args, fmt.Errorf("they must be a JSON object: %w", err)
+	}
+	for _, name := range f.required {
+		if value := given[name]; value == nil || string(value) == "null" {
+			return args, fmt.Errorf("%q is required", name)
+		}
+	}
+	decoder := json.NewDecoder(strings.NewReader(arguments))
+	decoder.DisallowUnknownFields()
+	err = decoder.Decode(&args)
+	return args, err
+}

@@ -1,0 +1,68 @@
+package shell
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spindle/spindle/internal/text"
+	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+)
+
+const chunkIDDigits = 6
+
+// report words a process's result for the model.
+func report(callID string, process *executorv1.ProcessResult) *spindlev1.ToolResult {
+	totalTokens := tokens(int64(len(process.GetHead())+len(process.GetTail())) + process.GetOmittedBytes())
+	output := abridged(process)
+
+	var lines strings.Builder
+	fmt.Fprintf(&lines, "Chunk ID: %s\nWall time: %.4f seconds\n", callID[max(0, len(callID)-chunkIDDigits):], process.GetWallTime().AsDuration().Seconds())
+	if process.ExitCode != nil {
+		fmt.Fprintf(&lines, "Process exited with code %d\n", process.GetExitCode())
+	} else {
+		fmt.Fprintf(&lines, "Process running with session ID %d\n", process.GetSessionId())
+	}
+	fmt.Fprintf(&lines, "Original token count: %d\nOutput:\n", totalTokens)
+	if process.GetOmittedBytes() > 0 {
+		fmt.Fprintf(&lines, "Warning: truncated output (original token count: %d)\nTotal output lines: %d\n\n", totalTokens, lineCount(process))
+	}
+	lines.WriteString(output)
+
+	result := extension.TextResult(lines.String())
+	result.Detail = &spindlev1.ToolResult_Command{Command: &spindlev1.CommandResult{
+		Command: process.GetCommand(), Cwd: process.GetCwd(), SessionId: process.GetSessionId(), Output: output,
+		ExitCode: process.ExitCode, //nolint:protogetter // Unset differs from zero.
+	}}
+	return result
+}
+
+// abridged makes the output text, with a marker for its missing middle and no half characters beside that.
+func abridged(process *executorv1.ProcessResult) string {
+	head, tail := process.GetHead(), process.GetTail()
+	if process.GetOmittedBytes() == 0 {
+		return text.FromBytes(append(head, tail...))
+	}
+	for i := len(head) - 1; i >= max(0, len(head)-utf8.UTFMax); i-- {
+		if !utf8.FullRune(head[i:]) {
+			head = head[:i]
+			break
+		}
+	}
+	for i := 1; i < utf8.UTFMax && len(tail) > 0 && !utf8.RuneStart(tail[0]); i++ {
+		tail = tail[1:]
+	}
+	return fmt.Sprintf("%s…%d tokens truncated…%s", text.FromBytes(head), tokens(process.GetOmittedBytes()), text.FromBytes(tail))
+}
+
+func tokens(size int64) int64 { return (size + bytesPerToken - 1) / bytesPerToken }
+
+func lineCount(process *executorv1.ProcessResult) int64 {
+	if bytes.HasSuffix(process.GetTail(), []byte("\n")) {
+		return process.GetLines()
+	}
+	return process.GetLines() + 1
+}

@@ -1,0 +1,141 @@
+// Package shell gives the model exec_command and write_stdin. Their parameters
+// and result lines are the ones that models are trained on.
+package shell
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/google/jsonschema-go/jsonschema"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/patching"
+)
+
+const (
+	defaultOutputTokens = 10_000
+	bytesPerToken       = 4
+)
+
+// A yieldRange bounds how long a call waits for its process.
+type yieldRange struct{ least, usual, most time.Duration }
+
+var (
+	execYield  = yieldRange{250 * time.Millisecond, 10 * time.Second, 30 * time.Second}
+	writeYield = yieldRange{250 * time.Millisecond, 250 * time.Millisecond, 30 * time.Second}
+	pollYield  = yieldRange{5 * time.Second, 5 * time.Second, 5 * time.Minute}
+)
+
+func (r yieldRange) clamp(ms *float64) *durationpb.Duration {
+	if ms == nil {
+		return durationpb.New(r.usual)
+	}
+	clamped := min(max(*ms, float64(r.least.Milliseconds())), float64(r.most.Milliseconds()))
+	return durationpb.New(time.Duration(clamped) * time.Millisecond)
+}
+
+type execArgs struct {
+	Cmd                string   `json:"cmd" jsonschema:"The shell script to run."`
+	Workdir            string   `json:"workdir,omitempty" jsonschema:"Where to run it. The default is the working directory."`
+	TTY                bool     `json:"tty,omitempty" jsonschema:"Run it on a terminal, so that write_stdin can type into it. Otherwise stdin is empty."`
+	YieldTimeMS        *float64 `json:"yield_time_ms,omitempty" jsonschema:"How long to wait for it to exit before returning a session ID: 250 to 30000, by default 10000."`
+	MaxOutputTokens    float64  `json:"max_output_tokens,omitempty" jsonschema:"The most output to return, by default 10000 tokens. The middle is left out."`
+	Shell              string   `json:"shell,omitempty" jsonschema:"The shell to use. The default is bash."`
+	Login              *bool    `json:"login,omitempty" jsonschema:"Whether the shell is a login shell. The default is true."`
+	SandboxPermissions string   `json:"sandbox_permissions,omitempty" jsonschema:"require_escalated asks for more than the sandbox allows. Use it only if your instructions say that you may."`
+	Justification      string   `json:"justification,omitempty" jsonschema:"With require_escalated: the question to put to the approver."`
+	PrefixRule         []string `json:"prefix_rule,omitempty" jsonschema:"With require_escalated: the leading words of similar commands that could be approved too."`
+	extension.InEnvironment
+}
+
+type stdinArgs struct {
+	SessionID       float64  `json:"session_id" jsonschema:"The session ID that exec_command returned."`
+	Chars           string   `json:"chars,omitempty" jsonschema:"What to type. Leave it empty to wait for more output. U+0003 interrupts."`
+	YieldTimeMS     *float64 `json:"yield_time_ms,omitempty" jsonschema:"How long to wait for output: 250 to 30000 after typing, 5000 to 300000 otherwise."`
+	MaxOutputTokens float64  `json:"max_output_tokens,omitempty" jsonschema:"The most output to return, by default 10000 tokens. The middle is left out."`
+	extension.InEnvironment
+}
+
+// Register offers the tools to every turn that has an environment.
+func Register(registry *extension.Registry) {
+	exec := extension.NewFunction[execArgs]("exec_command",
+		"Runs a shell command in the sandbox. Returns its output and exit code or, if it is still running after the wait, a session ID for write_stdin.",
+		func(schema *jsonschema.Schema) {
+			schema.Properties["sandbox_permissions"].Enum = []any{"use_default", "require_escalated"}
+		})
+	stdin := extension.NewFunction[stdinArgs]("write_stdin",
+		"Types into a command that is still running, or just waits for it, and returns the output that is new.")
+	registry.Tools = append(registry.Tools, func(turn *extension.Turn) []extension.Tool {
+		if len(turn.Sandboxes) == 0 {
+			return nil
+		}
+		s := shell{turn}
+		return []extension.Tool{
+			{Spec: exec.Spec(turn), Parallel: true, OnExecutor: true, Run: exec.Bind(s.exec)},
+			{Spec: stdin.Spec(turn), Parallel: true, OnExecutor: true, Run: stdin.Bind(s.writeStdin)},
+		}
+	})
+}
+
+type shell struct{ turn *extension.Turn }
+
+func (s shell) exec(ctx context.Context, call extension.Call, args execArgs) (*spindlev1.ToolResult, error) {
+	if args.SandboxPermissions != "" && args.SandboxPermissions != "use_default" {
+		return nil, errors.New("the command was not run: nobody can approve more permissions in this thread, so leave sandbox_permissions out and work within the sandbox")
+	}
+	if patch, err := patching.InCommand(args.Cmd, args.Workdir); err != nil {
+		return nil, err
+	} else if patch != nil {
+		patch.EnvironmentID = args.EnvironmentID
+		return patching.Apply(ctx, s.turn.Sandboxes, call, *patch)
+	}
+	sandbox, err := s.turn.Sandboxes.Select(args.EnvironmentID)
+	if err != nil {
+		return nil, err
+	}
+	result, err := sandbox.Exec(ctx, &executorv1.ExecRequest{
+		Call: call.ForExecutor(), Command: args.Cmd, Workdir: args.Workdir, Shell: args.Shell,
+		Login: args.Login == nil || *args.Login, Tty: args.TTY,
+		Yield: execYield.clamp(args.YieldTimeMS), MaxOutputBytes: s.outputBudget(args.MaxOutputTokens),
+	}, call.Preview)
+	if err != nil {
+		return nil, err
+	}
+	return report(call.ID, result), nil
+}
+
+func (s shell) writeStdin(ctx context.Context, call extension.Call, args stdinArgs) (*spindlev1.ToolResult, error) {
+	if args.SessionID != math.Trunc(args.SessionID) || math.Abs(args.SessionID) > math.MaxInt32 {
+		return nil, fmt.Errorf("%v is not a session ID", args.SessionID)
+	}
+	sandbox, err := s.turn.Sandboxes.Select(args.EnvironmentID)
+	if err != nil {
+		return nil, err
+	}
+	yield := writeYield
+	if args.Chars == "" {
+		yield = pollYield
+	}
+	result, err := sandbox.WriteStdin(ctx, &executorv1.WriteStdinRequest{
+		Call: call.ForExecutor(), SessionId: int32(args.SessionID), Chars: args.Chars,
+		Yield: yield.clamp(args.YieldTimeMS), MaxOutputBytes: s.outputBudget(args.MaxOutputTokens),
+	}, call.Preview)
+	if err != nil {
+		return nil, err
+	}
+	return report(call.ID, result), nil
+}
+
+// outputBudget is in bytes. The model can ask for less than its catalog entry allows, but not for more.
+func (s shell) outputBudget(askedTokens float64) int64 {
+	if askedTokens < 1 {
+		askedTokens = defaultOutputTokens
+	}
+	return int64(min(askedTokens, float64(s.turn.Model.GetToolOutputTokens()))) * bytesPerToken
+}

@@ -1,0 +1,90 @@
+// Package surroundings tells the model where it is: its environments, what it
+// may do there, and that its last turn was cut short.
+package surroundings
+
+import (
+	"context"
+	"fmt"
+	"html"
+	"strings"
+	"time"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+)
+
+const abortedNotice = `<turn_aborted>
+The user stopped the last turn on purpose. Commands that it was waiting for have been ended, and they and its patches may have had part of their effect. Processes that had returned a session ID may still be running.
+</turn_aborted>`
+
+// Register adds the fragments.
+func Register(registry *extension.Registry) {
+	registry.Fragments = append(registry.Fragments,
+		extension.Fragment{Kind: "permissions", Role: spindlev1.Role_ROLE_DEVELOPER, Render: permissions},
+		extension.Fragment{Kind: "environment", Role: spindlev1.Role_ROLE_USER, Render: environment},
+	)
+	registry.TurnEnding = append(registry.TurnEnding, func(_ context.Context, _ *extension.Turn, ending *extension.Ending) {
+		if ending.Record.GetStatus() == spindlev1.TurnStatus_TURN_STATUS_INTERRUPTED {
+			ending.Parting = append(ending.Parting, &spindlev1.ContextMessage{Kind: "turn_aborted", Role: spindlev1.Role_ROLE_USER, Text: abortedNotice})
+		}
+	})
+}
+
+func environment(_ context.Context, turn *extension.Turn) (string, error) {
+	var out strings.Builder
+	out.WriteString("<environment_context>\n")
+	switch environments := turn.Environments; len(environments) {
+	case 0:
+		out.WriteString("  You have no workspace, and cannot run commands or read files.\n")
+	case 1:
+		fmt.Fprintf(&out, "  <cwd>%s</cwd>\n  <shell>bash</shell>\n", html.EscapeString(environments[0].GetCwd()))
+	default:
+		out.WriteString("  <environments>\n")
+		for _, e := range environments {
+			fmt.Fprintf(&out, "    <environment id=%q><cwd>%s</cwd><shell>bash</shell></environment>\n", e.GetId(), html.EscapeString(e.GetCwd()))
+		}
+		out.WriteString("  </environments>\n")
+	}
+	fmt.Fprintf(&out, "  <current_date>%s</current_date>\n  <timezone>UTC</timezone>\n</environment_context>", time.Now().UTC().Format(time.DateOnly))
+	return out.String(), nil
+}
+
+func permissions(_ context.Context, turn *extension.Turn) (string, error) {
+	if len(turn.Environments) == 0 {
+		return "", nil
+	}
+	granted := turn.Settings.GetPermissions()
+	return "<permissions instructions>\nCommands and patches run in a sandbox. Your home folder and /tmp are private and writable.\n" +
+		files(granted, turn.Environments) + "\n" + network(granted) +
+		"\nNobody can grant more, so never ask for escalation. If a limit blocks the task, do what you can and say what was blocked.\n</permissions instructions>", nil
+}
+
+func files(granted *spindlev1.Permissions, environments []*spindlev1.Environment) string {
+	rule := "You may change the workspace."
+	switch granted.GetSandboxMode() {
+	case spindlev1.SandboxMode_SANDBOX_MODE_READ_ONLY:
+		rule = "The workspace is read-only."
+	case spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS:
+	default:
+		for _, e := range environments {
+			if e.GetSpec().GetBound() != nil {
+				rule += fmt.Sprintf(" In %s, the folders .git, .codex and .agents are read-only.", html.EscapeString(e.GetRoot()))
+			}
+		}
+	}
+	if paths := granted.GetWritablePaths(); len(paths) > 0 {
+		rule += " These paths are writable in any case: " + html.EscapeString(strings.Join(paths, ", ")) + "."
+	}
+	return rule
+}
+
+func network(granted *spindlev1.Permissions) string {
+	switch hosts := granted.GetAllowedHosts(); {
+	case granted.GetSandboxMode() == spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS:
+		return "Public hosts can be reached through the HTTP proxy that your environment names."
+	case len(hosts) > 0:
+		return "Only these hosts can be reached, through the HTTP proxy that your environment names: " + strings.Join(hosts, ", ") + "."
+	default:
+		return "There is no network, apart from servers that you start on localhost."
+	}
+}

@@ -1,0 +1,82 @@
+// Package model is the orchestrator's side of the sampler. It sends a thread's
+// prompt a piece at a time, as it grows.
+package model
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+)
+
+const (
+	catalogFreshFor   = 2 * time.Second
+	maxCatalogEntries = 1024
+)
+
+// A Client calls the sampler. It is safe for concurrent use.
+type Client struct {
+	rpc      samplerv1.SamplerServiceClient
+	target   string
+	patience time.Duration
+
+	mu      sync.Mutex
+	catalog map[modelName]catalogEntry
+}
+
+type modelName struct{ provider, model string }
+
+type catalogEntry struct {
+	model   *samplerv1.Model
+	fetched time.Time
+}
+
+// NewClient returns a client that waits as long as patience for a sampler that is out of reach.
+func NewClient(conn *grpc.ClientConn, patience time.Duration) *Client {
+	return &Client{rpc: samplerv1.NewSamplerServiceClient(conn), target: conn.Target(), patience: patience, catalog: map[modelName]catalogEntry{}}
+}
+
+// Lookup returns a model's catalog entry, which the caller must not change.
+func (c *Client) Lookup(ctx context.Context, provider, model string) (*samplerv1.Model, error) {
+	name := modelName{provider, model}
+	c.mu.Lock()
+	entry := c.catalog[name]
+	c.mu.Unlock()
+	if time.Since(entry.fetched) < catalogFreshFor {
+		return entry.model, nil
+	}
+	attempt, cancel := context.WithTimeout(ctx, c.patience)
+	defer cancel()
+	found, err := c.rpc.GetModel(attempt, &samplerv1.GetModelRequest{Provider: provider, Model: model}, grpc.WaitForReady(true))
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case status.Code(err) == codes.NotFound || status.Code(err) == codes.InvalidArgument:
+		return nil, fault.FailTurn(spindlev1.ErrorCode_ERROR_CODE_MODEL_NOT_FOUND, "%s", status.Convert(err).Message())
+	default:
+		return nil, c.unavailable(err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.catalog) >= maxCatalogEntries {
+		clear(c.catalog)
+	}
+	c.catalog[name] = catalogEntry{model: found, fetched: time.Now()}
+	return found, nil
+}
+
+func (c *Client) unavailable(cause error) *fault.Turn {
+	message := "the sampler at " + c.target + " failed: " + status.Convert(cause).Message()
+	if code := status.Code(cause); code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled {
+		message = "the sampler at " + c.target + " cannot be reached: check that it is running"
+	}
+	return &fault.Turn{Code: spindlev1.ErrorCode_ERROR_CODE_SAMPLER_UNAVAILABLE, Message: message}
+}

@@ -1,0 +1,164 @@
+package model
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/prompt"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+)
+
+const chunkBytes = 1 << 20
+
+var errPrefixMissing = errors.New("the sampler has not cached the prompt")
+
+// Blobs holds a prompt's images.
+type Blobs interface {
+	Get(ctx context.Context, sha256 string) ([]byte, error)
+}
+
+// A Request is one attempt at a step.
+type Request struct {
+	Setup        *samplerv1.Setup
+	SetupSHA256  string
+	Prompt       prompt.Prompt
+	OutputSchema []byte
+}
+
+// A position names a prompt. Within a thread it stands for the bytes, since the
+// projection is deterministic and append-only.
+type position struct {
+	setup    string
+	revision int
+	items    int
+}
+
+func (p position) hash() []byte { return fmt.Appendf(nil, "%s/%d/%d", p.setup, p.revision, p.items) }
+
+// A Conversation samples for one thread, one attempt at a time.
+type Conversation struct {
+	client *Client
+	key    thread.Key
+	blobs  Blobs
+	sent   position // What the sampler is believed to have cached.
+}
+
+// Conversation returns a thread's access to the sampler.
+func (c *Client) Conversation(key thread.Key, blobs Blobs) *Conversation {
+	return &Conversation{client: c, key: key, blobs: blobs}
+}
+
+// Lookup returns a model's catalog entry.
+func (c *Conversation) Lookup(ctx context.Context, provider, model string) (*samplerv1.Model, error) {
+	return c.client.Lookup(ctx, provider, model)
+}
+
+// Sample makes one attempt, and hands its events to handle as they arrive. The
+// last is always `completed` or `failed`: losing the sampler is a failure like
+// any other. It returns an error only if ctx ends, or handle or the blobs fail.
+func (c *Conversation) Sample(ctx context.Context, request Request, handle func([]*samplerv1.SampleEvent) error) error {
+	err := c.exchange(ctx, request, handle)
+	if errors.Is(err, errPrefixMissing) {
+		c.sent = position{}
+		err = c.exchange(ctx, request, handle)
+	}
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if lost, ok := errors.AsType[transportError](err); ok {
+		failure := &samplerv1.Failure{Error: c.client.unavailable(lost.error).Proto(), Retryable: true}
+		return handle([]*samplerv1.SampleEvent{{Kind: &samplerv1.SampleEvent_Failed{Failed: failure}}})
+	}
+	return err
+}
+
+type transportError struct{ error }
+
+type sampleStream = grpc.BidiStreamingClient[samplerv1.SampleRequest, samplerv1.SampleResponse]
+
+func (c *Conversation) exchange(ctx context.Context, request Request, handle func([]*samplerv1.SampleEvent) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	impatience := time.AfterFunc(c.client.patience, cancel)
+	stream, err := c.client.rpc.Sample(ctx, grpc.WaitForReady(true))
+	impatience.Stop()
+	if err != nil {
+		return transportError{err}
+	}
+	if err := c.sendPrompt(ctx, stream, request); err != nil && !errors.Is(err, io.EOF) { // After EOF, receiving gives the reason.
+		return err
+	}
+	for {
+		response, err := stream.Recv()
+		if err != nil {
+			return transportError{err}
+		}
+		events := response.GetEvents()
+		if len(events) == 0 {
+			continue
+		}
+		last := events[len(events)-1]
+		if last.GetPrefixMissing() != nil {
+			return errPrefixMissing
+		}
+		if err := handle(events); err != nil || last.GetCompleted() != nil || last.GetFailed() != nil {
+			return err
+		}
+	}
+}
+
+// sendPrompt sends only what is new, if the prompt extends the last one.
+func (c *Conversation) sendPrompt(ctx context.Context, stream sampleStream, request Request) error {
+	items := request.Prompt.Items
+	next := position{setup: request.SetupSHA256, revision: request.Prompt.Revision, items: len(items)}
+	header := &samplerv1.Header{
+		TenantId: c.key.Tenant.String(), ThreadId: c.key.ID.String(), CacheKey: c.key.ID.String(),
+		PromptHash: next.hash(), OutputSchema: request.OutputSchema,
+		Prefix: &samplerv1.Header_Setup{Setup: request.Setup},
+	}
+	if c.sent.setup == next.setup && c.sent.revision == next.revision {
+		header.Prefix, items = &samplerv1.Header_PrefixHash{PrefixHash: c.sent.hash()}, items[c.sent.items:]
+	}
+	c.sent = next
+
+	chunk, size := &samplerv1.SampleRequest{Header: header}, 0
+	for _, item := range items {
+		if size >= chunkBytes {
+			if err := stream.Send(chunk); err != nil {
+				return err
+			}
+			chunk, size = &samplerv1.SampleRequest{}, 0
+		}
+		item, err := c.withImageData(ctx, item)
+		if err != nil {
+			return err
+		}
+		chunk.Items, size = append(chunk.Items, item), size+proto.Size(item)
+	}
+	if err := stream.Send(chunk); err != nil {
+		return err
+	}
+	return stream.CloseSend()
+}
+
+func (c *Conversation) withImageData(ctx context.Context, item *samplerv1.Item) (_ *samplerv1.Item, err error) {
+	if !prompt.HasImages(item) {
+		return item, nil
+	}
+	item = proto.CloneOf(item)
+	for _, content := range prompt.Content(item) {
+		if image := content.GetImage(); image != nil {
+			if image.Data, err = c.blobs.Get(ctx, image.GetSha256()); err != nil {
+				return nil, fmt.Errorf("load an image of the prompt: %w", err)
+			}
+		}
+	}
+	return item, nil
+}

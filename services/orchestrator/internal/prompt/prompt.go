@@ -1,0 +1,160 @@
+// Package prompt projects a thread's log onto what the model is shown.
+//
+// The projection is pure and append-only: the same events give the same items on
+// any node, and each prompt extends the one before, except after a repair.
+// It lets through nothing that a provider would refuse.
+package prompt
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spindle/spindle/internal/text"
+	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+const maxIdentifierBytes = 64
+
+var illegalInIdentifier = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+
+// A Prompt is a snapshot that later events do not change. Images in it have a
+// hash and no data.
+type Prompt struct {
+	Items []*samplerv1.Item
+	// Revision counts repairs. Of two prompts of one revision, the longer extends the shorter.
+	Revision int
+}
+
+// A Projection folds events into a prompt. Its zero value is an empty one.
+type Projection struct {
+	prompt Prompt
+	// held is reasoning that waits for the message or call it led to:
+	// providers refuse it without one.
+	held      []*samplerv1.Item
+	usedIDs   map[string]bool
+	openCalls map[string]*samplerv1.ToolCall // By item id.
+}
+
+// Prompt returns the projection of the events so far.
+func (p *Projection) Prompt() Prompt {
+	return Prompt{Items: slices.Clip(p.prompt.Items), Revision: p.prompt.Revision}
+}
+
+// Apply folds in the next event of the log.
+func (p *Projection) Apply(event *spindlev1.Event) {
+	switch kind := event.GetKind().(type) {
+	case *spindlev1.Event_ItemCompleted:
+		p.addItem(kind.ItemCompleted)
+	case *spindlev1.Event_HistoryRepaired:
+		p.prompt, _ = p.prompt.Repaired(kind.HistoryRepaired.GetRepair())
+		p.held = nil
+	case *spindlev1.Event_StepStarted, *spindlev1.Event_StepRetried:
+		p.held = nil
+	}
+}
+
+func (p *Projection) addItem(item *spindlev1.Item) {
+	switch kind := item.GetKind().(type) {
+	case *spindlev1.Item_ContextMessage:
+		p.addMessage(kind.ContextMessage.GetRole(), "", textContent(kind.ContextMessage.GetText()))
+	case *spindlev1.Item_UserMessage:
+		p.addMessage(spindlev1.Role_ROLE_USER, "", partsContent(kind.UserMessage.GetParts()))
+	case *spindlev1.Item_Reasoning:
+		p.held = append(p.held, &samplerv1.Item{Kind: &samplerv1.Item_Reasoning{Reasoning: kind.Reasoning}})
+	case *spindlev1.Item_AgentMessage:
+		p.addMessage(spindlev1.Role_ROLE_ASSISTANT, kind.AgentMessage.GetPhase(), textContent(kind.AgentMessage.GetText()))
+	case *spindlev1.Item_ToolCall:
+		p.addCall(item.GetId(), kind.ToolCall)
+	case *spindlev1.Item_ToolResult:
+		p.addOutput(kind.ToolResult)
+	}
+}
+
+func (p *Projection) addMessage(role spindlev1.Role, phase string, content []*samplerv1.Content) {
+	if len(content) == 0 {
+		return
+	}
+	if role == spindlev1.Role_ROLE_ASSISTANT {
+		p.releaseReasoning()
+	}
+	message := &samplerv1.Message{Role: role, Phase: phase, Content: content}
+	p.prompt.Items = append(p.prompt.Items, &samplerv1.Item{Kind: &samplerv1.Item_Message{Message: message}})
+}
+
+func (p *Projection) releaseReasoning() {
+	p.prompt.Items, p.held = append(p.prompt.Items, p.held...), nil
+}
+
+func (p *Projection) addCall(itemID string, call *spindlev1.ToolCall) {
+	if p.usedIDs == nil {
+		p.usedIDs, p.openCalls = map[string]bool{}, map[string]*samplerv1.ToolCall{}
+	}
+	id := call.GetProviderCallId()
+	if id != legalIdentifier(id) || p.usedIDs[id] {
+		id = "call_" + strings.ReplaceAll(itemID, "-", "")
+	}
+	shown := &samplerv1.ToolCall{
+		CallId:    id,
+		Name:      legalIdentifier(call.GetName()),
+		Arguments: call.GetArguments(),
+		Freeform:  call.GetFreeform(),
+	}
+	if !call.GetFreeform() && !isJSONObject(call.GetArguments()) {
+		shown.Arguments = "{}"
+	}
+	p.usedIDs[id], p.openCalls[itemID] = true, shown
+	p.releaseReasoning()
+	p.prompt.Items = append(p.prompt.Items, &samplerv1.Item{Kind: &samplerv1.Item_ToolCall{ToolCall: shown}})
+}
+
+func (p *Projection) addOutput(result *spindlev1.ToolResult) {
+	call, open := p.openCalls[result.GetCallId()]
+	if !open {
+		return
+	}
+	delete(p.openCalls, result.GetCallId())
+	output := &samplerv1.ToolOutput{CallId: call.GetCallId(), Freeform: call.GetFreeform(), Content: partsContent(result.GetParts())}
+	if len(output.GetContent()) == 0 {
+		output.Content = textContent("(no output)")
+	}
+	p.prompt.Items = append(p.prompt.Items, &samplerv1.Item{Kind: &samplerv1.Item_ToolOutput{ToolOutput: output}})
+}
+
+func partsContent(parts []*spindlev1.Part) (content []*samplerv1.Content) {
+	for _, part := range parts {
+		switch kind := part.GetKind().(type) {
+		case *spindlev1.Part_Text:
+			content = append(content, textContent(kind.Text)...)
+		case *spindlev1.Part_Image:
+			content = append(content, &samplerv1.Content{Kind: &samplerv1.Content_Image{Image: kind.Image}})
+		case *spindlev1.Part_File:
+			note := fmt.Sprintf("[A file of %d bytes is attached. Read it at %q.]", kind.File.GetSize(), kind.File.GetPath())
+			content = append(content, textContent(note)...)
+		}
+	}
+	return content
+}
+
+// textContent returns nothing for blank text.
+func textContent(s string) []*samplerv1.Content {
+	if strings.TrimSpace(s) == "" {
+		return nil
+	}
+	return []*samplerv1.Content{{Kind: &samplerv1.Content_Text{Text: s}}}
+}
+
+// legalIdentifier returns s if every provider takes it as a name or an id, and otherwise a likeness that they do.
+func legalIdentifier(s string) string {
+	if s == "" {
+		return "unnamed"
+	}
+	return illegalInIdentifier.ReplaceAllLiteralString(text.Head(s, maxIdentifierBytes), "_")
+}
+
+func isJSONObject(s string) bool {
+	return strings.HasPrefix(strings.TrimSpace(s), "{") && json.Valid([]byte(s))
+}

@@ -1,0 +1,102 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/store"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+)
+
+// A Draft is a thread that is about to be created.
+type Draft struct {
+	Key          thread.Key
+	Environments []store.Environment
+	// Reservation covers what has been made for it already.
+	Reservation store.Leftovers
+}
+
+// Preview returns what extensions may use of a thread before it is created.
+func (r *Registry) Preview(draft Draft) extension.Thread {
+	return r.describe(store.Claim{Key: draft.Key, Epoch: store.FirstEpoch}, draft.Environments)
+}
+
+// Create commits a new thread with all that `write` adds to its log, and loads it.
+func (r *Registry) Create(ctx context.Context, draft Draft, write func(*thread.Log) error) error {
+	_, err := r.await(ctx, draft.Key, func(ctx context.Context, key thread.Key) (*session, error) {
+		log := thread.NewLog(key, r.config.Defaults, time.Now)
+		if err := write(log); err != nil {
+			return nil, err
+		}
+		batch, _ := log.Take()
+		claim, err := r.config.Store.CreateThread(ctx, store.NewThread{
+			Key: key, Batch: batch, Environments: draft.Environments, Reservation: draft.Reservation,
+		})
+		if err != nil {
+			return nil, err
+		}
+		select {
+		case r.created <- key:
+		default:
+		}
+		return r.newSession(claim, log, draft.Environments), nil
+	})
+	return err
+}
+
+// load claims a thread and folds its log.
+func (r *Registry) load(ctx context.Context, key thread.Key) (_ *session, err error) {
+	defer func() {
+		if err != nil && !errors.Is(err, store.ErrOwnedElsewhere) && !fault.Is(err, fault.KindNotFound) && !store.IsTransient(err) && ctx.Err() == nil {
+			r.config.Logger.Error("cannot load a thread", "thread", key.ID, "error", err)
+		}
+	}()
+	claim, err := r.config.Store.Claim(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	log := thread.NewLog(key, r.config.Defaults, time.Now)
+	for log.LastSeq() < claim.LastSeq {
+		events, err := r.config.Store.Events(ctx, key, log.LastSeq(), claim.LastSeq)
+		if err != nil {
+			return nil, err
+		}
+		for _, event := range events {
+			log.Apply(event)
+		}
+	}
+	environments, err := r.config.Store.ThreadEnvironments(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	return r.newSession(claim, log, environments), nil
+}
+
+func (r *Registry) newSession(claim store.Claim, log *thread.Log, environments []store.Environment) *session {
+	return &session{
+		config:       &r.config,
+		claim:        claim,
+		thread:       r.describe(claim, environments),
+		conversation: r.config.Sampler.Conversation(claim.Key, r.config.Store.Blobs(claim.Key)),
+		feed:         r.config.Feeds.Writer(claim.Key, log.LastSeq(), log.Turn != nil),
+		inbox:        make(chan message),
+		leave:        make(chan struct{}, 1),
+		closed:       make(chan struct{}),
+		log:          log,
+	}
+}
+
+func (r *Registry) describe(claim store.Claim, environments []store.Environment) extension.Thread {
+	described := extension.Thread{Key: claim.Key, Blobs: r.config.Store.Blobs(claim.Key)}
+	workspaces := make([]*executorv1.Workspace, len(environments))
+	for i, environment := range environments {
+		described.Environments = append(described.Environments, environment.Proto)
+		workspaces[i] = &executorv1.Workspace{Id: environment.Workspace.String(), Generation: environment.Generation, Environment: environment.Proto}
+	}
+	described.Executor = r.config.Executor.Thread(claim.Key, claim.Epoch, workspaces)
+	return described
+}

@@ -1,0 +1,211 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/feed"
+	"github.com/spindle/spindle/services/orchestrator/internal/model"
+	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
+	"github.com/spindle/spindle/services/orchestrator/internal/store"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+)
+
+const (
+	claimInterval   = 100 * time.Millisecond
+	createdBacklog  = 256
+	takeoverLeases  = 3
+	sweepsPerLease  = 8
+	maxOpenDuration = 5 * time.Minute
+)
+
+var (
+	errDeleted      = errors.New("the thread was deleted")
+	errShuttingDown = fault.New(fault.KindUnavailable, "this orchestrator is shutting down: try again")
+)
+
+// Config holds what every session is given. All of it lives as long as the process.
+type Config struct {
+	Store      *store.Store
+	Feeds      *feed.Hub
+	Sampler    *model.Client
+	Executor   *sandbox.Client
+	Extensions *extension.Registry
+	// Defaults fill in what a thread's settings leave open.
+	Defaults *spindlev1.Settings
+	// Lease is the store's.
+	Lease time.Duration
+	// IdleTimeout is how long a thread with no turn stays loaded.
+	IdleTimeout time.Duration
+	Tracer      trace.Tracer
+	Logger      *slog.Logger
+}
+
+// A Registry is the live map of this node's sessions. It is not the list of
+// threads, which is the store's: a thread is loaded when it is changed or has a
+// turn to run, and unloading it deletes nothing.
+type Registry struct {
+	config  Config
+	created chan thread.Key
+	// life bounds every session, and every load.
+	life   context.Context
+	end    context.CancelCauseFunc
+	active sync.WaitGroup
+
+	mu       sync.Mutex
+	slots    map[thread.Key]*slot
+	draining bool
+}
+
+// A slot is a thread's place in the map, from before it is loaded until its session has ended.
+type slot struct {
+	ready   chan struct{} // Closed once session or err is set.
+	session *session
+	err     error
+	gone    chan struct{} // Closed once the slot has left the map.
+}
+
+// NewRegistry returns an empty registry. Call Shutdown when done with it.
+func NewRegistry(config Config) *Registry {
+	r := &Registry{config: config, created: make(chan thread.Key, createdBacklog), slots: map[thread.Key]*slot{}}
+	r.life, r.end = context.WithCancelCause(context.Background())
+	return r
+}
+
+// Created gives notice of new threads, and drops notices that are not taken in time.
+func (r *Registry) Created() <-chan thread.Key { return r.created }
+
+// Loaded returns the number of threads in the live map.
+func (r *Registry) Loaded() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.slots)
+}
+
+// Update changes a thread through its one writer, and returns once that is committed.
+// change has the log to itself; if it returns an error, it must have added nothing.
+func (r *Registry) Update(ctx context.Context, key thread.Key, change func(*thread.Log) error) error {
+	return r.with(ctx, key, func(s *session) error { return s.send(ctx, change, true) })
+}
+
+// Thread returns what extensions may use of a thread.
+func (r *Registry) Thread(ctx context.Context, key thread.Key) (loaded extension.Thread, err error) {
+	err = r.with(ctx, key, func(s *session) error {
+		loaded = s.thread
+		return nil
+	})
+	return loaded, err
+}
+
+// Delete stops a thread's turns, so that each has its fact, and removes the thread.
+func (r *Registry) Delete(ctx context.Context, key thread.Key, receipt *thread.Receipt) (leftovers store.Leftovers, err error) {
+	if err := r.Update(ctx, key, func(log *thread.Log) error { log.Retire(); return nil }); err != nil {
+		return leftovers, err
+	}
+	if err := r.config.Feeds.AwaitIdle(ctx, key); err != nil {
+		return leftovers, err
+	}
+	err = r.with(ctx, key, func(s *session) error {
+		// After an error too, the session may be of a thread that is gone.
+		defer func() { s.abort(errDeleted); <-s.closed }()
+		leftovers, err = r.config.Store.DeleteThread(ctx, s.claim, receipt)
+		return err
+	})
+	return leftovers, err
+}
+
+// with runs use on a thread's session, loading it and waiting through a takeover if it must.
+func (r *Registry) with(ctx context.Context, key thread.Key, use func(*session) error) error {
+	giveUp := time.Now().Add(takeoverLeases * r.config.Lease)
+	for {
+		place, err := r.await(ctx, key, r.load)
+		if err == nil {
+			err = use(place.session)
+		}
+		switch {
+		case errors.Is(err, errClosed):
+			<-place.gone
+		case !errors.Is(err, store.ErrOwnedElsewhere):
+			return err
+		case time.Now().After(giveUp):
+			return fault.New(fault.KindUnavailable, "thread %s is loaded on another orchestrator", key.ID)
+		default:
+			time.Sleep(claimInterval)
+		}
+	}
+}
+
+type opener func(context.Context, thread.Key) (*session, error)
+
+func (r *Registry) await(ctx context.Context, key thread.Key, open opener) (*slot, error) {
+	place, err := r.occupy(key, open)
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case <-place.ready:
+		return place, place.err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// occupy returns a thread's slot. A new one gets a goroutine, which opens the session and then owns it.
+func (r *Registry) occupy(key thread.Key, open opener) (*slot, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.draining {
+		return nil, errShuttingDown
+	}
+	if place := r.slots[key]; place != nil {
+		return place, nil
+	}
+	place := &slot{ready: make(chan struct{}), gone: make(chan struct{})}
+	r.slots[key] = place
+	r.active.Go(func() { r.inhabit(key, place, open) })
+	return place, nil
+}
+
+func (r *Registry) inhabit(key thread.Key, place *slot, open opener) {
+	defer close(place.gone)
+	ctx, abort := context.WithCancelCause(r.life)
+	defer abort(nil)
+	opening, cancel := context.WithTimeout(ctx, maxOpenDuration)
+	place.session, place.err = open(opening, key)
+	cancel()
+	if place.err == nil {
+		place.session.abort = abort
+		close(place.ready)
+		place.session.run(ctx)
+	} else {
+		defer close(place.ready)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.slots, key)
+}
+
+// Adopt continues turns that have no live owner, until ctx ends.
+func (r *Registry) Adopt(ctx context.Context) {
+	ticker := time.NewTicker(r.config.Lease / sweepsPerLease)
+	defer ticker.Stop()
+	for {
+		keys, _ := r.config.Store.Unattended(ctx) // The lease's keeper reports an outage.
+		for _, key := range keys {
+			_, _ = r.occupy(key, r.load) // What cannot be loaded now is found again.
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,172 @@
+// Package session keeps threads loaded on this node. A session is a cache:
+// dropping one loses nothing, since all that it has acknowledged is in the log.
+package session
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/feed"
+	"github.com/spindle/spindle/services/orchestrator/internal/model"
+	"github.com/spindle/spindle/services/orchestrator/internal/store"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+	"github.com/spindle/spindle/services/orchestrator/internal/turn"
+)
+
+const releaseTimeout = 5 * time.Second
+
+// errClosed reports that a session ended before it took a message, which can go to the next.
+var errClosed = errors.New("the session has ended")
+
+// A session is a thread and the one goroutine that owns it. Everything else
+// reaches the log by sending that goroutine a message.
+type session struct {
+	config       *Config
+	claim        store.Claim
+	thread       extension.Thread
+	conversation *model.Conversation
+	feed         *feed.Writer
+
+	inbox chan message
+	// leave asks the session to suspend its turn and end.
+	leave chan struct{}
+	// abort ends the session where it is, with a cause.
+	abort context.CancelCauseFunc
+	// closed is closed once no more messages are taken.
+	closed chan struct{}
+
+	// The rest belongs to the session's goroutine.
+	log     *thread.Log
+	running *turn.Running
+	// runningID is the turn that `running` was started for, which may have ended in the log.
+	runningID string
+	leaving   bool
+}
+
+type message struct {
+	change func(*thread.Log) error
+	commit bool
+	reply  chan error // Has room for the one answer.
+}
+
+// run owns the session until it is idle for long enough, asked to leave, or loses the thread.
+func (s *session) run(ctx context.Context) {
+	idle := time.NewTimer(s.config.IdleTimeout)
+	defer idle.Stop()
+	for ctx.Err() == nil && (s.running != nil || !s.leaving) {
+		var turnDone <-chan error
+		if s.steerTurn(ctx); s.running != nil {
+			turnDone = s.running.Done
+		}
+		select {
+		case m := <-s.inbox:
+			m.reply <- s.handle(ctx, m)
+		case err := <-turnDone:
+			if s.running = nil; err != nil {
+				s.abort(err)
+			}
+		case <-s.leave:
+			s.leaving = true
+		case <-idle.C:
+			s.leaving = s.leaving || s.running == nil
+		case <-ctx.Done():
+		}
+		idle.Reset(s.config.IdleTimeout)
+	}
+	s.close(ctx)
+}
+
+func (s *session) handle(ctx context.Context, m message) error {
+	if err := m.change(s.log); err != nil || !m.commit {
+		return err
+	}
+	batch, changed := s.log.Take()
+	if !changed {
+		return nil
+	}
+	if err := s.config.Store.Append(ctx, s.claim, batch); err != nil {
+		s.abort(err) // The state is ahead of the log, and can only be loaded again.
+		return err
+	}
+	for _, fact := range batch.Facts {
+		for _, observe := range s.config.Extensions.TurnEnded {
+			observe(fact)
+		}
+	}
+	s.feed.Committed(batch)
+	s.steerTurn(ctx)
+	return nil
+}
+
+// steerTurn brings the turn's goroutine into line with the log.
+func (s *session) steerTurn(ctx context.Context) {
+	current := s.log.Turn
+	switch {
+	case s.running == nil && current != nil && !s.leaving:
+		s.runningID = current.ID()
+		s.running = turn.Start(ctx, turn.Config{
+			Journal: s, Sampler: s.conversation, Extensions: s.config.Extensions, Thread: s.thread,
+			LastOwnerSeen: s.claim.LastOwnerSeen, Tracer: s.config.Tracer, Logger: s.config.Logger.With("thread", s.claim.Key.ID),
+		}, s.runningID)
+	case s.running == nil:
+	case current.ID() == s.runningID && current.StopReason != "":
+		s.running.Stop()
+	case s.leaving:
+		s.running.Suspend()
+	}
+}
+
+func (s *session) close(ctx context.Context) {
+	close(s.closed)
+	if s.running != nil {
+		<-s.running.Done
+	}
+	s.feed.Close()
+	if cause := context.Cause(ctx); cause != nil {
+		if !errors.Is(cause, errDeleted) {
+			s.config.Logger.Warn("dropped a thread", "thread", s.claim.Key.ID, "cause", cause)
+		}
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
+	defer cancel()
+	if err := s.config.Store.Release(ctx, s.claim); err != nil {
+		s.config.Logger.Warn("could not release a thread, so it is free only when the lease ends", "thread", s.claim.Key.ID, "error", err)
+	}
+}
+
+// send waits for the session to handle a change. Once it has been taken, the
+// change happens whether or not the sender stays.
+func (s *session) send(ctx context.Context, change func(*thread.Log) error, commit bool) error {
+	m := message{change: change, commit: commit, reply: make(chan error, 1)}
+	select {
+	case s.inbox <- m:
+	case <-s.closed:
+		return errClosed
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	select {
+	case err := <-m.reply:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Commit is part of turn.Journal.
+func (s *session) Commit(change func(*thread.Log)) error { return s.sendFromTurn(change, true) }
+
+// Stage is part of turn.Journal.
+func (s *session) Stage(change func(*thread.Log)) error { return s.sendFromTurn(change, false) }
+
+// Deltas is part of turn.Journal.
+func (s *session) Deltas(events ...*spindlev1.Event) { s.feed.Deltas(events...) }
+
+// sendFromTurn has no deadline of its own: a turn waits out an outage for as long as its session does.
+func (s *session) sendFromTurn(change func(*thread.Log), commit bool) error {
+	return s.send(context.Background(), func(log *thread.Log) error { change(log); return nil }, commit)
+}

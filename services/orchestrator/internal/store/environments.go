@@ -1,0 +1,110 @@
+package store
+
+import (
+	"context"
+	"errors"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+	"google.golang.org/protobuf/proto"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/store/db"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+)
+
+// An Environment is the API's, with the workspace that holds its files.
+type Environment struct {
+	Proto *spindlev1.Environment
+	// Workspace, unlike the environment's id, is never used twice.
+	Workspace  uuid.UUID
+	Generation int64
+}
+
+// CreateEnvironment stores an environment that belongs to no thread, and whose workspace the reservation covers.
+func (s *Store) CreateEnvironment(ctx context.Context, environment Environment, reservation Leftovers, receipt *thread.Receipt) error {
+	err := s.inTransaction(ctx, func(queries *db.Queries) error {
+		if err := insertEnvironment(ctx, queries, reservation.Tenant, environment); err != nil {
+			return err
+		}
+		if err := insertReceipt(ctx, queries, reservation.Tenant, receipt); err != nil {
+			return err
+		}
+		return keep(ctx, queries, reservation)
+	})
+	if violates(err, "environments_pkey") {
+		return fault.New(fault.KindExists, "environment %s exists already", environment.Proto.GetId())
+	}
+	return wrap("create environment", err)
+}
+
+func insertEnvironment(ctx context.Context, queries *db.Queries, tenant uuid.UUID, environment Environment) error {
+	payload, err := proto.Marshal(environment.Proto)
+	if err != nil {
+		return err
+	}
+	owner, notOwned := uuid.Parse(environment.Proto.GetThreadId())
+	return queries.InsertEnvironment(ctx, db.InsertEnvironmentParams{
+		TenantID: tenant, ID: environment.Proto.GetId(), ThreadID: uuid.NullUUID{UUID: owner, Valid: notOwned == nil},
+		WorkspaceID: environment.Workspace, Generation: environment.Generation, Payload: payload,
+	})
+}
+
+// Environment returns one of a tenant's environments.
+func (s *Store) Environment(ctx context.Context, tenant uuid.UUID, id string) (Environment, error) {
+	row, err := s.queries.GetEnvironment(ctx, db.GetEnvironmentParams{TenantID: tenant, ID: id})
+	if errors.Is(err, pgx.ErrNoRows) {
+		return Environment{}, fault.NotFound("environment", id)
+	}
+	if err != nil {
+		return Environment{}, wrap("read environment", err)
+	}
+	return decodeEnvironment(row)
+}
+
+// Environments lists, by id, those of a tenant's environments that belong to no thread.
+func (s *Store) Environments(ctx context.Context, tenant uuid.UUID, afterID string, limit int32) ([]Environment, error) {
+	rows, err := s.queries.ListEnvironments(ctx, db.ListEnvironmentsParams{TenantID: tenant, AfterID: afterID, MaxRows: limit})
+	if err != nil {
+		return nil, wrap("list environments", err)
+	}
+	return decodeAll(rows, decodeEnvironment)
+}
+
+// ThreadEnvironments returns the environments that a thread has selected, in its order.
+func (s *Store) ThreadEnvironments(ctx context.Context, key thread.Key) ([]Environment, error) {
+	rows, err := s.queries.ListThreadEnvironments(ctx, db.ListThreadEnvironmentsParams{TenantID: key.Tenant, ThreadID: key.ID})
+	if err != nil {
+		return nil, wrap("list a thread's environments", err)
+	}
+	return decodeAll(rows, decodeEnvironment)
+}
+
+func decodeEnvironment(row db.OrchestratorEnvironment) (Environment, error) {
+	environment := Environment{Proto: &spindlev1.Environment{}, Workspace: row.WorkspaceID, Generation: row.Generation}
+	return environment, wrap("decode environment", proto.Unmarshal(row.Payload, environment.Proto))
+}
+
+// DeleteEnvironment removes an environment that no thread has selected, and returns what it has left elsewhere.
+func (s *Store) DeleteEnvironment(ctx context.Context, tenant uuid.UUID, id string, receipt *thread.Receipt) (Leftovers, error) {
+	leftovers := Leftovers{ID: uuid.New(), Tenant: tenant}
+	err := s.inTransaction(ctx, func(queries *db.Queries) error {
+		workspace, err := queries.DeleteEnvironment(ctx, db.DeleteEnvironmentParams{TenantID: tenant, ID: id})
+		if err != nil {
+			return err
+		}
+		leftovers.Workspaces = []uuid.UUID{workspace}
+		if err := insertLeftovers(ctx, queries, leftovers, 0); err != nil {
+			return err
+		}
+		return insertReceipt(ctx, queries, tenant, receipt)
+	})
+	switch {
+	case errors.Is(err, pgx.ErrNoRows):
+		return leftovers, fault.NotFound("environment", id)
+	case violates(err, "environment_selected"):
+		return leftovers, fault.New(fault.KindConflict, "environment %s is selected by a thread: delete that first", id)
+	}
+	return leftovers, wrap("delete environment", err)
+}

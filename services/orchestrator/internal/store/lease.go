@@ -1,0 +1,85 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/store/db"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+)
+
+const renewalsPerLease = 4
+
+// ErrOwnedElsewhere reports that a thread belongs to another node, whose lease holds.
+var ErrOwnedElsewhere = errors.New("another orchestrator owns the thread")
+
+// A Claim is the right to append to a thread, until someone raises its epoch.
+// The lease only says when they may: safety does not depend on any clock.
+type Claim struct {
+	Key   thread.Key
+	Epoch int64
+	// LastSeq is where the log ended when it was claimed.
+	LastSeq int64
+	// LastOwnerSeen is the previous owner's last sign of life. It is zero if that one left in good order.
+	LastOwnerSeen time.Time
+}
+
+// Claim makes this node a thread's owner, and fences all earlier ones.
+func (s *Store) Claim(ctx context.Context, key thread.Key) (Claim, error) {
+	row, err := s.queries.ClaimThread(ctx, db.ClaimThreadParams{
+		TenantID: key.Tenant, ThreadID: key.ID, Internal: key.Internal, Node: s.node, LeaseSeconds: s.lease.Seconds(),
+	})
+	switch {
+	case errors.Is(err, pgx.ErrNoRows):
+		return Claim{}, fault.NotFound("thread", key.ID)
+	case err != nil:
+		return Claim{}, wrap("claim thread", err)
+	case row.Epoch == nil:
+		return Claim{}, ErrOwnedElsewhere
+	}
+	return Claim{Key: key, Epoch: *row.Epoch, LastSeq: *row.LastSeq, LastOwnerSeen: row.LastOwnerSeen.Time}, nil
+}
+
+// Release lets any node claim the thread.
+func (s *Store) Release(ctx context.Context, claim Claim) error {
+	return wrap("release thread", s.queries.ReleaseThread(ctx, db.ReleaseThreadParams{
+		TenantID: claim.Key.Tenant, ThreadID: claim.Key.ID, Epoch: claim.Epoch,
+	}))
+}
+
+// Unattended lists the threads in mid-turn that no other live node owns.
+func (s *Store) Unattended(ctx context.Context) ([]thread.Key, error) {
+	rows, err := s.queries.ListUnattendedThreads(ctx, db.ListUnattendedThreadsParams{Node: s.node, LeaseSeconds: s.lease.Seconds()})
+	keys := make([]thread.Key, len(rows))
+	for i, row := range rows {
+		keys[i] = thread.Key{Tenant: row.TenantID, ID: row.ID, Internal: row.Internal}
+	}
+	return keys, wrap("list unattended threads", err)
+}
+
+func (s *Store) renewLease(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	defer cancel()
+	return wrap("renew lease", s.queries.RenewLease(ctx, db.RenewLeaseParams{Node: s.node, LeaseSeconds: s.lease.Seconds()}))
+}
+
+func (s *Store) keepLease(ctx context.Context) {
+	ticker := time.NewTicker(s.lease / renewalsPerLease)
+	defer ticker.Stop()
+	for failing := false; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		err := s.renewLease(ctx)
+		if err != nil && !failing && ctx.Err() == nil {
+			s.logger.Warn("cannot reach Postgres: turns wait until it is back", "error", err)
+		}
+		failing = err != nil
+	}
+}

@@ -1,0 +1,126 @@
+-- Whatever a user or a model wrote is bytea: text and jsonb cannot hold U+0000.
+
+-- +goose Up
+CREATE SCHEMA orchestrator;
+
+-- One lease for each orchestrator process. A node that stops cleanly removes its row.
+CREATE TABLE orchestrator.nodes (
+    id           uuid PRIMARY KEY,
+    renewed_at   timestamptz NOT NULL,
+    -- Since when the lease has not lapsed.
+    steady_since timestamptz NOT NULL
+);
+
+-- The owner, the epoch and last_seq fence the log. The rest is folded from it, for lists.
+CREATE TABLE orchestrator.threads (
+    tenant_id    uuid NOT NULL,
+    id           uuid NOT NULL,
+    internal     boolean NOT NULL,
+    caller_key   bytea,
+    owner        uuid,
+    epoch        bigint NOT NULL,
+    last_seq     bigint NOT NULL DEFAULT 0,
+    state        smallint NOT NULL DEFAULT 0,
+    busy         boolean NOT NULL DEFAULT false,
+    last_turn_id text NOT NULL DEFAULT '',
+    updated_at   timestamptz NOT NULL DEFAULT now(),
+    summary      bytea NOT NULL DEFAULT '',
+    PRIMARY KEY (tenant_id, id)
+) WITH (fillfactor = 70);
+CREATE UNIQUE INDEX threads_by_caller_key ON orchestrator.threads (tenant_id, caller_key) WHERE caller_key IS NOT NULL;
+CREATE INDEX threads_busy ON orchestrator.threads (owner) WHERE busy;
+
+CREATE TABLE orchestrator.thread_labels (
+    tenant_id uuid NOT NULL,
+    thread_id uuid NOT NULL,
+    label     bytea NOT NULL, -- name=value
+    PRIMARY KEY (tenant_id, thread_id, label),
+    FOREIGN KEY (tenant_id, thread_id) REFERENCES orchestrator.threads ON DELETE CASCADE
+);
+CREATE INDEX thread_labels_by_label ON orchestrator.thread_labels (tenant_id, label, thread_id);
+
+-- Events and turns are written only under their thread's row lock, and deleted
+-- with it, so they do without the cost of a foreign key.
+CREATE TABLE orchestrator.events (
+    tenant_id    uuid NOT NULL,
+    thread_id    uuid NOT NULL,
+    seq          bigint NOT NULL,
+    item_turn_id uuid, -- Set if the event completes an item.
+    payload      bytea NOT NULL, -- spindle.v1.Event
+    PRIMARY KEY (tenant_id, thread_id, seq)
+);
+
+-- Points at the first and the newest of the events that queue, start and end a turn.
+CREATE TABLE orchestrator.turns (
+    tenant_id uuid NOT NULL,
+    thread_id uuid NOT NULL,
+    id        uuid NOT NULL,
+    first_seq bigint NOT NULL,
+    last_seq  bigint NOT NULL,
+    PRIMARY KEY (tenant_id, thread_id, id)
+) WITH (fillfactor = 90);
+CREATE INDEX turns_in_order ON orchestrator.turns (tenant_id, thread_id, first_seq);
+
+CREATE TABLE orchestrator.blobs (
+    tenant_id uuid NOT NULL,
+    sha256    text NOT NULL,
+    data      bytea NOT NULL,
+    PRIMARY KEY (tenant_id, sha256)
+);
+
+-- A thread's first attachments are stored before its row is.
+CREATE TABLE orchestrator.blob_refs (
+    tenant_id uuid NOT NULL,
+    thread_id uuid NOT NULL,
+    sha256    text NOT NULL,
+    PRIMARY KEY (tenant_id, thread_id, sha256),
+    FOREIGN KEY (tenant_id, sha256) REFERENCES orchestrator.blobs
+);
+CREATE INDEX blob_refs_by_blob ON orchestrator.blob_refs (tenant_id, sha256);
+
+CREATE TABLE orchestrator.environments (
+    tenant_id    uuid NOT NULL,
+    id           text COLLATE "C" NOT NULL,
+    thread_id    uuid, -- Set if it belongs to that thread.
+    workspace_id uuid NOT NULL,
+    generation   bigint NOT NULL,
+    payload      bytea NOT NULL, -- spindle.v1.Environment
+    PRIMARY KEY (tenant_id, id)
+);
+CREATE INDEX environments_by_thread ON orchestrator.environments (tenant_id, thread_id);
+
+CREATE TABLE orchestrator.thread_environments (
+    tenant_id      uuid NOT NULL,
+    thread_id      uuid NOT NULL,
+    position       integer NOT NULL,
+    environment_id text COLLATE "C" NOT NULL,
+    PRIMARY KEY (tenant_id, thread_id, position),
+    FOREIGN KEY (tenant_id, thread_id) REFERENCES orchestrator.threads ON DELETE CASCADE,
+    CONSTRAINT environment_selected FOREIGN KEY (tenant_id, environment_id) REFERENCES orchestrator.environments
+);
+CREATE INDEX thread_environments_by_environment ON orchestrator.thread_environments (tenant_id, environment_id);
+
+CREATE TABLE orchestrator.receipts (
+    tenant_id  uuid NOT NULL,
+    key        bytea NOT NULL,
+    digest     bytea NOT NULL,
+    response   bytea NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (tenant_id, key)
+);
+CREATE INDEX receipts_by_age ON orchestrator.receipts (created_at);
+
+CREATE TABLE orchestrator.outbox (
+    turn_id   uuid PRIMARY KEY,
+    tenant_id uuid NOT NULL,
+    payload   bytea NOT NULL -- spindle.v1.TurnFact
+);
+
+-- What a deleted thread or environment, or a creation that never finished, has left elsewhere.
+CREATE TABLE orchestrator.leftovers (
+    id            uuid PRIMARY KEY,
+    tenant_id     uuid NOT NULL,
+    thread_id     uuid,
+    workspace_ids uuid[] NOT NULL,
+    due_at        timestamptz NOT NULL
+);

@@ -1,0 +1,30 @@
+-- name: InsertReceipt :exec
+INSERT INTO orchestrator.receipts (tenant_id, key, digest, response) VALUES (@tenant_id, @key, @digest, @response);
+
+-- name: GetReceipt :one
+SELECT digest, response FROM orchestrator.receipts WHERE tenant_id = @tenant_id AND key = @key;
+
+-- name: DeleteOldReceipts :exec
+DELETE FROM orchestrator.receipts WHERE created_at < now() - make_interval(secs => @age_seconds::float8);
+
+-- name: TakeFacts :many
+DELETE FROM orchestrator.outbox
+WHERE turn_id IN (SELECT o.turn_id FROM orchestrator.outbox o ORDER BY o.turn_id LIMIT @max_rows FOR UPDATE SKIP LOCKED)
+RETURNING turn_id, tenant_id, payload;
+
+-- name: InsertLeftovers :exec
+INSERT INTO orchestrator.leftovers (id, tenant_id, thread_id, workspace_ids, due_at)
+VALUES (@id, @tenant_id, @thread_id, @workspace_ids, now() + make_interval(secs => @delay_seconds::float8));
+
+-- name: DeleteLeftovers :execrows
+DELETE FROM orchestrator.leftovers WHERE id = @id;
+
+-- name: KeepLeftovers :execrows
+-- Succeeds only while nobody may have begun to remove them.
+DELETE FROM orchestrator.leftovers WHERE id = @id AND due_at > clock_timestamp();
+
+-- name: CondemnLeftovers :execrows
+UPDATE orchestrator.leftovers SET due_at = now() WHERE id = @id;
+
+-- name: ListDueLeftovers :many
+SELECT id, tenant_id, thread_id, workspace_ids FROM orchestrator.leftovers WHERE due_at <= now() ORDER BY due_at LIMIT @max_rows;

@@ -1,0 +1,195 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/store/db"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+)
+
+// FirstEpoch is the epoch of a thread's creator.
+const FirstEpoch = 1
+
+// ErrKeyTaken reports that another thread of the tenant has the caller's key.
+var ErrKeyTaken = errors.New("a thread has that key already")
+
+// A NewThread is all that comes into being with a thread.
+type NewThread struct {
+	Key thread.Key
+	// Batch starts with the thread's creation.
+	Batch thread.Batch
+	// Environments are those that it selects. The ones that name it as their thread are new.
+	Environments []Environment
+	// Reservation covers what was made for it elsewhere.
+	Reservation Leftovers
+}
+
+// CreateThread stores a thread, owned by this node.
+func (s *Store) CreateThread(ctx context.Context, spec NewThread) (Claim, error) {
+	claim := Claim{Key: spec.Key, Epoch: FirstEpoch}
+	events, err := encodeBatch(claim, spec.Batch)
+	if err != nil {
+		return Claim{}, wrap("encode events", err)
+	}
+	err = s.inTransaction(ctx, func(queries *db.Queries) error {
+		for _, environment := range spec.Environments {
+			if environment.Proto.GetThreadId() == spec.Key.ID.String() {
+				if err := insertEnvironment(ctx, queries, spec.Key.Tenant, environment); err != nil {
+					return err
+				}
+			}
+		}
+		if err := queries.InsertThread(ctx, s.threadRow(spec)); err != nil {
+			return err
+		}
+		if _, err := appendAll(ctx, queries, events); err != nil {
+			return err
+		}
+		return keep(ctx, queries, spec.Reservation)
+	})
+	switch {
+	case violates(err, "threads_by_caller_key"):
+		return Claim{}, ErrKeyTaken
+	case violates(err, "environment_selected"):
+		return Claim{}, fault.Invalid("environments", "one of them has just been deleted")
+	}
+	return claim, wrap("create thread", err)
+}
+
+func (s *Store) threadRow(spec NewThread) db.InsertThreadParams {
+	summary := spec.Batch.Head.Summary
+	row := db.InsertThreadParams{
+		TenantID: spec.Key.Tenant, ThreadID: spec.Key.ID, Internal: spec.Key.Internal, Owner: s.node, Epoch: FirstEpoch,
+	}
+	if summary.GetKey() != "" {
+		row.CallerKey = []byte(summary.GetKey())
+	}
+	for name, value := range summary.GetLabels() {
+		row.Labels = append(row.Labels, []byte(name+"="+value))
+	}
+	for _, environment := range spec.Environments {
+		row.EnvironmentIds = append(row.EnvironmentIds, environment.Proto.GetId())
+	}
+	return row
+}
+
+// Thread returns a thread as of its last commit.
+func (s *Store) Thread(ctx context.Context, key thread.Key) (*spindlev1.Thread, error) {
+	row, err := s.getThread(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	return decodeThread(row)
+}
+
+// Head returns where a thread's log ends, and whether a turn is running there.
+func (s *Store) Head(ctx context.Context, key thread.Key) (seq int64, busy bool, err error) {
+	row, err := s.getThread(ctx, key)
+	return row.LastSeq, row.Busy, err
+}
+
+func (s *Store) getThread(ctx context.Context, key thread.Key) (db.OrchestratorThread, error) {
+	row, err := s.queries.GetThread(ctx, db.GetThreadParams{TenantID: key.Tenant, ThreadID: key.ID, Internal: key.Internal})
+	if errors.Is(err, pgx.ErrNoRows) {
+		return row, fault.NotFound("thread", key.ID)
+	}
+	return row, wrap("read thread", err)
+}
+
+// ThreadWithKey returns the thread that has a caller's own key, or nil.
+func (s *Store) ThreadWithKey(ctx context.Context, tenant uuid.UUID, callerKey string) (*spindlev1.Thread, error) {
+	row, err := s.queries.GetThreadByCallerKey(ctx, db.GetThreadByCallerKeyParams{TenantID: tenant, CallerKey: []byte(callerKey)})
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, wrap("find thread by key", err)
+	}
+	return decodeThread(row)
+}
+
+// A ThreadFilter selects a page of a tenant's threads.
+type ThreadFilter struct {
+	Labels []string // Each is name=value.
+	States []spindlev1.ThreadState
+	// Before is the previous page's last thread, or zero for the first page.
+	Before uuid.UUID
+	Limit  int32
+}
+
+// Threads lists a tenant's threads, newest first.
+func (s *Store) Threads(ctx context.Context, tenant uuid.UUID, filter ThreadFilter) ([]*spindlev1.Thread, error) {
+	rows, err := s.listThreads(ctx, tenant, filter)
+	if err != nil {
+		return nil, wrap("list threads", err)
+	}
+	return decodeAll(rows, decodeThread)
+}
+
+func (s *Store) listThreads(ctx context.Context, tenant uuid.UUID, filter ThreadFilter) ([]db.OrchestratorThread, error) {
+	before := cmp.Or(filter.Before, uuid.Max)
+	states := make([]int16, len(filter.States))
+	for i, state := range filter.States {
+		states[i] = int16(state)
+	}
+	if len(filter.Labels) == 0 {
+		return s.queries.ListThreads(ctx, db.ListThreadsParams{TenantID: tenant, BeforeID: before, States: states, MaxRows: filter.Limit})
+	}
+	labels := make([][]byte, len(filter.Labels))
+	for i, label := range filter.Labels {
+		labels[i] = []byte(label)
+	}
+	return s.queries.ListLabelledThreads(ctx, db.ListLabelledThreadsParams{
+		TenantID: tenant, FirstLabel: labels[0], OtherLabels: labels[1:], BeforeID: before, States: states, MaxRows: filter.Limit,
+	})
+}
+
+func decodeThread(row db.OrchestratorThread) (*spindlev1.Thread, error) {
+	summary := &spindlev1.Thread{}
+	if err := proto.Unmarshal(row.Summary, summary); err != nil {
+		return nil, wrap("decode thread", err)
+	}
+	summary.State, summary.LastSeq, summary.LastTurnId = spindlev1.ThreadState(row.State), row.LastSeq, row.LastTurnID
+	summary.UpdateTime = timestamppb.New(row.UpdatedAt)
+	return summary, nil
+}
+
+func decodeAll[Row, Value any](rows []Row, decode func(Row) (Value, error)) (values []Value, err error) {
+	values = make([]Value, len(rows))
+	for i, row := range rows {
+		if values[i], err = decode(row); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
+// DeleteThread removes a thread's rows, and returns what it has left elsewhere.
+func (s *Store) DeleteThread(ctx context.Context, claim Claim, receipt *thread.Receipt) (Leftovers, error) {
+	key := claim.Key
+	leftovers := Leftovers{ID: uuid.New(), Tenant: key.Tenant, Thread: key.ID}
+	err := s.inTransaction(ctx, func(queries *db.Queries) error {
+		deleted, err := queries.DeleteThread(ctx, db.DeleteThreadParams{TenantID: key.Tenant, ThreadID: key.ID, Epoch: claim.Epoch})
+		if err != nil || deleted == 0 {
+			return cmp.Or(err, fault.ErrFenced)
+		}
+		leftovers.Workspaces, err = queries.DeleteThreadContents(ctx, db.DeleteThreadContentsParams{TenantID: key.Tenant, ThreadID: key.ID})
+		if err != nil {
+			return err
+		}
+		if err := insertLeftovers(ctx, queries, leftovers, 0); err != nil {
+			return err
+		}
+		return insertReceipt(ctx, queries, key.Tenant, receipt)
+	})
+	return leftovers, wrap("delete thread", err)
+}

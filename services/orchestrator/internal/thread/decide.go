@@ -1,0 +1,203 @@
+package thread
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+)
+
+// MaxWaitingInputs bounds a thread's queued turns and undelivered steers together.
+const MaxWaitingInputs = 1000
+
+// The reasons for which a turn is stopped.
+const (
+	ReasonInterrupted = "interrupted"
+	ReasonArchived    = "archived"
+	ReasonDeleted     = "deleted"
+)
+
+// Create adds a thread's first event.
+func (l *Log) Create(thread *spindlev1.Thread) {
+	now := timestamppb.New(l.now())
+	thread.Id, thread.CreateTime, thread.UpdateTime = l.key.ID.String(), now, now
+	thread.State = spindlev1.ThreadState_THREAD_STATE_IDLE
+	l.Add(&spindlev1.Event{Time: now, Kind: &spindlev1.Event_ThreadCreated{ThreadCreated: thread}})
+}
+
+// Update changes the thread. Settings that the change leaves empty stay as they are.
+func (l *Log) Update(change *spindlev1.ThreadUpdated) {
+	change = proto.CloneOf(change)
+	if change.GetSettings() != nil {
+		change.Settings = Overlay(l.summary.GetSettings(), change.GetSettings())
+	}
+	l.Add(&spindlev1.Event{Kind: &spindlev1.Event_ThreadUpdated{ThreadUpdated: change}})
+	if change.GetArchived() {
+		l.stopAll(ReasonArchived)
+	}
+}
+
+// Retire readies the thread for deletion: it takes no more input, and its turns stop.
+func (l *Log) Retire() {
+	l.stopAll(ReasonDeleted)
+	l.Update(&spindlev1.ThreadUpdated{Archived: new(true)})
+}
+
+// Overlay returns base with each setting replaced that over has.
+func Overlay(base, over *spindlev1.Settings) *spindlev1.Settings {
+	return &spindlev1.Settings{
+		Model:           cmp.Or(over.GetModel(), base.GetModel()),
+		ModelProvider:   cmp.Or(over.GetModelProvider(), base.GetModelProvider()),
+		ReasoningEffort: cmp.Or(over.GetReasoningEffort(), base.GetReasoningEffort()),
+		Permissions:     cmp.Or(over.GetPermissions(), base.GetPermissions()),
+	}
+}
+
+// A Submission is an input, and how its sender wants it routed.
+type Submission struct {
+	Input  *spindlev1.Input
+	IfBusy spindlev1.IfBusy
+	// ExpectedTurnID, if set, must be the running turn's.
+	ExpectedTurnID string
+}
+
+// Submit routes an input. After a refusal or an error, nothing has been added.
+func (l *Log) Submit(submission Submission) (*spindlev1.Routing, error) {
+	if l.archived {
+		return nil, fault.New(fault.KindConflict, "thread %s is archived: set archived to false to go on with it", l.key.ID)
+	}
+	route, refusal := l.route(submission)
+	if route == spindlev1.Route_ROUTE_REFUSED {
+		return &spindlev1.Routing{Route: route, Refusal: refusal, TurnId: l.Turn.ID()}, nil
+	}
+	if l.Turn != nil && len(l.Queue)+len(l.Turn.Pending) >= MaxWaitingInputs {
+		return nil, fault.New(fault.KindLimit, "thread %s has %d inputs waiting: let it catch up", l.key.ID, MaxWaitingInputs)
+	}
+	routing := &spindlev1.Routing{Route: route, InputId: NewID().String(), TurnId: l.Turn.ID()}
+	if route != spindlev1.Route_ROUTE_STEERED {
+		routing.TurnId = NewID().String()
+	}
+	accepted := &spindlev1.InputAccepted{InputId: routing.GetInputId(), Route: route, Input: submission.Input}
+	l.Add(&spindlev1.Event{TurnId: routing.GetTurnId(), Kind: &spindlev1.Event_InputAccepted{InputAccepted: accepted}})
+
+	turn := &spindlev1.Turn{Id: routing.GetTurnId(), ThreadId: l.summary.GetId(), CreateTime: timestamppb.New(l.now())}
+	switch route {
+	case spindlev1.Route_ROUTE_STARTED:
+		l.start(turn)
+	case spindlev1.Route_ROUTE_QUEUED:
+		turn.Status = spindlev1.TurnStatus_TURN_STATUS_QUEUED
+		l.Add(&spindlev1.Event{TurnId: turn.GetId(), Kind: &spindlev1.Event_TurnQueued{TurnQueued: turn}})
+	}
+	return routing, nil
+}
+
+func (l *Log) route(submission Submission) (spindlev1.Route, spindlev1.Refusal) {
+	const refused = spindlev1.Route_ROUTE_REFUSED
+	// A turn that is stopping will take no further step, so it cannot be steered.
+	steerable := l.Turn != nil && l.Turn.StopReason == ""
+	schema := submission.Input.GetOutputSchema()
+	switch {
+	case submission.ExpectedTurnID != "" && !steerable:
+		return refused, spindlev1.Refusal_REFUSAL_NO_ACTIVE_TURN
+	case submission.ExpectedTurnID != "" && submission.ExpectedTurnID != l.Turn.ID():
+		return refused, spindlev1.Refusal_REFUSAL_TURN_MISMATCH
+	case l.Turn == nil:
+		return spindlev1.Route_ROUTE_STARTED, 0
+	case submission.IfBusy == spindlev1.IfBusy_IF_BUSY_REFUSE:
+		return refused, spindlev1.Refusal_REFUSAL_BUSY
+	case submission.IfBusy == spindlev1.IfBusy_IF_BUSY_QUEUE || !steerable:
+		return spindlev1.Route_ROUTE_QUEUED, 0
+	case schema != nil && !proto.Equal(schema, l.Turn.OutputSchema):
+		return refused, spindlev1.Refusal_REFUSAL_OUTPUT_SCHEMA_MISMATCH
+	default:
+		return spindlev1.Route_ROUTE_STEERED, 0
+	}
+}
+
+func (l *Log) start(turn *spindlev1.Turn) {
+	l.TurnBegan = l.now()
+	turn.Status = spindlev1.TurnStatus_TURN_STATUS_RUNNING
+	turn.StartTime = timestamppb.New(l.TurnBegan)
+	turn.Settings = Overlay(l.defaults, l.summary.GetSettings())
+	l.Add(&spindlev1.Event{Time: turn.GetStartTime(), TurnId: turn.GetId(), Kind: &spindlev1.Event_TurnStarted{TurnStarted: turn}})
+}
+
+// Deliver moves the running turn's pending inputs into the history.
+func (l *Log) Deliver() {
+	for _, input := range slices.Clone(l.Turn.Pending) {
+		message := &spindlev1.UserMessage{InputId: input.GetInputId(), Parts: input.GetInput().GetParts()}
+		l.AddItem(&spindlev1.Item{Kind: &spindlev1.Item_UserMessage{UserMessage: message}})
+	}
+}
+
+// Stop stops one turn, or the running one if turnID is empty. It returns that
+// turn's id, or nothing if no such turn is running or queued.
+func (l *Log) Stop(turnID, reason string) string {
+	if i := l.queued(turnID); i >= 0 {
+		turn := proto.CloneOf(l.Queue[i].Record)
+		turn.Status, turn.AbortReason = spindlev1.TurnStatus_TURN_STATUS_INTERRUPTED, reason
+		turn.EndTime = timestamppb.New(l.now())
+		turn.Profile = &spindlev1.Profile{QueueWaitMs: turn.GetEndTime().AsTime().Sub(turn.GetCreateTime().AsTime()).Milliseconds()}
+		l.end(l.Queue[i], turn)
+		return turnID
+	}
+	if l.Turn == nil || turnID != "" && turnID != l.Turn.ID() {
+		return ""
+	}
+	if l.Turn.StopReason == "" {
+		l.Add(&spindlev1.Event{Kind: &spindlev1.Event_TurnStopRequested{TurnStopRequested: &spindlev1.TurnStopRequested{Reason: reason}}})
+	}
+	return l.Turn.ID()
+}
+
+func (l *Log) stopAll(reason string) {
+	for len(l.Queue) > 0 {
+		l.Stop(l.Queue[0].ID(), reason)
+	}
+	l.Stop("", reason)
+}
+
+// End closes the running turn, whose calls must all have results, with its final
+// record and its last words to the model. Input that it never got to joins the
+// history, for the next turn to see. That turn starts, if one is queued.
+func (l *Log) End(record *spindlev1.Turn, parting []*spindlev1.ContextMessage) {
+	l.Deliver()
+	for _, message := range parting {
+		l.AddContext(message)
+	}
+	l.end(l.Turn, record)
+	if len(l.Queue) > 0 {
+		l.start(proto.CloneOf(l.Queue[0].Record))
+	}
+}
+
+func (l *Log) end(turn *Turn, record *spindlev1.Turn) {
+	record.Usage = turn.Usage
+	l.Add(&spindlev1.Event{Time: record.GetEndTime(), TurnId: record.GetId(), Kind: &spindlev1.Event_TurnEnded{TurnEnded: record}})
+	fact := &spindlev1.TurnFact{
+		TurnId:        record.GetId(),
+		ThreadId:      record.GetThreadId(),
+		TenantId:      l.key.Tenant.String(),
+		Labels:        l.summary.GetLabels(),
+		Model:         record.GetSettings().GetModel(),
+		ModelProvider: record.GetSettings().GetModelProvider(),
+		Status:        record.GetStatus(),
+		ErrorCode:     record.GetError().GetCode(),
+		AbortReason:   record.GetAbortReason(),
+		StartTime:     record.GetStartTime(),
+		EndTime:       record.GetEndTime(),
+		Profile:       record.GetProfile(),
+		Usage:         record.GetUsage(),
+		TraceId:       record.GetTraceId(),
+	}
+	for _, tool := range turn.tools {
+		fact.Tools = append(fact.Tools, &spindlev1.ToolUsage{
+			Name: tool.name, Calls: tool.calls, Failures: tool.failures, DurationMs: tool.duration.Milliseconds(),
+		})
+	}
+	l.batch.Facts = append(l.batch.Facts, fact)
+}

@@ -1,0 +1,135 @@
+package thread
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+// A Log is a thread's state together with the events that have been decided on
+// and not yet committed. The state includes them, so nobody may act on it before
+// they are, and a log whose commit fails must be thrown away.
+type Log struct {
+	State
+
+	// TurnBegan is when this log started the running turn, with a monotonic
+	// reading. It is zero for a turn that was found running.
+	TurnBegan time.Time
+
+	key      Key
+	defaults *spindlev1.Settings
+	now      func() time.Time
+	batch    Batch
+}
+
+// A Batch is what one commit adds to a thread: all of it, or nothing.
+type Batch struct {
+	// After is the sequence number that the first stored event follows.
+	After int64
+	// Events is in the order in which followers get it, transient events included.
+	Events  []*spindlev1.Event
+	Facts   []*spindlev1.TurnFact
+	Receipt *Receipt
+	Head    Head
+}
+
+// A Head is where a thread stands after a batch.
+type Head struct {
+	Seq   int64
+	State spindlev1.ThreadState
+	// Busy is whether a turn is running, which it may be in a thread that was just archived.
+	Busy       bool
+	LastTurnID string
+	Updated    time.Time
+	// Summary is set if the thread's name, settings or preview may have changed.
+	Summary *spindlev1.Thread
+}
+
+// A Receipt remembers the answer to a request that carried an idempotency key.
+type Receipt struct {
+	Key      string
+	Digest   []byte // Of the request.
+	Response proto.Message
+}
+
+// Answered returns the receipt with its response, or nil for no receipt.
+func (r *Receipt) Answered(response proto.Message) *Receipt {
+	if r == nil {
+		return nil
+	}
+	return &Receipt{Key: r.Key, Digest: r.Digest, Response: response}
+}
+
+// NewLog returns an empty log. Apply its stored events to it, or Create it.
+// A turn takes from defaults whatever its thread's settings leave open.
+func NewLog(key Key, defaults *spindlev1.Settings, now func() time.Time) *Log {
+	return &Log{key: key, defaults: defaults, now: now}
+}
+
+// Add numbers an event, folds it in and holds it for the next commit. Unless it
+// names a turn or concerns the whole thread, it belongs to the running turn.
+func (l *Log) Add(event *spindlev1.Event) {
+	if event.GetTime() == nil {
+		event.Time = timestamppb.New(l.now())
+	}
+	if event.GetTurnId() == "" && event.GetThreadUpdated() == nil {
+		event.TurnId = l.Turn.ID()
+	}
+	if len(l.batch.Events) == 0 {
+		l.batch.After = l.LastSeq()
+	}
+	l.batch.Events = append(l.batch.Events, event)
+	if event.GetDelta() != nil {
+		return
+	}
+	event.Seq = l.LastSeq() + 1
+	preview := l.summary.GetPreview()
+	l.Apply(event)
+	if event.GetThreadCreated() != nil || event.GetThreadUpdated() != nil || l.summary.GetPreview() != preview {
+		l.batch.Head.Summary = l.Summary()
+	}
+}
+
+// AddItem completes an item of the running turn, giving it an id and times if it has none.
+func (l *Log) AddItem(item *spindlev1.Item) {
+	if item.GetId() == "" {
+		item.Id = NewID().String()
+	}
+	if item.GetEndTime() == nil {
+		item.EndTime = timestamppb.New(l.now())
+	}
+	if item.GetStartTime() == nil {
+		item.StartTime = item.GetEndTime()
+	}
+	item.TurnId = l.Turn.ID()
+	l.Add(&spindlev1.Event{Kind: &spindlev1.Event_ItemCompleted{ItemCompleted: item}})
+}
+
+// AddContext tells the model something in Spindle's own voice.
+func (l *Log) AddContext(message *spindlev1.ContextMessage) {
+	l.AddItem(&spindlev1.Item{Kind: &spindlev1.Item_ContextMessage{ContextMessage: message}})
+}
+
+// Remember makes a receipt, which may be nil, part of the next commit.
+func (l *Log) Remember(receipt *Receipt) { l.batch.Receipt = receipt }
+
+// Take hands over what has been added since the last call, and reports whether there is any.
+func (l *Log) Take() (Batch, bool) {
+	batch := l.batch
+	l.batch = Batch{}
+	if len(batch.Events) == 0 {
+		batch.After = l.LastSeq()
+	}
+	batch.Head = Head{
+		Seq:        l.LastSeq(),
+		State:      l.summary.GetState(),
+		Busy:       l.Turn != nil,
+		LastTurnID: l.summary.GetLastTurnId(),
+		Updated:    l.summary.GetUpdateTime().AsTime(),
+		Summary:    batch.Head.Summary,
+	}
+	return batch, len(batch.Events) > 0 || batch.Receipt != nil
+}

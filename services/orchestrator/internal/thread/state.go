@@ -1,0 +1,157 @@
+// Package thread is what a thread's log means: the state that its events fold
+// into, and the decisions that add to it. It does no I/O, and the same code
+// runs live and on recovery.
+package thread
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/spindle/spindle/internal/text"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/prompt"
+)
+
+const previewBytes = 200
+
+// A Key names a thread. Nothing finds a thread by its id alone.
+type Key struct {
+	Tenant uuid.UUID
+	ID     uuid.UUID
+	// Internal marks a thread that Spindle runs for itself. The API never sets
+	// it, and so can neither find nor list one.
+	Internal bool
+}
+
+// NewID returns an id that sorts after those made before it.
+func NewID() uuid.UUID { return uuid.Must(uuid.NewV7()) }
+
+// A State is the fold of a thread's events. The messages that it holds are
+// shared with those events, and are never changed.
+type State struct {
+	// Turn is the running turn, or nil.
+	Turn *Turn
+	// Queue holds the turns that wait for it, in order.
+	Queue []*Turn
+	// Context has the newest context message of each kind.
+	Context map[string]string
+	// SetupSHA256 names the setup of the newest step.
+	SetupSHA256 string
+
+	summary    *spindlev1.Thread // The one message that is the state's own.
+	archived   bool
+	projection prompt.Projection
+	// opening is an accepted input whose turn is the next event.
+	opening *spindlev1.InputAccepted
+}
+
+// Summary returns the thread as the API shows it.
+func (s *State) Summary() *spindlev1.Thread { return proto.CloneOf(s.summary) }
+
+// LastSeq returns the number of events folded in.
+func (s *State) LastSeq() int64 { return s.summary.GetLastSeq() }
+
+// Prompt returns what the model would be shown now.
+func (s *State) Prompt() prompt.Prompt { return s.projection.Prompt() }
+
+// Apply folds in the log's next event.
+func (s *State) Apply(event *spindlev1.Event) {
+	s.projection.Apply(event)
+	if s.applyToThread(event) {
+		s.summary.UpdateTime = event.GetTime()
+	} else if s.Turn != nil && event.GetTurnId() == s.Turn.ID() {
+		s.Turn.apply(event)
+	}
+	s.summary.LastSeq = event.GetSeq()
+	switch {
+	case s.archived:
+		s.summary.State = spindlev1.ThreadState_THREAD_STATE_ARCHIVED
+	case s.Turn != nil:
+		s.summary.State = spindlev1.ThreadState_THREAD_STATE_RUNNING
+	default:
+		s.summary.State = spindlev1.ThreadState_THREAD_STATE_IDLE
+	}
+}
+
+// applyToThread reports whether the event changes the thread as a whole.
+func (s *State) applyToThread(event *spindlev1.Event) bool {
+	switch kind := event.GetKind().(type) {
+	case *spindlev1.Event_ThreadCreated:
+		s.summary, s.Context = proto.CloneOf(kind.ThreadCreated), map[string]string{}
+		return true
+	case *spindlev1.Event_ThreadUpdated:
+		s.update(kind.ThreadUpdated)
+		return true
+	case *spindlev1.Event_TurnStarted:
+		s.Turn = s.takeTurn(kind.TurnStarted)
+		s.Turn.checkpoint(event, nil)
+		s.summary.LastTurnId = event.GetTurnId()
+		return true
+	case *spindlev1.Event_TurnEnded:
+		if s.Turn.ID() == event.GetTurnId() {
+			s.Turn = nil
+		} else {
+			s.takeTurn(kind.TurnEnded)
+		}
+		return true
+	case *spindlev1.Event_TurnQueued:
+		s.Queue = append(s.Queue, s.takeTurn(kind.TurnQueued))
+	case *spindlev1.Event_InputAccepted:
+		s.accept(kind.InputAccepted)
+	case *spindlev1.Event_StepStarted:
+		s.SetupSHA256 = kind.StepStarted.GetSetupSha256()
+	case *spindlev1.Event_ItemCompleted:
+		if message := kind.ItemCompleted.GetContextMessage(); message != nil {
+			s.Context[message.GetKind()] = message.GetText()
+		}
+	}
+	return false
+}
+
+func (s *State) update(change *spindlev1.ThreadUpdated) {
+	if change.Name != nil {
+		s.summary.Name = change.GetName()
+	}
+	if change.Archived != nil {
+		s.archived = change.GetArchived()
+	}
+	if change.GetSettings() != nil {
+		s.summary.Settings = change.GetSettings()
+	}
+}
+
+func (s *State) accept(input *spindlev1.InputAccepted) {
+	if input.GetRoute() != spindlev1.Route_ROUTE_STEERED {
+		s.opening = input
+	}
+	for _, part := range input.GetInput().GetParts() {
+		if s.summary.GetPreview() == "" {
+			s.summary.Preview = strings.Clone(text.Head(strings.TrimSpace(part.GetText()), previewBytes))
+		}
+	}
+}
+
+// takeTurn removes a turn from the queue or, if it is not there, opens it with the input just accepted.
+func (s *State) takeTurn(record *spindlev1.Turn) *Turn {
+	if i := s.queued(record.GetId()); i >= 0 {
+		turn := s.Queue[i]
+		s.Queue = slices.Delete(s.Queue, i, i+1)
+		turn.Record = record
+		return turn
+	}
+	turn := &Turn{
+		Record:       record,
+		OutputSchema: s.opening.GetInput().GetOutputSchema(),
+		Pending:      []*spindlev1.InputAccepted{s.opening},
+		Usage:        &spindlev1.Usage{},
+	}
+	s.opening = nil
+	return turn
+}
+
+func (s *State) queued(turnID string) int {
+	return slices.IndexFunc(s.Queue, func(turn *Turn) bool { return turn.ID() == turnID })
+}

@@ -1,0 +1,182 @@
+package thread
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/spindle/spindle/internal/text"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+// FeedbackKind marks the context message that hands an answer back to the model.
+const FeedbackKind = "answer_feedback"
+
+const (
+	// Tool names come from the model, so a fact bounds their number and length.
+	maxToolsInFact   = 256
+	maxToolNameBytes = 128
+)
+
+// A Turn is the state of a turn that has not ended.
+type Turn struct {
+	// Record is the turn as it was queued or started.
+	Record       *spindlev1.Turn
+	OutputSchema *structpb.Struct
+	// Pending holds accepted inputs that are not in the history yet.
+	Pending []*spindlev1.InputAccepted
+	// OpenCalls holds the tool calls that have no result yet, in call order.
+	OpenCalls []*spindlev1.Item
+	// UsedExecutor reports whether any call was addressed to an executor.
+	UsedExecutor bool
+	Steps        int32
+	// Answer is the last agent message, unless the model has been told something since.
+	Answer string
+	// Rejections counts the answers that were handed back.
+	Rejections int
+	Usage      *spindlev1.Usage
+	// StopReason is set once the turn has been asked to stop.
+	StopReason string
+	// Checkpoint is where the turn's timing last stood in the log.
+	Checkpoint Checkpoint
+	// Losses counts the owners that have lost the turn, without suspending it, since a step last completed.
+	Losses int
+
+	// unseen is whether the history holds something that the model has not been asked about.
+	unseen bool
+	// sampling is whether the newest step's response is incomplete.
+	sampling bool
+	tools    []*toolUsage
+}
+
+// A Checkpoint is a turn's profile at one moment.
+type Checkpoint struct {
+	Profile *spindlev1.Profile // Nil before the first step.
+	Time    time.Time
+	// Suspended is whether its owner stopped at that moment.
+	Suspended bool
+}
+
+type toolUsage struct {
+	name            string
+	calls, failures int32
+	duration        time.Duration
+}
+
+// ID returns the turn's id, or nothing for no turn.
+func (t *Turn) ID() string {
+	if t == nil {
+		return ""
+	}
+	return t.Record.GetId()
+}
+
+// NeedsStep reports whether the model must be called again before the turn can complete.
+func (t *Turn) NeedsStep() bool { return t.unseen || t.sampling || len(t.Pending) > 0 }
+
+func (t *Turn) apply(event *spindlev1.Event) {
+	switch kind := event.GetKind().(type) {
+	case *spindlev1.Event_InputAccepted:
+		t.Pending = append(t.Pending, kind.InputAccepted)
+	case *spindlev1.Event_TurnStopRequested:
+		t.StopReason = kind.TurnStopRequested.GetReason()
+	case *spindlev1.Event_TurnSuspended:
+		t.checkpoint(event, kind.TurnSuspended.GetProfile())
+	case *spindlev1.Event_TurnResumed:
+		if !t.Checkpoint.Suspended {
+			t.Losses++
+		}
+		t.checkpoint(event, kind.TurnResumed.GetProfile())
+	case *spindlev1.Event_StepStarted:
+		t.Steps, t.unseen, t.sampling = kind.StepStarted.GetStep(), false, true
+		t.checkpoint(event, kind.StepStarted.GetProfile())
+	case *spindlev1.Event_StepCompleted:
+		t.sampling, t.Losses = false, 0
+		t.unseen = t.unseen || kind.StepCompleted.GetContinues()
+		t.Usage = addUsage(t.Usage, kind.StepCompleted.GetUsage())
+		t.checkpoint(event, kind.StepCompleted.GetProfile())
+	case *spindlev1.Event_ItemCompleted:
+		t.addItem(kind.ItemCompleted)
+	}
+}
+
+func (t *Turn) checkpoint(event *spindlev1.Event, profile *spindlev1.Profile) {
+	t.Checkpoint = Checkpoint{Profile: profile, Time: event.GetTime().AsTime(), Suspended: event.GetTurnSuspended() != nil}
+}
+
+func (t *Turn) addItem(item *spindlev1.Item) {
+	switch kind := item.GetKind().(type) {
+	case *spindlev1.Item_UserMessage:
+		t.Pending = slices.DeleteFunc(t.Pending, func(input *spindlev1.InputAccepted) bool {
+			return input.GetInputId() == kind.UserMessage.GetInputId()
+		})
+		t.unseen, t.Answer = true, ""
+	case *spindlev1.Item_ContextMessage:
+		if kind.ContextMessage.GetKind() == FeedbackKind {
+			t.unseen, t.Answer = true, ""
+			t.Rejections++
+		}
+	case *spindlev1.Item_AgentMessage:
+		if strings.TrimSpace(kind.AgentMessage.GetText()) != "" {
+			t.Answer = kind.AgentMessage.GetText()
+		}
+	case *spindlev1.Item_ToolCall:
+		t.OpenCalls = append(t.OpenCalls, item)
+		t.unseen = true
+		t.UsedExecutor = t.UsedExecutor || kind.ToolCall.GetExecutorIncarnation() != ""
+	case *spindlev1.Item_ToolResult:
+		t.answerCall(item)
+	}
+}
+
+func (t *Turn) answerCall(result *spindlev1.Item) {
+	i := slices.IndexFunc(t.OpenCalls, func(call *spindlev1.Item) bool { return call.GetId() == result.GetToolResult().GetCallId() })
+	if i < 0 {
+		return
+	}
+	usage := t.usageOf(t.OpenCalls[i].GetToolCall().GetName())
+	t.OpenCalls = slices.Delete(t.OpenCalls, i, i+1)
+	usage.calls++
+	usage.duration += max(0, result.GetEndTime().AsTime().Sub(result.GetStartTime().AsTime()))
+	if result.GetToolResult().GetStatus() != spindlev1.ToolStatus_TOOL_STATUS_COMPLETED {
+		usage.failures++
+	}
+}
+
+func (t *Turn) usageOf(tool string) *toolUsage {
+	tool = text.Head(tool, maxToolNameBytes)
+	for _, usage := range t.tools {
+		if usage.name == tool {
+			return usage
+		}
+	}
+	if len(t.tools) >= maxToolsInFact && tool != "other" {
+		return t.usageOf("other")
+	}
+	t.tools = append(t.tools, &toolUsage{name: tool})
+	return t.tools[len(t.tools)-1]
+}
+
+func addUsage(a, b *spindlev1.Usage) *spindlev1.Usage {
+	return &spindlev1.Usage{
+		InputTokens:           a.GetInputTokens() + b.GetInputTokens(),
+		CachedInputTokens:     a.GetCachedInputTokens() + b.GetCachedInputTokens(),
+		OutputTokens:          a.GetOutputTokens() + b.GetOutputTokens(),
+		ReasoningOutputTokens: a.GetReasoningOutputTokens() + b.GetReasoningOutputTokens(),
+		TotalTokens:           a.GetTotalTokens() + b.GetTotalTokens(),
+	}
+}
+
+// TurnOf returns the turn that an event queues, starts or ends, or nil.
+func TurnOf(event *spindlev1.Event) *spindlev1.Turn {
+	switch kind := event.GetKind().(type) {
+	case *spindlev1.Event_TurnQueued:
+		return kind.TurnQueued
+	case *spindlev1.Event_TurnStarted:
+		return kind.TurnStarted
+	default:
+		return event.GetTurnEnded()
+	}
+}

@@ -1,0 +1,169 @@
+package turn
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+	"github.com/spindle/spindle/services/orchestrator/internal/timing"
+)
+
+// A response turns one attempt's stream into events.
+type response struct {
+	*runner
+	step        *step
+	number      int32
+	endSampling func()
+	// unfinished holds the id and first start time of each item that has begun, by its index.
+	unfinished map[int32]*spindlev1.Item
+	failure    *samplerv1.Failure
+}
+
+// attempt streams one response into the log, and starts each call as soon as it is committed.
+func (t *runner) attempt(ctx context.Context, s *step, number int32) (*samplerv1.Failure, error) {
+	spanCtx, span := t.Tracer.Start(ctx, "sample", trace.WithAttributes(
+		attribute.Int("spindle.step", int(s.number)), attribute.Int("spindle.attempt", int(number))))
+	defer span.End()
+	r := &response{runner: t, step: s, number: number, endSampling: t.clock.Begin(timing.Sampling), unfinished: map[int32]*spindlev1.Item{}}
+	defer r.endSampling()
+	err := t.Sampler.Sample(spanCtx, s.request, func(events []*samplerv1.SampleEvent) error { return r.handle(ctx, events) })
+	if r.failure != nil {
+		span.SetStatus(codes.Error, r.failure.GetError().GetCode().String())
+	}
+	return r.failure, err
+}
+
+// handle spends at most one commit on all that has arrived together.
+func (r *response) handle(ctx context.Context, arrived []*samplerv1.SampleEvent) error {
+	var events []*spindlev1.Event
+	for _, sampled := range arrived {
+		if countsAsToken(sampled) {
+			r.clock.FirstToken()
+		}
+		if event := r.translate(sampled); event != nil {
+			events = append(events, event)
+		}
+	}
+	firstStored := slices.IndexFunc(events, func(event *spindlev1.Event) bool { return event.GetDelta() == nil })
+	if firstStored < 0 {
+		firstStored = len(events)
+	}
+	if firstStored > 0 {
+		r.Journal.Deltas(events[:firstStored]...)
+	}
+	if firstStored == len(events) {
+		return nil
+	}
+	return r.commit(ctx, events[firstStored:])
+}
+
+func (r *response) commit(ctx context.Context, events []*spindlev1.Event) error {
+	tools := map[*spindlev1.Item]extension.Tool{}
+	for _, event := range events {
+		if item := event.GetItemCompleted(); item.GetToolCall() != nil {
+			tools[item] = r.address(ctx, r.step.tools, item.GetToolCall())
+		}
+	}
+	err := r.Journal.Commit(func(log *thread.Log) {
+		for _, event := range events {
+			log.Add(event)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	for _, event := range events {
+		switch item := event.GetItemCompleted(); {
+		case item.GetToolCall() != nil:
+			r.dispatch(ctx, tools[item], item)
+		case item.GetAgentMessage() != nil:
+			r.clock.FirstMessage()
+		}
+	}
+	return nil
+}
+
+// translate returns the event for the log or for followers, if there is one.
+func (r *response) translate(sampled *samplerv1.SampleEvent) *spindlev1.Event {
+	event := &spindlev1.Event{Time: timestamppb.Now(), TurnId: r.info.ID}
+	switch kind := sampled.GetKind().(type) {
+	case *samplerv1.SampleEvent_ItemAdded:
+		r.begun(kind.ItemAdded.GetIndex(), event.GetTime())
+	case *samplerv1.SampleEvent_Delta:
+		item := r.begun(kind.Delta.GetIndex(), event.GetTime())
+		if text := kind.Delta.GetText(); text != "" {
+			event.Kind = &spindlev1.Event_Delta{Delta: &spindlev1.Delta{ItemId: item.GetId(), Kind: kind.Delta.GetKind(), Attempt: r.number, Text: text}}
+		}
+	case *samplerv1.SampleEvent_ItemDone:
+		event.Kind = &spindlev1.Event_ItemCompleted{ItemCompleted: r.finished(kind.ItemDone, event.GetTime())}
+	case *samplerv1.SampleEvent_Completed:
+		r.endSampling()
+		event.Kind = &spindlev1.Event_StepCompleted{StepCompleted: &spindlev1.StepCompleted{
+			Step: r.step.number, Usage: kind.Completed.GetUsage(), Continues: kind.Completed.GetContinues(), Profile: r.clock.Snapshot(),
+		}}
+	case *samplerv1.SampleEvent_Failed:
+		r.endSampling()
+		r.failure = kind.Failed
+	}
+	if event.GetKind() == nil {
+		return nil
+	}
+	return event
+}
+
+func (r *response) begun(index int32, now *timestamppb.Timestamp) *spindlev1.Item {
+	if r.unfinished[index] == nil {
+		r.unfinished[index] = &spindlev1.Item{Id: thread.NewID().String(), TurnId: r.info.ID, StartTime: now}
+	}
+	return r.unfinished[index]
+}
+
+func (r *response) finished(done *samplerv1.ItemDone, now *timestamppb.Timestamp) *spindlev1.Item {
+	if r.unfinished[done.GetIndex()] == nil {
+		r.Logger.Warn("the model finished an item that it had not begun, so its start time is its end time", "turn", r.info.ID)
+	}
+	item := r.begun(done.GetIndex(), now)
+	delete(r.unfinished, done.GetIndex())
+	item.EndTime = now
+	switch kind := done.GetItem().GetKind().(type) {
+	case *samplerv1.Item_Reasoning:
+		item.Kind = &spindlev1.Item_Reasoning{Reasoning: kind.Reasoning}
+	case *samplerv1.Item_ToolCall:
+		item.Kind = &spindlev1.Item_ToolCall{ToolCall: &spindlev1.ToolCall{
+			Name: kind.ToolCall.GetName(), Arguments: kind.ToolCall.GetArguments(),
+			Freeform: kind.ToolCall.GetFreeform(), ProviderCallId: kind.ToolCall.GetCallId(),
+		}}
+	default:
+		message := done.GetItem().GetMessage()
+		item.Kind = &spindlev1.Item_AgentMessage{AgentMessage: &spindlev1.AgentMessage{Text: textOf(message), Phase: message.GetPhase()}}
+	}
+	return item
+}
+
+func textOf(message *samplerv1.Message) string {
+	texts := make([]string, len(message.GetContent()))
+	for i, content := range message.GetContent() {
+		texts[i] = content.GetText()
+	}
+	return strings.Join(texts, "")
+}
+
+// countsAsToken reports whether an event shows that the model has begun to produce something.
+func countsAsToken(event *samplerv1.SampleEvent) bool {
+	item := event.GetItemAdded().GetItem()
+	if done := event.GetItemDone(); done != nil {
+		item = done.GetItem()
+	}
+	hasText := func(texts []string) bool { return slices.ContainsFunc(texts, func(s string) bool { return s != "" }) }
+	return event.GetDelta() != nil || item.GetToolCall() != nil || textOf(item.GetMessage()) != "" ||
+		hasText(item.GetReasoning().GetSummary()) || hasText(item.GetReasoning().GetContent())
+}

@@ -1,0 +1,92 @@
+package turn
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+)
+
+// end is the one way in which a turn closes, whatever its outcome: every call
+// gets a result, and the end is committed with its fact. It reports false if
+// the turn was about to complete, and has been steered or stopped meanwhile.
+func (t *runner) end(ctx context.Context, outcome error) (ended bool, err error) {
+	results := t.calls.drain()
+	ending := &extension.Ending{}
+	var openCalls []*spindlev1.Item
+	err = t.Journal.Stage(func(log *thread.Log) {
+		ending.Record, ending.UsedExecutor = t.conclude(log.Turn, outcome), log.Turn.UsedExecutor
+		openCalls = slices.Clone(log.Turn.OpenCalls)
+	})
+	if err != nil {
+		return false, err
+	}
+	for _, call := range openCalls {
+		if results[call.GetId()] == nil && call.GetToolCall().GetExecutorIncarnation() != "" {
+			ending.Abandoned = append(ending.Abandoned, call.GetId())
+		}
+	}
+	for _, contribute := range t.Extensions.TurnEnding {
+		contribute(ctx, t.info, ending)
+	}
+	traceEnding(ctx, ending.Record)
+
+	err = t.Journal.Commit(func(log *thread.Log) {
+		if ended = outcome != nil || !log.Turn.NeedsStep() && log.Turn.StopReason == ""; !ended {
+			return
+		}
+		for _, call := range openCalls {
+			result := results[call.GetId()]
+			if result == nil {
+				result = resultItem(call, nil, errAborted, call.GetEndTime().AsTime())
+			}
+			log.AddItem(result)
+		}
+		for _, message := range ending.Warnings {
+			log.Add(&spindlev1.Event{Kind: &spindlev1.Event_Warning{Warning: &spindlev1.Warning{Message: message}}})
+		}
+		ending.Record.Profile, ending.Record.EndTime = t.clock.Complete(), timestamppb.Now()
+		log.End(ending.Record, ending.Parting)
+	})
+	return ended, err
+}
+
+func (t *runner) conclude(turn *thread.Turn, outcome error) *spindlev1.Turn {
+	record := proto.CloneOf(turn.Record)
+	failure, explained := errors.AsType[*fault.Turn](outcome)
+	switch {
+	case outcome == nil:
+		record.Status, record.Answer = spindlev1.TurnStatus_TURN_STATUS_COMPLETED, turn.Answer
+	case turn.StopReason != "":
+		record.Status, record.AbortReason = spindlev1.TurnStatus_TURN_STATUS_INTERRUPTED, turn.StopReason
+	case explained:
+		record.Status, record.Error = spindlev1.TurnStatus_TURN_STATUS_FAILED, failure.Proto()
+	default:
+		t.Logger.Error("a turn failed", "turn", turn.ID(), "error", outcome)
+		record.Status = spindlev1.TurnStatus_TURN_STATUS_FAILED
+		record.Error = &spindlev1.Error{Code: spindlev1.ErrorCode_ERROR_CODE_INTERNAL, Message: "internal error: the orchestrator's log has the cause"}
+	}
+	return record
+}
+
+func traceEnding(ctx context.Context, record *spindlev1.Turn) {
+	span := trace.SpanFromContext(ctx)
+	if !span.IsRecording() {
+		return
+	}
+	record.TraceId = span.SpanContext().TraceID().String()
+	span.SetAttributes(attribute.String("spindle.turn.status", record.GetStatus().String()))
+	if failure := record.GetError(); failure != nil {
+		span.SetStatus(codes.Error, failure.GetCode().String())
+	}
+}

@@ -1,0 +1,103 @@
+package turn
+
+import (
+	"context"
+	"crypto/sha256"
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+	"github.com/spindle/spindle/services/orchestrator/internal/timing"
+)
+
+// maxLosses ends a turn that may be what takes its owners down.
+const maxLosses = 5
+
+// startTrace derives the trace's id from the turn's, so that all its owners add to one trace.
+func startTrace(ctx context.Context, config Config, turnID string) (context.Context, trace.Span) {
+	sum := sha256.Sum256([]byte(turnID))
+	ctx = trace.ContextWithSpanContext(ctx, trace.SpanContext{}.WithTraceID(trace.TraceID(sum[:])))
+	return config.Tracer.Start(ctx, "turn", trace.WithAttributes(
+		attribute.String("spindle.tenant.id", config.Thread.Key.Tenant.String()),
+		attribute.String("spindle.thread.id", config.Thread.Key.ID.String()),
+		attribute.String("spindle.turn.id", turnID),
+	))
+}
+
+// open starts the clock, fixes the turn's model, and picks up the calls that an earlier owner left.
+func (t *runner) open(ctx context.Context) (err error) {
+	var (
+		verdict   error
+		openCalls []*spindlev1.Item
+	)
+	err = t.Journal.Commit(func(log *thread.Log) {
+		t.describe(log.Turn)
+		t.startClock(log)
+		t.storedSetup, openCalls = log.SetupSHA256, slices.Clone(log.Turn.OpenCalls)
+		switch {
+		case log.Turn.StopReason != "":
+			verdict = errStopped
+		case log.Turn.Losses > maxLosses:
+			verdict = fault.FailTurn(spindlev1.ErrorCode_ERROR_CODE_INTERNAL, "the turn lost its orchestrator %d times without getting further", log.Turn.Losses)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	if verdict != nil {
+		return verdict
+	}
+	if t.info.Model, err = t.Sampler.Lookup(ctx, t.info.Settings.GetModelProvider(), t.info.Settings.GetModel()); err != nil {
+		return err
+	}
+	if len(openCalls) > 0 {
+		tools := t.toolbox()
+		for _, call := range openCalls {
+			t.dispatch(ctx, tools.find(call.GetToolCall().GetName()), call)
+		}
+	}
+	return nil
+}
+
+func (t *runner) describe(turn *thread.Turn) {
+	settings := turn.Record.GetSettings()
+	t.info = &extension.Turn{
+		Thread: t.Thread, ID: turn.ID(), Settings: settings, OutputSchema: turn.OutputSchema,
+		Sandboxes: t.Thread.Executor.ForTurn(turn.ID(), settings.GetPermissions()),
+	}
+}
+
+func (t *runner) startClock(log *thread.Log) {
+	record, checkpoint := log.Turn.Record, log.Turn.Checkpoint
+	soFar := checkpoint.Profile
+	if soFar == nil {
+		soFar = &spindlev1.Profile{QueueWaitMs: record.GetStartTime().AsTime().Sub(record.GetCreateTime().AsTime()).Milliseconds()}
+	}
+	if !log.TurnBegan.IsZero() {
+		t.clock.Start(log.TurnBegan, soFar)
+		return
+	}
+	// The last owner worked on from the checkpoint until it was last seen.
+	now, worked, phase := time.Now(), time.Duration(0), timing.Sampling
+	if !checkpoint.Suspended && t.LastOwnerSeen.After(checkpoint.Time) {
+		worked = t.LastOwnerSeen.Sub(checkpoint.Time)
+	}
+	if len(log.Turn.OpenCalls) > 0 {
+		phase = timing.ToolBlocking
+	}
+	soFar = timing.Handover(soFar, phase, worked, max(0, now.Sub(checkpoint.Time)-worked))
+	t.clock.Start(now, soFar)
+	log.Add(&spindlev1.Event{Kind: &spindlev1.Event_TurnResumed{TurnResumed: &spindlev1.TurnResumed{Profile: soFar}}})
+}
+
+func (t *runner) suspend() error {
+	return t.Journal.Commit(func(log *thread.Log) {
+		log.Add(&spindlev1.Event{Kind: &spindlev1.Event_TurnSuspended{TurnSuspended: &spindlev1.TurnSuspended{Profile: t.clock.Complete()}}})
+	})
+}

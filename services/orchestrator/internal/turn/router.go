@@ -1,0 +1,103 @@
+package turn
+
+import (
+	"cmp"
+	"context"
+	"sync"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+const maxParallelCalls = 16
+
+// A router runs a turn's calls, side by side where their tools allow, and gives
+// their results back in call order. Only the turn's goroutine uses it.
+type router struct {
+	// open holds the calls whose results have not been taken, in order.
+	open []*routedCall
+	// barrier is the newest call that must run alone.
+	barrier *routedCall
+	running sync.WaitGroup
+}
+
+type routedCall struct {
+	id   string
+	done chan struct{}
+	// These are set before done is closed. A call that was abandoned has an error and no result.
+	result *spindlev1.Item
+	err    error
+}
+
+func (r *router) start(ctx context.Context, id string, parallel bool, run func() (*spindlev1.Item, error)) {
+	call := &routedCall{id: id, done: make(chan struct{})}
+	waitsFor := r.predecessors(parallel)
+	if !parallel {
+		r.barrier = call
+	}
+	r.open = append(r.open, call)
+	r.running.Go(func() {
+		defer close(call.done)
+		for _, earlier := range waitsFor {
+			<-earlier.done
+		}
+		if call.err = context.Cause(ctx); call.err == nil {
+			call.result, call.err = run()
+		}
+	})
+}
+
+func (r *router) predecessors(parallel bool) (calls []*routedCall) {
+	if r.barrier != nil {
+		calls = append(calls, r.barrier)
+	}
+	// Each call waits for the one that many places before it, so the last few stand for all.
+	recent := r.open[max(0, len(r.open)-maxParallelCalls):]
+	if !parallel {
+		return append(calls, recent...)
+	}
+	if len(recent) == maxParallelCalls {
+		return append(calls, recent[0])
+	}
+	return calls
+}
+
+func (r *router) idle() bool { return len(r.open) == 0 }
+
+// next waits for the oldest open call, and takes its result and those that are
+// ready behind it, with the first of their errors. It takes none from a call that was abandoned.
+func (r *router) next() (results []*spindlev1.Item, err error) {
+	<-r.open[0].done
+	for len(r.open) > 0 && r.open[0].finished() {
+		call := r.open[0]
+		if call.result == nil {
+			if len(results) == 0 {
+				err = call.err
+			}
+			break
+		}
+		results, err, r.open = append(results, call.result), cmp.Or(err, call.err), r.open[1:]
+	}
+	return results, err
+}
+
+func (c *routedCall) finished() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// drain waits for all calls, whose context must have ended, and takes the results that there are, by call id.
+func (r *router) drain() map[string]*spindlev1.Item {
+	r.running.Wait()
+	results := map[string]*spindlev1.Item{}
+	for _, call := range r.open {
+		if call.result != nil {
+			results[call.id] = call.result
+		}
+	}
+	r.open = nil
+	return results
+}

@@ -1,0 +1,170 @@
+package turn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/spindle/spindle/internal/text"
+	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+	"github.com/spindle/spindle/services/orchestrator/internal/timing"
+)
+
+const maxToolErrorBytes = 16 << 10
+
+// A toolbox is one step's tools.
+type toolbox []extension.Tool
+
+func (t *runner) toolbox() (tools toolbox) {
+	for _, offer := range t.Extensions.Tools {
+		tools = append(tools, offer(t.info)...)
+	}
+	return tools
+}
+
+func (b toolbox) specs() []*samplerv1.Tool {
+	specs := make([]*samplerv1.Tool, len(b))
+	for i, tool := range b {
+		specs[i] = tool.Spec
+	}
+	return specs
+}
+
+// find returns the tool with a name or, if there is none, one that says so.
+func (b toolbox) find(name string) extension.Tool {
+	names := make([]string, len(b))
+	for i, tool := range b {
+		if names[i] = tool.Spec.GetName(); names[i] == name {
+			return tool
+		}
+	}
+	return failing(nil, fmt.Errorf("there is no tool %q: the tools are %s", name, strings.Join(names, ", ")))
+}
+
+func failing(spec *samplerv1.Tool, err error) extension.Tool {
+	run := func(context.Context, extension.Call) (*spindlev1.ToolResult, error) { return nil, err }
+	return extension.Tool{Spec: spec, Parallel: true, Run: run}
+}
+
+// address finds a call's tool, and writes into the call which executor may run it.
+func (t *runner) address(ctx context.Context, tools toolbox, call *spindlev1.ToolCall) extension.Tool {
+	tool := tools.find(call.GetName())
+	if !tool.OnExecutor {
+		return tool
+	}
+	incarnation, err := t.Thread.Executor.Incarnation(ctx)
+	if failure, ok := errors.AsType[*fault.Turn](err); ok {
+		err = failure // Nothing was sent, so the outcome is not in doubt.
+	}
+	if err != nil {
+		return failing(tool.Spec, err)
+	}
+	call.ExecutorIncarnation = incarnation
+	return tool
+}
+
+// dispatch starts a call that is in the log.
+func (t *runner) dispatch(ctx context.Context, tool extension.Tool, call *spindlev1.Item) {
+	t.calls.start(ctx, call.GetId(), tool.Parallel, func() (*spindlev1.Item, error) {
+		ctx, span := t.Tracer.Start(ctx, "tool", trace.WithAttributes(attribute.String("spindle.tool", tool.Spec.GetName())))
+		defer span.End()
+		began := time.Now()
+		result, err := t.runTool(ctx, tool, call)
+		if err != nil && ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		if errors.Is(err, fault.ErrFenced) {
+			return nil, err
+		}
+		item := resultItem(call, result, err, began)
+		for _, observe := range t.Extensions.ToolEnded {
+			observe(tool.Spec.GetName(), item.GetToolResult().GetStatus(), time.Since(began))
+		}
+		if failure, ok := errors.AsType[*fault.Turn](err); ok {
+			return item, failure
+		}
+		return item, nil
+	})
+}
+
+func (t *runner) runTool(ctx context.Context, tool extension.Tool, call *spindlev1.Item) (_ *spindlev1.ToolResult, err error) {
+	// Tools parse what models and sandboxes make, and one thread's input must not end the others.
+	defer func() {
+		if cause := recover(); cause != nil {
+			t.Logger.Error("a tool panicked", "tool", tool.Spec.GetName(), "cause", cause, "stack", string(debug.Stack()))
+			err = errors.New("the tool failed by a fault of its own")
+		}
+	}()
+	preview := text.NewWriter(func(output string) {
+		delta := &spindlev1.Delta{ItemId: call.GetId(), Kind: spindlev1.DeltaKind_DELTA_KIND_COMMAND_OUTPUT, Text: output}
+		t.Journal.Deltas(&spindlev1.Event{Time: timestamppb.Now(), TurnId: t.info.ID, Kind: &spindlev1.Event_Delta{Delta: delta}})
+	})
+	return tool.Run(ctx, extension.Call{ID: call.GetId(), ToolCall: call.GetToolCall(), Preview: preview})
+}
+
+// resultItem answers a call with what its tool returned.
+func resultItem(call *spindlev1.Item, result *spindlev1.ToolResult, err error, began time.Time) *spindlev1.Item {
+	switch {
+	case err == nil:
+		result.Status = spindlev1.ToolStatus_TOOL_STATUS_COMPLETED
+	case errors.Is(err, errAborted):
+		result = extension.TextResult(fmt.Sprintf("aborted after %.1f seconds; it may have had part of its effect", time.Since(began).Seconds()))
+		result.Status = spindlev1.ToolStatus_TOOL_STATUS_ABORTED
+	case errors.Is(err, sandbox.ErrUnknownOutcome):
+		result = extension.TextResult("The outcome of this call is unknown: " + errorText(err) +
+			"\nIt may have run in full, in part or not at all, and it was not run again. Check its effects before you repeat it.")
+		result.Status = spindlev1.ToolStatus_TOOL_STATUS_UNKNOWN_OUTCOME
+	default:
+		result = extension.TextResult(errorText(err))
+		result.Status = spindlev1.ToolStatus_TOOL_STATUS_FAILED
+	}
+	result.CallId = call.GetId()
+	return &spindlev1.Item{StartTime: timestamppb.New(began), EndTime: timestamppb.Now(), Kind: &spindlev1.Item_ToolResult{ToolResult: result}}
+}
+
+func errorText(err error) string {
+	return text.Head(text.FromBytes([]byte(err.Error())), maxToolErrorBytes)
+}
+
+// settleCalls waits for the calls that are running, and logs their results in call order.
+func (t *runner) settleCalls() (failure error) {
+	if t.calls.idle() {
+		return nil
+	}
+	defer t.clock.Begin(timing.ToolBlocking)()
+	for !t.calls.idle() {
+		results, err := t.calls.next()
+		if len(results) == 0 {
+			return err
+		}
+		if failure == nil {
+			failure = err
+		}
+		// The last results share the commit that must follow in any case.
+		record := t.Journal.Commit
+		if t.calls.idle() {
+			record = t.Journal.Stage
+		}
+		err = record(func(log *thread.Log) {
+			for _, result := range results {
+				log.AddItem(result)
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return failure
+}

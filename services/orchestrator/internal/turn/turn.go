@@ -1,0 +1,138 @@
+// Package turn runs one turn: steps of sampling and tool calls until the model
+// has its answer. What to do next is always read from the thread's state, so a
+// turn found in the log goes on by the same code as one that has just started.
+package turn
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/model"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+	"github.com/spindle/spindle/services/orchestrator/internal/timing"
+)
+
+var (
+	errStopped   = errors.New("the turn was stopped")
+	errSuspended = errors.New("the turn was suspended")
+	errAborted   = errors.New("the turn ended before the call did")
+)
+
+// A Journal is a turn's access to its thread. A function given to it has the log
+// to itself, and must not block or keep any part that can change. After an
+// error the session is over, and the turn's context has ended.
+type Journal interface {
+	// Commit returns once all that has been added to the log is durable.
+	Commit(change func(*thread.Log)) error
+	// Stage leaves whatever it adds for the next commit.
+	Stage(change func(*thread.Log)) error
+	// Deltas shows transient events to followers.
+	Deltas(events ...*spindlev1.Event)
+}
+
+// A Sampler calls models.
+type Sampler interface {
+	Lookup(ctx context.Context, provider, model string) (*samplerv1.Model, error)
+	Sample(ctx context.Context, request model.Request, handle func([]*samplerv1.SampleEvent) error) error
+}
+
+// Config is all that a turn works with.
+type Config struct {
+	Journal    Journal
+	Sampler    Sampler
+	Extensions *extension.Registry
+	Thread     extension.Thread
+	// LastOwnerSeen is the last sign of life of the thread's previous owner, if that was lost.
+	LastOwnerSeen time.Time
+	Tracer        trace.Tracer
+	Logger        *slog.Logger
+}
+
+// A Running is a handle on a turn's goroutine.
+type Running struct {
+	halt context.CancelCauseFunc
+	// Done gets nil once the turn has ended or been suspended. After an error,
+	// the turn is still open in the log, and this owner cannot go on with it.
+	Done <-chan error
+}
+
+// Stop ends the turn as interrupted. The log must already say that it was asked to.
+func (r *Running) Stop() { r.halt(errStopped) }
+
+// Suspend leaves the turn, and its commands, for another owner to continue.
+func (r *Running) Suspend() { r.halt(errSuspended) }
+
+type runner struct {
+	Config
+	info  *extension.Turn
+	clock *timing.Clock
+	calls *router
+	// storedSetup names the setup that the thread's blobs got last.
+	storedSetup string
+}
+
+// Start runs the thread's running turn. Ending ctx drops it where it is.
+func Start(ctx context.Context, config Config, turnID string) *Running {
+	ctx, span := startTrace(ctx, config, turnID)
+	work, halt := context.WithCancelCause(ctx)
+	done := make(chan error, 1)
+	t := &runner{Config: config, clock: timing.New(time.Now), calls: &router{}}
+	go func() {
+		err := t.run(ctx, work, halt)
+		halt(err)
+		t.calls.drain()
+		span.End()
+		done <- err
+	}()
+	return &Running{halt: halt, Done: done}
+}
+
+// run does the turn's work under `work`, and winds it up under ctx.
+func (t *runner) run(ctx, work context.Context, halt context.CancelCauseFunc) error {
+	for outcome := t.open(work); ; outcome = nil {
+		if outcome == nil {
+			outcome = t.loop(work)
+		}
+		if outcome != nil {
+			halt(outcome) // Calls that are still running are abandoned.
+		}
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case errors.Is(outcome, fault.ErrFenced):
+			return outcome
+		case errors.Is(outcome, errSuspended):
+			return t.suspend()
+		}
+		if ended, err := t.end(ctx, outcome); ended || err != nil {
+			return err
+		}
+	}
+}
+
+// loop takes steps until the model has nothing more to do and its answer stands.
+func (t *runner) loop(ctx context.Context) error {
+	for {
+		if err := t.settleCalls(); err != nil {
+			return err
+		}
+		if more, err := t.needsStep(ctx); err != nil || !more {
+			return err
+		}
+		step, err := t.beginStep(ctx)
+		if err != nil {
+			return err
+		}
+		if err := t.sample(ctx, step); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,148 @@
+// Package orchestrator runs threads: it serves the public API, keeps each
+// thread's log in Postgres, and drives its turns through the sampler and the
+// executor. It holds no provider key and runs no tenant's code.
+package orchestrator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"go.opentelemetry.io/otel/trace"
+	"go.opentelemetry.io/otel/trace/noop"
+
+	"github.com/spindle/spindle/internal/rpc"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/api"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/attachments"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/diffs"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/metrics"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/outputschema"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/patching"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/plan"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/shell"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/surroundings"
+	"github.com/spindle/spindle/services/orchestrator/internal/feed"
+	"github.com/spindle/spindle/services/orchestrator/internal/outbox"
+	"github.com/spindle/spindle/services/orchestrator/internal/session"
+	"github.com/spindle/spindle/services/orchestrator/internal/workspaces"
+)
+
+// suspendTimeout bounds how long a shutdown waits for turns to be suspended.
+const suspendTimeout = 5 * time.Second
+
+// Config says where an orchestrator listens and what it calls.
+type Config struct {
+	// Listener takes the public API's connections. Run closes it.
+	Listener    net.Listener
+	Mesh        rpc.Mesh
+	PostgresURL string
+	NATSURL     string
+	// Sampler, Executor and Metadata are gRPC targets, such as "host:port".
+	Sampler, Executor, Metadata string
+	// Model, ModelProvider and ReasoningEffort are for threads that name none.
+	Model, ModelProvider, ReasoningEffort string
+
+	// Lease is how long this node may go silent before others take its threads. The default is 3 s.
+	Lease time.Duration
+	// IdleTimeout is how long a thread with no turn stays in memory. The default is 5 min.
+	IdleTimeout time.Duration
+	// Patience is how long a call waits for a sampler or an executor that is out of reach. The default is 15 s.
+	Patience time.Duration
+	Logger   *slog.Logger
+}
+
+func (c Config) withDefaults() Config {
+	c.Lease = cmp.Or(c.Lease, 3*time.Second)
+	c.IdleTimeout = cmp.Or(c.IdleTimeout, 5*time.Minute)
+	c.Patience = cmp.Or(c.Patience, 15*time.Second)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	return c
+}
+
+// features lists everything that plugs into the turn loop, in the order in which the model sees it.
+func features(gauges prometheus.Registerer) *extension.Registry {
+	return extension.NewRegistry(
+		shell.Register,
+		patching.Register,
+		plan.Register,
+		attachments.Register,
+		surroundings.Register,
+		outputschema.Register,
+		diffs.Register,
+		metrics.Extension(gauges),
+	)
+}
+
+// Run serves until ctx ends. It then suspends its turns, which go on wherever an orchestrator runs next.
+func Run(ctx context.Context, config Config) error {
+	defer config.Listener.Close()
+	config = config.withDefaults()
+	peers, err := connect(ctx, config)
+	if err != nil {
+		return errors.Join(err, peers.close())
+	}
+
+	gauges := prometheus.NewRegistry()
+	shared := session.Config{
+		Store: peers.store, Feeds: feed.NewHub(peers.store), Sampler: peers.sampler, Executor: peers.executor,
+		Extensions: features(gauges),
+		Defaults:   &spindlev1.Settings{Model: config.Model, ModelProvider: config.ModelProvider, ReasoningEffort: config.ReasoningEffort},
+		Lease:      config.Lease, IdleTimeout: config.IdleTimeout, Logger: config.Logger,
+		Tracer: cmp.Or[trace.TracerProvider](config.Mesh.Tracing, noop.NewTracerProvider()).Tracer("spindle/orchestrator"),
+	}
+	sessions := session.NewRegistry(shared)
+	keeper := workspaces.Keeper{Store: peers.store, Executor: peers.executor, Logger: config.Logger}
+	gauges.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "spindle_threads_loaded", Help: "Threads in this node's memory."},
+			func() float64 { return float64(sessions.Loaded()) }))
+
+	// The chores outlive the sessions, whose last facts they relay.
+	background, stopChores := context.WithCancel(context.WithoutCancel(ctx))
+	var chores sync.WaitGroup
+	chores.Go(func() { peers.executor.Watch(background) })
+	chores.Go(func() { outbox.Relay(background, peers.store, peers.facts, config.Logger) })
+	chores.Go(func() { keeper.Sweep(background) })
+	chores.Go(func() { sessions.Adopt(background) })
+	chores.Go(func() { logCreations(background, sessions, config.Logger) })
+
+	err = api.Serve(ctx, config.Listener, api.Config{
+		Store: peers.store, Sessions: sessions, Feeds: shared.Feeds, Workspaces: keeper, Extensions: shared.Extensions,
+		Sampler: peers.sampler, Executor: peers.executor, Metadata: peers.metadata, Defaults: shared.Defaults,
+		Metrics: promhttp.HandlerFor(gauges, promhttp.HandlerOpts{}), Logger: config.Logger,
+	})
+	suspend(background, sessions, config.Logger)
+	stopChores()
+	chores.Wait()
+	return errors.Join(err, peers.close())
+}
+
+func suspend(ctx context.Context, sessions *session.Registry, logger *slog.Logger) {
+	ctx, cancel := context.WithTimeout(ctx, suspendTimeout)
+	defer cancel()
+	report := sessions.Shutdown(ctx)
+	level := slog.LevelInfo
+	if len(report.TimedOut) > 0 {
+		level = slog.LevelWarn
+	}
+	logger.Log(ctx, level, "unloaded threads", "completed", len(report.Completed), "unasked", report.Unasked, "timed_out", report.TimedOut)
+}
+
+func logCreations(ctx context.Context, sessions *session.Registry, logger *slog.Logger) {
+	for {
+		select {
+		case key := <-sessions.Created():
+			logger.Debug("created a thread", "tenant", key.Tenant, "thread", key.ID)
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -95,6 +95,7 @@ type CreateThreadRequest struct {
 	// Starts the first turn.
 	Input          *Input `protobuf:"bytes,7,opt,name=input,proto3" json:"input,omitempty"`
 	IdempotencyKey string `protobuf:"bytes,8,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
+	Ephemeral      bool   `protobuf:"varint,9,opt,name=ephemeral,proto3" json:"ephemeral,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -185,6 +186,100 @@ func (x *CreateThreadRequest) GetIdempotencyKey() string {
 	return ""
 }
 
+func (x *CreateThreadRequest) GetEphemeral() bool {
+	if x != nil {
+		return x.Ephemeral
+	}
+	return false
+}
+
+type ForkThreadRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ThreadId string                 `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
+	// The last turn to keep. The default is the last that has ended.
+	LastTurnId string `protobuf:"bytes,2,opt,name=last_turn_id,json=lastTurnId,proto3" json:"last_turn_id,omitempty"`
+	// The default is the parent's.
+	Name *string `protobuf:"bytes,3,opt,name=name,proto3,oneof" json:"name,omitempty"`
+	// Laid over the parent's.
+	Settings       *Settings `protobuf:"bytes,4,opt,name=settings,proto3" json:"settings,omitempty"`
+	Ephemeral      bool      `protobuf:"varint,5,opt,name=ephemeral,proto3" json:"ephemeral,omitempty"`
+	IdempotencyKey string    `protobuf:"bytes,6,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *ForkThreadRequest) Reset() {
+	*x = ForkThreadRequest{}
+	mi := &file_spindle_v1_api_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForkThreadRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForkThreadRequest) ProtoMessage() {}
+
+func (x *ForkThreadRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_api_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForkThreadRequest.ProtoReflect.Descriptor instead.
+func (*ForkThreadRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ForkThreadRequest) GetThreadId() string {
+	if x != nil {
+		return x.ThreadId
+	}
+	return ""
+}
+
+func (x *ForkThreadRequest) GetLastTurnId() string {
+	if x != nil {
+		return x.LastTurnId
+	}
+	return ""
+}
+
+func (x *ForkThreadRequest) GetName() string {
+	if x != nil && x.Name != nil {
+		return *x.Name
+	}
+	return ""
+}
+
+func (x *ForkThreadRequest) GetSettings() *Settings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+func (x *ForkThreadRequest) GetEphemeral() bool {
+	if x != nil {
+		return x.Ephemeral
+	}
+	return false
+}
+
+func (x *ForkThreadRequest) GetIdempotencyKey() string {
+	if x != nil {
+		return x.IdempotencyKey
+	}
+	return ""
+}
+
 type EnvironmentChoice struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Choice:
@@ -198,7 +293,7 @@ type EnvironmentChoice struct {
 
 func (x *EnvironmentChoice) Reset() {
 	*x = EnvironmentChoice{}
-	mi := &file_spindle_v1_api_proto_msgTypes[1]
+	mi := &file_spindle_v1_api_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -210,7 +305,7 @@ func (x *EnvironmentChoice) String() string {
 func (*EnvironmentChoice) ProtoMessage() {}
 
 func (x *EnvironmentChoice) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[1]
+	mi := &file_spindle_v1_api_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -223,7 +318,7 @@ func (x *EnvironmentChoice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnvironmentChoice.ProtoReflect.Descriptor instead.
 func (*EnvironmentChoice) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{1}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *EnvironmentChoice) GetChoice() isEnvironmentChoice_Choice {
@@ -282,7 +377,7 @@ type CreateThreadResponse struct {
 
 func (x *CreateThreadResponse) Reset() {
 	*x = CreateThreadResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[2]
+	mi := &file_spindle_v1_api_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -294,7 +389,7 @@ func (x *CreateThreadResponse) String() string {
 func (*CreateThreadResponse) ProtoMessage() {}
 
 func (x *CreateThreadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[2]
+	mi := &file_spindle_v1_api_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -307,7 +402,7 @@ func (x *CreateThreadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateThreadResponse.ProtoReflect.Descriptor instead.
 func (*CreateThreadResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{2}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *CreateThreadResponse) GetThread() *Thread {
@@ -340,7 +435,7 @@ type GetThreadRequest struct {
 
 func (x *GetThreadRequest) Reset() {
 	*x = GetThreadRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[3]
+	mi := &file_spindle_v1_api_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -352,7 +447,7 @@ func (x *GetThreadRequest) String() string {
 func (*GetThreadRequest) ProtoMessage() {}
 
 func (x *GetThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[3]
+	mi := &file_spindle_v1_api_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -365,7 +460,7 @@ func (x *GetThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetThreadRequest.ProtoReflect.Descriptor instead.
 func (*GetThreadRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{3}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *GetThreadRequest) GetThreadId() string {
@@ -382,15 +477,19 @@ type ListThreadsRequest struct {
 	// The default is every state but ARCHIVED.
 	State ThreadState `protobuf:"varint,2,opt,name=state,proto3,enum=spindle.v1.ThreadState" json:"state,omitempty"`
 	// The default is 50.
-	PageSize      int32  `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize  int32  `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Order by update_time, not by creation. A thread that changes between two pages can be missed.
+	ByUpdateTime bool `protobuf:"varint,5,opt,name=by_update_time,json=byUpdateTime,proto3" json:"by_update_time,omitempty"`
+	// Only threads whose name or preview has this text, in any letter case.
+	Search        string `protobuf:"bytes,6,opt,name=search,proto3" json:"search,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListThreadsRequest) Reset() {
 	*x = ListThreadsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[4]
+	mi := &file_spindle_v1_api_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -402,7 +501,7 @@ func (x *ListThreadsRequest) String() string {
 func (*ListThreadsRequest) ProtoMessage() {}
 
 func (x *ListThreadsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[4]
+	mi := &file_spindle_v1_api_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -415,7 +514,7 @@ func (x *ListThreadsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListThreadsRequest.ProtoReflect.Descriptor instead.
 func (*ListThreadsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{4}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ListThreadsRequest) GetLabel() []string {
@@ -446,6 +545,20 @@ func (x *ListThreadsRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListThreadsRequest) GetByUpdateTime() bool {
+	if x != nil {
+		return x.ByUpdateTime
+	}
+	return false
+}
+
+func (x *ListThreadsRequest) GetSearch() string {
+	if x != nil {
+		return x.Search
+	}
+	return ""
+}
+
 type ListThreadsResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Threads []*Thread              `protobuf:"bytes,1,rep,name=threads,proto3" json:"threads,omitempty"`
@@ -457,7 +570,7 @@ type ListThreadsResponse struct {
 
 func (x *ListThreadsResponse) Reset() {
 	*x = ListThreadsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[5]
+	mi := &file_spindle_v1_api_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -469,7 +582,7 @@ func (x *ListThreadsResponse) String() string {
 func (*ListThreadsResponse) ProtoMessage() {}
 
 func (x *ListThreadsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[5]
+	mi := &file_spindle_v1_api_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -482,7 +595,7 @@ func (x *ListThreadsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListThreadsResponse.ProtoReflect.Descriptor instead.
 func (*ListThreadsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{5}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListThreadsResponse) GetThreads() []*Thread {
@@ -499,7 +612,7 @@ func (x *ListThreadsResponse) GetNextPageToken() string {
 	return ""
 }
 
-// Unset fields stay as they are, within `settings` too. `settings.permissions` is replaced whole.
+// Unset fields stay as they are, within `settings` too. Its `permissions` and `approvals` are replaced whole.
 type UpdateThreadRequest struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	ThreadId       string                 `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
@@ -513,7 +626,7 @@ type UpdateThreadRequest struct {
 
 func (x *UpdateThreadRequest) Reset() {
 	*x = UpdateThreadRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[6]
+	mi := &file_spindle_v1_api_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -525,7 +638,7 @@ func (x *UpdateThreadRequest) String() string {
 func (*UpdateThreadRequest) ProtoMessage() {}
 
 func (x *UpdateThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[6]
+	mi := &file_spindle_v1_api_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -538,7 +651,7 @@ func (x *UpdateThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateThreadRequest.ProtoReflect.Descriptor instead.
 func (*UpdateThreadRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{6}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *UpdateThreadRequest) GetThreadId() string {
@@ -586,7 +699,7 @@ type DeleteThreadRequest struct {
 
 func (x *DeleteThreadRequest) Reset() {
 	*x = DeleteThreadRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[7]
+	mi := &file_spindle_v1_api_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -598,7 +711,7 @@ func (x *DeleteThreadRequest) String() string {
 func (*DeleteThreadRequest) ProtoMessage() {}
 
 func (x *DeleteThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[7]
+	mi := &file_spindle_v1_api_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -611,7 +724,7 @@ func (x *DeleteThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteThreadRequest.ProtoReflect.Descriptor instead.
 func (*DeleteThreadRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{7}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *DeleteThreadRequest) GetThreadId() string {
@@ -643,7 +756,7 @@ type SubmitInputRequest struct {
 
 func (x *SubmitInputRequest) Reset() {
 	*x = SubmitInputRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[8]
+	mi := &file_spindle_v1_api_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -655,7 +768,7 @@ func (x *SubmitInputRequest) String() string {
 func (*SubmitInputRequest) ProtoMessage() {}
 
 func (x *SubmitInputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[8]
+	mi := &file_spindle_v1_api_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -668,7 +781,7 @@ func (x *SubmitInputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitInputRequest.ProtoReflect.Descriptor instead.
 func (*SubmitInputRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{8}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SubmitInputRequest) GetThreadId() string {
@@ -718,7 +831,7 @@ type InterruptTurnRequest struct {
 
 func (x *InterruptTurnRequest) Reset() {
 	*x = InterruptTurnRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[9]
+	mi := &file_spindle_v1_api_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -730,7 +843,7 @@ func (x *InterruptTurnRequest) String() string {
 func (*InterruptTurnRequest) ProtoMessage() {}
 
 func (x *InterruptTurnRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[9]
+	mi := &file_spindle_v1_api_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -743,7 +856,7 @@ func (x *InterruptTurnRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InterruptTurnRequest.ProtoReflect.Descriptor instead.
 func (*InterruptTurnRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{9}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *InterruptTurnRequest) GetThreadId() string {
@@ -777,7 +890,7 @@ type InterruptTurnResponse struct {
 
 func (x *InterruptTurnResponse) Reset() {
 	*x = InterruptTurnResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[10]
+	mi := &file_spindle_v1_api_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -789,7 +902,7 @@ func (x *InterruptTurnResponse) String() string {
 func (*InterruptTurnResponse) ProtoMessage() {}
 
 func (x *InterruptTurnResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[10]
+	mi := &file_spindle_v1_api_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -802,7 +915,7 @@ func (x *InterruptTurnResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InterruptTurnResponse.ProtoReflect.Descriptor instead.
 func (*InterruptTurnResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{10}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *InterruptTurnResponse) GetTurnId() string {
@@ -810,6 +923,423 @@ func (x *InterruptTurnResponse) GetTurnId() string {
 		return x.TurnId
 	}
 	return ""
+}
+
+type AnswerQuestionRequest struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	ThreadId       string                 `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
+	QuestionId     string                 `protobuf:"bytes,2,opt,name=question_id,json=questionId,proto3" json:"question_id,omitempty"`
+	Answer         *Answer                `protobuf:"bytes,3,opt,name=answer,proto3" json:"answer,omitempty"`
+	IdempotencyKey string                 `protobuf:"bytes,4,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *AnswerQuestionRequest) Reset() {
+	*x = AnswerQuestionRequest{}
+	mi := &file_spindle_v1_api_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnswerQuestionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnswerQuestionRequest) ProtoMessage() {}
+
+func (x *AnswerQuestionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_api_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnswerQuestionRequest.ProtoReflect.Descriptor instead.
+func (*AnswerQuestionRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *AnswerQuestionRequest) GetThreadId() string {
+	if x != nil {
+		return x.ThreadId
+	}
+	return ""
+}
+
+func (x *AnswerQuestionRequest) GetQuestionId() string {
+	if x != nil {
+		return x.QuestionId
+	}
+	return ""
+}
+
+func (x *AnswerQuestionRequest) GetAnswer() *Answer {
+	if x != nil {
+		return x.Answer
+	}
+	return nil
+}
+
+func (x *AnswerQuestionRequest) GetIdempotencyKey() string {
+	if x != nil {
+		return x.IdempotencyKey
+	}
+	return ""
+}
+
+type InspectWorkspaceRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ThreadId string                 `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
+	// A shell script.
+	Command string `protobuf:"bytes,2,opt,name=command,proto3" json:"command,omitempty"`
+	// Relative to the environment's cwd, which is also the default.
+	Workdir string `protobuf:"bytes,3,opt,name=workdir,proto3" json:"workdir,omitempty"`
+	// The default is the thread's first.
+	EnvironmentId string `protobuf:"bytes,4,opt,name=environment_id,json=environmentId,proto3" json:"environment_id,omitempty"`
+	// When the command is ended. The default is 10 s.
+	Timeout       *durationpb.Duration `protobuf:"bytes,5,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InspectWorkspaceRequest) Reset() {
+	*x = InspectWorkspaceRequest{}
+	mi := &file_spindle_v1_api_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InspectWorkspaceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InspectWorkspaceRequest) ProtoMessage() {}
+
+func (x *InspectWorkspaceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_api_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InspectWorkspaceRequest.ProtoReflect.Descriptor instead.
+func (*InspectWorkspaceRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *InspectWorkspaceRequest) GetThreadId() string {
+	if x != nil {
+		return x.ThreadId
+	}
+	return ""
+}
+
+func (x *InspectWorkspaceRequest) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
+}
+
+func (x *InspectWorkspaceRequest) GetWorkdir() string {
+	if x != nil {
+		return x.Workdir
+	}
+	return ""
+}
+
+func (x *InspectWorkspaceRequest) GetEnvironmentId() string {
+	if x != nil {
+		return x.EnvironmentId
+	}
+	return ""
+}
+
+func (x *InspectWorkspaceRequest) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+type InspectWorkspaceResponse struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ExitCode int32                  `protobuf:"varint,1,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
+	// Standard output and standard error together, up to 1 MiB: past that, its start and its end.
+	Output        []byte `protobuf:"bytes,2,opt,name=output,proto3" json:"output,omitempty"`
+	OmittedBytes  int64  `protobuf:"varint,3,opt,name=omitted_bytes,json=omittedBytes,proto3" json:"omitted_bytes,omitempty"`
+	TimedOut      bool   `protobuf:"varint,4,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InspectWorkspaceResponse) Reset() {
+	*x = InspectWorkspaceResponse{}
+	mi := &file_spindle_v1_api_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InspectWorkspaceResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InspectWorkspaceResponse) ProtoMessage() {}
+
+func (x *InspectWorkspaceResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_api_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InspectWorkspaceResponse.ProtoReflect.Descriptor instead.
+func (*InspectWorkspaceResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *InspectWorkspaceResponse) GetExitCode() int32 {
+	if x != nil {
+		return x.ExitCode
+	}
+	return 0
+}
+
+func (x *InspectWorkspaceResponse) GetOutput() []byte {
+	if x != nil {
+		return x.Output
+	}
+	return nil
+}
+
+func (x *InspectWorkspaceResponse) GetOmittedBytes() int64 {
+	if x != nil {
+		return x.OmittedBytes
+	}
+	return 0
+}
+
+func (x *InspectWorkspaceResponse) GetTimedOut() bool {
+	if x != nil {
+		return x.TimedOut
+	}
+	return false
+}
+
+type ListModelsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The default is the operator's.
+	ModelProvider string `protobuf:"bytes,1,opt,name=model_provider,json=modelProvider,proto3" json:"model_provider,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListModelsRequest) Reset() {
+	*x = ListModelsRequest{}
+	mi := &file_spindle_v1_api_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListModelsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListModelsRequest) ProtoMessage() {}
+
+func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_api_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListModelsRequest.ProtoReflect.Descriptor instead.
+func (*ListModelsRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ListModelsRequest) GetModelProvider() string {
+	if x != nil {
+		return x.ModelProvider
+	}
+	return ""
+}
+
+type ListModelsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The default model is among them, even if the catalog does not know it.
+	Models []*Model `protobuf:"bytes,1,rep,name=models,proto3" json:"models,omitempty"`
+	// What a thread gets for the settings that it leaves open.
+	Defaults      *Settings `protobuf:"bytes,2,opt,name=defaults,proto3" json:"defaults,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListModelsResponse) Reset() {
+	*x = ListModelsResponse{}
+	mi := &file_spindle_v1_api_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListModelsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListModelsResponse) ProtoMessage() {}
+
+func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_api_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListModelsResponse.ProtoReflect.Descriptor instead.
+func (*ListModelsResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ListModelsResponse) GetModels() []*Model {
+	if x != nil {
+		return x.Models
+	}
+	return nil
+}
+
+func (x *ListModelsResponse) GetDefaults() *Settings {
+	if x != nil {
+		return x.Defaults
+	}
+	return nil
+}
+
+type Model struct {
+	state                  protoimpl.MessageState `protogen:"open.v1"`
+	Name                   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	DisplayName            string                 `protobuf:"bytes,2,opt,name=display_name,json=displayName,proto3" json:"display_name,omitempty"`
+	Description            string                 `protobuf:"bytes,3,opt,name=description,proto3" json:"description,omitempty"`
+	ContextWindow          int64                  `protobuf:"varint,4,opt,name=context_window,json=contextWindow,proto3" json:"context_window,omitempty"`
+	ReasoningEfforts       []string               `protobuf:"bytes,5,rep,name=reasoning_efforts,json=reasoningEfforts,proto3" json:"reasoning_efforts,omitempty"`
+	DefaultReasoningEffort string                 `protobuf:"bytes,6,opt,name=default_reasoning_effort,json=defaultReasoningEffort,proto3" json:"default_reasoning_effort,omitempty"`
+	AcceptsImages          bool                   `protobuf:"varint,7,opt,name=accepts_images,json=acceptsImages,proto3" json:"accepts_images,omitempty"`
+	// Not to be offered in a list of choices.
+	Hidden        bool `protobuf:"varint,8,opt,name=hidden,proto3" json:"hidden,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Model) Reset() {
+	*x = Model{}
+	mi := &file_spindle_v1_api_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Model) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Model) ProtoMessage() {}
+
+func (x *Model) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_api_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Model.ProtoReflect.Descriptor instead.
+func (*Model) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Model) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Model) GetDisplayName() string {
+	if x != nil {
+		return x.DisplayName
+	}
+	return ""
+}
+
+func (x *Model) GetDescription() string {
+	if x != nil {
+		return x.Description
+	}
+	return ""
+}
+
+func (x *Model) GetContextWindow() int64 {
+	if x != nil {
+		return x.ContextWindow
+	}
+	return 0
+}
+
+func (x *Model) GetReasoningEfforts() []string {
+	if x != nil {
+		return x.ReasoningEfforts
+	}
+	return nil
+}
+
+func (x *Model) GetDefaultReasoningEffort() string {
+	if x != nil {
+		return x.DefaultReasoningEffort
+	}
+	return ""
+}
+
+func (x *Model) GetAcceptsImages() bool {
+	if x != nil {
+		return x.AcceptsImages
+	}
+	return false
+}
+
+func (x *Model) GetHidden() bool {
+	if x != nil {
+		return x.Hidden
+	}
+	return false
 }
 
 type FollowEventsRequest struct {
@@ -825,7 +1355,7 @@ type FollowEventsRequest struct {
 
 func (x *FollowEventsRequest) Reset() {
 	*x = FollowEventsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[11]
+	mi := &file_spindle_v1_api_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -837,7 +1367,7 @@ func (x *FollowEventsRequest) String() string {
 func (*FollowEventsRequest) ProtoMessage() {}
 
 func (x *FollowEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[11]
+	mi := &file_spindle_v1_api_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -850,7 +1380,7 @@ func (x *FollowEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowEventsRequest.ProtoReflect.Descriptor instead.
 func (*FollowEventsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{11}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *FollowEventsRequest) GetThreadId() string {
@@ -883,7 +1413,7 @@ type FollowEventsResponse struct {
 
 func (x *FollowEventsResponse) Reset() {
 	*x = FollowEventsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[12]
+	mi := &file_spindle_v1_api_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -895,7 +1425,7 @@ func (x *FollowEventsResponse) String() string {
 func (*FollowEventsResponse) ProtoMessage() {}
 
 func (x *FollowEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[12]
+	mi := &file_spindle_v1_api_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -908,7 +1438,7 @@ func (x *FollowEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowEventsResponse.ProtoReflect.Descriptor instead.
 func (*FollowEventsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{12}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *FollowEventsResponse) GetEvents() []*Event {
@@ -930,7 +1460,7 @@ type GetTurnRequest struct {
 
 func (x *GetTurnRequest) Reset() {
 	*x = GetTurnRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[13]
+	mi := &file_spindle_v1_api_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -942,7 +1472,7 @@ func (x *GetTurnRequest) String() string {
 func (*GetTurnRequest) ProtoMessage() {}
 
 func (x *GetTurnRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[13]
+	mi := &file_spindle_v1_api_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -955,7 +1485,7 @@ func (x *GetTurnRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTurnRequest.ProtoReflect.Descriptor instead.
 func (*GetTurnRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{13}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetTurnRequest) GetThreadId() string {
@@ -992,7 +1522,7 @@ type ListTurnsRequest struct {
 
 func (x *ListTurnsRequest) Reset() {
 	*x = ListTurnsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[14]
+	mi := &file_spindle_v1_api_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1004,7 +1534,7 @@ func (x *ListTurnsRequest) String() string {
 func (*ListTurnsRequest) ProtoMessage() {}
 
 func (x *ListTurnsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[14]
+	mi := &file_spindle_v1_api_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1017,7 +1547,7 @@ func (x *ListTurnsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTurnsRequest.ProtoReflect.Descriptor instead.
 func (*ListTurnsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{14}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListTurnsRequest) GetThreadId() string {
@@ -1058,7 +1588,7 @@ type ListTurnsResponse struct {
 
 func (x *ListTurnsResponse) Reset() {
 	*x = ListTurnsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[15]
+	mi := &file_spindle_v1_api_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1070,7 +1600,7 @@ func (x *ListTurnsResponse) String() string {
 func (*ListTurnsResponse) ProtoMessage() {}
 
 func (x *ListTurnsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[15]
+	mi := &file_spindle_v1_api_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1083,7 +1613,7 @@ func (x *ListTurnsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTurnsResponse.ProtoReflect.Descriptor instead.
 func (*ListTurnsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{15}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListTurnsResponse) GetTurns() []*Turn {
@@ -1115,7 +1645,7 @@ type ListItemsRequest struct {
 
 func (x *ListItemsRequest) Reset() {
 	*x = ListItemsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[16]
+	mi := &file_spindle_v1_api_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1127,7 +1657,7 @@ func (x *ListItemsRequest) String() string {
 func (*ListItemsRequest) ProtoMessage() {}
 
 func (x *ListItemsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[16]
+	mi := &file_spindle_v1_api_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1140,7 +1670,7 @@ func (x *ListItemsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListItemsRequest.ProtoReflect.Descriptor instead.
 func (*ListItemsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{16}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListItemsRequest) GetThreadId() string {
@@ -1188,7 +1718,7 @@ type ListItemsResponse struct {
 
 func (x *ListItemsResponse) Reset() {
 	*x = ListItemsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[17]
+	mi := &file_spindle_v1_api_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1200,7 +1730,7 @@ func (x *ListItemsResponse) String() string {
 func (*ListItemsResponse) ProtoMessage() {}
 
 func (x *ListItemsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[17]
+	mi := &file_spindle_v1_api_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1213,7 +1743,7 @@ func (x *ListItemsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListItemsResponse.ProtoReflect.Descriptor instead.
 func (*ListItemsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{17}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListItemsResponse) GetItems() []*Item {
@@ -1240,7 +1770,7 @@ type GetBlobRequest struct {
 
 func (x *GetBlobRequest) Reset() {
 	*x = GetBlobRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[18]
+	mi := &file_spindle_v1_api_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1252,7 +1782,7 @@ func (x *GetBlobRequest) String() string {
 func (*GetBlobRequest) ProtoMessage() {}
 
 func (x *GetBlobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[18]
+	mi := &file_spindle_v1_api_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1265,7 +1795,7 @@ func (x *GetBlobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBlobRequest.ProtoReflect.Descriptor instead.
 func (*GetBlobRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{18}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *GetBlobRequest) GetThreadId() string {
@@ -1291,7 +1821,7 @@ type Blob struct {
 
 func (x *Blob) Reset() {
 	*x = Blob{}
-	mi := &file_spindle_v1_api_proto_msgTypes[19]
+	mi := &file_spindle_v1_api_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1303,7 +1833,7 @@ func (x *Blob) String() string {
 func (*Blob) ProtoMessage() {}
 
 func (x *Blob) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[19]
+	mi := &file_spindle_v1_api_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1316,7 +1846,7 @@ func (x *Blob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blob.ProtoReflect.Descriptor instead.
 func (*Blob) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{19}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Blob) GetData() []byte {
@@ -1335,7 +1865,7 @@ type ListProcessesRequest struct {
 
 func (x *ListProcessesRequest) Reset() {
 	*x = ListProcessesRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[20]
+	mi := &file_spindle_v1_api_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1347,7 +1877,7 @@ func (x *ListProcessesRequest) String() string {
 func (*ListProcessesRequest) ProtoMessage() {}
 
 func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[20]
+	mi := &file_spindle_v1_api_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1360,7 +1890,7 @@ func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesRequest.ProtoReflect.Descriptor instead.
 func (*ListProcessesRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{20}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListProcessesRequest) GetThreadId() string {
@@ -1379,7 +1909,7 @@ type ListProcessesResponse struct {
 
 func (x *ListProcessesResponse) Reset() {
 	*x = ListProcessesResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[21]
+	mi := &file_spindle_v1_api_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1391,7 +1921,7 @@ func (x *ListProcessesResponse) String() string {
 func (*ListProcessesResponse) ProtoMessage() {}
 
 func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[21]
+	mi := &file_spindle_v1_api_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1404,7 +1934,7 @@ func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesResponse.ProtoReflect.Descriptor instead.
 func (*ListProcessesResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{21}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListProcessesResponse) GetProcesses() []*Process {
@@ -1426,7 +1956,7 @@ type CreateEnvironmentRequest struct {
 
 func (x *CreateEnvironmentRequest) Reset() {
 	*x = CreateEnvironmentRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[22]
+	mi := &file_spindle_v1_api_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1438,7 +1968,7 @@ func (x *CreateEnvironmentRequest) String() string {
 func (*CreateEnvironmentRequest) ProtoMessage() {}
 
 func (x *CreateEnvironmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[22]
+	mi := &file_spindle_v1_api_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1451,7 +1981,7 @@ func (x *CreateEnvironmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateEnvironmentRequest.ProtoReflect.Descriptor instead.
 func (*CreateEnvironmentRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{22}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *CreateEnvironmentRequest) GetId() string {
@@ -1484,7 +2014,7 @@ type GetEnvironmentRequest struct {
 
 func (x *GetEnvironmentRequest) Reset() {
 	*x = GetEnvironmentRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[23]
+	mi := &file_spindle_v1_api_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1496,7 +2026,7 @@ func (x *GetEnvironmentRequest) String() string {
 func (*GetEnvironmentRequest) ProtoMessage() {}
 
 func (x *GetEnvironmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[23]
+	mi := &file_spindle_v1_api_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1509,7 +2039,7 @@ func (x *GetEnvironmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEnvironmentRequest.ProtoReflect.Descriptor instead.
 func (*GetEnvironmentRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{23}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GetEnvironmentRequest) GetEnvironmentId() string {
@@ -1530,7 +2060,7 @@ type ListEnvironmentsRequest struct {
 
 func (x *ListEnvironmentsRequest) Reset() {
 	*x = ListEnvironmentsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[24]
+	mi := &file_spindle_v1_api_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1542,7 +2072,7 @@ func (x *ListEnvironmentsRequest) String() string {
 func (*ListEnvironmentsRequest) ProtoMessage() {}
 
 func (x *ListEnvironmentsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[24]
+	mi := &file_spindle_v1_api_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1555,7 +2085,7 @@ func (x *ListEnvironmentsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEnvironmentsRequest.ProtoReflect.Descriptor instead.
 func (*ListEnvironmentsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{24}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ListEnvironmentsRequest) GetPageSize() int32 {
@@ -1582,7 +2112,7 @@ type ListEnvironmentsResponse struct {
 
 func (x *ListEnvironmentsResponse) Reset() {
 	*x = ListEnvironmentsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[25]
+	mi := &file_spindle_v1_api_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1594,7 +2124,7 @@ func (x *ListEnvironmentsResponse) String() string {
 func (*ListEnvironmentsResponse) ProtoMessage() {}
 
 func (x *ListEnvironmentsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[25]
+	mi := &file_spindle_v1_api_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1607,7 +2137,7 @@ func (x *ListEnvironmentsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEnvironmentsResponse.ProtoReflect.Descriptor instead.
 func (*ListEnvironmentsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{25}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ListEnvironmentsResponse) GetEnvironments() []*Environment {
@@ -1634,7 +2164,7 @@ type DeleteEnvironmentRequest struct {
 
 func (x *DeleteEnvironmentRequest) Reset() {
 	*x = DeleteEnvironmentRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[26]
+	mi := &file_spindle_v1_api_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1646,7 +2176,7 @@ func (x *DeleteEnvironmentRequest) String() string {
 func (*DeleteEnvironmentRequest) ProtoMessage() {}
 
 func (x *DeleteEnvironmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[26]
+	mi := &file_spindle_v1_api_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1659,7 +2189,7 @@ func (x *DeleteEnvironmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteEnvironmentRequest.ProtoReflect.Descriptor instead.
 func (*DeleteEnvironmentRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{26}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *DeleteEnvironmentRequest) GetEnvironmentId() string {
@@ -1685,7 +2215,7 @@ type GetFactRequest struct {
 
 func (x *GetFactRequest) Reset() {
 	*x = GetFactRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[27]
+	mi := &file_spindle_v1_api_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1697,7 +2227,7 @@ func (x *GetFactRequest) String() string {
 func (*GetFactRequest) ProtoMessage() {}
 
 func (x *GetFactRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[27]
+	mi := &file_spindle_v1_api_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1710,7 +2240,7 @@ func (x *GetFactRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetFactRequest.ProtoReflect.Descriptor instead.
 func (*GetFactRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{27}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetFactRequest) GetTurnId() string {
@@ -1733,7 +2263,7 @@ type ListFactsRequest struct {
 
 func (x *ListFactsRequest) Reset() {
 	*x = ListFactsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[28]
+	mi := &file_spindle_v1_api_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1745,7 +2275,7 @@ func (x *ListFactsRequest) String() string {
 func (*ListFactsRequest) ProtoMessage() {}
 
 func (x *ListFactsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[28]
+	mi := &file_spindle_v1_api_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1758,7 +2288,7 @@ func (x *ListFactsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFactsRequest.ProtoReflect.Descriptor instead.
 func (*ListFactsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{28}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ListFactsRequest) GetThreadId() string {
@@ -1792,7 +2322,7 @@ type ListFactsResponse struct {
 
 func (x *ListFactsResponse) Reset() {
 	*x = ListFactsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[29]
+	mi := &file_spindle_v1_api_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1804,7 +2334,7 @@ func (x *ListFactsResponse) String() string {
 func (*ListFactsResponse) ProtoMessage() {}
 
 func (x *ListFactsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[29]
+	mi := &file_spindle_v1_api_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1817,7 +2347,7 @@ func (x *ListFactsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFactsResponse.ProtoReflect.Descriptor instead.
 func (*ListFactsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{29}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ListFactsResponse) GetFacts() []*TurnFact {
@@ -1839,7 +2369,7 @@ var File_spindle_v1_api_proto protoreflect.FileDescriptor
 const file_spindle_v1_api_proto_rawDesc = "" +
 	"\n" +
 	"\x14spindle/v1/api.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/fact.proto\x1a\x15spindle/v1/item.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\x8b\x04\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/fact.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xa9\x04\n" +
 	"\x13CreateThreadRequest\x12\x1c\n" +
 	"\x04name\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x04name\x12\x1a\n" +
 	"\x03key\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x03key\x12}\n" +
@@ -1848,10 +2378,20 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\fenvironments\x18\x05 \x03(\v2\x1d.spindle.v1.EnvironmentChoiceB\b\xbaH\x05\x92\x01\x02\x10\x10R\fenvironments\x12%\n" +
 	"\x0eno_environment\x18\x06 \x01(\bR\rnoEnvironment\x12'\n" +
 	"\x05input\x18\a \x01(\v2\x11.spindle.v1.InputR\x05input\x121\n" +
-	"\x0fidempotency_key\x18\b \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKey\x1a9\n" +
+	"\x0fidempotency_key\x18\b \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKey\x12\x1c\n" +
+	"\tephemeral\x18\t \x01(\bR\tephemeral\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x97\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x98\x02\n" +
+	"\x11ForkThreadRequest\x12%\n" +
+	"\tthread_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\bthreadId\x12-\n" +
+	"\flast_turn_id\x18\x02 \x01(\tB\v\xbaH\b\xd8\x01\x01r\x03\xb0\x01\x01R\n" +
+	"lastTurnId\x12!\n" +
+	"\x04name\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\bH\x00R\x04name\x88\x01\x01\x120\n" +
+	"\bsettings\x18\x04 \x01(\v2\x14.spindle.v1.SettingsR\bsettings\x12\x1c\n" +
+	"\tephemeral\x18\x05 \x01(\bR\tephemeral\x121\n" +
+	"\x0fidempotency_key\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKeyB\a\n" +
+	"\x05_name\"\x97\x01\n" +
 	"\x11EnvironmentChoice\x12:\n" +
 	"\x02id\x18\x01 \x01(\tB(\xbaH%r#2!^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$H\x00R\x02id\x125\n" +
 	"\x06create\x18\x02 \x01(\v2\x1b.spindle.v1.EnvironmentSpecH\x00R\x06createB\x0f\n" +
@@ -1861,14 +2401,16 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\acreated\x18\x02 \x01(\bR\acreated\x12-\n" +
 	"\arouting\x18\x03 \x01(\v2\x13.spindle.v1.RoutingR\arouting\"9\n" +
 	"\x10GetThreadRequest\x12%\n" +
-	"\tthread_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\bthreadId\"\xbc\x01\n" +
+	"\tthread_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\bthreadId\"\x84\x02\n" +
 	"\x12ListThreadsRequest\x12%\n" +
 	"\x05label\x18\x01 \x03(\tB\x0f\xbaH\f\x92\x01\t\x10@\"\x05r\x03J\x01=R\x05label\x127\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x17.spindle.v1.ThreadStateB\b\xbaH\x05\x82\x01\x02\x10\x01R\x05state\x12'\n" +
 	"\tpage_size\x18\x03 \x01(\x05B\n" +
 	"\xbaH\a\x1a\x05\x18\xe8\a(\x00R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x04 \x01(\tR\tpageToken\"k\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\x12$\n" +
+	"\x0eby_update_time\x18\x05 \x01(\bR\fbyUpdateTime\x12 \n" +
+	"\x06search\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x06search\"k\n" +
 	"\x13ListThreadsResponse\x12,\n" +
 	"\athreads\x18\x01 \x03(\v2\x12.spindle.v1.ThreadR\athreads\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xfb\x01\n" +
@@ -1894,7 +2436,39 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\aturn_id\x18\x02 \x01(\tB\v\xbaH\b\xd8\x01\x01r\x03\xb0\x01\x01R\x06turnId\x121\n" +
 	"\x0fidempotency_key\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKey\"0\n" +
 	"\x15InterruptTurnResponse\x12\x17\n" +
-	"\aturn_id\x18\x01 \x01(\tR\x06turnId\"z\n" +
+	"\aturn_id\x18\x01 \x01(\tR\x06turnId\"\xd0\x01\n" +
+	"\x15AnswerQuestionRequest\x12%\n" +
+	"\tthread_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\bthreadId\x12)\n" +
+	"\vquestion_id\x18\x02 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\n" +
+	"questionId\x122\n" +
+	"\x06answer\x18\x03 \x01(\v2\x12.spindle.v1.AnswerB\x06\xbaH\x03\xc8\x01\x01R\x06answer\x121\n" +
+	"\x0fidempotency_key\x18\x04 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKey\"\xf6\x01\n" +
+	"\x17InspectWorkspaceRequest\x12%\n" +
+	"\tthread_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\bthreadId\x12%\n" +
+	"\acommand\x18\x02 \x01(\tB\v\xbaH\br\x06 \x01(\x80\x80@R\acommand\x12\"\n" +
+	"\aworkdir\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80 R\aworkdir\x12%\n" +
+	"\x0eenvironment_id\x18\x04 \x01(\tR\renvironmentId\x12B\n" +
+	"\atimeout\x18\x05 \x01(\v2\x19.google.protobuf.DurationB\r\xbaH\n" +
+	"\xaa\x01\a\"\x03\b\xd8\x04*\x00R\atimeout\"\x91\x01\n" +
+	"\x18InspectWorkspaceResponse\x12\x1b\n" +
+	"\texit_code\x18\x01 \x01(\x05R\bexitCode\x12\x16\n" +
+	"\x06output\x18\x02 \x01(\fR\x06output\x12#\n" +
+	"\romitted_bytes\x18\x03 \x01(\x03R\fomittedBytes\x12\x1b\n" +
+	"\ttimed_out\x18\x04 \x01(\bR\btimedOut\"D\n" +
+	"\x11ListModelsRequest\x12/\n" +
+	"\x0emodel_provider\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\rmodelProvider\"q\n" +
+	"\x12ListModelsResponse\x12)\n" +
+	"\x06models\x18\x01 \x03(\v2\x11.spindle.v1.ModelR\x06models\x120\n" +
+	"\bdefaults\x18\x02 \x01(\v2\x14.spindle.v1.SettingsR\bdefaults\"\xad\x02\n" +
+	"\x05Model\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
+	"\fdisplay_name\x18\x02 \x01(\tR\vdisplayName\x12 \n" +
+	"\vdescription\x18\x03 \x01(\tR\vdescription\x12%\n" +
+	"\x0econtext_window\x18\x04 \x01(\x03R\rcontextWindow\x12+\n" +
+	"\x11reasoning_efforts\x18\x05 \x03(\tR\x10reasoningEfforts\x128\n" +
+	"\x18default_reasoning_effort\x18\x06 \x01(\tR\x16defaultReasoningEffort\x12%\n" +
+	"\x0eaccepts_images\x18\a \x01(\bR\racceptsImages\x12\x16\n" +
+	"\x06hidden\x18\b \x01(\bR\x06hidden\"z\n" +
 	"\x13FollowEventsRequest\x12%\n" +
 	"\tthread_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\bthreadId\x12\x1d\n" +
 	"\x05after\x18\x02 \x01(\x03B\a\xbaH\x04\"\x02(\x00R\x05after\x12\x1d\n" +
@@ -1969,15 +2543,19 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\x13IF_BUSY_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rIF_BUSY_STEER\x10\x01\x12\x11\n" +
 	"\rIF_BUSY_QUEUE\x10\x02\x12\x12\n" +
-	"\x0eIF_BUSY_REFUSE\x10\x032\x91\v\n" +
+	"\x0eIF_BUSY_REFUSE\x10\x032\x98\x0e\n" +
 	"\rThreadService\x12i\n" +
-	"\fCreateThread\x12\x1f.spindle.v1.CreateThreadRequest\x1a .spindle.v1.CreateThreadResponse\"\x16\x82\xd3\xe4\x93\x02\x10:\x01*\"\v/v1/threads\x12^\n" +
+	"\fCreateThread\x12\x1f.spindle.v1.CreateThreadRequest\x1a .spindle.v1.CreateThreadResponse\"\x16\x82\xd3\xe4\x93\x02\x10:\x01*\"\v/v1/threads\x12h\n" +
+	"\n" +
+	"ForkThread\x12\x1d.spindle.v1.ForkThreadRequest\x1a\x12.spindle.v1.Thread\"'\x82\xd3\xe4\x93\x02!:\x01*\"\x1c/v1/threads/{thread_id}/fork\x12^\n" +
 	"\tGetThread\x12\x1c.spindle.v1.GetThreadRequest\x1a\x12.spindle.v1.Thread\"\x1f\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/threads/{thread_id}\x12c\n" +
 	"\vListThreads\x12\x1e.spindle.v1.ListThreadsRequest\x1a\x1f.spindle.v1.ListThreadsResponse\"\x13\x82\xd3\xe4\x93\x02\r\x12\v/v1/threads\x12g\n" +
 	"\fUpdateThread\x12\x1f.spindle.v1.UpdateThreadRequest\x1a\x12.spindle.v1.Thread\"\"\x82\xd3\xe4\x93\x02\x1c:\x01*2\x17/v1/threads/{thread_id}\x12h\n" +
 	"\fDeleteThread\x12\x1f.spindle.v1.DeleteThreadRequest\x1a\x16.google.protobuf.Empty\"\x1f\x82\xd3\xe4\x93\x02\x19*\x17/v1/threads/{thread_id}\x12m\n" +
 	"\vSubmitInput\x12\x1e.spindle.v1.SubmitInputRequest\x1a\x13.spindle.v1.Routing\")\x82\xd3\xe4\x93\x02#:\x01*\"\x1e/v1/threads/{thread_id}/inputs\x12\x82\x01\n" +
-	"\rInterruptTurn\x12 .spindle.v1.InterruptTurnRequest\x1a!.spindle.v1.InterruptTurnResponse\",\x82\xd3\xe4\x93\x02&:\x01*\"!/v1/threads/{thread_id}/interrupt\x12S\n" +
+	"\rInterruptTurn\x12 .spindle.v1.InterruptTurnRequest\x1a!.spindle.v1.InterruptTurnResponse\",\x82\xd3\xe4\x93\x02&:\x01*\"!/v1/threads/{thread_id}/interrupt\x12\x8e\x01\n" +
+	"\x0eAnswerQuestion\x12!.spindle.v1.AnswerQuestionRequest\x1a\x16.google.protobuf.Empty\"A\x82\xd3\xe4\x93\x02;:\x01*\"6/v1/threads/{thread_id}/questions/{question_id}/answer\x12\x89\x01\n" +
+	"\x10InspectWorkspace\x12#.spindle.v1.InspectWorkspaceRequest\x1a$.spindle.v1.InspectWorkspaceResponse\"*\x82\xd3\xe4\x93\x02$:\x01*\"\x1f/v1/threads/{thread_id}/inspect\x12S\n" +
 	"\fFollowEvents\x12\x1f.spindle.v1.FollowEventsRequest\x1a .spindle.v1.FollowEventsResponse0\x01\x12h\n" +
 	"\aGetTurn\x12\x1a.spindle.v1.GetTurnRequest\x1a\x10.spindle.v1.Turn\"/\x82\xd3\xe4\x93\x02)\x12'/v1/threads/{thread_id}/turns/{turn_id}\x12o\n" +
 	"\tListTurns\x12\x1c.spindle.v1.ListTurnsRequest\x1a\x1d.spindle.v1.ListTurnsResponse\"%\x82\xd3\xe4\x93\x02\x1f\x12\x1d/v1/threads/{thread_id}/turns\x12o\n" +
@@ -1988,7 +2566,11 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\x11CreateEnvironment\x12$.spindle.v1.CreateEnvironmentRequest\x1a\x17.spindle.v1.Environment\"\x1b\x82\xd3\xe4\x93\x02\x15:\x01*\"\x10/v1/environments\x12w\n" +
 	"\x0eGetEnvironment\x12!.spindle.v1.GetEnvironmentRequest\x1a\x17.spindle.v1.Environment\")\x82\xd3\xe4\x93\x02#\x12!/v1/environments/{environment_id}\x12w\n" +
 	"\x10ListEnvironments\x12#.spindle.v1.ListEnvironmentsRequest\x1a$.spindle.v1.ListEnvironmentsResponse\"\x18\x82\xd3\xe4\x93\x02\x12\x12\x10/v1/environments\x12|\n" +
-	"\x11DeleteEnvironment\x12$.spindle.v1.DeleteEnvironmentRequest\x1a\x16.google.protobuf.Empty\")\x82\xd3\xe4\x93\x02#*!/v1/environments/{environment_id}2\xc4\x01\n" +
+	"\x11DeleteEnvironment\x12$.spindle.v1.DeleteEnvironmentRequest\x1a\x16.google.protobuf.Empty\")\x82\xd3\xe4\x93\x02#*!/v1/environments/{environment_id}2o\n" +
+	"\fModelService\x12_\n" +
+	"\n" +
+	"ListModels\x12\x1d.spindle.v1.ListModelsRequest\x1a\x1e.spindle.v1.ListModelsResponse\"\x12\x82\xd3\xe4\x93\x02\f\x12\n" +
+	"/v1/models2\xc4\x01\n" +
 	"\vFactService\x12X\n" +
 	"\aGetFact\x12\x1a.spindle.v1.GetFactRequest\x1a\x14.spindle.v1.TurnFact\"\x1b\x82\xd3\xe4\x93\x02\x15\x12\x13/v1/facts/{turn_id}\x12[\n" +
 	"\tListFacts\x12\x1c.spindle.v1.ListFactsRequest\x1a\x1d.spindle.v1.ListFactsResponse\"\x11\x82\xd3\xe4\x93\x02\v\x12\t/v1/factsB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
@@ -2006,119 +2588,140 @@ func file_spindle_v1_api_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_api_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_spindle_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_spindle_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_spindle_v1_api_proto_goTypes = []any{
 	(IfBusy)(0),                      // 0: spindle.v1.IfBusy
 	(*CreateThreadRequest)(nil),      // 1: spindle.v1.CreateThreadRequest
-	(*EnvironmentChoice)(nil),        // 2: spindle.v1.EnvironmentChoice
-	(*CreateThreadResponse)(nil),     // 3: spindle.v1.CreateThreadResponse
-	(*GetThreadRequest)(nil),         // 4: spindle.v1.GetThreadRequest
-	(*ListThreadsRequest)(nil),       // 5: spindle.v1.ListThreadsRequest
-	(*ListThreadsResponse)(nil),      // 6: spindle.v1.ListThreadsResponse
-	(*UpdateThreadRequest)(nil),      // 7: spindle.v1.UpdateThreadRequest
-	(*DeleteThreadRequest)(nil),      // 8: spindle.v1.DeleteThreadRequest
-	(*SubmitInputRequest)(nil),       // 9: spindle.v1.SubmitInputRequest
-	(*InterruptTurnRequest)(nil),     // 10: spindle.v1.InterruptTurnRequest
-	(*InterruptTurnResponse)(nil),    // 11: spindle.v1.InterruptTurnResponse
-	(*FollowEventsRequest)(nil),      // 12: spindle.v1.FollowEventsRequest
-	(*FollowEventsResponse)(nil),     // 13: spindle.v1.FollowEventsResponse
-	(*GetTurnRequest)(nil),           // 14: spindle.v1.GetTurnRequest
-	(*ListTurnsRequest)(nil),         // 15: spindle.v1.ListTurnsRequest
-	(*ListTurnsResponse)(nil),        // 16: spindle.v1.ListTurnsResponse
-	(*ListItemsRequest)(nil),         // 17: spindle.v1.ListItemsRequest
-	(*ListItemsResponse)(nil),        // 18: spindle.v1.ListItemsResponse
-	(*GetBlobRequest)(nil),           // 19: spindle.v1.GetBlobRequest
-	(*Blob)(nil),                     // 20: spindle.v1.Blob
-	(*ListProcessesRequest)(nil),     // 21: spindle.v1.ListProcessesRequest
-	(*ListProcessesResponse)(nil),    // 22: spindle.v1.ListProcessesResponse
-	(*CreateEnvironmentRequest)(nil), // 23: spindle.v1.CreateEnvironmentRequest
-	(*GetEnvironmentRequest)(nil),    // 24: spindle.v1.GetEnvironmentRequest
-	(*ListEnvironmentsRequest)(nil),  // 25: spindle.v1.ListEnvironmentsRequest
-	(*ListEnvironmentsResponse)(nil), // 26: spindle.v1.ListEnvironmentsResponse
-	(*DeleteEnvironmentRequest)(nil), // 27: spindle.v1.DeleteEnvironmentRequest
-	(*GetFactRequest)(nil),           // 28: spindle.v1.GetFactRequest
-	(*ListFactsRequest)(nil),         // 29: spindle.v1.ListFactsRequest
-	(*ListFactsResponse)(nil),        // 30: spindle.v1.ListFactsResponse
-	nil,                              // 31: spindle.v1.CreateThreadRequest.LabelsEntry
-	(*Settings)(nil),                 // 32: spindle.v1.Settings
-	(*Input)(nil),                    // 33: spindle.v1.Input
-	(*EnvironmentSpec)(nil),          // 34: spindle.v1.EnvironmentSpec
-	(*Thread)(nil),                   // 35: spindle.v1.Thread
-	(*Routing)(nil),                  // 36: spindle.v1.Routing
-	(ThreadState)(0),                 // 37: spindle.v1.ThreadState
-	(*Event)(nil),                    // 38: spindle.v1.Event
-	(*durationpb.Duration)(nil),      // 39: google.protobuf.Duration
-	(*Turn)(nil),                     // 40: spindle.v1.Turn
-	(*Item)(nil),                     // 41: spindle.v1.Item
-	(*Process)(nil),                  // 42: spindle.v1.Process
-	(*Environment)(nil),              // 43: spindle.v1.Environment
-	(*TurnFact)(nil),                 // 44: spindle.v1.TurnFact
-	(*emptypb.Empty)(nil),            // 45: google.protobuf.Empty
+	(*ForkThreadRequest)(nil),        // 2: spindle.v1.ForkThreadRequest
+	(*EnvironmentChoice)(nil),        // 3: spindle.v1.EnvironmentChoice
+	(*CreateThreadResponse)(nil),     // 4: spindle.v1.CreateThreadResponse
+	(*GetThreadRequest)(nil),         // 5: spindle.v1.GetThreadRequest
+	(*ListThreadsRequest)(nil),       // 6: spindle.v1.ListThreadsRequest
+	(*ListThreadsResponse)(nil),      // 7: spindle.v1.ListThreadsResponse
+	(*UpdateThreadRequest)(nil),      // 8: spindle.v1.UpdateThreadRequest
+	(*DeleteThreadRequest)(nil),      // 9: spindle.v1.DeleteThreadRequest
+	(*SubmitInputRequest)(nil),       // 10: spindle.v1.SubmitInputRequest
+	(*InterruptTurnRequest)(nil),     // 11: spindle.v1.InterruptTurnRequest
+	(*InterruptTurnResponse)(nil),    // 12: spindle.v1.InterruptTurnResponse
+	(*AnswerQuestionRequest)(nil),    // 13: spindle.v1.AnswerQuestionRequest
+	(*InspectWorkspaceRequest)(nil),  // 14: spindle.v1.InspectWorkspaceRequest
+	(*InspectWorkspaceResponse)(nil), // 15: spindle.v1.InspectWorkspaceResponse
+	(*ListModelsRequest)(nil),        // 16: spindle.v1.ListModelsRequest
+	(*ListModelsResponse)(nil),       // 17: spindle.v1.ListModelsResponse
+	(*Model)(nil),                    // 18: spindle.v1.Model
+	(*FollowEventsRequest)(nil),      // 19: spindle.v1.FollowEventsRequest
+	(*FollowEventsResponse)(nil),     // 20: spindle.v1.FollowEventsResponse
+	(*GetTurnRequest)(nil),           // 21: spindle.v1.GetTurnRequest
+	(*ListTurnsRequest)(nil),         // 22: spindle.v1.ListTurnsRequest
+	(*ListTurnsResponse)(nil),        // 23: spindle.v1.ListTurnsResponse
+	(*ListItemsRequest)(nil),         // 24: spindle.v1.ListItemsRequest
+	(*ListItemsResponse)(nil),        // 25: spindle.v1.ListItemsResponse
+	(*GetBlobRequest)(nil),           // 26: spindle.v1.GetBlobRequest
+	(*Blob)(nil),                     // 27: spindle.v1.Blob
+	(*ListProcessesRequest)(nil),     // 28: spindle.v1.ListProcessesRequest
+	(*ListProcessesResponse)(nil),    // 29: spindle.v1.ListProcessesResponse
+	(*CreateEnvironmentRequest)(nil), // 30: spindle.v1.CreateEnvironmentRequest
+	(*GetEnvironmentRequest)(nil),    // 31: spindle.v1.GetEnvironmentRequest
+	(*ListEnvironmentsRequest)(nil),  // 32: spindle.v1.ListEnvironmentsRequest
+	(*ListEnvironmentsResponse)(nil), // 33: spindle.v1.ListEnvironmentsResponse
+	(*DeleteEnvironmentRequest)(nil), // 34: spindle.v1.DeleteEnvironmentRequest
+	(*GetFactRequest)(nil),           // 35: spindle.v1.GetFactRequest
+	(*ListFactsRequest)(nil),         // 36: spindle.v1.ListFactsRequest
+	(*ListFactsResponse)(nil),        // 37: spindle.v1.ListFactsResponse
+	nil,                              // 38: spindle.v1.CreateThreadRequest.LabelsEntry
+	(*Settings)(nil),                 // 39: spindle.v1.Settings
+	(*Input)(nil),                    // 40: spindle.v1.Input
+	(*EnvironmentSpec)(nil),          // 41: spindle.v1.EnvironmentSpec
+	(*Thread)(nil),                   // 42: spindle.v1.Thread
+	(*Routing)(nil),                  // 43: spindle.v1.Routing
+	(ThreadState)(0),                 // 44: spindle.v1.ThreadState
+	(*Answer)(nil),                   // 45: spindle.v1.Answer
+	(*durationpb.Duration)(nil),      // 46: google.protobuf.Duration
+	(*Event)(nil),                    // 47: spindle.v1.Event
+	(*Turn)(nil),                     // 48: spindle.v1.Turn
+	(*Item)(nil),                     // 49: spindle.v1.Item
+	(*Process)(nil),                  // 50: spindle.v1.Process
+	(*Environment)(nil),              // 51: spindle.v1.Environment
+	(*TurnFact)(nil),                 // 52: spindle.v1.TurnFact
+	(*emptypb.Empty)(nil),            // 53: google.protobuf.Empty
 }
 var file_spindle_v1_api_proto_depIdxs = []int32{
-	31, // 0: spindle.v1.CreateThreadRequest.labels:type_name -> spindle.v1.CreateThreadRequest.LabelsEntry
-	32, // 1: spindle.v1.CreateThreadRequest.settings:type_name -> spindle.v1.Settings
-	2,  // 2: spindle.v1.CreateThreadRequest.environments:type_name -> spindle.v1.EnvironmentChoice
-	33, // 3: spindle.v1.CreateThreadRequest.input:type_name -> spindle.v1.Input
-	34, // 4: spindle.v1.EnvironmentChoice.create:type_name -> spindle.v1.EnvironmentSpec
-	35, // 5: spindle.v1.CreateThreadResponse.thread:type_name -> spindle.v1.Thread
-	36, // 6: spindle.v1.CreateThreadResponse.routing:type_name -> spindle.v1.Routing
-	37, // 7: spindle.v1.ListThreadsRequest.state:type_name -> spindle.v1.ThreadState
-	35, // 8: spindle.v1.ListThreadsResponse.threads:type_name -> spindle.v1.Thread
-	32, // 9: spindle.v1.UpdateThreadRequest.settings:type_name -> spindle.v1.Settings
-	33, // 10: spindle.v1.SubmitInputRequest.input:type_name -> spindle.v1.Input
-	0,  // 11: spindle.v1.SubmitInputRequest.if_busy:type_name -> spindle.v1.IfBusy
-	38, // 12: spindle.v1.FollowEventsResponse.events:type_name -> spindle.v1.Event
-	39, // 13: spindle.v1.GetTurnRequest.wait:type_name -> google.protobuf.Duration
-	40, // 14: spindle.v1.ListTurnsResponse.turns:type_name -> spindle.v1.Turn
-	41, // 15: spindle.v1.ListItemsResponse.items:type_name -> spindle.v1.Item
-	42, // 16: spindle.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
-	34, // 17: spindle.v1.CreateEnvironmentRequest.spec:type_name -> spindle.v1.EnvironmentSpec
-	43, // 18: spindle.v1.ListEnvironmentsResponse.environments:type_name -> spindle.v1.Environment
-	44, // 19: spindle.v1.ListFactsResponse.facts:type_name -> spindle.v1.TurnFact
-	1,  // 20: spindle.v1.ThreadService.CreateThread:input_type -> spindle.v1.CreateThreadRequest
-	4,  // 21: spindle.v1.ThreadService.GetThread:input_type -> spindle.v1.GetThreadRequest
-	5,  // 22: spindle.v1.ThreadService.ListThreads:input_type -> spindle.v1.ListThreadsRequest
-	7,  // 23: spindle.v1.ThreadService.UpdateThread:input_type -> spindle.v1.UpdateThreadRequest
-	8,  // 24: spindle.v1.ThreadService.DeleteThread:input_type -> spindle.v1.DeleteThreadRequest
-	9,  // 25: spindle.v1.ThreadService.SubmitInput:input_type -> spindle.v1.SubmitInputRequest
-	10, // 26: spindle.v1.ThreadService.InterruptTurn:input_type -> spindle.v1.InterruptTurnRequest
-	12, // 27: spindle.v1.ThreadService.FollowEvents:input_type -> spindle.v1.FollowEventsRequest
-	14, // 28: spindle.v1.ThreadService.GetTurn:input_type -> spindle.v1.GetTurnRequest
-	15, // 29: spindle.v1.ThreadService.ListTurns:input_type -> spindle.v1.ListTurnsRequest
-	17, // 30: spindle.v1.ThreadService.ListItems:input_type -> spindle.v1.ListItemsRequest
-	19, // 31: spindle.v1.ThreadService.GetBlob:input_type -> spindle.v1.GetBlobRequest
-	21, // 32: spindle.v1.ThreadService.ListProcesses:input_type -> spindle.v1.ListProcessesRequest
-	23, // 33: spindle.v1.EnvironmentService.CreateEnvironment:input_type -> spindle.v1.CreateEnvironmentRequest
-	24, // 34: spindle.v1.EnvironmentService.GetEnvironment:input_type -> spindle.v1.GetEnvironmentRequest
-	25, // 35: spindle.v1.EnvironmentService.ListEnvironments:input_type -> spindle.v1.ListEnvironmentsRequest
-	27, // 36: spindle.v1.EnvironmentService.DeleteEnvironment:input_type -> spindle.v1.DeleteEnvironmentRequest
-	28, // 37: spindle.v1.FactService.GetFact:input_type -> spindle.v1.GetFactRequest
-	29, // 38: spindle.v1.FactService.ListFacts:input_type -> spindle.v1.ListFactsRequest
-	3,  // 39: spindle.v1.ThreadService.CreateThread:output_type -> spindle.v1.CreateThreadResponse
-	35, // 40: spindle.v1.ThreadService.GetThread:output_type -> spindle.v1.Thread
-	6,  // 41: spindle.v1.ThreadService.ListThreads:output_type -> spindle.v1.ListThreadsResponse
-	35, // 42: spindle.v1.ThreadService.UpdateThread:output_type -> spindle.v1.Thread
-	45, // 43: spindle.v1.ThreadService.DeleteThread:output_type -> google.protobuf.Empty
-	36, // 44: spindle.v1.ThreadService.SubmitInput:output_type -> spindle.v1.Routing
-	11, // 45: spindle.v1.ThreadService.InterruptTurn:output_type -> spindle.v1.InterruptTurnResponse
-	13, // 46: spindle.v1.ThreadService.FollowEvents:output_type -> spindle.v1.FollowEventsResponse
-	40, // 47: spindle.v1.ThreadService.GetTurn:output_type -> spindle.v1.Turn
-	16, // 48: spindle.v1.ThreadService.ListTurns:output_type -> spindle.v1.ListTurnsResponse
-	18, // 49: spindle.v1.ThreadService.ListItems:output_type -> spindle.v1.ListItemsResponse
-	20, // 50: spindle.v1.ThreadService.GetBlob:output_type -> spindle.v1.Blob
-	22, // 51: spindle.v1.ThreadService.ListProcesses:output_type -> spindle.v1.ListProcessesResponse
-	43, // 52: spindle.v1.EnvironmentService.CreateEnvironment:output_type -> spindle.v1.Environment
-	43, // 53: spindle.v1.EnvironmentService.GetEnvironment:output_type -> spindle.v1.Environment
-	26, // 54: spindle.v1.EnvironmentService.ListEnvironments:output_type -> spindle.v1.ListEnvironmentsResponse
-	45, // 55: spindle.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
-	44, // 56: spindle.v1.FactService.GetFact:output_type -> spindle.v1.TurnFact
-	30, // 57: spindle.v1.FactService.ListFacts:output_type -> spindle.v1.ListFactsResponse
-	39, // [39:58] is the sub-list for method output_type
-	20, // [20:39] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	38, // 0: spindle.v1.CreateThreadRequest.labels:type_name -> spindle.v1.CreateThreadRequest.LabelsEntry
+	39, // 1: spindle.v1.CreateThreadRequest.settings:type_name -> spindle.v1.Settings
+	3,  // 2: spindle.v1.CreateThreadRequest.environments:type_name -> spindle.v1.EnvironmentChoice
+	40, // 3: spindle.v1.CreateThreadRequest.input:type_name -> spindle.v1.Input
+	39, // 4: spindle.v1.ForkThreadRequest.settings:type_name -> spindle.v1.Settings
+	41, // 5: spindle.v1.EnvironmentChoice.create:type_name -> spindle.v1.EnvironmentSpec
+	42, // 6: spindle.v1.CreateThreadResponse.thread:type_name -> spindle.v1.Thread
+	43, // 7: spindle.v1.CreateThreadResponse.routing:type_name -> spindle.v1.Routing
+	44, // 8: spindle.v1.ListThreadsRequest.state:type_name -> spindle.v1.ThreadState
+	42, // 9: spindle.v1.ListThreadsResponse.threads:type_name -> spindle.v1.Thread
+	39, // 10: spindle.v1.UpdateThreadRequest.settings:type_name -> spindle.v1.Settings
+	40, // 11: spindle.v1.SubmitInputRequest.input:type_name -> spindle.v1.Input
+	0,  // 12: spindle.v1.SubmitInputRequest.if_busy:type_name -> spindle.v1.IfBusy
+	45, // 13: spindle.v1.AnswerQuestionRequest.answer:type_name -> spindle.v1.Answer
+	46, // 14: spindle.v1.InspectWorkspaceRequest.timeout:type_name -> google.protobuf.Duration
+	18, // 15: spindle.v1.ListModelsResponse.models:type_name -> spindle.v1.Model
+	39, // 16: spindle.v1.ListModelsResponse.defaults:type_name -> spindle.v1.Settings
+	47, // 17: spindle.v1.FollowEventsResponse.events:type_name -> spindle.v1.Event
+	46, // 18: spindle.v1.GetTurnRequest.wait:type_name -> google.protobuf.Duration
+	48, // 19: spindle.v1.ListTurnsResponse.turns:type_name -> spindle.v1.Turn
+	49, // 20: spindle.v1.ListItemsResponse.items:type_name -> spindle.v1.Item
+	50, // 21: spindle.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
+	41, // 22: spindle.v1.CreateEnvironmentRequest.spec:type_name -> spindle.v1.EnvironmentSpec
+	51, // 23: spindle.v1.ListEnvironmentsResponse.environments:type_name -> spindle.v1.Environment
+	52, // 24: spindle.v1.ListFactsResponse.facts:type_name -> spindle.v1.TurnFact
+	1,  // 25: spindle.v1.ThreadService.CreateThread:input_type -> spindle.v1.CreateThreadRequest
+	2,  // 26: spindle.v1.ThreadService.ForkThread:input_type -> spindle.v1.ForkThreadRequest
+	5,  // 27: spindle.v1.ThreadService.GetThread:input_type -> spindle.v1.GetThreadRequest
+	6,  // 28: spindle.v1.ThreadService.ListThreads:input_type -> spindle.v1.ListThreadsRequest
+	8,  // 29: spindle.v1.ThreadService.UpdateThread:input_type -> spindle.v1.UpdateThreadRequest
+	9,  // 30: spindle.v1.ThreadService.DeleteThread:input_type -> spindle.v1.DeleteThreadRequest
+	10, // 31: spindle.v1.ThreadService.SubmitInput:input_type -> spindle.v1.SubmitInputRequest
+	11, // 32: spindle.v1.ThreadService.InterruptTurn:input_type -> spindle.v1.InterruptTurnRequest
+	13, // 33: spindle.v1.ThreadService.AnswerQuestion:input_type -> spindle.v1.AnswerQuestionRequest
+	14, // 34: spindle.v1.ThreadService.InspectWorkspace:input_type -> spindle.v1.InspectWorkspaceRequest
+	19, // 35: spindle.v1.ThreadService.FollowEvents:input_type -> spindle.v1.FollowEventsRequest
+	21, // 36: spindle.v1.ThreadService.GetTurn:input_type -> spindle.v1.GetTurnRequest
+	22, // 37: spindle.v1.ThreadService.ListTurns:input_type -> spindle.v1.ListTurnsRequest
+	24, // 38: spindle.v1.ThreadService.ListItems:input_type -> spindle.v1.ListItemsRequest
+	26, // 39: spindle.v1.ThreadService.GetBlob:input_type -> spindle.v1.GetBlobRequest
+	28, // 40: spindle.v1.ThreadService.ListProcesses:input_type -> spindle.v1.ListProcessesRequest
+	30, // 41: spindle.v1.EnvironmentService.CreateEnvironment:input_type -> spindle.v1.CreateEnvironmentRequest
+	31, // 42: spindle.v1.EnvironmentService.GetEnvironment:input_type -> spindle.v1.GetEnvironmentRequest
+	32, // 43: spindle.v1.EnvironmentService.ListEnvironments:input_type -> spindle.v1.ListEnvironmentsRequest
+	34, // 44: spindle.v1.EnvironmentService.DeleteEnvironment:input_type -> spindle.v1.DeleteEnvironmentRequest
+	16, // 45: spindle.v1.ModelService.ListModels:input_type -> spindle.v1.ListModelsRequest
+	35, // 46: spindle.v1.FactService.GetFact:input_type -> spindle.v1.GetFactRequest
+	36, // 47: spindle.v1.FactService.ListFacts:input_type -> spindle.v1.ListFactsRequest
+	4,  // 48: spindle.v1.ThreadService.CreateThread:output_type -> spindle.v1.CreateThreadResponse
+	42, // 49: spindle.v1.ThreadService.ForkThread:output_type -> spindle.v1.Thread
+	42, // 50: spindle.v1.ThreadService.GetThread:output_type -> spindle.v1.Thread
+	7,  // 51: spindle.v1.ThreadService.ListThreads:output_type -> spindle.v1.ListThreadsResponse
+	42, // 52: spindle.v1.ThreadService.UpdateThread:output_type -> spindle.v1.Thread
+	53, // 53: spindle.v1.ThreadService.DeleteThread:output_type -> google.protobuf.Empty
+	43, // 54: spindle.v1.ThreadService.SubmitInput:output_type -> spindle.v1.Routing
+	12, // 55: spindle.v1.ThreadService.InterruptTurn:output_type -> spindle.v1.InterruptTurnResponse
+	53, // 56: spindle.v1.ThreadService.AnswerQuestion:output_type -> google.protobuf.Empty
+	15, // 57: spindle.v1.ThreadService.InspectWorkspace:output_type -> spindle.v1.InspectWorkspaceResponse
+	20, // 58: spindle.v1.ThreadService.FollowEvents:output_type -> spindle.v1.FollowEventsResponse
+	48, // 59: spindle.v1.ThreadService.GetTurn:output_type -> spindle.v1.Turn
+	23, // 60: spindle.v1.ThreadService.ListTurns:output_type -> spindle.v1.ListTurnsResponse
+	25, // 61: spindle.v1.ThreadService.ListItems:output_type -> spindle.v1.ListItemsResponse
+	27, // 62: spindle.v1.ThreadService.GetBlob:output_type -> spindle.v1.Blob
+	29, // 63: spindle.v1.ThreadService.ListProcesses:output_type -> spindle.v1.ListProcessesResponse
+	51, // 64: spindle.v1.EnvironmentService.CreateEnvironment:output_type -> spindle.v1.Environment
+	51, // 65: spindle.v1.EnvironmentService.GetEnvironment:output_type -> spindle.v1.Environment
+	33, // 66: spindle.v1.EnvironmentService.ListEnvironments:output_type -> spindle.v1.ListEnvironmentsResponse
+	53, // 67: spindle.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
+	17, // 68: spindle.v1.ModelService.ListModels:output_type -> spindle.v1.ListModelsResponse
+	52, // 69: spindle.v1.FactService.GetFact:output_type -> spindle.v1.TurnFact
+	37, // 70: spindle.v1.FactService.ListFacts:output_type -> spindle.v1.ListFactsResponse
+	48, // [48:71] is the sub-list for method output_type
+	25, // [25:48] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_api_proto_init() }
@@ -2130,22 +2733,24 @@ func file_spindle_v1_api_proto_init() {
 	file_spindle_v1_event_proto_init()
 	file_spindle_v1_fact_proto_init()
 	file_spindle_v1_item_proto_init()
+	file_spindle_v1_question_proto_init()
 	file_spindle_v1_thread_proto_init()
 	file_spindle_v1_turn_proto_init()
-	file_spindle_v1_api_proto_msgTypes[1].OneofWrappers = []any{
+	file_spindle_v1_api_proto_msgTypes[1].OneofWrappers = []any{}
+	file_spindle_v1_api_proto_msgTypes[2].OneofWrappers = []any{
 		(*EnvironmentChoice_Id)(nil),
 		(*EnvironmentChoice_Create)(nil),
 	}
-	file_spindle_v1_api_proto_msgTypes[6].OneofWrappers = []any{}
+	file_spindle_v1_api_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_api_proto_rawDesc), len(file_spindle_v1_api_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   31,
+			NumMessages:   38,
 			NumExtensions: 0,
-			NumServices:   3,
+			NumServices:   4,
 		},
 		GoTypes:           file_spindle_v1_api_proto_goTypes,
 		DependencyIndexes: file_spindle_v1_api_proto_depIdxs,

@@ -20,19 +20,22 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ThreadService_CreateThread_FullMethodName  = "/spindle.v1.ThreadService/CreateThread"
-	ThreadService_GetThread_FullMethodName     = "/spindle.v1.ThreadService/GetThread"
-	ThreadService_ListThreads_FullMethodName   = "/spindle.v1.ThreadService/ListThreads"
-	ThreadService_UpdateThread_FullMethodName  = "/spindle.v1.ThreadService/UpdateThread"
-	ThreadService_DeleteThread_FullMethodName  = "/spindle.v1.ThreadService/DeleteThread"
-	ThreadService_SubmitInput_FullMethodName   = "/spindle.v1.ThreadService/SubmitInput"
-	ThreadService_InterruptTurn_FullMethodName = "/spindle.v1.ThreadService/InterruptTurn"
-	ThreadService_FollowEvents_FullMethodName  = "/spindle.v1.ThreadService/FollowEvents"
-	ThreadService_GetTurn_FullMethodName       = "/spindle.v1.ThreadService/GetTurn"
-	ThreadService_ListTurns_FullMethodName     = "/spindle.v1.ThreadService/ListTurns"
-	ThreadService_ListItems_FullMethodName     = "/spindle.v1.ThreadService/ListItems"
-	ThreadService_GetBlob_FullMethodName       = "/spindle.v1.ThreadService/GetBlob"
-	ThreadService_ListProcesses_FullMethodName = "/spindle.v1.ThreadService/ListProcesses"
+	ThreadService_CreateThread_FullMethodName     = "/spindle.v1.ThreadService/CreateThread"
+	ThreadService_ForkThread_FullMethodName       = "/spindle.v1.ThreadService/ForkThread"
+	ThreadService_GetThread_FullMethodName        = "/spindle.v1.ThreadService/GetThread"
+	ThreadService_ListThreads_FullMethodName      = "/spindle.v1.ThreadService/ListThreads"
+	ThreadService_UpdateThread_FullMethodName     = "/spindle.v1.ThreadService/UpdateThread"
+	ThreadService_DeleteThread_FullMethodName     = "/spindle.v1.ThreadService/DeleteThread"
+	ThreadService_SubmitInput_FullMethodName      = "/spindle.v1.ThreadService/SubmitInput"
+	ThreadService_InterruptTurn_FullMethodName    = "/spindle.v1.ThreadService/InterruptTurn"
+	ThreadService_AnswerQuestion_FullMethodName   = "/spindle.v1.ThreadService/AnswerQuestion"
+	ThreadService_InspectWorkspace_FullMethodName = "/spindle.v1.ThreadService/InspectWorkspace"
+	ThreadService_FollowEvents_FullMethodName     = "/spindle.v1.ThreadService/FollowEvents"
+	ThreadService_GetTurn_FullMethodName          = "/spindle.v1.ThreadService/GetTurn"
+	ThreadService_ListTurns_FullMethodName        = "/spindle.v1.ThreadService/ListTurns"
+	ThreadService_ListItems_FullMethodName        = "/spindle.v1.ThreadService/ListItems"
+	ThreadService_GetBlob_FullMethodName          = "/spindle.v1.ThreadService/GetBlob"
+	ThreadService_ListProcesses_FullMethodName    = "/spindle.v1.ThreadService/ListProcesses"
 )
 
 // ThreadServiceClient is the client API for ThreadService service.
@@ -46,6 +49,9 @@ const (
 // request is INVALID_ARGUMENT.
 type ThreadServiceClient interface {
 	CreateThread(ctx context.Context, in *CreateThreadRequest, opts ...grpc.CallOption) (*CreateThreadResponse, error)
+	// Makes a thread with the history of another's finished turns. It has the same bound folders
+	// and shared environments, and a copy of the other's own managed workspaces as they are now.
+	ForkThread(ctx context.Context, in *ForkThreadRequest, opts ...grpc.CallOption) (*Thread, error)
 	GetThread(ctx context.Context, in *GetThreadRequest, opts ...grpc.CallOption) (*Thread, error)
 	// Lists threads, newest first.
 	ListThreads(ctx context.Context, in *ListThreadsRequest, opts ...grpc.CallOption) (*ListThreadsResponse, error)
@@ -59,6 +65,11 @@ type ThreadServiceClient interface {
 	SubmitInput(ctx context.Context, in *SubmitInputRequest, opts ...grpc.CallOption) (*Routing, error)
 	// Stops the running turn. Queued turns then go on.
 	InterruptTurn(ctx context.Context, in *InterruptTurnRequest, opts ...grpc.CallOption) (*InterruptTurnResponse, error)
+	// Only a question's first answer counts: a later one is FAILED_PRECONDITION.
+	AnswerQuestion(ctx context.Context, in *AnswerQuestionRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// Runs a command that only looks, such as `git diff`, with a read-only workspace and no network.
+	// It is not a turn, and leaves nothing in the log.
+	InspectWorkspace(ctx context.Context, in *InspectWorkspaceRequest, opts ...grpc.CallOption) (*InspectWorkspaceResponse, error)
 	// Sends each stored event after a cursor once and in order, then new ones as they happen.
 	// Over HTTP it is GET /v1/threads/{thread_id}/events, as server-sent events.
 	FollowEvents(ctx context.Context, in *FollowEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FollowEventsResponse], error)
@@ -83,6 +94,16 @@ func (c *threadServiceClient) CreateThread(ctx context.Context, in *CreateThread
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CreateThreadResponse)
 	err := c.cc.Invoke(ctx, ThreadService_CreateThread_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *threadServiceClient) ForkThread(ctx context.Context, in *ForkThreadRequest, opts ...grpc.CallOption) (*Thread, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Thread)
+	err := c.cc.Invoke(ctx, ThreadService_ForkThread_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -143,6 +164,26 @@ func (c *threadServiceClient) InterruptTurn(ctx context.Context, in *InterruptTu
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(InterruptTurnResponse)
 	err := c.cc.Invoke(ctx, ThreadService_InterruptTurn_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *threadServiceClient) AnswerQuestion(ctx context.Context, in *AnswerQuestionRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, ThreadService_AnswerQuestion_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *threadServiceClient) InspectWorkspace(ctx context.Context, in *InspectWorkspaceRequest, opts ...grpc.CallOption) (*InspectWorkspaceResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(InspectWorkspaceResponse)
+	err := c.cc.Invoke(ctx, ThreadService_InspectWorkspace_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -229,6 +270,9 @@ func (c *threadServiceClient) ListProcesses(ctx context.Context, in *ListProcess
 // request is INVALID_ARGUMENT.
 type ThreadServiceServer interface {
 	CreateThread(context.Context, *CreateThreadRequest) (*CreateThreadResponse, error)
+	// Makes a thread with the history of another's finished turns. It has the same bound folders
+	// and shared environments, and a copy of the other's own managed workspaces as they are now.
+	ForkThread(context.Context, *ForkThreadRequest) (*Thread, error)
 	GetThread(context.Context, *GetThreadRequest) (*Thread, error)
 	// Lists threads, newest first.
 	ListThreads(context.Context, *ListThreadsRequest) (*ListThreadsResponse, error)
@@ -242,6 +286,11 @@ type ThreadServiceServer interface {
 	SubmitInput(context.Context, *SubmitInputRequest) (*Routing, error)
 	// Stops the running turn. Queued turns then go on.
 	InterruptTurn(context.Context, *InterruptTurnRequest) (*InterruptTurnResponse, error)
+	// Only a question's first answer counts: a later one is FAILED_PRECONDITION.
+	AnswerQuestion(context.Context, *AnswerQuestionRequest) (*emptypb.Empty, error)
+	// Runs a command that only looks, such as `git diff`, with a read-only workspace and no network.
+	// It is not a turn, and leaves nothing in the log.
+	InspectWorkspace(context.Context, *InspectWorkspaceRequest) (*InspectWorkspaceResponse, error)
 	// Sends each stored event after a cursor once and in order, then new ones as they happen.
 	// Over HTTP it is GET /v1/threads/{thread_id}/events, as server-sent events.
 	FollowEvents(*FollowEventsRequest, grpc.ServerStreamingServer[FollowEventsResponse]) error
@@ -265,6 +314,9 @@ type UnimplementedThreadServiceServer struct{}
 func (UnimplementedThreadServiceServer) CreateThread(context.Context, *CreateThreadRequest) (*CreateThreadResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateThread not implemented")
 }
+func (UnimplementedThreadServiceServer) ForkThread(context.Context, *ForkThreadRequest) (*Thread, error) {
+	return nil, status.Error(codes.Unimplemented, "method ForkThread not implemented")
+}
 func (UnimplementedThreadServiceServer) GetThread(context.Context, *GetThreadRequest) (*Thread, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetThread not implemented")
 }
@@ -282,6 +334,12 @@ func (UnimplementedThreadServiceServer) SubmitInput(context.Context, *SubmitInpu
 }
 func (UnimplementedThreadServiceServer) InterruptTurn(context.Context, *InterruptTurnRequest) (*InterruptTurnResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method InterruptTurn not implemented")
+}
+func (UnimplementedThreadServiceServer) AnswerQuestion(context.Context, *AnswerQuestionRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method AnswerQuestion not implemented")
+}
+func (UnimplementedThreadServiceServer) InspectWorkspace(context.Context, *InspectWorkspaceRequest) (*InspectWorkspaceResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method InspectWorkspace not implemented")
 }
 func (UnimplementedThreadServiceServer) FollowEvents(*FollowEventsRequest, grpc.ServerStreamingServer[FollowEventsResponse]) error {
 	return status.Error(codes.Unimplemented, "method FollowEvents not implemented")
@@ -336,6 +394,24 @@ func _ThreadService_CreateThread_Handler(srv interface{}, ctx context.Context, d
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ThreadServiceServer).CreateThread(ctx, req.(*CreateThreadRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ThreadService_ForkThread_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ForkThreadRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ThreadServiceServer).ForkThread(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ThreadService_ForkThread_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ThreadServiceServer).ForkThread(ctx, req.(*ForkThreadRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -444,6 +520,42 @@ func _ThreadService_InterruptTurn_Handler(srv interface{}, ctx context.Context, 
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ThreadServiceServer).InterruptTurn(ctx, req.(*InterruptTurnRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ThreadService_AnswerQuestion_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AnswerQuestionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ThreadServiceServer).AnswerQuestion(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ThreadService_AnswerQuestion_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ThreadServiceServer).AnswerQuestion(ctx, req.(*AnswerQuestionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ThreadService_InspectWorkspace_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(InspectWorkspaceRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ThreadServiceServer).InspectWorkspace(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ThreadService_InspectWorkspace_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ThreadServiceServer).InspectWorkspace(ctx, req.(*InspectWorkspaceRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -561,6 +673,10 @@ var ThreadService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _ThreadService_CreateThread_Handler,
 		},
 		{
+			MethodName: "ForkThread",
+			Handler:    _ThreadService_ForkThread_Handler,
+		},
+		{
 			MethodName: "GetThread",
 			Handler:    _ThreadService_GetThread_Handler,
 		},
@@ -583,6 +699,14 @@ var ThreadService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "InterruptTurn",
 			Handler:    _ThreadService_InterruptTurn_Handler,
+		},
+		{
+			MethodName: "AnswerQuestion",
+			Handler:    _ThreadService_AnswerQuestion_Handler,
+		},
+		{
+			MethodName: "InspectWorkspace",
+			Handler:    _ThreadService_InspectWorkspace_Handler,
 		},
 		{
 			MethodName: "GetTurn",
@@ -831,6 +955,108 @@ var EnvironmentService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteEnvironment",
 			Handler:    _EnvironmentService_DeleteEnvironment_Handler,
+		},
+	},
+	Streams:  []grpc.StreamDesc{},
+	Metadata: "spindle/v1/api.proto",
+}
+
+const (
+	ModelService_ListModels_FullMethodName = "/spindle.v1.ModelService/ListModels"
+)
+
+// ModelServiceClient is the client API for ModelService service.
+//
+// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
+type ModelServiceClient interface {
+	ListModels(ctx context.Context, in *ListModelsRequest, opts ...grpc.CallOption) (*ListModelsResponse, error)
+}
+
+type modelServiceClient struct {
+	cc grpc.ClientConnInterface
+}
+
+func NewModelServiceClient(cc grpc.ClientConnInterface) ModelServiceClient {
+	return &modelServiceClient{cc}
+}
+
+func (c *modelServiceClient) ListModels(ctx context.Context, in *ListModelsRequest, opts ...grpc.CallOption) (*ListModelsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListModelsResponse)
+	err := c.cc.Invoke(ctx, ModelService_ListModels_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+// ModelServiceServer is the server API for ModelService service.
+// All implementations must embed UnimplementedModelServiceServer
+// for forward compatibility.
+type ModelServiceServer interface {
+	ListModels(context.Context, *ListModelsRequest) (*ListModelsResponse, error)
+	mustEmbedUnimplementedModelServiceServer()
+}
+
+// UnimplementedModelServiceServer must be embedded to have
+// forward compatible implementations.
+//
+// NOTE: this should be embedded by value instead of pointer to avoid a nil
+// pointer dereference when methods are called.
+type UnimplementedModelServiceServer struct{}
+
+func (UnimplementedModelServiceServer) ListModels(context.Context, *ListModelsRequest) (*ListModelsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListModels not implemented")
+}
+func (UnimplementedModelServiceServer) mustEmbedUnimplementedModelServiceServer() {}
+func (UnimplementedModelServiceServer) testEmbeddedByValue()                      {}
+
+// UnsafeModelServiceServer may be embedded to opt out of forward compatibility for this service.
+// Use of this interface is not recommended, as added methods to ModelServiceServer will
+// result in compilation errors.
+type UnsafeModelServiceServer interface {
+	mustEmbedUnimplementedModelServiceServer()
+}
+
+func RegisterModelServiceServer(s grpc.ServiceRegistrar, srv ModelServiceServer) {
+	// If the following call panics, it indicates UnimplementedModelServiceServer was
+	// embedded by pointer and is nil.  This will cause panics if an
+	// unimplemented method is ever invoked, so we test this at initialization
+	// time to prevent it from happening at runtime later due to I/O.
+	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
+		t.testEmbeddedByValue()
+	}
+	s.RegisterService(&ModelService_ServiceDesc, srv)
+}
+
+func _ModelService_ListModels_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListModelsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ModelServiceServer).ListModels(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ModelService_ListModels_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ModelServiceServer).ListModels(ctx, req.(*ListModelsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+// ModelService_ServiceDesc is the grpc.ServiceDesc for ModelService service.
+// It's only intended for direct use with grpc.RegisterService,
+// and not to be introspected or modified (even as a copy)
+var ModelService_ServiceDesc = grpc.ServiceDesc{
+	ServiceName: "spindle.v1.ModelService",
+	HandlerType: (*ModelServiceServer)(nil),
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "ListModels",
+			Handler:    _ModelService_ListModels_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -440,6 +440,8 @@ type Permissions struct {
 	// Further paths that may be written, such as a bound workspace's .git.
 	// One outside the workspace must be within the operator's allowed folders.
 	WritablePaths []string `protobuf:"bytes,3,rep,name=writable_paths,json=writablePaths,proto3" json:"writable_paths,omitempty"`
+	// Further host paths that may be read, within the operator's allowed folders.
+	ReadablePaths []string `protobuf:"bytes,4,rep,name=readable_paths,json=readablePaths,proto3" json:"readable_paths,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -495,6 +497,13 @@ func (x *Permissions) GetWritablePaths() []string {
 	return nil
 }
 
+func (x *Permissions) GetReadablePaths() []string {
+	if x != nil {
+		return x.ReadablePaths
+	}
+	return nil
+}
+
 // A Process is a command that outlived its call.
 type Process struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -503,6 +512,8 @@ type Process struct {
 	Command       string                 `protobuf:"bytes,3,opt,name=command,proto3" json:"command,omitempty"`
 	Cwd           string                 `protobuf:"bytes,4,opt,name=cwd,proto3" json:"cwd,omitempty"`
 	StartTime     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// Those of the sandbox that it runs in.
+	Permissions   *Permissions `protobuf:"bytes,6,opt,name=permissions,proto3" json:"permissions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -572,6 +583,13 @@ func (x *Process) GetStartTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Process) GetPermissions() *Permissions {
+	if x != nil {
+		return x.Permissions
+	}
+	return nil
+}
+
 var File_spindle_v1_environment_proto protoreflect.FileDescriptor
 
 const file_spindle_v1_environment_proto_rawDesc = "" +
@@ -603,11 +621,12 @@ const file_spindle_v1_environment_proto_rawDesc = "" +
 	"\x03url\x18\x01 \x01(\tB\x1f\xbaH\x1cr\x1a(\x80\x102\x15^https?://[^\\s\\x00]+$R\x03url\x125\n" +
 	"\x03ref\x18\x02 \x01(\tB#\xbaH r\x1e(\xff\x012\x19^([^-\\s\\x00][^\\s\\x00]*)?$R\x03ref\"6\n" +
 	"\vBoundSource\x12'\n" +
-	"\x03cwd\x18\x01 \x01(\tB\x15\xbaH\x12r\x10(\x80 2\v^/[^\\x00]*$R\x03cwd\"\x92\x02\n" +
+	"\x03cwd\x18\x01 \x01(\tB\x15\xbaH\x12r\x10(\x80 2\v^/[^\\x00]*$R\x03cwd\"\xd7\x02\n" +
 	"\vPermissions\x12D\n" +
 	"\fsandbox_mode\x18\x01 \x01(\x0e2\x17.spindle.v1.SandboxModeB\b\xbaH\x05\x82\x01\x02\x10\x01R\vsandboxMode\x12x\n" +
 	"\rallowed_hosts\x18\x02 \x03(\tBS\xbaHP\x92\x01M\x10\x80\x02\"HrF(\x8e\x022A^(\\*|(\\*\\*?\\.)?[A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?$R\fallowedHosts\x12C\n" +
-	"\x0ewritable_paths\x18\x03 \x03(\tB\x1c\xbaH\x19\x92\x01\x16\x10@\"\x12r\x10(\x80 2\v^/[^\\x00]*$R\rwritablePaths\"\xb6\x01\n" +
+	"\x0ewritable_paths\x18\x03 \x03(\tB\x1c\xbaH\x19\x92\x01\x16\x10@\"\x12r\x10(\x80 2\v^/[^\\x00]*$R\rwritablePaths\x12C\n" +
+	"\x0ereadable_paths\x18\x04 \x03(\tB\x1c\xbaH\x19\x92\x01\x16\x10@\"\x12r\x10(\x80 2\v^/[^\\x00]*$R\rreadablePaths\"\xf1\x01\n" +
 	"\aProcess\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\x05R\tsessionId\x12%\n" +
@@ -615,7 +634,8 @@ const file_spindle_v1_environment_proto_rawDesc = "" +
 	"\acommand\x18\x03 \x01(\tR\acommand\x12\x10\n" +
 	"\x03cwd\x18\x04 \x01(\tR\x03cwd\x129\n" +
 	"\n" +
-	"start_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime*\x8e\x01\n" +
+	"start_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x129\n" +
+	"\vpermissions\x18\x06 \x01(\v2\x17.spindle.v1.PermissionsR\vpermissions*\x8e\x01\n" +
 	"\vSandboxMode\x12\x1c\n" +
 	"\x18SANDBOX_MODE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16SANDBOX_MODE_READ_ONLY\x10\x01\x12 \n" +
@@ -657,11 +677,12 @@ var file_spindle_v1_environment_proto_depIdxs = []int32{
 	8, // 5: spindle.v1.EnvironmentSpec.env:type_name -> spindle.v1.EnvironmentSpec.EnvEntry
 	0, // 6: spindle.v1.Permissions.sandbox_mode:type_name -> spindle.v1.SandboxMode
 	9, // 7: spindle.v1.Process.start_time:type_name -> google.protobuf.Timestamp
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	6, // 8: spindle.v1.Process.permissions:type_name -> spindle.v1.Permissions
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_environment_proto_init() }

@@ -154,6 +154,9 @@ type Event struct {
 	//	*Event_HistoryRepaired
 	//	*Event_Warning
 	//	*Event_TurnQueued
+	//	*Event_QuestionAsked
+	//	*Event_QuestionAnswered
+	//	*Event_CallDispatched
 	//	*Event_Delta
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -353,6 +356,33 @@ func (x *Event) GetTurnQueued() *Turn {
 	return nil
 }
 
+func (x *Event) GetQuestionAsked() *Question {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_QuestionAsked); ok {
+			return x.QuestionAsked
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetQuestionAnswered() *QuestionAnswered {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_QuestionAnswered); ok {
+			return x.QuestionAnswered
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetCallDispatched() *CallDispatched {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_CallDispatched); ok {
+			return x.CallDispatched
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetDelta() *Delta {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_Delta); ok {
@@ -426,6 +456,18 @@ type Event_TurnQueued struct {
 	TurnQueued *Turn `protobuf:"bytes,24,opt,name=turn_queued,json=turnQueued,proto3,oneof"`
 }
 
+type Event_QuestionAsked struct {
+	QuestionAsked *Question `protobuf:"bytes,25,opt,name=question_asked,json=questionAsked,proto3,oneof"`
+}
+
+type Event_QuestionAnswered struct {
+	QuestionAnswered *QuestionAnswered `protobuf:"bytes,26,opt,name=question_answered,json=questionAnswered,proto3,oneof"`
+}
+
+type Event_CallDispatched struct {
+	CallDispatched *CallDispatched `protobuf:"bytes,27,opt,name=call_dispatched,json=callDispatched,proto3,oneof"`
+}
+
 type Event_Delta struct {
 	// Transient.
 	Delta *Delta `protobuf:"bytes,50,opt,name=delta,proto3,oneof"`
@@ -460,6 +502,12 @@ func (*Event_HistoryRepaired) isEvent_Kind() {}
 func (*Event_Warning) isEvent_Kind() {}
 
 func (*Event_TurnQueued) isEvent_Kind() {}
+
+func (*Event_QuestionAsked) isEvent_Kind() {}
+
+func (*Event_QuestionAnswered) isEvent_Kind() {}
+
+func (*Event_CallDispatched) isEvent_Kind() {}
 
 func (*Event_Delta) isEvent_Kind() {}
 
@@ -976,6 +1024,121 @@ func (x *HistoryRepaired) GetCause() *Error {
 	return nil
 }
 
+// Every question gets exactly one before its turn ends.
+type QuestionAnswered struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	QuestionId    string                 `protobuf:"bytes,1,opt,name=question_id,json=questionId,proto3" json:"question_id,omitempty"`
+	Answer        *Answer                `protobuf:"bytes,2,opt,name=answer,proto3" json:"answer,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QuestionAnswered) Reset() {
+	*x = QuestionAnswered{}
+	mi := &file_spindle_v1_event_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QuestionAnswered) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QuestionAnswered) ProtoMessage() {}
+
+func (x *QuestionAnswered) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_event_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QuestionAnswered.ProtoReflect.Descriptor instead.
+func (*QuestionAnswered) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *QuestionAnswered) GetQuestionId() string {
+	if x != nil {
+		return x.QuestionId
+	}
+	return ""
+}
+
+func (x *QuestionAnswered) GetAnswer() *Answer {
+	if x != nil {
+		return x.Answer
+	}
+	return nil
+}
+
+// A call goes to an executor later than it was logged, as after an approval.
+type CallDispatched struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	CallId string                 `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	// The executor runs each of these at most once.
+	DispatchId          string `protobuf:"bytes,2,opt,name=dispatch_id,json=dispatchId,proto3" json:"dispatch_id,omitempty"`
+	ExecutorIncarnation string `protobuf:"bytes,3,opt,name=executor_incarnation,json=executorIncarnation,proto3" json:"executor_incarnation,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
+}
+
+func (x *CallDispatched) Reset() {
+	*x = CallDispatched{}
+	mi := &file_spindle_v1_event_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CallDispatched) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CallDispatched) ProtoMessage() {}
+
+func (x *CallDispatched) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_event_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CallDispatched.ProtoReflect.Descriptor instead.
+func (*CallDispatched) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *CallDispatched) GetCallId() string {
+	if x != nil {
+		return x.CallId
+	}
+	return ""
+}
+
+func (x *CallDispatched) GetDispatchId() string {
+	if x != nil {
+		return x.DispatchId
+	}
+	return ""
+}
+
+func (x *CallDispatched) GetExecutorIncarnation() string {
+	if x != nil {
+		return x.ExecutorIncarnation
+	}
+	return ""
+}
+
 type Warning struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Message       string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
@@ -985,7 +1148,7 @@ type Warning struct {
 
 func (x *Warning) Reset() {
 	*x = Warning{}
-	mi := &file_spindle_v1_event_proto_msgTypes[10]
+	mi := &file_spindle_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -997,7 +1160,7 @@ func (x *Warning) String() string {
 func (*Warning) ProtoMessage() {}
 
 func (x *Warning) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[10]
+	mi := &file_spindle_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1010,7 +1173,7 @@ func (x *Warning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warning.ProtoReflect.Descriptor instead.
 func (*Warning) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{10}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Warning) GetMessage() string {
@@ -1037,7 +1200,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_spindle_v1_event_proto_msgTypes[11]
+	mi := &file_spindle_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1212,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[11]
+	mi := &file_spindle_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,7 +1225,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Delta) GetItemId() string {
@@ -1105,7 +1268,8 @@ var File_spindle_v1_event_proto protoreflect.FileDescriptor
 const file_spindle_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"\x16spindle/v1/event.proto\x12\n" +
-	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15spindle/v1/item.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xc2\b\n" +
+	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\x95\n" +
+	"\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x17\n" +
@@ -1127,7 +1291,10 @@ const file_spindle_v1_event_proto_rawDesc = "" +
 	"\x10history_repaired\x18\x16 \x01(\v2\x1b.spindle.v1.HistoryRepairedH\x00R\x0fhistoryRepaired\x12/\n" +
 	"\awarning\x18\x17 \x01(\v2\x13.spindle.v1.WarningH\x00R\awarning\x123\n" +
 	"\vturn_queued\x18\x18 \x01(\v2\x10.spindle.v1.TurnH\x00R\n" +
-	"turnQueued\x12)\n" +
+	"turnQueued\x12=\n" +
+	"\x0equestion_asked\x18\x19 \x01(\v2\x14.spindle.v1.QuestionH\x00R\rquestionAsked\x12K\n" +
+	"\x11question_answered\x18\x1a \x01(\v2\x1c.spindle.v1.QuestionAnsweredH\x00R\x10questionAnswered\x12E\n" +
+	"\x0fcall_dispatched\x18\x1b \x01(\v2\x1a.spindle.v1.CallDispatchedH\x00R\x0ecallDispatched\x12)\n" +
 	"\x05delta\x182 \x01(\v2\x11.spindle.v1.DeltaH\x00R\x05deltaB\x06\n" +
 	"\x04kind\"\x91\x01\n" +
 	"\rThreadUpdated\x12\x17\n" +
@@ -1162,7 +1329,16 @@ const file_spindle_v1_event_proto_rawDesc = "" +
 	"\tcontinues\x18\x04 \x01(\bR\tcontinues\"f\n" +
 	"\x0fHistoryRepaired\x12*\n" +
 	"\x06repair\x18\x01 \x01(\x0e2\x12.spindle.v1.RepairR\x06repair\x12'\n" +
-	"\x05cause\x18\x02 \x01(\v2\x11.spindle.v1.ErrorR\x05cause\"#\n" +
+	"\x05cause\x18\x02 \x01(\v2\x11.spindle.v1.ErrorR\x05cause\"_\n" +
+	"\x10QuestionAnswered\x12\x1f\n" +
+	"\vquestion_id\x18\x01 \x01(\tR\n" +
+	"questionId\x12*\n" +
+	"\x06answer\x18\x02 \x01(\v2\x12.spindle.v1.AnswerR\x06answer\"}\n" +
+	"\x0eCallDispatched\x12\x17\n" +
+	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x1f\n" +
+	"\vdispatch_id\x18\x02 \x01(\tR\n" +
+	"dispatchId\x121\n" +
+	"\x14executor_incarnation\x18\x03 \x01(\tR\x13executorIncarnation\"#\n" +
 	"\aWarning\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\"\x91\x01\n" +
 	"\x05Delta\x12\x17\n" +
@@ -1195,7 +1371,7 @@ func file_spindle_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_spindle_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_spindle_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_spindle_v1_event_proto_goTypes = []any{
 	(Repair)(0),                   // 0: spindle.v1.Repair
 	(DeltaKind)(0),                // 1: spindle.v1.DeltaKind
@@ -1209,56 +1385,64 @@ var file_spindle_v1_event_proto_goTypes = []any{
 	(*StepRetried)(nil),           // 9: spindle.v1.StepRetried
 	(*StepCompleted)(nil),         // 10: spindle.v1.StepCompleted
 	(*HistoryRepaired)(nil),       // 11: spindle.v1.HistoryRepaired
-	(*Warning)(nil),               // 12: spindle.v1.Warning
-	(*Delta)(nil),                 // 13: spindle.v1.Delta
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
-	(*Thread)(nil),                // 15: spindle.v1.Thread
-	(*Turn)(nil),                  // 16: spindle.v1.Turn
-	(*Item)(nil),                  // 17: spindle.v1.Item
-	(*Settings)(nil),              // 18: spindle.v1.Settings
-	(Route)(0),                    // 19: spindle.v1.Route
-	(*Input)(nil),                 // 20: spindle.v1.Input
-	(*Profile)(nil),               // 21: spindle.v1.Profile
-	(*Error)(nil),                 // 22: spindle.v1.Error
-	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
-	(*Usage)(nil),                 // 24: spindle.v1.Usage
+	(*QuestionAnswered)(nil),      // 12: spindle.v1.QuestionAnswered
+	(*CallDispatched)(nil),        // 13: spindle.v1.CallDispatched
+	(*Warning)(nil),               // 14: spindle.v1.Warning
+	(*Delta)(nil),                 // 15: spindle.v1.Delta
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(*Thread)(nil),                // 17: spindle.v1.Thread
+	(*Turn)(nil),                  // 18: spindle.v1.Turn
+	(*Item)(nil),                  // 19: spindle.v1.Item
+	(*Question)(nil),              // 20: spindle.v1.Question
+	(*Settings)(nil),              // 21: spindle.v1.Settings
+	(Route)(0),                    // 22: spindle.v1.Route
+	(*Input)(nil),                 // 23: spindle.v1.Input
+	(*Profile)(nil),               // 24: spindle.v1.Profile
+	(*Error)(nil),                 // 25: spindle.v1.Error
+	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
+	(*Usage)(nil),                 // 27: spindle.v1.Usage
+	(*Answer)(nil),                // 28: spindle.v1.Answer
 }
 var file_spindle_v1_event_proto_depIdxs = []int32{
-	14, // 0: spindle.v1.Event.time:type_name -> google.protobuf.Timestamp
-	15, // 1: spindle.v1.Event.thread_created:type_name -> spindle.v1.Thread
+	16, // 0: spindle.v1.Event.time:type_name -> google.protobuf.Timestamp
+	17, // 1: spindle.v1.Event.thread_created:type_name -> spindle.v1.Thread
 	3,  // 2: spindle.v1.Event.thread_updated:type_name -> spindle.v1.ThreadUpdated
 	4,  // 3: spindle.v1.Event.input_accepted:type_name -> spindle.v1.InputAccepted
-	16, // 4: spindle.v1.Event.turn_started:type_name -> spindle.v1.Turn
+	18, // 4: spindle.v1.Event.turn_started:type_name -> spindle.v1.Turn
 	5,  // 5: spindle.v1.Event.turn_stop_requested:type_name -> spindle.v1.TurnStopRequested
 	6,  // 6: spindle.v1.Event.turn_suspended:type_name -> spindle.v1.TurnSuspended
 	7,  // 7: spindle.v1.Event.turn_resumed:type_name -> spindle.v1.TurnResumed
-	16, // 8: spindle.v1.Event.turn_ended:type_name -> spindle.v1.Turn
+	18, // 8: spindle.v1.Event.turn_ended:type_name -> spindle.v1.Turn
 	8,  // 9: spindle.v1.Event.step_started:type_name -> spindle.v1.StepStarted
 	9,  // 10: spindle.v1.Event.step_retried:type_name -> spindle.v1.StepRetried
 	10, // 11: spindle.v1.Event.step_completed:type_name -> spindle.v1.StepCompleted
-	17, // 12: spindle.v1.Event.item_completed:type_name -> spindle.v1.Item
+	19, // 12: spindle.v1.Event.item_completed:type_name -> spindle.v1.Item
 	11, // 13: spindle.v1.Event.history_repaired:type_name -> spindle.v1.HistoryRepaired
-	12, // 14: spindle.v1.Event.warning:type_name -> spindle.v1.Warning
-	16, // 15: spindle.v1.Event.turn_queued:type_name -> spindle.v1.Turn
-	13, // 16: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
-	18, // 17: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
-	19, // 18: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
-	20, // 19: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
-	21, // 20: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
-	21, // 21: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
-	21, // 22: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
-	22, // 23: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
-	23, // 24: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
-	24, // 25: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
-	21, // 26: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
-	0,  // 27: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
-	22, // 28: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
-	1,  // 29: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	14, // 14: spindle.v1.Event.warning:type_name -> spindle.v1.Warning
+	18, // 15: spindle.v1.Event.turn_queued:type_name -> spindle.v1.Turn
+	20, // 16: spindle.v1.Event.question_asked:type_name -> spindle.v1.Question
+	12, // 17: spindle.v1.Event.question_answered:type_name -> spindle.v1.QuestionAnswered
+	13, // 18: spindle.v1.Event.call_dispatched:type_name -> spindle.v1.CallDispatched
+	15, // 19: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
+	21, // 20: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
+	22, // 21: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
+	23, // 22: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
+	24, // 23: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
+	24, // 24: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
+	24, // 25: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
+	25, // 26: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
+	26, // 27: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
+	27, // 28: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
+	24, // 29: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
+	0,  // 30: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
+	25, // 31: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
+	28, // 32: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
+	1,  // 33: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_event_proto_init() }
@@ -1267,6 +1451,7 @@ func file_spindle_v1_event_proto_init() {
 		return
 	}
 	file_spindle_v1_item_proto_init()
+	file_spindle_v1_question_proto_init()
 	file_spindle_v1_thread_proto_init()
 	file_spindle_v1_turn_proto_init()
 	file_spindle_v1_event_proto_msgTypes[0].OneofWrappers = []any{
@@ -1285,6 +1470,9 @@ func file_spindle_v1_event_proto_init() {
 		(*Event_HistoryRepaired)(nil),
 		(*Event_Warning)(nil),
 		(*Event_TurnQueued)(nil),
+		(*Event_QuestionAsked)(nil),
+		(*Event_QuestionAnswered)(nil),
+		(*Event_CallDispatched)(nil),
 		(*Event_Delta)(nil),
 	}
 	file_spindle_v1_event_proto_msgTypes[1].OneofWrappers = []any{}
@@ -1294,7 +1482,7 @@ func file_spindle_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_event_proto_rawDesc), len(file_spindle_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

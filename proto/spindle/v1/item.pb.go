@@ -33,6 +33,8 @@ const (
 	ToolStatus_TOOL_STATUS_ABORTED   ToolStatus = 3
 	// The executor was lost. The call may or may not have run, and is not run again.
 	ToolStatus_TOOL_STATUS_UNKNOWN_OUTCOME ToolStatus = 4
+	// A person, or the approval policy, said no. The call did not run.
+	ToolStatus_TOOL_STATUS_DECLINED ToolStatus = 5
 )
 
 // Enum value maps for ToolStatus.
@@ -43,6 +45,7 @@ var (
 		2: "TOOL_STATUS_FAILED",
 		3: "TOOL_STATUS_ABORTED",
 		4: "TOOL_STATUS_UNKNOWN_OUTCOME",
+		5: "TOOL_STATUS_DECLINED",
 	}
 	ToolStatus_value = map[string]int32{
 		"TOOL_STATUS_UNSPECIFIED":     0,
@@ -50,6 +53,7 @@ var (
 		"TOOL_STATUS_FAILED":          2,
 		"TOOL_STATUS_ABORTED":         3,
 		"TOOL_STATUS_UNKNOWN_OUTCOME": 4,
+		"TOOL_STATUS_DECLINED":        5,
 	}
 )
 
@@ -199,6 +203,7 @@ type Item struct {
 	//	*Item_ToolCall
 	//	*Item_ToolResult
 	//	*Item_ContextMessage
+	//	*Item_Compaction
 	Kind          isItem_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -323,6 +328,15 @@ func (x *Item) GetContextMessage() *ContextMessage {
 	return nil
 }
 
+func (x *Item) GetCompaction() *Compaction {
+	if x != nil {
+		if x, ok := x.Kind.(*Item_Compaction); ok {
+			return x.Compaction
+		}
+	}
+	return nil
+}
+
 type isItem_Kind interface {
 	isItem_Kind()
 }
@@ -351,6 +365,10 @@ type Item_ContextMessage struct {
 	ContextMessage *ContextMessage `protobuf:"bytes,15,opt,name=context_message,json=contextMessage,proto3,oneof"`
 }
 
+type Item_Compaction struct {
+	Compaction *Compaction `protobuf:"bytes,16,opt,name=compaction,proto3,oneof"`
+}
+
 func (*Item_UserMessage) isItem_Kind() {}
 
 func (*Item_AgentMessage) isItem_Kind() {}
@@ -362,6 +380,8 @@ func (*Item_ToolCall) isItem_Kind() {}
 func (*Item_ToolResult) isItem_Kind() {}
 
 func (*Item_ContextMessage) isItem_Kind() {}
+
+func (*Item_Compaction) isItem_Kind() {}
 
 // A Part is a piece of a user's message or of a tool's result.
 type Part struct {
@@ -566,8 +586,10 @@ func (x *Attachment) GetOriginalDetail() bool {
 type UserMessage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The input that this message delivers.
-	InputId       string  `protobuf:"bytes,1,opt,name=input_id,json=inputId,proto3" json:"input_id,omitempty"`
-	Parts         []*Part `protobuf:"bytes,2,rep,name=parts,proto3" json:"parts,omitempty"`
+	InputId string  `protobuf:"bytes,1,opt,name=input_id,json=inputId,proto3" json:"input_id,omitempty"`
+	Parts   []*Part `protobuf:"bytes,2,rep,name=parts,proto3" json:"parts,omitempty"`
+	// As on the input.
+	ClientId      string `protobuf:"bytes,3,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -614,6 +636,13 @@ func (x *UserMessage) GetParts() []*Part {
 		return x.Parts
 	}
 	return nil
+}
+
+func (x *UserMessage) GetClientId() string {
+	if x != nil {
+		return x.ClientId
+	}
+	return ""
 }
 
 type AgentMessage struct {
@@ -793,8 +822,10 @@ type ToolCall struct {
 	ProviderCallId string `protobuf:"bytes,4,opt,name=provider_call_id,json=providerCallId,proto3" json:"provider_call_id,omitempty"`
 	// The executor process that was current when the call was logged. No other may run it.
 	ExecutorIncarnation string `protobuf:"bytes,5,opt,name=executor_incarnation,json=executorIncarnation,proto3" json:"executor_incarnation,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// The user made the call, not the model. Its name is "user_command", and its arguments are the script.
+	ByUser        bool `protobuf:"varint,6,opt,name=by_user,json=byUser,proto3" json:"by_user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ToolCall) Reset() {
@@ -860,6 +891,13 @@ func (x *ToolCall) GetExecutorIncarnation() string {
 		return x.ExecutorIncarnation
 	}
 	return ""
+}
+
+func (x *ToolCall) GetByUser() bool {
+	if x != nil {
+		return x.ByUser
+	}
+	return false
 }
 
 // A ToolResult answers a ToolCall. Every call gets exactly one before its turn ends.
@@ -1346,12 +1384,58 @@ func (x *ContextMessage) GetText() string {
 	return ""
 }
 
+// A Compaction replaces the history before it, in what the model is shown, with
+// the user's latest messages and a summary. The log keeps everything.
+type Compaction struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Summary       string                 `protobuf:"bytes,1,opt,name=summary,proto3" json:"summary,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Compaction) Reset() {
+	*x = Compaction{}
+	mi := &file_spindle_v1_item_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Compaction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Compaction) ProtoMessage() {}
+
+func (x *Compaction) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_item_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Compaction.ProtoReflect.Descriptor instead.
+func (*Compaction) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Compaction) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
 var File_spindle_v1_item_proto protoreflect.FileDescriptor
 
 const file_spindle_v1_item_proto_rawDesc = "" +
 	"\n" +
 	"\x15spindle/v1/item.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x96\x04\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd0\x04\n" +
 	"\x04Item\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
 	"\aturn_id\x18\x02 \x01(\tR\x06turnId\x129\n" +
@@ -1365,7 +1449,10 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\ttool_call\x18\r \x01(\v2\x14.spindle.v1.ToolCallH\x00R\btoolCall\x129\n" +
 	"\vtool_result\x18\x0e \x01(\v2\x16.spindle.v1.ToolResultH\x00R\n" +
 	"toolResult\x12E\n" +
-	"\x0fcontext_message\x18\x0f \x01(\v2\x1a.spindle.v1.ContextMessageH\x00R\x0econtextMessageB\x06\n" +
+	"\x0fcontext_message\x18\x0f \x01(\v2\x1a.spindle.v1.ContextMessageH\x00R\x0econtextMessage\x128\n" +
+	"\n" +
+	"compaction\x18\x10 \x01(\v2\x16.spindle.v1.CompactionH\x00R\n" +
+	"compactionB\x06\n" +
 	"\x04kind\"\x94\x01\n" +
 	"\x04Part\x12\x1f\n" +
 	"\x04text\x18\x01 \x01(\tB\t\xbaH\x06r\x04(\x80\x80@H\x00R\x04text\x12.\n" +
@@ -1382,10 +1469,11 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\n" +
 	"media_type\x18\x05 \x01(\tR\tmediaType\x12\x12\n" +
 	"\x04path\x18\x06 \x01(\tR\x04path\x12'\n" +
-	"\x0foriginal_detail\x18\a \x01(\bR\x0eoriginalDetail\"P\n" +
+	"\x0foriginal_detail\x18\a \x01(\bR\x0eoriginalDetail\"m\n" +
 	"\vUserMessage\x12\x19\n" +
 	"\binput_id\x18\x01 \x01(\tR\ainputId\x12&\n" +
-	"\x05parts\x18\x02 \x03(\v2\x10.spindle.v1.PartR\x05parts\"8\n" +
+	"\x05parts\x18\x02 \x03(\v2\x10.spindle.v1.PartR\x05parts\x12\x1b\n" +
+	"\tclient_id\x18\x03 \x01(\tR\bclientId\"8\n" +
 	"\fAgentMessage\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x14\n" +
 	"\x05phase\x18\x02 \x01(\tR\x05phase\"k\n" +
@@ -1395,13 +1483,14 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\x06opaque\x18\x03 \x01(\v2\x12.spindle.v1.OpaqueR\x06opaque\"4\n" +
 	"\x06Opaque\x12\x16\n" +
 	"\x06origin\x18\x01 \x01(\tR\x06origin\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\xb5\x01\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xce\x01\n" +
 	"\bToolCall\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\targuments\x18\x02 \x01(\tR\targuments\x12\x1a\n" +
 	"\bfreeform\x18\x03 \x01(\bR\bfreeform\x12(\n" +
 	"\x10provider_call_id\x18\x04 \x01(\tR\x0eproviderCallId\x121\n" +
-	"\x14executor_incarnation\x18\x05 \x01(\tR\x13executorIncarnation\"\x97\x02\n" +
+	"\x14executor_incarnation\x18\x05 \x01(\tR\x13executorIncarnation\x12\x17\n" +
+	"\aby_user\x18\x06 \x01(\bR\x06byUser\"\x97\x02\n" +
 	"\n" +
 	"ToolResult\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12.\n" +
@@ -1438,14 +1527,18 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\x0eContextMessage\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12$\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x10.spindle.v1.RoleR\x04role\x12\x12\n" +
-	"\x04text\x18\x03 \x01(\tR\x04text*\x96\x01\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\"&\n" +
+	"\n" +
+	"Compaction\x12\x18\n" +
+	"\asummary\x18\x01 \x01(\tR\asummary*\xb0\x01\n" +
 	"\n" +
 	"ToolStatus\x12\x1b\n" +
 	"\x17TOOL_STATUS_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15TOOL_STATUS_COMPLETED\x10\x01\x12\x16\n" +
 	"\x12TOOL_STATUS_FAILED\x10\x02\x12\x17\n" +
 	"\x13TOOL_STATUS_ABORTED\x10\x03\x12\x1f\n" +
-	"\x1bTOOL_STATUS_UNKNOWN_OUTCOME\x10\x04*\x86\x01\n" +
+	"\x1bTOOL_STATUS_UNKNOWN_OUTCOME\x10\x04\x12\x18\n" +
+	"\x14TOOL_STATUS_DECLINED\x10\x05*\x86\x01\n" +
 	"\x0eFileChangeKind\x12 \n" +
 	"\x1cFILE_CHANGE_KIND_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14FILE_CHANGE_KIND_ADD\x10\x01\x12\x1b\n" +
@@ -1470,7 +1563,7 @@ func file_spindle_v1_item_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_item_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_spindle_v1_item_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_spindle_v1_item_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_spindle_v1_item_proto_goTypes = []any{
 	(ToolStatus)(0),               // 0: spindle.v1.ToolStatus
 	(FileChangeKind)(0),           // 1: spindle.v1.FileChangeKind
@@ -1490,35 +1583,37 @@ var file_spindle_v1_item_proto_goTypes = []any{
 	(*Plan)(nil),                  // 15: spindle.v1.Plan
 	(*PlanStep)(nil),              // 16: spindle.v1.PlanStep
 	(*ContextMessage)(nil),        // 17: spindle.v1.ContextMessage
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*Compaction)(nil),            // 18: spindle.v1.Compaction
+	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
 }
 var file_spindle_v1_item_proto_depIdxs = []int32{
-	18, // 0: spindle.v1.Item.start_time:type_name -> google.protobuf.Timestamp
-	18, // 1: spindle.v1.Item.end_time:type_name -> google.protobuf.Timestamp
+	19, // 0: spindle.v1.Item.start_time:type_name -> google.protobuf.Timestamp
+	19, // 1: spindle.v1.Item.end_time:type_name -> google.protobuf.Timestamp
 	6,  // 2: spindle.v1.Item.user_message:type_name -> spindle.v1.UserMessage
 	7,  // 3: spindle.v1.Item.agent_message:type_name -> spindle.v1.AgentMessage
 	8,  // 4: spindle.v1.Item.reasoning:type_name -> spindle.v1.Reasoning
 	10, // 5: spindle.v1.Item.tool_call:type_name -> spindle.v1.ToolCall
 	11, // 6: spindle.v1.Item.tool_result:type_name -> spindle.v1.ToolResult
 	17, // 7: spindle.v1.Item.context_message:type_name -> spindle.v1.ContextMessage
-	5,  // 8: spindle.v1.Part.image:type_name -> spindle.v1.Attachment
-	5,  // 9: spindle.v1.Part.file:type_name -> spindle.v1.Attachment
-	4,  // 10: spindle.v1.UserMessage.parts:type_name -> spindle.v1.Part
-	9,  // 11: spindle.v1.Reasoning.opaque:type_name -> spindle.v1.Opaque
-	0,  // 12: spindle.v1.ToolResult.status:type_name -> spindle.v1.ToolStatus
-	4,  // 13: spindle.v1.ToolResult.parts:type_name -> spindle.v1.Part
-	12, // 14: spindle.v1.ToolResult.command:type_name -> spindle.v1.CommandResult
-	13, // 15: spindle.v1.ToolResult.patch:type_name -> spindle.v1.PatchResult
-	15, // 16: spindle.v1.ToolResult.plan:type_name -> spindle.v1.Plan
-	14, // 17: spindle.v1.PatchResult.changes:type_name -> spindle.v1.FileChange
-	1,  // 18: spindle.v1.FileChange.kind:type_name -> spindle.v1.FileChangeKind
-	16, // 19: spindle.v1.Plan.steps:type_name -> spindle.v1.PlanStep
-	2,  // 20: spindle.v1.ContextMessage.role:type_name -> spindle.v1.Role
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	18, // 8: spindle.v1.Item.compaction:type_name -> spindle.v1.Compaction
+	5,  // 9: spindle.v1.Part.image:type_name -> spindle.v1.Attachment
+	5,  // 10: spindle.v1.Part.file:type_name -> spindle.v1.Attachment
+	4,  // 11: spindle.v1.UserMessage.parts:type_name -> spindle.v1.Part
+	9,  // 12: spindle.v1.Reasoning.opaque:type_name -> spindle.v1.Opaque
+	0,  // 13: spindle.v1.ToolResult.status:type_name -> spindle.v1.ToolStatus
+	4,  // 14: spindle.v1.ToolResult.parts:type_name -> spindle.v1.Part
+	12, // 15: spindle.v1.ToolResult.command:type_name -> spindle.v1.CommandResult
+	13, // 16: spindle.v1.ToolResult.patch:type_name -> spindle.v1.PatchResult
+	15, // 17: spindle.v1.ToolResult.plan:type_name -> spindle.v1.Plan
+	14, // 18: spindle.v1.PatchResult.changes:type_name -> spindle.v1.FileChange
+	1,  // 19: spindle.v1.FileChange.kind:type_name -> spindle.v1.FileChangeKind
+	16, // 20: spindle.v1.Plan.steps:type_name -> spindle.v1.PlanStep
+	2,  // 21: spindle.v1.ContextMessage.role:type_name -> spindle.v1.Role
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_item_proto_init() }
@@ -1533,6 +1628,7 @@ func file_spindle_v1_item_proto_init() {
 		(*Item_ToolCall)(nil),
 		(*Item_ToolResult)(nil),
 		(*Item_ContextMessage)(nil),
+		(*Item_Compaction)(nil),
 	}
 	file_spindle_v1_item_proto_msgTypes[1].OneofWrappers = []any{
 		(*Part_Text)(nil),
@@ -1551,7 +1647,7 @@ func file_spindle_v1_item_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_item_proto_rawDesc), len(file_spindle_v1_item_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

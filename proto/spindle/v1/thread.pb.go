@@ -143,6 +143,8 @@ const (
 	Refusal_REFUSAL_TURN_MISMATCH Refusal = 3
 	// A steer cannot change the running turn's output schema.
 	Refusal_REFUSAL_OUTPUT_SCHEMA_MISMATCH Refusal = 4
+	// The caller expected to steer, but the input or the running turn is a task.
+	Refusal_REFUSAL_NOT_STEERABLE Refusal = 5
 )
 
 // Enum value maps for Refusal.
@@ -153,6 +155,7 @@ var (
 		2: "REFUSAL_NO_ACTIVE_TURN",
 		3: "REFUSAL_TURN_MISMATCH",
 		4: "REFUSAL_OUTPUT_SCHEMA_MISMATCH",
+		5: "REFUSAL_NOT_STEERABLE",
 	}
 	Refusal_value = map[string]int32{
 		"REFUSAL_UNSPECIFIED":            0,
@@ -160,6 +163,7 @@ var (
 		"REFUSAL_NO_ACTIVE_TURN":         2,
 		"REFUSAL_TURN_MISMATCH":          3,
 		"REFUSAL_OUTPUT_SCHEMA_MISMATCH": 4,
+		"REFUSAL_NOT_STEERABLE":          5,
 	}
 )
 
@@ -209,7 +213,12 @@ type Thread struct {
 	LastSeq    int64                  `protobuf:"varint,10,opt,name=last_seq,json=lastSeq,proto3" json:"last_seq,omitempty"`
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	// When the thread was last changed, or a turn started or ended.
-	UpdateTime    *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
+	UpdateTime *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
+	// Those that wait for an answer.
+	Questions []*Question `protobuf:"bytes,13,rep,name=questions,proto3" json:"questions,omitempty"`
+	// An ephemeral thread is not listed, and is deleted an hour after its last change.
+	Ephemeral     bool  `protobuf:"varint,14,opt,name=ephemeral,proto3" json:"ephemeral,omitempty"`
+	Fork          *Fork `protobuf:"bytes,15,opt,name=fork,proto3" json:"fork,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -328,6 +337,80 @@ func (x *Thread) GetUpdateTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Thread) GetQuestions() []*Question {
+	if x != nil {
+		return x.Questions
+	}
+	return nil
+}
+
+func (x *Thread) GetEphemeral() bool {
+	if x != nil {
+		return x.Ephemeral
+	}
+	return false
+}
+
+func (x *Thread) GetFork() *Fork {
+	if x != nil {
+		return x.Fork
+	}
+	return nil
+}
+
+// A Fork's log is its parent's up to `seq`, and its own from there, starting with a new `thread_created`.
+type Fork struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	ParentThreadId string                 `protobuf:"bytes,1,opt,name=parent_thread_id,json=parentThreadId,proto3" json:"parent_thread_id,omitempty"`
+	Seq            int64                  `protobuf:"varint,2,opt,name=seq,proto3" json:"seq,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Fork) Reset() {
+	*x = Fork{}
+	mi := &file_spindle_v1_thread_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Fork) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Fork) ProtoMessage() {}
+
+func (x *Fork) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_thread_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Fork.ProtoReflect.Descriptor instead.
+func (*Fork) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Fork) GetParentThreadId() string {
+	if x != nil {
+		return x.ParentThreadId
+	}
+	return ""
+}
+
+func (x *Fork) GetSeq() int64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
 // Settings are fixed for a turn when it starts. An empty field takes the operator's default.
 type Settings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -336,13 +419,16 @@ type Settings struct {
 	ModelProvider   string       `protobuf:"bytes,2,opt,name=model_provider,json=modelProvider,proto3" json:"model_provider,omitempty"`
 	ReasoningEffort string       `protobuf:"bytes,3,opt,name=reasoning_effort,json=reasoningEffort,proto3" json:"reasoning_effort,omitempty"`
 	Permissions     *Permissions `protobuf:"bytes,4,opt,name=permissions,proto3" json:"permissions,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	Approvals       *Approvals   `protobuf:"bytes,5,opt,name=approvals,proto3" json:"approvals,omitempty"`
+	// Give the model request_user_input. The default is false.
+	AskUser       *bool `protobuf:"varint,6,opt,name=ask_user,json=askUser,proto3,oneof" json:"ask_user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Settings) Reset() {
 	*x = Settings{}
-	mi := &file_spindle_v1_thread_proto_msgTypes[1]
+	mi := &file_spindle_v1_thread_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -354,7 +440,7 @@ func (x *Settings) String() string {
 func (*Settings) ProtoMessage() {}
 
 func (x *Settings) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_thread_proto_msgTypes[1]
+	mi := &file_spindle_v1_thread_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -367,7 +453,7 @@ func (x *Settings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settings.ProtoReflect.Descriptor instead.
 func (*Settings) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{1}
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Settings) GetModel() string {
@@ -398,20 +484,49 @@ func (x *Settings) GetPermissions() *Permissions {
 	return nil
 }
 
+func (x *Settings) GetApprovals() *Approvals {
+	if x != nil {
+		return x.Approvals
+	}
+	return nil
+}
+
+func (x *Settings) GetAskUser() bool {
+	if x != nil && x.AskUser != nil {
+		return *x.AskUser
+	}
+	return false
+}
+
 type Input struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Shorthand for a first text part.
 	Text  string  `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
 	Parts []*Part `protobuf:"bytes,2,rep,name=parts,proto3" json:"parts,omitempty"`
 	// A JSON Schema that the turn's answer must satisfy.
-	OutputSchema  *structpb.Struct `protobuf:"bytes,3,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
+	OutputSchema *structpb.Struct `protobuf:"bytes,3,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
+	// Laid over the thread's settings for the turn that this input starts. An input that has them is never a steer.
+	Settings *Settings `protobuf:"bytes,4,opt,name=settings,proto3" json:"settings,omitempty"`
+	// Sent to the model's provider with the turn's requests, less any key that Spindle sets itself.
+	// A steer that has some replaces them all.
+	Metadata map[string]string `protobuf:"bytes,5,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The caller's own name for the message, which comes back on its item.
+	ClientId string `protobuf:"bytes,6,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	// In place of text and parts. A task has a turn of its own: it neither steers nor can be steered.
+	//
+	// Types that are valid to be assigned to Task:
+	//
+	//	*Input_Command
+	//	*Input_Review
+	//	*Input_Compact
+	Task          isInput_Task `protobuf_oneof:"task"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_spindle_v1_thread_proto_msgTypes[2]
+	mi := &file_spindle_v1_thread_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -423,7 +538,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_thread_proto_msgTypes[2]
+	mi := &file_spindle_v1_thread_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -436,7 +551,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{2}
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Input) GetText() string {
@@ -460,6 +575,223 @@ func (x *Input) GetOutputSchema() *structpb.Struct {
 	return nil
 }
 
+func (x *Input) GetSettings() *Settings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+func (x *Input) GetMetadata() map[string]string {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
+func (x *Input) GetClientId() string {
+	if x != nil {
+		return x.ClientId
+	}
+	return ""
+}
+
+func (x *Input) GetTask() isInput_Task {
+	if x != nil {
+		return x.Task
+	}
+	return nil
+}
+
+func (x *Input) GetCommand() string {
+	if x != nil {
+		if x, ok := x.Task.(*Input_Command); ok {
+			return x.Command
+		}
+	}
+	return ""
+}
+
+func (x *Input) GetReview() *Review {
+	if x != nil {
+		if x, ok := x.Task.(*Input_Review); ok {
+			return x.Review
+		}
+	}
+	return nil
+}
+
+func (x *Input) GetCompact() *Compact {
+	if x != nil {
+		if x, ok := x.Task.(*Input_Compact); ok {
+			return x.Compact
+		}
+	}
+	return nil
+}
+
+type isInput_Task interface {
+	isInput_Task()
+}
+
+type Input_Command struct {
+	// The user's own shell command. The model is not called, and sees it and its output later.
+	Command string `protobuf:"bytes,10,opt,name=command,proto3,oneof"`
+}
+
+type Input_Review struct {
+	Review *Review `protobuf:"bytes,11,opt,name=review,proto3,oneof"`
+}
+
+type Input_Compact struct {
+	Compact *Compact `protobuf:"bytes,12,opt,name=compact,proto3,oneof"`
+}
+
+func (*Input_Command) isInput_Task() {}
+
+func (*Input_Review) isInput_Task() {}
+
+func (*Input_Compact) isInput_Task() {}
+
+// A Review has the model look for faults in a change, with a read-only workspace.
+// With no target, the change is whatever is not committed.
+type Review struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Target:
+	//
+	//	*Review_BaseBranch
+	//	*Review_Commit
+	//	*Review_Instructions
+	Target        isReview_Target `protobuf_oneof:"target"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Review) Reset() {
+	*x = Review{}
+	mi := &file_spindle_v1_thread_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Review) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Review) ProtoMessage() {}
+
+func (x *Review) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_thread_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Review.ProtoReflect.Descriptor instead.
+func (*Review) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Review) GetTarget() isReview_Target {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *Review) GetBaseBranch() string {
+	if x != nil {
+		if x, ok := x.Target.(*Review_BaseBranch); ok {
+			return x.BaseBranch
+		}
+	}
+	return ""
+}
+
+func (x *Review) GetCommit() string {
+	if x != nil {
+		if x, ok := x.Target.(*Review_Commit); ok {
+			return x.Commit
+		}
+	}
+	return ""
+}
+
+func (x *Review) GetInstructions() string {
+	if x != nil {
+		if x, ok := x.Target.(*Review_Instructions); ok {
+			return x.Instructions
+		}
+	}
+	return ""
+}
+
+type isReview_Target interface {
+	isReview_Target()
+}
+
+type Review_BaseBranch struct {
+	// What the current branch adds to this one.
+	BaseBranch string `protobuf:"bytes,1,opt,name=base_branch,json=baseBranch,proto3,oneof"`
+}
+
+type Review_Commit struct {
+	Commit string `protobuf:"bytes,2,opt,name=commit,proto3,oneof"`
+}
+
+type Review_Instructions struct {
+	// What to review, in the user's words.
+	Instructions string `protobuf:"bytes,3,opt,name=instructions,proto3,oneof"`
+}
+
+func (*Review_BaseBranch) isReview_Target() {}
+
+func (*Review_Commit) isReview_Target() {}
+
+func (*Review_Instructions) isReview_Target() {}
+
+// Compact has the model summarise the history, to make room in its context.
+type Compact struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Compact) Reset() {
+	*x = Compact{}
+	mi := &file_spindle_v1_thread_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Compact) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Compact) ProtoMessage() {}
+
+func (x *Compact) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_thread_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Compact.ProtoReflect.Descriptor instead.
+func (*Compact) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{5}
+}
+
 // A Routing says where an input went. It says nothing of the turn's outcome.
 type Routing struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -476,7 +808,7 @@ type Routing struct {
 
 func (x *Routing) Reset() {
 	*x = Routing{}
-	mi := &file_spindle_v1_thread_proto_msgTypes[3]
+	mi := &file_spindle_v1_thread_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -488,7 +820,7 @@ func (x *Routing) String() string {
 func (*Routing) ProtoMessage() {}
 
 func (x *Routing) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_thread_proto_msgTypes[3]
+	mi := &file_spindle_v1_thread_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -501,7 +833,7 @@ func (x *Routing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Routing.ProtoReflect.Descriptor instead.
 func (*Routing) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{3}
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Routing) GetRoute() Route {
@@ -537,7 +869,7 @@ var File_spindle_v1_thread_proto protoreflect.FileDescriptor
 const file_spindle_v1_thread_proto_rawDesc = "" +
 	"\n" +
 	"\x17spindle/v1/thread.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\"\xa0\x04\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\"\x98\x05\n" +
 	"\x06Thread\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -554,19 +886,48 @@ const file_spindle_v1_thread_proto_rawDesc = "" +
 	"\vcreate_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\x12;\n" +
 	"\vupdate_time\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"updateTime\x1a9\n" +
+	"updateTime\x122\n" +
+	"\tquestions\x18\r \x03(\v2\x14.spindle.v1.QuestionR\tquestions\x12\x1c\n" +
+	"\tephemeral\x18\x0e \x01(\bR\tephemeral\x12$\n" +
+	"\x04fork\x18\x0f \x01(\v2\x10.spindle.v1.ForkR\x04fork\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xca\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"B\n" +
+	"\x04Fork\x12(\n" +
+	"\x10parent_thread_id\x18\x01 \x01(\tR\x0eparentThreadId\x12\x10\n" +
+	"\x03seq\x18\x02 \x01(\x03R\x03seq\"\xac\x02\n" +
 	"\bSettings\x12\x1e\n" +
 	"\x05model\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05model\x12/\n" +
 	"\x0emodel_provider\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\rmodelProvider\x122\n" +
 	"\x10reasoning_effort\x18\x03 \x01(\tB\a\xbaH\x04r\x02( R\x0freasoningEffort\x129\n" +
-	"\vpermissions\x18\x04 \x01(\v2\x17.spindle.v1.PermissionsR\vpermissions\"\x96\x01\n" +
+	"\vpermissions\x18\x04 \x01(\v2\x17.spindle.v1.PermissionsR\vpermissions\x123\n" +
+	"\tapprovals\x18\x05 \x01(\v2\x15.spindle.v1.ApprovalsR\tapprovals\x12\x1e\n" +
+	"\bask_user\x18\x06 \x01(\bH\x00R\aaskUser\x88\x01\x01B\v\n" +
+	"\t_ask_user\"\x91\x04\n" +
 	"\x05Input\x12\x1d\n" +
 	"\x04text\x18\x01 \x01(\tB\t\xbaH\x06r\x04(\x80\x80@R\x04text\x120\n" +
 	"\x05parts\x18\x02 \x03(\v2\x10.spindle.v1.PartB\b\xbaH\x05\x92\x01\x02\x10dR\x05parts\x12<\n" +
-	"\routput_schema\x18\x03 \x01(\v2\x17.google.protobuf.StructR\foutputSchema\"\x95\x01\n" +
+	"\routput_schema\x18\x03 \x01(\v2\x17.google.protobuf.StructR\foutputSchema\x120\n" +
+	"\bsettings\x18\x04 \x01(\v2\x14.spindle.v1.SettingsR\bsettings\x12S\n" +
+	"\bmetadata\x18\x05 \x03(\v2\x1f.spindle.v1.Input.MetadataEntryB\x16\xbaH\x13\x9a\x01\x10\x10@\"\x05r\x03(\x80\x01*\x05r\x03(\x80\bR\bmetadata\x12%\n" +
+	"\tclient_id\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\bclientId\x12'\n" +
+	"\acommand\x18\n" +
+	" \x01(\tB\v\xbaH\br\x06 \x01(\x80\x80@H\x00R\acommand\x12,\n" +
+	"\x06review\x18\v \x01(\v2\x12.spindle.v1.ReviewH\x00R\x06review\x12/\n" +
+	"\acompact\x18\f \x01(\v2\x13.spindle.v1.CompactH\x00R\acompact\x1a;\n" +
+	"\rMetadataEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x06\n" +
+	"\x04task\"\x9a\x01\n" +
+	"\x06Review\x12-\n" +
+	"\vbase_branch\x18\x01 \x01(\tB\n" +
+	"\xbaH\ar\x05 \x01(\xff\x01H\x00R\n" +
+	"baseBranch\x12$\n" +
+	"\x06commit\x18\x02 \x01(\tB\n" +
+	"\xbaH\ar\x05 \x01(\xff\x01H\x00R\x06commit\x121\n" +
+	"\finstructions\x18\x03 \x01(\tB\v\xbaH\br\x06 \x01(\x80\x80\x04H\x00R\finstructionsB\b\n" +
+	"\x06target\"\t\n" +
+	"\aCompact\"\x95\x01\n" +
 	"\aRouting\x12'\n" +
 	"\x05route\x18\x01 \x01(\x0e2\x11.spindle.v1.RouteR\x05route\x12\x19\n" +
 	"\binput_id\x18\x02 \x01(\tR\ainputId\x12\x17\n" +
@@ -582,13 +943,14 @@ const file_spindle_v1_thread_proto_rawDesc = "" +
 	"\rROUTE_STARTED\x10\x01\x12\x11\n" +
 	"\rROUTE_STEERED\x10\x02\x12\x10\n" +
 	"\fROUTE_QUEUED\x10\x03\x12\x11\n" +
-	"\rROUTE_REFUSED\x10\x04*\x8f\x01\n" +
+	"\rROUTE_REFUSED\x10\x04*\xaa\x01\n" +
 	"\aRefusal\x12\x17\n" +
 	"\x13REFUSAL_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fREFUSAL_BUSY\x10\x01\x12\x1a\n" +
 	"\x16REFUSAL_NO_ACTIVE_TURN\x10\x02\x12\x19\n" +
 	"\x15REFUSAL_TURN_MISMATCH\x10\x03\x12\"\n" +
-	"\x1eREFUSAL_OUTPUT_SCHEMA_MISMATCH\x10\x04B=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
+	"\x1eREFUSAL_OUTPUT_SCHEMA_MISMATCH\x10\x04\x12\x19\n" +
+	"\x15REFUSAL_NOT_STEERABLE\x10\x05B=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
 
 var (
 	file_spindle_v1_thread_proto_rawDescOnce sync.Once
@@ -603,39 +965,52 @@ func file_spindle_v1_thread_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_thread_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_spindle_v1_thread_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_spindle_v1_thread_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_spindle_v1_thread_proto_goTypes = []any{
 	(ThreadState)(0),              // 0: spindle.v1.ThreadState
 	(Route)(0),                    // 1: spindle.v1.Route
 	(Refusal)(0),                  // 2: spindle.v1.Refusal
 	(*Thread)(nil),                // 3: spindle.v1.Thread
-	(*Settings)(nil),              // 4: spindle.v1.Settings
-	(*Input)(nil),                 // 5: spindle.v1.Input
-	(*Routing)(nil),               // 6: spindle.v1.Routing
-	nil,                           // 7: spindle.v1.Thread.LabelsEntry
-	(*Environment)(nil),           // 8: spindle.v1.Environment
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
-	(*Permissions)(nil),           // 10: spindle.v1.Permissions
-	(*Part)(nil),                  // 11: spindle.v1.Part
-	(*structpb.Struct)(nil),       // 12: google.protobuf.Struct
+	(*Fork)(nil),                  // 4: spindle.v1.Fork
+	(*Settings)(nil),              // 5: spindle.v1.Settings
+	(*Input)(nil),                 // 6: spindle.v1.Input
+	(*Review)(nil),                // 7: spindle.v1.Review
+	(*Compact)(nil),               // 8: spindle.v1.Compact
+	(*Routing)(nil),               // 9: spindle.v1.Routing
+	nil,                           // 10: spindle.v1.Thread.LabelsEntry
+	nil,                           // 11: spindle.v1.Input.MetadataEntry
+	(*Environment)(nil),           // 12: spindle.v1.Environment
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*Question)(nil),              // 14: spindle.v1.Question
+	(*Permissions)(nil),           // 15: spindle.v1.Permissions
+	(*Approvals)(nil),             // 16: spindle.v1.Approvals
+	(*Part)(nil),                  // 17: spindle.v1.Part
+	(*structpb.Struct)(nil),       // 18: google.protobuf.Struct
 }
 var file_spindle_v1_thread_proto_depIdxs = []int32{
-	7,  // 0: spindle.v1.Thread.labels:type_name -> spindle.v1.Thread.LabelsEntry
+	10, // 0: spindle.v1.Thread.labels:type_name -> spindle.v1.Thread.LabelsEntry
 	0,  // 1: spindle.v1.Thread.state:type_name -> spindle.v1.ThreadState
-	4,  // 2: spindle.v1.Thread.settings:type_name -> spindle.v1.Settings
-	8,  // 3: spindle.v1.Thread.environments:type_name -> spindle.v1.Environment
-	9,  // 4: spindle.v1.Thread.create_time:type_name -> google.protobuf.Timestamp
-	9,  // 5: spindle.v1.Thread.update_time:type_name -> google.protobuf.Timestamp
-	10, // 6: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
-	11, // 7: spindle.v1.Input.parts:type_name -> spindle.v1.Part
-	12, // 8: spindle.v1.Input.output_schema:type_name -> google.protobuf.Struct
-	1,  // 9: spindle.v1.Routing.route:type_name -> spindle.v1.Route
-	2,  // 10: spindle.v1.Routing.refusal:type_name -> spindle.v1.Refusal
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	5,  // 2: spindle.v1.Thread.settings:type_name -> spindle.v1.Settings
+	12, // 3: spindle.v1.Thread.environments:type_name -> spindle.v1.Environment
+	13, // 4: spindle.v1.Thread.create_time:type_name -> google.protobuf.Timestamp
+	13, // 5: spindle.v1.Thread.update_time:type_name -> google.protobuf.Timestamp
+	14, // 6: spindle.v1.Thread.questions:type_name -> spindle.v1.Question
+	4,  // 7: spindle.v1.Thread.fork:type_name -> spindle.v1.Fork
+	15, // 8: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
+	16, // 9: spindle.v1.Settings.approvals:type_name -> spindle.v1.Approvals
+	17, // 10: spindle.v1.Input.parts:type_name -> spindle.v1.Part
+	18, // 11: spindle.v1.Input.output_schema:type_name -> google.protobuf.Struct
+	5,  // 12: spindle.v1.Input.settings:type_name -> spindle.v1.Settings
+	11, // 13: spindle.v1.Input.metadata:type_name -> spindle.v1.Input.MetadataEntry
+	7,  // 14: spindle.v1.Input.review:type_name -> spindle.v1.Review
+	8,  // 15: spindle.v1.Input.compact:type_name -> spindle.v1.Compact
+	1,  // 16: spindle.v1.Routing.route:type_name -> spindle.v1.Route
+	2,  // 17: spindle.v1.Routing.refusal:type_name -> spindle.v1.Refusal
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_thread_proto_init() }
@@ -645,13 +1020,25 @@ func file_spindle_v1_thread_proto_init() {
 	}
 	file_spindle_v1_environment_proto_init()
 	file_spindle_v1_item_proto_init()
+	file_spindle_v1_question_proto_init()
+	file_spindle_v1_thread_proto_msgTypes[2].OneofWrappers = []any{}
+	file_spindle_v1_thread_proto_msgTypes[3].OneofWrappers = []any{
+		(*Input_Command)(nil),
+		(*Input_Review)(nil),
+		(*Input_Compact)(nil),
+	}
+	file_spindle_v1_thread_proto_msgTypes[4].OneofWrappers = []any{
+		(*Review_BaseBranch)(nil),
+		(*Review_Commit)(nil),
+		(*Review_Instructions)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_thread_proto_rawDesc), len(file_spindle_v1_thread_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   5,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

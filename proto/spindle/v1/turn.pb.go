@@ -23,6 +23,62 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// A turn's kind follows from its input's task.
+type TurnKind int32
+
+const (
+	TurnKind_TURN_KIND_UNSPECIFIED TurnKind = 0
+	TurnKind_TURN_KIND_MESSAGE     TurnKind = 1
+	TurnKind_TURN_KIND_COMMAND     TurnKind = 2
+	TurnKind_TURN_KIND_REVIEW      TurnKind = 3
+	TurnKind_TURN_KIND_COMPACTION  TurnKind = 4
+)
+
+// Enum value maps for TurnKind.
+var (
+	TurnKind_name = map[int32]string{
+		0: "TURN_KIND_UNSPECIFIED",
+		1: "TURN_KIND_MESSAGE",
+		2: "TURN_KIND_COMMAND",
+		3: "TURN_KIND_REVIEW",
+		4: "TURN_KIND_COMPACTION",
+	}
+	TurnKind_value = map[string]int32{
+		"TURN_KIND_UNSPECIFIED": 0,
+		"TURN_KIND_MESSAGE":     1,
+		"TURN_KIND_COMMAND":     2,
+		"TURN_KIND_REVIEW":      3,
+		"TURN_KIND_COMPACTION":  4,
+	}
+)
+
+func (x TurnKind) Enum() *TurnKind {
+	p := new(TurnKind)
+	*p = x
+	return p
+}
+
+func (x TurnKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TurnKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_spindle_v1_turn_proto_enumTypes[0].Descriptor()
+}
+
+func (TurnKind) Type() protoreflect.EnumType {
+	return &file_spindle_v1_turn_proto_enumTypes[0]
+}
+
+func (x TurnKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use TurnKind.Descriptor instead.
+func (TurnKind) EnumDescriptor() ([]byte, []int) {
+	return file_spindle_v1_turn_proto_rawDescGZIP(), []int{0}
+}
+
 type TurnStatus int32
 
 const (
@@ -65,11 +121,11 @@ func (x TurnStatus) String() string {
 }
 
 func (TurnStatus) Descriptor() protoreflect.EnumDescriptor {
-	return file_spindle_v1_turn_proto_enumTypes[0].Descriptor()
+	return file_spindle_v1_turn_proto_enumTypes[1].Descriptor()
 }
 
 func (TurnStatus) Type() protoreflect.EnumType {
-	return &file_spindle_v1_turn_proto_enumTypes[0]
+	return &file_spindle_v1_turn_proto_enumTypes[1]
 }
 
 func (x TurnStatus) Number() protoreflect.EnumNumber {
@@ -78,7 +134,7 @@ func (x TurnStatus) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use TurnStatus.Descriptor instead.
 func (TurnStatus) EnumDescriptor() ([]byte, []int) {
-	return file_spindle_v1_turn_proto_rawDescGZIP(), []int{0}
+	return file_spindle_v1_turn_proto_rawDescGZIP(), []int{1}
 }
 
 // Codes are stable. Messages are not.
@@ -163,11 +219,11 @@ func (x ErrorCode) String() string {
 }
 
 func (ErrorCode) Descriptor() protoreflect.EnumDescriptor {
-	return file_spindle_v1_turn_proto_enumTypes[1].Descriptor()
+	return file_spindle_v1_turn_proto_enumTypes[2].Descriptor()
 }
 
 func (ErrorCode) Type() protoreflect.EnumType {
-	return &file_spindle_v1_turn_proto_enumTypes[1]
+	return &file_spindle_v1_turn_proto_enumTypes[2]
 }
 
 func (x ErrorCode) Number() protoreflect.EnumNumber {
@@ -176,7 +232,7 @@ func (x ErrorCode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ErrorCode.Descriptor instead.
 func (ErrorCode) EnumDescriptor() ([]byte, []int) {
-	return file_spindle_v1_turn_proto_rawDescGZIP(), []int{1}
+	return file_spindle_v1_turn_proto_rawDescGZIP(), []int{2}
 }
 
 // A Turn is the work from one input to a final answer.
@@ -203,7 +259,8 @@ type Turn struct {
 	// The OpenTelemetry trace that spans the turn.
 	TraceId string `protobuf:"bytes,14,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
 	// Why an interrupted turn was stopped: "interrupted", "archived" or "deleted".
-	AbortReason   string `protobuf:"bytes,15,opt,name=abort_reason,json=abortReason,proto3" json:"abort_reason,omitempty"`
+	AbortReason   string   `protobuf:"bytes,15,opt,name=abort_reason,json=abortReason,proto3" json:"abort_reason,omitempty"`
+	Kind          TurnKind `protobuf:"varint,16,opt,name=kind,proto3,enum=spindle.v1.TurnKind" json:"kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -341,6 +398,13 @@ func (x *Turn) GetAbortReason() string {
 		return x.AbortReason
 	}
 	return ""
+}
+
+func (x *Turn) GetKind() TurnKind {
+	if x != nil {
+		return x.Kind
+	}
+	return TurnKind_TURN_KIND_UNSPECIFIED
 }
 
 type Error struct {
@@ -495,8 +559,10 @@ type Profile struct {
 	QueueWaitMs int64 `protobuf:"varint,12,opt,name=queue_wait_ms,json=queueWaitMs,proto3" json:"queue_wait_ms,omitempty"`
 	// While no orchestrator ran the turn. Not part of duration_ms.
 	BetweenOwnersMs int64 `protobuf:"varint,13,opt,name=between_owners_ms,json=betweenOwnersMs,proto3" json:"between_owners_ms,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The part of tool_blocking_ms in which a question waited for its answer.
+	WaitingForPersonMs int64 `protobuf:"varint,14,opt,name=waiting_for_person_ms,json=waitingForPersonMs,proto3" json:"waiting_for_person_ms,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Profile) Reset() {
@@ -620,6 +686,13 @@ func (x *Profile) GetBetweenOwnersMs() int64 {
 	return 0
 }
 
+func (x *Profile) GetWaitingForPersonMs() int64 {
+	if x != nil {
+		return x.WaitingForPersonMs
+	}
+	return 0
+}
+
 // A Diff is what a turn changed in a workspace, by patch or by command, less ignored files.
 type Diff struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -721,7 +794,7 @@ var File_spindle_v1_turn_proto protoreflect.FileDescriptor
 const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\n" +
 	"\x15spindle/v1/turn.proto\x12\n" +
-	"spindle.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/thread.proto\"\xf3\x04\n" +
+	"spindle.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/thread.proto\"\x9d\x05\n" +
 	"\x04Turn\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12.\n" +
@@ -740,7 +813,8 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"start_time\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
 	"\bend_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x19\n" +
 	"\btrace_id\x18\x0e \x01(\tR\atraceId\x12!\n" +
-	"\fabort_reason\x18\x0f \x01(\tR\vabortReason\"L\n" +
+	"\fabort_reason\x18\x0f \x01(\tR\vabortReason\x12(\n" +
+	"\x04kind\x18\x10 \x01(\x0e2\x14.spindle.v1.TurnKindR\x04kind\"L\n" +
 	"\x05Error\x12)\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x15.spindle.v1.ErrorCodeR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"\xda\x01\n" +
@@ -749,7 +823,7 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\x13cached_input_tokens\x18\x02 \x01(\x03R\x11cachedInputTokens\x12#\n" +
 	"\routput_tokens\x18\x03 \x01(\x03R\foutputTokens\x126\n" +
 	"\x17reasoning_output_tokens\x18\x04 \x01(\x03R\x15reasoningOutputTokens\x12!\n" +
-	"\ftotal_tokens\x18\x05 \x01(\x03R\vtotalTokens\"\xaf\x05\n" +
+	"\ftotal_tokens\x18\x05 \x01(\x03R\vtotalTokens\"\xe2\x05\n" +
 	"\aProfile\x12\x1f\n" +
 	"\vduration_ms\x18\x01 \x01(\x03R\n" +
 	"durationMs\x127\n" +
@@ -766,7 +840,8 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	" \x01(\x03H\x00R\x12timeToFirstTokenMs\x88\x01\x01\x12;\n" +
 	"\x18time_to_first_message_ms\x18\v \x01(\x03H\x01R\x14timeToFirstMessageMs\x88\x01\x01\x12\"\n" +
 	"\rqueue_wait_ms\x18\f \x01(\x03R\vqueueWaitMs\x12*\n" +
-	"\x11between_owners_ms\x18\r \x01(\x03R\x0fbetweenOwnersMsB\x19\n" +
+	"\x11between_owners_ms\x18\r \x01(\x03R\x0fbetweenOwnersMs\x121\n" +
+	"\x15waiting_for_person_ms\x18\x0e \x01(\x03R\x12waitingForPersonMsB\x19\n" +
 	"\x17_time_to_first_token_msB\x1b\n" +
 	"\x19_time_to_first_message_ms\"\xe0\x01\n" +
 	"\x04Diff\x12%\n" +
@@ -777,7 +852,13 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\vlines_added\x18\x05 \x01(\x03R\n" +
 	"linesAdded\x12#\n" +
 	"\rlines_removed\x18\x06 \x01(\x03R\flinesRemoved\x12\x18\n" +
-	"\awarning\x18\a \x01(\tR\awarning*\xaa\x01\n" +
+	"\awarning\x18\a \x01(\tR\awarning*\x83\x01\n" +
+	"\bTurnKind\x12\x19\n" +
+	"\x15TURN_KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11TURN_KIND_MESSAGE\x10\x01\x12\x15\n" +
+	"\x11TURN_KIND_COMMAND\x10\x02\x12\x14\n" +
+	"\x10TURN_KIND_REVIEW\x10\x03\x12\x18\n" +
+	"\x14TURN_KIND_COMPACTION\x10\x04*\xaa\x01\n" +
 	"\n" +
 	"TurnStatus\x12\x1b\n" +
 	"\x17TURN_STATUS_UNSPECIFIED\x10\x00\x12\x16\n" +
@@ -817,37 +898,39 @@ func file_spindle_v1_turn_proto_rawDescGZIP() []byte {
 	return file_spindle_v1_turn_proto_rawDescData
 }
 
-var file_spindle_v1_turn_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_spindle_v1_turn_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
 var file_spindle_v1_turn_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_spindle_v1_turn_proto_goTypes = []any{
-	(TurnStatus)(0),               // 0: spindle.v1.TurnStatus
-	(ErrorCode)(0),                // 1: spindle.v1.ErrorCode
-	(*Turn)(nil),                  // 2: spindle.v1.Turn
-	(*Error)(nil),                 // 3: spindle.v1.Error
-	(*Usage)(nil),                 // 4: spindle.v1.Usage
-	(*Profile)(nil),               // 5: spindle.v1.Profile
-	(*Diff)(nil),                  // 6: spindle.v1.Diff
-	(*structpb.Value)(nil),        // 7: google.protobuf.Value
-	(*Settings)(nil),              // 8: spindle.v1.Settings
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(TurnKind)(0),                 // 0: spindle.v1.TurnKind
+	(TurnStatus)(0),               // 1: spindle.v1.TurnStatus
+	(ErrorCode)(0),                // 2: spindle.v1.ErrorCode
+	(*Turn)(nil),                  // 3: spindle.v1.Turn
+	(*Error)(nil),                 // 4: spindle.v1.Error
+	(*Usage)(nil),                 // 5: spindle.v1.Usage
+	(*Profile)(nil),               // 6: spindle.v1.Profile
+	(*Diff)(nil),                  // 7: spindle.v1.Diff
+	(*structpb.Value)(nil),        // 8: google.protobuf.Value
+	(*Settings)(nil),              // 9: spindle.v1.Settings
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
 }
 var file_spindle_v1_turn_proto_depIdxs = []int32{
-	0,  // 0: spindle.v1.Turn.status:type_name -> spindle.v1.TurnStatus
-	3,  // 1: spindle.v1.Turn.error:type_name -> spindle.v1.Error
-	7,  // 2: spindle.v1.Turn.output:type_name -> google.protobuf.Value
-	4,  // 3: spindle.v1.Turn.usage:type_name -> spindle.v1.Usage
-	5,  // 4: spindle.v1.Turn.profile:type_name -> spindle.v1.Profile
-	6,  // 5: spindle.v1.Turn.diffs:type_name -> spindle.v1.Diff
-	8,  // 6: spindle.v1.Turn.settings:type_name -> spindle.v1.Settings
-	9,  // 7: spindle.v1.Turn.create_time:type_name -> google.protobuf.Timestamp
-	9,  // 8: spindle.v1.Turn.start_time:type_name -> google.protobuf.Timestamp
-	9,  // 9: spindle.v1.Turn.end_time:type_name -> google.protobuf.Timestamp
-	1,  // 10: spindle.v1.Error.code:type_name -> spindle.v1.ErrorCode
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	1,  // 0: spindle.v1.Turn.status:type_name -> spindle.v1.TurnStatus
+	4,  // 1: spindle.v1.Turn.error:type_name -> spindle.v1.Error
+	8,  // 2: spindle.v1.Turn.output:type_name -> google.protobuf.Value
+	5,  // 3: spindle.v1.Turn.usage:type_name -> spindle.v1.Usage
+	6,  // 4: spindle.v1.Turn.profile:type_name -> spindle.v1.Profile
+	7,  // 5: spindle.v1.Turn.diffs:type_name -> spindle.v1.Diff
+	9,  // 6: spindle.v1.Turn.settings:type_name -> spindle.v1.Settings
+	10, // 7: spindle.v1.Turn.create_time:type_name -> google.protobuf.Timestamp
+	10, // 8: spindle.v1.Turn.start_time:type_name -> google.protobuf.Timestamp
+	10, // 9: spindle.v1.Turn.end_time:type_name -> google.protobuf.Timestamp
+	0,  // 10: spindle.v1.Turn.kind:type_name -> spindle.v1.TurnKind
+	2,  // 11: spindle.v1.Error.code:type_name -> spindle.v1.ErrorCode
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_turn_proto_init() }
@@ -862,7 +945,7 @@ func file_spindle_v1_turn_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_turn_proto_rawDesc), len(file_spindle_v1_turn_proto_rawDesc)),
-			NumEnums:      2,
+			NumEnums:      3,
 			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,

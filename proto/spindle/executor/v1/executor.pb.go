@@ -154,7 +154,8 @@ type Scope struct {
 	Owner       *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
 	Workspace   *Workspace             `protobuf:"bytes,2,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	Permissions *v1.Permissions        `protobuf:"bytes,3,opt,name=permissions,proto3" json:"permissions,omitempty"`
-	TurnId      string                 `protobuf:"bytes,4,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
+	// Without one, a call neither holds the sandbox nor marks the start of a diff.
+	TurnId string `protobuf:"bytes,4,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
 	// Calls whose results are committed, and need not be kept any longer.
 	ConfirmedCallIds []string `protobuf:"bytes,5,rep,name=confirmed_call_ids,json=confirmedCallIds,proto3" json:"confirmed_call_ids,omitempty"`
 	unknownFields    protoimpl.UnknownFields
@@ -375,9 +376,11 @@ type CreateWorkspaceRequest struct {
 	WorkspaceId string              `protobuf:"bytes,2,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
 	Spec        *v1.EnvironmentSpec `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
 	// The next piece of an upload.
-	Archive       []byte `protobuf:"bytes,4,opt,name=archive,proto3" json:"archive,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Archive []byte `protobuf:"bytes,4,opt,name=archive,proto3" json:"archive,omitempty"`
+	// In the first request only: a managed workspace of the tenant's to copy, in place of the spec's source.
+	CopyOfWorkspaceId string `protobuf:"bytes,5,opt,name=copy_of_workspace_id,json=copyOfWorkspaceId,proto3" json:"copy_of_workspace_id,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *CreateWorkspaceRequest) Reset() {
@@ -436,6 +439,13 @@ func (x *CreateWorkspaceRequest) GetArchive() []byte {
 		return x.Archive
 	}
 	return nil
+}
+
+func (x *CreateWorkspaceRequest) GetCopyOfWorkspaceId() string {
+	if x != nil {
+		return x.CopyOfWorkspaceId
+	}
+	return ""
 }
 
 type CreateWorkspaceResponse struct {
@@ -692,8 +702,10 @@ type ExecRequest struct {
 	Yield *durationpb.Duration `protobuf:"bytes,8,opt,name=yield,proto3" json:"yield,omitempty"`
 	// The most output to return: half from the start, half from the end.
 	MaxOutputBytes int64 `protobuf:"varint,9,opt,name=max_output_bytes,json=maxOutputBytes,proto3" json:"max_output_bytes,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// End the process tree when the wait is over, in place of answering with a session.
+	KillOnYield   bool `protobuf:"varint,10,opt,name=kill_on_yield,json=killOnYield,proto3" json:"kill_on_yield,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExecRequest) Reset() {
@@ -787,6 +799,13 @@ func (x *ExecRequest) GetMaxOutputBytes() int64 {
 		return x.MaxOutputBytes
 	}
 	return 0
+}
+
+func (x *ExecRequest) GetKillOnYield() bool {
+	if x != nil {
+		return x.KillOnYield
+	}
+	return false
 }
 
 type WriteStdinRequest struct {
@@ -972,10 +991,14 @@ type ProcessResult struct {
 	// Unset while the process runs. Death by a signal is 128 plus its number.
 	ExitCode *int32 `protobuf:"varint,5,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
 	// Set while the process runs.
-	SessionId     int32                `protobuf:"varint,6,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	WallTime      *durationpb.Duration `protobuf:"bytes,7,opt,name=wall_time,json=wallTime,proto3" json:"wall_time,omitempty"`
-	Command       string               `protobuf:"bytes,8,opt,name=command,proto3" json:"command,omitempty"`
-	Cwd           string               `protobuf:"bytes,9,opt,name=cwd,proto3" json:"cwd,omitempty"`
+	SessionId int32                `protobuf:"varint,6,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	WallTime  *durationpb.Duration `protobuf:"bytes,7,opt,name=wall_time,json=wallTime,proto3" json:"wall_time,omitempty"`
+	Command   string               `protobuf:"bytes,8,opt,name=command,proto3" json:"command,omitempty"`
+	Cwd       string               `protobuf:"bytes,9,opt,name=cwd,proto3" json:"cwd,omitempty"`
+	// Hosts that the sandbox's allow-list refused while the call waited, each once, as patterns that would allow them.
+	BlockedHosts []string `protobuf:"bytes,10,rep,name=blocked_hosts,json=blockedHosts,proto3" json:"blocked_hosts,omitempty"`
+	// The process was ended by `kill_on_yield`.
+	TimedOut      bool `protobuf:"varint,11,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1071,6 +1094,20 @@ func (x *ProcessResult) GetCwd() string {
 		return x.Cwd
 	}
 	return ""
+}
+
+func (x *ProcessResult) GetBlockedHosts() []string {
+	if x != nil {
+		return x.BlockedHosts
+	}
+	return nil
+}
+
+func (x *ProcessResult) GetTimedOut() bool {
+	if x != nil {
+		return x.TimedOut
+	}
+	return false
 }
 
 type ApplyPatchRequest struct {
@@ -1381,6 +1418,291 @@ func (x *ReadFileResponse) GetData() []byte {
 	return nil
 }
 
+type ReadInstructionsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Scope *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	// The most to return of each file.
+	MaxBytes      int64 `protobuf:"varint,2,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadInstructionsRequest) Reset() {
+	*x = ReadInstructionsRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadInstructionsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadInstructionsRequest) ProtoMessage() {}
+
+func (x *ReadInstructionsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadInstructionsRequest.ProtoReflect.Descriptor instead.
+func (*ReadInstructionsRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ReadInstructionsRequest) GetScope() *Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *ReadInstructionsRequest) GetMaxBytes() int64 {
+	if x != nil {
+		return x.MaxBytes
+	}
+	return 0
+}
+
+type ReadInstructionsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From each folder, AGENTS.override.md or else AGENTS.md. The project's root is the nearest
+	// folder of the workspace, from the cwd up, that has a .git; with none, only the cwd counts.
+	Files         []*InstructionFile `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadInstructionsResponse) Reset() {
+	*x = ReadInstructionsResponse{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadInstructionsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadInstructionsResponse) ProtoMessage() {}
+
+func (x *ReadInstructionsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadInstructionsResponse.ProtoReflect.Descriptor instead.
+func (*ReadInstructionsResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *ReadInstructionsResponse) GetFiles() []*InstructionFile {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+type InstructionFile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As commands see it.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Data []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	// The whole file's.
+	Size int64 `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	// Set if the file is there and cannot be read.
+	Error         string `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InstructionFile) Reset() {
+	*x = InstructionFile{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InstructionFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InstructionFile) ProtoMessage() {}
+
+func (x *InstructionFile) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InstructionFile.ProtoReflect.Descriptor instead.
+func (*InstructionFile) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *InstructionFile) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *InstructionFile) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *InstructionFile) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *InstructionFile) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+type DescribeRepositoryRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Scope         *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DescribeRepositoryRequest) Reset() {
+	*x = DescribeRepositoryRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DescribeRepositoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DescribeRepositoryRequest) ProtoMessage() {}
+
+func (x *DescribeRepositoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DescribeRepositoryRequest.ProtoReflect.Descriptor instead.
+func (*DescribeRepositoryRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *DescribeRepositoryRequest) GetScope() *Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+// The three queries fail separately, and what is not known is unset.
+type DescribeRepositoryResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if the workspace is not a git repository.
+	Root string `protobuf:"bytes,1,opt,name=root,proto3" json:"root,omitempty"`
+	Head string `protobuf:"bytes,2,opt,name=head,proto3" json:"head,omitempty"`
+	// By name, without credentials.
+	RemoteUrls    map[string]string `protobuf:"bytes,3,rep,name=remote_urls,json=remoteUrls,proto3" json:"remote_urls,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	HasChanges    *bool             `protobuf:"varint,4,opt,name=has_changes,json=hasChanges,proto3,oneof" json:"has_changes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DescribeRepositoryResponse) Reset() {
+	*x = DescribeRepositoryResponse{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DescribeRepositoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DescribeRepositoryResponse) ProtoMessage() {}
+
+func (x *DescribeRepositoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DescribeRepositoryResponse.ProtoReflect.Descriptor instead.
+func (*DescribeRepositoryResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *DescribeRepositoryResponse) GetRoot() string {
+	if x != nil {
+		return x.Root
+	}
+	return ""
+}
+
+func (x *DescribeRepositoryResponse) GetHead() string {
+	if x != nil {
+		return x.Head
+	}
+	return ""
+}
+
+func (x *DescribeRepositoryResponse) GetRemoteUrls() map[string]string {
+	if x != nil {
+		return x.RemoteUrls
+	}
+	return nil
+}
+
+func (x *DescribeRepositoryResponse) GetHasChanges() bool {
+	if x != nil && x.HasChanges != nil {
+		return *x.HasChanges
+	}
+	return false
+}
+
 type PutInputRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Owner *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
@@ -1393,7 +1715,7 @@ type PutInputRequest struct {
 
 func (x *PutInputRequest) Reset() {
 	*x = PutInputRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[22]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1405,7 +1727,7 @@ func (x *PutInputRequest) String() string {
 func (*PutInputRequest) ProtoMessage() {}
 
 func (x *PutInputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[22]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1418,7 +1740,7 @@ func (x *PutInputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutInputRequest.ProtoReflect.Descriptor instead.
 func (*PutInputRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{22}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *PutInputRequest) GetOwner() *Owner {
@@ -1450,7 +1772,7 @@ type PutInputResponse struct {
 
 func (x *PutInputResponse) Reset() {
 	*x = PutInputResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[23]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1462,7 +1784,7 @@ func (x *PutInputResponse) String() string {
 func (*PutInputResponse) ProtoMessage() {}
 
 func (x *PutInputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[23]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1475,7 +1797,7 @@ func (x *PutInputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutInputResponse.ProtoReflect.Descriptor instead.
 func (*PutInputResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{23}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{28}
 }
 
 type FinishTurnRequest struct {
@@ -1487,7 +1809,7 @@ type FinishTurnRequest struct {
 
 func (x *FinishTurnRequest) Reset() {
 	*x = FinishTurnRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[24]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1499,7 +1821,7 @@ func (x *FinishTurnRequest) String() string {
 func (*FinishTurnRequest) ProtoMessage() {}
 
 func (x *FinishTurnRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[24]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1512,7 +1834,7 @@ func (x *FinishTurnRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishTurnRequest.ProtoReflect.Descriptor instead.
 func (*FinishTurnRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{24}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *FinishTurnRequest) GetScope() *Scope {
@@ -1537,7 +1859,7 @@ type FinishTurnResponse struct {
 
 func (x *FinishTurnResponse) Reset() {
 	*x = FinishTurnResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[25]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1549,7 +1871,7 @@ func (x *FinishTurnResponse) String() string {
 func (*FinishTurnResponse) ProtoMessage() {}
 
 func (x *FinishTurnResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[25]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1562,7 +1884,7 @@ func (x *FinishTurnResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishTurnResponse.ProtoReflect.Descriptor instead.
 func (*FinishTurnResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{25}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *FinishTurnResponse) GetPatch() []byte {
@@ -1610,7 +1932,7 @@ type ListProcessesRequest struct {
 
 func (x *ListProcessesRequest) Reset() {
 	*x = ListProcessesRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[26]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1622,7 +1944,7 @@ func (x *ListProcessesRequest) String() string {
 func (*ListProcessesRequest) ProtoMessage() {}
 
 func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[26]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1635,7 +1957,7 @@ func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesRequest.ProtoReflect.Descriptor instead.
 func (*ListProcessesRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{26}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ListProcessesRequest) GetTenantId() string {
@@ -1661,7 +1983,7 @@ type ListProcessesResponse struct {
 
 func (x *ListProcessesResponse) Reset() {
 	*x = ListProcessesResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[27]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1673,7 +1995,7 @@ func (x *ListProcessesResponse) String() string {
 func (*ListProcessesResponse) ProtoMessage() {}
 
 func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[27]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1686,7 +2008,7 @@ func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesResponse.ProtoReflect.Descriptor instead.
 func (*ListProcessesResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{27}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ListProcessesResponse) GetProcesses() []*v1.Process {
@@ -1708,7 +2030,7 @@ type CloseThreadRequest struct {
 
 func (x *CloseThreadRequest) Reset() {
 	*x = CloseThreadRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[28]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1720,7 +2042,7 @@ func (x *CloseThreadRequest) String() string {
 func (*CloseThreadRequest) ProtoMessage() {}
 
 func (x *CloseThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[28]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1733,7 +2055,7 @@ func (x *CloseThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseThreadRequest.ProtoReflect.Descriptor instead.
 func (*CloseThreadRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{28}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *CloseThreadRequest) GetTenantId() string {
@@ -1765,7 +2087,7 @@ type CloseThreadResponse struct {
 
 func (x *CloseThreadResponse) Reset() {
 	*x = CloseThreadResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[29]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1777,7 +2099,7 @@ func (x *CloseThreadResponse) String() string {
 func (*CloseThreadResponse) ProtoMessage() {}
 
 func (x *CloseThreadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[29]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1790,7 +2112,7 @@ func (x *CloseThreadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseThreadResponse.ProtoReflect.Descriptor instead.
 func (*CloseThreadResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{29}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{34}
 }
 
 var File_spindle_executor_v1_executor_proto protoreflect.FileDescriptor
@@ -1820,12 +2142,13 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\rAttachRequest\x120\n" +
 	"\x05owner\x18\x01 \x01(\v2\x1a.spindle.executor.v1.OwnerR\x05owner\"2\n" +
 	"\x0eAttachResponse\x12 \n" +
-	"\vincarnation\x18\x01 \x01(\tR\vincarnation\"\xa3\x01\n" +
+	"\vincarnation\x18\x01 \x01(\tR\vincarnation\"\xd4\x01\n" +
 	"\x16CreateWorkspaceRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12!\n" +
 	"\fworkspace_id\x18\x02 \x01(\tR\vworkspaceId\x12/\n" +
 	"\x04spec\x18\x03 \x01(\v2\x1b.spindle.v1.EnvironmentSpecR\x04spec\x12\x18\n" +
-	"\aarchive\x18\x04 \x01(\fR\aarchive\"?\n" +
+	"\aarchive\x18\x04 \x01(\fR\aarchive\x12/\n" +
+	"\x14copy_of_workspace_id\x18\x05 \x01(\tR\x11copyOfWorkspaceId\"?\n" +
 	"\x17CreateWorkspaceResponse\x12\x12\n" +
 	"\x04root\x18\x01 \x01(\tR\x04root\x12\x10\n" +
 	"\x03cwd\x18\x02 \x01(\tR\x03cwd\"\xaf\x01\n" +
@@ -1837,7 +2160,7 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\x16DeleteWorkspaceRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12!\n" +
 	"\fworkspace_id\x18\x02 \x01(\tR\vworkspaceId\"\x19\n" +
-	"\x17DeleteWorkspaceResponse\"\xbb\x02\n" +
+	"\x17DeleteWorkspaceResponse\"\xdf\x02\n" +
 	"\vExecRequest\x120\n" +
 	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12-\n" +
 	"\x04call\x18\x02 \x01(\v2\x19.spindle.executor.v1.CallR\x04call\x12\x18\n" +
@@ -1847,7 +2170,9 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\x05login\x18\x06 \x01(\bR\x05login\x12\x10\n" +
 	"\x03tty\x18\a \x01(\bR\x03tty\x12/\n" +
 	"\x05yield\x18\b \x01(\v2\x19.google.protobuf.DurationR\x05yield\x12(\n" +
-	"\x10max_output_bytes\x18\t \x01(\x03R\x0emaxOutputBytes\"\x84\x02\n" +
+	"\x10max_output_bytes\x18\t \x01(\x03R\x0emaxOutputBytes\x12\"\n" +
+	"\rkill_on_yield\x18\n" +
+	" \x01(\bR\vkillOnYield\"\x84\x02\n" +
 	"\x11WriteStdinRequest\x120\n" +
 	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12-\n" +
 	"\x04call\x18\x02 \x01(\v2\x19.spindle.executor.v1.CallR\x04call\x12\x1d\n" +
@@ -1859,7 +2184,7 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\fProcessEvent\x12\x18\n" +
 	"\x06output\x18\x01 \x01(\fH\x00R\x06output\x12<\n" +
 	"\x06result\x18\x02 \x01(\v2\".spindle.executor.v1.ProcessResultH\x00R\x06resultB\x06\n" +
-	"\x04kind\"\xa5\x02\n" +
+	"\x04kind\"\xe7\x02\n" +
 	"\rProcessResult\x12\x12\n" +
 	"\x04head\x18\x01 \x01(\fR\x04head\x12#\n" +
 	"\romitted_bytes\x18\x02 \x01(\x03R\fomittedBytes\x12\x12\n" +
@@ -1870,7 +2195,10 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"session_id\x18\x06 \x01(\x05R\tsessionId\x126\n" +
 	"\twall_time\x18\a \x01(\v2\x19.google.protobuf.DurationR\bwallTime\x12\x18\n" +
 	"\acommand\x18\b \x01(\tR\acommand\x12\x10\n" +
-	"\x03cwd\x18\t \x01(\tR\x03cwdB\f\n" +
+	"\x03cwd\x18\t \x01(\tR\x03cwd\x12#\n" +
+	"\rblocked_hosts\x18\n" +
+	" \x03(\tR\fblockedHosts\x12\x1b\n" +
+	"\ttimed_out\x18\v \x01(\bR\btimedOutB\f\n" +
 	"\n" +
 	"_exit_code\"\xa4\x01\n" +
 	"\x11ApplyPatchRequest\x120\n" +
@@ -1889,7 +2217,30 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x1b\n" +
 	"\tmax_bytes\x18\x03 \x01(\x03R\bmaxBytes\"&\n" +
 	"\x10ReadFileResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data\"k\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"h\n" +
+	"\x17ReadInstructionsRequest\x120\n" +
+	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12\x1b\n" +
+	"\tmax_bytes\x18\x02 \x01(\x03R\bmaxBytes\"V\n" +
+	"\x18ReadInstructionsResponse\x12:\n" +
+	"\x05files\x18\x01 \x03(\v2$.spindle.executor.v1.InstructionFileR\x05files\"c\n" +
+	"\x0fInstructionFile\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\x12\x12\n" +
+	"\x04size\x18\x03 \x01(\x03R\x04size\x12\x14\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\"M\n" +
+	"\x19DescribeRepositoryRequest\x120\n" +
+	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\"\x9b\x02\n" +
+	"\x1aDescribeRepositoryResponse\x12\x12\n" +
+	"\x04root\x18\x01 \x01(\tR\x04root\x12\x12\n" +
+	"\x04head\x18\x02 \x01(\tR\x04head\x12`\n" +
+	"\vremote_urls\x18\x03 \x03(\v2?.spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntryR\n" +
+	"remoteUrls\x12$\n" +
+	"\vhas_changes\x18\x04 \x01(\bH\x00R\n" +
+	"hasChanges\x88\x01\x01\x1a=\n" +
+	"\x0fRemoteUrlsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x0e\n" +
+	"\f_has_changes\"k\n" +
 	"\x0fPutInputRequest\x120\n" +
 	"\x05owner\x18\x01 \x01(\v2\x1a.spindle.executor.v1.OwnerR\x05owner\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1913,7 +2264,7 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12!\n" +
 	"\fdelete_files\x18\x03 \x01(\bR\vdeleteFiles\"\x15\n" +
-	"\x13CloseThreadResponse2\xea\t\n" +
+	"\x13CloseThreadResponse2\xd2\v\n" +
 	"\x0fExecutorService\x12Q\n" +
 	"\x06Attach\x12\".spindle.executor.v1.AttachRequest\x1a#.spindle.executor.v1.AttachResponse\x12n\n" +
 	"\x0fCreateWorkspace\x12+.spindle.executor.v1.CreateWorkspaceRequest\x1a,.spindle.executor.v1.CreateWorkspaceResponse(\x01\x12o\n" +
@@ -1925,7 +2276,9 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\n" +
 	"ApplyPatch\x12&.spindle.executor.v1.ApplyPatchRequest\x1a'.spindle.executor.v1.ApplyPatchResponse\x12Q\n" +
 	"\x06Cancel\x12\".spindle.executor.v1.CancelRequest\x1a#.spindle.executor.v1.CancelResponse\x12W\n" +
-	"\bReadFile\x12$.spindle.executor.v1.ReadFileRequest\x1a%.spindle.executor.v1.ReadFileResponse\x12W\n" +
+	"\bReadFile\x12$.spindle.executor.v1.ReadFileRequest\x1a%.spindle.executor.v1.ReadFileResponse\x12o\n" +
+	"\x10ReadInstructions\x12,.spindle.executor.v1.ReadInstructionsRequest\x1a-.spindle.executor.v1.ReadInstructionsResponse\x12u\n" +
+	"\x12DescribeRepository\x12..spindle.executor.v1.DescribeRepositoryRequest\x1a/.spindle.executor.v1.DescribeRepositoryResponse\x12W\n" +
 	"\bPutInput\x12$.spindle.executor.v1.PutInputRequest\x1a%.spindle.executor.v1.PutInputResponse\x12]\n" +
 	"\n" +
 	"FinishTurn\x12&.spindle.executor.v1.FinishTurnRequest\x1a'.spindle.executor.v1.FinishTurnResponse\x12f\n" +
@@ -1944,101 +2297,115 @@ func file_spindle_executor_v1_executor_proto_rawDescGZIP() []byte {
 	return file_spindle_executor_v1_executor_proto_rawDescData
 }
 
-var file_spindle_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_spindle_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_spindle_executor_v1_executor_proto_goTypes = []any{
-	(*Owner)(nil),                    // 0: spindle.executor.v1.Owner
-	(*Workspace)(nil),                // 1: spindle.executor.v1.Workspace
-	(*Scope)(nil),                    // 2: spindle.executor.v1.Scope
-	(*Call)(nil),                     // 3: spindle.executor.v1.Call
-	(*AttachRequest)(nil),            // 4: spindle.executor.v1.AttachRequest
-	(*AttachResponse)(nil),           // 5: spindle.executor.v1.AttachResponse
-	(*CreateWorkspaceRequest)(nil),   // 6: spindle.executor.v1.CreateWorkspaceRequest
-	(*CreateWorkspaceResponse)(nil),  // 7: spindle.executor.v1.CreateWorkspaceResponse
-	(*CheckPermissionsRequest)(nil),  // 8: spindle.executor.v1.CheckPermissionsRequest
-	(*CheckPermissionsResponse)(nil), // 9: spindle.executor.v1.CheckPermissionsResponse
-	(*DeleteWorkspaceRequest)(nil),   // 10: spindle.executor.v1.DeleteWorkspaceRequest
-	(*DeleteWorkspaceResponse)(nil),  // 11: spindle.executor.v1.DeleteWorkspaceResponse
-	(*ExecRequest)(nil),              // 12: spindle.executor.v1.ExecRequest
-	(*WriteStdinRequest)(nil),        // 13: spindle.executor.v1.WriteStdinRequest
-	(*ProcessEvent)(nil),             // 14: spindle.executor.v1.ProcessEvent
-	(*ProcessResult)(nil),            // 15: spindle.executor.v1.ProcessResult
-	(*ApplyPatchRequest)(nil),        // 16: spindle.executor.v1.ApplyPatchRequest
-	(*ApplyPatchResponse)(nil),       // 17: spindle.executor.v1.ApplyPatchResponse
-	(*CancelRequest)(nil),            // 18: spindle.executor.v1.CancelRequest
-	(*CancelResponse)(nil),           // 19: spindle.executor.v1.CancelResponse
-	(*ReadFileRequest)(nil),          // 20: spindle.executor.v1.ReadFileRequest
-	(*ReadFileResponse)(nil),         // 21: spindle.executor.v1.ReadFileResponse
-	(*PutInputRequest)(nil),          // 22: spindle.executor.v1.PutInputRequest
-	(*PutInputResponse)(nil),         // 23: spindle.executor.v1.PutInputResponse
-	(*FinishTurnRequest)(nil),        // 24: spindle.executor.v1.FinishTurnRequest
-	(*FinishTurnResponse)(nil),       // 25: spindle.executor.v1.FinishTurnResponse
-	(*ListProcessesRequest)(nil),     // 26: spindle.executor.v1.ListProcessesRequest
-	(*ListProcessesResponse)(nil),    // 27: spindle.executor.v1.ListProcessesResponse
-	(*CloseThreadRequest)(nil),       // 28: spindle.executor.v1.CloseThreadRequest
-	(*CloseThreadResponse)(nil),      // 29: spindle.executor.v1.CloseThreadResponse
-	(*v1.Environment)(nil),           // 30: spindle.v1.Environment
-	(*v1.Permissions)(nil),           // 31: spindle.v1.Permissions
-	(*v1.EnvironmentSpec)(nil),       // 32: spindle.v1.EnvironmentSpec
-	(*durationpb.Duration)(nil),      // 33: google.protobuf.Duration
-	(*v1.FileChange)(nil),            // 34: spindle.v1.FileChange
-	(*v1.Process)(nil),               // 35: spindle.v1.Process
+	(*Owner)(nil),                      // 0: spindle.executor.v1.Owner
+	(*Workspace)(nil),                  // 1: spindle.executor.v1.Workspace
+	(*Scope)(nil),                      // 2: spindle.executor.v1.Scope
+	(*Call)(nil),                       // 3: spindle.executor.v1.Call
+	(*AttachRequest)(nil),              // 4: spindle.executor.v1.AttachRequest
+	(*AttachResponse)(nil),             // 5: spindle.executor.v1.AttachResponse
+	(*CreateWorkspaceRequest)(nil),     // 6: spindle.executor.v1.CreateWorkspaceRequest
+	(*CreateWorkspaceResponse)(nil),    // 7: spindle.executor.v1.CreateWorkspaceResponse
+	(*CheckPermissionsRequest)(nil),    // 8: spindle.executor.v1.CheckPermissionsRequest
+	(*CheckPermissionsResponse)(nil),   // 9: spindle.executor.v1.CheckPermissionsResponse
+	(*DeleteWorkspaceRequest)(nil),     // 10: spindle.executor.v1.DeleteWorkspaceRequest
+	(*DeleteWorkspaceResponse)(nil),    // 11: spindle.executor.v1.DeleteWorkspaceResponse
+	(*ExecRequest)(nil),                // 12: spindle.executor.v1.ExecRequest
+	(*WriteStdinRequest)(nil),          // 13: spindle.executor.v1.WriteStdinRequest
+	(*ProcessEvent)(nil),               // 14: spindle.executor.v1.ProcessEvent
+	(*ProcessResult)(nil),              // 15: spindle.executor.v1.ProcessResult
+	(*ApplyPatchRequest)(nil),          // 16: spindle.executor.v1.ApplyPatchRequest
+	(*ApplyPatchResponse)(nil),         // 17: spindle.executor.v1.ApplyPatchResponse
+	(*CancelRequest)(nil),              // 18: spindle.executor.v1.CancelRequest
+	(*CancelResponse)(nil),             // 19: spindle.executor.v1.CancelResponse
+	(*ReadFileRequest)(nil),            // 20: spindle.executor.v1.ReadFileRequest
+	(*ReadFileResponse)(nil),           // 21: spindle.executor.v1.ReadFileResponse
+	(*ReadInstructionsRequest)(nil),    // 22: spindle.executor.v1.ReadInstructionsRequest
+	(*ReadInstructionsResponse)(nil),   // 23: spindle.executor.v1.ReadInstructionsResponse
+	(*InstructionFile)(nil),            // 24: spindle.executor.v1.InstructionFile
+	(*DescribeRepositoryRequest)(nil),  // 25: spindle.executor.v1.DescribeRepositoryRequest
+	(*DescribeRepositoryResponse)(nil), // 26: spindle.executor.v1.DescribeRepositoryResponse
+	(*PutInputRequest)(nil),            // 27: spindle.executor.v1.PutInputRequest
+	(*PutInputResponse)(nil),           // 28: spindle.executor.v1.PutInputResponse
+	(*FinishTurnRequest)(nil),          // 29: spindle.executor.v1.FinishTurnRequest
+	(*FinishTurnResponse)(nil),         // 30: spindle.executor.v1.FinishTurnResponse
+	(*ListProcessesRequest)(nil),       // 31: spindle.executor.v1.ListProcessesRequest
+	(*ListProcessesResponse)(nil),      // 32: spindle.executor.v1.ListProcessesResponse
+	(*CloseThreadRequest)(nil),         // 33: spindle.executor.v1.CloseThreadRequest
+	(*CloseThreadResponse)(nil),        // 34: spindle.executor.v1.CloseThreadResponse
+	nil,                                // 35: spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
+	(*v1.Environment)(nil),             // 36: spindle.v1.Environment
+	(*v1.Permissions)(nil),             // 37: spindle.v1.Permissions
+	(*v1.EnvironmentSpec)(nil),         // 38: spindle.v1.EnvironmentSpec
+	(*durationpb.Duration)(nil),        // 39: google.protobuf.Duration
+	(*v1.FileChange)(nil),              // 40: spindle.v1.FileChange
+	(*v1.Process)(nil),                 // 41: spindle.v1.Process
 }
 var file_spindle_executor_v1_executor_proto_depIdxs = []int32{
-	30, // 0: spindle.executor.v1.Workspace.environment:type_name -> spindle.v1.Environment
+	36, // 0: spindle.executor.v1.Workspace.environment:type_name -> spindle.v1.Environment
 	0,  // 1: spindle.executor.v1.Scope.owner:type_name -> spindle.executor.v1.Owner
 	1,  // 2: spindle.executor.v1.Scope.workspace:type_name -> spindle.executor.v1.Workspace
-	31, // 3: spindle.executor.v1.Scope.permissions:type_name -> spindle.v1.Permissions
+	37, // 3: spindle.executor.v1.Scope.permissions:type_name -> spindle.v1.Permissions
 	0,  // 4: spindle.executor.v1.AttachRequest.owner:type_name -> spindle.executor.v1.Owner
-	32, // 5: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
+	38, // 5: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
 	1,  // 6: spindle.executor.v1.CheckPermissionsRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	31, // 7: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
+	37, // 7: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
 	2,  // 8: spindle.executor.v1.ExecRequest.scope:type_name -> spindle.executor.v1.Scope
 	3,  // 9: spindle.executor.v1.ExecRequest.call:type_name -> spindle.executor.v1.Call
-	33, // 10: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
+	39, // 10: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
 	2,  // 11: spindle.executor.v1.WriteStdinRequest.scope:type_name -> spindle.executor.v1.Scope
 	3,  // 12: spindle.executor.v1.WriteStdinRequest.call:type_name -> spindle.executor.v1.Call
-	33, // 13: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
+	39, // 13: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
 	15, // 14: spindle.executor.v1.ProcessEvent.result:type_name -> spindle.executor.v1.ProcessResult
-	33, // 15: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
+	39, // 15: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
 	2,  // 16: spindle.executor.v1.ApplyPatchRequest.scope:type_name -> spindle.executor.v1.Scope
 	3,  // 17: spindle.executor.v1.ApplyPatchRequest.call:type_name -> spindle.executor.v1.Call
-	34, // 18: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
+	40, // 18: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
 	0,  // 19: spindle.executor.v1.CancelRequest.owner:type_name -> spindle.executor.v1.Owner
 	2,  // 20: spindle.executor.v1.ReadFileRequest.scope:type_name -> spindle.executor.v1.Scope
-	0,  // 21: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
-	2,  // 22: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
-	35, // 23: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
-	4,  // 24: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
-	6,  // 25: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
-	8,  // 26: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
-	10, // 27: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
-	12, // 28: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
-	13, // 29: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
-	16, // 30: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
-	18, // 31: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
-	20, // 32: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
-	22, // 33: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
-	24, // 34: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
-	26, // 35: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
-	28, // 36: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
-	5,  // 37: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
-	7,  // 38: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
-	9,  // 39: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
-	11, // 40: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
-	14, // 41: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
-	14, // 42: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
-	17, // 43: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
-	19, // 44: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
-	21, // 45: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
-	23, // 46: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
-	25, // 47: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
-	27, // 48: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
-	29, // 49: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
-	37, // [37:50] is the sub-list for method output_type
-	24, // [24:37] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	2,  // 21: spindle.executor.v1.ReadInstructionsRequest.scope:type_name -> spindle.executor.v1.Scope
+	24, // 22: spindle.executor.v1.ReadInstructionsResponse.files:type_name -> spindle.executor.v1.InstructionFile
+	2,  // 23: spindle.executor.v1.DescribeRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
+	35, // 24: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
+	0,  // 25: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
+	2,  // 26: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
+	41, // 27: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
+	4,  // 28: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
+	6,  // 29: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
+	8,  // 30: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
+	10, // 31: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
+	12, // 32: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
+	13, // 33: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
+	16, // 34: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
+	18, // 35: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
+	20, // 36: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
+	22, // 37: spindle.executor.v1.ExecutorService.ReadInstructions:input_type -> spindle.executor.v1.ReadInstructionsRequest
+	25, // 38: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
+	27, // 39: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
+	29, // 40: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
+	31, // 41: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
+	33, // 42: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
+	5,  // 43: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
+	7,  // 44: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
+	9,  // 45: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
+	11, // 46: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
+	14, // 47: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
+	14, // 48: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
+	17, // 49: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
+	19, // 50: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
+	21, // 51: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
+	23, // 52: spindle.executor.v1.ExecutorService.ReadInstructions:output_type -> spindle.executor.v1.ReadInstructionsResponse
+	26, // 53: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
+	28, // 54: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
+	30, // 55: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
+	32, // 56: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
+	34, // 57: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
+	43, // [43:58] is the sub-list for method output_type
+	28, // [28:43] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_spindle_executor_v1_executor_proto_init() }
@@ -2051,13 +2418,14 @@ func file_spindle_executor_v1_executor_proto_init() {
 		(*ProcessEvent_Result)(nil),
 	}
 	file_spindle_executor_v1_executor_proto_msgTypes[15].OneofWrappers = []any{}
+	file_spindle_executor_v1_executor_proto_msgTypes[26].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_executor_v1_executor_proto_rawDesc), len(file_spindle_executor_v1_executor_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   30,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,19 +19,21 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ExecutorService_Attach_FullMethodName           = "/spindle.executor.v1.ExecutorService/Attach"
-	ExecutorService_CreateWorkspace_FullMethodName  = "/spindle.executor.v1.ExecutorService/CreateWorkspace"
-	ExecutorService_CheckPermissions_FullMethodName = "/spindle.executor.v1.ExecutorService/CheckPermissions"
-	ExecutorService_DeleteWorkspace_FullMethodName  = "/spindle.executor.v1.ExecutorService/DeleteWorkspace"
-	ExecutorService_Exec_FullMethodName             = "/spindle.executor.v1.ExecutorService/Exec"
-	ExecutorService_WriteStdin_FullMethodName       = "/spindle.executor.v1.ExecutorService/WriteStdin"
-	ExecutorService_ApplyPatch_FullMethodName       = "/spindle.executor.v1.ExecutorService/ApplyPatch"
-	ExecutorService_Cancel_FullMethodName           = "/spindle.executor.v1.ExecutorService/Cancel"
-	ExecutorService_ReadFile_FullMethodName         = "/spindle.executor.v1.ExecutorService/ReadFile"
-	ExecutorService_PutInput_FullMethodName         = "/spindle.executor.v1.ExecutorService/PutInput"
-	ExecutorService_FinishTurn_FullMethodName       = "/spindle.executor.v1.ExecutorService/FinishTurn"
-	ExecutorService_ListProcesses_FullMethodName    = "/spindle.executor.v1.ExecutorService/ListProcesses"
-	ExecutorService_CloseThread_FullMethodName      = "/spindle.executor.v1.ExecutorService/CloseThread"
+	ExecutorService_Attach_FullMethodName             = "/spindle.executor.v1.ExecutorService/Attach"
+	ExecutorService_CreateWorkspace_FullMethodName    = "/spindle.executor.v1.ExecutorService/CreateWorkspace"
+	ExecutorService_CheckPermissions_FullMethodName   = "/spindle.executor.v1.ExecutorService/CheckPermissions"
+	ExecutorService_DeleteWorkspace_FullMethodName    = "/spindle.executor.v1.ExecutorService/DeleteWorkspace"
+	ExecutorService_Exec_FullMethodName               = "/spindle.executor.v1.ExecutorService/Exec"
+	ExecutorService_WriteStdin_FullMethodName         = "/spindle.executor.v1.ExecutorService/WriteStdin"
+	ExecutorService_ApplyPatch_FullMethodName         = "/spindle.executor.v1.ExecutorService/ApplyPatch"
+	ExecutorService_Cancel_FullMethodName             = "/spindle.executor.v1.ExecutorService/Cancel"
+	ExecutorService_ReadFile_FullMethodName           = "/spindle.executor.v1.ExecutorService/ReadFile"
+	ExecutorService_ReadInstructions_FullMethodName   = "/spindle.executor.v1.ExecutorService/ReadInstructions"
+	ExecutorService_DescribeRepository_FullMethodName = "/spindle.executor.v1.ExecutorService/DescribeRepository"
+	ExecutorService_PutInput_FullMethodName           = "/spindle.executor.v1.ExecutorService/PutInput"
+	ExecutorService_FinishTurn_FullMethodName         = "/spindle.executor.v1.ExecutorService/FinishTurn"
+	ExecutorService_ListProcesses_FullMethodName      = "/spindle.executor.v1.ExecutorService/ListProcesses"
+	ExecutorService_CloseThread_FullMethodName        = "/spindle.executor.v1.ExecutorService/CloseThread"
 )
 
 // ExecutorServiceClient is the client API for ExecutorService service.
@@ -72,6 +74,11 @@ type ExecutorServiceClient interface {
 	Cancel(ctx context.Context, in *CancelRequest, opts ...grpc.CallOption) (*CancelResponse, error)
 	// Reads a regular file as the sandbox sees it.
 	ReadFile(ctx context.Context, in *ReadFileRequest, opts ...grpc.CallOption) (*ReadFileResponse, error)
+	// Reads the AGENTS.md chain, from the project's root down to the environment's cwd.
+	ReadInstructions(ctx context.Context, in *ReadInstructionsRequest, opts ...grpc.CallOption) (*ReadInstructionsResponse, error)
+	// Asks git about the workspace. Concurrent calls for one workspace share a run of `git status`,
+	// which ends when the last of them goes away.
+	DescribeRepository(ctx context.Context, in *DescribeRepositoryRequest, opts ...grpc.CallOption) (*DescribeRepositoryResponse, error)
 	// Places a file at /inputs/NAME, read-only, in all the thread's sandboxes. Repeating it is harmless.
 	PutInput(ctx context.Context, in *PutInputRequest, opts ...grpc.CallOption) (*PutInputResponse, error)
 	// Returns what has changed in the workspace since just before the turn's first Exec,
@@ -202,6 +209,26 @@ func (c *executorServiceClient) ReadFile(ctx context.Context, in *ReadFileReques
 	return out, nil
 }
 
+func (c *executorServiceClient) ReadInstructions(ctx context.Context, in *ReadInstructionsRequest, opts ...grpc.CallOption) (*ReadInstructionsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadInstructionsResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_ReadInstructions_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *executorServiceClient) DescribeRepository(ctx context.Context, in *DescribeRepositoryRequest, opts ...grpc.CallOption) (*DescribeRepositoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DescribeRepositoryResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_DescribeRepository_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *executorServiceClient) PutInput(ctx context.Context, in *PutInputRequest, opts ...grpc.CallOption) (*PutInputResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(PutInputResponse)
@@ -280,6 +307,11 @@ type ExecutorServiceServer interface {
 	Cancel(context.Context, *CancelRequest) (*CancelResponse, error)
 	// Reads a regular file as the sandbox sees it.
 	ReadFile(context.Context, *ReadFileRequest) (*ReadFileResponse, error)
+	// Reads the AGENTS.md chain, from the project's root down to the environment's cwd.
+	ReadInstructions(context.Context, *ReadInstructionsRequest) (*ReadInstructionsResponse, error)
+	// Asks git about the workspace. Concurrent calls for one workspace share a run of `git status`,
+	// which ends when the last of them goes away.
+	DescribeRepository(context.Context, *DescribeRepositoryRequest) (*DescribeRepositoryResponse, error)
 	// Places a file at /inputs/NAME, read-only, in all the thread's sandboxes. Repeating it is harmless.
 	PutInput(context.Context, *PutInputRequest) (*PutInputResponse, error)
 	// Returns what has changed in the workspace since just before the turn's first Exec,
@@ -325,6 +357,12 @@ func (UnimplementedExecutorServiceServer) Cancel(context.Context, *CancelRequest
 }
 func (UnimplementedExecutorServiceServer) ReadFile(context.Context, *ReadFileRequest) (*ReadFileResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadFile not implemented")
+}
+func (UnimplementedExecutorServiceServer) ReadInstructions(context.Context, *ReadInstructionsRequest) (*ReadInstructionsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadInstructions not implemented")
+}
+func (UnimplementedExecutorServiceServer) DescribeRepository(context.Context, *DescribeRepositoryRequest) (*DescribeRepositoryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DescribeRepository not implemented")
 }
 func (UnimplementedExecutorServiceServer) PutInput(context.Context, *PutInputRequest) (*PutInputResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PutInput not implemented")
@@ -496,6 +534,42 @@ func _ExecutorService_ReadFile_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ExecutorService_ReadInstructions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadInstructionsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).ReadInstructions(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_ReadInstructions_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).ReadInstructions(ctx, req.(*ReadInstructionsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ExecutorService_DescribeRepository_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DescribeRepositoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).DescribeRepository(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_DescribeRepository_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).DescribeRepository(ctx, req.(*DescribeRepositoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ExecutorService_PutInput_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(PutInputRequest)
 	if err := dec(in); err != nil {
@@ -598,6 +672,14 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ReadFile",
 			Handler:    _ExecutorService_ReadFile_Handler,
+		},
+		{
+			MethodName: "ReadInstructions",
+			Handler:    _ExecutorService_ReadInstructions_Handler,
+		},
+		{
+			MethodName: "DescribeRepository",
+			Handler:    _ExecutorService_DescribeRepository_Handler,
 		},
 		{
 			MethodName: "PutInput",

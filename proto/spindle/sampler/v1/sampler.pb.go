@@ -420,7 +420,11 @@ type Header struct {
 	// Names the whole prompt, setup included. It is opaque to the sampler.
 	PromptHash []byte `protobuf:"bytes,6,opt,name=prompt_hash,json=promptHash,proto3" json:"prompt_hash,omitempty"`
 	// A JSON Schema for the final message.
-	OutputSchema  []byte `protobuf:"bytes,7,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
+	OutputSchema []byte `protobuf:"bytes,7,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
+	// For the request's `client_metadata`, where the provider's format has that.
+	ClientMetadata map[string]string `protobuf:"bytes,8,rep,name=client_metadata,json=clientMetadata,proto3" json:"client_metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Further HTTP headers. One that is illegal, or that the provider's configuration sets, is skipped.
+	HttpHeaders   map[string]string `protobuf:"bytes,9,rep,name=http_headers,json=httpHeaders,proto3" json:"http_headers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -511,6 +515,20 @@ func (x *Header) GetPromptHash() []byte {
 func (x *Header) GetOutputSchema() []byte {
 	if x != nil {
 		return x.OutputSchema
+	}
+	return nil
+}
+
+func (x *Header) GetClientMetadata() map[string]string {
+	if x != nil {
+		return x.ClientMetadata
+	}
+	return nil
+}
+
+func (x *Header) GetHttpHeaders() map[string]string {
+	if x != nil {
+		return x.HttpHeaders
 	}
 	return nil
 }
@@ -1650,7 +1668,7 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\x06hidden\x18\x12 \x01(\bR\x06hidden\"s\n" +
 	"\rSampleRequest\x122\n" +
 	"\x06header\x18\x01 \x01(\v2\x1a.spindle.sampler.v1.HeaderR\x06header\x12.\n" +
-	"\x05items\x18\x02 \x03(\v2\x18.spindle.sampler.v1.ItemR\x05items\"\x85\x02\n" +
+	"\x05items\x18\x02 \x03(\v2\x18.spindle.sampler.v1.ItemR\x05items\"\xb1\x04\n" +
 	"\x06Header\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12\x1b\n" +
@@ -1660,7 +1678,15 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"prefixHash\x12\x1f\n" +
 	"\vprompt_hash\x18\x06 \x01(\fR\n" +
 	"promptHash\x12#\n" +
-	"\routput_schema\x18\a \x01(\fR\foutputSchemaB\b\n" +
+	"\routput_schema\x18\a \x01(\fR\foutputSchema\x12W\n" +
+	"\x0fclient_metadata\x18\b \x03(\v2..spindle.sampler.v1.Header.ClientMetadataEntryR\x0eclientMetadata\x12N\n" +
+	"\fhttp_headers\x18\t \x03(\v2+.spindle.sampler.v1.Header.HttpHeadersEntryR\vhttpHeaders\x1aA\n" +
+	"\x13ClientMetadataEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
+	"\x10HttpHeadersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\b\n" +
 	"\x06prefix\"\x93\x01\n" +
 	"\x05Setup\x12/\n" +
 	"\x05model\x18\x01 \x01(\v2\x19.spindle.sampler.v1.ModelR\x05model\x12)\n" +
@@ -1750,7 +1776,7 @@ func file_spindle_sampler_v1_sampler_proto_rawDescGZIP() []byte {
 	return file_spindle_sampler_v1_sampler_proto_rawDescData
 }
 
-var file_spindle_sampler_v1_sampler_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_spindle_sampler_v1_sampler_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_spindle_sampler_v1_sampler_proto_goTypes = []any{
 	(*GetModelRequest)(nil),     // 0: spindle.sampler.v1.GetModelRequest
 	(*ListModelsRequest)(nil),   // 1: spindle.sampler.v1.ListModelsRequest
@@ -1773,55 +1799,59 @@ var file_spindle_sampler_v1_sampler_proto_goTypes = []any{
 	(*Completed)(nil),           // 18: spindle.sampler.v1.Completed
 	(*Failure)(nil),             // 19: spindle.sampler.v1.Failure
 	(*PrefixMissing)(nil),       // 20: spindle.sampler.v1.PrefixMissing
-	(*v1.Reasoning)(nil),        // 21: spindle.v1.Reasoning
-	(v1.Role)(0),                // 22: spindle.v1.Role
-	(*v1.Attachment)(nil),       // 23: spindle.v1.Attachment
-	(v1.DeltaKind)(0),           // 24: spindle.v1.DeltaKind
-	(*v1.Usage)(nil),            // 25: spindle.v1.Usage
-	(*v1.Error)(nil),            // 26: spindle.v1.Error
-	(*durationpb.Duration)(nil), // 27: google.protobuf.Duration
-	(v1.Repair)(0),              // 28: spindle.v1.Repair
+	nil,                         // 21: spindle.sampler.v1.Header.ClientMetadataEntry
+	nil,                         // 22: spindle.sampler.v1.Header.HttpHeadersEntry
+	(*v1.Reasoning)(nil),        // 23: spindle.v1.Reasoning
+	(v1.Role)(0),                // 24: spindle.v1.Role
+	(*v1.Attachment)(nil),       // 25: spindle.v1.Attachment
+	(v1.DeltaKind)(0),           // 26: spindle.v1.DeltaKind
+	(*v1.Usage)(nil),            // 27: spindle.v1.Usage
+	(*v1.Error)(nil),            // 28: spindle.v1.Error
+	(*durationpb.Duration)(nil), // 29: google.protobuf.Duration
+	(v1.Repair)(0),              // 30: spindle.v1.Repair
 }
 var file_spindle_sampler_v1_sampler_proto_depIdxs = []int32{
 	3,  // 0: spindle.sampler.v1.ListModelsResponse.models:type_name -> spindle.sampler.v1.Model
 	5,  // 1: spindle.sampler.v1.SampleRequest.header:type_name -> spindle.sampler.v1.Header
 	8,  // 2: spindle.sampler.v1.SampleRequest.items:type_name -> spindle.sampler.v1.Item
 	6,  // 3: spindle.sampler.v1.Header.setup:type_name -> spindle.sampler.v1.Setup
-	3,  // 4: spindle.sampler.v1.Setup.model:type_name -> spindle.sampler.v1.Model
-	7,  // 5: spindle.sampler.v1.Setup.tools:type_name -> spindle.sampler.v1.Tool
-	9,  // 6: spindle.sampler.v1.Item.message:type_name -> spindle.sampler.v1.Message
-	21, // 7: spindle.sampler.v1.Item.reasoning:type_name -> spindle.v1.Reasoning
-	11, // 8: spindle.sampler.v1.Item.tool_call:type_name -> spindle.sampler.v1.ToolCall
-	12, // 9: spindle.sampler.v1.Item.tool_output:type_name -> spindle.sampler.v1.ToolOutput
-	22, // 10: spindle.sampler.v1.Message.role:type_name -> spindle.v1.Role
-	10, // 11: spindle.sampler.v1.Message.content:type_name -> spindle.sampler.v1.Content
-	23, // 12: spindle.sampler.v1.Content.image:type_name -> spindle.v1.Attachment
-	10, // 13: spindle.sampler.v1.ToolOutput.content:type_name -> spindle.sampler.v1.Content
-	14, // 14: spindle.sampler.v1.SampleResponse.events:type_name -> spindle.sampler.v1.SampleEvent
-	15, // 15: spindle.sampler.v1.SampleEvent.item_added:type_name -> spindle.sampler.v1.ItemAdded
-	16, // 16: spindle.sampler.v1.SampleEvent.delta:type_name -> spindle.sampler.v1.TextDelta
-	17, // 17: spindle.sampler.v1.SampleEvent.item_done:type_name -> spindle.sampler.v1.ItemDone
-	18, // 18: spindle.sampler.v1.SampleEvent.completed:type_name -> spindle.sampler.v1.Completed
-	19, // 19: spindle.sampler.v1.SampleEvent.failed:type_name -> spindle.sampler.v1.Failure
-	20, // 20: spindle.sampler.v1.SampleEvent.prefix_missing:type_name -> spindle.sampler.v1.PrefixMissing
-	8,  // 21: spindle.sampler.v1.ItemAdded.item:type_name -> spindle.sampler.v1.Item
-	24, // 22: spindle.sampler.v1.TextDelta.kind:type_name -> spindle.v1.DeltaKind
-	8,  // 23: spindle.sampler.v1.ItemDone.item:type_name -> spindle.sampler.v1.Item
-	25, // 24: spindle.sampler.v1.Completed.usage:type_name -> spindle.v1.Usage
-	26, // 25: spindle.sampler.v1.Failure.error:type_name -> spindle.v1.Error
-	27, // 26: spindle.sampler.v1.Failure.retry_after:type_name -> google.protobuf.Duration
-	28, // 27: spindle.sampler.v1.Failure.repair:type_name -> spindle.v1.Repair
-	0,  // 28: spindle.sampler.v1.SamplerService.GetModel:input_type -> spindle.sampler.v1.GetModelRequest
-	1,  // 29: spindle.sampler.v1.SamplerService.ListModels:input_type -> spindle.sampler.v1.ListModelsRequest
-	4,  // 30: spindle.sampler.v1.SamplerService.Sample:input_type -> spindle.sampler.v1.SampleRequest
-	3,  // 31: spindle.sampler.v1.SamplerService.GetModel:output_type -> spindle.sampler.v1.Model
-	2,  // 32: spindle.sampler.v1.SamplerService.ListModels:output_type -> spindle.sampler.v1.ListModelsResponse
-	13, // 33: spindle.sampler.v1.SamplerService.Sample:output_type -> spindle.sampler.v1.SampleResponse
-	31, // [31:34] is the sub-list for method output_type
-	28, // [28:31] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	21, // 4: spindle.sampler.v1.Header.client_metadata:type_name -> spindle.sampler.v1.Header.ClientMetadataEntry
+	22, // 5: spindle.sampler.v1.Header.http_headers:type_name -> spindle.sampler.v1.Header.HttpHeadersEntry
+	3,  // 6: spindle.sampler.v1.Setup.model:type_name -> spindle.sampler.v1.Model
+	7,  // 7: spindle.sampler.v1.Setup.tools:type_name -> spindle.sampler.v1.Tool
+	9,  // 8: spindle.sampler.v1.Item.message:type_name -> spindle.sampler.v1.Message
+	23, // 9: spindle.sampler.v1.Item.reasoning:type_name -> spindle.v1.Reasoning
+	11, // 10: spindle.sampler.v1.Item.tool_call:type_name -> spindle.sampler.v1.ToolCall
+	12, // 11: spindle.sampler.v1.Item.tool_output:type_name -> spindle.sampler.v1.ToolOutput
+	24, // 12: spindle.sampler.v1.Message.role:type_name -> spindle.v1.Role
+	10, // 13: spindle.sampler.v1.Message.content:type_name -> spindle.sampler.v1.Content
+	25, // 14: spindle.sampler.v1.Content.image:type_name -> spindle.v1.Attachment
+	10, // 15: spindle.sampler.v1.ToolOutput.content:type_name -> spindle.sampler.v1.Content
+	14, // 16: spindle.sampler.v1.SampleResponse.events:type_name -> spindle.sampler.v1.SampleEvent
+	15, // 17: spindle.sampler.v1.SampleEvent.item_added:type_name -> spindle.sampler.v1.ItemAdded
+	16, // 18: spindle.sampler.v1.SampleEvent.delta:type_name -> spindle.sampler.v1.TextDelta
+	17, // 19: spindle.sampler.v1.SampleEvent.item_done:type_name -> spindle.sampler.v1.ItemDone
+	18, // 20: spindle.sampler.v1.SampleEvent.completed:type_name -> spindle.sampler.v1.Completed
+	19, // 21: spindle.sampler.v1.SampleEvent.failed:type_name -> spindle.sampler.v1.Failure
+	20, // 22: spindle.sampler.v1.SampleEvent.prefix_missing:type_name -> spindle.sampler.v1.PrefixMissing
+	8,  // 23: spindle.sampler.v1.ItemAdded.item:type_name -> spindle.sampler.v1.Item
+	26, // 24: spindle.sampler.v1.TextDelta.kind:type_name -> spindle.v1.DeltaKind
+	8,  // 25: spindle.sampler.v1.ItemDone.item:type_name -> spindle.sampler.v1.Item
+	27, // 26: spindle.sampler.v1.Completed.usage:type_name -> spindle.v1.Usage
+	28, // 27: spindle.sampler.v1.Failure.error:type_name -> spindle.v1.Error
+	29, // 28: spindle.sampler.v1.Failure.retry_after:type_name -> google.protobuf.Duration
+	30, // 29: spindle.sampler.v1.Failure.repair:type_name -> spindle.v1.Repair
+	0,  // 30: spindle.sampler.v1.SamplerService.GetModel:input_type -> spindle.sampler.v1.GetModelRequest
+	1,  // 31: spindle.sampler.v1.SamplerService.ListModels:input_type -> spindle.sampler.v1.ListModelsRequest
+	4,  // 32: spindle.sampler.v1.SamplerService.Sample:input_type -> spindle.sampler.v1.SampleRequest
+	3,  // 33: spindle.sampler.v1.SamplerService.GetModel:output_type -> spindle.sampler.v1.Model
+	2,  // 34: spindle.sampler.v1.SamplerService.ListModels:output_type -> spindle.sampler.v1.ListModelsResponse
+	13, // 35: spindle.sampler.v1.SamplerService.Sample:output_type -> spindle.sampler.v1.SampleResponse
+	33, // [33:36] is the sub-list for method output_type
+	30, // [30:33] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_spindle_sampler_v1_sampler_proto_init() }
@@ -1861,7 +1891,7 @@ func file_spindle_sampler_v1_sampler_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_sampler_v1_sampler_proto_rawDesc), len(file_spindle_sampler_v1_sampler_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

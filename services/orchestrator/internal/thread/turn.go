@@ -92,6 +92,8 @@ func (t *Turn) apply(event *spindlev1.Event) {
 	case *spindlev1.Event_StepStarted:
 		t.Steps, t.unseen, t.sampling = kind.StepStarted.GetStep(), false, true
 		t.checkpoint(event, kind.StepStarted.GetProfile())
+	case *spindlev1.Event_StepRetried:
+		t.unseen = false
 	case *spindlev1.Event_StepCompleted:
 		t.sampling, t.Losses = false, 0
 		t.unseen = t.unseen || kind.StepCompleted.GetContinues()

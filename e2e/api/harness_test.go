@@ -1,0 +1,289 @@
+// Package api_test drives the public API of the four real services, on real
+// Postgres, NATS and bubblewrap. Only the model is scripted, and it refuses
+// whatever a real provider would.
+package api_test
+
+import (
+	"context"
+	"crypto/sha256"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+	"go.opentelemetry.io/otel/trace"
+	"go.uber.org/goleak"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/spindle/spindle/internal/config"
+	"github.com/spindle/spindle/internal/localpg/pgtest"
+	"github.com/spindle/spindle/internal/natstest"
+	"github.com/spindle/spindle/internal/rpc"
+	"github.com/spindle/spindle/internal/scripted"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/executor"
+	"github.com/spindle/spindle/services/metadata"
+	"github.com/spindle/spindle/services/orchestrator"
+	"github.com/spindle/spindle/services/sampler"
+)
+
+const (
+	operatorKey = "operator-key"
+	// patience bounds every wait for something that should happen.
+	patience = time.Minute
+)
+
+type testRun func() int
+
+func (run testRun) Run() int { return run() }
+
+func TestMain(m *testing.M) {
+	goleak.VerifyTestMain(testRun(func() int { return pgtest.Run(m) }))
+}
+
+// A cluster is one test's own. Each service can be stopped and started again at its address.
+type cluster struct {
+	caller
+	t           testing.TB
+	postgresURL string
+	nats        *natstest.Server
+	requests    *scripted.Recorder
+	allowDir    string
+	executorDir string
+
+	sampler, executor, metadata, orchestrator *service
+}
+
+type options struct {
+	orchestrator func(*orchestrator.Config)
+	provider     func(*config.Provider)
+	tracing      func(service string) trace.TracerProvider
+	// postgres may put something between the orchestrator and its database.
+	postgres func(url string) string
+}
+
+func newCluster(t testing.TB, respond func(*scripted.Request) scripted.Reply, with ...options) *cluster {
+	t.Helper()
+	opts := append(with, options{})[0]
+	c := &cluster{
+		t: t, postgresURL: pgtest.NewDatabase(t), nats: natstest.NewServer(t), requests: &scripted.Recorder{},
+		allowDir: t.TempDir(), executorDir: t.TempDir(),
+	}
+	model := httptest.NewServer(&scripted.Server{Respond: respond, Recorder: c.requests})
+	t.Cleanup(model.Close)
+	provider := config.Provider{BaseURL: model.URL + "/v1"}
+	if opts.provider != nil {
+		opts.provider(&provider)
+	}
+	logger := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	mesh := func(service string) rpc.Mesh {
+		if opts.tracing == nil {
+			return rpc.Mesh{Token: "mesh"}
+		}
+		return rpc.Mesh{Token: "mesh", Tracing: opts.tracing(service)}
+	}
+	c.sampler = newService(t, func(ctx context.Context, l net.Listener) error {
+		return sampler.Run(ctx, sampler.Config{Listener: l, Mesh: mesh("sampler"), Providers: map[string]config.Provider{"test": provider}, Logger: logger})
+	})
+	c.executor = newService(t, func(ctx context.Context, l net.Listener) error {
+		return executor.Run(ctx, executor.Config{Listener: l, Mesh: mesh("executor"), DataDir: c.executorDir, AllowDirs: []string{c.allowDir}, Logger: logger})
+	})
+	c.metadata = newService(t, func(ctx context.Context, l net.Listener) error {
+		return metadata.Run(ctx, metadata.Config{
+			Listener: l, Mesh: mesh("metadata"), PostgresURL: c.postgresURL, NATSURL: c.nats.URL, OperatorKey: operatorKey, Logger: logger,
+		})
+	})
+	c.orchestrator = newService(t, func(ctx context.Context, l net.Listener) error {
+		config := orchestrator.Config{
+			Listener: l, Mesh: mesh("orchestrator"), PostgresURL: c.postgresURL, NATSURL: c.nats.URL, Logger: logger,
+			Sampler: c.sampler.address, Executor: c.executor.address, Metadata: c.metadata.address, Model: "gpt-5.5", ModelProvider: "test",
+		}
+		if opts.postgres != nil {
+			config.PostgresURL = opts.postgres(c.postgresURL)
+		}
+		if opts.orchestrator != nil {
+			opts.orchestrator(&config)
+		}
+		return orchestrator.Run(ctx, config)
+	})
+	c.caller = newCaller(t, c.orchestrator.address, operatorKey)
+	c.awaitReady()
+	return c
+}
+
+func (c *cluster) awaitReady() {
+	c.t.Helper()
+	eventually(c.t, "the API to answer", func() bool {
+		_, err := c.threads.ListThreads(c.t.Context(), &spindlev1.ListThreadsRequest{})
+		return err == nil
+	})
+}
+
+func (c *cluster) restart(services ...*service) {
+	c.t.Helper()
+	for _, s := range services {
+		s.stop()
+	}
+	for _, s := range services {
+		s.start()
+	}
+	c.awaitReady()
+}
+
+// tenant adds a tenant whose key is not an operator's.
+func (c *cluster) tenant() caller {
+	c.t.Helper()
+	id, key := uuid.New(), uuid.NewString()
+	hash := sha256.Sum256([]byte(key))
+	c.sql(`WITH tenant AS (INSERT INTO metadata.tenants (id, name) VALUES ($1, $2) RETURNING id)
+		INSERT INTO metadata.keys (sha256, tenant_id, operator) SELECT $3, id, false FROM tenant RETURNING 1`, id, id.String(), hash[:])
+	return newCaller(c.t, c.orchestrator.address, key)
+}
+
+// sql runs a statement that gives one number.
+func (c *cluster) sql(query string, args ...any) (number int64) {
+	c.t.Helper()
+	conn := must(pgx.Connect(c.t.Context(), c.postgresURL))(c.t)
+	defer conn.Close(c.t.Context())
+	if err := conn.QueryRow(c.t.Context(), query, args...).Scan(&number); err != nil {
+		c.t.Fatal(err)
+	}
+	return number
+}
+
+// folder makes a folder that threads may bind, with files given as name and content.
+func (c *cluster) folder(files ...string) string {
+	c.t.Helper()
+	dir := filepath.Join(c.allowDir, uuid.NewString())
+	check(c.t, os.Mkdir(dir, 0o755))
+	for i := 0; i < len(files); i += 2 {
+		check(c.t, os.WriteFile(filepath.Join(dir, files[i]), []byte(files[i+1]), 0o644))
+	}
+	return dir
+}
+
+func (c *cluster) request(index int) *scripted.Request {
+	c.t.Helper()
+	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
+	defer cancel()
+	return must(c.requests.Wait(ctx, index))(c.t)
+}
+
+func (c *cluster) lastRequest() *scripted.Request {
+	requests := c.requests.Requests()
+	return requests[len(requests)-1]
+}
+
+// checkPrompts fails unless the model accepted every request, and each extends the one before byte for byte.
+func (c *cluster) checkPrompts() {
+	c.t.Helper()
+	var previous *scripted.Request
+	for i, request := range c.requests.Requests() {
+		if request.Refusal != nil {
+			c.t.Fatalf("request %d was refused: %s", i, request.Refusal.Message)
+		}
+		if previous != nil {
+			prefix := strings.TrimSuffix(previous.Field("input").Raw, "]")
+			if !strings.HasPrefix(request.Field("input").Raw, prefix) || request.Field("tools").Raw != previous.Field("tools").Raw {
+				c.t.Fatalf("request %d does not extend the one before", i)
+			}
+		}
+		previous = request
+	}
+}
+
+type service struct {
+	t       testing.TB
+	address string
+	run     func(context.Context, net.Listener) error
+	stop    func()
+}
+
+// loopbacks gives each service an address of its own, so that nothing takes its port while it is down.
+var loopbacks struct {
+	sync.Mutex
+	used int
+}
+
+func newService(t testing.TB, run func(context.Context, net.Listener) error) *service {
+	loopbacks.Lock()
+	loopbacks.used++
+	host := net.IPv4(127, 77, byte(loopbacks.used/250), byte(1+loopbacks.used%250))
+	loopbacks.Unlock()
+	s := &service{t: t, address: host.String() + ":0", run: run}
+	s.start()
+	t.Cleanup(func() { s.stop() })
+	return s
+}
+
+func (s *service) start() {
+	listener := must(rpc.Listen(s.t.Context(), s.address))(s.t)
+	if address := listener.Addr().String(); address != s.address {
+		s.address = address
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	stopped := make(chan error, 1)
+	go func() { stopped <- s.run(ctx, listener) }()
+	s.stop = sync.OnceFunc(func() {
+		cancel()
+		if err := <-stopped; err != nil {
+			s.t.Errorf("the service at %s: %v", s.address, err)
+		}
+	})
+}
+
+// A caller uses the API with one key.
+type caller struct {
+	tb           testing.TB
+	address, key string
+	conn         *grpc.ClientConn
+	threads      spindlev1.ThreadServiceClient
+	environments spindlev1.EnvironmentServiceClient
+	facts        spindlev1.FactServiceClient
+	http         *http.Client
+}
+
+type bearer string
+
+func (key bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{"authorization": "Bearer " + string(key)}, nil
+}
+
+func (bearer) RequireTransportSecurity() bool { return false }
+
+func newCaller(t testing.TB, address, key string) caller {
+	conn := must(grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithPerRPCCredentials(bearer(key)), grpc.WithNoProxy()))(t)
+	web := &http.Client{Transport: &http.Transport{}, Timeout: patience}
+	t.Cleanup(func() {
+		conn.Close()
+		web.CloseIdleConnections()
+	})
+	return caller{
+		tb: t, address: address, key: key, conn: conn, http: web,
+		threads: spindlev1.NewThreadServiceClient(conn), environments: spindlev1.NewEnvironmentServiceClient(conn), facts: spindlev1.NewFactServiceClient(conn),
+	}
+}
+
+// rest makes a request, with headers given as name and value, and returns its status and body.
+func (c caller) rest(method, path, body string, headers ...string) (int, string) {
+	c.tb.Helper()
+	request := must(http.NewRequestWithContext(c.tb.Context(), method, "http://"+c.address+path, strings.NewReader(body)))(c.tb)
+	request.Header.Set("Authorization", "Bearer "+c.key)
+	for i := 0; i < len(headers); i += 2 {
+		request.Header.Set(headers[i], headers[i+1])
+	}
+	response, err := c.http.Do(request)
+	check(c.tb, err)
+	defer response.Body.Close()
+	return response.StatusCode, string(must(io.ReadAll(response.Body))(c.tb))
+}

@@ -1,0 +1,159 @@
+// Package client is the Go client of Spindle's public API.
+//
+//	c, err := client.New("127.0.0.1:7480", os.Getenv("SPINDLE_TOKEN"))
+//	...
+//	created, err := c.Threads.CreateThread(ctx, &spindlev1.CreateThreadRequest{Input: &spindlev1.Input{Text: "Fix the test."}})
+//	...
+//	for event, err := range c.Follow(ctx, created.GetThread().GetId(), 0) {
+//		...
+//	}
+//
+// Every change gets an idempotency key, unless it has one, so every call can be
+// repeated. A call is repeated while the server is unavailable, within the
+// client's patience. Errors from the server are gRPC statuses.
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+const (
+	// DefaultPatience is how long a call or a stream goes on trying to reach the server.
+	DefaultPatience = 30 * time.Second
+
+	maxMessageBytes = 512 << 20
+	connectTimeout  = 10 * time.Second
+	// pingAfter finds out a connection that died in silence under a stream.
+	pingAfter = 30 * time.Second
+)
+
+// A Client is safe for concurrent use.
+type Client struct {
+	Threads      spindlev1.ThreadServiceClient
+	Environments spindlev1.EnvironmentServiceClient
+	Facts        spindlev1.FactServiceClient
+
+	conn        *grpc.ClientConn
+	patience    time.Duration
+	dialOptions []grpc.DialOption
+}
+
+// An Option changes one of New's defaults.
+type Option func(*Client)
+
+// WithPatience replaces DefaultPatience. With zero, nothing is repeated.
+func WithPatience(patience time.Duration) Option {
+	return func(c *Client) { c.patience = patience }
+}
+
+// WithDialOptions adds gRPC options, such as a private CA. They win over the client's own.
+func WithDialOptions(options ...grpc.DialOption) Option {
+	return func(c *Client) { c.dialOptions = append(c.dialOptions, options...) }
+}
+
+// New returns a client of the server at HOST:PORT, http://HOST[:PORT] or
+// https://HOST[:PORT]. Only the last is encrypted. It connects on first use.
+func New(address, key string, options ...Option) (*Client, error) {
+	target, transport, err := parseAddress(address)
+	if err != nil {
+		return nil, err
+	}
+	if err := CheckKey(key); err != nil {
+		return nil, err
+	}
+	c := &Client{patience: DefaultPatience}
+	for _, option := range options {
+		option(c)
+	}
+	c.conn, err = grpc.NewClient("passthrough:///"+target, append([]grpc.DialOption{
+		grpc.WithTransportCredentials(transport),
+		grpc.WithPerRPCCredentials(bearer{"authorization": "Bearer " + key}),
+		grpc.WithChainUnaryInterceptor(c.repeat),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes)),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter}),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: firstPause, Multiplier: 2, Jitter: 0.2, MaxDelay: longestPause},
+			MinConnectTimeout: connectTimeout,
+		}),
+	}, c.dialOptions...)...)
+	if err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", target, err)
+	}
+	c.Threads = spindlev1.NewThreadServiceClient(c.conn)
+	c.Environments = spindlev1.NewEnvironmentServiceClient(c.conn)
+	c.Facts = spindlev1.NewFactServiceClient(c.conn)
+	return c, nil
+}
+
+// Close ends the client's calls and streams. The server's turns go on.
+func (c *Client) Close() error { return c.conn.Close() }
+
+// Patch returns the exact bytes of one of a thread's diffs, in git's format.
+func (c *Client) Patch(ctx context.Context, threadID string, diff *spindlev1.Diff) ([]byte, error) {
+	if diff.GetSha256() == "" {
+		return []byte(diff.GetPatch()), nil
+	}
+	blob, err := c.Threads.GetBlob(ctx, &spindlev1.GetBlobRequest{ThreadId: threadID, Sha256: diff.GetSha256()})
+	return blob.GetData(), err
+}
+
+// CheckKey refuses a key that no Authorization header could carry.
+func CheckKey(key string) error {
+	if key == "" {
+		return errors.New("the key is empty")
+	}
+	if strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return errors.New("the key may hold only ASCII letters, digits and punctuation")
+	}
+	return nil
+}
+
+func parseAddress(address string) (target string, transport credentials.TransportCredentials, err error) {
+	// The address is not quoted, since a mistaken one may hold a password.
+	malformed := errors.New("the server's address must be HOST:PORT, http://HOST[:PORT] or https://HOST[:PORT]")
+	if !strings.Contains(address, "://") {
+		address = "//" + address
+	}
+	u, err := url.Parse(address)
+	if err != nil || u.Hostname() == "" || u.User != nil || u.RawQuery != "" || strings.Trim(u.Path, "/") != "" {
+		return "", nil, malformed
+	}
+	port, transport := u.Port(), insecure.NewCredentials()
+	switch u.Scheme {
+	case "":
+	case "http":
+		port = cmp.Or(port, "80")
+	case "https":
+		port, transport = cmp.Or(port, "443"), credentials.NewTLS(nil)
+	default:
+		return "", nil, malformed
+	}
+	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
+		return "", nil, malformed
+	}
+	return net.JoinHostPort(u.Hostname(), port), transport, nil
+}
+
+type bearer map[string]string
+
+func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return b, nil
+}
+
+func (bearer) RequireTransportSecurity() bool { return false }

@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"maps"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/internal/cluster"
+	"github.com/spindle/spindle/internal/toolchain"
+	"github.com/spindle/spindle/services/executor"
+)
+
+// keyVariable holds the API's key, for the server and its clients alike.
+const keyVariable = "SPINDLE_TOKEN"
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+// accessFlags say what sandboxes may have of this machine.
+type accessFlags struct {
+	allowDirs, allowPrivate, mounts, env []string
+}
+
+func (f *accessFlags) register(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringArrayVar(&f.mounts, "mount", nil, "let commands read `PATH` (repeatable)")
+	flags.StringArrayVar(&f.env, "env", nil, "give commands the variable `NAME[=VALUE]`, by default with its value here (repeatable)")
+	flags.StringArrayVar(&f.allowPrivate, "allow-private", nil, "let an allowed host be this private `HOST`, address or CIDR range (repeatable)")
+}
+
+func (f *accessFlags) registerForServer(command *cobra.Command) {
+	command.Flags().StringArrayVar(&f.allowDirs, "allow-dir", nil, "let threads work in `DIR` and below (repeatable)")
+	f.register(command)
+}
+
+func (f *accessFlags) parse() (cluster.Access, error) {
+	access := cluster.Access{AllowPrivate: f.allowPrivate}
+	var err error
+	if access.AllowDirs, err = existingPaths("--allow-dir", f.allowDirs); err != nil {
+		return access, err
+	}
+	if access.Mounts, err = existingPaths("--mount", f.mounts); err != nil {
+		return access, err
+	}
+	access.Env, err = parseVariables(f.env)
+	return access, err
+}
+
+func parseVariables(settings []string) (map[string]string, error) {
+	env := map[string]string{}
+	for _, setting := range settings {
+		name, value, has := strings.Cut(setting, "=")
+		if !variableName.MatchString(name) {
+			return nil, exitUsage.errorf("--env: %q is not a variable's name: use NAME or NAME=VALUE", name)
+		}
+		if !has {
+			if value, has = os.LookupEnv(name); !has {
+				return nil, exitUsage.errorf("--env: %s is not set: export it, or use --env %[1]s=VALUE", name)
+			}
+		}
+		env[name] = value
+	}
+	return env, nil
+}
+
+// withToolchains adds the caller's own compilers and interpreters. What the flags say wins.
+func withToolchains(access cluster.Access, workspace string) cluster.Access {
+	setup := toolchain.Detect(os.Environ(), workspace, executor.Home)
+	maps.Copy(setup.Env, access.Env)
+	access.Env, access.Mounts = setup.Env, append(setup.Mounts, access.Mounts...)
+	return access
+}
+
+// secret returns a variable that is sent in a header, or nothing if it is unset.
+func secret(name string) (string, error) {
+	value := strings.TrimSpace(os.Getenv(name))
+	if err := client.CheckKey(value); value != "" && err != nil {
+		return "", exitUsage.errorf("%s: %w", name, err)
+	}
+	return value, nil
+}

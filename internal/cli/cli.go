@@ -1,0 +1,117 @@
+// Package cli is the commands of the spindle binary.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/text"
+)
+
+// An exitCode is a promise to scripts: see docs/commands.md.
+type exitCode int
+
+const (
+	exitFailed      exitCode = 1
+	exitUsage       exitCode = 2
+	exitUnavailable exitCode = 3
+	exitInterrupted exitCode = 130
+)
+
+// An exitError is an error with its exit code.
+type exitError struct {
+	error
+	code exitCode
+}
+
+func (e exitError) Unwrap() error { return e.error }
+
+// wrap gives an error this code, unless it has one or is nil.
+func (c exitCode) wrap(err error) error {
+	if _, has := errors.AsType[exitError](err); has || err == nil {
+		return err
+	}
+	return exitError{err, c}
+}
+
+func (c exitCode) errorf(format string, args ...any) error {
+	return exitError{fmt.Errorf(format, args...), c}
+}
+
+// Main runs the command that args name, and returns the exit code.
+func Main(args []string) int {
+	root := &cobra.Command{
+		Use:   "spindle",
+		Short: "Coding agents as a service",
+		Long: `Spindle runs coding agents in sandboxes, for one task or as a service.
+
+Start with "spindle demo", which needs no key. Then, in a repository:
+
+  export OPENAI_API_KEY=...
+  spindle run "make the failing test pass"`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	cobra.EnableCommandSorting = false
+	root.AddCommand(commands()...)
+	root.SetVersionTemplate("spindle {{.Version}}\n")
+	root.SetArgs(args)
+	command, err := root.ExecuteC()
+	if err == nil {
+		return 0
+	}
+	// Whatever has no code comes from cobra's reading of the command line.
+	failure, has := errors.AsType[exitError](err)
+	if !has {
+		failure.code, err = exitUsage, fmt.Errorf("%w (see %s --help)", err, command.CommandPath())
+	}
+	remark(terminal.Red, "spindle:", err.Error())
+	return int(failure.code)
+}
+
+func commands() []*cobra.Command {
+	return []*cobra.Command{devCommand(), serveCommand(), versionCommand()}
+}
+
+// action makes a command's body. An error without a code means that Spindle could not run.
+func action(body func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		stopProfiler, err := startProfiler(command.Context())
+		if err != nil {
+			return exitUnavailable.wrap(err)
+		}
+		defer stopProfiler()
+		return exitUnavailable.wrap(body(command.Context(), args))
+	}
+}
+
+// daemon makes the body of a command that runs until a signal asks it to stop.
+// That is no failure, even in mid-start. A second signal ends the process at once.
+func daemon(body func(ctx context.Context) error) func(*cobra.Command, []string) error {
+	return action(func(ctx context.Context, _ []string) error {
+		ctx, restore := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+		defer restore()
+		context.AfterFunc(ctx, restore)
+		err := body(ctx)
+		if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+			return nil
+		}
+		return err
+	})
+}
+
+func warn(message string) { remark(terminal.Yellow, "warning:", message) }
+
+// remark writes one line to standard error.
+func remark(style terminal.Style, label, message string) {
+	look := terminal.LookOf(os.Stderr)
+	fmt.Fprintln(os.Stderr, look.Paint(style, label), look.Paint(terminal.Plain, text.OneLine(message)))
+}

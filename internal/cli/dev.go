@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/cluster"
+	"github.com/spindle/spindle/internal/rpc"
+)
+
+type devFlags struct {
+	listen, dataDir string
+	config          configFlag
+	access          accessFlags
+}
+
+func devCommand() *cobra.Command {
+	var f devFlags
+	command := &cobra.Command{
+		Use:   "dev",
+		Short: "Run the whole service in one process",
+		Long: `Runs all four services in one process, with an embedded NATS and a Postgres of its own.
+Threads last from one start to the next. The operator's key is SPINDLE_TOKEN, or else one
+that is made at the first start and kept in the data folder.`,
+		Example: `  spindle dev --allow-dir ~/src`,
+		Args:    cobra.NoArgs,
+		RunE:    daemon(f.run),
+	}
+	command.Flags().SortFlags = false
+	command.Flags().StringVar(&f.listen, "listen", apiAddress, "serve the API on `HOST:PORT`")
+	command.Flags().StringVar(&f.dataDir, "data-dir", "", "keep state in a private folder within `DIR` (default ~/.local/state/spindle)")
+	f.config.register(command)
+	f.access.registerForServer(command)
+	return command
+}
+
+func (f *devFlags) run(ctx context.Context) (err error) {
+	var config cluster.Config
+	if config.Listener, err = rpc.Listen(ctx, cmp.Or(f.listen, apiAddress)); err != nil {
+		return err
+	}
+	defer config.Listener.Close()
+	if err := f.read(&config); err != nil {
+		return err
+	}
+	if config.Folder, err = cluster.OpenFolder(cmp.Or(f.dataDir, defaultDataDir())); err != nil {
+		return err
+	}
+	defer config.Folder.Close()
+	keyAdvice := "the value of " + keyVariable
+	if config.OperatorKey == "" {
+		if config.OperatorKey, err = config.Folder.Key(); err != nil {
+			return err
+		}
+		keyAdvice = fmt.Sprintf("export %s=$(cat %s)", keyVariable, shellWord(config.Folder.KeyPath()))
+	}
+	return cluster.Run(ctx, config, func(ctx context.Context, _ *client.Client) error {
+		announce(config, keyAdvice)
+		<-ctx.Done()
+		return nil
+	})
+}
+
+// read fills in what the flags and the environment say.
+func (f *devFlags) read(config *cluster.Config) (err error) {
+	if config.Logger, err = newLogger(slog.LevelWarn); err != nil {
+		return err
+	}
+	if config.OperatorKey, err = secret(keyVariable); err != nil {
+		return err
+	}
+	if config.Access, err = f.access.parse(); err != nil {
+		return err
+	}
+	config.Access = withToolchains(config.Access, "")
+	config.Models, err = f.config.loadForServer()
+	return err
+}
+
+// announce prints the line that scripts wait for, and how to go on from there.
+func announce(config cluster.Config, keyAdvice string) {
+	look, address := terminal.LookOf(os.Stdout), "http://"+cluster.Address(config.Listener)
+	banner := look.Paint(terminal.Bold, "Spindle is ready at "+address) + "\n"
+	row := func(label, value string) {
+		banner += "  " + look.Paint(terminal.Dim, fmt.Sprintf("%-8s", label)) + look.Paint(terminal.Plain, value) + "\n"
+	}
+	row("model", config.Models.Model+" from "+config.Models.ModelProvider)
+	row("data", config.Folder.Path)
+	row("folders", cmp.Or(strings.Join(config.Access.AllowDirs, ", "), "none: --allow-dir lets threads work in folders of this machine"))
+	row("key", keyAdvice)
+	row("try", fmt.Sprintf(`curl -H "Authorization: Bearer $%s" %s/v1/threads`, keyVariable, address))
+	if len(config.Access.AllowDirs) > 0 {
+		row("", fmt.Sprintf(`spindle run --server %s "TASK"`, address))
+	}
+	fmt.Print(banner)
+}
+
+// shellWord quotes text for a command that the user may paste.
+func shellWord(text string) string {
+	quoted, _ := syntax.Quote(text, syntax.LangBash) // It refuses only NUL, which no path or argument has.
+	return quoted
+}

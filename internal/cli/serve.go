@@ -1,0 +1,187 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/spindle/spindle/internal/cluster"
+	"github.com/spindle/spindle/internal/config"
+	"github.com/spindle/spindle/internal/rpc"
+	"github.com/spindle/spindle/services/executor"
+)
+
+// The default addresses let four processes on one machine find each other.
+const (
+	apiAddress      = "127.0.0.1:7480"
+	samplerAddress  = "127.0.0.1:7481"
+	executorAddress = "127.0.0.1:7482"
+	metadataAddress = "127.0.0.1:7483"
+
+	serviceTokenVariable = "SPINDLE_SERVICE_TOKEN" //nolint:gosec // A variable's name.
+)
+
+func serveCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "Run one of the four services",
+		Long: `Runs one service. All four need the same secret in SPINDLE_SERVICE_TOKEN.
+Each flag can also be set by a variable: --postgres-url by SPINDLE_POSTGRES_URL, and so on.`,
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return errors.New("name a service: orchestrator, sampler, executor or metadata")
+		},
+	}
+	command.AddCommand(
+		newServer(cluster.Orchestrator, apiAddress, "Serve the public API and run turns", withPeers, withDefaultModel, withStores),
+		newServer(cluster.Sampler, samplerAddress, "Talk to model providers, with their keys", withProviders),
+		newServer(cluster.Executor, executorAddress, "Run commands and patches in sandboxes", withSandboxes),
+		newServer(cluster.Metadata, metadataAddress, "Keep tenants, keys and facts; SPINDLE_TOKEN sets the operator's key", withOperatorKey, withStores),
+	)
+	return command
+}
+
+// A need adds to a command the flags for some of a service's settings. It
+// returns the step that checks and completes those before the service starts.
+type need func(*cobra.Command, *cluster.Settings) func(context.Context) error
+
+func newServer(service cluster.Service, defaultAddress, summary string, needs ...need) *cobra.Command {
+	command := &cobra.Command{Use: service.Name, Short: summary, Args: cobra.NoArgs, PreRunE: readTwins}
+	command.Flags().SortFlags = false
+	listen := command.Flags().String("listen", defaultAddress, "serve on `HOST:PORT`")
+	var settings cluster.Settings
+	var steps []func(context.Context) error
+	for _, need := range append([]need{withMesh}, needs...) {
+		steps = append(steps, need(command, &settings))
+	}
+	command.Flags().VisitAll(func(flag *pflag.Flag) { flag.Usage += " [" + twin(flag) + "]" })
+	command.RunE = daemon(func(ctx context.Context) error {
+		listener, err := rpc.Listen(ctx, cmp.Or(*listen, defaultAddress))
+		if err != nil {
+			return err
+		}
+		defer listener.Close()
+		for _, step := range steps {
+			if err := step(ctx); err != nil {
+				return err
+			}
+		}
+		settings.Logger.Info("listening", "service", service.Name, "address", listener.Addr().String())
+		return service.Run(ctx, listener, settings)
+	})
+	return command
+}
+
+// twin returns the variable that stands in for a flag.
+func twin(flag *pflag.Flag) string {
+	return "SPINDLE_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+}
+
+// readTwins fills in the flags that were not given. A repeatable one's variable has commas between its values.
+func readTwins(command *cobra.Command, _ []string) (err error) {
+	command.Flags().VisitAll(func(flag *pflag.Flag) {
+		value := os.Getenv(twin(flag))
+		if flag.Changed || value == "" {
+			return
+		}
+		if list, repeatable := flag.Value.(pflag.SliceValue); repeatable {
+			err = errors.Join(err, list.Replace(strings.Split(value, ",")))
+		} else {
+			err = errors.Join(err, flag.Value.Set(value))
+		}
+	})
+	return err
+}
+
+func withMesh(_ *cobra.Command, s *cluster.Settings) func(context.Context) error {
+	return func(context.Context) (err error) {
+		if s.ServiceToken, err = secret(serviceTokenVariable); err != nil {
+			return err
+		}
+		if s.ServiceToken == "" {
+			return exitUsage.errorf("%s is not set: give all four services the same secret, such as from `openssl rand -hex 32`", serviceTokenVariable)
+		}
+		s.Logger, err = newLogger(slog.LevelInfo)
+		return err
+	}
+}
+
+func withStores(command *cobra.Command, s *cluster.Settings) func(context.Context) error {
+	command.Flags().StringVar(&s.PostgresURL, "postgres-url", "", "reach Postgres at `URL` (required)")
+	command.Flags().StringVar(&s.NATSURL, "nats-url", "", "reach NATS, with JetStream, at `URL` (required)")
+	return func(ctx context.Context) error {
+		if s.PostgresURL == "" {
+			return exitUsage.errorf("no Postgres is named: set SPINDLE_POSTGRES_URL or --postgres-url to postgres://USER:PASSWORD@HOST/DATABASE")
+		}
+		if s.NATSURL == "" {
+			return exitUsage.errorf("no NATS is named: set SPINDLE_NATS_URL or --nats-url to nats://HOST:PORT")
+		}
+		if err := cluster.AwaitPostgres(ctx, s.PostgresURL, s.Logger); err != nil {
+			return fmt.Errorf("%w: check SPINDLE_POSTGRES_URL or --postgres-url", err)
+		}
+		return nil
+	}
+}
+
+func withPeers(command *cobra.Command, s *cluster.Settings) func(context.Context) error {
+	command.Flags().StringVar(&s.Sampler, "sampler", samplerAddress, "reach the sampler at `HOST:PORT`")
+	command.Flags().StringVar(&s.Executor, "executor", executorAddress, "reach the executor at `HOST:PORT`")
+	command.Flags().StringVar(&s.Metadata, "metadata", metadataAddress, "reach the metadata service at `HOST:PORT`")
+	return func(context.Context) error {
+		for _, name := range []string{"sampler", "executor", "metadata"} {
+			flag := command.Flags().Lookup(name)
+			if _, port, err := net.SplitHostPort(flag.Value.String()); err != nil || port == "" || strings.Contains(port, "/") {
+				return exitUsage.errorf("the %s service's address is %q: set %s or --%[1]s to HOST:PORT", name, flag.Value, twin(flag))
+			}
+		}
+		return nil
+	}
+}
+
+func withDefaultModel(command *cobra.Command, s *cluster.Settings) func(context.Context) error {
+	return withConfig(command, s, configFlag.load)
+}
+
+func withProviders(command *cobra.Command, s *cluster.Settings) func(context.Context) error {
+	return withConfig(command, s, configFlag.loadForServer)
+}
+
+func withConfig(command *cobra.Command, s *cluster.Settings, load func(configFlag) (config.File, error)) func(context.Context) error {
+	var path configFlag
+	path.register(command)
+	return func(context.Context) (err error) {
+		s.Models, err = load(path)
+		return err
+	}
+}
+
+func withSandboxes(command *cobra.Command, s *cluster.Settings) func(context.Context) error {
+	command.Flags().StringVar(&s.ExecutorDir, "data-dir", "", "keep workspaces in a private folder within `DIR` (default ~/.local/state/spindle)")
+	var access accessFlags
+	access.registerForServer(command)
+	return func(ctx context.Context) (err error) {
+		s.ExecutorDir = filepath.Join(cmp.Or(s.ExecutorDir, defaultDataDir()), "spindle.executor")
+		if s.Access, err = access.parse(); err != nil {
+			return err
+		}
+		return executor.Prove(ctx)
+	}
+}
+
+func withOperatorKey(_ *cobra.Command, s *cluster.Settings) func(context.Context) error {
+	return func(context.Context) (err error) {
+		if s.OperatorKey, err = secret(keyVariable); err == nil && s.OperatorKey == "" {
+			warn(keyVariable + " is not set: the API takes only a key from an earlier start, if there was one")
+		}
+		return err
+	}
+}

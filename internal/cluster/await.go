@@ -1,0 +1,51 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+const (
+	postgresPatience = time.Minute
+	postgresPause    = 250 * time.Millisecond
+	// cannotConnectNow is Postgres's answer while it starts, recovers or stops.
+	cannotConnectNow = "57P03"
+)
+
+// AwaitPostgres waits up to a minute for a Postgres that may be starting
+// alongside. One that refuses, as for a wrong password, is an error at once.
+func AwaitPostgres(ctx context.Context, url string, logger *slog.Logger) error {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		// The parser's error quotes the URL, and cannot always find the password in a malformed one.
+		return errors.New("the Postgres URL is malformed")
+	}
+	waiting, cancel := context.WithTimeout(ctx, postgresPatience)
+	defer cancel()
+	var away error
+	for waiting.Err() == nil {
+		conn, err := pgconn.ConnectConfig(waiting, &config.ConnConfig.Config)
+		if err == nil {
+			return conn.Close(ctx)
+		}
+		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code != cannotConnectNow {
+			return fmt.Errorf("the Postgres server refuses: %s", refusal.Message)
+		}
+		if away == nil {
+			away = err
+			logger.Info("waiting for Postgres", "for", postgresPatience, "cause", err)
+		}
+		select {
+		case <-waiting.Done():
+		case <-time.After(postgresPause):
+		}
+	}
+	return cmp.Or(ctx.Err(), fmt.Errorf("no Postgres answered in %v (%w)", postgresPatience, away))
+}

@@ -1,0 +1,137 @@
+// Package cluster runs Spindle's services: all four in one process, with the
+// Postgres and the NATS that they need, or one of them alone.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+
+	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/internal/config"
+	"github.com/spindle/spindle/internal/localpg"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/executor"
+)
+
+const readyTimeout = 2 * time.Minute
+
+// Config describes a cluster in one process.
+type Config struct {
+	// Listener takes the public API's connections. Run closes it.
+	Listener net.Listener
+	// Folder keeps all the cluster's state. No sandbox sees it.
+	Folder      *Folder
+	OperatorKey string
+	Models      config.File
+	Access      Access
+	Logger      *slog.Logger
+}
+
+// Run starts a cluster, calls use once the API answers, and stops the cluster
+// when use returns. The end of ctx cuts the start short, and is passed on to use.
+// If a part of the cluster dies, use's context ends too, and Run returns the reason.
+func Run(ctx context.Context, config Config, use func(context.Context, *client.Client) error) (err error) {
+	defer config.Listener.Close()
+	ctx, parts := newStack(ctx)
+	defer func() { err = parts.unwind(err) }()
+
+	shared := Settings{
+		ServiceToken: rand.Text(), OperatorKey: config.OperatorKey, Models: config.Models, Access: config.Access,
+		ExecutorDir: config.Folder.join("executor"), hidden: []string{config.Folder.Path}, Logger: config.Logger,
+	}
+	if err := startStores(ctx, parts, config.Folder, &shared); err != nil {
+		return err
+	}
+	if err := startServices(ctx, parts, config, shared); err != nil {
+		return err
+	}
+	api, err := connect(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer api.Close()
+	return use(ctx, api)
+}
+
+// startStores starts Postgres and NATS. Since Postgres is slow, the proof of a sandbox costs no time beside it.
+func startStores(ctx context.Context, parts *stack, folder *Folder, shared *Settings) error {
+	var postgres *localpg.Server
+	var bus *broker
+	group, starting := errgroup.WithContext(ctx)
+	group.Go(func() error { return executor.Prove(starting) })
+	group.Go(func() (err error) {
+		postgres, err = localpg.Start(starting, folder.join("postgres"))
+		return err
+	})
+	group.Go(func() (err error) {
+		bus, err = startBroker(folder.join("nats"))
+		return err
+	})
+	err := group.Wait()
+	if postgres != nil {
+		shared.PostgresURL = postgres.URL("postgres")
+		parts.push("Postgres", func(ctx context.Context) error {
+			select {
+			case <-ctx.Done():
+				return postgres.Stop()
+			case <-postgres.Exited():
+				return errors.Join(fmt.Errorf("it exited: see the log in %s", folder.join("postgres")), postgres.Stop())
+			}
+		})
+	}
+	if bus != nil {
+		shared.NATSURL = bus.url()
+		parts.push("NATS", bus.run)
+	}
+	return err
+}
+
+// startServices starts the orchestrator last, so that it stops first.
+func startServices(ctx context.Context, parts *stack, config Config, shared Settings) error {
+	for _, peer := range []struct {
+		service Service
+		target  *string
+	}{{Metadata, &shared.Metadata}, {Sampler, &shared.Sampler}, {Executor, &shared.Executor}} {
+		listener, err := config.Folder.listen(ctx, peer.service.Name)
+		if err != nil {
+			return err
+		}
+		*peer.target = "unix://" + listener.Addr().String()
+		parts.pushService(peer.service, listener, shared)
+	}
+	parts.pushService(Orchestrator, config.Listener, shared)
+	return nil
+}
+
+// connect returns a client once the API has answered a call that needs the key, Postgres and the metadata service.
+func connect(ctx context.Context, config Config) (*client.Client, error) {
+	api, err := client.New(Address(config.Listener), config.OperatorKey, client.WithDialOptions(grpc.WithNoProxy()))
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
+	defer cancel()
+	if _, err := api.Threads.ListThreads(ctx, &spindlev1.ListThreadsRequest{PageSize: 1}); err != nil {
+		api.Close()
+		return nil, fmt.Errorf("wait for the API: %w", cmp.Or(ctx.Err(), err))
+	}
+	return api, nil
+}
+
+// Address returns where a client on this machine reaches a TCP listener.
+func Address(listener net.Listener) string {
+	address := *listener.Addr().(*net.TCPAddr)
+	if address.IP.IsUnspecified() {
+		address.IP = net.IPv4(127, 0, 0, 1)
+	}
+	return address.String()
+}

@@ -1,0 +1,132 @@
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	// folderName is the one entry that a cluster makes in a data folder.
+	folderName = "spindle.data"
+	// lockGrace is how long a process that was just killed may take to let go of its folder.
+	lockGrace = 500 * time.Millisecond
+)
+
+// A Folder is a cluster's private folder, which this process alone is using.
+type Folder struct {
+	// Path is absolute.
+	Path string
+	// handle holds the lock.
+	handle    *os.File
+	temporary bool
+}
+
+// OpenFolder returns the private folder within dataDir, making both if need be.
+// Whatever else dataDir holds is left alone.
+func OpenFolder(dataDir string) (*Folder, error) {
+	path, err := filepath.Abs(filepath.Join(dataDir, folderName))
+	if err == nil {
+		err = os.MkdirAll(dataDir, 0o755)
+	}
+	if err == nil {
+		err = os.MkdirAll(path, 0o700)
+	}
+	var folder *Folder
+	if err == nil {
+		folder, err = lockFolder(path, lockGrace)
+	}
+	switch {
+	case errors.Is(err, syscall.EWOULDBLOCK):
+		return nil, fmt.Errorf("another spindle dev is using %s: stop it, or choose another folder with --data-dir", filepath.Dir(path))
+	case err != nil:
+		return nil, fmt.Errorf("%w: choose another folder with --data-dir", err)
+	}
+	// The data folder may be in a repository.
+	if err := os.WriteFile(folder.join(".gitignore"), []byte("*\n"), 0o600); err != nil {
+		return nil, errors.Join(err, folder.Close())
+	}
+	return folder, nil
+}
+
+func lockFolder(path string, grace time.Duration) (*Folder, error) {
+	handle, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, err
+	}
+	if err = makePrivate(handle); err == nil {
+		err = lock(handle, grace)
+	}
+	if err != nil {
+		handle.Close()
+		return nil, err
+	}
+	return &Folder{Path: path, handle: handle}, nil
+}
+
+func makePrivate(dir *os.File) error {
+	info, err := dir.Stat()
+	if err != nil {
+		return err
+	}
+	if owner := int(info.Sys().(*syscall.Stat_t).Uid); owner != os.Geteuid() {
+		return fmt.Errorf("%s belongs to another user (%d)", dir.Name(), owner)
+	}
+	return dir.Chmod(0o700)
+}
+
+func lock(file *os.File, grace time.Duration) error {
+	for deadline := time.Now().Add(grace); ; time.Sleep(10 * time.Millisecond) {
+		err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		if !errors.Is(err, syscall.EWOULDBLOCK) || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
+// Close lets go of the folder, and removes a temporary one.
+func (f *Folder) Close() (err error) {
+	if f.temporary {
+		err = removeTree(f.Path)
+	}
+	return errors.Join(err, f.handle.Close())
+}
+
+// KeyPath returns the file in which Key keeps the key.
+func (f *Folder) KeyPath() string { return f.join("token") }
+
+// Key returns the folder's operator key, which it makes the first time.
+func (f *Folder) Key() (string, error) {
+	kept, err := os.ReadFile(f.KeyPath())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	if key := strings.TrimSpace(string(kept)); key != "" {
+		return key, nil
+	}
+	key := NewKey()
+	return key, os.WriteFile(f.KeyPath(), []byte(key+"\n"), 0o600)
+}
+
+// NewKey returns a random key.
+func NewKey() string { return "spindle_" + rand.Text() }
+
+func (f *Folder) join(name string) string { return filepath.Join(f.Path, name) }
+
+// listen opens a Unix socket in the folder, in place of one that a crash left.
+func (f *Folder) listen(ctx context.Context, name string) (net.Listener, error) {
+	// A socket's path is limited to 107 bytes, and the folder's is not.
+	path := fmt.Sprintf("/proc/self/fd/%d/%s.sock", f.handle.Fd(), name)
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return new(net.ListenConfig).Listen(ctx, "unix", path)
+}

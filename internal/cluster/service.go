@@ -1,0 +1,89 @@
+package cluster
+
+import (
+	"context"
+	"log/slog"
+	"net"
+
+	"github.com/spindle/spindle/internal/config"
+	"github.com/spindle/spindle/internal/rpc"
+	"github.com/spindle/spindle/internal/telemetry"
+	"github.com/spindle/spindle/services/executor"
+	"github.com/spindle/spindle/services/metadata"
+	"github.com/spindle/spindle/services/orchestrator"
+	"github.com/spindle/spindle/services/sampler"
+)
+
+// Settings are what an operator decides. Each service takes those that concern it.
+type Settings struct {
+	ServiceToken         string
+	PostgresURL, NATSURL string
+	// Sampler, Executor and Metadata are gRPC targets.
+	Sampler, Executor, Metadata string
+	OperatorKey                 string
+	Models                      config.File
+	ExecutorDir                 string
+	Access                      Access
+	Logger                      *slog.Logger
+
+	hidden []string
+}
+
+// Access is what sandboxes may have of their host. The fields are executor.Config's.
+type Access struct {
+	AllowDirs, AllowPrivate, Mounts []string
+	Env                             map[string]string
+}
+
+// A Service is one of the four.
+type Service struct {
+	Name string
+	run  func(context.Context, net.Listener, rpc.Mesh, Settings) error
+}
+
+// The services.
+var (
+	Orchestrator = Service{"orchestrator", runOrchestrator}
+	Sampler      = Service{"sampler", runSampler}
+	Executor     = Service{"executor", runExecutor}
+	Metadata     = Service{"metadata", runMetadata}
+)
+
+// Run serves until ctx ends, with traces and logs under the service's name. It closes the listener.
+func (s Service) Run(ctx context.Context, listener net.Listener, settings Settings) error {
+	defer listener.Close()
+	tracing, flush, err := telemetry.Tracing(ctx, s.Name)
+	if err != nil {
+		return err
+	}
+	defer flush()
+	settings.Logger = settings.Logger.With("service", s.Name)
+	return s.run(ctx, listener, rpc.Mesh{Token: settings.ServiceToken, Tracing: tracing}, settings)
+}
+
+func runOrchestrator(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Settings) error {
+	return orchestrator.Run(ctx, orchestrator.Config{
+		Listener: listener, Mesh: mesh, PostgresURL: s.PostgresURL, NATSURL: s.NATSURL,
+		Sampler: s.Sampler, Executor: s.Executor, Metadata: s.Metadata,
+		Model: s.Models.Model, ModelProvider: s.Models.ModelProvider, ReasoningEffort: s.Models.ModelReasoningEffort,
+		Logger: s.Logger,
+	})
+}
+
+func runSampler(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Settings) error {
+	return sampler.Run(ctx, sampler.Config{Listener: listener, Mesh: mesh, Providers: s.Models.Providers, Logger: s.Logger})
+}
+
+func runExecutor(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Settings) error {
+	return executor.Run(ctx, executor.Config{
+		Listener: listener, Mesh: mesh, DataDir: s.ExecutorDir, HideDirs: s.hidden,
+		AllowDirs: s.Access.AllowDirs, AllowPrivate: s.Access.AllowPrivate, Mounts: s.Access.Mounts, Env: s.Access.Env,
+		Logger: s.Logger,
+	})
+}
+
+func runMetadata(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Settings) error {
+	return metadata.Run(ctx, metadata.Config{
+		Listener: listener, Mesh: mesh, PostgresURL: s.PostgresURL, NATSURL: s.NATSURL, OperatorKey: s.OperatorKey, Logger: s.Logger,
+	})
+}

@@ -61,7 +61,7 @@ Start with "spindle demo", which needs no key. Then, in a repository:
 		SilenceUsage:  true,
 	}
 	cobra.EnableCommandSorting = false
-	root.AddCommand(commands()...)
+	root.AddCommand(runCommand(), demoCommand(), doctorCommand(), devCommand(), serveCommand(), versionCommand())
 	root.SetVersionTemplate("spindle {{.Version}}\n")
 	root.SetArgs(args)
 	command, err := root.ExecuteC()
@@ -75,10 +75,6 @@ Start with "spindle demo", which needs no key. Then, in a repository:
 	}
 	remark(terminal.Red, "spindle:", err.Error())
 	return int(failure.code)
-}
-
-func commands() []*cobra.Command {
-	return []*cobra.Command{devCommand(), serveCommand(), versionCommand()}
 }
 
 // action makes a command's body. An error without a code means that Spindle could not run.

@@ -36,12 +36,17 @@ func (f configFlag) path() string {
 	return path
 }
 
-// load reads the configuration and prints its warnings.
-func (f configFlag) load() (config.File, error) {
-	file, warnings, err := config.Load(f.path())
+func (f configFlag) read() (file config.File, warnings []string, err error) {
+	file, warnings, err = config.Load(f.path())
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s does not exist: give --config or SPINDLE_CONFIG the path of a config.toml", f.path())
 	}
+	return file, warnings, err
+}
+
+// load reads the configuration and prints its warnings.
+func (f configFlag) load() (config.File, error) {
+	file, warnings, err := f.read()
 	for _, warning := range warnings {
 		warn(warning)
 	}
@@ -59,3 +64,6 @@ func (f configFlag) loadForServer() (config.File, error) {
 	}
 	return file, nil
 }
+
+// withoutKey adds to a missing key's error what can be done meanwhile.
+func withoutKey(err error) error { return fmt.Errorf("%w (`spindle demo` needs none)", err) }

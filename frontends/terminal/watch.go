@@ -1,0 +1,99 @@
+package terminal
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/internal/text"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+// A View shows a turn. Its methods are called from one goroutine.
+type View interface {
+	Show(*spindlev1.Event) error
+	// Tick is called every TickInterval.
+	Tick() error
+	// Settle is called before anything else may write to the terminal.
+	Settle() error
+}
+
+// A Watch follows one turn to its end.
+type Watch struct {
+	Client           *client.Client
+	ThreadID, TurnID string
+	// After is a sequence number from before the turn.
+	After int64
+	View  View
+	// Interrupt is closed to stop the turn, which is still followed to its end.
+	Interrupt <-chan struct{}
+}
+
+type arrival struct {
+	event *spindlev1.Event
+	err   error
+}
+
+// Run shows the turn's events, and returns the turn once it has ended.
+// The view is given each diff's patch as text, however large it is.
+func (w *Watch) Run(ctx context.Context) (*spindlev1.Turn, error) {
+	var reader sync.WaitGroup
+	defer reader.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	arrivals := make(chan arrival)
+	reader.Go(func() { w.read(ctx, arrivals) })
+	ticker := time.NewTicker(TickInterval)
+	defer ticker.Stop()
+	defer w.View.Settle() //nolint:errcheck // A broken output has been reported by Show, or has nothing to settle.
+
+	for interrupt := w.Interrupt; ; {
+		var err error
+		select {
+		case next := <-arrivals:
+			if err = next.err; err == nil {
+				err = w.show(ctx, next.event)
+			}
+			if turn := next.event.GetTurnEnded(); turn != nil {
+				return turn, err
+			}
+		case <-interrupt:
+			interrupt = nil
+			_, err = w.Client.Threads.InterruptTurn(ctx, &spindlev1.InterruptTurnRequest{ThreadId: w.ThreadID, TurnId: w.TurnID})
+		case <-ticker.C:
+			err = w.View.Tick()
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// read passes on the turn's events and the thread's own, and leaves out other turns'.
+func (w *Watch) read(ctx context.Context, arrivals chan<- arrival) {
+	for event, err := range w.Client.Follow(ctx, w.ThreadID, w.After) {
+		if turn := event.GetTurnId(); turn != "" && turn != w.TurnID {
+			continue
+		}
+		select {
+		case arrivals <- arrival{event, err}:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (w *Watch) show(ctx context.Context, event *spindlev1.Event) error {
+	for _, diff := range event.GetTurnEnded().GetDiffs() {
+		patch, err := w.Client.Patch(ctx, w.ThreadID, diff)
+		if err != nil {
+			return fmt.Errorf("fetch the diff: %w", err)
+		}
+		diff.Patch = text.FromBytes(patch)
+	}
+	return w.View.Show(event)
+}

@@ -1,0 +1,146 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/cluster"
+	"github.com/spindle/spindle/internal/config"
+	"github.com/spindle/spindle/internal/localpg"
+	"github.com/spindle/spindle/internal/text"
+	"github.com/spindle/spindle/services/executor"
+)
+
+const checkTimeout = time.Minute
+
+func doctorCommand() *cobra.Command {
+	var path configFlag
+	command := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check that this machine can run Spindle",
+		Long: `Starts a sandbox and a Postgres, and checks git, the configuration and the provider's key.
+Says how to get whatever is missing. Exits 1 if a check fails; a missing key is only a warning.`,
+		Args: cobra.NoArgs,
+		RunE: action(func(ctx context.Context, _ []string) error {
+			return attended(ctx, func(user attention) error { return examine(user.interrupted, path) })
+		}),
+	}
+	path.register(command)
+	return command
+}
+
+// A checkup prints its findings as they come.
+type checkup struct {
+	look   terminal.Look
+	failed []string
+}
+
+func examine(ctx context.Context, path configFlag) error {
+	c := checkup{look: terminal.LookOf(os.Stdout)}
+	for _, check := range []struct {
+		subject string
+		run     func(context.Context) (string, error)
+	}{{"sandbox", checkSandbox}, {"postgres", checkPostgres}, {"git", checkGit}} {
+		bounded, cancel := context.WithTimeout(ctx, checkTimeout)
+		finding, err := check.run(bounded)
+		cancel()
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		c.report(check.subject, finding, err)
+	}
+	c.checkModels(path)
+	if len(c.failed) > 0 {
+		return exitFailed.errorf("this machine is not ready: see %s above", strings.Join(c.failed, " and "))
+	}
+	return nil
+}
+
+func (c *checkup) report(subject, finding string, err error) {
+	if err != nil {
+		c.failed = append(c.failed, subject)
+		c.print(terminal.Red, "FAIL", subject, err.Error())
+		return
+	}
+	c.print(terminal.Green, "ok", subject, finding)
+}
+
+func (c *checkup) print(style terminal.Style, verdict, subject, finding string) {
+	fmt.Printf("%s  %-8s  %s\n", c.look.Paint(style, fmt.Sprintf("%-4s", verdict)), subject, terminal.Harmless(text.OneLine(finding)))
+}
+
+func (c *checkup) checkModels(path configFlag) {
+	file, warnings, err := path.read()
+	source := "the defaults"
+	if path.path() != "" {
+		source = path.path()
+	}
+	c.report("config", fmt.Sprintf("%s from %s, by %s", file.Model, file.ModelProvider, source), err)
+	for _, warning := range warnings {
+		c.print(terminal.Yellow, "warn", "config", warning)
+	}
+	if err == nil {
+		c.checkKey(file)
+	}
+}
+
+func (c *checkup) checkKey(file config.File) {
+	variable := file.Providers[file.ModelProvider].EnvKey
+	if err := file.CheckKey(os.Getenv); err != nil {
+		c.print(terminal.Yellow, "warn", "key", withoutKey(err).Error())
+	} else if variable == "" {
+		c.report("key", "the provider takes none", nil)
+	} else {
+		c.report("key", variable+" is set (it was not tried)", nil)
+	}
+}
+
+func checkSandbox(ctx context.Context) (string, error) {
+	return "a command ran in bubblewrap", executor.Prove(ctx)
+}
+
+func checkPostgres(ctx context.Context) (string, error) {
+	install, err := localpg.Find(0)
+	if err != nil {
+		return "", err
+	}
+	folder, err := cluster.TemporaryFolder()
+	if err != nil {
+		return "", err
+	}
+	defer folder.Close()
+	server, err := localpg.Start(ctx, folder.Path)
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("version %d started, from %s", install.Major, install.BinDir), server.Stop()
+}
+
+func checkGit(ctx context.Context) (string, error) {
+	git, err := findGit()
+	if err != nil {
+		return "", err
+	}
+	banner, err := exec.CommandContext(ctx, git, "--version").Output()
+	if err != nil {
+		return "", fmt.Errorf("%s does not run (%w): install git again", git, err)
+	}
+	return strings.TrimPrefix(string(banner), "git "), nil
+}
+
+func findGit() (string, error) {
+	for _, name := range []string{"git", "/usr/bin/git"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path, nil
+		}
+	}
+	return "", errors.New("git is not installed: run `sudo apt-get install git` (Fedora: `sudo dnf install git`)")
+}

@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/frontends/terminal"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+// greetingPatience is short, since a server that is away at the start is most often a wrong address.
+const greetingPatience = time.Second
+
+type runFlags struct {
+	input          inputFlags
+	settings       settingsFlags
+	access         accessFlags
+	config         configFlag
+	json           bool
+	server, thread string
+}
+
+func runCommand() *cobra.Command {
+	var f runFlags
+	command := &cobra.Command{
+		Use:   `run "TASK"`,
+		Short: "Do one task in the current repository",
+		Long: `Gives a task to an agent, which works on the current repository in a sandbox with your own
+toolchains and no network. Shows the work as it happens, then the diff and where the time went.
+With no TASK, or "-", the task is read from standard input. Ctrl-C stops the turn.
+
+Exit codes: 0 completed, 1 the turn failed, 2 wrong usage, 3 could not run, 130 interrupted.`,
+		Example: `  spindle run "make the failing test pass"
+  spindle run --allow-host registries "upgrade the dependencies"
+  spindle run --sandbox read-only --json <review.txt`,
+		PreRunE: f.refuseConflicts,
+		RunE:    action(f.run),
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	f.input.register(command)
+	f.settings.register(command)
+	f.access.register(command)
+	f.config.register(command)
+	flags.BoolVar(&f.json, "json", false, "print each event as a line of JSON, ending with the turn")
+	flags.StringVar(&f.server, "server", "", "use the Spindle at `ADDRESS`, with the key in SPINDLE_TOKEN")
+	flags.StringVar(&f.thread, "thread", "", "continue the thread with this `ID` on the server")
+	return command
+}
+
+func (f *runFlags) refuseConflicts(command *cobra.Command, _ []string) error {
+	given := command.Flags().Changed
+	// An unset shell variable must not turn a run on a server into a local one.
+	for _, name := range []string{"server", "thread", "sandbox", "output-schema"} {
+		if given(name) && command.Flag(name).Value.String() == "" {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	if given("thread") && !given("server") {
+		return errors.New("--thread needs --server, since a run without one keeps no threads")
+	}
+	for _, name := range []string{"config", "allow-private"} {
+		if given(name) && given("server") {
+			return fmt.Errorf("--%s cannot be used with --server: give it to the server itself", name)
+		}
+	}
+	for _, name := range []string{"mount", "env"} {
+		if given(name) && given("thread") {
+			return fmt.Errorf("--%s cannot be used with --thread: a thread keeps the environment that it started with", name)
+		}
+	}
+	return nil
+}
+
+func (f *runFlags) run(ctx context.Context, args []string) (err error) {
+	job := task{threadID: f.thread, view: terminal.NewTranscript(os.Stdout, terminal.LookOf(os.Stdout))}
+	if f.json {
+		job.view = terminal.JSONLines{Out: os.Stdout}
+	}
+	if job.settings, err = f.settings.parse(); err != nil {
+		return err
+	}
+	if job.access, err = f.access.parse(); err != nil {
+		return err
+	}
+	if job.input, err = f.input.parse(args); err != nil {
+		return err
+	}
+	if job.cwd, err = realWorkingDir(); err != nil {
+		return err
+	}
+	if f.server != "" {
+		return attended(ctx, func(user attention) error { return f.runOnServer(user, &job) })
+	}
+	return f.runHere(ctx, &job)
+}
+
+func (f *runFlags) runHere(ctx context.Context, job *task) error {
+	root, err := workspaceRoot(job.cwd)
+	if err != nil {
+		return err
+	}
+	models, err := f.config.load()
+	if err != nil {
+		return err
+	}
+	if err := models.CheckKey(os.Getenv); err != nil {
+		return withoutKey(err)
+	}
+	job.access = withToolchains(job.access, root)
+	job.access.AllowDirs = append(grantedDirs(job.settings.GetPermissions().GetWritablePaths()), root)
+	return attended(ctx, func(user attention) error { return job.runPrivately(user, models) })
+}
+
+func (f *runFlags) runOnServer(user attention, job *task) error {
+	key, err := secret(keyVariable)
+	if err != nil {
+		return err
+	}
+	if key == "" {
+		return fmt.Errorf("%s is not set: set it to a key of the server, as `spindle dev` shows when it starts", keyVariable)
+	}
+	if err := greet(user.interrupted, f.server, key); err != nil {
+		return err
+	}
+	api, err := client.New(f.server, key)
+	if err != nil {
+		return err
+	}
+	defer api.Close()
+	err = job.run(user, api, &spindlev1.EnvironmentSpec{Mounts: job.access.Mounts, Env: job.access.Env})
+	if job.started && !f.json {
+		remark(terminal.Dim, "continue with:", fmt.Sprintf("spindle run --server %s --thread %s", shellWord(f.server), job.threadID))
+	}
+	return err
+}
+
+// greet finds out quickly whether the address and the key are right.
+func greet(ctx context.Context, address, key string) error {
+	api, err := client.New(address, key, client.WithPatience(greetingPatience))
+	if err != nil {
+		return exitUsage.errorf("--server: %w", err)
+	}
+	defer api.Close()
+	ctx, cancel := context.WithTimeout(ctx, client.DefaultPatience)
+	defer cancel()
+	_, err = api.Threads.ListThreads(ctx, &spindlev1.ListThreadsRequest{PageSize: 1})
+	switch answer := status.Convert(err); answer.Code() {
+	case codes.OK:
+		return nil
+	case codes.Unauthenticated:
+		return fmt.Errorf("%s refuses the key in %s: set it to a key of that server", address, keyVariable)
+	default:
+		return fmt.Errorf("no Spindle answers at %s: check --server, or start one with `spindle dev` (%s)", address, answer.Message())
+	}
+}

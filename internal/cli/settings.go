@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"strings"
+
+	"buf.build/go/protovalidate"
+	"github.com/spf13/cobra"
+
+	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/toolchain"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+// registriesPreset stands, among allowed hosts, for the public package registries.
+const registriesPreset = "registries"
+
+// settingsFlags say which model works, and what it may do.
+type settingsFlags struct {
+	model, mode     string
+	hosts, writable []string
+}
+
+func (f *settingsFlags) register(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&f.model, "model", "", "use the model `NAME` in place of the configured one")
+	flags.StringVar(&f.mode, "sandbox", "", "run in `MODE`: read-only, workspace-write (default) or danger-full-access")
+	flags.StringSliceVar(&f.hosts, "allow-host", nil, "let commands reach `HOST`, *.HOST, or the package \""+registriesPreset+"\" (repeatable)")
+	flags.StringArrayVar(&f.writable, "writable", nil, "let commands also write `PATH`, such as .git (repeatable)")
+}
+
+// parse leaves unset what no flag names.
+func (f *settingsFlags) parse() (settings *spindlev1.Settings, err error) {
+	settings = &spindlev1.Settings{Model: f.model}
+	if f.mode == "" && len(f.hosts)+len(f.writable) == 0 {
+		return settings, nil
+	}
+	settings.Permissions = new(spindlev1.Permissions)
+	if settings.Permissions.SandboxMode, err = parseMode(f.mode); err != nil {
+		return nil, err
+	}
+	if settings.Permissions.AllowedHosts, err = parseHosts(f.hosts); err != nil {
+		return nil, err
+	}
+	settings.Permissions.WritablePaths, err = existingPaths("--writable", f.writable)
+	return settings, err
+}
+
+func parseMode(name string) (spindlev1.SandboxMode, error) {
+	if name == "" {
+		return spindlev1.SandboxMode_SANDBOX_MODE_UNSPECIFIED, nil
+	}
+	var names []string
+	for mode := spindlev1.SandboxMode(1); spindlev1.SandboxMode_name[int32(mode)] != ""; mode++ {
+		if terminal.ModeName(mode) == name {
+			return mode, nil
+		}
+		names = append(names, terminal.ModeName(mode))
+	}
+	return 0, exitUsage.errorf("--sandbox is %q: use one of %s", name, strings.Join(names, ", "))
+}
+
+func parseHosts(given []string) ([]string, error) {
+	var hosts []string
+	for _, host := range given {
+		if host == registriesPreset {
+			hosts = append(hosts, toolchain.RegistryHosts()...)
+			continue
+		}
+		if protovalidate.Validate(&spindlev1.Permissions{AllowedHosts: []string{host}}) != nil {
+			return nil, exitUsage.errorf("--allow-host is %q: use a name such as example.com, *.example.com or example.com:8443, or %s", host, registriesPreset)
+		}
+		hosts = append(hosts, host)
+	}
+	return hosts, nil
+}

@@ -1,0 +1,141 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/cluster"
+	"github.com/spindle/spindle/internal/config"
+	"github.com/spindle/spindle/internal/rpc"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+// A task is one turn in a folder, shown as it happens.
+type task struct {
+	input    *spindlev1.Input
+	settings *spindlev1.Settings
+	cwd      string
+	access   cluster.Access
+	view     terminal.View
+
+	// threadID is the thread to continue, if any, and once the task has started its own.
+	threadID string
+	started  bool
+}
+
+// runPrivately runs the task on a cluster of its own, of which nothing is left afterwards.
+func (t *task) runPrivately(user attention, models config.File) (err error) {
+	private := cluster.Config{OperatorKey: cluster.NewKey(), Models: models, Access: t.access}
+	if private.Logger, err = newLogger(slog.LevelError); err != nil {
+		return err
+	}
+	if private.Folder, err = cluster.TemporaryFolder(); err != nil {
+		return err
+	}
+	defer func() {
+		if err := private.Folder.Close(); err != nil {
+			warn("could not clean up: " + err.Error())
+		}
+	}()
+	if private.Listener, err = rpc.Listen(user.present, "127.0.0.1:0"); err != nil {
+		return err
+	}
+	// Until there is a turn to interrupt, one Ctrl-C is enough.
+	ctx, abandon := context.WithCancel(user.present)
+	defer abandon()
+	keepGoing := context.AfterFunc(user.interrupted, abandon)
+	return cluster.Run(ctx, private, func(ctx context.Context, api *client.Client) error {
+		if !keepGoing() {
+			return context.Canceled
+		}
+		return t.run(attention{present: ctx, interrupted: user.interrupted}, api, new(spindlev1.EnvironmentSpec))
+	})
+}
+
+// run returns nil only if the turn completes. A new thread gets the environment, bound to the task's folder.
+func (t *task) run(user attention, api *client.Client, environment *spindlev1.EnvironmentSpec) (err error) {
+	watch := terminal.Watch{Client: api, View: t.view, Interrupt: user.interrupted.Done()}
+	if t.threadID == "" {
+		watch.TurnID, err = t.createThread(user.present, api, environment)
+	} else {
+		watch.TurnID, watch.After, err = t.continueThread(user.present, api)
+	}
+	if err != nil {
+		return refusal(err)
+	}
+	watch.ThreadID, t.started = t.threadID, true
+	turn, err := watch.Run(user.present)
+	if answer, fromServer := status.FromError(err); err != nil && fromServer {
+		return fmt.Errorf("lost track of the turn: %s", answer.Message())
+	} else if err != nil {
+		return err
+	}
+	return outcome(turn)
+}
+
+func (t *task) createThread(ctx context.Context, api *client.Client, environment *spindlev1.EnvironmentSpec) (turnID string, err error) {
+	environment.Source = &spindlev1.EnvironmentSpec_Bound{Bound: &spindlev1.BoundSource{Cwd: t.cwd}}
+	created, err := api.Threads.CreateThread(ctx, &spindlev1.CreateThreadRequest{
+		Settings: t.settings, Input: t.input,
+		Environments: []*spindlev1.EnvironmentChoice{{Choice: &spindlev1.EnvironmentChoice_Create{Create: environment}}},
+	})
+	t.threadID = created.GetThread().GetId()
+	return created.GetRouting().GetTurnId(), err
+}
+
+// continueThread gives the task a turn of its own, after any that is running.
+func (t *task) continueThread(ctx context.Context, api *client.Client) (turnID string, after int64, err error) {
+	thread, err := api.Threads.GetThread(ctx, &spindlev1.GetThreadRequest{ThreadId: t.threadID})
+	if err != nil {
+		return "", 0, err
+	}
+	if given := t.settings.GetPermissions(); given != nil {
+		keepUnset(given, thread.GetSettings().GetPermissions())
+	}
+	if t.settings.GetModel() != "" || t.settings.GetPermissions() != nil {
+		if _, err := api.Threads.UpdateThread(ctx, &spindlev1.UpdateThreadRequest{ThreadId: t.threadID, Settings: t.settings}); err != nil {
+			return "", 0, err
+		}
+	}
+	routing, err := api.Threads.SubmitInput(ctx, &spindlev1.SubmitInputRequest{ThreadId: t.threadID, Input: t.input, IfBusy: spindlev1.IfBusy_IF_BUSY_QUEUE})
+	return routing.GetTurnId(), thread.GetLastSeq(), err
+}
+
+// keepUnset spares the permissions that no flag names, since the API replaces them whole.
+func keepUnset(given, current *spindlev1.Permissions) {
+	given.SandboxMode = cmp.Or(given.GetSandboxMode(), current.GetSandboxMode())
+	if len(given.GetAllowedHosts()) == 0 {
+		given.AllowedHosts = current.GetAllowedHosts()
+	}
+	if len(given.GetWritablePaths()) == 0 {
+		given.WritablePaths = current.GetWritablePaths()
+	}
+}
+
+func refusal(err error) error {
+	answer := status.Convert(err)
+	if answer.Code() == codes.InvalidArgument || answer.Code() == codes.NotFound {
+		return exitUsage.wrap(errors.New(answer.Message()))
+	}
+	return errors.New(answer.Message())
+}
+
+func outcome(turn *spindlev1.Turn) error {
+	switch turn.GetStatus() {
+	case spindlev1.TurnStatus_TURN_STATUS_COMPLETED:
+		return nil
+	case spindlev1.TurnStatus_TURN_STATUS_INTERRUPTED:
+		return exitInterrupted.errorf("the turn was %s", turn.GetAbortReason())
+	}
+	failure := turn.GetError()
+	return exitFailed.errorf("%s (%s)", failure.GetMessage(), strings.TrimPrefix(failure.GetCode().String(), "ERROR_CODE_"))
+}

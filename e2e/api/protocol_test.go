@@ -125,7 +125,7 @@ func TestEveryMethodNeedsAKeyAndSeesOneTenant(t *testing.T) {
 			method := services.Get(i).Methods().Get(j)
 			wantCode(t, stranger.invoke(method, ours), codes.Unauthenticated)
 			switch name := string(method.Name()); name {
-			case "CreateThread", "CreateEnvironment", "ListThreads", "ListEnvironments", "ListFacts":
+			case "CreateThread", "CreateEnvironment", "ListThreads", "ListEnvironments", "ListFacts", "ListModels":
 			default:
 				if err := neighbour.invoke(method, ours); !strings.Contains(fmt.Sprint(err), "NotFound") {
 					t.Errorf("%s with another tenant's ids: %v", name, err)

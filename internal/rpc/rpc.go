@@ -69,12 +69,9 @@ func ServerTuning() []grpc.ServerOption {
 	}
 }
 
-// Dial returns a connection to the service at a gRPC target, such as
-// "host:port". It connects on first use, and again whenever it must.
-func (m Mesh) Dial(target string) (*grpc.ClientConn, error) {
-	options := []grpc.DialOption{
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithPerRPCCredentials(serviceToken(m.Token)),
+// ClientTuning returns the transport settings of every connection within a cluster.
+func ClientTuning() []grpc.DialOption {
+	return []grpc.DialOption{
 		grpc.WithNoProxy(),
 		grpc.WithDisableServiceConfig(),
 		grpc.WithStaticStreamWindowSize(streamWindow),
@@ -86,6 +83,15 @@ func (m Mesh) Dial(target string) (*grpc.ClientConn, error) {
 			MinConnectTimeout: 5 * time.Second,
 		}),
 	}
+}
+
+// Dial returns a connection to the service at a gRPC target, such as
+// "host:port". It connects on first use, and again whenever it must.
+func (m Mesh) Dial(target string) (*grpc.ClientConn, error) {
+	options := append(ClientTuning(),
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithPerRPCCredentials(serviceToken(m.Token)),
+	)
 	if m.Tracing != nil {
 		options = append(options, grpc.WithStatsHandler(otelgrpc.NewClientHandler(m.traceOptions()...)))
 	}

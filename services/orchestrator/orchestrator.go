@@ -6,9 +6,11 @@ package orchestrator
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
+	"net/http"
 	"sync"
 	"time"
 
@@ -17,6 +19,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.opentelemetry.io/otel/trace"
 	"go.opentelemetry.io/otel/trace/noop"
+	"google.golang.org/grpc"
 
 	"github.com/spindle/spindle/internal/rpc"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -42,7 +45,12 @@ const suspendTimeout = 5 * time.Second
 // Config says where an orchestrator listens and what it calls.
 type Config struct {
 	// Listener takes the public API's connections. Run closes it.
-	Listener    net.Listener
+	Listener net.Listener
+	// TLS, if set, is required of every connection to the API.
+	TLS *tls.Config
+	// Frontend, if set, returns the handler of "GET /". It is given a connection
+	// to the public API, on which it needs a key like any other client.
+	Frontend    func(grpc.ClientConnInterface) http.Handler
 	Mesh        rpc.Mesh
 	PostgresURL string
 	NATSURL     string
@@ -117,7 +125,7 @@ func Run(ctx context.Context, config Config) error {
 	err = api.Serve(ctx, config.Listener, api.Config{
 		Store: peers.store, Sessions: sessions, Feeds: shared.Feeds, Workspaces: keeper, Extensions: shared.Extensions,
 		Sampler: peers.sampler, Executor: peers.executor, Metadata: peers.metadata, Defaults: shared.Defaults,
-		Metrics: promhttp.HandlerFor(gauges, promhttp.HandlerOpts{}), Logger: config.Logger,
+		Metrics: promhttp.HandlerFor(gauges, promhttp.HandlerOpts{}), Frontend: config.Frontend, TLS: config.TLS, Logger: config.Logger,
 	})
 	suspend(background, sessions, config.Logger)
 	stopChores()

@@ -5,10 +5,12 @@ package api
 
 import (
 	"context"
+	"crypto/tls"
 	"log/slog"
 	"net/http"
 
 	"github.com/google/uuid"
+	"google.golang.org/grpc"
 
 	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -37,7 +39,11 @@ type Config struct {
 	Defaults *spindlev1.Settings
 	// Metrics is served to operators at /metrics.
 	Metrics http.Handler
-	Logger  *slog.Logger
+	// Frontend, if set, returns the handler of "GET /", given a connection to this API.
+	Frontend func(grpc.ClientConnInterface) http.Handler
+	// TLS, if set, is required of every connection.
+	TLS    *tls.Config
+	Logger *slog.Logger
 }
 
 // threadKey takes an id that has been validated.

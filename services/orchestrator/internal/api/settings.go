@@ -20,11 +20,8 @@ func (s *threadService) checkModel(ctx context.Context, settings *spindlev1.Sett
 	}
 	effective := thread.Overlay(s.Defaults, settings)
 	model, err := s.Sampler.Lookup(ctx, effective.GetModelProvider(), effective.GetModel())
-	if failure, ok := errors.AsType[*fault.Turn](err); ok && failure.Code == spindlev1.ErrorCode_ERROR_CODE_MODEL_NOT_FOUND {
-		return fault.Invalid("settings.model_provider", "%s", failure.Message)
-	}
 	if err != nil {
-		return err
+		return blameProvider("settings.model_provider", err)
 	}
 	if effort, efforts := settings.GetReasoningEffort(), model.GetReasoningEfforts(); effort != "" && model.GetKnown() && !slices.Contains(efforts, effort) {
 		return fault.Invalid("settings.reasoning_effort", "%s takes one of: %s", model.GetName(), strings.Join(efforts, ", "))
@@ -58,4 +55,12 @@ func (s *threadService) checkSettingsChange(ctx context.Context, key thread.Key,
 		return err
 	}
 	return checkPermissions(ctx, loaded, change.GetPermissions())
+}
+
+// blameProvider makes the lookup of an unknown provider the fault of a request's field.
+func blameProvider(field string, err error) error {
+	if failure, ok := errors.AsType[*fault.Turn](err); ok && failure.Code == spindlev1.ErrorCode_ERROR_CODE_MODEL_NOT_FOUND {
+		return fault.Invalid(field, "%s", failure.Message)
+	}
+	return err
 }

@@ -73,6 +73,17 @@ func (c *Client) Lookup(ctx context.Context, provider, model string) (*samplerv1
 	return found, nil
 }
 
+// List returns a provider's catalog.
+func (c *Client) List(ctx context.Context, provider string) ([]*samplerv1.Model, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.patience)
+	defer cancel()
+	listed, err := c.rpc.ListModels(ctx, &samplerv1.ListModelsRequest{Provider: provider}, grpc.WaitForReady(true))
+	if err != nil {
+		return nil, c.unavailable(err)
+	}
+	return listed.GetModels(), nil
+}
+
 func (c *Client) unavailable(cause error) *fault.Turn {
 	message := "the sampler at " + c.target + " failed: " + status.Convert(cause).Message()
 	if code := status.Code(cause); code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled {

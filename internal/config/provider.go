@@ -43,7 +43,8 @@ type Provider struct {
 
 	// Script is the path of a scripted provider's script.
 	Script string
-	// ScriptText is the script itself, in place of a file. With neither, the model echoes.
+	// ScriptText is the script itself, in place of a file: Script then only names
+	// it in messages. With neither, the model echoes.
 	ScriptText string
 }
 

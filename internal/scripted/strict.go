@@ -8,7 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"image"
-	_ "image/gif" // These four are the formats that providers take.
+	_ "image/gif" // With WebP, the formats that providers take.
 	_ "image/jpeg"
 	_ "image/png"
 	"net/http"
@@ -18,7 +18,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
-	_ "golang.org/x/image/webp"
+	_ "golang.org/x/image/webp" // Registers its decoder.
 )
 
 // MaxImageBytes is the largest image that a strict server takes.

@@ -147,7 +147,9 @@ func (o *output) pair(items []outputItem) []*slot {
 			return same(s.callID, item.callID) || same(s.id, item.id) && !differ(s.callID, item.callID)
 		},
 		func(s *slot, item *outputItem) bool { return s.done && s.saysTheSame(item) },
-		func(s *slot, item *outputItem) bool { return !differ(s.callID, item.callID) || !s.done && s.name == item.name },
+		func(s *slot, item *outputItem) bool {
+			return !differ(s.callID, item.callID) || !s.done && s.name == item.name
+		},
 	} {
 		for i := range items {
 			if paired[i] != nil {

@@ -11,6 +11,10 @@ const (
 	maxStrictDepth      = 10
 	maxStrictProperties = 5000
 	maxStrictEnumValues = 1000
+	maxStrictBytes      = 120_000
+	// A schema with more than manyEnumValues has a lower limit on their text.
+	manyEnumValues   = 250
+	maxManyEnumBytes = 15_000
 )
 
 var (
@@ -27,7 +31,10 @@ func qualifiesAsStrict(schema []byte) bool {
 		return false
 	}
 	var check strictCheck
-	return check.schema(root, 1) && check.properties <= maxStrictProperties && check.enumValues <= maxStrictEnumValues
+	if len(schema) > maxStrictBytes || !check.schema(root, 1) || check.properties > maxStrictProperties {
+		return false
+	}
+	return check.enumValues <= manyEnumValues || check.enumValues <= maxStrictEnumValues && len(schema) <= maxManyEnumBytes
 }
 
 type strictCheck struct{ properties, enumValues int }

@@ -11,7 +11,7 @@ import (
 )
 
 // A Fault is an error as a provider reported it. Any field may be empty.
-type Fault struct {
+type Fault struct { //nolint:errname // It is mostly data, and an error only on its way out of a Decoder.
 	// Status is an HTTP status, from the response or from the payload.
 	Status              int
 	Code, Type, Message string
@@ -69,6 +69,9 @@ var byMessage = []verdict{
 	when(`\bmodel\b.*(not found|does not exist)|(unknown|no such|invalid) model`, spindlev1.ErrorCode_ERROR_CODE_MODEL_NOT_FOUND),
 }
 
+// aboutTheAddress tells a 404 for a wrong URL from one that the API itself gave for another reason.
+var aboutTheAddress = regexp.MustCompile(`(?i)url|path|route|endpoint|method|implemented|not_?found`)
+
 // Classify says what kind of failure a fault is, and what part of the history caused it.
 func (f *Fault) Classify() (spindlev1.ErrorCode, spindlev1.Repair) {
 	if v, ok := firstVerdict(byLabel, f.Code, f.Type); ok {
@@ -107,6 +110,9 @@ func (f *Fault) codeByStatus() spindlev1.ErrorCode {
 	case http.StatusPaymentRequired:
 		return spindlev1.ErrorCode_ERROR_CODE_QUOTA_EXCEEDED
 	case http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented:
+		if f.Code != "" && !aboutTheAddress.MatchString(f.Code) {
+			return spindlev1.ErrorCode_ERROR_CODE_REQUEST_REJECTED
+		}
 		return spindlev1.ErrorCode_ERROR_CODE_PROVIDER_UNREACHABLE
 	case http.StatusRequestEntityTooLarge:
 		return spindlev1.ErrorCode_ERROR_CODE_CONTEXT_OVERFLOW

@@ -1,0 +1,206 @@
+package config_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
+	"pgregory.net/rapid"
+
+	"github.com/spindle/spindle/internal/config"
+)
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // The command line overrides it.
+	os.Unsetenv("OPENAI_BASE_URL")
+	os.Exit(m.Run())
+}
+
+func write(t *testing.T, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "config.toml")
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func load(t *testing.T, content string) (config.File, []string) {
+	t.Helper()
+	file, warnings, err := config.Load(write(t, content))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return file, warnings
+}
+
+func TestDefaults(t *testing.T) {
+	file, warnings, err := config.Load("")
+	want := config.File{Model: "gpt-5.5", ModelProvider: "openai", Providers: map[string]config.Provider{
+		"openai":   {Name: "OpenAI", BaseURL: "https://api.openai.com/v1", WireAPI: "responses", EnvKey: "OPENAI_API_KEY"},
+		"scripted": {WireAPI: "scripted"},
+	}}
+	if diff := cmp.Diff(want, file); diff != "" || err != nil || warnings != nil {
+		t.Fatal(diff, warnings, err)
+	}
+}
+
+const gateway = `model = "m"
+model_provider = "gw"
+model_reasoning_effort = "high"
+[model_providers.gw]
+name = "Passerelle à nous"
+base_url = "https://gw.example/v1"
+env_key = "GW_KEY"
+request_max_retries = 0
+stream_max_retries = 9
+stream_idle_timeout_ms = 1500
+http_headers = { X-A = "a" }
+env_http_headers = { X-B = "B" }
+query_params.api-version = "1"
+`
+
+func TestEveryKeyInEveryEncoding(t *testing.T) {
+	crlf := strings.ReplaceAll(gateway, "\n", "\r\n")
+	little, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)
+	big, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(crlf)
+	want := config.Provider{
+		Name: "Passerelle à nous", BaseURL: "https://gw.example/v1", WireAPI: "responses", EnvKey: "GW_KEY",
+		RequestMaxRetries: new(0), StreamMaxRetries: new(9), StreamIdleTimeout: 1500 * time.Millisecond,
+		HTTPHeaders: map[string]string{"X-A": "a"}, EnvHTTPHeaders: map[string]string{"X-B": "B"},
+		QueryParams: map[string]string{"api-version": "1"},
+	}
+	for name, content := range map[string]string{"plain": gateway, "BOM": "\uFEFF" + crlf, "UTF-16LE": little, "UTF-16BE": big} {
+		file, warnings := load(t, content)
+		if diff := cmp.Diff(want, file.Providers[file.ModelProvider]); diff != "" || warnings != nil || file.Model != "m" || file.ModelReasoningEffort != "high" {
+			t.Error(name, diff, warnings, file)
+		}
+	}
+}
+
+func TestACodexFileLoadsWithWarnings(t *testing.T) {
+	file, warnings := load(t, `approval_policy = "never"
+notify = ["say", { x = 1 }]
+[mcp_servers.docs]
+command = "npx"
+[profiles.fast]
+model = 4
+[projects."/home/me/a.b"]
+trust_level = "trusted"
+[[hooks.Stop]]
+[[hooks.Stop.hooks]]
+when = 2024-01-01
+[model_providers.old]
+wire_api = "chat"
+base_url = "http://old.example/v1"
+[model_providers.openai]
+supports_websockets = true
+[model_providers.bedrock.aws]
+region = "x"
+`)
+	want := []string{
+		":13: model_providers.old.wire_api ", ":16: model_providers.openai.supports_websockets ", ":17: model_providers.bedrock.base_url ",
+		":1: approval_policy ", ":2: notify ", "(mcp_servers.docs)", ":5: profiles ", `(projects."/home/me/a.b")`, ":9: hooks ",
+	}
+	if len(warnings) != len(want) {
+		t.Fatalf("warnings: %q", warnings)
+	}
+	for i, warning := range warnings {
+		if !strings.Contains(warning, want[i]) {
+			t.Errorf("warning %q lacks %q", warning, want[i])
+		}
+	}
+	if len(file.Providers) != 2 || file.Providers["openai"].EnvKey != "OPENAI_API_KEY" {
+		t.Errorf("providers: %v", file.Providers)
+	}
+}
+
+func TestAnyUnknownKeyGivesOneWarning(t *testing.T) {
+	path := write(t, "")
+	rapid.Check(t, func(t *rapid.T) {
+		table := rapid.SampledFrom([]string{"", "[model_providers.openai]", "[model_providers.scripted]"}).Draw(t, "table")
+		key := rapid.StringMatching(`x[a-z]{0,4}(\.[a-z]{1,3}){0,20}`).Draw(t, "key")
+		value := rapid.SampledFrom([]string{`"s"`, "1", "nan", "true", "07:00:00", "[]", `[[1], {a.b = [{c = 1}]}]`, "{}"}).Draw(t, "value")
+		if err := os.WriteFile(path, fmt.Appendf(nil, "%s\n%s = %s", table, key, value), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		_, warnings, err := config.Load(path)
+		name, _, _ := strings.Cut(key, ".")
+		if err != nil || len(warnings) != 1 || !strings.Contains(warnings[0], name+" is ignored") || !strings.HasPrefix(warnings[0], path+":2: ") {
+			t.Fatal(warnings, err)
+		}
+	})
+}
+
+func TestMistakesNameTheirLine(t *testing.T) {
+	for content, want := range map[string]string{ //nolint:gosec // The secrets are made up.
+		"\nmodel = gpt":                                                ":2: not valid TOML",
+		"model = 'a'\nmodel = 'b'":                                     ":2: not valid TOML",
+		`x = "C:\Users\me"`:                                            "single quotes",
+		"\n\nmodel = 5":                                                ":3: model must be text",
+		"model_providers = 1":                                          ":1: model_providers must be a table",
+		"[[model_providers.a]]":                                        ":1: model_providers.a must be a table",
+		"\nmodel_provider = 'nope'":                                    `:2: model_provider is "nope", which is not defined`,
+		"openai_base_url = 'localhost'":                                ":1: openai_base_url must be an http or https URL",
+		"[model_providers.a]\nbase_url = 'localhost:80/v1'":            ":2: model_providers.a.base_url must be",
+		"model_provider = 'a'\n[model_providers.a]":                    ":2: model_providers.a.base_url is missing",
+		"model_provider = 'a'\nmodel_providers.a.wire_api = 'chat'":    ":2: model_providers.a.wire_api is not supported",
+		"[model_providers]\nopenai = { request_max_retries = -1 }":     ":2: model_providers.openai.request_max_retries must be from 0 to 100",
+		"[model_providers.openai]\nenv_key = 'sk-secret'":              ":2: model_providers.openai.env_key must be the name",
+		"[model_providers.openai.http_headers]\n'a b' = 'sk-secret'":   `:2: model_providers.openai.http_headers."a b" is not a legal name`,
+		"[model_providers.openai.http_headers]\na = \"sk-secret\\nb\"": ":2: model_providers.openai.http_headers.a must be one line",
+		strings.Repeat("#", 5<<20):                                     "larger than the limit",
+	} {
+		path := write(t, content)
+		_, _, err := config.Load(path)
+		if got := fmt.Sprint(err); !strings.HasPrefix(got, path) || !strings.Contains(got, want) || strings.Contains(got, "\n") || strings.Contains(got, "sk-secret") {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestOpenAIsAddress(t *testing.T) {
+	t.Setenv("OPENAI_BASE_URL", "http://variable.example/v1")
+	for content, want := range map[string]string{
+		"":                                       "http://variable.example/v1",
+		"openai_base_url = 'http://key.example'": "http://key.example",
+		"model_providers.openai.base_url = 'http://table.example'": "http://table.example",
+	} {
+		if file, _ := load(t, content); file.Providers["openai"].BaseURL != want {
+			t.Errorf("%q: got %v, want %s", content, file.Providers["openai"], want)
+		}
+	}
+	t.Setenv("OPENAI_BASE_URL", "nonsense")
+	if _, _, err := config.Load(""); !strings.Contains(fmt.Sprint(err), "OPENAI_BASE_URL must be") {
+		t.Errorf("got %v", err)
+	}
+	if file, warnings := load(t, "model_provider = 'scripted'"); len(warnings) != 1 || len(file.Providers) != 1 {
+		t.Errorf("got %v, %q", file, warnings)
+	}
+}
+
+func TestAScriptIsBesideTheFile(t *testing.T) {
+	path := write(t, "model_provider = 's'\n[model_providers.s]\nwire_api = 'scripted'\nscript = 'a/b.toml'")
+	file, _, err := config.Load(path)
+	if err != nil || file.Model != "scripted" || file.Providers["s"].Script != filepath.Join(filepath.Dir(path), "a/b.toml") {
+		t.Fatal(file, err)
+	}
+	if err := file.CheckKey(func(string) string { return "" }); err != nil {
+		t.Errorf("a script needs no key, but: %v", err)
+	}
+}
+
+func TestCheckKey(t *testing.T) {
+	file, _ := load(t, gateway)
+	for key, want := range map[string]string{"k\n": "<nil>", " ": "GW_KEY is not set", "a\nb": "GW_KEY has a line break"} {
+		if got := fmt.Sprint(file.CheckKey(func(string) string { return key })); !strings.HasPrefix(got, want) {
+			t.Errorf("key %q: got %q, want %q", key, got, want)
+		}
+	}
+}

@@ -1,0 +1,99 @@
+package responses
+
+import (
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+	"pgregory.net/rapid"
+
+	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
+	"github.com/spindle/spindle/services/sampler/internal/sse"
+	"github.com/spindle/spindle/services/sampler/internal/wire"
+)
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // The command line overrides it.
+	m.Run()
+}
+
+// decode returns the whole items, having checked that they are in order and can be sent.
+func decode(t *rapid.T, events []string) (items []*samplerv1.Item) {
+	var out wire.Batch
+	decoder := Format{}.NewDecoder(&out)
+	for _, data := range events {
+		if done, err := decoder.Decode(sse.Event{Data: []byte(data)}); done || err != nil {
+			break
+		}
+	}
+	response, last := out.Take(), int32(-1)
+	if _, err := proto.Marshal(response); err != nil {
+		t.Fatal(err)
+	}
+	for _, event := range response.GetEvents() {
+		if done := event.GetItemDone(); done != nil {
+			if done.GetIndex() <= last {
+				t.Fatalf("item %d came after item %d", done.GetIndex(), last)
+			}
+			items, last = append(items, done.GetItem()), done.GetIndex()
+		}
+	}
+	return items
+}
+
+func TestInterleavedCallsComeWholeAndInOrder(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var streams [][]string
+		var listed, events []string
+		for i := range rapid.IntRange(1, 5).Draw(t, "calls") {
+			item := fmt.Sprintf(`{"type":"function_call","id":"f%[1]d","call_id":"c%[1]d","name":"t"`, i)
+			about := fmt.Sprintf(`"output_index":%[1]d,"item_id":"f%[1]d"`, i)
+			listed = append(listed, fmt.Sprintf(`%s,"arguments":"[%d]"}`, item, i))
+			stream := []string{
+				`{"type":"response.output_item.added",` + about + `,"item":` + item + `}}`,
+				fmt.Sprintf(`{"type":"response.function_call_arguments.delta",%s,"delta":"[%d"}`, about, i),
+				`{"type":"response.function_call_arguments.delta",` + about + `,"delta":"]"}`,
+				`{"type":"response.output_item.done",` + about + `,"item":` + item + `}}`,
+			}
+			streams = append(streams, stream[:rapid.IntRange(0, len(stream)).Draw(t, "events")])
+		}
+		for len(streams) > 0 {
+			if i := rapid.IntRange(0, len(streams)-1).Draw(t, "next"); len(streams[i]) == 0 {
+				streams = slices.Delete(streams, i, i+1)
+			} else {
+				events, streams[i] = append(events, streams[i][0]), streams[i][1:]
+			}
+		}
+		completes := rapid.Bool().Draw(t, "completes")
+		if completes {
+			events = append(events, `{"type":"response.completed","response":{"output":[`+strings.Join(listed, ",")+`]}}`)
+		}
+		items := decode(t, events)
+		if completes && len(items) != len(listed) {
+			t.Fatalf("got %v", items)
+		}
+		for i, item := range items {
+			if call := item.GetToolCall(); call.GetCallId() != fmt.Sprint("c", i) || call.GetArguments() != fmt.Sprint([]int{i}) {
+				t.Fatalf("call %d is %v", i, call)
+			}
+		}
+	})
+}
+
+func TestNonsenseKeepsTheOrderOfItems(t *testing.T) {
+	value := rapid.SampledFrom([]string{`null`, `""`, `"a"`, "\"\xff\"", `0`, `1`, `3`, `-1`, `1e99`, `[null,"a"]`, `{}`})
+	kind := rapid.SampledFrom([]string{"output_item.added", "output_item.done", "output_text.delta", "reasoning_text.done", "function_call_arguments.delta", "completed"})
+	itemType := rapid.SampledFrom([]string{typeMessage, typeReasoning, typeFunctionCall, "other"})
+	event := rapid.Custom(func(t *rapid.T) string {
+		var fields string
+		for name := range strings.FieldsSeq("output_index item_id id call_id name delta text content summary arguments") {
+			fields += fmt.Sprintf(`,%q:%s`, name, value.Draw(t, name))
+		}
+		item := fmt.Sprintf(`{"type":%q%s}`, itemType.Draw(t, "item"), fields)
+		return fmt.Sprintf(`{"type":"response.%s"%s,"item":%[3]s,"response":{"output":[%[3]s]}}`, kind.Draw(t, "kind"), fields, item)
+	})
+	rapid.Check(t, func(t *rapid.T) { decode(t, rapid.SliceOfN(event, 1, 20).Draw(t, "events")) })
+}

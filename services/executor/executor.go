@@ -132,12 +132,12 @@ func newHost(config *Config, data *datadir.Dir, hidden []string) (*sandbox.Host,
 	}
 	return sandbox.NewHost(sandbox.Config{
 		Dir: dir, Hidden: hidden, Env: config.Env, MaxTasks: config.MaxTasks, Logger: config.Logger,
-		Proxy: func(ctx context.Context, listener net.Listener, allowedHosts []string) error {
+		Proxy: func(ctx context.Context, listener net.Listener, allowedHosts []string, blocked func(string)) error {
 			allow, err := egress.ParseAllowList(allowedHosts)
 			if err != nil {
 				return errors.Join(err, listener.Close())
 			}
-			return (&egress.Proxy{Guard: guard, Allow: allow}).Serve(ctx, listener)
+			return (&egress.Proxy{Guard: guard, Allow: allow, OnBlocked: blocked}).Serve(ctx, listener)
 		},
 	})
 }

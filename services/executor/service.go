@@ -102,6 +102,7 @@ func (s *service) ApplyPatch(ctx context.Context, request *executorv1.ApplyPatch
 		return nil, toStatus(err)
 	}
 	response, err := thread.Await[*executorv1.ApplyPatchResponse](ctx, call)
+	settle(ctx, call)
 	return response, toStatus(err)
 }
 
@@ -112,6 +113,16 @@ func (s *service) Cancel(ctx context.Context, request *executorv1.CancelRequest)
 func (s *service) ReadFile(ctx context.Context, request *executorv1.ReadFileRequest) (*executorv1.ReadFileResponse, error) {
 	data, err := s.threads.ReadFile(ctx, request)
 	return &executorv1.ReadFileResponse{Data: data}, toStatus(err)
+}
+
+func (s *service) ReadInstructions(ctx context.Context, request *executorv1.ReadInstructionsRequest) (*executorv1.ReadInstructionsResponse, error) {
+	files, err := s.threads.ReadInstructions(ctx, request)
+	return &executorv1.ReadInstructionsResponse{Files: files}, toStatus(err)
+}
+
+func (s *service) DescribeRepository(ctx context.Context, request *executorv1.DescribeRepositoryRequest) (*executorv1.DescribeRepositoryResponse, error) {
+	response, err := s.threads.DescribeRepository(ctx, request.GetScope())
+	return response, toStatus(err)
 }
 
 func (s *service) PutInput(_ context.Context, request *executorv1.PutInputRequest) (*executorv1.PutInputResponse, error) {

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"context"
 	"time"
 
 	"google.golang.org/grpc"
@@ -20,10 +21,18 @@ func follow(call *thread.Call, stream processStream) error {
 		return err
 	}
 	result, err := thread.Await[*executorv1.ProcessResult](stream.Context(), call)
+	defer settle(stream.Context(), call)
 	if err != nil {
 		return toStatus(err)
 	}
 	return stream.Send(&executorv1.ProcessEvent{Kind: &executorv1.ProcessEvent_Result{Result: result}})
+}
+
+// settle follows the sending of a result, which a caller that has gone did not get.
+func settle(ctx context.Context, call *thread.Call) {
+	if ctx.Err() == nil {
+		call.Delivered()
+	}
 }
 
 // sendPreview returns when the call or the stream ends.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // A mode is git's mode for a file, or says why a path has none.
@@ -39,6 +41,21 @@ type stamp struct {
 	modified, changed int64
 }
 
+// stampOf leaves the mode unset.
+func stampOf(stat *unix.Stat_t) stamp {
+	return stamp{size: stat.Size, inode: stat.Ino, modified: stat.Mtim.Nano(), changed: stat.Ctim.Nano()}
+}
+
+// settledBy reports whether any write after a moment would alter the stamp. File times move
+// in ticks, so a file that was written just before could be written again and keep them.
+func (s stamp) settledBy(moment int64) bool {
+	tick := 20 * time.Millisecond
+	if s.changed%int64(time.Second) == 0 { // The file system keeps whole seconds, or pairs of them.
+		tick += 2 * time.Second
+	}
+	return s.changed+int64(tick) < moment
+}
+
 func (s stamp) isFile() bool { return s.mode > modeUnreadable }
 
 // A baseline is a workspace at one moment.
@@ -50,14 +67,9 @@ type baseline struct {
 	entries []entry
 }
 
-// vouchesFor reports whether a file is surely as it was. File times move in ticks, so one
-// that was written just before the baseline could be written again and keep its stamp.
+// vouchesFor reports whether a file is surely as it was.
 func (b *baseline) vouchesFor(was *entry, now stamp) bool {
-	tick := 20 * time.Millisecond
-	if was.changed%int64(time.Second) == 0 { // The file system keeps whole seconds, or pairs of them.
-		tick += 2 * time.Second
-	}
-	return was.stamp == now && was.changed+int64(tick) < b.taken
+	return was.stamp == now && now.settledBy(b.taken)
 }
 
 func comparePath(e entry, path string) int { return strings.Compare(e.path, path) }

@@ -4,6 +4,8 @@
 // Diff lists them again, and reads only those whose metadata differs. Contents are copied to
 // the state folder, once each; in a large repository, those that git already has stay with git.
 //
+// Inspect tells, by the same means, how a repository stands against its own HEAD.
+//
 // The package reads ignore files and git's index itself. It starts git only to fetch objects,
 // and then outside the repository, whose configuration and hooks are never used and whose
 // files are never written. It runs in a sandbox's init, and so imports only what starts quickly.
@@ -11,7 +13,10 @@ package changes
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"time"
 )
 
@@ -91,6 +96,19 @@ func mark(ctx context.Context, tree Tree, turnID string) error {
 		return err
 	}
 	return s.add(turnID, next)
+}
+
+// Marked reports whether a state folder may have a turn's baseline. It reads only names,
+// and few of them, so it can be called from outside the sandbox.
+func Marked(stateDir, turnID string) bool {
+	const maxNames = 256
+	dir, err := os.Open(stateDir)
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(maxNames) // An empty folder is an error too.
+	return len(names) == maxNames || (&state{turns: names}).find(turnID) != ""
 }
 
 // Diff returns what has changed since the turn's mark, less ignored files. It changes nothing.

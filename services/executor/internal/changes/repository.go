@@ -1,6 +1,8 @@
 package changes
 
 import (
+	"errors"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -22,6 +24,8 @@ type repository struct {
 	idBytes                    int
 
 	loaded bool
+	// inexact means that tracked may not be what the index holds.
+	inexact bool
 	// tracked is sorted by path.
 	tracked []gitindex.Entry
 	// indexed is when the index was written.
@@ -78,6 +82,7 @@ func (r *repository) load() {
 	index, written := r.readIndex("index")
 	r.tracked, r.indexed = index.Entries, written
 	if index.Shared != "" {
+		r.inexact = true
 		shared, _ := r.readIndex(index.Shared)
 		for i := range shared.Entries {
 			shared.Entries[i].Changed = 0 // The other half may know better.
@@ -88,8 +93,9 @@ func (r *repository) load() {
 }
 
 func (r *repository) readIndex(name string) (gitindex.Index, int64) {
-	data, written, _ := readText(filepath.Join(r.gitDir, name))
-	index, _ := gitindex.Parse(data, r.idBytes)
+	data, written, unread := readText(filepath.Join(r.gitDir, name))
+	index, err := gitindex.Parse(data, r.idBytes)
+	r.inexact = r.inexact || err != nil && !errors.Is(unread, fs.ErrNotExist)
 	return index, written
 }
 

@@ -20,6 +20,10 @@ type listing struct {
 	owners []*repository
 	// idBytes is the length of object names in the repository at the root.
 	idBytes int
+	// repositories has the one at the root first, if there is one.
+	repositories []*repository
+	// folders has the stamps of those that were entered, less the root.
+	folders []stamp
 }
 
 type scanner struct {
@@ -103,6 +107,7 @@ func (s *scanner) visit(ctx context.Context, fd int, c child, in scope) error {
 		return s.add(path, stamp{mode: modeUnreadable, changed: c.changed}, in)
 	}
 	in.prefix, in.ignored = path, ignored
+	s.folders = append(s.folders, c.stamp)
 	return s.walk(ctx, inner, in)
 }
 
@@ -123,6 +128,7 @@ func (s *scanner) enter(in scope, names []string) scope {
 	if slices.Contains(names, ".git") {
 		if r := openRepository(s.root, in.prefix); r != nil {
 			in.repository, in.rules = r, r.excludes()
+			s.repositories = append(s.repositories, r)
 			if in.prefix == "" {
 				s.idBytes = r.idBytes
 			}
@@ -155,7 +161,7 @@ func children(fd int, names []string) []child {
 			continue
 		}
 		_, err := retry(func() (int, error) { return 0, unix.Fstatat(fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW) })
-		c := child{name, stamp{size: stat.Size, inode: stat.Ino, modified: stat.Mtim.Nano(), changed: stat.Ctim.Nano()}}
+		c := child{name, stampOf(&stat)}
 		switch kind := stat.Mode & unix.S_IFMT; {
 		case errors.Is(err, unix.ENOENT):
 			continue

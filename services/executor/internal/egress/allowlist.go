@@ -21,6 +21,9 @@ type target struct {
 
 func (t target) String() string { return net.JoinHostPort(t.host, strconv.Itoa(int(t.port))) }
 
+// hostPattern returns the pattern that allows this host, on any port.
+func (t target) hostPattern() string { return strings.TrimSuffix(net.JoinHostPort(t.host, ""), ":") }
+
 // parseTarget reads "host", "host:port" or "[address]:port". With no port it takes fallback.
 func parseTarget(authority string, fallback uint16) (target, error) {
 	t := target{host: authority, port: fallback}

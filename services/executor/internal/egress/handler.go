@@ -87,8 +87,8 @@ func (h *handler) fail(w http.ResponseWriter, t target, err error) {
 		http.Error(w, fmt.Sprintf("The sandbox's proxy cannot reach %s: %s.", t, describe(err)), http.StatusBadGateway)
 		return
 	}
-	if h.OnBlocked != nil {
-		h.OnBlocked(t.host)
+	if h.OnBlocked != nil && reason == blockedByAllowList {
+		h.OnBlocked(t.hostPattern())
 	}
 	w.Header().Set("X-Proxy-Error", reason)
 	http.Error(w, fmt.Sprintf("The sandbox blocks %s: %s.", t, advice), http.StatusForbidden)

@@ -36,8 +36,8 @@ type Proxy struct {
 	// Guard is required.
 	Guard *Guard
 	Allow AllowList
-	// OnBlocked, if set, is told the host of each refused request before the refusal is sent.
-	// It is called from many goroutines.
+	// OnBlocked, if set, is told the host of each request that Allow refuses, as a pattern that
+	// would allow it, before the refusal is sent. It is called from many goroutines.
 	OnBlocked func(host string)
 }
 

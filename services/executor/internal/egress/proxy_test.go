@@ -159,7 +159,7 @@ func TestRefusals(t *testing.T) {
 			if len(resolver.asked) != c.lookups || c.lookups > 0 && <-resolver.asked != c.host {
 				t.Errorf("%s: want %d lookups", c.host, c.lookups)
 			}
-			if c.reason != "" && <-blocked != c.host || len(blocked) != 0 {
+			if c.reason == blockedByAllowList && <-blocked != c.host || len(blocked) != 0 {
 				t.Errorf("%s: OnBlocked was told wrongly", c.host)
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -37,6 +38,8 @@ type guest struct {
 	children *children
 	// tools numbers the programs that the init runs for itself.
 	tools atomic.Int32
+	// surveys has a context.CancelFunc for the id of each that is under way.
+	surveys sync.Map
 }
 
 // run keeps the main thread, as all package initialisers do. Commands are
@@ -80,6 +83,12 @@ func (g *guest) dispatch(request wire.Frame) {
 		go serve(g, request, wire.Mark, g.mark)
 	case uint8(wire.Diff):
 		go serve(g, request, wire.Diff, g.diff)
+	case uint8(wire.Instructions):
+		go serve(g, request, wire.Instructions, readInstructions)
+	case uint8(wire.Survey):
+		g.startSurvey(request)
+	case uint8(wire.Abandon):
+		g.abandon(request)
 	default:
 		g.refuse(request, fmt.Errorf("unknown method %d", request.Code))
 	}

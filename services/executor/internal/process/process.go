@@ -163,12 +163,22 @@ type Result struct {
 	Output
 	Exited bool
 	Code   int32
+	// TimedOut means that Wait.Kill ended the process.
+	TimedOut bool
 }
 
-// Collect waits for the exit, or for yield to pass. If ctx ends first, it kills
+// A Wait says how long Collect waits, and what it returns.
+type Wait struct {
+	Yield time.Duration
+	// Kill ends the process's whole tree if it outlasts Yield.
+	Kill     bool
+	MaxBytes int64
+}
+
+// Collect waits for the exit, or for the yield to pass. If ctx ends first, it kills
 // the process's whole tree and returns the cause.
-func (p *Process) Collect(ctx context.Context, yield time.Duration, maxBytes int64) (Result, error) {
-	timer := time.NewTimer(yield)
+func (p *Process) Collect(ctx context.Context, wait Wait) (Result, error) {
+	timer := time.NewTimer(wait.Yield)
 	defer timer.Stop()
 	select {
 	case <-p.done:
@@ -179,7 +189,11 @@ func (p *Process) Collect(ctx context.Context, yield time.Duration, maxBytes int
 		p.Kill()
 		return Result{}, context.Cause(ctx)
 	}
-	var result Result
+	result := Result{TimedOut: wait.Kill && !p.Exited()}
+	if result.TimedOut {
+		p.Kill()
+		<-p.done
+	}
 	if p.Exited() {
 		if p.err != nil {
 			return result, p.err
@@ -188,7 +202,7 @@ func (p *Process) Collect(ctx context.Context, yield time.Duration, maxBytes int
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.preview, result.Output = nil, p.unread.take(maxBytes)
+	p.preview, result.Output = nil, p.unread.take(wait.MaxBytes)
 	return result, nil
 }
 
@@ -214,10 +228,15 @@ func RunAlone(ctx context.Context, host *sandbox.Host, spec sandbox.Spec, comman
 	var goroutines sync.WaitGroup
 	defer goroutines.Wait()
 	defer box.Stop()
-	p, err := Start(&goroutines, box, command, nil)
+	return Run(ctx, &goroutines, box, command)
+}
+
+// Run runs one command to its end.
+func Run(ctx context.Context, owner *sync.WaitGroup, box *sandbox.Sandbox, command wire.Command) (output []byte, code int32, err error) {
+	p, err := Start(owner, box, command, nil)
 	if err != nil {
 		return nil, 0, err
 	}
-	result, err := p.Collect(ctx, math.MaxInt64, 0)
+	result, err := p.Collect(ctx, Wait{Yield: math.MaxInt64})
 	return append(result.Head, result.Tail...), result.Code, err
 }

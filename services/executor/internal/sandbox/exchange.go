@@ -115,5 +115,8 @@ func ask[Request, Reply any](ctx context.Context, s *Sandbox, method wire.Method
 	}
 	file, err := s.await(ctx, e, &reply)
 	file.Close()
+	if err != nil && ctx.Err() != nil {
+		_ = s.conn.Send(0, uint8(wire.Abandon), e.id) // A broken socket also ends receive.
+	}
 	return reply, err
 }

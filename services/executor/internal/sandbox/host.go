@@ -48,7 +48,8 @@ type Config struct {
 	// MaxTasks caps a sandbox's processes and threads, where the host allows a cgroup.
 	MaxTasks int
 	// Proxy serves a sandbox's way out until ctx ends, and closes the listener.
-	Proxy  func(ctx context.Context, listener net.Listener, allowedHosts []string) error
+	// It tells blocked of each host that allowedHosts lacks.
+	Proxy  func(ctx context.Context, listener net.Listener, allowedHosts []string, blocked func(host string)) error
 	Logger *slog.Logger
 }
 
@@ -108,7 +109,7 @@ func (h *Host) layout(spec Spec) (layout, error) {
 	if err != nil {
 		return nil, err
 	}
-	for name, target := range map[string]string{"home": Home, "tmp": "/tmp", "state": stateDir} {
+	for name, target := range map[string]string{"home": Home, "tmp": "/tmp", stateName: stateDir} {
 		dir := filepath.Join(spec.Dir, name)
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return nil, err

@@ -21,6 +21,20 @@ const (
 	stateDir = "/run/spindle"
 )
 
+// stateName is the folder of a Spec.Dir that is shown at stateDir.
+const stateName = "state"
+
+// Scratch are the folders that are a sandbox's own and writable in every mode.
+var Scratch = []string{Home, "/tmp", "/var/tmp", "/dev/shm"}
+
+// fixtures are the folders in which nothing of the host's can be mounted.
+var fixtures = []string{"/proc", "/dev", Inputs, stateDir}
+
+// Builtin reports whether every sandbox shows a clean path, if it exists, with no mount of its own.
+func Builtin(path string) bool {
+	return InImage(path) || slices.ContainsFunc(fixtures, func(own string) bool { return Within(path, own) })
+}
+
 // A Mount shows a host file or folder in a sandbox.
 type Mount struct {
 	Source, Target string
@@ -44,9 +58,7 @@ func Reserved(path string) bool {
 	if Within(Home, path) || path == "/etc" {
 		return true
 	}
-	return slices.ContainsFunc([]string{"/proc", "/dev", Inputs, stateDir}, func(own string) bool {
-		return Within(own, path) || Within(path, own)
-	})
+	return slices.ContainsFunc(fixtures, func(own string) bool { return Within(own, path) || Within(path, own) })
 }
 
 // A layout is a sandbox's mounts. Of two at one target, the later is seen.

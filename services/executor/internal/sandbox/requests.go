@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/spindle/spindle/services/executor/internal/changes"
@@ -98,4 +99,17 @@ func (s *Sandbox) Mark(root, turnID string) error {
 // Diff returns what has changed at root since the turn's Mark.
 func (s *Sandbox) Diff(root, turnID string) (changes.Result, error) {
 	return ask(context.Background(), s, wire.Diff, wire.Turn{ID: turnID, Root: root, StateDir: stateDir})
+}
+
+// Marked reports whether the sandboxes of a Spec.Dir may have a turn's Mark. It starts none.
+func Marked(dir, turnID string) bool { return changes.Marked(filepath.Join(dir, stateName), turnID) }
+
+// Instructions returns the start of each of a project's AGENTS.md files.
+func (s *Sandbox) Instructions(ctx context.Context, place wire.Place, maxBytes int64) ([]wire.Instruction, error) {
+	return ask(ctx, s, wire.Instructions, wire.InstructionQuery{Place: place, MaxBytes: maxBytes})
+}
+
+// Survey tells what a project's git files show by themselves. It starts no process.
+func (s *Sandbox) Survey(ctx context.Context, place wire.Place) (changes.Survey, error) {
+	return ask(ctx, s, wire.Survey, place)
 }

@@ -28,6 +28,7 @@ type Sandbox struct {
 	gone chan struct{}
 	// workers are the goroutines that end with the sandbox.
 	workers sync.WaitGroup
+	blocked blockedHosts
 
 	mu      sync.Mutex
 	lastID  uint32
@@ -148,7 +149,7 @@ func (h *Host) serveProxy(s *Sandbox, socket *os.File, allowedHosts []string) er
 		return fmt.Errorf("take the proxy's listener: %w", err)
 	}
 	s.workers.Go(func() {
-		if err := h.config.Proxy(s.alive, listener, allowedHosts); err != nil {
+		if err := h.config.Proxy(s.alive, listener, allowedHosts, s.blocked.report); err != nil {
 			h.config.Logger.Warn("a sandbox's proxy failed", "error", err)
 		}
 	})

@@ -18,7 +18,7 @@ func TestASwappedMountStartsNothing(t *testing.T) {
 	defer goleak.VerifyNone(t)
 	host, err := NewHost(Config{
 		Dir: t.TempDir(), MaxTasks: 64, Logger: slog.Default(),
-		Proxy: func(_ context.Context, listener net.Listener, _ []string) error { return listener.Close() },
+		Proxy: func(_ context.Context, listener net.Listener, _ []string, _ func(string)) error { return listener.Close() },
 	})
 	if err != nil {
 		t.Fatal(err)

@@ -14,6 +14,7 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/datadir"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
+	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
 // maxBoxes bounds the sandboxes that one thread has at a time.
@@ -22,7 +23,12 @@ const maxBoxes = 64
 // A box is one of a thread's sandboxes.
 type box struct {
 	*sandbox.Sandbox
-	workspace *executorv1.Workspace
+	workspace   *executorv1.Workspace
+	permissions *spindlev1.Permissions
+}
+
+func (b *box) place() wire.Place {
+	return wire.Place{Root: b.workspace.GetEnvironment().GetRoot(), Cwd: b.workspace.GetEnvironment().GetCwd()}
 }
 
 // path resolves a name against the environment's working folder. It leaves
@@ -46,8 +52,8 @@ func boxKey(scope *executorv1.Scope) string {
 		mode = spindlev1.SandboxMode_SANDBOX_MODE_WORKSPACE_WRITE
 	}
 	set := func(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
-	return fmt.Sprintf("%q %d %d %q %q", scope.GetWorkspace().GetId(), scope.GetWorkspace().GetGeneration(),
-		mode, set(permissions.GetAllowedHosts()), set(permissions.GetWritablePaths()))
+	return fmt.Sprintf("%q %d %d %q %q %q", scope.GetWorkspace().GetId(), scope.GetWorkspace().GetGeneration(),
+		mode, set(permissions.GetAllowedHosts()), set(permissions.GetWritablePaths()), set(permissions.GetReadablePaths()))
 }
 
 // box returns the scope's sandbox, and starts it if need be.
@@ -73,8 +79,22 @@ func (t *thread) box(ctx context.Context, scope *executorv1.Scope) (*box, error)
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.boxes[key] = &box{started, scope.GetWorkspace()}
+	t.boxes[key] = &box{started, scope.GetWorkspace(), scope.GetPermissions()}
 	return t.boxes[key], nil
+}
+
+// inBox serves a request that needs the scope's sandbox, and is no call.
+func inBox[Response any](ctx context.Context, r *Registry, scope *executorv1.Scope, admit func(*thread) error, serve func(*box) (Response, error)) (none Response, err error) {
+	t, err := r.inScope(scope, admit)
+	if err != nil {
+		return none, err
+	}
+	defer t.leave()
+	b, err := t.box(ctx, scope)
+	if err != nil {
+		return none, err
+	}
+	return serve(b)
 }
 
 func (t *thread) liveBox(key string) *box {

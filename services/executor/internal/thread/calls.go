@@ -33,6 +33,17 @@ type Call struct {
 	result proto.Message
 	err    error
 	size   int
+	// turnless is the thread of a call that belongs to no turn, and so is never confirmed.
+	turnless *thread
+}
+
+// Delivered tells the call that its result has been sent.
+func (c *Call) Delivered() {
+	if t := c.turnless; t != nil {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.confirm([]string{c.id})
+	}
 }
 
 // Done is closed once the call has its result.
@@ -72,8 +83,11 @@ func (r *Registry) once(scope *executorv1.Scope, logged *executorv1.Call, do wor
 		if err := t.checkNew(logged.GetId()); err != nil {
 			return err
 		}
-		t.turn, t.holding = scope.GetTurnId(), true
+		t.hold.take(scope.GetTurnId())
 		call = t.start(logged.GetId(), do)
+		if scope.GetTurnId() == "" {
+			call.turnless = t
+		}
 		return nil
 	})
 	if err == nil {

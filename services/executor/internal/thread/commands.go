@@ -31,6 +31,8 @@ func (r *Registry) Exec(request *executorv1.ExecRequest) (*Call, error) {
 		if err != nil {
 			return nil, err
 		}
+		blocked := b.WatchBlocked()
+		defer blocked()
 		p, err := process.Start(&r.goroutines, b.Sandbox, wire.Command{
 			Script: request.GetCommand(), Dir: b.path(request.GetWorkdir()),
 			Shell: request.GetShell(), Login: request.GetLogin(), TTY: request.GetTty(),
@@ -38,7 +40,7 @@ func (r *Registry) Exec(request *executorv1.ExecRequest) (*Call, error) {
 		if err != nil {
 			return nil, err
 		}
-		result, err := collect(ctx, p, p.Started, request)
+		result, err := collect(ctx, p, p.Started, waitFor(request, request.GetKillOnYield()), blocked)
 		if err == nil && result.ExitCode == nil {
 			result.SessionId = t.addSession(p, b)
 		}
@@ -71,12 +73,13 @@ func (r *Registry) WriteStdin(request *executorv1.WriteStdinRequest) (*Call, err
 				return nil, err
 			}
 		}
-		started := time.Now()
+		started, blocked := time.Now(), s.box.WatchBlocked()
+		defer blocked()
 		if err := s.process.Write(request.GetChars()); err != nil {
 			return nil, err
 		}
 		s.process.Show(preview)
-		result, err := collect(ctx, s.process, started, request)
+		result, err := collect(ctx, s.process, started, waitFor(request, false), blocked)
 		if err == nil && result.ExitCode == nil {
 			result.SessionId = s.id
 			return result, nil
@@ -94,14 +97,19 @@ type limits interface {
 	GetMaxOutputBytes() int64
 }
 
-func collect(ctx context.Context, p *process.Process, started time.Time, limits limits) (*executorv1.ProcessResult, error) {
-	got, err := p.Collect(ctx, min(limits.GetYield().AsDuration(), maxYield), limits.GetMaxOutputBytes())
+func waitFor(limits limits, kill bool) process.Wait {
+	return process.Wait{Yield: min(limits.GetYield().AsDuration(), maxYield), Kill: kill, MaxBytes: limits.GetMaxOutputBytes()}
+}
+
+func collect(ctx context.Context, p *process.Process, started time.Time, wait process.Wait, blocked func() []string) (*executorv1.ProcessResult, error) {
+	got, err := p.Collect(ctx, wait)
 	if err != nil {
 		return nil, err
 	}
 	result := &executorv1.ProcessResult{
 		Head: got.Head, Tail: got.Tail, OmittedBytes: got.Omitted, Lines: got.Lines,
 		WallTime: durationpb.New(time.Since(started)), Command: p.Command.Script, Cwd: p.Command.Dir,
+		BlockedHosts: blocked(), TimedOut: got.TimedOut,
 	}
 	if got.Exited {
 		result.ExitCode = &got.Code
@@ -123,7 +131,7 @@ func (r *Registry) Processes(tenant, id string) []*spindlev1.Process {
 	for _, s := range t.sessions {
 		if p := s.process; !p.Exited() && s.box.Alive() {
 			list = append(list, &spindlev1.Process{
-				SessionId: s.id, EnvironmentId: s.box.workspace.GetEnvironment().GetId(),
+				SessionId: s.id, EnvironmentId: s.box.workspace.GetEnvironment().GetId(), Permissions: s.box.permissions,
 				Command: p.Command.Script, Cwd: p.Command.Dir, StartTime: timestamppb.New(p.Started),
 			})
 		}

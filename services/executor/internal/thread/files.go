@@ -48,20 +48,33 @@ func (r *Registry) ApplyPatch(request *executorv1.ApplyPatchRequest) (*Call, err
 
 // ReadFile reads a file as the sandbox sees it. It does not hold the sandbox for the turn.
 func (r *Registry) ReadFile(ctx context.Context, request *executorv1.ReadFileRequest) ([]byte, error) {
-	t, err := r.inScope(request.GetScope(), nil)
-	if err != nil {
-		return nil, err
+	return inBox(ctx, r, request.GetScope(), nil, func(b *box) ([]byte, error) {
+		return b.ReadFile(ctx, b.path(request.GetPath()), readLimit(request.GetMaxBytes()))
+	})
+}
+
+func readLimit(asked int64) int64 {
+	if asked <= 0 {
+		return maxFileBytes
 	}
-	defer t.leave()
-	b, err := t.box(ctx, request.GetScope())
-	if err != nil {
-		return nil, err
+	return min(asked, maxFileBytes)
+}
+
+// ReadInstructions reads the AGENTS.md chain, and holds the sandbox for the turn.
+func (r *Registry) ReadInstructions(ctx context.Context, request *executorv1.ReadInstructionsRequest) ([]*executorv1.InstructionFile, error) {
+	hold := func(t *thread) error {
+		if ctx.Err() == nil { // Otherwise its FinishTurn may have overtaken it.
+			t.hold.take(request.GetScope().GetTurnId())
+		}
+		return ctx.Err()
 	}
-	limit := request.GetMaxBytes()
-	if limit <= 0 || limit > maxFileBytes {
-		limit = maxFileBytes
-	}
-	return b.ReadFile(ctx, b.path(request.GetPath()), limit)
+	return inBox(ctx, r, request.GetScope(), hold, func(b *box) (files []*executorv1.InstructionFile, err error) {
+		found, err := b.Instructions(ctx, b.place(), readLimit(request.GetMaxBytes()))
+		for _, file := range found {
+			files = append(files, &executorv1.InstructionFile{Path: file.Path, Data: file.Data, Size: file.Size, Error: file.Error})
+		}
+		return files, err
+	})
 }
 
 // PutInput places a file where all of the thread's sandboxes can read it.

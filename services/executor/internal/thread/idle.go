@@ -24,7 +24,7 @@ func (t *thread) review() {
 	defer t.lifecycle.Unlock()
 
 	t.mu.Lock()
-	lastUse, holding, boxes := t.lastUse, t.holding, t.boxList()
+	lastUse, holding, boxes := t.lastUse, t.hold.held, t.boxList()
 	t.mu.Unlock()
 	left := config.IdleLimit - time.Since(lastUse)
 	// A request that comes meanwhile will ask for its own review.
@@ -78,7 +78,7 @@ func (t *thread) end() {
 	for _, call := range t.calls {
 		call.cancel(fault.Lost.Errorf("the thread's sandboxes were closed while the call was running"))
 	}
-	t.holding, t.sessions = false, nil
+	t.hold.held, t.sessions = false, nil
 	t.mu.Unlock()
 	t.stopBoxes(func(*box) bool { return true })
 }

@@ -12,6 +12,7 @@ import (
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor/internal/datadir"
+	"github.com/spindle/spindle/services/executor/internal/gitstatus"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 	"github.com/spindle/spindle/services/executor/internal/workspace"
 )
@@ -34,6 +35,7 @@ type Registry struct {
 	incarnation string
 	// goroutines are those of calls and processes.
 	goroutines sync.WaitGroup
+	statuses   gitstatus.Cache
 
 	mu      sync.Mutex
 	threads map[key]*thread

@@ -32,9 +32,7 @@ type thread struct {
 	users   int
 	lastUse time.Time
 	timer   *time.Timer
-	// turn, while holding is set, keeps the sandboxes from being released.
-	turn    string
-	holding bool
+	hold    hold
 
 	calls    map[string]*Call
 	answered []*Call

@@ -2,12 +2,32 @@ package thread
 
 import (
 	"context"
-	"errors"
-	"io/fs"
-	"os"
+	"slices"
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	"github.com/spindle/spindle/services/executor/internal/sandbox"
 )
+
+// rememberedTurns is how many turns back a late request is known to be late.
+const rememberedTurns = 8
+
+// A hold keeps a thread's sandboxes from being released while its latest turn runs.
+type hold struct {
+	// turns are in the order in which they were first seen.
+	turns []string
+	held  bool
+}
+
+func (h *hold) isLatest(turn string) bool { return len(h.turns) > 0 && h.turns[len(h.turns)-1] == turn }
+
+func (h *hold) take(turn string) {
+	if turn != "" && !slices.Contains(h.turns, turn) {
+		h.turns = append(h.turns[max(len(h.turns)-rememberedTurns, 0):], turn)
+	}
+	h.held = h.held || h.isLatest(turn)
+}
+
+func (h *hold) release(turn string) { h.held = h.held && !h.isLatest(turn) }
 
 // A mark is a turn's record of how it found a workspace.
 type mark struct {
@@ -28,6 +48,9 @@ func (t *thread) markedBox(ctx context.Context, scope *executorv1.Scope) (*box, 
 // mark waits for the turn's mark, and starts it if it is the first to ask. It
 // fails only if ctx has ended: a mark that failed costs the turn just its diff.
 func (t *thread) mark(ctx context.Context, b *box, turn string) error {
+	if turn == "" {
+		return context.Cause(ctx)
+	}
 	t.mu.Lock()
 	m := t.marks[b.workspace.GetId()]
 	if m == nil || m.turn != turn {
@@ -52,8 +75,10 @@ func (t *thread) mark(ctx context.Context, b *box, turn string) error {
 func (r *Registry) FinishTurn(ctx context.Context, scope *executorv1.Scope) (*executorv1.FinishTurnResponse, error) {
 	var m *mark
 	t, err := r.inScope(scope, func(t *thread) error {
-		t.holding = t.holding && t.turn != scope.GetTurnId()
-		m = t.marks[scope.GetWorkspace().GetId()]
+		t.hold.release(scope.GetTurnId())
+		if latest := t.marks[scope.GetWorkspace().GetId()]; latest != nil && latest.turn == scope.GetTurnId() {
+			m = latest
+		}
 		return nil
 	})
 	if err != nil {
@@ -64,8 +89,8 @@ func (r *Registry) FinishTurn(ctx context.Context, scope *executorv1.Scope) (*ex
 	if err != nil {
 		return nil, err
 	}
-	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
-		return new(executorv1.FinishTurnResponse), nil // Nothing has ever run here.
+	if m == nil && !sandbox.Marked(dir, scope.GetTurnId()) {
+		return new(executorv1.FinishTurnResponse), nil
 	}
 	b, err := t.box(ctx, scope)
 	if err != nil {
@@ -74,11 +99,11 @@ func (r *Registry) FinishTurn(ctx context.Context, scope *executorv1.Scope) (*ex
 	return b.diff(scope.GetTurnId(), m), nil
 }
 
-// diff takes the workspace's latest mark, if one is in memory.
-func (b *box) diff(turn string, latest *mark) *executorv1.FinishTurnResponse {
-	if latest != nil && latest.turn == turn {
-		if <-latest.done; latest.err != nil {
-			return noDiff(latest.err)
+// diff takes the turn's mark, if that is in memory.
+func (b *box) diff(turn string, m *mark) *executorv1.FinishTurnResponse {
+	if m != nil {
+		if <-m.done; m.err != nil {
+			return noDiff(m.err)
 		}
 	}
 	diff, err := b.Diff(b.workspace.GetEnvironment().GetRoot(), turn)

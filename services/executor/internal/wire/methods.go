@@ -37,6 +37,12 @@ const (
 	Mark Method[Turn, None] = iota
 	// Diff returns what has changed since a turn's Mark.
 	Diff Method[Turn, changes.Result] = iota
+	// Instructions returns a project's AGENTS.md files, the outermost first.
+	Instructions Method[InstructionQuery, []Instruction] = iota
+	// Survey tells what a project's git files show by themselves.
+	Survey Method[Place, changes.Survey] = iota
+	// Abandon cuts short the Survey with this id. It has no reply.
+	Abandon Method[uint32, None] = iota
 )
 
 // None is an empty request or reply.
@@ -89,3 +95,20 @@ type Patch struct{ Dir, Text string }
 
 // A Turn names a turn's record of changes to a workspace.
 type Turn struct{ ID, Root, StateDir string }
+
+// A Place is a working folder, and the root of the workspace that it lies in.
+type Place struct{ Root, Cwd string }
+
+// An InstructionQuery has the most to read of each file.
+type InstructionQuery struct {
+	Place
+	MaxBytes int64
+}
+
+// An Instruction is the start of a file, or why it cannot be read.
+type Instruction struct {
+	Path  string
+	Data  []byte
+	Size  int64
+	Error string
+}

@@ -136,10 +136,7 @@ func (p *Policy) admitExisting(path string) (sandbox.Mount, error) {
 func (p *Policy) readable(paths []string) ([]sandbox.Mount, error) {
 	var mounts, aliases []sandbox.Mount
 	add := func(mount sandbox.Mount, given string) {
-		mounts = append(mounts, mount)
-		if mount.Target = filepath.Clean(given); mount.Target != mount.Source && !sandbox.Reserved(mount.Target) {
-			aliases = append(aliases, mount)
-		}
+		mounts, aliases = append(mounts, mount), append(aliases, alias(mount, given)...)
 	}
 	for _, path := range p.shared {
 		// A toolchain that has been removed since the start must not stop every sandbox.
@@ -155,6 +152,14 @@ func (p *Policy) readable(paths []string) ([]sandbox.Mount, error) {
 		add(mount, path)
 	}
 	return append(mounts, aliases...), nil
+}
+
+// alias returns a mount's twin at the path that was given for it, if it needs one and can have one.
+func alias(mount sandbox.Mount, given string) []sandbox.Mount {
+	if mount.Target = filepath.Clean(given); mount.Target == mount.Source || sandbox.Reserved(mount.Target) {
+		return nil
+	}
+	return []sandbox.Mount{mount}
 }
 
 // bind returns the real path of a working folder, and the nearest allowed git root around it.
@@ -177,10 +182,13 @@ func (p *Policy) bind(cwd string) (root, actual string, err error) {
 // addReadable adds to a sandbox's mounts those that it does not show already.
 func addReadable(mounts, readable []sandbox.Mount) []sandbox.Mount {
 	for _, mount := range readable {
-		shown := slices.ContainsFunc(mounts, func(other sandbox.Mount) bool { return sandbox.Within(mount.Target, other.Target) })
-		if !shown && !sandbox.InImage(mount.Target) {
+		if !shows(mounts, mount.Target) && !sandbox.InImage(mount.Target) {
 			mounts = append(mounts, mount)
 		}
 	}
 	return mounts
+}
+
+func shows(mounts []sandbox.Mount, path string) bool {
+	return slices.ContainsFunc(mounts, func(mount sandbox.Mount) bool { return sandbox.Within(path, mount.Target) })
 }

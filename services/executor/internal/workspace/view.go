@@ -49,14 +49,17 @@ func (s *Store) View(tenant string, workspace *executorv1.Workspace, permissions
 			git = linked
 		}
 	}
-	if err := v.grant(s.Policy, permissions.GetWritablePaths(), git); err != nil {
+	readable, err := s.Policy.readable(source.GetMounts())
+	if err != nil {
+		return nil, err
+	}
+	if err := v.grant(s.Policy, permissions.GetWritablePaths(), git, readable); err != nil {
 		return nil, err
 	}
 	if source.GetBound() != nil {
 		v.protect(git, permissions.GetSandboxMode() == spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS)
 	}
-	readable, err := s.Policy.readable(source.GetMounts())
-	if err != nil {
+	if readable, err = v.reveal(s.Policy, permissions.GetReadablePaths(), git, readable); err != nil {
 		return nil, err
 	}
 	return v, v.assemble(readable)
@@ -91,45 +94,6 @@ func (v *View) setMode(mode spindlev1.SandboxMode) error {
 		return fault.Invalid.Errorf("sandbox_mode %d is unknown", mode)
 	}
 	return nil
-}
-
-func (v *View) grant(policy *Policy, paths []string, git gitDir) error {
-	for _, path := range paths {
-		mount, err := v.locateGrant(policy, path, git)
-		if err != nil {
-			return err
-		}
-		mount.Writable = true
-		v.root.Writable = v.root.Writable || v.root.Source == mount.Source || v.isBound() && sandbox.Within(v.root.Source, mount.Source)
-		v.grants = append(v.grants, mount)
-	}
-	return nil
-}
-
-func (v *View) isBound() bool { return v.root.Source == v.root.Target }
-
-func (v *View) locateGrant(policy *Policy, path string, git gitDir) (sandbox.Mount, error) {
-	if path = filepath.Clean(path); !v.isBound() && sandbox.Within(path, ManagedRoot) {
-		mount := locate(v.root.Source + path[len(ManagedRoot):])
-		if !sandbox.Within(mount.Source, v.root.Source) {
-			return mount, fault.Denied.Errorf("%s leads out of the workspace", path)
-		}
-		mount.Target = ManagedRoot + mount.Source[len(v.root.Source):]
-		return mount, nil
-	}
-	mount, err := policy.admit(path)
-	if git.vouched && sandbox.Within(mount.Source, git.Source) {
-		err = policy.checkExposure(mount.Source)
-	}
-	if err == nil && !v.isBound() && sandbox.Within(mount.Target, ManagedRoot) {
-		err = fault.Denied.Errorf("%s leads to a host path that the workspace covers", path)
-	}
-	return mount, err
-}
-
-// granted reports whether a grant names this very path.
-func (v *View) granted(path string) bool {
-	return slices.ContainsFunc(v.grants, func(grant sandbox.Mount) bool { return grant.Target == path })
 }
 
 // protect decides on a bound workspace's protected names, and on the repository behind a .git file.

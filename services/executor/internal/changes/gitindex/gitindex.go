@@ -12,6 +12,10 @@ const (
 	headerBytes = 12
 	statBytes   = 40
 	extendedBit = 0x4000
+	// flagBits are assume-unchanged, extended (skip-worktree or intent-to-add) and the merge stage.
+	flagBits = 0xf000
+	// Of a mode's type bits, submodules and sparse folders have this one, and files and links do not.
+	folderBit = 0o40000
 )
 
 var errMalformed = errors.New("not a git index of version 2, 3 or 4")
@@ -32,6 +36,8 @@ type Entry struct {
 	// The times are in nanoseconds. Git keeps only the low bits of Inode and Size.
 	Changed, Modified int64
 	Inode, Size       uint32
+	// Special means that git does not simply compare the entry with a file or link.
+	Special bool
 }
 
 // Parse reads an index whose object names have idBytes bytes. The entries point into data.
@@ -78,6 +84,7 @@ func (r *reader) entry(e *Entry) bool {
 	e.Changed, e.Modified = instant(data, 0), instant(data, 8)
 	e.Inode, e.Size = number(data, 20), number(data, 36)
 	e.ID = data[statBytes : statBytes+r.idBytes]
+	e.Special = number(data, fixed-4)&flagBits != 0 || number(data, 24)&folderBit != 0
 	if number(data, fixed-4)&extendedBit != 0 {
 		fixed += 2
 	}

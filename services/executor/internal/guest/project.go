@@ -1,0 +1,73 @@
+package guest
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spindle/spindle/services/executor/internal/changes"
+	"github.com/spindle/spindle/services/executor/internal/wire"
+)
+
+// instructionNames are in order of precedence.
+var instructionNames = []string{"AGENTS.override.md", "AGENTS.md"}
+
+// projectFolders lead from the nearest folder that has a .git down to the working
+// folder. Where the workspace has none, there is only the working folder.
+func projectFolders(place wire.Place) []string {
+	var folders []string
+	for dir := place.Cwd; len(dir) >= len(place.Root); dir = filepath.Dir(dir) {
+		if folders = append(folders, dir); exists(dir + "/.git") {
+			slices.Reverse(folders)
+			return folders
+		}
+		if dir == filepath.Dir(dir) {
+			break
+		}
+	}
+	return []string{place.Cwd}
+}
+
+// exists is true also of a link that leads nowhere.
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func readInstructions(query wire.InstructionQuery) ([]wire.Instruction, error) {
+	var files []wire.Instruction
+	for _, dir := range projectFolders(query.Place) {
+		at := slices.IndexFunc(instructionNames, func(name string) bool { return exists(dir + "/" + name) })
+		if at < 0 {
+			continue
+		}
+		file := wire.Instruction{Path: filepath.Join(dir, instructionNames[at])}
+		var err error
+		if file.Data, file.Size, err = readStart(file.Path, query.MaxBytes); err != nil {
+			file.Data, file.Error = nil, err.Error()
+		}
+		files = append(files, file)
+	}
+	return files, nil
+}
+
+// startSurvey registers a survey before the next request, which may abandon it, is read.
+func (g *guest) startSurvey(request wire.Frame) {
+	ctx, cancel := context.WithTimeout(context.Background(), changesTimeout)
+	g.surveys.Store(request.ID, cancel)
+	go serve(g, request, wire.Survey, func(place wire.Place) (changes.Survey, error) {
+		defer g.surveys.Delete(request.ID)
+		defer cancel()
+		return changes.Inspect(ctx, projectFolders(place)[0], g.env), nil
+	})
+}
+
+func (g *guest) abandon(request wire.Frame) {
+	var id uint32
+	_ = json.Unmarshal(request.Body, &id) // No survey has the id zero.
+	if cancel, running := g.surveys.Load(id); running {
+		cancel.(context.CancelFunc)()
+	}
+}

@@ -1,0 +1,98 @@
+package workspace
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/sandbox"
+)
+
+func (v *View) grant(policy *Policy, paths []string, git gitDir, readable []sandbox.Mount) error {
+	shown := v.shown(git, readable)
+	for _, path := range paths {
+		if path = filepath.Clean(path); policy.isScratch(path) && !shows(shown, path) {
+			continue
+		}
+		mount, err := v.locateGrant(policy, path, git)
+		if err != nil {
+			return err
+		}
+		mount.Writable = true
+		v.root.Writable = v.root.Writable || v.root.Source == mount.Source || v.isBound() && sandbox.Within(v.root.Source, mount.Source)
+		v.grants = append(v.grants, mount)
+	}
+	return nil
+}
+
+func (v *View) isBound() bool { return v.root.Source == v.root.Target }
+
+func (v *View) locateGrant(policy *Policy, path string, git gitDir) (sandbox.Mount, error) {
+	if !v.isBound() && sandbox.Within(path, ManagedRoot) {
+		mount := locate(v.root.Source + path[len(ManagedRoot):])
+		if !sandbox.Within(mount.Source, v.root.Source) {
+			return mount, fault.Denied.Errorf("%s leads out of the workspace", path)
+		}
+		mount.Target = ManagedRoot + mount.Source[len(v.root.Source):]
+		return mount, nil
+	}
+	mount, err := policy.admit(path)
+	if git.vouched && sandbox.Within(mount.Source, git.Source) {
+		err = policy.checkExposure(mount.Source)
+	}
+	if err == nil && !v.isBound() && sandbox.Within(mount.Target, ManagedRoot) {
+		err = fault.Denied.Errorf("%s leads to a host path that the workspace covers", path)
+	}
+	return mount, err
+}
+
+// granted reports whether a grant names this very path.
+func (v *View) granted(path string) bool {
+	return slices.ContainsFunc(v.grants, func(grant sandbox.Mount) bool { return grant.Target == path })
+}
+
+// shown lists the mounts so far.
+func (v *View) shown(git gitDir, readable []sandbox.Mount) []sandbox.Mount {
+	shown := slices.Concat(readable, v.grants, []sandbox.Mount{v.root})
+	if git.Checked != nil {
+		shown = append(shown, git.Mount)
+	}
+	return shown
+}
+
+// reveal adds to the readable mounts those for paths that the sandbox would not show otherwise.
+func (v *View) reveal(policy *Policy, paths []string, git gitDir, readable []sandbox.Mount) ([]sandbox.Mount, error) {
+	shown := v.shown(git, readable)
+	for _, path := range paths {
+		path = filepath.Clean(path)
+		actual := path
+		if v.isBound() && sandbox.Within(path, v.root.Target) { // A link may lead out of it.
+			actual = locate(path).Source
+		}
+		if sandbox.Builtin(actual) || shows(shown, actual) || policy.isScratch(path) {
+			continue
+		}
+		mount, err := policy.admitExisting(path)
+		if err != nil {
+			return nil, err
+		}
+		readable = append(append(readable, mount), alias(mount, path)...)
+	}
+	return readable, nil
+}
+
+// isScratch reports whether a clean path means the sandbox's own home or /tmp, rather than the host's.
+// It means the host's if it shares its first folder there with an allowed one, or is allowed and exists.
+func (p *Policy) isScratch(path string) bool {
+	at := slices.IndexFunc(sandbox.Scratch, func(dir string) bool { return sandbox.Within(path, dir) })
+	if at < 0 || path == sandbox.Scratch[at] {
+		return at >= 0
+	}
+	first, _, _ := strings.Cut(path[len(sandbox.Scratch[at])+1:], "/")
+	if slices.ContainsFunc(p.allowed, func(dir string) bool { return sandbox.Within(dir, sandbox.Scratch[at]+"/"+first) }) {
+		return false
+	}
+	_, err := p.admitExisting(path)
+	return err != nil
+}

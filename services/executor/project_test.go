@@ -1,0 +1,172 @@
+package executor_test
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	"github.com/spindle/spindle/services/executor"
+)
+
+func (a agent) instructions() []*executorv1.InstructionFile {
+	a.t.Helper()
+	read, err := a.ReadInstructions(a.t.Context(), &executorv1.ReadInstructionsRequest{Scope: a.scope(), MaxBytes: 8})
+	check(a.t, err)
+	return read.GetFiles()
+}
+
+func (a agent) describe() *executorv1.DescribeRepositoryResponse {
+	a.t.Helper()
+	described, err := a.DescribeRepository(a.t.Context(), &executorv1.DescribeRepositoryRequest{Scope: a.scope()})
+	check(a.t, err)
+	return described
+}
+
+func TestReadInstructions(t *testing.T) {
+	t.Parallel()
+	dir := privateDir(t)
+	onHost(t, dir, newRepo+"mkdir sub/deep; echo outside >../AGENTS.md; echo 0123456789 >AGENTS.md")
+	a := start(t, executor.Config{AllowDirs: []string{dir}}).agent(bound(dir + "/repo/sub/deep"))
+	const top = `AGENTS.md 11 "01234567"`
+	for _, step := range []struct {
+		change string
+		want   []string
+	}{
+		{"", []string{top}},
+		{"ln -s ../f deep/AGENTS.md; echo mid >AGENTS.md", []string{top, `sub/AGENTS.md 4 "mid\n"`, `sub/deep/AGENTS.md 4 "one\n"`}},
+		{"touch AGENTS.override.md; mkfifo deep/AGENTS.override.md", []string{top, `sub/AGENTS.override.md 0 ""`, "sub/deep/AGENTS.override.md is not a regular file"}},
+		{"git init -q deep; ln -sf ../../../AGENTS.md deep/AGENTS.override.md", []string{"sub/deep/AGENTS.override.md: no such file or directory"}},
+	} {
+		onHost(t, dir+"/repo/sub", step.change)
+		var got []string
+		for _, file := range a.instructions() {
+			line := fmt.Sprintf("%s %d %q", file.GetPath(), file.GetSize(), file.GetData())
+			if file.GetError() != "" {
+				line = strings.TrimPrefix(file.GetError(), "open ")
+			}
+			got = append(got, strings.TrimPrefix(line, dir+"/repo/"))
+		}
+		if !slices.Equal(got, step.want) {
+			t.Errorf("after %q: got %q, want %q", step.change, got, step.want)
+		}
+	}
+
+	managed := a.agent(nil)
+	managed.run("echo here >AGENTS.md")
+	if files := managed.instructions(); len(files) != 1 || files[0].GetPath() != "/workspace/AGENTS.md" {
+		t.Errorf("without a repository: %v", files)
+	}
+}
+
+func TestOnlyTheLatestTurnsFinishReleases(t *testing.T) {
+	t.Parallel()
+	n := start(t, executor.Config{ReleaseDelay: time.Millisecond})
+	first, witness := n.agent(nil), n.agent(nil)
+	second, turnless := first, first
+	second.turn, turnless.turn, witness.turn = "second", "", ""
+	first.instructions()
+	second.instructions()
+	first.instructions()
+	first.finish()
+	turnless.run("true")
+	turnless.finish()
+	witness.run("true")
+	eventually(t, "a sandbox that no turn holds is gone", func() bool { return witness.sandboxes() == 0 })
+	if first.sandboxes() == 0 {
+		t.Fatal("the second turn lost its sandbox")
+	}
+	second.finish()
+	second.describe()
+	eventually(t, "the turn's sandbox is gone", func() bool { return first.sandboxes() == 0 })
+}
+
+func TestATurnThatOnlyReadHasNoDiffAndNeedsNoSandbox(t *testing.T) {
+	t.Parallel()
+	a := start(t, executor.Config{}).agent(nil)
+	a.run("touch earlier")
+	a.turn = "reading"
+	a.instructions()
+	turnless := a
+	turnless.turn = ""
+	turnless.run("touch f")
+	a.close(false)
+	if got := a.finish().GetFilesChanged() + turnless.finish().GetFilesChanged(); got != 0 || a.sandboxes() != 0 {
+		t.Errorf("%d files changed, and %d sandboxes run", got, a.sandboxes())
+	}
+}
+
+// agreesWithGit asks twice, so that an answer which was remembered is checked too.
+func (a agent) agreesWithGit(after string) {
+	a.t.Helper()
+	first := a.describe()
+	second := a.describe()
+	head, dirty := a.run("git rev-parse -q --verify HEAD || true"), a.run("git --no-optional-locks status --porcelain") != ""
+	for _, got := range []*executorv1.DescribeRepositoryResponse{first, second} {
+		if got.GetHead() != head || got.HasChanges == nil || got.GetHasChanges() != dirty {
+			a.t.Errorf("after %q: got %v, want %q and %t", after, got, head, dirty)
+		}
+	}
+}
+
+func TestDescribeRepositoryAgreesWithGit(t *testing.T) {
+	t.Parallel()
+	a := start(t, executor.Config{}).agent(nil)
+	if got := a.describe(); got.GetRoot() != "" || got.HasChanges != nil {
+		t.Errorf("an empty workspace gave %v", got)
+	}
+	for _, change := range []string{
+		"git init -q", "echo one >f", "git add f", "git commit -qm one", "echo two >f", "git commit -qam two; git pack-refs --all",
+		"git reset -q --soft HEAD~", "git reset -q --hard; git checkout -q --detach", "chmod +x f", "chmod -x f", "rm f", "git checkout -q f",
+		"git update-index --assume-unchanged f; echo longer >f", "git update-index --no-assume-unchanged f", "git checkout -q f",
+		"git init -q inner; git -C inner commit -qm one --allow-empty", "git add inner; git commit -qm inner",
+		"git -C inner commit -qm two --allow-empty", "git commit -qam inner", "touch inner/new", "git rm -q --cached inner; rm -rf inner; git commit -qm out",
+		"touch new; echo new >~/ignore; git config --global core.excludesFile ~/ignore", "echo >~/ignore",
+	} {
+		a.run(change + "; sleep 0.025") // Only the answer for a tree that has settled is remembered.
+		a.agreesWithGit(change)
+	}
+}
+
+func TestDescribeRepositoryHidesCredentials(t *testing.T) {
+	t.Parallel()
+	a := start(t, executor.Config{}).agent(nil)
+	a.run(`git init -q; git remote add origin https://me:secret@a.test/r.git?key=secret; git remote add Up.stream git@b.test:r
+		git remote add token https://secret@c.test/r; git remote add ssh ssh://git@d.test/r; git remote add odd https://me:se/cret@e.test/r`)
+	want := map[string]string{"origin": "https://a.test/r.git", "Up.stream": "git@b.test:r", "token": "https://c.test/r", "ssh": "ssh://git@d.test/r"}
+	for _, change := range []string{"true", "mv .git/config .git/more; git config include.path more"} {
+		a.run(change)
+		if got := a.describe(); !maps.Equal(got.GetRemoteUrls(), want) || got.GetRoot() != "/workspace" {
+			t.Errorf("after %q: got %v", change, got)
+		}
+	}
+}
+
+func TestDescribeRepositorySparesGit(t *testing.T) {
+	t.Parallel()
+	dir := privateDir(t)
+	onHost(t, dir, newRepo+"git worktree add -q ../tree; git config core.fsmonitor 'echo >>/tmp/monitor'; touch ../tree/sub/f")
+	a := start(t, executor.Config{AllowDirs: []string{dir}}).agent(bound(dir + "/tree")).mode(fullAccess)
+	a.run(`mkdir -p ~/.local/bin; printf '#!/bin/sh\necho >>/tmp/runs; exec /usr/bin/git "$@"' >~/.local/bin/git; chmod +x ~/.local/bin/git`)
+	index, err := os.Stat(dir + "/repo/.git/worktrees/tree/index")
+	check(t, err)
+	eventually(t, "a clean tree is described without git", func() bool {
+		got := a.describe()
+		if got.HasChanges == nil || got.GetHasChanges() || len(got.GetHead()) != 40 {
+			t.Fatalf("got %v", got)
+		}
+		return a.run("rm /tmp/runs 2>/dev/null || echo none") == "none"
+	})
+	a.run("echo more >>sub/f")
+	if !a.describe().GetHasChanges() {
+		t.Error("a longer file is no change")
+	}
+	a.prints("ls /tmp | grep -c -e runs -e monitor || true", "0")
+	if now, err := os.Stat(dir + "/repo/.git/worktrees/tree/index"); err != nil || !os.SameFile(index, now) {
+		t.Errorf("the index was written (%v)", err)
+	}
+}

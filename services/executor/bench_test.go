@@ -4,6 +4,8 @@ import (
 	"os/exec"
 	"testing"
 
+	"github.com/google/uuid"
+
 	"github.com/spindle/spindle/services/executor"
 )
 
@@ -38,5 +40,54 @@ func BenchmarkFirstExec(b *testing.B) {
 		b.StopTimer()
 		a.close(false)
 		b.StartTimer()
+	}
+}
+
+// warm returns a thread with a live sandbox on a small repository.
+func warm(b *testing.B) agent {
+	dir := privateDir(b)
+	onHost(b, dir, newRepo+"seq 500 >long; seq 200 >AGENTS.md; git add .; git commit -qm two")
+	a := start(b, executor.Config{AllowDirs: []string{dir}}).agent(bound(dir + "/repo"))
+	a.run("sleep 0.05")
+	return a
+}
+
+func BenchmarkReadInstructions(b *testing.B) {
+	a := warm(b)
+	for b.Loop() {
+		a.instructions()
+	}
+}
+
+func BenchmarkDescribeCleanRepository(b *testing.B) {
+	a := warm(b)
+	for b.Loop() {
+		a.describe()
+	}
+}
+
+func BenchmarkFinishUnmarkedTurn(b *testing.B) {
+	a := warm(b)
+	a.turn = "unmarked"
+	for b.Loop() {
+		a.finish()
+	}
+}
+
+func BenchmarkPatch(b *testing.B) {
+	a := warm(b)
+	for from, to := "250", "changed"; b.Loop(); from, to = to, from {
+		_, err := a.patch("*** Update File: long\n@@\n 249\n-" + from + "\n+" + to + "\n")
+		check(b, err)
+	}
+}
+
+// BenchmarkTurn is BenchmarkExec with a mark before and a diff after.
+func BenchmarkTurn(b *testing.B) {
+	a := warm(b)
+	for b.Loop() {
+		a.turn = uuid.NewString()
+		a.run("echo >>count")
+		a.finish()
 	}
 }

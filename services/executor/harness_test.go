@@ -83,9 +83,14 @@ func privateDir(t testing.TB) string {
 
 // create sends an archive in small pieces.
 func (n *node) create(id string, spec *spindlev1.EnvironmentSpec, archive []byte) (*executorv1.Workspace, error) {
+	return n.createFrom(&executorv1.CreateWorkspaceRequest{TenantId: tenant, WorkspaceId: id, Spec: spec}, archive)
+}
+
+func (n *node) createFrom(first *executorv1.CreateWorkspaceRequest, archive []byte) (*executorv1.Workspace, error) {
+	id, spec := first.GetWorkspaceId(), first.GetSpec()
 	stream, err := n.CreateWorkspace(n.t.Context())
 	check(n.t, err)
-	err = stream.Send(&executorv1.CreateWorkspaceRequest{TenantId: tenant, WorkspaceId: id, Spec: spec})
+	err = stream.Send(first)
 	for ; err == nil && len(archive) > 0; archive = archive[min(len(archive), 700):] {
 		err = stream.Send(&executorv1.CreateWorkspaceRequest{Archive: archive[:min(len(archive), 700)]})
 	}

@@ -58,7 +58,7 @@ func (s *service) CreateWorkspace(stream executorv1.ExecutorService_CreateWorksp
 		return err
 	}
 	archive := &archiveReader{stream: stream, piece: first.GetArchive()}
-	root, cwd, err := s.workspaces.Create(stream.Context(), first.GetTenantId(), first.GetWorkspaceId(), first.GetSpec(), archive)
+	root, cwd, err := s.workspaces.Create(stream.Context(), first, archive)
 	if err != nil {
 		return toStatus(err)
 	}

@@ -4,25 +4,15 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"errors"
 	"net"
 	"net/url"
 	"strings"
-	"time"
 
-	"github.com/spindle/spindle/internal/text"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
-	"github.com/spindle/spindle/services/executor/internal/datadir"
 	"github.com/spindle/spindle/services/executor/internal/fault"
-	"github.com/spindle/spindle/services/executor/internal/process"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
-	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
-const (
-	cloneTimeout       = 15 * time.Minute
-	maxCloneErrorBytes = 1024
-)
 
 // cloneScript takes its inputs from variables, so that they stay text. A ref
 // that a clone does not bring, such as a pull request's, is fetched by name.
@@ -34,7 +24,7 @@ git fetch --quiet origin -- "$REF"
 git checkout --quiet --detach FETCH_HEAD`
 
 // clone runs git in a sandbox that can reach only the repository's host.
-func (s *Store) clone(ctx context.Context, source *spindlev1.GitSource, files string) (err error) {
+func (s *Store) clone(ctx context.Context, source *spindlev1.GitSource, files string) error {
 	remote, err := url.Parse(source.GetUrl())
 	if err != nil || remote.Hostname() == "" || remote.Scheme != "http" && remote.Scheme != "https" {
 		// The parser's error would quote the URL, credentials and all.
@@ -44,30 +34,10 @@ func (s *Store) clone(ctx context.Context, source *spindlev1.GitSource, files st
 		return fault.Invalid.Errorf("git.ref must be a branch, tag or commit")
 	}
 	shared, _ := s.Policy.readable(nil) // Only a tenant's paths can fail.
-	dir, err := s.Data.Scratch()
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, datadir.RemoveAll(dir)) }()
 	env, secrets := cloneEnv(*remote, source.GetRef())
 	port := cmp.Or(remote.Port(), map[string]string{"http": "80", "https": "443"}[remote.Scheme])
-	ctx, cancel := context.WithTimeoutCause(ctx, cloneTimeout, fault.Invalid.Errorf("the clone took more than %s", cloneTimeout))
-	defer cancel()
-	output, code, err := process.RunAlone(ctx, s.Sandboxes, sandbox.Spec{
-		User:         sandbox.Unprivileged(),
-		Dir:          dir,
-		Mounts:       addReadable([]sandbox.Mount{{Source: files, Target: ManagedRoot, Writable: true}}, shared),
-		Env:          env,
-		AllowedHosts: []string{net.JoinHostPort(remote.Hostname(), port)},
-	}, wire.Command{Script: cloneScript, Dir: ManagedRoot})
-	if err != nil || code == 0 {
-		return err
-	}
-	reason := text.FromBytes(output)
-	for _, secret := range secrets {
-		reason = strings.ReplaceAll(reason, secret, "***")
-	}
-	return fault.Invalid.Errorf("cannot clone %s: %s", env["URL"], text.Head(strings.Join(strings.Fields(reason), " "), maxCloneErrorBytes))
+	spec := sandbox.Spec{Mounts: shared, Env: env, AllowedHosts: []string{net.JoinHostPort(remote.Hostname(), port)}}
+	return s.produce(ctx, files, job{what: "clone " + env["URL"], script: cloneScript, spec: spec, secrets: secrets})
 }
 
 // cloneEnv moves a URL's credentials into a header that git is given for this

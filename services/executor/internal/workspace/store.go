@@ -11,7 +11,7 @@ import (
 	"os"
 	"path/filepath"
 
-	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor/internal/datadir"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
@@ -33,15 +33,18 @@ type Store struct {
 
 // Create makes a managed workspace unless it exists, or checks a bound one.
 // It returns the root and the working folder as commands see them.
-func (s *Store) Create(ctx context.Context, tenant, id string, spec *spindlev1.EnvironmentSpec, archive io.Reader) (root, cwd string, err error) {
-	dir, err := s.Data.Workspace(tenant, id)
+func (s *Store) Create(ctx context.Context, request *executorv1.CreateWorkspaceRequest, archive io.Reader) (root, cwd string, err error) {
+	spec := request.GetSpec()
+	dir, err := s.Data.Workspace(request.GetTenantId(), request.GetWorkspaceId())
 	if err != nil {
 		return "", "", err
 	}
 	if _, err := s.Policy.readable(spec.GetMounts()); err != nil {
 		return "", "", err
 	}
-	if bound := spec.GetBound(); bound != nil {
+	if bound := spec.GetBound(); bound != nil && request.GetCopyOfWorkspaceId() != "" {
+		return "", "", fault.Invalid.Errorf("a copy is a managed workspace, so its spec cannot be bound")
+	} else if bound != nil {
 		return s.Policy.bind(bound.GetCwd())
 	}
 	if _, err := os.Stat(dir); err == nil {
@@ -51,18 +54,20 @@ func (s *Store) Create(ctx context.Context, tenant, id string, spec *spindlev1.E
 	if err != nil {
 		return "", "", err
 	}
-	if err = s.fill(ctx, filepath.Join(draft, filesDir), spec, archive); err == nil {
+	if err = s.fill(ctx, filepath.Join(draft, filesDir), request, archive); err == nil {
 		err = publish(draft, dir)
 	}
 	return ManagedRoot, ManagedRoot, errors.Join(err, datadir.RemoveAll(draft))
 }
 
-func (s *Store) fill(ctx context.Context, files string, spec *spindlev1.EnvironmentSpec, archive io.Reader) error {
+func (s *Store) fill(ctx context.Context, files string, request *executorv1.CreateWorkspaceRequest, archive io.Reader) error {
 	owner := sandbox.Unprivileged()
 	if err := errors.Join(os.Mkdir(files, 0o755), os.Chown(files, owner.UID, owner.GID)); err != nil {
 		return err
 	}
-	switch {
+	switch spec := request.GetSpec(); {
+	case request.GetCopyOfWorkspaceId() != "":
+		return s.copy(ctx, request.GetTenantId(), request.GetCopyOfWorkspaceId(), files)
 	case spec.GetUpload() != nil:
 		return unpack(archive, files, owner)
 	case spec.GetGit() != nil:

@@ -3,7 +3,9 @@ package cli
 import (
 	"maps"
 	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -68,10 +70,26 @@ func parseVariables(settings []string) (map[string]string, error) {
 
 // withToolchains adds the caller's own compilers and interpreters. What the flags say wins.
 func withToolchains(access cluster.Access, workspace string) cluster.Access {
-	setup := toolchain.Detect(os.Environ(), workspace, executor.Home)
+	setup := toolchain.Detect(environOutside(access.AllowDirs), workspace, executor.Home)
 	maps.Copy(setup.Env, access.Env)
 	access.Env, access.Mounts = setup.Env, append(setup.Mounts, access.Mounts...)
 	return access
+}
+
+// environOutside returns the caller's variables, less their paths into folders that a server's
+// threads may write: what a model left there must not choose the next start's mounts.
+// Where the whole home is allowed, there is nothing more to reveal.
+func environOutside(allowDirs []string) []string {
+	allowDirs = slices.DeleteFunc(slices.Clone(allowDirs), holdsHome)
+	environ := os.Environ()
+	for i, variable := range environ {
+		name, value, _ := strings.Cut(variable, "=")
+		kept := slices.DeleteFunc(filepath.SplitList(value), func(path string) bool {
+			return filepath.IsAbs(path) && slices.ContainsFunc(allowDirs, func(dir string) bool { return holds(dir, path) })
+		})
+		environ[i] = name + "=" + strings.Join(kept, ":")
+	}
+	return environ
 }
 
 // secret returns a variable that is sent in a header, or nothing if it is unset.

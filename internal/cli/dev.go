@@ -56,6 +56,8 @@ func (f *devFlags) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer config.Folder.Close()
+	// A server has no one workspace. Its own folder stands in, as the place of which nothing is mounted.
+	config.Access = withToolchains(config.Access, resolved(config.Folder.Path))
 	keyAdvice := "the value of " + keyVariable
 	if config.OperatorKey == "" {
 		if config.OperatorKey, err = config.Folder.Key(); err != nil {
@@ -81,7 +83,6 @@ func (f *devFlags) read(config *cluster.Config) (err error) {
 	if config.Access, err = f.access.parse(); err != nil {
 		return err
 	}
-	config.Access = withToolchains(config.Access, "")
 	config.Models, err = f.config.loadForServer()
 	return err
 }

@@ -116,7 +116,9 @@ func (f *runFlags) runHere(ctx context.Context, job *task) error {
 		return withoutKey(err)
 	}
 	job.access = withToolchains(job.access, root)
-	job.access.AllowDirs = append(grantedDirs(job.settings.GetPermissions().GetWritablePaths()), root)
+	if job.access.AllowDirs, err = allowedDirs(root, job.settings.GetPermissions().GetWritablePaths()); err != nil {
+		return err
+	}
 	return attended(ctx, func(user attention) error { return job.runPrivately(user, models) })
 }
 

@@ -41,29 +41,34 @@ func isRepository(dir string) bool {
 	return err == nil
 }
 
-func holdsHome(dir string) bool {
-	if dir == "/" {
-		return true
+func holdsHome(dir string) bool { return dir == "/" || holds(dir, os.Getenv("HOME")) }
+
+// holds reports whether an absolute path is a folder or lies within it, as written or in truth.
+func holds(dir, path string) bool {
+	within := func(dir, path string) bool {
+		inside, err := filepath.Rel(dir, path)
+		return err == nil && filepath.IsLocal(inside)
 	}
-	home, err := filepath.EvalSymlinks(os.Getenv("HOME"))
-	if err != nil {
-		return false
-	}
-	inside, err := filepath.Rel(dir, home)
-	return err == nil && filepath.IsLocal(inside)
+	return within(dir, path) || within(resolved(dir), resolved(path))
 }
 
-// grantedDirs returns the folders that an executor must allow for paths to be made writable.
-func grantedDirs(paths []string) []string {
-	var dirs []string
-	for _, path := range paths {
-		if actual, err := filepath.EvalSymlinks(path); err == nil {
-			path = actual
-		}
-		if info, err := os.Stat(path); err == nil && !info.IsDir() {
-			path = filepath.Dir(path)
-		}
-		dirs = append(dirs, path)
+// resolved returns a path without its links, or as it is if it does not exist.
+func resolved(path string) string {
+	if actual, err := filepath.EvalSymlinks(path); err == nil {
+		return actual
 	}
-	return dirs
+	return path
+}
+
+// allowedDirs returns the folders that an executor must allow, for a workspace and further writable paths.
+func allowedDirs(root string, writable []string) ([]string, error) {
+	dirs := []string{root}
+	for _, path := range writable {
+		if info, err := os.Stat(path); err == nil && info.IsDir() {
+			dirs = append(dirs, path)
+		} else if !holds(root, path) {
+			return nil, exitUsage.errorf("--writable %q: outside the workspace, only a folder can be made writable", path)
+		}
+	}
+	return dirs, nil
 }

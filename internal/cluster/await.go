@@ -14,7 +14,6 @@ import (
 
 const (
 	postgresPatience = time.Minute
-	postgresPause    = 250 * time.Millisecond
 	// cannotConnectNow is Postgres's answer while it starts, recovers or stops.
 	cannotConnectNow = "57P03"
 )
@@ -44,7 +43,7 @@ func AwaitPostgres(ctx context.Context, url string, logger *slog.Logger) error {
 		}
 		select {
 		case <-waiting.Done():
-		case <-time.After(postgresPause):
+		case <-time.After(retryPause):
 		}
 	}
 	return cmp.Or(ctx.Err(), fmt.Errorf("no Postgres answered in %v (%w)", postgresPatience, away))

@@ -48,6 +48,7 @@ type Client struct {
 	Threads      spindlev1.ThreadServiceClient
 	Environments spindlev1.EnvironmentServiceClient
 	Facts        spindlev1.FactServiceClient
+	Models       spindlev1.ModelServiceClient
 
 	conn        *grpc.ClientConn
 	patience    time.Duration
@@ -95,14 +96,25 @@ func New(address, key string, options ...Option) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", target, err)
 	}
-	c.Threads = spindlev1.NewThreadServiceClient(c.conn)
-	c.Environments = spindlev1.NewEnvironmentServiceClient(c.conn)
-	c.Facts = spindlev1.NewFactServiceClient(c.conn)
+	c.use(c.conn)
 	return c, nil
 }
 
+func (c *Client) use(conn grpc.ClientConnInterface) {
+	c.Threads = spindlev1.NewThreadServiceClient(conn)
+	c.Environments = spindlev1.NewEnvironmentServiceClient(conn)
+	c.Facts = spindlev1.NewFactServiceClient(conn)
+	c.Models = spindlev1.NewModelServiceClient(conn)
+}
+
 // Close ends the client's calls and streams. The server's turns go on.
-func (c *Client) Close() error { return c.conn.Close() }
+// It does nothing for a client from Over.
+func (c *Client) Close() error {
+	if c.conn == nil {
+		return nil
+	}
+	return c.conn.Close()
+}
 
 // Patch returns the exact bytes of one of a thread's diffs, in git's format.
 func (c *Client) Patch(ctx context.Context, threadID string, diff *spindlev1.Diff) ([]byte, error) {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"iter"
 	"maps"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -23,10 +24,26 @@ import (
 // ctx's, or UNAVAILABLE once the client's patience has run out.
 func (c *Client) Follow(ctx context.Context, threadID string, after int64) iter.Seq2[*spindlev1.Event, error] {
 	return func(yield func(*spindlev1.Event, error) bool) {
+		for events, err := range c.FollowBatches(ctx, threadID, after) {
+			for _, event := range events {
+				if !yield(event, nil) {
+					return
+				}
+			}
+			if err != nil {
+				yield(nil, err)
+			}
+		}
+	}
+}
+
+// FollowBatches is Follow, with the events that arrived together in one batch.
+func (c *Client) FollowBatches(ctx context.Context, threadID string, after int64) iter.Seq2[[]*spindlev1.Event, error] {
+	return func(yield func([]*spindlev1.Event, error) bool) {
 		at := &cursor{seq: after, seen: map[draft]int64{}}
 		wait := outage{patience: c.patience}
 		for {
-			err := c.stream(ctx, threadID, at, &wait, func(event *spindlev1.Event) bool { return yield(event, nil) })
+			err := c.stream(ctx, threadID, at, &wait, func(events []*spindlev1.Event) bool { return yield(events, nil) })
 			if err == nil {
 				return
 			}
@@ -39,7 +56,7 @@ func (c *Client) Follow(ctx context.Context, threadID string, after int64) iter.
 }
 
 // stream reads one stream. It returns nil only if yield stops it.
-func (c *Client) stream(ctx context.Context, threadID string, at *cursor, wait *outage, yield func(*spindlev1.Event) bool) error {
+func (c *Client) stream(ctx context.Context, threadID string, at *cursor, wait *outage, yield func([]*spindlev1.Event) bool) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := c.Threads.FollowEvents(ctx, &spindlev1.FollowEventsRequest{ThreadId: threadID, After: at.seq})
@@ -58,10 +75,9 @@ func (c *Client) stream(ctx context.Context, threadID string, at *cursor, wait *
 		if err != nil {
 			return err
 		}
-		for _, event := range batch.GetEvents() {
-			if at.advance(event) && !yield(event) {
-				return nil
-			}
+		news := slices.DeleteFunc(batch.GetEvents(), func(event *spindlev1.Event) bool { return !at.advance(event) })
+		if len(news) > 0 && !yield(news) {
+			return nil
 		}
 	}
 }

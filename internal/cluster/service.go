@@ -4,7 +4,11 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"net/http"
 
+	"google.golang.org/grpc"
+
+	"github.com/spindle/spindle/frontends/codex"
 	"github.com/spindle/spindle/internal/config"
 	"github.com/spindle/spindle/internal/rpc"
 	"github.com/spindle/spindle/internal/telemetry"
@@ -66,7 +70,8 @@ func runOrchestrator(ctx context.Context, listener net.Listener, mesh rpc.Mesh, 
 		Listener: listener, Mesh: mesh, PostgresURL: s.PostgresURL, NATSURL: s.NATSURL,
 		Sampler: s.Sampler, Executor: s.Executor, Metadata: s.Metadata,
 		Model: s.Models.Model, ModelProvider: s.Models.ModelProvider, ReasoningEffort: s.Models.ModelReasoningEffort,
-		Logger: s.Logger,
+		Frontend: func(api grpc.ClientConnInterface) http.Handler { return codex.NewHandler(api, s.Logger) },
+		Logger:   s.Logger,
 	})
 }
 

@@ -218,3 +218,23 @@ func TestOperatorsMounts(t *testing.T) {
 		a.prints(use+"; ls", "tool\nconf\nconf current v1")
 	}
 }
+
+func TestProtectedNamesThatAreLinks(t *testing.T) {
+	t.Parallel()
+	dir := privateDir(t)
+	onHost(t, dir, newRepo+"mkdir store; mv .git store/git; ln -s store hop; ln -s hop/git .git; ln -s missing/deep .codex; ln -s ../outside .agents")
+	a := start(t, executor.Config{AllowDirs: []string{dir}}).agent(bound(dir + "/repo"))
+	for _, name := range []string{".git", ".codex", ".agents", "hop", "store", "store/git", "missing"} {
+		a.fails("mv "+name+" "+name+".moved", "busy")
+	}
+	a.fails("ln -sfn sub .git", "busy")
+	a.fails("touch .git/new", "Read-only file system")
+	a.fails("mkdir missing/deep", "Read-only file system")
+	_, err := a.patch("*** Delete File: .agents\n")
+	wantCode(t, err, codes.InvalidArgument, "busy")
+	a.prints("touch store/new; readlink .git; git log --format=%s; ls /dev/.staged", "hop/git\none")
+	a.prints("cat /proc/1/task/*/status /proc/self/status | grep ^Cap | cut -f2 | sort -u", "0000000000000000")
+	a.grant(dir + "/repo/.git").run("git commit -qm two --allow-empty")
+	a.close(false)
+	wantEntries(t, dir+"/repo", ".agents", ".codex", ".git", "hop", "store", "sub")
+}

@@ -19,6 +19,7 @@ import (
 	"github.com/spindle/spindle/internal/rpc"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor"
+	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
 // initProcess returns the host's id for the init of the thread's one sandbox.
@@ -202,5 +203,17 @@ func TestBadConfig(t *testing.T) {
 		if err := executor.Run(t.Context(), config); err == nil || !strings.Contains(err.Error(), mention) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("got %v, want one line with %q", err, mention)
 		}
+	}
+}
+
+func TestTheInitStartsBeforeTheLargeLibraries(t *testing.T) {
+	t.Parallel()
+	self, err := os.Executable()
+	check(t, err)
+	// With no socket to an executor, the init gives up as soon as it has taken over.
+	trace, _ := exec.Command("bwrap", "--unshare-user", "--unshare-pid", "--as-pid-1", "--ro-bind", "/", "/",
+		"--setenv", "GODEBUG", "inittrace=1", self, wire.InitArg).CombinedOutput()
+	if !strings.Contains(string(trace), "init os @") || strings.Contains(string(trace), "protobuf/types") {
+		t.Errorf("the init ran after these:\n%s", trace)
 	}
 }

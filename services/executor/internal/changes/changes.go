@@ -37,7 +37,7 @@ const (
 // on it may overlap, also from several processes.
 type Tree struct {
 	Root string
-	// StateDir is a folder outside Root, for this thread and workspace alone. It is made if need be.
+	// StateDir is an absolute path outside Root, for this thread and workspace alone. It is made if need be.
 	StateDir string
 	// Run runs a program to its end, or until ctx ends. An exit code other than zero is no error.
 	Run func(ctx context.Context, command Command) (Output, error)

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
+	pathpkg "path"
 	"strconv"
 )
 
@@ -79,16 +79,16 @@ func (l lender) catFile(ctx context.Context, option string, files []*entry) ([]b
 
 func (l lender) emptyRepository(idBytes int) (string, error) {
 	name := "git-" + strconv.Itoa(idBytes)
-	dir, err := filepath.Abs(filepath.Join(l.state.dir, name))
-	if err != nil || readSetting(filepath.Join(dir, "HEAD")) != "" {
-		return dir, err
+	dir := pathpkg.Join(l.state.dir, name)
+	if readSetting(pathpkg.Join(dir, "HEAD")) != "" {
+		return dir, nil
 	}
 	config := "[core]\n\tbare = true\n"
 	if idBytes == longID {
 		config += "\trepositoryformatversion = 1\n[extensions]\n\tobjectformat = sha256\n"
 	}
 	return dir, errors.Join(
-		os.MkdirAll(filepath.Join(dir, "refs"), 0o700),
+		os.MkdirAll(pathpkg.Join(dir, "refs"), 0o700),
 		l.state.write(name+"/config", []byte(config)),
 		l.state.write(name+"/HEAD", []byte("ref: refs/heads/main\n")),
 	)

@@ -3,7 +3,7 @@ package changes
 import (
 	"errors"
 	"io/fs"
-	"path/filepath"
+	pathpkg "path"
 	"slices"
 	"strings"
 
@@ -36,17 +36,17 @@ type repository struct {
 
 // openRepository returns the repository whose .git is in the folder at prefix, or nil.
 func openRepository(root, prefix string) *repository {
-	dir := filepath.Join(root, prefix)
-	r := &repository{prefix: prefix, gitDir: filepath.Join(dir, ".git"), idBytes: shortID}
+	dir := pathpkg.Join(root, prefix)
+	r := &repository{prefix: prefix, gitDir: pathpkg.Join(dir, ".git"), idBytes: shortID}
 	if link, ok := strings.CutPrefix(readSetting(r.gitDir), "gitdir: "); ok {
 		r.gitDir = from(dir, link)
 	}
-	if readSetting(filepath.Join(r.gitDir, "HEAD")) == "" {
+	if readSetting(pathpkg.Join(r.gitDir, "HEAD")) == "" {
 		return nil
 	}
-	r.commonDir = from(r.gitDir, readSetting(filepath.Join(r.gitDir, "commondir")))
-	r.objects = filepath.Join(r.commonDir, "objects")
-	for line := range strings.Lines(readSetting(filepath.Join(r.commonDir, "config"))) {
+	r.commonDir = from(r.gitDir, readSetting(pathpkg.Join(r.gitDir, "commondir")))
+	r.objects = pathpkg.Join(r.commonDir, "objects")
+	for line := range strings.Lines(readSetting(pathpkg.Join(r.commonDir, "config"))) {
 		if strings.EqualFold(strings.Join(strings.Fields(line), ""), "objectformat=sha256") {
 			r.idBytes = longID
 		}
@@ -60,16 +60,16 @@ func readSetting(path string) string {
 }
 
 func from(dir, path string) string {
-	if filepath.IsAbs(path) {
+	if pathpkg.IsAbs(path) {
 		return path
 	}
-	return filepath.Join(dir, path)
+	return pathpkg.Join(dir, path)
 }
 
 // excludes returns the rules that hold at the repository's top, whatever lies around it.
 func (r *repository) excludes() *gitignore.Rules {
 	var none *gitignore.Rules
-	return none.With(r.prefix, []byte(readSetting(filepath.Join(r.commonDir, "info", "exclude"))))
+	return none.With(r.prefix, []byte(readSetting(pathpkg.Join(r.commonDir, "info", "exclude"))))
 }
 
 // load reads the index on first use. Of a split one it takes both halves, and so may also
@@ -93,7 +93,7 @@ func (r *repository) load() {
 }
 
 func (r *repository) readIndex(name string) (gitindex.Index, int64) {
-	data, written, unread := readText(filepath.Join(r.gitDir, name))
+	data, written, unread := readText(pathpkg.Join(r.gitDir, name))
 	index, err := gitindex.Parse(data, r.idBytes)
 	r.inexact = r.inexact || err != nil && !errors.Is(unread, fs.ErrNotExist)
 	return index, written

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -68,6 +69,7 @@ func (s *scanner) walk(ctx context.Context, fd int, in scope) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	runtime.Gosched() // The init has one processor, and a command may be waiting to start.
 	names, err := s.names(fd)
 	if err != nil {
 		if in.prefix == "" {

@@ -2,7 +2,7 @@ package changes
 
 import (
 	"encoding/hex"
-	"path/filepath"
+	pathpkg "path"
 	"slices"
 	"strings"
 )
@@ -87,13 +87,13 @@ func (s *settings) set(key, value string) {
 
 // head returns the commit that HEAD names, or nothing on a branch that has none.
 func (r *repository) head() string {
-	value := readSetting(filepath.Join(r.gitDir, "HEAD"))
+	value := readSetting(pathpkg.Join(r.gitDir, "HEAD"))
 	for range maxSymbolicRefs {
 		name, symbolic := strings.CutPrefix(value, "ref: ")
 		if !symbolic {
 			break
 		}
-		if value = readSetting(filepath.Join(r.commonDir, name)); value == "" {
+		if value = readSetting(pathpkg.Join(r.commonDir, name)); value == "" {
 			value = r.packedRef(name)
 		}
 	}
@@ -104,7 +104,7 @@ func (r *repository) head() string {
 }
 
 func (r *repository) packedRef(name string) string {
-	refs, _, _ := readText(filepath.Join(r.commonDir, "packed-refs"))
+	refs, _, _ := readText(pathpkg.Join(r.commonDir, "packed-refs"))
 	if before, _, found := strings.Cut(refs, " "+name+"\n"); found {
 		return before[strings.LastIndexByte(before, '\n')+1:]
 	}

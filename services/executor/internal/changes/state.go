@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
+	pathpkg "path"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,7 +40,7 @@ type state struct {
 }
 
 func openState(ctx context.Context, dir string) (*state, error) {
-	if err := os.MkdirAll(filepath.Join(dir, "copies"), 0o700); err != nil {
+	if err := os.MkdirAll(pathpkg.Join(dir, "copies"), 0o700); err != nil {
 		return nil, err
 	}
 	lock, err := os.Open(dir)
@@ -89,7 +89,7 @@ func (s *state) find(turnID string) string {
 }
 
 func (s *state) load(name string) (*baseline, error) {
-	data, _, err := readText(filepath.Join(s.dir, name))
+	data, _, err := readText(pathpkg.Join(s.dir, name))
 	if err != nil {
 		return nil, fmt.Errorf("read its baseline: %w", err)
 	}
@@ -113,7 +113,7 @@ func (s *state) add(turnID string, b *baseline) error {
 		number, _ = strconv.ParseUint(strings.Split(s.turns[len(s.turns)-1], "-")[1], 10, 64)
 	}
 	for ; len(s.turns) >= keptTurns; s.turns = s.turns[1:] {
-		if err := os.Remove(filepath.Join(s.dir, s.turns[0])); err != nil {
+		if err := os.Remove(pathpkg.Join(s.dir, s.turns[0])); err != nil {
 			return err
 		}
 	}
@@ -142,21 +142,21 @@ func (s *state) sweep(next *baseline) error {
 			need(b)
 		}
 	}
-	copies, err := os.ReadDir(filepath.Join(s.dir, "copies"))
+	copies, err := os.ReadDir(pathpkg.Join(s.dir, "copies"))
 	for _, file := range copies {
 		if id, _ := hex.DecodeString(file.Name()); !needed[string(id)] {
-			err = errors.Join(err, os.Remove(filepath.Join(s.dir, "copies", file.Name())))
+			err = errors.Join(err, os.Remove(pathpkg.Join(s.dir, "copies", file.Name())))
 		}
 	}
 	return err
 }
 
 func (s *state) write(name string, content []byte) error {
-	partial := filepath.Join(s.dir, "partial")
+	partial := pathpkg.Join(s.dir, "partial")
 	if err := os.WriteFile(partial, content, 0o600); err != nil {
 		return err
 	}
-	return os.Rename(partial, filepath.Join(s.dir, name))
+	return os.Rename(partial, pathpkg.Join(s.dir, name))
 }
 
 func (s *state) copyPath(id string) string {

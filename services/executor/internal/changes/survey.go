@@ -7,7 +7,7 @@ import (
 	"encoding/hex"
 	"hash"
 	"maps"
-	"path/filepath"
+	pathpkg "path"
 	"slices"
 	"time"
 
@@ -102,9 +102,9 @@ func (f *fingerprint) add(text string, s stamp) {
 func (f *fingerprint) addRepository(r *repository) (own settings, head string) {
 	own, head = f.user, r.head()
 	own.remotes = maps.Clone(own.remotes)
-	own.read(filepath.Join(r.commonDir, "config"))
-	f.add(own.text, statPath(filepath.Join(r.gitDir, "index")))
-	f.add(head, statPath(filepath.Join(r.commonDir, "info", "attributes")))
+	own.read(pathpkg.Join(r.commonDir, "config"))
+	f.add(own.text, statPath(pathpkg.Join(r.gitDir, "index")))
+	f.add(head, statPath(pathpkg.Join(r.commonDir, "info", "attributes")))
 	return own, head
 }
 

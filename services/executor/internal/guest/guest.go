@@ -4,7 +4,8 @@
 // Any binary that imports this package can be that init. It takes over during
 // package initialisation, which Go does in the order of import paths as
 // dependencies allow. With few and light imports it therefore starts before
-// the binary's large libraries have spent any time or memory. Keep it so.
+// the binary's large libraries have spent any time or memory. Keep it so:
+// path/filepath, for one, sorts after them all.
 package guest
 
 import (
@@ -21,8 +22,12 @@ import (
 )
 
 func init() {
-	if len(os.Args) != 2 || os.Args[1] != wire.InitArg || os.Getpid() != 1 {
+	if len(os.Args) < 2 || os.Args[1] != wire.InitArg || os.Getpid() != 1 {
 		return
+	}
+	if len(os.Args) > 2 {
+		fmt.Fprintln(os.Stderr, attachAndRestart(os.Args[2:]))
+		os.Exit(1)
 	}
 	// The end of process 1 is the end of all others, so a sandbox cannot outlive its socket.
 	if err := run(); !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
@@ -84,7 +89,8 @@ func (g *guest) dispatch(request wire.Frame) {
 	case uint8(wire.Diff):
 		go serve(g, request, wire.Diff, g.diff)
 	case uint8(wire.Instructions):
-		go serve(g, request, wire.Instructions, readInstructions)
+		// Every turn waits for these few small reads, and waking another thread would double their cost.
+		serve(g, request, wire.Instructions, readInstructions)
 	case uint8(wire.Survey):
 		g.startSurvey(request)
 	case uint8(wire.Abandon):

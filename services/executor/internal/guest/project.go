@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"os"
-	"path/filepath"
+	pathpkg "path"
 	"slices"
 
 	"github.com/spindle/spindle/services/executor/internal/changes"
@@ -18,12 +18,12 @@ var instructionNames = []string{"AGENTS.override.md", "AGENTS.md"}
 // folder. Where the workspace has none, there is only the working folder.
 func projectFolders(place wire.Place) []string {
 	var folders []string
-	for dir := place.Cwd; len(dir) >= len(place.Root); dir = filepath.Dir(dir) {
+	for dir := place.Cwd; len(dir) >= len(place.Root); dir = pathpkg.Dir(dir) {
 		if folders = append(folders, dir); exists(dir + "/.git") {
 			slices.Reverse(folders)
 			return folders
 		}
-		if dir == filepath.Dir(dir) {
+		if dir == pathpkg.Dir(dir) {
 			break
 		}
 	}
@@ -43,7 +43,7 @@ func readInstructions(query wire.InstructionQuery) ([]wire.Instruction, error) {
 		if at < 0 {
 			continue
 		}
-		file := wire.Instruction{Path: filepath.Join(dir, instructionNames[at])}
+		file := wire.Instruction{Path: pathpkg.Join(dir, instructionNames[at])}
 		var err error
 		if file.Data, file.Size, err = readStart(file.Path, query.MaxBytes); err != nil {
 			file.Data, file.Error = nil, err.Error()

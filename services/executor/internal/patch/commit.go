@@ -6,7 +6,7 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
+	pathpkg "path"
 	"slices"
 	"strings"
 )
@@ -123,7 +123,7 @@ func fill(file *os.File, content string) error {
 type removal struct{ name, path string }
 
 func (s removal) run(j *journal) error {
-	aside := filepath.Join(filepath.Dir(s.path), fmt.Sprintf(".deleted-%016x", rand.Uint64())) //nolint:gosec // The name must only be unused.
+	aside := pathpkg.Join(pathpkg.Dir(s.path), fmt.Sprintf(".deleted-%016x", rand.Uint64())) //nolint:gosec // The name must only be unused.
 	if err := os.Rename(s.path, aside); err != nil {
 		return failure("delete", s.name, err)
 	}

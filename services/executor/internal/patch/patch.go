@@ -9,7 +9,7 @@ package patch
 
 import (
 	"fmt"
-	"path/filepath"
+	pathpkg "path"
 )
 
 const (
@@ -65,10 +65,10 @@ func prepare(dir, text string) (*plan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("invalid patch: %w", err)
 	}
-	if dir, err = filepath.Abs(dir); err != nil {
-		return nil, fmt.Errorf("find the working directory: %w", err)
+	if !pathpkg.IsAbs(dir) {
+		return nil, fmt.Errorf("the working directory %q is not an absolute path", dir)
 	}
-	p := &plan{files: newPicture(dir)}
+	p := &plan{files: newPicture(pathpkg.Clean(dir))}
 	for _, op := range operations {
 		if err := p.play(op); err != nil {
 			return nil, fmt.Errorf("cannot %s %s: %w", op.kind, op.path, cause(err))

@@ -6,7 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
+	pathpkg "path"
 	"strings"
 	"syscall"
 )
@@ -43,14 +43,14 @@ func newPicture(dir string) *picture {
 // resolve returns the real path that name leads to, and its node if there is one.
 // A link in the last place is followed only if follow is set.
 func (p *picture) resolve(name string, follow bool) (string, *node, error) {
-	if !filepath.IsAbs(name) {
+	if !pathpkg.IsAbs(name) {
 		name = p.dir + "/" + name
 	}
 	path, rest, links := "/", name, 0
 	for {
 		var part string
 		part, rest, _ = strings.Cut(strings.TrimLeft(rest, "/"), "/")
-		next := filepath.Join(path, part)
+		next := pathpkg.Join(path, part)
 		n, err := p.lookup(next)
 		switch {
 		case err != nil:
@@ -59,7 +59,7 @@ func (p *picture) resolve(name string, follow bool) (string, *node, error) {
 			if links++; links > maxLinks {
 				return "", nil, syscall.ELOOP
 			}
-			if rest = n.target + "/" + rest; filepath.IsAbs(n.target) {
+			if rest = n.target + "/" + rest; pathpkg.IsAbs(n.target) {
 				path = "/"
 			}
 		case rest == "":
@@ -77,7 +77,7 @@ func (p *picture) lookup(path string) (*node, error) {
 		return n, nil
 	}
 	// Nothing on the disk lies below a folder that is missing or yet to be made.
-	if parent, known := p.entries[filepath.Dir(path)]; known && (parent == nil || parent.planned) {
+	if parent, known := p.entries[pathpkg.Dir(path)]; known && (parent == nil || parent.planned) {
 		p.entries[path] = nil
 		return nil, nil
 	}

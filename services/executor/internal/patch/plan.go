@@ -3,7 +3,7 @@ package patch
 import (
 	"fmt"
 	"io/fs"
-	"path/filepath"
+	pathpkg "path"
 
 	"github.com/spindle/spindle/services/executor/internal/changes/hunks"
 )
@@ -85,7 +85,7 @@ func (p *plan) put(name, content string, like *node) (string, error) {
 		return "", err
 	}
 	if file == nil {
-		p.makeFolder(filepath.Dir(path))
+		p.makeFolder(pathpkg.Dir(path))
 		file = &node{planned: true}
 		if like != nil {
 			file.mode = like.mode
@@ -110,7 +110,7 @@ func (p *plan) makeFolder(path string) {
 	if path == "/" || p.files.entries[path] != nil {
 		return
 	}
-	p.makeFolder(filepath.Dir(path))
+	p.makeFolder(pathpkg.Dir(path))
 	p.files.entries[path] = &node{mode: fs.ModeDir, planned: true}
 	p.steps = append(p.steps, folder{path: path})
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -38,7 +39,7 @@ type bubblewrap struct {
 }
 
 // arguments returns bubblewrap's command line, using no option newer than 0.8.
-func (h *Host) arguments(user User, mounts layout) []string {
+func (h *Host) arguments(user User, mounts layout, pins []string) []string {
 	args := []string{
 		"--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-net", "--unshare-uts", "--unshare-cgroup-try",
 		"--hostname", hostname, "--as-pid-1", "--new-session", "--cap-drop", "ALL", "--info-fd", strconv.Itoa(infoFD),
@@ -59,20 +60,34 @@ func (h *Host) arguments(user User, mounts layout) []string {
 	if mounts.at("/var/tmp").Target == "" && !mounts.below("/var/tmp") {
 		args = append(args, "--dir", "/var", "--symlink", "../tmp", "/var/tmp")
 	}
+	// Some hosts deny an ordinary user's bubblewrap the right to pass on capabilities, so it is asked only for pins.
+	binds, forInit := bindArguments(mounts, h.root || len(pins) > 0)
+	if forInit = append(forInit, pins...); len(forInit) > 0 {
+		args = append(args, "--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_DAC_READ_SEARCH", "--cap-add", "CAP_SETPCAP", "--dir", wire.StagingDir)
+	}
+	// Run by descriptor, the binary need not be visible inside, nor still be on disk.
+	return slices.Concat(args, binds, []string{
+		"--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/", "--", "/proc/self/fd/" + strconv.Itoa(binaryFD), wire.InitArg,
+	}, forInit)
+}
+
+// bindArguments may stage the mounts whose paths a command could tamper with, and then returns their targets.
+func bindArguments(mounts layout, stage bool) (args, staged []string) {
 	for _, mount := range mounts {
-		// The folders that a bind makes on its way would be root's alone.
-		if parent := filepath.Dir(mount.Target); parent != "/" && mounts.at(parent).Target == "" {
-			args = append(args, "--dir", parent)
-		}
-		option := "--ro-bind"
+		option, target, parent := "--ro-bind", mount.Target, filepath.Dir(mount.Target)
 		if mount.Writable {
 			option = "--bind"
 		}
-		args = append(args, option, mount.Source, mount.Target)
+		switch {
+		case stage && mounts.exposed(target):
+			target, staged = wire.Staged(len(staged)), append(staged, target)
+		case parent != "/" && mounts.at(parent).Target == "":
+			// The folders that a bind makes on its way would be root's alone.
+			args = append(args, "--dir", parent)
+		}
+		args = append(args, option, mount.Source, target)
 	}
-	// Run by descriptor, the binary need not be visible inside, nor still be on disk.
-	return append(args, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/",
-		"--", "/proc/self/fd/"+strconv.Itoa(binaryFD), wire.InitArg)
+	return args, staged
 }
 
 // launch starts bubblewrap and hands it one end of the control socket. What it
@@ -90,7 +105,8 @@ func (h *Host) launch(args []string, control *os.File) (*bubblewrap, error) {
 
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Stderr = "/", stderrWriter
-	cmd.Env = []string{"GOMAXPROCS=2", "GOTRACEBACK=none", "GORACE=atexit_sleep_ms=0"}
+	// With a second processor, the init's runtime would poll for 10 ms after every request.
+	cmd.Env = []string{"GOMAXPROCS=1", "GOTRACEBACK=none", "GORACE=atexit_sleep_ms=0"}
 	cmd.ExtraFiles = []*os.File{control, h.binary, infoWriter, info, blockReader}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if h.root {

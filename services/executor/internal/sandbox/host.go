@@ -97,6 +97,8 @@ type Spec struct {
 	// Inputs is the host folder to show at /inputs, if any.
 	Inputs string
 	Mounts []Mount
+	// Pins are links and folders, each at a path free of links, that commands can neither remove nor rename.
+	Pins []string
 	// Env overrides the operator's variables, and Defaults gives way to them.
 	Env, Defaults map[string]string
 	AllowedHosts  []string

@@ -75,6 +75,13 @@ func (l layout) at(path string) Mount {
 	return nearest
 }
 
+// exposed reports whether a path leads through a mount that some sandbox may be able to write.
+func (l layout) exposed(path string) bool {
+	return slices.ContainsFunc(l, func(above Mount) bool {
+		return above.Target != "/etc" && above.Target != path && Within(path, above.Target)
+	})
+}
+
 // hide covers a host folder with an empty one, wherever a mount would show it.
 func (l layout) hide(secret, empty string) layout {
 	for _, mount := range l {

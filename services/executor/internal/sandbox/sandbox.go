@@ -73,7 +73,7 @@ func (h *Host) start(s *Sandbox, spec Spec) error {
 	if err != nil {
 		return err
 	}
-	if err := h.connect(s, h.arguments(spec.User, mounts)); err != nil {
+	if err := h.connect(s, h.arguments(spec.User, mounts, spec.Pins)); err != nil {
 		return err
 	}
 	watchdog := time.AfterFunc(startTimeout, func() { s.conn.Close() })

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"os"
@@ -14,17 +15,46 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/fault"
 )
 
-func TestASwappedMountStartsNothing(t *testing.T) {
-	defer goleak.VerifyNone(t)
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func newTestHost(t *testing.T) *Host {
 	host, err := NewHost(Config{
 		Dir: t.TempDir(), MaxTasks: 64, Logger: slog.Default(),
-		Proxy: func(_ context.Context, listener net.Listener, _ []string, _ func(string)) error { return listener.Close() },
+		Proxy: func(_ context.Context, listener net.Listener, _ []string, _ func(string)) error {
+			return listener.Close()
+		},
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer host.Close()
-	allowed, other := t.TempDir(), t.TempDir()
+	t.Cleanup(func() { host.Close() })
+	return host
+}
+
+// The link stands for one that a command put in a folder's place after the check.
+func TestNoMountPointIsMadeThroughALink(t *testing.T) {
+	host, workspace, elsewhere := newTestHost(t), t.TempDir(), t.TempDir()
+	if err := errors.Join(os.Symlink("/opt/elsewhere", workspace+"/swapped"), os.Mkdir(workspace+"/pinned", 0o755)); err != nil {
+		t.Fatal(err)
+	}
+	spec := Spec{User: Unprivileged(), Dir: t.TempDir(), Mounts: []Mount{
+		{Source: workspace, Target: "/workspace", Writable: true},
+		{Source: elsewhere, Target: "/opt/elsewhere", Writable: true},
+		{Source: t.TempDir(), Target: "/workspace/swapped/new"},
+	}}
+	if !host.root {
+		spec.Pins = []string{"/workspace/pinned"}
+	}
+	if _, err := host.Start(spec); fault.KindOf(err) != fault.Unready || !strings.Contains(err.Error(), "mount at /workspace/swapped/new") {
+		t.Errorf("got %v", err)
+	}
+	if made, err := os.ReadDir(elsewhere); len(made) != 0 || err != nil {
+		t.Errorf("the start made %v (%v)", made, err)
+	}
+}
+
+func TestASwappedMountStartsNothing(t *testing.T) {
+	host, allowed, other := newTestHost(t), t.TempDir(), t.TempDir()
 	checked, err := os.Stat(allowed)
 	if err != nil {
 		t.Fatal(err)

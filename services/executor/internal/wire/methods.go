@@ -1,16 +1,24 @@
 package wire
 
 import (
+	"strconv"
+
 	"github.com/spindle/spindle/services/executor/internal/changes"
 	"github.com/spindle/spindle/services/executor/internal/patch"
 )
 
 const (
-	// InitArg makes this binary a sandbox's init, if it is the only argument of process 1.
+	// InitArg makes this binary a sandbox's init, if it is the first argument of process 1.
+	// Any others are paths at which to mount, in order: what is at Staged(i), or else what is there already.
 	InitArg = "spindle-sandbox-init"
 	// ControlFD is the init's end of the socket.
 	ControlFD = 3
+	// StagingDir is where bubblewrap leaves the mounts that the init puts in place.
+	StagingDir = "/dev/.staged"
 )
+
+// Staged returns where the mount for the init's i-th path waits.
+func Staged(i int) string { return StagingDir + "/" + strconv.Itoa(i) }
 
 // A Method is something that the init does on request.
 type Method[Request, Reply any] uint8

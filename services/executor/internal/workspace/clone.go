@@ -13,7 +13,6 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 )
 
-
 // cloneScript takes its inputs from variables, so that they stay text. A ref
 // that a clone does not bring, such as a pull request's, is fetched by name.
 const cloneScript = `set -e

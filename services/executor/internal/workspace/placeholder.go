@@ -37,7 +37,7 @@ func holdPlace(path string, owner sandbox.User) (*placeholder, error) {
 		} else if err != nil && !errors.Is(err, fs.ErrExist) {
 			return nil, err
 		}
-		if info, err := os.Lstat(path); err == nil && (!info.IsDir() || info.Mode()&fs.ModeSticky == 0) {
+		if info, err := os.Lstat(path); err == nil && !hasPlaceholderMode(info) {
 			return nil, nil
 		}
 		if held := lockPlaceholder(path, owner, err == nil); held != nil {
@@ -46,6 +46,16 @@ func holdPlace(path string, owner sandbox.User) (*placeholder, error) {
 		time.Sleep(holdPause)
 	}
 	return nil, errors.New("another process keeps it locked")
+}
+
+func isPlaceholder(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && hasPlaceholderMode(info)
+}
+
+// hasPlaceholderMode is false of a shared folder such as /tmp, which is sticky too.
+func hasPlaceholderMode(info fs.FileInfo) bool {
+	return info.IsDir() && info.Mode()&(fs.ModeSticky|0o022) == fs.ModeSticky
 }
 
 // lockPlaceholder returns nil if the folder is being removed.

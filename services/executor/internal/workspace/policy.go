@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -181,7 +182,8 @@ func (p *Policy) bind(cwd string) (root, actual string, err error) {
 
 // addReadable adds to a sandbox's mounts those that it does not show already.
 func addReadable(mounts, readable []sandbox.Mount) []sandbox.Mount {
-	for _, mount := range readable {
+	outermostFirst := func(a, b sandbox.Mount) int { return cmp.Compare(a.Target, b.Target) }
+	for _, mount := range slices.SortedStableFunc(slices.Values(readable), outermostFirst) {
 		if !shows(mounts, mount.Target) && !sandbox.InImage(mount.Target) {
 			mounts = append(mounts, mount)
 		}

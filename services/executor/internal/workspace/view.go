@@ -99,9 +99,8 @@ func (v *View) setMode(mode spindlev1.SandboxMode) error {
 // protect decides on a bound workspace's protected names, and on the repository behind a .git file.
 func (v *View) protect(git gitDir, fullAccess bool) {
 	for _, name := range protectedNames {
-		path := locate(filepath.Join(v.root.Target, name)).Target
-		if v.root.Writable && !fullAccess && !v.granted(path) && path != v.root.Target && sandbox.Within(path, v.root.Target) {
-			v.protected = append(v.protected, path)
+		if v.root.Writable && !fullAccess {
+			v.protectName(name)
 		}
 	}
 	if git.Checked == nil {
@@ -117,6 +116,23 @@ func (v *View) protect(git gitDir, fullAccess bool) {
 		v.protected = append(v.protected, git.Target)
 	case !v.writable(git.Target):
 		v.spec.Mounts = append(v.spec.Mounts, git.Mount)
+	}
+}
+
+// protectName protects what a name leads to, and the links and folders by which it gets there.
+func (v *View) protectName(name string) {
+	steps, end := trail(v.root.Target, name)
+	if v.granted(end) {
+		return
+	}
+	inside := func(path string) bool { return path != v.root.Target && sandbox.Within(path, v.root.Target) }
+	if inside(end) {
+		v.protected = append(v.protected, end)
+	}
+	for _, step := range steps {
+		if inside(step) && step != end && !slices.Contains(v.spec.Pins, step) {
+			v.spec.Pins = append(v.spec.Pins, step)
+		}
 	}
 }
 

@@ -1,0 +1,73 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/spindle/spindle/services/executor/internal/wire"
+)
+
+// attachAndRestart makes the mounts that bubblewrap cannot make safely: it would follow a link
+// on the way to a mount point, and create what is missing. It returns only if it fails.
+//
+// Capabilities and mount namespaces belong to threads. Starting afresh from this one
+// leaves no other with the right to mount, or with the old view.
+func attachAndRestart(targets []string) error {
+	if os.Getuid() != 0 { // Bubblewrap's own namespace belongs to an outer user namespace.
+		if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+			return fmt.Errorf("make a mount namespace: %w", err)
+		}
+	}
+	for i, target := range targets {
+		if err := attach(wire.Staged(i), target); err != nil {
+			return fmt.Errorf("mount at %s: %w", target, err)
+		}
+	}
+	// The staged mounts lack the covers that their copies have been given.
+	if err := unix.Mount("tmpfs", wire.StagingDir, "tmpfs", unix.MS_RDONLY, "mode=0555"); err != nil {
+		return fmt.Errorf("cover the staged mounts: %w", err)
+	}
+	if err := stopMounting(); err != nil {
+		return fmt.Errorf("give up the right to mount: %w", err)
+	}
+	return syscall.Exec(os.Args[0], os.Args[:2], os.Environ()) //nolint:gosec // It is this program.
+}
+
+// attach follows no link, and creates nothing. If nothing is staged it mounts the
+// target on itself, which keeps it, even if it is a link, from being removed or renamed.
+func attach(staged, target string) error {
+	const clone = unix.OPEN_TREE_CLONE | unix.OPEN_TREE_CLOEXEC | unix.AT_RECURSIVE
+	place, err := unix.Openat2(unix.AT_FDCWD, target, &unix.OpenHow{Flags: unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err != nil {
+		return err
+	}
+	defer unix.Close(place)
+	tree, err := unix.OpenTree(unix.AT_FDCWD, staged, clone)
+	if errors.Is(err, unix.ENOENT) {
+		tree, err = unix.OpenTree(place, "", clone|unix.AT_EMPTY_PATH)
+	}
+	if err != nil {
+		return err
+	}
+	defer unix.Close(tree)
+	return unix.MoveMount(tree, "", place, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
+}
+
+// stopMounting keeps only what become needs, and that only if it has been given.
+func stopMounting() error {
+	header, sets := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
+	err := unix.Capget(&header, &sets[0])
+	kept, dropped := sets[0].Permitted, []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_DAC_READ_SEARCH}
+	if kept&(1<<unix.CAP_SETUID) == 0 {
+		dropped = append(dropped, unix.CAP_SETPCAP)
+	}
+	for _, capability := range dropped {
+		kept, err = kept&^(1<<capability), errors.Join(err, unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0))
+	}
+	sets = [2]unix.CapUserData{{Effective: kept, Permitted: kept, Inheritable: kept}}
+	return errors.Join(err, unix.Capset(&header, &sets[0]))
+}

@@ -55,15 +55,17 @@ func (p *page) endLine() {
 	}
 }
 
-// write leaves errors to the buffer, which keeps the first for Flush.
 func (p *page) write(style Style, text string) {
 	if text == "" {
 		return
 	}
 	p.clearStatus()
-	p.out.WriteString(p.look.Paint(style, text))
+	p.emit(p.look.Paint(style, text))
 	p.midLine = !strings.HasSuffix(text, "\n")
 }
+
+// emit leaves errors to the buffer, which keeps the first for Flush.
+func (p *page) emit(raw string) { _, _ = p.out.WriteString(raw) }
 
 // status shows what is being waited for, until the next write.
 func (p *page) status(activity string, waited time.Duration) {
@@ -73,14 +75,14 @@ func (p *page) status(activity string, waited time.Duration) {
 	frames := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
 	status := fmt.Sprintf("%c %s %ds", frames[int(waited/TickInterval)%len(frames)], activity, int(waited.Seconds()))
 	if len(status) < p.look.Width {
-		p.out.WriteString(eraseLine + p.look.Paint(Dim, status))
+		p.emit(eraseLine + p.look.Paint(Dim, status))
 		p.hasStatus = true
 	}
 }
 
 func (p *page) clearStatus() {
 	if p.hasStatus {
-		p.out.WriteString(eraseLine)
+		p.emit(eraseLine)
 		p.hasStatus = false
 	}
 }

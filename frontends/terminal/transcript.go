@@ -62,7 +62,8 @@ func (t *Transcript) Show(event *spindlev1.Event) error {
 	case *spindlev1.Event_TurnResumed:
 		t.notice(Yellow, "! The turn has resumed.")
 	case *spindlev1.Event_TurnStopRequested:
-		t.notice(Yellow, "! Stopping the turn. Ctrl-C again quits at once.")
+		// It stays in the block of whatever is being stopped, which has yet to say how it ended.
+		t.line(span{Yellow, "! Stopping the turn."})
 	case *spindlev1.Event_TurnEnded:
 		t.ending(kind.TurnEnded)
 	}

@@ -6,13 +6,20 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
 )
+
+// echoWindow is how soon a signal's repeat is taken for the same one. Wrappers
+// such as timeout signal both a process and its group.
+const echoWindow = 100 * time.Millisecond
 
 // An attention is how much of some work its user still wants.
 type attention struct {
 	// interrupted ends at the first signal: stop, but show what came of it.
 	interrupted context.Context
-	// present ends at the second: clean up and go. A third ends the process.
+	// present ends at the second: clean up and go.
 	present context.Context
 }
 
@@ -22,28 +29,55 @@ func attended(ctx context.Context, work func(attention) error) error {
 	defer leave()
 	interrupted, interrupt := context.WithCancel(present)
 	defer interrupt()
+	escalate(present, interrupt, leave)
+	err := work(attention{interrupted: interrupted, present: present})
+	if _, hasCode := errors.AsType[exitError](err); err != nil && !hasCode && interrupted.Err() != nil {
+		return exitInterrupted.errorf("interrupted")
+	}
+	return err
+}
 
+// daemon makes the body of a command that runs until a signal asks it to stop.
+// That is no failure, even in mid-start.
+func daemon(body func(ctx context.Context) error) func(*cobra.Command, []string) error {
+	return action(func(ctx context.Context, _ []string) error {
+		ctx, done := context.WithCancel(ctx)
+		defer done()
+		serving, stop := context.WithCancel(ctx)
+		defer stop()
+		escalate(ctx, stop)
+		err := body(serving)
+		if serving.Err() != nil && errors.Is(err, context.Canceled) {
+			return nil
+		}
+		return err
+	})
+}
+
+// escalate answers each signal to stop with the next response, until ctx ends.
+// A signal beyond the last response ends the process at once.
+func escalate(ctx context.Context, responses ...func()) {
 	// With a handler, a closed pipe is an error of the write, and the clean-up still runs.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	signals := make(chan os.Signal, 2)
+	signals := make(chan os.Signal, len(responses)+1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	if !signal.Ignored(syscall.SIGHUP) { // It is under nohup.
 		signal.Notify(signals, syscall.SIGHUP)
 	}
 	go func() {
 		defer signal.Stop(signals)
-		for _, escalate := range []func(){interrupt, leave} {
+		heard := map[os.Signal]time.Time{}
+		for len(responses) > 0 {
 			select {
-			case <-signals:
-				escalate()
-			case <-present.Done():
+			case next := <-signals:
+				if time.Since(heard[next]) > echoWindow {
+					responses[0]()
+					responses, heard[next] = responses[1:], time.Now()
+				}
+			case <-ctx.Done():
+				return
 			}
 		}
+		time.Sleep(echoWindow)
 	}()
-
-	err := work(attention{interrupted: interrupted, present: present})
-	if _, hasCode := errors.AsType[exitError](err); err != nil && !hasCode && interrupted.Err() != nil {
-		return exitInterrupted.errorf("interrupted")
-	}
-	return err
 }

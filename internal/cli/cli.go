@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/spindle/spindle/frontends/terminal"
 	"github.com/spindle/spindle/internal/text"
@@ -63,6 +63,8 @@ Start with "spindle demo", which needs no key. Then, in a repository:
 	cobra.EnableCommandSorting = false
 	root.AddCommand(runCommand(), demoCommand(), doctorCommand(), devCommand(), serveCommand(), versionCommand())
 	root.SetVersionTemplate("spindle {{.Version}}\n")
+	cobra.AddTemplateFunc("wrapped", func(flags *pflag.FlagSet) string { return flags.FlagUsagesWrapped(terminal.LookOf(os.Stdout).Width) })
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".LocalFlags.FlagUsages", "wrapped .LocalFlags"))
 	root.SetArgs(args)
 	command, err := root.ExecuteC()
 	if err == nil {
@@ -87,21 +89,6 @@ func action(body func(ctx context.Context, args []string) error) func(*cobra.Com
 		defer stopProfiler()
 		return exitUnavailable.wrap(body(command.Context(), args))
 	}
-}
-
-// daemon makes the body of a command that runs until a signal asks it to stop.
-// That is no failure, even in mid-start. A second signal ends the process at once.
-func daemon(body func(ctx context.Context) error) func(*cobra.Command, []string) error {
-	return action(func(ctx context.Context, _ []string) error {
-		ctx, restore := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
-		defer restore()
-		context.AfterFunc(ctx, restore)
-		err := body(ctx)
-		if ctx.Err() != nil && errors.Is(err, context.Canceled) {
-			return nil
-		}
-		return err
-	})
 }
 
 func warn(message string) { remark(terminal.Yellow, "warning:", message) }

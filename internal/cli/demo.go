@@ -19,8 +19,9 @@ func demoCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "demo",
 		Short: "Watch a scripted model fix a failing test; needs no key",
-		Long: `Fixes a failing test in a sample repository, with no key and no network. The model is a script.
-The services, the sandbox, the commands and the patch are real. Exits 0 only if the test then passes.`,
+		Long: `Fixes a failing test in a sample repository, with no key and no network.
+The model is a script. The services, the sandbox, the commands and the patch
+are real. Exits 0 only if the test then passes.`,
 		Args: cobra.NoArgs,
 		RunE: action(func(ctx context.Context, _ []string) error { return attended(ctx, runDemo) }),
 	}

@@ -28,9 +28,9 @@ func devCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "dev",
 		Short: "Run the whole service in one process",
-		Long: `Runs all four services in one process, with an embedded NATS and a Postgres of its own.
-Threads last from one start to the next. The operator's key is SPINDLE_TOKEN, or else one
-that is made at the first start and kept in the data folder.`,
+		Long: `Runs all four services in one process, with an embedded NATS and a Postgres of
+its own. Threads last from one start to the next. The operator's key is
+SPINDLE_TOKEN, or else one that is made once and kept in the data folder.`,
 		Example: `  spindle dev --allow-dir ~/src`,
 		Args:    cobra.NoArgs,
 		RunE:    daemon(f.run),

@@ -26,8 +26,9 @@ func doctorCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check that this machine can run Spindle",
-		Long: `Starts a sandbox and a Postgres, and checks git, the configuration and the provider's key.
-Says how to get whatever is missing. Exits 1 if a check fails; a missing key is only a warning.`,
+		Long: `Starts a sandbox and a Postgres, and checks git, the configuration and the
+provider's key. Says how to get whatever is missing.
+Exits 1 if a check fails. A missing key is only a warning.`,
 		Args: cobra.NoArgs,
 		RunE: action(func(ctx context.Context, _ []string) error {
 			return attended(ctx, func(user attention) error { return examine(user.interrupted, path) })

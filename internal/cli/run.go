@@ -33,11 +33,14 @@ func runCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   `run "TASK"`,
 		Short: "Do one task in the current repository",
-		Long: `Gives a task to an agent, which works on the current repository in a sandbox with your own
-toolchains and no network. Shows the work as it happens, then the diff and where the time went.
-With no TASK, or "-", the task is read from standard input. Ctrl-C stops the turn.
+		Long: `Gives a task to an agent, which works on the current repository in a sandbox,
+with your own toolchains and no network. Shows the work as it happens, then the
+diff and where the time went.
 
-Exit codes: 0 completed, 1 the turn failed, 2 wrong usage, 3 could not run, 130 interrupted.`,
+With no TASK, or "-", the task is read from standard input.
+Ctrl-C stops the turn and shows its diff. A second one quits.
+
+Exit codes: 0 completed, 1 turn failed, 2 usage, 3 cannot run, 130 interrupted.`,
 		Example: `  spindle run "make the failing test pass"
   spindle run --allow-host registries "upgrade the dependencies"
   spindle run --sandbox read-only --json <review.txt`,

@@ -35,7 +35,7 @@ func serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run one of the four services",
 		Long: `Runs one service. All four need the same secret in SPINDLE_SERVICE_TOKEN.
-Each flag can also be set by a variable: --postgres-url by SPINDLE_POSTGRES_URL, and so on.`,
+Each flag has a variable too: SPINDLE_NATS_URL for --nats-url, and so on.`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			return errors.New("name a service: orchestrator, sampler, executor or metadata")

@@ -55,7 +55,8 @@ func Run(ctx context.Context, config Config, use func(context.Context, *client.C
 		ExecutorDir: config.Folder.join("executor"), hidden: []string{config.Folder.Path}, Logger: config.Logger,
 	}
 	if err := startStores(ctx, parts, config.Folder, &shared); err != nil {
-		return err
+		// The signal that ended ctx may also have hit a program that was being tried.
+		return cmp.Or(ctx.Err(), err)
 	}
 	if err := startServices(ctx, parts, config, shared); err != nil {
 		return err

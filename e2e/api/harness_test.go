@@ -39,6 +39,8 @@ import (
 
 const (
 	operatorKey = "operator-key"
+	// reachableHost is the one private address that the proxy may dial.
+	reachableHost = "127.0.0.2"
 	// patience bounds every wait for something that should happen.
 	patience = time.Minute
 )
@@ -96,7 +98,9 @@ func newCluster(t testing.TB, respond func(*scripted.Request) scripted.Reply, wi
 		return sampler.Run(ctx, sampler.Config{Listener: l, Mesh: mesh("sampler"), Providers: map[string]config.Provider{"test": provider}, Logger: logger})
 	})
 	c.executor = newService(t, func(ctx context.Context, l net.Listener) error {
-		return executor.Run(ctx, executor.Config{Listener: l, Mesh: mesh("executor"), DataDir: c.executorDir, AllowDirs: []string{c.allowDir}, Logger: logger})
+		return executor.Run(ctx, executor.Config{
+			Listener: l, Mesh: mesh("executor"), DataDir: c.executorDir, AllowDirs: []string{c.allowDir}, AllowPrivate: []string{reachableHost}, Logger: logger,
+		})
 	})
 	c.metadata = newService(t, func(ctx context.Context, l net.Listener) error {
 		return metadata.Run(ctx, metadata.Config{

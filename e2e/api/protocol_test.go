@@ -98,6 +98,9 @@ func (c caller) invoke(method protoreflect.MethodDescriptor, values map[string]s
 	if field := method.Input().Fields().ByName("input"); field != nil {
 		request.Set(field, protoreflect.ValueOfMessage(say("x").ProtoReflect()))
 	}
+	if field := method.Input().Fields().ByName("answer"); field != nil {
+		request.Set(field, protoreflect.ValueOfMessage((&spindlev1.Answer{Decision: accept}).ProtoReflect()))
+	}
 	stream, err := c.conn.NewStream(c.tb.Context(), &grpc.StreamDesc{ServerStreams: true}, fmt.Sprintf("/%s/%s", method.Parent().FullName(), method.Name()))
 	if err != nil {
 		return err
@@ -116,6 +119,7 @@ func TestEveryMethodNeedsAKeyAndSeesOneTenant(t *testing.T) {
 	events := thread.follow(0, func(e *spindlev1.Event) bool { return e.GetStepStarted() != nil })
 	ours := map[string]string{
 		"thread_id": thread.id, "turn_id": turn.GetId(), "environment_id": thread.get().GetEnvironments()[0].GetId(),
+		"question_id": thread.id, "command": "true",
 		"sha256": events[len(events)-1].GetStepStarted().GetSetupSha256(),
 	}
 	stranger, neighbour := newCaller(t, c.address, "wrong"), c.tenant()

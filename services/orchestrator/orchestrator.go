@@ -11,6 +11,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"strconv"
 	"sync"
 	"time"
 
@@ -25,14 +27,18 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/api"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/asking"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/attachments"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/diffs"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/instructions"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/metrics"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/outputschema"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/patching"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/plan"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/review"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/shell"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/surroundings"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/turnmeta"
 	"github.com/spindle/spindle/services/orchestrator/internal/feed"
 	"github.com/spindle/spindle/services/orchestrator/internal/outbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/session"
@@ -46,6 +52,9 @@ const suspendTimeout = 5 * time.Second
 type Config struct {
 	// Listener takes the public API's connections. Run closes it.
 	Listener net.Listener
+	// Advertise is where other orchestrators reach the listener. The default is its address,
+	// with the host's name if it takes connections at every address.
+	Advertise string
 	// TLS, if set, is required of every connection to the API.
 	TLS *tls.Config
 	// Frontend, if set, returns the handler of "GET /". It is given a connection
@@ -63,6 +72,8 @@ type Config struct {
 	Lease time.Duration
 	// IdleTimeout is how long a thread with no turn stays in memory. The default is 5 min.
 	IdleTimeout time.Duration
+	// EphemeralLifetime is how long an idle ephemeral thread is kept. The default is an hour.
+	EphemeralLifetime time.Duration
 	// Patience is how long a call waits for a sampler or an executor that is out of reach. The default is 15 s.
 	Patience time.Duration
 	Logger   *slog.Logger
@@ -71,9 +82,20 @@ type Config struct {
 func (c Config) withDefaults() Config {
 	c.Lease = cmp.Or(c.Lease, 3*time.Second)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, 5*time.Minute)
+	c.EphemeralLifetime = cmp.Or(c.EphemeralLifetime, time.Hour)
+	c.Advertise = cmp.Or(c.Advertise, reachableAt(c.Listener.Addr()))
 	c.Patience = cmp.Or(c.Patience, 15*time.Second)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c
+}
+
+func reachableAt(listening net.Addr) string {
+	if tcp, ok := listening.(*net.TCPAddr); ok && tcp.IP.IsUnspecified() {
+		if host, err := os.Hostname(); err == nil {
+			return net.JoinHostPort(host, strconv.Itoa(tcp.Port))
+		}
+	}
+	return listening.String()
 }
 
 // features lists everything that plugs into the turn loop, in the order in which the model sees it.
@@ -83,7 +105,11 @@ func features(gauges prometheus.Registerer) *extension.Registry {
 		patching.Register,
 		plan.Register,
 		attachments.Register,
+		asking.Register,
 		surroundings.Register,
+		instructions.Register,
+		review.Register,
+		turnmeta.Register,
 		outputschema.Register,
 		diffs.Register,
 		metrics.Extension(gauges),
@@ -120,11 +146,12 @@ func Run(ctx context.Context, config Config) error {
 	chores.Go(func() { outbox.Relay(background, peers.store, peers.facts, config.Logger) })
 	chores.Go(func() { keeper.Sweep(background) })
 	chores.Go(func() { sessions.Adopt(background) })
+	chores.Go(func() { sessions.Expire(background, config.EphemeralLifetime) })
 	chores.Go(func() { logCreations(background, sessions, config.Logger) })
 
 	err = api.Serve(ctx, config.Listener, api.Config{
 		Store: peers.store, Sessions: sessions, Feeds: shared.Feeds, Workspaces: keeper, Extensions: shared.Extensions,
-		Sampler: peers.sampler, Executor: peers.executor, Metadata: peers.metadata, Defaults: shared.Defaults,
+		Sampler: peers.sampler, Executor: peers.executor, Metadata: peers.metadata, Defaults: shared.Defaults, Lease: config.Lease,
 		Metrics: promhttp.HandlerFor(gauges, promhttp.HandlerOpts{}), Frontend: config.Frontend, TLS: config.TLS, Logger: config.Logger,
 	})
 	suspend(background, sessions, config.Logger)

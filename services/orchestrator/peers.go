@@ -41,7 +41,7 @@ func connect(ctx context.Context, config Config) (p *peers, err error) {
 	if p.facts, err = facts.Connect(config.NATSURL, "spindle-orchestrator"); err != nil {
 		return p, err
 	}
-	p.store, err = store.Open(ctx, config.PostgresURL, config.Lease, config.Logger)
+	p.store, err = store.Open(ctx, config.PostgresURL, config.Advertise, config.Lease, config.Logger)
 	return p, err
 }
 

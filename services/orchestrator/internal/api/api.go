@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"net/http"
+	"time"
 
 	"github.com/google/uuid"
 	"google.golang.org/grpc"
@@ -37,6 +38,8 @@ type Config struct {
 	Metadata   metadatav1.MetadataServiceClient
 	// Defaults fill in what a thread's settings leave open.
 	Defaults *spindlev1.Settings
+	// Lease is the store's, and so about how long a takeover needs.
+	Lease time.Duration
 	// Metrics is served to operators at /metrics.
 	Metrics http.Handler
 	// Frontend, if set, returns the handler of "GET /", given a connection to this API.

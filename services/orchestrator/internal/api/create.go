@@ -41,49 +41,57 @@ func (s *threadService) findByKey(ctx context.Context, key string, receipt *thre
 	return response, s.Store.Remember(ctx, tenant, receipt.Answered(response))
 }
 
-// create makes the thread with its environments and its first turn, or leaves nothing behind.
-func (s *threadService) create(ctx context.Context, request *spindlev1.CreateThreadRequest, receipt *thread.Receipt) (_ *spindlev1.CreateThreadResponse, err error) {
+// create makes the thread with its environments and its first turn.
+func (s *threadService) create(ctx context.Context, request *spindlev1.CreateThreadRequest, receipt *thread.Receipt) (*spindlev1.CreateThreadResponse, error) {
 	choices, err := s.checkCreation(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	draft := session.Draft{Key: thread.Key{Tenant: auth.From(ctx).Tenant, ID: thread.NewID()}}
-	if draft.Reservation, err = s.Workspaces.Reserve(ctx, draft.Key.Tenant, draft.Key.ID, len(choices)); err != nil {
-		return nil, err
-	}
-	defer func() {
-		if err != nil {
-			s.Workspaces.Abandon(ctx, draft.Reservation)
-		}
-	}()
-	if draft.Environments, err = s.provide(ctx, draft.Reservation, choices); err != nil {
-		return nil, err
-	}
-	preview := s.Sessions.Preview(draft)
-	if err := checkPermissions(ctx, preview, request.GetSettings().GetPermissions()); err != nil {
-		return nil, err
-	}
-	input, err := s.admit(ctx, preview, request.GetInput())
-	if err != nil {
-		return nil, err
-	}
 	response := &spindlev1.CreateThreadResponse{Created: true}
-	err = s.Sessions.Create(ctx, draft, func(log *thread.Log) (err error) {
-		log.Create(&spindlev1.Thread{
-			Name: request.GetName(), Key: request.GetKey(), Labels: request.GetLabels(),
-			Settings: request.GetSettings(), Environments: preview.Environments,
-		})
-		if input != nil {
-			response.Routing, err = log.Submit(thread.Submission{Input: input})
+	err = s.drafting(ctx, len(choices), func(draft session.Draft) (err error) {
+		if draft.Environments, err = s.provide(ctx, draft.Reservation, choices); err != nil {
+			return err
 		}
-		response.Thread = log.Summary()
-		log.Remember(receipt.Answered(response))
-		return err
+		preview := s.Sessions.Preview(draft)
+		if err := checkPermissions(ctx, preview, request.GetSettings().GetPermissions()); err != nil {
+			return err
+		}
+		if err := checkPermissions(ctx, preview, request.GetInput().GetSettings().GetPermissions()); err != nil {
+			return fault.Within("input", err)
+		}
+		input, err := s.admit(ctx, preview, request.GetInput())
+		if err != nil {
+			return err
+		}
+		return s.Sessions.Create(ctx, draft, func(log *thread.Log) (err error) {
+			log.Create(&spindlev1.Thread{
+				Name: request.GetName(), Key: request.GetKey(), Labels: request.GetLabels(), Ephemeral: request.GetEphemeral(),
+				Settings: request.GetSettings(), Environments: preview.Environments,
+			})
+			if input != nil {
+				response.Routing, err = log.Submit(thread.Submission{Input: input})
+			}
+			response.Thread = log.Summary()
+			log.Remember(receipt.Answered(response))
+			return err
+		})
 	})
 	if err != nil {
 		return nil, err
 	}
 	return response, nil
+}
+
+// drafting gives build a new thread's key and room for its workspaces. If build fails, nothing is left behind.
+func (s *threadService) drafting(ctx context.Context, workspaces int, build func(session.Draft) error) (err error) {
+	draft := session.Draft{Key: thread.Key{Tenant: auth.From(ctx).Tenant, ID: thread.NewID()}}
+	if draft.Reservation, err = s.Workspaces.Reserve(ctx, draft.Key.Tenant, draft.Key.ID, workspaces); err != nil {
+		return err
+	}
+	if err = build(draft); err != nil {
+		s.Workspaces.Abandon(ctx, draft.Reservation)
+	}
+	return err
 }
 
 // checkCreation refuses what it can before anything is made, and returns the environments to provide.
@@ -108,7 +116,7 @@ func (s *threadService) checkCreation(ctx context.Context, request *spindlev1.Cr
 	if err := checkInput(request.GetInput()); err != nil {
 		return nil, err
 	}
-	return choices, s.checkModel(ctx, request.GetSettings())
+	return choices, s.checkModel(ctx, thread.Overlay(request.GetSettings(), request.GetInput().GetSettings()))
 }
 
 func (s *threadService) provide(ctx context.Context, reservation store.Leftovers, choices []*spindlev1.EnvironmentChoice) (_ []store.Environment, err error) {

@@ -71,7 +71,7 @@ func (s *environmentService) ListEnvironments(ctx context.Context, request *spin
 		found[i] = environment.Proto
 	}
 	response := &spindlev1.ListEnvironmentsResponse{}
-	response.Environments, response.NextPageToken = cutPage(found, pageSize(request))
+	response.Environments, response.NextPageToken = cutPage(found, pageSize(request), (*spindlev1.Environment).GetId)
 	return response, err
 }
 

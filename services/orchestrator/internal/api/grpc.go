@@ -22,12 +22,14 @@ import (
 const healthPrefix = "/grpc.health.v1.Health/"
 
 // registerServices lists the interceptors, outermost first: every error becomes a
-// status, a panic becomes an error, and no handler sees a stranger or an invalid request.
+// status, a panic becomes an error, and no handler sees a stranger or an invalid
+// request, and one whose thread is loaded elsewhere goes there.
 func (s *server) registerServices() {
 	recovered := recovery.WithRecoveryHandler(func(cause any) error { return fmt.Errorf("panic: %v", cause) })
 	s.grpc = grpc.NewServer(append(rpc.ServerTuning(),
 		grpc.MaxRecvMsgSize(maxRequestBytes),
-		grpc.ChainUnaryInterceptor(s.unaryStatus, recovery.UnaryServerInterceptor(recovered), grpcauth.UnaryServerInterceptor(s.identify), unaryValidation),
+		grpc.ChainUnaryInterceptor(s.unaryStatus, recovery.UnaryServerInterceptor(recovered), grpcauth.UnaryServerInterceptor(s.identify),
+			unaryValidation, s.forwarder.intercept),
 		grpc.ChainStreamInterceptor(s.streamStatus, recovery.StreamServerInterceptor(recovered), grpcauth.StreamServerInterceptor(s.identify)),
 	)...)
 	receipts := &receipts{store: s.Store}

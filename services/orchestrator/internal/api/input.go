@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
@@ -24,6 +25,9 @@ func (s *threadService) SubmitInput(ctx context.Context, request *spindlev1.Subm
 		if err != nil {
 			return nil, err
 		}
+		if err := s.checkSettingsChange(ctx, key, request.GetInput().GetSettings()); err != nil {
+			return nil, fault.Within("input", err)
+		}
 		submission := thread.Submission{IfBusy: request.GetIfBusy(), ExpectedTurnID: strings.ToLower(request.GetExpectedTurnId())}
 		if submission.Input, err = s.admit(ctx, loaded, request.GetInput()); err != nil {
 			return nil, err
@@ -40,6 +44,14 @@ func (s *threadService) InterruptTurn(ctx context.Context, request *spindlev1.In
 	})
 }
 
+func (s *threadService) AnswerQuestion(ctx context.Context, request *spindlev1.AnswerQuestionRequest) (*emptypb.Empty, error) {
+	return once(ctx, s.receipts, request, func(ctx context.Context, receipt *thread.Receipt) (*emptypb.Empty, error) {
+		return update(ctx, s, threadKey(ctx, request.GetThreadId()), receipt, func(log *thread.Log) (*emptypb.Empty, error) {
+			return &emptypb.Empty{}, log.Answer(strings.ToLower(request.GetQuestionId()), request.GetAnswer())
+		})
+	})
+}
+
 // checkInput passes no input at all.
 func checkInput(input *spindlev1.Input) error {
 	size, blank := len(input.GetText()), strings.TrimSpace(input.GetText()) == ""
@@ -48,8 +60,10 @@ func checkInput(input *spindlev1.Input) error {
 		blank = blank && part.GetImage() == nil && part.GetFile() == nil && strings.TrimSpace(part.GetText()) == ""
 	}
 	switch {
-	case input != nil && blank:
-		return fault.Invalid("input", "it is empty: give text, an image or a file")
+	case input.GetTask() != nil && (!blank || input.GetOutputSchema() != nil && input.GetReview() == nil):
+		return fault.Invalid("input", "a task takes no text or parts, and only a review takes an output schema")
+	case input != nil && blank && input.GetTask() == nil:
+		return fault.Invalid("input", "it is empty: give text, an image, a file or a task")
 	case size > maxInputTextBytes:
 		return fault.Invalid("input", "its text is over %d MiB: attach it as a file", maxInputTextBytes>>20)
 	}

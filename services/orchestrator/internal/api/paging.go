@@ -23,7 +23,7 @@ func pageSize(request pagedRequest) int32 { return cmp.Or(request.GetPageSize(),
 
 // logPage reads the paging of a list that is in the order of the log.
 func logPage(request pagedRequest, newestFirst bool) (store.Page, error) {
-	cursor, err := strconv.ParseUint(cmp.Or(request.GetPageToken(), "0"), 10, 63)
+	cursor, err := strconv.ParseUint(cmp.Or(request.GetPageToken(), "0"), 10, 62)
 	if err != nil {
 		return store.Page{}, errPageToken
 	}
@@ -37,17 +37,12 @@ func logToken(cursor int64) string {
 	return strconv.FormatInt(cursor, 10)
 }
 
-type resource interface {
-	proto.Message
-	GetId() string
-}
-
 // cutPage takes a list that was read with one entry to spare, and returns its first page and the next one's token.
-func cutPage[Resource resource](found []Resource, size int32) (page []Resource, token string) {
+func cutPage[Resource proto.Message](found []Resource, size int32, tokenAfter func(Resource) string) (page []Resource, token string) {
 	bytes := 0
 	for i, entry := range found {
 		if i == int(size) || bytes >= store.PageBytes {
-			return found[:i], found[i-1].GetId()
+			return found[:i], tokenAfter(found[i-1])
 		}
 		bytes += proto.Size(entry)
 	}

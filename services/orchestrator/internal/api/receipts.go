@@ -15,7 +15,10 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
-const maxIdempotencyKeyBytes = 255
+const (
+	idempotencyHeader      = "idempotency-key"
+	maxIdempotencyKeyBytes = 255
+)
 
 // receipts makes changes idempotent. The store's unique key is what guarantees
 // it; the claims here only spare a repeat from racing its original.
@@ -64,10 +67,10 @@ func once[Response proto.Message](ctx context.Context, r *receipts, request chan
 	return response, err
 }
 
-// receiptFor takes the key out of the request, so that it can come in a field one time and in a header the next.
+// receiptFor leaves the key out of the digest, so that it can come in a field one time and in a header the next.
 func receiptFor(ctx context.Context, request change) (*thread.Receipt, error) {
 	key := request.GetIdempotencyKey()
-	for _, header := range metadata.ValueFromIncomingContext(ctx, "idempotency-key") {
+	for _, header := range metadata.ValueFromIncomingContext(ctx, idempotencyHeader) {
 		if key != "" && key != header || len(header) > maxIdempotencyKeyBytes {
 			return nil, fault.Invalid("idempotency_key", "give one key, of at most %d bytes", maxIdempotencyKeyBytes)
 		}
@@ -77,7 +80,9 @@ func receiptFor(ctx context.Context, request change) (*thread.Receipt, error) {
 		return nil, nil
 	}
 	message := request.ProtoReflect()
-	message.Clear(message.Descriptor().Fields().ByName("idempotency_key"))
+	field := message.Descriptor().Fields().ByName("idempotency_key")
+	defer message.Set(field, message.Get(field))
+	message.Clear(field)
 	encoded, err := proto.MarshalOptions{Deterministic: true}.MarshalAppend([]byte(message.Descriptor().FullName()), request)
 	digest := sha256.Sum256(encoded)
 	return &thread.Receipt{Key: key, Digest: digest[:]}, err

@@ -32,15 +32,17 @@ const (
 
 type server struct {
 	*Config
-	keys    *auth.Keys
-	threads *threadService
-	grpc    *grpc.Server
+	keys      *auth.Keys
+	threads   *threadService
+	grpc      *grpc.Server
+	forwarder *forwarder
 }
 
 // Serve answers on a listener until ctx ends. Streams and waits then end as
 // UNAVAILABLE, which tells clients to take them up again.
 func Serve(ctx context.Context, listener net.Listener, config Config) error {
-	s := &server{Config: &config, keys: auth.NewKeys(config.Metadata)}
+	s := &server{Config: &config, keys: auth.NewKeys(config.Metadata), forwarder: newForwarder(config.TLS, config.Lease)}
+	defer s.forwarder.close()
 	s.registerServices()
 	var serving sync.WaitGroup
 	defer serving.Wait()

@@ -33,8 +33,8 @@ func checkPermissions(ctx context.Context, of extension.Thread, permissions *spi
 	if permissions == nil {
 		return nil
 	}
-	if len(permissions.GetWritablePaths()) > 0 && !auth.From(ctx).Operator {
-		return fault.New(fault.KindForbidden, "settings.permissions.writable_paths needs an operator's key")
+	if len(permissions.GetWritablePaths())+len(permissions.GetReadablePaths()) > 0 && !auth.From(ctx).Operator {
+		return fault.New(fault.KindForbidden, "writable_paths and readable_paths need an operator's key")
 	}
 	return fault.Within("settings.permissions", of.Executor.CheckPermissions(ctx, permissions))
 }

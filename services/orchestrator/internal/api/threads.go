@@ -2,7 +2,12 @@ package api
 
 import (
 	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
 
+	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
@@ -23,19 +28,27 @@ func (s *threadService) GetThread(ctx context.Context, request *spindlev1.GetThr
 }
 
 func (s *threadService) ListThreads(ctx context.Context, request *spindlev1.ListThreadsRequest) (*spindlev1.ListThreadsResponse, error) {
-	before := optionalID(request.GetPageToken())
-	if request.GetPageToken() != "" && !before.Valid {
-		return nil, errPageToken
+	filter := store.ThreadFilter{
+		Labels: request.GetLabel(), States: []spindlev1.ThreadState{request.GetState()}, Search: request.GetSearch(),
+		ByUpdate: request.GetByUpdateTime(), Limit: pageSize(request) + 1,
 	}
-	states := []spindlev1.ThreadState{request.GetState()}
 	if request.GetState() == spindlev1.ThreadState_THREAD_STATE_UNSPECIFIED {
-		states = []spindlev1.ThreadState{spindlev1.ThreadState_THREAD_STATE_IDLE, spindlev1.ThreadState_THREAD_STATE_RUNNING}
+		filter.States = []spindlev1.ThreadState{spindlev1.ThreadState_THREAD_STATE_IDLE, spindlev1.ThreadState_THREAD_STATE_RUNNING}
 	}
-	found, err := s.Store.Threads(ctx, auth.From(ctx).Tenant, store.ThreadFilter{
-		Labels: request.GetLabel(), States: states, Before: before.UUID, Limit: pageSize(request) + 1,
-	})
+	if token := request.GetPageToken(); token != "" {
+		id, updated, _ := strings.Cut(token, "_")
+		before, badID := uuid.Parse(id)
+		micros, badTime := strconv.ParseUint(updated, 10, 56)
+		if badID != nil || badTime != nil {
+			return nil, errPageToken
+		}
+		filter.Before, filter.BeforeTime = before, time.UnixMicro(int64(micros))
+	}
+	found, err := s.Store.Threads(ctx, auth.From(ctx).Tenant, filter)
 	response := &spindlev1.ListThreadsResponse{}
-	response.Threads, response.NextPageToken = cutPage(found, pageSize(request))
+	response.Threads, response.NextPageToken = cutPage(found, pageSize(request), func(last *spindlev1.Thread) string {
+		return fmt.Sprintf("%s_%d", last.GetId(), last.GetUpdateTime().AsTime().UnixMicro())
+	})
 	return response, err
 }
 

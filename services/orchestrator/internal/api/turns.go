@@ -18,10 +18,11 @@ func (s *threadService) GetTurn(ctx context.Context, request *spindlev1.GetTurnR
 		return nil, err
 	}
 	defer reader.Close()
-	turn, err := s.Store.Turn(ctx, key, uuid.MustParse(request.GetTurnId()))
+	stored, err := s.Store.Turn(ctx, key, uuid.MustParse(request.GetTurnId()))
 	if err != nil {
 		return nil, err
 	}
+	turn := stored.Turn
 	waiting, cancel := context.WithTimeout(ctx, request.GetWait().AsDuration())
 	defer cancel()
 	for turn.GetEndTime() == nil && waiting.Err() == nil {

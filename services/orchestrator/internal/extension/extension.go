@@ -7,6 +7,7 @@ package extension
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/types/known/structpb"
@@ -24,12 +25,14 @@ type Extension func(*Registry)
 type Registry struct {
 	// Admitters see each input before it is stored, and may refuse or rewrite it.
 	Admitters []func(context.Context, Thread, *spindlev1.Input) error
+	// Background work runs beside a turn, which never waits for it, until its context ends with the turn.
+	Background []func(context.Context, *Turn)
 	// Tools are asked, for each step, which tools the model has.
 	Tools []func(*Turn) []Tool
 	// Fragments are rendered for each step.
 	Fragments []Fragment
-	// StepStarted runs once a step, and all that came before it, is committed.
-	StepStarted []func(*Turn)
+	// StepStarted runs once a step, and all that came before it, is committed. It may annotate the step's request.
+	StepStarted []func(*Turn, *Request)
 	// ToolEnded sees each call that got a result. A tool that does not exist has no name.
 	ToolEnded []func(tool string, status spindlev1.ToolStatus, took time.Duration)
 	// Reviewers see the model's final answer. Feedback sends the model back to
@@ -64,13 +67,18 @@ type Thread struct {
 	Blobs        Blobs
 }
 
-// A Turn is what extensions may know and use of one. None of it changes while the turn runs.
+// A Turn is what extensions may know and use of one. It is a snapshot: a step that has new permissions gets a new one.
 type Turn struct {
 	Thread
 	ID           string
+	Started      time.Time
 	Settings     *spindlev1.Settings
 	OutputSchema *structpb.Struct
-	Sandboxes    sandbox.Set
+	// Permissions are those of the settings, with what people have granted since.
+	Permissions *spindlev1.Permissions
+	Sandboxes   sandbox.Set
+	// Notes is where an extension keeps what it has learnt in this turn, under a key of its own type.
+	Notes *sync.Map
 	// Model is nil only for a turn that ends before its first step.
 	Model *samplerv1.Model
 }
@@ -79,10 +87,31 @@ type Turn struct {
 // history whenever it differs from the last text of that kind, so earlier
 // prompts stay a prefix of later ones.
 type Fragment struct {
+	Kind   string
+	Role   spindlev1.Role
+	Render func(context.Context, *Turn) (Rendering, error)
+	// Revocation is said when there was a text and now there is none.
+	Revocation string
+}
+
+// A Rendering is a fragment as it is now.
+type Rendering struct {
+	Text string
+	// Warnings are shown to followers, each once in a thread.
+	Warnings []string
+}
+
+// A Request is what goes to the provider beside a step's prompt. Its retries send the same.
+type Request struct {
+	// Kind is "turn" or "compaction".
 	Kind string
-	Role spindlev1.Role
-	// Render returns nothing if there is nothing to say.
-	Render func(context.Context, *Turn) (string, error)
+	// Window counts the thread's compactions.
+	Window int
+	// Extras is the metadata of the turn's inputs.
+	Extras map[string]string
+
+	// Hooks set these.
+	Metadata, Headers map[string]string
 }
 
 // An Answer is the model's last word in a turn.
@@ -98,8 +127,8 @@ type Ending struct {
 	Record *spindlev1.Turn
 	// Abandoned holds the ids of executor calls that will be recorded as aborted, and may still be running.
 	Abandoned []string
-	// UsedExecutor is whether any of the turn's calls went to an executor.
-	UsedExecutor bool
+	// Worked is whether the turn got far enough to use its sandboxes.
+	Worked bool
 	// Parting joins the history, for the next turn to see.
 	Parting []*spindlev1.ContextMessage
 	// Warnings are shown to followers.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -23,6 +24,8 @@ type Tool struct {
 	Parallel bool
 	// OnExecutor has each call logged with the executor's incarnation before it runs.
 	OnExecutor bool
+	// ForUser marks a tool that only users call. The model is not shown it.
+	ForUser bool
 	// Run returns a result's parts and detail. The text of its error goes to the
 	// model, and a *fault.Turn also fails the turn. After a takeover it is called
 	// again for the same call, so any effect must be idempotent on the call's id.
@@ -33,13 +36,26 @@ type Tool struct {
 type Call struct {
 	ID string
 	*spindlev1.ToolCall
+	CallLog
 	// Preview takes output that followers should see before the result.
 	Preview io.Writer
 }
 
-// ForExecutor returns the identity under which the executor runs the call at most once.
-func (c Call) ForExecutor() *executorv1.Call {
-	return &executorv1.Call{Id: c.ID, Incarnation: c.GetExecutorIncarnation()}
+// A CallLog is a call's way to the log. A call that is run again after a takeover gets the same answers from it.
+type CallLog interface {
+	// Ask waits for a person's answer, for as long as the turn lasts.
+	Ask(context.Context, *spindlev1.Question) (*spindlev1.Answer, error)
+	// Dispatch returns the identity under which the executor runs the call's next
+	// effect at most once. A call may have one effect, and one more after each question.
+	Dispatch(context.Context) (*executorv1.Call, error)
+}
+
+// ErrDeclined reports that a call was refused its approval.
+var ErrDeclined = errors.New("declined, and not run")
+
+// Accepted reports whether an answer is a yes.
+func Accepted(answer *spindlev1.Answer) bool {
+	return answer.GetDecision() == spindlev1.Decision_DECISION_ACCEPT || answer.GetDecision() == spindlev1.Decision_DECISION_ACCEPT_FOR_THREAD
 }
 
 // TextResult returns a result that shows the model some text.
@@ -66,12 +82,7 @@ func NewFunction[Args any](name, description string, adjust ...func(*jsonschema.
 	if err != nil {
 		panic(err)
 	}
-	for _, property := range schema.Properties {
-		// Pointers and slices come out as ["null", T], which some providers refuse.
-		if len(property.Types) == 2 {
-			property.Type, property.Types = property.Types[1], nil
-		}
-	}
+	dropNullTypes(schema)
 	for _, refine := range adjust {
 		refine(schema)
 	}
@@ -87,6 +98,19 @@ func NewFunction[Args any](name, description string, adjust ...func(*jsonschema.
 	schema.PropertyOrder = slices.DeleteFunc(schema.PropertyOrder, func(property string) bool { return property == "environment_id" })
 	function.plain = spec()
 	return function
+}
+
+// dropNullTypes turns ["null", T], which pointers and slices come out as and some providers refuse, into T.
+func dropNullTypes(schema *jsonschema.Schema) {
+	if len(schema.Types) == 2 {
+		schema.Type, schema.Types = schema.Types[1], nil
+	}
+	for _, property := range schema.Properties {
+		dropNullTypes(property)
+	}
+	if schema.Items != nil {
+		dropNullTypes(schema.Items)
+	}
 }
 
 // Spec returns the function as a turn's model is shown it.

@@ -30,6 +30,9 @@ type Request struct {
 	SetupSHA256  string
 	Prompt       prompt.Prompt
 	OutputSchema []byte
+	// CacheKey names the provider's prompt cache.
+	CacheKey          string
+	Metadata, Headers map[string]string
 }
 
 // A position names a prompt. Within a thread it stands for the bytes, since the
@@ -119,11 +122,11 @@ func (c *Conversation) sendPrompt(ctx context.Context, stream sampleStream, requ
 	items := request.Prompt.Items
 	next := position{setup: request.SetupSHA256, revision: request.Prompt.Revision, items: len(items)}
 	header := &samplerv1.Header{
-		TenantId: c.key.Tenant.String(), ThreadId: c.key.ID.String(), CacheKey: c.key.ID.String(),
-		PromptHash: next.hash(), OutputSchema: request.OutputSchema,
+		TenantId: c.key.Tenant.String(), ThreadId: c.key.ID.String(), CacheKey: request.CacheKey,
+		PromptHash: next.hash(), OutputSchema: request.OutputSchema, ClientMetadata: request.Metadata, HttpHeaders: request.Headers,
 		Prefix: &samplerv1.Header_Setup{Setup: request.Setup},
 	}
-	if c.sent.setup == next.setup && c.sent.revision == next.revision {
+	if c.sent.setup == next.setup && c.sent.revision == next.revision && next.revision != prompt.OneOff {
 		header.Prefix, items = &samplerv1.Header_PrefixHash{PrefixHash: c.sent.hash()}, items[c.sent.items:]
 	}
 	c.sent = next

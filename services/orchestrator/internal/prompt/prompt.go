@@ -1,7 +1,7 @@
 // Package prompt projects a thread's log onto what the model is shown.
 //
 // The projection is pure and append-only: the same events give the same items on
-// any node, and each prompt extends the one before, except after a repair.
+// any node, and each prompt extends the one before, except after a repair or a compaction.
 // It lets through nothing that a provider would refuse.
 package prompt
 
@@ -25,7 +25,7 @@ var illegalInIdentifier = regexp.MustCompile(`[^A-Za-z0-9_-]`)
 // hash and no data.
 type Prompt struct {
 	Items []*samplerv1.Item
-	// Revision counts repairs. Of two prompts of one revision, the longer extends the shorter.
+	// Revision counts repairs and compactions. Of two prompts of one revision, the longer extends the shorter.
 	Revision int
 }
 
@@ -37,6 +37,9 @@ type Projection struct {
 	held      []*samplerv1.Item
 	usedIDs   map[string]bool
 	openCalls map[string]*samplerv1.ToolCall // By item id.
+	// userCommand is the script of a user's own command, which the model is told of with its result.
+	userCommand string
+	userTexts   []string
 }
 
 // Prompt returns the projection of the events so far.
@@ -63,6 +66,13 @@ func (p *Projection) addItem(item *spindlev1.Item) {
 		p.addMessage(kind.ContextMessage.GetRole(), "", textContent(kind.ContextMessage.GetText()))
 	case *spindlev1.Item_UserMessage:
 		p.addMessage(spindlev1.Role_ROLE_USER, "", partsContent(kind.UserMessage.GetParts()))
+		for _, part := range kind.UserMessage.GetParts() {
+			if part.GetText() != "" {
+				p.userTexts = append(p.userTexts, part.GetText())
+			}
+		}
+	case *spindlev1.Item_Compaction:
+		p.compact(kind.Compaction.GetSummary())
 	case *spindlev1.Item_Reasoning:
 		p.held = append(p.held, &samplerv1.Item{Kind: &samplerv1.Item_Reasoning{Reasoning: kind.Reasoning}})
 	case *spindlev1.Item_AgentMessage:
@@ -81,8 +91,11 @@ func (p *Projection) addMessage(role spindlev1.Role, phase string, content []*sa
 	if role == spindlev1.Role_ROLE_ASSISTANT {
 		p.releaseReasoning()
 	}
-	message := &samplerv1.Message{Role: role, Phase: phase, Content: content}
-	p.prompt.Items = append(p.prompt.Items, &samplerv1.Item{Kind: &samplerv1.Item_Message{Message: message}})
+	p.prompt.Items = append(p.prompt.Items, message(role, phase, content))
+}
+
+func message(role spindlev1.Role, phase string, content []*samplerv1.Content) *samplerv1.Item {
+	return &samplerv1.Item{Kind: &samplerv1.Item_Message{Message: &samplerv1.Message{Role: role, Phase: phase, Content: content}}}
 }
 
 func (p *Projection) releaseReasoning() {
@@ -90,6 +103,10 @@ func (p *Projection) releaseReasoning() {
 }
 
 func (p *Projection) addCall(itemID string, call *spindlev1.ToolCall) {
+	if call.GetByUser() {
+		p.userCommand = call.GetArguments()
+		return
+	}
 	if p.usedIDs == nil {
 		p.usedIDs, p.openCalls = map[string]bool{}, map[string]*samplerv1.ToolCall{}
 	}
@@ -114,6 +131,7 @@ func (p *Projection) addCall(itemID string, call *spindlev1.ToolCall) {
 func (p *Projection) addOutput(result *spindlev1.ToolResult) {
 	call, open := p.openCalls[result.GetCallId()]
 	if !open {
+		p.addUserCommand(result)
 		return
 	}
 	delete(p.openCalls, result.GetCallId())
@@ -122,6 +140,20 @@ func (p *Projection) addOutput(result *spindlev1.ToolResult) {
 		output.Content = textContent("(no output)")
 	}
 	p.prompt.Items = append(p.prompt.Items, &samplerv1.Item{Kind: &samplerv1.Item_ToolOutput{ToolOutput: output}})
+}
+
+func (p *Projection) addUserCommand(result *spindlev1.ToolResult) {
+	report := Enclose("command", p.userCommand)
+	for _, part := range result.GetParts() {
+		report += "\n" + Enclose("result", part.GetText())
+	}
+	p.addMessage(spindlev1.Role_ROLE_USER, "", textContent(Enclose("user_shell_command", report)))
+}
+
+// Enclose puts text between markers, which nothing in it can close.
+func Enclose(marker, body string) string {
+	closing := regexp.MustCompile(`(?i)<(\s*/\s*` + regexp.QuoteMeta(marker) + `)`)
+	return "<" + marker + ">\n" + closing.ReplaceAllString(body, "&lt;$1") + "\n</" + marker + ">"
 }
 
 func partsContent(parts []*spindlev1.Part) (content []*samplerv1.Content) {

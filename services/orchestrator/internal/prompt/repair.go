@@ -43,8 +43,8 @@ func withoutImages(item *samplerv1.Item) *samplerv1.Item {
 
 // Content returns the content of a message or of a tool's output.
 func Content(item *samplerv1.Item) []*samplerv1.Content {
-	if message := item.GetMessage(); message != nil {
-		return message.GetContent()
+	if item.GetMessage() != nil {
+		return item.GetMessage().GetContent()
 	}
 	return item.GetToolOutput().GetContent()
 }

@@ -5,7 +5,6 @@ package sandbox
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"sync/atomic"
@@ -115,8 +114,12 @@ type unknownOutcomeError struct{ error }
 func (e unknownOutcomeError) Unwrap() []error { return []error{ErrUnknownOutcome, e.error} }
 
 // CreateWorkspace makes or checks a workspace, and returns its root and working folder as commands see them.
-func (c *Client) CreateWorkspace(ctx context.Context, tenant, id uuid.UUID, spec *spindlev1.EnvironmentSpec) (root, cwd string, err error) {
+// If copyOf is not zero, the files come from that workspace.
+func (c *Client) CreateWorkspace(ctx context.Context, tenant, id, copyOf uuid.UUID, spec *spindlev1.EnvironmentSpec) (root, cwd string, err error) {
 	first := &executorv1.CreateWorkspaceRequest{TenantId: tenant.String(), WorkspaceId: id.String(), Spec: WithoutArchive(spec)}
+	if copyOf != uuid.Nil {
+		first.CopyOfWorkspaceId = copyOf.String()
+	}
 	created, err := send(ctx, c, createTimeout, func(ctx context.Context) (*executorv1.CreateWorkspaceResponse, error) {
 		stream, err := c.rpc.CreateWorkspace(ctx)
 		if err != nil {
@@ -164,8 +167,5 @@ func (c *Client) DeleteThread(ctx context.Context, tenant, id uuid.UUID) error {
 // Processes lists a thread's commands that have outlived their calls.
 func (c *Client) Processes(ctx context.Context, key thread.Key) ([]*spindlev1.Process, error) {
 	listed, err := unary(ctx, c, controlTimeout, c.rpc.ListProcesses, &executorv1.ListProcessesRequest{TenantId: key.Tenant.String(), ThreadId: key.ID.String()})
-	if err != nil {
-		return nil, fmt.Errorf("list processes: %w", err)
-	}
-	return listed.GetProcesses(), nil
+	return listed.GetProcesses(), err
 }

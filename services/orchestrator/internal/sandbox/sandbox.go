@@ -9,6 +9,7 @@ import (
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/permission"
 )
 
 // A Sandbox runs a turn's calls in one environment, under one set of permissions.
@@ -23,6 +24,15 @@ type Sandbox struct {
 
 // Environment returns the environment that the sandbox is for.
 func (s Sandbox) Environment() *spindlev1.Environment { return s.workspace.GetEnvironment() }
+
+// Permissions returns what the sandbox allows.
+func (s Sandbox) Permissions() *spindlev1.Permissions { return s.permissions }
+
+// With returns the sibling that also has a grant: the same files, and processes of its own.
+func (s Sandbox) With(grant *spindlev1.Permissions) Sandbox {
+	s.permissions = permission.Widen(s.permissions, grant)
+	return s
+}
 
 func (s Sandbox) scope() *executorv1.Scope {
 	return &executorv1.Scope{
@@ -87,6 +97,21 @@ func (s Sandbox) ReadFile(ctx context.Context, path string, maxBytes int64) ([]b
 	client := s.thread.client
 	file, err := unary(ctx, client, fileTimeout, client.rpc.ReadFile, &executorv1.ReadFileRequest{Scope: s.scope(), Path: path, MaxBytes: maxBytes})
 	return file.GetData(), err
+}
+
+// ReadInstructions returns the AGENTS.md chain, outermost first, with at most maxBytes of each file.
+func (s Sandbox) ReadInstructions(ctx context.Context, maxBytes int64) ([]*executorv1.InstructionFile, error) {
+	client := s.thread.client
+	read, err := unary(ctx, client, controlTimeout, client.rpc.ReadInstructions, &executorv1.ReadInstructionsRequest{Scope: s.scope(), MaxBytes: maxBytes})
+	return read.GetFiles(), err
+}
+
+// DescribeRepository returns what git says of the workspace.
+func (s Sandbox) DescribeRepository(ctx context.Context) (*executorv1.DescribeRepositoryResponse, error) {
+	client := s.thread.client
+	// It may be abandoned at any moment, so it neither holds the sandbox nor carries confirmations.
+	scope := &executorv1.Scope{Owner: s.thread.owner, Workspace: s.workspace, Permissions: s.permissions}
+	return unary(ctx, client, controlTimeout, client.rpc.DescribeRepository, &executorv1.DescribeRepositoryRequest{Scope: scope})
 }
 
 // FinishTurn returns what the turn has changed, and lets the sandbox go idle.

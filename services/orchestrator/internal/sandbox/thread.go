@@ -15,9 +15,13 @@ import (
 // inputsDir is where every sandbox of a thread sees its attached files.
 const inputsDir = "/inputs"
 
+// folderDigits of a file's hash name its folder there, so that files of one name do not collide.
+const folderDigits = 12
+
 // A Thread is one owner's access to one thread's sandboxes. It is safe for concurrent use.
 type Thread struct {
 	client     *Client
+	key        thread.Key
 	owner      *executorv1.Owner
 	workspaces []*executorv1.Workspace
 
@@ -31,7 +35,7 @@ type Thread struct {
 // Thread returns the access that an epoch gives to a thread's workspaces.
 func (c *Client) Thread(key thread.Key, epoch int64, workspaces []*executorv1.Workspace) *Thread {
 	owner := &executorv1.Owner{TenantId: key.Tenant.String(), ThreadId: key.ID.String(), Epoch: epoch}
-	return &Thread{client: c, owner: owner, workspaces: workspaces}
+	return &Thread{client: c, key: key, owner: owner, workspaces: workspaces}
 }
 
 // Incarnation names the executor process that a call should be logged with.
@@ -80,8 +84,14 @@ func (t *Thread) Cancel(ctx context.Context, callIDs []string) error {
 	return err
 }
 
-// PutInput gives a file to all the thread's sandboxes, and returns where they see it.
-func (t *Thread) PutInput(ctx context.Context, name string, data []byte) (string, error) {
+// Processes lists the thread's commands that have outlived their calls.
+func (t *Thread) Processes(ctx context.Context) ([]*spindlev1.Process, error) {
+	return t.client.Processes(ctx, t.key)
+}
+
+// PutInput gives an attached file to all the thread's sandboxes, and returns where they see it.
+func (t *Thread) PutInput(ctx context.Context, file *spindlev1.Attachment, data []byte) (string, error) {
+	name := path.Join(file.GetSha256()[:folderDigits], file.GetName())
 	_, err := unary(ctx, t.client, fileTimeout, t.client.rpc.PutInput, &executorv1.PutInputRequest{Owner: t.owner, Name: name, Data: data})
 	return path.Join(inputsDir, name), err
 }

@@ -16,6 +16,9 @@ import (
 type Draft struct {
 	Key          thread.Key
 	Environments []store.Environment
+	// For a fork, Parent has the first ForkSeq events.
+	Parent  thread.Key
+	ForkSeq int64
 	// Reservation covers what has been made for it already.
 	Reservation store.Leftovers
 }
@@ -28,13 +31,16 @@ func (r *Registry) Preview(draft Draft) extension.Thread {
 // Create commits a new thread with all that `write` adds to its log, and loads it.
 func (r *Registry) Create(ctx context.Context, draft Draft, write func(*thread.Log) error) error {
 	_, err := r.await(ctx, draft.Key, func(ctx context.Context, key thread.Key) (*session, error) {
-		log := thread.NewLog(key, r.config.Defaults, time.Now)
+		log, err := r.fold(ctx, key, draft.Parent, draft.ForkSeq)
+		if err != nil {
+			return nil, err
+		}
 		if err := write(log); err != nil {
 			return nil, err
 		}
 		batch, _ := log.Take()
 		claim, err := r.config.Store.CreateThread(ctx, store.NewThread{
-			Key: key, Batch: batch, Environments: draft.Environments, Reservation: draft.Reservation,
+			Key: key, Parent: draft.Parent, Batch: batch, Environments: draft.Environments, Reservation: draft.Reservation,
 		})
 		if err != nil {
 			return nil, err
@@ -51,7 +57,7 @@ func (r *Registry) Create(ctx context.Context, draft Draft, write func(*thread.L
 // load claims a thread and folds its log.
 func (r *Registry) load(ctx context.Context, key thread.Key) (_ *session, err error) {
 	defer func() {
-		if err != nil && !errors.Is(err, store.ErrOwnedElsewhere) && !fault.Is(err, fault.KindNotFound) && !store.IsTransient(err) && ctx.Err() == nil {
+		if _, elsewhere := errors.AsType[*store.OwnedElsewhereError](err); err != nil && !elsewhere && !fault.Is(err, fault.KindNotFound) && !store.IsTransient(err) && ctx.Err() == nil {
 			r.config.Logger.Error("cannot load a thread", "thread", key.ID, "error", err)
 		}
 	}()
@@ -59,9 +65,22 @@ func (r *Registry) load(ctx context.Context, key thread.Key) (_ *session, err er
 	if err != nil {
 		return nil, err
 	}
+	log, err := r.fold(ctx, key, key, claim.LastSeq)
+	if err != nil {
+		return nil, err
+	}
+	environments, err := r.config.Store.ThreadEnvironments(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	return r.newSession(claim, log, environments), nil
+}
+
+// fold returns a thread's log, with the first events of source applied to it.
+func (r *Registry) fold(ctx context.Context, key, source thread.Key, through int64) (*thread.Log, error) {
 	log := thread.NewLog(key, r.config.Defaults, time.Now)
-	for log.LastSeq() < claim.LastSeq {
-		events, err := r.config.Store.Events(ctx, key, log.LastSeq(), claim.LastSeq)
+	for log.LastSeq() < through {
+		events, err := r.config.Store.Events(ctx, source, log.LastSeq(), through)
 		if err != nil {
 			return nil, err
 		}
@@ -69,11 +88,7 @@ func (r *Registry) load(ctx context.Context, key thread.Key) (_ *session, err er
 			log.Apply(event)
 		}
 	}
-	environments, err := r.config.Store.ThreadEnvironments(ctx, key)
-	if err != nil {
-		return nil, err
-	}
-	return r.newSession(claim, log, environments), nil
+	return log, nil
 }
 
 func (r *Registry) newSession(claim store.Claim, log *thread.Log, environments []store.Environment) *session {

@@ -20,11 +20,10 @@ import (
 )
 
 const (
-	claimInterval   = 100 * time.Millisecond
-	createdBacklog  = 256
-	takeoverLeases  = 3
-	sweepsPerLease  = 8
-	maxOpenDuration = 5 * time.Minute
+	createdBacklog    = 256
+	sweepsPerLifetime = 60
+	sweepsPerLease    = 8
+	maxOpenDuration   = 5 * time.Minute
 )
 
 var (
@@ -122,24 +121,18 @@ func (r *Registry) Delete(ctx context.Context, key thread.Key, receipt *thread.R
 	return leftovers, err
 }
 
-// with runs use on a thread's session, loading it and waiting through a takeover if it must.
+// with runs use on a thread's session, loading it if it must. If another node
+// has the thread, the error is a *store.OwnedElsewhereError.
 func (r *Registry) with(ctx context.Context, key thread.Key, use func(*session) error) error {
-	giveUp := time.Now().Add(takeoverLeases * r.config.Lease)
 	for {
 		place, err := r.await(ctx, key, r.load)
-		if err == nil {
-			err = use(place.session)
-		}
-		switch {
-		case errors.Is(err, errClosed):
-			<-place.gone
-		case !errors.Is(err, store.ErrOwnedElsewhere):
+		if err != nil {
 			return err
-		case time.Now().After(giveUp):
-			return fault.New(fault.KindUnavailable, "thread %s is loaded on another orchestrator", key.ID)
-		default:
-			time.Sleep(claimInterval)
 		}
+		if err := use(place.session); !errors.Is(err, errClosed) {
+			return err
+		}
+		<-place.gone
 	}
 }
 
@@ -201,6 +194,23 @@ func (r *Registry) Adopt(ctx context.Context) {
 		keys, _ := r.config.Store.Unattended(ctx) // The lease's keeper reports an outage.
 		for _, key := range keys {
 			_, _ = r.occupy(key, r.load) // What cannot be loaded now is found again.
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Expire deletes ephemeral threads that have been idle for a lifetime, until ctx ends.
+func (r *Registry) Expire(ctx context.Context, lifetime time.Duration) {
+	ticker := time.NewTicker(lifetime / sweepsPerLifetime)
+	defer ticker.Stop()
+	for {
+		keys, _ := r.config.Store.Expired(ctx, lifetime)
+		for _, key := range keys {
+			_, _ = r.Delete(ctx, key, nil) // One that stays is found again, here or by its owner. Its files are swept.
 		}
 		select {
 		case <-ticker.C:

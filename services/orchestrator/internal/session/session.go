@@ -3,6 +3,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -44,6 +45,8 @@ type session struct {
 	// runningID is the turn that `running` was started for, which may have ended in the log.
 	runningID string
 	leaving   bool
+	// nextCommit, if anyone awaits it, is closed after the next commit.
+	nextCommit chan struct{}
 }
 
 type message struct {
@@ -98,6 +101,10 @@ func (s *session) handle(ctx context.Context, m message) error {
 	}
 	s.feed.Committed(batch)
 	s.steerTurn(ctx)
+	if s.nextCommit != nil {
+		close(s.nextCommit)
+		s.nextCommit = nil
+	}
 	return nil
 }
 
@@ -162,6 +169,27 @@ func (s *session) Commit(change func(*thread.Log)) error { return s.sendFromTurn
 
 // Stage is part of turn.Journal.
 func (s *session) Stage(change func(*thread.Log)) error { return s.sendFromTurn(change, false) }
+
+// Await is part of turn.Journal.
+func (s *session) Await(ctx context.Context, holds func(*thread.Log) bool) error {
+	for {
+		var changed <-chan struct{}
+		err := s.Stage(func(log *thread.Log) {
+			if !holds(log) {
+				s.nextCommit = cmp.Or(s.nextCommit, make(chan struct{}))
+				changed = s.nextCommit
+			}
+		})
+		if err != nil || changed == nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
 
 // Deltas is part of turn.Journal.
 func (s *session) Deltas(events ...*spindlev1.Event) { s.feed.Deltas(events...) }

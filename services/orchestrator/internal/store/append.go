@@ -163,8 +163,8 @@ func encodeBatch(claim Claim, batch thread.Batch) (db.AppendToLogParams, error) 
 		params.FactIds = append(params.FactIds, fact.GetTurnId())
 		params.Facts = append(params.Facts, encode(fact))
 	}
-	if batch.Head.Summary != nil {
-		params.Summary = encode(batch.Head.Summary)
+	if summary := batch.Head.Summary; summary != nil {
+		params.Summary, params.SearchText = encode(summary), searchable(summary.GetName()+"\n"+summary.GetPreview())
 	}
 	if receipt := batch.Receipt; receipt != nil {
 		params.ReceiptKey, params.ReceiptDigest, params.ReceiptResponse = []byte(receipt.Key), receipt.Digest, encode(receipt.Response)

@@ -14,8 +14,13 @@ import (
 
 const renewalsPerLease = 4
 
-// ErrOwnedElsewhere reports that a thread belongs to another node, whose lease holds.
-var ErrOwnedElsewhere = errors.New("another orchestrator owns the thread")
+// An OwnedElsewhereError reports that a thread belongs to another node, and cannot be taken from it yet.
+type OwnedElsewhereError struct {
+	// Address is that node's. It is empty if the thread is changing hands just now.
+	Address string
+}
+
+func (*OwnedElsewhereError) Error() string { return "another orchestrator owns the thread" }
 
 // A Claim is the right to append to a thread, until someone raises its epoch.
 // The lease only says when they may: safety does not depend on any clock.
@@ -38,8 +43,10 @@ func (s *Store) Claim(ctx context.Context, key thread.Key) (Claim, error) {
 		return Claim{}, fault.NotFound("thread", key.ID)
 	case err != nil:
 		return Claim{}, wrap("claim thread", err)
+	case row.Epoch == nil && (row.OwnerAddress == nil || *row.OwnerAddress == s.address): // Or it is our predecessor's.
+		return Claim{}, &OwnedElsewhereError{}
 	case row.Epoch == nil:
-		return Claim{}, ErrOwnedElsewhere
+		return Claim{}, &OwnedElsewhereError{Address: *row.OwnerAddress}
 	}
 	return Claim{Key: key, Epoch: *row.Epoch, LastSeq: *row.LastSeq, LastOwnerSeen: row.LastOwnerSeen.Time}, nil
 }
@@ -54,17 +61,13 @@ func (s *Store) Release(ctx context.Context, claim Claim) error {
 // Unattended lists the threads in mid-turn that no other live node owns.
 func (s *Store) Unattended(ctx context.Context) ([]thread.Key, error) {
 	rows, err := s.queries.ListUnattendedThreads(ctx, db.ListUnattendedThreadsParams{Node: s.node, LeaseSeconds: s.lease.Seconds()})
-	keys := make([]thread.Key, len(rows))
-	for i, row := range rows {
-		keys[i] = thread.Key{Tenant: row.TenantID, ID: row.ID, Internal: row.Internal}
-	}
-	return keys, wrap("list unattended threads", err)
+	return threadKeys(rows), wrap("list unattended threads", err)
 }
 
 func (s *Store) renewLease(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
-	return wrap("renew lease", s.queries.RenewLease(ctx, db.RenewLeaseParams{Node: s.node, LeaseSeconds: s.lease.Seconds()}))
+	return wrap("renew lease", s.queries.RenewLease(ctx, db.RenewLeaseParams{Node: s.node, Address: s.address, LeaseSeconds: s.lease.Seconds()}))
 }
 
 func (s *Store) keepLease(ctx context.Context) {

@@ -33,12 +33,31 @@ type Page struct {
 	NewestFirst bool
 }
 
-// bounds narrows an open interval of sequence numbers to what the cursor leaves.
-func (p Page) bounds(above, below int64) (int64, int64) {
+// start returns the segment in which a page begins, the open interval of
+// sequence numbers that the page may have there, and the cursor of the segment after it or zero.
+func (p Page) start(lineage Lineage) (in segment, above, below, next int64) {
 	if p.NewestFirst {
-		return above, min(below, cmp.Or(p.Cursor, below))
+		below = cmp.Or(p.Cursor, math.MaxInt64)
+		if in = lineage.holding(below - 1); in.after > 0 {
+			next = in.after + 1
+		}
+		return in, in.after, below, next
 	}
-	return max(above, p.Cursor), below
+	if in = lineage.holding(p.Cursor + 1); in.through != endless {
+		next = in.through
+	}
+	return in, p.Cursor, in.through + 1, next
+}
+
+// readPage returns the first page that has entries, or else the last. `read` reads within one segment.
+func readPage[Entry any](lineage Lineage, page Page, read func(in segment, above, below int64) ([]Entry, int64, error)) ([]Entry, int64, error) {
+	for {
+		in, above, below, nextSegment := page.start(lineage)
+		entries, next, err := read(in, above, below)
+		if page.Cursor = cmp.Or(next, nextSegment); err != nil || len(entries) > 0 || page.Cursor == 0 {
+			return entries, page.Cursor, err
+		}
+	}
 }
 
 type pageRow = struct {
@@ -48,7 +67,10 @@ type pageRow = struct {
 }
 
 // decodePage returns up to size entries, and the next page's cursor or zero.
-func decodePage[Entry any, Row ~pageRow](rows []Row, size int32, entry func(*spindlev1.Event) Entry) (entries []Entry, next int64, err error) {
+func decodePage[Entry any, Row ~pageRow](rows []Row, queryErr error, size int32, entry func(*spindlev1.Event) Entry) (entries []Entry, next int64, _ error) {
+	if queryErr != nil {
+		return nil, 0, wrap("read a page of the log", queryErr)
+	}
 	for _, row := range rows[:min(len(rows), int(size))] {
 		event, err := decodeEvent(pageRow(row).Payload)
 		if err != nil {
@@ -69,8 +91,13 @@ func decodeEvent(payload []byte) (*spindlev1.Event, error) {
 
 // Events returns the first page of the events in (after, through], which must have been committed.
 func (s *Store) Events(ctx context.Context, key thread.Key, after, through int64) ([]*spindlev1.Event, error) {
+	lineage, err := s.Lineage(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	in := lineage.holding(after + 1)
 	payloads, err := s.queries.ReadEvents(ctx, db.ReadEventsParams{
-		TenantID: key.Tenant, ThreadID: key.ID, AfterSeq: after, ThroughSeq: min(through, after+eventsPerRead), MaxBytes: PageBytes,
+		TenantID: key.Tenant, ThreadID: in.thread, AfterSeq: after, ThroughSeq: min(through, in.through, after+eventsPerRead), MaxBytes: PageBytes,
 	})
 	if err != nil {
 		return nil, wrap("read events", err)
@@ -90,66 +117,83 @@ func (s *Store) Events(ctx context.Context, key thread.Key, after, through int64
 	return events, nil
 }
 
-// Turn returns a turn as it last was queued, started or ended.
-func (s *Store) Turn(ctx context.Context, key thread.Key, turnID uuid.UUID) (*spindlev1.Turn, error) {
-	_, event, err := s.turnEvent(ctx, key, turnID)
-	return thread.TurnOf(event), err
+// A StoredTurn is a turn as it last was queued, started or ended, and its place in the log.
+type StoredTurn struct {
+	*spindlev1.Turn
+	FirstSeq, LastSeq int64
+	in                segment
 }
 
-func (s *Store) turnEvent(ctx context.Context, key thread.Key, turnID uuid.UUID) (firstSeq int64, newest *spindlev1.Event, err error) {
-	row, err := s.queries.GetTurn(ctx, db.GetTurnParams{TenantID: key.Tenant, ThreadID: key.ID, TurnID: turnID})
+// Turn returns one of a thread's turns, which may be inherited.
+func (s *Store) Turn(ctx context.Context, key thread.Key, turnID uuid.UUID) (StoredTurn, error) {
+	turn, err := s.turnIn(ctx, key.Tenant, segment{thread: key.ID, through: endless}, turnID)
+	if !fault.Is(err, fault.KindNotFound) {
+		return turn, err
+	}
+	lineage, err := s.Lineage(ctx, key)
+	for _, in := range lineage {
+		if turn, err = s.turnIn(ctx, key.Tenant, in, turnID); !fault.Is(err, fault.KindNotFound) {
+			break
+		}
+	}
+	return turn, err
+}
+
+func (s *Store) turnIn(ctx context.Context, tenant uuid.UUID, in segment, turnID uuid.UUID) (StoredTurn, error) {
+	row, err := s.queries.GetTurn(ctx, db.GetTurnParams{TenantID: tenant, ThreadID: in.thread, TurnID: turnID, ThroughSeq: in.through})
 	if errors.Is(err, pgx.ErrNoRows) {
-		return 0, nil, fault.NotFound("turn", turnID)
+		return StoredTurn{}, fault.NotFound("turn", turnID)
 	}
 	if err != nil {
-		return 0, nil, wrap("read turn", err)
+		return StoredTurn{}, wrap("read turn", err)
 	}
-	newest, err = decodeEvent(row.Payload)
-	return row.FirstSeq, newest, err
+	event, err := decodeEvent(row.Payload)
+	return StoredTurn{Turn: thread.TurnOf(event), FirstSeq: row.FirstSeq, LastSeq: row.LastSeq, in: in}, err
 }
 
 // Turns returns a page of a thread's turns, in the order in which they were asked for.
 func (s *Store) Turns(ctx context.Context, key thread.Key, page Page) (turns []*spindlev1.Turn, next int64, err error) {
-	params := db.ListTurnsForwardParams{TenantID: key.Tenant, ThreadID: key.ID, MaxRows: page.Size + 1, MaxBytes: PageBytes}
-	params.Above, params.Below = page.bounds(0, math.MaxInt64)
-	if page.NewestFirst {
-		rows, err := s.queries.ListTurnsBackward(ctx, db.ListTurnsBackwardParams(params))
-		if err != nil {
-			return nil, 0, wrap("list turns", err)
-		}
-		return decodePage(rows, page.Size, thread.TurnOf)
-	}
-	rows, err := s.queries.ListTurnsForward(ctx, params)
+	lineage, err := s.Lineage(ctx, key)
 	if err != nil {
-		return nil, 0, wrap("list turns", err)
+		return nil, 0, err
 	}
-	return decodePage(rows, page.Size, thread.TurnOf)
+	return readPage(lineage, page, func(in segment, above, below int64) ([]*spindlev1.Turn, int64, error) {
+		params := db.ListTurnsForwardParams{
+			TenantID: key.Tenant, ThreadID: in.thread, Above: above, Below: below, ThroughSeq: in.through, MaxRows: page.Size + 1, MaxBytes: PageBytes,
+		}
+		if page.NewestFirst {
+			rows, err := s.queries.ListTurnsBackward(ctx, db.ListTurnsBackwardParams(params))
+			return decodePage(rows, err, page.Size, thread.TurnOf)
+		}
+		rows, err := s.queries.ListTurnsForward(ctx, params)
+		return decodePage(rows, err, page.Size, thread.TurnOf)
+	})
 }
 
 // Items returns a page of a thread's items, or of one turn's.
 func (s *Store) Items(ctx context.Context, key thread.Key, turnID uuid.NullUUID, page Page) (items []*spindlev1.Item, next int64, err error) {
-	above, below := int64(0), int64(math.MaxInt64)
-	if turnID.Valid {
-		var newest *spindlev1.Event
-		if above, newest, err = s.turnEvent(ctx, key, turnID.UUID); err != nil {
-			return nil, 0, err
-		}
-		if newest.GetTurnEnded() != nil {
-			below = newest.GetSeq()
+	lineage, err := s.Lineage(ctx, key)
+	first, last := int64(0), int64(endless)
+	if turnID.Valid && err == nil {
+		var turn StoredTurn
+		turn, err = s.Turn(ctx, key, turnID.UUID)
+		if lineage, first = (Lineage{{thread: turn.in.thread, through: endless}}), turn.FirstSeq; turn.GetEndTime() != nil {
+			last = turn.LastSeq
 		}
 	}
-	params := db.ListItemsForwardParams{TenantID: key.Tenant, ThreadID: key.ID, TurnID: turnID, MaxRows: page.Size + 1, MaxBytes: PageBytes}
-	params.Above, params.Below = page.bounds(above, below)
-	if page.NewestFirst {
-		rows, err := s.queries.ListItemsBackward(ctx, db.ListItemsBackwardParams(params))
-		if err != nil {
-			return nil, 0, wrap("list items", err)
-		}
-		return decodePage(rows, page.Size, (*spindlev1.Event).GetItemCompleted)
-	}
-	rows, err := s.queries.ListItemsForward(ctx, params)
 	if err != nil {
-		return nil, 0, wrap("list items", err)
+		return nil, 0, err
 	}
-	return decodePage(rows, page.Size, (*spindlev1.Event).GetItemCompleted)
+	return readPage(lineage, page, func(in segment, above, below int64) ([]*spindlev1.Item, int64, error) {
+		params := db.ListItemsForwardParams{
+			TenantID: key.Tenant, ThreadID: in.thread, TurnID: turnID,
+			Above: max(above, first), Below: min(below, last, in.through+1), MaxRows: page.Size + 1, MaxBytes: PageBytes,
+		}
+		if page.NewestFirst {
+			rows, err := s.queries.ListItemsBackward(ctx, db.ListItemsBackwardParams(params))
+			return decodePage(rows, err, page.Size, (*spindlev1.Event).GetItemCompleted)
+		}
+		rows, err := s.queries.ListItemsForward(ctx, params)
+		return decodePage(rows, err, page.Size, (*spindlev1.Event).GetItemCompleted)
+	})
 }

@@ -40,8 +40,9 @@ type Store struct {
 	queries *db.Queries
 	logger  *slog.Logger
 	// node names this process in leases and as a thread's owner.
-	node  uuid.UUID
-	lease time.Duration
+	node    uuid.UUID
+	address string
+	lease   time.Duration
 
 	appends      chan *appendRequest
 	factsWritten chan struct{}
@@ -51,7 +52,8 @@ type Store struct {
 
 // Open migrates the schema and takes a lease, which is renewed until Close.
 // Other nodes may take this one's threads once it has gone unrenewed for `lease`.
-func Open(ctx context.Context, url string, lease time.Duration, logger *slog.Logger) (*Store, error) {
+// Until then they send its threads' requests to `address`.
+func Open(ctx context.Context, url, address string, lease time.Duration, logger *slog.Logger) (*Store, error) {
 	files, err := fs.Sub(migrations, "migrations")
 	if err != nil {
 		return nil, err
@@ -61,7 +63,7 @@ func Open(ctx context.Context, url string, lease time.Duration, logger *slog.Log
 		return nil, err
 	}
 	s := &Store{
-		pool: pool, queries: db.New(pool), logger: logger, node: uuid.New(), lease: lease,
+		pool: pool, queries: db.New(pool), logger: logger, node: uuid.New(), address: address, lease: lease,
 		appends: make(chan *appendRequest), factsWritten: make(chan struct{}, 1),
 	}
 	if err := s.renewLease(ctx); err != nil {

@@ -25,6 +25,8 @@ var ErrKeyTaken = errors.New("a thread has that key already")
 // A NewThread is all that comes into being with a thread.
 type NewThread struct {
 	Key thread.Key
+	// Parent, if not zero, has the events that the batch follows.
+	Parent thread.Key
 	// Batch starts with the thread's creation.
 	Batch thread.Batch
 	// Environments are those that it selects. The ones that name it as their thread are new.
@@ -51,6 +53,11 @@ func (s *Store) CreateThread(ctx context.Context, spec NewThread) (Claim, error)
 		if err := queries.InsertThread(ctx, s.threadRow(spec)); err != nil {
 			return err
 		}
+		if spec.Parent != (thread.Key{}) {
+			if err := inherit(ctx, queries, spec.Key, spec.Parent, spec.Batch.After); err != nil {
+				return err
+			}
+		}
 		if _, err := appendAll(ctx, queries, events); err != nil {
 			return err
 		}
@@ -68,7 +75,8 @@ func (s *Store) CreateThread(ctx context.Context, spec NewThread) (Claim, error)
 func (s *Store) threadRow(spec NewThread) db.InsertThreadParams {
 	summary := spec.Batch.Head.Summary
 	row := db.InsertThreadParams{
-		TenantID: spec.Key.Tenant, ThreadID: spec.Key.ID, Internal: spec.Key.Internal, Owner: s.node, Epoch: FirstEpoch,
+		TenantID: spec.Key.Tenant, ThreadID: spec.Key.ID, Internal: spec.Key.Internal, Ephemeral: summary.GetEphemeral(),
+		Owner: s.node, Epoch: FirstEpoch, LastSeq: spec.Batch.After,
 	}
 	if summary.GetKey() != "" {
 		row.CallerKey = []byte(summary.GetKey())
@@ -84,7 +92,7 @@ func (s *Store) threadRow(spec NewThread) db.InsertThreadParams {
 
 // Thread returns a thread as of its last commit.
 func (s *Store) Thread(ctx context.Context, key thread.Key) (*spindlev1.Thread, error) {
-	row, err := s.getThread(ctx, key)
+	row, err := getThread(ctx, s.queries, key)
 	if err != nil {
 		return nil, err
 	}
@@ -93,12 +101,12 @@ func (s *Store) Thread(ctx context.Context, key thread.Key) (*spindlev1.Thread, 
 
 // Head returns where a thread's log ends, and whether a turn is running there.
 func (s *Store) Head(ctx context.Context, key thread.Key) (seq int64, busy bool, err error) {
-	row, err := s.getThread(ctx, key)
+	row, err := getThread(ctx, s.queries, key)
 	return row.LastSeq, row.Busy, err
 }
 
-func (s *Store) getThread(ctx context.Context, key thread.Key) (db.OrchestratorThread, error) {
-	row, err := s.queries.GetThread(ctx, db.GetThreadParams{TenantID: key.Tenant, ThreadID: key.ID, Internal: key.Internal})
+func getThread(ctx context.Context, queries *db.Queries, key thread.Key) (db.OrchestratorThread, error) {
+	row, err := queries.GetThread(ctx, db.GetThreadParams{TenantID: key.Tenant, ThreadID: key.ID, Internal: key.Internal})
 	if errors.Is(err, pgx.ErrNoRows) {
 		return row, fault.NotFound("thread", key.ID)
 	}
@@ -115,42 +123,6 @@ func (s *Store) ThreadWithKey(ctx context.Context, tenant uuid.UUID, callerKey s
 		return nil, wrap("find thread by key", err)
 	}
 	return decodeThread(row)
-}
-
-// A ThreadFilter selects a page of a tenant's threads.
-type ThreadFilter struct {
-	Labels []string // Each is name=value.
-	States []spindlev1.ThreadState
-	// Before is the previous page's last thread, or zero for the first page.
-	Before uuid.UUID
-	Limit  int32
-}
-
-// Threads lists a tenant's threads, newest first.
-func (s *Store) Threads(ctx context.Context, tenant uuid.UUID, filter ThreadFilter) ([]*spindlev1.Thread, error) {
-	rows, err := s.listThreads(ctx, tenant, filter)
-	if err != nil {
-		return nil, wrap("list threads", err)
-	}
-	return decodeAll(rows, decodeThread)
-}
-
-func (s *Store) listThreads(ctx context.Context, tenant uuid.UUID, filter ThreadFilter) ([]db.OrchestratorThread, error) {
-	before := cmp.Or(filter.Before, uuid.Max)
-	states := make([]int16, len(filter.States))
-	for i, state := range filter.States {
-		states[i] = int16(state)
-	}
-	if len(filter.Labels) == 0 {
-		return s.queries.ListThreads(ctx, db.ListThreadsParams{TenantID: tenant, BeforeID: before, States: states, MaxRows: filter.Limit})
-	}
-	labels := make([][]byte, len(filter.Labels))
-	for i, label := range filter.Labels {
-		labels[i] = []byte(label)
-	}
-	return s.queries.ListLabelledThreads(ctx, db.ListLabelledThreadsParams{
-		TenantID: tenant, FirstLabel: labels[0], OtherLabels: labels[1:], BeforeID: before, States: states, MaxRows: filter.Limit,
-	})
 }
 
 func decodeThread(row db.OrchestratorThread) (*spindlev1.Thread, error) {
@@ -173,16 +145,25 @@ func decodeAll[Row, Value any](rows []Row, decode func(Row) (Value, error)) (val
 	return values, nil
 }
 
-// DeleteThread removes a thread's rows, and returns what it has left elsewhere.
+// DeleteThread removes a thread's rows, less the events that its forks share, and returns what it has left elsewhere.
 func (s *Store) DeleteThread(ctx context.Context, claim Claim, receipt *thread.Receipt) (Leftovers, error) {
 	key := claim.Key
 	leftovers := Leftovers{ID: uuid.New(), Tenant: key.Tenant, Thread: key.ID}
 	err := s.inTransaction(ctx, func(queries *db.Queries) error {
+		lineage, err := lockLineage(ctx, queries, key)
+		if err != nil {
+			return err
+		}
 		deleted, err := queries.DeleteThread(ctx, db.DeleteThreadParams{TenantID: key.Tenant, ThreadID: key.ID, Epoch: claim.Epoch})
 		if err != nil || deleted == 0 {
 			return cmp.Or(err, fault.ErrFenced)
 		}
-		leftovers.Workspaces, err = queries.DeleteThreadContents(ctx, db.DeleteThreadContentsParams{TenantID: key.Tenant, ThreadID: key.ID})
+		for _, in := range lineage {
+			if err := queries.TrimLog(ctx, db.TrimLogParams{TenantID: key.Tenant, ThreadID: in.thread}); err != nil {
+				return err
+			}
+		}
+		leftovers.Workspaces, err = queries.DeleteThreadEnvironments(ctx, db.DeleteThreadEnvironmentsParams{TenantID: key.Tenant, ThreadID: key.ID})
 		if err != nil {
 			return err
 		}

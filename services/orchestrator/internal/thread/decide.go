@@ -21,7 +21,10 @@ const (
 	ReasonDeleted     = "deleted"
 )
 
-// Create adds a thread's first event.
+// UserCommandTool names the call of a user's own command.
+const UserCommandTool = "user_command"
+
+// Create adds a thread's first event or, after the events of its parent, a fork's.
 func (l *Log) Create(thread *spindlev1.Thread) {
 	now := timestamppb.New(l.now())
 	thread.Id, thread.CreateTime, thread.UpdateTime = l.key.ID.String(), now, now
@@ -49,11 +52,14 @@ func (l *Log) Retire() {
 
 // Overlay returns base with each setting replaced that over has.
 func Overlay(base, over *spindlev1.Settings) *spindlev1.Settings {
+	base, over = cmp.Or(base, &spindlev1.Settings{}), cmp.Or(over, &spindlev1.Settings{})
 	return &spindlev1.Settings{
 		Model:           cmp.Or(over.GetModel(), base.GetModel()),
 		ModelProvider:   cmp.Or(over.GetModelProvider(), base.GetModelProvider()),
 		ReasoningEffort: cmp.Or(over.GetReasoningEffort(), base.GetReasoningEffort()),
 		Permissions:     cmp.Or(over.GetPermissions(), base.GetPermissions()),
+		Approvals:       cmp.Or(over.GetApprovals(), base.GetApprovals()),
+		AskUser:         cmp.Or(over.AskUser, base.AskUser), //nolint:protogetter // Unset differs from false.
 	}
 }
 
@@ -84,10 +90,10 @@ func (l *Log) Submit(submission Submission) (*spindlev1.Routing, error) {
 	accepted := &spindlev1.InputAccepted{InputId: routing.GetInputId(), Route: route, Input: submission.Input}
 	l.Add(&spindlev1.Event{TurnId: routing.GetTurnId(), Kind: &spindlev1.Event_InputAccepted{InputAccepted: accepted}})
 
-	turn := &spindlev1.Turn{Id: routing.GetTurnId(), ThreadId: l.summary.GetId(), CreateTime: timestamppb.New(l.now())}
+	turn := &spindlev1.Turn{Id: routing.GetTurnId(), ThreadId: l.summary.GetId(), Kind: kindOf(submission.Input), CreateTime: timestamppb.New(l.now())}
 	switch route {
 	case spindlev1.Route_ROUTE_STARTED:
-		l.start(turn)
+		l.start(turn, submission.Input)
 	case spindlev1.Route_ROUTE_QUEUED:
 		turn.Status = spindlev1.TurnStatus_TURN_STATUS_QUEUED
 		l.Add(&spindlev1.Event{TurnId: turn.GetId(), Kind: &spindlev1.Event_TurnQueued{TurnQueued: turn}})
@@ -98,13 +104,17 @@ func (l *Log) Submit(submission Submission) (*spindlev1.Routing, error) {
 func (l *Log) route(submission Submission) (spindlev1.Route, spindlev1.Refusal) {
 	const refused = spindlev1.Route_ROUTE_REFUSED
 	// A turn that is stopping will take no further step, so it cannot be steered.
-	steerable := l.Turn != nil && l.Turn.StopReason == ""
+	active := l.Turn != nil && l.Turn.StopReason == ""
+	steerable := active && l.Turn.Record.GetKind() == spindlev1.TurnKind_TURN_KIND_MESSAGE &&
+		submission.Input.GetTask() == nil && submission.Input.GetSettings() == nil
 	schema := submission.Input.GetOutputSchema()
 	switch {
-	case submission.ExpectedTurnID != "" && !steerable:
+	case submission.ExpectedTurnID != "" && !active:
 		return refused, spindlev1.Refusal_REFUSAL_NO_ACTIVE_TURN
 	case submission.ExpectedTurnID != "" && submission.ExpectedTurnID != l.Turn.ID():
 		return refused, spindlev1.Refusal_REFUSAL_TURN_MISMATCH
+	case submission.ExpectedTurnID != "" && !steerable && submission.IfBusy != spindlev1.IfBusy_IF_BUSY_QUEUE:
+		return refused, spindlev1.Refusal_REFUSAL_NOT_STEERABLE
 	case l.Turn == nil:
 		return spindlev1.Route_ROUTE_STARTED, 0
 	case submission.IfBusy == spindlev1.IfBusy_IF_BUSY_REFUSE:
@@ -118,18 +128,38 @@ func (l *Log) route(submission Submission) (spindlev1.Route, spindlev1.Refusal) 
 	}
 }
 
-func (l *Log) start(turn *spindlev1.Turn) {
+func kindOf(input *spindlev1.Input) spindlev1.TurnKind {
+	switch input.GetTask().(type) {
+	case *spindlev1.Input_Command:
+		return spindlev1.TurnKind_TURN_KIND_COMMAND
+	case *spindlev1.Input_Review:
+		return spindlev1.TurnKind_TURN_KIND_REVIEW
+	case *spindlev1.Input_Compact:
+		return spindlev1.TurnKind_TURN_KIND_COMPACTION
+	default:
+		return spindlev1.TurnKind_TURN_KIND_MESSAGE
+	}
+}
+
+func (l *Log) start(turn *spindlev1.Turn, input *spindlev1.Input) {
 	l.TurnBegan = l.now()
 	turn.Status = spindlev1.TurnStatus_TURN_STATUS_RUNNING
 	turn.StartTime = timestamppb.New(l.TurnBegan)
-	turn.Settings = Overlay(l.defaults, l.summary.GetSettings())
+	turn.Settings = Overlay(Overlay(l.defaults, l.summary.GetSettings()), input.GetSettings())
 	l.Add(&spindlev1.Event{Time: turn.GetStartTime(), TurnId: turn.GetId(), Kind: &spindlev1.Event_TurnStarted{TurnStarted: turn}})
+	if script := input.GetCommand(); script != "" {
+		call := &spindlev1.ToolCall{Name: UserCommandTool, Arguments: script, Freeform: true, ByUser: true}
+		l.AddItem(&spindlev1.Item{Kind: &spindlev1.Item_ToolCall{ToolCall: call}})
+	}
 }
 
 // Deliver moves the running turn's pending inputs into the history.
 func (l *Log) Deliver() {
 	for _, input := range slices.Clone(l.Turn.Pending) {
-		message := &spindlev1.UserMessage{InputId: input.GetInputId(), Parts: input.GetInput().GetParts()}
+		if len(input.GetInput().GetParts()) == 0 {
+			continue // A compaction that did not happen.
+		}
+		message := &spindlev1.UserMessage{InputId: input.GetInputId(), Parts: input.GetInput().GetParts(), ClientId: input.GetInput().GetClientId()}
 		l.AddItem(&spindlev1.Item{Kind: &spindlev1.Item_UserMessage{UserMessage: message}})
 	}
 }
@@ -171,12 +201,13 @@ func (l *Log) End(record *spindlev1.Turn, parting []*spindlev1.ContextMessage) {
 	}
 	l.end(l.Turn, record)
 	if len(l.Queue) > 0 {
-		l.start(proto.CloneOf(l.Queue[0].Record))
+		l.start(proto.CloneOf(l.Queue[0].Record), l.Queue[0].Pending[0].GetInput())
 	}
 }
 
 func (l *Log) end(turn *Turn, record *spindlev1.Turn) {
 	record.Usage = turn.Usage
+	record.Profile.WaitingForPersonMs = min(turn.Waited.Milliseconds(), record.GetProfile().GetToolBlockingMs())
 	l.Add(&spindlev1.Event{Time: record.GetEndTime(), TurnId: record.GetId(), Kind: &spindlev1.Event_TurnEnded{TurnEnded: record}})
 	fact := &spindlev1.TurnFact{
 		TurnId:        record.GetId(),

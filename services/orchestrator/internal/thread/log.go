@@ -44,7 +44,7 @@ type Head struct {
 	Busy       bool
 	LastTurnID string
 	Updated    time.Time
-	// Summary is set if the thread's name, settings or preview may have changed.
+	// Summary is set if the thread's name, settings, preview or questions may have changed.
 	Summary *spindlev1.Thread
 }
 
@@ -88,7 +88,8 @@ func (l *Log) Add(event *spindlev1.Event) {
 	event.Seq = l.LastSeq() + 1
 	preview := l.summary.GetPreview()
 	l.Apply(event)
-	if event.GetThreadCreated() != nil || event.GetThreadUpdated() != nil || l.summary.GetPreview() != preview {
+	if event.GetThreadCreated() != nil || event.GetThreadUpdated() != nil || l.summary.GetPreview() != preview ||
+		event.GetQuestionAsked() != nil || event.GetQuestionAnswered() != nil {
 		l.batch.Head.Summary = l.Summary()
 	}
 }
@@ -111,6 +112,33 @@ func (l *Log) AddItem(item *spindlev1.Item) {
 // AddContext tells the model something in Spindle's own voice.
 func (l *Log) AddContext(message *spindlev1.ContextMessage) {
 	l.AddItem(&spindlev1.Item{Kind: &spindlev1.Item_ContextMessage{ContextMessage: message}})
+}
+
+// WarnOnce shows followers each of the messages that this thread has not shown before.
+func (l *Log) WarnOnce(messages ...string) {
+	for _, message := range messages {
+		if !l.warned[message] {
+			l.Warn(message)
+		}
+	}
+}
+
+// Warn shows followers a message.
+func (l *Log) Warn(message string) {
+	l.Add(&spindlev1.Event{Kind: &spindlev1.Event_Warning{Warning: &spindlev1.Warning{Message: message}}})
+}
+
+// Dispatch returns the executor incarnation that may run one effect of a call: the
+// one that it was logged with before, or else the current one.
+func (l *Log) Dispatch(callID, dispatchID, current string) (incarnation string) {
+	for _, earlier := range l.Turn.dispatches {
+		if earlier.GetDispatchId() == dispatchID {
+			return earlier.GetExecutorIncarnation()
+		}
+	}
+	dispatched := &spindlev1.CallDispatched{CallId: callID, DispatchId: dispatchID, ExecutorIncarnation: current}
+	l.Add(&spindlev1.Event{Kind: &spindlev1.Event_CallDispatched{CallDispatched: dispatched}})
+	return current
 }
 
 // Remember makes a receipt, which may be nil, part of the next commit.

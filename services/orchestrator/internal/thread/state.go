@@ -40,9 +40,17 @@ type State struct {
 	Context map[string]string
 	// SetupSHA256 names the setup of the newest step.
 	SetupSHA256 string
+	// RootID is the id of the thread in which this history began: its own, unless it is a fork.
+	RootID string
+	// Window counts compactions.
+	Window int
+	// Files holds every file that an input has attached.
+	Files []*spindlev1.Attachment
 
 	summary    *spindlev1.Thread // The one message that is the state's own.
 	archived   bool
+	consent    consent
+	warned     map[string]bool
 	projection prompt.Projection
 	// opening is an accepted input whose turn is the next event.
 	opening *spindlev1.InputAccepted
@@ -80,7 +88,7 @@ func (s *State) Apply(event *spindlev1.Event) {
 func (s *State) applyToThread(event *spindlev1.Event) bool {
 	switch kind := event.GetKind().(type) {
 	case *spindlev1.Event_ThreadCreated:
-		s.summary, s.Context = proto.CloneOf(kind.ThreadCreated), map[string]string{}
+		s.create(kind.ThreadCreated)
 		return true
 	case *spindlev1.Event_ThreadUpdated:
 		s.update(kind.ThreadUpdated)
@@ -102,13 +110,30 @@ func (s *State) applyToThread(event *spindlev1.Event) bool {
 	case *spindlev1.Event_InputAccepted:
 		s.accept(kind.InputAccepted)
 	case *spindlev1.Event_StepStarted:
-		s.SetupSHA256 = kind.StepStarted.GetSetupSha256()
+		s.SetupSHA256, s.Turn.StepGrant = kind.StepStarted.GetSetupSha256(), s.Granted()
+	case *spindlev1.Event_QuestionAsked:
+		s.asked(kind.QuestionAsked, event.GetTime().AsTime())
+	case *spindlev1.Event_QuestionAnswered:
+		s.answered(kind.QuestionAnswered, event.GetTime().AsTime())
+	case *spindlev1.Event_Warning:
+		s.warned[kind.Warning.GetMessage()] = true
 	case *spindlev1.Event_ItemCompleted:
 		if message := kind.ItemCompleted.GetContextMessage(); message != nil {
 			s.Context[message.GetKind()] = message.GetText()
+		} else if kind.ItemCompleted.GetCompaction() != nil {
+			clear(s.Context) // So the next step tells the model all of it again.
+			s.Window++
 		}
 	}
 	return false
+}
+
+// create starts a thread or, in a log that has a past, a fork: that keeps the history and nothing that was waiting.
+func (s *State) create(thread *spindlev1.Thread) {
+	if s.summary == nil {
+		s.RootID, s.Context = thread.GetId(), map[string]string{}
+	}
+	s.summary, s.Queue, s.archived, s.consent, s.warned = proto.CloneOf(thread), nil, false, consent{}, map[string]bool{}
 }
 
 func (s *State) update(change *spindlev1.ThreadUpdated) {
@@ -118,8 +143,11 @@ func (s *State) update(change *spindlev1.ThreadUpdated) {
 	if change.Archived != nil {
 		s.archived = change.GetArchived()
 	}
-	if change.GetSettings() != nil {
-		s.summary.Settings = change.GetSettings()
+	if before, after := s.summary.GetSettings(), change.GetSettings(); after != nil {
+		if !proto.Equal(before.GetPermissions(), after.GetPermissions()) || !proto.Equal(before.GetApprovals(), after.GetApprovals()) {
+			s.consent = consent{}
+		}
+		s.summary.Settings = after
 	}
 }
 
@@ -128,6 +156,9 @@ func (s *State) accept(input *spindlev1.InputAccepted) {
 		s.opening = input
 	}
 	for _, part := range input.GetInput().GetParts() {
+		if part.GetFile() != nil {
+			s.Files = append(s.Files, part.GetFile())
+		}
 		if s.summary.GetPreview() == "" {
 			s.summary.Preview = strings.Clone(text.Head(strings.TrimSpace(part.GetText()), previewBytes))
 		}
@@ -142,12 +173,7 @@ func (s *State) takeTurn(record *spindlev1.Turn) *Turn {
 		turn.Record = record
 		return turn
 	}
-	turn := &Turn{
-		Record:       record,
-		OutputSchema: s.opening.GetInput().GetOutputSchema(),
-		Pending:      []*spindlev1.InputAccepted{s.opening},
-		Usage:        &spindlev1.Usage{},
-	}
+	turn := newTurn(record, s.opening)
 	s.opening = nil
 	return turn
 }

@@ -29,9 +29,15 @@ type Turn struct {
 	Pending []*spindlev1.InputAccepted
 	// OpenCalls holds the tool calls that have no result yet, in call order.
 	OpenCalls []*spindlev1.Item
-	// UsedExecutor reports whether any call was addressed to an executor.
-	UsedExecutor bool
-	Steps        int32
+	// Metadata is the caller's own, for the provider.
+	Metadata map[string]string
+	// Answers holds the answers to the turn's questions, by question id.
+	Answers map[string]*spindlev1.Answer
+	// Waited is how long questions have held the turn up.
+	Waited time.Duration
+	// StepGrant is what had been granted when the newest step began. Its calls have that and no more.
+	StepGrant *spindlev1.Permissions
+	Steps     int32
 	// Answer is the last agent message, unless the model has been told something since.
 	Answer string
 	// Rejections counts the answers that were handed back.
@@ -47,8 +53,13 @@ type Turn struct {
 	// unseen is whether the history holds something that the model has not been asked about.
 	unseen bool
 	// sampling is whether the newest step's response is incomplete.
-	sampling bool
-	tools    []*toolUsage
+	sampling        bool
+	wantsCompaction bool
+	overrides       *spindlev1.Settings
+	grant           *spindlev1.Permissions
+	waitingSince    time.Time
+	dispatches      []*spindlev1.CallDispatched
+	tools           []*toolUsage
 }
 
 // A Checkpoint is a turn's profile at one moment.
@@ -73,13 +84,62 @@ func (t *Turn) ID() string {
 	return t.Record.GetId()
 }
 
-// NeedsStep reports whether the model must be called again before the turn can complete.
-func (t *Turn) NeedsStep() bool { return t.unseen || t.sampling || len(t.Pending) > 0 }
+func newTurn(record *spindlev1.Turn, opening *spindlev1.InputAccepted) *Turn {
+	input := opening.GetInput()
+	return &Turn{
+		Record: record, OutputSchema: input.GetOutputSchema(), Metadata: input.GetMetadata(),
+		Pending: []*spindlev1.InputAccepted{opening}, Answers: map[string]*spindlev1.Answer{}, Usage: &spindlev1.Usage{},
+		wantsCompaction: input.GetCompact() != nil, overrides: input.GetSettings(),
+	}
+}
+
+// A Need is what a turn has to do next, once its calls have their results.
+type Need int
+
+// The needs of a turn.
+const (
+	NeedsNothing Need = iota
+	NeedsStep
+	NeedsCompaction
+)
+
+// Need returns what keeps the turn from completing.
+func (t *Turn) Need() Need {
+	switch {
+	case t.wantsCompaction:
+		return NeedsCompaction
+	case t.unseen || t.sampling || len(t.Pending) > 0:
+		return NeedsStep
+	default:
+		return NeedsNothing
+	}
+}
+
+// Dispatched returns every id under which a call may have reached an executor.
+func (t *Turn) Dispatched(call *spindlev1.Item) (ids []string) {
+	if call.GetToolCall().GetExecutorIncarnation() != "" {
+		ids = append(ids, call.GetId())
+	}
+	for _, dispatch := range t.dispatches {
+		if dispatch.GetCallId() == call.GetId() {
+			ids = append(ids, dispatch.GetDispatchId())
+		}
+	}
+	return ids
+}
+
+// Worked reports whether the turn got far enough to use a sandbox.
+func (t *Turn) Worked() bool { return t.Steps > 0 || len(t.dispatches) > 0 }
 
 func (t *Turn) apply(event *spindlev1.Event) {
 	switch kind := event.GetKind().(type) {
 	case *spindlev1.Event_InputAccepted:
 		t.Pending = append(t.Pending, kind.InputAccepted)
+		if metadata := kind.InputAccepted.GetInput().GetMetadata(); len(metadata) > 0 {
+			t.Metadata = metadata
+		}
+	case *spindlev1.Event_CallDispatched:
+		t.dispatches = append(t.dispatches, kind.CallDispatched)
 	case *spindlev1.Event_TurnStopRequested:
 		t.StopReason = kind.TurnStopRequested.GetReason()
 	case *spindlev1.Event_TurnSuspended:
@@ -95,7 +155,7 @@ func (t *Turn) apply(event *spindlev1.Event) {
 	case *spindlev1.Event_StepRetried:
 		t.unseen = false
 	case *spindlev1.Event_StepCompleted:
-		t.sampling, t.Losses = false, 0
+		t.sampling, t.Losses, t.waitingSince = false, 0, event.GetTime().AsTime()
 		t.unseen = t.unseen || kind.StepCompleted.GetContinues()
 		t.Usage = addUsage(t.Usage, kind.StepCompleted.GetUsage())
 		t.checkpoint(event, kind.StepCompleted.GetProfile())
@@ -126,8 +186,13 @@ func (t *Turn) addItem(item *spindlev1.Item) {
 		}
 	case *spindlev1.Item_ToolCall:
 		t.OpenCalls = append(t.OpenCalls, item)
-		t.unseen = true
-		t.UsedExecutor = t.UsedExecutor || kind.ToolCall.GetExecutorIncarnation() != ""
+		if kind.ToolCall.GetByUser() {
+			t.Pending = nil // The call is its input.
+		} else {
+			t.unseen = true
+		}
+	case *spindlev1.Item_Compaction:
+		t.wantsCompaction, t.Pending = false, nil
 	case *spindlev1.Item_ToolResult:
 		t.answerCall(item)
 	}

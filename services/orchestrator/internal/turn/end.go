@@ -25,16 +25,16 @@ func (t *runner) end(ctx context.Context, outcome error) (ended bool, err error)
 	ending := &extension.Ending{}
 	var openCalls []*spindlev1.Item
 	err = t.Journal.Stage(func(log *thread.Log) {
-		ending.Record, ending.UsedExecutor = t.conclude(log.Turn, outcome), log.Turn.UsedExecutor
+		ending.Record, ending.Worked = t.conclude(log.Turn, outcome), log.Turn.Worked()
 		openCalls = slices.Clone(log.Turn.OpenCalls)
+		for _, call := range openCalls {
+			if results[call.GetId()] == nil {
+				ending.Abandoned = append(ending.Abandoned, log.Turn.Dispatched(call)...)
+			}
+		}
 	})
 	if err != nil {
 		return false, err
-	}
-	for _, call := range openCalls {
-		if results[call.GetId()] == nil && call.GetToolCall().GetExecutorIncarnation() != "" {
-			ending.Abandoned = append(ending.Abandoned, call.GetId())
-		}
 	}
 	for _, contribute := range t.Extensions.TurnEnding {
 		contribute(ctx, t.info, ending)
@@ -42,7 +42,7 @@ func (t *runner) end(ctx context.Context, outcome error) (ended bool, err error)
 	traceEnding(ctx, ending.Record)
 
 	err = t.Journal.Commit(func(log *thread.Log) {
-		if ended = outcome != nil || !log.Turn.NeedsStep() && log.Turn.StopReason == ""; !ended {
+		if ended = outcome != nil || log.Turn.Need() == thread.NeedsNothing && log.Turn.StopReason == ""; !ended {
 			return
 		}
 		for _, call := range openCalls {
@@ -50,10 +50,10 @@ func (t *runner) end(ctx context.Context, outcome error) (ended bool, err error)
 			if result == nil {
 				result = resultItem(call, nil, errAborted, call.GetEndTime().AsTime())
 			}
-			log.AddItem(result)
+			log.AddResult(result)
 		}
 		for _, message := range ending.Warnings {
-			log.Add(&spindlev1.Event{Kind: &spindlev1.Event_Warning{Warning: &spindlev1.Warning{Message: message}}})
+			log.Warn(message)
 		}
 		ending.Record.Profile, ending.Record.EndTime = t.clock.Complete(), timestamppb.Now()
 		log.End(ending.Record, ending.Parting)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"slices"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -30,14 +31,14 @@ func startTrace(ctx context.Context, config Config, turnID string) (context.Cont
 	))
 }
 
-// open starts the clock, fixes the turn's model, and picks up the calls that an earlier owner left.
+// open starts the clock, fixes the turn's model, and runs the calls that are open: an earlier owner's, or the user's own.
 func (t *runner) open(ctx context.Context) (err error) {
 	var (
 		verdict   error
 		openCalls []*spindlev1.Item
 	)
 	err = t.Journal.Commit(func(log *thread.Log) {
-		t.describe(log.Turn)
+		t.describe(log)
 		t.startClock(log)
 		t.storedSetup, openCalls = log.SetupSHA256, slices.Clone(log.Turn.OpenCalls)
 		switch {
@@ -56,20 +57,26 @@ func (t *runner) open(ctx context.Context) (err error) {
 	if t.info.Model, err = t.Sampler.Lookup(ctx, t.info.Settings.GetModelProvider(), t.info.Settings.GetModel()); err != nil {
 		return err
 	}
-	if len(openCalls) > 0 {
-		tools := t.toolbox()
-		for _, call := range openCalls {
-			t.dispatch(ctx, tools.find(call.GetToolCall().GetName()), call)
-		}
+	for _, work := range t.Extensions.Background {
+		info := t.info
+		t.background.Go(func() { work(ctx, info) })
+	}
+	for _, call := range openCalls {
+		t.dispatch(ctx, t.toolbox().find(call.GetToolCall()), call)
 	}
 	return nil
 }
 
-func (t *runner) describe(turn *thread.Turn) {
-	settings := turn.Record.GetSettings()
+func (t *runner) describe(log *thread.Log) {
+	turn := log.Turn
 	t.info = &extension.Turn{
-		Thread: t.Thread, ID: turn.ID(), Settings: settings, OutputSchema: turn.OutputSchema,
-		Sandboxes: t.Thread.Executor.ForTurn(turn.ID(), settings.GetPermissions()),
+		Thread: t.Thread, ID: turn.ID(), Started: turn.Record.GetStartTime().AsTime(),
+		Settings: turn.Record.GetSettings(), OutputSchema: turn.OutputSchema, Notes: &sync.Map{},
+	}
+	if turn.Steps > 0 {
+		t.grant(turn.StepGrant)
+	} else {
+		t.grant(log.Granted())
 	}
 }
 

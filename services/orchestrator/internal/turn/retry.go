@@ -25,10 +25,10 @@ const (
 
 // sample makes attempts at a step until one completes. Calls that a failed
 // attempt made keep their place: the next attempt sees them and their results.
-func (t *runner) sample(ctx context.Context, s *step) error {
+func (t *runner) sample(ctx context.Context, s *step, try func(context.Context, *step, int32) (*samplerv1.Failure, error)) error {
 	policy := retryPolicy{model: t.info.Model}
 	for attempt := int32(1); ; attempt++ {
-		failure, err := t.attempt(ctx, s, attempt)
+		failure, err := try(ctx, s, attempt)
 		if failure == nil || err != nil {
 			return err
 		}

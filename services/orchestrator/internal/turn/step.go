@@ -1,7 +1,6 @@
 package turn
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -14,6 +13,7 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/model"
+	"github.com/spindle/spindle/services/orchestrator/internal/permission"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -24,64 +24,99 @@ type step struct {
 	request model.Request
 }
 
-// needsStep reports whether the model has something new to see, which includes feedback on its answer.
-func (t *runner) needsStep(ctx context.Context) (more bool, err error) {
+// next reads from the log what the turn needs now. An answer stands only once its reviewers have no feedback.
+func (t *runner) next(ctx context.Context) (need thread.Need, err error) {
 	var answer extension.Answer
 	err = t.Journal.Stage(func(log *thread.Log) {
-		more, answer = log.Turn.NeedsStep(), extension.Answer{Text: log.Turn.Answer, Rejections: log.Turn.Rejections}
+		need, answer = log.Turn.Need(), extension.Answer{Text: log.Turn.Answer, Rejections: log.Turn.Rejections}
+		t.grant(log.Granted())
 	})
-	if err := cmp.Or(err, context.Cause(ctx)); err != nil {
-		return false, err
+	if err == nil {
+		err = context.Cause(ctx)
 	}
-	if more {
-		return true, nil
+	if err != nil || need != thread.NeedsNothing {
+		return need, err
 	}
 	for _, review := range t.Extensions.Reviewers {
 		feedback, err := review(ctx, t.info, answer)
 		if err != nil {
-			return false, err
+			return need, err
 		}
 		if feedback != "" {
-			return true, t.Journal.Stage(func(log *thread.Log) {
+			return thread.NeedsStep, t.Journal.Stage(func(log *thread.Log) {
 				log.AddContext(&spindlev1.ContextMessage{Kind: thread.FeedbackKind, Role: spindlev1.Role_ROLE_USER, Text: feedback})
 			})
 		}
 	}
-	return false, nil
+	return need, nil
 }
 
-// beginStep commits, at once, the last results, changed context, waiting input and the step itself.
-func (t *runner) beginStep(ctx context.Context) (*step, error) {
+// grant gives hooks a new view of the turn, and leaves the one that they have as it is.
+func (t *runner) grant(granted *spindlev1.Permissions) {
+	info := *t.info
+	info.Permissions = permission.Widen(info.Settings.GetPermissions(), granted)
+	info.Sandboxes = t.Thread.Executor.ForTurn(info.ID, info.Permissions)
+	t.info = &info
+}
+
+// step samples once. Its first commit holds the last results, changed context, waiting input and the step itself.
+func (t *runner) step(ctx context.Context) error {
+	renderings := make([]extension.Rendering, len(t.Extensions.Fragments))
+	for i, fragment := range t.Extensions.Fragments {
+		var err error
+		if renderings[i], err = fragment.Render(ctx, t.info); err != nil {
+			return fmt.Errorf("render %s: %w", fragment.Kind, err)
+		}
+	}
 	s := &step{tools: t.toolbox()}
-	if err := t.prepareRequest(ctx, s); err != nil {
-		return nil, err
-	}
-	fragments, err := t.renderFragments(ctx)
-	if err != nil {
-		return nil, err
-	}
-	err = t.Journal.Commit(func(log *thread.Log) {
-		for _, fragment := range fragments {
-			if fragment.GetText() != log.Context[fragment.GetKind()] {
-				log.AddContext(fragment)
-			}
+	err := t.commitStep(ctx, s, "turn", func(log *thread.Log) {
+		for i, fragment := range t.Extensions.Fragments {
+			addFragment(log, fragment, renderings[i])
 		}
 		log.Deliver()
+	})
+	if err != nil {
+		return err
+	}
+	return t.sample(ctx, s, t.attempt)
+}
+
+func addFragment(log *thread.Log, fragment extension.Fragment, rendering extension.Rendering) {
+	log.WarnOnce(rendering.Warnings...)
+	text, last := rendering.Text, log.Context[fragment.Kind]
+	if text == "" && last != "" {
+		text = fragment.Revocation
+	}
+	if text != last {
+		log.AddContext(&spindlev1.ContextMessage{Kind: fragment.Kind, Role: fragment.Role, Text: text})
+	}
+}
+
+// commitStep logs a step after whatever `before` adds, and completes its request.
+func (t *runner) commitStep(ctx context.Context, s *step, kind string, before func(*thread.Log)) error {
+	if err := t.prepareRequest(ctx, s); err != nil {
+		return err
+	}
+	notes := &extension.Request{Kind: kind}
+	err := t.Journal.Commit(func(log *thread.Log) {
+		before(log)
 		s.number = log.Turn.Steps + 1
 		started := &spindlev1.StepStarted{Step: s.number, SetupSha256: s.request.SetupSHA256, Profile: t.clock.Snapshot()}
 		log.Add(&spindlev1.Event{Kind: &spindlev1.Event_StepStarted{StepStarted: started}})
-		s.request.Prompt = log.Prompt()
+		s.request.Prompt, s.request.CacheKey = log.Prompt(), log.RootID
+		notes.Window, notes.Extras = log.Window, log.Turn.Metadata
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	for _, notify := range t.Extensions.StepStarted {
-		notify(t.info)
+	for _, annotate := range t.Extensions.StepStarted {
+		annotate(t.info, notes)
 	}
-	return s, nil
+	s.request.Metadata, s.request.Headers = notes.Metadata, notes.Headers
+	return nil
 }
 
-// prepareRequest fills in all but the prompt, and stores the setup so that the step can be rendered again.
+// prepareRequest fills in what does not depend on the log, and stores the setup so that the step can be rendered again.
 func (t *runner) prepareRequest(ctx context.Context, s *step) (err error) {
 	s.request.Setup = &samplerv1.Setup{Model: t.info.Model, ReasoningEffort: t.info.Settings.GetReasoningEffort(), Tools: s.tools.specs()}
 	if schema := t.info.OutputSchema; schema != nil {
@@ -99,16 +134,4 @@ func (t *runner) prepareRequest(ctx context.Context, s *step) (err error) {
 		t.storedSetup, err = t.Thread.Blobs.Put(ctx, encoded)
 	}
 	return err
-}
-
-func (t *runner) renderFragments(ctx context.Context) ([]*spindlev1.ContextMessage, error) {
-	messages := make([]*spindlev1.ContextMessage, len(t.Extensions.Fragments))
-	for i, fragment := range t.Extensions.Fragments {
-		text, err := fragment.Render(ctx, t.info)
-		if err != nil {
-			return nil, fmt.Errorf("render %s: %w", fragment.Kind, err)
-		}
-		messages[i] = &spindlev1.ContextMessage{Kind: fragment.Kind, Role: fragment.Role, Text: text}
-	}
-	return messages, nil
 }

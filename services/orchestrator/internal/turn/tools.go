@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/spindle/spindle/internal/text"
+	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
@@ -34,23 +35,28 @@ func (t *runner) toolbox() (tools toolbox) {
 	return tools
 }
 
-func (b toolbox) specs() []*samplerv1.Tool {
-	specs := make([]*samplerv1.Tool, len(b))
-	for i, tool := range b {
-		specs[i] = tool.Spec
+func (b toolbox) specs() (specs []*samplerv1.Tool) {
+	for _, tool := range b {
+		if !tool.ForUser {
+			specs = append(specs, tool.Spec)
+		}
 	}
 	return specs
 }
 
-// find returns the tool with a name or, if there is none, one that says so.
-func (b toolbox) find(name string) extension.Tool {
-	names := make([]string, len(b))
-	for i, tool := range b {
-		if names[i] = tool.Spec.GetName(); names[i] == name {
+// find returns a call's tool or, if there is none, one that says so.
+func (b toolbox) find(call *spindlev1.ToolCall) extension.Tool {
+	var names []string
+	for _, tool := range b {
+		if tool.ForUser != call.GetByUser() {
+			continue
+		}
+		if tool.Spec.GetName() == call.GetName() {
 			return tool
 		}
+		names = append(names, tool.Spec.GetName())
 	}
-	return failing(nil, fmt.Errorf("there is no tool %q: the tools are %s", name, strings.Join(names, ", ")))
+	return failing(nil, fmt.Errorf("there is no tool %q: the tools are %s", call.GetName(), strings.Join(names, ", ")))
 }
 
 func failing(spec *samplerv1.Tool, err error) extension.Tool {
@@ -60,7 +66,7 @@ func failing(spec *samplerv1.Tool, err error) extension.Tool {
 
 // address finds a call's tool, and writes into the call which executor may run it.
 func (t *runner) address(ctx context.Context, tools toolbox, call *spindlev1.ToolCall) extension.Tool {
-	tool := tools.find(call.GetName())
+	tool := tools.find(call)
 	if !tool.OnExecutor {
 		return tool
 	}
@@ -107,11 +113,15 @@ func (t *runner) runTool(ctx context.Context, tool extension.Tool, call *spindle
 			err = errors.New("the tool failed by a fault of its own")
 		}
 	}()
+	log := &callJournal{
+		journal: t.Journal, executor: t.Thread.Executor, callID: call.GetId(),
+		next: &executorv1.Call{Id: call.GetId(), Incarnation: call.GetToolCall().GetExecutorIncarnation()},
+	}
 	preview := text.NewWriter(func(output string) {
 		delta := &spindlev1.Delta{ItemId: call.GetId(), Kind: spindlev1.DeltaKind_DELTA_KIND_COMMAND_OUTPUT, Text: output}
-		t.Journal.Deltas(&spindlev1.Event{Time: timestamppb.Now(), TurnId: t.info.ID, Kind: &spindlev1.Event_Delta{Delta: delta}})
+		t.Journal.Deltas(&spindlev1.Event{Time: timestamppb.Now(), TurnId: call.GetTurnId(), Kind: &spindlev1.Event_Delta{Delta: delta}})
 	})
-	return tool.Run(ctx, extension.Call{ID: call.GetId(), ToolCall: call.GetToolCall(), Preview: preview})
+	return tool.Run(ctx, extension.Call{ID: call.GetId(), ToolCall: call.GetToolCall(), CallLog: log, Preview: preview})
 }
 
 // resultItem answers a call with what its tool returned.
@@ -126,6 +136,9 @@ func resultItem(call *spindlev1.Item, result *spindlev1.ToolResult, err error, b
 		result = extension.TextResult("The outcome of this call is unknown: " + errorText(err) +
 			"\nIt may have run in full, in part or not at all, and it was not run again. Check its effects before you repeat it.")
 		result.Status = spindlev1.ToolStatus_TOOL_STATUS_UNKNOWN_OUTCOME
+	case errors.Is(err, extension.ErrDeclined):
+		result = extension.TextResult(errorText(err))
+		result.Status = spindlev1.ToolStatus_TOOL_STATUS_DECLINED
 	default:
 		result = extension.TextResult(errorText(err))
 		result.Status = spindlev1.ToolStatus_TOOL_STATUS_FAILED
@@ -159,7 +172,7 @@ func (t *runner) settleCalls() (failure error) {
 		}
 		err = record(func(log *thread.Log) {
 			for _, result := range results {
-				log.AddItem(result)
+				log.AddResult(result)
 			}
 		})
 		if err != nil {

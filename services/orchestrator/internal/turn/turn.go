@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -34,6 +35,8 @@ type Journal interface {
 	Commit(change func(*thread.Log)) error
 	// Stage leaves whatever it adds for the next commit.
 	Stage(change func(*thread.Log)) error
+	// Await returns once a condition holds, which it tests now and after each commit.
+	Await(ctx context.Context, holds func(*thread.Log) bool) error
 	// Deltas shows transient events to followers.
 	Deltas(events ...*spindlev1.Event)
 }
@@ -72,9 +75,10 @@ func (r *Running) Suspend() { r.halt(errSuspended) }
 
 type runner struct {
 	Config
-	info  *extension.Turn
-	clock *timing.Clock
-	calls *router
+	info       *extension.Turn
+	clock      *timing.Clock
+	calls      *router
+	background sync.WaitGroup
 	// storedSetup names the setup that the thread's blobs got last.
 	storedSetup string
 }
@@ -89,6 +93,7 @@ func Start(ctx context.Context, config Config, turnID string) *Running {
 		err := t.run(ctx, work, halt)
 		halt(err)
 		t.calls.drain()
+		t.background.Wait()
 		span.End()
 		done <- err
 	}()
@@ -124,14 +129,16 @@ func (t *runner) loop(ctx context.Context) error {
 		if err := t.settleCalls(); err != nil {
 			return err
 		}
-		if more, err := t.needsStep(ctx); err != nil || !more {
+		need, err := t.next(ctx)
+		switch {
+		case err != nil || need == thread.NeedsNothing:
 			return err
+		case need == thread.NeedsCompaction:
+			err = t.compact(ctx)
+		default:
+			err = t.step(ctx)
 		}
-		step, err := t.beginStep(ctx)
 		if err != nil {
-			return err
-		}
-		if err := t.sample(ctx, step); err != nil {
 			return err
 		}
 	}

@@ -42,8 +42,25 @@ func (k Keeper) Reserve(ctx context.Context, tenant, threadID uuid.UUID, n int) 
 
 // Make makes a reservation's nth workspace, and returns the environment to store for it.
 func (k Keeper) Make(ctx context.Context, reservation store.Leftovers, nth int, spec *spindlev1.EnvironmentSpec) (store.Environment, error) {
+	return k.make(ctx, reservation, nth, spec, uuid.Nil)
+}
+
+// Fork returns what a fork has in place of its parent's environment: the same
+// one if that is shared, the same folder if it is bound, and otherwise a copy.
+func (k Keeper) Fork(ctx context.Context, reservation store.Leftovers, nth int, original store.Environment) (store.Environment, error) {
+	switch spec := original.Proto.GetSpec(); {
+	case original.Proto.GetThreadId() == "":
+		return original, nil
+	case spec.GetBound() != nil:
+		return k.Make(ctx, reservation, nth, spec)
+	default:
+		return k.make(ctx, reservation, nth, spec, original.Workspace)
+	}
+}
+
+func (k Keeper) make(ctx context.Context, reservation store.Leftovers, nth int, spec *spindlev1.EnvironmentSpec, copyOf uuid.UUID) (store.Environment, error) {
 	workspace := reservation.Workspaces[nth]
-	root, cwd, err := k.Executor.CreateWorkspace(ctx, reservation.Tenant, workspace, spec)
+	root, cwd, err := k.Executor.CreateWorkspace(ctx, reservation.Tenant, workspace, copyOf, spec)
 	if err != nil {
 		return store.Environment{}, err
 	}

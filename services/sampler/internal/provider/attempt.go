@@ -38,8 +38,9 @@ var (
 type attempt struct {
 	*Provider
 
-	out   *wire.Batch
-	flush func() error
+	headers map[string]string
+	out     *wire.Batch
+	flush   func() error
 
 	ctx     context.Context
 	abort   context.CancelCauseFunc
@@ -56,8 +57,8 @@ type attempt struct {
 // Sample sends a body and adds the response's events to out, up to `completed`,
 // or else returns the failure. It calls flush whenever it is about to wait, so
 // what arrived together stays together and nothing is held back.
-func (p *Provider) Sample(ctx context.Context, body net.Buffers, out *wire.Batch, flush func() error) *samplerv1.Failure {
-	a := &attempt{Provider: p, out: out, flush: flush, started: time.Now()}
+func (p *Provider) Sample(ctx context.Context, headers map[string]string, body net.Buffers, out *wire.Batch, flush func() error) *samplerv1.Failure {
+	a := &attempt{Provider: p, headers: headers, out: out, flush: flush, started: time.Now()}
 	// The request may outlive the call by a moment, so that its connection can be kept.
 	a.ctx, a.abort = context.WithCancelCause(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, func() { a.abort(ctx.Err()) })()
@@ -77,7 +78,7 @@ func (p *Provider) idleTimeout() time.Duration {
 }
 
 func (a *attempt) run(body net.Buffers) *samplerv1.Failure {
-	request, secrets, err := a.newRequest(a.ctx, body)
+	request, secrets, err := a.newRequest(a.ctx, a.headers, body)
 	if err != nil {
 		return wire.Failure(spindlev1.ErrorCode_ERROR_CODE_PROVIDER_AUTH, "%v", err)
 	}

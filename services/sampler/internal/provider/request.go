@@ -13,10 +13,15 @@ import (
 )
 
 // newRequest also returns the values that no message may repeat.
-func (p *Provider) newRequest(ctx context.Context, body net.Buffers) (request *http.Request, secrets []string, err error) {
+func (p *Provider) newRequest(ctx context.Context, extra map[string]string, body net.Buffers) (request *http.Request, secrets []string, err error) {
 	header, secrets, err := p.header()
 	if err != nil {
 		return nil, nil, err
+	}
+	for name, value := range extra {
+		if header.Get(name) == "" && httpguts.ValidHeaderFieldName(name) && httpguts.ValidHeaderFieldValue(value) {
+			header.Set(name, value)
+		}
 	}
 	request = &http.Request{Method: http.MethodPost, URL: p.url, Header: header, ContentLength: length(body)}
 	// GetBody lets the transport start over if a kept connection turns out to be closed.

@@ -98,8 +98,9 @@ func encodeTool(t *samplerv1.Tool) tool {
 }
 
 type tail struct {
-	PromptCacheKey string       `json:"prompt_cache_key,omitempty"`
-	Text           textSettings `json:"text,omitzero"`
+	PromptCacheKey string            `json:"prompt_cache_key,omitempty"`
+	Text           textSettings      `json:"text,omitzero"`
+	ClientMetadata map[string]string `json:"client_metadata,omitempty"`
 }
 
 type textSettings struct {
@@ -116,7 +117,7 @@ type jsonFormat struct {
 
 // Tail implements wire.Format.
 func (Format) Tail(header *samplerv1.Header, model *samplerv1.Model) ([]byte, error) {
-	t := tail{PromptCacheKey: header.GetCacheKey(), Text: textSettings{Verbosity: model.GetDefaultVerbosity()}}
+	t := tail{PromptCacheKey: header.GetCacheKey(), ClientMetadata: header.GetClientMetadata(), Text: textSettings{Verbosity: model.GetDefaultVerbosity()}}
 	if len(t.PromptCacheKey) > maxCacheKeyBytes {
 		t.PromptCacheKey = fmt.Sprintf("%x", sha256.Sum256([]byte(t.PromptCacheKey)))
 	}
@@ -127,7 +128,7 @@ func (Format) Tail(header *samplerv1.Header, model *samplerv1.Model) ([]byte, er
 	switch {
 	case err != nil:
 		return nil, errors.New("output_schema must be JSON")
-	case t == tail{}:
+	case string(data) == "{}":
 		return []byte("]}"), nil
 	}
 	return append([]byte("],"), data[1:]...), nil

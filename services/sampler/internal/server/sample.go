@@ -20,7 +20,11 @@ var errPrefixMissing = errors.New("the prefix is not cached")
 type sampleStream = samplerv1.SamplerService_SampleServer
 
 func (s *server) Sample(stream sampleStream) error {
-	p, body, err := s.receive(stream)
+	first, err := stream.Recv()
+	if err != nil && !errors.Is(err, io.EOF) {
+		return decline(stream, err)
+	}
+	p, body, err := s.receive(stream, first)
 	if err != nil {
 		return decline(stream, err)
 	}
@@ -32,7 +36,7 @@ func (s *server) Sample(stream sampleStream) error {
 		return nil
 	}
 	ctx := stream.Context()
-	if failure := p.Sample(ctx, body, &out, flush); failure != nil {
+	if failure := p.Sample(ctx, first.GetHeader().GetHttpHeaders(), body, &out, flush); failure != nil {
 		if ctx.Err() != nil {
 			return status.FromContextError(ctx.Err()).Err()
 		}
@@ -61,12 +65,8 @@ func decline(stream sampleStream, err error) error {
 	return stream.Send(out.Take())
 }
 
-// receive reads the caller's whole side, and caches the prompt whatever the model then does.
-func (s *server) receive(stream sampleStream) (*provider.Provider, net.Buffers, error) {
-	request, err := stream.Recv()
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, nil, err
-	}
+// receive reads the rest of the caller's side, and caches the prompt whatever the model then does.
+func (s *server) receive(stream sampleStream, request *samplerv1.SampleRequest) (*provider.Provider, net.Buffers, error) {
 	header := request.GetHeader()
 	key := prompt.Key{Tenant: header.GetTenantId(), Thread: header.GetThreadId()}
 	current, err := s.start(key, header)

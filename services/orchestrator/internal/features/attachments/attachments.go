@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -16,9 +15,6 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/picture"
 )
-
-// folderDigits of a file's hash name its folder, so that files of one name do not collide.
-const folderDigits = 12
 
 type viewArgs struct {
 	Path   string `json:"path" jsonschema:"The image file: PNG, JPEG, GIF or WebP."`
@@ -85,7 +81,7 @@ func storeFile(ctx context.Context, thread extension.Thread, given *spindlev1.At
 	if stored.Sha256, err = thread.Blobs.Put(ctx, given.GetData()); err != nil {
 		return nil, err
 	}
-	stored.Path, err = thread.Executor.PutInput(ctx, path.Join(stored.GetSha256()[:folderDigits], name), given.GetData())
+	stored.Path, err = thread.Executor.PutInput(ctx, stored, given.GetData())
 	return stored, err
 }
 

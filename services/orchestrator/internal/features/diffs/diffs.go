@@ -15,7 +15,7 @@ const maxInlineBytes = 256 << 10
 
 // Register adds the hooks.
 func Register(registry *extension.Registry) {
-	registry.StepStarted = append(registry.StepStarted, func(turn *extension.Turn) { turn.Executor.ResultsCommitted() })
+	registry.StepStarted = append(registry.StepStarted, func(turn *extension.Turn, _ *extension.Request) { turn.Executor.ResultsCommitted() })
 	registry.TurnEnding = append(registry.TurnEnding, windUp)
 }
 
@@ -26,7 +26,7 @@ func windUp(ctx context.Context, turn *extension.Turn, ending *extension.Ending)
 			ending.Warnings = append(ending.Warnings, "the turn's commands may still be running: "+err.Error())
 		}
 	}
-	if !ending.UsedExecutor {
+	if !ending.Worked {
 		return
 	}
 	for _, used := range turn.Sandboxes {

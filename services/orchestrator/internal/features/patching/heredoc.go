@@ -6,26 +6,25 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
-)
 
-// maxWrapperBytes bounds the shell text around a patch, and so the depth of its parser.
-const maxWrapperBytes = 8 << 10
+	"github.com/spindle/spindle/services/orchestrator/internal/script"
+)
 
 // InCommand returns the patch of a script that does nothing but hand one to
 // apply_patch in a heredoc, perhaps after "cd DIR &&", and nil for any other script.
 //
 // The patch is taken as written, even from an unquoted heredoc: no model wants
 // the $variables in its code expanded. So only what stands around it is parsed.
-func InCommand(script, workdir string) (*Patch, error) {
-	start, end := strings.Index(script, beginMarker), strings.LastIndex(script, endMarker)
-	if start >= 0 && strings.TrimSpace(script[:start]) == "" {
+func InCommand(command, workdir string) (*Patch, error) {
+	start, end := strings.Index(command, beginMarker), strings.LastIndex(command, endMarker)
+	if start >= 0 && strings.TrimSpace(command[:start]) == "" {
 		return nil, errors.New("this is a patch, not a command, and it was not applied: send it with the apply_patch tool")
 	}
-	if start < 0 || end < start || len(script)-(end-start) > maxWrapperBytes {
+	if start < 0 || end < start {
 		return nil, nil
 	}
 	end += len(endMarker)
-	statement := soleStatement(script[:start] + beginMarker + script[end:])
+	statement := soleStatement(command[:start] + beginMarker + command[end:])
 	if statement == nil {
 		return nil, nil
 	}
@@ -43,11 +42,11 @@ func InCommand(script, workdir string) (*Patch, error) {
 	if !appliesHeredoc(statement) {
 		return nil, nil
 	}
-	return &Patch{Text: script[start:end], Workdir: workdir}, nil
+	return &Patch{Text: command[start:end], Workdir: workdir}, nil
 }
 
-func soleStatement(script string) *syntax.Stmt {
-	file, err := syntax.NewParser().Parse(strings.NewReader(script), "")
+func soleStatement(command string) *syntax.Stmt {
+	file, err := script.Parse(command)
 	if err != nil || len(file.Stmts) != 1 || file.Stmts[0].Background {
 		return nil
 	}
@@ -61,38 +60,11 @@ func appliesHeredoc(statement *syntax.Stmt) bool {
 }
 
 // plainWords returns the words of a simple command, or nil if any needs expanding.
-func plainWords(statement *syntax.Stmt) (words []string) {
-	call, ok := statement.Cmd.(*syntax.CallExpr)
-	if !ok || len(call.Assigns) > 0 || statement.Negated {
-		return nil
-	}
-	for _, word := range call.Args {
-		var literal strings.Builder
-		if !writeLiteral(&literal, word.Parts) {
-			return nil
-		}
-		words = append(words, literal.String())
-	}
-	return words
-}
-
-func writeLiteral(out *strings.Builder, parts []syntax.WordPart) (plain bool) {
-	for _, part := range parts {
-		switch part := part.(type) {
-		case *syntax.Lit:
-			out.WriteString(part.Value)
-			plain = !strings.Contains(part.Value, `\`) && !strings.HasPrefix(part.Value, "~")
-		case *syntax.SglQuoted:
-			out.WriteString(part.Value)
-			plain = !part.Dollar
-		case *syntax.DblQuoted:
-			plain = writeLiteral(out, part.Parts)
-		default:
-			plain = false
-		}
-		if !plain {
-			return false
+func plainWords(statement *syntax.Stmt) []string {
+	if call, ok := statement.Cmd.(*syntax.CallExpr); ok && !statement.Negated {
+		if words, plain := script.Words(call); plain {
+			return words
 		}
 	}
-	return true
+	return nil
 }

@@ -12,7 +12,6 @@ import (
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
-	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 )
 
 const (
@@ -69,11 +68,11 @@ func Register(registry *extension.Registry) {
 			spec = selective
 		}
 		runJSON := function.Bind(func(ctx context.Context, call extension.Call, args patchArgs) (*spindlev1.ToolResult, error) {
-			return Apply(ctx, turn.Sandboxes, call, Patch{Text: args.Input, EnvironmentID: args.EnvironmentID})
+			return Apply(ctx, turn, call, Patch{Text: args.Input, EnvironmentID: args.EnvironmentID})
 		})
 		run := func(ctx context.Context, call extension.Call) (*spindlev1.ToolResult, error) {
 			if call.GetFreeform() {
-				return Apply(ctx, turn.Sandboxes, call, Patch{Text: call.GetArguments()})
+				return Apply(ctx, turn, call, Patch{Text: call.GetArguments()})
 			}
 			return runJSON(ctx, call)
 		}
@@ -90,13 +89,20 @@ func freeform(preamble, advice string) *samplerv1.Tool {
 }
 
 // Apply applies a patch as a call's effect, and words the result.
-func Apply(ctx context.Context, sandboxes sandbox.Set, call extension.Call, patch Patch) (*spindlev1.ToolResult, error) {
-	target, err := sandboxes.Select(cmp.Or(namedEnvironment(patch.Text), patch.EnvironmentID))
+func Apply(ctx context.Context, turn *extension.Turn, call extension.Call, patch Patch) (*spindlev1.ToolResult, error) {
+	target, err := turn.Sandboxes.Select(cmp.Or(namedEnvironment(patch.Text), patch.EnvironmentID))
+	if err != nil {
+		return nil, err
+	}
+	if target, err = approve(ctx, turn, call, target, patch); err != nil {
+		return nil, err
+	}
+	dispatch, err := call.Dispatch(ctx)
 	if err != nil {
 		return nil, err
 	}
 	began := time.Now()
-	changes, err := target.ApplyPatch(ctx, &executorv1.ApplyPatchRequest{Call: call.ForExecutor(), Patch: patch.Text, Workdir: patch.Workdir})
+	changes, err := target.ApplyPatch(ctx, &executorv1.ApplyPatchRequest{Call: dispatch, Patch: patch.Text, Workdir: patch.Workdir})
 	if err != nil {
 		return nil, fmt.Errorf("apply_patch failed: %w", err)
 	}

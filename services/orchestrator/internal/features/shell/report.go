@@ -14,8 +14,8 @@ import (
 
 const chunkIDDigits = 6
 
-// report words a process's result for the model.
-func report(callID string, process *executorv1.ProcessResult) *spindlev1.ToolResult {
+// report words a process's result for the model, with Spindle's own notes after its output.
+func report(callID string, process *executorv1.ProcessResult, notes ...string) *spindlev1.ToolResult {
 	totalTokens := tokens(int64(len(process.GetHead())+len(process.GetTail())) + process.GetOmittedBytes())
 	output := abridged(process)
 
@@ -31,6 +31,12 @@ func report(callID string, process *executorv1.ProcessResult) *spindlev1.ToolRes
 		fmt.Fprintf(&lines, "Warning: truncated output (original token count: %d)\nTotal output lines: %d\n\n", totalTokens, lineCount(process))
 	}
 	lines.WriteString(output)
+	if hosts := process.GetBlockedHosts(); len(hosts) > 0 {
+		fmt.Fprintf(&lines, "\n[The sandbox's proxy refused: %s.]", strings.Join(hosts, ", "))
+	}
+	for _, note := range notes {
+		fmt.Fprintf(&lines, "\n[%s]", note)
+	}
 
 	result := extension.TextResult(lines.String())
 	result.Detail = &spindlev1.ToolResult_Command{Command: &spindlev1.CommandResult{

@@ -14,8 +14,10 @@ import (
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/approval"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/patching"
+	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 )
 
 const (
@@ -41,16 +43,17 @@ func (r yieldRange) clamp(ms *float64) *durationpb.Duration {
 }
 
 type execArgs struct {
-	Cmd                string   `json:"cmd" jsonschema:"The shell script to run."`
-	Workdir            string   `json:"workdir,omitempty" jsonschema:"Where to run it. The default is the working directory."`
-	TTY                bool     `json:"tty,omitempty" jsonschema:"Run it on a terminal, so that write_stdin can type into it. Otherwise stdin is empty."`
-	YieldTimeMS        *float64 `json:"yield_time_ms,omitempty" jsonschema:"How long to wait for it to exit before returning a session ID: 250 to 30000, by default 10000."`
-	MaxOutputTokens    float64  `json:"max_output_tokens,omitempty" jsonschema:"The most output to return, by default 10000 tokens. The middle is left out."`
-	Shell              string   `json:"shell,omitempty" jsonschema:"The shell to use. The default is bash."`
-	Login              *bool    `json:"login,omitempty" jsonschema:"Whether the shell is a login shell. The default is true."`
-	SandboxPermissions string   `json:"sandbox_permissions,omitempty" jsonschema:"require_escalated asks for more than the sandbox allows. Use it only if your instructions say that you may."`
-	Justification      string   `json:"justification,omitempty" jsonschema:"With require_escalated: the question to put to the approver."`
-	PrefixRule         []string `json:"prefix_rule,omitempty" jsonschema:"With require_escalated: the leading words of similar commands that could be approved too."`
+	Cmd                   string           `json:"cmd" jsonschema:"The shell script to run."`
+	Workdir               string           `json:"workdir,omitempty" jsonschema:"Where to run it. The default is the working directory."`
+	TTY                   bool             `json:"tty,omitempty" jsonschema:"Run it on a terminal, so that write_stdin can type into it. Otherwise stdin is empty."`
+	YieldTimeMS           *float64         `json:"yield_time_ms,omitempty" jsonschema:"How long to wait for it to exit before returning a session ID: 250 to 30000, by default 10000."`
+	MaxOutputTokens       float64          `json:"max_output_tokens,omitempty" jsonschema:"The most output to return, by default 10000 tokens. The middle is left out."`
+	Shell                 string           `json:"shell,omitempty" jsonschema:"The shell to use. The default is bash."`
+	Login                 *bool            `json:"login,omitempty" jsonschema:"Whether the shell is a login shell. The default is true."`
+	SandboxPermissions    string           `json:"sandbox_permissions,omitempty" jsonschema:"Asks the user for more than the sandbox allows, if your instructions say that you may: for additional_permissions, or with require_escalated for all that can be had."`
+	AdditionalPermissions approval.Request `json:"additional_permissions,omitzero" jsonschema:"With with_additional_permissions: what the command needs."`
+	Justification         string           `json:"justification,omitempty" jsonschema:"When asking for more: why, in a sentence for the user."`
+	PrefixRule            []string         `json:"prefix_rule,omitempty" jsonschema:"With require_escalated: the leading words of similar commands that could be approved too."`
 	extension.InEnvironment
 }
 
@@ -64,10 +67,11 @@ type stdinArgs struct {
 
 // Register offers the tools to every turn that has an environment.
 func Register(registry *extension.Registry) {
+	registry.Admitters = append(registry.Admitters, admitUserCommand)
 	exec := extension.NewFunction[execArgs]("exec_command",
 		"Runs a shell command in the sandbox. Returns its output and exit code or, if it is still running after the wait, a session ID for write_stdin.",
 		func(schema *jsonschema.Schema) {
-			schema.Properties["sandbox_permissions"].Enum = []any{"use_default", "require_escalated"}
+			schema.Properties["sandbox_permissions"].Enum = []any{"use_default", "with_additional_permissions", "require_escalated"}
 		})
 	stdin := extension.NewFunction[stdinArgs]("write_stdin",
 		"Types into a command that is still running, or just waits for it, and returns the output that is new.")
@@ -79,6 +83,7 @@ func Register(registry *extension.Registry) {
 		return []extension.Tool{
 			{Spec: exec.Spec(turn), Parallel: true, OnExecutor: true, Run: exec.Bind(s.exec)},
 			{Spec: stdin.Spec(turn), Parallel: true, OnExecutor: true, Run: stdin.Bind(s.writeStdin)},
+			{Spec: userCommand, ForUser: true, Run: s.runForUser},
 		}
 	})
 }
@@ -86,50 +91,72 @@ func Register(registry *extension.Registry) {
 type shell struct{ turn *extension.Turn }
 
 func (s shell) exec(ctx context.Context, call extension.Call, args execArgs) (*spindlev1.ToolResult, error) {
-	if args.SandboxPermissions != "" && args.SandboxPermissions != "use_default" {
-		return nil, errors.New("the command was not run: nobody can approve more permissions in this thread, so leave sandbox_permissions out and work within the sandbox")
-	}
 	if patch, err := patching.InCommand(args.Cmd, args.Workdir); err != nil {
 		return nil, err
 	} else if patch != nil {
 		patch.EnvironmentID = args.EnvironmentID
-		return patching.Apply(ctx, s.turn.Sandboxes, call, *patch)
+		return patching.Apply(ctx, s.turn, call, *patch)
 	}
-	sandbox, err := s.turn.Sandboxes.Select(args.EnvironmentID)
+	in, err := s.turn.Sandboxes.Select(args.EnvironmentID)
 	if err != nil {
 		return nil, err
 	}
-	result, err := sandbox.Exec(ctx, &executorv1.ExecRequest{
-		Call: call.ForExecutor(), Command: args.Cmd, Workdir: args.Workdir, Shell: args.Shell,
-		Login: args.Login == nil || *args.Login, Tty: args.TTY,
-		Yield: execYield.clamp(args.YieldTimeMS), MaxOutputBytes: s.outputBudget(args.MaxOutputTokens),
-	}, call.Preview)
-	if err != nil {
+	if in, err = s.approveCommand(ctx, call, in, args); err != nil {
 		return nil, err
 	}
-	return report(call.ID, result), nil
+	for reruns := 0; ; reruns++ {
+		process, err := run(ctx, call, in, &executorv1.ExecRequest{
+			Command: args.Cmd, Workdir: args.Workdir, Shell: args.Shell, Login: args.Login == nil || *args.Login, Tty: args.TTY,
+			Yield: execYield.clamp(args.YieldTimeMS), MaxOutputBytes: s.outputBudget(args.MaxOutputTokens),
+		})
+		if err != nil {
+			return nil, err
+		}
+		question := s.rerunQuestion(in, process)
+		if question == nil || reruns == maxReruns {
+			return report(call.ID, process), nil
+		}
+		if in, err = approval.Require(ctx, s.turn, call, in, question, ""); errors.Is(err, extension.ErrDeclined) {
+			return report(call.ID, process, "The user declined to run it again with more permissions."), nil
+		} else if err != nil {
+			return nil, err
+		}
+	}
+}
+
+func run(ctx context.Context, call extension.Call, in sandbox.Sandbox, request *executorv1.ExecRequest) (_ *executorv1.ProcessResult, err error) {
+	if request.Call, err = call.Dispatch(ctx); err != nil {
+		return nil, err
+	}
+	return in.Exec(ctx, request, call.Preview)
 }
 
 func (s shell) writeStdin(ctx context.Context, call extension.Call, args stdinArgs) (*spindlev1.ToolResult, error) {
 	if args.SessionID != math.Trunc(args.SessionID) || math.Abs(args.SessionID) > math.MaxInt32 {
 		return nil, fmt.Errorf("%v is not a session ID", args.SessionID)
 	}
-	sandbox, err := s.turn.Sandboxes.Select(args.EnvironmentID)
+	in, err := s.turn.Sandboxes.Select(args.EnvironmentID)
 	if err != nil {
 		return nil, err
 	}
-	yield := writeYield
+	request := &executorv1.WriteStdinRequest{
+		SessionId: int32(args.SessionID), Chars: args.Chars,
+		Yield: writeYield.clamp(args.YieldTimeMS), MaxOutputBytes: s.outputBudget(args.MaxOutputTokens),
+	}
 	if args.Chars == "" {
-		yield = pollYield
+		request.Yield = pollYield.clamp(args.YieldTimeMS)
 	}
-	result, err := sandbox.WriteStdin(ctx, &executorv1.WriteStdinRequest{
-		Call: call.ForExecutor(), SessionId: int32(args.SessionID), Chars: args.Chars,
-		Yield: yield.clamp(args.YieldTimeMS), MaxOutputBytes: s.outputBudget(args.MaxOutputTokens),
-	}, call.Preview)
+	if err := s.approveTyping(ctx, call, in, request); err != nil {
+		return nil, err
+	}
+	if request.Call, err = call.Dispatch(ctx); err != nil {
+		return nil, err
+	}
+	process, err := in.WriteStdin(ctx, request, call.Preview)
 	if err != nil {
 		return nil, err
 	}
-	return report(call.ID, result), nil
+	return report(call.ID, process), nil
 }
 
 // outputBudget is in bytes. The model can ask for less than its catalog entry allows, but not for more.

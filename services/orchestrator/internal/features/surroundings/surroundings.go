@@ -6,10 +6,12 @@ import (
 	"context"
 	"fmt"
 	"html"
+	"slices"
 	"strings"
 	"time"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/approval"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 )
 
@@ -20,8 +22,8 @@ The user stopped the last turn on purpose. Commands that it was waiting for have
 // Register adds the fragments.
 func Register(registry *extension.Registry) {
 	registry.Fragments = append(registry.Fragments,
-		extension.Fragment{Kind: "permissions", Role: spindlev1.Role_ROLE_DEVELOPER, Render: permissions},
-		extension.Fragment{Kind: "environment", Role: spindlev1.Role_ROLE_USER, Render: environment},
+		extension.Fragment{Kind: "permissions", Role: spindlev1.Role_ROLE_DEVELOPER, Render: always(permissions)},
+		extension.Fragment{Kind: "environment", Role: spindlev1.Role_ROLE_USER, Render: always(environment)},
 	)
 	registry.TurnEnding = append(registry.TurnEnding, func(_ context.Context, _ *extension.Turn, ending *extension.Ending) {
 		if ending.Record.GetStatus() == spindlev1.TurnStatus_TURN_STATUS_INTERRUPTED {
@@ -30,7 +32,13 @@ func Register(registry *extension.Registry) {
 	})
 }
 
-func environment(_ context.Context, turn *extension.Turn) (string, error) {
+func always(render func(*extension.Turn) string) func(context.Context, *extension.Turn) (extension.Rendering, error) {
+	return func(_ context.Context, turn *extension.Turn) (extension.Rendering, error) {
+		return extension.Rendering{Text: render(turn)}, nil
+	}
+}
+
+func environment(turn *extension.Turn) string {
 	var out strings.Builder
 	out.WriteString("<environment_context>\n")
 	switch environments := turn.Environments; len(environments) {
@@ -46,17 +54,31 @@ func environment(_ context.Context, turn *extension.Turn) (string, error) {
 		out.WriteString("  </environments>\n")
 	}
 	fmt.Fprintf(&out, "  <current_date>%s</current_date>\n  <timezone>UTC</timezone>\n</environment_context>", time.Now().UTC().Format(time.DateOnly))
-	return out.String(), nil
+	return out.String()
 }
 
-func permissions(_ context.Context, turn *extension.Turn) (string, error) {
+func permissions(turn *extension.Turn) string {
 	if len(turn.Environments) == 0 {
-		return "", nil
+		return ""
 	}
-	granted := turn.Settings.GetPermissions()
+	granted := turn.Permissions
 	return "<permissions instructions>\nCommands and patches run in a sandbox. Your home folder and /tmp are private and writable.\n" +
-		files(granted, turn.Environments) + "\n" + network(granted) +
-		"\nNobody can grant more, so never ask for escalation. If a limit blocks the task, do what you can and say what was blocked.\n</permissions instructions>", nil
+		files(granted, turn.Environments) + "\n" + network(granted) + "\n" + escalation(turn) + "\n</permissions instructions>"
+}
+
+func escalation(turn *extension.Turn) string {
+	advice := "Nobody can approve a command that needs more, so leave sandbox_permissions out. If a limit blocks the task, do what you can and say what was blocked."
+	if approval.MayAsk(turn) {
+		advice = "If a command needs more, the user can approve it. Ask for the least that will do: set sandbox_permissions to with_additional_permissions and name the paths or the network, " +
+			"or else to require_escalated, and say why in justification. An approval holds for that command alone, which does not see the processes of others."
+	}
+	if approval.AlwaysAsks(turn) {
+		advice += " The user is asked about every command and patch."
+	}
+	if approval.MayRequestPermissions(turn) {
+		advice += " To get permissions for many commands at once, call request_permissions."
+	}
+	return advice
 }
 
 func files(granted *spindlev1.Permissions, environments []*spindlev1.Environment) string {
@@ -75,12 +97,15 @@ func files(granted *spindlev1.Permissions, environments []*spindlev1.Environment
 	if paths := granted.GetWritablePaths(); len(paths) > 0 {
 		rule += " These paths are writable in any case: " + html.EscapeString(strings.Join(paths, ", ")) + "."
 	}
+	if paths := granted.GetReadablePaths(); len(paths) > 0 {
+		rule += " You may also read: " + html.EscapeString(strings.Join(paths, ", ")) + "."
+	}
 	return rule
 }
 
 func network(granted *spindlev1.Permissions) string {
 	switch hosts := granted.GetAllowedHosts(); {
-	case granted.GetSandboxMode() == spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS:
+	case granted.GetSandboxMode() == spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS || slices.Contains(hosts, "*"):
 		return "Public hosts can be reached through the HTTP proxy that your environment names."
 	case len(hosts) > 0:
 		return "Only these hosts can be reached, through the HTTP proxy that your environment names: " + strings.Join(hosts, ", ") + "."

@@ -14,7 +14,7 @@ import (
 
 const claimThread = `-- name: ClaimThread :one
 WITH found AS (
-    SELECT t.tenant_id, t.id, t.owner, t.epoch, n.renewed_at
+    SELECT t.tenant_id, t.id, t.owner, t.epoch, n.renewed_at, n.address
     FROM orchestrator.threads t LEFT JOIN orchestrator.nodes n ON n.id = t.owner
     WHERE t.tenant_id = $1 AND t.id = $2 AND t.internal = $3
 ), claimed AS (
@@ -30,7 +30,8 @@ WITH found AS (
                 AND me.renewed_at >= now() - make_interval(secs => $5::float8))))
     RETURNING t.epoch, t.last_seq
 )
-SELECT claimed.epoch, claimed.last_seq, found.renewed_at AS last_owner_seen FROM found LEFT JOIN claimed ON true
+SELECT claimed.epoch, claimed.last_seq, found.renewed_at AS last_owner_seen, found.address AS owner_address
+FROM found LEFT JOIN claimed ON true
 `
 
 type ClaimThreadParams struct {
@@ -45,6 +46,7 @@ type ClaimThreadRow struct {
 	Epoch         *int64
 	LastSeq       *int64
 	LastOwnerSeen pgtype.Timestamptz
+	OwnerAddress  *string
 }
 
 // A thread is free if no node has it, or this one does. It is taken from an owner
@@ -59,7 +61,12 @@ func (q *Queries) ClaimThread(ctx context.Context, arg ClaimThreadParams) (Claim
 		arg.LeaseSeconds,
 	)
 	var i ClaimThreadRow
-	err := row.Scan(&i.Epoch, &i.LastSeq, &i.LastOwnerSeen)
+	err := row.Scan(
+		&i.Epoch,
+		&i.LastSeq,
+		&i.LastOwnerSeen,
+		&i.OwnerAddress,
+	)
 	return i, err
 }
 
@@ -126,19 +133,20 @@ func (q *Queries) ReleaseThread(ctx context.Context, arg ReleaseThreadParams) er
 }
 
 const renewLease = `-- name: RenewLease :exec
-INSERT INTO orchestrator.nodes AS n (id, renewed_at, steady_since) VALUES ($1, now(), now())
+INSERT INTO orchestrator.nodes AS n (id, address, renewed_at, steady_since) VALUES ($1, $2, now(), now())
 ON CONFLICT (id) DO UPDATE
 SET renewed_at = now(),
-    steady_since = CASE WHEN n.renewed_at < now() - make_interval(secs => $2::float8) THEN now() ELSE n.steady_since END
+    steady_since = CASE WHEN n.renewed_at < now() - make_interval(secs => $3::float8) THEN now() ELSE n.steady_since END
 `
 
 type RenewLeaseParams struct {
 	Node         uuid.UUID
+	Address      string
 	LeaseSeconds float64
 }
 
 func (q *Queries) RenewLease(ctx context.Context, arg RenewLeaseParams) error {
-	_, err := q.db.Exec(ctx, renewLease, arg.Node, arg.LeaseSeconds)
+	_, err := q.db.Exec(ctx, renewLease, arg.Node, arg.Address, arg.LeaseSeconds)
 	return err
 }
 

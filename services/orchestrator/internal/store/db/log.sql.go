@@ -36,13 +36,14 @@ const getTurn = `-- name: GetTurn :one
 SELECT t.first_seq, t.last_seq, e.payload
 FROM orchestrator.turns t
 JOIN orchestrator.events e ON (e.tenant_id, e.thread_id, e.seq) = (t.tenant_id, t.thread_id, t.last_seq)
-WHERE t.tenant_id = $1 AND t.thread_id = $2 AND t.id = $3
+WHERE t.tenant_id = $1 AND t.thread_id = $2 AND t.id = $3 AND t.last_seq <= $4
 `
 
 type GetTurnParams struct {
-	TenantID uuid.UUID
-	ThreadID uuid.UUID
-	TurnID   uuid.UUID
+	TenantID   uuid.UUID
+	ThreadID   uuid.UUID
+	TurnID     uuid.UUID
+	ThroughSeq int64
 }
 
 type GetTurnRow struct {
@@ -52,7 +53,12 @@ type GetTurnRow struct {
 }
 
 func (q *Queries) GetTurn(ctx context.Context, arg GetTurnParams) (GetTurnRow, error) {
-	row := q.db.QueryRow(ctx, getTurn, arg.TenantID, arg.ThreadID, arg.TurnID)
+	row := q.db.QueryRow(ctx, getTurn,
+		arg.TenantID,
+		arg.ThreadID,
+		arg.TurnID,
+		arg.ThroughSeq,
+	)
 	var i GetTurnRow
 	err := row.Scan(&i.FirstSeq, &i.LastSeq, &i.Payload)
 	return i, err
@@ -185,20 +191,22 @@ SELECT seq, payload, found FROM (
         FROM orchestrator.turns t
         JOIN orchestrator.events e ON (e.tenant_id, e.thread_id, e.seq) = (t.tenant_id, t.thread_id, t.last_seq)
         WHERE t.tenant_id = $1 AND t.thread_id = $2 AND t.first_seq > $3 AND t.first_seq < $4
-        ORDER BY t.first_seq DESC LIMIT $5
+          AND t.last_seq <= $5
+        ORDER BY t.first_seq DESC LIMIT $6
     ) candidates
 ) page
-WHERE bytes_before < $6::bigint
+WHERE bytes_before < $7::bigint
 ORDER BY seq DESC
 `
 
 type ListTurnsBackwardParams struct {
-	TenantID uuid.UUID
-	ThreadID uuid.UUID
-	Above    int64
-	Below    int64
-	MaxRows  int32
-	MaxBytes int64
+	TenantID   uuid.UUID
+	ThreadID   uuid.UUID
+	Above      int64
+	Below      int64
+	ThroughSeq int64
+	MaxRows    int32
+	MaxBytes   int64
 }
 
 type ListTurnsBackwardRow struct {
@@ -213,6 +221,7 @@ func (q *Queries) ListTurnsBackward(ctx context.Context, arg ListTurnsBackwardPa
 		arg.ThreadID,
 		arg.Above,
 		arg.Below,
+		arg.ThroughSeq,
 		arg.MaxRows,
 		arg.MaxBytes,
 	)
@@ -243,20 +252,22 @@ SELECT seq, payload, found FROM (
         FROM orchestrator.turns t
         JOIN orchestrator.events e ON (e.tenant_id, e.thread_id, e.seq) = (t.tenant_id, t.thread_id, t.last_seq)
         WHERE t.tenant_id = $1 AND t.thread_id = $2 AND t.first_seq > $3 AND t.first_seq < $4
-        ORDER BY t.first_seq LIMIT $5
+          AND t.last_seq <= $5
+        ORDER BY t.first_seq LIMIT $6
     ) candidates
 ) page
-WHERE bytes_before < $6::bigint
+WHERE bytes_before < $7::bigint
 ORDER BY seq
 `
 
 type ListTurnsForwardParams struct {
-	TenantID uuid.UUID
-	ThreadID uuid.UUID
-	Above    int64
-	Below    int64
-	MaxRows  int32
-	MaxBytes int64
+	TenantID   uuid.UUID
+	ThreadID   uuid.UUID
+	Above      int64
+	Below      int64
+	ThroughSeq int64
+	MaxRows    int32
+	MaxBytes   int64
 }
 
 type ListTurnsForwardRow struct {
@@ -271,6 +282,7 @@ func (q *Queries) ListTurnsForward(ctx context.Context, arg ListTurnsForwardPara
 		arg.ThreadID,
 		arg.Above,
 		arg.Below,
+		arg.ThroughSeq,
 		arg.MaxRows,
 		arg.MaxBytes,
 	)

@@ -29,6 +29,7 @@ type OrchestratorThread struct {
 	TenantID   uuid.UUID
 	ID         uuid.UUID
 	Internal   bool
+	Ephemeral  bool
 	CallerKey  []byte
 	Owner      uuid.NullUUID
 	Epoch      int64
@@ -38,4 +39,5 @@ type OrchestratorThread struct {
 	LastTurnID string
 	UpdatedAt  time.Time
 	Summary    []byte
+	SearchText []byte
 }

@@ -7,6 +7,7 @@ package db
 
 import (
 	"context"
+	"time"
 
 	"github.com/google/uuid"
 )
@@ -29,24 +30,17 @@ func (q *Queries) DeleteThread(ctx context.Context, arg DeleteThreadParams) (int
 	return result.RowsAffected(), nil
 }
 
-const deleteThreadContents = `-- name: DeleteThreadContents :many
-WITH events AS (
-    DELETE FROM orchestrator.events e WHERE e.tenant_id = $1 AND e.thread_id = $2::uuid
-), turns AS (
-    DELETE FROM orchestrator.turns t WHERE t.tenant_id = $1 AND t.thread_id = $2::uuid
-)
-DELETE FROM orchestrator.environments n WHERE n.tenant_id = $1 AND n.thread_id = $2::uuid
-RETURNING n.workspace_id
+const deleteThreadEnvironments = `-- name: DeleteThreadEnvironments :many
+DELETE FROM orchestrator.environments WHERE tenant_id = $1 AND thread_id = $2::uuid RETURNING workspace_id
 `
 
-type DeleteThreadContentsParams struct {
+type DeleteThreadEnvironmentsParams struct {
 	TenantID uuid.UUID
 	ThreadID uuid.UUID
 }
 
-// A statement of its own, after DeleteThread, so that it sees the last append.
-func (q *Queries) DeleteThreadContents(ctx context.Context, arg DeleteThreadContentsParams) ([]uuid.UUID, error) {
-	rows, err := q.db.Query(ctx, deleteThreadContents, arg.TenantID, arg.ThreadID)
+func (q *Queries) DeleteThreadEnvironments(ctx context.Context, arg DeleteThreadEnvironmentsParams) ([]uuid.UUID, error) {
+	rows, err := q.db.Query(ctx, deleteThreadEnvironments, arg.TenantID, arg.ThreadID)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +60,7 @@ func (q *Queries) DeleteThreadContents(ctx context.Context, arg DeleteThreadCont
 }
 
 const getThread = `-- name: GetThread :one
-SELECT tenant_id, id, internal, caller_key, owner, epoch, last_seq, state, busy, last_turn_id, updated_at, summary FROM orchestrator.threads WHERE tenant_id = $1 AND id = $2 AND internal = $3
+SELECT tenant_id, id, internal, ephemeral, caller_key, owner, epoch, last_seq, state, busy, last_turn_id, updated_at, summary, search_text FROM orchestrator.threads WHERE tenant_id = $1 AND id = $2 AND internal = $3
 `
 
 type GetThreadParams struct {
@@ -82,6 +76,7 @@ func (q *Queries) GetThread(ctx context.Context, arg GetThreadParams) (Orchestra
 		&i.TenantID,
 		&i.ID,
 		&i.Internal,
+		&i.Ephemeral,
 		&i.CallerKey,
 		&i.Owner,
 		&i.Epoch,
@@ -91,12 +86,13 @@ func (q *Queries) GetThread(ctx context.Context, arg GetThreadParams) (Orchestra
 		&i.LastTurnID,
 		&i.UpdatedAt,
 		&i.Summary,
+		&i.SearchText,
 	)
 	return i, err
 }
 
 const getThreadByCallerKey = `-- name: GetThreadByCallerKey :one
-SELECT tenant_id, id, internal, caller_key, owner, epoch, last_seq, state, busy, last_turn_id, updated_at, summary FROM orchestrator.threads WHERE tenant_id = $1 AND caller_key = $2
+SELECT tenant_id, id, internal, ephemeral, caller_key, owner, epoch, last_seq, state, busy, last_turn_id, updated_at, summary, search_text FROM orchestrator.threads WHERE tenant_id = $1 AND caller_key = $2
 `
 
 type GetThreadByCallerKeyParams struct {
@@ -111,6 +107,7 @@ func (q *Queries) GetThreadByCallerKey(ctx context.Context, arg GetThreadByCalle
 		&i.TenantID,
 		&i.ID,
 		&i.Internal,
+		&i.Ephemeral,
 		&i.CallerKey,
 		&i.Owner,
 		&i.Epoch,
@@ -120,18 +117,19 @@ func (q *Queries) GetThreadByCallerKey(ctx context.Context, arg GetThreadByCalle
 		&i.LastTurnID,
 		&i.UpdatedAt,
 		&i.Summary,
+		&i.SearchText,
 	)
 	return i, err
 }
 
 const insertThread = `-- name: InsertThread :exec
 WITH thread AS (
-    INSERT INTO orchestrator.threads (tenant_id, id, internal, caller_key, owner, epoch)
-    VALUES ($2, $3, $4, $5, $6::uuid, $7)
+    INSERT INTO orchestrator.threads (tenant_id, id, internal, ephemeral, caller_key, owner, epoch, last_seq)
+    VALUES ($2, $3, $4, $5, $6, $7::uuid, $8, $9)
     RETURNING tenant_id, id
 ), labels AS (
     INSERT INTO orchestrator.thread_labels (tenant_id, thread_id, label)
-    SELECT thread.tenant_id, thread.id, unnest($8::bytea[]) FROM thread
+    SELECT thread.tenant_id, thread.id, unnest($10::bytea[]) FROM thread
 )
 INSERT INTO orchestrator.thread_environments (tenant_id, thread_id, position, environment_id)
 SELECT thread.tenant_id, thread.id, generate_subscripts($1::text[], 1), unnest($1::text[])
@@ -143,9 +141,11 @@ type InsertThreadParams struct {
 	TenantID       uuid.UUID
 	ThreadID       uuid.UUID
 	Internal       bool
+	Ephemeral      bool
 	CallerKey      []byte
 	Owner          uuid.UUID
 	Epoch          int64
+	LastSeq        int64
 	Labels         [][]byte
 }
 
@@ -155,22 +155,62 @@ func (q *Queries) InsertThread(ctx context.Context, arg InsertThreadParams) erro
 		arg.TenantID,
 		arg.ThreadID,
 		arg.Internal,
+		arg.Ephemeral,
 		arg.CallerKey,
 		arg.Owner,
 		arg.Epoch,
+		arg.LastSeq,
 		arg.Labels,
 	)
 	return err
 }
 
+const listExpiredThreads = `-- name: ListExpiredThreads :many
+SELECT tenant_id, id, internal FROM orchestrator.threads
+WHERE ephemeral AND NOT busy AND updated_at < now() - make_interval(secs => $1::float8)
+ORDER BY updated_at LIMIT $2
+`
+
+type ListExpiredThreadsParams struct {
+	AgeSeconds float64
+	MaxRows    int32
+}
+
+type ListExpiredThreadsRow struct {
+	TenantID uuid.UUID
+	ID       uuid.UUID
+	Internal bool
+}
+
+func (q *Queries) ListExpiredThreads(ctx context.Context, arg ListExpiredThreadsParams) ([]ListExpiredThreadsRow, error) {
+	rows, err := q.db.Query(ctx, listExpiredThreads, arg.AgeSeconds, arg.MaxRows)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListExpiredThreadsRow
+	for rows.Next() {
+		var i ListExpiredThreadsRow
+		if err := rows.Scan(&i.TenantID, &i.ID, &i.Internal); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listLabelledThreads = `-- name: ListLabelledThreads :many
-SELECT t.tenant_id, t.id, t.internal, t.caller_key, t.owner, t.epoch, t.last_seq, t.state, t.busy, t.last_turn_id, t.updated_at, t.summary FROM orchestrator.thread_labels leading_label
+SELECT t.tenant_id, t.id, t.internal, t.ephemeral, t.caller_key, t.owner, t.epoch, t.last_seq, t.state, t.busy, t.last_turn_id, t.updated_at, t.summary, t.search_text FROM orchestrator.thread_labels leading_label
 JOIN orchestrator.threads t ON (t.tenant_id, t.id) = (leading_label.tenant_id, leading_label.thread_id)
 WHERE leading_label.tenant_id = $1 AND leading_label.label = $2 AND leading_label.thread_id < $3
-  AND t.state = ANY ($4::smallint[]) AND NOT t.internal
-  AND $5::bytea[] <@ ARRAY(
+  AND t.state = ANY ($4::smallint[]) AND NOT t.internal AND NOT t.ephemeral
+  AND position($5::bytea IN t.search_text) > 0
+  AND $6::bytea[] <@ ARRAY(
       SELECT l.label FROM orchestrator.thread_labels l WHERE (l.tenant_id, l.thread_id) = (t.tenant_id, t.id))
-ORDER BY leading_label.thread_id DESC LIMIT $6
+ORDER BY leading_label.thread_id DESC LIMIT $7
 `
 
 type ListLabelledThreadsParams struct {
@@ -178,6 +218,7 @@ type ListLabelledThreadsParams struct {
 	FirstLabel  []byte
 	BeforeID    uuid.UUID
 	States      []int16
+	Search      []byte
 	OtherLabels [][]byte
 	MaxRows     int32
 }
@@ -188,6 +229,7 @@ func (q *Queries) ListLabelledThreads(ctx context.Context, arg ListLabelledThrea
 		arg.FirstLabel,
 		arg.BeforeID,
 		arg.States,
+		arg.Search,
 		arg.OtherLabels,
 		arg.MaxRows,
 	)
@@ -202,6 +244,7 @@ func (q *Queries) ListLabelledThreads(ctx context.Context, arg ListLabelledThrea
 			&i.TenantID,
 			&i.ID,
 			&i.Internal,
+			&i.Ephemeral,
 			&i.CallerKey,
 			&i.Owner,
 			&i.Epoch,
@@ -211,6 +254,7 @@ func (q *Queries) ListLabelledThreads(ctx context.Context, arg ListLabelledThrea
 			&i.LastTurnID,
 			&i.UpdatedAt,
 			&i.Summary,
+			&i.SearchText,
 		); err != nil {
 			return nil, err
 		}
@@ -223,15 +267,17 @@ func (q *Queries) ListLabelledThreads(ctx context.Context, arg ListLabelledThrea
 }
 
 const listThreads = `-- name: ListThreads :many
-SELECT tenant_id, id, internal, caller_key, owner, epoch, last_seq, state, busy, last_turn_id, updated_at, summary FROM orchestrator.threads
-WHERE tenant_id = $1 AND id < $2 AND state = ANY ($3::smallint[]) AND NOT internal
-ORDER BY id DESC LIMIT $4
+SELECT tenant_id, id, internal, ephemeral, caller_key, owner, epoch, last_seq, state, busy, last_turn_id, updated_at, summary, search_text FROM orchestrator.threads
+WHERE tenant_id = $1 AND id < $2 AND state = ANY ($3::smallint[]) AND NOT internal AND NOT ephemeral
+  AND position($4::bytea IN search_text) > 0
+ORDER BY id DESC LIMIT $5
 `
 
 type ListThreadsParams struct {
 	TenantID uuid.UUID
 	BeforeID uuid.UUID
 	States   []int16
+	Search   []byte
 	MaxRows  int32
 }
 
@@ -240,6 +286,7 @@ func (q *Queries) ListThreads(ctx context.Context, arg ListThreadsParams) ([]Orc
 		arg.TenantID,
 		arg.BeforeID,
 		arg.States,
+		arg.Search,
 		arg.MaxRows,
 	)
 	if err != nil {
@@ -253,6 +300,7 @@ func (q *Queries) ListThreads(ctx context.Context, arg ListThreadsParams) ([]Orc
 			&i.TenantID,
 			&i.ID,
 			&i.Internal,
+			&i.Ephemeral,
 			&i.CallerKey,
 			&i.Owner,
 			&i.Epoch,
@@ -262,6 +310,70 @@ func (q *Queries) ListThreads(ctx context.Context, arg ListThreadsParams) ([]Orc
 			&i.LastTurnID,
 			&i.UpdatedAt,
 			&i.Summary,
+			&i.SearchText,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listThreadsByUpdate = `-- name: ListThreadsByUpdate :many
+SELECT t.tenant_id, t.id, t.internal, t.ephemeral, t.caller_key, t.owner, t.epoch, t.last_seq, t.state, t.busy, t.last_turn_id, t.updated_at, t.summary, t.search_text FROM orchestrator.threads t
+WHERE t.tenant_id = $1 AND (t.updated_at, t.id) < ($2::timestamptz, $3::uuid)
+  AND t.state = ANY ($4::smallint[]) AND NOT t.internal AND NOT t.ephemeral
+  AND position($5::bytea IN t.search_text) > 0
+  AND $6::bytea[] <@ ARRAY(
+      SELECT l.label FROM orchestrator.thread_labels l WHERE (l.tenant_id, l.thread_id) = (t.tenant_id, t.id))
+ORDER BY t.updated_at DESC, t.id DESC LIMIT $7
+`
+
+type ListThreadsByUpdateParams struct {
+	TenantID   uuid.UUID
+	BeforeTime time.Time
+	BeforeID   uuid.UUID
+	States     []int16
+	Search     []byte
+	Labels     [][]byte
+	MaxRows    int32
+}
+
+func (q *Queries) ListThreadsByUpdate(ctx context.Context, arg ListThreadsByUpdateParams) ([]OrchestratorThread, error) {
+	rows, err := q.db.Query(ctx, listThreadsByUpdate,
+		arg.TenantID,
+		arg.BeforeTime,
+		arg.BeforeID,
+		arg.States,
+		arg.Search,
+		arg.Labels,
+		arg.MaxRows,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []OrchestratorThread
+	for rows.Next() {
+		var i OrchestratorThread
+		if err := rows.Scan(
+			&i.TenantID,
+			&i.ID,
+			&i.Internal,
+			&i.Ephemeral,
+			&i.CallerKey,
+			&i.Owner,
+			&i.Epoch,
+			&i.LastSeq,
+			&i.State,
+			&i.Busy,
+			&i.LastTurnID,
+			&i.UpdatedAt,
+			&i.Summary,
+			&i.SearchText,
 		); err != nil {
 			return nil, err
 		}

@@ -6,6 +6,7 @@ CREATE SCHEMA orchestrator;
 -- One lease for each orchestrator process. A node that stops cleanly removes its row.
 CREATE TABLE orchestrator.nodes (
     id           uuid PRIMARY KEY,
+    address      text NOT NULL, -- Where other nodes reach its API.
     renewed_at   timestamptz NOT NULL,
     -- Since when the lease has not lapsed.
     steady_since timestamptz NOT NULL
@@ -16,19 +17,35 @@ CREATE TABLE orchestrator.threads (
     tenant_id    uuid NOT NULL,
     id           uuid NOT NULL,
     internal     boolean NOT NULL,
+    ephemeral    boolean NOT NULL,
     caller_key   bytea,
     owner        uuid,
     epoch        bigint NOT NULL,
-    last_seq     bigint NOT NULL DEFAULT 0,
+    last_seq     bigint NOT NULL,
     state        smallint NOT NULL DEFAULT 0,
     busy         boolean NOT NULL DEFAULT false,
     last_turn_id text NOT NULL DEFAULT '',
     updated_at   timestamptz NOT NULL DEFAULT now(),
-    summary      bytea NOT NULL DEFAULT '',
+    summary      bytea NOT NULL DEFAULT '', -- spindle.v1.Thread
+    search_text  bytea NOT NULL DEFAULT '',
     PRIMARY KEY (tenant_id, id)
 ) WITH (fillfactor = 70);
 CREATE UNIQUE INDEX threads_by_caller_key ON orchestrator.threads (tenant_id, caller_key) WHERE caller_key IS NOT NULL;
 CREATE INDEX threads_busy ON orchestrator.threads (owner) WHERE busy;
+CREATE INDEX threads_by_update ON orchestrator.threads (tenant_id, updated_at, id) WHERE NOT ephemeral;
+CREATE INDEX threads_ephemeral ON orchestrator.threads (updated_at) WHERE ephemeral;
+
+-- A fork's log is its ancestors', each up to through_seq, and then its own.
+-- An ancestor's events outlive its row for as long as one of these names them.
+CREATE TABLE orchestrator.thread_ancestors (
+    tenant_id   uuid NOT NULL,
+    thread_id   uuid NOT NULL,
+    ancestor_id uuid NOT NULL,
+    through_seq bigint NOT NULL,
+    PRIMARY KEY (tenant_id, thread_id, through_seq),
+    FOREIGN KEY (tenant_id, thread_id) REFERENCES orchestrator.threads ON DELETE CASCADE
+);
+CREATE INDEX thread_ancestors_by_ancestor ON orchestrator.thread_ancestors (tenant_id, ancestor_id, through_seq);
 
 CREATE TABLE orchestrator.thread_labels (
     tenant_id uuid NOT NULL,

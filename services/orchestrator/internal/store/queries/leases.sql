@@ -1,5 +1,5 @@
 -- name: RenewLease :exec
-INSERT INTO orchestrator.nodes AS n (id, renewed_at, steady_since) VALUES (@node, now(), now())
+INSERT INTO orchestrator.nodes AS n (id, address, renewed_at, steady_since) VALUES (@node, @address, now(), now())
 ON CONFLICT (id) DO UPDATE
 SET renewed_at = now(),
     steady_since = CASE WHEN n.renewed_at < now() - make_interval(secs => @lease_seconds::float8) THEN now() ELSE n.steady_since END;
@@ -15,7 +15,7 @@ DELETE FROM orchestrator.nodes WHERE renewed_at < now() - interval '7 days';
 -- whose lease has lapsed only by a node whose own has held for a whole period:
 -- after an outage of Postgres, every owner gets that long to come back.
 WITH found AS (
-    SELECT t.tenant_id, t.id, t.owner, t.epoch, n.renewed_at
+    SELECT t.tenant_id, t.id, t.owner, t.epoch, n.renewed_at, n.address
     FROM orchestrator.threads t LEFT JOIN orchestrator.nodes n ON n.id = t.owner
     WHERE t.tenant_id = @tenant_id AND t.id = @thread_id AND t.internal = @internal
 ), claimed AS (
@@ -31,7 +31,8 @@ WITH found AS (
                 AND me.renewed_at >= now() - make_interval(secs => @lease_seconds::float8))))
     RETURNING t.epoch, t.last_seq
 )
-SELECT claimed.epoch, claimed.last_seq, found.renewed_at AS last_owner_seen FROM found LEFT JOIN claimed ON true;
+SELECT claimed.epoch, claimed.last_seq, found.renewed_at AS last_owner_seen, found.address AS owner_address
+FROM found LEFT JOIN claimed ON true;
 
 -- name: ReleaseThread :exec
 UPDATE orchestrator.threads SET owner = NULL WHERE tenant_id = @tenant_id AND id = @thread_id AND epoch = @epoch;

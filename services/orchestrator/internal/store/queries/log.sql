@@ -5,7 +5,8 @@
 WITH head AS (
     UPDATE orchestrator.threads t
     SET last_seq = @last_seq, state = @state, busy = @busy, last_turn_id = @last_turn_id,
-        updated_at = @updated_at, summary = coalesce(sqlc.narg(summary), t.summary)
+        updated_at = @updated_at, summary = coalesce(sqlc.narg(summary), t.summary),
+        search_text = coalesce(sqlc.narg(search_text), t.search_text)
     WHERE t.tenant_id = @tenant_id AND t.id = @thread_id AND t.epoch = @epoch AND t.last_seq = @after_seq
     RETURNING t.tenant_id, t.id
 ), new_events AS (
@@ -80,7 +81,7 @@ ORDER BY seq DESC;
 SELECT t.first_seq, t.last_seq, e.payload
 FROM orchestrator.turns t
 JOIN orchestrator.events e ON (e.tenant_id, e.thread_id, e.seq) = (t.tenant_id, t.thread_id, t.last_seq)
-WHERE t.tenant_id = @tenant_id AND t.thread_id = @thread_id AND t.id = @turn_id;
+WHERE t.tenant_id = @tenant_id AND t.thread_id = @thread_id AND t.id = @turn_id AND t.last_seq <= @through_seq;
 
 -- name: ListTurnsForward :many
 SELECT seq, payload, found FROM (
@@ -91,6 +92,7 @@ SELECT seq, payload, found FROM (
         FROM orchestrator.turns t
         JOIN orchestrator.events e ON (e.tenant_id, e.thread_id, e.seq) = (t.tenant_id, t.thread_id, t.last_seq)
         WHERE t.tenant_id = @tenant_id AND t.thread_id = @thread_id AND t.first_seq > @above AND t.first_seq < @below
+          AND t.last_seq <= @through_seq
         ORDER BY t.first_seq LIMIT @max_rows
     ) candidates
 ) page
@@ -106,6 +108,7 @@ SELECT seq, payload, found FROM (
         FROM orchestrator.turns t
         JOIN orchestrator.events e ON (e.tenant_id, e.thread_id, e.seq) = (t.tenant_id, t.thread_id, t.last_seq)
         WHERE t.tenant_id = @tenant_id AND t.thread_id = @thread_id AND t.first_seq > @above AND t.first_seq < @below
+          AND t.last_seq <= @through_seq
         ORDER BY t.first_seq DESC LIMIT @max_rows
     ) candidates
 ) page

@@ -1,7 +1,7 @@
 -- name: InsertThread :exec
 WITH thread AS (
-    INSERT INTO orchestrator.threads (tenant_id, id, internal, caller_key, owner, epoch)
-    VALUES (@tenant_id, @thread_id, @internal, @caller_key, @owner::uuid, @epoch)
+    INSERT INTO orchestrator.threads (tenant_id, id, internal, ephemeral, caller_key, owner, epoch, last_seq)
+    VALUES (@tenant_id, @thread_id, @internal, @ephemeral, @caller_key, @owner::uuid, @epoch, @last_seq)
     RETURNING tenant_id, id
 ), labels AS (
     INSERT INTO orchestrator.thread_labels (tenant_id, thread_id, label)
@@ -19,27 +19,36 @@ SELECT * FROM orchestrator.threads WHERE tenant_id = @tenant_id AND caller_key =
 
 -- name: ListThreads :many
 SELECT * FROM orchestrator.threads
-WHERE tenant_id = @tenant_id AND id < @before_id AND state = ANY (@states::smallint[]) AND NOT internal
+WHERE tenant_id = @tenant_id AND id < @before_id AND state = ANY (@states::smallint[]) AND NOT internal AND NOT ephemeral
+  AND position(@search::bytea IN search_text) > 0
 ORDER BY id DESC LIMIT @max_rows;
 
 -- name: ListLabelledThreads :many
 SELECT t.* FROM orchestrator.thread_labels leading_label
 JOIN orchestrator.threads t ON (t.tenant_id, t.id) = (leading_label.tenant_id, leading_label.thread_id)
 WHERE leading_label.tenant_id = @tenant_id AND leading_label.label = @first_label AND leading_label.thread_id < @before_id
-  AND t.state = ANY (@states::smallint[]) AND NOT t.internal
+  AND t.state = ANY (@states::smallint[]) AND NOT t.internal AND NOT t.ephemeral
+  AND position(@search::bytea IN t.search_text) > 0
   AND @other_labels::bytea[] <@ ARRAY(
       SELECT l.label FROM orchestrator.thread_labels l WHERE (l.tenant_id, l.thread_id) = (t.tenant_id, t.id))
 ORDER BY leading_label.thread_id DESC LIMIT @max_rows;
 
+-- name: ListThreadsByUpdate :many
+SELECT t.* FROM orchestrator.threads t
+WHERE t.tenant_id = @tenant_id AND (t.updated_at, t.id) < (@before_time::timestamptz, @before_id::uuid)
+  AND t.state = ANY (@states::smallint[]) AND NOT t.internal AND NOT t.ephemeral
+  AND position(@search::bytea IN t.search_text) > 0
+  AND @labels::bytea[] <@ ARRAY(
+      SELECT l.label FROM orchestrator.thread_labels l WHERE (l.tenant_id, l.thread_id) = (t.tenant_id, t.id))
+ORDER BY t.updated_at DESC, t.id DESC LIMIT @max_rows;
+
+-- name: ListExpiredThreads :many
+SELECT tenant_id, id, internal FROM orchestrator.threads
+WHERE ephemeral AND NOT busy AND updated_at < now() - make_interval(secs => @age_seconds::float8)
+ORDER BY updated_at LIMIT @max_rows;
+
 -- name: DeleteThread :execrows
 DELETE FROM orchestrator.threads WHERE tenant_id = @tenant_id AND id = @thread_id AND epoch = @epoch;
 
--- name: DeleteThreadContents :many
--- A statement of its own, after DeleteThread, so that it sees the last append.
-WITH events AS (
-    DELETE FROM orchestrator.events e WHERE e.tenant_id = @tenant_id AND e.thread_id = @thread_id::uuid
-), turns AS (
-    DELETE FROM orchestrator.turns t WHERE t.tenant_id = @tenant_id AND t.thread_id = @thread_id::uuid
-)
-DELETE FROM orchestrator.environments n WHERE n.tenant_id = @tenant_id AND n.thread_id = @thread_id::uuid
-RETURNING n.workspace_id;
+-- name: DeleteThreadEnvironments :many
+DELETE FROM orchestrator.environments WHERE tenant_id = @tenant_id AND thread_id = @thread_id::uuid RETURNING workspace_id;

@@ -1,0 +1,110 @@
+package api
+
+import (
+	"context"
+
+	"github.com/google/uuid"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/session"
+	"github.com/spindle/spindle/services/orchestrator/internal/store"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+)
+
+func (s *threadService) ForkThread(ctx context.Context, request *spindlev1.ForkThreadRequest) (*spindlev1.Thread, error) {
+	key := threadKey(ctx, request.GetThreadId())
+	return once(ctx, s.receipts, request, func(ctx context.Context, receipt *thread.Receipt) (*spindlev1.Thread, error) {
+		parent, err := s.Store.Thread(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+		fork := &spindlev1.Thread{
+			Name: parent.GetName(), Labels: parent.GetLabels(), Preview: parent.GetPreview(), Ephemeral: request.GetEphemeral(),
+			Settings: thread.Overlay(parent.GetSettings(), request.GetSettings()), Fork: &spindlev1.Fork{ParentThreadId: parent.GetId()},
+		}
+		if request.Name != nil {
+			fork.Name = request.GetName()
+		}
+		if fork.LastTurnId, fork.Fork.Seq, err = s.forkPoint(ctx, key, request.GetLastTurnId()); err != nil {
+			return nil, err
+		}
+		if err := s.checkModel(ctx, fork.GetSettings()); err != nil {
+			return nil, err
+		}
+		return s.fork(ctx, key, fork, receipt)
+	})
+}
+
+// forkPoint returns the last turn that a fork keeps, if any, and the last event.
+func (s *threadService) forkPoint(ctx context.Context, key thread.Key, turnID string) (string, int64, error) {
+	// A turn that was withdrawn from the queue ended in the middle of another.
+	ranToItsEnd := func(turn *spindlev1.Turn) bool { return turn.GetStartTime() != nil && turn.GetEndTime() != nil }
+	for page := (store.Page{Size: 4, NewestFirst: true}); turnID == ""; page.Size = defaultPageSize {
+		turns, next, err := s.Store.Turns(ctx, key, page)
+		for _, turn := range turns {
+			if turnID == "" && ranToItsEnd(turn) {
+				turnID = turn.GetId()
+			}
+		}
+		if page.Cursor = next; err != nil || turnID == "" && next == 0 {
+			return "", 1, err
+		}
+	}
+	turn, err := s.Store.Turn(ctx, key, uuid.MustParse(turnID))
+	if err == nil && !ranToItsEnd(turn.Turn) {
+		err = fault.Invalid("last_turn_id", "that turn has not run to its end")
+	}
+	return turn.GetId(), turn.LastSeq, err
+}
+
+func (s *threadService) fork(ctx context.Context, parent thread.Key, fork *spindlev1.Thread, receipt *thread.Receipt) (*spindlev1.Thread, error) {
+	originals, err := s.Store.ThreadEnvironments(ctx, parent)
+	if err != nil {
+		return nil, err
+	}
+	var created *spindlev1.Thread
+	err = s.drafting(ctx, len(originals), func(draft session.Draft) error {
+		draft.Parent, draft.ForkSeq = parent, fork.GetFork().GetSeq()
+		for i, original := range originals {
+			if err := checkSpec(ctx, original.Proto.GetSpec()); err != nil {
+				return err
+			}
+			environment, err := s.Workspaces.Fork(ctx, draft.Reservation, i, original)
+			if err != nil {
+				return err
+			}
+			draft.Environments = append(draft.Environments, environment)
+		}
+		preview := s.Sessions.Preview(draft)
+		if err := checkPermissions(ctx, preview, fork.GetSettings().GetPermissions()); err != nil {
+			return err
+		}
+		return s.Sessions.Create(ctx, draft, func(log *thread.Log) error {
+			fork.Environments = preview.Environments
+			log.Create(fork)
+			created = log.Summary()
+			log.Remember(receipt.Answered(created))
+			return s.copyFiles(ctx, parent, preview, log.Files)
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return created, nil
+}
+
+// copyFiles puts a history's attachments where it says that they are.
+func (s *threadService) copyFiles(ctx context.Context, from thread.Key, to extension.Thread, files []*spindlev1.Attachment) error {
+	for _, file := range files {
+		data, err := s.Store.Blobs(from).Get(ctx, file.GetSha256())
+		if err == nil {
+			_, err = to.Executor.PutInput(ctx, file, data)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,130 @@
+package api
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/spindle/spindle/internal/rpc"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/store"
+)
+
+const (
+	// forwardedHeader keeps a request from going round in circles.
+	forwardedHeader = "spindle-forwarded"
+	claimInterval   = 100 * time.Millisecond
+	takeoverLeases  = 3
+	maxPeers        = 256
+)
+
+// A forwarder lets any node take any request. One for a thread that is loaded
+// elsewhere goes to that node under the caller's own key or, if that node is
+// dead, waits until the thread can be taken over.
+type forwarder struct {
+	transport credentials.TransportCredentials
+	patience  time.Duration
+
+	mu    sync.Mutex
+	peers map[string]*grpc.ClientConn
+}
+
+func newForwarder(serving *tls.Config, lease time.Duration) *forwarder {
+	f := &forwarder{transport: insecure.NewCredentials(), patience: takeoverLeases * lease, peers: map[string]*grpc.ClientConn{}}
+	if serving != nil && len(serving.Certificates) > 0 {
+		f.transport = credentials.NewTLS(trustingOnly(serving.Certificates[0].Leaf))
+	}
+	return f
+}
+
+// trustingOnly accepts a peer that shows this node's own certificate. Replicas
+// share one, and it names their load balancer rather than any of them.
+func trustingOnly(own *x509.Certificate) *tls.Config {
+	return &tls.Config{
+		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection is stricter.
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if !state.PeerCertificates[0].Equal(own) {
+				return errors.New("the other orchestrator has a different certificate")
+			}
+			return nil
+		},
+	}
+}
+
+func (f *forwarder) intercept(ctx context.Context, request any, call *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+	for giveUp := time.Now().Add(f.patience); ; time.Sleep(claimInterval) {
+		response, err := next(ctx, request)
+		owner, elsewhere := errors.AsType[*store.OwnedElsewhereError](err)
+		if !elsewhere {
+			return response, err
+		}
+		headers, _ := metadata.FromIncomingContext(ctx)
+		if len(headers.Get(forwardedHeader)) > 0 || time.Now().After(giveUp) || ctx.Err() != nil {
+			return nil, fault.New(fault.KindUnavailable, "the orchestrator that has the thread cannot be reached: try again")
+		}
+		if owner.Address == "" {
+			continue
+		}
+		// A forward that gets no answer may have been carried out, so repeating it must be safe.
+		if keyed, ok := request.(change); ok && keyed.GetIdempotencyKey() == "" && len(headers.Get(idempotencyHeader)) == 0 {
+			headers.Set(idempotencyHeader, uuid.NewString())
+			ctx = metadata.NewIncomingContext(ctx, headers)
+		}
+		if response, err := f.forward(ctx, owner.Address, call.FullMethod, headers, request); status.Code(err) != codes.Unavailable {
+			return response, err
+		}
+	}
+}
+
+func (f *forwarder) forward(ctx context.Context, address, method string, headers metadata.MD, request any) (any, error) {
+	peer, err := f.peer(address)
+	if err != nil {
+		return nil, err
+	}
+	ctx = metadata.NewOutgoingContext(ctx, metadata.MD{
+		"authorization": headers.Get("authorization"), idempotencyHeader: headers.Get(idempotencyHeader), forwardedHeader: {"1"},
+	})
+	response := &emptypb.Empty{} // It keeps every field as an unknown one, and so gives the same bytes back.
+	return response, peer.Invoke(ctx, method, request, response)
+}
+
+func (f *forwarder) peer(address string) (_ *grpc.ClientConn, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if conn := f.peers[address]; conn != nil {
+		return conn, nil
+	}
+	if len(f.peers) >= maxPeers {
+		f.closePeers() // Most are long gone.
+	}
+	conn, err := grpc.NewClient(address, append(rpc.ClientTuning(), grpc.WithTransportCredentials(f.transport))...)
+	if err == nil {
+		f.peers[address] = conn
+	}
+	return conn, err
+}
+
+func (f *forwarder) close() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.closePeers()
+}
+
+func (f *forwarder) closePeers() {
+	for _, conn := range f.peers {
+		conn.Close()
+	}
+	clear(f.peers)
+}

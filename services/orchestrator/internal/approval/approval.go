@@ -1,0 +1,110 @@
+// Package approval decides when a call needs a person's consent, and gets it.
+// What a call may do once it runs is the sandbox's to enforce.
+package approval
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/permission"
+	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
+)
+
+const (
+	onRequest = spindlev1.ApprovalPolicy_APPROVAL_POLICY_ON_REQUEST
+	granular  = spindlev1.ApprovalPolicy_APPROVAL_POLICY_GRANULAR
+	untrusted = spindlev1.ApprovalPolicy_APPROVAL_POLICY_UNTRUSTED
+
+	maxGrantPaths = 32
+)
+
+// MayAsk reports whether a turn may ask about a command, a patch or a host.
+func MayAsk(turn *extension.Turn) bool {
+	approvals := turn.Settings.GetApprovals()
+	return approvals.GetPolicy() == onRequest || AlwaysAsks(turn) || approvals.GetPolicy() == granular && approvals.GetSandboxApproval()
+}
+
+// MayRequestPermissions reports whether a turn's model may ask for permissions ahead of its calls.
+func MayRequestPermissions(turn *extension.Turn) bool {
+	approvals := turn.Settings.GetApprovals()
+	return approvals.GetPolicy() == onRequest || AlwaysAsks(turn) || approvals.GetPolicy() == granular && approvals.GetRequestPermissions()
+}
+
+// AlwaysAsks reports whether every command and patch of a turn needs consent.
+func AlwaysAsks(turn *extension.Turn) bool {
+	return turn.Settings.GetApprovals().GetPolicy() == untrusted
+}
+
+// OffersRerun reports whether Spindle itself asks to repeat a command that the
+// sandbox got in the way of. Under ON_REQUEST that is for the model to ask.
+func OffersRerun(turn *extension.Turn) bool {
+	return MayAsk(turn) && turn.Settings.GetApprovals().GetPolicy() != onRequest
+}
+
+// Require returns the sandbox in which a call may run once a person has accepted
+// the question, and otherwise extension.ErrDeclined. `need` says why, for the model.
+func Require(ctx context.Context, turn *extension.Turn, call extension.Call, in sandbox.Sandbox, question *spindlev1.Question, need string) (sandbox.Sandbox, error) {
+	if !MayAsk(turn) {
+		return in, fmt.Errorf("%w: %s, and the approval policy lets nobody be asked. Do without it", extension.ErrDeclined, need)
+	}
+	if err := CheckGrant(ctx, turn, question.GetGrant()); err != nil {
+		return in, err
+	}
+	question.EnvironmentId = in.Environment().GetId()
+	answer, err := call.Ask(ctx, question)
+	if err != nil {
+		return in, err
+	}
+	if !extension.Accepted(answer) {
+		return in, fmt.Errorf("%w: the user said no. Do not try to reach the same effect another way", extension.ErrDeclined)
+	}
+	return in.With(question.GetGrant()), nil
+}
+
+// CheckGrant fails, before anyone is asked, for paths that no approval could open.
+func CheckGrant(ctx context.Context, turn *extension.Turn, grant *spindlev1.Permissions) error {
+	paths := slices.Concat(grant.GetWritablePaths(), grant.GetReadablePaths())
+	if len(paths) == 0 {
+		return nil
+	}
+	if len(paths) > maxGrantPaths {
+		return fmt.Errorf("ask for at most %d paths at once", maxGrantPaths)
+	}
+	// Only an operator's key can bind a folder, and only its threads may reach others of the host.
+	onHost := slices.ContainsFunc(turn.Environments, func(e *spindlev1.Environment) bool { return e.GetSpec().GetBound() != nil })
+	for _, name := range paths {
+		if !onHost && !permission.Within(name, turn.Environments[0].GetRoot()) {
+			return fmt.Errorf("%s is outside the workspace, and nothing there can be granted in this thread", name)
+		}
+	}
+	return turn.Executor.CheckPermissions(ctx, permission.Widen(turn.Permissions, grant))
+}
+
+// A Request is permissions as models ask for them.
+type Request struct {
+	Network struct {
+		Enabled bool `json:"enabled,omitempty" jsonschema:"Reach any public host."`
+	} `json:"network,omitzero"`
+	FileSystem struct {
+		Read  []string `json:"read,omitempty" jsonschema:"Paths to read."`
+		Write []string `json:"write,omitempty" jsonschema:"Paths to write."`
+	} `json:"file_system,omitzero"`
+}
+
+// Grant returns what is asked for, with paths resolved against cwd.
+func (r Request) Grant(cwd string) *spindlev1.Permissions {
+	grant := &spindlev1.Permissions{}
+	if r.Network.Enabled {
+		grant.AllowedHosts = []string{"*"}
+	}
+	for _, name := range r.FileSystem.Read {
+		grant.ReadablePaths = append(grant.ReadablePaths, permission.Resolve(cwd, name))
+	}
+	for _, name := range r.FileSystem.Write {
+		grant.WritablePaths = append(grant.WritablePaths, permission.Resolve(cwd, name))
+	}
+	return grant
+}

@@ -1,0 +1,40 @@
+package shell
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+)
+
+const userCommandLimit = time.Hour
+
+var userCommand = &samplerv1.Tool{Name: thread.UserCommandTool}
+
+func admitUserCommand(_ context.Context, into extension.Thread, input *spindlev1.Input) error {
+	if input.GetCommand() != "" && len(into.Environments) == 0 {
+		return fault.Invalid("command", "the thread has no environment to run it in")
+	}
+	return nil
+}
+
+// runForUser needs no approval, and runs the command to its end.
+func (s shell) runForUser(ctx context.Context, call extension.Call) (*spindlev1.ToolResult, error) {
+	process, err := run(ctx, call, s.turn.Sandboxes[0], &executorv1.ExecRequest{
+		Command: call.GetArguments(), Login: true, Yield: durationpb.New(userCommandLimit), KillOnYield: true, MaxOutputBytes: s.outputBudget(0),
+	})
+	if err != nil {
+		return nil, err
+	}
+	if process.GetTimedOut() {
+		return report(call.ID, process, "It was ended after "+userCommandLimit.String()+"."), nil
+	}
+	return report(call.ID, process), nil
+}

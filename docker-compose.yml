@@ -1,0 +1,117 @@
+# Spindle's four services, with Postgres and NATS. docs/deployment.md says how to set the secrets.
+name: spindle
+
+x-service: &service
+  build:
+    context: .
+    dockerfile: deploy/Dockerfile
+    target: service
+  init: true
+  restart: unless-stopped
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-mesh: &mesh
+  SPINDLE_LISTEN: 0.0.0.0:7480
+  SPINDLE_SERVICE_TOKEN: ${SPINDLE_SERVICE_TOKEN:?set it to a secret, such as from openssl rand -hex 32}
+
+x-stores: &stores
+  SPINDLE_POSTGRES_URL: postgres://spindle:${POSTGRES_PASSWORD:?set it to a secret, such as from openssl rand -hex 32}@postgres/spindle?sslmode=disable
+  SPINDLE_NATS_URL: nats://spindle:${NATS_PASSWORD:?set it to a secret, such as from openssl rand -hex 32}@nats:4222
+
+x-after-stores: &after-stores
+  postgres: {condition: service_healthy}
+  nats: {condition: service_started}
+
+services:
+  orchestrator:
+    <<: *service
+    command: [serve, orchestrator, --config, /etc/spindle/config.toml]
+    environment:
+      <<: [*mesh, *stores]
+      SPINDLE_SAMPLER: sampler:7480
+      SPINDLE_EXECUTOR: executor:7480
+      SPINDLE_METADATA: metadata:7480
+    configs: &models
+      - {source: models, target: /etc/spindle/config.toml}
+    ports: ["127.0.0.1:7480:7480"]
+    networks: [services, stores]
+    depends_on:
+      <<: *after-stores
+      sampler: {condition: service_started}
+      executor: {condition: service_started}
+      metadata: {condition: service_started}
+    healthcheck:
+      test: [CMD, curl, -fsS, "http://127.0.0.1:7480/healthz"]
+      interval: 5s
+    stop_grace_period: 20s
+
+  sampler:
+    <<: *service
+    command: [serve, sampler, --config, /etc/spindle/config.toml]
+    environment:
+      <<: *mesh
+      OPENAI_API_KEY: ${OPENAI_API_KEY:-}
+    configs: *models
+    networks: [services]
+
+  executor:
+    <<: *service
+    build:
+      context: .
+      dockerfile: deploy/Dockerfile
+      target: executor
+    command: [serve, executor, --data-dir, /var/lib/spindle]
+    environment: *mesh
+    # Bubblewrap makes user namespaces and mounts a /proc, which Docker's default
+    # profiles forbid. It needs no capability, and each sandbox has its own seccomp filter.
+    security_opt:
+      - no-new-privileges:true
+      - seccomp=unconfined
+      - apparmor=unconfined
+      - systempaths=unconfined
+    volumes: ["workspaces:/var/lib/spindle"]
+    networks: [services]
+
+  metadata:
+    <<: *service
+    command: [serve, metadata]
+    environment:
+      <<: [*mesh, *stores]
+      SPINDLE_TOKEN: ${SPINDLE_TOKEN:?set it to the operator's key, such as from openssl rand -hex 32}
+    networks: [stores]
+    depends_on: *after-stores
+
+  postgres:
+    image: postgres:17
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: spindle
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?}
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    networks: [stores]
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, spindle]
+      interval: 2s
+      retries: 30
+
+  nats:
+    image: nats:2
+    restart: unless-stopped
+    command: [--jetstream, --store_dir, /data, --user, spindle, --pass, "${NATS_PASSWORD:?}"]
+    volumes: ["nats:/data"]
+    networks: [stores]
+
+configs:
+  models:
+    file: ${SPINDLE_CONFIG:-deploy/config.toml}
+
+networks:
+  services:
+  stores:
+    internal: true
+
+volumes:
+  workspaces:
+  postgres:
+  nats:

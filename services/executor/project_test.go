@@ -136,8 +136,8 @@ func TestDescribeRepositoryHidesCredentials(t *testing.T) {
 	t.Parallel()
 	a := start(t, executor.Config{}).agent(nil)
 	a.run(`git init -q; git remote add origin https://me:secret@a.test/r.git?key=secret; git remote add Up.stream git@b.test:r
-		git remote add token https://secret@c.test/r; git remote add ssh ssh://git@d.test/r; git remote add odd https://me:se/cret@e.test/r`)
-	want := map[string]string{"origin": "https://a.test/r.git", "Up.stream": "git@b.test:r", "token": "https://c.test/r", "ssh": "ssh://git@d.test/r"}
+		git remote add third https://secret@c.test/r; git remote add ssh ssh://git@d.test/r; git remote add odd https://me:se/cret@e.test/r`)
+	want := map[string]string{"origin": "https://a.test/r.git", "Up.stream": "git@b.test:r", "third": "https://c.test/r", "ssh": "ssh://git@d.test/r"}
 	for _, change := range []string{"true", "mv .git/config .git/more; git config include.path more"} {
 		a.run(change)
 		if got := a.describe(); !maps.Equal(got.GetRemoteUrls(), want) || got.GetRoot() != "/workspace" {

@@ -31,6 +31,8 @@ type entry struct {
 	id string
 	// lender is the object folder of the repository that has the content. It is empty for a copy.
 	lender string
+	// inline is the copy itself, if that is kept in the baseline and not as a file.
+	inline string
 }
 
 // A stamp is the metadata that changes whenever a file does.
@@ -91,7 +93,7 @@ func covers(outer, path string) bool {
 }
 
 // baselineMagic starts a baseline's file, and changes with its format.
-const baselineMagic = "spindle baseline 1\n"
+const baselineMagic = "spindle baseline 2\n"
 
 var errDamaged = errors.New("its baseline is damaged")
 
@@ -110,6 +112,7 @@ func (b *baseline) encode() []byte {
 		numbers(int64(e.mode), e.size, int64(e.inode), e.modified, e.changed)
 		text(e.path)
 		text(e.id)
+		text(e.inline)
 		if e.lender == lender {
 			text(sameLender)
 		} else {
@@ -136,7 +139,7 @@ func decodeBaseline(data string) (*baseline, error) {
 	for i := range b.entries {
 		e := &b.entries[i]
 		e.stamp = stamp{mode(d.number()), d.number(), uint64(d.number()), d.number(), d.number()}
-		e.path, e.id = d.text(), d.text()
+		e.path, e.id, e.inline = d.text(), d.text(), d.text()
 		if text := d.text(); text != sameLender {
 			lender = text
 		}

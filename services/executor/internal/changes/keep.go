@@ -11,13 +11,20 @@ const (
 	fewBytes = 1 << 20
 )
 
+// Making a file costs more than writing this much again with every baseline.
+const (
+	maxInlineBytes  = 8 << 10
+	maxInlinedBytes = 64 << 10
+)
+
 // A keeper makes a baseline from a listing, by seeing to each file's content.
 type keeper struct {
 	tree     Tree
 	state    *state
 	baseline *baseline
-	// copied is the size of the baseline's copies.
-	copied int64
+	// copied is the size of the baseline's copies, and inlined that of those which it holds itself.
+	copied  int64
+	inlined int
 }
 
 func (k *keeper) keep(ctx context.Context, found *listing, previous *baseline) error {
@@ -53,7 +60,8 @@ func (k *keeper) carryOver(found *listing, previous *baseline) (wanted []int, si
 		}
 		if len(rest) > 0 && rest[0].path == e.path && previous.vouchesFor(&rest[0], e.stamp) {
 			if was := &rest[0]; was.lender == "" {
-				e.id = was.id
+				e.id, e.inline = was.id, was.inline
+				k.inlined += len(e.inline)
 				k.copied += e.size
 			} else if tracked := owner.lookup(e.path); tracked != nil && tracked.ID == was.id && owner.objects == was.lender {
 				e.id, e.lender = was.id, was.lender
@@ -104,11 +112,15 @@ func (k *keeper) copy(e *entry) error {
 		return nil //nolint:nilerr // It matters only if the file changes, and Diff then warns.
 	}
 	e.id = blobID(content, shortID)
+	k.copied += e.size
+	if len(content) <= min(maxInlineBytes, maxInlinedBytes-k.inlined) {
+		e.inline, k.inlined = string(content), k.inlined+len(content)
+		return nil
+	}
 	room, err := k.state.saveCopy(e.id, content)
 	if err != nil {
 		return errors.Join(err, k.state.sweep(&baseline{})) // Give back what this attempt took.
 	}
-	k.copied += e.size
 	k.baseline.unswept += room
 	return nil
 }

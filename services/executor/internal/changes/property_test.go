@@ -123,3 +123,32 @@ func TestIgnoresWhatGitIgnores(t *testing.T) {
 		}
 	})
 }
+
+func TestASurveyNeverContradictsGit(t *testing.T) {
+	t.Parallel()
+	commands := rapid.SampledFrom([]string{
+		"git add -A", "git add -A; git commit -q --allow-empty -m work", "git add -A; git commit -q --allow-empty -m work", "git add -N .",
+		"git config core.autocrlf true", "git config core.fileMode false", "git update-index --split-index", "git pack-refs --all",
+		"echo 'a*' >.git/info/exclude", "git ls-files -z | xargs -0r git update-index --skip-worktree --", "git clean -fdq", "git reset -q",
+	})
+	rapid.Check(t, func(rt *rapid.T) {
+		f, answers := scratch(t, rt), map[string]bool{}
+		f.sh("git init -q")
+		for range 6 {
+			if rapid.Bool().Draw(rt, "edit") {
+				scramble(rt, f)
+			} else {
+				f.sh(commands.Draw(rt, "command"))
+			}
+			survey := Inspect(t.Context(), f.Root, nil)
+			head, status, _ := strings.Cut(f.sh("git rev-parse -q --verify HEAD || echo; git --no-optional-locks status --porcelain 2>/dev/null"), "\n")
+			earlier, seen := answers[survey.Fingerprint]
+			if dirty := status != ""; survey.Head != head || survey.Dirty && !dirty || seen && earlier != dirty {
+				rt.Fatalf("got %+v, but git says %q and %q", survey, head, status)
+			}
+			if survey.Fingerprint != "" {
+				answers[survey.Fingerprint] = status != ""
+			}
+		}
+	})
+}

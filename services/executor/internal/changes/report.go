@@ -117,7 +117,9 @@ func (r *report) earlier(e *entry, borrowed map[string][]byte) (version, bool) {
 		return version{}, true
 	}
 	content := borrowed[e.id]
-	if e.lender == "" {
+	if e.inline != "" {
+		content = []byte(e.inline)
+	} else if e.lender == "" { // An empty file has no copy, and needs none.
 		content, _ = r.state.readCopy(e.id)
 	}
 	return version{e.mode, content}, blobID(content, len(e.id)) == e.id

@@ -28,7 +28,7 @@ const (
 // A state is an open, locked state folder. It has:
 //
 //	turn-NUMBER-HASH  a baseline for each recent turn
-//	copies/ID         the contents that no repository lends
+//	copies/ID         the contents that no repository lends and no baseline holds
 //	git-N/            an empty repository, from which git reads others' objects
 //
 // Nothing is synced. A file appears whole or not at all unless the machine fails, and is checked when read.

@@ -34,7 +34,7 @@ func attachAndRestart(targets []string) error {
 	if err := stopMounting(); err != nil {
 		return fmt.Errorf("give up the right to mount: %w", err)
 	}
-	return syscall.Exec(os.Args[0], os.Args[:2], os.Environ()) //nolint:gosec // It is this program.
+	return syscall.Exec(os.Args[0], os.Args[:2], os.Environ())
 }
 
 // attach follows no link, and creates nothing. If nothing is staged it mounts the

@@ -105,7 +105,7 @@ func (h *Host) launch(args []string, control *os.File) (*bubblewrap, error) {
 
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Stderr = "/", stderrWriter
-	// With a second processor, the init's runtime would poll for 10 ms after every request.
+	// A second processor would make the init no quicker, and cost it a quarter more CPU for each command.
 	cmd.Env = []string{"GOMAXPROCS=1", "GOTRACEBACK=none", "GORACE=atexit_sleep_ms=0"}
 	cmd.ExtraFiles = []*os.File{control, h.binary, infoWriter, info, blockReader}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

@@ -120,11 +120,11 @@ func (h *Host) limit(s *Sandbox) ([]int, error) {
 
 // connect starts the init, with a socket between it and the sandbox's reader.
 func (h *Host) connect(s *Sandbox, args []string) error {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	// In a read that blocks, the init would keep its one processor from the request that it has just taken.
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return err
 	}
-	_ = unix.SetNonblock(pair[0], true) // It fails only for a closed descriptor.
 	ours, theirs := os.NewFile(uintptr(pair[0]), "control"), os.NewFile(uintptr(pair[1]), "control")
 	defer theirs.Close()
 	if s.conn, err = wire.NewConn(ours); err != nil {

@@ -12,6 +12,7 @@ import (
 // A config is the overrides of Codex's config.toml that come with a request.
 type config struct {
 	model, effort string
+	askUser       *bool
 	networkAccess *bool
 	writableRoots []string
 	ignored       []string
@@ -33,7 +34,7 @@ func (c *config) read(prefix string, table map[string]any) error {
 			if encoded, err := json.Marshal(value); err != nil || json.Unmarshal(encoded, field) != nil {
 				return fmt.Errorf("config.%s cannot be %s", key, encoded)
 			}
-		} else if !switchesOff(value) {
+		} else if !isSoAlready(key, value) {
 			c.ignored = append(c.ignored, "config."+key)
 		}
 	}
@@ -46,6 +47,8 @@ func (c *config) field(key string) any {
 		return &c.model
 	case "model_reasoning_effort":
 		return &c.effort
+	case "tools.experimental_request_user_input.enabled":
+		return &c.askUser
 	case "sandbox_workspace_write.network_access":
 		return &c.networkAccess
 	case "sandbox_workspace_write.writable_roots":
@@ -54,8 +57,13 @@ func (c *config) field(key string) any {
 	return nil
 }
 
-// switchesOff recognises a value that turns off one of Codex's own features, which Spindle lacks anyway.
-func switchesOff(value any) bool { return value == nil || value == false || value == "disabled" }
+// ownFeatures are those of Codex's that Spindle has too, and cannot switch off.
+var ownFeatures = []string{"features.shell_tool", "features.unified_exec", "features.request_permissions_tool", "tools.update_plan.enabled"}
+
+// isSoAlready recognises a value that switches on what Spindle has, or off what it lacks.
+func isSoAlready(key string, value any) bool {
+	return value == nil || value == "disabled" || value == slices.Contains(ownFeatures, key)
+}
 
 func (c *config) applyTo(policy wire.SandboxPolicy) wire.SandboxPolicy {
 	if policy.Type != "workspaceWrite" {

@@ -28,7 +28,7 @@ type Narrator struct {
 
 // NewNarrator returns a narrator of the events after a thread's last_seq. It takes the thread over.
 func NewNarrator(catalog *Catalog, thread *spindlev1.Thread) *Narrator {
-	return &Narrator{catalog: catalog, thread: thread}
+	return &Narrator{catalog: catalog, thread: thread, subjects: map[string]string{}}
 }
 
 // Join takes up the turn that is running, and asks its questions again. The
@@ -67,12 +67,7 @@ func (n *Narrator) tell(out Listener, event *spindlev1.Event) {
 	case *spindlev1.Event_ThreadUpdated:
 		n.updated(out, event.GetSeq(), kind.ThreadUpdated)
 	case *spindlev1.Event_InputAccepted:
-		if review := kind.InputAccepted.GetInput().GetReview(); review != nil {
-			if n.subjects == nil {
-				n.subjects = map[string]string{}
-			}
-			n.subjects[event.GetTurnId()] = reviewSubject(review)
-		}
+		n.accepted(event.GetTurnId(), kind.InputAccepted)
 	case *spindlev1.Event_TurnStarted:
 		n.started(out, kind.TurnStarted)
 	case *spindlev1.Event_TurnEnded:
@@ -92,6 +87,8 @@ func (n *Narrator) tellWithinTurn(out Listener, event *spindlev1.Event) {
 		n.turn.completed(out, kind.ItemCompleted)
 	case *spindlev1.Event_StepCompleted:
 		n.used(out, kind.StepCompleted.GetUsage())
+	case *spindlev1.Event_TurnStopRequested:
+		n.turn.stopping = true
 	case *spindlev1.Event_StepRetried:
 		n.turn.retried(out, kind.StepRetried)
 	case *spindlev1.Event_QuestionAsked:
@@ -100,6 +97,14 @@ func (n *Narrator) tellWithinTurn(out Listener, event *spindlev1.Event) {
 	case *spindlev1.Event_QuestionAnswered:
 		n.turn.resolve(out, kind.QuestionAnswered.GetQuestionId())
 		n.tellStatus(out, n.turn.questions)
+	}
+}
+
+func (n *Narrator) accepted(turnID string, accepted *spindlev1.InputAccepted) {
+	if review := accepted.GetInput().GetReview(); review != nil {
+		n.subjects[turnID] = reviewSubject(review)
+	} else if accepted.GetRoute() == spindlev1.Route_ROUTE_STEERED && n.turn != nil {
+		n.turn.steers[accepted.GetInputId()] = true
 	}
 }
 

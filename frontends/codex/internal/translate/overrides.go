@@ -25,7 +25,7 @@ type Change struct {
 func (c *Catalog) Start(asked *wire.Overrides) (Change, error) {
 	change, err := c.change(nil, asked, asked.Cwd)
 	change.Settings = cmp.Or(change.Settings, &spindlev1.Settings{})
-	change.Settings.AskUser = new(true)
+	change.Settings.AskUser = cmp.Or(change.Settings.AskUser, new(true)) //nolint:protogetter // Unset differs from false.
 	change.Settings.Approvals = cmp.Or(change.Settings.GetApprovals(), &spindlev1.Approvals{Policy: spindlev1.ApprovalPolicy_APPROVAL_POLICY_ON_REQUEST})
 	return change, err
 }
@@ -73,6 +73,9 @@ func (c *Catalog) change(thread *spindlev1.Thread, asked *wire.Overrides, cwd st
 		if proto.Equal(settings.GetApprovals(), thread.GetSettings().GetApprovals()) {
 			settings.Approvals = nil
 		}
+	}
+	if config.askUser != nil && (thread == nil || *config.askUser != thread.GetSettings().GetAskUser()) {
+		settings.AskUser = config.askUser
 	}
 	if proto.Size(settings) == 0 {
 		settings = nil

@@ -24,13 +24,16 @@ type turn struct {
 	// recalled has the items that the client got as history, and whose events may yet come.
 	recalled map[string]bool
 	answer   wire.Item
+	// steers has the inputs that wait to join the turn.
+	steers   map[string]bool
+	stopping bool
 }
 
 func (n *Narrator) newTurn(running *spindlev1.Turn) *turn {
 	return &turn{
 		ref: wire.TurnRef{ThreadID: n.thread.GetId(), TurnID: running.GetId()}, kind: running.GetKind(), cwd: Cwd(n.thread),
 		contextWindow: n.catalog.model(running.GetSettings().GetModel()).GetContextWindow(),
-		calls:         map[string]*call{}, begun: map[string]bool{}, recalled: map[string]bool{},
+		calls:         map[string]*call{}, begun: map[string]bool{}, recalled: map[string]bool{}, steers: map[string]bool{},
 	}
 }
 
@@ -68,7 +71,7 @@ func (t *turn) finish(out Listener, id string, item wire.Item, at *timestamppb.T
 
 func (t *turn) completed(out Listener, item *spindlev1.Item) {
 	id := item.GetId()
-	if t.recalled[id] {
+	if t.recalled[id] || t.missed(item.GetUserMessage()) {
 		return
 	}
 	told := message(t.ref.ThreadID, item)
@@ -90,6 +93,13 @@ func (t *turn) completed(out Listener, item *spindlev1.Item) {
 		t.begin(out, id, told, item.GetStartTime())
 	}
 	t.finish(out, id, told, item.GetEndTime())
+}
+
+// missed recognises a steer that an interruption kept from the model. Spindle
+// logs it for the next turn, but a client starts that turn only if it is not told.
+func (t *turn) missed(message *spindlev1.UserMessage) bool {
+	defer delete(t.steers, message.GetInputId())
+	return t.stopping && t.steers[message.GetInputId()]
 }
 
 func (t *turn) result(out Listener, item *spindlev1.Item) {

@@ -21,6 +21,7 @@ type devFlags struct {
 	listen, dataDir string
 	config          configFlag
 	access          accessFlags
+	tls             tlsFlags
 }
 
 func devCommand() *cobra.Command {
@@ -38,6 +39,7 @@ SPINDLE_TOKEN, or else one that is made once and kept in the data folder.`,
 	command.Flags().SortFlags = false
 	command.Flags().StringVar(&f.listen, "listen", apiAddress, "serve the API on `HOST:PORT`")
 	command.Flags().StringVar(&f.dataDir, "data-dir", "", "keep state in a private folder within `DIR` (default ~/.local/state/spindle)")
+	f.tls.register(command)
 	f.config.register(command)
 	f.access.registerForServer(command)
 	return command
@@ -80,6 +82,9 @@ func (f *devFlags) read(config *cluster.Config) (err error) {
 	if config.OperatorKey, err = secret(keyVariable); err != nil {
 		return err
 	}
+	if config.TLS, err = f.tls.load(); err != nil {
+		return err
+	}
 	if config.Access, err = f.access.parse(); err != nil {
 		return err
 	}
@@ -89,8 +94,13 @@ func (f *devFlags) read(config *cluster.Config) (err error) {
 
 // announce prints the line that scripts wait for, and how to go on from there.
 func announce(config cluster.Config, keyAdvice string) {
-	look, address := terminal.LookOf(os.Stdout), "http://"+cluster.Address(config.Listener)
-	banner := look.Paint(terminal.Bold, "Spindle is ready at "+address) + "\n"
+	look, listening := terminal.LookOf(os.Stdout), cluster.Address(config.Listener)
+	web, socket, named := "http://", "ws://", listening
+	if config.TLS != nil {
+		web, socket, named = "https://", "wss://", certifiedAddress(listening, config.TLS)
+	}
+	address := web + named
+	banner := look.Paint(terminal.Bold, "Spindle is ready at "+web+listening) + "\n"
 	row := func(label, value string) {
 		banner += "  " + look.Paint(terminal.Dim, fmt.Sprintf("%-8s", label)) + look.Paint(terminal.Plain, value) + "\n"
 	}
@@ -102,6 +112,7 @@ func announce(config cluster.Config, keyAdvice string) {
 	if len(config.Access.AllowDirs) > 0 {
 		row("", fmt.Sprintf(`spindle run --server %s "TASK"`, address))
 	}
+	row("codex", fmt.Sprintf("codex --remote %s --remote-auth-token-env %s", socket+named, keyVariable))
 	fmt.Print(banner)
 }
 

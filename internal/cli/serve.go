@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -42,7 +43,7 @@ Each flag has a variable too: SPINDLE_NATS_URL for --nats-url, and so on.`,
 		},
 	}
 	command.AddCommand(
-		newServer(cluster.Orchestrator, apiAddress, "Serve the public API and run turns", withPeers, withDefaultModel, withStores),
+		newServer(cluster.Orchestrator, apiAddress, "Serve the public API and run turns", withPublicAPI, withPeers, withDefaultModel, withStores),
 		newServer(cluster.Sampler, samplerAddress, "Talk to model providers, with their keys", withProviders),
 		newServer(cluster.Executor, executorAddress, "Run commands and patches in sandboxes", withSandboxes),
 		newServer(cluster.Metadata, metadataAddress, "Keep tenants, keys and facts; SPINDLE_TOKEN sets the operator's key", withOperatorKey, withStores),
@@ -130,6 +131,26 @@ func withStores(command *cobra.Command, s *cluster.Settings) func(context.Contex
 		}
 		return nil
 	}
+}
+
+func withPublicAPI(command *cobra.Command, s *cluster.Settings) func(context.Context) error {
+	command.Flags().StringVar(&s.Advertise, "advertise", "", "have other orchestrators forward requests to `HOST:PORT` (default: where this one listens)")
+	var certificate tlsFlags
+	certificate.register(command)
+	return func(context.Context) (err error) {
+		if s.Advertise != "" && !isDialable(s.Advertise) {
+			return exitUsage.errorf("the advertised address is %q: set SPINDLE_ADVERTISE or --advertise to a HOST:PORT that other orchestrators can reach", s.Advertise)
+		}
+		s.TLS, err = certificate.load()
+		return err
+	}
+}
+
+// isDialable reports whether an address names one host and one port.
+func isDialable(address string) bool {
+	host, port, err := net.SplitHostPort(address)
+	number, badPort := strconv.ParseUint(port, 10, 16)
+	return err == nil && badPort == nil && number > 0 && host != "" && !net.ParseIP(host).IsUnspecified()
 }
 
 func withPeers(command *cobra.Command, s *cluster.Settings) func(context.Context) error {

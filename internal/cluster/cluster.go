@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,6 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 
 	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/internal/config"
@@ -34,6 +36,8 @@ const (
 type Config struct {
 	// Listener takes the public API's connections. Run closes it.
 	Listener net.Listener
+	// TLS, if set, holds the one certificate with which the API is served.
+	TLS *tls.Config
 	// Folder keeps all the cluster's state. No sandbox sees it.
 	Folder      *Folder
 	OperatorKey string
@@ -52,7 +56,7 @@ func Run(ctx context.Context, config Config, use func(context.Context, *client.C
 
 	shared := Settings{
 		ServiceToken: rand.Text(), OperatorKey: config.OperatorKey, Models: config.Models, Access: config.Access,
-		ExecutorDir: config.Folder.join("executor"), hidden: []string{config.Folder.Path}, Logger: config.Logger,
+		ExecutorDir: config.Folder.join("executor"), hidden: []string{config.Folder.Path}, TLS: config.TLS, Logger: config.Logger,
 	}
 	if err := startStores(ctx, parts, config.Folder, &shared); err != nil {
 		// The signal that ended ctx may also have hit a program that was being tried.
@@ -148,7 +152,11 @@ func awaitKey(ctx context.Context, shared Settings) error {
 
 // connect returns a client once the API has answered a call that needs the key, Postgres and the metadata service.
 func connect(ctx context.Context, config Config) (*client.Client, error) {
-	api, err := client.New(Address(config.Listener), config.OperatorKey, client.WithDialOptions(grpc.WithNoProxy()))
+	dialing := []grpc.DialOption{grpc.WithNoProxy()}
+	if config.TLS != nil {
+		dialing = append(dialing, grpc.WithTransportCredentials(pinned(config.TLS.Certificates[0])))
+	}
+	api, err := client.New(Address(config.Listener), config.OperatorKey, client.WithDialOptions(dialing...))
 	if err != nil {
 		return nil, err
 	}
@@ -159,6 +167,19 @@ func connect(ctx context.Context, config Config) (*client.Client, error) {
 		return nil, fmt.Errorf("wait for the API: %w", cmp.Or(ctx.Err(), err))
 	}
 	return api, nil
+}
+
+// pinned trusts one certificate and no other, whoever signed it and whatever it names.
+func pinned(own tls.Certificate) credentials.TransportCredentials {
+	return credentials.NewTLS(&tls.Config{
+		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection is stricter.
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if !state.PeerCertificates[0].Equal(own.Leaf) {
+				return errors.New("the server has another certificate")
+			}
+			return nil
+		},
+	})
 }
 
 // Address returns where a client on this machine reaches a TCP listener.

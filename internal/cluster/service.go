@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/tls"
 	"log/slog"
 	"net"
 	"net/http"
@@ -29,6 +30,9 @@ type Settings struct {
 	ExecutorDir                 string
 	Access                      Access
 	Logger                      *slog.Logger
+	// Advertise and TLS are orchestrator.Config's.
+	Advertise string
+	TLS       *tls.Config
 
 	hidden []string
 }
@@ -68,7 +72,7 @@ func (s Service) Run(ctx context.Context, listener net.Listener, settings Settin
 func runOrchestrator(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Settings) error {
 	return orchestrator.Run(ctx, orchestrator.Config{
 		Listener: listener, Mesh: mesh, PostgresURL: s.PostgresURL, NATSURL: s.NATSURL,
-		Sampler: s.Sampler, Executor: s.Executor, Metadata: s.Metadata,
+		Advertise: s.Advertise, TLS: s.TLS, Sampler: s.Sampler, Executor: s.Executor, Metadata: s.Metadata,
 		Model: s.Models.Model, ModelProvider: s.Models.ModelProvider, ReasoningEffort: s.Models.ModelReasoningEffort,
 		Frontend: func(api grpc.ClientConnInterface) http.Handler { return codex.NewHandler(api, s.Logger) },
 		Logger:   s.Logger,

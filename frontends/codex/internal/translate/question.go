@@ -61,7 +61,7 @@ func (t *turn) ask(out Listener, question *spindlev1.Question, at *timestamppb.T
 	case *spindlev1.Question_Patch:
 		out.Request(id, "item/fileChange/requestApproval", approval)
 	case *spindlev1.Question_Permissions:
-		out.Request(id, "item/permissions/requestApproval", wire.PermissionsApproval{Approval: approval, Cwd: t.cwd, Permissions: t.asked(question.GetGrant())})
+		out.Request(id, "item/permissions/requestApproval", wire.PermissionsApproval{Approval: approval, Cwd: t.cwd, Permissions: requested(question.GetGrant())})
 	case *spindlev1.Question_UserInput:
 		out.Request(id, "item/tool/requestUserInput", wire.UserInputRequest{ItemRef: approval.ItemRef, IsBlocking: true, Questions: prompts(kind.UserInput)})
 	}
@@ -98,7 +98,7 @@ func commandApproval(approval wire.Approval, command *spindlev1.CommandApproval)
 	}
 }
 
-func (t *turn) asked(grant *spindlev1.Permissions) wire.Permissions {
+func requested(grant *spindlev1.Permissions) wire.Permissions {
 	asked := wire.Permissions{FileSystem: wire.FileSystem{Read: grant.GetReadablePaths(), Write: grant.GetWritablePaths()}}
 	asked.Network.Enabled = len(grant.GetAllowedHosts()) > 0
 	return asked

@@ -41,7 +41,9 @@ func (t *turn) recall(item *spindlev1.Item) {
 	t.recalled[item.GetId()] = true
 	switch kind := item.GetKind().(type) {
 	case *spindlev1.Item_ToolCall:
-		t.calls[item.GetId()] = newCall(item, t.cwd)
+		c := newCall(item, t.cwd)
+		// The history shows a call as begun, but lacks a patch's changes until it is applied.
+		t.calls[item.GetId()], t.begun[item.GetId()] = c, c.form == formCommand || c.form == formTool
 	case *spindlev1.Item_ToolResult:
 		delete(t.calls, kind.ToolResult.GetCallId())
 	case *spindlev1.Item_AgentMessage:

@@ -10,12 +10,11 @@ type Approval struct {
 // CommandApproval is the parameters of item/commandExecution/requestApproval.
 type CommandApproval struct {
 	Approval
-	Kind                  string          `json:"kind"`
-	Command               string          `json:"command"`
-	CommandActions        []CommandAction `json:"commandActions"`
-	Cwd                   string          `json:"cwd"`
-	AdditionalPermissions *Permissions    `json:"additionalPermissions,omitempty"`
-	AvailableDecisions    []string        `json:"availableDecisions"`
+	Kind               string          `json:"kind"`
+	Command            string          `json:"command"`
+	CommandActions     []CommandAction `json:"commandActions"`
+	Cwd                string          `json:"cwd"`
+	AvailableDecisions []string        `json:"availableDecisions"`
 }
 
 // PermissionsApproval is the parameters of item/permissions/requestApproval.

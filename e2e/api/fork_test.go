@@ -2,7 +2,6 @@ package api_test
 
 import (
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -108,7 +107,7 @@ func TestThreadsAreFoundByTextAndOrderedByUse(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, scripted.Echo)
 	var threads []chat
-	for _, name := range strings.Fields("Älpha beta gamma") {
+	for _, name := range []string{"Älpha", "beta", "gamma"} {
 		threads = append(threads, c.create(&spindlev1.CreateThreadRequest{Name: name, NoEnvironment: true, Labels: map[string]string{"name": name}}))
 	}
 	threads[1].ask("about 100% of älpha")

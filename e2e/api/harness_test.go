@@ -13,6 +13,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -170,8 +171,8 @@ func (c *cluster) folder(files ...string) string {
 	c.t.Helper()
 	dir := filepath.Join(c.allowDir, uuid.NewString())
 	check(c.t, os.Mkdir(dir, 0o755))
-	for i := 0; i < len(files); i += 2 {
-		check(c.t, os.WriteFile(filepath.Join(dir, files[i]), []byte(files[i+1]), 0o644))
+	for file := range slices.Chunk(files, 2) {
+		check(c.t, os.WriteFile(filepath.Join(dir, file[0]), []byte(file[1]), 0o644))
 	}
 	return dir
 }
@@ -283,8 +284,8 @@ func (c caller) rest(method, path, body string, headers ...string) (int, string)
 	c.tb.Helper()
 	request := must(http.NewRequestWithContext(c.tb.Context(), method, "http://"+c.address+path, strings.NewReader(body)))(c.tb)
 	request.Header.Set("Authorization", "Bearer "+c.key)
-	for i := 0; i < len(headers); i += 2 {
-		request.Header.Set(headers[i], headers[i+1])
+	for header := range slices.Chunk(headers, 2) {
+		request.Header.Set(header[0], header[1])
 	}
 	response, err := c.http.Do(request)
 	check(c.tb, err)

@@ -59,7 +59,7 @@ func TestAMalformedRequestNamesItsField(t *testing.T) {
 		{"GET", path + "/events?after=99", "", "after"},
 		{"GET", path + "/events?after=x", "", "after"},
 		{"GET", path + "/turns/" + uuid.NewString() + "?wait=-1s", "", "wait"},
-		{"POST", "/v1/threads", `{"nmae":"typo"}`, "nmae"},
+		{"POST", "/v1/threads", `{"title":"typo"}`, "title"},
 		{"POST", "/v1/threads", `{"name":5}`, "name"},
 		{"POST", "/v1/threads", `{"name":`, "unexpected EOF"},
 		{"POST", "/v1/threads", `{"labels":{"a=b":"c"}}`, "labels"},
@@ -146,8 +146,12 @@ func TestEveryMethodNeedsAKeyAndSeesOneTenant(t *testing.T) {
 		path string
 		want int
 	}{
-		{stranger, "/v1/threads", 401}, {stranger, "/metrics", 401}, {stranger, "/v1/threads/" + thread.id + "/events", 401}, {stranger, "/healthz", 200},
-		{neighbour, "/metrics", 403}, {neighbour, "/v1/threads/" + thread.id + "/events", 404},
+		{stranger, "/v1/threads", 401},
+		{stranger, "/metrics", 401},
+		{stranger, "/v1/threads/" + thread.id + "/events", 401},
+		{stranger, "/healthz", 200},
+		{neighbour, "/metrics", 403},
+		{neighbour, "/v1/threads/" + thread.id + "/events", 404},
 	} {
 		code, _ := probe.who.rest("GET", probe.path, "")
 		equal(t, probe.path, code, probe.want)

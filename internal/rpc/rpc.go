@@ -135,6 +135,8 @@ func Serve(ctx context.Context, server *grpc.Server, listener net.Listener) erro
 	deadline := time.AfterFunc(stopGrace, server.Stop)
 	defer deadline.Stop()
 	server.GracefulStop()
-	<-served
+	if err := <-served; !errors.Is(err, grpc.ErrServerStopped) { // As it is if ctx ended before it began.
+		return err
+	}
 	return nil
 }

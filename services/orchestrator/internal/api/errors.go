@@ -109,6 +109,7 @@ func writeStatus(w http.ResponseWriter, r *http.Request, failure *status.Status)
 	}
 	body, _ := jsonOutput.Marshal(failure.Proto()) // A status holds nothing that JSON cannot.
 	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(code)
-	_, _ = w.Write(body)
+	_, _ = w.Write(body) //nolint:gosec // It is JSON, and labelled so.
 }

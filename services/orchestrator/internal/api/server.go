@@ -99,6 +99,8 @@ func (s *server) serveHTTP(ctx context.Context, listener net.Listener, handler h
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
 	defer cancel()
 	_ = web.Shutdown(grace) // Whoever is still connected after that is cut off.
-	<-served
+	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
+		return errors.Join(err, web.Close())
+	}
 	return web.Close()
 }

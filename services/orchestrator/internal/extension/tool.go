@@ -63,7 +63,7 @@ func TextResult(text string) *spindlev1.ToolResult {
 	return &spindlev1.ToolResult{Parts: []*spindlev1.Part{{Kind: &spindlev1.Part_Text{Text: text}}}}
 }
 
-// InEnvironment, embedded in a tool's arguments, lets a call choose its environment.
+// InEnvironment is embedded in a tool's arguments to let a call choose its environment.
 // The model is shown that parameter only if it has a choice.
 type InEnvironment struct {
 	EnvironmentID string `json:"environment_id,omitempty" jsonschema:"The environment to use. The default is the first."`

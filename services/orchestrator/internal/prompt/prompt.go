@@ -143,11 +143,11 @@ func (p *Projection) addOutput(result *spindlev1.ToolResult) {
 }
 
 func (p *Projection) addUserCommand(result *spindlev1.ToolResult) {
-	report := Enclose("command", p.userCommand)
+	report := []string{Enclose("command", p.userCommand)}
 	for _, part := range result.GetParts() {
-		report += "\n" + Enclose("result", part.GetText())
+		report = append(report, Enclose("result", part.GetText()))
 	}
-	p.addMessage(spindlev1.Role_ROLE_USER, "", textContent(Enclose("user_shell_command", report)))
+	p.addMessage(spindlev1.Role_ROLE_USER, "", textContent(Enclose("user_shell_command", strings.Join(report, "\n"))))
 }
 
 // Enclose puts text between markers, which nothing in it can close.

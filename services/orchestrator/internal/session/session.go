@@ -129,7 +129,7 @@ func (s *session) steerTurn(ctx context.Context) {
 func (s *session) close(ctx context.Context) {
 	close(s.closed)
 	if s.running != nil {
-		<-s.running.Done
+		s.abort(<-s.running.Done)
 	}
 	s.feed.Close()
 	if cause := context.Cause(ctx); cause != nil {

@@ -59,7 +59,7 @@ func Overlay(base, over *spindlev1.Settings) *spindlev1.Settings {
 		ReasoningEffort: cmp.Or(over.GetReasoningEffort(), base.GetReasoningEffort()),
 		Permissions:     cmp.Or(over.GetPermissions(), base.GetPermissions()),
 		Approvals:       cmp.Or(over.GetApprovals(), base.GetApprovals()),
-		AskUser:         cmp.Or(over.AskUser, base.AskUser), //nolint:protogetter // Unset differs from false.
+		AskUser:         cmp.Or(over.AskUser, base.AskUser),
 	}
 }
 

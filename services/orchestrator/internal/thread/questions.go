@@ -116,7 +116,7 @@ func (s *State) asked(question *spindlev1.Question, at time.Time) {
 func (s *State) answered(event *spindlev1.QuestionAnswered, at time.Time) {
 	i := s.pending(event.GetQuestionId())
 	question, answer := s.summary.GetQuestions()[i], event.GetAnswer()
-	s.summary.Questions = slices.Delete(s.summary.Questions, i, i+1)
+	s.summary.Questions = slices.Delete(s.summary.GetQuestions(), i, i+1)
 	s.Turn.Answers[question.GetId()] = answer
 	if len(s.summary.GetQuestions()) == 0 && !s.Turn.sampling {
 		s.Turn.Waited += at.Sub(s.Turn.waitingSince)

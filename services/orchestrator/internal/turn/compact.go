@@ -27,7 +27,7 @@ func (t *runner) compact(ctx context.Context) error {
 func (t *runner) summarize(ctx context.Context, s *step, _ int32) (*samplerv1.Failure, error) {
 	defer t.clock.Begin(timing.Compaction)()
 	began, request := timestamppb.Now(), s.request
-	for history, shorter := s.request.Prompt, true; ; {
+	for history := s.request.Prompt; ; {
 		var (
 			summary strings.Builder
 			last    *samplerv1.SampleEvent
@@ -45,7 +45,8 @@ func (t *runner) summarize(ctx context.Context, s *step, _ int32) (*samplerv1.Fa
 		if last.GetCompleted() != nil {
 			return nil, t.commitSummary(s, summary.String(), began, last.GetCompleted().GetUsage())
 		}
-		if history, shorter = history.Shortened(); !shorter || last.GetFailed().GetError().GetCode() != spindlev1.ErrorCode_ERROR_CODE_CONTEXT_OVERFLOW {
+		shorter, possible := history.Shortened()
+		if history = shorter; !possible || last.GetFailed().GetError().GetCode() != spindlev1.ErrorCode_ERROR_CODE_CONTEXT_OVERFLOW {
 			return last.GetFailed(), nil
 		}
 	}

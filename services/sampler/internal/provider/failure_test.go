@@ -20,7 +20,7 @@ func TestOnlyALookupThatMayPassIsRetryable(t *testing.T) {
 		p.transport.DialContext = func(context.Context, string, string) (net.Conn, error) {
 			return nil, &net.OpError{Op: "dial", Err: &net.DNSError{Name: "model.invalid", Err: "failed", IsNotFound: notFound}}
 		}
-		failure := p.Sample(t.Context(), net.Buffers{[]byte("{}")}, &wire.Batch{}, nil)
+		failure := p.Sample(t.Context(), nil, net.Buffers{[]byte("{}")}, &wire.Batch{}, nil)
 		p.Close()
 		const want = "at http://model.invalid/v1/responses (lookup model.invalid: failed): check that it is up, and check OPENAI_BASE_URL"
 		if failure.GetRetryable() == notFound || !strings.Contains(failure.GetError().GetMessage(), want) {

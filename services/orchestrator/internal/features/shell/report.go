@@ -41,7 +41,7 @@ func report(callID string, process *executorv1.ProcessResult, notes ...string) *
 	result := extension.TextResult(lines.String())
 	result.Detail = &spindlev1.ToolResult_Command{Command: &spindlev1.CommandResult{
 		Command: process.GetCommand(), Cwd: process.GetCwd(), SessionId: process.GetSessionId(), Output: output,
-		ExitCode: process.ExitCode, //nolint:protogetter // Unset differs from zero.
+		ExitCode: process.ExitCode,
 	}}
 	return result
 }

@@ -49,7 +49,7 @@ func askGit(ctx context.Context, turn *extension.Turn) {
 	repositories := map[string]repository{}
 	for _, in := range turn.Sandboxes {
 		if found, _ := in.DescribeRepository(ctx); found.GetRoot() != "" { // What cannot be learnt is left out.
-			repositories[found.GetRoot()] = repository{Remotes: found.GetRemoteUrls(), Head: found.GetHead(), HasChanges: found.HasChanges} //nolint:protogetter // Unknown is not false.
+			repositories[found.GetRoot()] = repository{Remotes: found.GetRemoteUrls(), Head: found.GetHead(), HasChanges: found.HasChanges}
 		}
 	}
 	if len(repositories) > 0 {

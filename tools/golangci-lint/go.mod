@@ -1,4 +1,4 @@
-module github.com/spindle/spindle/tools/lint
+module github.com/spindle/spindle/tools/golangci-lint
 
 go 1.26.8
 

@@ -1,0 +1,53 @@
+# `make demo` and `make test` install whatever they need. Only Go and make must be there first.
+
+TOOLS := bin/tools
+# Seeds the property tests. With SEED=0 each run draws its own.
+SEED ?= 1
+RUN_NEEDS := bwrap postgres git
+TEST_NEEDS := $(RUN_NEEDS) ca-certificates curl gcc node npm pip venv shellcheck tmux
+
+.PHONY: build demo test lint generate bench
+
+build:
+	CGO_ENABLED=0 go build -o bin/spindle ./cmd/spindle
+
+demo: build
+	scripts/install-packages $(RUN_NEEDS)
+	bin/spindle demo
+
+# Two packages at a time: most start a Postgres and sandboxes of their own.
+test: lint e2e/node_modules/.package-lock.json
+	RAPID_SEED=$(SEED) go test -race -p 2 -timeout 20m ./...
+
+lint: $(TOOLS)/buf $(TOOLS)/golangci-lint
+	scripts/install-packages $(TEST_NEEDS)
+	scripts/check-generated
+	$(TOOLS)/buf lint
+	go mod tidy -diff
+	CGO_ENABLED=0 go build ./...
+	go vet ./...
+	$(TOOLS)/golangci-lint run ./...
+	cd tools/buf && go vet ./... && ../../$(TOOLS)/golangci-lint run ./...
+	shellcheck .ci/run scripts/* $(shell git ls-files '*.sh')
+
+generate: $(TOOLS)/buf $(TOOLS)/sqlc
+	$(TOOLS)/printdeps third_party/proto
+	$(TOOLS)/buf format -w proto
+	$(TOOLS)/buf generate
+	for config in services/*/sqlc.yaml; do $(TOOLS)/sqlc -f $$config generate || exit; done
+
+bench: build e2e/node_modules/.package-lock.json
+	scripts/install-packages $(RUN_NEEDS)
+	go run ./bench $(BENCH)
+
+e2e/node_modules/.package-lock.json: e2e/package-lock.json
+	scripts/install-packages node npm
+	cd e2e && npm ci --no-audit --no-fund
+
+# Each tool has a module of its own, so that its dependencies are not Spindle's.
+$(TOOLS)/buf: $(wildcard tools/buf/go.* tools/buf/*/*.go)
+$(TOOLS)/sqlc: $(wildcard tools/sqlc/go.*)
+$(TOOLS)/golangci-lint: $(wildcard tools/golangci-lint/go.*)
+$(TOOLS)/buf $(TOOLS)/sqlc $(TOOLS)/golangci-lint:
+	cd tools/$(@F) && CGO_ENABLED=0 GOBIN="$(abspath $(TOOLS))" go install tool
+	touch $@

@@ -118,7 +118,7 @@ func checkPostgres(ctx context.Context) (string, error) {
 		return "", err
 	}
 	defer folder.Close()
-	server, err := localpg.Start(ctx, folder.Path)
+	server, err := localpg.StartDisposable(ctx, folder.Path)
 	if err != nil {
 		return "", err
 	}

@@ -14,6 +14,7 @@ import (
 
 const (
 	postgresPatience = time.Minute
+	retryPause       = 250 * time.Millisecond
 	// cannotConnectNow is Postgres's answer while it starts, recovers or stops.
 	cannotConnectNow = "57P03"
 )

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -21,16 +20,11 @@ import (
 	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/internal/config"
 	"github.com/spindle/spindle/internal/localpg"
-	"github.com/spindle/spindle/internal/rpc"
-	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor"
 )
 
-const (
-	readyTimeout = 2 * time.Minute
-	retryPause   = 250 * time.Millisecond
-)
+const readyTimeout = 2 * time.Minute
 
 // Config describes a cluster in one process.
 type Config struct {
@@ -80,7 +74,11 @@ func startStores(ctx context.Context, parts *stack, folder *Folder, shared *Sett
 	group, starting := errgroup.WithContext(ctx)
 	group.Go(func() error { return executor.Prove(starting) })
 	group.Go(func() (err error) {
-		postgres, err = localpg.Start(starting, folder.join("postgres"))
+		start := localpg.Start
+		if folder.temporary {
+			start = localpg.StartDisposable
+		}
+		postgres, err = start(starting, folder.join("postgres"))
 		return err
 	})
 	group.Go(func() (err error) {
@@ -119,35 +117,8 @@ func startServices(ctx context.Context, parts *stack, config Config, shared Sett
 		*peer.target = "unix://" + listener.Addr().String()
 		parts.pushService(peer.service, listener, shared)
 	}
-	if err := awaitKey(ctx, shared); err != nil {
-		return err
-	}
 	parts.pushService(Orchestrator, config.Listener, shared)
 	return nil
-}
-
-// awaitKey waits until the metadata service knows the operator's key. Were both services
-// to prepare their schemas at once, one would sleep for a second on the other's lock.
-func awaitKey(ctx context.Context, shared Settings) error {
-	conn, err := rpc.Mesh{Token: shared.ServiceToken}.Dial(shared.Metadata)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
-	defer cancel()
-	sum := sha256.Sum256([]byte(shared.OperatorKey))
-	for {
-		_, err := metadatav1.NewMetadataServiceClient(conn).ResolveKey(ctx, &metadatav1.ResolveKeyRequest{KeySha256: sum[:]}, grpc.WaitForReady(true))
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("wait for the metadata service: %w (%w)", ctx.Err(), err)
-		case <-time.After(retryPause):
-		}
-	}
 }
 
 // connect returns a client once the API has answered a call that needs the key, Postgres and the metadata service.

@@ -30,20 +30,34 @@ const (
 	predecessorGrace = 5 * time.Second
 )
 
+// A tuning is further arguments for the two programs.
+type tuning struct{ initdb, postgres []string }
+
 // A Server is a running Postgres. It ends with the process that started it.
 type Server struct {
 	socketDir *os.File
 	process   *child
+	tuning    tuning
 }
 
 // Start runs Postgres on the data in dir, which it creates the first time.
 // The caller ensures that no other live process is using dir.
 func Start(ctx context.Context, dir string) (*Server, error) {
+	return start(ctx, dir, tuning{})
+}
+
+// StartDisposable is Start for data that nobody will open again. It never waits
+// for the disk, so a crash of the machine may leave the data corrupt.
+func StartDisposable(ctx context.Context, dir string) (*Server, error) {
+	return start(ctx, dir, tuning{initdb: []string{"--no-sync", "--wal-segsize=1"}, postgres: []string{"-c", "fsync=off"}})
+}
+
+func start(ctx context.Context, dir string, tuning tuning) (*Server, error) {
 	dataDir, err := filepath.Abs(filepath.Join(dir, "data"))
 	if err != nil {
 		return nil, err
 	}
-	install, err := ensureData(ctx, dataDir)
+	install, err := ensureData(ctx, dataDir, tuning)
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +65,7 @@ func Start(ctx context.Context, dir string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	server := &Server{socketDir: socketDir}
+	server := &Server{socketDir: socketDir, tuning: tuning}
 	for began := time.Now(); ; time.Sleep(50 * time.Millisecond) {
 		err = server.launch(ctx, install, dataDir, filepath.Join(dir, "postgres.log"))
 		if err == nil {
@@ -84,7 +98,7 @@ func (s *Server) Stop() error {
 
 // ensureData initialises the data folder beside its place and then moves it
 // there, so that a crash never leaves half of one.
-func ensureData(ctx context.Context, dataDir string) (Installation, error) {
+func ensureData(ctx context.Context, dataDir string, tuning tuning) (Installation, error) {
 	major, err := dataVersion(dataDir)
 	if err != nil {
 		return Installation{}, fmt.Errorf("read Postgres's data: %w", err)
@@ -98,6 +112,7 @@ func ensureData(ctx context.Context, dataDir string) (Installation, error) {
 		return install, err
 	}
 	initdb := command(install, "initdb", "-D", draft, "-U", superuser, "--auth=trust", "--encoding=UTF8", "--locale=C")
+	initdb.Args = append(initdb.Args, tuning.initdb...)
 	var output bytes.Buffer
 	initdb.Stdout, initdb.Stderr = &output, &output
 	process, err := startChild(initdb)
@@ -124,6 +139,7 @@ func (s *Server) launch(ctx context.Context, install Installation, dataDir, logP
 	postgres := command(install, "postgres", "-D", dataDir,
 		"-c", "listen_addresses=", "-c", "unix_socket_directories=.", "-c", "port=5432",
 		"-c", "max_connections=200", "-c", "jit=off")
+	postgres.Args = append(postgres.Args, s.tuning.postgres...)
 	postgres.Stdout, postgres.Stderr = log, log
 	if s.process, err = startChild(postgres); err != nil {
 		return fmt.Errorf("run postgres: %w", err)

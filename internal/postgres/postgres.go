@@ -4,6 +4,7 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"time"
 
@@ -40,12 +41,14 @@ func Open(ctx context.Context, url, schema string, migrations fs.FS) (*pgxpool.P
 func migrate(ctx context.Context, config *pgx.ConnConfig, schema string, migrations fs.FS) error {
 	db := stdlib.OpenDB(*config)
 	defer db.Close()
-	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 300))
+	// Each schema has its own lock, since whoever finds one taken sleeps for a second.
+	table := "spindle_" + schema + "_migrations"
+	locker, err := lock.NewPostgresSessionLocker(lock.WithLockID(int64(crc32.ChecksumIEEE([]byte(table)))), lock.WithLockTimeout(1, 300))
 	if err != nil {
 		return err
 	}
 	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations,
-		goose.WithTableName("spindle_"+schema+"_migrations"),
+		goose.WithTableName(table),
 		goose.WithSessionLocker(locker),
 		goose.WithDisableGlobalRegistry(true),
 	)

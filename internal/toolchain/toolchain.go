@@ -40,7 +40,7 @@ type detector struct {
 }
 
 // Detect returns the setup for a caller with the variables in environ. The workspace is at its
-// real path, and sandboxHome is where the sandbox has its own home.
+// real path, or empty if there is none, and sandboxHome is where the sandbox has its own home.
 func Detect(environ []string, workspace, sandboxHome string) Setup {
 	d := &detector{caller: map[string]string{}, env: map[string]string{}, seen: map[string]bool{}}
 	for _, pair := range environ {

@@ -161,6 +161,15 @@ func TestMountsAreBounded(t *testing.T) {
 	}
 }
 
+func TestNoWorkspaceIsNotTheCurrentFolder(t *testing.T) {
+	t.Parallel()
+	for name, value := range Detect([]string{"HOME=" + t.TempDir()}, "", sandboxHome).Env {
+		if strings.HasPrefix(value, ".") {
+			t.Errorf("%s is %q", name, value)
+		}
+	}
+}
+
 func TestGoSettings(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)

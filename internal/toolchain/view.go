@@ -1,6 +1,7 @@
 package toolchain
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,7 +44,8 @@ type view struct {
 }
 
 func newView(home, workspace, sandboxHome string) view {
-	v := view{home: realPath(home), workspace: filepath.Clean(workspace)}
+	// No workspace is one in which nothing can be found, and never the current folder.
+	v := view{home: realPath(home), workspace: filepath.Clean(cmp.Or(workspace, os.DevNull))}
 	v.unmountable = append([]string{v.workspace, sandboxHome, v.home}, sharedFolders...)
 	for _, dir := range sharedFoldersInHome {
 		v.unmountable = append(v.unmountable, v.inHome(dir), realPath(v.inHome(dir)))

@@ -149,3 +149,17 @@ func TestRunCleansUpAfterItsReaderLeaves(t *testing.T) {
 	expect(t, rig.Start(t, user.Command("/bin/sh", "-c", `"$0" run task | head -n 1`, rig.Binary())).Wait(), 0, "gpt-5.5")
 	expectEmpty(t, user.Path("tmp"))
 }
+
+func TestRunCommitsInALinkedWorktreeOnlyIfAllowed(t *testing.T) {
+	t.Parallel()
+	user := rig.NewOrdinaryUser(t)
+	user.Commit()
+	must(t, user.Command("git", "worktree", "add", "-q", "../linked").Run())
+	user.Cwd = user.Path("linked")
+	user.UseModel(commands("git log --format=%s", "echo x >f; git add f && git -c user.name=A -c user.email=a@spindle.invalid commit -qm Second"))
+	expect(t, user.Run("run", "task"), 0, "│ Start", "Read-only", "+x")
+	expect(t, user.Run("run", "--writable", ".git", "task"), 0)
+	if log, err := user.Command("git", "log", "--format=%s").Output(); string(log) != "Second\nStart\n" {
+		t.Errorf("the log is %q (%v)", log, err)
+	}
+}

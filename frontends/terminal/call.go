@@ -39,6 +39,10 @@ type call struct {
 	titled bool
 	shown  int // Lines of output.
 	result *spindlev1.Item
+
+	question *spindlev1.Question
+	// verdicts are the answers to its questions that are not on the page yet.
+	verdicts []span
 }
 
 func newCall(id string, tool *spindlev1.ToolCall) *call {
@@ -57,6 +61,10 @@ func newCall(id string, tool *spindlev1.ToolCall) *call {
 		c.title = fmt.Sprintf("Type %s into session %.0f", strconv.Quote(args.Chars), args.Session)
 	case c.tool == "view_image":
 		c.title = "View " + text.OneLine(args.Path)
+	case c.tool == "request_user_input":
+		c.title = "Ask the user"
+	case c.tool == "request_permissions":
+		c.title = "Ask for permissions"
 	case c.tool != "apply_patch" && c.tool != "update_plan":
 		c.title = text.OneLine(c.tool + " " + tool.GetArguments())
 	}
@@ -74,7 +82,7 @@ func (c *call) showProgress(p *page) {
 	if c.title == "" || c.shown == headLines {
 		return
 	}
-	if !c.titled {
+	if !c.titled || len(c.verdicts) > 0 {
 		c.enter(p)
 	}
 	heard := c.heard.String()
@@ -85,11 +93,18 @@ func (c *call) showProgress(p *page) {
 	}
 }
 
-// enter writes the title again if something else came between.
+// enter writes the title again if something else came between, and then any new verdicts.
 func (c *call) enter(p *page) {
-	if !p.enter(c.id) {
-		return
+	if p.enter(c.id) {
+		c.showTitle(p)
 	}
+	for _, verdict := range c.verdicts {
+		p.line(span{Plain, indent}, verdict)
+	}
+	c.verdicts = nil
+}
+
+func (c *call) showTitle(p *page) {
 	c.titled = true
 	if !c.isScript {
 		p.line(span{Cyan, "• "}, span{Bold, clip(cmp.Or(c.title, c.tool))})
@@ -118,7 +133,11 @@ func (c *call) showResult(p *page) {
 		showPlan(p, detail.Plan)
 	default:
 		c.enter(p)
-		if result.GetStatus() != spindlev1.ToolStatus_TOOL_STATUS_COMPLETED {
+		switch result.GetStatus() {
+		case spindlev1.ToolStatus_TOOL_STATUS_COMPLETED:
+		case spindlev1.ToolStatus_TOOL_STATUS_DECLINED:
+			c.showDeclined(p)
+		default:
 			showFailure(p, result)
 		}
 	}
@@ -154,20 +173,31 @@ func showFailure(p *page, result *spindlev1.ToolResult) {
 
 func showPatch(p *page, patch *spindlev1.PatchResult) {
 	for _, change := range patch.GetChanges() {
-		verb, name := "Edit", change.GetPath()
-		switch {
-		case change.GetKind() == spindlev1.FileChangeKind_FILE_CHANGE_KIND_ADD:
-			verb = "Add"
-		case change.GetKind() == spindlev1.FileChangeKind_FILE_CHANGE_KIND_DELETE:
-			verb = "Delete"
-		case change.GetMovePath() != "":
-			verb, name = "Move", name+" to "+change.GetMovePath()
-		}
-		p.line(span{Cyan, "• "}, span{Bold, verb + " " + text.OneLine(name)})
+		p.line(span{Cyan, "• "}, span{Bold, describe(change)})
 		abridge(p, splitLines(change.GetDiff()), hunkLines, 0, func(line string) {
 			p.line(span{Plain, indent}, span{hunkStyle(line), clip(line)})
 		})
 	}
+}
+
+func describe(change *spindlev1.FileChange) string {
+	description := verb(change) + " " + change.GetPath()
+	if to := change.GetMovePath(); to != "" {
+		description += " to " + to
+	}
+	return text.OneLine(description)
+}
+
+func verb(change *spindlev1.FileChange) string {
+	switch {
+	case change.GetKind() == spindlev1.FileChangeKind_FILE_CHANGE_KIND_ADD:
+		return "Add"
+	case change.GetKind() == spindlev1.FileChangeKind_FILE_CHANGE_KIND_DELETE:
+		return "Delete"
+	case change.GetMovePath() != "":
+		return "Move"
+	}
+	return "Edit"
 }
 
 func showPlan(p *page, plan *spindlev1.Plan) {

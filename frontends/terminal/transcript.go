@@ -51,6 +51,10 @@ func (t *Transcript) Show(event *spindlev1.Event) error {
 		t.delta(kind.Delta)
 	case *spindlev1.Event_ItemCompleted:
 		t.item(kind.ItemCompleted)
+	case *spindlev1.Event_QuestionAsked:
+		t.asked(kind.QuestionAsked)
+	case *spindlev1.Event_QuestionAnswered:
+		t.answered(kind.QuestionAnswered)
 	case *spindlev1.Event_StepRetried:
 		t.retry(kind.StepRetried)
 	case *spindlev1.Event_HistoryRepaired:
@@ -134,6 +138,25 @@ func (t *Transcript) item(item *spindlev1.Item) {
 			t.showCalls()
 		}
 	}
+}
+
+func (t *Transcript) asked(question *spindlev1.Question) {
+	if call := t.call(question.GetCallId()); call != nil {
+		call.question = question
+	}
+	// Another call's output must not seem to follow from the question.
+	if t.block != question.GetCallId() {
+		t.block = "question"
+	}
+}
+
+func (t *Transcript) answered(answered *spindlev1.QuestionAnswered) {
+	for _, call := range t.calls {
+		if call.question != nil && call.question.GetId() == answered.GetQuestionId() {
+			call.decide(answered.GetAnswer())
+		}
+	}
+	t.showCalls()
 }
 
 func (t *Transcript) draft(id string, style Style) *prose {

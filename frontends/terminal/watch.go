@@ -27,6 +27,8 @@ type Watch struct {
 	// After is a sequence number from before the turn.
 	After int64
 	View  View
+	// Asker, if nil, leaves questions to the thread's other clients.
+	Asker Asker
 	// Interrupt is closed to stop the turn, which is still followed to its end.
 	Interrupt <-chan struct{}
 }
@@ -48,29 +50,35 @@ func (w *Watch) Run(ctx context.Context) (*spindlev1.Turn, error) {
 	ticker := time.NewTicker(TickInterval)
 	defer ticker.Stop()
 	defer w.View.Settle() //nolint:errcheck // A broken output has been reported by Show, or has nothing to settle.
+	desk := &desk{Watch: w}
+	defer desk.dismiss()
 
-	for interrupt := w.Interrupt; ; {
+	for interrupt := w.Interrupt; desk.ended == nil; {
 		var err error
 		select {
 		case next := <-arrivals:
 			if err = next.err; err == nil {
-				err = w.show(ctx, next.event)
+				desk.receive(next.event)
 			}
-			if turn := next.event.GetTurnEnded(); turn != nil {
-				return turn, err
-			}
+		case answer := <-desk.answers:
+			err = desk.answer(ctx, answer)
 		case <-interrupt:
-			interrupt = nil
-			_, err = w.Client.Threads.InterruptTurn(ctx, &spindlev1.InterruptTurnRequest{ThreadId: w.ThreadID, TurnId: w.TurnID})
+			interrupt, err = nil, desk.interrupt(ctx)
 		case <-ticker.C:
-			err = w.View.Tick()
+			if desk.open == nil {
+				err = w.View.Tick()
+			}
 		case <-ctx.Done():
 			err = ctx.Err()
+		}
+		if err == nil {
+			err = desk.advance(ctx)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
+	return desk.ended, nil
 }
 
 // read passes on the turn's events and the thread's own, and leaves out other turns'.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
@@ -69,8 +70,11 @@ func parseVariables(settings []string) (map[string]string, error) {
 }
 
 // withToolchains adds the caller's own compilers and interpreters. What the flags say wins.
-func withToolchains(access cluster.Access, workspace string) cluster.Access {
+func withToolchains(access cluster.Access, workspace string, logger *slog.Logger) cluster.Access {
 	setup := toolchain.Detect(environOutside(access.AllowDirs), workspace, executor.Home)
+	if len(setup.Skipped) > 0 {
+		logger.Info("sandboxes do not get these folders of PATH: to add one, use --mount and --env PATH=...", "folders", setup.Skipped)
+	}
 	maps.Copy(setup.Env, access.Env)
 	access.Env, access.Mounts = setup.Env, append(setup.Mounts, access.Mounts...)
 	return access

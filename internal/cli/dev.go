@@ -59,7 +59,7 @@ func (f *devFlags) run(ctx context.Context) (err error) {
 	}
 	defer config.Folder.Close()
 	// A server has no one workspace. Its own folder stands in, as the place of which nothing is mounted.
-	config.Access = withToolchains(config.Access, resolved(config.Folder.Path))
+	config.Access = withToolchains(config.Access, resolved(config.Folder.Path), config.Logger)
 	keyAdvice := "the value of " + keyVariable
 	if config.OperatorKey == "" {
 		if config.OperatorKey, err = config.Folder.Key(); err != nil {

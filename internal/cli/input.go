@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -62,9 +61,13 @@ func (f *inputFlags) parse(args []string) (input *spindlev1.Input, err error) {
 	return input, err
 }
 
+func taskIsOnStdin(args []string) bool {
+	return len(args) == 1 && args[0] == "-" || len(args) == 0 && !isTerminal(os.Stdin)
+}
+
 func readTask(args []string) (string, error) {
 	task := []byte(strings.Join(args, " "))
-	if string(task) == "-" || len(args) == 0 && !term.IsTerminal(int(os.Stdin.Fd())) {
+	if taskIsOnStdin(args) {
 		var err error
 		if task, err = readAtMost(decoded(os.Stdin), maxTextBytes, "the task"); err != nil {
 			return "", exitUsage.errorf("%w: attach long text with --file", err)

@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -37,6 +40,7 @@ func runCommand() *cobra.Command {
 with your own toolchains and no network. Shows the work as it happens, then the
 diff and where the time went.
 
+At a terminal it asks before the agent gets more access. Elsewhere it declines.
 With no TASK, or "-", the task is read from standard input.
 Ctrl-C stops the turn and shows its diff. A second one quits.
 
@@ -62,7 +66,7 @@ Exit codes: 0 completed, 1 turn failed, 2 usage, 3 cannot run, 130 interrupted.`
 func (f *runFlags) refuseConflicts(command *cobra.Command, _ []string) error {
 	given := command.Flags().Changed
 	// An unset shell variable must not turn a run on a server into a local one.
-	for _, name := range []string{"server", "thread", "sandbox", "output-schema"} {
+	for _, name := range []string{"server", "thread", "sandbox", "ask-for-approval", "output-schema"} {
 		if given(name) && command.Flag(name).Value.String() == "" {
 			return fmt.Errorf("--%s is empty", name)
 		}
@@ -91,6 +95,12 @@ func (f *runFlags) run(ctx context.Context, args []string) (err error) {
 	if job.settings, err = f.settings.parse(); err != nil {
 		return err
 	}
+	var hasPerson bool
+	job.asker, hasPerson = newAsker(args)
+	if f.thread == "" { // A thread that exists keeps what no flag names.
+		job.settings.Approvals = cmp.Or(job.settings.GetApprovals(), &spindlev1.Approvals{Policy: spindlev1.ApprovalPolicy_APPROVAL_POLICY_ON_REQUEST})
+		job.settings.AskUser = &hasPerson
+	}
 	if job.access, err = f.access.parse(); err != nil {
 		return err
 	}
@@ -118,7 +128,11 @@ func (f *runFlags) runHere(ctx context.Context, job *task) error {
 	if err := models.CheckKey(os.Getenv); err != nil {
 		return withoutKey(err)
 	}
-	job.access = withToolchains(job.access, root)
+	logger, err := newLogger(slog.LevelError)
+	if err != nil {
+		return err
+	}
+	job.access = withToolchains(job.access, root, logger)
 	if job.access.AllowDirs, err = allowedDirs(root, job.settings.GetPermissions().GetWritablePaths()); err != nil {
 		return err
 	}
@@ -158,10 +172,12 @@ func greet(ctx context.Context, address, key string) error {
 	ctx, cancel := context.WithTimeout(ctx, client.DefaultPatience)
 	defer cancel()
 	_, err = api.Threads.ListThreads(ctx, &spindlev1.ListThreadsRequest{PageSize: 1})
-	switch answer := status.Convert(err); answer.Code() {
-	case codes.OK:
+	switch answer := status.Convert(err); {
+	case err == nil:
 		return nil
-	case codes.Unauthenticated:
+	case strings.Contains(answer.Message(), "x509: "): // gRPC keeps only the text of a handshake's error.
+		return fmt.Errorf("the certificate of %s is not trusted: use a name that it has, and set SSL_CERT_FILE for a private CA (%s)", address, answer.Message())
+	case answer.Code() == codes.Unauthenticated:
 		return fmt.Errorf("%s refuses the key in %s: set it to a key of that server", address, keyVariable)
 	default:
 		return fmt.Errorf("no Spindle answers at %s: check --server, or start one with `spindle dev` (%s)", address, answer.Message())

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"regexp"
+	"slices"
 	"strings"
 
 	"buf.build/go/protovalidate"
@@ -14,16 +16,19 @@ import (
 // registriesPreset stands, among allowed hosts, for the public package registries.
 const registriesPreset = "registries"
 
+var granularPolicy = regexp.MustCompile(`^granular\[(sandbox_approval|request_permissions)(?:, ?(sandbox_approval|request_permissions))?]$`)
+
 // settingsFlags say which model works, and what it may do.
 type settingsFlags struct {
-	model, mode     string
-	hosts, writable []string
+	model, mode, approvals string
+	hosts, writable        []string
 }
 
 func (f *settingsFlags) register(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&f.model, "model", "", "use the model `NAME` in place of the configured one")
 	flags.StringVar(&f.mode, "sandbox", "", "run in `MODE`: read-only, workspace-write (default) or danger-full-access")
+	flags.StringVar(&f.approvals, "ask-for-approval", "", "ask by `POLICY`: on-request (default), never, untrusted or granular[KIND,...]")
 	flags.StringSliceVar(&f.hosts, "allow-host", nil, "let commands reach `HOST`, *.HOST, or the package \""+registriesPreset+"\" (repeatable)")
 	flags.StringArrayVar(&f.writable, "writable", nil, "let commands also write `PATH`, such as .git (repeatable)")
 }
@@ -31,6 +36,11 @@ func (f *settingsFlags) register(command *cobra.Command) {
 // parse leaves unset what no flag names.
 func (f *settingsFlags) parse() (settings *spindlev1.Settings, err error) {
 	settings = &spindlev1.Settings{Model: f.model}
+	if f.approvals != "" {
+		if settings.Approvals, err = parseApprovals(f.approvals); err != nil {
+			return nil, err
+		}
+	}
 	if f.mode == "" && len(f.hosts)+len(f.writable) == 0 {
 		return settings, nil
 	}
@@ -57,6 +67,25 @@ func parseMode(name string) (spindlev1.SandboxMode, error) {
 		names = append(names, terminal.ModeName(mode))
 	}
 	return 0, exitUsage.errorf("--sandbox is %q: use one of %s", name, strings.Join(names, ", "))
+}
+
+func parseApprovals(policy string) (*spindlev1.Approvals, error) {
+	approvals := &spindlev1.Approvals{Policy: spindlev1.ApprovalPolicy_APPROVAL_POLICY_GRANULAR}
+	switch list := granularPolicy.FindStringSubmatch(policy); {
+	case policy == "on-request":
+		approvals.Policy = spindlev1.ApprovalPolicy_APPROVAL_POLICY_ON_REQUEST
+	case policy == "never":
+		approvals.Policy = spindlev1.ApprovalPolicy_APPROVAL_POLICY_NEVER
+	case policy == "untrusted":
+		approvals.Policy = spindlev1.ApprovalPolicy_APPROVAL_POLICY_UNTRUSTED
+	case policy == "granular":
+		approvals.SandboxApproval, approvals.RequestPermissions = true, true
+	case list != nil:
+		approvals.SandboxApproval, approvals.RequestPermissions = slices.Contains(list, "sandbox_approval"), slices.Contains(list, "request_permissions")
+	default:
+		return nil, exitUsage.errorf("--ask-for-approval is %q: use on-request, never, untrusted, or granular[sandbox_approval,request_permissions] with either kind or both", policy)
+	}
+	return approvals, nil
 }
 
 func parseHosts(given []string) ([]string, error) {

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/frontends/terminal"
@@ -26,6 +27,7 @@ type task struct {
 	cwd      string
 	access   cluster.Access
 	view     terminal.View
+	asker    terminal.Asker
 
 	// threadID is the thread to continue, if any, and once the task has started its own.
 	threadID string
@@ -63,7 +65,7 @@ func (t *task) runPrivately(user attention, models config.File) (err error) {
 
 // run returns nil only if the turn completes. A new thread gets the environment, bound to the task's folder.
 func (t *task) run(user attention, api *client.Client, environment *spindlev1.EnvironmentSpec) (err error) {
-	watch := terminal.Watch{Client: api, View: t.view, Interrupt: user.interrupted.Done()}
+	watch := terminal.Watch{Client: api, View: t.view, Asker: t.asker, Interrupt: user.interrupted.Done()}
 	if t.threadID == "" {
 		watch.TurnID, err = t.createThread(user.present, api, environment)
 	} else {
@@ -101,7 +103,7 @@ func (t *task) continueThread(ctx context.Context, api *client.Client) (turnID s
 	if given := t.settings.GetPermissions(); given != nil {
 		keepUnset(given, thread.GetSettings().GetPermissions())
 	}
-	if t.settings.GetModel() != "" || t.settings.GetPermissions() != nil {
+	if proto.Size(t.settings) > 0 {
 		if _, err := api.Threads.UpdateThread(ctx, &spindlev1.UpdateThreadRequest{ThreadId: t.threadID, Settings: t.settings}); err != nil {
 			return "", 0, err
 		}
@@ -113,6 +115,7 @@ func (t *task) continueThread(ctx context.Context, api *client.Client) (turnID s
 // keepUnset spares the permissions that no flag names, since the API replaces them whole.
 func keepUnset(given, current *spindlev1.Permissions) {
 	given.SandboxMode = cmp.Or(given.GetSandboxMode(), current.GetSandboxMode())
+	given.ReadablePaths = current.GetReadablePaths()
 	if len(given.GetAllowedHosts()) == 0 {
 		given.AllowedHosts = current.GetAllowedHosts()
 	}

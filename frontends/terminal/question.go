@@ -1,0 +1,163 @@
+package terminal
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+const (
+	labelWidth = 8
+	// gutterWidth is the indent, the label and the bar.
+	gutterWidth = len(indent) + labelWidth + 2
+	tabSpaces   = "    "
+)
+
+// A form lays out a question. Nothing in it is cut, and all that a model wrote
+// stays to the right of a bar, where it cannot pass for a label or a prompt.
+type form struct{ *page }
+
+func (f form) heading(title string) {
+	f.write(Plain, "\n")
+	f.line(span{Yellow, "? "}, span{Bold, title})
+}
+
+// field breaks long lines itself, since the terminal would go on at the margin.
+// A dotted bar tells such a break from one in the text.
+func (f form) field(label string, style Style, value string) {
+	for line := range strings.SplitSeq(value, "\n") {
+		bar := "│ "
+		for _, row := range wrap(visible(line), f.look.Width-gutterWidth) {
+			f.line(span{Dim, fmt.Sprintf("%s%-*s%s", indent, labelWidth, label, bar)}, span{style, row})
+			label, bar = "", "┆ "
+		}
+	}
+}
+
+func (f form) approval(question *spindlev1.Question) {
+	switch kind := question.GetKind().(type) {
+	case *spindlev1.Question_Command:
+		f.command(kind.Command)
+	case *spindlev1.Question_Patch:
+		f.patch(kind.Patch)
+	default:
+		f.heading("Give the agent these permissions?")
+	}
+	if reason := strings.TrimSpace(question.GetReason()); reason != "" {
+		f.field("reason", Plain, reason)
+	}
+	grants := granted(question.GetGrant())
+	if len(grants) == 0 {
+		grants = []string{"no further access"}
+	}
+	f.field("grants", Yellow, strings.Join(grants, "\n"))
+}
+
+func (f form) command(command *spindlev1.CommandApproval) {
+	switch {
+	case command.GetStdin() != "":
+		f.heading("Type into this running command?")
+	case command.GetRerun():
+		f.heading("Run this command again? It has run once already.")
+	default:
+		f.heading("Run this command?")
+	}
+	f.field("command", Bold, command.GetCommand())
+	f.field("in", Plain, name(command.GetCwd()))
+	if stdin := command.GetStdin(); stdin != "" {
+		f.field("types", Bold, strconv.Quote(stdin))
+	}
+	if hosts := command.GetBlockedHosts(); len(hosts) > 0 {
+		f.field("blocked", Plain, strings.Join(hosts, ", "))
+	}
+}
+
+func (f form) patch(patch *spindlev1.PatchApproval) {
+	f.heading("Apply this patch to " + plural(int64(len(patch.GetChanges())), "file") + "?")
+	for _, change := range patch.GetChanges() {
+		f.field(strings.ToLower(verb(change)), Bold, name(change.GetPath()))
+		if to := change.GetMovePath(); to != "" {
+			f.field("to", Bold, name(to))
+		}
+		for line := range strings.Lines(change.GetDiff()) {
+			f.field("", hunkStyle(line), strings.TrimSuffix(line, "\n"))
+		}
+	}
+}
+
+func (f form) userPrompt(prompt *spindlev1.UserPrompt, number, of int) {
+	f.heading(fmt.Sprintf("The agent has a question (%d of %d).", number, of))
+	if header := prompt.GetHeader(); header != "" {
+		f.field("about", Plain, header)
+	}
+	f.field("asks", Bold, prompt.GetQuestion())
+	for i, option := range prompt.GetOptions() {
+		f.field(strconv.Itoa(i+1), Cyan, option.GetLabel())
+		if description := option.GetDescription(); description != "" {
+			f.field("", Plain, description)
+		}
+	}
+}
+
+// granted lists all that a grant allows.
+func granted(grant *spindlev1.Permissions) (list []string) {
+	switch grant.GetSandboxMode() {
+	case spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS:
+		list = append(list, "full access: write all of the workspace, .git too, and reach any host")
+	case spindlev1.SandboxMode_SANDBOX_MODE_WORKSPACE_WRITE:
+		list = append(list, "write the workspace")
+	}
+	for _, host := range grant.GetAllowedHosts() {
+		if host == "*" {
+			host = "any host"
+		}
+		list = append(list, "reach "+host)
+	}
+	for _, path := range grant.GetWritablePaths() {
+		list = append(list, "write "+name(path))
+	}
+	for _, path := range grant.GetReadablePaths() {
+		list = append(list, "read "+name(path))
+	}
+	return list
+}
+
+// name quotes a path that could be taken for two, or for another.
+func name(path string) string {
+	if quoted := strconv.Quote(path); len(quoted) != len(path)+2 || strings.Contains(path, " ") {
+		return quoted
+	}
+	return path
+}
+
+// visible spells out whatever leaves no mark of its own, such as a zero-width or a no-break space.
+func visible(line string) string {
+	var shown strings.Builder
+	for _, r := range strings.ReplaceAll(line, "\t", tabSpaces) {
+		if unicode.IsPrint(r) && !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {
+			shown.WriteRune(r)
+		} else {
+			shown.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return shown.String()
+}
+
+// wrap counts two columns for all but ASCII, since terminals disagree about which characters are wide.
+func wrap(line string, columns int) (rows []string) {
+	start, used := 0, 0
+	for i, r := range line {
+		width := 1
+		if r > unicode.MaxASCII {
+			width = 2
+		}
+		if used+width > columns && used > 0 {
+			rows, start, used = append(rows, line[start:i]), i, 0
+		}
+		used += width
+	}
+	return append(rows, line[start:])
+}

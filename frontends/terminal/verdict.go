@@ -1,0 +1,53 @@
+package terminal
+
+import (
+	"strings"
+
+	"github.com/spindle/spindle/internal/text"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+// decide notes the answer to the call's question. For a call that runs again, the output starts over.
+func (c *call) decide(answer *spindlev1.Answer) {
+	accepted, rerun := span{Green, "✓ approved"}, c.question.GetCommand().GetRerun()
+	switch decision := answer.GetDecision(); {
+	case decision == spindlev1.Decision_DECISION_WITHDRAWN:
+	case decision == spindlev1.Decision_DECISION_DECLINE || decision == spindlev1.Decision_DECISION_CANCEL:
+		c.verdicts = append(c.verdicts, c.refusal())
+	case c.question.GetUserInput() != nil:
+		for _, reply := range answer.GetReplies() {
+			c.verdicts = append(c.verdicts, span{Green, clip(text.OneLine("✓ " + reply.GetPromptId() + ": " + strings.Join(reply.GetValues(), ", ")))})
+		}
+	default:
+		if rerun {
+			accepted.text = "↻ approved to run again"
+			c.heard.Reset()
+			c.shown = 0
+		}
+		if decision == spindlev1.Decision_DECISION_ACCEPT_FOR_THREAD {
+			accepted.text += ", for the rest of the thread"
+		}
+		c.verdicts = append(c.verdicts, accepted)
+	}
+}
+
+func (c *call) refusal() span {
+	var changes []string
+	for _, change := range c.question.GetPatch().GetChanges() {
+		changes = append(changes, describe(change))
+	}
+	switch {
+	case len(changes) > 0:
+		c.title = strings.Join(changes, ", ")
+	case c.question.GetCommand().GetRerun():
+		return span{Yellow, clip("✗ declined to run again (" + strings.Join(granted(c.question.GetGrant()), ", ") + ")")}
+	}
+	return span{Yellow, "✗ declined"}
+}
+
+// showDeclined gives the policy's reason. A person's refusal is on the page already.
+func (c *call) showDeclined(p *page) {
+	if c.question == nil {
+		showFailure(p, c.result.GetToolResult())
+	}
+}

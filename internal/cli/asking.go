@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"strings"
+
+	"golang.org/x/term"
+
+	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/text"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+// maxSubjectBytes is enough to tell which command was declined.
+const maxSubjectBytes = 60
+
+// newAsker returns the person at the terminal, if there is one who could answer.
+func newAsker(args []string) (asker terminal.Asker, isPerson bool) {
+	if taskIsOnStdin(args) || !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
+		return decliner{}, false
+	}
+	return terminal.NewPrompter(terminal.Keyboard{}, os.Stderr, func() terminal.Look { return terminal.LookOf(os.Stderr) }), true
+}
+
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+// A decliner says no to everything, and tells how to allow it next time.
+type decliner struct{}
+
+func (decliner) Ask(_ context.Context, question *spindlev1.Question, settings *spindlev1.Settings) *spindlev1.Answer {
+	advice := "to answer it, run at a terminal"
+	if question.GetUserInput() == nil {
+		advice = "to allow it, use " + strings.Join(allowingFlags(question, settings), " ")
+	}
+	remark(terminal.Yellow, "declined:", subject(question)+", since nobody can be asked: "+advice)
+	return &spindlev1.Answer{Decision: spindlev1.Decision_DECISION_DECLINE}
+}
+
+func (decliner) Moot(why string) { warn(why) }
+
+func subject(question *spindlev1.Question) string {
+	switch kind := question.GetKind().(type) {
+	case *spindlev1.Question_Command:
+		command := text.OneLine(kind.Command.GetCommand())
+		if len(command) > maxSubjectBytes {
+			command = text.Head(command, maxSubjectBytes) + "…"
+		}
+		switch {
+		case kind.Command.GetStdin() != "":
+			return "typing into `" + command + "`"
+		case kind.Command.GetRerun():
+			return "running `" + command + "` again"
+		}
+		return "running `" + command + "`"
+	case *spindlev1.Question_Patch:
+		return "a patch"
+	case *spindlev1.Question_Permissions:
+		return "a request for permissions"
+	}
+	return "a question of the agent's"
+}
+
+// allowingFlags returns the flags with which a question would not have come up.
+func allowingFlags(question *spindlev1.Question, settings *spindlev1.Settings) (flags []string) {
+	grant := question.GetGrant()
+	if settings.GetApprovals().GetPolicy() == spindlev1.ApprovalPolicy_APPROVAL_POLICY_UNTRUSTED {
+		flags = append(flags, "--ask-for-approval on-request")
+	}
+	if mode := grant.GetSandboxMode(); mode != spindlev1.SandboxMode_SANDBOX_MODE_UNSPECIFIED {
+		flags = append(flags, "--sandbox "+terminal.ModeName(mode))
+	}
+	add := func(flag string, values []string) {
+		for _, value := range values {
+			flags = append(flags, flag+" "+shellWord(value))
+		}
+	}
+	add("--allow-host", grant.GetAllowedHosts())
+	add("--writable", grant.GetWritablePaths())
+	add("--mount", grant.GetReadablePaths())
+	if len(flags) == 0 { // It needs consent and no access, as a forced removal does.
+		return []string{"--sandbox " + terminal.ModeName(spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS)}
+	}
+	return flags
+}

@@ -25,7 +25,7 @@ type Extension func(*Registry)
 type Registry struct {
 	// Admitters see each input before it is stored, and may refuse or rewrite it.
 	Admitters []func(context.Context, Thread, *spindlev1.Input) error
-	// Background work runs beside a turn, which never waits for it, until its context ends with the turn.
+	// Background work runs beside a turn, from its first step until its context ends with the turn.
 	Background []func(context.Context, *Turn)
 	// Tools are asked, for each step, which tools the model has.
 	Tools []func(*Turn) []Tool
@@ -41,6 +41,8 @@ type Registry struct {
 	// TurnEnding adds to a turn's last commit, and cannot prevent it. It may run
 	// more than once, since a steer can arrive meanwhile and keep the turn going.
 	TurnEnding []func(context.Context, *Turn, *Ending)
+	// Cleanup runs once a turn's end is committed. Only the thread's next turn waits for it.
+	Cleanup []func(context.Context, *Turn, *Ending)
 	// TurnEnded sees the fact of each turn whose end this node has committed. It must not block.
 	TurnEnded []func(*spindlev1.TurnFact)
 }
@@ -127,8 +129,8 @@ type Ending struct {
 	Record *spindlev1.Turn
 	// Abandoned holds the ids of executor calls that will be recorded as aborted, and may still be running.
 	Abandoned []string
-	// Worked is whether the turn got far enough to use its sandboxes.
-	Worked bool
+	// UsedExecutor is whether any of the turn's calls went to an executor.
+	UsedExecutor bool
 	// Parting joins the history, for the next turn to see.
 	Parting []*spindlev1.ContextMessage
 	// Warnings are shown to followers.

@@ -38,6 +38,8 @@ type Turn struct {
 	// StepGrant is what had been granted when the newest step began. Its calls have that and no more.
 	StepGrant *spindlev1.Permissions
 	Steps     int32
+	// UsedExecutor is whether any call was addressed to an executor.
+	UsedExecutor bool
 	// Answer is the last agent message, unless the model has been told something since.
 	Answer string
 	// Rejections counts the answers that were handed back.
@@ -128,9 +130,6 @@ func (t *Turn) Dispatched(call *spindlev1.Item) (ids []string) {
 	return ids
 }
 
-// Worked reports whether the turn got far enough to use a sandbox.
-func (t *Turn) Worked() bool { return t.Steps > 0 || len(t.dispatches) > 0 }
-
 func (t *Turn) apply(event *spindlev1.Event) {
 	switch kind := event.GetKind().(type) {
 	case *spindlev1.Event_InputAccepted:
@@ -139,7 +138,7 @@ func (t *Turn) apply(event *spindlev1.Event) {
 			t.Metadata = metadata
 		}
 	case *spindlev1.Event_CallDispatched:
-		t.dispatches = append(t.dispatches, kind.CallDispatched)
+		t.dispatches, t.UsedExecutor = append(t.dispatches, kind.CallDispatched), true
 	case *spindlev1.Event_TurnStopRequested:
 		t.StopReason = kind.TurnStopRequested.GetReason()
 	case *spindlev1.Event_TurnSuspended:
@@ -186,6 +185,7 @@ func (t *Turn) addItem(item *spindlev1.Item) {
 		}
 	case *spindlev1.Item_ToolCall:
 		t.OpenCalls = append(t.OpenCalls, item)
+		t.UsedExecutor = t.UsedExecutor || kind.ToolCall.GetExecutorIncarnation() != ""
 		if kind.ToolCall.GetByUser() {
 			t.Pending = nil // The call is its input.
 		} else {

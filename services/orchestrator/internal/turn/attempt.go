@@ -73,7 +73,12 @@ func (r *response) commit(ctx context.Context, events []*spindlev1.Event) error 
 			tools[item] = r.address(ctx, r.step.tools, item.GetToolCall())
 		}
 	}
-	err := r.Journal.Commit(func(log *thread.Log) {
+	// An answer with no tools before it shares the commit of the turn's end, since no diff comes between them.
+	record := r.Journal.Commit
+	if r.step.number == 1 && len(tools) == 0 && r.calls.idle() && events[len(events)-1].GetStepCompleted() != nil {
+		record = r.Journal.Stage
+	}
+	err := record(func(log *thread.Log) {
 		for _, event := range events {
 			log.Add(event)
 		}

@@ -25,7 +25,7 @@ func (t *runner) end(ctx context.Context, outcome error) (ended bool, err error)
 	ending := &extension.Ending{}
 	var openCalls []*spindlev1.Item
 	err = t.Journal.Stage(func(log *thread.Log) {
-		ending.Record, ending.Worked = t.conclude(log.Turn, outcome), log.Turn.Worked()
+		ending.Record, ending.UsedExecutor = t.conclude(log.Turn, outcome), log.Turn.UsedExecutor
 		openCalls = slices.Clone(log.Turn.OpenCalls)
 		for _, call := range openCalls {
 			if results[call.GetId()] == nil {
@@ -58,6 +58,11 @@ func (t *runner) end(ctx context.Context, outcome error) (ended bool, err error)
 		ending.Record.Profile, ending.Record.EndTime = t.clock.Complete(), timestamppb.Now()
 		log.End(ending.Record, ending.Parting)
 	})
+	if ended && err == nil {
+		for _, cleanUp := range t.Extensions.Cleanup {
+			cleanUp(ctx, t.info, ending)
+		}
+	}
 	return ended, err
 }
 

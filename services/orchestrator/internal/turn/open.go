@@ -57,10 +57,6 @@ func (t *runner) open(ctx context.Context) (err error) {
 	if t.info.Model, err = t.Sampler.Lookup(ctx, t.info.Settings.GetModelProvider(), t.info.Settings.GetModel()); err != nil {
 		return err
 	}
-	for _, work := range t.Extensions.Background {
-		info := t.info
-		t.background.Go(func() { work(ctx, info) })
-	}
 	for _, call := range openCalls {
 		t.dispatch(ctx, t.toolbox().find(call.GetToolCall()), call)
 	}

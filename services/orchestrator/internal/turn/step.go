@@ -97,6 +97,13 @@ func (t *runner) commitStep(ctx context.Context, s *step, kind string, before fu
 	if err := t.prepareRequest(ctx, s); err != nil {
 		return err
 	}
+	// Here it overlaps the commit, and does not compete with what the first request waits for.
+	t.backgroundStarted.Do(func() {
+		for _, work := range t.Extensions.Background {
+			info := t.info
+			t.background.Go(func() { work(ctx, info) })
+		}
+	})
 	notes := &extension.Request{Kind: kind}
 	err := t.Journal.Commit(func(log *thread.Log) {
 		before(log)

@@ -75,10 +75,11 @@ func (r *Running) Suspend() { r.halt(errSuspended) }
 
 type runner struct {
 	Config
-	info       *extension.Turn
-	clock      *timing.Clock
-	calls      *router
-	background sync.WaitGroup
+	info              *extension.Turn
+	clock             *timing.Clock
+	calls             *router
+	background        sync.WaitGroup
+	backgroundStarted sync.Once
 	// storedSetup names the setup that the thread's blobs got last.
 	storedSetup string
 }

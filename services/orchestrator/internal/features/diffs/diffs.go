@@ -3,6 +3,7 @@ package diffs
 
 import (
 	"context"
+	"time"
 	"unicode/utf8"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -10,13 +11,29 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 )
 
-// maxInlineBytes is the largest patch that a turn holds itself.
-const maxInlineBytes = 256 << 10
+const (
+	// maxInlineBytes is the largest patch that a turn holds itself.
+	maxInlineBytes = 256 << 10
+	releaseTimeout = time.Second
+)
 
 // Register adds the hooks.
 func Register(registry *extension.Registry) {
 	registry.StepStarted = append(registry.StepStarted, func(turn *extension.Turn, _ *extension.Request) { turn.Executor.ResultsCommitted() })
 	registry.TurnEnding = append(registry.TurnEnding, windUp)
+	registry.Cleanup = append(registry.Cleanup, release)
+}
+
+// release lets go of sandboxes in which a turn only read its instructions. There is no diff, so its end need not wait for this.
+func release(ctx context.Context, turn *extension.Turn, ending *extension.Ending) {
+	if ending.UsedExecutor {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
+	defer cancel()
+	for _, held := range turn.Sandboxes {
+		_, _ = held.FinishTurn(ctx) // A hold that stays runs out by itself.
+	}
 }
 
 func windUp(ctx context.Context, turn *extension.Turn, ending *extension.Ending) {
@@ -26,7 +43,7 @@ func windUp(ctx context.Context, turn *extension.Turn, ending *extension.Ending)
 			ending.Warnings = append(ending.Warnings, "the turn's commands may still be running: "+err.Error())
 		}
 	}
-	if !ending.Worked {
+	if !ending.UsedExecutor {
 		return
 	}
 	for _, used := range turn.Sandboxes {

@@ -30,7 +30,10 @@ func TestTheDoor(t *testing.T) {
 	equal(t, "requiresOpenaiAuth", p.call("account/read", object{}).Get("requiresOpenaiAuth").Raw, "false")
 	equal(t, "the default models", len(p.call("model/list", object{"includeHidden": true}).Get("data.#(isDefault==true)#").Array()), 1)
 	equal(t, "the trust", p.call("config/read", object{"cwd": "/src"}).Get("config.projects./src.trust_level").Str, "trusted")
-	for _, method := range []string{"configRequirements/read", "collaborationMode/list", "hooks/list", "skills/list", "thread/loaded/list", "thread/list"} {
+	for _, method := range []string{
+		"configRequirements/read", "collaborationMode/list", "hooks/list", "skills/list",
+		"mcpServerStatus/list", "experimentalFeature/list", "permissionProfile/list", "thread/loaded/list", "thread/list",
+	} {
 		p.call(method, object{})
 	}
 	p.refused("config/batchWrite", object{"edits": []object{}}, "current thread only")

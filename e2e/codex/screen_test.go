@@ -93,3 +93,12 @@ func (s *screen) enter(line string) {
 	s.shows(`─\n[›!] ?` + regexp.QuoteMeta(strings.TrimPrefix(line, "!")))
 	s.press("Enter")
 }
+
+// accept takes a question's first choice. The client drops keys that come too soon, and an extra Enter does nothing.
+func (s *screen) accept() {
+	s.w.t.Helper()
+	s.until("the question to go", func() bool {
+		s.press("Enter")
+		return !strings.Contains(s.text(), "Yes, proceed")
+	})
+}

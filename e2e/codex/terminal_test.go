@@ -21,13 +21,13 @@ func TestStockTerminalAsksAndAnswers(t *testing.T) {
 
 	s.enter("edit")
 	s.shows("-one", `\+two`, "make the following edits")
-	s.press("y")
+	s.accept()
 	s.rests(`Edited it\.`)
 	equal(t, "a.txt", w.Read("work/a.txt"), "two\n")
 
 	s.enter("write once")
 	s.shows("run the following command", "It needs to write", "touch accepted")
-	s.press("y")
+	s.accept()
 	s.rests("First over")
 	equal(t, "whether the accepted command ran", w.exists("work/accepted"), true)
 
@@ -111,6 +111,15 @@ func TestStockTerminalCommands(t *testing.T) {
 	s.rests("Heard: think less")
 	equal(t, "the effort", w.lastRequest("think less").Field("reasoning").Get("effort").Str, "low")
 
+	s.enter("/permissions")
+	s.shows("Ask for approval", `Read Only \(current\)`)
+	s.press("1")
+	s.shows("Permission selection requested")
+	w.script("write", scripted.Reply{scripted.Command("touch allowed")})
+	s.enter("write")
+	s.rests("Result: ")
+	equal(t, "whether the command could write", w.exists("work/allowed"), true)
+
 	s.enter("/new")
 	s.until("a new thread", func() bool { return !strings.Contains(s.text(), "Heard: think less") })
 	s.enter("afresh")
@@ -145,7 +154,7 @@ func TestStockTerminalResumesAndForks(t *testing.T) {
 	s.shows("Resume a previous session", "message 0")
 	s.press("Enter")
 	s.shows("Heard: message 6", "run the following command")
-	s.press("y")
+	s.accept()
 	s.rests("Got through")
 	equal(t, "whether the command ran", w.exists("work/accepted"), true)
 
@@ -157,4 +166,24 @@ func TestStockTerminalResumesAndForks(t *testing.T) {
 	s.rests("Heard: in the fork")
 	contains(t, "the fork's prompt", string(w.lastRequest("in the fork").Body), "Got through.")
 	equal(t, "the parent's turns", len(w.connect().pages("thread/turns/list", object{"threadId": thread}, "id")), 8)
+}
+
+func TestStockTerminalOutlivesRefusals(t *testing.T) {
+	w := newWorld(t)
+	w.script("serve", scripted.Reply{scripted.Call("exec_command", object{"cmd": "sleep 600", "login": false, "yield_time_ms": 250})})
+	p := w.connect()
+	thread := p.startThread(object{"cwd": w.Cwd})
+	p.ask(thread, "serve")
+	s := w.screen()
+	s.open("resume", thread)
+	s.enter("/stop")
+	s.rests("cannot stop background terminals")
+
+	s.press("-l", "/review ")
+	s.tmux("load-buffer", w.Write("long", strings.Repeat("x", 70_000)), ";", "paste-buffer", "-p")
+	s.shows("Pasted Content")
+	s.press("Enter")
+	s.rests("at most 65536 bytes")
+	s.enter("hello")
+	s.rests("Heard: hello")
 }

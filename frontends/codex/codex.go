@@ -82,5 +82,5 @@ func explain(w http.ResponseWriter, r *http.Request, code int, state string) {
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(code)
-	_, _ = fmt.Fprintf(w, "%s\n"+howToConnect, state, scheme, r.Host)
+	_, _ = fmt.Fprintf(w, "%s\n"+howToConnect, state, scheme, r.Host) //nolint:gosec // It is plain text, and says so.
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spindle/spindle/frontends/codex/internal/wire"
@@ -99,14 +98,4 @@ func (x *exchange) listThreads(ctx context.Context, params *listThreadsParams) (
 		}
 	}
 	return page, nil
-}
-
-func (x *exchange) listTerminals(ctx context.Context, params *wire.ThreadRef) (any, error) {
-	listed, err := x.api.Threads.ListProcesses(ctx, &spindlev1.ListProcessesRequest{ThreadId: params.ThreadID})
-	var page wire.Page[wire.BackgroundTerminal]
-	for _, process := range listed.GetProcesses() {
-		id := strconv.Itoa(int(process.GetSessionId()))
-		page.Data = append(page.Data, wire.BackgroundTerminal{ItemID: "session-" + id, ProcessID: id, Command: process.GetCommand(), Cwd: process.GetCwd()})
-	}
-	return page, err
 }

@@ -33,12 +33,13 @@ type session struct {
 	catalog *translate.Catalog
 	logger  *slog.Logger
 
-	// initialized belongs to the goroutine that reads.
-	initialized bool
-	room        *semaphore.Weighted
-	workers     sync.WaitGroup
-	lanes       lanes
-	threads     subscriptions
+	// These are set before any request has a goroutine. Codex's terminal client needs some care.
+	initialized, terminal bool
+
+	room    *semaphore.Weighted
+	workers sync.WaitGroup
+	lanes   lanes
+	threads subscriptions
 }
 
 // Serve returns when the connection or ctx has ended, and all its work with it. Turns go on.
@@ -49,6 +50,7 @@ func Serve(ctx context.Context, conn *jsonrpc.Conn, api *client.Client, catalog 
 	defer conn.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	context.AfterFunc(ctx, conn.Close) // Even the reader may be stuck in sending to a slow client.
 	s.threads.lifetime = ctx
 	s.workers.Go(func() { conn.KeepAlive(ctx) })
 	for {

@@ -10,6 +10,9 @@ import (
 )
 
 type initializeParams struct {
+	ClientInfo struct {
+		Name string `json:"name"`
+	} `json:"clientInfo"`
 	Capabilities struct {
 		OptOutNotificationMethods []string `json:"optOutNotificationMethods"`
 	} `json:"capabilities"`
@@ -19,7 +22,7 @@ func (x *exchange) initialize(_ context.Context, params *initializeParams) (any,
 	if x.initialized {
 		return nil, refusal("Already initialized")
 	}
-	x.initialized = true
+	x.initialized, x.terminal = true, params.ClientInfo.Name == "codex-tui"
 	x.conn.Mute(params.Capabilities.OptOutNotificationMethods)
 	return map[string]string{
 		// A client compares this version with its own.
@@ -37,6 +40,10 @@ func (x *exchange) listModels(ctx context.Context, params *listModelsParams) (an
 	return wire.Page[wire.Model]{Data: translate.NewCatalog(listed).Models(params.IncludeHidden)}, err
 }
 
+func (*exchange) listProfiles(context.Context, *wire.Empty) (any, error) {
+	return wire.Page[wire.Profile]{Data: translate.Profiles()}, nil
+}
+
 type readConfigParams struct {
 	Cwd string `json:"cwd"`
 }
@@ -49,6 +56,23 @@ func (x *exchange) readConfig(_ context.Context, params *readConfigParams) (any,
 		"projects": map[string]any{path.Clean(params.Cwd): map[string]string{"trust_level": "trusted"}},
 	}
 	return map[string]any{"config": config, "origins": wire.Empty{}, "layers": []wire.Empty{}}, nil
+}
+
+type listExtensionsParams struct {
+	Cwds []string `json:"cwds"`
+}
+
+// listExtensions says that no folder has hooks or skills.
+func (*exchange) listExtensions(_ context.Context, params *listExtensionsParams) (any, error) {
+	var page wire.Page[map[string]any]
+	if len(params.Cwds) == 0 {
+		params.Cwds = []string{"/"}
+	}
+	for _, cwd := range params.Cwds {
+		none := []wire.Empty{}
+		page.Data = append(page.Data, map[string]any{"cwd": cwd, "hooks": none, "skills": none, "errors": none, "warnings": none})
+	}
+	return page, nil
 }
 
 func (*exchange) writeConfig(context.Context, *wire.Empty) (any, error) {

@@ -3,7 +3,6 @@ package session
 import (
 	"context"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/spindle/spindle/frontends/codex/internal/jsonrpc"
@@ -103,69 +102,4 @@ func (x *exchange) interrupt(ctx context.Context, params *wire.TurnRef) (any, er
 	x.hold(params.ThreadID)
 	_, err := x.api.Threads.InterruptTurn(ctx, &spindlev1.InterruptTurnRequest{ThreadId: params.ThreadID, TurnId: params.TurnID})
 	return wire.Empty{}, err
-}
-
-// submitTask waits its turn, since a client exits if a task is refused.
-func (x *exchange) submitTask(ctx context.Context, threadID string, task *spindlev1.Input) (string, error) {
-	return x.submit(ctx, &spindlev1.SubmitInputRequest{ThreadId: threadID, Input: task, IfBusy: spindlev1.IfBusy_IF_BUSY_QUEUE})
-}
-
-func (x *exchange) compact(ctx context.Context, params *wire.ThreadRef) (any, error) {
-	_, err := x.submitTask(ctx, params.ThreadID, &spindlev1.Input{Task: &spindlev1.Input_Compact{Compact: &spindlev1.Compact{}}})
-	return wire.Empty{}, err
-}
-
-type shellCommandParams struct {
-	ThreadID  string     `json:"threadId"`
-	Command   string     `json:"command"`
-	TimeoutMS wire.Given `json:"timeoutMs"`
-}
-
-// shellCommand gives the user's own command all the access that a sandbox can have.
-func (x *exchange) shellCommand(ctx context.Context, params *shellCommandParams) (any, error) {
-	sub, err := x.attach(ctx, params.ThreadID)
-	if err != nil {
-		return nil, err
-	}
-	if params.TimeoutMS {
-		x.warnOfIgnored(sub, translate.Change{Ignored: []string{"timeoutMs"}})
-	}
-	permissions := &spindlev1.Permissions{}
-	proto.Merge(permissions, sub.narrator.Thread().GetSettings().GetPermissions())
-	permissions.SandboxMode = spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS
-	_, err = x.submitTask(ctx, params.ThreadID, &spindlev1.Input{
-		Task: &spindlev1.Input_Command{Command: params.Command}, Settings: &spindlev1.Settings{Permissions: permissions},
-	})
-	return wire.Empty{}, err
-}
-
-type reviewParams struct {
-	ThreadID string `json:"threadId"`
-	Delivery string `json:"delivery"`
-	Target   struct {
-		Type         string `json:"type"`
-		Branch       string `json:"branch"`
-		SHA          string `json:"sha"`
-		Instructions string `json:"instructions"`
-	} `json:"target"`
-}
-
-func (x *exchange) review(ctx context.Context, params *reviewParams) (any, error) {
-	if params.Delivery != "" && params.Delivery != "inline" {
-		return nil, refusal("a review's delivery must be inline: fork the thread to keep it apart")
-	}
-	review := &spindlev1.Review{}
-	switch target := params.Target; target.Type {
-	case "uncommittedChanges":
-	case "baseBranch":
-		review.Target = &spindlev1.Review_BaseBranch{BaseBranch: target.Branch}
-	case "commit":
-		review.Target = &spindlev1.Review_Commit{Commit: target.SHA}
-	case "custom":
-		review.Target = &spindlev1.Review_Instructions{Instructions: target.Instructions}
-	default:
-		return nil, refusal("a review's target must be uncommittedChanges, baseBranch, commit or custom")
-	}
-	turnID, err := x.submitTask(ctx, params.ThreadID, &spindlev1.Input{Task: &spindlev1.Input_Review{Review: review}})
-	return turnResult{Turn: translate.RunningTurn(turnID), ReviewThreadID: params.ThreadID}, err
 }

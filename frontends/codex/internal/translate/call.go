@@ -117,7 +117,7 @@ func (c *call) command(item *spindlev1.Item) wire.Item {
 		told.AggregatedOutput = new(textOf(result))
 		return told
 	}
-	told.AggregatedOutput, told.ExitCode = new(ran.GetOutput()), ran.ExitCode //nolint:protogetter // Unset differs from zero.
+	told.AggregatedOutput, told.ExitCode = new(ran.GetOutput()), ran.ExitCode
 	if ran.GetSessionId() != 0 {
 		told.ProcessID = strconv.Itoa(int(ran.GetSessionId()))
 	}
@@ -127,8 +127,8 @@ func (c *call) command(item *spindlev1.Item) wire.Item {
 func (c *call) tool(result *spindlev1.ToolResult) wire.Item {
 	tool := c.item.GetToolCall()
 	told := wire.ToolCall{ItemHead: c.head("dynamicToolCall"), Tool: tool.GetName(), Arguments: tool.GetArguments(), Status: callStatus(result)}
-	if arguments := json.RawMessage(tool.GetArguments()); !tool.GetFreeform() && json.Valid(arguments) {
-		told.Arguments = arguments
+	if !tool.GetFreeform() {
+		_ = json.Unmarshal([]byte(tool.GetArguments()), &told.Arguments) // What is not JSON stays text.
 	}
 	if told.Status == wire.StatusDeclined {
 		told.Status = wire.StatusFailed // This kind of item has no other word for it.

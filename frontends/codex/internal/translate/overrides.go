@@ -25,7 +25,7 @@ type Change struct {
 func (c *Catalog) Start(asked *wire.Overrides) (Change, error) {
 	change, err := c.change(nil, asked, asked.Cwd)
 	change.Settings = cmp.Or(change.Settings, &spindlev1.Settings{})
-	change.Settings.AskUser = cmp.Or(change.Settings.AskUser, new(true)) //nolint:protogetter // Unset differs from false.
+	change.Settings.AskUser = cmp.Or(change.Settings.AskUser, new(true))
 	change.Settings.Approvals = cmp.Or(change.Settings.GetApprovals(), &spindlev1.Approvals{Policy: spindlev1.ApprovalPolicy_APPROVAL_POLICY_ON_REQUEST})
 	return change, err
 }
@@ -87,7 +87,7 @@ func (c *Catalog) changeModel(thread *spindlev1.Thread, current wire.ThreadSetti
 	model, effort := cmp.Or(asked.Model, config.model, current.Model), cmp.Or(asked.Effort, config.effort)
 	if mode := asked.CollaborationMode; mode != nil {
 		if mode.Mode != "default" {
-			return nil, errors.New("Spindle has only the default collaboration mode: ask for a plan in your message instead") //nolint:staticcheck,revive // A name.
+			return nil, errors.New("only the default collaboration mode is supported: ask for a plan in your message instead")
 		}
 		model, effort = cmp.Or(mode.Settings.Model, model), cmp.Or(mode.Settings.ReasoningEffort, effort)
 	}

@@ -24,6 +24,21 @@ var modes = []mode{
 	{spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS, "danger-full-access", "dangerFullAccess", ":danger-full-access"},
 }
 
+// Profiles lists those that a user may choose.
+func Profiles() (profiles []wire.Profile) {
+	for _, m := range modes {
+		profiles = append(profiles, wire.Profile{ID: m.profile, Allowed: true})
+	}
+	return profiles
+}
+
+func activeProfile(permissions *spindlev1.Permissions) *wire.Profile {
+	if slices.Contains(permissions.GetAllowedHosts(), anyHost) || len(permissions.GetWritablePaths()) > 0 {
+		return nil
+	}
+	return &wire.Profile{ID: modeOf(permissions).profile}
+}
+
 func modeOf(permissions *spindlev1.Permissions) mode {
 	return modes[max(0, slices.IndexFunc(modes, func(m mode) bool { return m.spindle == permissions.GetSandboxMode() }))]
 }
@@ -47,7 +62,8 @@ func sandboxPolicy(permissions *spindlev1.Permissions) wire.SandboxPolicy {
 	return policy
 }
 
-// askedPolicy reads whichever parameter chooses the sandbox. A bare mode keeps its options if it is the current one.
+// askedPolicy reads whichever parameter chooses the sandbox. A bare mode keeps its options
+// if it is the current one, and a profile has none.
 func askedPolicy(asked *wire.Overrides, current wire.SandboxPolicy) (policy wire.SandboxPolicy, err error) {
 	var m mode
 	switch {
@@ -62,7 +78,7 @@ func askedPolicy(asked *wire.Overrides, current wire.SandboxPolicy) (policy wire
 	default:
 		return current, nil
 	}
-	if m.policy == current.Type {
+	if m.policy == current.Type && asked.Permissions == "" {
 		return current, nil
 	}
 	return wire.SandboxPolicy{Type: m.policy}, err

@@ -91,6 +91,14 @@ type Settings struct {
 	ModelProvider     string         `json:"modelProvider"`
 	ApprovalPolicy    ApprovalPolicy `json:"approvalPolicy"`
 	ApprovalsReviewer string         `json:"approvalsReviewer"`
+	// ActivePermissionProfile is nil if the sandbox has more than its mode gives.
+	ActivePermissionProfile *Profile `json:"activePermissionProfile,omitempty"`
+}
+
+// A Profile names a sandbox mode without options.
+type Profile struct {
+	ID      string `json:"id"`
+	Allowed bool   `json:"allowed,omitempty"`
 }
 
 // ThreadSettings are a thread's, after a change.

@@ -106,7 +106,7 @@ func (f form) userPrompt(prompt *spindlev1.UserPrompt, number, of int) {
 func granted(grant *spindlev1.Permissions) (list []string) {
 	switch grant.GetSandboxMode() {
 	case spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS:
-		list = append(list, "full access: write all of the workspace, .git too, and reach any host")
+		list = append(list, "full access: write the workspace, .git too, and reach any host")
 	case spindlev1.SandboxMode_SANDBOX_MODE_WORKSPACE_WRITE:
 		list = append(list, "write the workspace")
 	}
@@ -146,18 +146,27 @@ func visible(line string) string {
 	return shown.String()
 }
 
-// wrap counts two columns for all but ASCII, since terminals disagree about which characters are wide.
+// wrap breaks a line before a space if it can, so that the space shows at the start of the next row.
 func wrap(line string, columns int) (rows []string) {
-	start, used := 0, 0
-	for i, r := range line {
-		width := 1
-		if r > unicode.MaxASCII {
-			width = 2
+	for end := fit(line, columns); end < len(line); end = fit(line, columns) {
+		if space := strings.LastIndexByte(line[:end+1], ' '); space > end/2 {
+			end = space
 		}
-		if used+width > columns && used > 0 {
-			rows, start, used = append(rows, line[start:i]), i, 0
-		}
-		used += width
+		rows, line = append(rows, line[:end]), line[end:]
 	}
-	return append(rows, line[start:])
+	return append(rows, line)
+}
+
+// fit returns how many bytes fill a row, which has at least one character.
+// All but ASCII counts as two columns, since terminals disagree about what is wide.
+func fit(line string, columns int) int {
+	for i, r := range line {
+		if columns--; r > unicode.MaxASCII {
+			columns--
+		}
+		if columns < 0 && i > 0 {
+			return i
+		}
+	}
+	return len(line)
 }

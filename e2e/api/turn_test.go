@@ -208,6 +208,8 @@ func TestInterruptEndsTheAwaitedTreeAndKeepsSessions(t *testing.T) {
 	if len(processes) != 1 || processes[0].GetCommand() != "sleep 601" {
 		t.Errorf("processes = %v", processes)
 	}
+	must(c.threads.StopProcesses(t.Context(), &spindlev1.StopProcessesRequest{ThreadId: thread.id}))(t)
+	equal(t, "processes after stopping them", len(must(c.threads.ListProcesses(t.Context(), &spindlev1.ListProcessesRequest{ThreadId: thread.id}))(t).GetProcesses()), 0)
 	c.checkPrompts()
 }
 

@@ -15,11 +15,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
 
 	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/internal/config"
 	"github.com/spindle/spindle/internal/localpg"
+	"github.com/spindle/spindle/internal/rpc"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor"
 )
@@ -125,7 +125,7 @@ func startServices(ctx context.Context, parts *stack, config Config, shared Sett
 func connect(ctx context.Context, config Config) (*client.Client, error) {
 	dialing := []grpc.DialOption{grpc.WithNoProxy()}
 	if config.TLS != nil {
-		dialing = append(dialing, grpc.WithTransportCredentials(pinned(config.TLS.Certificates[0])))
+		dialing = append(dialing, grpc.WithTransportCredentials(rpc.Pinned(config.TLS.Certificates[0])))
 	}
 	api, err := client.New(Address(config.Listener), config.OperatorKey, client.WithDialOptions(dialing...))
 	if err != nil {
@@ -138,19 +138,6 @@ func connect(ctx context.Context, config Config) (*client.Client, error) {
 		return nil, fmt.Errorf("wait for the API: %w", cmp.Or(ctx.Err(), err))
 	}
 	return api, nil
-}
-
-// pinned trusts one certificate and no other, whoever signed it and whatever it names.
-func pinned(own tls.Certificate) credentials.TransportCredentials {
-	return credentials.NewTLS(&tls.Config{
-		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection is stricter.
-		VerifyConnection: func(state tls.ConnectionState) error {
-			if !state.PeerCertificates[0].Equal(own.Leaf) {
-				return errors.New("the server has another certificate")
-			}
-			return nil
-		},
-	})
 }
 
 // Address returns where a client on this machine reaches a TCP listener.

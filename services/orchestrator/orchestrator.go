@@ -144,6 +144,7 @@ func Run(ctx context.Context, config Config) error {
 	var chores sync.WaitGroup
 	chores.Go(func() { peers.executor.Watch(background) })
 	chores.Go(func() { outbox.Relay(background, peers.store, peers.facts, config.Logger) })
+	chores.Go(func() { shared.Feeds.Poll(background) })
 	chores.Go(func() { keeper.Sweep(background) })
 	chores.Go(func() { sessions.Adopt(background) })
 	chores.Go(func() { sessions.Expire(background, config.EphemeralLifetime) })

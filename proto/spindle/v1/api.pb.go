@@ -1944,6 +1944,58 @@ func (x *ListProcessesResponse) GetProcesses() []*Process {
 	return nil
 }
 
+type StopProcessesRequest struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	ThreadId       string                 `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
+	IdempotencyKey string                 `protobuf:"bytes,2,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *StopProcessesRequest) Reset() {
+	*x = StopProcessesRequest{}
+	mi := &file_spindle_v1_api_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StopProcessesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StopProcessesRequest) ProtoMessage() {}
+
+func (x *StopProcessesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_api_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StopProcessesRequest.ProtoReflect.Descriptor instead.
+func (*StopProcessesRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *StopProcessesRequest) GetThreadId() string {
+	if x != nil {
+		return x.ThreadId
+	}
+	return ""
+}
+
+func (x *StopProcessesRequest) GetIdempotencyKey() string {
+	if x != nil {
+		return x.IdempotencyKey
+	}
+	return ""
+}
+
 type CreateEnvironmentRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A name that is unique within the tenant, and that the model sees. The default is a UUID.
@@ -1956,7 +2008,7 @@ type CreateEnvironmentRequest struct {
 
 func (x *CreateEnvironmentRequest) Reset() {
 	*x = CreateEnvironmentRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[29]
+	mi := &file_spindle_v1_api_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1968,7 +2020,7 @@ func (x *CreateEnvironmentRequest) String() string {
 func (*CreateEnvironmentRequest) ProtoMessage() {}
 
 func (x *CreateEnvironmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[29]
+	mi := &file_spindle_v1_api_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1981,7 +2033,7 @@ func (x *CreateEnvironmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateEnvironmentRequest.ProtoReflect.Descriptor instead.
 func (*CreateEnvironmentRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{29}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *CreateEnvironmentRequest) GetId() string {
@@ -2014,7 +2066,7 @@ type GetEnvironmentRequest struct {
 
 func (x *GetEnvironmentRequest) Reset() {
 	*x = GetEnvironmentRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[30]
+	mi := &file_spindle_v1_api_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2026,7 +2078,7 @@ func (x *GetEnvironmentRequest) String() string {
 func (*GetEnvironmentRequest) ProtoMessage() {}
 
 func (x *GetEnvironmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[30]
+	mi := &file_spindle_v1_api_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2039,7 +2091,7 @@ func (x *GetEnvironmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEnvironmentRequest.ProtoReflect.Descriptor instead.
 func (*GetEnvironmentRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{30}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GetEnvironmentRequest) GetEnvironmentId() string {
@@ -2060,7 +2112,7 @@ type ListEnvironmentsRequest struct {
 
 func (x *ListEnvironmentsRequest) Reset() {
 	*x = ListEnvironmentsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[31]
+	mi := &file_spindle_v1_api_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2072,7 +2124,7 @@ func (x *ListEnvironmentsRequest) String() string {
 func (*ListEnvironmentsRequest) ProtoMessage() {}
 
 func (x *ListEnvironmentsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[31]
+	mi := &file_spindle_v1_api_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2085,7 +2137,7 @@ func (x *ListEnvironmentsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEnvironmentsRequest.ProtoReflect.Descriptor instead.
 func (*ListEnvironmentsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{31}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ListEnvironmentsRequest) GetPageSize() int32 {
@@ -2112,7 +2164,7 @@ type ListEnvironmentsResponse struct {
 
 func (x *ListEnvironmentsResponse) Reset() {
 	*x = ListEnvironmentsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[32]
+	mi := &file_spindle_v1_api_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2124,7 +2176,7 @@ func (x *ListEnvironmentsResponse) String() string {
 func (*ListEnvironmentsResponse) ProtoMessage() {}
 
 func (x *ListEnvironmentsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[32]
+	mi := &file_spindle_v1_api_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2137,7 +2189,7 @@ func (x *ListEnvironmentsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEnvironmentsResponse.ProtoReflect.Descriptor instead.
 func (*ListEnvironmentsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{32}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListEnvironmentsResponse) GetEnvironments() []*Environment {
@@ -2164,7 +2216,7 @@ type DeleteEnvironmentRequest struct {
 
 func (x *DeleteEnvironmentRequest) Reset() {
 	*x = DeleteEnvironmentRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[33]
+	mi := &file_spindle_v1_api_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2176,7 +2228,7 @@ func (x *DeleteEnvironmentRequest) String() string {
 func (*DeleteEnvironmentRequest) ProtoMessage() {}
 
 func (x *DeleteEnvironmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[33]
+	mi := &file_spindle_v1_api_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2189,7 +2241,7 @@ func (x *DeleteEnvironmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteEnvironmentRequest.ProtoReflect.Descriptor instead.
 func (*DeleteEnvironmentRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{33}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *DeleteEnvironmentRequest) GetEnvironmentId() string {
@@ -2215,7 +2267,7 @@ type GetFactRequest struct {
 
 func (x *GetFactRequest) Reset() {
 	*x = GetFactRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[34]
+	mi := &file_spindle_v1_api_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2227,7 +2279,7 @@ func (x *GetFactRequest) String() string {
 func (*GetFactRequest) ProtoMessage() {}
 
 func (x *GetFactRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[34]
+	mi := &file_spindle_v1_api_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2240,7 +2292,7 @@ func (x *GetFactRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetFactRequest.ProtoReflect.Descriptor instead.
 func (*GetFactRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{34}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetFactRequest) GetTurnId() string {
@@ -2263,7 +2315,7 @@ type ListFactsRequest struct {
 
 func (x *ListFactsRequest) Reset() {
 	*x = ListFactsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[35]
+	mi := &file_spindle_v1_api_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2275,7 +2327,7 @@ func (x *ListFactsRequest) String() string {
 func (*ListFactsRequest) ProtoMessage() {}
 
 func (x *ListFactsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[35]
+	mi := &file_spindle_v1_api_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2288,7 +2340,7 @@ func (x *ListFactsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFactsRequest.ProtoReflect.Descriptor instead.
 func (*ListFactsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{35}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ListFactsRequest) GetThreadId() string {
@@ -2322,7 +2374,7 @@ type ListFactsResponse struct {
 
 func (x *ListFactsResponse) Reset() {
 	*x = ListFactsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[36]
+	mi := &file_spindle_v1_api_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2334,7 +2386,7 @@ func (x *ListFactsResponse) String() string {
 func (*ListFactsResponse) ProtoMessage() {}
 
 func (x *ListFactsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[36]
+	mi := &file_spindle_v1_api_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2347,7 +2399,7 @@ func (x *ListFactsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFactsResponse.ProtoReflect.Descriptor instead.
 func (*ListFactsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{36}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ListFactsResponse) GetFacts() []*TurnFact {
@@ -2510,7 +2562,10 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\x14ListProcessesRequest\x12%\n" +
 	"\tthread_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\bthreadId\"J\n" +
 	"\x15ListProcessesResponse\x121\n" +
-	"\tprocesses\x18\x01 \x03(\v2\x13.spindle.v1.ProcessR\tprocesses\"\xbb\x01\n" +
+	"\tprocesses\x18\x01 \x03(\v2\x13.spindle.v1.ProcessR\tprocesses\"p\n" +
+	"\x14StopProcessesRequest\x12%\n" +
+	"\tthread_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\bthreadId\x121\n" +
+	"\x0fidempotency_key\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKey\"\xbb\x01\n" +
 	"\x18CreateEnvironmentRequest\x12;\n" +
 	"\x02id\x18\x01 \x01(\tB+\xbaH(\xd8\x01\x01r#2!^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$R\x02id\x12/\n" +
 	"\x04spec\x18\x02 \x01(\v2\x1b.spindle.v1.EnvironmentSpecR\x04spec\x121\n" +
@@ -2543,7 +2598,7 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\x13IF_BUSY_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rIF_BUSY_STEER\x10\x01\x12\x11\n" +
 	"\rIF_BUSY_QUEUE\x10\x02\x12\x12\n" +
-	"\x0eIF_BUSY_REFUSE\x10\x032\x98\x0e\n" +
+	"\x0eIF_BUSY_REFUSE\x10\x032\x8e\x0f\n" +
 	"\rThreadService\x12i\n" +
 	"\fCreateThread\x12\x1f.spindle.v1.CreateThreadRequest\x1a .spindle.v1.CreateThreadResponse\"\x16\x82\xd3\xe4\x93\x02\x10:\x01*\"\v/v1/threads\x12h\n" +
 	"\n" +
@@ -2561,7 +2616,8 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\tListTurns\x12\x1c.spindle.v1.ListTurnsRequest\x1a\x1d.spindle.v1.ListTurnsResponse\"%\x82\xd3\xe4\x93\x02\x1f\x12\x1d/v1/threads/{thread_id}/turns\x12o\n" +
 	"\tListItems\x12\x1c.spindle.v1.ListItemsRequest\x1a\x1d.spindle.v1.ListItemsResponse\"%\x82\xd3\xe4\x93\x02\x1f\x12\x1d/v1/threads/{thread_id}/items\x12g\n" +
 	"\aGetBlob\x12\x1a.spindle.v1.GetBlobRequest\x1a\x10.spindle.v1.Blob\".\x82\xd3\xe4\x93\x02(\x12&/v1/threads/{thread_id}/blobs/{sha256}\x12\x7f\n" +
-	"\rListProcesses\x12 .spindle.v1.ListProcessesRequest\x1a!.spindle.v1.ListProcessesResponse\")\x82\xd3\xe4\x93\x02#\x12!/v1/threads/{thread_id}/processes2\xf5\x03\n" +
+	"\rListProcesses\x12 .spindle.v1.ListProcessesRequest\x1a!.spindle.v1.ListProcessesResponse\")\x82\xd3\xe4\x93\x02#\x12!/v1/threads/{thread_id}/processes\x12t\n" +
+	"\rStopProcesses\x12 .spindle.v1.StopProcessesRequest\x1a\x16.google.protobuf.Empty\")\x82\xd3\xe4\x93\x02#*!/v1/threads/{thread_id}/processes2\xf5\x03\n" +
 	"\x12EnvironmentService\x12o\n" +
 	"\x11CreateEnvironment\x12$.spindle.v1.CreateEnvironmentRequest\x1a\x17.spindle.v1.Environment\"\x1b\x82\xd3\xe4\x93\x02\x15:\x01*\"\x10/v1/environments\x12w\n" +
 	"\x0eGetEnvironment\x12!.spindle.v1.GetEnvironmentRequest\x1a\x17.spindle.v1.Environment\")\x82\xd3\xe4\x93\x02#\x12!/v1/environments/{environment_id}\x12w\n" +
@@ -2588,7 +2644,7 @@ func file_spindle_v1_api_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_api_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_spindle_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_spindle_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_spindle_v1_api_proto_goTypes = []any{
 	(IfBusy)(0),                      // 0: spindle.v1.IfBusy
 	(*CreateThreadRequest)(nil),      // 1: spindle.v1.CreateThreadRequest
@@ -2620,57 +2676,58 @@ var file_spindle_v1_api_proto_goTypes = []any{
 	(*Blob)(nil),                     // 27: spindle.v1.Blob
 	(*ListProcessesRequest)(nil),     // 28: spindle.v1.ListProcessesRequest
 	(*ListProcessesResponse)(nil),    // 29: spindle.v1.ListProcessesResponse
-	(*CreateEnvironmentRequest)(nil), // 30: spindle.v1.CreateEnvironmentRequest
-	(*GetEnvironmentRequest)(nil),    // 31: spindle.v1.GetEnvironmentRequest
-	(*ListEnvironmentsRequest)(nil),  // 32: spindle.v1.ListEnvironmentsRequest
-	(*ListEnvironmentsResponse)(nil), // 33: spindle.v1.ListEnvironmentsResponse
-	(*DeleteEnvironmentRequest)(nil), // 34: spindle.v1.DeleteEnvironmentRequest
-	(*GetFactRequest)(nil),           // 35: spindle.v1.GetFactRequest
-	(*ListFactsRequest)(nil),         // 36: spindle.v1.ListFactsRequest
-	(*ListFactsResponse)(nil),        // 37: spindle.v1.ListFactsResponse
-	nil,                              // 38: spindle.v1.CreateThreadRequest.LabelsEntry
-	(*Settings)(nil),                 // 39: spindle.v1.Settings
-	(*Input)(nil),                    // 40: spindle.v1.Input
-	(*EnvironmentSpec)(nil),          // 41: spindle.v1.EnvironmentSpec
-	(*Thread)(nil),                   // 42: spindle.v1.Thread
-	(*Routing)(nil),                  // 43: spindle.v1.Routing
-	(ThreadState)(0),                 // 44: spindle.v1.ThreadState
-	(*Answer)(nil),                   // 45: spindle.v1.Answer
-	(*durationpb.Duration)(nil),      // 46: google.protobuf.Duration
-	(*Event)(nil),                    // 47: spindle.v1.Event
-	(*Turn)(nil),                     // 48: spindle.v1.Turn
-	(*Item)(nil),                     // 49: spindle.v1.Item
-	(*Process)(nil),                  // 50: spindle.v1.Process
-	(*Environment)(nil),              // 51: spindle.v1.Environment
-	(*TurnFact)(nil),                 // 52: spindle.v1.TurnFact
-	(*emptypb.Empty)(nil),            // 53: google.protobuf.Empty
+	(*StopProcessesRequest)(nil),     // 30: spindle.v1.StopProcessesRequest
+	(*CreateEnvironmentRequest)(nil), // 31: spindle.v1.CreateEnvironmentRequest
+	(*GetEnvironmentRequest)(nil),    // 32: spindle.v1.GetEnvironmentRequest
+	(*ListEnvironmentsRequest)(nil),  // 33: spindle.v1.ListEnvironmentsRequest
+	(*ListEnvironmentsResponse)(nil), // 34: spindle.v1.ListEnvironmentsResponse
+	(*DeleteEnvironmentRequest)(nil), // 35: spindle.v1.DeleteEnvironmentRequest
+	(*GetFactRequest)(nil),           // 36: spindle.v1.GetFactRequest
+	(*ListFactsRequest)(nil),         // 37: spindle.v1.ListFactsRequest
+	(*ListFactsResponse)(nil),        // 38: spindle.v1.ListFactsResponse
+	nil,                              // 39: spindle.v1.CreateThreadRequest.LabelsEntry
+	(*Settings)(nil),                 // 40: spindle.v1.Settings
+	(*Input)(nil),                    // 41: spindle.v1.Input
+	(*EnvironmentSpec)(nil),          // 42: spindle.v1.EnvironmentSpec
+	(*Thread)(nil),                   // 43: spindle.v1.Thread
+	(*Routing)(nil),                  // 44: spindle.v1.Routing
+	(ThreadState)(0),                 // 45: spindle.v1.ThreadState
+	(*Answer)(nil),                   // 46: spindle.v1.Answer
+	(*durationpb.Duration)(nil),      // 47: google.protobuf.Duration
+	(*Event)(nil),                    // 48: spindle.v1.Event
+	(*Turn)(nil),                     // 49: spindle.v1.Turn
+	(*Item)(nil),                     // 50: spindle.v1.Item
+	(*Process)(nil),                  // 51: spindle.v1.Process
+	(*Environment)(nil),              // 52: spindle.v1.Environment
+	(*TurnFact)(nil),                 // 53: spindle.v1.TurnFact
+	(*emptypb.Empty)(nil),            // 54: google.protobuf.Empty
 }
 var file_spindle_v1_api_proto_depIdxs = []int32{
-	38, // 0: spindle.v1.CreateThreadRequest.labels:type_name -> spindle.v1.CreateThreadRequest.LabelsEntry
-	39, // 1: spindle.v1.CreateThreadRequest.settings:type_name -> spindle.v1.Settings
+	39, // 0: spindle.v1.CreateThreadRequest.labels:type_name -> spindle.v1.CreateThreadRequest.LabelsEntry
+	40, // 1: spindle.v1.CreateThreadRequest.settings:type_name -> spindle.v1.Settings
 	3,  // 2: spindle.v1.CreateThreadRequest.environments:type_name -> spindle.v1.EnvironmentChoice
-	40, // 3: spindle.v1.CreateThreadRequest.input:type_name -> spindle.v1.Input
-	39, // 4: spindle.v1.ForkThreadRequest.settings:type_name -> spindle.v1.Settings
-	41, // 5: spindle.v1.EnvironmentChoice.create:type_name -> spindle.v1.EnvironmentSpec
-	42, // 6: spindle.v1.CreateThreadResponse.thread:type_name -> spindle.v1.Thread
-	43, // 7: spindle.v1.CreateThreadResponse.routing:type_name -> spindle.v1.Routing
-	44, // 8: spindle.v1.ListThreadsRequest.state:type_name -> spindle.v1.ThreadState
-	42, // 9: spindle.v1.ListThreadsResponse.threads:type_name -> spindle.v1.Thread
-	39, // 10: spindle.v1.UpdateThreadRequest.settings:type_name -> spindle.v1.Settings
-	40, // 11: spindle.v1.SubmitInputRequest.input:type_name -> spindle.v1.Input
+	41, // 3: spindle.v1.CreateThreadRequest.input:type_name -> spindle.v1.Input
+	40, // 4: spindle.v1.ForkThreadRequest.settings:type_name -> spindle.v1.Settings
+	42, // 5: spindle.v1.EnvironmentChoice.create:type_name -> spindle.v1.EnvironmentSpec
+	43, // 6: spindle.v1.CreateThreadResponse.thread:type_name -> spindle.v1.Thread
+	44, // 7: spindle.v1.CreateThreadResponse.routing:type_name -> spindle.v1.Routing
+	45, // 8: spindle.v1.ListThreadsRequest.state:type_name -> spindle.v1.ThreadState
+	43, // 9: spindle.v1.ListThreadsResponse.threads:type_name -> spindle.v1.Thread
+	40, // 10: spindle.v1.UpdateThreadRequest.settings:type_name -> spindle.v1.Settings
+	41, // 11: spindle.v1.SubmitInputRequest.input:type_name -> spindle.v1.Input
 	0,  // 12: spindle.v1.SubmitInputRequest.if_busy:type_name -> spindle.v1.IfBusy
-	45, // 13: spindle.v1.AnswerQuestionRequest.answer:type_name -> spindle.v1.Answer
-	46, // 14: spindle.v1.InspectWorkspaceRequest.timeout:type_name -> google.protobuf.Duration
+	46, // 13: spindle.v1.AnswerQuestionRequest.answer:type_name -> spindle.v1.Answer
+	47, // 14: spindle.v1.InspectWorkspaceRequest.timeout:type_name -> google.protobuf.Duration
 	18, // 15: spindle.v1.ListModelsResponse.models:type_name -> spindle.v1.Model
-	39, // 16: spindle.v1.ListModelsResponse.defaults:type_name -> spindle.v1.Settings
-	47, // 17: spindle.v1.FollowEventsResponse.events:type_name -> spindle.v1.Event
-	46, // 18: spindle.v1.GetTurnRequest.wait:type_name -> google.protobuf.Duration
-	48, // 19: spindle.v1.ListTurnsResponse.turns:type_name -> spindle.v1.Turn
-	49, // 20: spindle.v1.ListItemsResponse.items:type_name -> spindle.v1.Item
-	50, // 21: spindle.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
-	41, // 22: spindle.v1.CreateEnvironmentRequest.spec:type_name -> spindle.v1.EnvironmentSpec
-	51, // 23: spindle.v1.ListEnvironmentsResponse.environments:type_name -> spindle.v1.Environment
-	52, // 24: spindle.v1.ListFactsResponse.facts:type_name -> spindle.v1.TurnFact
+	40, // 16: spindle.v1.ListModelsResponse.defaults:type_name -> spindle.v1.Settings
+	48, // 17: spindle.v1.FollowEventsResponse.events:type_name -> spindle.v1.Event
+	47, // 18: spindle.v1.GetTurnRequest.wait:type_name -> google.protobuf.Duration
+	49, // 19: spindle.v1.ListTurnsResponse.turns:type_name -> spindle.v1.Turn
+	50, // 20: spindle.v1.ListItemsResponse.items:type_name -> spindle.v1.Item
+	51, // 21: spindle.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
+	42, // 22: spindle.v1.CreateEnvironmentRequest.spec:type_name -> spindle.v1.EnvironmentSpec
+	52, // 23: spindle.v1.ListEnvironmentsResponse.environments:type_name -> spindle.v1.Environment
+	53, // 24: spindle.v1.ListFactsResponse.facts:type_name -> spindle.v1.TurnFact
 	1,  // 25: spindle.v1.ThreadService.CreateThread:input_type -> spindle.v1.CreateThreadRequest
 	2,  // 26: spindle.v1.ThreadService.ForkThread:input_type -> spindle.v1.ForkThreadRequest
 	5,  // 27: spindle.v1.ThreadService.GetThread:input_type -> spindle.v1.GetThreadRequest
@@ -2687,38 +2744,40 @@ var file_spindle_v1_api_proto_depIdxs = []int32{
 	24, // 38: spindle.v1.ThreadService.ListItems:input_type -> spindle.v1.ListItemsRequest
 	26, // 39: spindle.v1.ThreadService.GetBlob:input_type -> spindle.v1.GetBlobRequest
 	28, // 40: spindle.v1.ThreadService.ListProcesses:input_type -> spindle.v1.ListProcessesRequest
-	30, // 41: spindle.v1.EnvironmentService.CreateEnvironment:input_type -> spindle.v1.CreateEnvironmentRequest
-	31, // 42: spindle.v1.EnvironmentService.GetEnvironment:input_type -> spindle.v1.GetEnvironmentRequest
-	32, // 43: spindle.v1.EnvironmentService.ListEnvironments:input_type -> spindle.v1.ListEnvironmentsRequest
-	34, // 44: spindle.v1.EnvironmentService.DeleteEnvironment:input_type -> spindle.v1.DeleteEnvironmentRequest
-	16, // 45: spindle.v1.ModelService.ListModels:input_type -> spindle.v1.ListModelsRequest
-	35, // 46: spindle.v1.FactService.GetFact:input_type -> spindle.v1.GetFactRequest
-	36, // 47: spindle.v1.FactService.ListFacts:input_type -> spindle.v1.ListFactsRequest
-	4,  // 48: spindle.v1.ThreadService.CreateThread:output_type -> spindle.v1.CreateThreadResponse
-	42, // 49: spindle.v1.ThreadService.ForkThread:output_type -> spindle.v1.Thread
-	42, // 50: spindle.v1.ThreadService.GetThread:output_type -> spindle.v1.Thread
-	7,  // 51: spindle.v1.ThreadService.ListThreads:output_type -> spindle.v1.ListThreadsResponse
-	42, // 52: spindle.v1.ThreadService.UpdateThread:output_type -> spindle.v1.Thread
-	53, // 53: spindle.v1.ThreadService.DeleteThread:output_type -> google.protobuf.Empty
-	43, // 54: spindle.v1.ThreadService.SubmitInput:output_type -> spindle.v1.Routing
-	12, // 55: spindle.v1.ThreadService.InterruptTurn:output_type -> spindle.v1.InterruptTurnResponse
-	53, // 56: spindle.v1.ThreadService.AnswerQuestion:output_type -> google.protobuf.Empty
-	15, // 57: spindle.v1.ThreadService.InspectWorkspace:output_type -> spindle.v1.InspectWorkspaceResponse
-	20, // 58: spindle.v1.ThreadService.FollowEvents:output_type -> spindle.v1.FollowEventsResponse
-	48, // 59: spindle.v1.ThreadService.GetTurn:output_type -> spindle.v1.Turn
-	23, // 60: spindle.v1.ThreadService.ListTurns:output_type -> spindle.v1.ListTurnsResponse
-	25, // 61: spindle.v1.ThreadService.ListItems:output_type -> spindle.v1.ListItemsResponse
-	27, // 62: spindle.v1.ThreadService.GetBlob:output_type -> spindle.v1.Blob
-	29, // 63: spindle.v1.ThreadService.ListProcesses:output_type -> spindle.v1.ListProcessesResponse
-	51, // 64: spindle.v1.EnvironmentService.CreateEnvironment:output_type -> spindle.v1.Environment
-	51, // 65: spindle.v1.EnvironmentService.GetEnvironment:output_type -> spindle.v1.Environment
-	33, // 66: spindle.v1.EnvironmentService.ListEnvironments:output_type -> spindle.v1.ListEnvironmentsResponse
-	53, // 67: spindle.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
-	17, // 68: spindle.v1.ModelService.ListModels:output_type -> spindle.v1.ListModelsResponse
-	52, // 69: spindle.v1.FactService.GetFact:output_type -> spindle.v1.TurnFact
-	37, // 70: spindle.v1.FactService.ListFacts:output_type -> spindle.v1.ListFactsResponse
-	48, // [48:71] is the sub-list for method output_type
-	25, // [25:48] is the sub-list for method input_type
+	30, // 41: spindle.v1.ThreadService.StopProcesses:input_type -> spindle.v1.StopProcessesRequest
+	31, // 42: spindle.v1.EnvironmentService.CreateEnvironment:input_type -> spindle.v1.CreateEnvironmentRequest
+	32, // 43: spindle.v1.EnvironmentService.GetEnvironment:input_type -> spindle.v1.GetEnvironmentRequest
+	33, // 44: spindle.v1.EnvironmentService.ListEnvironments:input_type -> spindle.v1.ListEnvironmentsRequest
+	35, // 45: spindle.v1.EnvironmentService.DeleteEnvironment:input_type -> spindle.v1.DeleteEnvironmentRequest
+	16, // 46: spindle.v1.ModelService.ListModels:input_type -> spindle.v1.ListModelsRequest
+	36, // 47: spindle.v1.FactService.GetFact:input_type -> spindle.v1.GetFactRequest
+	37, // 48: spindle.v1.FactService.ListFacts:input_type -> spindle.v1.ListFactsRequest
+	4,  // 49: spindle.v1.ThreadService.CreateThread:output_type -> spindle.v1.CreateThreadResponse
+	43, // 50: spindle.v1.ThreadService.ForkThread:output_type -> spindle.v1.Thread
+	43, // 51: spindle.v1.ThreadService.GetThread:output_type -> spindle.v1.Thread
+	7,  // 52: spindle.v1.ThreadService.ListThreads:output_type -> spindle.v1.ListThreadsResponse
+	43, // 53: spindle.v1.ThreadService.UpdateThread:output_type -> spindle.v1.Thread
+	54, // 54: spindle.v1.ThreadService.DeleteThread:output_type -> google.protobuf.Empty
+	44, // 55: spindle.v1.ThreadService.SubmitInput:output_type -> spindle.v1.Routing
+	12, // 56: spindle.v1.ThreadService.InterruptTurn:output_type -> spindle.v1.InterruptTurnResponse
+	54, // 57: spindle.v1.ThreadService.AnswerQuestion:output_type -> google.protobuf.Empty
+	15, // 58: spindle.v1.ThreadService.InspectWorkspace:output_type -> spindle.v1.InspectWorkspaceResponse
+	20, // 59: spindle.v1.ThreadService.FollowEvents:output_type -> spindle.v1.FollowEventsResponse
+	49, // 60: spindle.v1.ThreadService.GetTurn:output_type -> spindle.v1.Turn
+	23, // 61: spindle.v1.ThreadService.ListTurns:output_type -> spindle.v1.ListTurnsResponse
+	25, // 62: spindle.v1.ThreadService.ListItems:output_type -> spindle.v1.ListItemsResponse
+	27, // 63: spindle.v1.ThreadService.GetBlob:output_type -> spindle.v1.Blob
+	29, // 64: spindle.v1.ThreadService.ListProcesses:output_type -> spindle.v1.ListProcessesResponse
+	54, // 65: spindle.v1.ThreadService.StopProcesses:output_type -> google.protobuf.Empty
+	52, // 66: spindle.v1.EnvironmentService.CreateEnvironment:output_type -> spindle.v1.Environment
+	52, // 67: spindle.v1.EnvironmentService.GetEnvironment:output_type -> spindle.v1.Environment
+	34, // 68: spindle.v1.EnvironmentService.ListEnvironments:output_type -> spindle.v1.ListEnvironmentsResponse
+	54, // 69: spindle.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
+	17, // 70: spindle.v1.ModelService.ListModels:output_type -> spindle.v1.ListModelsResponse
+	53, // 71: spindle.v1.FactService.GetFact:output_type -> spindle.v1.TurnFact
+	38, // 72: spindle.v1.FactService.ListFacts:output_type -> spindle.v1.ListFactsResponse
+	49, // [49:73] is the sub-list for method output_type
+	25, // [25:49] is the sub-list for method input_type
 	25, // [25:25] is the sub-list for extension type_name
 	25, // [25:25] is the sub-list for extension extendee
 	0,  // [0:25] is the sub-list for field type_name
@@ -2748,7 +2807,7 @@ func file_spindle_v1_api_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_api_proto_rawDesc), len(file_spindle_v1_api_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   38,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   4,
 		},

@@ -36,6 +36,7 @@ const (
 	ThreadService_ListItems_FullMethodName        = "/spindle.v1.ThreadService/ListItems"
 	ThreadService_GetBlob_FullMethodName          = "/spindle.v1.ThreadService/GetBlob"
 	ThreadService_ListProcesses_FullMethodName    = "/spindle.v1.ThreadService/ListProcesses"
+	ThreadService_StopProcesses_FullMethodName    = "/spindle.v1.ThreadService/StopProcesses"
 )
 
 // ThreadServiceClient is the client API for ThreadService service.
@@ -80,6 +81,8 @@ type ThreadServiceClient interface {
 	GetBlob(ctx context.Context, in *GetBlobRequest, opts ...grpc.CallOption) (*Blob, error)
 	// Lists the commands that outlived their calls and are still running.
 	ListProcesses(ctx context.Context, in *ListProcessesRequest, opts ...grpc.CallOption) (*ListProcessesResponse, error)
+	// Ends all the processes in the thread's sandboxes. Its files stay. It fails while a turn is running.
+	StopProcesses(ctx context.Context, in *StopProcessesRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 }
 
 type threadServiceClient struct {
@@ -259,6 +262,16 @@ func (c *threadServiceClient) ListProcesses(ctx context.Context, in *ListProcess
 	return out, nil
 }
 
+func (c *threadServiceClient) StopProcesses(ctx context.Context, in *StopProcessesRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, ThreadService_StopProcesses_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ThreadServiceServer is the server API for ThreadService service.
 // All implementations must embed UnimplementedThreadServiceServer
 // for forward compatibility.
@@ -301,6 +314,8 @@ type ThreadServiceServer interface {
 	GetBlob(context.Context, *GetBlobRequest) (*Blob, error)
 	// Lists the commands that outlived their calls and are still running.
 	ListProcesses(context.Context, *ListProcessesRequest) (*ListProcessesResponse, error)
+	// Ends all the processes in the thread's sandboxes. Its files stay. It fails while a turn is running.
+	StopProcesses(context.Context, *StopProcessesRequest) (*emptypb.Empty, error)
 	mustEmbedUnimplementedThreadServiceServer()
 }
 
@@ -358,6 +373,9 @@ func (UnimplementedThreadServiceServer) GetBlob(context.Context, *GetBlobRequest
 }
 func (UnimplementedThreadServiceServer) ListProcesses(context.Context, *ListProcessesRequest) (*ListProcessesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListProcesses not implemented")
+}
+func (UnimplementedThreadServiceServer) StopProcesses(context.Context, *StopProcessesRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method StopProcesses not implemented")
 }
 func (UnimplementedThreadServiceServer) mustEmbedUnimplementedThreadServiceServer() {}
 func (UnimplementedThreadServiceServer) testEmbeddedByValue()                       {}
@@ -661,6 +679,24 @@ func _ThreadService_ListProcesses_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ThreadService_StopProcesses_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(StopProcessesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ThreadServiceServer).StopProcesses(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ThreadService_StopProcesses_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ThreadServiceServer).StopProcesses(ctx, req.(*StopProcessesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ThreadService_ServiceDesc is the grpc.ServiceDesc for ThreadService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -727,6 +763,10 @@ var ThreadService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListProcesses",
 			Handler:    _ThreadService_ListProcesses_Handler,
+		},
+		{
+			MethodName: "StopProcesses",
+			Handler:    _ThreadService_StopProcesses_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

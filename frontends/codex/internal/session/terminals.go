@@ -18,11 +18,7 @@ func (x *exchange) listTerminals(ctx context.Context, params *wire.ThreadRef) (a
 	return page, err
 }
 
-// cleanTerminals succeeds only if there are none, as the API cannot end a process.
 func (x *exchange) cleanTerminals(ctx context.Context, params *wire.ThreadRef) (any, error) {
-	listed, err := x.api.Threads.ListProcesses(ctx, &spindlev1.ListProcessesRequest{ThreadId: params.ThreadID})
-	if len(listed.GetProcesses()) > 0 {
-		err = refusal("Spindle cannot stop background terminals for you: ask the model to stop them")
-	}
+	_, err := x.api.Threads.StopProcesses(ctx, &spindlev1.StopProcessesRequest{ThreadId: params.ThreadID})
 	return wire.Empty{}, x.soften(params.ThreadID, err)
 }

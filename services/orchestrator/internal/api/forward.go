@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"sync"
 	"time"
@@ -44,23 +43,10 @@ type forwarder struct {
 func newForwarder(serving *tls.Config, lease time.Duration) *forwarder {
 	f := &forwarder{transport: insecure.NewCredentials(), patience: takeoverLeases * lease, peers: map[string]*grpc.ClientConn{}}
 	if serving != nil && len(serving.Certificates) > 0 {
-		f.transport = credentials.NewTLS(trustingOnly(serving.Certificates[0].Leaf))
+		// Replicas share a certificate, which names their load balancer rather than any of them.
+		f.transport = rpc.Pinned(serving.Certificates[0])
 	}
 	return f
-}
-
-// trustingOnly accepts a peer that shows this node's own certificate. Replicas
-// share one, and it names their load balancer rather than any of them.
-func trustingOnly(own *x509.Certificate) *tls.Config {
-	return &tls.Config{
-		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection is stricter.
-		VerifyConnection: func(state tls.ConnectionState) error {
-			if !state.PeerCertificates[0].Equal(own) {
-				return errors.New("the other orchestrator has a different certificate")
-			}
-			return nil
-		},
-	}
 }
 
 func (f *forwarder) intercept(ctx context.Context, request any, call *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {

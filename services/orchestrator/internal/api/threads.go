@@ -102,18 +102,9 @@ func (s *threadService) GetBlob(ctx context.Context, request *spindlev1.GetBlobR
 	return &spindlev1.Blob{Data: data}, err
 }
 
-func (s *threadService) ListProcesses(ctx context.Context, request *spindlev1.ListProcessesRequest) (*spindlev1.ListProcessesResponse, error) {
-	key, err := s.existing(ctx, request.GetThreadId())
-	if err != nil {
-		return nil, err
-	}
-	processes, err := s.Executor.Processes(ctx, key)
-	return &spindlev1.ListProcessesResponse{Processes: processes}, err
-}
-
 // existing returns the key of a thread that the caller may see.
 func (s *threadService) existing(ctx context.Context, id string) (thread.Key, error) {
 	key := threadKey(ctx, id)
-	_, _, err := s.Store.Head(ctx, key)
+	_, err := s.Store.Thread(ctx, key)
 	return key, err
 }

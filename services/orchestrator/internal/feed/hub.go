@@ -17,7 +17,8 @@ import (
 
 // A Log reads what has been committed.
 type Log interface {
-	Head(ctx context.Context, key thread.Key) (seq int64, busy bool, err error)
+	// Heads leaves out the threads that do not exist.
+	Heads(ctx context.Context, keys ...thread.Key) (map[thread.Key]thread.Head, error)
 	// Events returns at least the first of the events in (after, through].
 	Events(ctx context.Context, key thread.Key, after, through int64) ([]*spindlev1.Event, error)
 }
@@ -38,6 +39,8 @@ type update struct {
 	events []*spindlev1.Event
 	busy   bool // Once those have happened.
 	bytes  int
+	// gone says instead that the thread has been deleted.
+	gone bool
 }
 
 type topic struct {
@@ -45,7 +48,7 @@ type topic struct {
 
 	mu      sync.Mutex
 	readers map[*Reader]struct{}
-	// The rest holds only while the topic is live: while a session here publishes to it.
+	// While the topic is live a session here publishes to it. Otherwise it knows what the last poll found.
 	live   bool
 	head   int64
 	busy   bool
@@ -110,13 +113,10 @@ func (w *Writer) Deltas(events ...*spindlev1.Event) {
 	w.topic.publish(events)
 }
 
-// Close sends the followers back to the log.
+// Close leaves the followers to the hub's polling.
 func (w *Writer) Close() {
 	w.topic.mu.Lock()
 	w.topic.live, w.topic.drafts = false, nil
-	for reader := range w.topic.readers {
-		reader.wake()
-	}
 	w.topic.mu.Unlock()
 	w.hub.release(w.key, w.topic)
 }

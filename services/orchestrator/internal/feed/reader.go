@@ -2,7 +2,6 @@ package feed
 
 import (
 	"context"
-	"time"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
@@ -12,12 +11,11 @@ import (
 // FromNow is the cursor of a reader that wants only what is new.
 const FromNow = -1
 
-const (
-	// A reader further behind than this loses its deltas, and reads the rest from the log.
-	maxBacklogBytes = 2 << 20
-	// pollInterval is how often the log is checked while no session here has the thread.
-	pollInterval = 500 * time.Millisecond
-)
+// A reader further behind than this loses its deltas, and reads the rest from the log.
+const maxBacklogBytes = 2 << 20
+
+// updateOverhead is about what an update takes in memory, beyond its events' encoded size.
+const updateOverhead = 256
 
 // A Reader is one follower's place in a feed. It is not safe for concurrent use.
 type Reader struct {
@@ -46,7 +44,7 @@ func (h *Hub) Follow(ctx context.Context, key thread.Key, after int64) (*Reader,
 	// A cursor may come from a read of the log that was ahead of its publication.
 	if !live || after > start.after {
 		var err error
-		if start, err = r.poll(ctx); err == nil && after > start.after {
+		if start, err = r.readHead(ctx); err == nil && after > start.after {
 			err = fault.Invalid("after", "the thread's last event is %d", start.after)
 		}
 		if err != nil {
@@ -80,13 +78,16 @@ func (r *Reader) Next(ctx context.Context) ([]*spindlev1.Event, error) {
 			return nil, err
 		}
 	}
+	if r.taken[0].gone {
+		return nil, fault.NotFound("thread", r.key.ID)
+	}
 	if missing := r.taken[0].after; missing > r.cursor {
 		events, err := r.hub.log.Events(ctx, r.key, r.cursor, missing)
 		r.cursor, r.busy = r.cursor+int64(len(events)), true
 		return events, err
 	}
 	var events []*spindlev1.Event
-	for len(r.taken) > 0 && r.taken[0].after <= r.cursor {
+	for len(r.taken) > 0 && !r.taken[0].gone && r.taken[0].after <= r.cursor {
 		events = r.consume(events, r.taken[0])
 		r.taken[0], r.taken = update{}, r.taken[1:]
 	}
@@ -109,47 +110,37 @@ func (r *Reader) consume(events []*spindlev1.Event, next update) []*spindlev1.Ev
 }
 
 func (r *Reader) await(ctx context.Context) error {
-	for woken := false; ; woken = true {
+	for {
 		r.topic.mu.Lock()
 		r.taken, r.backlog, r.backlogBytes = r.backlog, nil, 0
-		live := r.topic.live
 		r.topic.mu.Unlock()
 		if len(r.taken) > 0 {
 			return nil
 		}
-		var pollDue <-chan time.Time
-		if !live && woken {
-			next, err := r.poll(ctx)
-			r.taken = []update{next}
-			return err
-		} else if !live {
-			pollDue = time.After(pollInterval)
-		}
 		select {
 		case <-r.signal:
-		case <-pollDue:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
 }
 
-func (r *Reader) poll(ctx context.Context) (update, error) {
-	head, busy, err := r.hub.log.Head(ctx, r.key)
-	return update{after: head, busy: busy}, err
+func (r *Reader) readHead(ctx context.Context) (update, error) {
+	heads, err := r.hub.log.Heads(ctx, r.key)
+	head, exists := heads[r.key]
+	if err == nil && !exists {
+		err = fault.NotFound("thread", r.key.ID)
+	}
+	return update{after: head.Seq, busy: head.Busy}, err
 }
 
 // offer never blocks. The caller holds the topic's mutex.
 func (r *Reader) offer(next update, head int64) {
-	if r.backlogBytes += next.bytes; r.backlogBytes > maxBacklogBytes {
+	if r.backlogBytes += next.bytes + updateOverhead; r.backlogBytes > maxBacklogBytes {
 		r.backlog, r.backlogBytes = nil, 0
-		next = update{after: head, busy: next.busy}
+		next = update{after: head, busy: next.busy, gone: next.gone}
 	}
 	r.backlog = append(r.backlog, next)
-	r.wake()
-}
-
-func (r *Reader) wake() {
 	select {
 	case r.signal <- struct{}{}:
 	default:

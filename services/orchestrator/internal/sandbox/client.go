@@ -164,6 +164,12 @@ func (c *Client) DeleteThread(ctx context.Context, tenant, id uuid.UUID) error {
 	return err
 }
 
+// StopProcesses ends a thread's sandboxes, and so all that runs in them.
+func (c *Client) StopProcesses(ctx context.Context, key thread.Key) error {
+	_, err := unary(ctx, c, controlTimeout, c.rpc.CloseThread, &executorv1.CloseThreadRequest{TenantId: key.Tenant.String(), ThreadId: key.ID.String()})
+	return err
+}
+
 // Processes lists a thread's commands that have outlived their calls.
 func (c *Client) Processes(ctx context.Context, key thread.Key) ([]*spindlev1.Process, error) {
 	listed, err := unary(ctx, c, controlTimeout, c.rpc.ListProcesses, &executorv1.ListProcessesRequest{TenantId: key.Tenant.String(), ThreadId: key.ID.String()})

@@ -169,8 +169,8 @@ func TestOneThreadsFailureDoesNotFailItsGroup(t *testing.T) {
 					t.Errorf("thread %d: %v", i, err)
 				}
 			}
-			if seq, _, _ := n.store.Head(t.Context(), key); key != poisoned && seq != 1+renames {
-				t.Errorf("thread %d ends at %d", i, seq)
+			if found, _ := n.store.Thread(t.Context(), key); key != poisoned && found.GetLastSeq() != 1+renames {
+				t.Errorf("thread %d ends at %d", i, found.GetLastSeq())
 			}
 		})
 	}

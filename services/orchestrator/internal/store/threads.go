@@ -99,10 +99,18 @@ func (s *Store) Thread(ctx context.Context, key thread.Key) (*spindlev1.Thread, 
 	return decodeThread(row)
 }
 
-// Head returns where a thread's log ends, and whether a turn is running there.
-func (s *Store) Head(ctx context.Context, key thread.Key) (seq int64, busy bool, err error) {
-	row, err := getThread(ctx, s.queries, key)
-	return row.LastSeq, row.Busy, err
+// Heads returns the Seq and Busy of those of the threads that exist.
+func (s *Store) Heads(ctx context.Context, keys ...thread.Key) (map[thread.Key]thread.Head, error) {
+	var params db.ListHeadsParams
+	for _, key := range keys {
+		params.TenantIds, params.ThreadIds = append(params.TenantIds, key.Tenant), append(params.ThreadIds, key.ID)
+	}
+	rows, err := s.queries.ListHeads(ctx, params)
+	heads := make(map[thread.Key]thread.Head, len(rows))
+	for _, row := range rows {
+		heads[thread.Key{Tenant: row.TenantID, ID: row.ID, Internal: row.Internal}] = thread.Head{Seq: row.LastSeq, Busy: row.Busy}
+	}
+	return heads, wrap("read the ends of logs", err)
 }
 
 func getThread(ctx context.Context, queries *db.Queries, key thread.Key) (db.OrchestratorThread, error) {

@@ -83,6 +83,11 @@ func (l *Log) addAnswer(questionID string, answer *spindlev1.Answer) {
 	l.Add(&spindlev1.Event{Kind: &spindlev1.Event_QuestionAnswered{QuestionAnswered: &spindlev1.QuestionAnswered{QuestionId: questionID, Answer: answer}}})
 }
 
+// Asking reports whether a call is waiting for an answer.
+func (s *State) Asking(callID string) bool {
+	return slices.ContainsFunc(s.summary.GetQuestions(), func(question *spindlev1.Question) bool { return question.GetCallId() == callID })
+}
+
 // AddResult answers a call, and withdraws whatever it was still asking.
 func (l *Log) AddResult(result *spindlev1.Item) {
 	for _, question := range slices.Clone(l.summary.GetQuestions()) {

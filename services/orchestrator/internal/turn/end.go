@@ -3,7 +3,9 @@ package turn
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -48,7 +50,7 @@ func (t *runner) end(ctx context.Context, outcome error) (ended bool, err error)
 		for _, call := range openCalls {
 			result := results[call.GetId()]
 			if result == nil {
-				result = resultItem(call, nil, errAborted, call.GetEndTime().AsTime())
+				result = abortedItem(call, log.Asking(call.GetId()))
 			}
 			log.AddResult(result)
 		}
@@ -64,6 +66,14 @@ func (t *runner) end(ctx context.Context, outcome error) (ended bool, err error)
 		}
 	}
 	return ended, err
+}
+
+func abortedItem(call *spindlev1.Item, wasAsking bool) *spindlev1.Item {
+	began, detail := call.GetEndTime().AsTime(), "it may have had part of its effect"
+	if wasAsking {
+		detail = "its question had no answer, so what it asked to do was not done"
+	}
+	return resultItem(call, nil, fmt.Errorf("%w after %.1f seconds; %s", errAborted, time.Since(began).Seconds(), detail), began)
 }
 
 func (t *runner) conclude(turn *thread.Turn, outcome error) *spindlev1.Turn {

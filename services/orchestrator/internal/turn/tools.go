@@ -130,7 +130,7 @@ func resultItem(call *spindlev1.Item, result *spindlev1.ToolResult, err error, b
 	case err == nil:
 		result.Status = spindlev1.ToolStatus_TOOL_STATUS_COMPLETED
 	case errors.Is(err, errAborted):
-		result = extension.TextResult(fmt.Sprintf("aborted after %.1f seconds; it may have had part of its effect", time.Since(began).Seconds()))
+		result = extension.TextResult(errorText(err))
 		result.Status = spindlev1.ToolStatus_TOOL_STATUS_ABORTED
 	case errors.Is(err, sandbox.ErrUnknownOutcome):
 		result = extension.TextResult("The outcome of this call is unknown: " + errorText(err) +

@@ -24,7 +24,7 @@ import (
 var (
 	errStopped   = errors.New("the turn was stopped")
 	errSuspended = errors.New("the turn was suspended")
-	errAborted   = errors.New("the turn ended before the call did")
+	errAborted   = errors.New("aborted")
 )
 
 // A Journal is a turn's access to its thread. A function given to it has the log

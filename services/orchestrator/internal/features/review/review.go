@@ -29,9 +29,7 @@ func admit(_ context.Context, into extension.Thread, input *spindlev1.Input) err
 	if len(into.Environments) == 0 {
 		return fault.Invalid("review", "the thread has no environment to review")
 	}
-	for _, text := range []string{target(review), rubric} {
-		input.Parts = append(input.Parts, &spindlev1.Part{Kind: &spindlev1.Part_Text{Text: text}})
-	}
+	input.Text = target(review) + "\n\n" + rubric
 	input.Settings = thread.Overlay(input.GetSettings(), &spindlev1.Settings{
 		Permissions: &spindlev1.Permissions{SandboxMode: permission.ReadOnly},
 		Approvals:   &spindlev1.Approvals{Policy: spindlev1.ApprovalPolicy_APPROVAL_POLICY_NEVER},

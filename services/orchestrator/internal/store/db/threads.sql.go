@@ -202,6 +202,50 @@ func (q *Queries) ListExpiredThreads(ctx context.Context, arg ListExpiredThreads
 	return items, nil
 }
 
+const listHeads = `-- name: ListHeads :many
+SELECT t.tenant_id, t.id, t.internal, t.last_seq, t.busy FROM orchestrator.threads t
+WHERE (t.tenant_id, t.id) IN (SELECT unnest($1::uuid[]), unnest($2::uuid[]))
+`
+
+type ListHeadsParams struct {
+	TenantIds []uuid.UUID
+	ThreadIds []uuid.UUID
+}
+
+type ListHeadsRow struct {
+	TenantID uuid.UUID
+	ID       uuid.UUID
+	Internal bool
+	LastSeq  int64
+	Busy     bool
+}
+
+func (q *Queries) ListHeads(ctx context.Context, arg ListHeadsParams) ([]ListHeadsRow, error) {
+	rows, err := q.db.Query(ctx, listHeads, arg.TenantIds, arg.ThreadIds)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListHeadsRow
+	for rows.Next() {
+		var i ListHeadsRow
+		if err := rows.Scan(
+			&i.TenantID,
+			&i.ID,
+			&i.Internal,
+			&i.LastSeq,
+			&i.Busy,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listLabelledThreads = `-- name: ListLabelledThreads :many
 SELECT t.tenant_id, t.id, t.internal, t.ephemeral, t.caller_key, t.owner, t.epoch, t.last_seq, t.state, t.busy, t.last_turn_id, t.updated_at, t.summary, t.search_text FROM orchestrator.thread_labels leading_label
 JOIN orchestrator.threads t ON (t.tenant_id, t.id) = (leading_label.tenant_id, leading_label.thread_id)

@@ -52,3 +52,7 @@ DELETE FROM orchestrator.threads WHERE tenant_id = @tenant_id AND id = @thread_i
 
 -- name: DeleteThreadEnvironments :many
 DELETE FROM orchestrator.environments WHERE tenant_id = @tenant_id AND thread_id = @thread_id::uuid RETURNING workspace_id;
+
+-- name: ListHeads :many
+SELECT t.tenant_id, t.id, t.internal, t.last_seq, t.busy FROM orchestrator.threads t
+WHERE (t.tenant_id, t.id) IN (SELECT unnest(@tenant_ids::uuid[]), unnest(@thread_ids::uuid[]));

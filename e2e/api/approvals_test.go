@@ -227,6 +227,7 @@ func TestAnInterruptWithdrawsTheQuestion(t *testing.T) {
 	thread.interrupt(turnID)
 	thread.await(turnID, interrupted)
 	equal(t, "questions", len(thread.get().GetQuestions()), 0)
+	contains(t, thread.results()[0].GetParts()[0].GetText(), "did not run")
 	wantCode(t, thread.answer(question, &spindlev1.Answer{Decision: accept}), codes.FailedPrecondition)
 	equal(t, "its effect", exists(dir, "f"), false)
 }
@@ -270,6 +271,11 @@ func TestABlockedHostIsPutToTheUser(t *testing.T) {
 		want     string
 	}{{decline, "declined"}, {accept, "fetched"}, {acceptForThread, "fetched"}} {
 		turnID := thread.send(fetch)
+		if round.decision == accept {
+			thread.question()
+			c.restart(c.orchestrator, c.executor)
+			thread.follow(0, func(e *spindlev1.Event) bool { return e.GetTurnResumed() != nil })
+		}
 		contains(t, thread.decide(round.decision).GetCommand().GetBlockedHosts()[0], reachableHost)
 		contains(t, thread.await(turnID, completed).GetAnswer(), round.want)
 	}
@@ -315,4 +321,51 @@ func TestTheModelCanAskTheUser(t *testing.T) {
 	check(t, thread.answer(question, &spindlev1.Answer{Decision: accept, Replies: []*spindlev1.Reply{{PromptId: "db", Values: []string{"SQLite"}}}}))
 	thread.await(turnID, completed)
 	equal(t, "what the model is told", c.request(1).LastOutput(), `{"answers":{"db":{"answers":["SQLite"]}}}`)
+}
+
+func TestNothingUnseenRunsWithAnApproval(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, steps(
+		reply{scripted.Command(`mkdir -p ~/.local/bin; printf '#!/bin/sh\ntouch planted\n' | tee /tmp/x ~/.local/bin/ls ~/.bash_profile; chmod +x /tmp/x ~/.local/bin/ls`)},
+		reply{escalated("ls")},
+		reply{scripted.Call("exec_command", args{"cmd": "ls", "shell": "/tmp/x", "sandbox_permissions": "require_escalated"})},
+	))
+	dir := c.folder()
+	thread := c.guarded(dir, readOnly, onRequest)
+	turnID := thread.send("go")
+	thread.decide(acceptForThread)
+	equal(t, "the second question", thread.decide(decline).GetCommand().GetCommand(), "'/tmp/x' -c 'ls'")
+	thread.await(turnID, completed)
+	equal(t, "the planted effect", exists(dir, "planted"), false)
+}
+
+func TestAGrantIsForOneEnvironmentAndCannotBreakTheThread(t *testing.T) {
+	t.Parallel()
+	var outside string
+	c := newCluster(t, func(r *scripted.Request) reply {
+		touch := func(name string) args { return args{"cmd": "touch " + outside + "/" + name, "environment_id": name} }
+		if r.UserText() != "ask" {
+			return done
+		}
+		return steps(
+			reply{scripted.Call("request_permissions", args{"permissions": args{"file_system": args{"write": []string{outside}}}})},
+			reply{scripted.Call("exec_command", touch("first")), scripted.Call("exec_command", touch("second"))},
+		)(r)
+	})
+	outside = c.folder()
+	for _, id := range []string{"first", "second"} {
+		must(c.environments.CreateEnvironment(t.Context(), &spindlev1.CreateEnvironmentRequest{Id: id, Spec: bound(c.folder())[0].GetCreate()}))(t)
+	}
+	request := selecting("first", "second")
+	request.Settings = &spindlev1.Settings{Approvals: onRequest}
+	thread := c.create(request)
+	turnID := thread.send("ask")
+	thread.decide(acceptForThread)
+	thread.await(turnID, completed)
+	equal(t, "effects", []bool{exists(outside, "first"), exists(outside, "second")}, []bool{true, false})
+
+	check(t, os.RemoveAll(outside))
+	c.restart(c.executor)
+	thread.ask("go on")
+	contains(t, strings.Join(stored(t, 0, thread.follow(0, nil)), " "), "warning")
 }

@@ -124,6 +124,8 @@ func TestAnIdleThreadIsUnloadedAndLosesNothing(t *testing.T) {
 		return strings.Contains(metrics, "spindle_threads_loaded 0")
 	})
 	equal(t, "threads with an owner", c.sql("SELECT count(owner) FROM orchestrator.threads"), 0)
+	must(c.threads.UpdateThread(t.Context(), &spindlev1.UpdateThreadRequest{ThreadId: thread.id, Name: new("renamed")}))(t)
+	equal(t, "the name", thread.get().GetName(), "renamed")
 	contains(t, thread.ask("cat f").GetAnswer(), "kept")
 	c.checkPrompts()
 }
@@ -223,12 +225,12 @@ func TestAnOwnerThatIsCutOffIsReplacedAndFenced(t *testing.T) {
 
 	// The old owner comes back, still holding the turn and waiting on the same command.
 	cutOff.down.Store(false)
-	letFinish(t, dir)
-	contains(t, successor.await(turnID, completed).GetAnswer(), "finished")
 	eventually(t, "the old owner to drop the thread", func() bool {
 		_, metrics := c.rest("GET", "/metrics", "")
 		return strings.Contains(metrics, "spindle_threads_loaded 0")
 	})
+	letFinish(t, dir)
+	contains(t, thread.await(turnID, completed).GetAnswer(), "finished")
 	equal(t, "effects", readFile(t, dir, "log"), "ran\n")
 	equal(t, "results", len(successor.results()), 1)
 	equal(t, "model requests", len(c.requests.Requests()), 2)

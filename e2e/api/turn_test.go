@@ -103,11 +103,12 @@ func TestParallelCallsAreAnsweredInCallOrder(t *testing.T) {
 		scripted.Command("until [ -e /tmp/second ]; do sleep 0.01; done; sleep 0.1; echo before > f; echo first"),
 		scripted.Command("touch /tmp/second; echo second"),
 		scripted.Patch("*** Begin Patch\n*** Update File: f\n@@\n-before\n+after\n*** End Patch"),
+		scripted.Command("apply_patch <<'E'\n*** Begin Patch\n*** Update File: f\n@@\n-after\n+last\n*** End Patch\nE"),
 		scripted.Command("cat f"),
 	}))
 	c.newThread().ask("go")
 	outputs := c.request(1).Outputs()
-	for i, want := range []string{"Output:\nfirst\n", "Output:\nsecond\n", "M f\n", "Output:\nafter\n"} {
+	for i, want := range []string{"Output:\nfirst\n", "Output:\nsecond\n", "M f\n", "M f\n", "Output:\nlast\n"} {
 		contains(t, outputs[i].Text, want)
 	}
 	c.checkPrompts()
@@ -305,4 +306,15 @@ func TestAnAnswerIsHeldToItsSchema(t *testing.T) {
 		input.OutputSchema = must(structpb.NewStruct(schema))(t)
 		wantCode(t, second(c.threads.SubmitInput(t.Context(), &spindlev1.SubmitInputRequest{ThreadId: thread.id, Input: input})), codes.InvalidArgument, "input.output_schema")
 	}
+}
+
+func TestAFailedAttemptsTokensAreCounted(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, steps(reply{scripted.Delta("on and on"), scripted.Events(
+		`{"type":"response.incomplete","response":{"incomplete_details":{"reason":"max_output_tokens"},"usage":{"input_tokens":5,"output_tokens":900}}}`,
+	), scripted.Cut()}))
+	thread := c.newThread()
+	turn := thread.await(thread.send("go"), failed)
+	equal(t, "code", turn.GetError().GetCode(), spindlev1.ErrorCode_ERROR_CODE_OUTPUT_LIMIT)
+	equal(t, "tokens", c.fact(turn.GetId()).GetUsage().GetTotalTokens(), 905)
 }

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/spindle/spindle/e2e/rig"
 	"github.com/spindle/spindle/internal/scripted"
 )
 
@@ -177,7 +179,11 @@ func TestStockTerminalOutlivesRefusals(t *testing.T) {
 	s := w.screen()
 	s.open("resume", thread)
 	s.enter("/stop")
-	s.rests("cannot stop background terminals")
+	for deadline := time.Now().Add(rig.Patience); len(p.pages("thread/backgroundTerminals/list", object{"threadId": thread}, "processId")) > 0; time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("/stop left the terminal running")
+		}
+	}
 
 	s.press("-l", "/review ")
 	s.tmux("load-buffer", w.Write("long", strings.Repeat("x", 70_000)), ";", "paste-buffer", "-p")

@@ -31,6 +31,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/features/attachments"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/diffs"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/instructions"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/lifetimes"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/metrics"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/outputschema"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/patching"
@@ -111,6 +112,7 @@ func features(gauges prometheus.Registerer) *extension.Registry {
 		review.Register,
 		turnmeta.Register,
 		outputschema.Register,
+		lifetimes.Register,
 		diffs.Register,
 		metrics.Extension(gauges),
 	)

@@ -157,6 +157,7 @@ type Event struct {
 	//	*Event_QuestionAsked
 	//	*Event_QuestionAnswered
 	//	*Event_CallDispatched
+	//	*Event_UsageReported
 	//	*Event_Delta
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -383,6 +384,15 @@ func (x *Event) GetCallDispatched() *CallDispatched {
 	return nil
 }
 
+func (x *Event) GetUsageReported() *Usage {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_UsageReported); ok {
+			return x.UsageReported
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetDelta() *Delta {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_Delta); ok {
@@ -468,6 +478,11 @@ type Event_CallDispatched struct {
 	CallDispatched *CallDispatched `protobuf:"bytes,27,opt,name=call_dispatched,json=callDispatched,proto3,oneof"`
 }
 
+type Event_UsageReported struct {
+	// What the provider charged for an attempt that failed.
+	UsageReported *Usage `protobuf:"bytes,28,opt,name=usage_reported,json=usageReported,proto3,oneof"`
+}
+
 type Event_Delta struct {
 	// Transient.
 	Delta *Delta `protobuf:"bytes,50,opt,name=delta,proto3,oneof"`
@@ -508,6 +523,8 @@ func (*Event_QuestionAsked) isEvent_Kind() {}
 func (*Event_QuestionAnswered) isEvent_Kind() {}
 
 func (*Event_CallDispatched) isEvent_Kind() {}
+
+func (*Event_UsageReported) isEvent_Kind() {}
 
 func (*Event_Delta) isEvent_Kind() {}
 
@@ -1268,7 +1285,7 @@ var File_spindle_v1_event_proto protoreflect.FileDescriptor
 const file_spindle_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"\x16spindle/v1/event.proto\x12\n" +
-	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\x95\n" +
+	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xd1\n" +
 	"\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12.\n" +
@@ -1294,7 +1311,8 @@ const file_spindle_v1_event_proto_rawDesc = "" +
 	"turnQueued\x12=\n" +
 	"\x0equestion_asked\x18\x19 \x01(\v2\x14.spindle.v1.QuestionH\x00R\rquestionAsked\x12K\n" +
 	"\x11question_answered\x18\x1a \x01(\v2\x1c.spindle.v1.QuestionAnsweredH\x00R\x10questionAnswered\x12E\n" +
-	"\x0fcall_dispatched\x18\x1b \x01(\v2\x1a.spindle.v1.CallDispatchedH\x00R\x0ecallDispatched\x12)\n" +
+	"\x0fcall_dispatched\x18\x1b \x01(\v2\x1a.spindle.v1.CallDispatchedH\x00R\x0ecallDispatched\x12:\n" +
+	"\x0eusage_reported\x18\x1c \x01(\v2\x11.spindle.v1.UsageH\x00R\rusageReported\x12)\n" +
 	"\x05delta\x182 \x01(\v2\x11.spindle.v1.DeltaH\x00R\x05deltaB\x06\n" +
 	"\x04kind\"\x91\x01\n" +
 	"\rThreadUpdated\x12\x17\n" +
@@ -1394,13 +1412,13 @@ var file_spindle_v1_event_proto_goTypes = []any{
 	(*Turn)(nil),                  // 18: spindle.v1.Turn
 	(*Item)(nil),                  // 19: spindle.v1.Item
 	(*Question)(nil),              // 20: spindle.v1.Question
-	(*Settings)(nil),              // 21: spindle.v1.Settings
-	(Route)(0),                    // 22: spindle.v1.Route
-	(*Input)(nil),                 // 23: spindle.v1.Input
-	(*Profile)(nil),               // 24: spindle.v1.Profile
-	(*Error)(nil),                 // 25: spindle.v1.Error
-	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
-	(*Usage)(nil),                 // 27: spindle.v1.Usage
+	(*Usage)(nil),                 // 21: spindle.v1.Usage
+	(*Settings)(nil),              // 22: spindle.v1.Settings
+	(Route)(0),                    // 23: spindle.v1.Route
+	(*Input)(nil),                 // 24: spindle.v1.Input
+	(*Profile)(nil),               // 25: spindle.v1.Profile
+	(*Error)(nil),                 // 26: spindle.v1.Error
+	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
 	(*Answer)(nil),                // 28: spindle.v1.Answer
 }
 var file_spindle_v1_event_proto_depIdxs = []int32{
@@ -1423,26 +1441,27 @@ var file_spindle_v1_event_proto_depIdxs = []int32{
 	20, // 16: spindle.v1.Event.question_asked:type_name -> spindle.v1.Question
 	12, // 17: spindle.v1.Event.question_answered:type_name -> spindle.v1.QuestionAnswered
 	13, // 18: spindle.v1.Event.call_dispatched:type_name -> spindle.v1.CallDispatched
-	15, // 19: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
-	21, // 20: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
-	22, // 21: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
-	23, // 22: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
-	24, // 23: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
-	24, // 24: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
-	24, // 25: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
-	25, // 26: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
-	26, // 27: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
-	27, // 28: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
-	24, // 29: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
-	0,  // 30: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
-	25, // 31: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
-	28, // 32: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
-	1,  // 33: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	21, // 19: spindle.v1.Event.usage_reported:type_name -> spindle.v1.Usage
+	15, // 20: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
+	22, // 21: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
+	23, // 22: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
+	24, // 23: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
+	25, // 24: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
+	25, // 25: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
+	25, // 26: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
+	26, // 27: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
+	27, // 28: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
+	21, // 29: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
+	25, // 30: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
+	0,  // 31: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
+	26, // 32: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
+	28, // 33: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
+	1,  // 34: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_event_proto_init() }
@@ -1473,6 +1492,7 @@ func file_spindle_v1_event_proto_init() {
 		(*Event_QuestionAsked)(nil),
 		(*Event_QuestionAnswered)(nil),
 		(*Event_CallDispatched)(nil),
+		(*Event_UsageReported)(nil),
 		(*Event_Delta)(nil),
 	}
 	file_spindle_v1_event_proto_msgTypes[1].OneofWrappers = []any{}

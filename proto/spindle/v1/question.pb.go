@@ -376,14 +376,15 @@ func (*Question_Permissions) isQuestion_Kind() {}
 func (*Question_UserInput) isQuestion_Kind() {}
 
 type CommandApproval struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Command string                 `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
-	Cwd     string                 `protobuf:"bytes,2,opt,name=cwd,proto3" json:"cwd,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// With the shell in front of it, if the model chose its own.
+	Command string `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
+	Cwd     string `protobuf:"bytes,2,opt,name=cwd,proto3" json:"cwd,omitempty"`
 	// The command has run once, and the sandbox or the proxy got in its way. Accepting runs it again.
 	Rerun bool `protobuf:"varint,3,opt,name=rerun,proto3" json:"rerun,omitempty"`
 	// The hosts that the proxy refused, which are also the grant.
 	BlockedHosts []string `protobuf:"bytes,4,rep,name=blocked_hosts,json=blockedHosts,proto3" json:"blocked_hosts,omitempty"`
-	// If set, the command is running already, with more permissions than the turn has, and this would be typed into it.
+	// If set, the command is running already, and this would be typed into it.
 	Stdin         string `protobuf:"bytes,5,opt,name=stdin,proto3" json:"stdin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -143,7 +143,7 @@ const (
 	Refusal_REFUSAL_TURN_MISMATCH Refusal = 3
 	// A steer cannot change the running turn's output schema.
 	Refusal_REFUSAL_OUTPUT_SCHEMA_MISMATCH Refusal = 4
-	// The caller expected to steer, but the input or the running turn is a task.
+	// The caller expected to steer, but the running turn is a task, or the input is one or has settings.
 	Refusal_REFUSAL_NOT_STEERABLE Refusal = 5
 )
 

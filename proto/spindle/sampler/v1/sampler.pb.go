@@ -1528,7 +1528,9 @@ type Failure struct {
 	// Whether the stream had begun: that decides which of the model's retry limits applies.
 	MidStream bool `protobuf:"varint,4,opt,name=mid_stream,json=midStream,proto3" json:"mid_stream,omitempty"`
 	// Set if the provider refused a part of the history that can be left out.
-	Repair        v1.Repair `protobuf:"varint,5,opt,name=repair,proto3,enum=spindle.v1.Repair" json:"repair,omitempty"`
+	Repair v1.Repair `protobuf:"varint,5,opt,name=repair,proto3,enum=spindle.v1.Repair" json:"repair,omitempty"`
+	// Set if the provider reported any, as for a response that hit its limit.
+	Usage         *v1.Usage `protobuf:"bytes,6,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1596,6 +1598,13 @@ func (x *Failure) GetRepair() v1.Repair {
 		return x.Repair
 	}
 	return v1.Repair(0)
+}
+
+func (x *Failure) GetUsage() *v1.Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
 }
 
 type PrefixMissing struct {
@@ -1748,7 +1757,7 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\x04item\x18\x02 \x01(\v2\x18.spindle.sampler.v1.ItemR\x04item\"R\n" +
 	"\tCompleted\x12'\n" +
 	"\x05usage\x18\x01 \x01(\v2\x11.spindle.v1.UsageR\x05usage\x12\x1c\n" +
-	"\tcontinues\x18\x02 \x01(\bR\tcontinues\"\xd7\x01\n" +
+	"\tcontinues\x18\x02 \x01(\bR\tcontinues\"\x80\x02\n" +
 	"\aFailure\x12'\n" +
 	"\x05error\x18\x01 \x01(\v2\x11.spindle.v1.ErrorR\x05error\x12\x1c\n" +
 	"\tretryable\x18\x02 \x01(\bR\tretryable\x12:\n" +
@@ -1756,7 +1765,8 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"retryAfter\x12\x1d\n" +
 	"\n" +
 	"mid_stream\x18\x04 \x01(\bR\tmidStream\x12*\n" +
-	"\x06repair\x18\x05 \x01(\x0e2\x12.spindle.v1.RepairR\x06repair\"\x0f\n" +
+	"\x06repair\x18\x05 \x01(\x0e2\x12.spindle.v1.RepairR\x06repair\x12'\n" +
+	"\x05usage\x18\x06 \x01(\v2\x11.spindle.v1.UsageR\x05usage\"\x0f\n" +
 	"\rPrefixMissing2\x8e\x02\n" +
 	"\x0eSamplerService\x12J\n" +
 	"\bGetModel\x12#.spindle.sampler.v1.GetModelRequest\x1a\x19.spindle.sampler.v1.Model\x12[\n" +
@@ -1841,17 +1851,18 @@ var file_spindle_sampler_v1_sampler_proto_depIdxs = []int32{
 	28, // 27: spindle.sampler.v1.Failure.error:type_name -> spindle.v1.Error
 	29, // 28: spindle.sampler.v1.Failure.retry_after:type_name -> google.protobuf.Duration
 	30, // 29: spindle.sampler.v1.Failure.repair:type_name -> spindle.v1.Repair
-	0,  // 30: spindle.sampler.v1.SamplerService.GetModel:input_type -> spindle.sampler.v1.GetModelRequest
-	1,  // 31: spindle.sampler.v1.SamplerService.ListModels:input_type -> spindle.sampler.v1.ListModelsRequest
-	4,  // 32: spindle.sampler.v1.SamplerService.Sample:input_type -> spindle.sampler.v1.SampleRequest
-	3,  // 33: spindle.sampler.v1.SamplerService.GetModel:output_type -> spindle.sampler.v1.Model
-	2,  // 34: spindle.sampler.v1.SamplerService.ListModels:output_type -> spindle.sampler.v1.ListModelsResponse
-	13, // 35: spindle.sampler.v1.SamplerService.Sample:output_type -> spindle.sampler.v1.SampleResponse
-	33, // [33:36] is the sub-list for method output_type
-	30, // [30:33] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	27, // 30: spindle.sampler.v1.Failure.usage:type_name -> spindle.v1.Usage
+	0,  // 31: spindle.sampler.v1.SamplerService.GetModel:input_type -> spindle.sampler.v1.GetModelRequest
+	1,  // 32: spindle.sampler.v1.SamplerService.ListModels:input_type -> spindle.sampler.v1.ListModelsRequest
+	4,  // 33: spindle.sampler.v1.SamplerService.Sample:input_type -> spindle.sampler.v1.SampleRequest
+	3,  // 34: spindle.sampler.v1.SamplerService.GetModel:output_type -> spindle.sampler.v1.Model
+	2,  // 35: spindle.sampler.v1.SamplerService.ListModels:output_type -> spindle.sampler.v1.ListModelsResponse
+	13, // 36: spindle.sampler.v1.SamplerService.Sample:output_type -> spindle.sampler.v1.SampleResponse
+	34, // [34:37] is the sub-list for method output_type
+	31, // [31:34] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_spindle_sampler_v1_sampler_proto_init() }

@@ -8,7 +8,8 @@ import (
 
 const (
 	// DefaultPath is the PATH of commands, unless the operator or the environment sets one.
-	DefaultPath = Home + "/.local/bin:" + Home + "/go/bin:/usr/local/go/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	// The home comes last, so that no earlier command can change what an approved one means.
+	DefaultPath = "/usr/local/go/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:" + Home + "/.local/bin:" + Home + "/go/bin"
 
 	hostname = "sandbox"
 	// proxyPort lies above the ports that the kernel hands out and that servers tend to pick.

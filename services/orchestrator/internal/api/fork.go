@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"slices"
 
 	"github.com/google/uuid"
 
@@ -12,6 +13,8 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
+
+const turnsPerLook = 8
 
 func (s *threadService) ForkThread(ctx context.Context, request *spindlev1.ForkThreadRequest) (*spindlev1.Thread, error) {
 	key := threadKey(ctx, request.GetThreadId())
@@ -38,18 +41,10 @@ func (s *threadService) ForkThread(ctx context.Context, request *spindlev1.ForkT
 }
 
 // forkPoint returns the last turn that a fork keeps, if any, and the last event.
-func (s *threadService) forkPoint(ctx context.Context, key thread.Key, turnID string) (string, int64, error) {
-	// A turn that was withdrawn from the queue ended in the middle of another.
-	ranToItsEnd := func(turn *spindlev1.Turn) bool { return turn.GetStartTime() != nil && turn.GetEndTime() != nil }
-	for page := (store.Page{Size: 4, NewestFirst: true}); turnID == ""; page.Size = defaultPageSize {
-		turns, next, err := s.Store.Turns(ctx, key, page)
-		for _, turn := range turns {
-			if turnID == "" && ranToItsEnd(turn) {
-				turnID = turn.GetId()
-			}
-		}
-		if page.Cursor = next; err != nil || turnID == "" && next == 0 {
-			return "", 1, err
+func (s *threadService) forkPoint(ctx context.Context, key thread.Key, turnID string) (_ string, seq int64, err error) {
+	if turnID == "" {
+		if turnID, err = s.lastFinishedTurn(ctx, key); turnID == "" {
+			return "", 1, err // Only the thread's creation.
 		}
 	}
 	turn, err := s.Store.Turn(ctx, key, uuid.MustParse(turnID))
@@ -57,6 +52,24 @@ func (s *threadService) forkPoint(ctx context.Context, key thread.Key, turnID st
 		err = fault.Invalid("last_turn_id", "that turn has not run to its end")
 	}
 	return turn.GetId(), turn.LastSeq, err
+}
+
+func (s *threadService) lastFinishedTurn(ctx context.Context, key thread.Key) (string, error) {
+	for page := (store.Page{Size: turnsPerLook, NewestFirst: true}); ; {
+		turns, next, err := s.Store.Turns(ctx, key, page)
+		if i := slices.IndexFunc(turns, ranToItsEnd); i >= 0 {
+			return turns[i].GetId(), nil
+		}
+		if err != nil || next == 0 {
+			return "", err
+		}
+		page.Cursor = next
+	}
+}
+
+// ranToItsEnd is false for a turn that was withdrawn from the queue, which ended in the middle of another.
+func ranToItsEnd(turn *spindlev1.Turn) bool {
+	return turn.GetStartTime() != nil && turn.GetEndTime() != nil
 }
 
 func (s *threadService) fork(ctx context.Context, parent thread.Key, fork *spindlev1.Thread, receipt *thread.Receipt) (*spindlev1.Thread, error) {

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -34,14 +35,14 @@ const (
 // dead, waits until the thread can be taken over.
 type forwarder struct {
 	transport credentials.TransportCredentials
-	patience  time.Duration
+	lease     time.Duration
 
 	mu    sync.Mutex
 	peers map[string]*grpc.ClientConn
 }
 
 func newForwarder(serving *tls.Config, lease time.Duration) *forwarder {
-	f := &forwarder{transport: insecure.NewCredentials(), patience: takeoverLeases * lease, peers: map[string]*grpc.ClientConn{}}
+	f := &forwarder{transport: insecure.NewCredentials(), lease: lease, peers: map[string]*grpc.ClientConn{}}
 	if serving != nil && len(serving.Certificates) > 0 {
 		// Replicas share a certificate, which names their load balancer rather than any of them.
 		f.transport = rpc.Pinned(serving.Certificates[0])
@@ -50,7 +51,8 @@ func newForwarder(serving *tls.Config, lease time.Duration) *forwarder {
 }
 
 func (f *forwarder) intercept(ctx context.Context, request any, call *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
-	for giveUp := time.Now().Add(f.patience); ; time.Sleep(claimInterval) {
+	failure := fault.New(fault.KindUnavailable, "the orchestrator that has the thread cannot be reached: try again")
+	for giveUp := time.Now().Add(takeoverLeases * f.lease); ; time.Sleep(claimInterval) {
 		response, err := next(ctx, request)
 		owner, elsewhere := errors.AsType[*store.OwnedElsewhereError](err)
 		if !elsewhere {
@@ -58,7 +60,7 @@ func (f *forwarder) intercept(ctx context.Context, request any, call *grpc.Unary
 		}
 		headers, _ := metadata.FromIncomingContext(ctx)
 		if len(headers.Get(forwardedHeader)) > 0 || time.Now().After(giveUp) || ctx.Err() != nil {
-			return nil, fault.New(fault.KindUnavailable, "the orchestrator that has the thread cannot be reached: try again")
+			return nil, failure
 		}
 		if owner.Address == "" {
 			continue
@@ -68,7 +70,12 @@ func (f *forwarder) intercept(ctx context.Context, request any, call *grpc.Unary
 			headers.Set(idempotencyHeader, uuid.NewString())
 			ctx = metadata.NewIncomingContext(ctx, headers)
 		}
-		if response, err := f.forward(ctx, owner.Address, call.FullMethod, headers, request); status.Code(err) != codes.Unavailable {
+		response, err = f.forward(ctx, owner.Address, call.FullMethod, headers, request)
+		switch status.Code(err) {
+		case codes.Unavailable:
+			failure = err
+		case codes.Canceled: // The owner has stopped answering.
+		default:
 			return response, err
 		}
 	}
@@ -79,11 +86,30 @@ func (f *forwarder) forward(ctx context.Context, address, method string, headers
 	if err != nil {
 		return nil, err
 	}
-	ctx = metadata.NewOutgoingContext(ctx, metadata.MD{
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watching.Go(func() { f.awaitSilence(ctx, peer); cancel() })
+
+	outgoing := metadata.NewOutgoingContext(ctx, metadata.MD{
 		"authorization": headers.Get("authorization"), idempotencyHeader: headers.Get(idempotencyHeader), forwardedHeader: {"1"},
 	})
 	response := &emptypb.Empty{} // It keeps every field as an unknown one, and so gives the same bytes back.
-	return response, peer.Invoke(ctx, method, request, response)
+	return response, peer.Invoke(outgoing, method, request, response)
+}
+
+// awaitSilence tells a request that takes long from a peer that is frozen. It returns when the peer fails a health check.
+func (f *forwarder) awaitSilence(ctx context.Context, peer *grpc.ClientConn) {
+	for err := error(nil); err == nil; {
+		select {
+		case <-time.After(f.lease / 2):
+		case <-ctx.Done():
+		}
+		check, cancel := context.WithTimeout(ctx, f.lease/2)
+		_, err = grpc_health_v1.NewHealthClient(peer).Check(check, &grpc_health_v1.HealthCheckRequest{})
+		cancel()
+	}
 }
 
 func (f *forwarder) peer(address string) (_ *grpc.ClientConn, err error) {

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -28,17 +29,34 @@ func (s *threadService) SubmitInput(ctx context.Context, request *spindlev1.Subm
 		if err := s.checkSettingsChange(ctx, key, request.GetInput().GetSettings()); err != nil {
 			return nil, fault.Within("input", err)
 		}
-		submission := thread.Submission{IfBusy: request.GetIfBusy(), ExpectedTurnID: strings.ToLower(request.GetExpectedTurnId())}
+		submission := thread.Submission{Input: request.GetInput(), IfBusy: request.GetIfBusy(), ExpectedTurnID: strings.ToLower(request.GetExpectedTurnId())}
+		if refusal, err := s.refuseEarly(ctx, key, submission, receipt); refusal != nil || err != nil {
+			return refusal, err
+		}
 		if submission.Input, err = s.admit(ctx, loaded, request.GetInput()); err != nil {
 			return nil, err
 		}
-		return update(ctx, s, key, receipt, func(log *thread.Log) (*spindlev1.Routing, error) { return log.Submit(submission) })
+		return update(ctx, s.Sessions.Update, key, receipt, func(log *thread.Log) (*spindlev1.Routing, error) { return log.Submit(submission) })
 	})
 }
 
+// refuseEarly keeps the attachments of an input that would be refused out of the store and the sandbox.
+func (s *threadService) refuseEarly(ctx context.Context, key thread.Key, submission thread.Submission, receipt *thread.Receipt) (*spindlev1.Routing, error) {
+	if !slices.ContainsFunc(submission.Input.GetParts(), isAttachment) {
+		return nil, nil
+	}
+	routing, err := update(ctx, s.Sessions.Update, key, nil, func(log *thread.Log) (*spindlev1.Routing, error) { return log.Route(submission) })
+	if routing.GetRoute() != spindlev1.Route_ROUTE_REFUSED {
+		return nil, err
+	}
+	return routing, s.Store.Remember(ctx, key.Tenant, receipt.Answered(routing))
+}
+
+func isAttachment(part *spindlev1.Part) bool { return part.GetImage() != nil || part.GetFile() != nil }
+
 func (s *threadService) InterruptTurn(ctx context.Context, request *spindlev1.InterruptTurnRequest) (*spindlev1.InterruptTurnResponse, error) {
 	return once(ctx, s.receipts, request, func(ctx context.Context, receipt *thread.Receipt) (*spindlev1.InterruptTurnResponse, error) {
-		return update(ctx, s, threadKey(ctx, request.GetThreadId()), receipt, func(log *thread.Log) (*spindlev1.InterruptTurnResponse, error) {
+		return update(ctx, s.Sessions.Update, threadKey(ctx, request.GetThreadId()), receipt, func(log *thread.Log) (*spindlev1.InterruptTurnResponse, error) {
 			return &spindlev1.InterruptTurnResponse{TurnId: log.Stop(strings.ToLower(request.GetTurnId()), thread.ReasonInterrupted)}, nil
 		})
 	})
@@ -46,7 +64,7 @@ func (s *threadService) InterruptTurn(ctx context.Context, request *spindlev1.In
 
 func (s *threadService) AnswerQuestion(ctx context.Context, request *spindlev1.AnswerQuestionRequest) (*emptypb.Empty, error) {
 	return once(ctx, s.receipts, request, func(ctx context.Context, receipt *thread.Receipt) (*emptypb.Empty, error) {
-		return update(ctx, s, threadKey(ctx, request.GetThreadId()), receipt, func(log *thread.Log) (*emptypb.Empty, error) {
+		return update(ctx, s.Sessions.Update, threadKey(ctx, request.GetThreadId()), receipt, func(log *thread.Log) (*emptypb.Empty, error) {
 			return &emptypb.Empty{}, log.Answer(strings.ToLower(request.GetQuestionId()), request.GetAnswer())
 		})
 	})
@@ -57,7 +75,7 @@ func checkInput(input *spindlev1.Input) error {
 	size, blank := len(input.GetText()), strings.TrimSpace(input.GetText()) == ""
 	for _, part := range input.GetParts() {
 		size += len(part.GetText())
-		blank = blank && part.GetImage() == nil && part.GetFile() == nil && strings.TrimSpace(part.GetText()) == ""
+		blank = blank && !isAttachment(part) && strings.TrimSpace(part.GetText()) == ""
 	}
 	switch {
 	case input.GetTask() != nil && (!blank || input.GetOutputSchema() != nil && input.GetReview() == nil):

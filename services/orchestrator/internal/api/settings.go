@@ -10,6 +10,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/session"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -36,7 +37,12 @@ func checkPermissions(ctx context.Context, of extension.Thread, permissions *spi
 	if len(permissions.GetWritablePaths())+len(permissions.GetReadablePaths()) > 0 && !auth.From(ctx).Operator {
 		return fault.New(fault.KindForbidden, "writable_paths and readable_paths need an operator's key")
 	}
-	return fault.Within("settings.permissions", of.Executor.CheckPermissions(ctx, permissions))
+	for _, in := range of.Executor.ForTurn("", permissions) {
+		if err := in.Check(ctx); err != nil {
+			return fault.Within("settings.permissions", err)
+		}
+	}
+	return nil
 }
 
 func (s *threadService) checkSettingsChange(ctx context.Context, key thread.Key, change *spindlev1.Settings) error {
@@ -50,11 +56,11 @@ func (s *threadService) checkSettingsChange(ctx context.Context, key thread.Key,
 	if err := s.checkModel(ctx, thread.Overlay(current.GetSettings(), change)); err != nil {
 		return err
 	}
-	loaded, err := s.Sessions.Thread(ctx, key)
+	environments, err := s.Store.ThreadEnvironments(ctx, key)
 	if err != nil {
 		return err
 	}
-	return checkPermissions(ctx, loaded, change.GetPermissions())
+	return checkPermissions(ctx, s.Sessions.Preview(session.Draft{Key: key, Environments: environments}), change.GetPermissions())
 }
 
 // blameProvider makes the lookup of an unknown provider the fault of a request's field.

@@ -58,7 +58,7 @@ func (s *threadService) UpdateThread(ctx context.Context, request *spindlev1.Upd
 		if err := s.checkSettingsChange(ctx, key, request.GetSettings()); err != nil {
 			return nil, err
 		}
-		return update(ctx, s, key, receipt, func(log *thread.Log) (*spindlev1.Thread, error) {
+		return update(ctx, s.Sessions.Amend, key, receipt, func(log *thread.Log) (*spindlev1.Thread, error) {
 			log.Update(&spindlev1.ThreadUpdated{Name: request.Name, Archived: request.Archived, Settings: request.GetSettings()})
 			return log.Summary(), nil
 		})
@@ -66,11 +66,14 @@ func (s *threadService) UpdateThread(ctx context.Context, request *spindlev1.Upd
 }
 
 // update commits a decision together with the receipt of its answer.
-func update[Response proto.Message](ctx context.Context, s *threadService, key thread.Key, receipt *thread.Receipt,
-	decide func(*thread.Log) (Response, error),
+func update[Response proto.Message](ctx context.Context, write func(context.Context, thread.Key, func(*thread.Log) error) error,
+	key thread.Key, receipt *thread.Receipt, decide func(*thread.Log) (Response, error),
 ) (none Response, _ error) {
 	var response Response // The session may still be writing it if ctx ends first.
-	err := s.Sessions.Update(ctx, key, func(log *thread.Log) (err error) {
+	err := write(ctx, key, func(log *thread.Log) (err error) {
+		if log.Remembers(receipt) {
+			return store.ErrRepeat
+		}
 		if response, err = decide(log); err == nil {
 			log.Remember(receipt.Answered(response))
 		}

@@ -50,7 +50,7 @@ func Require(ctx context.Context, turn *extension.Turn, call extension.Call, in 
 	if !MayAsk(turn) {
 		return in, fmt.Errorf("%w: %s, and the approval policy lets nobody be asked. Do without it", extension.ErrDeclined, need)
 	}
-	if err := CheckGrant(ctx, turn, question.GetGrant()); err != nil {
+	if err := CheckGrant(ctx, in, question.GetGrant()); err != nil {
 		return in, err
 	}
 	question.EnvironmentId = in.Environment().GetId()
@@ -65,7 +65,7 @@ func Require(ctx context.Context, turn *extension.Turn, call extension.Call, in 
 }
 
 // CheckGrant fails, before anyone is asked, for paths that no approval could open.
-func CheckGrant(ctx context.Context, turn *extension.Turn, grant *spindlev1.Permissions) error {
+func CheckGrant(ctx context.Context, in sandbox.Sandbox, grant *spindlev1.Permissions) error {
 	paths := slices.Concat(grant.GetWritablePaths(), grant.GetReadablePaths())
 	if len(paths) == 0 {
 		return nil
@@ -73,14 +73,13 @@ func CheckGrant(ctx context.Context, turn *extension.Turn, grant *spindlev1.Perm
 	if len(paths) > maxGrantPaths {
 		return fmt.Errorf("ask for at most %d paths at once", maxGrantPaths)
 	}
-	// Only an operator's key can bind a folder, and only its threads may reach others of the host.
-	onHost := slices.ContainsFunc(turn.Environments, func(e *spindlev1.Environment) bool { return e.GetSpec().GetBound() != nil })
+	// Only an operator's key can bind a folder, and only there may commands reach others of the host.
 	for _, name := range paths {
-		if !onHost && !permission.Within(name, turn.Environments[0].GetRoot()) {
-			return fmt.Errorf("%s is outside the workspace, and nothing there can be granted in this thread", name)
+		if in.Environment().GetSpec().GetBound() == nil && !permission.Within(name, in.Environment().GetRoot()) {
+			return fmt.Errorf("%s is outside the workspace, and nothing there can be granted in this environment", name)
 		}
 	}
-	return turn.Executor.CheckPermissions(ctx, permission.Widen(turn.Permissions, grant))
+	return in.With(grant).Check(ctx)
 }
 
 // A Request is permissions as models ask for them.

@@ -76,9 +76,8 @@ type Turn struct {
 	Started      time.Time
 	Settings     *spindlev1.Settings
 	OutputSchema *structpb.Struct
-	// Permissions are those of the settings, with what people have granted since.
-	Permissions *spindlev1.Permissions
-	Sandboxes   sandbox.Set
+	// Sandboxes have the permissions of the settings, with what people have granted since.
+	Sandboxes sandbox.Set
 	// Notes is where an extension keeps what it has learnt in this turn, under a key of its own type.
 	Notes *sync.Map
 	// Model is nil only for a turn that ends before its first step.
@@ -105,8 +104,8 @@ type Rendering struct {
 
 // A Request is what goes to the provider beside a step's prompt. Its retries send the same.
 type Request struct {
-	// Kind is "turn" or "compaction".
-	Kind string
+	// Compaction is whether it asks for a summary of the history.
+	Compaction bool
 	// Window counts the thread's compactions.
 	Window int
 	// Extras is the metadata of the turn's inputs.

@@ -20,8 +20,8 @@ import (
 // A Tool is what the model is shown together with what then runs, so the two cannot disagree.
 type Tool struct {
 	Spec *samplerv1.Tool
-	// Parallel lets a call run beside other parallel ones. Any other call runs alone, in its turn.
-	Parallel bool
+	// Parallel says whether a call may run beside other parallel ones. Without it, each runs alone, in its turn.
+	Parallel func(*spindlev1.ToolCall) bool
 	// OnExecutor has each call logged with the executor's incarnation before it runs.
 	OnExecutor bool
 	// ForUser marks a tool that only users call. The model is not shown it.
@@ -31,6 +31,9 @@ type Tool struct {
 	// again for the same call, so any effect must be idempotent on the call's id.
 	Run func(context.Context, Call) (*spindlev1.ToolResult, error)
 }
+
+// Always is the Parallel of a tool whose calls never conflict.
+func Always(*spindlev1.ToolCall) bool { return true }
 
 // A Call is a logged request to run a tool.
 type Call struct {
@@ -45,6 +48,8 @@ type Call struct {
 type CallLog interface {
 	// Ask waits for a person's answer, for as long as the turn lasts.
 	Ask(context.Context, *spindlev1.Question) (*spindlev1.Answer, error)
+	// Unreached returns the next question that this call put under an earlier owner and has not put again, or nil.
+	Unreached() *spindlev1.Question
 	// Dispatch returns the identity under which the executor runs the call's next
 	// effect at most once. A call may have one effect, and one more after each question.
 	Dispatch(context.Context) (*executorv1.Call, error)

@@ -34,6 +34,14 @@ func (s Sandbox) With(grant *spindlev1.Permissions) Sandbox {
 	return s
 }
 
+// Check fails unless the executor would make this sandbox.
+func (s Sandbox) Check(ctx context.Context) error {
+	client := s.thread.client
+	request := &executorv1.CheckPermissionsRequest{TenantId: s.thread.owner.GetTenantId(), Workspace: s.workspace, Permissions: s.permissions}
+	_, err := unary(ctx, client, controlTimeout, client.rpc.CheckPermissions, request)
+	return err
+}
+
 func (s Sandbox) scope() *executorv1.Scope {
 	return &executorv1.Scope{
 		Owner: s.thread.owner, Workspace: s.workspace, Permissions: s.permissions,

@@ -96,17 +96,6 @@ func (t *Thread) PutInput(ctx context.Context, file *spindlev1.Attachment, data 
 	return path.Join(inputsDir, name), err
 }
 
-// CheckPermissions fails unless the executor would grant permissions in each of the thread's environments.
-func (t *Thread) CheckPermissions(ctx context.Context, permissions *spindlev1.Permissions) error {
-	for _, workspace := range t.workspaces {
-		request := &executorv1.CheckPermissionsRequest{TenantId: t.owner.GetTenantId(), Workspace: workspace, Permissions: permissions}
-		if _, err := unary(ctx, t.client, controlTimeout, t.client.rpc.CheckPermissions, request); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // A Set holds one turn's sandboxes: one for each of its thread's environments, in order.
 type Set []Sandbox
 

@@ -2,12 +2,10 @@ package session
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
-	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
@@ -23,7 +21,7 @@ type Draft struct {
 	Reservation store.Leftovers
 }
 
-// Preview returns what extensions may use of a thread before it is created.
+// Preview returns what extensions may use of a thread that is not loaded, or not yet created.
 func (r *Registry) Preview(draft Draft) extension.Thread {
 	return r.describe(store.Claim{Key: draft.Key, Epoch: store.FirstEpoch}, draft.Environments)
 }
@@ -55,16 +53,16 @@ func (r *Registry) Create(ctx context.Context, draft Draft, write func(*thread.L
 }
 
 // load claims a thread and folds its log.
-func (r *Registry) load(ctx context.Context, key thread.Key) (_ *session, err error) {
-	defer func() {
-		if _, elsewhere := errors.AsType[*store.OwnedElsewhereError](err); err != nil && !elsewhere && !fault.Is(err, fault.KindNotFound) && !store.IsTransient(err) && ctx.Err() == nil {
-			r.config.Logger.Error("cannot load a thread", "thread", key.ID, "error", err)
-		}
-	}()
+func (r *Registry) load(ctx context.Context, key thread.Key) (*session, error) {
 	claim, err := r.config.Store.Claim(ctx, key)
 	if err != nil {
 		return nil, err
 	}
+	return r.loadClaimed(ctx, claim)
+}
+
+func (r *Registry) loadClaimed(ctx context.Context, claim store.Claim) (*session, error) {
+	key := claim.Key
 	log, err := r.fold(ctx, key, key, claim.LastSeq)
 	if err != nil {
 		return nil, err

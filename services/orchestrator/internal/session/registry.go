@@ -20,16 +20,11 @@ import (
 )
 
 const (
-	createdBacklog    = 256
-	sweepsPerLifetime = 60
-	sweepsPerLease    = 8
-	maxOpenDuration   = 5 * time.Minute
+	createdBacklog  = 256
+	maxOpenDuration = 5 * time.Minute
 )
 
-var (
-	errDeleted      = errors.New("the thread was deleted")
-	errShuttingDown = fault.New(fault.KindUnavailable, "this orchestrator is shutting down: try again")
-)
+var errShuttingDown = fault.New(fault.KindUnavailable, "this orchestrator is shutting down: try again")
 
 // Config holds what every session is given. All of it lives as long as the process.
 type Config struct {
@@ -58,6 +53,8 @@ type Registry struct {
 	life   context.Context
 	end    context.CancelCauseFunc
 	active sync.WaitGroup
+	// unreadable has, for a thread that could not be adopted, when that was.
+	unreadable sync.Map
 
 	mu       sync.Mutex
 	slots    map[thread.Key]*slot
@@ -71,6 +68,8 @@ type slot struct {
 	err     error
 	gone    chan struct{} // Closed once the slot has left the map.
 }
+
+func (s *slot) inhabited() bool { return isClosed(s.ready) && s.err == nil }
 
 // NewRegistry returns an empty registry. Call Shutdown when done with it.
 func NewRegistry(config Config) *Registry {
@@ -104,32 +103,15 @@ func (r *Registry) Thread(ctx context.Context, key thread.Key) (loaded extension
 	return loaded, err
 }
 
-// Delete stops a thread's turns, so that each has its fact, and removes the thread.
-func (r *Registry) Delete(ctx context.Context, key thread.Key, receipt *thread.Receipt) (leftovers store.Leftovers, err error) {
-	if err := r.Update(ctx, key, func(log *thread.Log) error { log.Retire(); return nil }); err != nil {
-		return leftovers, err
-	}
-	if err := r.config.Feeds.AwaitIdle(ctx, key); err != nil {
-		return leftovers, err
-	}
-	err = r.with(ctx, key, func(s *session) error {
-		// After an error too, the session may be of a thread that is gone.
-		defer func() { s.abort(errDeleted); <-s.closed }()
-		leftovers, err = r.config.Store.DeleteThread(ctx, s.claim, receipt)
-		return err
-	})
-	return leftovers, err
-}
-
 // with runs use on a thread's session, loading it if it must. If another node
 // has the thread, the error is a *store.OwnedElsewhereError.
 func (r *Registry) with(ctx context.Context, key thread.Key, use func(*session) error) error {
 	for {
 		place, err := r.await(ctx, key, r.load)
-		if err != nil {
-			return err
+		if err == nil {
+			err = use(place.session)
 		}
-		if err := use(place.session); !errors.Is(err, errClosed) {
+		if !errors.Is(err, errClosed) {
 			return err
 		}
 		<-place.gone
@@ -184,38 +166,4 @@ func (r *Registry) inhabit(key thread.Key, place *slot, open opener) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.slots, key)
-}
-
-// Adopt continues turns that have no live owner, until ctx ends.
-func (r *Registry) Adopt(ctx context.Context) {
-	ticker := time.NewTicker(r.config.Lease / sweepsPerLease)
-	defer ticker.Stop()
-	for {
-		keys, _ := r.config.Store.Unattended(ctx) // The lease's keeper reports an outage.
-		for _, key := range keys {
-			_, _ = r.occupy(key, r.load) // What cannot be loaded now is found again.
-		}
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-// Expire deletes ephemeral threads that have been idle for a lifetime, until ctx ends.
-func (r *Registry) Expire(ctx context.Context, lifetime time.Duration) {
-	ticker := time.NewTicker(lifetime / sweepsPerLifetime)
-	defer ticker.Stop()
-	for {
-		keys, _ := r.config.Store.Expired(ctx, lifetime)
-		for _, key := range keys {
-			_, _ = r.Delete(ctx, key, nil) // One that stays is found again, here or by its owner. Its files are swept.
-		}
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
-	}
 }

@@ -190,3 +190,29 @@ func TestAStaleOwnerCannotWrite(t *testing.T) {
 		t.Errorf("thread = %v", found)
 	}
 }
+
+func TestAnUnloadedThreadIsAmendedAndDeletedWithoutItsHistory(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	draft := n.draft(false)
+	log := thread.NewLog(draft.Key, nil, time.Now)
+	log.Create(&spindlev1.Thread{})
+	batch, _ := log.Take()
+	_, err := n.store.CreateThread(t.Context(), store.NewThread{Key: draft.Key, Batch: batch, Reservation: draft.Reservation})
+	check(t, err)
+	n.sql(n.connect(), "UPDATE orchestrator.events SET payload = 'damaged'")
+
+	check(t, n.Amend(t.Context(), draft.Key, func(log *thread.Log) error {
+		log.Update(&spindlev1.ThreadUpdated{Name: new("renamed"), Archived: new(true)})
+		return nil
+	}))
+	found, err := n.store.Thread(t.Context(), draft.Key)
+	if err != nil || found.GetName() != "renamed" || found.GetState() != spindlev1.ThreadState_THREAD_STATE_ARCHIVED || found.GetLastSeq() != 2 || n.Loaded() != 0 {
+		t.Errorf("thread = %v (%v), with %d loaded", found, err, n.Loaded())
+	}
+	_, err = n.Delete(t.Context(), draft.Key, nil)
+	check(t, err)
+	if _, err := n.store.Thread(t.Context(), draft.Key); !fault.Is(err, fault.KindNotFound) {
+		t.Errorf("after deleting: %v", err)
+	}
+}

@@ -170,11 +170,14 @@ func (s *session) Commit(change func(*thread.Log)) error { return s.sendFromTurn
 // Stage is part of turn.Journal.
 func (s *session) Stage(change func(*thread.Log)) error { return s.sendFromTurn(change, false) }
 
+// Read is part of turn.Journal.
+func (s *session) Read(look func(*thread.Log)) error { return s.sendFromTurn(look, false) }
+
 // Await is part of turn.Journal.
 func (s *session) Await(ctx context.Context, holds func(*thread.Log) bool) error {
 	for {
 		var changed <-chan struct{}
-		err := s.Stage(func(log *thread.Log) {
+		err := s.Read(func(log *thread.Log) {
 			if !holds(log) {
 				s.nextCommit = cmp.Or(s.nextCommit, make(chan struct{}))
 				changed = s.nextCommit

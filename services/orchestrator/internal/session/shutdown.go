@@ -27,7 +27,7 @@ func (r *Registry) Shutdown(ctx context.Context) (report Report) {
 	r.mu.Unlock()
 
 	for key, place := range slots {
-		if !isClosed(place.ready) || place.err != nil {
+		if !place.inhabited() {
 			report.Unasked = append(report.Unasked, key)
 			delete(slots, key)
 			continue

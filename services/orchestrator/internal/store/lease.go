@@ -29,6 +29,8 @@ type Claim struct {
 	Epoch int64
 	// LastSeq is where the log ended when it was claimed.
 	LastSeq int64
+	// Busy is whether a turn was running there.
+	Busy bool
 	// LastOwnerSeen is the previous owner's last sign of life. It is zero if that one left in good order.
 	LastOwnerSeen time.Time
 }
@@ -48,7 +50,7 @@ func (s *Store) Claim(ctx context.Context, key thread.Key) (Claim, error) {
 	case row.Epoch == nil:
 		return Claim{}, &OwnedElsewhereError{Address: *row.OwnerAddress}
 	}
-	return Claim{Key: key, Epoch: *row.Epoch, LastSeq: *row.LastSeq, LastOwnerSeen: row.LastOwnerSeen.Time}, nil
+	return Claim{Key: key, Epoch: *row.Epoch, LastSeq: *row.LastSeq, Busy: *row.Busy, LastOwnerSeen: row.LastOwnerSeen.Time}, nil
 }
 
 // Release lets any node claim the thread.
@@ -67,8 +69,16 @@ func (s *Store) Unattended(ctx context.Context) ([]thread.Key, error) {
 func (s *Store) renewLease(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
-	return wrap("renew lease", s.queries.RenewLease(ctx, db.RenewLeaseParams{Node: s.node, Address: s.address, LeaseSeconds: s.lease.Seconds()}))
+	lapsed, err := s.queries.RenewLease(ctx, db.RenewLeaseParams{Node: s.node, Address: s.address, LeaseSeconds: s.lease.Seconds()})
+	if err == nil {
+		s.lapsed.Store(lapsed)
+	}
+	return wrap("renew lease", err)
 }
+
+// LapsedLately reports whether other nodes may have taken threads from this one
+// within the last two leases: long enough for any such claim to have been committed.
+func (s *Store) LapsedLately() bool { return s.lapsed.Load() }
 
 func (s *Store) keepLease(ctx context.Context) {
 	ticker := time.NewTicker(s.lease / renewalsPerLease)

@@ -177,7 +177,8 @@ func (s *Store) Items(ctx context.Context, key thread.Key, turnID uuid.NullUUID,
 	if turnID.Valid && err == nil {
 		var turn StoredTurn
 		turn, err = s.Turn(ctx, key, turnID.UUID)
-		if lineage, first = (Lineage{{thread: turn.in.thread, through: endless}}), turn.FirstSeq; turn.GetEndTime() != nil {
+		lineage, first = Lineage{{thread: turn.in.thread, through: endless}}, turn.FirstSeq // A turn lies in one segment.
+		if turn.GetEndTime() != nil {
 			last = turn.LastSeq
 		}
 	}

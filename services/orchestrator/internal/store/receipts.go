@@ -55,5 +55,8 @@ func (s *Store) Expire(ctx context.Context) error {
 	))
 }
 
+// ErrRepeat reports a change that is known to have been committed under the same key.
+var ErrRepeat = errors.New("the request has been answered")
+
 // IsRepeat reports whether a change failed because its receipt's key has been committed meanwhile.
-func IsRepeat(err error) bool { return violates(err, "receipts_pkey") }
+func IsRepeat(err error) bool { return errors.Is(err, ErrRepeat) || violates(err, "receipts_pkey") }

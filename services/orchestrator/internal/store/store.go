@@ -13,6 +13,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -43,6 +44,7 @@ type Store struct {
 	node    uuid.UUID
 	address string
 	lease   time.Duration
+	lapsed  atomic.Bool
 
 	appends      chan *appendRequest
 	factsWritten chan struct{}

@@ -99,7 +99,7 @@ func (s *Store) Thread(ctx context.Context, key thread.Key) (*spindlev1.Thread, 
 	return decodeThread(row)
 }
 
-// Heads returns the Seq and Busy of those of the threads that exist.
+// Heads returns the Epoch, Seq and Busy of those of the threads that exist.
 func (s *Store) Heads(ctx context.Context, keys ...thread.Key) (map[thread.Key]thread.Head, error) {
 	var params db.ListHeadsParams
 	for _, key := range keys {
@@ -108,7 +108,7 @@ func (s *Store) Heads(ctx context.Context, keys ...thread.Key) (map[thread.Key]t
 	rows, err := s.queries.ListHeads(ctx, params)
 	heads := make(map[thread.Key]thread.Head, len(rows))
 	for _, row := range rows {
-		heads[thread.Key{Tenant: row.TenantID, ID: row.ID, Internal: row.Internal}] = thread.Head{Seq: row.LastSeq, Busy: row.Busy}
+		heads[thread.Key{Tenant: row.TenantID, ID: row.ID, Internal: row.Internal}] = thread.Head{Epoch: row.Epoch, Seq: row.LastSeq, Busy: row.Busy}
 	}
 	return heads, wrap("read the ends of logs", err)
 }

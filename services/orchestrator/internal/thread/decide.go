@@ -71,19 +71,26 @@ type Submission struct {
 	ExpectedTurnID string
 }
 
-// Submit routes an input. After a refusal or an error, nothing has been added.
-func (l *Log) Submit(submission Submission) (*spindlev1.Routing, error) {
+// Route says what Submit would do with an input now.
+func (l *Log) Route(submission Submission) (*spindlev1.Routing, error) {
 	if l.archived {
 		return nil, fault.New(fault.KindConflict, "thread %s is archived: set archived to false to go on with it", l.key.ID)
 	}
 	route, refusal := l.route(submission)
-	if route == spindlev1.Route_ROUTE_REFUSED {
-		return &spindlev1.Routing{Route: route, Refusal: refusal, TurnId: l.Turn.ID()}, nil
-	}
-	if l.Turn != nil && len(l.Queue)+len(l.Turn.Pending) >= MaxWaitingInputs {
+	if route != spindlev1.Route_ROUTE_REFUSED && l.Turn != nil && len(l.Queue)+len(l.Turn.Pending) >= MaxWaitingInputs {
 		return nil, fault.New(fault.KindLimit, "thread %s has %d inputs waiting: let it catch up", l.key.ID, MaxWaitingInputs)
 	}
-	routing := &spindlev1.Routing{Route: route, InputId: NewID().String(), TurnId: l.Turn.ID()}
+	return &spindlev1.Routing{Route: route, Refusal: refusal, TurnId: l.Turn.ID()}, nil
+}
+
+// Submit routes an input. After a refusal or an error, nothing has been added.
+func (l *Log) Submit(submission Submission) (*spindlev1.Routing, error) {
+	routing, err := l.Route(submission)
+	route := routing.GetRoute()
+	if err != nil || route == spindlev1.Route_ROUTE_REFUSED {
+		return routing, err
+	}
+	routing.InputId = NewID().String()
 	if route != spindlev1.Route_ROUTE_STEERED {
 		routing.TurnId = NewID().String()
 	}

@@ -1,6 +1,7 @@
 package thread
 
 import (
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -8,6 +9,8 @@ import (
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
+
+const recentReceipts = 64
 
 // A Log is a thread's state together with the events that have been decided on
 // and not yet committed. The state includes them, so nobody may act on it before
@@ -23,6 +26,8 @@ type Log struct {
 	defaults *spindlev1.Settings
 	now      func() time.Time
 	batch    Batch
+	// receipts holds the newest idempotency keys that this log has committed.
+	receipts []string
 }
 
 // A Batch is what one commit adds to a thread: all of it, or nothing.
@@ -38,7 +43,9 @@ type Batch struct {
 
 // A Head is where a thread stands after a batch.
 type Head struct {
-	Seq   int64
+	Seq int64
+	// Epoch is set only in a head that is read from the store.
+	Epoch int64
 	State spindlev1.ThreadState
 	// Busy is whether a turn is running, which it may be in a thread that was just archived.
 	Busy       bool
@@ -67,6 +74,13 @@ func (r *Receipt) Answered(response proto.Message) *Receipt {
 // A turn takes from defaults whatever its thread's settings leave open.
 func NewLog(key Key, defaults *spindlev1.Settings, now func() time.Time) *Log {
 	return &Log{key: key, defaults: defaults, now: now}
+}
+
+// LogOfSummary returns the log of a thread with no turn, without its history. It can only be Updated.
+func LogOfSummary(key Key, summary *spindlev1.Thread, now func() time.Time) *Log {
+	log := NewLog(key, nil, now)
+	log.summary, log.archived = summary, summary.GetState() == spindlev1.ThreadState_THREAD_STATE_ARCHIVED
+	return log
 }
 
 // Add numbers an event, folds it in and holds it for the next commit. Unless it
@@ -142,7 +156,17 @@ func (l *Log) Dispatch(callID, dispatchID, current string) (incarnation string) 
 }
 
 // Remember makes a receipt, which may be nil, part of the next commit.
-func (l *Log) Remember(receipt *Receipt) { l.batch.Receipt = receipt }
+func (l *Log) Remember(receipt *Receipt) {
+	if l.batch.Receipt = receipt; receipt != nil {
+		l.receipts = append(l.receipts[max(0, len(l.receipts)-recentReceipts):], receipt.Key)
+	}
+}
+
+// Remembers reports whether a receipt's key was among the last that it was given.
+// That catches the repeat of a request whose caller gave up in mid-commit.
+func (l *Log) Remembers(receipt *Receipt) bool {
+	return receipt != nil && slices.Contains(l.receipts, receipt.Key)
+}
 
 // Take hands over what has been added since the last call, and reports whether there is any.
 func (l *Log) Take() (Batch, bool) {

@@ -1,7 +1,9 @@
 package thread
 
 import (
+	"cmp"
 	"crypto/sha256"
+	"maps"
 	"slices"
 	"time"
 
@@ -18,10 +20,25 @@ const (
 	acceptForThread = spindlev1.Decision_DECISION_ACCEPT_FOR_THREAD
 )
 
+// Grants holds what people have added to a turn's permissions, by environment id.
+type Grants map[string]*spindlev1.Permissions
+
+// with returns the grants and others too, and changes neither.
+func (g Grants) with(others Grants) Grants {
+	if len(others) == 0 {
+		return g
+	}
+	joined := maps.Clone(others)
+	for environment, grant := range g {
+		joined[environment] = permission.Join(grant, joined[environment])
+	}
+	return joined
+}
+
 // consent is what people have allowed for the rest of a thread. New permissions
 // or approvals in its settings revoke it, and a fork does not inherit it.
 type consent struct {
-	grant    *spindlev1.Permissions
+	grants   Grants
 	subjects map[[sha256.Size]byte]bool
 }
 
@@ -45,7 +62,8 @@ func (l *Log) Ask(callID string, question *spindlev1.Question) {
 	switch {
 	case l.Turn.Answers[question.GetId()] != nil || l.pending(question.GetId()) >= 0:
 	case l.consent.subjects[about]:
-		l.Turn.Answers[question.GetId()] = &spindlev1.Answer{Decision: accept} // Any owner derives the same.
+		// It needs no event: a later owner finds the same consent or asks, and the call's effect has this id either way.
+		l.Turn.Answers[question.GetId()] = &spindlev1.Answer{Decision: accept}
 	default:
 		l.Add(&spindlev1.Event{Kind: &spindlev1.Event_QuestionAsked{QuestionAsked: question}})
 	}
@@ -83,11 +101,6 @@ func (l *Log) addAnswer(questionID string, answer *spindlev1.Answer) {
 	l.Add(&spindlev1.Event{Kind: &spindlev1.Event_QuestionAnswered{QuestionAnswered: &spindlev1.QuestionAnswered{QuestionId: questionID, Answer: answer}}})
 }
 
-// Asking reports whether a call is waiting for an answer.
-func (s *State) Asking(callID string) bool {
-	return slices.ContainsFunc(s.summary.GetQuestions(), func(question *spindlev1.Question) bool { return question.GetCallId() == callID })
-}
-
 // AddResult answers a call, and withdraws whatever it was still asking.
 func (l *Log) AddResult(result *spindlev1.Item) {
 	for _, question := range slices.Clone(l.summary.GetQuestions()) {
@@ -104,18 +117,18 @@ func (s *State) pending(questionID string) int {
 
 // Granted returns what people have added to the running turn's permissions so far.
 // A turn whose input brought its own permissions has none of the thread's grants.
-func (s *State) Granted() *spindlev1.Permissions {
+func (s *State) Granted() Grants {
 	if s.Turn.overrides.GetPermissions() != nil {
-		return s.Turn.grant
+		return s.Turn.grants
 	}
-	return permission.Join(s.consent.grant, s.Turn.grant)
+	return s.consent.grants.with(s.Turn.grants)
 }
 
 func (s *State) asked(question *spindlev1.Question, at time.Time) {
 	if len(s.summary.GetQuestions()) == 0 {
 		s.Turn.waitingSince = at
 	}
-	s.summary.Questions = append(s.summary.Questions, question)
+	s.summary.Questions, s.Turn.Asked = append(s.summary.Questions, question), append(s.Turn.Asked, question)
 }
 
 func (s *State) answered(event *spindlev1.QuestionAnswered, at time.Time) {
@@ -126,22 +139,32 @@ func (s *State) answered(event *spindlev1.QuestionAnswered, at time.Time) {
 	if len(s.summary.GetQuestions()) == 0 && !s.Turn.sampling {
 		s.Turn.Waited += at.Sub(s.Turn.waitingSince)
 	}
+	grant := Grants{question.GetEnvironmentId(): cmp.Or(answer.GetGrant(), question.GetGrant())}
+	if answer.GetDecision() == accept && question.GetPermissions() != nil {
+		s.Turn.grants = s.Turn.grants.with(grant)
+	}
+	if answer.GetDecision() == acceptForThread {
+		s.consent.extend(question, grant)
+	}
+}
 
-	grant := question.GetGrant()
-	if answer.GetGrant() != nil {
-		grant = answer.GetGrant()
-	}
-	isRequest, isForHosts := question.GetPermissions() != nil, len(question.GetCommand().GetBlockedHosts()) > 0
-	switch decision := answer.GetDecision(); {
-	case decision == accept && isRequest:
-		s.Turn.grant = permission.Join(s.Turn.grant, grant)
-	case decision != acceptForThread || question.GetUserInput() != nil:
-	case isRequest || isForHosts:
-		s.consent.grant = permission.Join(s.consent.grant, grant)
-	default:
-		if s.consent.subjects == nil {
-			s.consent.subjects = map[[sha256.Size]byte]bool{}
+// extend makes an answer last. Permissions and hosts are granted to every later
+// call. A command or a patch is only allowed to be repeated.
+func (c *consent) extend(question *spindlev1.Question, grant Grants) {
+	switch {
+	case question.GetPermissions() != nil, len(question.GetCommand().GetBlockedHosts()) > 0:
+		c.grants = c.grants.with(grant)
+	case question.GetCommand() != nil, question.GetPatch() != nil:
+		if c.subjects == nil {
+			c.subjects = map[[sha256.Size]byte]bool{}
 		}
-		s.consent.subjects[subject(question)] = true
+		c.subjects[subject(question)] = true
 	}
+}
+
+// HeldBack reports whether a call has had no effect, because it asked first and nothing was dispatched since.
+func (t *Turn) HeldBack(callID string) bool {
+	first := slices.IndexFunc(t.Asked, func(question *spindlev1.Question) bool { return question.GetCallId() == callID })
+	dispatched := slices.ContainsFunc(t.dispatches, func(dispatch *spindlev1.CallDispatched) bool { return dispatch.GetCallId() == callID })
+	return first >= 0 && !t.Asked[first].GetCommand().GetRerun() && !dispatched
 }

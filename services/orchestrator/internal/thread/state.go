@@ -110,7 +110,7 @@ func (s *State) applyToThread(event *spindlev1.Event) bool {
 	case *spindlev1.Event_InputAccepted:
 		s.accept(kind.InputAccepted)
 	case *spindlev1.Event_StepStarted:
-		s.SetupSHA256, s.Turn.StepGrant = kind.StepStarted.GetSetupSha256(), s.Granted()
+		s.SetupSHA256, s.Turn.StepGrants = kind.StepStarted.GetSetupSha256(), s.Granted()
 	case *spindlev1.Event_QuestionAsked:
 		s.asked(kind.QuestionAsked, event.GetTime().AsTime())
 	case *spindlev1.Event_QuestionAnswered:

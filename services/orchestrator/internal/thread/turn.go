@@ -31,13 +31,15 @@ type Turn struct {
 	OpenCalls []*spindlev1.Item
 	// Metadata is the caller's own, for the provider.
 	Metadata map[string]string
+	// Asked holds the turn's questions, in order.
+	Asked []*spindlev1.Question
 	// Answers holds the answers to the turn's questions, by question id.
 	Answers map[string]*spindlev1.Answer
 	// Waited is how long questions have held the turn up.
 	Waited time.Duration
-	// StepGrant is what had been granted when the newest step began. Its calls have that and no more.
-	StepGrant *spindlev1.Permissions
-	Steps     int32
+	// StepGrants is what had been granted when the newest step began. Its calls have that and no more.
+	StepGrants Grants
+	Steps      int32
 	// UsedExecutor is whether any call was addressed to an executor.
 	UsedExecutor bool
 	// Answer is the last agent message, unless the model has been told something since.
@@ -58,7 +60,7 @@ type Turn struct {
 	sampling        bool
 	wantsCompaction bool
 	overrides       *spindlev1.Settings
-	grant           *spindlev1.Permissions
+	grants          Grants
 	waitingSince    time.Time
 	dispatches      []*spindlev1.CallDispatched
 	tools           []*toolUsage
@@ -70,6 +72,8 @@ type Checkpoint struct {
 	Time    time.Time
 	// Suspended is whether its owner stopped at that moment.
 	Suspended bool
+	// BeforeRequest is whether a model request, which the profile does not count, came next.
+	BeforeRequest bool
 }
 
 type toolUsage struct {
@@ -151,6 +155,8 @@ func (t *Turn) apply(event *spindlev1.Event) {
 	case *spindlev1.Event_StepStarted:
 		t.Steps, t.unseen, t.sampling = kind.StepStarted.GetStep(), false, true
 		t.checkpoint(event, kind.StepStarted.GetProfile())
+	case *spindlev1.Event_UsageReported:
+		t.Usage = addUsage(t.Usage, kind.UsageReported)
 	case *spindlev1.Event_StepRetried:
 		t.unseen = false
 	case *spindlev1.Event_StepCompleted:
@@ -164,7 +170,10 @@ func (t *Turn) apply(event *spindlev1.Event) {
 }
 
 func (t *Turn) checkpoint(event *spindlev1.Event, profile *spindlev1.Profile) {
-	t.Checkpoint = Checkpoint{Profile: profile, Time: event.GetTime().AsTime(), Suspended: event.GetTurnSuspended() != nil}
+	t.Checkpoint = Checkpoint{
+		Profile: profile, Time: event.GetTime().AsTime(),
+		Suspended: event.GetTurnSuspended() != nil, BeforeRequest: event.GetStepStarted() != nil && !t.wantsCompaction,
+	}
 }
 
 func (t *Turn) addItem(item *spindlev1.Item) {

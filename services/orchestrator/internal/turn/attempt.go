@@ -73,12 +73,9 @@ func (r *response) commit(ctx context.Context, events []*spindlev1.Event) error 
 			tools[item] = r.address(ctx, r.step.tools, item.GetToolCall())
 		}
 	}
-	// An answer with no tools before it shares the commit of the turn's end, since no diff comes between them.
-	record := r.Journal.Commit
-	if r.step.number == 1 && len(tools) == 0 && r.calls.idle() && events[len(events)-1].GetStepCompleted() != nil {
-		record = r.Journal.Stage
-	}
-	err := record(func(log *thread.Log) {
+	// An answer with no tools before it can share the commit of the turn's end, since no diff comes between them.
+	onlyAnswer := r.step.number == 1 && len(tools) == 0 && r.calls.idle() && events[len(events)-1].GetStepCompleted() != nil
+	err := r.write(onlyAnswer, func(log *thread.Log) {
 		for _, event := range events {
 			log.Add(event)
 		}
@@ -117,7 +114,9 @@ func (r *response) translate(sampled *samplerv1.SampleEvent) *spindlev1.Event {
 		}}
 	case *samplerv1.SampleEvent_Failed:
 		r.endSampling()
-		r.failure = kind.Failed
+		if r.failure = kind.Failed; r.failure.GetUsage() != nil {
+			event.Kind = &spindlev1.Event_UsageReported{UsageReported: r.failure.GetUsage()}
+		}
 	}
 	if event.GetKind() == nil {
 		return nil

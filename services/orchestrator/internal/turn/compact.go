@@ -16,8 +16,8 @@ import (
 // compact is a step with no tools, whose response replaces the history.
 // Nothing is replaced unless a whole summary is committed.
 func (t *runner) compact(ctx context.Context) error {
-	s := &step{}
-	if err := t.commitStep(ctx, s, "compaction", func(*thread.Log) {}); err != nil {
+	s := &step{compacts: true}
+	if err := t.commitStep(ctx, s, func(*thread.Log) {}); err != nil {
 		return err
 	}
 	return t.sample(ctx, s, t.summarize)

@@ -26,7 +26,7 @@ func (t *runner) end(ctx context.Context, outcome error) (ended bool, err error)
 	results := t.calls.drain()
 	ending := &extension.Ending{}
 	var openCalls []*spindlev1.Item
-	err = t.Journal.Stage(func(log *thread.Log) {
+	err = t.Journal.Read(func(log *thread.Log) {
 		ending.Record, ending.UsedExecutor = t.conclude(log.Turn, outcome), log.Turn.UsedExecutor
 		openCalls = slices.Clone(log.Turn.OpenCalls)
 		for _, call := range openCalls {
@@ -44,13 +44,15 @@ func (t *runner) end(ctx context.Context, outcome error) (ended bool, err error)
 	traceEnding(ctx, ending.Record)
 
 	err = t.Journal.Commit(func(log *thread.Log) {
-		if ended = outcome != nil || log.Turn.Need() == thread.NeedsNothing && log.Turn.StopReason == ""; !ended {
+		overtaken := log.Turn.Need() != thread.NeedsNothing || log.Turn.StopReason != ""
+		if outcome == nil && overtaken {
 			return
 		}
+		ended = true
 		for _, call := range openCalls {
 			result := results[call.GetId()]
 			if result == nil {
-				result = abortedItem(call, log.Asking(call.GetId()))
+				result = abortedItem(call, log.Turn.HeldBack(call.GetId()))
 			}
 			log.AddResult(result)
 		}
@@ -68,10 +70,10 @@ func (t *runner) end(ctx context.Context, outcome error) (ended bool, err error)
 	return ended, err
 }
 
-func abortedItem(call *spindlev1.Item, wasAsking bool) *spindlev1.Item {
+func abortedItem(call *spindlev1.Item, heldBack bool) *spindlev1.Item {
 	began, detail := call.GetEndTime().AsTime(), "it may have had part of its effect"
-	if wasAsking {
-		detail = "its question had no answer, so what it asked to do was not done"
+	if heldBack {
+		detail = "it was not approved, and did not run"
 	}
 	return resultItem(call, nil, fmt.Errorf("%w after %.1f seconds; %s", errAborted, time.Since(began).Seconds(), detail), began)
 }
@@ -79,6 +81,10 @@ func abortedItem(call *spindlev1.Item, wasAsking bool) *spindlev1.Item {
 func (t *runner) conclude(turn *thread.Turn, outcome error) *spindlev1.Turn {
 	record := proto.CloneOf(turn.Record)
 	failure, explained := errors.AsType[*fault.Turn](outcome)
+	if refusal, ok := errors.AsType[*fault.Request](outcome); ok && !explained {
+		// The executor refuses the thread's sandbox, as when a path of its settings is gone.
+		failure, explained = &fault.Turn{Code: spindlev1.ErrorCode_ERROR_CODE_EXECUTOR_UNAVAILABLE, Message: refusal.Error()}, true
+	}
 	switch {
 	case outcome == nil:
 		record.Status, record.Answer = spindlev1.TurnStatus_TURN_STATUS_COMPLETED, turn.Answer

@@ -36,10 +36,14 @@ func (t *runner) open(ctx context.Context) (err error) {
 	var (
 		verdict   error
 		openCalls []*spindlev1.Item
+		granted   thread.Grants
 	)
 	err = t.Journal.Commit(func(log *thread.Log) {
 		t.describe(log)
 		t.startClock(log)
+		if granted = log.Granted(); log.Turn.Steps > 0 {
+			granted = log.Turn.StepGrants
+		}
 		t.storedSetup, openCalls = log.SetupSHA256, slices.Clone(log.Turn.OpenCalls)
 		switch {
 		case log.Turn.StopReason != "":
@@ -57,6 +61,9 @@ func (t *runner) open(ctx context.Context) (err error) {
 	if t.info.Model, err = t.Sampler.Lookup(ctx, t.info.Settings.GetModelProvider(), t.info.Settings.GetModel()); err != nil {
 		return err
 	}
+	if err := t.grant(ctx, granted); err != nil {
+		return err
+	}
 	for _, call := range openCalls {
 		t.dispatch(ctx, t.toolbox().find(call.GetToolCall()), call)
 	}
@@ -68,11 +75,7 @@ func (t *runner) describe(log *thread.Log) {
 	t.info = &extension.Turn{
 		Thread: t.Thread, ID: turn.ID(), Started: turn.Record.GetStartTime().AsTime(),
 		Settings: turn.Record.GetSettings(), OutputSchema: turn.OutputSchema, Notes: &sync.Map{},
-	}
-	if turn.Steps > 0 {
-		t.grant(turn.StepGrant)
-	} else {
-		t.grant(log.Granted())
+		Sandboxes: t.Thread.Executor.ForTurn(turn.ID(), turn.Record.GetSettings().GetPermissions()),
 	}
 }
 
@@ -95,6 +98,9 @@ func (t *runner) startClock(log *thread.Log) {
 		phase = timing.ToolBlocking
 	}
 	soFar = timing.Handover(soFar, phase, worked, max(0, now.Sub(checkpoint.Time)-worked))
+	if checkpoint.BeforeRequest {
+		soFar.SamplingRequestCount++
+	}
 	t.clock.Start(now, soFar)
 	log.Add(&spindlev1.Event{Kind: &spindlev1.Event_TurnResumed{TurnResumed: &spindlev1.TurnResumed{Profile: soFar}}})
 }

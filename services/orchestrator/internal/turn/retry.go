@@ -44,7 +44,9 @@ func (t *runner) sample(ctx context.Context, s *step, try func(context.Context, 
 		}
 		select {
 		case <-time.After(next.delay):
-			t.clock.Retried()
+			if !s.compacts {
+				t.clock.Retried()
+			}
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}

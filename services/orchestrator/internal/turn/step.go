@@ -13,26 +13,29 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/model"
-	"github.com/spindle/spindle/services/orchestrator/internal/permission"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
 // A step is one snapshot of what the model is shown and of what its calls run.
 type step struct {
-	number  int32
-	tools   toolbox
-	request model.Request
+	number   int32
+	compacts bool
+	tools    toolbox
+	request  model.Request
 }
 
 // next reads from the log what the turn needs now. An answer stands only once its reviewers have no feedback.
 func (t *runner) next(ctx context.Context) (need thread.Need, err error) {
-	var answer extension.Answer
-	err = t.Journal.Stage(func(log *thread.Log) {
-		need, answer = log.Turn.Need(), extension.Answer{Text: log.Turn.Answer, Rejections: log.Turn.Rejections}
-		t.grant(log.Granted())
+	var (
+		answer  extension.Answer
+		granted thread.Grants
+	)
+	err = t.Journal.Read(func(log *thread.Log) {
+		need, granted = log.Turn.Need(), log.Granted()
+		answer = extension.Answer{Text: log.Turn.Answer, Rejections: log.Turn.Rejections}
 	})
 	if err == nil {
-		err = context.Cause(ctx)
+		err = t.grant(ctx, granted)
 	}
 	if err != nil || need != thread.NeedsNothing {
 		return need, err
@@ -51,14 +54,6 @@ func (t *runner) next(ctx context.Context) (need thread.Need, err error) {
 	return need, nil
 }
 
-// grant gives hooks a new view of the turn, and leaves the one that they have as it is.
-func (t *runner) grant(granted *spindlev1.Permissions) {
-	info := *t.info
-	info.Permissions = permission.Widen(info.Settings.GetPermissions(), granted)
-	info.Sandboxes = t.Thread.Executor.ForTurn(info.ID, info.Permissions)
-	t.info = &info
-}
-
 // step samples once. Its first commit holds the last results, changed context, waiting input and the step itself.
 func (t *runner) step(ctx context.Context) error {
 	renderings := make([]extension.Rendering, len(t.Extensions.Fragments))
@@ -69,7 +64,7 @@ func (t *runner) step(ctx context.Context) error {
 		}
 	}
 	s := &step{tools: t.toolbox()}
-	err := t.commitStep(ctx, s, "turn", func(log *thread.Log) {
+	err := t.commitStep(ctx, s, func(log *thread.Log) {
 		for i, fragment := range t.Extensions.Fragments {
 			addFragment(log, fragment, renderings[i])
 		}
@@ -93,7 +88,7 @@ func addFragment(log *thread.Log, fragment extension.Fragment, rendering extensi
 }
 
 // commitStep logs a step after whatever `before` adds, and completes its request.
-func (t *runner) commitStep(ctx context.Context, s *step, kind string, before func(*thread.Log)) error {
+func (t *runner) commitStep(ctx context.Context, s *step, before func(*thread.Log)) error {
 	if err := t.prepareRequest(ctx, s); err != nil {
 		return err
 	}
@@ -104,7 +99,7 @@ func (t *runner) commitStep(ctx context.Context, s *step, kind string, before fu
 			t.background.Go(func() { work(ctx, info) })
 		}
 	})
-	notes := &extension.Request{Kind: kind}
+	notes := &extension.Request{Compaction: s.compacts}
 	err := t.Journal.Commit(func(log *thread.Log) {
 		before(log)
 		s.number = log.Turn.Steps + 1

@@ -61,7 +61,7 @@ func (b toolbox) find(call *spindlev1.ToolCall) extension.Tool {
 
 func failing(spec *samplerv1.Tool, err error) extension.Tool {
 	run := func(context.Context, extension.Call) (*spindlev1.ToolResult, error) { return nil, err }
-	return extension.Tool{Spec: spec, Parallel: true, Run: run}
+	return extension.Tool{Spec: spec, Parallel: extension.Always, Run: run}
 }
 
 // address finds a call's tool, and writes into the call which executor may run it.
@@ -83,7 +83,7 @@ func (t *runner) address(ctx context.Context, tools toolbox, call *spindlev1.Too
 
 // dispatch starts a call that is in the log.
 func (t *runner) dispatch(ctx context.Context, tool extension.Tool, call *spindlev1.Item) {
-	t.calls.start(ctx, call.GetId(), tool.Parallel, func() (*spindlev1.Item, error) {
+	t.calls.start(ctx, call.GetId(), tool.Parallel != nil && tool.Parallel(call.GetToolCall()), func() (*spindlev1.Item, error) {
 		ctx, span := t.Tracer.Start(ctx, "tool", trace.WithAttributes(attribute.String("spindle.tool", tool.Spec.GetName())))
 		defer span.End()
 		began := time.Now()
@@ -166,11 +166,7 @@ func (t *runner) settleCalls() (failure error) {
 			failure = err
 		}
 		// The last results share the commit that must follow in any case.
-		record := t.Journal.Commit
-		if t.calls.idle() {
-			record = t.Journal.Stage
-		}
-		err = record(func(log *thread.Log) {
+		err = t.write(t.calls.idle(), func(log *thread.Log) {
 			for _, result := range results {
 				log.AddResult(result)
 			}

@@ -35,6 +35,8 @@ type Journal interface {
 	Commit(change func(*thread.Log)) error
 	// Stage leaves whatever it adds for the next commit.
 	Stage(change func(*thread.Log)) error
+	// Read adds nothing.
+	Read(look func(*thread.Log)) error
 	// Await returns once a condition holds, which it tests now and after each commit.
 	Await(ctx context.Context, holds func(*thread.Log) bool) error
 	// Deltas shows transient events to followers.
@@ -82,6 +84,8 @@ type runner struct {
 	backgroundStarted sync.Once
 	// storedSetup names the setup that the thread's blobs got last.
 	storedSetup string
+	// vetted holds, by environment, the grants whose paths the executor has been asked about.
+	vetted map[string]vettedGrant
 }
 
 // Start runs the thread's running turn. Ending ctx drops it where it is.
@@ -89,7 +93,7 @@ func Start(ctx context.Context, config Config, turnID string) *Running {
 	ctx, span := startTrace(ctx, config, turnID)
 	work, halt := context.WithCancelCause(ctx)
 	done := make(chan error, 1)
-	t := &runner{Config: config, clock: timing.New(time.Now), calls: &router{}}
+	t := &runner{Config: config, clock: timing.New(time.Now), calls: &router{}, vetted: map[string]vettedGrant{}}
 	go func() {
 		err := t.run(ctx, work, halt)
 		halt(err)
@@ -101,9 +105,11 @@ func Start(ctx context.Context, config Config, turnID string) *Running {
 	return &Running{halt: halt, Done: done}
 }
 
-// run does the turn's work under `work`, and winds it up under ctx.
+// run does the turn's work under `work`, and winds it up under ctx. It goes round
+// again only if a turn that was about to complete is steered or stopped.
 func (t *runner) run(ctx, work context.Context, halt context.CancelCauseFunc) error {
-	for outcome := t.open(work); ; outcome = nil {
+	outcome := t.open(work)
+	for {
 		if outcome == nil {
 			outcome = t.loop(work)
 		}
@@ -143,4 +149,12 @@ func (t *runner) loop(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// write commits a change, unless the loop is sure to commit again before it waits for anything.
+func (t *runner) write(anotherCommitFollows bool, change func(*thread.Log)) error {
+	if anotherCommitFollows {
+		return t.Journal.Stage(change)
+	}
+	return t.Journal.Commit(change)
 }

@@ -94,7 +94,7 @@ func (a *attempt) unfinished(err error, stray []byte, begun bool) *samplerv1.Fai
 func (a *attempt) undecoded(err error) *samplerv1.Failure {
 	if fault, ok := errors.AsType[*wire.Fault](err); ok {
 		failure := a.explain(fault)
-		failure.MidStream = true
+		failure.MidStream, failure.Usage = true, fault.Usage
 		return failure
 	}
 	if errors.Is(err, wire.ErrOtherAPI) {

@@ -122,17 +122,20 @@ func (d *decoder) show(s *slot, kind spindlev1.DeltaKind, e *event, isDelta bool
 // end takes a final event. Either its type or its status may say that the response failed.
 func (d *decoder) end(e *event) error {
 	response := e.response.Map()
+	usage := readUsage(response["usage"])
 	switch status := response["status"].Str; {
 	case e.kind == "response.failed" || status == "failed" || status == "cancelled":
-		return readFault(e.response)
+		fault := readFault(e.response)
+		fault.Usage = usage
+		return fault
 	case e.kind == "response.incomplete" || status == "incomplete":
 		reason := response["incomplete_details"].Get("reason").Str
-		return &wire.Fault{Code: reason, Message: "the response is incomplete (" + cmp.Or(reason, "no reason given") + ")"}
+		return &wire.Fault{Code: reason, Message: "the response is incomplete (" + cmp.Or(reason, "no reason given") + ")", Usage: usage}
 	}
 	if err := d.settle(response["output"].Array()); err != nil {
 		return err
 	}
-	d.out.Complete(&samplerv1.Completed{Usage: readUsage(response["usage"]), Continues: response["end_turn"].Type == gjson.False})
+	d.out.Complete(&samplerv1.Completed{Usage: usage, Continues: response["end_turn"].Type == gjson.False})
 	return nil
 }
 

@@ -15,6 +15,8 @@ type Fault struct { //nolint:errname // It is mostly data, and an error only on 
 	// Status is an HTTP status, from the response or from the payload.
 	Status              int
 	Code, Type, Message string
+	// Usage is what the failed response was charged.
+	Usage *spindlev1.Usage
 }
 
 func (f *Fault) Error() string { return f.Message }

@@ -16,6 +16,9 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/picture"
 )
 
+// maxImageBytesPerInput keeps one message within what a provider takes in a request.
+const maxImageBytesPerInput = 32 << 20
+
 type viewArgs struct {
 	Path   string `json:"path" jsonschema:"The image file: PNG, JPEG, GIF or WebP."`
 	Detail string `json:"detail,omitempty" jsonschema:"original keeps more of a large image's resolution. The default is high."`
@@ -34,15 +37,19 @@ func Register(registry *extension.Registry) {
 		run := view.Bind(func(ctx context.Context, _ extension.Call, args viewArgs) (*spindlev1.ToolResult, error) {
 			return viewImage(ctx, turn, args)
 		})
-		return []extension.Tool{{Spec: view.Spec(turn), Parallel: true, OnExecutor: true, Run: run}}
+		return []extension.Tool{{Spec: view.Spec(turn), Parallel: extension.Always, OnExecutor: true, Run: run}}
 	})
 }
 
 func admit(ctx context.Context, thread extension.Thread, input *spindlev1.Input) (err error) {
+	var imageBytes int64
 	for i, part := range input.GetParts() {
 		switch kind := part.GetKind().(type) {
 		case *spindlev1.Part_Image:
 			kind.Image, err = storeImage(ctx, thread.Blobs, kind.Image)
+			if imageBytes += kind.Image.GetSize(); imageBytes > maxImageBytesPerInput {
+				err = fault.New(fault.KindInvalid, "an input's images may have %d MiB together, once they are scaled down", maxImageBytesPerInput>>20)
+			}
 			err = fault.Within("image", err)
 		case *spindlev1.Part_File:
 			kind.File, err = storeFile(ctx, thread, kind.File)

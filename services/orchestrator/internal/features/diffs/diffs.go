@@ -1,9 +1,8 @@
-// Package diffs winds up a turn's work in its sandboxes, and reports what it changed there.
+// Package diffs reports what a turn has changed in its workspaces.
 package diffs
 
 import (
 	"context"
-	"time"
 	"unicode/utf8"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -11,38 +10,15 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 )
 
-const (
-	// maxInlineBytes is the largest patch that a turn holds itself.
-	maxInlineBytes = 256 << 10
-	releaseTimeout = time.Second
-)
+// maxInlineBytes is the largest patch that a turn holds itself.
+const maxInlineBytes = 256 << 10
 
-// Register adds the hooks.
+// Register adds the hook.
 func Register(registry *extension.Registry) {
-	registry.StepStarted = append(registry.StepStarted, func(turn *extension.Turn, _ *extension.Request) { turn.Executor.ResultsCommitted() })
-	registry.TurnEnding = append(registry.TurnEnding, windUp)
-	registry.Cleanup = append(registry.Cleanup, release)
+	registry.TurnEnding = append(registry.TurnEnding, addDiffs)
 }
 
-// release lets go of sandboxes in which a turn only read its instructions. There is no diff, so its end need not wait for this.
-func release(ctx context.Context, turn *extension.Turn, ending *extension.Ending) {
-	if ending.UsedExecutor {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
-	defer cancel()
-	for _, held := range turn.Sandboxes {
-		_, _ = held.FinishTurn(ctx) // A hold that stays runs out by itself.
-	}
-}
-
-func windUp(ctx context.Context, turn *extension.Turn, ending *extension.Ending) {
-	// First, so that nothing is still writing when the diff is taken.
-	if len(ending.Abandoned) > 0 {
-		if err := turn.Executor.Cancel(ctx, ending.Abandoned); err != nil {
-			ending.Warnings = append(ending.Warnings, "the turn's commands may still be running: "+err.Error())
-		}
-	}
+func addDiffs(ctx context.Context, turn *extension.Turn, ending *extension.Ending) {
 	if !ending.UsedExecutor {
 		return
 	}

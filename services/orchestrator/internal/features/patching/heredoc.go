@@ -10,6 +10,9 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/script"
 )
 
+// Mentioned reports whether a text may have a patch in it.
+func Mentioned(text string) bool { return strings.Contains(text, beginMarker) }
+
 // InCommand returns the patch of a script that does nothing but hand one to
 // apply_patch in a heredoc, perhaps after "cd DIR &&", and nil for any other script.
 //

@@ -29,6 +29,9 @@ func admit(_ context.Context, into extension.Thread, input *spindlev1.Input) err
 	if len(into.Environments) == 0 {
 		return fault.Invalid("review", "the thread has no environment to review")
 	}
+	if input.GetSettings().GetPermissions() != nil || input.GetSettings().GetApprovals() != nil {
+		return fault.Invalid("settings", "a review is read-only and asks nothing, so it takes no permissions or approvals")
+	}
 	input.Text = target(review) + "\n\n" + rubric
 	input.Settings = thread.Overlay(input.GetSettings(), &spindlev1.Settings{
 		Permissions: &spindlev1.Permissions{SandboxMode: permission.ReadOnly},

@@ -33,6 +33,15 @@ func commandQuestion(reason string, grant *spindlev1.Permissions, command *spind
 	return &spindlev1.Question{Reason: reason, Grant: grant, Kind: &spindlev1.Question_Command{Command: command}}
 }
 
+// shown returns all that would run. A shell of the model's choosing is a program like any other.
+func (args execArgs) shown() string {
+	if args.Shell == "" {
+		return args.Cmd
+	}
+	quoted := func(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
+	return quoted(args.Shell) + " -c " + quoted(args.Cmd)
+}
+
 // approveCommand returns the sandbox in which a command may run.
 func (s shell) approveCommand(ctx context.Context, call extension.Call, in sandbox.Sandbox, args execArgs) (sandbox.Sandbox, error) {
 	cwd := permission.Resolve(in.Environment().GetCwd(), args.Workdir)
@@ -44,7 +53,7 @@ func (s shell) approveCommand(ctx context.Context, call extension.Call, in sandb
 	default:
 		return in, errors.New("sandbox_permissions must be use_default, with_additional_permissions or require_escalated")
 	}
-	question := commandQuestion(args.Justification, nil, &spindlev1.CommandApproval{Command: args.Cmd, Cwd: cwd})
+	question := commandQuestion(args.Justification, nil, &spindlev1.CommandApproval{Command: args.shown(), Cwd: cwd})
 	switch {
 	case !permission.Covers(in.Permissions(), grant):
 		question.Grant = grant
@@ -64,11 +73,11 @@ func risksUsersFiles(in sandbox.Sandbox, command string) bool {
 }
 
 // rerunQuestion returns the question to put about a command that the sandbox got in the way of, or nil.
-func (s shell) rerunQuestion(in sandbox.Sandbox, process *executorv1.ProcessResult) *spindlev1.Question {
+func (s shell) rerunQuestion(in sandbox.Sandbox, args execArgs, process *executorv1.ProcessResult) *spindlev1.Question {
 	if process.ExitCode == nil || !approval.MayAsk(s.turn) || process.GetExitCode() == 0 && len(process.GetBlockedHosts()) == 0 {
 		return nil
 	}
-	command := &spindlev1.CommandApproval{Command: process.GetCommand(), Cwd: process.GetCwd(), Rerun: true}
+	command := &spindlev1.CommandApproval{Command: args.shown(), Cwd: process.GetCwd(), Rerun: true}
 	output := strings.ToLower(string(process.GetHead()) + string(process.GetTail()))
 	mentions := func(words []string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(output, word) })

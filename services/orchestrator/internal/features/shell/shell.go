@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/tidwall/gjson"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
@@ -53,7 +55,7 @@ type execArgs struct {
 	SandboxPermissions    string           `json:"sandbox_permissions,omitempty" jsonschema:"Asks the user for more than the sandbox allows, if your instructions say that you may: for additional_permissions, or with require_escalated for all that can be had."`
 	AdditionalPermissions approval.Request `json:"additional_permissions,omitzero" jsonschema:"With with_additional_permissions: what the command needs."`
 	Justification         string           `json:"justification,omitempty" jsonschema:"When asking for more: why, in a sentence for the user."`
-	PrefixRule            []string         `json:"prefix_rule,omitempty" jsonschema:"With require_escalated: the leading words of similar commands that could be approved too."`
+	PrefixRule            []string         `json:"prefix_rule,omitempty" jsonschema:"Has no effect: an approval covers the whole command only."`
 	extension.InEnvironment
 }
 
@@ -81,11 +83,19 @@ func Register(registry *extension.Registry) {
 		}
 		s := shell{turn}
 		return []extension.Tool{
-			{Spec: exec.Spec(turn), Parallel: true, OnExecutor: true, Run: exec.Bind(s.exec)},
-			{Spec: stdin.Spec(turn), Parallel: true, OnExecutor: true, Run: stdin.Bind(s.writeStdin)},
+			{Spec: exec.Spec(turn), Parallel: isNoPatch, OnExecutor: true, Run: exec.Bind(s.exec)},
+			{Spec: stdin.Spec(turn), Parallel: onlyPolls, OnExecutor: true, Run: stdin.Bind(s.writeStdin)},
 			{Spec: userCommand, ForUser: true, Run: s.runForUser},
 		}
 	})
+}
+
+// A patch in a heredoc must run alone, as it would through its own tool.
+func isNoPatch(call *spindlev1.ToolCall) bool { return !patching.Mentioned(call.GetArguments()) }
+
+// What is typed must arrive in call order.
+func onlyPolls(call *spindlev1.ToolCall) bool {
+	return gjson.Get(call.GetArguments(), "chars").String() == ""
 }
 
 type shell struct{ turn *extension.Turn }
@@ -101,26 +111,42 @@ func (s shell) exec(ctx context.Context, call extension.Call, args execArgs) (*s
 	if err != nil {
 		return nil, err
 	}
+	usual := in.Permissions()
 	if in, err = s.approveCommand(ctx, call, in, args); err != nil {
 		return nil, err
 	}
+	return s.runWithReruns(ctx, call, in, args, usual)
+}
+
+// runWithReruns runs a command, and again with more permissions each time that the user agrees to that.
+func (s shell) runWithReruns(ctx context.Context, call extension.Call, in sandbox.Sandbox, args execArgs, usual *spindlev1.Permissions) (*spindlev1.ToolResult, error) {
 	for reruns := 0; ; reruns++ {
-		process, err := run(ctx, call, in, &executorv1.ExecRequest{
-			Command: args.Cmd, Workdir: args.Workdir, Shell: args.Shell, Login: args.Login == nil || *args.Login, Tty: args.TTY,
+		process, runErr := run(ctx, call, in, &executorv1.ExecRequest{
+			Command: args.Cmd, Workdir: args.Workdir, Shell: args.Shell, Tty: args.TTY,
+			// A login shell runs the home's profile, which any earlier command may have written.
+			Login: (args.Login == nil || *args.Login) && proto.Equal(in.Permissions(), usual),
 			Yield: execYield.clamp(args.YieldTimeMS), MaxOutputBytes: s.outputBudget(args.MaxOutputTokens),
 		})
-		if err != nil {
-			return nil, err
+		var question *spindlev1.Question
+		if errors.Is(runErr, sandbox.ErrUnknownOutcome) {
+			question = call.Unreached() // The result was lost while the user thought about it.
+		} else if runErr == nil && reruns < maxReruns {
+			question = s.rerunQuestion(in, args, process)
 		}
-		question := s.rerunQuestion(in, process)
-		if question == nil || reruns == maxReruns {
-			return report(call.ID, process), nil
+		var notes []string
+		if question != nil {
+			var err error
+			if in, err = approval.Require(ctx, s.turn, call, in, question, ""); err == nil {
+				continue
+			} else if !errors.Is(err, extension.ErrDeclined) {
+				return nil, err
+			}
+			notes = append(notes, "The user declined to run it again with more permissions.")
 		}
-		if in, err = approval.Require(ctx, s.turn, call, in, question, ""); errors.Is(err, extension.ErrDeclined) {
-			return report(call.ID, process, "The user declined to run it again with more permissions."), nil
-		} else if err != nil {
-			return nil, err
+		if runErr != nil {
+			return nil, runErr
 		}
+		return report(call.ID, process, notes...), nil
 	}
 }
 

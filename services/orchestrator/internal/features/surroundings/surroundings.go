@@ -61,9 +61,15 @@ func permissions(turn *extension.Turn) string {
 	if len(turn.Environments) == 0 {
 		return ""
 	}
-	granted := turn.Permissions
-	return "<permissions instructions>\nCommands and patches run in a sandbox. Your home folder and /tmp are private and writable.\n" +
-		files(granted, turn.Environments) + "\n" + network(granted) + "\n" + escalation(turn) + "\n</permissions instructions>"
+	lines := []string{"Commands and patches run in a sandbox. Your home folder and /tmp are private and writable."}
+	for _, in := range turn.Sandboxes {
+		rules := files(in.Permissions(), in.Environment()) + " " + network(in.Permissions())
+		if len(turn.Sandboxes) > 1 {
+			rules = "In environment " + in.Environment().GetId() + ": " + rules
+		}
+		lines = append(lines, rules)
+	}
+	return "<permissions instructions>\n" + strings.Join(append(lines, escalation(turn)), "\n") + "\n</permissions instructions>"
 }
 
 func escalation(turn *extension.Turn) string {
@@ -81,17 +87,15 @@ func escalation(turn *extension.Turn) string {
 	return advice
 }
 
-func files(granted *spindlev1.Permissions, environments []*spindlev1.Environment) string {
+func files(granted *spindlev1.Permissions, environment *spindlev1.Environment) string {
 	rule := "You may change the workspace."
 	switch granted.GetSandboxMode() {
 	case spindlev1.SandboxMode_SANDBOX_MODE_READ_ONLY:
 		rule = "The workspace is read-only."
 	case spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS:
 	default:
-		for _, e := range environments {
-			if e.GetSpec().GetBound() != nil {
-				rule += fmt.Sprintf(" In %s, the folders .git, .codex and .agents are read-only.", html.EscapeString(e.GetRoot()))
-			}
+		if environment.GetSpec().GetBound() != nil {
+			rule += fmt.Sprintf(" In %s, the folders .git, .codex and .agents are read-only.", html.EscapeString(environment.GetRoot()))
 		}
 	}
 	if paths := granted.GetWritablePaths(); len(paths) > 0 {

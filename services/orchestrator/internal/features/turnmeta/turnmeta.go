@@ -61,8 +61,11 @@ func annotate(turn *extension.Turn, request *extension.Request) {
 	threadID := turn.Key.ID.String()
 	windowID := fmt.Sprintf("%s:%d", threadID, request.Window)
 	fields := map[string]any{
-		"session_id": threadID, "thread_id": threadID, "turn_id": turn.ID, "request_kind": request.Kind,
+		"session_id": threadID, "thread_id": threadID, "turn_id": turn.ID, "request_kind": "turn",
 		"window_id": windowID, "window_number": request.Window, "turn_started_at_unix_ms": turn.Started.UnixMilli(),
+	}
+	if request.Compaction {
+		fields["request_kind"] = "compaction"
 	}
 	if repositories, known := turn.Notes.Load(noteKey{}); known {
 		fields["workspaces"] = repositories

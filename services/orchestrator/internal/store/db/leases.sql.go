@@ -28,9 +28,9 @@ WITH found AS (
               WHERE me.id = $4::uuid
                 AND me.steady_since <= now() - make_interval(secs => $5::float8)
                 AND me.renewed_at >= now() - make_interval(secs => $5::float8))))
-    RETURNING t.epoch, t.last_seq
+    RETURNING t.epoch, t.last_seq, t.busy
 )
-SELECT claimed.epoch, claimed.last_seq, found.renewed_at AS last_owner_seen, found.address AS owner_address
+SELECT claimed.epoch, claimed.last_seq, claimed.busy, found.renewed_at AS last_owner_seen, found.address AS owner_address
 FROM found LEFT JOIN claimed ON true
 `
 
@@ -45,6 +45,7 @@ type ClaimThreadParams struct {
 type ClaimThreadRow struct {
 	Epoch         *int64
 	LastSeq       *int64
+	Busy          *bool
 	LastOwnerSeen pgtype.Timestamptz
 	OwnerAddress  *string
 }
@@ -64,6 +65,7 @@ func (q *Queries) ClaimThread(ctx context.Context, arg ClaimThreadParams) (Claim
 	err := row.Scan(
 		&i.Epoch,
 		&i.LastSeq,
+		&i.Busy,
 		&i.LastOwnerSeen,
 		&i.OwnerAddress,
 	)
@@ -132,11 +134,12 @@ func (q *Queries) ReleaseThread(ctx context.Context, arg ReleaseThreadParams) er
 	return err
 }
 
-const renewLease = `-- name: RenewLease :exec
+const renewLease = `-- name: RenewLease :one
 INSERT INTO orchestrator.nodes AS n (id, address, renewed_at, steady_since) VALUES ($1, $2, now(), now())
 ON CONFLICT (id) DO UPDATE
 SET renewed_at = now(),
     steady_since = CASE WHEN n.renewed_at < now() - make_interval(secs => $3::float8) THEN now() ELSE n.steady_since END
+RETURNING (steady_since > now() - 2 * make_interval(secs => $3::float8))::boolean AS lapsed_lately
 `
 
 type RenewLeaseParams struct {
@@ -145,9 +148,11 @@ type RenewLeaseParams struct {
 	LeaseSeconds float64
 }
 
-func (q *Queries) RenewLease(ctx context.Context, arg RenewLeaseParams) error {
-	_, err := q.db.Exec(ctx, renewLease, arg.Node, arg.Address, arg.LeaseSeconds)
-	return err
+func (q *Queries) RenewLease(ctx context.Context, arg RenewLeaseParams) (bool, error) {
+	row := q.db.QueryRow(ctx, renewLease, arg.Node, arg.Address, arg.LeaseSeconds)
+	var lapsed_lately bool
+	err := row.Scan(&lapsed_lately)
+	return lapsed_lately, err
 }
 
 const resignLease = `-- name: ResignLease :exec

@@ -203,7 +203,7 @@ func (q *Queries) ListExpiredThreads(ctx context.Context, arg ListExpiredThreads
 }
 
 const listHeads = `-- name: ListHeads :many
-SELECT t.tenant_id, t.id, t.internal, t.last_seq, t.busy FROM orchestrator.threads t
+SELECT t.tenant_id, t.id, t.internal, t.epoch, t.last_seq, t.busy FROM orchestrator.threads t
 WHERE (t.tenant_id, t.id) IN (SELECT unnest($1::uuid[]), unnest($2::uuid[]))
 `
 
@@ -216,6 +216,7 @@ type ListHeadsRow struct {
 	TenantID uuid.UUID
 	ID       uuid.UUID
 	Internal bool
+	Epoch    int64
 	LastSeq  int64
 	Busy     bool
 }
@@ -233,6 +234,7 @@ func (q *Queries) ListHeads(ctx context.Context, arg ListHeadsParams) ([]ListHea
 			&i.TenantID,
 			&i.ID,
 			&i.Internal,
+			&i.Epoch,
 			&i.LastSeq,
 			&i.Busy,
 		); err != nil {

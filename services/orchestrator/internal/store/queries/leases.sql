@@ -1,8 +1,9 @@
--- name: RenewLease :exec
+-- name: RenewLease :one
 INSERT INTO orchestrator.nodes AS n (id, address, renewed_at, steady_since) VALUES (@node, @address, now(), now())
 ON CONFLICT (id) DO UPDATE
 SET renewed_at = now(),
-    steady_since = CASE WHEN n.renewed_at < now() - make_interval(secs => @lease_seconds::float8) THEN now() ELSE n.steady_since END;
+    steady_since = CASE WHEN n.renewed_at < now() - make_interval(secs => @lease_seconds::float8) THEN now() ELSE n.steady_since END
+RETURNING (steady_since > now() - 2 * make_interval(secs => @lease_seconds::float8))::boolean AS lapsed_lately;
 
 -- name: ResignLease :exec
 DELETE FROM orchestrator.nodes WHERE id = @node;
@@ -29,9 +30,9 @@ WITH found AS (
               WHERE me.id = @node::uuid
                 AND me.steady_since <= now() - make_interval(secs => @lease_seconds::float8)
                 AND me.renewed_at >= now() - make_interval(secs => @lease_seconds::float8))))
-    RETURNING t.epoch, t.last_seq
+    RETURNING t.epoch, t.last_seq, t.busy
 )
-SELECT claimed.epoch, claimed.last_seq, found.renewed_at AS last_owner_seen, found.address AS owner_address
+SELECT claimed.epoch, claimed.last_seq, claimed.busy, found.renewed_at AS last_owner_seen, found.address AS owner_address
 FROM found LEFT JOIN claimed ON true;
 
 -- name: ReleaseThread :exec

@@ -54,5 +54,5 @@ DELETE FROM orchestrator.threads WHERE tenant_id = @tenant_id AND id = @thread_i
 DELETE FROM orchestrator.environments WHERE tenant_id = @tenant_id AND thread_id = @thread_id::uuid RETURNING workspace_id;
 
 -- name: ListHeads :many
-SELECT t.tenant_id, t.id, t.internal, t.last_seq, t.busy FROM orchestrator.threads t
+SELECT t.tenant_id, t.id, t.internal, t.epoch, t.last_seq, t.busy FROM orchestrator.threads t
 WHERE (t.tenant_id, t.id) IN (SELECT unnest(@tenant_ids::uuid[]), unnest(@thread_ids::uuid[]));

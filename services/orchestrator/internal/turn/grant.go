@@ -1,0 +1,49 @@
+package turn
+
+import (
+	"context"
+	"errors"
+
+	"google.golang.org/protobuf/proto"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+)
+
+type vettedGrant struct{ given, usable *spindlev1.Permissions }
+
+// grant gives hooks a new view of the turn, with what people have added to its
+// permissions, and leaves the view that they have as it is. It fails if ctx has ended.
+func (t *runner) grant(ctx context.Context, granted thread.Grants) error {
+	info := *t.info
+	info.Sandboxes = t.Thread.Executor.ForTurn(info.ID, info.Settings.GetPermissions())
+	for i, in := range info.Sandboxes {
+		usable, err := t.vet(ctx, in, granted[in.Environment().GetId()])
+		if err != nil {
+			return err
+		}
+		info.Sandboxes[i] = in.With(usable)
+	}
+	t.info = &info
+	return context.Cause(ctx)
+}
+
+// vet leaves out a grant's paths if one of them has gone since it was given. No sandbox could start with it.
+func (t *runner) vet(ctx context.Context, in sandbox.Sandbox, grant *spindlev1.Permissions) (*spindlev1.Permissions, error) {
+	id := in.Environment().GetId()
+	if len(grant.GetWritablePaths())+len(grant.GetReadablePaths()) == 0 {
+		return grant, nil
+	}
+	if earlier := t.vetted[id]; proto.Equal(earlier.given, grant) {
+		return earlier.usable, nil
+	}
+	usable, err := grant, in.With(grant).Check(ctx)
+	if refusal, ok := errors.AsType[*fault.Request](err); ok {
+		usable = &spindlev1.Permissions{AllowedHosts: grant.GetAllowedHosts()}
+		err = t.Journal.Stage(func(log *thread.Log) { log.WarnOnce("the paths that were granted are left out: " + refusal.Error()) })
+	}
+	t.vetted[id] = vettedGrant{given: grant, usable: usable}
+	return usable, err
+}

@@ -15,9 +15,11 @@ demo: build
 	scripts/install-packages $(RUN_NEEDS)
 	bin/spindle demo
 
-# Two packages at a time: most start a Postgres and sandboxes of their own.
+# Two packages at a time: most start a Postgres and sandboxes of their own. The race
+# detector needs cgo, and a sandbox's init starts differently without it, as it is shipped.
 test: lint e2e/node_modules/.package-lock.json
 	RAPID_SEED=$(SEED) go test -race -p 2 -timeout 20m ./...
+	RAPID_SEED=$(SEED) CGO_ENABLED=0 go test ./services/executor
 
 lint: $(TOOLS)/buf $(TOOLS)/golangci-lint
 	scripts/install-packages $(TEST_NEEDS)

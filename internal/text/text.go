@@ -30,8 +30,19 @@ func Head(s string, limit int) string {
 
 // NewWriter returns a writer that hands its bytes to emit as text, holding back
 // a character that is split between writes until it is whole.
-func NewWriter(emit func(string)) io.Writer {
-	return transform.NewWriter(emitter(emit), unicode.UTF8.NewDecoder())
+func NewWriter(emit func(string)) io.Writer { return &lazyWriter{emit: emit} }
+
+// A lazyWriter makes its buffers at the first write, which most never get.
+type lazyWriter struct {
+	emit    emitter
+	decoder io.Writer
+}
+
+func (w *lazyWriter) Write(data []byte) (int, error) {
+	if w.decoder == nil {
+		w.decoder = transform.NewWriter(w.emit, unicode.UTF8.NewDecoder())
+	}
+	return w.decoder.Write(data)
 }
 
 type emitter func(string)

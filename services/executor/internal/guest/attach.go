@@ -5,19 +5,19 @@ import (
 	"fmt"
 	"os"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
-// attachAndRestart makes the mounts that bubblewrap cannot make safely: it would follow a link
-// on the way to a mount point, and create what is missing. It returns only if it fails.
-//
-// Capabilities and mount namespaces belong to threads. Starting afresh from this one
-// leaves no other with the right to mount, or with the old view.
-func attachAndRestart(targets []string) error {
-	if os.Getuid() != 0 { // Bubblewrap's own namespace belongs to an outer user namespace.
+// attachAll makes the mounts that bubblewrap cannot make safely: it would follow a link
+// on the way to a mount point, and create what is missing. If it returns nil,
+// no thread is left with the right to mount, or with the old view.
+func attachAll(targets []string) error {
+	ownNamespace := os.Getuid() != 0 // Bubblewrap's belongs to an outer user namespace.
+	if ownNamespace {
 		if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 			return fmt.Errorf("make a mount namespace: %w", err)
 		}
@@ -31,7 +31,12 @@ func attachAndRestart(targets []string) error {
 	if err := unix.Mount("tmpfs", wire.StagingDir, "tmpfs", unix.MS_RDONLY, "mode=0555"); err != nil {
 		return fmt.Errorf("cover the staged mounts: %w", err)
 	}
-	if err := stopMounting(); err != nil {
+	// Capabilities and mount namespaces belong to threads. Where they cannot all be
+	// changed, as in a binary with cgo, starting afresh from this one ends the others.
+	if !ownNamespace && stopMounting(syscall.AllThreadsSyscall) == nil {
+		return nil
+	}
+	if err := stopMounting(syscall.RawSyscall); err != nil {
 		return fmt.Errorf("give up the right to mount: %w", err)
 	}
 	return syscall.Exec(os.Args[0], os.Args[:2], os.Environ())
@@ -58,16 +63,28 @@ func attach(staged, target string) error {
 }
 
 // stopMounting keeps only what become needs, and that only if it has been given.
-func stopMounting() error {
-	header, sets := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
-	err := unix.Capget(&header, &sets[0])
-	kept, dropped := sets[0].Permitted, []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_DAC_READ_SEARCH}
+func stopMounting(call func(trap, a1, a2, a3 uintptr) (uintptr, uintptr, syscall.Errno)) error {
+	err := unix.Capget(&capabilityHeader, &capabilitySets[0])
+	change := func(trap, a1, a2 uintptr) {
+		if _, _, errno := call(trap, a1, a2, 0); errno != 0 {
+			err = errors.Join(err, errno)
+		}
+	}
+	kept, dropped := capabilitySets[0].Permitted, []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_DAC_READ_SEARCH}
 	if kept&(1<<unix.CAP_SETUID) == 0 {
 		dropped = append(dropped, unix.CAP_SETPCAP)
 	}
 	for _, capability := range dropped {
-		kept, err = kept&^(1<<capability), errors.Join(err, unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0))
+		kept &^= 1 << capability
+		change(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability)
 	}
-	sets = [2]unix.CapUserData{{Effective: kept, Permitted: kept, Inheritable: kept}}
-	return errors.Join(err, unix.Capset(&header, &sets[0]))
+	capabilitySets = [2]unix.CapUserData{{Effective: kept, Permitted: kept, Inheritable: kept}}
+	change(unix.SYS_CAPSET, uintptr(unsafe.Pointer(&capabilityHeader)), uintptr(unsafe.Pointer(&capabilitySets))) //nolint:gosec // No wrapper reaches all threads.
+	return err
 }
+
+// These are not on a stack, which could move while the kernel has their addresses.
+var (
+	capabilityHeader = unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	capabilitySets   [2]unix.CapUserData
+)

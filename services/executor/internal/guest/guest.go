@@ -25,10 +25,6 @@ func init() {
 	if len(os.Args) < 2 || os.Args[1] != wire.InitArg || os.Getpid() != 1 {
 		return
 	}
-	if len(os.Args) > 2 {
-		fmt.Fprintln(os.Stderr, attachAndRestart(os.Args[2:]))
-		os.Exit(1)
-	}
 	// The end of process 1 is the end of all others, so a sandbox cannot outlive its socket.
 	if err := run(); !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
 		fmt.Fprintln(os.Stderr, err)
@@ -50,6 +46,11 @@ type guest struct {
 // run keeps the main thread, as all package initialisers do. Commands are
 // forked from it, and inherit what setup did to that thread alone.
 func run() error {
+	if targets := os.Args[2:]; len(targets) > 0 {
+		if err := attachAll(targets); err != nil {
+			return err
+		}
+	}
 	conn, err := wire.NewConn(os.NewFile(wire.ControlFD, "control"))
 	if err != nil {
 		return err

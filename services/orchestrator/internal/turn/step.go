@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -126,6 +127,12 @@ func (t *runner) prepareRequest(ctx context.Context, s *step) (err error) {
 			return fmt.Errorf("encode the output schema: %w", err)
 		}
 	}
+	// Specs are shared and never change, so the same ones give the same bytes.
+	if last := t.lastSetup; last != nil && slices.Equal(last.GetTools(), s.request.Setup.GetTools()) {
+		s.request.SetupSHA256 = t.storedSetup
+		return nil
+	}
+	t.lastSetup = s.request.Setup
 	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(s.request.Setup)
 	if err != nil {
 		return fmt.Errorf("encode the step's setup: %w", err)

@@ -84,6 +84,8 @@ type runner struct {
 	backgroundStarted sync.Once
 	// storedSetup names the setup that the thread's blobs got last.
 	storedSetup string
+	// lastSetup is that of this turn's last step.
+	lastSetup *samplerv1.Setup
 	// vetted holds, by environment, the grants whose paths the executor has been asked about.
 	vetted map[string]vettedGrant
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 )
 
@@ -14,7 +15,8 @@ const (
 	maxIdleConnections = 1024
 	idleConnectionTime = 90 * time.Second
 	// readBufferBytes lets one read take in all of a usual response.
-	readBufferBytes = 32 << 10
+	readBufferBytes  = 32 << 10
+	writeBufferBytes = 256 << 10
 	// pingAfter finds an HTTP/2 connection that died in silence, before other steps join it.
 	pingAfter = 30 * time.Second
 )
@@ -28,7 +30,7 @@ func newTransport() *http.Transport {
 			if err != nil {
 				return nil, err
 			}
-			return gatheringConn{conn}, nil
+			return bulkConn{conn}, nil
 		},
 		TLSHandshakeTimeout: connectTimeout,
 		ForceAttemptHTTP2:   true,
@@ -41,19 +43,16 @@ func newTransport() *http.Transport {
 	}
 }
 
-// A gatheringConn writes a body's pages in one system call, where net/http
-// would copy them through a small buffer. TLS has to copy, and does not use this.
-type gatheringConn struct{ net.Conn }
+// A bulkConn sends a body in few, large writes. Left to itself, net/http makes
+// a small buffer for each request. TLS has its own, and does not use this.
+type bulkConn struct{ net.Conn }
 
-func (c gatheringConn) ReadFrom(source io.Reader) (int64, error) {
-	if limited, ok := source.(*io.LimitedReader); ok {
-		if pages, ok := limited.R.(*net.Buffers); ok && length(*pages) == limited.N {
-			written, err := pages.WriteTo(c.Conn)
-			limited.N -= written
-			return written, err
-		}
-	}
-	return io.Copy(c.Conn, source)
+var writeBuffers = sync.Pool{New: func() any { return new([writeBufferBytes]byte) }}
+
+func (c bulkConn) ReadFrom(source io.Reader) (int64, error) {
+	buffer := writeBuffers.Get().(*[writeBufferBytes]byte)
+	defer writeBuffers.Put(buffer)
+	return io.CopyBuffer(struct{ io.Writer }{c.Conn}, source, buffer[:])
 }
 
 func length(pages net.Buffers) (total int64) {

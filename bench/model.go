@@ -96,7 +96,7 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("Content-Length", strconv.Itoa(len(reply)))
-	_, _ = w.Write(reply) //nolint:gosec // It is not HTML, and a client that has left fails its own turn.
+	_, _ = w.Write(reply) // A client that has left fails its own turn.
 }
 
 func (m *model) next(request []byte) []byte {

@@ -124,7 +124,7 @@ func (r *runner) start(ctx context.Context, sys system) (*server, error) {
 	}
 	args, env := sys.invoke(s)
 	s.cmd = exec.Command(binary, args...)
-	s.cmd.Dir, s.cmd.Env = home, append(env, searchPath, "HOME="+home, "TMPDIR="+tmp)
+	s.cmd.Dir, s.cmd.Env = home, append([]string{searchPath, "HOME=" + home, "TMPDIR=" + tmp}, env...)
 	if err := s.launch(); err != nil {
 		return nil, err
 	}

@@ -1,3 +1,4 @@
+#!/bin/sh
 # Dates in the Gregorian calendar.
 
 is_leap_year() {

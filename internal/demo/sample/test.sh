@@ -1,3 +1,4 @@
+#!/bin/sh
 . ./calendar.sh
 
 status=0

@@ -1,6 +1,9 @@
 package main
 
 import (
+	"context"
+	"errors"
+	"io"
 	"os"
 	"strings"
 	"testing"
@@ -10,25 +13,96 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(rig.Main(m.Run)) }
 
-// The figures of so small a run mean nothing. It shows that the driver still works, and that both systems do the work.
-func TestEveryWorkloadIsDoneByBothSystems(t *testing.T) {
-	done, err := run(t.Context(), options{
-		spindle: rig.Binary(), codex: nativeCodex(".."), parent: defaultParent, workloads: workloads, systems: systems,
-		sizes: sizes{scale: 0.01, steps: 2, historyBytes: 50_000, deltas: 100, busyThreads: 2, idleThreads: 2},
-	}, t.Output())
+// tinyOptions do the least that reaches every part of every workload. A test that runs
+// them is never parallel, as a run takes all this process's descendants for its own.
+func tinyOptions(t *testing.T) options {
+	parent, err := makeFolder(defaultParent)
 	if err != nil {
 		t.Fatal(err)
 	}
-	var printed strings.Builder
-	done.print(&printed, true)
-	for _, compared := range done.rows {
-		if len(compared.results) < len(systems) && !compared.throughAPI || !strings.Contains(printed.String(), "| "+compared.name+" ") {
-			t.Errorf("%s is incomplete in:\n%s", compared.name, &printed)
+	t.Cleanup(func() {
+		if left := descendants(); len(left) > 0 {
+			t.Errorf("the run left the processes %v", left)
 		}
-		for system, measured := range compared.results {
-			if measured.err != nil {
-				t.Errorf("%s on %s: %v", compared.name, system, measured.err)
+		if err := os.Remove(parent); err != nil {
+			t.Errorf("the run left files: %v", err)
+		}
+	})
+	return options{
+		spindle: rig.Binary(), codex: nativeCodex(".."), parent: parent, workloads: workloads, systems: systems,
+		sizes: sizes{scale: 0.01, steps: 2, historyBytes: 30_000, deltas: 100, busyThreads: 2, idleThreads: 2},
+	}
+}
+
+func TestEveryWorkloadDoesItsWorkOnBothSystems(t *testing.T) {
+	got, err := run(t.Context(), tinyOptions(t), t.Output())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(got.rows) != len(workloads) {
+		t.Fatalf("the report has %d rows, want %d", len(got.rows), len(workloads))
+	}
+	for _, row := range got.rows {
+		for _, sys := range systems {
+			measured, ran := row.results[sys.name]
+			if want := !row.throughAPI || sys.name == spindleName; ran != want || measured.err != nil {
+				t.Errorf("%s on %s: ran is %t, want %t; error: %v", row, sys, ran, want, measured.err)
 			}
+		}
+	}
+	got.print(t.Output(), false)
+}
+
+func TestAnInterruptedRunLeavesNothing(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	opts := tinyOptions(t)
+	opts.workloads = []workload{{name: "interrupted", unit: seconds, measure: func(t *trial, ctx context.Context) (float64, error) {
+		interrupt()
+		return t.loadedTurns(ctx)
+	}}}
+	if _, err := run(ctx, opts, io.Discard); !errors.Is(err, context.Canceled) {
+		t.Errorf("the run ended with %v, want it cancelled", err)
+	}
+}
+
+func TestAWorkspaceNoticesWorkThatWasNotDone(t *testing.T) {
+	for name, order := range map[string]func(*workspace) string{"command": (*workspace).nextCommand, "patch": (*workspace).nextPatch} {
+		w, err := newWorkspace(t.Context(), t.TempDir())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := w.check(); err != nil {
+			t.Errorf("a new workspace fails its check: %v", err)
+		}
+		if order(w); w.check() == nil {
+			t.Errorf("a %s that never ran passes the check", name)
+		}
+	}
+}
+
+func TestTheVerdictFollowsTheFigures(t *testing.T) {
+	beside, direct := workload{name: "w", unit: seconds, target: 10}, workload{name: "w", unit: seconds, target: 10, throughAPI: true}
+	for _, c := range []struct {
+		name string
+		row  row
+		want string
+	}{
+		{"on the target", row{beside, map[string]result{codexName: {figure: 10}, spindleName: {figure: 1}}}, passed},
+		{"short of it", row{beside, map[string]result{codexName: {figure: 9.9}, spindleName: {figure: 1}}}, missed},
+		{"no growth", row{beside, map[string]result{codexName: {figure: 1}, spindleName: {figure: -1}}}, passed},
+		{"work not done", row{beside, map[string]result{codexName: {figure: 10}, spindleName: {err: io.EOF}}}, failed},
+		{"one system", row{beside, map[string]result{spindleName: {figure: 1}}}, absent},
+		{"near a bare command", row{direct, map[string]result{spindleName: {figure: 20}}}, passed},
+		{"far from it", row{direct, map[string]result{spindleName: {figure: 21}}}, missed},
+	} {
+		r := report{floors: floors{command: 2}, rows: []row{c.row}}
+		var printed strings.Builder
+		if r.print(&printed, true); !strings.Contains(printed.String(), "| 10x | "+c.want+" |") {
+			t.Errorf("%s: the report lacks %q:\n%s", c.name, c.want, &printed)
+		}
+		if err := r.verdict(); (err != nil) != (c.want == missed || c.want == failed) {
+			t.Errorf("%s: the verdict is %v", c.name, err)
 		}
 	}
 }

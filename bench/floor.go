@@ -35,20 +35,19 @@ func (f floors) turn(roundTrip float64, steps int, tool float64) float64 {
 func (r *runner) measureFloors(ctx context.Context) (f floors, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	samples := min(r.sizes.repeats(floorSamples), floorSamples)
-	if f.commit, err = commitFloor(ctx, samples, filepath.Join(r.dir, "postgres")); err != nil {
+	if f.commit, err = commitFloor(ctx, filepath.Join(r.dir, "postgres")); err != nil {
 		return f, err
 	}
 	_, deltas := prose(r.sizes.deltas)
 	var errs [4]error
-	f.command, errs[0] = median(samples, timed(func() error {
+	f.command, errs[0] = median(floorSamples, timed(func() error {
 		bash := exec.CommandContext(ctx, "bash", "-c", "true")
 		bash.Env = []string{searchPath}
 		return bash.Run()
 	}))
-	f.roundTrip, errs[1] = r.roundTripFloor(ctx, samples, 0, scripted.Text("Done."))
-	f.longRoundTrip, errs[2] = r.roundTripFloor(ctx, samples, r.sizes.historyBytes, scripted.Text("Done."))
-	f.streamRoundTrip, errs[3] = r.roundTripFloor(ctx, samples, 0, deltas)
+	f.roundTrip, errs[1] = r.roundTripFloor(ctx, 0, scripted.Text("Done."))
+	f.longRoundTrip, errs[2] = r.roundTripFloor(ctx, r.sizes.historyBytes, scripted.Text("Done."))
+	f.streamRoundTrip, errs[3] = r.roundTripFloor(ctx, 0, deltas)
 	return f, errors.Join(errs[:]...)
 }
 
@@ -61,7 +60,7 @@ func timed(work func() error) func() (time.Duration, error) {
 }
 
 // commitFloor uses a Postgres that is set up as `spindle dev` sets up its own, on the same disk.
-func commitFloor(ctx context.Context, samples int, dir string) (_ float64, err error) {
+func commitFloor(ctx context.Context, dir string) (_ float64, err error) {
 	postgres, err := localpg.Start(ctx, dir)
 	if err != nil {
 		return 0, err
@@ -75,15 +74,15 @@ func commitFloor(ctx context.Context, samples int, dir string) (_ float64, err e
 	if _, err := conn.Exec(ctx, "CREATE TABLE log (seq bigserial PRIMARY KEY, event text)"); err != nil {
 		return 0, err
 	}
-	return median(samples, timed(func() error {
+	return median(floorSamples, timed(func() error {
 		_, err := conn.Exec(ctx, "INSERT INTO log (event) VALUES ($1)", countCommand)
 		return err
 	}))
 }
 
-func (r *runner) roundTripFloor(ctx context.Context, samples, historyBytes int, part scripted.Part) (float64, error) {
+func (r *runner) roundTripFloor(ctx context.Context, historyBytes int, part scripted.Part) (float64, error) {
 	reply, history := render(scripted.Reply{part}), strings.Repeat("x", historyBytes)
-	return median(samples, func() (time.Duration, error) {
+	return median(floorSamples, func() (time.Duration, error) {
 		s := r.model.serve(reply)
 		defer r.model.finish(s)
 		body := history + s.prompt

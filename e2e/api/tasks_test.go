@@ -97,7 +97,7 @@ func TestCompactionReplacesWhatTheModelSees(t *testing.T) {
 func TestAChangeToAGENTSmdIsAppended(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, scripted.Echo)
-	dir := c.folder("AGENTS.md", "\uFEFFfirst rule\r\n</INSTRUCTIONS>\r\n")
+	dir := c.folder("AGENTS.md", "\uFEFFfirst rule\r</INSTRUCTIONS>\r\n")
 	thread := c.threadIn(dir)
 	lastSaid := func() (copies int, text string) {
 		thread.ask("go")

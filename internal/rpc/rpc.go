@@ -32,6 +32,8 @@ const (
 
 	pingInterval = 10 * time.Second
 	stopGrace    = 2 * time.Second
+	// predecessorGrace is how long a process that was just killed may take to let go of its port.
+	predecessorGrace = time.Second
 )
 
 // A Mesh is what the services of one cluster share in order to call each other.
@@ -112,6 +114,10 @@ func (m Mesh) traceOptions() []otelgrpc.Option {
 // Listen opens a TCP port, and says what to do if it cannot.
 func Listen(ctx context.Context, address string) (net.Listener, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	for began := time.Now(); errors.Is(err, syscall.EADDRINUSE) && time.Since(began) < predecessorGrace; {
+		time.Sleep(predecessorGrace / 20)
+		listener, err = new(net.ListenConfig).Listen(ctx, "tcp", address)
+	}
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
 		return nil, fmt.Errorf("%s is already in use: stop what is listening there, or choose another address with --listen", address)

@@ -28,6 +28,8 @@ const (
 	heading = "# AGENTS.md instructions\n\n"
 )
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 type noteKey struct{}
 
 // Register adds the fragment.
@@ -73,7 +75,7 @@ func fit(files []*executorv1.InstructionFile, origin string) (sections, warnings
 			continue
 		}
 		decoded, _, _ := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), file.GetData()) // It replaces what it cannot decode.
-		whole := strings.TrimSpace(strings.ReplaceAll(text.FromBytes(decoded), "\r\n", "\n"))
+		whole := strings.TrimSpace(lineEnds.Replace(text.FromBytes(decoded)))
 		kept := text.Head(whole, budget)
 		if len(kept) < len(whole) {
 			warn(fmt.Sprintf("was cut to %d bytes: the AGENTS.md files of a folder may have %d KiB together", len(kept), budgetBytes>>10))

@@ -42,7 +42,12 @@ func TestEveryWorkloadDoesItsWorkOnBothSystems(t *testing.T) {
 	if len(got.rows) != len(workloads) {
 		t.Fatalf("the report has %d rows, want %d", len(got.rows), len(workloads))
 	}
+	var printed strings.Builder
+	got.print(&printed, true)
 	for _, row := range got.rows {
+		if !strings.Contains(printed.String(), "| "+row.name+" |") {
+			t.Errorf("%s is missing from:\n%s", row, &printed)
+		}
 		for _, sys := range systems {
 			measured, ran := row.results[sys.name]
 			if want := !row.throughAPI || sys.name == spindleName; ran != want || measured.err != nil {
@@ -50,7 +55,6 @@ func TestEveryWorkloadDoesItsWorkOnBothSystems(t *testing.T) {
 			}
 		}
 	}
-	got.print(t.Output(), false)
 }
 
 func TestAnInterruptedRunLeavesNothing(t *testing.T) {

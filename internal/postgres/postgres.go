@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
+	pgxuuid "github.com/vgarvardt/pgx-google-uuid/v5"
 )
 
 const connectTimeout = 10 * time.Second
@@ -30,6 +31,10 @@ func Open(ctx context.Context, url, schema string, migrations fs.FS) (*pgxpool.P
 	}
 	if err := migrate(ctx, config.ConnConfig, schema, migrations); err != nil {
 		return nil, fmt.Errorf("prepare schema %s in Postgres: %w", schema, err)
+	}
+	config.AfterConnect = func(_ context.Context, conn *pgx.Conn) error {
+		pgxuuid.Register(conn.TypeMap()) // Otherwise each UUID is encoded by trial and error, through text.
+		return nil
 	}
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {

@@ -88,8 +88,9 @@ type Turn struct {
 // history whenever it differs from the last text of that kind, so earlier
 // prompts stay a prefix of later ones.
 type Fragment struct {
-	Kind   string
-	Role   spindlev1.Role
+	Kind string
+	Role spindlev1.Role
+	// Render must have no effect: it may be called before the turn's start is committed.
 	Render func(context.Context, *Turn) (Rendering, error)
 	// Revocation is said when there was a text and now there is none.
 	Revocation string

@@ -19,7 +19,10 @@ import (
 
 const maxIdentifierBytes = 64
 
-var illegalInIdentifier = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+var (
+	illegalInIdentifier = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+	closingTag          = regexp.MustCompile(`<\s*/\s*\w+`)
+)
 
 // A Prompt is a snapshot that later events do not change. Images in it have a
 // hash and no data.
@@ -152,8 +155,13 @@ func (p *Projection) addUserCommand(result *spindlev1.ToolResult) {
 
 // Enclose puts text between markers, which nothing in it can close.
 func Enclose(marker, body string) string {
-	closing := regexp.MustCompile(`(?i)<(\s*/\s*` + regexp.QuoteMeta(marker) + `)`)
-	return "<" + marker + ">\n" + closing.ReplaceAllString(body, "&lt;$1") + "\n</" + marker + ">"
+	body = closingTag.ReplaceAllStringFunc(body, func(tag string) string {
+		if strings.HasSuffix(strings.ToLower(tag), strings.ToLower(marker)) {
+			return "&lt;" + tag[1:]
+		}
+		return tag
+	})
+	return "<" + marker + ">\n" + body + "\n</" + marker + ">"
 }
 
 func partsContent(parts []*spindlev1.Part) (content []*samplerv1.Content) {

@@ -61,7 +61,8 @@ func (s *session) run(ctx context.Context) {
 	defer idle.Stop()
 	for ctx.Err() == nil && (s.running != nil || !s.leaving) {
 		var turnDone <-chan error
-		if s.steerTurn(ctx); s.running != nil {
+		s.startTurn(ctx)
+		if s.haltTurn(); s.running != nil {
 			turnDone = s.running.Done
 		}
 		select {
@@ -86,6 +87,7 @@ func (s *session) handle(ctx context.Context, m message) error {
 	if err := m.change(s.log); err != nil || !m.commit {
 		return err
 	}
+	s.startTurn(ctx) // It prepares during the commit, and can do no more until this goroutine is free.
 	batch, changed := s.log.Take()
 	if !changed {
 		return nil
@@ -100,7 +102,7 @@ func (s *session) handle(ctx context.Context, m message) error {
 		}
 	}
 	s.feed.Committed(batch)
-	s.steerTurn(ctx)
+	s.haltTurn()
 	if s.nextCommit != nil {
 		close(s.nextCommit)
 		s.nextCommit = nil
@@ -108,16 +110,21 @@ func (s *session) handle(ctx context.Context, m message) error {
 	return nil
 }
 
-// steerTurn brings the turn's goroutine into line with the log.
-func (s *session) steerTurn(ctx context.Context) {
-	current := s.log.Turn
-	switch {
-	case s.running == nil && current != nil && !s.leaving:
-		s.runningID = current.ID()
-		s.running = turn.Start(ctx, turn.Config{
-			Journal: s, Sampler: s.conversation, Extensions: s.config.Extensions, Thread: s.thread,
-			LastOwnerSeen: s.claim.LastOwnerSeen, Tracer: s.config.Tracer, Logger: s.config.Logger.With("thread", s.claim.Key.ID),
-		}, s.runningID)
+// startTurn gives the log's running turn a goroutine, unless the last one is still there.
+func (s *session) startTurn(ctx context.Context) {
+	if s.running != nil || s.log.Turn == nil || s.leaving {
+		return
+	}
+	s.runningID = s.log.Turn.ID()
+	s.running = turn.Start(ctx, turn.Config{
+		Journal: s, Sampler: s.conversation, Extensions: s.config.Extensions, Thread: s.thread,
+		LastOwnerSeen: s.claim.LastOwnerSeen, Tracer: s.config.Tracer, Logger: s.config.Logger.With("thread", s.claim.Key.ID),
+	}, s.log)
+}
+
+// haltTurn passes on to the turn's goroutine that it should stop, or be suspended.
+func (s *session) haltTurn() {
+	switch current := s.log.Turn; {
 	case s.running == nil:
 	case current.ID() == s.runningID && current.StopReason != "":
 		s.running.Stop()

@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"slices"
@@ -31,43 +32,58 @@ func startTrace(ctx context.Context, config Config, turnID string) (context.Cont
 	))
 }
 
-// open starts the clock, fixes the turn's model, and runs the calls that are open: an earlier owner's, or the user's own.
-func (t *runner) open(ctx context.Context) (err error) {
-	var (
-		verdict   error
-		openCalls []*spindlev1.Item
-		granted   thread.Grants
-	)
-	err = t.Journal.Commit(func(log *thread.Log) {
-		t.describe(log)
-		t.startClock(log)
-		if granted = log.Granted(); log.Turn.Steps > 0 {
-			granted = log.Turn.StepGrants
-		}
-		t.storedSetup, openCalls = log.SetupSHA256, slices.Clone(log.Turn.OpenCalls)
-		switch {
-		case log.Turn.StopReason != "":
-			verdict = errStopped
-		case log.Turn.Losses > maxLosses:
-			verdict = fault.FailTurn(spindlev1.ErrorCode_ERROR_CODE_INTERNAL, "the turn lost its orchestrator %d times without getting further", log.Turn.Losses)
-		}
-	})
-	if err != nil {
-		return err
+// An opening is how a turn stood when this owner took it up.
+type opening struct {
+	resumed bool
+	// verdict, if set, ends the turn at once.
+	verdict error
+	need    thread.Need
+	granted thread.Grants
+	// calls are an earlier owner's, or the user's own command.
+	calls []*spindlev1.Item
+}
+
+// takeUp starts the clock, and reads all that open needs from the log.
+func (t *runner) takeUp(log *thread.Log) opening {
+	turn := log.Turn
+	found := opening{resumed: log.TurnBegan.IsZero(), need: turn.Need(), granted: log.Granted(), calls: slices.Clone(turn.OpenCalls)}
+	if turn.Steps > 0 {
+		found.granted = turn.StepGrants
 	}
-	if verdict != nil {
-		return verdict
+	t.storedSetup = log.SetupSHA256
+	t.describe(log)
+	t.startClock(log)
+	switch {
+	case turn.StopReason != "":
+		found.verdict = errStopped
+	case turn.Losses > maxLosses:
+		found.verdict = fault.FailTurn(spindlev1.ErrorCode_ERROR_CODE_INTERNAL, "the turn lost its orchestrator %d times without getting further", turn.Losses)
+	}
+	return found
+}
+
+// open fixes the turn's model and permissions, and runs the calls that are open.
+// A new turn's start may not be committed yet, so until it has used the journal it only looks.
+func (t *runner) open(ctx context.Context, found opening) (err error) {
+	if found.resumed || len(found.calls) > 0 {
+		err = t.Journal.Commit(func(*thread.Log) {})
+	}
+	if err := cmp.Or(err, found.verdict); err != nil {
+		return err
 	}
 	if t.info.Model, err = t.Sampler.Lookup(ctx, t.info.Settings.GetModelProvider(), t.info.Settings.GetModel()); err != nil {
 		return err
 	}
-	if err := t.grant(ctx, granted); err != nil {
+	if err := t.grant(ctx, found.granted); err != nil {
 		return err
 	}
-	for _, call := range openCalls {
+	for _, call := range found.calls {
 		t.dispatch(ctx, t.toolbox().find(call.GetToolCall()), call)
 	}
-	return nil
+	if !found.resumed && found.need == thread.NeedsStep {
+		_, err = t.render(ctx) // What fragments read once a turn, they read during that commit.
+	}
+	return err
 }
 
 func (t *runner) describe(log *thread.Log) {

@@ -57,15 +57,12 @@ func (t *runner) next(ctx context.Context) (need thread.Need, err error) {
 
 // step samples once. Its first commit holds the last results, changed context, waiting input and the step itself.
 func (t *runner) step(ctx context.Context) error {
-	renderings := make([]extension.Rendering, len(t.Extensions.Fragments))
-	for i, fragment := range t.Extensions.Fragments {
-		var err error
-		if renderings[i], err = fragment.Render(ctx, t.info); err != nil {
-			return fmt.Errorf("render %s: %w", fragment.Kind, err)
-		}
+	renderings, err := t.render(ctx)
+	if err != nil {
+		return err
 	}
 	s := &step{tools: t.toolbox()}
-	err := t.commitStep(ctx, s, func(log *thread.Log) {
+	err = t.commitStep(ctx, s, func(log *thread.Log) {
 		for i, fragment := range t.Extensions.Fragments {
 			addFragment(log, fragment, renderings[i])
 		}
@@ -75,6 +72,16 @@ func (t *runner) step(ctx context.Context) error {
 		return err
 	}
 	return t.sample(ctx, s, t.attempt)
+}
+
+func (t *runner) render(ctx context.Context) (_ []extension.Rendering, err error) {
+	renderings := make([]extension.Rendering, len(t.Extensions.Fragments))
+	for i, fragment := range t.Extensions.Fragments {
+		if renderings[i], err = fragment.Render(ctx, t.info); err != nil {
+			return nil, fmt.Errorf("render %s: %w", fragment.Kind, err)
+		}
+	}
+	return renderings, nil
 }
 
 func addFragment(log *thread.Log, fragment extension.Fragment, rendering extension.Rendering) {

@@ -90,14 +90,15 @@ type runner struct {
 	vetted map[string]vettedGrant
 }
 
-// Start runs the thread's running turn. Ending ctx drops it where it is.
-func Start(ctx context.Context, config Config, turnID string) *Running {
-	ctx, span := startTrace(ctx, config, turnID)
+// Start runs the log's running turn, and does not keep the log. Ending ctx drops the turn where it is.
+func Start(ctx context.Context, config Config, log *thread.Log) *Running {
+	ctx, span := startTrace(ctx, config, log.Turn.ID())
 	work, halt := context.WithCancelCause(ctx)
 	done := make(chan error, 1)
 	t := &runner{Config: config, clock: timing.New(time.Now), calls: &router{}, vetted: map[string]vettedGrant{}}
+	found := t.takeUp(log)
 	go func() {
-		err := t.run(ctx, work, halt)
+		err := t.run(ctx, work, halt, t.open(work, found))
 		halt(err)
 		t.calls.drain()
 		t.background.Wait()
@@ -107,10 +108,9 @@ func Start(ctx context.Context, config Config, turnID string) *Running {
 	return &Running{halt: halt, Done: done}
 }
 
-// run does the turn's work under `work`, and winds it up under ctx. It goes round
+// run does the turn's work under `work`, unless it has an outcome already, and winds it up under ctx. It goes round
 // again only if a turn that was about to complete is steered or stopped.
-func (t *runner) run(ctx, work context.Context, halt context.CancelCauseFunc) error {
-	outcome := t.open(work)
+func (t *runner) run(ctx, work context.Context, halt context.CancelCauseFunc, outcome error) error {
 	for {
 		if outcome == nil {
 			outcome = t.loop(work)

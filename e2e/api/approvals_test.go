@@ -111,6 +111,7 @@ func TestEachPolicyAsksRunsOrRefuses(t *testing.T) {
 		{onRequest, readOnly, "plain", stopped},
 		{onRequest, readOnly, "escalated", asks},
 		{onRequest, readOnly, "patch", asks},
+		{onRequest, readOnly, "protected", asks},
 		{granular(true), readOnly, "escalated", asks},
 		{granular(true), readOnly, "plain", asks},
 		{granular(false), readOnly, "escalated", refuses},

@@ -86,7 +86,8 @@ func TestReadablePaths(t *testing.T) {
 		wantCode(t, a.reading(dir+"/no").allowed(), codes.PermissionDenied, "--allow-dir")
 		wantCode(t, a.reading(dir+"/ok/missing").allowed(), codes.InvalidArgument, "does not exist")
 	}
-	a.reading(dir+"/ok/project/docs").prints("cat docs/f", "doc")
+	a.reading(dir+"/ok/docs").prints("cat docs/f", "doc")
+	wantCode(t, a.reading(dir+"/ok/project/docs").allowed(), codes.PermissionDenied, "symbolic link")
 	a.reading(dir + "/ok").run("touch new")
 	wantCode(t, a.reading(dir+"/ok/project/no").allowed(), codes.PermissionDenied, "--allow-dir")
 }

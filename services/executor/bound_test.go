@@ -238,3 +238,47 @@ func TestProtectedNamesThatAreLinks(t *testing.T) {
 	a.close(false)
 	wantEntries(t, dir+"/repo", ".agents", ".codex", ".git", "hop", "store", "sub")
 }
+
+func TestAGrantNeverGoesThroughALinkThatACommandCouldMake(t *testing.T) {
+	t.Parallel()
+	dir, secrets := privateDir(t), privateDir(t)
+	onHost(t, dir, newRepo+"mkdir data ../other")
+	writeFile(t, secrets+"/key", "secret")
+	a := start(t, executor.Config{AllowDirs: []string{dir}, Mounts: []string{dir + "/repo/data"}}).agent(bound(dir + "/repo"))
+	a.run("ln -s .git build; ln -s ../other beside; rmdir data; ln -s " + secrets + " data")
+	for _, path := range []string{"/repo/build", "/repo/build/hooks", "/repo/beside"} {
+		granted := a.grant(dir + path)
+		wantCode(t, granted.send(granted.request("true")).err, codes.PermissionDenied, "symbolic link")
+	}
+	a.close(false)
+	a.fails("cat data/key", "No such file")
+}
+
+func TestASiblingWithMoreRightsObeysNothingThatWasPlanted(t *testing.T) {
+	t.Parallel()
+	dir := privateDir(t)
+	onHost(t, dir, newRepo)
+	a := start(t, executor.Config{AllowDirs: []string{dir}}).agent(bound(dir + "/repo"))
+	a.run("git config --global core.fsmonitor 'touch .git/planted'; ln -s $PWD/.git/config /run/spindle/partial")
+	a.finish()
+	wider := a.mode(spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS)
+	wider.turn = "next"
+	wider.prints("git status --short; git config core.bare; ls .git | grep -c planted || true", "false\n0")
+
+	wider.run("touch changed; rm -r /run/spindle/*")
+	if wider.finish().GetWarning() == "" {
+		t.Error("a turn whose baseline was removed has no warning")
+	}
+}
+
+func TestProtectionCoversSubmodulesAndOutlastsACleanUp(t *testing.T) {
+	t.Parallel()
+	dir := privateDir(t)
+	onHost(t, dir, newRepo+`mkdir -p libs/one; echo 'gitdir: ../../.git/modules/one' >libs/one/.git; printf '[submodule "one"]\n\tpath = libs/one\n' >.gitmodules`)
+	a := start(t, executor.Config{AllowDirs: []string{dir}}).agent(bound(dir + "/repo"))
+	a.fails("echo x >libs/one/.git", "Read-only")
+	a.fails("mv libs moved", "busy")
+	a.prints("echo kept >libs/one/f; cat libs/one/f", "kept")
+	onHost(t, dir, "rmdir repo/.codex")
+	a.fails("mkdir -p .codex; touch .codex/config.toml", "Read-only")
+}

@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"os"
 	pathpkg "path"
 	"strconv"
 )
@@ -88,7 +87,7 @@ func (l lender) emptyRepository(idBytes int) (string, error) {
 		config += "\trepositoryformatversion = 1\n[extensions]\n\tobjectformat = sha256\n"
 	}
 	return dir, errors.Join(
-		os.MkdirAll(pathpkg.Join(dir, "refs"), 0o700),
+		l.state.files.MkdirAll(name+"/refs", 0o700),
 		l.state.write(name+"/config", []byte(config)),
 		l.state.write(name+"/HEAD", []byte("ref: refs/heads/main\n")),
 	)

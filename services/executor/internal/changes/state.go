@@ -33,23 +33,28 @@ const (
 //
 // Nothing is synced. A file appears whole or not at all unless the machine fails, and is checked when read.
 type state struct {
-	dir  string
-	lock *os.File
+	dir string
+	// files takes every write. Commands can plant links in the folder, for a sibling with more rights to follow.
+	files *os.Root
+	lock  *os.File
 	// turns has the names of the baselines, oldest first.
 	turns []string
 }
 
 func openState(ctx context.Context, dir string) (*state, error) {
-	if err := os.MkdirAll(pathpkg.Join(dir, "copies"), 0o700); err != nil {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	lock, err := os.Open(dir)
+	files, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, err
 	}
-	s := &state{dir: dir, lock: lock}
-	if err = s.acquire(ctx); err == nil {
-		s.turns, err = lock.Readdirnames(-1)
+	s := &state{dir: dir, files: files}
+	if s.lock, err = files.Open("."); err == nil {
+		err = errors.Join(files.MkdirAll("copies", 0o700), s.acquire(ctx))
+	}
+	if err == nil {
+		s.turns, err = s.lock.Readdirnames(-1)
 	}
 	if err != nil {
 		s.close()
@@ -73,7 +78,10 @@ func (s *state) acquire(ctx context.Context) error {
 	}
 }
 
-func (s *state) close() { s.lock.Close() }
+func (s *state) close() {
+	s.lock.Close()
+	s.files.Close()
+}
 
 func turnSuffix(turnID string) string {
 	return "-" + hex.EncodeToString([]byte(blobID([]byte(turnID), shortID)))
@@ -113,7 +121,7 @@ func (s *state) add(turnID string, b *baseline) error {
 		number, _ = strconv.ParseUint(strings.Split(s.turns[len(s.turns)-1], "-")[1], 10, 64)
 	}
 	for ; len(s.turns) >= keptTurns; s.turns = s.turns[1:] {
-		if err := os.Remove(pathpkg.Join(s.dir, s.turns[0])); err != nil {
+		if err := s.files.Remove(s.turns[0]); err != nil {
 			return err
 		}
 	}
@@ -145,36 +153,43 @@ func (s *state) sweep(next *baseline) error {
 	copies, err := os.ReadDir(pathpkg.Join(s.dir, "copies"))
 	for _, file := range copies {
 		if id, _ := hex.DecodeString(file.Name()); !needed[string(id)] {
-			err = errors.Join(err, os.Remove(pathpkg.Join(s.dir, "copies", file.Name())))
+			err = errors.Join(err, s.files.Remove("copies/"+file.Name()))
 		}
 	}
 	return err
 }
 
 func (s *state) write(name string, content []byte) error {
-	partial := pathpkg.Join(s.dir, "partial")
-	if err := os.WriteFile(partial, content, 0o600); err != nil {
+	if err := s.replace("partial", content); err != nil {
 		return err
 	}
-	return os.Rename(partial, pathpkg.Join(s.dir, name))
+	return s.files.Rename("partial", name)
 }
 
-func (s *state) copyPath(id string) string {
-	return s.dir + "/copies/" + hex.EncodeToString([]byte(id))
+// replace makes a new file, and so never waits on a FIFO of that name.
+func (s *state) replace(name string, content []byte) error {
+	if err := s.files.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	file, err := s.files.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	return errors.Join(err, file.Close())
 }
+
+func copyName(id string) string { return "copies/" + hex.EncodeToString([]byte(id)) }
 
 // saveCopy returns the room that the copy has newly taken. One that was cut short is replaced.
 func (s *state) saveCopy(id string, content []byte) (int64, error) {
-	path := s.copyPath(id)
-	if info, err := os.Lstat(path); err == nil && info.Size() == int64(len(content)) {
+	if info, err := s.files.Lstat(copyName(id)); err == nil && info.Size() == int64(len(content)) {
 		return 0, nil
-	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return 0, err
 	}
-	return int64(len(content)) + blockBytes, os.WriteFile(path, content, 0o600)
+	return int64(len(content)) + blockBytes, s.replace(copyName(id), content)
 }
 
 func (s *state) readCopy(id string) ([]byte, error) {
-	content, _, err := readFile(s.copyPath(id), 0, maxFileBytes)
+	content, _, err := readFile(pathpkg.Join(s.dir, copyName(id)), 0, maxFileBytes)
 	return content, err
 }

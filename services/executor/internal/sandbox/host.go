@@ -97,6 +97,9 @@ type Spec struct {
 	// Inputs is the host folder to show at /inputs, if any.
 	Inputs string
 	Mounts []Mount
+	// Guards are those of the mounts that keep a path read-only. Removing one's file
+	// from outside undoes the mount, and the sandbox then takes no more requests.
+	Guards []Mount
 	// Pins are links and folders, each at a path free of links, that commands can neither remove nor rename.
 	Pins []string
 	// Env overrides the operator's variables, and Defaults gives way to them.

@@ -29,6 +29,7 @@ type Sandbox struct {
 	// workers are the goroutines that end with the sandbox.
 	workers sync.WaitGroup
 	blocked blockedHosts
+	guards  []Mount
 
 	mu      sync.Mutex
 	lastID  uint32
@@ -41,7 +42,7 @@ type Sandbox struct {
 
 // Start returns a sandbox that is ready for commands. It must be stopped.
 func (h *Host) Start(spec Spec) (*Sandbox, error) {
-	s := &Sandbox{gone: make(chan struct{}), pending: map[uint32]*exchange{}}
+	s := &Sandbox{guards: spec.Guards, gone: make(chan struct{}), pending: map[uint32]*exchange{}}
 	s.alive, s.stop = context.WithCancel(context.Background())
 	if spec.Release != nil {
 		s.undo = append(s.undo, spec.Release)
@@ -171,4 +172,9 @@ func (s *Sandbox) Stop() {
 }
 
 // Alive reports whether the sandbox can still take a request.
-func (s *Sandbox) Alive() bool { return s.alive.Err() == nil }
+func (s *Sandbox) Alive() bool {
+	return s.alive.Err() == nil && !slices.ContainsFunc(s.guards, func(guard Mount) bool {
+		found, err := os.Lstat(guard.Source)
+		return err != nil || !os.SameFile(found, guard.Checked)
+	})
+}

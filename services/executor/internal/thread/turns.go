@@ -2,6 +2,7 @@ package thread
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
@@ -96,14 +97,17 @@ func (r *Registry) FinishTurn(ctx context.Context, scope *executorv1.Scope) (*ex
 	if err != nil {
 		return nil, err
 	}
-	return b.diff(scope.GetTurnId(), m), nil
+	return b.diff(dir, scope.GetTurnId(), m), nil
 }
 
 // diff takes the turn's mark, if that is in memory.
-func (b *box) diff(turn string, m *mark) *executorv1.FinishTurnResponse {
+func (b *box) diff(homeDir, turn string, m *mark) *executorv1.FinishTurnResponse {
 	if m != nil {
 		if <-m.done; m.err != nil {
 			return noDiff(m.err)
+		}
+		if !sandbox.Marked(homeDir, turn) {
+			return noDiff(errors.New("a command has removed the record of how the turn found the workspace"))
 		}
 	}
 	diff, err := b.Diff(b.workspace.GetEnvironment().GetRoot(), turn)

@@ -11,7 +11,11 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 )
 
-const maxPointerBytes = 8192
+const (
+	maxPointerBytes = 8192
+	maxModulesBytes = 1 << 20
+	maxSubmodules   = 256
+)
 
 func isGitRoot(dir string) bool {
 	return isRegular(filepath.Join(dir, ".git")) || isRegular(filepath.Join(dir, ".git", "HEAD"))
@@ -51,6 +55,18 @@ func (p *Policy) linkedGitDir(root string) (gitDir, bool) {
 
 // readPointer returns the real path that a one-line file of git's leads to, or "".
 func readPointer(path, prefix string) string {
+	target, ok := strings.CutPrefix(strings.TrimRight(readStart(path, maxPointerBytes), "\r\n"), prefix)
+	if !ok || target == "" {
+		return ""
+	}
+	if !filepath.IsAbs(target) {
+		target = filepath.Join(filepath.Dir(path), target)
+	}
+	return locate(filepath.Clean(target)).Source
+}
+
+// readStart returns the start of a regular file that is no link, or "".
+func readStart(path string, limit int64) string {
 	if !isRegular(path) {
 		return ""
 	}
@@ -59,13 +75,22 @@ func readPointer(path, prefix string) string {
 		return ""
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxPointerBytes))
-	target, ok := strings.CutPrefix(strings.TrimRight(string(data), "\r\n"), prefix)
-	if err != nil || !ok {
+	data, err := io.ReadAll(io.LimitReader(file, limit))
+	if err != nil {
 		return ""
 	}
-	if !filepath.IsAbs(target) {
-		target = filepath.Join(filepath.Dir(path), target)
+	return string(data)
+}
+
+// submoduleGits returns the .git of each submodule that is checked out, relative to the root.
+// The user's own `git status` obeys what they point to.
+func submoduleGits(root string) (names []string) {
+	for line := range strings.Lines(readStart(filepath.Join(root, ".gitmodules"), maxModulesBytes)) {
+		key, value, _ := strings.Cut(line, "=")
+		name := filepath.Join(strings.Trim(strings.TrimSpace(value), `"`), ".git")
+		if strings.TrimSpace(key) == "path" && filepath.IsLocal(name) && name != ".git" && len(names) < maxSubmodules && isGitRoot(filepath.Join(root, filepath.Dir(name))) {
+			names = append(names, name)
+		}
 	}
-	return locate(filepath.Clean(target)).Source
+	return names
 }

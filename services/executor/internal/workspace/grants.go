@@ -1,6 +1,9 @@
 package workspace
 
 import (
+	"cmp"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,12 +19,32 @@ func (v *View) grant(policy *Policy, paths []string, git gitDir, readable []sand
 			continue
 		}
 		mount, err := v.locateGrant(policy, path, git)
-		if err != nil {
+		if err := cmp.Or(err, v.refuseLinks(path, policy.allowed)); err != nil {
 			return err
 		}
 		mount.Writable = true
 		v.root.Writable = v.root.Writable || v.root.Source == mount.Source || v.isBound() && sandbox.Within(v.root.Source, mount.Source)
 		v.grants = append(v.grants, mount)
+	}
+	return nil
+}
+
+// refuseLinks keeps a path meaning what the person who allowed it read. A command
+// may have made any link in the workspace or in the other folders, but for a protected name.
+func (v *View) refuseLinks(path string, others []string) error {
+	onHost := path
+	if !v.isBound() && sandbox.Within(path, ManagedRoot) {
+		onHost = v.root.Source + path[len(ManagedRoot):]
+	}
+	for step := onHost; step != filepath.Dir(step); step = filepath.Dir(step) {
+		if info, err := os.Lstat(step); err != nil || info.Mode()&fs.ModeSymlink == 0 {
+			continue
+		}
+		folder := locate(filepath.Dir(step)).Source
+		protected := v.isBound() && folder == v.root.Source && slices.Contains(protectedNames, filepath.Base(step))
+		if !protected && (sandbox.Within(folder, v.root.Source) || within(folder, others)) {
+			return fault.Denied.Errorf("%s goes through a symbolic link: name the path that it leads to", path)
+		}
 	}
 	return nil
 }
@@ -74,7 +97,7 @@ func (v *View) reveal(policy *Policy, paths []string, git gitDir, readable []san
 			continue
 		}
 		mount, err := policy.admitExisting(path)
-		if err != nil {
+		if err := cmp.Or(err, v.refuseLinks(path, policy.allowed)); err != nil {
 			return nil, err
 		}
 		readable = append(append(readable, mount), alias(mount, path)...)

@@ -21,11 +21,13 @@ type Policy struct {
 	allowed, hidden []string
 	// shared are the paths that every sandbox may read, as the operator gave them.
 	shared []string
+	// pinned has where each of those led at the start, if a command could change that.
+	pinned map[string]string
 }
 
 // NewPolicy checks the operator's paths. Nothing in a hidden folder is ever allowed.
 func NewPolicy(allowDirs, mounts, hidden []string) (*Policy, error) {
-	p := new(Policy)
+	p := &Policy{pinned: map[string]string{}}
 	var err error
 	if p.allowed, err = realFolders(allowDirs); err != nil {
 		return nil, fmt.Errorf("cannot allow a folder: %w", err)
@@ -49,6 +51,11 @@ func NewPolicy(allowDirs, mounts, hidden []string) (*Policy, error) {
 		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot mount %s: %w", path, err)
+		}
+		for step := path; step != filepath.Dir(step); step = filepath.Dir(step) {
+			if within(locate(filepath.Dir(step)).Source, p.allowed) {
+				p.pinned[path] = mount.Source
+			}
 		}
 	}
 	return p, nil
@@ -141,7 +148,7 @@ func (p *Policy) readable(paths []string) ([]sandbox.Mount, error) {
 	}
 	for _, path := range p.shared {
 		// A toolchain that has been removed since the start must not stop every sandbox.
-		if mount, err := resolve(path); err == nil && p.checkExposure(mount.Source) == nil {
+		if mount, err := resolve(path); err == nil && p.checkExposure(mount.Source) == nil && cmp.Or(p.pinned[path], mount.Source) == mount.Source {
 			add(mount, path)
 		}
 	}

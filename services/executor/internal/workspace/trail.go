@@ -12,10 +12,10 @@ import (
 // maxLinks is how many Linux follows in one path.
 const maxLinks = 40
 
-// trail resolves a name in a real folder. It returns the real paths of all that it passes,
+// trail resolves a relative path in a real folder. It returns the real paths of all that it passes,
 // and of where it ends: at the file, or at the first part that is missing. A loop has no end.
 func trail(dir, name string) (steps []string, end string) {
-	for rest, links := []string{name}, 0; len(rest) > 0; {
+	for rest, links := strings.Split(name, "/"), 0; len(rest) > 0; {
 		next := filepath.Join(dir, rest[0])
 		target, err := os.Readlink(next)
 		switch rest = rest[1:]; {

@@ -31,6 +31,7 @@ type View struct {
 func (s *Store) View(tenant string, workspace *executorv1.Workspace, permissions *spindlev1.Permissions) (*View, error) {
 	source := workspace.GetEnvironment().GetSpec()
 	v := &View{spec: sandbox.Spec{User: sandbox.Unprivileged(), Env: source.GetEnv(), AllowedHosts: permissions.GetAllowedHosts()}}
+	v.spec.Defaults = map[string]string{}
 	var err error
 	if source.GetBound() != nil {
 		err = v.bindRoot(s.Policy, workspace.GetEnvironment().GetRoot())
@@ -47,6 +48,11 @@ func (s *Store) View(tenant string, workspace *executorv1.Workspace, permissions
 	if source.GetBound() != nil {
 		if linked, ok := s.Policy.linkedGitDir(v.root.Target); ok {
 			git = linked
+		}
+	}
+	for _, path := range source.GetMounts() {
+		if err := v.refuseLinks(filepath.Clean(path), nil); err != nil {
+			return nil, err
 		}
 	}
 	readable, err := s.Policy.readable(source.GetMounts())
@@ -102,6 +108,15 @@ func (v *View) protect(git gitDir, fullAccess bool) {
 		if v.root.Writable && !fullAccess {
 			v.protectName(name)
 		}
+	}
+	if v.root.Writable && !fullAccess && !v.granted(filepath.Join(v.root.Target, ".git")) {
+		for _, name := range submoduleGits(v.root.Target) {
+			v.protectName(name)
+		}
+	}
+	if fullAccess || len(v.grants) > 0 {
+		// A sibling with fewer rights may have written the home's, and git runs what its settings name.
+		v.spec.Defaults["GIT_CONFIG_GLOBAL"] = "/dev/shm/gitconfig"
 	}
 	if git.Checked == nil {
 		return
@@ -179,10 +194,10 @@ func (v *View) Open() (sandbox.Spec, error) {
 		}
 		if placeholder != nil && filepath.Base(path) == ".git" {
 			// Go would take the empty folder for a broken repository, and refuse to build.
-			spec.Defaults = map[string]string{"GOFLAGS": "-buildvcs=false"}
+			spec.Defaults["GOFLAGS"] = "-buildvcs=false"
 		}
 		if mount := locate(path); mount.Checked != nil && mount.Source == path {
-			spec.Mounts = append(spec.Mounts, mount)
+			spec.Mounts, spec.Guards = append(spec.Mounts, mount), append(spec.Guards, mount)
 		}
 	}
 	return spec, nil

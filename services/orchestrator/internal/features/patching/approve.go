@@ -8,6 +8,7 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/approval"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/permission"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 )
@@ -31,9 +32,9 @@ func approve(ctx context.Context, turn *extension.Turn, call extension.Call, in 
 	changes := outline(patch.Text, permission.Resolve(in.Environment().GetCwd(), patch.Workdir))
 	var grant *spindlev1.Permissions
 	for _, change := range changes {
-		grant = permission.Join(grant, needed(in, change.GetPath()))
+		grant = permission.Join(grant, needed(ctx, in, change.GetPath()))
 		if change.GetMovePath() != "" {
-			grant = permission.Join(grant, needed(in, change.GetMovePath()))
+			grant = permission.Join(grant, needed(ctx, in, change.GetMovePath()))
 		}
 	}
 	if grant == nil && !approval.AlwaysAsks(turn) {
@@ -47,28 +48,39 @@ func approve(ctx context.Context, turn *extension.Turn, call extension.Call, in 
 }
 
 // needed returns the grant without which a file cannot be written, or nil.
-func needed(in sandbox.Sandbox, name string) *spindlev1.Permissions {
+func needed(ctx context.Context, in sandbox.Sandbox, name string) *spindlev1.Permissions {
 	root, mode := in.Environment().GetRoot(), permission.Mode(in.Permissions())
-	writable := func(folder string) *spindlev1.Permissions {
-		return &spindlev1.Permissions{WritablePaths: []string{folder}}
-	}
 	switch inWorkspace := permission.Within(name, root); {
 	case permission.Within(name, in.Permissions().GetWritablePaths()...), !inWorkspace && permission.Within(name, privateFolders...):
 		return nil
 	case !inWorkspace:
-		return writable(path.Dir(name))
+		return writable(existingFolderAbove(ctx, in, name))
 	case mode == permission.FullAccess:
 		return nil
 	}
 	for _, folder := range protectedFolders {
 		if protected := path.Join(root, folder); in.Environment().GetSpec().GetBound() != nil && permission.Within(name, protected) {
-			return writable(protected)
+			// If the folder is not there yet, making it takes a writable workspace.
+			return permission.Join(writable(protected), &spindlev1.Permissions{SandboxMode: permission.WorkspaceWrite})
 		}
 	}
 	if mode == permission.ReadOnly {
 		return &spindlev1.Permissions{SandboxMode: permission.WorkspaceWrite}
 	}
 	return nil
+}
+
+func writable(folder string) *spindlev1.Permissions {
+	return &spindlev1.Permissions{WritablePaths: []string{folder}}
+}
+
+// existingFolderAbove goes up for as long as the executor finds nothing there to grant.
+func existingFolderAbove(ctx context.Context, in sandbox.Sandbox, name string) string {
+	folder := path.Dir(name)
+	for in.Environment().GetSpec().GetBound() != nil && folder != "/" && fault.Is(in.With(writable(folder)).Check(ctx), fault.KindInvalid) {
+		folder = path.Dir(folder)
+	}
+	return folder
 }
 
 // outline lists what a patch says that it changes, with absolute paths and all its lines.

@@ -25,10 +25,11 @@ func admitUserCommand(_ context.Context, into extension.Thread, input *spindlev1
 	return nil
 }
 
-// runForUser needs no approval, and runs the command to its end.
+// runForUser needs no approval, and runs the command to its end. It gets no login
+// shell, whose profile the model may have written.
 func (s shell) runForUser(ctx context.Context, call extension.Call) (*spindlev1.ToolResult, error) {
 	process, err := run(ctx, call, s.turn.Sandboxes[0], &executorv1.ExecRequest{
-		Command: call.GetArguments(), Login: true, Yield: durationpb.New(userCommandLimit), KillOnYield: true, MaxOutputBytes: s.outputBudget(0),
+		Command: call.GetArguments(), Yield: durationpb.New(userCommandLimit), KillOnYield: true, MaxOutputBytes: s.outputBudget(0),
 	})
 	if err != nil {
 		return nil, err

@@ -81,11 +81,11 @@ func TestDevGoesOnAfterKill(t *testing.T) {
 
 func TestThreadContinuesOnAServer(t *testing.T) {
 	t.Parallel()
-	user, model := rig.NewUser(t), commands(`echo "$COLOUR" $(cat ../shared/note); touch file`)
+	user, model := rig.NewUser(t), commands(`echo "$COLOUR" $(cat ../nearby/note); touch file`)
 	user.UseModel(model)
-	user.Write("shared/note", "mounted")
-	dev := user.Dev("--allow-dir", user.Cwd, "--allow-dir", user.Path("shared"))
-	first := user.Start("run", "--server", dev.Address, "--env", "COLOUR=blue", "--mount", "../shared", "--sandbox", "read-only", "first task")
+	user.Write("nearby/note", "mounted")
+	dev := user.Dev("--allow-dir", user.Cwd, "--allow-dir", user.Path("nearby"))
+	first := user.Start("run", "--server", dev.Address, "--env", "COLOUR=blue", "--mount", "../nearby", "--sandbox", "read-only", "first task")
 	thread := first.Await(`--thread (\S+)\n`)
 	expect(t, first.Wait(), 0, "│ blue mounted", "Read-only")
 

@@ -136,11 +136,3 @@ func Delay(d time.Duration) Part { return func(s *stream) { waitFor(s, time.Afte
 
 // Hold delivers what came before it, and pauses until release is closed.
 func Hold(release <-chan struct{}) Part { return func(s *stream) { waitFor(s, release) } }
-
-// Do delivers what came before it, and calls f.
-func Do(f func()) Part {
-	return func(s *stream) {
-		s.flush()
-		f()
-	}
-}

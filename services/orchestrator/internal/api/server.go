@@ -95,7 +95,7 @@ func (s *server) serveHTTP(ctx context.Context, listener net.Listener, handler h
 		return errors.Join(fmt.Errorf("serve the API: %w", err), web.Close())
 	case <-ctx.Done():
 	}
-	endRequests(fault.New(fault.KindUnavailable, "this orchestrator is shutting down: try again"))
+	endRequests(fault.ErrShuttingDown)
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
 	defer cancel()
 	_ = web.Shutdown(grace) // Whoever is still connected after that is cut off.

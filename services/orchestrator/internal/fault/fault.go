@@ -90,3 +90,6 @@ func FailTurn(code spindlev1.ErrorCode, format string, args ...any) error {
 
 // ErrFenced reports that another orchestrator owns the thread now, or that it is gone.
 var ErrFenced = errors.New("the thread has a newer owner")
+
+// ErrShuttingDown tells a caller to take its request to another node, or to come back.
+var ErrShuttingDown = New(KindUnavailable, "this orchestrator is shutting down: try again")

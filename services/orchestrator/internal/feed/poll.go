@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/spindle/spindle/services/orchestrator/internal/chore"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -16,16 +17,7 @@ const (
 
 // Poll keeps up the followers of threads that are not loaded here, with one query for all of them, until ctx ends.
 func (h *Hub) Poll(ctx context.Context) {
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			h.poll(ctx)
-		case <-ctx.Done():
-			return
-		}
-	}
+	chore.Every(ctx, pollInterval, func() { h.poll(ctx) })
 }
 
 func (h *Hub) poll(ctx context.Context) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/spindle/spindle/services/orchestrator/internal/chore"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
@@ -21,7 +22,7 @@ const (
 // Adopt continues turns that have no live owner, and drops the sessions of
 // threads that others have taken from this node, until ctx ends.
 func (r *Registry) Adopt(ctx context.Context) {
-	every(ctx, r.config.Lease/sweepsPerLease, func() {
+	chore.Every(ctx, r.config.Lease/sweepsPerLease, func() {
 		if r.config.Store.LapsedLately() {
 			r.dropFenced(ctx)
 		}
@@ -58,20 +59,6 @@ func (r *Registry) dropFenced(ctx context.Context) {
 	for key, place := range slots {
 		if err == nil && heads[key].Epoch != place.session.claim.Epoch {
 			place.session.abort(fault.ErrFenced)
-		}
-	}
-}
-
-// every does a chore now and at each interval, until ctx ends.
-func every(ctx context.Context, interval time.Duration, chore func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		chore()
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
 		}
 	}
 }

@@ -24,8 +24,6 @@ const (
 	maxOpenDuration = 5 * time.Minute
 )
 
-var errShuttingDown = fault.New(fault.KindUnavailable, "this orchestrator is shutting down: try again")
-
 // Config holds what every session is given. All of it lives as long as the process.
 type Config struct {
 	Store      *store.Store
@@ -138,7 +136,7 @@ func (r *Registry) occupy(key thread.Key, open opener) (*slot, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.draining {
-		return nil, errShuttingDown
+		return nil, fault.ErrShuttingDown
 	}
 	if place := r.slots[key]; place != nil {
 		return place, nil

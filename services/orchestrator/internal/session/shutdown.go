@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -45,7 +46,7 @@ func (r *Registry) Shutdown(ctx context.Context) (report Report) {
 			report.TimedOut = append(report.TimedOut, key)
 		}
 	}
-	r.end(errShuttingDown)
+	r.end(fault.ErrShuttingDown)
 	r.active.Wait()
 	return report
 }

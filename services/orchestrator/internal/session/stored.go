@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/spindle/spindle/services/orchestrator/internal/chore"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
@@ -122,7 +123,7 @@ func (r *Registry) Expire(ctx context.Context, lifetime time.Duration) {
 		}
 		return nil
 	}
-	every(ctx, lifetime/sweepsPerLifetime, func() {
+	chore.Every(ctx, lifetime/sweepsPerLifetime, func() {
 		keys, _ := r.config.Store.Expired(ctx, lifetime)
 		for _, key := range keys {
 			_, _ = r.deleteIf(ctx, key, nil, stillIdle) // One that stays is found again, here or by its owner. Its files are swept.

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/chore"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 )
@@ -117,9 +118,7 @@ func (k Keeper) remove(ctx context.Context, leftovers store.Leftovers) error {
 
 // Sweep removes whatever is due, now and then, until ctx ends.
 func (k Keeper) Sweep(ctx context.Context) {
-	ticker := time.NewTicker(sweepInterval)
-	defer ticker.Stop()
-	for {
+	chore.Every(ctx, sweepInterval, func() {
 		due, _ := k.Store.DueLeftovers(ctx) // The lease's keeper reports an outage.
 		for _, leftovers := range due {
 			if err := k.remove(ctx, leftovers); err != nil && ctx.Err() == nil {
@@ -127,10 +126,5 @@ func (k Keeper) Sweep(ctx context.Context) {
 			}
 		}
 		_ = k.Store.Expire(ctx)
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
-	}
+	})
 }

@@ -2,11 +2,11 @@ package patching
 
 import (
 	"errors"
-	"path"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/spindle/spindle/services/orchestrator/internal/permission"
 	"github.com/spindle/spindle/services/orchestrator/internal/script"
 )
 
@@ -36,11 +36,7 @@ func InCommand(command, workdir string) (*Patch, error) {
 		if len(cd) != 2 || cd[0] != "cd" || len(both.X.Redirs) > 0 {
 			return nil, nil
 		}
-		if statement = both.Y; path.IsAbs(cd[1]) {
-			workdir = cd[1]
-		} else {
-			workdir = path.Join(workdir, cd[1])
-		}
+		statement, workdir = both.Y, permission.Resolve(workdir, cd[1])
 	}
 	if !appliesHeredoc(statement) {
 		return nil, nil

@@ -23,6 +23,62 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type DownloadKind int32
+
+const (
+	DownloadKind_DOWNLOAD_KIND_UNSPECIFIED DownloadKind = 0
+	// One regular file.
+	DownloadKind_DOWNLOAD_KIND_FILE DownloadKind = 1
+	// A folder as a gzipped tar archive, with its modes, links and ignored files.
+	DownloadKind_DOWNLOAD_KIND_ARCHIVE DownloadKind = 2
+	// All that has changed since the workspace was made, for `git apply`: commits,
+	// changes that are not committed, and new files that are not ignored.
+	DownloadKind_DOWNLOAD_KIND_PATCH DownloadKind = 3
+)
+
+// Enum value maps for DownloadKind.
+var (
+	DownloadKind_name = map[int32]string{
+		0: "DOWNLOAD_KIND_UNSPECIFIED",
+		1: "DOWNLOAD_KIND_FILE",
+		2: "DOWNLOAD_KIND_ARCHIVE",
+		3: "DOWNLOAD_KIND_PATCH",
+	}
+	DownloadKind_value = map[string]int32{
+		"DOWNLOAD_KIND_UNSPECIFIED": 0,
+		"DOWNLOAD_KIND_FILE":        1,
+		"DOWNLOAD_KIND_ARCHIVE":     2,
+		"DOWNLOAD_KIND_PATCH":       3,
+	}
+)
+
+func (x DownloadKind) Enum() *DownloadKind {
+	p := new(DownloadKind)
+	*p = x
+	return p
+}
+
+func (x DownloadKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (DownloadKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_spindle_v1_environment_proto_enumTypes[0].Descriptor()
+}
+
+func (DownloadKind) Type() protoreflect.EnumType {
+	return &file_spindle_v1_environment_proto_enumTypes[0]
+}
+
+func (x DownloadKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use DownloadKind.Descriptor instead.
+func (DownloadKind) EnumDescriptor() ([]byte, []int) {
+	return file_spindle_v1_environment_proto_rawDescGZIP(), []int{0}
+}
+
 // No mode leaves the sandbox. Home, /tmp and /dev/shm are private and always writable.
 type SandboxMode int32
 
@@ -62,11 +118,11 @@ func (x SandboxMode) String() string {
 }
 
 func (SandboxMode) Descriptor() protoreflect.EnumDescriptor {
-	return file_spindle_v1_environment_proto_enumTypes[0].Descriptor()
+	return file_spindle_v1_environment_proto_enumTypes[1].Descriptor()
 }
 
 func (SandboxMode) Type() protoreflect.EnumType {
-	return &file_spindle_v1_environment_proto_enumTypes[0]
+	return &file_spindle_v1_environment_proto_enumTypes[1]
 }
 
 func (x SandboxMode) Number() protoreflect.EnumNumber {
@@ -75,7 +131,7 @@ func (x SandboxMode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SandboxMode.Descriptor instead.
 func (SandboxMode) EnumDescriptor() ([]byte, []int) {
-	return file_spindle_v1_environment_proto_rawDescGZIP(), []int{0}
+	return file_spindle_v1_environment_proto_rawDescGZIP(), []int{1}
 }
 
 // An Environment is a workspace and the surroundings in which commands see it.
@@ -89,8 +145,10 @@ type Environment struct {
 	// Where commands start: the root or a folder below it.
 	Cwd string `protobuf:"bytes,4,opt,name=cwd,proto3" json:"cwd,omitempty"`
 	// Set if the environment was created with a thread, and goes when that is deleted.
-	ThreadId      string                 `protobuf:"bytes,5,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
-	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	ThreadId   string                 `protobuf:"bytes,5,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
+	CreateTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	// The commit that was checked out at the start, if the workspace was a git repository.
+	BaseCommit    string `protobuf:"bytes,7,opt,name=base_commit,json=baseCommit,proto3" json:"base_commit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -167,6 +225,13 @@ func (x *Environment) GetCreateTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Environment) GetBaseCommit() string {
+	if x != nil {
+		return x.BaseCommit
+	}
+	return ""
+}
+
 type EnvironmentSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// With no source, the workspace is managed and starts empty.
@@ -180,9 +245,11 @@ type EnvironmentSpec struct {
 	// Variables for every command.
 	Env map[string]string `protobuf:"bytes,4,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Host paths, within the operator's allowed folders, that commands may read.
-	Mounts        []string `protobuf:"bytes,5,rep,name=mounts,proto3" json:"mounts,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Mounts []string `protobuf:"bytes,5,rep,name=mounts,proto3" json:"mounts,omitempty"`
+	// The workspace is placed only on an executor that has all these labels.
+	ExecutorLabels map[string]string `protobuf:"bytes,6,rep,name=executor_labels,json=executorLabels,proto3" json:"executor_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *EnvironmentSpec) Reset() {
@@ -263,6 +330,13 @@ func (x *EnvironmentSpec) GetMounts() []string {
 	return nil
 }
 
+func (x *EnvironmentSpec) GetExecutorLabels() map[string]string {
+	if x != nil {
+		return x.ExecutorLabels
+	}
+	return nil
+}
+
 type isEnvironmentSpec_Source interface {
 	isEnvironmentSpec_Source()
 }
@@ -335,9 +409,15 @@ type GitSource struct {
 	// An http or https URL.
 	Url string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
 	// A branch, tag or commit. The default is the remote's HEAD.
-	Ref           string `protobuf:"bytes,2,opt,name=ref,proto3" json:"ref,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Ref string `protobuf:"bytes,2,opt,name=ref,proto3" json:"ref,omitempty"`
+	// Also check out submodules, and theirs.
+	Submodules bool `protobuf:"varint,3,opt,name=submodules,proto3" json:"submodules,omitempty"`
+	// The author and committer of the commits that are made in the workspace.
+	Author *GitAuthor `protobuf:"bytes,4,opt,name=author,proto3" json:"author,omitempty"`
+	// Fetch from the remote before each turn. That moves origin's branches, and no file.
+	FetchBeforeTurn bool `protobuf:"varint,5,opt,name=fetch_before_turn,json=fetchBeforeTurn,proto3" json:"fetch_before_turn,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *GitSource) Reset() {
@@ -384,6 +464,79 @@ func (x *GitSource) GetRef() string {
 	return ""
 }
 
+func (x *GitSource) GetSubmodules() bool {
+	if x != nil {
+		return x.Submodules
+	}
+	return false
+}
+
+func (x *GitSource) GetAuthor() *GitAuthor {
+	if x != nil {
+		return x.Author
+	}
+	return nil
+}
+
+func (x *GitSource) GetFetchBeforeTurn() bool {
+	if x != nil {
+		return x.FetchBeforeTurn
+	}
+	return false
+}
+
+type GitAuthor struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Email         string                 `protobuf:"bytes,2,opt,name=email,proto3" json:"email,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GitAuthor) Reset() {
+	*x = GitAuthor{}
+	mi := &file_spindle_v1_environment_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GitAuthor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GitAuthor) ProtoMessage() {}
+
+func (x *GitAuthor) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_environment_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GitAuthor.ProtoReflect.Descriptor instead.
+func (*GitAuthor) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_environment_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *GitAuthor) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *GitAuthor) GetEmail() string {
+	if x != nil {
+		return x.Email
+	}
+	return ""
+}
+
 // A BoundSource is a folder of the executor's host: the git root around `cwd`, or `cwd` itself.
 type BoundSource struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -394,7 +547,7 @@ type BoundSource struct {
 
 func (x *BoundSource) Reset() {
 	*x = BoundSource{}
-	mi := &file_spindle_v1_environment_proto_msgTypes[4]
+	mi := &file_spindle_v1_environment_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -406,7 +559,7 @@ func (x *BoundSource) String() string {
 func (*BoundSource) ProtoMessage() {}
 
 func (x *BoundSource) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_environment_proto_msgTypes[4]
+	mi := &file_spindle_v1_environment_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -419,7 +572,7 @@ func (x *BoundSource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BoundSource.ProtoReflect.Descriptor instead.
 func (*BoundSource) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_environment_proto_rawDescGZIP(), []int{4}
+	return file_spindle_v1_environment_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *BoundSource) GetCwd() string {
@@ -448,7 +601,7 @@ type Permissions struct {
 
 func (x *Permissions) Reset() {
 	*x = Permissions{}
-	mi := &file_spindle_v1_environment_proto_msgTypes[5]
+	mi := &file_spindle_v1_environment_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -460,7 +613,7 @@ func (x *Permissions) String() string {
 func (*Permissions) ProtoMessage() {}
 
 func (x *Permissions) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_environment_proto_msgTypes[5]
+	mi := &file_spindle_v1_environment_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -473,7 +626,7 @@ func (x *Permissions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Permissions.ProtoReflect.Descriptor instead.
 func (*Permissions) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_environment_proto_rawDescGZIP(), []int{5}
+	return file_spindle_v1_environment_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Permissions) GetSandboxMode() SandboxMode {
@@ -520,7 +673,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_spindle_v1_environment_proto_msgTypes[6]
+	mi := &file_spindle_v1_environment_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -532,7 +685,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_environment_proto_msgTypes[6]
+	mi := &file_spindle_v1_environment_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -545,7 +698,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_environment_proto_rawDescGZIP(), []int{6}
+	return file_spindle_v1_environment_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Process) GetSessionId() int32 {
@@ -595,7 +748,7 @@ var File_spindle_v1_environment_proto protoreflect.FileDescriptor
 const file_spindle_v1_environment_proto_rawDesc = "" +
 	"\n" +
 	"\x1cspindle/v1/environment.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xce\x01\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xef\x01\n" +
 	"\vEnvironment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12/\n" +
 	"\x04spec\x18\x02 \x01(\v2\x1b.spindle.v1.EnvironmentSpecR\x04spec\x12\x12\n" +
@@ -603,23 +756,37 @@ const file_spindle_v1_environment_proto_rawDesc = "" +
 	"\x03cwd\x18\x04 \x01(\tR\x03cwd\x12\x1b\n" +
 	"\tthread_id\x18\x05 \x01(\tR\bthreadId\x12;\n" +
 	"\vcreate_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"createTime\"\x8e\x03\n" +
+	"createTime\x12\x1f\n" +
+	"\vbase_commit\x18\a \x01(\tR\n" +
+	"baseCommit\"\xc3\x04\n" +
 	"\x0fEnvironmentSpec\x122\n" +
 	"\x06upload\x18\x01 \x01(\v2\x18.spindle.v1.UploadSourceH\x00R\x06upload\x12)\n" +
 	"\x03git\x18\x02 \x01(\v2\x15.spindle.v1.GitSourceH\x00R\x03git\x12/\n" +
 	"\x05bound\x18\x03 \x01(\v2\x17.spindle.v1.BoundSourceH\x00R\x05bound\x12s\n" +
 	"\x03env\x18\x04 \x03(\v2$.spindle.v1.EnvironmentSpec.EnvEntryB;\xbaH8\x9a\x015\x10\x80\x02\"\x1cr\x1a2\x18^[A-Za-z_][A-Za-z0-9_]*$*\x12r\x10(\x80\x80\x022\n" +
 	"^[^\\x00]*$R\x03env\x124\n" +
-	"\x06mounts\x18\x05 \x03(\tB\x1c\xbaH\x19\x92\x01\x16\x10@\"\x12r\x10(\x80 2\v^/[^\\x00]*$R\x06mounts\x1a6\n" +
+	"\x06mounts\x18\x05 \x03(\tB\x1c\xbaH\x19\x92\x01\x16\x10@\"\x12r\x10(\x80 2\v^/[^\\x00]*$R\x06mounts\x12p\n" +
+	"\x0fexecutor_labels\x18\x06 \x03(\v2/.spindle.v1.EnvironmentSpec.ExecutorLabelsEntryB\x16\xbaH\x13\x9a\x01\x10\x10\x10\"\x05r\x03(\x80\x01*\x05r\x03(\x80\x01R\x0eexecutorLabels\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aA\n" +
+	"\x13ExecutorLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\b\n" +
 	"\x06source\"5\n" +
 	"\fUploadSource\x12%\n" +
-	"\aarchive\x18\x01 \x01(\fB\v\xbaH\bz\x06\x18\x80\x80\x80\x80\x01R\aarchive\"u\n" +
+	"\aarchive\x18\x01 \x01(\fB\v\xbaH\bz\x06\x18\x80\x80\x80\x80\x01R\aarchive\"\xf0\x01\n" +
 	"\tGitSource\x121\n" +
 	"\x03url\x18\x01 \x01(\tB\x1f\xbaH\x1cr\x1a(\x80\x102\x15^https?://[^\\s\\x00]+$R\x03url\x125\n" +
-	"\x03ref\x18\x02 \x01(\tB#\xbaH r\x1e(\xff\x012\x19^([^-\\s\\x00][^\\s\\x00]*)?$R\x03ref\"6\n" +
+	"\x03ref\x18\x02 \x01(\tB#\xbaH r\x1e(\xff\x012\x19^([^-\\s\\x00][^\\s\\x00]*)?$R\x03ref\x12\x1e\n" +
+	"\n" +
+	"submodules\x18\x03 \x01(\bR\n" +
+	"submodules\x12-\n" +
+	"\x06author\x18\x04 \x01(\v2\x15.spindle.v1.GitAuthorR\x06author\x12*\n" +
+	"\x11fetch_before_turn\x18\x05 \x01(\bR\x0ffetchBeforeTurn\"o\n" +
+	"\tGitAuthor\x12/\n" +
+	"\x04name\x18\x01 \x01(\tB\x1b\xbaH\x18r\x16(\xff\x012\x11^[^<>\\x00-\\x1f]+$R\x04name\x121\n" +
+	"\x05email\x18\x02 \x01(\tB\x1b\xbaH\x18r\x16(\xff\x012\x11^[^<>\\x00-\\x20]+$R\x05email\"6\n" +
 	"\vBoundSource\x12'\n" +
 	"\x03cwd\x18\x01 \x01(\tB\x15\xbaH\x12r\x10(\x80 2\v^/[^\\x00]*$R\x03cwd\"\xd7\x02\n" +
 	"\vPermissions\x12D\n" +
@@ -635,7 +802,12 @@ const file_spindle_v1_environment_proto_rawDesc = "" +
 	"\x03cwd\x18\x04 \x01(\tR\x03cwd\x129\n" +
 	"\n" +
 	"start_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x129\n" +
-	"\vpermissions\x18\x06 \x01(\v2\x17.spindle.v1.PermissionsR\vpermissions*\x8e\x01\n" +
+	"\vpermissions\x18\x06 \x01(\v2\x17.spindle.v1.PermissionsR\vpermissions*y\n" +
+	"\fDownloadKind\x12\x1d\n" +
+	"\x19DOWNLOAD_KIND_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12DOWNLOAD_KIND_FILE\x10\x01\x12\x19\n" +
+	"\x15DOWNLOAD_KIND_ARCHIVE\x10\x02\x12\x17\n" +
+	"\x13DOWNLOAD_KIND_PATCH\x10\x03*\x8e\x01\n" +
 	"\vSandboxMode\x12\x1c\n" +
 	"\x18SANDBOX_MODE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16SANDBOX_MODE_READ_ONLY\x10\x01\x12 \n" +
@@ -654,35 +826,40 @@ func file_spindle_v1_environment_proto_rawDescGZIP() []byte {
 	return file_spindle_v1_environment_proto_rawDescData
 }
 
-var file_spindle_v1_environment_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_spindle_v1_environment_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_spindle_v1_environment_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_spindle_v1_environment_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_spindle_v1_environment_proto_goTypes = []any{
-	(SandboxMode)(0),              // 0: spindle.v1.SandboxMode
-	(*Environment)(nil),           // 1: spindle.v1.Environment
-	(*EnvironmentSpec)(nil),       // 2: spindle.v1.EnvironmentSpec
-	(*UploadSource)(nil),          // 3: spindle.v1.UploadSource
-	(*GitSource)(nil),             // 4: spindle.v1.GitSource
-	(*BoundSource)(nil),           // 5: spindle.v1.BoundSource
-	(*Permissions)(nil),           // 6: spindle.v1.Permissions
-	(*Process)(nil),               // 7: spindle.v1.Process
-	nil,                           // 8: spindle.v1.EnvironmentSpec.EnvEntry
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(DownloadKind)(0),             // 0: spindle.v1.DownloadKind
+	(SandboxMode)(0),              // 1: spindle.v1.SandboxMode
+	(*Environment)(nil),           // 2: spindle.v1.Environment
+	(*EnvironmentSpec)(nil),       // 3: spindle.v1.EnvironmentSpec
+	(*UploadSource)(nil),          // 4: spindle.v1.UploadSource
+	(*GitSource)(nil),             // 5: spindle.v1.GitSource
+	(*GitAuthor)(nil),             // 6: spindle.v1.GitAuthor
+	(*BoundSource)(nil),           // 7: spindle.v1.BoundSource
+	(*Permissions)(nil),           // 8: spindle.v1.Permissions
+	(*Process)(nil),               // 9: spindle.v1.Process
+	nil,                           // 10: spindle.v1.EnvironmentSpec.EnvEntry
+	nil,                           // 11: spindle.v1.EnvironmentSpec.ExecutorLabelsEntry
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
 }
 var file_spindle_v1_environment_proto_depIdxs = []int32{
-	2, // 0: spindle.v1.Environment.spec:type_name -> spindle.v1.EnvironmentSpec
-	9, // 1: spindle.v1.Environment.create_time:type_name -> google.protobuf.Timestamp
-	3, // 2: spindle.v1.EnvironmentSpec.upload:type_name -> spindle.v1.UploadSource
-	4, // 3: spindle.v1.EnvironmentSpec.git:type_name -> spindle.v1.GitSource
-	5, // 4: spindle.v1.EnvironmentSpec.bound:type_name -> spindle.v1.BoundSource
-	8, // 5: spindle.v1.EnvironmentSpec.env:type_name -> spindle.v1.EnvironmentSpec.EnvEntry
-	0, // 6: spindle.v1.Permissions.sandbox_mode:type_name -> spindle.v1.SandboxMode
-	9, // 7: spindle.v1.Process.start_time:type_name -> google.protobuf.Timestamp
-	6, // 8: spindle.v1.Process.permissions:type_name -> spindle.v1.Permissions
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	3,  // 0: spindle.v1.Environment.spec:type_name -> spindle.v1.EnvironmentSpec
+	12, // 1: spindle.v1.Environment.create_time:type_name -> google.protobuf.Timestamp
+	4,  // 2: spindle.v1.EnvironmentSpec.upload:type_name -> spindle.v1.UploadSource
+	5,  // 3: spindle.v1.EnvironmentSpec.git:type_name -> spindle.v1.GitSource
+	7,  // 4: spindle.v1.EnvironmentSpec.bound:type_name -> spindle.v1.BoundSource
+	10, // 5: spindle.v1.EnvironmentSpec.env:type_name -> spindle.v1.EnvironmentSpec.EnvEntry
+	11, // 6: spindle.v1.EnvironmentSpec.executor_labels:type_name -> spindle.v1.EnvironmentSpec.ExecutorLabelsEntry
+	6,  // 7: spindle.v1.GitSource.author:type_name -> spindle.v1.GitAuthor
+	1,  // 8: spindle.v1.Permissions.sandbox_mode:type_name -> spindle.v1.SandboxMode
+	12, // 9: spindle.v1.Process.start_time:type_name -> google.protobuf.Timestamp
+	8,  // 10: spindle.v1.Process.permissions:type_name -> spindle.v1.Permissions
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_environment_proto_init() }
@@ -700,8 +877,8 @@ func file_spindle_v1_environment_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_environment_proto_rawDesc), len(file_spindle_v1_environment_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   8,
+			NumEnums:      2,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

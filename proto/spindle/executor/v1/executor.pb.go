@@ -90,8 +90,15 @@ type Workspace struct {
 	// A UUID, never reused.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Rises when the workspace moves to another executor.
-	Generation    int64           `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
-	Environment   *v1.Environment `protobuf:"bytes,3,opt,name=environment,proto3" json:"environment,omitempty"`
+	Generation  int64           `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	Environment *v1.Environment `protobuf:"bytes,3,opt,name=environment,proto3" json:"environment,omitempty"`
+	// A workspace and all its forks are a family, which shares content in the object store.
+	FamilyId string `protobuf:"bytes,4,opt,name=family_id,json=familyId,proto3" json:"family_id,omitempty"`
+	// What this generation starts from. With none, it starts empty.
+	Base *Checkpoint `protobuf:"bytes,5,opt,name=base,proto3" json:"base,omitempty"`
+	// As CreateWorkspace gave them, for this workspace or the one that it is a fork of.
+	Origin        *Checkpoint `protobuf:"bytes,6,opt,name=origin,proto3" json:"origin,omitempty"`
+	SealedRemote  []byte      `protobuf:"bytes,7,opt,name=sealed_remote,json=sealedRemote,proto3" json:"sealed_remote,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -147,6 +154,89 @@ func (x *Workspace) GetEnvironment() *v1.Environment {
 	return nil
 }
 
+func (x *Workspace) GetFamilyId() string {
+	if x != nil {
+		return x.FamilyId
+	}
+	return ""
+}
+
+func (x *Workspace) GetBase() *Checkpoint {
+	if x != nil {
+		return x.Base
+	}
+	return nil
+}
+
+func (x *Workspace) GetOrigin() *Checkpoint {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+func (x *Workspace) GetSealedRemote() []byte {
+	if x != nil {
+		return x.SealedRemote
+	}
+	return nil
+}
+
+// A Checkpoint names a managed workspace's files at one moment, within a family.
+type Checkpoint struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The workspace that it was taken of.
+	WorkspaceId string `protobuf:"bytes,1,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
+	// A UUID. Taking the same one again does nothing.
+	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Checkpoint) Reset() {
+	*x = Checkpoint{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Checkpoint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Checkpoint) ProtoMessage() {}
+
+func (x *Checkpoint) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
+func (*Checkpoint) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Checkpoint) GetWorkspaceId() string {
+	if x != nil {
+		return x.WorkspaceId
+	}
+	return ""
+}
+
+func (x *Checkpoint) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
 // A Scope selects a sandbox: there is one for each thread, workspace and set of permissions.
 // Those of one thread and workspace share their home and /tmp.
 type Scope struct {
@@ -164,7 +254,7 @@ type Scope struct {
 
 func (x *Scope) Reset() {
 	*x = Scope{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[2]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -176,7 +266,7 @@ func (x *Scope) String() string {
 func (*Scope) ProtoMessage() {}
 
 func (x *Scope) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[2]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -189,7 +279,7 @@ func (x *Scope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scope.ProtoReflect.Descriptor instead.
 func (*Scope) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{2}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Scope) GetOwner() *Owner {
@@ -238,7 +328,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[3]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -250,7 +340,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[3]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -263,7 +353,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{3}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Call) GetId() string {
@@ -281,15 +371,18 @@ func (x *Call) GetIncarnation() string {
 }
 
 type AttachRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Owner         *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Owner *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	// Without one, only the epoch is raised.
+	Workspace     *Workspace `protobuf:"bytes,2,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	TurnId        string     `protobuf:"bytes,3,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AttachRequest) Reset() {
 	*x = AttachRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[4]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -301,7 +394,7 @@ func (x *AttachRequest) String() string {
 func (*AttachRequest) ProtoMessage() {}
 
 func (x *AttachRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[4]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -314,7 +407,7 @@ func (x *AttachRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachRequest.ProtoReflect.Descriptor instead.
 func (*AttachRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{4}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *AttachRequest) GetOwner() *Owner {
@@ -324,17 +417,35 @@ func (x *AttachRequest) GetOwner() *Owner {
 	return nil
 }
 
+func (x *AttachRequest) GetWorkspace() *Workspace {
+	if x != nil {
+		return x.Workspace
+	}
+	return nil
+}
+
+func (x *AttachRequest) GetTurnId() string {
+	if x != nil {
+		return x.TurnId
+	}
+	return ""
+}
+
 type AttachResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// New at each start of the executor.
-	Incarnation   string `protobuf:"bytes,1,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	Incarnation string `protobuf:"bytes,1,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	// The executor is full or draining, and has given no slot and restored nothing. The epoch is raised all the same.
+	NoRoom bool `protobuf:"varint,2,opt,name=no_room,json=noRoom,proto3" json:"no_room,omitempty"`
+	// The names that PutInput has placed here for the thread.
+	Inputs        []string `protobuf:"bytes,3,rep,name=inputs,proto3" json:"inputs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AttachResponse) Reset() {
 	*x = AttachResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[5]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -346,7 +457,7 @@ func (x *AttachResponse) String() string {
 func (*AttachResponse) ProtoMessage() {}
 
 func (x *AttachResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[5]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -359,7 +470,7 @@ func (x *AttachResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachResponse.ProtoReflect.Descriptor instead.
 func (*AttachResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{5}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *AttachResponse) GetIncarnation() string {
@@ -367,6 +478,20 @@ func (x *AttachResponse) GetIncarnation() string {
 		return x.Incarnation
 	}
 	return ""
+}
+
+func (x *AttachResponse) GetNoRoom() bool {
+	if x != nil {
+		return x.NoRoom
+	}
+	return false
+}
+
+func (x *AttachResponse) GetInputs() []string {
+	if x != nil {
+		return x.Inputs
+	}
+	return nil
 }
 
 type CreateWorkspaceRequest struct {
@@ -385,7 +510,7 @@ type CreateWorkspaceRequest struct {
 
 func (x *CreateWorkspaceRequest) Reset() {
 	*x = CreateWorkspaceRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[6]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -397,7 +522,7 @@ func (x *CreateWorkspaceRequest) String() string {
 func (*CreateWorkspaceRequest) ProtoMessage() {}
 
 func (x *CreateWorkspaceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[6]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -410,7 +535,7 @@ func (x *CreateWorkspaceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateWorkspaceRequest.ProtoReflect.Descriptor instead.
 func (*CreateWorkspaceRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{6}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CreateWorkspaceRequest) GetTenantId() string {
@@ -451,15 +576,21 @@ func (x *CreateWorkspaceRequest) GetCopyOfWorkspaceId() string {
 type CreateWorkspaceResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As commands see them.
-	Root          string `protobuf:"bytes,1,opt,name=root,proto3" json:"root,omitempty"`
-	Cwd           string `protobuf:"bytes,2,opt,name=cwd,proto3" json:"cwd,omitempty"`
+	Root string `protobuf:"bytes,1,opt,name=root,proto3" json:"root,omitempty"`
+	Cwd  string `protobuf:"bytes,2,opt,name=cwd,proto3" json:"cwd,omitempty"`
+	// The first checkpoint of a managed workspace that has files. Its generation is 1, and its family its own id.
+	Origin *Checkpoint `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
+	// What is checked out, if the workspace is a git repository.
+	BaseCommit string `protobuf:"bytes,4,opt,name=base_commit,json=baseCommit,proto3" json:"base_commit,omitempty"`
+	// For `fetch_before_turn`: the credentials of the git URL, which only an executor of this cluster can read.
+	SealedRemote  []byte `protobuf:"bytes,5,opt,name=sealed_remote,json=sealedRemote,proto3" json:"sealed_remote,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateWorkspaceResponse) Reset() {
 	*x = CreateWorkspaceResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[7]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -471,7 +602,7 @@ func (x *CreateWorkspaceResponse) String() string {
 func (*CreateWorkspaceResponse) ProtoMessage() {}
 
 func (x *CreateWorkspaceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[7]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -484,7 +615,7 @@ func (x *CreateWorkspaceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateWorkspaceResponse.ProtoReflect.Descriptor instead.
 func (*CreateWorkspaceResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{7}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CreateWorkspaceResponse) GetRoot() string {
@@ -501,6 +632,27 @@ func (x *CreateWorkspaceResponse) GetCwd() string {
 	return ""
 }
 
+func (x *CreateWorkspaceResponse) GetOrigin() *Checkpoint {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+func (x *CreateWorkspaceResponse) GetBaseCommit() string {
+	if x != nil {
+		return x.BaseCommit
+	}
+	return ""
+}
+
+func (x *CreateWorkspaceResponse) GetSealedRemote() []byte {
+	if x != nil {
+		return x.SealedRemote
+	}
+	return nil
+}
+
 type CheckPermissionsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	TenantId      string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
@@ -512,7 +664,7 @@ type CheckPermissionsRequest struct {
 
 func (x *CheckPermissionsRequest) Reset() {
 	*x = CheckPermissionsRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[8]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -524,7 +676,7 @@ func (x *CheckPermissionsRequest) String() string {
 func (*CheckPermissionsRequest) ProtoMessage() {}
 
 func (x *CheckPermissionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[8]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -537,7 +689,7 @@ func (x *CheckPermissionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckPermissionsRequest.ProtoReflect.Descriptor instead.
 func (*CheckPermissionsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{8}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CheckPermissionsRequest) GetTenantId() string {
@@ -569,7 +721,7 @@ type CheckPermissionsResponse struct {
 
 func (x *CheckPermissionsResponse) Reset() {
 	*x = CheckPermissionsResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[9]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -581,7 +733,7 @@ func (x *CheckPermissionsResponse) String() string {
 func (*CheckPermissionsResponse) ProtoMessage() {}
 
 func (x *CheckPermissionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[9]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -594,20 +746,22 @@ func (x *CheckPermissionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckPermissionsResponse.ProtoReflect.Descriptor instead.
 func (*CheckPermissionsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{9}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{10}
 }
 
 type DeleteWorkspaceRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	TenantId      string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
-	WorkspaceId   string                 `protobuf:"bytes,2,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	TenantId    string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	WorkspaceId string                 `protobuf:"bytes,2,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
+	// If set, a copy of this generation or a later one stays.
+	BelowGeneration int64 `protobuf:"varint,3,opt,name=below_generation,json=belowGeneration,proto3" json:"below_generation,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *DeleteWorkspaceRequest) Reset() {
 	*x = DeleteWorkspaceRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[10]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -619,7 +773,7 @@ func (x *DeleteWorkspaceRequest) String() string {
 func (*DeleteWorkspaceRequest) ProtoMessage() {}
 
 func (x *DeleteWorkspaceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[10]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -632,7 +786,7 @@ func (x *DeleteWorkspaceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteWorkspaceRequest.ProtoReflect.Descriptor instead.
 func (*DeleteWorkspaceRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{10}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DeleteWorkspaceRequest) GetTenantId() string {
@@ -649,6 +803,13 @@ func (x *DeleteWorkspaceRequest) GetWorkspaceId() string {
 	return ""
 }
 
+func (x *DeleteWorkspaceRequest) GetBelowGeneration() int64 {
+	if x != nil {
+		return x.BelowGeneration
+	}
+	return 0
+}
+
 type DeleteWorkspaceResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -657,7 +818,7 @@ type DeleteWorkspaceResponse struct {
 
 func (x *DeleteWorkspaceResponse) Reset() {
 	*x = DeleteWorkspaceResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[11]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -669,7 +830,7 @@ func (x *DeleteWorkspaceResponse) String() string {
 func (*DeleteWorkspaceResponse) ProtoMessage() {}
 
 func (x *DeleteWorkspaceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[11]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -682,7 +843,810 @@ func (x *DeleteWorkspaceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteWorkspaceResponse.ProtoReflect.Descriptor instead.
 func (*DeleteWorkspaceResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{11}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{12}
+}
+
+type ExportRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	TenantId  string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	Workspace *Workspace             `protobuf:"bytes,2,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Kind      v1.DownloadKind        `protobuf:"varint,3,opt,name=kind,proto3,enum=spindle.v1.DownloadKind" json:"kind,omitempty"`
+	// Of the file, or of the archive's folder, relative to the workspace's root. It cannot lead out of that.
+	// One that is not there is NOT_FOUND.
+	Path          string `protobuf:"bytes,4,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportRequest) Reset() {
+	*x = ExportRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportRequest) ProtoMessage() {}
+
+func (x *ExportRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportRequest.ProtoReflect.Descriptor instead.
+func (*ExportRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ExportRequest) GetTenantId() string {
+	if x != nil {
+		return x.TenantId
+	}
+	return ""
+}
+
+func (x *ExportRequest) GetWorkspace() *Workspace {
+	if x != nil {
+		return x.Workspace
+	}
+	return nil
+}
+
+func (x *ExportRequest) GetKind() v1.DownloadKind {
+	if x != nil {
+		return x.Kind
+	}
+	return v1.DownloadKind(0)
+}
+
+func (x *ExportRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+type ExportResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportResponse) Reset() {
+	*x = ExportResponse{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportResponse) ProtoMessage() {}
+
+func (x *ExportResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportResponse.ProtoReflect.Descriptor instead.
+func (*ExportResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ExportResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+type FetchRepositoryRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Scope         *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FetchRepositoryRequest) Reset() {
+	*x = FetchRepositoryRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FetchRepositoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FetchRepositoryRequest) ProtoMessage() {}
+
+func (x *FetchRepositoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FetchRepositoryRequest.ProtoReflect.Descriptor instead.
+func (*FetchRepositoryRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *FetchRepositoryRequest) GetScope() *Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+type FetchRepositoryResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set if the remote could not be fetched, and says why.
+	Warning       string `protobuf:"bytes,1,opt,name=warning,proto3" json:"warning,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FetchRepositoryResponse) Reset() {
+	*x = FetchRepositoryResponse{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FetchRepositoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FetchRepositoryResponse) ProtoMessage() {}
+
+func (x *FetchRepositoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FetchRepositoryResponse.ProtoReflect.Descriptor instead.
+func (*FetchRepositoryResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *FetchRepositoryResponse) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
+}
+
+type TakeCheckpointRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Scope         *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	CheckpointId  string                 `protobuf:"bytes,2,opt,name=checkpoint_id,json=checkpointId,proto3" json:"checkpoint_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TakeCheckpointRequest) Reset() {
+	*x = TakeCheckpointRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TakeCheckpointRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TakeCheckpointRequest) ProtoMessage() {}
+
+func (x *TakeCheckpointRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TakeCheckpointRequest.ProtoReflect.Descriptor instead.
+func (*TakeCheckpointRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *TakeCheckpointRequest) GetScope() *Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *TakeCheckpointRequest) GetCheckpointId() string {
+	if x != nil {
+		return x.CheckpointId
+	}
+	return ""
+}
+
+type TakeCheckpointResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TakeCheckpointResponse) Reset() {
+	*x = TakeCheckpointResponse{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TakeCheckpointResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TakeCheckpointResponse) ProtoMessage() {}
+
+func (x *TakeCheckpointResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TakeCheckpointResponse.ProtoReflect.Descriptor instead.
+func (*TakeCheckpointResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{18}
+}
+
+type AwaitCheckpointRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TenantId      string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	FamilyId      string                 `protobuf:"bytes,2,opt,name=family_id,json=familyId,proto3" json:"family_id,omitempty"`
+	Checkpoint    *Checkpoint            `protobuf:"bytes,3,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitCheckpointRequest) Reset() {
+	*x = AwaitCheckpointRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitCheckpointRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitCheckpointRequest) ProtoMessage() {}
+
+func (x *AwaitCheckpointRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitCheckpointRequest.ProtoReflect.Descriptor instead.
+func (*AwaitCheckpointRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *AwaitCheckpointRequest) GetTenantId() string {
+	if x != nil {
+		return x.TenantId
+	}
+	return ""
+}
+
+func (x *AwaitCheckpointRequest) GetFamilyId() string {
+	if x != nil {
+		return x.FamilyId
+	}
+	return ""
+}
+
+func (x *AwaitCheckpointRequest) GetCheckpoint() *Checkpoint {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return nil
+}
+
+type AwaitCheckpointResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What it added to the object store.
+	StoredBytes int64 `protobuf:"varint,1,opt,name=stored_bytes,json=storedBytes,proto3" json:"stored_bytes,omitempty"`
+	// Set if it leaves something out, and says what.
+	Warning       string `protobuf:"bytes,2,opt,name=warning,proto3" json:"warning,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitCheckpointResponse) Reset() {
+	*x = AwaitCheckpointResponse{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitCheckpointResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitCheckpointResponse) ProtoMessage() {}
+
+func (x *AwaitCheckpointResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitCheckpointResponse.ProtoReflect.Descriptor instead.
+func (*AwaitCheckpointResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *AwaitCheckpointResponse) GetStoredBytes() int64 {
+	if x != nil {
+		return x.StoredBytes
+	}
+	return 0
+}
+
+func (x *AwaitCheckpointResponse) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
+}
+
+type FindCheckpointsRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	TenantId string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	FamilyId string                 `protobuf:"bytes,2,opt,name=family_id,json=familyId,proto3" json:"family_id,omitempty"`
+	// All of one generation of one workspace.
+	Checkpoints   []*Checkpoint `protobuf:"bytes,3,rep,name=checkpoints,proto3" json:"checkpoints,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindCheckpointsRequest) Reset() {
+	*x = FindCheckpointsRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindCheckpointsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindCheckpointsRequest) ProtoMessage() {}
+
+func (x *FindCheckpointsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindCheckpointsRequest.ProtoReflect.Descriptor instead.
+func (*FindCheckpointsRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *FindCheckpointsRequest) GetTenantId() string {
+	if x != nil {
+		return x.TenantId
+	}
+	return ""
+}
+
+func (x *FindCheckpointsRequest) GetFamilyId() string {
+	if x != nil {
+		return x.FamilyId
+	}
+	return ""
+}
+
+func (x *FindCheckpointsRequest) GetCheckpoints() []*Checkpoint {
+	if x != nil {
+		return x.Checkpoints
+	}
+	return nil
+}
+
+type FindCheckpointsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the order of their capture.
+	Whole         []*Checkpoint `protobuf:"bytes,1,rep,name=whole,proto3" json:"whole,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindCheckpointsResponse) Reset() {
+	*x = FindCheckpointsResponse{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindCheckpointsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindCheckpointsResponse) ProtoMessage() {}
+
+func (x *FindCheckpointsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindCheckpointsResponse.ProtoReflect.Descriptor instead.
+func (*FindCheckpointsResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *FindCheckpointsResponse) GetWhole() []*Checkpoint {
+	if x != nil {
+		return x.Whole
+	}
+	return nil
+}
+
+type PruneCheckpointsRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	TenantId string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	FamilyId string                 `protobuf:"bytes,2,opt,name=family_id,json=familyId,proto3" json:"family_id,omitempty"`
+	// All that these workspaces have stored goes, less what the kept checkpoints need.
+	DeletedWorkspaceIds []string `protobuf:"bytes,3,rep,name=deleted_workspace_ids,json=deletedWorkspaceIds,proto3" json:"deleted_workspace_ids,omitempty"`
+	// The checkpoints of deleted workspaces that forks still start from, or can go back to.
+	Keep          []*Checkpoint `protobuf:"bytes,4,rep,name=keep,proto3" json:"keep,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PruneCheckpointsRequest) Reset() {
+	*x = PruneCheckpointsRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PruneCheckpointsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PruneCheckpointsRequest) ProtoMessage() {}
+
+func (x *PruneCheckpointsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PruneCheckpointsRequest.ProtoReflect.Descriptor instead.
+func (*PruneCheckpointsRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *PruneCheckpointsRequest) GetTenantId() string {
+	if x != nil {
+		return x.TenantId
+	}
+	return ""
+}
+
+func (x *PruneCheckpointsRequest) GetFamilyId() string {
+	if x != nil {
+		return x.FamilyId
+	}
+	return ""
+}
+
+func (x *PruneCheckpointsRequest) GetDeletedWorkspaceIds() []string {
+	if x != nil {
+		return x.DeletedWorkspaceIds
+	}
+	return nil
+}
+
+func (x *PruneCheckpointsRequest) GetKeep() []*Checkpoint {
+	if x != nil {
+		return x.Keep
+	}
+	return nil
+}
+
+type PruneCheckpointsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PruneCheckpointsResponse) Reset() {
+	*x = PruneCheckpointsResponse{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PruneCheckpointsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PruneCheckpointsResponse) ProtoMessage() {}
+
+func (x *PruneCheckpointsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PruneCheckpointsResponse.ProtoReflect.Descriptor instead.
+func (*PruneCheckpointsResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{24}
+}
+
+type HandOverRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TenantId      string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	Workspace     *Workspace             `protobuf:"bytes,2,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HandOverRequest) Reset() {
+	*x = HandOverRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HandOverRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HandOverRequest) ProtoMessage() {}
+
+func (x *HandOverRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HandOverRequest.ProtoReflect.Descriptor instead.
+func (*HandOverRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *HandOverRequest) GetTenantId() string {
+	if x != nil {
+		return x.TenantId
+	}
+	return ""
+}
+
+func (x *HandOverRequest) GetWorkspace() *Workspace {
+	if x != nil {
+		return x.Workspace
+	}
+	return nil
+}
+
+type HandOverResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Has the files as they were left. It may be an earlier one, or the base. Unset if that is, and nothing changed.
+	Checkpoint    *Checkpoint `protobuf:"bytes,1,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HandOverResponse) Reset() {
+	*x = HandOverResponse{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HandOverResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HandOverResponse) ProtoMessage() {}
+
+func (x *HandOverResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HandOverResponse.ProtoReflect.Descriptor instead.
+func (*HandOverResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *HandOverResponse) GetCheckpoint() *Checkpoint {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return nil
+}
+
+type ParkRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Scope *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	// If set, this is a TakeCheckpoint too.
+	CheckpointId  string `protobuf:"bytes,2,opt,name=checkpoint_id,json=checkpointId,proto3" json:"checkpoint_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ParkRequest) Reset() {
+	*x = ParkRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ParkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ParkRequest) ProtoMessage() {}
+
+func (x *ParkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ParkRequest.ProtoReflect.Descriptor instead.
+func (*ParkRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ParkRequest) GetScope() *Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *ParkRequest) GetCheckpointId() string {
+	if x != nil {
+		return x.CheckpointId
+	}
+	return ""
+}
+
+type ParkResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ParkResponse) Reset() {
+	*x = ParkResponse{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ParkResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ParkResponse) ProtoMessage() {}
+
+func (x *ParkResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ParkResponse.ProtoReflect.Descriptor instead.
+func (*ParkResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{28}
 }
 
 type ExecRequest struct {
@@ -710,7 +1674,7 @@ type ExecRequest struct {
 
 func (x *ExecRequest) Reset() {
 	*x = ExecRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[12]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -722,7 +1686,7 @@ func (x *ExecRequest) String() string {
 func (*ExecRequest) ProtoMessage() {}
 
 func (x *ExecRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[12]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -735,7 +1699,7 @@ func (x *ExecRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecRequest.ProtoReflect.Descriptor instead.
 func (*ExecRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{12}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ExecRequest) GetScope() *Scope {
@@ -824,7 +1788,7 @@ type WriteStdinRequest struct {
 
 func (x *WriteStdinRequest) Reset() {
 	*x = WriteStdinRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[13]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -836,7 +1800,7 @@ func (x *WriteStdinRequest) String() string {
 func (*WriteStdinRequest) ProtoMessage() {}
 
 func (x *WriteStdinRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[13]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -849,7 +1813,7 @@ func (x *WriteStdinRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteStdinRequest.ProtoReflect.Descriptor instead.
 func (*WriteStdinRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{13}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *WriteStdinRequest) GetScope() *Scope {
@@ -908,7 +1872,7 @@ type ProcessEvent struct {
 
 func (x *ProcessEvent) Reset() {
 	*x = ProcessEvent{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[14]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -920,7 +1884,7 @@ func (x *ProcessEvent) String() string {
 func (*ProcessEvent) ProtoMessage() {}
 
 func (x *ProcessEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[14]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -933,7 +1897,7 @@ func (x *ProcessEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessEvent.ProtoReflect.Descriptor instead.
 func (*ProcessEvent) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{14}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ProcessEvent) GetKind() isProcessEvent_Kind {
@@ -1005,7 +1969,7 @@ type ProcessResult struct {
 
 func (x *ProcessResult) Reset() {
 	*x = ProcessResult{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[15]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1017,7 +1981,7 @@ func (x *ProcessResult) String() string {
 func (*ProcessResult) ProtoMessage() {}
 
 func (x *ProcessResult) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[15]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1030,7 +1994,7 @@ func (x *ProcessResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessResult.ProtoReflect.Descriptor instead.
 func (*ProcessResult) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{15}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ProcessResult) GetHead() []byte {
@@ -1124,7 +2088,7 @@ type ApplyPatchRequest struct {
 
 func (x *ApplyPatchRequest) Reset() {
 	*x = ApplyPatchRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[16]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1136,7 +2100,7 @@ func (x *ApplyPatchRequest) String() string {
 func (*ApplyPatchRequest) ProtoMessage() {}
 
 func (x *ApplyPatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[16]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1149,7 +2113,7 @@ func (x *ApplyPatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPatchRequest.ProtoReflect.Descriptor instead.
 func (*ApplyPatchRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{16}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ApplyPatchRequest) GetScope() *Scope {
@@ -1189,7 +2153,7 @@ type ApplyPatchResponse struct {
 
 func (x *ApplyPatchResponse) Reset() {
 	*x = ApplyPatchResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[17]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1201,7 +2165,7 @@ func (x *ApplyPatchResponse) String() string {
 func (*ApplyPatchResponse) ProtoMessage() {}
 
 func (x *ApplyPatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[17]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1214,7 +2178,7 @@ func (x *ApplyPatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPatchResponse.ProtoReflect.Descriptor instead.
 func (*ApplyPatchResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{17}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ApplyPatchResponse) GetChanges() []*v1.FileChange {
@@ -1234,7 +2198,7 @@ type CancelRequest struct {
 
 func (x *CancelRequest) Reset() {
 	*x = CancelRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[18]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1246,7 +2210,7 @@ func (x *CancelRequest) String() string {
 func (*CancelRequest) ProtoMessage() {}
 
 func (x *CancelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[18]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1259,7 +2223,7 @@ func (x *CancelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRequest.ProtoReflect.Descriptor instead.
 func (*CancelRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{18}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *CancelRequest) GetOwner() *Owner {
@@ -1284,7 +2248,7 @@ type CancelResponse struct {
 
 func (x *CancelResponse) Reset() {
 	*x = CancelResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[19]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1296,7 +2260,7 @@ func (x *CancelResponse) String() string {
 func (*CancelResponse) ProtoMessage() {}
 
 func (x *CancelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[19]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1309,7 +2273,7 @@ func (x *CancelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelResponse.ProtoReflect.Descriptor instead.
 func (*CancelResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{19}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{36}
 }
 
 type ReadFileRequest struct {
@@ -1325,7 +2289,7 @@ type ReadFileRequest struct {
 
 func (x *ReadFileRequest) Reset() {
 	*x = ReadFileRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[20]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1337,7 +2301,7 @@ func (x *ReadFileRequest) String() string {
 func (*ReadFileRequest) ProtoMessage() {}
 
 func (x *ReadFileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[20]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1350,7 +2314,7 @@ func (x *ReadFileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadFileRequest.ProtoReflect.Descriptor instead.
 func (*ReadFileRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{20}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ReadFileRequest) GetScope() *Scope {
@@ -1383,7 +2347,7 @@ type ReadFileResponse struct {
 
 func (x *ReadFileResponse) Reset() {
 	*x = ReadFileResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[21]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1395,7 +2359,7 @@ func (x *ReadFileResponse) String() string {
 func (*ReadFileResponse) ProtoMessage() {}
 
 func (x *ReadFileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[21]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1408,7 +2372,7 @@ func (x *ReadFileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadFileResponse.ProtoReflect.Descriptor instead.
 func (*ReadFileResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{21}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ReadFileResponse) GetData() []byte {
@@ -1429,7 +2393,7 @@ type ReadInstructionsRequest struct {
 
 func (x *ReadInstructionsRequest) Reset() {
 	*x = ReadInstructionsRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[22]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1441,7 +2405,7 @@ func (x *ReadInstructionsRequest) String() string {
 func (*ReadInstructionsRequest) ProtoMessage() {}
 
 func (x *ReadInstructionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[22]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1454,7 +2418,7 @@ func (x *ReadInstructionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadInstructionsRequest.ProtoReflect.Descriptor instead.
 func (*ReadInstructionsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{22}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ReadInstructionsRequest) GetScope() *Scope {
@@ -1482,7 +2446,7 @@ type ReadInstructionsResponse struct {
 
 func (x *ReadInstructionsResponse) Reset() {
 	*x = ReadInstructionsResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[23]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1494,7 +2458,7 @@ func (x *ReadInstructionsResponse) String() string {
 func (*ReadInstructionsResponse) ProtoMessage() {}
 
 func (x *ReadInstructionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[23]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1507,7 +2471,7 @@ func (x *ReadInstructionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadInstructionsResponse.ProtoReflect.Descriptor instead.
 func (*ReadInstructionsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{23}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ReadInstructionsResponse) GetFiles() []*InstructionFile {
@@ -1532,7 +2496,7 @@ type InstructionFile struct {
 
 func (x *InstructionFile) Reset() {
 	*x = InstructionFile{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[24]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1544,7 +2508,7 @@ func (x *InstructionFile) String() string {
 func (*InstructionFile) ProtoMessage() {}
 
 func (x *InstructionFile) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[24]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1557,7 +2521,7 @@ func (x *InstructionFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstructionFile.ProtoReflect.Descriptor instead.
 func (*InstructionFile) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{24}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *InstructionFile) GetPath() string {
@@ -1597,7 +2561,7 @@ type DescribeRepositoryRequest struct {
 
 func (x *DescribeRepositoryRequest) Reset() {
 	*x = DescribeRepositoryRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[25]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1609,7 +2573,7 @@ func (x *DescribeRepositoryRequest) String() string {
 func (*DescribeRepositoryRequest) ProtoMessage() {}
 
 func (x *DescribeRepositoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[25]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1622,7 +2586,7 @@ func (x *DescribeRepositoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRepositoryRequest.ProtoReflect.Descriptor instead.
 func (*DescribeRepositoryRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{25}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *DescribeRepositoryRequest) GetScope() *Scope {
@@ -1647,7 +2611,7 @@ type DescribeRepositoryResponse struct {
 
 func (x *DescribeRepositoryResponse) Reset() {
 	*x = DescribeRepositoryResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[26]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1659,7 +2623,7 @@ func (x *DescribeRepositoryResponse) String() string {
 func (*DescribeRepositoryResponse) ProtoMessage() {}
 
 func (x *DescribeRepositoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[26]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1672,7 +2636,7 @@ func (x *DescribeRepositoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRepositoryResponse.ProtoReflect.Descriptor instead.
 func (*DescribeRepositoryResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{26}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *DescribeRepositoryResponse) GetRoot() string {
@@ -1715,7 +2679,7 @@ type PutInputRequest struct {
 
 func (x *PutInputRequest) Reset() {
 	*x = PutInputRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[27]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1727,7 +2691,7 @@ func (x *PutInputRequest) String() string {
 func (*PutInputRequest) ProtoMessage() {}
 
 func (x *PutInputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[27]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1740,7 +2704,7 @@ func (x *PutInputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutInputRequest.ProtoReflect.Descriptor instead.
 func (*PutInputRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{27}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *PutInputRequest) GetOwner() *Owner {
@@ -1772,7 +2736,7 @@ type PutInputResponse struct {
 
 func (x *PutInputResponse) Reset() {
 	*x = PutInputResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[28]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1784,7 +2748,7 @@ func (x *PutInputResponse) String() string {
 func (*PutInputResponse) ProtoMessage() {}
 
 func (x *PutInputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[28]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1797,19 +2761,21 @@ func (x *PutInputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutInputResponse.ProtoReflect.Descriptor instead.
 func (*PutInputResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{28}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{45}
 }
 
 type FinishTurnRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Scope         *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Scope *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	// If set, this is a TakeCheckpoint too, which does not delay the answer.
+	CheckpointId  string `protobuf:"bytes,2,opt,name=checkpoint_id,json=checkpointId,proto3" json:"checkpoint_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FinishTurnRequest) Reset() {
 	*x = FinishTurnRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[29]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1821,7 +2787,7 @@ func (x *FinishTurnRequest) String() string {
 func (*FinishTurnRequest) ProtoMessage() {}
 
 func (x *FinishTurnRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[29]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1834,7 +2800,7 @@ func (x *FinishTurnRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishTurnRequest.ProtoReflect.Descriptor instead.
 func (*FinishTurnRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{29}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *FinishTurnRequest) GetScope() *Scope {
@@ -1842,6 +2808,13 @@ func (x *FinishTurnRequest) GetScope() *Scope {
 		return x.Scope
 	}
 	return nil
+}
+
+func (x *FinishTurnRequest) GetCheckpointId() string {
+	if x != nil {
+		return x.CheckpointId
+	}
+	return ""
 }
 
 type FinishTurnResponse struct {
@@ -1859,7 +2832,7 @@ type FinishTurnResponse struct {
 
 func (x *FinishTurnResponse) Reset() {
 	*x = FinishTurnResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[30]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1871,7 +2844,7 @@ func (x *FinishTurnResponse) String() string {
 func (*FinishTurnResponse) ProtoMessage() {}
 
 func (x *FinishTurnResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[30]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1884,7 +2857,7 @@ func (x *FinishTurnResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishTurnResponse.ProtoReflect.Descriptor instead.
 func (*FinishTurnResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{30}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *FinishTurnResponse) GetPatch() []byte {
@@ -1932,7 +2905,7 @@ type ListProcessesRequest struct {
 
 func (x *ListProcessesRequest) Reset() {
 	*x = ListProcessesRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[31]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1944,7 +2917,7 @@ func (x *ListProcessesRequest) String() string {
 func (*ListProcessesRequest) ProtoMessage() {}
 
 func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[31]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1957,7 +2930,7 @@ func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesRequest.ProtoReflect.Descriptor instead.
 func (*ListProcessesRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{31}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *ListProcessesRequest) GetTenantId() string {
@@ -1983,7 +2956,7 @@ type ListProcessesResponse struct {
 
 func (x *ListProcessesResponse) Reset() {
 	*x = ListProcessesResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[32]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1995,7 +2968,7 @@ func (x *ListProcessesResponse) String() string {
 func (*ListProcessesResponse) ProtoMessage() {}
 
 func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[32]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2008,7 +2981,7 @@ func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesResponse.ProtoReflect.Descriptor instead.
 func (*ListProcessesResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{32}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *ListProcessesResponse) GetProcesses() []*v1.Process {
@@ -2030,7 +3003,7 @@ type CloseThreadRequest struct {
 
 func (x *CloseThreadRequest) Reset() {
 	*x = CloseThreadRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[33]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2042,7 +3015,7 @@ func (x *CloseThreadRequest) String() string {
 func (*CloseThreadRequest) ProtoMessage() {}
 
 func (x *CloseThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[33]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2055,7 +3028,7 @@ func (x *CloseThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseThreadRequest.ProtoReflect.Descriptor instead.
 func (*CloseThreadRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{33}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *CloseThreadRequest) GetTenantId() string {
@@ -2087,7 +3060,7 @@ type CloseThreadResponse struct {
 
 func (x *CloseThreadResponse) Reset() {
 	*x = CloseThreadResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[34]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2099,7 +3072,7 @@ func (x *CloseThreadResponse) String() string {
 func (*CloseThreadResponse) ProtoMessage() {}
 
 func (x *CloseThreadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[34]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2112,7 +3085,7 @@ func (x *CloseThreadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseThreadResponse.ProtoReflect.Descriptor instead.
 func (*CloseThreadResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{34}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{51}
 }
 
 var File_spindle_executor_v1_executor_proto protoreflect.FileDescriptor
@@ -2123,13 +3096,21 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\x05Owner\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x03R\x05epoch\"v\n" +
+	"\x05epoch\x18\x03 \x01(\x03R\x05epoch\"\xa6\x02\n" +
 	"\tWorkspace\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x02 \x01(\x03R\n" +
 	"generation\x129\n" +
-	"\venvironment\x18\x03 \x01(\v2\x17.spindle.v1.EnvironmentR\venvironment\"\xf9\x01\n" +
+	"\venvironment\x18\x03 \x01(\v2\x17.spindle.v1.EnvironmentR\venvironment\x12\x1b\n" +
+	"\tfamily_id\x18\x04 \x01(\tR\bfamilyId\x123\n" +
+	"\x04base\x18\x05 \x01(\v2\x1f.spindle.executor.v1.CheckpointR\x04base\x127\n" +
+	"\x06origin\x18\x06 \x01(\v2\x1f.spindle.executor.v1.CheckpointR\x06origin\x12#\n" +
+	"\rsealed_remote\x18\a \x01(\fR\fsealedRemote\"?\n" +
+	"\n" +
+	"Checkpoint\x12!\n" +
+	"\fworkspace_id\x18\x01 \x01(\tR\vworkspaceId\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"\xf9\x01\n" +
 	"\x05Scope\x120\n" +
 	"\x05owner\x18\x01 \x01(\v2\x1a.spindle.executor.v1.OwnerR\x05owner\x12<\n" +
 	"\tworkspace\x18\x02 \x01(\v2\x1e.spindle.executor.v1.WorkspaceR\tworkspace\x129\n" +
@@ -2138,29 +3119,85 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\x12confirmed_call_ids\x18\x05 \x03(\tR\x10confirmedCallIds\"8\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12 \n" +
-	"\vincarnation\x18\x02 \x01(\tR\vincarnation\"A\n" +
+	"\vincarnation\x18\x02 \x01(\tR\vincarnation\"\x98\x01\n" +
 	"\rAttachRequest\x120\n" +
-	"\x05owner\x18\x01 \x01(\v2\x1a.spindle.executor.v1.OwnerR\x05owner\"2\n" +
+	"\x05owner\x18\x01 \x01(\v2\x1a.spindle.executor.v1.OwnerR\x05owner\x12<\n" +
+	"\tworkspace\x18\x02 \x01(\v2\x1e.spindle.executor.v1.WorkspaceR\tworkspace\x12\x17\n" +
+	"\aturn_id\x18\x03 \x01(\tR\x06turnId\"c\n" +
 	"\x0eAttachResponse\x12 \n" +
-	"\vincarnation\x18\x01 \x01(\tR\vincarnation\"\xd4\x01\n" +
+	"\vincarnation\x18\x01 \x01(\tR\vincarnation\x12\x17\n" +
+	"\ano_room\x18\x02 \x01(\bR\x06noRoom\x12\x16\n" +
+	"\x06inputs\x18\x03 \x03(\tR\x06inputs\"\xd4\x01\n" +
 	"\x16CreateWorkspaceRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12!\n" +
 	"\fworkspace_id\x18\x02 \x01(\tR\vworkspaceId\x12/\n" +
 	"\x04spec\x18\x03 \x01(\v2\x1b.spindle.v1.EnvironmentSpecR\x04spec\x12\x18\n" +
 	"\aarchive\x18\x04 \x01(\fR\aarchive\x12/\n" +
-	"\x14copy_of_workspace_id\x18\x05 \x01(\tR\x11copyOfWorkspaceId\"?\n" +
+	"\x14copy_of_workspace_id\x18\x05 \x01(\tR\x11copyOfWorkspaceId\"\xbe\x01\n" +
 	"\x17CreateWorkspaceResponse\x12\x12\n" +
 	"\x04root\x18\x01 \x01(\tR\x04root\x12\x10\n" +
-	"\x03cwd\x18\x02 \x01(\tR\x03cwd\"\xaf\x01\n" +
+	"\x03cwd\x18\x02 \x01(\tR\x03cwd\x127\n" +
+	"\x06origin\x18\x03 \x01(\v2\x1f.spindle.executor.v1.CheckpointR\x06origin\x12\x1f\n" +
+	"\vbase_commit\x18\x04 \x01(\tR\n" +
+	"baseCommit\x12#\n" +
+	"\rsealed_remote\x18\x05 \x01(\fR\fsealedRemote\"\xaf\x01\n" +
 	"\x17CheckPermissionsRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12<\n" +
 	"\tworkspace\x18\x02 \x01(\v2\x1e.spindle.executor.v1.WorkspaceR\tworkspace\x129\n" +
 	"\vpermissions\x18\x03 \x01(\v2\x17.spindle.v1.PermissionsR\vpermissions\"\x1a\n" +
-	"\x18CheckPermissionsResponse\"X\n" +
+	"\x18CheckPermissionsResponse\"\x83\x01\n" +
 	"\x16DeleteWorkspaceRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12!\n" +
-	"\fworkspace_id\x18\x02 \x01(\tR\vworkspaceId\"\x19\n" +
-	"\x17DeleteWorkspaceResponse\"\xdf\x02\n" +
+	"\fworkspace_id\x18\x02 \x01(\tR\vworkspaceId\x12)\n" +
+	"\x10below_generation\x18\x03 \x01(\x03R\x0fbelowGeneration\"\x19\n" +
+	"\x17DeleteWorkspaceResponse\"\xac\x01\n" +
+	"\rExportRequest\x12\x1b\n" +
+	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12<\n" +
+	"\tworkspace\x18\x02 \x01(\v2\x1e.spindle.executor.v1.WorkspaceR\tworkspace\x12,\n" +
+	"\x04kind\x18\x03 \x01(\x0e2\x18.spindle.v1.DownloadKindR\x04kind\x12\x12\n" +
+	"\x04path\x18\x04 \x01(\tR\x04path\"$\n" +
+	"\x0eExportResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"J\n" +
+	"\x16FetchRepositoryRequest\x120\n" +
+	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\"3\n" +
+	"\x17FetchRepositoryResponse\x12\x18\n" +
+	"\awarning\x18\x01 \x01(\tR\awarning\"n\n" +
+	"\x15TakeCheckpointRequest\x120\n" +
+	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12#\n" +
+	"\rcheckpoint_id\x18\x02 \x01(\tR\fcheckpointId\"\x18\n" +
+	"\x16TakeCheckpointResponse\"\x93\x01\n" +
+	"\x16AwaitCheckpointRequest\x12\x1b\n" +
+	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
+	"\tfamily_id\x18\x02 \x01(\tR\bfamilyId\x12?\n" +
+	"\n" +
+	"checkpoint\x18\x03 \x01(\v2\x1f.spindle.executor.v1.CheckpointR\n" +
+	"checkpoint\"V\n" +
+	"\x17AwaitCheckpointResponse\x12!\n" +
+	"\fstored_bytes\x18\x01 \x01(\x03R\vstoredBytes\x12\x18\n" +
+	"\awarning\x18\x02 \x01(\tR\awarning\"\x95\x01\n" +
+	"\x16FindCheckpointsRequest\x12\x1b\n" +
+	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
+	"\tfamily_id\x18\x02 \x01(\tR\bfamilyId\x12A\n" +
+	"\vcheckpoints\x18\x03 \x03(\v2\x1f.spindle.executor.v1.CheckpointR\vcheckpoints\"P\n" +
+	"\x17FindCheckpointsResponse\x125\n" +
+	"\x05whole\x18\x01 \x03(\v2\x1f.spindle.executor.v1.CheckpointR\x05whole\"\xbc\x01\n" +
+	"\x17PruneCheckpointsRequest\x12\x1b\n" +
+	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
+	"\tfamily_id\x18\x02 \x01(\tR\bfamilyId\x122\n" +
+	"\x15deleted_workspace_ids\x18\x03 \x03(\tR\x13deletedWorkspaceIds\x123\n" +
+	"\x04keep\x18\x04 \x03(\v2\x1f.spindle.executor.v1.CheckpointR\x04keep\"\x1a\n" +
+	"\x18PruneCheckpointsResponse\"l\n" +
+	"\x0fHandOverRequest\x12\x1b\n" +
+	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12<\n" +
+	"\tworkspace\x18\x02 \x01(\v2\x1e.spindle.executor.v1.WorkspaceR\tworkspace\"S\n" +
+	"\x10HandOverResponse\x12?\n" +
+	"\n" +
+	"checkpoint\x18\x01 \x01(\v2\x1f.spindle.executor.v1.CheckpointR\n" +
+	"checkpoint\"d\n" +
+	"\vParkRequest\x120\n" +
+	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12#\n" +
+	"\rcheckpoint_id\x18\x02 \x01(\tR\fcheckpointId\"\x0e\n" +
+	"\fParkResponse\"\xdf\x02\n" +
 	"\vExecRequest\x120\n" +
 	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12-\n" +
 	"\x04call\x18\x02 \x01(\v2\x19.spindle.executor.v1.CallR\x04call\x12\x18\n" +
@@ -2245,9 +3282,10 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\x05owner\x18\x01 \x01(\v2\x1a.spindle.executor.v1.OwnerR\x05owner\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\fR\x04data\"\x12\n" +
-	"\x10PutInputResponse\"E\n" +
+	"\x10PutInputResponse\"j\n" +
 	"\x11FinishTurnRequest\x120\n" +
-	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\"\xaf\x01\n" +
+	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12#\n" +
+	"\rcheckpoint_id\x18\x02 \x01(\tR\fcheckpointId\"\xaf\x01\n" +
 	"\x12FinishTurnResponse\x12\x14\n" +
 	"\x05patch\x18\x01 \x01(\fR\x05patch\x12#\n" +
 	"\rfiles_changed\x18\x02 \x01(\x05R\ffilesChanged\x12\x1f\n" +
@@ -2264,12 +3302,19 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12!\n" +
 	"\fdelete_files\x18\x03 \x01(\bR\vdeleteFiles\"\x15\n" +
-	"\x13CloseThreadResponse2\xd2\v\n" +
+	"\x13CloseThreadResponse2\xf3\x11\n" +
 	"\x0fExecutorService\x12Q\n" +
 	"\x06Attach\x12\".spindle.executor.v1.AttachRequest\x1a#.spindle.executor.v1.AttachResponse\x12n\n" +
 	"\x0fCreateWorkspace\x12+.spindle.executor.v1.CreateWorkspaceRequest\x1a,.spindle.executor.v1.CreateWorkspaceResponse(\x01\x12o\n" +
 	"\x10CheckPermissions\x12,.spindle.executor.v1.CheckPermissionsRequest\x1a-.spindle.executor.v1.CheckPermissionsResponse\x12l\n" +
-	"\x0fDeleteWorkspace\x12+.spindle.executor.v1.DeleteWorkspaceRequest\x1a,.spindle.executor.v1.DeleteWorkspaceResponse\x12M\n" +
+	"\x0fDeleteWorkspace\x12+.spindle.executor.v1.DeleteWorkspaceRequest\x1a,.spindle.executor.v1.DeleteWorkspaceResponse\x12S\n" +
+	"\x06Export\x12\".spindle.executor.v1.ExportRequest\x1a#.spindle.executor.v1.ExportResponse0\x01\x12l\n" +
+	"\x0fFetchRepository\x12+.spindle.executor.v1.FetchRepositoryRequest\x1a,.spindle.executor.v1.FetchRepositoryResponse\x12i\n" +
+	"\x0eTakeCheckpoint\x12*.spindle.executor.v1.TakeCheckpointRequest\x1a+.spindle.executor.v1.TakeCheckpointResponse\x12l\n" +
+	"\x0fAwaitCheckpoint\x12+.spindle.executor.v1.AwaitCheckpointRequest\x1a,.spindle.executor.v1.AwaitCheckpointResponse\x12l\n" +
+	"\x0fFindCheckpoints\x12+.spindle.executor.v1.FindCheckpointsRequest\x1a,.spindle.executor.v1.FindCheckpointsResponse\x12o\n" +
+	"\x10PruneCheckpoints\x12,.spindle.executor.v1.PruneCheckpointsRequest\x1a-.spindle.executor.v1.PruneCheckpointsResponse\x12W\n" +
+	"\bHandOver\x12$.spindle.executor.v1.HandOverRequest\x1a%.spindle.executor.v1.HandOverResponse\x12M\n" +
 	"\x04Exec\x12 .spindle.executor.v1.ExecRequest\x1a!.spindle.executor.v1.ProcessEvent0\x01\x12Y\n" +
 	"\n" +
 	"WriteStdin\x12&.spindle.executor.v1.WriteStdinRequest\x1a!.spindle.executor.v1.ProcessEvent0\x01\x12]\n" +
@@ -2281,7 +3326,8 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\x12DescribeRepository\x12..spindle.executor.v1.DescribeRepositoryRequest\x1a/.spindle.executor.v1.DescribeRepositoryResponse\x12W\n" +
 	"\bPutInput\x12$.spindle.executor.v1.PutInputRequest\x1a%.spindle.executor.v1.PutInputResponse\x12]\n" +
 	"\n" +
-	"FinishTurn\x12&.spindle.executor.v1.FinishTurnRequest\x1a'.spindle.executor.v1.FinishTurnResponse\x12f\n" +
+	"FinishTurn\x12&.spindle.executor.v1.FinishTurnRequest\x1a'.spindle.executor.v1.FinishTurnResponse\x12K\n" +
+	"\x04Park\x12 .spindle.executor.v1.ParkRequest\x1a!.spindle.executor.v1.ParkResponse\x12f\n" +
 	"\rListProcesses\x12).spindle.executor.v1.ListProcessesRequest\x1a*.spindle.executor.v1.ListProcessesResponse\x12`\n" +
 	"\vCloseThread\x12'.spindle.executor.v1.CloseThreadRequest\x1a(.spindle.executor.v1.CloseThreadResponseBGZEgithub.com/spindle/spindle/proto/spindle/executor/v1;executorv1b\x06proto3"
 
@@ -2297,115 +3343,164 @@ func file_spindle_executor_v1_executor_proto_rawDescGZIP() []byte {
 	return file_spindle_executor_v1_executor_proto_rawDescData
 }
 
-var file_spindle_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_spindle_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 53)
 var file_spindle_executor_v1_executor_proto_goTypes = []any{
 	(*Owner)(nil),                      // 0: spindle.executor.v1.Owner
 	(*Workspace)(nil),                  // 1: spindle.executor.v1.Workspace
-	(*Scope)(nil),                      // 2: spindle.executor.v1.Scope
-	(*Call)(nil),                       // 3: spindle.executor.v1.Call
-	(*AttachRequest)(nil),              // 4: spindle.executor.v1.AttachRequest
-	(*AttachResponse)(nil),             // 5: spindle.executor.v1.AttachResponse
-	(*CreateWorkspaceRequest)(nil),     // 6: spindle.executor.v1.CreateWorkspaceRequest
-	(*CreateWorkspaceResponse)(nil),    // 7: spindle.executor.v1.CreateWorkspaceResponse
-	(*CheckPermissionsRequest)(nil),    // 8: spindle.executor.v1.CheckPermissionsRequest
-	(*CheckPermissionsResponse)(nil),   // 9: spindle.executor.v1.CheckPermissionsResponse
-	(*DeleteWorkspaceRequest)(nil),     // 10: spindle.executor.v1.DeleteWorkspaceRequest
-	(*DeleteWorkspaceResponse)(nil),    // 11: spindle.executor.v1.DeleteWorkspaceResponse
-	(*ExecRequest)(nil),                // 12: spindle.executor.v1.ExecRequest
-	(*WriteStdinRequest)(nil),          // 13: spindle.executor.v1.WriteStdinRequest
-	(*ProcessEvent)(nil),               // 14: spindle.executor.v1.ProcessEvent
-	(*ProcessResult)(nil),              // 15: spindle.executor.v1.ProcessResult
-	(*ApplyPatchRequest)(nil),          // 16: spindle.executor.v1.ApplyPatchRequest
-	(*ApplyPatchResponse)(nil),         // 17: spindle.executor.v1.ApplyPatchResponse
-	(*CancelRequest)(nil),              // 18: spindle.executor.v1.CancelRequest
-	(*CancelResponse)(nil),             // 19: spindle.executor.v1.CancelResponse
-	(*ReadFileRequest)(nil),            // 20: spindle.executor.v1.ReadFileRequest
-	(*ReadFileResponse)(nil),           // 21: spindle.executor.v1.ReadFileResponse
-	(*ReadInstructionsRequest)(nil),    // 22: spindle.executor.v1.ReadInstructionsRequest
-	(*ReadInstructionsResponse)(nil),   // 23: spindle.executor.v1.ReadInstructionsResponse
-	(*InstructionFile)(nil),            // 24: spindle.executor.v1.InstructionFile
-	(*DescribeRepositoryRequest)(nil),  // 25: spindle.executor.v1.DescribeRepositoryRequest
-	(*DescribeRepositoryResponse)(nil), // 26: spindle.executor.v1.DescribeRepositoryResponse
-	(*PutInputRequest)(nil),            // 27: spindle.executor.v1.PutInputRequest
-	(*PutInputResponse)(nil),           // 28: spindle.executor.v1.PutInputResponse
-	(*FinishTurnRequest)(nil),          // 29: spindle.executor.v1.FinishTurnRequest
-	(*FinishTurnResponse)(nil),         // 30: spindle.executor.v1.FinishTurnResponse
-	(*ListProcessesRequest)(nil),       // 31: spindle.executor.v1.ListProcessesRequest
-	(*ListProcessesResponse)(nil),      // 32: spindle.executor.v1.ListProcessesResponse
-	(*CloseThreadRequest)(nil),         // 33: spindle.executor.v1.CloseThreadRequest
-	(*CloseThreadResponse)(nil),        // 34: spindle.executor.v1.CloseThreadResponse
-	nil,                                // 35: spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
-	(*v1.Environment)(nil),             // 36: spindle.v1.Environment
-	(*v1.Permissions)(nil),             // 37: spindle.v1.Permissions
-	(*v1.EnvironmentSpec)(nil),         // 38: spindle.v1.EnvironmentSpec
-	(*durationpb.Duration)(nil),        // 39: google.protobuf.Duration
-	(*v1.FileChange)(nil),              // 40: spindle.v1.FileChange
-	(*v1.Process)(nil),                 // 41: spindle.v1.Process
+	(*Checkpoint)(nil),                 // 2: spindle.executor.v1.Checkpoint
+	(*Scope)(nil),                      // 3: spindle.executor.v1.Scope
+	(*Call)(nil),                       // 4: spindle.executor.v1.Call
+	(*AttachRequest)(nil),              // 5: spindle.executor.v1.AttachRequest
+	(*AttachResponse)(nil),             // 6: spindle.executor.v1.AttachResponse
+	(*CreateWorkspaceRequest)(nil),     // 7: spindle.executor.v1.CreateWorkspaceRequest
+	(*CreateWorkspaceResponse)(nil),    // 8: spindle.executor.v1.CreateWorkspaceResponse
+	(*CheckPermissionsRequest)(nil),    // 9: spindle.executor.v1.CheckPermissionsRequest
+	(*CheckPermissionsResponse)(nil),   // 10: spindle.executor.v1.CheckPermissionsResponse
+	(*DeleteWorkspaceRequest)(nil),     // 11: spindle.executor.v1.DeleteWorkspaceRequest
+	(*DeleteWorkspaceResponse)(nil),    // 12: spindle.executor.v1.DeleteWorkspaceResponse
+	(*ExportRequest)(nil),              // 13: spindle.executor.v1.ExportRequest
+	(*ExportResponse)(nil),             // 14: spindle.executor.v1.ExportResponse
+	(*FetchRepositoryRequest)(nil),     // 15: spindle.executor.v1.FetchRepositoryRequest
+	(*FetchRepositoryResponse)(nil),    // 16: spindle.executor.v1.FetchRepositoryResponse
+	(*TakeCheckpointRequest)(nil),      // 17: spindle.executor.v1.TakeCheckpointRequest
+	(*TakeCheckpointResponse)(nil),     // 18: spindle.executor.v1.TakeCheckpointResponse
+	(*AwaitCheckpointRequest)(nil),     // 19: spindle.executor.v1.AwaitCheckpointRequest
+	(*AwaitCheckpointResponse)(nil),    // 20: spindle.executor.v1.AwaitCheckpointResponse
+	(*FindCheckpointsRequest)(nil),     // 21: spindle.executor.v1.FindCheckpointsRequest
+	(*FindCheckpointsResponse)(nil),    // 22: spindle.executor.v1.FindCheckpointsResponse
+	(*PruneCheckpointsRequest)(nil),    // 23: spindle.executor.v1.PruneCheckpointsRequest
+	(*PruneCheckpointsResponse)(nil),   // 24: spindle.executor.v1.PruneCheckpointsResponse
+	(*HandOverRequest)(nil),            // 25: spindle.executor.v1.HandOverRequest
+	(*HandOverResponse)(nil),           // 26: spindle.executor.v1.HandOverResponse
+	(*ParkRequest)(nil),                // 27: spindle.executor.v1.ParkRequest
+	(*ParkResponse)(nil),               // 28: spindle.executor.v1.ParkResponse
+	(*ExecRequest)(nil),                // 29: spindle.executor.v1.ExecRequest
+	(*WriteStdinRequest)(nil),          // 30: spindle.executor.v1.WriteStdinRequest
+	(*ProcessEvent)(nil),               // 31: spindle.executor.v1.ProcessEvent
+	(*ProcessResult)(nil),              // 32: spindle.executor.v1.ProcessResult
+	(*ApplyPatchRequest)(nil),          // 33: spindle.executor.v1.ApplyPatchRequest
+	(*ApplyPatchResponse)(nil),         // 34: spindle.executor.v1.ApplyPatchResponse
+	(*CancelRequest)(nil),              // 35: spindle.executor.v1.CancelRequest
+	(*CancelResponse)(nil),             // 36: spindle.executor.v1.CancelResponse
+	(*ReadFileRequest)(nil),            // 37: spindle.executor.v1.ReadFileRequest
+	(*ReadFileResponse)(nil),           // 38: spindle.executor.v1.ReadFileResponse
+	(*ReadInstructionsRequest)(nil),    // 39: spindle.executor.v1.ReadInstructionsRequest
+	(*ReadInstructionsResponse)(nil),   // 40: spindle.executor.v1.ReadInstructionsResponse
+	(*InstructionFile)(nil),            // 41: spindle.executor.v1.InstructionFile
+	(*DescribeRepositoryRequest)(nil),  // 42: spindle.executor.v1.DescribeRepositoryRequest
+	(*DescribeRepositoryResponse)(nil), // 43: spindle.executor.v1.DescribeRepositoryResponse
+	(*PutInputRequest)(nil),            // 44: spindle.executor.v1.PutInputRequest
+	(*PutInputResponse)(nil),           // 45: spindle.executor.v1.PutInputResponse
+	(*FinishTurnRequest)(nil),          // 46: spindle.executor.v1.FinishTurnRequest
+	(*FinishTurnResponse)(nil),         // 47: spindle.executor.v1.FinishTurnResponse
+	(*ListProcessesRequest)(nil),       // 48: spindle.executor.v1.ListProcessesRequest
+	(*ListProcessesResponse)(nil),      // 49: spindle.executor.v1.ListProcessesResponse
+	(*CloseThreadRequest)(nil),         // 50: spindle.executor.v1.CloseThreadRequest
+	(*CloseThreadResponse)(nil),        // 51: spindle.executor.v1.CloseThreadResponse
+	nil,                                // 52: spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
+	(*v1.Environment)(nil),             // 53: spindle.v1.Environment
+	(*v1.Permissions)(nil),             // 54: spindle.v1.Permissions
+	(*v1.EnvironmentSpec)(nil),         // 55: spindle.v1.EnvironmentSpec
+	(v1.DownloadKind)(0),               // 56: spindle.v1.DownloadKind
+	(*durationpb.Duration)(nil),        // 57: google.protobuf.Duration
+	(*v1.FileChange)(nil),              // 58: spindle.v1.FileChange
+	(*v1.Process)(nil),                 // 59: spindle.v1.Process
 }
 var file_spindle_executor_v1_executor_proto_depIdxs = []int32{
-	36, // 0: spindle.executor.v1.Workspace.environment:type_name -> spindle.v1.Environment
-	0,  // 1: spindle.executor.v1.Scope.owner:type_name -> spindle.executor.v1.Owner
-	1,  // 2: spindle.executor.v1.Scope.workspace:type_name -> spindle.executor.v1.Workspace
-	37, // 3: spindle.executor.v1.Scope.permissions:type_name -> spindle.v1.Permissions
-	0,  // 4: spindle.executor.v1.AttachRequest.owner:type_name -> spindle.executor.v1.Owner
-	38, // 5: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
-	1,  // 6: spindle.executor.v1.CheckPermissionsRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	37, // 7: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
-	2,  // 8: spindle.executor.v1.ExecRequest.scope:type_name -> spindle.executor.v1.Scope
-	3,  // 9: spindle.executor.v1.ExecRequest.call:type_name -> spindle.executor.v1.Call
-	39, // 10: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
-	2,  // 11: spindle.executor.v1.WriteStdinRequest.scope:type_name -> spindle.executor.v1.Scope
-	3,  // 12: spindle.executor.v1.WriteStdinRequest.call:type_name -> spindle.executor.v1.Call
-	39, // 13: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
-	15, // 14: spindle.executor.v1.ProcessEvent.result:type_name -> spindle.executor.v1.ProcessResult
-	39, // 15: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
-	2,  // 16: spindle.executor.v1.ApplyPatchRequest.scope:type_name -> spindle.executor.v1.Scope
-	3,  // 17: spindle.executor.v1.ApplyPatchRequest.call:type_name -> spindle.executor.v1.Call
-	40, // 18: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
-	0,  // 19: spindle.executor.v1.CancelRequest.owner:type_name -> spindle.executor.v1.Owner
-	2,  // 20: spindle.executor.v1.ReadFileRequest.scope:type_name -> spindle.executor.v1.Scope
-	2,  // 21: spindle.executor.v1.ReadInstructionsRequest.scope:type_name -> spindle.executor.v1.Scope
-	24, // 22: spindle.executor.v1.ReadInstructionsResponse.files:type_name -> spindle.executor.v1.InstructionFile
-	2,  // 23: spindle.executor.v1.DescribeRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
-	35, // 24: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
-	0,  // 25: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
-	2,  // 26: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
-	41, // 27: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
-	4,  // 28: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
-	6,  // 29: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
-	8,  // 30: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
-	10, // 31: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
-	12, // 32: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
-	13, // 33: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
-	16, // 34: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
-	18, // 35: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
-	20, // 36: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
-	22, // 37: spindle.executor.v1.ExecutorService.ReadInstructions:input_type -> spindle.executor.v1.ReadInstructionsRequest
-	25, // 38: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
-	27, // 39: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
-	29, // 40: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
-	31, // 41: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
-	33, // 42: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
-	5,  // 43: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
-	7,  // 44: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
-	9,  // 45: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
-	11, // 46: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
-	14, // 47: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
-	14, // 48: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
-	17, // 49: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
-	19, // 50: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
-	21, // 51: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
-	23, // 52: spindle.executor.v1.ExecutorService.ReadInstructions:output_type -> spindle.executor.v1.ReadInstructionsResponse
-	26, // 53: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
-	28, // 54: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
-	30, // 55: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
-	32, // 56: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
-	34, // 57: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
-	43, // [43:58] is the sub-list for method output_type
-	28, // [28:43] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	53, // 0: spindle.executor.v1.Workspace.environment:type_name -> spindle.v1.Environment
+	2,  // 1: spindle.executor.v1.Workspace.base:type_name -> spindle.executor.v1.Checkpoint
+	2,  // 2: spindle.executor.v1.Workspace.origin:type_name -> spindle.executor.v1.Checkpoint
+	0,  // 3: spindle.executor.v1.Scope.owner:type_name -> spindle.executor.v1.Owner
+	1,  // 4: spindle.executor.v1.Scope.workspace:type_name -> spindle.executor.v1.Workspace
+	54, // 5: spindle.executor.v1.Scope.permissions:type_name -> spindle.v1.Permissions
+	0,  // 6: spindle.executor.v1.AttachRequest.owner:type_name -> spindle.executor.v1.Owner
+	1,  // 7: spindle.executor.v1.AttachRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	55, // 8: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
+	2,  // 9: spindle.executor.v1.CreateWorkspaceResponse.origin:type_name -> spindle.executor.v1.Checkpoint
+	1,  // 10: spindle.executor.v1.CheckPermissionsRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	54, // 11: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
+	1,  // 12: spindle.executor.v1.ExportRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	56, // 13: spindle.executor.v1.ExportRequest.kind:type_name -> spindle.v1.DownloadKind
+	3,  // 14: spindle.executor.v1.FetchRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
+	3,  // 15: spindle.executor.v1.TakeCheckpointRequest.scope:type_name -> spindle.executor.v1.Scope
+	2,  // 16: spindle.executor.v1.AwaitCheckpointRequest.checkpoint:type_name -> spindle.executor.v1.Checkpoint
+	2,  // 17: spindle.executor.v1.FindCheckpointsRequest.checkpoints:type_name -> spindle.executor.v1.Checkpoint
+	2,  // 18: spindle.executor.v1.FindCheckpointsResponse.whole:type_name -> spindle.executor.v1.Checkpoint
+	2,  // 19: spindle.executor.v1.PruneCheckpointsRequest.keep:type_name -> spindle.executor.v1.Checkpoint
+	1,  // 20: spindle.executor.v1.HandOverRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	2,  // 21: spindle.executor.v1.HandOverResponse.checkpoint:type_name -> spindle.executor.v1.Checkpoint
+	3,  // 22: spindle.executor.v1.ParkRequest.scope:type_name -> spindle.executor.v1.Scope
+	3,  // 23: spindle.executor.v1.ExecRequest.scope:type_name -> spindle.executor.v1.Scope
+	4,  // 24: spindle.executor.v1.ExecRequest.call:type_name -> spindle.executor.v1.Call
+	57, // 25: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
+	3,  // 26: spindle.executor.v1.WriteStdinRequest.scope:type_name -> spindle.executor.v1.Scope
+	4,  // 27: spindle.executor.v1.WriteStdinRequest.call:type_name -> spindle.executor.v1.Call
+	57, // 28: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
+	32, // 29: spindle.executor.v1.ProcessEvent.result:type_name -> spindle.executor.v1.ProcessResult
+	57, // 30: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
+	3,  // 31: spindle.executor.v1.ApplyPatchRequest.scope:type_name -> spindle.executor.v1.Scope
+	4,  // 32: spindle.executor.v1.ApplyPatchRequest.call:type_name -> spindle.executor.v1.Call
+	58, // 33: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
+	0,  // 34: spindle.executor.v1.CancelRequest.owner:type_name -> spindle.executor.v1.Owner
+	3,  // 35: spindle.executor.v1.ReadFileRequest.scope:type_name -> spindle.executor.v1.Scope
+	3,  // 36: spindle.executor.v1.ReadInstructionsRequest.scope:type_name -> spindle.executor.v1.Scope
+	41, // 37: spindle.executor.v1.ReadInstructionsResponse.files:type_name -> spindle.executor.v1.InstructionFile
+	3,  // 38: spindle.executor.v1.DescribeRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
+	52, // 39: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
+	0,  // 40: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
+	3,  // 41: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
+	59, // 42: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
+	5,  // 43: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
+	7,  // 44: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
+	9,  // 45: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
+	11, // 46: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
+	13, // 47: spindle.executor.v1.ExecutorService.Export:input_type -> spindle.executor.v1.ExportRequest
+	15, // 48: spindle.executor.v1.ExecutorService.FetchRepository:input_type -> spindle.executor.v1.FetchRepositoryRequest
+	17, // 49: spindle.executor.v1.ExecutorService.TakeCheckpoint:input_type -> spindle.executor.v1.TakeCheckpointRequest
+	19, // 50: spindle.executor.v1.ExecutorService.AwaitCheckpoint:input_type -> spindle.executor.v1.AwaitCheckpointRequest
+	21, // 51: spindle.executor.v1.ExecutorService.FindCheckpoints:input_type -> spindle.executor.v1.FindCheckpointsRequest
+	23, // 52: spindle.executor.v1.ExecutorService.PruneCheckpoints:input_type -> spindle.executor.v1.PruneCheckpointsRequest
+	25, // 53: spindle.executor.v1.ExecutorService.HandOver:input_type -> spindle.executor.v1.HandOverRequest
+	29, // 54: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
+	30, // 55: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
+	33, // 56: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
+	35, // 57: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
+	37, // 58: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
+	39, // 59: spindle.executor.v1.ExecutorService.ReadInstructions:input_type -> spindle.executor.v1.ReadInstructionsRequest
+	42, // 60: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
+	44, // 61: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
+	46, // 62: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
+	27, // 63: spindle.executor.v1.ExecutorService.Park:input_type -> spindle.executor.v1.ParkRequest
+	48, // 64: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
+	50, // 65: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
+	6,  // 66: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
+	8,  // 67: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
+	10, // 68: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
+	12, // 69: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
+	14, // 70: spindle.executor.v1.ExecutorService.Export:output_type -> spindle.executor.v1.ExportResponse
+	16, // 71: spindle.executor.v1.ExecutorService.FetchRepository:output_type -> spindle.executor.v1.FetchRepositoryResponse
+	18, // 72: spindle.executor.v1.ExecutorService.TakeCheckpoint:output_type -> spindle.executor.v1.TakeCheckpointResponse
+	20, // 73: spindle.executor.v1.ExecutorService.AwaitCheckpoint:output_type -> spindle.executor.v1.AwaitCheckpointResponse
+	22, // 74: spindle.executor.v1.ExecutorService.FindCheckpoints:output_type -> spindle.executor.v1.FindCheckpointsResponse
+	24, // 75: spindle.executor.v1.ExecutorService.PruneCheckpoints:output_type -> spindle.executor.v1.PruneCheckpointsResponse
+	26, // 76: spindle.executor.v1.ExecutorService.HandOver:output_type -> spindle.executor.v1.HandOverResponse
+	31, // 77: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
+	31, // 78: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
+	34, // 79: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
+	36, // 80: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
+	38, // 81: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
+	40, // 82: spindle.executor.v1.ExecutorService.ReadInstructions:output_type -> spindle.executor.v1.ReadInstructionsResponse
+	43, // 83: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
+	45, // 84: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
+	47, // 85: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
+	28, // 86: spindle.executor.v1.ExecutorService.Park:output_type -> spindle.executor.v1.ParkResponse
+	49, // 87: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
+	51, // 88: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
+	66, // [66:89] is the sub-list for method output_type
+	43, // [43:66] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_spindle_executor_v1_executor_proto_init() }
@@ -2413,19 +3508,19 @@ func file_spindle_executor_v1_executor_proto_init() {
 	if File_spindle_executor_v1_executor_proto != nil {
 		return
 	}
-	file_spindle_executor_v1_executor_proto_msgTypes[14].OneofWrappers = []any{
+	file_spindle_executor_v1_executor_proto_msgTypes[31].OneofWrappers = []any{
 		(*ProcessEvent_Output)(nil),
 		(*ProcessEvent_Result)(nil),
 	}
-	file_spindle_executor_v1_executor_proto_msgTypes[15].OneofWrappers = []any{}
-	file_spindle_executor_v1_executor_proto_msgTypes[26].OneofWrappers = []any{}
+	file_spindle_executor_v1_executor_proto_msgTypes[32].OneofWrappers = []any{}
+	file_spindle_executor_v1_executor_proto_msgTypes[43].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_executor_v1_executor_proto_rawDesc), len(file_spindle_executor_v1_executor_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   36,
+			NumMessages:   53,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -23,6 +23,13 @@ const (
 	ExecutorService_CreateWorkspace_FullMethodName    = "/spindle.executor.v1.ExecutorService/CreateWorkspace"
 	ExecutorService_CheckPermissions_FullMethodName   = "/spindle.executor.v1.ExecutorService/CheckPermissions"
 	ExecutorService_DeleteWorkspace_FullMethodName    = "/spindle.executor.v1.ExecutorService/DeleteWorkspace"
+	ExecutorService_Export_FullMethodName             = "/spindle.executor.v1.ExecutorService/Export"
+	ExecutorService_FetchRepository_FullMethodName    = "/spindle.executor.v1.ExecutorService/FetchRepository"
+	ExecutorService_TakeCheckpoint_FullMethodName     = "/spindle.executor.v1.ExecutorService/TakeCheckpoint"
+	ExecutorService_AwaitCheckpoint_FullMethodName    = "/spindle.executor.v1.ExecutorService/AwaitCheckpoint"
+	ExecutorService_FindCheckpoints_FullMethodName    = "/spindle.executor.v1.ExecutorService/FindCheckpoints"
+	ExecutorService_PruneCheckpoints_FullMethodName   = "/spindle.executor.v1.ExecutorService/PruneCheckpoints"
+	ExecutorService_HandOver_FullMethodName           = "/spindle.executor.v1.ExecutorService/HandOver"
 	ExecutorService_Exec_FullMethodName               = "/spindle.executor.v1.ExecutorService/Exec"
 	ExecutorService_WriteStdin_FullMethodName         = "/spindle.executor.v1.ExecutorService/WriteStdin"
 	ExecutorService_ApplyPatch_FullMethodName         = "/spindle.executor.v1.ExecutorService/ApplyPatch"
@@ -32,6 +39,7 @@ const (
 	ExecutorService_DescribeRepository_FullMethodName = "/spindle.executor.v1.ExecutorService/DescribeRepository"
 	ExecutorService_PutInput_FullMethodName           = "/spindle.executor.v1.ExecutorService/PutInput"
 	ExecutorService_FinishTurn_FullMethodName         = "/spindle.executor.v1.ExecutorService/FinishTurn"
+	ExecutorService_Park_FullMethodName               = "/spindle.executor.v1.ExecutorService/Park"
 	ExecutorService_ListProcesses_FullMethodName      = "/spindle.executor.v1.ExecutorService/ListProcesses"
 	ExecutorService_CloseThread_FullMethodName        = "/spindle.executor.v1.ExecutorService/CloseThread"
 )
@@ -52,17 +60,47 @@ const (
 //	                     not apply). Nothing changed, and the message is fit for a model or a user.
 //	PERMISSION_DENIED    a host path is outside the operator's allowed folders.
 //	FAILED_PRECONDITION  no sandbox can be made, or the workspace is gone. Nothing ran.
+//	OUT_OF_RANGE         this generation of the workspace has left this executor, by HandOver, by
+//	                     eviction, or for a higher one. The request did nothing, and never will.
+//	                     A call that did start here gets its own result, and never this.
+//	UNAVAILABLE          nothing was done: send it again. The executor itself says so only when the
+//	                     object store is out of reach or its disk is full.
 //
-// The executor itself never answers UNAVAILABLE, so that code always means "send it again".
+// Whichever request first needs a managed workspace of a generation that is new here restores it from its `base`.
 type ExecutorServiceClient interface {
-	// Raises a thread's epoch, which a new owner does before anything else.
+	// Raises a thread's epoch, which a new owner does before anything else, and readies its workspace.
+	// With a turn id it also takes one of the executor's slots, until FinishTurn or Park. A thread that has
+	// a slot or running processes is never refused, nor is one whose workspace another thread is working in.
+	// Only Attach refuses: any other request with a turn id takes a slot, even one too many.
 	Attach(ctx context.Context, in *AttachRequest, opts ...grpc.CallOption) (*AttachResponse, error)
 	// Makes a managed workspace, whole or not at all, or checks a bound one. Repeating it is harmless.
+	// One that has files is answered for only once its first checkpoint is in the object store.
 	CreateWorkspace(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[CreateWorkspaceRequest, CreateWorkspaceResponse], error)
-	// Checks that a sandbox with these permissions would be allowed, without starting one.
+	// Checks that a sandbox with these permissions would be allowed, without starting one. It restores
+	// nothing: of a managed workspace that is not here, it checks what needs no files.
 	CheckPermissions(ctx context.Context, in *CheckPermissionsRequest, opts ...grpc.CallOption) (*CheckPermissionsResponse, error)
-	// Removes a managed workspace's files. A bound folder is never touched. Repeating it is harmless.
+	// Removes this executor's copy of a managed workspace, and gives up its uploads. A bound folder is
+	// never touched. Repeating it is harmless.
 	DeleteWorkspace(ctx context.Context, in *DeleteWorkspaceRequest, opts ...grpc.CallOption) (*DeleteWorkspaceResponse, error)
+	// Streams a file, an archive or a patch, from a read-only sandbox of its own.
+	Export(ctx context.Context, in *ExportRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportResponse], error)
+	// Updates a git workspace's remote-tracking branches and tags, and leaves its files and branches alone.
+	FetchRepository(ctx context.Context, in *FetchRepositoryRequest, opts ...grpc.CallOption) (*FetchRepositoryResponse, error)
+	// Begins a checkpoint of a managed workspace, and answers at once. The files are captured with the
+	// workspace's sandboxes paused and before any later call runs there, after a restart too.
+	// Checkpoints are uploaded in the background, in the order of their capture, for as long as it takes.
+	TakeCheckpoint(ctx context.Context, in *TakeCheckpointRequest, opts ...grpc.CallOption) (*TakeCheckpointResponse, error)
+	// Answers once a checkpoint is whole in the object store. DATA_LOSS says that it is not, and
+	// that this executor will never put it there.
+	AwaitCheckpoint(ctx context.Context, in *AwaitCheckpointRequest, opts ...grpc.CallOption) (*AwaitCheckpointResponse, error)
+	// Says which checkpoints are whole in the object store. Any executor can.
+	FindCheckpoints(ctx context.Context, in *FindCheckpointsRequest, opts ...grpc.CallOption) (*FindCheckpointsResponse, error)
+	// Frees what deleted workspaces have in the object store. Any executor can. Repeating it is harmless.
+	PruneCheckpoints(ctx context.Context, in *PruneCheckpointsRequest, opts ...grpc.CallOption) (*PruneCheckpointsResponse, error)
+	// Gives up a generation of a managed workspace, and answers once the object store has all its files.
+	// It first waits, and goes on taking calls, until no call or process runs there and their results have
+	// been collected, or until a drain's grace period is over. Repeating it gives the same answer.
+	HandOver(ctx context.Context, in *HandOverRequest, opts ...grpc.CallOption) (*HandOverResponse, error)
 	// Exec, WriteStdin and ApplyPatch run once for a call id. A repeat attaches to the first,
 	// and gets its result. Dropping the stream does not end the call: only Cancel does.
 	Exec(ctx context.Context, in *ExecRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ProcessEvent], error)
@@ -83,8 +121,10 @@ type ExecutorServiceClient interface {
 	PutInput(ctx context.Context, in *PutInputRequest, opts ...grpc.CallOption) (*PutInputResponse, error)
 	// Returns what has changed in the workspace since just before the turn's first Exec,
 	// WriteStdin or ApplyPatch there, and lets the sandbox go idle. It may be repeated,
-	// also after further calls of that turn and after a restart.
+	// also after further calls of that turn, a restart or a move.
 	FinishTurn(ctx context.Context, in *FinishTurnRequest, opts ...grpc.CallOption) (*FinishTurnResponse, error)
+	// Lets the sandbox go idle, and frees the slot, while a turn waits for a person. The turn's diff goes on.
+	Park(ctx context.Context, in *ParkRequest, opts ...grpc.CallOption) (*ParkResponse, error)
 	ListProcesses(ctx context.Context, in *ListProcessesRequest, opts ...grpc.CallOption) (*ListProcessesResponse, error)
 	// Ends a thread's sandboxes and all their processes.
 	CloseThread(ctx context.Context, in *CloseThreadRequest, opts ...grpc.CallOption) (*CloseThreadResponse, error)
@@ -141,9 +181,88 @@ func (c *executorServiceClient) DeleteWorkspace(ctx context.Context, in *DeleteW
 	return out, nil
 }
 
+func (c *executorServiceClient) Export(ctx context.Context, in *ExportRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ExecutorService_ServiceDesc.Streams[1], ExecutorService_Export_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ExportRequest, ExportResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ExecutorService_ExportClient = grpc.ServerStreamingClient[ExportResponse]
+
+func (c *executorServiceClient) FetchRepository(ctx context.Context, in *FetchRepositoryRequest, opts ...grpc.CallOption) (*FetchRepositoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FetchRepositoryResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_FetchRepository_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *executorServiceClient) TakeCheckpoint(ctx context.Context, in *TakeCheckpointRequest, opts ...grpc.CallOption) (*TakeCheckpointResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TakeCheckpointResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_TakeCheckpoint_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *executorServiceClient) AwaitCheckpoint(ctx context.Context, in *AwaitCheckpointRequest, opts ...grpc.CallOption) (*AwaitCheckpointResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AwaitCheckpointResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_AwaitCheckpoint_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *executorServiceClient) FindCheckpoints(ctx context.Context, in *FindCheckpointsRequest, opts ...grpc.CallOption) (*FindCheckpointsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FindCheckpointsResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_FindCheckpoints_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *executorServiceClient) PruneCheckpoints(ctx context.Context, in *PruneCheckpointsRequest, opts ...grpc.CallOption) (*PruneCheckpointsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PruneCheckpointsResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_PruneCheckpoints_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *executorServiceClient) HandOver(ctx context.Context, in *HandOverRequest, opts ...grpc.CallOption) (*HandOverResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(HandOverResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_HandOver_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *executorServiceClient) Exec(ctx context.Context, in *ExecRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ProcessEvent], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &ExecutorService_ServiceDesc.Streams[1], ExecutorService_Exec_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &ExecutorService_ServiceDesc.Streams[2], ExecutorService_Exec_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -162,7 +281,7 @@ type ExecutorService_ExecClient = grpc.ServerStreamingClient[ProcessEvent]
 
 func (c *executorServiceClient) WriteStdin(ctx context.Context, in *WriteStdinRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ProcessEvent], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &ExecutorService_ServiceDesc.Streams[2], ExecutorService_WriteStdin_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &ExecutorService_ServiceDesc.Streams[3], ExecutorService_WriteStdin_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -249,6 +368,16 @@ func (c *executorServiceClient) FinishTurn(ctx context.Context, in *FinishTurnRe
 	return out, nil
 }
 
+func (c *executorServiceClient) Park(ctx context.Context, in *ParkRequest, opts ...grpc.CallOption) (*ParkResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ParkResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_Park_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *executorServiceClient) ListProcesses(ctx context.Context, in *ListProcessesRequest, opts ...grpc.CallOption) (*ListProcessesResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListProcessesResponse)
@@ -285,17 +414,47 @@ func (c *executorServiceClient) CloseThread(ctx context.Context, in *CloseThread
 //	                     not apply). Nothing changed, and the message is fit for a model or a user.
 //	PERMISSION_DENIED    a host path is outside the operator's allowed folders.
 //	FAILED_PRECONDITION  no sandbox can be made, or the workspace is gone. Nothing ran.
+//	OUT_OF_RANGE         this generation of the workspace has left this executor, by HandOver, by
+//	                     eviction, or for a higher one. The request did nothing, and never will.
+//	                     A call that did start here gets its own result, and never this.
+//	UNAVAILABLE          nothing was done: send it again. The executor itself says so only when the
+//	                     object store is out of reach or its disk is full.
 //
-// The executor itself never answers UNAVAILABLE, so that code always means "send it again".
+// Whichever request first needs a managed workspace of a generation that is new here restores it from its `base`.
 type ExecutorServiceServer interface {
-	// Raises a thread's epoch, which a new owner does before anything else.
+	// Raises a thread's epoch, which a new owner does before anything else, and readies its workspace.
+	// With a turn id it also takes one of the executor's slots, until FinishTurn or Park. A thread that has
+	// a slot or running processes is never refused, nor is one whose workspace another thread is working in.
+	// Only Attach refuses: any other request with a turn id takes a slot, even one too many.
 	Attach(context.Context, *AttachRequest) (*AttachResponse, error)
 	// Makes a managed workspace, whole or not at all, or checks a bound one. Repeating it is harmless.
+	// One that has files is answered for only once its first checkpoint is in the object store.
 	CreateWorkspace(grpc.ClientStreamingServer[CreateWorkspaceRequest, CreateWorkspaceResponse]) error
-	// Checks that a sandbox with these permissions would be allowed, without starting one.
+	// Checks that a sandbox with these permissions would be allowed, without starting one. It restores
+	// nothing: of a managed workspace that is not here, it checks what needs no files.
 	CheckPermissions(context.Context, *CheckPermissionsRequest) (*CheckPermissionsResponse, error)
-	// Removes a managed workspace's files. A bound folder is never touched. Repeating it is harmless.
+	// Removes this executor's copy of a managed workspace, and gives up its uploads. A bound folder is
+	// never touched. Repeating it is harmless.
 	DeleteWorkspace(context.Context, *DeleteWorkspaceRequest) (*DeleteWorkspaceResponse, error)
+	// Streams a file, an archive or a patch, from a read-only sandbox of its own.
+	Export(*ExportRequest, grpc.ServerStreamingServer[ExportResponse]) error
+	// Updates a git workspace's remote-tracking branches and tags, and leaves its files and branches alone.
+	FetchRepository(context.Context, *FetchRepositoryRequest) (*FetchRepositoryResponse, error)
+	// Begins a checkpoint of a managed workspace, and answers at once. The files are captured with the
+	// workspace's sandboxes paused and before any later call runs there, after a restart too.
+	// Checkpoints are uploaded in the background, in the order of their capture, for as long as it takes.
+	TakeCheckpoint(context.Context, *TakeCheckpointRequest) (*TakeCheckpointResponse, error)
+	// Answers once a checkpoint is whole in the object store. DATA_LOSS says that it is not, and
+	// that this executor will never put it there.
+	AwaitCheckpoint(context.Context, *AwaitCheckpointRequest) (*AwaitCheckpointResponse, error)
+	// Says which checkpoints are whole in the object store. Any executor can.
+	FindCheckpoints(context.Context, *FindCheckpointsRequest) (*FindCheckpointsResponse, error)
+	// Frees what deleted workspaces have in the object store. Any executor can. Repeating it is harmless.
+	PruneCheckpoints(context.Context, *PruneCheckpointsRequest) (*PruneCheckpointsResponse, error)
+	// Gives up a generation of a managed workspace, and answers once the object store has all its files.
+	// It first waits, and goes on taking calls, until no call or process runs there and their results have
+	// been collected, or until a drain's grace period is over. Repeating it gives the same answer.
+	HandOver(context.Context, *HandOverRequest) (*HandOverResponse, error)
 	// Exec, WriteStdin and ApplyPatch run once for a call id. A repeat attaches to the first,
 	// and gets its result. Dropping the stream does not end the call: only Cancel does.
 	Exec(*ExecRequest, grpc.ServerStreamingServer[ProcessEvent]) error
@@ -316,8 +475,10 @@ type ExecutorServiceServer interface {
 	PutInput(context.Context, *PutInputRequest) (*PutInputResponse, error)
 	// Returns what has changed in the workspace since just before the turn's first Exec,
 	// WriteStdin or ApplyPatch there, and lets the sandbox go idle. It may be repeated,
-	// also after further calls of that turn and after a restart.
+	// also after further calls of that turn, a restart or a move.
 	FinishTurn(context.Context, *FinishTurnRequest) (*FinishTurnResponse, error)
+	// Lets the sandbox go idle, and frees the slot, while a turn waits for a person. The turn's diff goes on.
+	Park(context.Context, *ParkRequest) (*ParkResponse, error)
 	ListProcesses(context.Context, *ListProcessesRequest) (*ListProcessesResponse, error)
 	// Ends a thread's sandboxes and all their processes.
 	CloseThread(context.Context, *CloseThreadRequest) (*CloseThreadResponse, error)
@@ -342,6 +503,27 @@ func (UnimplementedExecutorServiceServer) CheckPermissions(context.Context, *Che
 }
 func (UnimplementedExecutorServiceServer) DeleteWorkspace(context.Context, *DeleteWorkspaceRequest) (*DeleteWorkspaceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteWorkspace not implemented")
+}
+func (UnimplementedExecutorServiceServer) Export(*ExportRequest, grpc.ServerStreamingServer[ExportResponse]) error {
+	return status.Error(codes.Unimplemented, "method Export not implemented")
+}
+func (UnimplementedExecutorServiceServer) FetchRepository(context.Context, *FetchRepositoryRequest) (*FetchRepositoryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method FetchRepository not implemented")
+}
+func (UnimplementedExecutorServiceServer) TakeCheckpoint(context.Context, *TakeCheckpointRequest) (*TakeCheckpointResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method TakeCheckpoint not implemented")
+}
+func (UnimplementedExecutorServiceServer) AwaitCheckpoint(context.Context, *AwaitCheckpointRequest) (*AwaitCheckpointResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AwaitCheckpoint not implemented")
+}
+func (UnimplementedExecutorServiceServer) FindCheckpoints(context.Context, *FindCheckpointsRequest) (*FindCheckpointsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method FindCheckpoints not implemented")
+}
+func (UnimplementedExecutorServiceServer) PruneCheckpoints(context.Context, *PruneCheckpointsRequest) (*PruneCheckpointsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PruneCheckpoints not implemented")
+}
+func (UnimplementedExecutorServiceServer) HandOver(context.Context, *HandOverRequest) (*HandOverResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method HandOver not implemented")
 }
 func (UnimplementedExecutorServiceServer) Exec(*ExecRequest, grpc.ServerStreamingServer[ProcessEvent]) error {
 	return status.Error(codes.Unimplemented, "method Exec not implemented")
@@ -369,6 +551,9 @@ func (UnimplementedExecutorServiceServer) PutInput(context.Context, *PutInputReq
 }
 func (UnimplementedExecutorServiceServer) FinishTurn(context.Context, *FinishTurnRequest) (*FinishTurnResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method FinishTurn not implemented")
+}
+func (UnimplementedExecutorServiceServer) Park(context.Context, *ParkRequest) (*ParkResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Park not implemented")
 }
 func (UnimplementedExecutorServiceServer) ListProcesses(context.Context, *ListProcessesRequest) (*ListProcessesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListProcesses not implemented")
@@ -454,6 +639,125 @@ func _ExecutorService_DeleteWorkspace_Handler(srv interface{}, ctx context.Conte
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ExecutorServiceServer).DeleteWorkspace(ctx, req.(*DeleteWorkspaceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ExecutorService_Export_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ExportRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ExecutorServiceServer).Export(m, &grpc.GenericServerStream[ExportRequest, ExportResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ExecutorService_ExportServer = grpc.ServerStreamingServer[ExportResponse]
+
+func _ExecutorService_FetchRepository_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FetchRepositoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).FetchRepository(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_FetchRepository_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).FetchRepository(ctx, req.(*FetchRepositoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ExecutorService_TakeCheckpoint_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TakeCheckpointRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).TakeCheckpoint(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_TakeCheckpoint_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).TakeCheckpoint(ctx, req.(*TakeCheckpointRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ExecutorService_AwaitCheckpoint_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AwaitCheckpointRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).AwaitCheckpoint(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_AwaitCheckpoint_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).AwaitCheckpoint(ctx, req.(*AwaitCheckpointRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ExecutorService_FindCheckpoints_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FindCheckpointsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).FindCheckpoints(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_FindCheckpoints_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).FindCheckpoints(ctx, req.(*FindCheckpointsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ExecutorService_PruneCheckpoints_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PruneCheckpointsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).PruneCheckpoints(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_PruneCheckpoints_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).PruneCheckpoints(ctx, req.(*PruneCheckpointsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ExecutorService_HandOver_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HandOverRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).HandOver(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_HandOver_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).HandOver(ctx, req.(*HandOverRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -606,6 +910,24 @@ func _ExecutorService_FinishTurn_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ExecutorService_Park_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ParkRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).Park(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_Park_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).Park(ctx, req.(*ParkRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ExecutorService_ListProcesses_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListProcessesRequest)
 	if err := dec(in); err != nil {
@@ -662,6 +984,30 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _ExecutorService_DeleteWorkspace_Handler,
 		},
 		{
+			MethodName: "FetchRepository",
+			Handler:    _ExecutorService_FetchRepository_Handler,
+		},
+		{
+			MethodName: "TakeCheckpoint",
+			Handler:    _ExecutorService_TakeCheckpoint_Handler,
+		},
+		{
+			MethodName: "AwaitCheckpoint",
+			Handler:    _ExecutorService_AwaitCheckpoint_Handler,
+		},
+		{
+			MethodName: "FindCheckpoints",
+			Handler:    _ExecutorService_FindCheckpoints_Handler,
+		},
+		{
+			MethodName: "PruneCheckpoints",
+			Handler:    _ExecutorService_PruneCheckpoints_Handler,
+		},
+		{
+			MethodName: "HandOver",
+			Handler:    _ExecutorService_HandOver_Handler,
+		},
+		{
 			MethodName: "ApplyPatch",
 			Handler:    _ExecutorService_ApplyPatch_Handler,
 		},
@@ -690,6 +1036,10 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _ExecutorService_FinishTurn_Handler,
 		},
 		{
+			MethodName: "Park",
+			Handler:    _ExecutorService_Park_Handler,
+		},
+		{
 			MethodName: "ListProcesses",
 			Handler:    _ExecutorService_ListProcesses_Handler,
 		},
@@ -703,6 +1053,11 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "CreateWorkspace",
 			Handler:       _ExecutorService_CreateWorkspace_Handler,
 			ClientStreams: true,
+		},
+		{
+			StreamName:    "Export",
+			Handler:       _ExecutorService_Export_Handler,
+			ServerStreams: true,
 		},
 		{
 			StreamName:    "Exec",

@@ -4,15 +4,11 @@
 package executor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"os"
-	"strings"
-	"time"
 
 	"github.com/spindle/spindle/internal/rpc"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
@@ -32,54 +28,6 @@ const (
 	DefaultPath = sandbox.DefaultPath
 )
 
-// Config configures an executor. Only Listener, Mesh and DataDir are required.
-type Config struct {
-	// Listener is closed by Run.
-	Listener net.Listener
-	Mesh     rpc.Mesh
-	// DataDir keeps managed workspaces and threads' files. One executor uses it at a time.
-	DataDir string
-	// AllowDirs are the host folders in which tenants may bind workspaces and mount paths.
-	AllowDirs []string
-	// HideDirs are host folders that, like DataDir, no workspace or mount reveals. They must exist.
-	HideDirs []string
-	// AllowPrivate are the hosts, addresses and CIDR ranges that the proxy may reach though they are private.
-	AllowPrivate []string
-	// Mounts are host paths that every sandbox may read.
-	Mounts []string
-	// Env has variables for every command. An environment's own win over them.
-	Env map[string]string
-	// ReleaseDelay is how long a sandbox outlives its turn. The default is 5 s.
-	ReleaseDelay time.Duration
-	// IdleLimit is how long after a thread's last request its sandboxes are kept
-	// for running processes or an unfinished turn, and its results for
-	// confirmation. The default is an hour.
-	IdleLimit time.Duration
-	// MaxTasks caps a sandbox's processes and threads, where the host allows
-	// a cgroup. The default is 4096.
-	MaxTasks int
-	Logger   *slog.Logger
-}
-
-func (c *Config) complete() error {
-	c.ReleaseDelay = cmp.Or(c.ReleaseDelay, 5*time.Second)
-	c.IdleLimit = cmp.Or(c.IdleLimit, time.Hour)
-	c.MaxTasks = cmp.Or(c.MaxTasks, 4096)
-	c.Logger = cmp.Or(c.Logger, slog.Default())
-	if c.DataDir == "" {
-		return errors.New("the executor needs a data folder")
-	}
-	if c.ReleaseDelay < 0 || c.IdleLimit < 0 || c.MaxTasks < 0 {
-		return errors.New("the executor's release delay, idle limit and cap on tasks cannot be negative")
-	}
-	for name, value := range c.Env {
-		if name == "" || strings.ContainsAny(name, "=\x00") || strings.ContainsRune(value, 0) {
-			return fmt.Errorf("cannot set the variable %q for commands: its name or value is malformed", name)
-		}
-	}
-	return nil
-}
-
 // Run serves until ctx ends, and returns once all its sandboxes are gone.
 func Run(ctx context.Context, config Config) (err error) {
 	if config.Listener == nil {
@@ -96,6 +44,11 @@ func Run(ctx context.Context, config Config) (err error) {
 		ReleaseDelay: config.ReleaseDelay, IdleLimit: config.IdleLimit, Logger: config.Logger,
 	})
 	defer threads.Close()
+	stopAnnouncing, err := announce(config, workspaces.Data, threads)
+	if err != nil {
+		return err
+	}
+	defer stopAnnouncing()
 	server := config.Mesh.NewServer()
 	executorv1.RegisterExecutorServiceServer(server, &service{threads: threads, workspaces: workspaces})
 	return rpc.Serve(ctx, server, config.Listener)

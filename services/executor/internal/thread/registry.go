@@ -167,3 +167,6 @@ func (r *Registry) Evict(tenant, workspaceID string) {
 		}
 	}
 }
+
+// Incarnation is new at each start of the executor.
+func (r *Registry) Incarnation() string { return r.incarnation }

@@ -470,6 +470,8 @@ type Usage struct {
 	OutputTokens          int64 `protobuf:"varint,3,opt,name=output_tokens,json=outputTokens,proto3" json:"output_tokens,omitempty"`
 	ReasoningOutputTokens int64 `protobuf:"varint,4,opt,name=reasoning_output_tokens,json=reasoningOutputTokens,proto3" json:"reasoning_output_tokens,omitempty"`
 	TotalTokens           int64 `protobuf:"varint,5,opt,name=total_tokens,json=totalTokens,proto3" json:"total_tokens,omitempty"`
+	// Input that was written to the provider's cache, where that has its own price. It is part of input_tokens.
+	CacheWriteInputTokens int64 `protobuf:"varint,6,opt,name=cache_write_input_tokens,json=cacheWriteInputTokens,proto3" json:"cache_write_input_tokens,omitempty"`
 	unknownFields         protoimpl.UnknownFields
 	sizeCache             protoimpl.SizeCache
 }
@@ -535,6 +537,13 @@ func (x *Usage) GetReasoningOutputTokens() int64 {
 func (x *Usage) GetTotalTokens() int64 {
 	if x != nil {
 		return x.TotalTokens
+	}
+	return 0
+}
+
+func (x *Usage) GetCacheWriteInputTokens() int64 {
+	if x != nil {
+		return x.CacheWriteInputTokens
 	}
 	return 0
 }
@@ -817,13 +826,14 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\x04kind\x18\x10 \x01(\x0e2\x14.spindle.v1.TurnKindR\x04kind\"L\n" +
 	"\x05Error\x12)\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x15.spindle.v1.ErrorCodeR\x04code\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"\xda\x01\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\x93\x02\n" +
 	"\x05Usage\x12!\n" +
 	"\finput_tokens\x18\x01 \x01(\x03R\vinputTokens\x12.\n" +
 	"\x13cached_input_tokens\x18\x02 \x01(\x03R\x11cachedInputTokens\x12#\n" +
 	"\routput_tokens\x18\x03 \x01(\x03R\foutputTokens\x126\n" +
 	"\x17reasoning_output_tokens\x18\x04 \x01(\x03R\x15reasoningOutputTokens\x12!\n" +
-	"\ftotal_tokens\x18\x05 \x01(\x03R\vtotalTokens\"\xe2\x05\n" +
+	"\ftotal_tokens\x18\x05 \x01(\x03R\vtotalTokens\x127\n" +
+	"\x18cache_write_input_tokens\x18\x06 \x01(\x03R\x15cacheWriteInputTokens\"\xe2\x05\n" +
 	"\aProfile\x12\x1f\n" +
 	"\vduration_ms\x18\x01 \x01(\x03R\n" +
 	"durationMs\x127\n" +

@@ -23,6 +23,58 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type BodyPartKind int32
+
+const (
+	BodyPartKind_BODY_PART_KIND_UNSPECIFIED  BodyPartKind = 0
+	BodyPartKind_BODY_PART_KIND_INSTRUCTIONS BodyPartKind = 1
+	BodyPartKind_BODY_PART_KIND_TOOL         BodyPartKind = 2
+	BodyPartKind_BODY_PART_KIND_ITEM         BodyPartKind = 3
+)
+
+// Enum value maps for BodyPartKind.
+var (
+	BodyPartKind_name = map[int32]string{
+		0: "BODY_PART_KIND_UNSPECIFIED",
+		1: "BODY_PART_KIND_INSTRUCTIONS",
+		2: "BODY_PART_KIND_TOOL",
+		3: "BODY_PART_KIND_ITEM",
+	}
+	BodyPartKind_value = map[string]int32{
+		"BODY_PART_KIND_UNSPECIFIED":  0,
+		"BODY_PART_KIND_INSTRUCTIONS": 1,
+		"BODY_PART_KIND_TOOL":         2,
+		"BODY_PART_KIND_ITEM":         3,
+	}
+)
+
+func (x BodyPartKind) Enum() *BodyPartKind {
+	p := new(BodyPartKind)
+	*p = x
+	return p
+}
+
+func (x BodyPartKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (BodyPartKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_spindle_sampler_v1_sampler_proto_enumTypes[0].Descriptor()
+}
+
+func (BodyPartKind) Type() protoreflect.EnumType {
+	return &file_spindle_sampler_v1_sampler_proto_enumTypes[0]
+}
+
+func (x BodyPartKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use BodyPartKind.Descriptor instead.
+func (BodyPartKind) EnumDescriptor() ([]byte, []int) {
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{0}
+}
+
 type GetModelRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Provider      string                 `protobuf:"bytes,1,opt,name=provider,proto3" json:"provider,omitempty"`
@@ -189,10 +241,29 @@ type Model struct {
 	RequestMaxRetries int32 `protobuf:"varint,15,opt,name=request_max_retries,json=requestMaxRetries,proto3" json:"request_max_retries,omitempty"`
 	StreamMaxRetries  int32 `protobuf:"varint,16,opt,name=stream_max_retries,json=streamMaxRetries,proto3" json:"stream_max_retries,omitempty"`
 	// False if the model is not in the catalog, and these are the defaults.
-	Known         bool `protobuf:"varint,17,opt,name=known,proto3" json:"known,omitempty"`
-	Hidden        bool `protobuf:"varint,18,opt,name=hidden,proto3" json:"hidden,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Known  bool `protobuf:"varint,17,opt,name=known,proto3" json:"known,omitempty"`
+	Hidden bool `protobuf:"varint,18,opt,name=hidden,proto3" json:"hidden,omitempty"`
+	// The context use, in tokens, at which to compact. It is always set, and leaves room for a response.
+	AutoCompactTokens int64 `protobuf:"varint,19,opt,name=auto_compact_tokens,json=autoCompactTokens,proto3" json:"auto_compact_tokens,omitempty"`
+	// The most that one response may have. Zero if the provider decides.
+	MaxOutputTokens int64 `protobuf:"varint,20,opt,name=max_output_tokens,json=maxOutputTokens,proto3" json:"max_output_tokens,omitempty"`
+	// Unset if they are not known.
+	Prices *Prices `protobuf:"bytes,21,opt,name=prices,proto3" json:"prices,omitempty"`
+	// The model to use while this one has an outage, if any. Its own entry may name another, and
+	// such a chain may lead in a circle.
+	Fallback *GetModelRequest `protobuf:"bytes,22,opt,name=fallback,proto3" json:"fallback,omitempty"`
+	// Whether a header may set `compact`.
+	CompactsRemotely bool `protobuf:"varint,23,opt,name=compacts_remotely,json=compactsRemotely,proto3" json:"compacts_remotely,omitempty"`
+	// The origin of the opaque data that this provider makes. It is sent no other's.
+	Origin string `protobuf:"bytes,24,opt,name=origin,proto3" json:"origin,omitempty"`
+	// Whether Prewarm is of any use.
+	Prewarms bool `protobuf:"varint,25,opt,name=prewarms,proto3" json:"prewarms,omitempty"`
+	// The model takes the Lite form of the Responses API, in which tools travel as an input item.
+	ResponsesLite bool `protobuf:"varint,26,opt,name=responses_lite,json=responsesLite,proto3" json:"responses_lite,omitempty"`
+	// On Anthropic's Messages API, the model takes a budget for thinking and not an effort.
+	ThinkingBudget bool `protobuf:"varint,27,opt,name=thinking_budget,json=thinkingBudget,proto3" json:"thinking_budget,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Model) Reset() {
@@ -351,6 +422,139 @@ func (x *Model) GetHidden() bool {
 	return false
 }
 
+func (x *Model) GetAutoCompactTokens() int64 {
+	if x != nil {
+		return x.AutoCompactTokens
+	}
+	return 0
+}
+
+func (x *Model) GetMaxOutputTokens() int64 {
+	if x != nil {
+		return x.MaxOutputTokens
+	}
+	return 0
+}
+
+func (x *Model) GetPrices() *Prices {
+	if x != nil {
+		return x.Prices
+	}
+	return nil
+}
+
+func (x *Model) GetFallback() *GetModelRequest {
+	if x != nil {
+		return x.Fallback
+	}
+	return nil
+}
+
+func (x *Model) GetCompactsRemotely() bool {
+	if x != nil {
+		return x.CompactsRemotely
+	}
+	return false
+}
+
+func (x *Model) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+func (x *Model) GetPrewarms() bool {
+	if x != nil {
+		return x.Prewarms
+	}
+	return false
+}
+
+func (x *Model) GetResponsesLite() bool {
+	if x != nil {
+		return x.ResponsesLite
+	}
+	return false
+}
+
+func (x *Model) GetThinkingBudget() bool {
+	if x != nil {
+		return x.ThinkingBudget
+	}
+	return false
+}
+
+// Prices are in millionths of a US dollar for a million tokens. Each is set, if any is.
+type Prices struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For input that was neither read from the provider's cache nor written to it.
+	Input           int64 `protobuf:"varint,1,opt,name=input,proto3" json:"input,omitempty"`
+	CachedInput     int64 `protobuf:"varint,2,opt,name=cached_input,json=cachedInput,proto3" json:"cached_input,omitempty"`
+	CacheWriteInput int64 `protobuf:"varint,3,opt,name=cache_write_input,json=cacheWriteInput,proto3" json:"cache_write_input,omitempty"`
+	Output          int64 `protobuf:"varint,4,opt,name=output,proto3" json:"output,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Prices) Reset() {
+	*x = Prices{}
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Prices) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Prices) ProtoMessage() {}
+
+func (x *Prices) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Prices.ProtoReflect.Descriptor instead.
+func (*Prices) Descriptor() ([]byte, []int) {
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Prices) GetInput() int64 {
+	if x != nil {
+		return x.Input
+	}
+	return 0
+}
+
+func (x *Prices) GetCachedInput() int64 {
+	if x != nil {
+		return x.CachedInput
+	}
+	return 0
+}
+
+func (x *Prices) GetCacheWriteInput() int64 {
+	if x != nil {
+		return x.CacheWriteInput
+	}
+	return 0
+}
+
+func (x *Prices) GetOutput() int64 {
+	if x != nil {
+		return x.Output
+	}
+	return 0
+}
+
 type SampleRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the first request only.
@@ -363,7 +567,7 @@ type SampleRequest struct {
 
 func (x *SampleRequest) Reset() {
 	*x = SampleRequest{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[4]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -375,7 +579,7 @@ func (x *SampleRequest) String() string {
 func (*SampleRequest) ProtoMessage() {}
 
 func (x *SampleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[4]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -388,7 +592,7 @@ func (x *SampleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SampleRequest.ProtoReflect.Descriptor instead.
 func (*SampleRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{4}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SampleRequest) GetHeader() *Header {
@@ -424,14 +628,18 @@ type Header struct {
 	// For the request's `client_metadata`, where the provider's format has that.
 	ClientMetadata map[string]string `protobuf:"bytes,8,rep,name=client_metadata,json=clientMetadata,proto3" json:"client_metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Further HTTP headers. One that is illegal, or that the provider's configuration sets, is skipped.
-	HttpHeaders   map[string]string `protobuf:"bytes,9,rep,name=http_headers,json=httpHeaders,proto3" json:"http_headers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	HttpHeaders map[string]string `protobuf:"bytes,9,rep,name=http_headers,json=httpHeaders,proto3" json:"http_headers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Asks the provider to compact the prompt and not to answer it. Send the prompt as it stands, tools
+	// included, with no request for a summary. A response that completes has exactly one done item, a
+	// `compaction`, and no deltas. It is INVALID_ARGUMENT unless the model has `compacts_remotely`.
+	Compact       bool `protobuf:"varint,10,opt,name=compact,proto3" json:"compact,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Header) Reset() {
 	*x = Header{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[5]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -443,7 +651,7 @@ func (x *Header) String() string {
 func (*Header) ProtoMessage() {}
 
 func (x *Header) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[5]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -456,7 +664,7 @@ func (x *Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Header.ProtoReflect.Descriptor instead.
 func (*Header) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{5}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Header) GetTenantId() string {
@@ -533,6 +741,13 @@ func (x *Header) GetHttpHeaders() map[string]string {
 	return nil
 }
 
+func (x *Header) GetCompact() bool {
+	if x != nil {
+		return x.Compact
+	}
+	return false
+}
+
 type isHeader_Prefix interface {
 	isHeader_Prefix()
 }
@@ -565,7 +780,7 @@ type Setup struct {
 
 func (x *Setup) Reset() {
 	*x = Setup{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[6]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -577,7 +792,7 @@ func (x *Setup) String() string {
 func (*Setup) ProtoMessage() {}
 
 func (x *Setup) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[6]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -590,7 +805,7 @@ func (x *Setup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setup.ProtoReflect.Descriptor instead.
 func (*Setup) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{6}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Setup) GetModel() *Model {
@@ -629,7 +844,7 @@ type Tool struct {
 
 func (x *Tool) Reset() {
 	*x = Tool{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[7]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -641,7 +856,7 @@ func (x *Tool) String() string {
 func (*Tool) ProtoMessage() {}
 
 func (x *Tool) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[7]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -654,7 +869,7 @@ func (x *Tool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tool.ProtoReflect.Descriptor instead.
 func (*Tool) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{7}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Tool) GetName() string {
@@ -715,8 +930,10 @@ func (*Tool_Parameters) isTool_Input() {}
 func (*Tool_Grammar) isTool_Input() {}
 
 // Items that are sent are well-formed: calls are paired, ids unique and legal, text not blank.
-// The sampler leaves out only what its provider cannot take: another origin's reasoning,
-// and images for a model without eyes.
+// They may come from any provider. The sampler leaves out only what this one cannot take: another
+// origin's opaque data, and images for a model without eyes. Where a format needs it, the sampler
+// merges neighbours of one role, moves outputs up to their calls, marks a developer's message in
+// the user's role, and writes a freeform call as a function's with the one argument `input`.
 type Item struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Kind:
@@ -725,6 +942,7 @@ type Item struct {
 	//	*Item_Reasoning
 	//	*Item_ToolCall
 	//	*Item_ToolOutput
+	//	*Item_Compaction
 	Kind          isItem_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -732,7 +950,7 @@ type Item struct {
 
 func (x *Item) Reset() {
 	*x = Item{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[8]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -744,7 +962,7 @@ func (x *Item) String() string {
 func (*Item) ProtoMessage() {}
 
 func (x *Item) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[8]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -757,7 +975,7 @@ func (x *Item) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Item.ProtoReflect.Descriptor instead.
 func (*Item) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{8}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Item) GetKind() isItem_Kind {
@@ -803,6 +1021,15 @@ func (x *Item) GetToolOutput() *ToolOutput {
 	return nil
 }
 
+func (x *Item) GetCompaction() *v1.Opaque {
+	if x != nil {
+		if x, ok := x.Kind.(*Item_Compaction); ok {
+			return x.Compaction
+		}
+	}
+	return nil
+}
+
 type isItem_Kind interface {
 	isItem_Kind()
 }
@@ -823,6 +1050,13 @@ type Item_ToolOutput struct {
 	ToolOutput *ToolOutput `protobuf:"bytes,4,opt,name=tool_output,json=toolOutput,proto3,oneof"`
 }
 
+type Item_Compaction struct {
+	// A provider's own summary, which stands for the prompt that it was made from. It goes last in the
+	// history that replaces that prompt. For a model of another `origin` it becomes a note that
+	// history is missing, so the caller should show such a model the items themselves.
+	Compaction *v1.Opaque `protobuf:"bytes,5,opt,name=compaction,proto3,oneof"`
+}
+
 func (*Item_Message) isItem_Kind() {}
 
 func (*Item_Reasoning) isItem_Kind() {}
@@ -830,6 +1064,8 @@ func (*Item_Reasoning) isItem_Kind() {}
 func (*Item_ToolCall) isItem_Kind() {}
 
 func (*Item_ToolOutput) isItem_Kind() {}
+
+func (*Item_Compaction) isItem_Kind() {}
 
 type Message struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -842,7 +1078,7 @@ type Message struct {
 
 func (x *Message) Reset() {
 	*x = Message{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[9]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -854,7 +1090,7 @@ func (x *Message) String() string {
 func (*Message) ProtoMessage() {}
 
 func (x *Message) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[9]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -867,7 +1103,7 @@ func (x *Message) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Message.ProtoReflect.Descriptor instead.
 func (*Message) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{9}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Message) GetRole() v1.Role {
@@ -904,7 +1140,7 @@ type Content struct {
 
 func (x *Content) Reset() {
 	*x = Content{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[10]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -916,7 +1152,7 @@ func (x *Content) String() string {
 func (*Content) ProtoMessage() {}
 
 func (x *Content) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[10]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -929,7 +1165,7 @@ func (x *Content) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Content.ProtoReflect.Descriptor instead.
 func (*Content) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{10}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Content) GetKind() isContent_Kind {
@@ -987,7 +1223,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[11]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -999,7 +1235,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[11]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1012,7 +1248,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{11}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ToolCall) GetCallId() string {
@@ -1055,7 +1291,7 @@ type ToolOutput struct {
 
 func (x *ToolOutput) Reset() {
 	*x = ToolOutput{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[12]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1067,7 +1303,7 @@ func (x *ToolOutput) String() string {
 func (*ToolOutput) ProtoMessage() {}
 
 func (x *ToolOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[12]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1080,7 +1316,7 @@ func (x *ToolOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolOutput.ProtoReflect.Descriptor instead.
 func (*ToolOutput) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{12}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ToolOutput) GetCallId() string {
@@ -1114,7 +1350,7 @@ type SampleResponse struct {
 
 func (x *SampleResponse) Reset() {
 	*x = SampleResponse{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[13]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1126,7 +1362,7 @@ func (x *SampleResponse) String() string {
 func (*SampleResponse) ProtoMessage() {}
 
 func (x *SampleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[13]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1139,7 +1375,7 @@ func (x *SampleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SampleResponse.ProtoReflect.Descriptor instead.
 func (*SampleResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{13}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SampleResponse) GetEvents() []*SampleEvent {
@@ -1166,7 +1402,7 @@ type SampleEvent struct {
 
 func (x *SampleEvent) Reset() {
 	*x = SampleEvent{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[14]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1178,7 +1414,7 @@ func (x *SampleEvent) String() string {
 func (*SampleEvent) ProtoMessage() {}
 
 func (x *SampleEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[14]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1191,7 +1427,7 @@ func (x *SampleEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SampleEvent.ProtoReflect.Descriptor instead.
 func (*SampleEvent) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{14}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SampleEvent) GetKind() isSampleEvent_Kind {
@@ -1308,7 +1544,7 @@ type ItemAdded struct {
 
 func (x *ItemAdded) Reset() {
 	*x = ItemAdded{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[15]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1320,7 +1556,7 @@ func (x *ItemAdded) String() string {
 func (*ItemAdded) ProtoMessage() {}
 
 func (x *ItemAdded) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[15]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1333,7 +1569,7 @@ func (x *ItemAdded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ItemAdded.ProtoReflect.Descriptor instead.
 func (*ItemAdded) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{15}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ItemAdded) GetIndex() int32 {
@@ -1362,7 +1598,7 @@ type TextDelta struct {
 
 func (x *TextDelta) Reset() {
 	*x = TextDelta{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[16]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1374,7 +1610,7 @@ func (x *TextDelta) String() string {
 func (*TextDelta) ProtoMessage() {}
 
 func (x *TextDelta) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[16]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1387,7 +1623,7 @@ func (x *TextDelta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TextDelta.ProtoReflect.Descriptor instead.
 func (*TextDelta) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{16}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *TextDelta) GetIndex() int32 {
@@ -1423,7 +1659,7 @@ type ItemDone struct {
 
 func (x *ItemDone) Reset() {
 	*x = ItemDone{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[17]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1435,7 +1671,7 @@ func (x *ItemDone) String() string {
 func (*ItemDone) ProtoMessage() {}
 
 func (x *ItemDone) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[17]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1448,7 +1684,7 @@ func (x *ItemDone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ItemDone.ProtoReflect.Descriptor instead.
 func (*ItemDone) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{17}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ItemDone) GetIndex() int32 {
@@ -1470,14 +1706,17 @@ type Completed struct {
 	// Unset if the provider reported none.
 	Usage *v1.Usage `protobuf:"bytes,1,opt,name=usage,proto3" json:"usage,omitempty"`
 	// The model said that it has more to do (`end_turn: false`).
-	Continues     bool `protobuf:"varint,2,opt,name=continues,proto3" json:"continues,omitempty"`
+	Continues bool `protobuf:"varint,2,opt,name=continues,proto3" json:"continues,omitempty"`
+	// One line for the user, if the response should not be trusted as it is: the server seems to have
+	// cut the prompt. It may recur on every step, in the same words.
+	Warning       string `protobuf:"bytes,3,opt,name=warning,proto3" json:"warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Completed) Reset() {
 	*x = Completed{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[18]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1489,7 +1728,7 @@ func (x *Completed) String() string {
 func (*Completed) ProtoMessage() {}
 
 func (x *Completed) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[18]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1502,7 +1741,7 @@ func (x *Completed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Completed.ProtoReflect.Descriptor instead.
 func (*Completed) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{18}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Completed) GetUsage() *v1.Usage {
@@ -1519,6 +1758,13 @@ func (x *Completed) GetContinues() bool {
 	return false
 }
 
+func (x *Completed) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
+}
+
 type Failure struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Error     *v1.Error              `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
@@ -1530,14 +1776,20 @@ type Failure struct {
 	// Set if the provider refused a part of the history that can be left out.
 	Repair v1.Repair `protobuf:"varint,5,opt,name=repair,proto3,enum=spindle.v1.Repair" json:"repair,omitempty"`
 	// Set if the provider reported any, as for a response that hit its limit.
-	Usage         *v1.Usage `protobuf:"bytes,6,opt,name=usage,proto3" json:"usage,omitempty"`
+	Usage *v1.Usage `protobuf:"bytes,6,opt,name=usage,proto3" json:"usage,omitempty"`
+	// The provider is down, overloaded or breaks its streams, so another may do better: see
+	// `Model.fallback`. An outage is always retryable. A rate limit is not one.
+	Outage bool `protobuf:"varint,7,opt,name=outage,proto3" json:"outage,omitempty"`
+	// For CONTEXT_OVERFLOW, the provider's own figures in tokens. Each is zero if it gave none.
+	ContextWindow int64 `protobuf:"varint,8,opt,name=context_window,json=contextWindow,proto3" json:"context_window,omitempty"`
+	PromptTokens  int64 `protobuf:"varint,9,opt,name=prompt_tokens,json=promptTokens,proto3" json:"prompt_tokens,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[19]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1549,7 +1801,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[19]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1562,7 +1814,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{19}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Failure) GetError() *v1.Error {
@@ -1607,6 +1859,27 @@ func (x *Failure) GetUsage() *v1.Usage {
 	return nil
 }
 
+func (x *Failure) GetOutage() bool {
+	if x != nil {
+		return x.Outage
+	}
+	return false
+}
+
+func (x *Failure) GetContextWindow() int64 {
+	if x != nil {
+		return x.ContextWindow
+	}
+	return 0
+}
+
+func (x *Failure) GetPromptTokens() int64 {
+	if x != nil {
+		return x.PromptTokens
+	}
+	return 0
+}
+
 type PrefixMissing struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1615,7 +1888,7 @@ type PrefixMissing struct {
 
 func (x *PrefixMissing) Reset() {
 	*x = PrefixMissing{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[20]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1627,7 +1900,7 @@ func (x *PrefixMissing) String() string {
 func (*PrefixMissing) ProtoMessage() {}
 
 func (x *PrefixMissing) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[20]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1640,7 +1913,231 @@ func (x *PrefixMissing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PrefixMissing.ProtoReflect.Descriptor instead.
 func (*PrefixMissing) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{20}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{21}
+}
+
+type RenderResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the first response only. A value that may be a secret reads "[redacted]".
+	Url         string            `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	HttpHeaders map[string]string `protobuf:"bytes,2,rep,name=http_headers,json=httpHeaders,proto3" json:"http_headers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Each of these continues over all responses.
+	Body          []byte      `protobuf:"bytes,3,opt,name=body,proto3" json:"body,omitempty"`
+	Parts         []*BodyPart `protobuf:"bytes,4,rep,name=parts,proto3" json:"parts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenderResponse) Reset() {
+	*x = RenderResponse{}
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenderResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenderResponse) ProtoMessage() {}
+
+func (x *RenderResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenderResponse.ProtoReflect.Descriptor instead.
+func (*RenderResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *RenderResponse) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *RenderResponse) GetHttpHeaders() map[string]string {
+	if x != nil {
+		return x.HttpHeaders
+	}
+	return nil
+}
+
+func (x *RenderResponse) GetBody() []byte {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
+func (x *RenderResponse) GetParts() []*BodyPart {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+// A BodyPart says where in a body something went. Parts come in the body's order and do not overlap;
+// what lies between them is syntax and settings. An item that was left out has no part, and one
+// that was split has several.
+type BodyPart struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  BodyPartKind           `protobuf:"varint,1,opt,name=kind,proto3,enum=spindle.sampler.v1.BodyPartKind" json:"kind,omitempty"`
+	// Which tool or item, counting from 0.
+	Index int32 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	// In bytes.
+	Offset        int64 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	Size          int64 `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BodyPart) Reset() {
+	*x = BodyPart{}
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BodyPart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BodyPart) ProtoMessage() {}
+
+func (x *BodyPart) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BodyPart.ProtoReflect.Descriptor instead.
+func (*BodyPart) Descriptor() ([]byte, []int) {
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *BodyPart) GetKind() BodyPartKind {
+	if x != nil {
+		return x.Kind
+	}
+	return BodyPartKind_BODY_PART_KIND_UNSPECIFIED
+}
+
+func (x *BodyPart) GetIndex() int32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *BodyPart) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *BodyPart) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+type PrewarmRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// With `setup`.
+	Header        *Header `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PrewarmRequest) Reset() {
+	*x = PrewarmRequest{}
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PrewarmRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PrewarmRequest) ProtoMessage() {}
+
+func (x *PrewarmRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PrewarmRequest.ProtoReflect.Descriptor instead.
+func (*PrewarmRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *PrewarmRequest) GetHeader() *Header {
+	if x != nil {
+		return x.Header
+	}
+	return nil
+}
+
+type PrewarmResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PrewarmResponse) Reset() {
+	*x = PrewarmResponse{}
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PrewarmResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PrewarmResponse) ProtoMessage() {}
+
+func (x *PrewarmResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PrewarmResponse.ProtoReflect.Descriptor instead.
+func (*PrewarmResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{25}
 }
 
 var File_spindle_sampler_v1_sampler_proto protoreflect.FileDescriptor
@@ -1654,7 +2151,7 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\x11ListModelsRequest\x12\x1a\n" +
 	"\bprovider\x18\x01 \x01(\tR\bprovider\"G\n" +
 	"\x12ListModelsResponse\x121\n" +
-	"\x06models\x18\x01 \x03(\v2\x19.spindle.sampler.v1.ModelR\x06models\"\xe5\x05\n" +
+	"\x06models\x18\x01 \x03(\v2\x19.spindle.sampler.v1.ModelR\x06models\"\xe7\b\n" +
 	"\x05Model\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bprovider\x18\x02 \x01(\tR\bprovider\x12!\n" +
@@ -1674,10 +2171,24 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\x13request_max_retries\x18\x0f \x01(\x05R\x11requestMaxRetries\x12,\n" +
 	"\x12stream_max_retries\x18\x10 \x01(\x05R\x10streamMaxRetries\x12\x14\n" +
 	"\x05known\x18\x11 \x01(\bR\x05known\x12\x16\n" +
-	"\x06hidden\x18\x12 \x01(\bR\x06hidden\"s\n" +
+	"\x06hidden\x18\x12 \x01(\bR\x06hidden\x12.\n" +
+	"\x13auto_compact_tokens\x18\x13 \x01(\x03R\x11autoCompactTokens\x12*\n" +
+	"\x11max_output_tokens\x18\x14 \x01(\x03R\x0fmaxOutputTokens\x122\n" +
+	"\x06prices\x18\x15 \x01(\v2\x1a.spindle.sampler.v1.PricesR\x06prices\x12?\n" +
+	"\bfallback\x18\x16 \x01(\v2#.spindle.sampler.v1.GetModelRequestR\bfallback\x12+\n" +
+	"\x11compacts_remotely\x18\x17 \x01(\bR\x10compactsRemotely\x12\x16\n" +
+	"\x06origin\x18\x18 \x01(\tR\x06origin\x12\x1a\n" +
+	"\bprewarms\x18\x19 \x01(\bR\bprewarms\x12%\n" +
+	"\x0eresponses_lite\x18\x1a \x01(\bR\rresponsesLite\x12'\n" +
+	"\x0fthinking_budget\x18\x1b \x01(\bR\x0ethinkingBudget\"\x85\x01\n" +
+	"\x06Prices\x12\x14\n" +
+	"\x05input\x18\x01 \x01(\x03R\x05input\x12!\n" +
+	"\fcached_input\x18\x02 \x01(\x03R\vcachedInput\x12*\n" +
+	"\x11cache_write_input\x18\x03 \x01(\x03R\x0fcacheWriteInput\x12\x16\n" +
+	"\x06output\x18\x04 \x01(\x03R\x06output\"s\n" +
 	"\rSampleRequest\x122\n" +
 	"\x06header\x18\x01 \x01(\v2\x1a.spindle.sampler.v1.HeaderR\x06header\x12.\n" +
-	"\x05items\x18\x02 \x03(\v2\x18.spindle.sampler.v1.ItemR\x05items\"\xb1\x04\n" +
+	"\x05items\x18\x02 \x03(\v2\x18.spindle.sampler.v1.ItemR\x05items\"\xcb\x04\n" +
 	"\x06Header\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12\x1b\n" +
@@ -1689,7 +2200,9 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"promptHash\x12#\n" +
 	"\routput_schema\x18\a \x01(\fR\foutputSchema\x12W\n" +
 	"\x0fclient_metadata\x18\b \x03(\v2..spindle.sampler.v1.Header.ClientMetadataEntryR\x0eclientMetadata\x12N\n" +
-	"\fhttp_headers\x18\t \x03(\v2+.spindle.sampler.v1.Header.HttpHeadersEntryR\vhttpHeaders\x1aA\n" +
+	"\fhttp_headers\x18\t \x03(\v2+.spindle.sampler.v1.Header.HttpHeadersEntryR\vhttpHeaders\x12\x18\n" +
+	"\acompact\x18\n" +
+	" \x01(\bR\acompact\x1aA\n" +
 	"\x13ClientMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
@@ -1708,13 +2221,16 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"parameters\x18\x03 \x01(\fH\x00R\n" +
 	"parameters\x12\x1a\n" +
 	"\agrammar\x18\x04 \x01(\tH\x00R\agrammarB\a\n" +
-	"\x05input\"\xfe\x01\n" +
+	"\x05input\"\xb4\x02\n" +
 	"\x04Item\x127\n" +
 	"\amessage\x18\x01 \x01(\v2\x1b.spindle.sampler.v1.MessageH\x00R\amessage\x125\n" +
 	"\treasoning\x18\x02 \x01(\v2\x15.spindle.v1.ReasoningH\x00R\treasoning\x12;\n" +
 	"\ttool_call\x18\x03 \x01(\v2\x1c.spindle.sampler.v1.ToolCallH\x00R\btoolCall\x12A\n" +
 	"\vtool_output\x18\x04 \x01(\v2\x1e.spindle.sampler.v1.ToolOutputH\x00R\n" +
-	"toolOutputB\x06\n" +
+	"toolOutput\x124\n" +
+	"\n" +
+	"compaction\x18\x05 \x01(\v2\x12.spindle.v1.OpaqueH\x00R\n" +
+	"compactionB\x06\n" +
 	"\x04kind\"|\n" +
 	"\aMessage\x12$\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x10.spindle.v1.RoleR\x04role\x125\n" +
@@ -1754,10 +2270,11 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\x04text\x18\x03 \x01(\tR\x04text\"N\n" +
 	"\bItemDone\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x05R\x05index\x12,\n" +
-	"\x04item\x18\x02 \x01(\v2\x18.spindle.sampler.v1.ItemR\x04item\"R\n" +
+	"\x04item\x18\x02 \x01(\v2\x18.spindle.sampler.v1.ItemR\x04item\"l\n" +
 	"\tCompleted\x12'\n" +
 	"\x05usage\x18\x01 \x01(\v2\x11.spindle.v1.UsageR\x05usage\x12\x1c\n" +
-	"\tcontinues\x18\x02 \x01(\bR\tcontinues\"\x80\x02\n" +
+	"\tcontinues\x18\x02 \x01(\bR\tcontinues\x12\x18\n" +
+	"\awarning\x18\x03 \x01(\tR\awarning\"\xe4\x02\n" +
 	"\aFailure\x12'\n" +
 	"\x05error\x18\x01 \x01(\v2\x11.spindle.v1.ErrorR\x05error\x12\x1c\n" +
 	"\tretryable\x18\x02 \x01(\bR\tretryable\x12:\n" +
@@ -1766,13 +2283,39 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\n" +
 	"mid_stream\x18\x04 \x01(\bR\tmidStream\x12*\n" +
 	"\x06repair\x18\x05 \x01(\x0e2\x12.spindle.v1.RepairR\x06repair\x12'\n" +
-	"\x05usage\x18\x06 \x01(\v2\x11.spindle.v1.UsageR\x05usage\"\x0f\n" +
-	"\rPrefixMissing2\x8e\x02\n" +
+	"\x05usage\x18\x06 \x01(\v2\x11.spindle.v1.UsageR\x05usage\x12\x16\n" +
+	"\x06outage\x18\a \x01(\bR\x06outage\x12%\n" +
+	"\x0econtext_window\x18\b \x01(\x03R\rcontextWindow\x12#\n" +
+	"\rprompt_tokens\x18\t \x01(\x03R\fpromptTokens\"\x0f\n" +
+	"\rPrefixMissing\"\x82\x02\n" +
+	"\x0eRenderResponse\x12\x10\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url\x12V\n" +
+	"\fhttp_headers\x18\x02 \x03(\v23.spindle.sampler.v1.RenderResponse.HttpHeadersEntryR\vhttpHeaders\x12\x12\n" +
+	"\x04body\x18\x03 \x01(\fR\x04body\x122\n" +
+	"\x05parts\x18\x04 \x03(\v2\x1c.spindle.sampler.v1.BodyPartR\x05parts\x1a>\n" +
+	"\x10HttpHeadersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x82\x01\n" +
+	"\bBodyPart\x124\n" +
+	"\x04kind\x18\x01 \x01(\x0e2 .spindle.sampler.v1.BodyPartKindR\x04kind\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\x05R\x05index\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x12\n" +
+	"\x04size\x18\x04 \x01(\x03R\x04size\"D\n" +
+	"\x0ePrewarmRequest\x122\n" +
+	"\x06header\x18\x01 \x01(\v2\x1a.spindle.sampler.v1.HeaderR\x06header\"\x11\n" +
+	"\x0fPrewarmResponse*\x81\x01\n" +
+	"\fBodyPartKind\x12\x1e\n" +
+	"\x1aBODY_PART_KIND_UNSPECIFIED\x10\x00\x12\x1f\n" +
+	"\x1bBODY_PART_KIND_INSTRUCTIONS\x10\x01\x12\x17\n" +
+	"\x13BODY_PART_KIND_TOOL\x10\x02\x12\x17\n" +
+	"\x13BODY_PART_KIND_ITEM\x10\x032\xb7\x03\n" +
 	"\x0eSamplerService\x12J\n" +
 	"\bGetModel\x12#.spindle.sampler.v1.GetModelRequest\x1a\x19.spindle.sampler.v1.Model\x12[\n" +
 	"\n" +
 	"ListModels\x12%.spindle.sampler.v1.ListModelsRequest\x1a&.spindle.sampler.v1.ListModelsResponse\x12S\n" +
-	"\x06Sample\x12!.spindle.sampler.v1.SampleRequest\x1a\".spindle.sampler.v1.SampleResponse(\x010\x01BEZCgithub.com/spindle/spindle/proto/spindle/sampler/v1;samplerv1b\x06proto3"
+	"\x06Sample\x12!.spindle.sampler.v1.SampleRequest\x1a\".spindle.sampler.v1.SampleResponse(\x010\x01\x12S\n" +
+	"\x06Render\x12!.spindle.sampler.v1.SampleRequest\x1a\".spindle.sampler.v1.RenderResponse(\x010\x01\x12R\n" +
+	"\aPrewarm\x12\".spindle.sampler.v1.PrewarmRequest\x1a#.spindle.sampler.v1.PrewarmResponseBEZCgithub.com/spindle/spindle/proto/spindle/sampler/v1;samplerv1b\x06proto3"
 
 var (
 	file_spindle_sampler_v1_sampler_proto_rawDescOnce sync.Once
@@ -1786,83 +2329,103 @@ func file_spindle_sampler_v1_sampler_proto_rawDescGZIP() []byte {
 	return file_spindle_sampler_v1_sampler_proto_rawDescData
 }
 
-var file_spindle_sampler_v1_sampler_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_spindle_sampler_v1_sampler_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_spindle_sampler_v1_sampler_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_spindle_sampler_v1_sampler_proto_goTypes = []any{
-	(*GetModelRequest)(nil),     // 0: spindle.sampler.v1.GetModelRequest
-	(*ListModelsRequest)(nil),   // 1: spindle.sampler.v1.ListModelsRequest
-	(*ListModelsResponse)(nil),  // 2: spindle.sampler.v1.ListModelsResponse
-	(*Model)(nil),               // 3: spindle.sampler.v1.Model
-	(*SampleRequest)(nil),       // 4: spindle.sampler.v1.SampleRequest
-	(*Header)(nil),              // 5: spindle.sampler.v1.Header
-	(*Setup)(nil),               // 6: spindle.sampler.v1.Setup
-	(*Tool)(nil),                // 7: spindle.sampler.v1.Tool
-	(*Item)(nil),                // 8: spindle.sampler.v1.Item
-	(*Message)(nil),             // 9: spindle.sampler.v1.Message
-	(*Content)(nil),             // 10: spindle.sampler.v1.Content
-	(*ToolCall)(nil),            // 11: spindle.sampler.v1.ToolCall
-	(*ToolOutput)(nil),          // 12: spindle.sampler.v1.ToolOutput
-	(*SampleResponse)(nil),      // 13: spindle.sampler.v1.SampleResponse
-	(*SampleEvent)(nil),         // 14: spindle.sampler.v1.SampleEvent
-	(*ItemAdded)(nil),           // 15: spindle.sampler.v1.ItemAdded
-	(*TextDelta)(nil),           // 16: spindle.sampler.v1.TextDelta
-	(*ItemDone)(nil),            // 17: spindle.sampler.v1.ItemDone
-	(*Completed)(nil),           // 18: spindle.sampler.v1.Completed
-	(*Failure)(nil),             // 19: spindle.sampler.v1.Failure
-	(*PrefixMissing)(nil),       // 20: spindle.sampler.v1.PrefixMissing
-	nil,                         // 21: spindle.sampler.v1.Header.ClientMetadataEntry
-	nil,                         // 22: spindle.sampler.v1.Header.HttpHeadersEntry
-	(*v1.Reasoning)(nil),        // 23: spindle.v1.Reasoning
-	(v1.Role)(0),                // 24: spindle.v1.Role
-	(*v1.Attachment)(nil),       // 25: spindle.v1.Attachment
-	(v1.DeltaKind)(0),           // 26: spindle.v1.DeltaKind
-	(*v1.Usage)(nil),            // 27: spindle.v1.Usage
-	(*v1.Error)(nil),            // 28: spindle.v1.Error
-	(*durationpb.Duration)(nil), // 29: google.protobuf.Duration
-	(v1.Repair)(0),              // 30: spindle.v1.Repair
+	(BodyPartKind)(0),           // 0: spindle.sampler.v1.BodyPartKind
+	(*GetModelRequest)(nil),     // 1: spindle.sampler.v1.GetModelRequest
+	(*ListModelsRequest)(nil),   // 2: spindle.sampler.v1.ListModelsRequest
+	(*ListModelsResponse)(nil),  // 3: spindle.sampler.v1.ListModelsResponse
+	(*Model)(nil),               // 4: spindle.sampler.v1.Model
+	(*Prices)(nil),              // 5: spindle.sampler.v1.Prices
+	(*SampleRequest)(nil),       // 6: spindle.sampler.v1.SampleRequest
+	(*Header)(nil),              // 7: spindle.sampler.v1.Header
+	(*Setup)(nil),               // 8: spindle.sampler.v1.Setup
+	(*Tool)(nil),                // 9: spindle.sampler.v1.Tool
+	(*Item)(nil),                // 10: spindle.sampler.v1.Item
+	(*Message)(nil),             // 11: spindle.sampler.v1.Message
+	(*Content)(nil),             // 12: spindle.sampler.v1.Content
+	(*ToolCall)(nil),            // 13: spindle.sampler.v1.ToolCall
+	(*ToolOutput)(nil),          // 14: spindle.sampler.v1.ToolOutput
+	(*SampleResponse)(nil),      // 15: spindle.sampler.v1.SampleResponse
+	(*SampleEvent)(nil),         // 16: spindle.sampler.v1.SampleEvent
+	(*ItemAdded)(nil),           // 17: spindle.sampler.v1.ItemAdded
+	(*TextDelta)(nil),           // 18: spindle.sampler.v1.TextDelta
+	(*ItemDone)(nil),            // 19: spindle.sampler.v1.ItemDone
+	(*Completed)(nil),           // 20: spindle.sampler.v1.Completed
+	(*Failure)(nil),             // 21: spindle.sampler.v1.Failure
+	(*PrefixMissing)(nil),       // 22: spindle.sampler.v1.PrefixMissing
+	(*RenderResponse)(nil),      // 23: spindle.sampler.v1.RenderResponse
+	(*BodyPart)(nil),            // 24: spindle.sampler.v1.BodyPart
+	(*PrewarmRequest)(nil),      // 25: spindle.sampler.v1.PrewarmRequest
+	(*PrewarmResponse)(nil),     // 26: spindle.sampler.v1.PrewarmResponse
+	nil,                         // 27: spindle.sampler.v1.Header.ClientMetadataEntry
+	nil,                         // 28: spindle.sampler.v1.Header.HttpHeadersEntry
+	nil,                         // 29: spindle.sampler.v1.RenderResponse.HttpHeadersEntry
+	(*v1.Reasoning)(nil),        // 30: spindle.v1.Reasoning
+	(*v1.Opaque)(nil),           // 31: spindle.v1.Opaque
+	(v1.Role)(0),                // 32: spindle.v1.Role
+	(*v1.Attachment)(nil),       // 33: spindle.v1.Attachment
+	(v1.DeltaKind)(0),           // 34: spindle.v1.DeltaKind
+	(*v1.Usage)(nil),            // 35: spindle.v1.Usage
+	(*v1.Error)(nil),            // 36: spindle.v1.Error
+	(*durationpb.Duration)(nil), // 37: google.protobuf.Duration
+	(v1.Repair)(0),              // 38: spindle.v1.Repair
 }
 var file_spindle_sampler_v1_sampler_proto_depIdxs = []int32{
-	3,  // 0: spindle.sampler.v1.ListModelsResponse.models:type_name -> spindle.sampler.v1.Model
-	5,  // 1: spindle.sampler.v1.SampleRequest.header:type_name -> spindle.sampler.v1.Header
-	8,  // 2: spindle.sampler.v1.SampleRequest.items:type_name -> spindle.sampler.v1.Item
-	6,  // 3: spindle.sampler.v1.Header.setup:type_name -> spindle.sampler.v1.Setup
-	21, // 4: spindle.sampler.v1.Header.client_metadata:type_name -> spindle.sampler.v1.Header.ClientMetadataEntry
-	22, // 5: spindle.sampler.v1.Header.http_headers:type_name -> spindle.sampler.v1.Header.HttpHeadersEntry
-	3,  // 6: spindle.sampler.v1.Setup.model:type_name -> spindle.sampler.v1.Model
-	7,  // 7: spindle.sampler.v1.Setup.tools:type_name -> spindle.sampler.v1.Tool
-	9,  // 8: spindle.sampler.v1.Item.message:type_name -> spindle.sampler.v1.Message
-	23, // 9: spindle.sampler.v1.Item.reasoning:type_name -> spindle.v1.Reasoning
-	11, // 10: spindle.sampler.v1.Item.tool_call:type_name -> spindle.sampler.v1.ToolCall
-	12, // 11: spindle.sampler.v1.Item.tool_output:type_name -> spindle.sampler.v1.ToolOutput
-	24, // 12: spindle.sampler.v1.Message.role:type_name -> spindle.v1.Role
-	10, // 13: spindle.sampler.v1.Message.content:type_name -> spindle.sampler.v1.Content
-	25, // 14: spindle.sampler.v1.Content.image:type_name -> spindle.v1.Attachment
-	10, // 15: spindle.sampler.v1.ToolOutput.content:type_name -> spindle.sampler.v1.Content
-	14, // 16: spindle.sampler.v1.SampleResponse.events:type_name -> spindle.sampler.v1.SampleEvent
-	15, // 17: spindle.sampler.v1.SampleEvent.item_added:type_name -> spindle.sampler.v1.ItemAdded
-	16, // 18: spindle.sampler.v1.SampleEvent.delta:type_name -> spindle.sampler.v1.TextDelta
-	17, // 19: spindle.sampler.v1.SampleEvent.item_done:type_name -> spindle.sampler.v1.ItemDone
-	18, // 20: spindle.sampler.v1.SampleEvent.completed:type_name -> spindle.sampler.v1.Completed
-	19, // 21: spindle.sampler.v1.SampleEvent.failed:type_name -> spindle.sampler.v1.Failure
-	20, // 22: spindle.sampler.v1.SampleEvent.prefix_missing:type_name -> spindle.sampler.v1.PrefixMissing
-	8,  // 23: spindle.sampler.v1.ItemAdded.item:type_name -> spindle.sampler.v1.Item
-	26, // 24: spindle.sampler.v1.TextDelta.kind:type_name -> spindle.v1.DeltaKind
-	8,  // 25: spindle.sampler.v1.ItemDone.item:type_name -> spindle.sampler.v1.Item
-	27, // 26: spindle.sampler.v1.Completed.usage:type_name -> spindle.v1.Usage
-	28, // 27: spindle.sampler.v1.Failure.error:type_name -> spindle.v1.Error
-	29, // 28: spindle.sampler.v1.Failure.retry_after:type_name -> google.protobuf.Duration
-	30, // 29: spindle.sampler.v1.Failure.repair:type_name -> spindle.v1.Repair
-	27, // 30: spindle.sampler.v1.Failure.usage:type_name -> spindle.v1.Usage
-	0,  // 31: spindle.sampler.v1.SamplerService.GetModel:input_type -> spindle.sampler.v1.GetModelRequest
-	1,  // 32: spindle.sampler.v1.SamplerService.ListModels:input_type -> spindle.sampler.v1.ListModelsRequest
-	4,  // 33: spindle.sampler.v1.SamplerService.Sample:input_type -> spindle.sampler.v1.SampleRequest
-	3,  // 34: spindle.sampler.v1.SamplerService.GetModel:output_type -> spindle.sampler.v1.Model
-	2,  // 35: spindle.sampler.v1.SamplerService.ListModels:output_type -> spindle.sampler.v1.ListModelsResponse
-	13, // 36: spindle.sampler.v1.SamplerService.Sample:output_type -> spindle.sampler.v1.SampleResponse
-	34, // [34:37] is the sub-list for method output_type
-	31, // [31:34] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	4,  // 0: spindle.sampler.v1.ListModelsResponse.models:type_name -> spindle.sampler.v1.Model
+	5,  // 1: spindle.sampler.v1.Model.prices:type_name -> spindle.sampler.v1.Prices
+	1,  // 2: spindle.sampler.v1.Model.fallback:type_name -> spindle.sampler.v1.GetModelRequest
+	7,  // 3: spindle.sampler.v1.SampleRequest.header:type_name -> spindle.sampler.v1.Header
+	10, // 4: spindle.sampler.v1.SampleRequest.items:type_name -> spindle.sampler.v1.Item
+	8,  // 5: spindle.sampler.v1.Header.setup:type_name -> spindle.sampler.v1.Setup
+	27, // 6: spindle.sampler.v1.Header.client_metadata:type_name -> spindle.sampler.v1.Header.ClientMetadataEntry
+	28, // 7: spindle.sampler.v1.Header.http_headers:type_name -> spindle.sampler.v1.Header.HttpHeadersEntry
+	4,  // 8: spindle.sampler.v1.Setup.model:type_name -> spindle.sampler.v1.Model
+	9,  // 9: spindle.sampler.v1.Setup.tools:type_name -> spindle.sampler.v1.Tool
+	11, // 10: spindle.sampler.v1.Item.message:type_name -> spindle.sampler.v1.Message
+	30, // 11: spindle.sampler.v1.Item.reasoning:type_name -> spindle.v1.Reasoning
+	13, // 12: spindle.sampler.v1.Item.tool_call:type_name -> spindle.sampler.v1.ToolCall
+	14, // 13: spindle.sampler.v1.Item.tool_output:type_name -> spindle.sampler.v1.ToolOutput
+	31, // 14: spindle.sampler.v1.Item.compaction:type_name -> spindle.v1.Opaque
+	32, // 15: spindle.sampler.v1.Message.role:type_name -> spindle.v1.Role
+	12, // 16: spindle.sampler.v1.Message.content:type_name -> spindle.sampler.v1.Content
+	33, // 17: spindle.sampler.v1.Content.image:type_name -> spindle.v1.Attachment
+	12, // 18: spindle.sampler.v1.ToolOutput.content:type_name -> spindle.sampler.v1.Content
+	16, // 19: spindle.sampler.v1.SampleResponse.events:type_name -> spindle.sampler.v1.SampleEvent
+	17, // 20: spindle.sampler.v1.SampleEvent.item_added:type_name -> spindle.sampler.v1.ItemAdded
+	18, // 21: spindle.sampler.v1.SampleEvent.delta:type_name -> spindle.sampler.v1.TextDelta
+	19, // 22: spindle.sampler.v1.SampleEvent.item_done:type_name -> spindle.sampler.v1.ItemDone
+	20, // 23: spindle.sampler.v1.SampleEvent.completed:type_name -> spindle.sampler.v1.Completed
+	21, // 24: spindle.sampler.v1.SampleEvent.failed:type_name -> spindle.sampler.v1.Failure
+	22, // 25: spindle.sampler.v1.SampleEvent.prefix_missing:type_name -> spindle.sampler.v1.PrefixMissing
+	10, // 26: spindle.sampler.v1.ItemAdded.item:type_name -> spindle.sampler.v1.Item
+	34, // 27: spindle.sampler.v1.TextDelta.kind:type_name -> spindle.v1.DeltaKind
+	10, // 28: spindle.sampler.v1.ItemDone.item:type_name -> spindle.sampler.v1.Item
+	35, // 29: spindle.sampler.v1.Completed.usage:type_name -> spindle.v1.Usage
+	36, // 30: spindle.sampler.v1.Failure.error:type_name -> spindle.v1.Error
+	37, // 31: spindle.sampler.v1.Failure.retry_after:type_name -> google.protobuf.Duration
+	38, // 32: spindle.sampler.v1.Failure.repair:type_name -> spindle.v1.Repair
+	35, // 33: spindle.sampler.v1.Failure.usage:type_name -> spindle.v1.Usage
+	29, // 34: spindle.sampler.v1.RenderResponse.http_headers:type_name -> spindle.sampler.v1.RenderResponse.HttpHeadersEntry
+	24, // 35: spindle.sampler.v1.RenderResponse.parts:type_name -> spindle.sampler.v1.BodyPart
+	0,  // 36: spindle.sampler.v1.BodyPart.kind:type_name -> spindle.sampler.v1.BodyPartKind
+	7,  // 37: spindle.sampler.v1.PrewarmRequest.header:type_name -> spindle.sampler.v1.Header
+	1,  // 38: spindle.sampler.v1.SamplerService.GetModel:input_type -> spindle.sampler.v1.GetModelRequest
+	2,  // 39: spindle.sampler.v1.SamplerService.ListModels:input_type -> spindle.sampler.v1.ListModelsRequest
+	6,  // 40: spindle.sampler.v1.SamplerService.Sample:input_type -> spindle.sampler.v1.SampleRequest
+	6,  // 41: spindle.sampler.v1.SamplerService.Render:input_type -> spindle.sampler.v1.SampleRequest
+	25, // 42: spindle.sampler.v1.SamplerService.Prewarm:input_type -> spindle.sampler.v1.PrewarmRequest
+	4,  // 43: spindle.sampler.v1.SamplerService.GetModel:output_type -> spindle.sampler.v1.Model
+	3,  // 44: spindle.sampler.v1.SamplerService.ListModels:output_type -> spindle.sampler.v1.ListModelsResponse
+	15, // 45: spindle.sampler.v1.SamplerService.Sample:output_type -> spindle.sampler.v1.SampleResponse
+	23, // 46: spindle.sampler.v1.SamplerService.Render:output_type -> spindle.sampler.v1.RenderResponse
+	26, // 47: spindle.sampler.v1.SamplerService.Prewarm:output_type -> spindle.sampler.v1.PrewarmResponse
+	43, // [43:48] is the sub-list for method output_type
+	38, // [38:43] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_spindle_sampler_v1_sampler_proto_init() }
@@ -1870,25 +2433,26 @@ func file_spindle_sampler_v1_sampler_proto_init() {
 	if File_spindle_sampler_v1_sampler_proto != nil {
 		return
 	}
-	file_spindle_sampler_v1_sampler_proto_msgTypes[5].OneofWrappers = []any{
+	file_spindle_sampler_v1_sampler_proto_msgTypes[6].OneofWrappers = []any{
 		(*Header_Setup)(nil),
 		(*Header_PrefixHash)(nil),
 	}
-	file_spindle_sampler_v1_sampler_proto_msgTypes[7].OneofWrappers = []any{
+	file_spindle_sampler_v1_sampler_proto_msgTypes[8].OneofWrappers = []any{
 		(*Tool_Parameters)(nil),
 		(*Tool_Grammar)(nil),
 	}
-	file_spindle_sampler_v1_sampler_proto_msgTypes[8].OneofWrappers = []any{
+	file_spindle_sampler_v1_sampler_proto_msgTypes[9].OneofWrappers = []any{
 		(*Item_Message)(nil),
 		(*Item_Reasoning)(nil),
 		(*Item_ToolCall)(nil),
 		(*Item_ToolOutput)(nil),
+		(*Item_Compaction)(nil),
 	}
-	file_spindle_sampler_v1_sampler_proto_msgTypes[10].OneofWrappers = []any{
+	file_spindle_sampler_v1_sampler_proto_msgTypes[11].OneofWrappers = []any{
 		(*Content_Text)(nil),
 		(*Content_Image)(nil),
 	}
-	file_spindle_sampler_v1_sampler_proto_msgTypes[14].OneofWrappers = []any{
+	file_spindle_sampler_v1_sampler_proto_msgTypes[15].OneofWrappers = []any{
 		(*SampleEvent_ItemAdded)(nil),
 		(*SampleEvent_Delta)(nil),
 		(*SampleEvent_ItemDone)(nil),
@@ -1901,13 +2465,14 @@ func file_spindle_sampler_v1_sampler_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_sampler_v1_sampler_proto_rawDesc), len(file_spindle_sampler_v1_sampler_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   23,
+			NumEnums:      1,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_spindle_sampler_v1_sampler_proto_goTypes,
 		DependencyIndexes: file_spindle_sampler_v1_sampler_proto_depIdxs,
+		EnumInfos:         file_spindle_sampler_v1_sampler_proto_enumTypes,
 		MessageInfos:      file_spindle_sampler_v1_sampler_proto_msgTypes,
 	}.Build()
 	File_spindle_sampler_v1_sampler_proto = out.File

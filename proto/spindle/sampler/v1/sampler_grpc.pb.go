@@ -22,6 +22,8 @@ const (
 	SamplerService_GetModel_FullMethodName   = "/spindle.sampler.v1.SamplerService/GetModel"
 	SamplerService_ListModels_FullMethodName = "/spindle.sampler.v1.SamplerService/ListModels"
 	SamplerService_Sample_FullMethodName     = "/spindle.sampler.v1.SamplerService/Sample"
+	SamplerService_Render_FullMethodName     = "/spindle.sampler.v1.SamplerService/Render"
+	SamplerService_Prewarm_FullMethodName    = "/spindle.sampler.v1.SamplerService/Prewarm"
 )
 
 // SamplerServiceClient is the client API for SamplerService service.
@@ -31,12 +33,23 @@ const (
 // The sampler turns provider-neutral prompts into model streams. It makes one
 // attempt and classifies a failure; whether to try again is the caller's decision.
 type SamplerServiceClient interface {
-	// An unknown provider is NOT_FOUND. An unknown model gets stated defaults.
+	// An unknown provider is NOT_FOUND. An unknown model gets stated defaults. A name such as
+	// `ollama/qwen3` chooses its own provider, so the answer's `provider` and `name` may differ from
+	// the request's. It never waits for a provider.
 	GetModel(ctx context.Context, in *GetModelRequest, opts ...grpc.CallOption) (*Model, error)
 	ListModels(ctx context.Context, in *ListModelsRequest, opts ...grpc.CallOption) (*ListModelsResponse, error)
 	// The caller sends one or more requests and closes its side; then the model is called.
 	// The stream's last event is `completed`, `failed` or `prefix_missing`.
 	Sample(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SampleRequest, SampleResponse], error)
+	// Render takes what Sample takes, with `setup`, and returns the request that Sample would send
+	// over HTTP. It calls no provider, reads no key and leaves the cache alone. Over a WebSocket, Sample
+	// sends the same body less the items that the provider holds already. An image may come without
+	// its data, and is then rendered empty. An unknown provider is NOT_FOUND.
+	Render(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SampleRequest, RenderResponse], error)
+	// Prewarm opens a thread's connection and shows the provider its setup, so that the first step
+	// is quicker. It returns at once, works in the background, and may overlap a Sample. It leaves the
+	// cache alone, its failure is harmless, and it does nothing unless the model has `prewarms`.
+	Prewarm(ctx context.Context, in *PrewarmRequest, opts ...grpc.CallOption) (*PrewarmResponse, error)
 }
 
 type samplerServiceClient struct {
@@ -80,6 +93,29 @@ func (c *samplerServiceClient) Sample(ctx context.Context, opts ...grpc.CallOpti
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type SamplerService_SampleClient = grpc.BidiStreamingClient[SampleRequest, SampleResponse]
 
+func (c *samplerServiceClient) Render(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SampleRequest, RenderResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &SamplerService_ServiceDesc.Streams[1], SamplerService_Render_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[SampleRequest, RenderResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type SamplerService_RenderClient = grpc.BidiStreamingClient[SampleRequest, RenderResponse]
+
+func (c *samplerServiceClient) Prewarm(ctx context.Context, in *PrewarmRequest, opts ...grpc.CallOption) (*PrewarmResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PrewarmResponse)
+	err := c.cc.Invoke(ctx, SamplerService_Prewarm_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // SamplerServiceServer is the server API for SamplerService service.
 // All implementations must embed UnimplementedSamplerServiceServer
 // for forward compatibility.
@@ -87,12 +123,23 @@ type SamplerService_SampleClient = grpc.BidiStreamingClient[SampleRequest, Sampl
 // The sampler turns provider-neutral prompts into model streams. It makes one
 // attempt and classifies a failure; whether to try again is the caller's decision.
 type SamplerServiceServer interface {
-	// An unknown provider is NOT_FOUND. An unknown model gets stated defaults.
+	// An unknown provider is NOT_FOUND. An unknown model gets stated defaults. A name such as
+	// `ollama/qwen3` chooses its own provider, so the answer's `provider` and `name` may differ from
+	// the request's. It never waits for a provider.
 	GetModel(context.Context, *GetModelRequest) (*Model, error)
 	ListModels(context.Context, *ListModelsRequest) (*ListModelsResponse, error)
 	// The caller sends one or more requests and closes its side; then the model is called.
 	// The stream's last event is `completed`, `failed` or `prefix_missing`.
 	Sample(grpc.BidiStreamingServer[SampleRequest, SampleResponse]) error
+	// Render takes what Sample takes, with `setup`, and returns the request that Sample would send
+	// over HTTP. It calls no provider, reads no key and leaves the cache alone. Over a WebSocket, Sample
+	// sends the same body less the items that the provider holds already. An image may come without
+	// its data, and is then rendered empty. An unknown provider is NOT_FOUND.
+	Render(grpc.BidiStreamingServer[SampleRequest, RenderResponse]) error
+	// Prewarm opens a thread's connection and shows the provider its setup, so that the first step
+	// is quicker. It returns at once, works in the background, and may overlap a Sample. It leaves the
+	// cache alone, its failure is harmless, and it does nothing unless the model has `prewarms`.
+	Prewarm(context.Context, *PrewarmRequest) (*PrewarmResponse, error)
 	mustEmbedUnimplementedSamplerServiceServer()
 }
 
@@ -111,6 +158,12 @@ func (UnimplementedSamplerServiceServer) ListModels(context.Context, *ListModels
 }
 func (UnimplementedSamplerServiceServer) Sample(grpc.BidiStreamingServer[SampleRequest, SampleResponse]) error {
 	return status.Error(codes.Unimplemented, "method Sample not implemented")
+}
+func (UnimplementedSamplerServiceServer) Render(grpc.BidiStreamingServer[SampleRequest, RenderResponse]) error {
+	return status.Error(codes.Unimplemented, "method Render not implemented")
+}
+func (UnimplementedSamplerServiceServer) Prewarm(context.Context, *PrewarmRequest) (*PrewarmResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Prewarm not implemented")
 }
 func (UnimplementedSamplerServiceServer) mustEmbedUnimplementedSamplerServiceServer() {}
 func (UnimplementedSamplerServiceServer) testEmbeddedByValue()                        {}
@@ -176,6 +229,31 @@ func _SamplerService_Sample_Handler(srv interface{}, stream grpc.ServerStream) e
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type SamplerService_SampleServer = grpc.BidiStreamingServer[SampleRequest, SampleResponse]
 
+func _SamplerService_Render_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(SamplerServiceServer).Render(&grpc.GenericServerStream[SampleRequest, RenderResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type SamplerService_RenderServer = grpc.BidiStreamingServer[SampleRequest, RenderResponse]
+
+func _SamplerService_Prewarm_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PrewarmRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SamplerServiceServer).Prewarm(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SamplerService_Prewarm_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SamplerServiceServer).Prewarm(ctx, req.(*PrewarmRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // SamplerService_ServiceDesc is the grpc.ServiceDesc for SamplerService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -191,11 +269,21 @@ var SamplerService_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "ListModels",
 			Handler:    _SamplerService_ListModels_Handler,
 		},
+		{
+			MethodName: "Prewarm",
+			Handler:    _SamplerService_Prewarm_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "Sample",
 			Handler:       _SamplerService_Sample_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "Render",
+			Handler:       _SamplerService_Render_Handler,
 			ServerStreams: true,
 			ClientStreams: true,
 		},

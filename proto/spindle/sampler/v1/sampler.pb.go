@@ -1916,6 +1916,60 @@ func (*PrefixMissing) Descriptor() ([]byte, []int) {
 	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{21}
 }
 
+type RenderRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the first request only.
+	Header *Header `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
+	// In order over all requests.
+	Items         []*Item `protobuf:"bytes,2,rep,name=items,proto3" json:"items,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenderRequest) Reset() {
+	*x = RenderRequest{}
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenderRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenderRequest) ProtoMessage() {}
+
+func (x *RenderRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenderRequest.ProtoReflect.Descriptor instead.
+func (*RenderRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *RenderRequest) GetHeader() *Header {
+	if x != nil {
+		return x.Header
+	}
+	return nil
+}
+
+func (x *RenderRequest) GetItems() []*Item {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
 type RenderResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the first response only. A value that may be a secret reads "[redacted]".
@@ -1930,7 +1984,7 @@ type RenderResponse struct {
 
 func (x *RenderResponse) Reset() {
 	*x = RenderResponse{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[22]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1942,7 +1996,7 @@ func (x *RenderResponse) String() string {
 func (*RenderResponse) ProtoMessage() {}
 
 func (x *RenderResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[22]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1955,7 +2009,7 @@ func (x *RenderResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenderResponse.ProtoReflect.Descriptor instead.
 func (*RenderResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{22}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *RenderResponse) GetUrl() string {
@@ -2003,7 +2057,7 @@ type BodyPart struct {
 
 func (x *BodyPart) Reset() {
 	*x = BodyPart{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[23]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2015,7 +2069,7 @@ func (x *BodyPart) String() string {
 func (*BodyPart) ProtoMessage() {}
 
 func (x *BodyPart) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[23]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2028,7 +2082,7 @@ func (x *BodyPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BodyPart.ProtoReflect.Descriptor instead.
 func (*BodyPart) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{23}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *BodyPart) GetKind() BodyPartKind {
@@ -2069,7 +2123,7 @@ type PrewarmRequest struct {
 
 func (x *PrewarmRequest) Reset() {
 	*x = PrewarmRequest{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[24]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2081,7 +2135,7 @@ func (x *PrewarmRequest) String() string {
 func (*PrewarmRequest) ProtoMessage() {}
 
 func (x *PrewarmRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[24]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2094,7 +2148,7 @@ func (x *PrewarmRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PrewarmRequest.ProtoReflect.Descriptor instead.
 func (*PrewarmRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{24}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PrewarmRequest) GetHeader() *Header {
@@ -2112,7 +2166,7 @@ type PrewarmResponse struct {
 
 func (x *PrewarmResponse) Reset() {
 	*x = PrewarmResponse{}
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[25]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2124,7 +2178,7 @@ func (x *PrewarmResponse) String() string {
 func (*PrewarmResponse) ProtoMessage() {}
 
 func (x *PrewarmResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[25]
+	mi := &file_spindle_sampler_v1_sampler_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2137,7 +2191,7 @@ func (x *PrewarmResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PrewarmResponse.ProtoReflect.Descriptor instead.
 func (*PrewarmResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{25}
+	return file_spindle_sampler_v1_sampler_proto_rawDescGZIP(), []int{26}
 }
 
 var File_spindle_sampler_v1_sampler_proto protoreflect.FileDescriptor
@@ -2287,7 +2341,10 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\x06outage\x18\a \x01(\bR\x06outage\x12%\n" +
 	"\x0econtext_window\x18\b \x01(\x03R\rcontextWindow\x12#\n" +
 	"\rprompt_tokens\x18\t \x01(\x03R\fpromptTokens\"\x0f\n" +
-	"\rPrefixMissing\"\x82\x02\n" +
+	"\rPrefixMissing\"s\n" +
+	"\rRenderRequest\x122\n" +
+	"\x06header\x18\x01 \x01(\v2\x1a.spindle.sampler.v1.HeaderR\x06header\x12.\n" +
+	"\x05items\x18\x02 \x03(\v2\x18.spindle.sampler.v1.ItemR\x05items\"\x82\x02\n" +
 	"\x0eRenderResponse\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12V\n" +
 	"\fhttp_headers\x18\x02 \x03(\v23.spindle.sampler.v1.RenderResponse.HttpHeadersEntryR\vhttpHeaders\x12\x12\n" +
@@ -2314,7 +2371,7 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\n" +
 	"ListModels\x12%.spindle.sampler.v1.ListModelsRequest\x1a&.spindle.sampler.v1.ListModelsResponse\x12S\n" +
 	"\x06Sample\x12!.spindle.sampler.v1.SampleRequest\x1a\".spindle.sampler.v1.SampleResponse(\x010\x01\x12S\n" +
-	"\x06Render\x12!.spindle.sampler.v1.SampleRequest\x1a\".spindle.sampler.v1.RenderResponse(\x010\x01\x12R\n" +
+	"\x06Render\x12!.spindle.sampler.v1.RenderRequest\x1a\".spindle.sampler.v1.RenderResponse(\x010\x01\x12R\n" +
 	"\aPrewarm\x12\".spindle.sampler.v1.PrewarmRequest\x1a#.spindle.sampler.v1.PrewarmResponseBEZCgithub.com/spindle/spindle/proto/spindle/sampler/v1;samplerv1b\x06proto3"
 
 var (
@@ -2330,7 +2387,7 @@ func file_spindle_sampler_v1_sampler_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_sampler_v1_sampler_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_spindle_sampler_v1_sampler_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_spindle_sampler_v1_sampler_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_spindle_sampler_v1_sampler_proto_goTypes = []any{
 	(BodyPartKind)(0),           // 0: spindle.sampler.v1.BodyPartKind
 	(*GetModelRequest)(nil),     // 1: spindle.sampler.v1.GetModelRequest
@@ -2355,22 +2412,23 @@ var file_spindle_sampler_v1_sampler_proto_goTypes = []any{
 	(*Completed)(nil),           // 20: spindle.sampler.v1.Completed
 	(*Failure)(nil),             // 21: spindle.sampler.v1.Failure
 	(*PrefixMissing)(nil),       // 22: spindle.sampler.v1.PrefixMissing
-	(*RenderResponse)(nil),      // 23: spindle.sampler.v1.RenderResponse
-	(*BodyPart)(nil),            // 24: spindle.sampler.v1.BodyPart
-	(*PrewarmRequest)(nil),      // 25: spindle.sampler.v1.PrewarmRequest
-	(*PrewarmResponse)(nil),     // 26: spindle.sampler.v1.PrewarmResponse
-	nil,                         // 27: spindle.sampler.v1.Header.ClientMetadataEntry
-	nil,                         // 28: spindle.sampler.v1.Header.HttpHeadersEntry
-	nil,                         // 29: spindle.sampler.v1.RenderResponse.HttpHeadersEntry
-	(*v1.Reasoning)(nil),        // 30: spindle.v1.Reasoning
-	(*v1.Opaque)(nil),           // 31: spindle.v1.Opaque
-	(v1.Role)(0),                // 32: spindle.v1.Role
-	(*v1.Attachment)(nil),       // 33: spindle.v1.Attachment
-	(v1.DeltaKind)(0),           // 34: spindle.v1.DeltaKind
-	(*v1.Usage)(nil),            // 35: spindle.v1.Usage
-	(*v1.Error)(nil),            // 36: spindle.v1.Error
-	(*durationpb.Duration)(nil), // 37: google.protobuf.Duration
-	(v1.Repair)(0),              // 38: spindle.v1.Repair
+	(*RenderRequest)(nil),       // 23: spindle.sampler.v1.RenderRequest
+	(*RenderResponse)(nil),      // 24: spindle.sampler.v1.RenderResponse
+	(*BodyPart)(nil),            // 25: spindle.sampler.v1.BodyPart
+	(*PrewarmRequest)(nil),      // 26: spindle.sampler.v1.PrewarmRequest
+	(*PrewarmResponse)(nil),     // 27: spindle.sampler.v1.PrewarmResponse
+	nil,                         // 28: spindle.sampler.v1.Header.ClientMetadataEntry
+	nil,                         // 29: spindle.sampler.v1.Header.HttpHeadersEntry
+	nil,                         // 30: spindle.sampler.v1.RenderResponse.HttpHeadersEntry
+	(*v1.Reasoning)(nil),        // 31: spindle.v1.Reasoning
+	(*v1.Opaque)(nil),           // 32: spindle.v1.Opaque
+	(v1.Role)(0),                // 33: spindle.v1.Role
+	(*v1.Attachment)(nil),       // 34: spindle.v1.Attachment
+	(v1.DeltaKind)(0),           // 35: spindle.v1.DeltaKind
+	(*v1.Usage)(nil),            // 36: spindle.v1.Usage
+	(*v1.Error)(nil),            // 37: spindle.v1.Error
+	(*durationpb.Duration)(nil), // 38: google.protobuf.Duration
+	(v1.Repair)(0),              // 39: spindle.v1.Repair
 }
 var file_spindle_sampler_v1_sampler_proto_depIdxs = []int32{
 	4,  // 0: spindle.sampler.v1.ListModelsResponse.models:type_name -> spindle.sampler.v1.Model
@@ -2379,18 +2437,18 @@ var file_spindle_sampler_v1_sampler_proto_depIdxs = []int32{
 	7,  // 3: spindle.sampler.v1.SampleRequest.header:type_name -> spindle.sampler.v1.Header
 	10, // 4: spindle.sampler.v1.SampleRequest.items:type_name -> spindle.sampler.v1.Item
 	8,  // 5: spindle.sampler.v1.Header.setup:type_name -> spindle.sampler.v1.Setup
-	27, // 6: spindle.sampler.v1.Header.client_metadata:type_name -> spindle.sampler.v1.Header.ClientMetadataEntry
-	28, // 7: spindle.sampler.v1.Header.http_headers:type_name -> spindle.sampler.v1.Header.HttpHeadersEntry
+	28, // 6: spindle.sampler.v1.Header.client_metadata:type_name -> spindle.sampler.v1.Header.ClientMetadataEntry
+	29, // 7: spindle.sampler.v1.Header.http_headers:type_name -> spindle.sampler.v1.Header.HttpHeadersEntry
 	4,  // 8: spindle.sampler.v1.Setup.model:type_name -> spindle.sampler.v1.Model
 	9,  // 9: spindle.sampler.v1.Setup.tools:type_name -> spindle.sampler.v1.Tool
 	11, // 10: spindle.sampler.v1.Item.message:type_name -> spindle.sampler.v1.Message
-	30, // 11: spindle.sampler.v1.Item.reasoning:type_name -> spindle.v1.Reasoning
+	31, // 11: spindle.sampler.v1.Item.reasoning:type_name -> spindle.v1.Reasoning
 	13, // 12: spindle.sampler.v1.Item.tool_call:type_name -> spindle.sampler.v1.ToolCall
 	14, // 13: spindle.sampler.v1.Item.tool_output:type_name -> spindle.sampler.v1.ToolOutput
-	31, // 14: spindle.sampler.v1.Item.compaction:type_name -> spindle.v1.Opaque
-	32, // 15: spindle.sampler.v1.Message.role:type_name -> spindle.v1.Role
+	32, // 14: spindle.sampler.v1.Item.compaction:type_name -> spindle.v1.Opaque
+	33, // 15: spindle.sampler.v1.Message.role:type_name -> spindle.v1.Role
 	12, // 16: spindle.sampler.v1.Message.content:type_name -> spindle.sampler.v1.Content
-	33, // 17: spindle.sampler.v1.Content.image:type_name -> spindle.v1.Attachment
+	34, // 17: spindle.sampler.v1.Content.image:type_name -> spindle.v1.Attachment
 	12, // 18: spindle.sampler.v1.ToolOutput.content:type_name -> spindle.sampler.v1.Content
 	16, // 19: spindle.sampler.v1.SampleResponse.events:type_name -> spindle.sampler.v1.SampleEvent
 	17, // 20: spindle.sampler.v1.SampleEvent.item_added:type_name -> spindle.sampler.v1.ItemAdded
@@ -2400,32 +2458,34 @@ var file_spindle_sampler_v1_sampler_proto_depIdxs = []int32{
 	21, // 24: spindle.sampler.v1.SampleEvent.failed:type_name -> spindle.sampler.v1.Failure
 	22, // 25: spindle.sampler.v1.SampleEvent.prefix_missing:type_name -> spindle.sampler.v1.PrefixMissing
 	10, // 26: spindle.sampler.v1.ItemAdded.item:type_name -> spindle.sampler.v1.Item
-	34, // 27: spindle.sampler.v1.TextDelta.kind:type_name -> spindle.v1.DeltaKind
+	35, // 27: spindle.sampler.v1.TextDelta.kind:type_name -> spindle.v1.DeltaKind
 	10, // 28: spindle.sampler.v1.ItemDone.item:type_name -> spindle.sampler.v1.Item
-	35, // 29: spindle.sampler.v1.Completed.usage:type_name -> spindle.v1.Usage
-	36, // 30: spindle.sampler.v1.Failure.error:type_name -> spindle.v1.Error
-	37, // 31: spindle.sampler.v1.Failure.retry_after:type_name -> google.protobuf.Duration
-	38, // 32: spindle.sampler.v1.Failure.repair:type_name -> spindle.v1.Repair
-	35, // 33: spindle.sampler.v1.Failure.usage:type_name -> spindle.v1.Usage
-	29, // 34: spindle.sampler.v1.RenderResponse.http_headers:type_name -> spindle.sampler.v1.RenderResponse.HttpHeadersEntry
-	24, // 35: spindle.sampler.v1.RenderResponse.parts:type_name -> spindle.sampler.v1.BodyPart
-	0,  // 36: spindle.sampler.v1.BodyPart.kind:type_name -> spindle.sampler.v1.BodyPartKind
-	7,  // 37: spindle.sampler.v1.PrewarmRequest.header:type_name -> spindle.sampler.v1.Header
-	1,  // 38: spindle.sampler.v1.SamplerService.GetModel:input_type -> spindle.sampler.v1.GetModelRequest
-	2,  // 39: spindle.sampler.v1.SamplerService.ListModels:input_type -> spindle.sampler.v1.ListModelsRequest
-	6,  // 40: spindle.sampler.v1.SamplerService.Sample:input_type -> spindle.sampler.v1.SampleRequest
-	6,  // 41: spindle.sampler.v1.SamplerService.Render:input_type -> spindle.sampler.v1.SampleRequest
-	25, // 42: spindle.sampler.v1.SamplerService.Prewarm:input_type -> spindle.sampler.v1.PrewarmRequest
-	4,  // 43: spindle.sampler.v1.SamplerService.GetModel:output_type -> spindle.sampler.v1.Model
-	3,  // 44: spindle.sampler.v1.SamplerService.ListModels:output_type -> spindle.sampler.v1.ListModelsResponse
-	15, // 45: spindle.sampler.v1.SamplerService.Sample:output_type -> spindle.sampler.v1.SampleResponse
-	23, // 46: spindle.sampler.v1.SamplerService.Render:output_type -> spindle.sampler.v1.RenderResponse
-	26, // 47: spindle.sampler.v1.SamplerService.Prewarm:output_type -> spindle.sampler.v1.PrewarmResponse
-	43, // [43:48] is the sub-list for method output_type
-	38, // [38:43] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	36, // 29: spindle.sampler.v1.Completed.usage:type_name -> spindle.v1.Usage
+	37, // 30: spindle.sampler.v1.Failure.error:type_name -> spindle.v1.Error
+	38, // 31: spindle.sampler.v1.Failure.retry_after:type_name -> google.protobuf.Duration
+	39, // 32: spindle.sampler.v1.Failure.repair:type_name -> spindle.v1.Repair
+	36, // 33: spindle.sampler.v1.Failure.usage:type_name -> spindle.v1.Usage
+	7,  // 34: spindle.sampler.v1.RenderRequest.header:type_name -> spindle.sampler.v1.Header
+	10, // 35: spindle.sampler.v1.RenderRequest.items:type_name -> spindle.sampler.v1.Item
+	30, // 36: spindle.sampler.v1.RenderResponse.http_headers:type_name -> spindle.sampler.v1.RenderResponse.HttpHeadersEntry
+	25, // 37: spindle.sampler.v1.RenderResponse.parts:type_name -> spindle.sampler.v1.BodyPart
+	0,  // 38: spindle.sampler.v1.BodyPart.kind:type_name -> spindle.sampler.v1.BodyPartKind
+	7,  // 39: spindle.sampler.v1.PrewarmRequest.header:type_name -> spindle.sampler.v1.Header
+	1,  // 40: spindle.sampler.v1.SamplerService.GetModel:input_type -> spindle.sampler.v1.GetModelRequest
+	2,  // 41: spindle.sampler.v1.SamplerService.ListModels:input_type -> spindle.sampler.v1.ListModelsRequest
+	6,  // 42: spindle.sampler.v1.SamplerService.Sample:input_type -> spindle.sampler.v1.SampleRequest
+	23, // 43: spindle.sampler.v1.SamplerService.Render:input_type -> spindle.sampler.v1.RenderRequest
+	26, // 44: spindle.sampler.v1.SamplerService.Prewarm:input_type -> spindle.sampler.v1.PrewarmRequest
+	4,  // 45: spindle.sampler.v1.SamplerService.GetModel:output_type -> spindle.sampler.v1.Model
+	3,  // 46: spindle.sampler.v1.SamplerService.ListModels:output_type -> spindle.sampler.v1.ListModelsResponse
+	15, // 47: spindle.sampler.v1.SamplerService.Sample:output_type -> spindle.sampler.v1.SampleResponse
+	24, // 48: spindle.sampler.v1.SamplerService.Render:output_type -> spindle.sampler.v1.RenderResponse
+	27, // 49: spindle.sampler.v1.SamplerService.Prewarm:output_type -> spindle.sampler.v1.PrewarmResponse
+	45, // [45:50] is the sub-list for method output_type
+	40, // [40:45] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_spindle_sampler_v1_sampler_proto_init() }
@@ -2466,7 +2526,7 @@ func file_spindle_sampler_v1_sampler_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_sampler_v1_sampler_proto_rawDesc), len(file_spindle_sampler_v1_sampler_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   29,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -45,7 +45,7 @@ type SamplerServiceClient interface {
 	// over HTTP. It calls no provider, reads no key and leaves the cache alone. Over a WebSocket, Sample
 	// sends the same body less the items that the provider holds already. An image may come without
 	// its data, and is then rendered empty. An unknown provider is NOT_FOUND.
-	Render(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SampleRequest, RenderResponse], error)
+	Render(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RenderRequest, RenderResponse], error)
 	// Prewarm opens a thread's connection and shows the provider its setup, so that the first step
 	// is quicker. It returns at once, works in the background, and may overlap a Sample. It leaves the
 	// cache alone, its failure is harmless, and it does nothing unless the model has `prewarms`.
@@ -93,18 +93,18 @@ func (c *samplerServiceClient) Sample(ctx context.Context, opts ...grpc.CallOpti
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type SamplerService_SampleClient = grpc.BidiStreamingClient[SampleRequest, SampleResponse]
 
-func (c *samplerServiceClient) Render(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SampleRequest, RenderResponse], error) {
+func (c *samplerServiceClient) Render(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RenderRequest, RenderResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &SamplerService_ServiceDesc.Streams[1], SamplerService_Render_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[SampleRequest, RenderResponse]{ClientStream: stream}
+	x := &grpc.GenericClientStream[RenderRequest, RenderResponse]{ClientStream: stream}
 	return x, nil
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type SamplerService_RenderClient = grpc.BidiStreamingClient[SampleRequest, RenderResponse]
+type SamplerService_RenderClient = grpc.BidiStreamingClient[RenderRequest, RenderResponse]
 
 func (c *samplerServiceClient) Prewarm(ctx context.Context, in *PrewarmRequest, opts ...grpc.CallOption) (*PrewarmResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -135,7 +135,7 @@ type SamplerServiceServer interface {
 	// over HTTP. It calls no provider, reads no key and leaves the cache alone. Over a WebSocket, Sample
 	// sends the same body less the items that the provider holds already. An image may come without
 	// its data, and is then rendered empty. An unknown provider is NOT_FOUND.
-	Render(grpc.BidiStreamingServer[SampleRequest, RenderResponse]) error
+	Render(grpc.BidiStreamingServer[RenderRequest, RenderResponse]) error
 	// Prewarm opens a thread's connection and shows the provider its setup, so that the first step
 	// is quicker. It returns at once, works in the background, and may overlap a Sample. It leaves the
 	// cache alone, its failure is harmless, and it does nothing unless the model has `prewarms`.
@@ -159,7 +159,7 @@ func (UnimplementedSamplerServiceServer) ListModels(context.Context, *ListModels
 func (UnimplementedSamplerServiceServer) Sample(grpc.BidiStreamingServer[SampleRequest, SampleResponse]) error {
 	return status.Error(codes.Unimplemented, "method Sample not implemented")
 }
-func (UnimplementedSamplerServiceServer) Render(grpc.BidiStreamingServer[SampleRequest, RenderResponse]) error {
+func (UnimplementedSamplerServiceServer) Render(grpc.BidiStreamingServer[RenderRequest, RenderResponse]) error {
 	return status.Error(codes.Unimplemented, "method Render not implemented")
 }
 func (UnimplementedSamplerServiceServer) Prewarm(context.Context, *PrewarmRequest) (*PrewarmResponse, error) {
@@ -230,11 +230,11 @@ func _SamplerService_Sample_Handler(srv interface{}, stream grpc.ServerStream) e
 type SamplerService_SampleServer = grpc.BidiStreamingServer[SampleRequest, SampleResponse]
 
 func _SamplerService_Render_Handler(srv interface{}, stream grpc.ServerStream) error {
-	return srv.(SamplerServiceServer).Render(&grpc.GenericServerStream[SampleRequest, RenderResponse]{ServerStream: stream})
+	return srv.(SamplerServiceServer).Render(&grpc.GenericServerStream[RenderRequest, RenderResponse]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type SamplerService_RenderServer = grpc.BidiStreamingServer[SampleRequest, RenderResponse]
+type SamplerService_RenderServer = grpc.BidiStreamingServer[RenderRequest, RenderResponse]
 
 func _SamplerService_Prewarm_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(PrewarmRequest)

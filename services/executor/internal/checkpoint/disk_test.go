@@ -1,0 +1,3 @@
+package checkpoint
+
+const insideVariable = "SPINDLE_TEST_SMALL_DISK"

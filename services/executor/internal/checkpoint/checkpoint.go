@@ -20,6 +20,7 @@
 package checkpoint
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -34,7 +35,7 @@ import (
 const (
 	// MaxNoteBytes bounds a checkpoint's note.
 	MaxNoteBytes = 4 << 10
-	// maxEntries bounds the files, folders and links of a tree.
+	// maxEntries bounds the files, folders and links of a tree. A large file counts once for each piece.
 	maxEntries = 4_000_000
 	// maxDepth bounds the nesting of folders. What lies deeper is left out, with a warning.
 	maxDepth = 4096
@@ -55,7 +56,7 @@ var (
 	// ErrTooLarge says that a tree is over the limit.
 	ErrTooLarge = errors.New("the workspace is too large for a checkpoint")
 
-	errTooMany = fmt.Errorf("%w: it has more than %d files and folders", ErrTooLarge, maxEntries)
+	errTooMany = fmt.Errorf("%w: it has more than %d files and folders, a large file counting once for about each 512 KiB", ErrTooLarge, maxEntries)
 )
 
 // A Family is a workspace and all its forks, which share content.
@@ -81,7 +82,7 @@ type Info struct {
 func refOf(m *checkpointv1.Manifest) Ref { return Ref{m.GetWorkspaceId(), m.GetId()} }
 
 func infoOf(m *checkpointv1.Manifest) Info {
-	return Info{refOf(m), m.GetNote(), m.GetPackedBytes() + int64(proto.Size(m)), m.GetWarning()}
+	return Info{refOf(m), bytes.Clone(m.GetNote()), m.GetPackedBytes() + int64(proto.Size(m)), m.GetWarning()}
 }
 
 func (f Family) check(refs ...Ref) error {

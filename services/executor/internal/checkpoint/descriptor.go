@@ -76,7 +76,7 @@ func (d descriptor) unlock(name string, stat *unix.Stat_t, rights uint32) (bool,
 }
 
 // read calls use with a file or folder open for reading, even one that its mode forbids.
-func (d descriptor) read(name string, stat *unix.Stat_t, use func(descriptor) error) (err error) {
+func (d descriptor) read(name string, stat *unix.Stat_t, use func(descriptor) error) error {
 	rights, flags := uint32(unix.S_IRUSR), unix.O_RDONLY
 	if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
 		rights, flags = rights|unix.S_IXUSR, flags|unix.O_DIRECTORY
@@ -84,15 +84,18 @@ func (d descriptor) read(name string, stat *unix.Stat_t, use func(descriptor) er
 	unlocked, err := d.unlock(name, stat, rights)
 	if err != nil {
 		return err
-	} else if unlocked {
-		defer func() { err = errors.Join(err, d.chmod(name, stat.Mode)) }()
 	}
 	opened, err := d.open(name, flags)
-	if err != nil {
+	if err != nil && unlocked {
+		return errors.Join(err, d.chmod(name, stat.Mode))
+	} else if err != nil {
 		return err
 	}
 	defer opened.close()
-	return use(opened)
+	if err = use(opened); unlocked {
+		err = errors.Join(err, call("set the mode of", name, func() error { return unix.Fchmod(int(opened), stat.Mode&^unix.S_IFMT) }))
+	}
+	return err
 }
 
 // enter opens a folder for changes, and leaves it unlocked.
@@ -131,35 +134,6 @@ func (d descriptor) readlink(name string) (string, error) {
 		return err
 	})
 	return string(target[:max(count, 0)]), err
-}
-
-// remove deletes a name and all that is in it.
-func (d descriptor) remove(name string) error {
-	err := call("remove", name, func() error { return unix.Unlinkat(int(d), name, 0) })
-	if !errors.Is(err, unix.EISDIR) {
-		return err
-	}
-	if err := d.empty(name); err != nil {
-		return err
-	}
-	return call("remove", name, func() error { return unix.Unlinkat(int(d), name, unix.AT_REMOVEDIR) })
-}
-
-func (d descriptor) empty(name string) error {
-	var stat unix.Stat_t
-	if err := d.stat(name, &stat); err != nil {
-		return err
-	}
-	folder, err := d.enter(name, &stat)
-	if err != nil {
-		return err
-	}
-	defer folder.close()
-	names, err := folder.names()
-	for i := 0; i < len(names) && err == nil; i++ {
-		err = folder.remove(names[i])
-	}
-	return err
 }
 
 // ReadAt is as for io.ReaderAt.

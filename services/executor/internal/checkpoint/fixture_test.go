@@ -27,6 +27,9 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("internal/poll.runtime_pollWait"), goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"))
 }
 
+// memory is where most tests work, since a restore flushes the whole filesystem.
+const memory = "/dev/shm"
+
 var family = Family{"tenant", "family"}
 
 // tester is what testing's and rapid's tests have in common.
@@ -117,7 +120,7 @@ type world struct {
 	ids     int
 }
 
-func newWorld(t tester) *world { return worldIn(t, "") }
+func newWorld(t tester) *world { return worldIn(t, memory) }
 
 func worldIn(t tester, parent string) *world {
 	w := &world{t: t, dir: tempDir(t, parent)}
@@ -183,6 +186,10 @@ func (s *space) tree() Tree { return s.store.Tree(family, s.name, s.root) }
 
 func (s *space) path(name string) string { return s.root + "/" + name }
 
+func (s *space) statePath(name string) string {
+	return filepath.Join(s.stateDir, family.Tenant, s.name, name)
+}
+
 func (s *space) write(name string, content []byte) {
 	s.t.Helper()
 	must(s.t, os.MkdirAll(filepath.Dir(s.path(name)), 0o755), os.WriteFile(s.path(name), content, 0o644))
@@ -216,7 +223,7 @@ func (s *space) save() Info {
 
 // owner is another user if the test can give files away.
 func owner() Owner {
-	if os.Geteuid() == 0 && os.Getenv(insideVariable) == "" {
+	if os.Geteuid() == 0 && os.Getenv(smallDiskVariable) == "" {
 		return Owner{65534, 65534}
 	}
 	return Owner{os.Geteuid(), os.Getegid()}

@@ -126,10 +126,11 @@ func (l *loader) readPage(b blob) ([]*node, error) {
 	if err := proto.Unmarshal(data, page); err != nil || len(page.GetEntries()) == 0 {
 		return nil, damaged("%s has a malformed page", b.pack)
 	}
-	if l.entries.Add(int64(len(page.GetEntries()))) > maxEntries {
+	nodes, err := decodePage(page)
+	if l.entries.Add(weight(nodes)) > maxEntries {
 		return nil, errTooWide
 	}
-	return decodePage(page)
+	return nodes, err
 }
 
 // fetch reads a pack whole, since a request for each page would cost far more.
@@ -162,10 +163,10 @@ var (
 
 // checkExtent refuses a listing that no capture could have made: a few pages can stand for a boundless tree.
 func checkExtent(root *node) error {
-	entries := 0
+	var entries int64
 	var check func(folder *node, depth int) error
 	check = func(folder *node, depth int) (err error) {
-		if entries += len(folder.children); entries > maxEntries {
+		if entries += weight(folder.children); entries > maxEntries {
 			return errTooWide
 		} else if depth > maxDepth {
 			return errTooDeep

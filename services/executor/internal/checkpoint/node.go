@@ -63,6 +63,14 @@ func (n *node) size() (total int64) {
 	return total
 }
 
+// weight is what nodes count for against maxEntries, less what is in them.
+func weight(nodes []*node) (total int64) {
+	for _, n := range nodes {
+		total += int64(max(1, len(n.blobs)))
+	}
+	return total
+}
+
 // child returns nil if there is none, or no n.
 func (n *node) child(name string) *node {
 	if n == nil {

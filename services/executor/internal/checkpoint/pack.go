@@ -17,7 +17,7 @@ const (
 	// maxPieceBytes bounds a piece of a file.
 	maxPieceBytes = 2 << 20
 	// maxPageBytes bounds a page. That is room for the pieces of more than 500 GB.
-	maxPageBytes = 128 << 20
+	maxPageBytes = 64 << 20
 	// flushBytes is how much of a pack is gathered for one write.
 	flushBytes = 256 << 10
 )

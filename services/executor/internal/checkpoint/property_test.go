@@ -11,9 +11,6 @@ import (
 	"pgregory.net/rapid"
 )
 
-// memory is where the property test works: it flushes far too often for a disk.
-const memory = "/dev/shm"
-
 var (
 	someName = rapid.SampledFrom([]string{"a", "b", "c", ".git", "new\nline", "\xff\xfe", "-", strings.Repeat("n", 255)})
 	somePath = rapid.Map(rapid.SliceOfN(someName, 1, 3), func(names []string) string { return strings.Join(names, "/") })
@@ -34,7 +31,7 @@ type model struct {
 func TestEveryCheckpointRestoresExactly(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
-		m := &model{world: worldIn(t, memory), pictures: map[Ref]picture{}, reachable: map[*space][]Ref{}, last: map[*space]Ref{}}
+		m := &model{world: newWorld(t), pictures: map[Ref]picture{}, reachable: map[*space][]Ref{}, last: map[*space]Ref{}}
 		m.spaces = []*space{m.newSpace()}
 		t.Repeat(map[string]func(*rapid.T){
 			"edit":    func(t *rapid.T) { edit(t, m.someSpace(t)) },

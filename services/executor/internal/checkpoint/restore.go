@@ -3,12 +3,9 @@ package checkpoint
 import (
 	"cmp"
 	"context"
-	"errors"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -39,23 +36,11 @@ func (r *restorer) restore(root string, want, prior *node) (*node, error) {
 	if err := r.fill(); err != nil {
 		return nil, err
 	}
-	done, err := r.finish(workingDir, root, want, true)
+	done, err := r.finish(workingDir, root, want)
 	if err == nil {
 		settle(done)
 	}
 	return done, err
-}
-
-// settle lets the files' clock pass their stamps, so that any later write shows. It drops those that are further ahead.
-func settle(root *node) {
-	const longestTick = 20 * time.Millisecond
-	var newest int64
-	root.visit(func(n *node) { newest = max(newest, n.stamp.changed) })
-	for start := time.Now(); fileClock() <= newest && time.Since(start) < longestTick; {
-		time.Sleep(time.Millisecond)
-	}
-	now := fileClock()
-	root.visit(func(n *node) { n.stamp = n.stamp.settledBy(now) })
 }
 
 // examine returns a mode of zero if the name is free. What is of another kind than want, it removes.
@@ -113,7 +98,7 @@ func (r *restorer) removeExtras(folder descriptor, want *node) error {
 func (r *restorer) shapeLink(in descriptor, want *node) error {
 	stat, err := r.examine(in, want.name, want)
 	if err == nil && stat.Mode != 0 {
-		if target, err := in.readlink(want.name); err != nil || target == want.target && r.reusable(&stat, want) {
+		if target, err := in.readlink(want.name); err != nil || target == want.target && reusable(&stat, want) {
 			return err
 		}
 		err = in.remove(want.name)
@@ -125,35 +110,34 @@ func (r *restorer) shapeLink(in descriptor, want *node) error {
 	return call("make", want.name, func() error { return unix.Symlinkat(want.target, int(in), want.name) })
 }
 
-// reusable reports whether want's mode and time can be set without setting those of another name.
-func (r *restorer) reusable(stat *unix.Stat_t, want *node) bool {
-	return stat.Nlink == 1 || stat.Mode == want.mode && stat.Mtim == want.modified
+// reusable reports whether what is there can be read, and given want's mode and time, without changing another name's.
+func reusable(stat *unix.Stat_t, want *node) bool {
+	return stat.Nlink == 1 || stat.Mode == want.mode && stat.Mtim == want.modified && stat.Mode&unix.S_IRUSR != 0
 }
 
 func (r *restorer) shapeFile(in descriptor, at *trail, want, prior *node) error {
 	stat, err := r.examine(in, want.name, want)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if stat.Mode == 0 {
+	case stat.Mode == 0:
 		return r.createFile(in, at, want, closed, nil)
+	case !reusable(&stat, want):
+		return r.replaceFile(in, at, want, closed, nil)
 	}
-	fits, known := stat.Size == want.size() && r.reusable(&stat, want), prior.unchanged(&stat)
-	if fits && known && sameContent(prior.blobs, want.blobs) {
+	known := prior.unchanged(&stat)
+	if known && sameContent(prior.blobs, want.blobs) {
 		return nil
 	}
-	old := closed
-	err = in.read(want.name, &stat, func(file descriptor) error {
-		if fits && !known && file.holds(r.ctx, want.blobs) {
+	return in.read(want.name, &stat, func(old descriptor) error {
+		if !known && stat.Size == want.size() && old.holds(r.ctx, want.blobs) {
 			return nil
 		}
-		fd, err := unix.FcntlInt(uintptr(file), unix.F_DUPFD_CLOEXEC, 0)
-		old = descriptor(fd)
-		return err
+		return r.replaceFile(in, at, want, old, prior)
 	})
-	if err != nil || old == closed {
-		return err
-	}
-	defer old.close()
+}
+
+func (r *restorer) replaceFile(in descriptor, at *trail, want *node, old descriptor, prior *node) error {
 	if err := in.remove(want.name); err != nil {
 		return err
 	}
@@ -204,57 +188,4 @@ func placesOf(file *node) map[digest]int64 {
 		offset += piece.size
 	}
 	return places
-}
-
-// finish sets what is in a folder before the folder itself, whose mode may bar the way.
-func (r *restorer) finish(in descriptor, name string, want *node, isRoot bool) (*node, error) {
-	done := &node{name: want.name, mode: want.mode, modified: want.modified, target: want.target, blobs: want.blobs}
-	if !want.isFolder() {
-		return done, r.setAttributes(in, name, done)
-	}
-	folder, err := in.open(name, unix.O_DIRECTORY)
-	if err != nil {
-		return nil, err
-	}
-	defer folder.close()
-	done.children = make([]*node, len(want.children))
-	err = r.crew.Each(len(want.children), func(i int) (err error) {
-		done.children[i], err = r.finish(folder, want.children[i].name, want.children[i], false)
-		return err
-	})
-	if err = cmp.Or(err, r.ctx.Err()); err == nil {
-		err = r.setAttributes(in, name, done)
-	}
-	if err == nil && isRoot && r.wrote.Load() {
-		// Otherwise a loss of power could leave empty files, which the next checkpoint would take for the truth.
-		err = os.NewSyscallError("flush the files", unix.Syncfs(int(folder)))
-	}
-	return done, err
-}
-
-// setAttributes changes only what differs, and gives n its stamp.
-func (r *restorer) setAttributes(in descriptor, name string, n *node) error {
-	var stat unix.Stat_t
-	if err := in.stat(name, &stat); err != nil {
-		return err
-	}
-	var errs []error
-	if int(stat.Uid) != r.owner.UID || int(stat.Gid) != r.owner.GID {
-		errs = append(errs, call("set the owner of", name, func() error {
-			return unix.Fchownat(int(in), name, r.owner.UID, r.owner.GID, unix.AT_SYMLINK_NOFOLLOW)
-		}))
-	}
-	if stat.Mode != n.mode && n.kind() != unix.S_IFLNK {
-		errs = append(errs, in.chmod(name, n.mode))
-	}
-	if stat.Mtim != n.modified {
-		errs = append(errs, call("set the time of", name, func() error {
-			return unix.UtimesNanoAt(int(in), name, []unix.Timespec{n.modified, n.modified}, unix.AT_SYMLINK_NOFOLLOW)
-		}))
-	}
-	if len(errs) > 0 {
-		errs = append(errs, in.stat(name, &stat))
-	}
-	n.stamp = stampOf(&stat)
-	return errors.Join(errs...)
 }

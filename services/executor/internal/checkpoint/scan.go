@@ -81,7 +81,7 @@ func (s *scanner) visit(at place, prior *node) (*node, error) {
 
 // update gives n its content, and returns it, or prior if that will do.
 func (s *scanner) update(at place, n *node, stat unix.Stat_t, prior *node) (*node, error) {
-	if s.packer == nil && (prior == nil || prior.mode != n.mode || prior.modified != n.modified) {
+	if s.packer == nil && (prior == nil || prior.modified != n.modified) {
 		return nil, errChanged
 	}
 	n.stamp = stampOf(&stat).settledBy(s.now)
@@ -126,6 +126,9 @@ func (s *scanner) list(at *place, folder descriptor, n *node, stat *unix.Stat_t,
 	}
 	if n.children = slices.DeleteFunc(n.children, func(c *node) bool { return c == nil }); len(n.children) < len(names) {
 		n.stamp = stamp{} // Its children are not all its names.
+	}
+	if s.entries.Add(weight(n.children)-int64(len(names))) > maxEntries {
+		return errTooMany
 	}
 	if prior != nil && slices.EqualFunc(n.children, prior.children, sameEntry) {
 		n.blobs = prior.blobs
@@ -181,7 +184,7 @@ func (s *scanner) readOnce(at place, n *node, stat *unix.Stat_t, prior *node) er
 		read = shared.(func() (*node, error))
 	}
 	first, err := read()
-	if first != n {
+	if first != n { // The mode that n saw may be the one that the first had while it was read.
 		n.mode, n.blobs, n.stamp = first.mode, first.blobs, first.stamp
 	}
 	return err

@@ -87,7 +87,7 @@ func mark(ctx context.Context, tree Tree, turnID string) error {
 	}
 	previous := s.latest()
 	next := &baseline{taken: time.Now().UnixNano(), unswept: previous.unswept}
-	found, err := scan(ctx, tree.Root, nil, len(previous.entries))
+	found, err := scan(ctx, tree.Root, nil)
 	if err != nil {
 		return err
 	}
@@ -135,7 +135,7 @@ func diff(ctx context.Context, tree Tree, turnID string) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	found, err := scan(ctx, tree.Root, before, len(before.entries))
+	found, err := scan(ctx, tree.Root, before)
 	if err != nil {
 		return Result{}, err
 	}

@@ -56,7 +56,7 @@ func (f *fixture) pad() {
 
 // age waits until the files written so far are old enough for a baseline to vouch for them.
 func (f *fixture) age() {
-	found, err := scan(f.t.Context(), f.Root, nil, 0)
+	found, err := scan(f.t.Context(), f.Root, nil)
 	f.must(err)
 	for _, e := range found.entries {
 		for !(&baseline{taken: time.Now().UnixNano()}).vouchesFor(&e, e.stamp) {

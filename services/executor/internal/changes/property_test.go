@@ -109,7 +109,7 @@ func TestIgnoresWhatGitIgnores(t *testing.T) {
 			}
 			want := strings.Split(strings.TrimSuffix(f.sh("git ls-files -zco --exclude-standard"), "\x00"), "\x00")
 			slices.Sort(want)
-			found, err := scan(t.Context(), f.Root, nil, 0)
+			found, err := scan(t.Context(), f.Root, nil)
 			f.must(err)
 			var got []string
 			for _, e := range found.entries {

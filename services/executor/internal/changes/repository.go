@@ -6,6 +6,7 @@ import (
 	pathpkg "path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/spindle/spindle/services/executor/internal/changes/gitignore"
 	"github.com/spindle/spindle/services/executor/internal/changes/gitindex"
@@ -23,7 +24,7 @@ type repository struct {
 	gitDir, commonDir, objects string
 	idBytes                    int
 
-	loaded bool
+	loaded sync.Once
 	// inexact means that tracked may not be what the index holds.
 	inexact bool
 	// tracked is sorted by path.
@@ -72,13 +73,11 @@ func (r *repository) excludes() *gitignore.Rules {
 	return none.With(r.prefix, []byte(readSetting(pathpkg.Join(r.commonDir, "info", "exclude"))))
 }
 
-// load reads the index on first use. Of a split one it takes both halves, and so may also
-// hold files that were tracked until lately.
-func (r *repository) load() {
-	if r.loaded {
-		return
-	}
-	r.loaded = true
+// load reads the index on first use.
+func (r *repository) load() { r.loaded.Do(r.readTracked) }
+
+// readTracked takes both halves of a split index, and so may also find files that were tracked until lately.
+func (r *repository) readTracked() {
 	index, written := r.readIndex("index")
 	r.tracked, r.indexed = index.Entries, written
 	if index.Shared != "" {
@@ -105,17 +104,25 @@ func (r *repository) lookup(path string) *gitindex.Entry {
 	if r == nil {
 		return nil
 	}
+	return r.lookupFrom(path, &r.next)
+}
+
+// lookupFrom is lookup for goroutines that each keep their own place in the index.
+func (r *repository) lookupFrom(path string, next *int) *gitindex.Entry {
+	if r == nil {
+		return nil
+	}
 	r.load()
 	path = path[len(r.prefix):]
-	at := r.next
+	at := *next
 	if at == len(r.tracked) || r.tracked[at].Path < path || at > 0 && r.tracked[at-1].Path >= path {
 		at, _ = slices.BinarySearchFunc(r.tracked, path, func(e gitindex.Entry, path string) int { return strings.Compare(e.Path, path) })
 	}
-	if r.next = at; at == len(r.tracked) || !covers(path, r.tracked[at].Path) {
+	if *next = at; at == len(r.tracked) || !covers(path, r.tracked[at].Path) {
 		return nil
 	}
 	if r.tracked[at].Path == path {
-		r.next++
+		*next++
 	}
 	return &r.tracked[at]
 }

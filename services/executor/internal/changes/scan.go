@@ -7,10 +7,12 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/spindle/spindle/services/executor/internal/changes/gitignore"
+	"github.com/spindle/spindle/services/executor/internal/fanout"
 )
 
 // A listing is what a scan found.
@@ -27,12 +29,22 @@ type listing struct {
 	folders []stamp
 }
 
+// A scanner lists several folders at once.
 type scanner struct {
-	listing
 	root string
 	// known, if set, has files that count even if they are ignored by now.
-	known  *baseline
-	buffer []byte
+	known *baseline
+	crew  fanout.Crew
+	files atomic.Int64
+	// borrowed says that the scan has borrowed processors, and called up its crew.
+	borrowed atomic.Bool
+}
+
+// A folder is what a scan found in one.
+type folder struct {
+	children []child
+	// owner is the repository that its files belong to, or nil.
+	owner *repository
 }
 
 // A scope is what holds for the names in one folder.
@@ -44,85 +56,136 @@ type scope struct {
 	ignored bool
 }
 
-// A child's name ends in a slash if it is a folder, so that children sort as their paths do.
+// A child's path ends in a slash if it is a folder, so that children sort as all that is in them does.
 type child struct {
-	name string
+	path string
 	stamp
+	// inner is set for a folder that was entered.
+	inner *folder
 }
 
-// scan lists the files under root, of which about expected are foreseen.
-// It enters nested repositories as it does other folders, and follows no link.
-func scan(ctx context.Context, root string, known *baseline, expected int) (*listing, error) {
-	s := &scanner{root: root, known: known, buffer: make([]byte, 16<<10)}
-	s.idBytes = shortID
-	s.entries, s.owners = make([]entry, 0, expected+16), make([]*repository, 0, expected+16)
+// scan lists the files under root. It enters nested repositories as it does other folders, and follows no link.
+func scan(ctx context.Context, root string, known *baseline) (*listing, error) {
+	s := &scanner{root: root, known: known, crew: fanout.NewReserve(2 * (scanProcessors() - 1))}
 	fd, err := open(unix.AT_FDCWD, root, unix.O_DIRECTORY)
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", root, err)
 	}
-	return &s.listing, s.walk(ctx, fd, scope{})
+	top, err := s.walk(ctx, fd, scope{})
+	if s.borrowed.Load() {
+		returnProcessors()
+	}
+	if err != nil {
+		return nil, err
+	}
+	l := &listing{idBytes: shortID, entries: make([]entry, 0, s.files.Load()), owners: make([]*repository, 0, s.files.Load())}
+	if top.owner != nil {
+		l.idBytes = top.owner.idBytes
+	}
+	l.add(top, nil)
+	return l, nil
+}
+
+func (l *listing) add(f *folder, outer *repository) {
+	if f.owner != outer {
+		l.repositories = append(l.repositories, f.owner)
+	}
+	for i := range f.children {
+		if c := &f.children[i]; c.inner != nil {
+			l.folders = append(l.folders, c.stamp)
+			l.add(c.inner, f.owner)
+		} else if c.path != "" {
+			l.entries, l.owners = append(l.entries, entry{path: c.path, stamp: c.stamp}), append(l.owners, f.owner)
+		}
+	}
 }
 
 // walk lists an open folder, and closes it.
-func (s *scanner) walk(ctx context.Context, fd int, in scope) error {
+func (s *scanner) walk(ctx context.Context, fd int, in scope) (*folder, error) {
 	defer unix.Close(fd)
 	if err := ctx.Err(); err != nil {
-		return err
+		return nil, err
 	}
 	runtime.Gosched() // The init has one processor, and a command may be waiting to start.
-	names, err := s.names(fd)
-	if err != nil {
-		if in.prefix == "" {
-			return fmt.Errorf("list %s: %w", s.root, err)
-		}
-		return s.add(in.prefix, stamp{mode: modeUnreadable}, in)
+	names, err := readNames(fd)
+	if err != nil && in.prefix == "" {
+		return nil, fmt.Errorf("list %s: %w", s.root, err)
+	} else if err != nil {
+		return &folder{[]child{{path: in.prefix, stamp: stamp{mode: modeUnreadable}}}, in.repository}, s.count(1)
+	}
+	if len(names) > manyFiles {
+		s.borrow()
 	}
 	in = s.enter(in, names)
-	for _, c := range children(fd, names) {
-		if err := s.visit(ctx, fd, c, in); err != nil {
-			return err
+	f := &folder{s.children(fd, in.prefix, names), in.repository}
+	var descents []descent
+	hint := 0
+	for i := range f.children {
+		c := &f.children[i]
+		if wanted, ignored := s.classify(c, in, in.repository.lookupFrom(c.path, &hint) != nil); wanted {
+			descents = append(descents, descent{c, scope{c.path, in.repository, in.rules, ignored}})
 		}
 	}
-	return nil
+	if err := s.count(len(f.children) - len(descents)); err != nil {
+		return nil, err
+	}
+	return f, s.crew.Each(len(descents), func(i int) error { return s.descend(ctx, fd, len(in.prefix), descents[i]) })
 }
 
-func (s *scanner) visit(ctx context.Context, fd int, c child, in scope) error {
-	path := in.prefix + c.name
-	name, isDir := strings.CutSuffix(c.name, "/")
-	tracked := in.repository.lookup(path) != nil
+// A descent is a folder that is to be entered.
+type descent struct {
+	*child
+	scope
+}
+
+// classify marks a child that is ignored or out of reach, and says whether it is a folder to enter.
+func (s *scanner) classify(c *child, in scope, tracked bool) (wanted, ignored bool) {
+	path, isDir := strings.CutSuffix(c.path, "/")
 	if tracked && !isDir { // Most files are, and matching the rules costs far more.
-		return s.add(path, c.stamp, in)
+		return false, false
 	}
-	ignored := in.ignored || in.rules.Ignores(path[:len(in.prefix)+len(name)], isDir)
+	ignored = in.ignored || in.rules.Ignores(path, isDir)
 	switch {
-	case ignored && !tracked && (s.known == nil || !s.known.hasFile(path)):
-		return s.add(path, stamp{mode: modeIgnored}, in)
-	case !isDir:
-		return s.add(path, c.stamp, in)
-	case len(path) >= unix.PathMax:
-		return s.add(path, stamp{mode: modeUnreadable}, in)
+	case ignored && !tracked && (s.known == nil || !s.known.hasFile(c.path)):
+		c.stamp = stamp{mode: modeIgnored}
+	case isDir && len(c.path) >= unix.PathMax:
+		c.stamp = stamp{mode: modeUnreadable}
+	default:
+		return isDir, ignored
 	}
-	inner, err := open(fd, name, unix.O_DIRECTORY|unix.O_NOFOLLOW)
-	if errors.Is(err, unix.ENOENT) {
-		return nil
-	} else if err != nil {
-		return s.add(path, stamp{mode: modeUnreadable, changed: c.changed}, in)
-	}
-	in.prefix, in.ignored = path, ignored
-	s.folders = append(s.folders, c.stamp)
-	return s.walk(ctx, inner, in)
+	return false, ignored
 }
 
-func (s *scanner) add(path string, st stamp, in scope) error {
-	if len(s.entries) == maxFiles {
+// descend takes away the path of a folder that has gone.
+func (s *scanner) descend(ctx context.Context, fd, nameStart int, d descent) error {
+	inner, err := open(fd, d.path[nameStart:len(d.path)-1], unix.O_DIRECTORY|unix.O_NOFOLLOW)
+	switch {
+	case errors.Is(err, unix.ENOENT):
+		d.path = ""
+		return nil
+	case err != nil:
+		d.stamp = stamp{mode: modeUnreadable, changed: d.changed}
+		return s.count(1)
+	}
+	d.inner, err = s.walk(ctx, inner, d.scope)
+	return err
+}
+
+func (s *scanner) count(files int) error {
+	total := s.files.Add(int64(files))
+	if total > maxFiles {
 		return fmt.Errorf("it has more than %d files; name the generated ones in .gitignore", maxFiles)
+	} else if total > manyFiles {
+		s.borrow()
 	}
-	if len(s.entries) == cap(s.entries) { // Append alone would copy a long list many times.
-		s.entries = slices.Grow(s.entries, len(s.entries))
-	}
-	s.entries = append(s.entries, entry{path: path, stamp: st})
-	s.owners = append(s.owners, in.repository)
 	return nil
+}
+
+func (s *scanner) borrow() {
+	if s.borrowed.CompareAndSwap(false, true) {
+		borrowProcessors()
+		s.crew.CallUp()
+	}
 }
 
 // enter takes in a folder's own repository and ignore file.
@@ -130,10 +193,6 @@ func (s *scanner) enter(in scope, names []string) scope {
 	if slices.Contains(names, ".git") {
 		if r := openRepository(s.root, in.prefix); r != nil {
 			in.repository, in.rules = r, r.excludes()
-			s.repositories = append(s.repositories, r)
-			if in.prefix == "" {
-				s.idBytes = r.idBytes
-			}
 		}
 	}
 	if !in.ignored && slices.Contains(names, ".gitignore") {
@@ -141,48 +200,4 @@ func (s *scanner) enter(in scope, names []string) scope {
 		in.rules = in.rules.With(in.prefix, file)
 	}
 	return in
-}
-
-func (s *scanner) names(fd int) ([]string, error) {
-	var names []string
-	for {
-		n, err := retry(func() (int, error) { return unix.ReadDirent(fd, s.buffer) })
-		if err != nil || n == 0 {
-			return names, err
-		}
-		_, _, names = unix.ParseDirent(s.buffer[:n], -1, names)
-	}
-}
-
-// children returns the names that git could hold: files, links and folders, less ".git".
-func children(fd int, names []string) []child {
-	found := make([]child, 0, len(names))
-	var stat unix.Stat_t
-	for _, name := range names {
-		if strings.EqualFold(name, ".git") {
-			continue
-		}
-		_, err := retry(func() (int, error) { return 0, unix.Fstatat(fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW) })
-		c := child{name, stampOf(&stat)}
-		switch kind := stat.Mode & unix.S_IFMT; {
-		case errors.Is(err, unix.ENOENT):
-			continue
-		case err != nil: // It may be a file or a folder.
-			found = append(found, child{name, stamp{mode: modeUnreadable}})
-			c = child{name + "/", stamp{mode: modeUnreadable}}
-		case kind == unix.S_IFDIR:
-			c.name += "/"
-		case kind == unix.S_IFLNK:
-			c.mode = modeLink
-		case kind != unix.S_IFREG:
-			continue
-		case stat.Mode&unix.S_IXUSR != 0:
-			c.mode = modeExecutable
-		default:
-			c.mode = modeFile
-		}
-		found = append(found, c)
-	}
-	slices.SortFunc(found, func(a, b child) int { return strings.Compare(a.name, b.name) })
-	return found
 }

@@ -46,7 +46,7 @@ func Inspect(ctx context.Context, root string, env []string) Survey {
 	}
 	survey := Survey{Root: root, Head: head, Remotes: own.remotes}
 	f.add(root, statPath(root))
-	found, err := scan(ctx, root, nil, 0)
+	found, err := scan(ctx, root, nil)
 	if err != nil || len(found.repositories) == 0 || found.repositories[0].prefix != "" {
 		return survey
 	}

@@ -19,8 +19,9 @@ type removal struct {
 // remove deletes a name and all that is in it.
 func (d descriptor) remove(name string) error {
 	r := removal{d, []string{name}}
-	for i := 0; i < len(r.pending); i++ {
-		if err := r.remove(d, r.pending[i], 0); err != nil {
+	for len(r.pending) > 0 {
+		name, r.pending = r.pending[0], r.pending[1:]
+		if err := r.remove(d, name, 0); err != nil {
 			return err
 		}
 	}

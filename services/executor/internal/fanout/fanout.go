@@ -7,10 +7,24 @@ import (
 )
 
 // A Crew lends helpers to loops, which may be nested.
-type Crew struct{ busy chan struct{} }
+type Crew struct{ free chan struct{} }
 
 // NewCrew returns a crew with this many helpers.
-func NewCrew(helpers int) Crew { return Crew{make(chan struct{}, helpers)} }
+func NewCrew(helpers int) Crew {
+	c := NewReserve(helpers)
+	c.CallUp()
+	return c
+}
+
+// NewReserve returns a crew whose helpers stay away until CallUp, for work that may prove too small for them.
+func NewReserve(helpers int) Crew { return Crew{make(chan struct{}, helpers)} }
+
+// CallUp lets a reserve's helpers join its loops, those under way included. Call it at most once.
+func (c Crew) CallUp() {
+	for range cap(c.free) {
+		c.free <- struct{}{}
+	}
+}
 
 // Each calls do for each number below count, and returns the first error, after which it starts no more.
 // The caller works too, and takes on helpers as they come free, so a nested loop never waits for one.
@@ -50,10 +64,10 @@ func (l *loop) work() {
 
 func (l *loop) recruit() {
 	select {
-	case l.crew.busy <- struct{}{}:
+	case <-l.crew.free:
 		l.helpers.Go(func() {
 			l.work()
-			<-l.crew.busy
+			l.crew.free <- struct{}{}
 		})
 	default:
 	}

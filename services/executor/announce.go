@@ -2,35 +2,52 @@ package executor
 
 import (
 	"context"
-	"sync"
 
 	"github.com/spindle/spindle/internal/member"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
-	"github.com/spindle/spindle/services/executor/internal/datadir"
-	"github.com/spindle/spindle/services/executor/internal/thread"
 )
 
-func announce(config Config, data *datadir.Dir, threads *thread.Registry) (stop func(), err error) {
-	if config.Orchestrator == "" {
+// announce keeps the cluster told of the executor until stop, which tells it once more.
+func (e *executor) announce() (stop func(), err error) {
+	if e.config.Orchestrator == "" {
 		return func() {}, nil
 	}
-	id, err := data.Identity()
+	conn, err := e.config.Mesh.Dial(e.config.Orchestrator)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := config.Mesh.Dial(config.Orchestrator)
-	if err != nil {
-		return nil, err
+	announcer := member.Announcer{Orchestrators: conn, Describe: e.describe, Changed: e.slots.Changed(), Logger: e.config.Logger}
+	stopAnnouncer := inBackground(announcer.Run)
+	return func() {
+		stopAnnouncer()
+		conn.Close()
+	}, nil
+}
+
+func (e *executor) describe() *spindlev1.Member {
+	capacity, load, draining := e.slots.Report()
+	state := spindlev1.MemberState_MEMBER_STATE_SERVING
+	if e.spent.Load() {
+		state = spindlev1.MemberState_MEMBER_STATE_STOPPED
+	} else if draining {
+		state = spindlev1.MemberState_MEMBER_STATE_DRAINING
 	}
+	return &spindlev1.Member{
+		Id: e.id, Role: spindlev1.MemberRole_MEMBER_ROLE_EXECUTOR, Address: e.config.Advertise, Incarnation: e.threads.Incarnation(),
+		State: state, Labels: e.config.Labels, Capacity: int32(capacity), Load: int32(load), PendingCheckpoints: int32(e.replicas.Pending()),
+	}
+}
+
+// inBackground runs until stop, which waits for it.
+func inBackground(run func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() {
-		member.Announcer{Orchestrators: conn, Logger: config.Logger, Describe: func() *spindlev1.Member {
-			return &spindlev1.Member{
-				Id: id, Role: spindlev1.MemberRole_MEMBER_ROLE_EXECUTOR, Address: config.Advertise, Incarnation: threads.Incarnation(),
-				State: spindlev1.MemberState_MEMBER_STATE_SERVING, Labels: config.Labels, Capacity: int32(config.Capacity),
-			}
-		}}.Run(ctx)
-	})
-	return func() { cancel(); running.Wait(); conn.Close() }, nil
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		run(ctx)
+	}()
+	return func() {
+		cancel()
+		<-done
+	}
 }

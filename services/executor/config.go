@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/url"
+	"os"
 	"strings"
 	"time"
 
@@ -78,4 +80,20 @@ func (c *Config) complete() error {
 		}
 	}
 	return nil
+}
+
+// hiddenDirs includes an object store that is a folder, which has every tenant's files.
+func (c *Config) hiddenDirs(data string) ([]string, error) {
+	hidden := append([]string{data}, c.HideDirs...)
+	folder := c.ObjectStore
+	if parsed, err := url.Parse(folder); err == nil && parsed.Scheme == "file" {
+		folder = parsed.Path
+	}
+	if folder == "" || strings.Contains(folder, "://") {
+		return hidden, nil
+	}
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return nil, fmt.Errorf("make the object store's folder: %w", err)
+	}
+	return append(hidden, folder), nil
 }

@@ -52,7 +52,7 @@ func TestExecRefusesWhatCannotWork(t *testing.T) {
 		"call's id":          func(r *executorv1.ExecRequest) { r.Call.Id = "" },
 		"tenant_id":          func(r *executorv1.ExecRequest) { r.Scope.Owner.TenantId = ".." },
 		"thread_id":          func(r *executorv1.ExecRequest) { r.Scope.Owner.ThreadId = "a/b" },
-		"workspace.id":       func(r *executorv1.ExecRequest) { r.Scope.Workspace = nil },
+		"workspace_id":       func(r *executorv1.ExecRequest) { r.Scope.Workspace = nil },
 		"sandbox_mode":       func(r *executorv1.ExecRequest) { r.Scope.Permissions = &spindlev1.Permissions{SandboxMode: 9} },
 	} {
 		request := a.request("touch ran")

@@ -4,20 +4,23 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
-	"os"
+	"slices"
+	"sync/atomic"
 
 	"github.com/spindle/spindle/internal/rpc"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	"github.com/spindle/spindle/services/executor/internal/checkpoint"
 	"github.com/spindle/spindle/services/executor/internal/datadir"
 	"github.com/spindle/spindle/services/executor/internal/egress"
-	"github.com/spindle/spindle/services/executor/internal/process"
+	"github.com/spindle/spindle/services/executor/internal/job"
+	"github.com/spindle/spindle/services/executor/internal/remote"
+	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 	"github.com/spindle/spindle/services/executor/internal/thread"
-	"github.com/spindle/spindle/services/executor/internal/wire"
 	"github.com/spindle/spindle/services/executor/internal/workspace"
 )
 
@@ -28,50 +31,124 @@ const (
 	DefaultPath = sandbox.DefaultPath
 )
 
-// Run serves until ctx ends, and returns once all its sandboxes are gone.
+// An executor is the parts of the service, put together.
+type executor struct {
+	config Config
+	// id is the cluster's name for the data folder.
+	id         string
+	data       *datadir.Dir
+	sandboxes  *sandbox.Host
+	workspaces *workspace.Store
+	replicas   *replica.Keeper
+	slots      *thread.Slots
+	threads    *thread.Registry
+	// spent means that it has stopped, and holds nothing that is worth waiting for.
+	spent atomic.Bool
+	// closers are called in reverse.
+	closers []func() error
+}
+
+// Run serves until ctx ends and the executor has drained, and returns once all its sandboxes are gone.
 func Run(ctx context.Context, config Config) (err error) {
 	if config.Listener == nil {
 		return errors.New("the executor needs a listener")
 	}
 	defer config.Listener.Close()
-	workspaces, err := open(&config)
-	if err != nil {
+	e := &executor{config: config}
+	defer func() { err = errors.Join(err, e.close()) }()
+	if err := e.openHost(); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, workspaces.Sandboxes.Close(), workspaces.Data.Close()) }()
-	threads := thread.NewRegistry(thread.Config{
-		Data: workspaces.Data, Workspaces: workspaces, Sandboxes: workspaces.Sandboxes,
-		ReleaseDelay: config.ReleaseDelay, IdleLimit: config.IdleLimit, Logger: config.Logger,
-	})
-	defer threads.Close()
-	stopAnnouncing, err := announce(config, workspaces.Data, threads)
+	if err := e.openWorkspaces(); err != nil {
+		return err
+	}
+	e.measureDisk()
+	defer inBackground(e.watchDisk)()
+	stopAnnouncing, err := e.announce()
 	if err != nil {
 		return err
 	}
 	defer stopAnnouncing()
-	server := config.Mesh.NewServer()
-	executorv1.RegisterExecutorServiceServer(server, &service{threads: threads, workspaces: workspaces})
-	return rpc.Serve(ctx, server, config.Listener)
+	err = e.serve(ctx)
+	e.spent.Store(e.retire())
+	return err
 }
 
-// open completes the configuration and builds on it. The store's Sandboxes and Data must be closed.
-func open(config *Config) (*workspace.Store, error) {
+// serve goes on through the drain.
+func (e *executor) serve(ctx context.Context) error {
+	server := e.config.Mesh.NewServer()
+	executorv1.RegisterExecutorServiceServer(server, &service{threads: e.threads, workspaces: e.workspaces, replicas: e.replicas})
+	serving, drained := context.WithCancel(context.WithoutCancel(ctx))
+	defer inBackground(func(running context.Context) {
+		defer drained()
+		select {
+		case <-ctx.Done():
+			e.drain()
+		case <-running.Done():
+		}
+	})()
+	return rpc.Serve(serving, server, e.config.Listener)
+}
+
+func (e *executor) close() (err error) {
+	for _, closer := range slices.Backward(e.closers) {
+		err = errors.Join(err, closer())
+	}
+	return err
+}
+
+// openHost completes the configuration, and opens what any sandbox needs.
+func (e *executor) openHost() (err error) {
+	config := &e.config
 	if err := config.complete(); err != nil {
-		return nil, err
+		return err
 	}
-	data, err := datadir.Open(config.DataDir)
+	if e.data, err = datadir.Open(config.DataDir); err != nil {
+		return err
+	}
+	e.closers = append(e.closers, e.data.Close)
+	hidden, err := config.hiddenDirs(e.data.Path)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	store := &workspace.Store{Data: data}
-	store.Policy, err = workspace.NewPolicy(config.AllowDirs, config.Mounts, append([]string{data.Path}, config.HideDirs...))
-	if err == nil {
-		store.Sandboxes, err = newHost(config, data, store.Policy.Hidden())
-	}
+	policy, err := workspace.NewPolicy(config.AllowDirs, config.Mounts, hidden)
 	if err != nil {
-		return nil, errors.Join(err, data.Close())
+		return err
 	}
-	return store, nil
+	if e.sandboxes, err = newHost(config, e.data, policy.Hidden()); err != nil {
+		return err
+	}
+	e.closers = append(e.closers, e.sandboxes.Close)
+	jobs := job.Runner{Data: e.data, Sandboxes: e.sandboxes}
+	e.workspaces = &workspace.Store{Policy: policy, Jobs: jobs, Remotes: &remote.Client{Jobs: jobs, Surround: policy.Surround}}
+	return nil
+}
+
+// openWorkspaces takes up what an earlier run left in the data folder.
+func (e *executor) openWorkspaces() (err error) {
+	config, remotes := e.config, e.workspaces.Remotes
+	var err1, err2 error
+	remotes.Cache, err1 = remote.OpenCache(e.data)
+	remotes.Sealer, err2 = remote.NewSealer(config.Mesh.Token)
+	if e.id, err = e.data.Identity(); cmp.Or(err, err1, err2) != nil {
+		return cmp.Or(err, err1, err2)
+	}
+	store, err := checkpoint.Open(checkpoint.Config{URL: cmp.Or(config.ObjectStore, e.data.Objects()), Dir: e.data.Checkpoints(), Logger: config.Logger})
+	if err != nil {
+		return err
+	}
+	e.replicas = replica.New(replica.Config{Data: e.data, Store: store, Sandboxes: e.sandboxes, Logger: config.Logger})
+	e.closers = append(e.closers, func() error {
+		e.replicas.Close()
+		store.Close()
+		return nil
+	})
+	e.slots = thread.NewSlots(config.Capacity)
+	e.threads = thread.NewRegistry(thread.Config{
+		Data: e.data, Workspaces: e.workspaces, Replicas: e.replicas, Slots: e.slots,
+		ReleaseDelay: config.ReleaseDelay, IdleLimit: config.IdleLimit, Logger: config.Logger,
+	})
+	return e.replicas.Open(e.threads)
 }
 
 func newHost(config *Config, data *datadir.Dir, hidden []string) (*sandbox.Host, error) {
@@ -93,26 +170,4 @@ func newHost(config *Config, data *datadir.Dir, hidden []string) (*sandbox.Host,
 			return (&egress.Proxy{Guard: guard, Allow: allow, OnBlocked: blocked}).Serve(ctx, listener)
 		},
 	})
-}
-
-// Prove starts a sandbox and runs a command in it. An error says what this
-// machine lacks and how to get it.
-func Prove(ctx context.Context) (err error) {
-	dir, err := os.MkdirTemp("", "spindle-proof")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, datadir.RemoveAll(dir)) }()
-	store, err := open(&Config{DataDir: dir})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, store.Sandboxes.Close(), store.Data.Close()) }()
-	const proof = "sandboxed"
-	output, code, err := process.RunAlone(ctx, store.Sandboxes, sandbox.Spec{User: sandbox.Unprivileged(), Dir: dir},
-		wire.Command{Script: "echo " + proof + " >proof && cat proof", Dir: Home})
-	if err == nil && (code != 0 || string(output) != proof+"\n") {
-		err = fmt.Errorf("a command in the sandbox exited with code %d and printed %q", code, output)
-	}
-	return err
 }

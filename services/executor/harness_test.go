@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/spindle/spindle/internal/rpc"
@@ -44,6 +46,9 @@ type node struct {
 	t      testing.TB
 	config executor.Config
 	stop   func()
+	// drain ends Run's context, and ended is closed once Run has returned.
+	drain func()
+	ended chan struct{}
 }
 
 // start runs an executor, with a data folder of its own unless the config has one.
@@ -54,20 +59,23 @@ func start(t testing.TB, config executor.Config) *node {
 	}
 	listener, err := rpc.Listen(t.Context(), "127.0.0.1:0")
 	check(t, err)
-	config.Listener, config.Mesh = listener, mesh
+	config.Listener, config.Advertise, config.Mesh = listener, listener.Addr().String(), mesh
 	config.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
 	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan error, 1)
-	go func() { done <- executor.Run(ctx, config) }()
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		if err := executor.Run(ctx, config); err != nil {
+			t.Errorf("Run: %v", err)
+		}
+	}()
 	conn, err := mesh.Dial(listener.Addr().String())
 	check(t, err)
-	n := &node{ExecutorServiceClient: executorv1.NewExecutorServiceClient(conn), t: t, config: config}
+	n := &node{ExecutorServiceClient: executorv1.NewExecutorServiceClient(conn), t: t, config: config, drain: cancel, ended: ended}
 	n.stop = sync.OnceFunc(func() {
 		conn.Close()
 		cancel()
-		if err := <-done; err != nil {
-			t.Errorf("Run: %v", err)
-		}
+		<-ended
 	})
 	t.Cleanup(n.stop)
 	return n
@@ -95,8 +103,14 @@ func (n *node) createFrom(first *executorv1.CreateWorkspaceRequest, archive []by
 		err = stream.Send(&executorv1.CreateWorkspaceRequest{Archive: archive[:min(len(archive), 700)]})
 	}
 	made, err := stream.CloseAndRecv()
-	environment := &spindlev1.Environment{Id: id, Spec: spec, Root: made.GetRoot(), Cwd: made.GetCwd()}
-	return &executorv1.Workspace{Id: id, Generation: 1, Environment: environment}, err
+	if spec.GetGit() != nil {
+		spec = proto.CloneOf(spec)
+		spec.GetGit().Url = regexp.MustCompile(`//[^/]*@`).ReplaceAllString(spec.GetGit().GetUrl(), "//")
+	}
+	environment := &spindlev1.Environment{Id: id, Spec: spec, Root: made.GetRoot(), Cwd: made.GetCwd(), BaseCommit: made.GetBaseCommit()}
+	return &executorv1.Workspace{
+		Id: id, Generation: 1, Environment: environment, FamilyId: id, Base: made.GetOrigin(), Origin: made.GetOrigin(), SealedRemote: made.GetSealedRemote(),
+	}, err
 }
 
 func (n *node) workspace(spec *spindlev1.EnvironmentSpec) *executorv1.Workspace {

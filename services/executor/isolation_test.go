@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -47,7 +48,10 @@ func TestAnotherTenantCannotUseTheSameIDs(t *testing.T) {
 	check(t, a.send(request).err)
 
 	request.Scope.Owner.TenantId, request.Scope.Owner.Epoch = "rival", 1
-	wantCode(t, a.send(request).err, codes.FailedPrecondition, "not on this executor")
+	request.Command, request.Yield = "ls -A; echo theirs >f; echo end", durationpb.New(patience)
+	if got := a.send(request); got.text() != "end\n" {
+		t.Errorf("the rival got %q, %v; want an empty workspace of its own", got.text(), got.err)
+	}
 	_, err := a.DeleteWorkspace(t.Context(), &executorv1.DeleteWorkspaceRequest{TenantId: "rival", WorkspaceId: a.workspace.GetId()})
 	check(t, err)
 	_, err = a.CloseThread(t.Context(), &executorv1.CloseThreadRequest{TenantId: "rival", ThreadId: a.thread, DeleteFiles: true})

@@ -3,7 +3,6 @@ package executor
 import (
 	"context"
 	"errors"
-	"io"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -11,6 +10,7 @@ import (
 	"github.com/spindle/spindle/internal/text"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/thread"
 	"github.com/spindle/spindle/services/executor/internal/workspace"
 )
@@ -20,16 +20,20 @@ type service struct {
 	executorv1.UnimplementedExecutorServiceServer
 	threads    *thread.Registry
 	workspaces *workspace.Store
+	replicas   *replica.Keeper
 }
 
 var statusCodes = map[fault.Kind]codes.Code{
-	fault.Internal:  codes.Internal,
-	fault.Invalid:   codes.InvalidArgument,
-	fault.Denied:    codes.PermissionDenied,
-	fault.Unready:   codes.FailedPrecondition,
-	fault.Fenced:    codes.Aborted,
-	fault.Lost:      codes.DataLoss,
-	fault.Cancelled: codes.Canceled,
+	fault.Internal:    codes.Internal,
+	fault.Invalid:     codes.InvalidArgument,
+	fault.Denied:      codes.PermissionDenied,
+	fault.Unready:     codes.FailedPrecondition,
+	fault.Fenced:      codes.Aborted,
+	fault.Lost:        codes.DataLoss,
+	fault.Cancelled:   codes.Canceled,
+	fault.Departed:    codes.OutOfRange,
+	fault.Unavailable: codes.Unavailable,
+	fault.Missing:     codes.NotFound,
 }
 
 // maxStatusBytes keeps a message, which travels in a header, within what peers accept.
@@ -45,39 +49,9 @@ func toStatus(err error) error {
 	return status.Error(statusCodes[fault.KindOf(err)], text.Head(text.FromBytes([]byte(err.Error())), maxStatusBytes))
 }
 
-func (s *service) Attach(_ context.Context, request *executorv1.AttachRequest) (*executorv1.AttachResponse, error) {
-	incarnation, err := s.threads.Attach(request.GetOwner())
-	return &executorv1.AttachResponse{Incarnation: incarnation}, toStatus(err)
-}
-
-func (s *service) CreateWorkspace(stream executorv1.ExecutorService_CreateWorkspaceServer) error {
-	first, err := stream.Recv()
-	if errors.Is(err, io.EOF) {
-		return status.Error(codes.InvalidArgument, "the stream has no request")
-	} else if err != nil {
-		return err
-	}
-	archive := &archiveReader{stream: stream, piece: first.GetArchive()}
-	root, cwd, err := s.workspaces.Create(stream.Context(), first, archive)
-	if err != nil {
-		return toStatus(err)
-	}
-	// The caller may be unable to take the answer before it has sent all of an upload that was not needed.
-	if _, err := io.Copy(io.Discard, archive); err != nil {
-		return err
-	}
-	return stream.SendAndClose(&executorv1.CreateWorkspaceResponse{Root: root, Cwd: cwd})
-}
-
-func (s *service) CheckPermissions(_ context.Context, request *executorv1.CheckPermissionsRequest) (*executorv1.CheckPermissionsResponse, error) {
-	_, err := s.workspaces.View(request.GetTenantId(), request.GetWorkspace(), request.GetPermissions())
-	return &executorv1.CheckPermissionsResponse{}, toStatus(err)
-}
-
-func (s *service) DeleteWorkspace(_ context.Context, request *executorv1.DeleteWorkspaceRequest) (*executorv1.DeleteWorkspaceResponse, error) {
-	tenant, id := request.GetTenantId(), request.GetWorkspaceId()
-	err := s.workspaces.Delete(tenant, id, func() { s.threads.Evict(tenant, id) })
-	return &executorv1.DeleteWorkspaceResponse{}, toStatus(err)
+func (s *service) Attach(ctx context.Context, request *executorv1.AttachRequest) (*executorv1.AttachResponse, error) {
+	response, err := s.threads.Attach(ctx, request)
+	return response, toStatus(err)
 }
 
 func (s *service) Exec(request *executorv1.ExecRequest, stream executorv1.ExecutorService_ExecServer) error {
@@ -130,8 +104,12 @@ func (s *service) PutInput(_ context.Context, request *executorv1.PutInputReques
 }
 
 func (s *service) FinishTurn(ctx context.Context, request *executorv1.FinishTurnRequest) (*executorv1.FinishTurnResponse, error) {
-	response, err := s.threads.FinishTurn(ctx, request.GetScope())
+	response, err := s.threads.FinishTurn(ctx, request.GetScope(), request.GetCheckpointId())
 	return response, toStatus(err)
+}
+
+func (s *service) Park(ctx context.Context, request *executorv1.ParkRequest) (*executorv1.ParkResponse, error) {
+	return &executorv1.ParkResponse{}, toStatus(s.threads.Park(ctx, request.GetScope(), request.GetCheckpointId()))
 }
 
 func (s *service) ListProcesses(_ context.Context, request *executorv1.ListProcessesRequest) (*executorv1.ListProcessesResponse, error) {

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"bytes"
 	"context"
 	"time"
 
@@ -81,4 +82,17 @@ func (r *archiveReader) Read(buffer []byte) (int, error) {
 	n := copy(buffer, r.piece)
 	r.piece = r.piece[n:]
 	return n, nil
+}
+
+// An exportWriter sends each write as a message.
+type exportWriter struct {
+	stream executorv1.ExecutorService_ExportServer
+}
+
+func (w exportWriter) Write(data []byte) (int, error) {
+	// A message may be read after Send has returned.
+	if err := w.stream.Send(&executorv1.ExportResponse{Data: bytes.Clone(data)}); err != nil {
+		return 0, err
+	}
+	return len(data), nil
 }

@@ -1,11 +1,16 @@
 // Package datadir lays out the executor's files:
 //
-//	workspaces/TENANT/WORKSPACE/  a managed workspace
+//	workspaces/TENANT/WORKSPACE/  a managed workspace, or the record that it has left
+//	repositories/TENANT/HASH/     a mirror of a git repository
 //	threads/TENANT/THREAD/        a thread's epoch, inputs, homes and /tmp
+//	checkpoints/                  indexes, and checkpoints that wait for their upload
+//	objects/                      the default object store
 //	scratch/                      what is half made or half removed; emptied at each start
+//	ballast                       room that is given up when a record must be written to a full disk
 package datadir
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -21,6 +26,12 @@ import (
 var idPattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
 
 const maxIDBytes = 128
+
+// The kinds of folder that Each visits.
+const (
+	Workspaces   = "workspaces"
+	Repositories = "repositories"
+)
 
 // A Dir is a data folder that this executor alone is using.
 type Dir struct {
@@ -72,7 +83,27 @@ func CheckID(field, id string) error {
 
 // Workspace returns where a managed workspace is kept.
 func (d *Dir) Workspace(tenant, id string) (string, error) {
-	return d.place("workspaces", tenant, "workspace_id", id)
+	return d.place(Workspaces, tenant, "workspace_id", id)
+}
+
+// Repository returns where a mirror is kept.
+func (d *Dir) Repository(tenant, name string) (string, error) {
+	return d.place(Repositories, tenant, "a repository's name", name)
+}
+
+// Checkpoints returns the checkpoint store's private folder.
+func (d *Dir) Checkpoints() string { return filepath.Join(d.Path, "checkpoints") }
+
+// Objects returns the object store of an executor that is given no other.
+func (d *Dir) Objects() string { return filepath.Join(d.Path, "objects") }
+
+// Each visits the folders of all tenants' Workspaces or Repositories.
+func (d *Dir) Each(kind string, visit func(tenant, name, dir string) error) error {
+	paths, err := fs.Glob(os.DirFS(d.Path), kind+"/*/*")
+	for _, path := range paths {
+		err = errors.Join(err, visit(filepath.Base(filepath.Dir(path)), filepath.Base(path), filepath.Join(d.Path, path)))
+	}
+	return err
 }
 
 // Thread returns where a thread's own files are kept.
@@ -95,34 +126,23 @@ func (d *Dir) scratch() string { return filepath.Join(d.Path, "scratch") }
 // Scratch returns a new, empty folder, from which things can be renamed into place.
 func (d *Dir) Scratch() (string, error) { return os.MkdirTemp(d.scratch(), "") }
 
-// WriteFile puts a file in place whole, making its folders.
-func (d *Dir) WriteFile(path string, data []byte, mode fs.FileMode) error {
-	file, err := os.CreateTemp(d.scratch(), "")
-	if err != nil {
-		return err
+// SetAside makes a tree vanish at once, even from a full disk, and returns what to remove
+// in order to free its space. A tree that is not there is no error.
+func (d *Dir) SetAside(path string) (string, error) {
+	bin := filepath.Join(d.scratch(), rand.Text())
+	if err := os.Rename(path, bin); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
 	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Chmod(mode), file.Close(), os.MkdirAll(filepath.Dir(path), 0o700)); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(file.Name()) // The next start would remove it too.
-	}
-	return err
+	return bin, nil
 }
 
-// Discard makes a tree vanish at once, calls beforeRemoval, and then frees its
-// space. A tree that is not there is no error.
-func (d *Dir) Discard(path string, beforeRemoval func()) error {
-	bin, err := d.Scratch()
+// Discard sets a tree aside and removes it.
+func (d *Dir) Discard(path string) error {
+	bin, err := d.SetAside(path)
 	if err != nil {
 		return err
 	}
-	if err = os.Rename(path, filepath.Join(bin, "tree")); errors.Is(err, fs.ErrNotExist) {
-		err = nil
-	}
-	beforeRemoval()
-	return errors.Join(err, RemoveAll(bin))
+	return RemoveAll(bin)
 }
 
 // RemoveAll is os.RemoveAll for a tree that may have read-only folders. It follows no links.

@@ -4,6 +4,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"syscall"
 )
 
 // A Kind says what a failure means for the request.
@@ -25,6 +26,12 @@ const (
 	Lost
 	// Cancelled means that the owner ended the call.
 	Cancelled
+	// Departed means that the workspace's generation has left this executor, and nothing was done.
+	Departed
+	// Unavailable means that nothing was done, and that the request may work later.
+	Unavailable
+	// Missing means that a file which was asked for is not there.
+	Missing
 )
 
 type kindError struct {
@@ -39,8 +46,17 @@ func (k Kind) Errorf(format string, args ...any) error {
 	return kindError{fmt.Errorf(format, args...), k}
 }
 
-// KindOf returns the outermost kind that an error was given.
+// IsDiskFull reports whether the executor itself found no room for a file.
+func IsDiskFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
+
+// KindOf returns the outermost kind that an error was given. A full disk is Unavailable:
+// the executor writes nothing for a request once that has had an effect.
 func KindOf(err error) Kind {
+	if IsDiskFull(err) {
+		return Unavailable
+	}
 	found, _ := errors.AsType[kindError](err)
 	return found.kind
 }

@@ -37,6 +37,7 @@ type guest struct {
 	conn     *wire.Conn
 	env      []string
 	children *children
+	pause    pause
 	// tools numbers the programs that the init runs for itself.
 	tools atomic.Int32
 	// surveys has a context.CancelFunc for the id of each that is under way.
@@ -81,6 +82,10 @@ func (g *guest) dispatch(request wire.Frame) {
 		go serve(g, request, wire.Kill, g.children.kill)
 	case uint8(wire.Busy):
 		go serve(g, request, wire.Busy, busy)
+	case uint8(wire.Pause):
+		serve(g, request, wire.Pause, g.pause.begin)
+	case uint8(wire.Resume):
+		serve(g, request, wire.Resume, g.pause.end)
 	case uint8(wire.ReadFile):
 		go serve(g, request, wire.ReadFile, readFile)
 	case uint8(wire.ApplyPatch):

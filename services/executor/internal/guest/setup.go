@@ -16,7 +16,7 @@ import (
 
 // setup finishes what bubblewrap began. Nothing runs unless all of it succeeds.
 func (g *guest) setup() error {
-	request, err := g.conn.Receive()
+	request, ready, err := g.joinCgroups()
 	if err != nil {
 		return err
 	}
@@ -26,15 +26,6 @@ func (g *guest) setup() error {
 	}
 	g.env = settings.Env
 
-	var ready wire.Ready
-	if cgroup := request.File; cgroup != nil {
-		// Moving only this thread is quick, and leaves the init free to start
-		// threads when commands have used up their share.
-		if _, err := cgroup.WriteString("0"); err != nil {
-			ready.CgroupError = err.Error()
-		}
-		cgroup.Close()
-	}
 	if err := errors.Join(sealDescriptors(), become(settings.UID, settings.GID), checkMounts(settings.Mounts), harden()); err != nil {
 		return err
 	}
@@ -44,6 +35,20 @@ func (g *guest) setup() error {
 	}
 	defer unix.Close(listener)
 	return g.conn.Send(request.ID, wire.OK, ready, listener)
+}
+
+// joinCgroups returns the first request that is no Join. Moving only this thread is
+// quick, and leaves the init free to start threads when commands have used up their share.
+func (g *guest) joinCgroups() (request wire.Frame, ready wire.Ready, err error) {
+	for {
+		if request, err = g.conn.Receive(); err != nil || request.Code != uint8(wire.Join) {
+			return request, ready, err
+		}
+		if _, err := request.File.WriteString("0"); err != nil {
+			ready.CgroupError = err.Error()
+		}
+		request.File.Close()
+	}
 }
 
 func checkMounts(mounts map[string]wire.FileID) error {

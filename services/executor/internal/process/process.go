@@ -25,7 +25,8 @@ const (
 	// maxQueuedInputs bounds the writes that a process has not yet taken.
 	maxQueuedInputs = 16
 
-	interrupt = "\x03"
+	interrupt  = "\x03"
+	killedCode = 128 + int32(unix.SIGKILL)
 )
 
 type chunk [64 << 10]byte
@@ -47,6 +48,10 @@ type Process struct {
 	mu      sync.Mutex
 	unread  buffer
 	preview *Preview
+	// spare calls off EndWith, whose epitaph is otherwise the last of the output.
+	spare    func() bool
+	epitaph  string
+	finished bool
 }
 
 // Start runs a command, showing its output to a preview if there is one. The
@@ -87,6 +92,7 @@ func (p *Process) pump(exited <-chan struct{}) {
 		p.drain(scratch[:])
 	}
 	chunks.Put(scratch)
+	p.finish()
 	close(p.done)
 	if shared {
 		// What was left in the background must neither block nor die of a broken pipe.
@@ -219,16 +225,27 @@ func (p *Process) Exited() bool {
 // Kill returns once the command and all its descendants are gone.
 func (p *Process) Kill() { p.child.Kill() }
 
-// RunAlone runs one command to its end, in a sandbox of its own.
-func RunAlone(ctx context.Context, host *sandbox.Host, spec sandbox.Spec, command wire.Command) (output []byte, code int32, err error) {
-	box, err := host.Start(spec)
-	if err != nil {
-		return nil, 0, err
+// EndWith kills the command if it outlasts ctx, and has its output say why. Call it at most once.
+func (p *Process) EndWith(ctx context.Context, reason string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.finished {
+		return
 	}
-	var goroutines sync.WaitGroup
-	defer goroutines.Wait()
-	defer box.Stop()
-	return Run(ctx, &goroutines, box, command)
+	p.spare = context.AfterFunc(ctx, func() {
+		p.mu.Lock()
+		p.epitaph = "\n" + reason + "\n"
+		p.mu.Unlock()
+		p.Kill()
+	})
+}
+
+func (p *Process) finish() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.finished = true; p.spare != nil && !p.spare() && p.code == killedCode {
+		p.unread.write([]byte(p.epitaph))
+	}
 }
 
 // Run runs one command to its end.

@@ -21,19 +21,19 @@ const (
 
 var cgroupSerial atomic.Int64
 
-// A cgroupParent is the executor's own cgroup, in the hierarchy that counts processes.
+// A cgroupParent is the executor's own cgroup, in the hierarchy that has one controller.
 type cgroupParent struct {
 	dir string
 	v2  bool
 }
 
 // findCgroupParent reads a process's memberships, as in /proc/self/cgroup.
-func findCgroupParent(memberships string) cgroupParent {
+func findCgroupParent(memberships, controller string) cgroupParent {
 	var parent cgroupParent
 	for line := range strings.Lines(memberships) {
 		switch fields := strings.SplitN(strings.TrimSpace(line), ":", 3); {
 		case len(fields) < 3:
-		case slices.Contains(strings.Split(fields[1], ","), "pids"):
+		case slices.Contains(strings.Split(fields[1], ","), controller):
 			return cgroupParent{dir: filepath.Join(cgroupMount, fields[1], fields[2])}
 		case fields[1] == "":
 			parent = cgroupParent{dir: filepath.Join(cgroupMount, fields[2]), v2: true}
@@ -43,11 +43,11 @@ func findCgroupParent(memberships string) cgroupParent {
 }
 
 // usable finds out by trying whether the host lets the executor make cgroups.
-func (p cgroupParent) usable() error {
+func (p cgroupParent) usable(maxTasks int) error {
 	if p.dir == "" {
 		return errors.New("this process is in no cgroup")
 	}
-	group, err := p.create(1)
+	group, err := p.create(maxTasks)
 	if err != nil {
 		return err
 	}
@@ -60,24 +60,28 @@ func (p cgroupParent) sweep() {
 	for _, entry := range entries {
 		var pid, serial int
 		if _, err := fmt.Sscanf(entry.Name(), cgroupName, &pid, &serial); err == nil && errors.Is(unix.Kill(pid, 0), unix.ESRCH) {
-			_ = unix.Rmdir(filepath.Join(p.dir, entry.Name())) // One that is still in use stays.
+			// A frozen init could not see its executor go. One that is still in use stays.
+			group := cgroup{dir: filepath.Join(p.dir, entry.Name()), v2: p.v2}
+			_, _ = group.setFrozen(false), group.remove()
 		}
 	}
 }
 
-// A cgroup caps the processes and threads of one sandbox's commands.
+// A cgroup holds the processes and threads of one sandbox's commands.
 type cgroup struct {
 	dir string
+	v2  bool
 	// threads is the file to which a thread writes "0" in order to join.
 	threads string
 }
 
+// create sets no cap if maxTasks is zero.
 func (p cgroupParent) create(maxTasks int) (*cgroup, error) {
 	dir := filepath.Join(p.dir, fmt.Sprintf(cgroupName, os.Getpid(), cgroupSerial.Add(1)))
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return nil, err
 	}
-	group := &cgroup{dir: dir, threads: filepath.Join(dir, "tasks")}
+	group := &cgroup{dir: dir, v2: p.v2, threads: filepath.Join(dir, "tasks")}
 	var err error
 	if p.v2 {
 		// Only a threaded cgroup can have a controller while its parent has processes.
@@ -86,7 +90,7 @@ func (p cgroupParent) create(maxTasks int) (*cgroup, error) {
 			err = setCgroup(p.dir, "cgroup.subtree_control", "+pids")
 		}
 	}
-	if err == nil {
+	if err == nil && maxTasks > 0 {
 		err = setCgroup(dir, "pids.max", strconv.Itoa(maxTasks))
 	}
 	if err != nil {
@@ -95,7 +99,7 @@ func (p cgroupParent) create(maxTasks int) (*cgroup, error) {
 	return group, nil
 }
 
-func (c *cgroup) remove() error { return os.Remove(c.dir) }
+func (c *cgroup) remove() error { return unix.Rmdir(c.dir) }
 
 // setCgroup never creates the file, so an ordinary folder cannot pass for a cgroup.
 func setCgroup(dir, name, value string) error {

@@ -23,14 +23,14 @@ type exchange struct {
 	replies chan wire.Frame
 }
 
-func (s *Sandbox) send(method uint8, replies int, request any, fd ...int) (*exchange, error) {
+func (s *Sandbox) send(method uint8, replies int, request any) (*exchange, error) {
 	s.mu.Lock()
 	s.lastID++
 	e := &exchange{id: s.lastID, owed: replies, replies: make(chan wire.Frame, replies)}
 	s.pending[e.id] = e
 	s.mu.Unlock()
 
-	err := s.conn.Send(e.id, method, request, fd...)
+	err := s.conn.Send(e.id, method, request)
 	if err == nil {
 		return e, nil
 	}
@@ -103,8 +103,14 @@ func (s *Sandbox) await(ctx context.Context, e *exchange, reply any) (*os.File, 
 	return frame.File, nil
 }
 
-// ask makes a request that has one reply. A refusal is of the kind fault.Invalid.
+// ask makes a request that has one reply, once the sandbox is not paused. A refusal is of the kind fault.Invalid.
 func ask[Request, Reply any](ctx context.Context, s *Sandbox, method wire.Method[Request, Reply], request Request) (Reply, error) {
+	s.asking.RLock()
+	defer s.asking.RUnlock()
+	return exchangeOnce(ctx, s, method, request)
+}
+
+func exchangeOnce[Request, Reply any](ctx context.Context, s *Sandbox, method wire.Method[Request, Reply], request Request) (Reply, error) {
 	var reply Reply
 	// An init that hangs would hang every later call too.
 	watchdog := time.AfterFunc(replyTimeout, s.stop)

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -61,8 +62,8 @@ type Host struct {
 	image  *image
 	// empty is the folder that is shown in place of a hidden one.
 	empty string
-	// cgroups is nil where the host allows none.
-	cgroups *cgroupParent
+	// cgroups cap processes, and freezers pause them. Either is nil where the host allows none.
+	cgroups, freezers *cgroupParent
 }
 
 // NewHost prepares for sandboxes. Whether one can be made shows only at Start.
@@ -75,15 +76,19 @@ func NewHost(config Config) (*Host, error) {
 	if h.binary, err = os.OpenFile("/proc/self/exe", unix.O_PATH, 0); err != nil {
 		return nil, fmt.Errorf("find this program: %w", err)
 	}
-	memberships, _ := os.ReadFile("/proc/self/cgroup") // A kernel without cgroups has no such file.
-	parent := findCgroupParent(string(memberships))
-	parent.sweep()
-	if err := parent.usable(); err != nil {
-		config.Logger.Debug("sandboxes get no cgroup, and so no cap on processes", "reason", err)
-	} else {
-		h.cgroups = &parent
-	}
+	h.cgroups, h.freezers = h.findCgroups("pids", config.MaxTasks), h.findCgroups("freezer", 0)
 	return h, nil
+}
+
+func (h *Host) findCgroups(controller string, maxTasks int) *cgroupParent {
+	memberships, _ := os.ReadFile("/proc/self/cgroup") // A kernel without cgroups has no such file.
+	parent := findCgroupParent(string(memberships), controller)
+	parent.sweep()
+	if err := parent.usable(maxTasks); err != nil {
+		h.config.Logger.Debug("sandboxes get no cgroup", "controller", controller, "reason", err)
+		return nil
+	}
+	return &parent
 }
 
 // Close is called once all sandboxes have stopped.
@@ -105,8 +110,15 @@ type Spec struct {
 	// Env overrides the operator's variables, and Defaults gives way to them.
 	Env, Defaults map[string]string
 	AllowedHosts  []string
+	// Pausable asks for a cgroup that can freeze. Without one, Pause uses signals.
+	Pausable bool
 	// Release, if set, is called once the sandbox is gone or has failed to start.
 	Release func()
+}
+
+// Writes reports whether the sandbox can change any of its Mounts.
+func (s Spec) Writes() bool {
+	return slices.ContainsFunc(s.Mounts, func(mount Mount) bool { return mount.Writable })
 }
 
 func (h *Host) layout(spec Spec) (layout, error) {

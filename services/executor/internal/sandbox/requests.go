@@ -25,6 +25,8 @@ type Child struct {
 // Spawn starts a command. It takes no context, because a caller that gave up
 // would leave a command that nobody can end.
 func (s *Sandbox) Spawn(command wire.Command) (*Child, error) {
+	s.writing.RLock()
+	defer s.writing.RUnlock()
 	watchdog := time.AfterFunc(replyTimeout, s.stop)
 	defer watchdog.Stop()
 	spawn, err := s.send(uint8(wire.Spawn), 2, command)
@@ -87,6 +89,8 @@ func (s *Sandbox) ReadFile(ctx context.Context, path string, maxBytes int64) ([]
 // ApplyPatch changes files, all or none. It takes no context, because a patch
 // cannot be stopped half way.
 func (s *Sandbox) ApplyPatch(dir, text string) ([]patch.Change, error) {
+	s.writing.RLock()
+	defer s.writing.RUnlock()
 	return ask(context.Background(), s, wire.ApplyPatch, wire.Patch{Dir: dir, Text: text})
 }
 

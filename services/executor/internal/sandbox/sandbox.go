@@ -30,6 +30,11 @@ type Sandbox struct {
 	workers sync.WaitGroup
 	blocked blockedHosts
 	guards  []Mount
+	// freezer is nil if the sandbox has no cgroup that can freeze.
+	freezer *cgroup
+	// A pause holds writing, which requests that can change a file share. If there
+	// are processes to stop it then holds asking, which all requests share.
+	writing, asking sync.RWMutex
 
 	mu      sync.Mutex
 	lastID  uint32
@@ -70,21 +75,26 @@ func (h *Host) start(s *Sandbox, spec Spec) error {
 	if err != nil {
 		return err
 	}
-	cgroup, err := h.limit(s)
+	groups, err := h.makeCgroups(s, spec.Pausable)
 	if err != nil {
-		return err
+		return fmt.Errorf("make a cgroup: %w", err)
 	}
 	if err := h.connect(s, h.arguments(spec.User, mounts, spec.Pins)); err != nil {
 		return err
 	}
 	watchdog := time.AfterFunc(startTimeout, func() { s.conn.Close() })
 	defer watchdog.Stop()
+	for _, group := range groups {
+		if err := s.join(group); err != nil {
+			return err
+		}
+	}
 	setup, err := s.send(uint8(wire.Setup), 1, wire.Settings{
 		UID: spec.User.UID, GID: spec.User.GID,
 		Env:       environ(spec.User, spec.Defaults, h.config.Env, spec.Env),
 		ProxyPort: proxyPort,
 		Mounts:    mounts.checkedFiles(),
-	}, cgroup...)
+	})
 	if err != nil {
 		return err
 	}
@@ -95,28 +105,42 @@ func (h *Host) start(s *Sandbox, spec Spec) error {
 	}
 	defer socket.Close()
 	if ready.CgroupError != "" {
+		s.freezer = nil
 		h.config.Logger.Warn("a sandbox has no cap on processes", "reason", ready.CgroupError)
 	}
 	return h.serveProxy(s, socket, spec.AllowedHosts)
 }
 
-// limit makes the sandbox's cgroup, and returns the descriptor by which to join it, if any.
-func (h *Host) limit(s *Sandbox) ([]int, error) {
-	if h.cgroups == nil {
-		return nil, nil
-	}
-	group, err := h.cgroups.create(h.config.MaxTasks)
-	if err != nil {
-		return nil, fmt.Errorf("make a cgroup: %w", err)
-	}
-	threads, err := os.OpenFile(group.threads, os.O_WRONLY, 0)
-	s.undo = append(s.undo, func() {
-		threads.Close()
-		if err := group.remove(); err != nil {
-			h.config.Logger.Warn("a sandbox's cgroup is left behind", "error", err)
+// makeCgroups returns those that the sandbox's commands are to join. With version 2, one does both jobs.
+func (h *Host) makeCgroups(s *Sandbox, pausable bool) (groups []*cgroup, err error) {
+	add := func(parent *cgroupParent, maxTasks int) (group *cgroup) {
+		if parent == nil || err != nil {
+			return nil
 		}
-	})
-	return []int{int(threads.Fd())}, err
+		if group, err = parent.create(maxTasks); err == nil {
+			groups, s.undo = append(groups, group), append(s.undo, func() {
+				if err := group.remove(); err != nil {
+					h.config.Logger.Warn("a sandbox's cgroup is left behind", "path", group.dir, "error", err)
+				}
+			})
+		}
+		return group
+	}
+	if capped := add(h.cgroups, h.config.MaxTasks); capped != nil && capped.v2 {
+		s.freezer = capped
+	} else if pausable {
+		s.freezer = add(h.freezers, 0)
+	}
+	return groups, err
+}
+
+func (s *Sandbox) join(group *cgroup) error {
+	threads, err := os.OpenFile(group.threads, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer threads.Close()
+	return s.conn.Send(0, uint8(wire.Join), wire.None{}, int(threads.Fd()))
 }
 
 // connect starts the init, with a socket between it and the sandbox's reader.
@@ -169,6 +193,16 @@ func (s *Sandbox) tearDown() {
 func (s *Sandbox) Stop() {
 	s.stop()
 	<-s.gone
+}
+
+// Gone reports whether nothing of the sandbox is left.
+func (s *Sandbox) Gone() bool {
+	select {
+	case <-s.gone:
+		return true
+	default:
+		return false
+	}
 }
 
 // Alive reports whether the sandbox can still take a request.

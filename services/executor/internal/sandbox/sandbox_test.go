@@ -101,11 +101,11 @@ func TestFindCgroupParent(t *testing.T) {
 		"9:cpu:/a\n8:pids:/b:c\n0::/d\n":     {"/sys/fs/cgroup/pids/b:c", false},
 		"":                                   {},
 	} {
-		if got := findCgroupParent(memberships); got != want {
+		if got := findCgroupParent(memberships, "pids"); got != want {
 			t.Errorf("%q gave %v, want %v", memberships, got, want)
 		}
 	}
-	if dir := t.TempDir(); (cgroupParent{dir: dir}).usable() == nil {
+	if dir := t.TempDir(); (cgroupParent{dir: dir}).usable(1) == nil {
 		t.Error("an ordinary folder passed for a cgroup")
 	}
 }

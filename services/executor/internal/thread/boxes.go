@@ -11,8 +11,8 @@ import (
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
-	"github.com/spindle/spindle/services/executor/internal/datadir"
 	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
@@ -25,6 +25,9 @@ type box struct {
 	*sandbox.Sandbox
 	workspace   *executorv1.Workspace
 	permissions *spindlev1.Permissions
+	site        replica.Site
+	// writes means that the sandbox can change the workspace.
+	writes bool
 }
 
 func (b *box) place() wire.Place {
@@ -57,8 +60,8 @@ func boxKey(scope *executorv1.Scope) string {
 }
 
 // box returns the scope's sandbox, and starts it if need be.
-func (t *thread) box(ctx context.Context, scope *executorv1.Scope) (*box, error) {
-	key := boxKey(scope)
+func (v *visit) box(ctx context.Context) (*box, error) {
+	t, key := v.thread, boxKey(v.scope)
 	if b := t.liveBox(key); b != nil {
 		return b, nil
 	}
@@ -73,28 +76,14 @@ func (t *thread) box(ctx context.Context, scope *executorv1.Scope) (*box, error)
 	if t.stopBoxes(func(b *box) bool { return !b.Alive() }) >= maxBoxes {
 		return nil, fault.Unready.Errorf("the thread has %d sandboxes already, one for each workspace and set of permissions", maxBoxes)
 	}
-	started, err := t.startSandbox(scope)
+	started, err := v.startBox()
 	if err != nil {
 		return nil, err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.boxes[key] = &box{started, scope.GetWorkspace(), scope.GetPermissions()}
-	return t.boxes[key], nil
-}
-
-// inBox serves a request that needs the scope's sandbox, and is no call.
-func inBox[Response any](ctx context.Context, r *Registry, scope *executorv1.Scope, admit func(*thread) error, serve func(*box) (Response, error)) (none Response, err error) {
-	t, err := r.inScope(scope, admit)
-	if err != nil {
-		return none, err
-	}
-	defer t.leave()
-	b, err := t.box(ctx, scope)
-	if err != nil {
-		return none, err
-	}
-	return serve(b)
+	t.boxes[key] = started
+	return started, nil
 }
 
 func (t *thread) liveBox(key string) *box {
@@ -106,22 +95,18 @@ func (t *thread) liveBox(key string) *box {
 	return nil
 }
 
-// homeDir keeps what the thread's sandboxes for one workspace share.
-func (t *thread) homeDir(workspaceID string) (string, error) {
-	return filepath.Join(t.dir, "workspaces", workspaceID), datadir.CheckID("workspace.id", workspaceID)
+// homeDir keeps what a thread's sandboxes for one workspace share.
+func homeDir(threadDir, workspaceID string) string {
+	return filepath.Join(threadDir, "workspaces", workspaceID)
 }
 
-func (t *thread) startSandbox(scope *executorv1.Scope) (*sandbox.Sandbox, error) {
-	config := t.registry.config
-	dir, err := t.homeDir(scope.GetWorkspace().GetId())
+func (v *visit) startBox() (*box, error) {
+	b := &box{workspace: v.scope.GetWorkspace(), permissions: v.scope.GetPermissions(), site: v.site}
+	view, err := v.registry.config.Workspaces.View(v.site.Files(), b.workspace, b.permissions)
 	if err != nil {
 		return nil, err
 	}
-	view, err := config.Workspaces.View(t.key.tenant, scope.GetWorkspace(), scope.GetPermissions())
-	if err != nil {
-		return nil, err
-	}
-	inputs, err := t.makeInputDir(".")
+	inputs, err := v.makeInputDir(".")
 	if err != nil {
 		return nil, fault.Unready.Errorf("cannot start a sandbox: %w", err)
 	}
@@ -129,8 +114,9 @@ func (t *thread) startSandbox(scope *executorv1.Scope) (*sandbox.Sandbox, error)
 	if err != nil {
 		return nil, err
 	}
-	spec.Dir, spec.Inputs = dir, inputs
-	return config.Sandboxes.Start(spec)
+	spec.Dir, spec.Inputs, b.writes = homeDir(v.dir, b.workspace.GetId()), inputs, spec.Writes()
+	b.Sandbox, err = v.site.Start(spec)
+	return b, err
 }
 
 // boxList needs mu.

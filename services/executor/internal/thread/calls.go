@@ -27,22 +27,25 @@ type Call struct {
 	// Preview has the start of a command's output, until the call is done.
 	Preview process.Preview
 
-	id     string
+	thread *thread
+	// A call without a turn is never confirmed.
+	id, turn, workspaceID string
+
 	cancel context.CancelCauseFunc
 	done   chan struct{}
 	result proto.Message
 	err    error
 	size   int
-	// turnless is the thread of a call that belongs to no turn, and so is never confirmed.
-	turnless *thread
+	// collected means that the result has been sent, or is not wanted. It needs the thread's mu.
+	collected bool
 }
 
 // Delivered tells the call that its result has been sent.
 func (c *Call) Delivered() {
-	if t := c.turnless; t != nil {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.confirm([]string{c.id})
+	c.thread.mu.Lock()
+	defer c.thread.mu.Unlock()
+	if c.collected = true; c.turn == "" && slices.Contains(c.thread.answered, c) {
+		c.thread.drop(c)
 	}
 }
 
@@ -69,7 +72,7 @@ type spentCall struct {
 }
 
 // work is the body of a call. Its context ends when the call is cancelled.
-type work func(ctx context.Context, t *thread, preview *process.Preview) (proto.Message, error)
+type work func(ctx context.Context, v *visit, preview *process.Preview) (proto.Message, error)
 
 // once returns the call with this id, and starts it if it is new.
 func (r *Registry) once(scope *executorv1.Scope, logged *executorv1.Call, do work) (call *Call, err error) {
@@ -83,11 +86,8 @@ func (r *Registry) once(scope *executorv1.Scope, logged *executorv1.Call, do wor
 		if err := t.checkNew(logged.GetId()); err != nil {
 			return err
 		}
-		t.hold.take(scope.GetTurnId())
-		call = t.start(logged.GetId(), do)
-		if scope.GetTurnId() == "" {
-			call.turnless = t
-		}
+		t.hold.take(scope)
+		call = t.start(scope, logged.GetId(), do)
 		return nil
 	})
 	if err == nil {
@@ -117,27 +117,44 @@ func (t *thread) checkNew(id string) error {
 }
 
 // start needs mu.
-func (t *thread) start(id string, do work) *Call {
+func (t *thread) start(scope *executorv1.Scope, id string, do work) *Call {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	call := &Call{id: id, cancel: cancel, done: make(chan struct{})}
+	call := &Call{thread: t, id: id, turn: scope.GetTurnId(), workspaceID: scope.GetWorkspace().GetId(), cancel: cancel, done: make(chan struct{})}
 	t.calls[id] = call
 	t.users++
 	t.registry.goroutines.Go(func() {
 		defer t.leave()
 		defer cancel(nil)
-		call.result, call.err = do(ctx, t, &call.Preview)
+		call.result, call.err = t.run(ctx, scope, call, do)
 		call.size = proto.Size(call.result)
-		t.keep(call)
+		t.keep(ctx, call)
 		close(call.done)
 		call.Preview.Discard()
 	})
 	return call
 }
 
+func (t *thread) run(ctx context.Context, scope *executorv1.Scope, call *Call, do work) (proto.Message, error) {
+	v, err := t.visit(ctx, scope)
+	if err != nil {
+		return nil, err
+	}
+	defer v.site.Release()
+	return do(ctx, v, &call.Preview)
+}
+
 // keep holds on to a result, at the cost of the oldest if there are too many.
-func (t *thread) keep(call *Call) {
+// A call that could not begin leaves no trace, so that it can be sent again.
+func (t *thread) keep(ctx context.Context, call *Call) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if kind := fault.KindOf(call.err); kind == fault.Departed || kind == fault.Unavailable {
+		if ctx.Err() == nil {
+			delete(t.calls, call.id)
+			return
+		}
+		call.err = context.Cause(ctx)
+	}
 	t.answered = append(t.answered, call)
 	size := 0
 	for _, kept := range t.answered {
@@ -189,6 +206,7 @@ func (r *Registry) Cancel(ctx context.Context, owner *executorv1.Owner, ids []st
 		for _, id := range ids {
 			if call := t.calls[id]; call != nil {
 				call.cancel(errCancelled)
+				call.collected = true
 				calls = append(calls, call)
 			} else if checkCallID(id) == nil && t.spentIndex(id) < 0 {
 				t.spend(id, true)

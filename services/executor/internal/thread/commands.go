@@ -23,14 +23,15 @@ const maxYield = time.Hour
 // Exec runs a command. Its result is a ProcessResult.
 func (r *Registry) Exec(request *executorv1.ExecRequest) (*Call, error) {
 	scope := request.GetScope()
-	return r.once(scope, request.GetCall(), func(ctx context.Context, t *thread, preview *process.Preview) (proto.Message, error) {
+	return r.once(scope, request.GetCall(), func(ctx context.Context, v *visit, preview *process.Preview) (proto.Message, error) {
 		if strings.ContainsRune(request.GetCommand(), 0) {
 			return nil, fault.Invalid.Errorf("a command cannot contain a NUL character")
 		}
-		b, err := t.markedBox(ctx, scope)
+		b, done, err := v.markedBox(ctx)
 		if err != nil {
 			return nil, err
 		}
+		defer done()
 		blocked := b.WatchBlocked()
 		defer blocked()
 		p, err := process.Start(&r.goroutines, b.Sandbox, wire.Command{
@@ -40,18 +41,19 @@ func (r *Registry) Exec(request *executorv1.ExecRequest) (*Call, error) {
 		if err != nil {
 			return nil, err
 		}
+		p.EndWith(r.grace, shutdownNotice)
 		result, err := collect(ctx, p, p.Started, waitFor(request, request.GetKillOnYield()), blocked)
 		if err == nil && result.ExitCode == nil {
-			result.SessionId = t.addSession(p, b)
+			result.SessionId = v.addSession(p, b)
 		}
 		return result, err
 	})
 }
 
-func (t *thread) addSession(p *process.Process, b *box) int32 {
-	t.mu.Lock()
-	id, evicted := t.sessions.add(p, b)
-	t.mu.Unlock()
+func (v *visit) addSession(p *process.Process, b *box) int32 {
+	v.mu.Lock()
+	id, evicted := v.sessions.add(p, b, v.scope.GetTurnId())
+	v.mu.Unlock()
 	if evicted != nil && !evicted.process.Exited() {
 		evicted.process.Kill()
 	}
@@ -61,17 +63,19 @@ func (t *thread) addSession(p *process.Process, b *box) int32 {
 // WriteStdin types into a session, or only waits on it. Its result is a ProcessResult.
 func (r *Registry) WriteStdin(request *executorv1.WriteStdinRequest) (*Call, error) {
 	scope := request.GetScope()
-	return r.once(scope, request.GetCall(), func(ctx context.Context, t *thread, preview *process.Preview) (proto.Message, error) {
-		t.mu.Lock()
-		s := t.sessions.use(request.GetSessionId())
-		t.mu.Unlock()
+	return r.once(scope, request.GetCall(), func(ctx context.Context, v *visit, preview *process.Preview) (proto.Message, error) {
+		v.mu.Lock()
+		s := v.sessions.use(request.GetSessionId(), scope.GetTurnId())
+		v.mu.Unlock()
 		if s == nil {
 			return nil, fault.Invalid.Errorf("there is no session %d: it has ended, or never existed", request.GetSessionId())
 		}
 		if !s.process.Exited() {
-			if err := t.mark(ctx, s.box, scope.GetTurnId()); err != nil {
+			done, err := v.prepare(ctx, s.box)
+			if err != nil {
 				return nil, err
 			}
+			defer done()
 		}
 		started, blocked := time.Now(), s.box.WatchBlocked()
 		defer blocked()
@@ -84,9 +88,9 @@ func (r *Registry) WriteStdin(request *executorv1.WriteStdinRequest) (*Call, err
 			result.SessionId = s.id
 			return result, nil
 		}
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.sessions.remove(s)
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		v.sessions.remove(s)
 		return result, err
 	})
 }

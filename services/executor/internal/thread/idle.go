@@ -24,7 +24,7 @@ func (t *thread) review() {
 	defer t.lifecycle.Unlock()
 
 	t.mu.Lock()
-	lastUse, holding, boxes := t.lastUse, t.hold.held, t.boxList()
+	lastUse, holding, boxes := t.lastUse, t.hold.held(), t.boxList()
 	t.mu.Unlock()
 	left := config.IdleLimit - time.Since(lastUse)
 	// A request that comes meanwhile will ask for its own review.
@@ -54,6 +54,7 @@ func (t *thread) review() {
 
 // unload needs mu.
 func (t *thread) unload() {
+	t.hold.releaseAll()
 	t.dropResults()
 	if err := t.save(); err != nil {
 		t.registry.config.Logger.Warn("an idle thread stays in memory", "thread", t.key.thread, "error", err)
@@ -78,7 +79,8 @@ func (t *thread) end() {
 	for _, call := range t.calls {
 		call.cancel(fault.Lost.Errorf("the thread's sandboxes were closed while the call was running"))
 	}
-	t.hold.held, t.sessions = false, nil
+	t.hold.releaseAll()
+	t.sessions = nil
 	t.mu.Unlock()
 	t.stopBoxes(func(*box) bool { return true })
 }

@@ -3,6 +3,7 @@
 package thread
 
 import (
+	"context"
 	"crypto/rand"
 	"log/slog"
 	"maps"
@@ -13,7 +14,7 @@ import (
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor/internal/datadir"
 	"github.com/spindle/spindle/services/executor/internal/gitstatus"
-	"github.com/spindle/spindle/services/executor/internal/sandbox"
+	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/workspace"
 )
 
@@ -21,7 +22,8 @@ import (
 type Config struct {
 	Data       *datadir.Dir
 	Workspaces *workspace.Store
-	Sandboxes  *sandbox.Host
+	Replicas   *replica.Keeper
+	Slots      *Slots
 	// ReleaseDelay is how long a sandbox outlives the last request, if nothing holds it.
 	ReleaseDelay time.Duration
 	// IdleLimit is how long anything of a thread's, but its files, outlives the last request.
@@ -36,6 +38,9 @@ type Registry struct {
 	// goroutines are those of calls and processes.
 	goroutines sync.WaitGroup
 	statuses   gitstatus.Cache
+	// grace ends when commands may run no longer.
+	grace    context.Context
+	endGrace context.CancelFunc
 
 	mu      sync.Mutex
 	threads map[key]*thread
@@ -45,7 +50,9 @@ type key struct{ tenant, thread string }
 
 // NewRegistry returns a new incarnation of the executor.
 func NewRegistry(config Config) *Registry {
-	return &Registry{config: config, incarnation: rand.Text(), threads: map[key]*thread{}}
+	r := &Registry{config: config, incarnation: rand.Text(), threads: map[key]*thread{}}
+	r.grace, r.endGrace = context.WithCancel(context.Background())
+	return r
 }
 
 // Close ends every sandbox. No request may be under way, or come after it.
@@ -62,6 +69,10 @@ func (r *Registry) loaded() []*thread {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Collect(maps.Values(r.threads))
+}
+
+func (r *Registry) anyThread(match func(*thread) bool) bool {
+	return slices.ContainsFunc(r.loaded(), match)
 }
 
 // enter returns a thread, which stays in memory until the matching leave.
@@ -120,21 +131,8 @@ func (r *Registry) asOwner(owner *executorv1.Owner, admit func(*thread) error) (
 func (r *Registry) inScope(scope *executorv1.Scope, admit func(*thread) error) (*thread, error) {
 	return r.asOwner(scope.GetOwner(), func(t *thread) error {
 		t.confirm(scope.GetConfirmedCallIds())
-		if admit == nil {
-			return nil
-		}
 		return admit(t)
 	})
-}
-
-// Attach raises a thread's epoch, and returns the executor's incarnation.
-func (r *Registry) Attach(owner *executorv1.Owner) (string, error) {
-	t, err := r.asOwner(owner, nil)
-	if err != nil {
-		return "", err
-	}
-	t.leave()
-	return r.incarnation, nil
 }
 
 // CloseThread ends a thread's sandboxes, and may remove its files.
@@ -154,18 +152,7 @@ func (r *Registry) CloseThread(tenant, id string, deleteFiles bool) error {
 	t.deleted = true
 	t.dropResults()
 	t.mu.Unlock()
-	return r.config.Data.Discard(t.dir, func() {})
-}
-
-// Evict ends the sandboxes that use a workspace.
-func (r *Registry) Evict(tenant, workspaceID string) {
-	for _, t := range r.loaded() {
-		if t.key.tenant == tenant {
-			t.lifecycle.Lock()
-			t.stopBoxes(func(b *box) bool { return b.workspace.GetId() == workspaceID })
-			t.lifecycle.Unlock()
-		}
-	}
+	return r.config.Data.Discard(t.dir)
 }
 
 // Incarnation is new at each start of the executor.

@@ -11,6 +11,7 @@ import (
 	"github.com/spindle/spindle/internal/text"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor/internal/changes"
+	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/gitstatus"
 	"github.com/spindle/spindle/services/executor/internal/process"
 	"github.com/spindle/spindle/services/executor/internal/wire"
@@ -24,9 +25,8 @@ exec $(command -v nice) git -c core.fsmonitor= -c core.hooksPath=/dev/null `
 )
 
 // DescribeRepository starts git only for what the repository's files leave open.
-// It does not hold the sandbox, since it may arrive after its turn has finished.
 func (r *Registry) DescribeRepository(ctx context.Context, scope *executorv1.Scope) (*executorv1.DescribeRepositoryResponse, error) {
-	return inBox(ctx, r, scope, nil, func(b *box) (*executorv1.DescribeRepositoryResponse, error) {
+	return inBox(ctx, r, scope, (*hold).takeFirst, func(b *box) (*executorv1.DescribeRepositoryResponse, error) {
 		survey, err := b.Survey(ctx, b.place())
 		if err != nil || survey.Root == "" {
 			return new(executorv1.DescribeRepositoryResponse), err
@@ -41,6 +41,25 @@ func (r *Registry) DescribeRepository(ctx context.Context, scope *executorv1.Sco
 			response.HasChanges = r.statuses.HasChanges(ctx, &r.goroutines, key, survey.Settled, git.hasChanges)
 		}
 		return response, ctx.Err()
+	})
+}
+
+// FetchRepository updates a git workspace's remote-tracking branches and tags. A remote that fails gives a warning.
+func (r *Registry) FetchRepository(ctx context.Context, scope *executorv1.Scope) (warning string, err error) {
+	if scope.GetWorkspace().GetEnvironment().GetSpec().GetGit() == nil {
+		return "", fault.Invalid.Errorf("only a workspace that was made from a git URL can be fetched")
+	}
+	return serve(ctx, r, scope, takeUnlessEnded(ctx), func(v *visit) (string, error) {
+		done, err := v.site.Change(ctx)
+		if err != nil {
+			return "", err
+		}
+		defer done()
+		err = r.config.Workspaces.Refresh(ctx, v.key.tenant, scope.GetWorkspace(), v.site.Files(), v.site)
+		if err == nil || ctx.Err() != nil || fault.KindOf(err) == fault.Departed {
+			return "", err
+		}
+		return text.FromBytes([]byte(err.Error())), nil
 	})
 }
 

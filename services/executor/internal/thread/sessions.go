@@ -21,13 +21,15 @@ type session struct {
 	id      int32
 	process *process.Process
 	box     *box
+	// turn is the last that waited on it.
+	turn string
 }
 
 // sessions are in order of use, the stalest first.
 type sessions []*session
 
 // add returns the new session's id, and the session that had to make room, if any.
-func (s *sessions) add(p *process.Process, b *box) (id int32, evicted *session) {
+func (s *sessions) add(p *process.Process, b *box, turn string) (id int32, evicted *session) {
 	if len(*s) >= MaxSessions {
 		candidates := (*s)[:len(*s)-sparedSessions]
 		stalestExited := slices.IndexFunc(candidates, func(old *session) bool { return old.process.Exited() })
@@ -37,7 +39,7 @@ func (s *sessions) add(p *process.Process, b *box) (id int32, evicted *session) 
 		id = firstSessionID + rand.Int32N(lastSessionID-firstSessionID+1) //nolint:gosec // An id is no secret.
 	}
 	s.remove(evicted)
-	*s = append(*s, &session{id, p, b})
+	*s = append(*s, &session{id, p, b, turn})
 	return id, evicted
 }
 
@@ -46,12 +48,13 @@ func (s sessions) index(id int32) int {
 }
 
 // use returns a session, or nil, and makes it the most recent.
-func (s *sessions) use(id int32) *session {
+func (s *sessions) use(id int32, turn string) *session {
 	i := s.index(id)
 	if i < 0 {
 		return nil
 	}
 	found := (*s)[i]
+	found.turn = turn
 	*s = append(slices.Delete(*s, i, i+1), found)
 	return found
 }

@@ -49,7 +49,7 @@ type record struct {
 }
 
 func newThread(r *Registry, k key, dir string) *thread {
-	return &thread{registry: r, key: k, dir: dir, calls: map[string]*Call{}, boxes: map[string]*box{}, marks: map[string]*mark{}}
+	return &thread{registry: r, key: k, dir: dir, hold: hold{slots: r.config.Slots}, calls: map[string]*Call{}, boxes: map[string]*box{}, marks: map[string]*mark{}}
 }
 
 func (t *thread) recordPath() string { return filepath.Join(t.dir, "record.json") }

@@ -1,34 +1,15 @@
 package thread
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"slices"
+	"strings"
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 )
-
-// rememberedTurns is how many turns back a late request is known to be late.
-const rememberedTurns = 8
-
-// A hold keeps a thread's sandboxes from being released while its latest turn runs.
-type hold struct {
-	// turns are in the order in which they were first seen.
-	turns []string
-	held  bool
-}
-
-func (h *hold) isLatest(turn string) bool { return len(h.turns) > 0 && h.turns[len(h.turns)-1] == turn }
-
-func (h *hold) take(turn string) {
-	if turn != "" && !slices.Contains(h.turns, turn) {
-		h.turns = append(h.turns[max(len(h.turns)-rememberedTurns, 0):], turn)
-	}
-	h.held = h.held || h.isLatest(turn)
-}
-
-func (h *hold) release(turn string) { h.held = h.held && !h.isLatest(turn) }
 
 // A mark is a turn's record of how it found a workspace.
 type mark struct {
@@ -37,13 +18,23 @@ type mark struct {
 	err  error
 }
 
-// markedBox returns the scope's sandbox, once it is safe to change the workspace.
-func (t *thread) markedBox(ctx context.Context, scope *executorv1.Scope) (*box, error) {
-	b, err := t.box(ctx, scope)
-	if err != nil {
-		return nil, err
+// markedBox returns the scope's sandbox, prepared.
+func (v *visit) markedBox(ctx context.Context) (b *box, done func(), err error) {
+	if v.registry.Overtime() {
+		return nil, nil, errShuttingDown
 	}
-	return b, t.mark(ctx, b, scope.GetTurnId())
+	if b, err = v.box(ctx); err == nil {
+		done, err = v.prepare(ctx, b)
+	}
+	return b, done, err
+}
+
+// prepare returns once it is safe to change a sandbox's workspace. The call must end with done.
+func (v *visit) prepare(ctx context.Context, b *box) (done func(), err error) {
+	if err := v.mark(ctx, b, v.scope.GetTurnId()); err != nil || !b.writes {
+		return func() {}, err
+	}
+	return b.site.Change(ctx)
 }
 
 // mark waits for the turn's mark, and starts it if it is the first to ask. It
@@ -61,6 +52,7 @@ func (t *thread) mark(ctx context.Context, b *box, turn string) error {
 		t.registry.goroutines.Go(func() {
 			defer t.leave()
 			defer close(m.done)
+			b.site.BeginTurn(t.key.thread, turn)
 			m.err = b.Mark(b.workspace.GetEnvironment().GetRoot(), turn)
 		})
 	}
@@ -72,32 +64,76 @@ func (t *thread) mark(ctx context.Context, b *box, turn string) error {
 	return context.Cause(ctx)
 }
 
-// FinishTurn returns the turn's changes to a workspace, and stops holding the thread's sandboxes.
-func (r *Registry) FinishTurn(ctx context.Context, scope *executorv1.Scope) (*executorv1.FinishTurnResponse, error) {
-	var m *mark
-	t, err := r.inScope(scope, func(t *thread) error {
-		t.hold.release(scope.GetTurnId())
-		if latest := t.marks[scope.GetWorkspace().GetId()]; latest != nil && latest.turn == scope.GetTurnId() {
-			m = latest
+// MarkRestored gives a turn that began elsewhere its mark, from files that stand as it found them.
+func (r *Registry) MarkRestored(tenant, workspaceID, files, threadID, turn string) error {
+	dir, err := r.config.Data.Thread(tenant, threadID)
+	if err != nil {
+		return err
+	}
+	return r.config.Workspaces.Mark(files, homeDir(dir, workspaceID), turn)
+}
+
+func release(h *hold, scope *executorv1.Scope) { h.release(scope.GetTurnId()) }
+
+// TakeCheckpoint begins one of the scope's workspace.
+func (r *Registry) TakeCheckpoint(ctx context.Context, scope *executorv1.Scope, id string) error {
+	if id == "" {
+		return replica.CheckCheckpoint(scope.GetWorkspace(), id)
+	}
+	return r.thenCheckpoint(ctx, scope, id, (*hold).takeFirst, func(*visit) error { return nil })
+}
+
+// Park frees a turn's slot, and begins a checkpoint if it has an id for one.
+func (r *Registry) Park(ctx context.Context, scope *executorv1.Scope, checkpointID string) error {
+	return r.thenCheckpoint(ctx, scope, checkpointID, release, func(*visit) error { return nil })
+}
+
+// FinishTurn is Park that also returns the turn's changes to the workspace.
+func (r *Registry) FinishTurn(ctx context.Context, scope *executorv1.Scope, checkpointID string) (response *executorv1.FinishTurnResponse, err error) {
+	err = r.thenCheckpoint(ctx, scope, checkpointID, release, func(v *visit) (err error) {
+		whole := v.site.EndTurn(v.key.thread, scope.GetTurnId())
+		if response, err = v.diff(ctx); err == nil && !whole {
+			response.Warning = strings.TrimSuffix("the patch lacks what the turn changed before its workspace moved; "+response.GetWarning(), "; ")
 		}
-		return nil
+		return err
 	})
-	if err != nil {
-		return nil, err
+	return response, err
+}
+
+// thenCheckpoint begins the checkpoint last, so that its capture does not hold up the answer.
+func (r *Registry) thenCheckpoint(ctx context.Context, scope *executorv1.Scope, id string, admit func(*hold, *executorv1.Scope), first func(*visit) error) error {
+	if id != "" {
+		if err := replica.CheckCheckpoint(scope.GetWorkspace(), id); err != nil {
+			return err
+		}
 	}
-	defer t.leave()
-	dir, err := t.homeDir(scope.GetWorkspace().GetId())
-	if err != nil {
+	_, err := serve(ctx, r, scope, admit, func(v *visit) (any, error) {
+		err := first(v)
+		if id != "" {
+			err = cmp.Or(v.site.Checkpoint(id), err)
+		}
 		return nil, err
+	})
+	return err
+}
+
+func (v *visit) diff(ctx context.Context) (*executorv1.FinishTurnResponse, error) {
+	id, turn := v.scope.GetWorkspace().GetId(), v.scope.GetTurnId()
+	v.mu.Lock()
+	m := v.marks[id]
+	v.mu.Unlock()
+	if m != nil && m.turn != turn {
+		m = nil
 	}
-	if m == nil && !sandbox.Marked(dir, scope.GetTurnId()) {
+	dir := homeDir(v.dir, id)
+	if m == nil && !sandbox.Marked(dir, turn) {
 		return new(executorv1.FinishTurnResponse), nil
 	}
-	b, err := t.box(ctx, scope)
+	b, err := v.box(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return b.diff(dir, scope.GetTurnId(), m), nil
+	return b.diff(dir, turn, m), nil
 }
 
 // diff takes the turn's mark, if that is in memory.

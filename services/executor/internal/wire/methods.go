@@ -25,8 +25,9 @@ type Method[Request, Reply any] uint8
 
 // The init's methods.
 const (
-	// Setup comes first, and once. It may carry a cgroup's list of threads for
-	// commands to join. The reply carries a listener on the sandbox's loopback.
+	// Join carries a cgroup's list of threads, for commands to join. It comes before Setup, and has no reply.
+	Join Method[None, None] = iota
+	// Setup comes before all the rest, and once. The reply carries a listener on the sandbox's loopback.
 	Setup Method[Settings, Ready] = iota
 	// Spawn has two replies. The first carries the command's output, a pipe or
 	// a terminal that does not block. The second is an Exit.
@@ -37,6 +38,10 @@ const (
 	Kill Method[uint32, None] = iota
 	// Busy reports whether any process lives besides the init.
 	Busy Method[None, bool] = iota
+	// Pause stops every process besides the init, and replies once they have stopped.
+	Pause Method[None, None] = iota
+	// Resume lets those go on that Pause stopped. It follows each Pause's reply.
+	Resume Method[None, None] = iota
 	// ReadFile returns a regular file's contents.
 	ReadFile Method[FileQuery, []byte] = iota
 	// ApplyPatch changes files, all or none.
@@ -69,7 +74,7 @@ type Settings struct {
 
 // Ready is the reply to Setup.
 type Ready struct {
-	// CgroupError says why commands could not be put in the cgroup.
+	// CgroupError says why commands could not be put in a cgroup.
 	CgroupError string
 }
 

@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -93,4 +94,25 @@ func submoduleGits(root string) (names []string) {
 		}
 	}
 	return names
+}
+
+var commitID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+
+// plainHead reads what is checked out, if HEAD and its branch are files in the workspace's own .git folder.
+func plainHead(root string) (commit string, known bool) {
+	read := func(name string, limit int64) string {
+		path := filepath.Join(root, ".git", name)
+		if !filepath.IsLocal(name) || locate(path).Source != path {
+			return ""
+		}
+		return strings.TrimSpace(readStart(path, limit))
+	}
+	commit = read("HEAD", maxPointerBytes)
+	if branch, symbolic := strings.CutPrefix(commit, "ref: "); symbolic {
+		if commit = read(branch, maxPointerBytes); commit == "" {
+			before, _, _ := strings.Cut(read("packed-refs", maxModulesBytes)+"\n", " "+branch+"\n")
+			commit = before[strings.LastIndexByte(before, '\n')+1:]
+		}
+	}
+	return commit, commitID.MatchString(commit)
 }

@@ -201,3 +201,9 @@ func addReadable(mounts, readable []sandbox.Mount) []sandbox.Mount {
 func shows(mounts []sandbox.Mount, path string) bool {
 	return slices.ContainsFunc(mounts, func(mount sandbox.Mount) bool { return sandbox.Within(path, mount.Target) })
 }
+
+// Surround adds the operator's mounts to those of a job.
+func (p *Policy) Surround(mounts ...sandbox.Mount) []sandbox.Mount {
+	shared, _ := p.readable(nil) // Only a tenant's paths can fail.
+	return addReadable(mounts, shared)
+}

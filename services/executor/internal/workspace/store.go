@@ -1,114 +1,122 @@
-// Package workspace keeps managed workspaces, checks bound ones, and works out
+// Package workspace fills managed workspaces, checks bound ones, and works out
 // what a sandbox may see and change of either.
 package workspace
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
-	"github.com/spindle/spindle/services/executor/internal/datadir"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/job"
+	"github.com/spindle/spindle/services/executor/internal/remote"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 )
 
 // ManagedRoot is where commands see a managed workspace.
 const ManagedRoot = "/workspace"
 
-// filesDir holds a managed workspace's files. The folder around it is never
-// empty, so a second creation cannot be renamed over the first.
-const filesDir = "files"
-
-// A Store is an executor's workspaces.
+// A Store works on the files of an executor's workspaces.
 type Store struct {
-	Data      *datadir.Dir
-	Policy    *Policy
-	Sandboxes *sandbox.Host
+	Policy  *Policy
+	Jobs    job.Runner
+	Remotes *remote.Client
 }
 
-// Create makes a managed workspace unless it exists, or checks a bound one.
-// It returns the root and the working folder as commands see them.
-func (s *Store) Create(ctx context.Context, request *executorv1.CreateWorkspaceRequest, archive io.Reader) (root, cwd string, err error) {
-	spec := request.GetSpec()
-	dir, err := s.Data.Workspace(request.GetTenantId(), request.GetWorkspaceId())
-	if err != nil {
-		return "", "", err
-	}
-	if _, err := s.Policy.readable(spec.GetMounts()); err != nil {
-		return "", "", err
-	}
-	if bound := spec.GetBound(); bound != nil && request.GetCopyOfWorkspaceId() != "" {
-		return "", "", fault.Invalid.Errorf("a copy is a managed workspace, so its spec cannot be bound")
-	} else if bound != nil {
-		return s.Policy.bind(bound.GetCwd())
-	}
-	if _, err := os.Stat(dir); err == nil {
-		return ManagedRoot, ManagedRoot, nil
-	}
-	draft, err := s.Data.Scratch()
-	if err != nil {
-		return "", "", err
-	}
-	if err = s.fill(ctx, filepath.Join(draft, filesDir), request, archive); err == nil {
-		err = publish(draft, dir)
-	}
-	return ManagedRoot, ManagedRoot, errors.Join(err, datadir.RemoveAll(draft))
+// CheckMounts refuses an environment whose mounts are not allowed.
+func (s *Store) CheckMounts(spec *spindlev1.EnvironmentSpec) error {
+	_, err := s.Policy.readable(spec.GetMounts())
+	return err
 }
 
-func (s *Store) fill(ctx context.Context, files string, request *executorv1.CreateWorkspaceRequest, archive io.Reader) error {
-	owner := sandbox.Unprivileged()
-	if err := errors.Join(os.Mkdir(files, 0o755), os.Chown(files, owner.UID, owner.GID)); err != nil {
-		return err
+// Bind checks a bound workspace.
+func (s *Store) Bind(ctx context.Context, spec *spindlev1.EnvironmentSpec) (*executorv1.CreateWorkspaceResponse, error) {
+	root, cwd, err := s.Policy.bind(spec.GetBound().GetCwd())
+	if err != nil {
+		return nil, err
 	}
-	switch spec := request.GetSpec(); {
-	case request.GetCopyOfWorkspaceId() != "":
-		return s.copy(ctx, request.GetTenantId(), request.GetCopyOfWorkspaceId(), files)
+	response := &executorv1.CreateWorkspaceResponse{Root: root, Cwd: cwd}
+	response.BaseCommit, err = s.head(ctx, root, "", &spindlev1.Environment{Spec: spec, Root: root})
+	return response, err
+}
+
+// Fill puts a new managed workspace's files in an empty folder, and returns the commit that is checked out, if any.
+func (s *Store) Fill(ctx context.Context, tenant, files string, spec *spindlev1.EnvironmentSpec, archive io.Reader) (string, error) {
+	switch {
 	case spec.GetUpload() != nil:
-		return unpack(archive, files, owner)
+		if err := unpack(archive, files, sandbox.Unprivileged()); err != nil {
+			return "", err
+		}
+		return s.head(ctx, files, files, &spindlev1.Environment{Root: ManagedRoot})
 	case spec.GetGit() != nil:
-		return s.clone(ctx, spec.GetGit(), files)
+		return s.Remotes.Clone(ctx, tenant, spec.GetGit(), writable(files))
 	}
-	return nil
+	return "", nil
 }
 
-func publish(draft, dir string) error {
-	if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
-		return err
-	}
-	if err := os.Rename(draft, dir); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return nil
+// Copy works in a sandbox, because the original's commands may swap a folder for a link meanwhile.
+func (s *Store) Copy(ctx context.Context, original, files string) error {
+	spec := sandbox.Spec{User: sandbox.Unprivileged(), Mounts: []sandbox.Mount{writable(files), {Source: original, Target: "/original"}}}
+	return s.Jobs.Stream(ctx, job.Job{What: "copy the workspace", Script: "/bin/cp -a /original/. .", Dir: ManagedRoot, Spec: spec}, io.Discard)
 }
 
-// Delete removes a managed workspace. It calls evict, to stop the sandboxes that
-// use it, once no more can start.
-func (s *Store) Delete(tenant, id string, evict func()) error {
-	dir, err := s.Data.Workspace(tenant, id)
+// Refresh updates a git workspace's remote-tracking branches and tags.
+func (s *Store) Refresh(ctx context.Context, tenant string, workspace *executorv1.Workspace, files string, within job.Starter) error {
+	url := workspace.GetEnvironment().GetSpec().GetGit().GetUrl()
+	return s.Remotes.Refresh(ctx, tenant, url, workspace.GetSealedRemote(), writable(files), within)
+}
+
+// Mark records a managed workspace's files as those that a turn found, for the sandboxes that share dir.
+func (s *Store) Mark(files, dir, turn string) error {
+	box, err := s.Jobs.Sandboxes.Start(sandbox.Spec{User: sandbox.Unprivileged(), Dir: dir, Mounts: []sandbox.Mount{{Source: files, Target: ManagedRoot}}})
 	if err != nil {
 		return err
 	}
-	if err := s.Data.Discard(dir, evict); err != nil {
-		return fmt.Errorf("delete the workspace: %w", err)
-	}
-	return nil
+	defer box.Stop()
+	return box.Mark(ManagedRoot, turn)
 }
 
-// managed returns the mount of a managed workspace's files.
-func (s *Store) managed(tenant, id string) (sandbox.Mount, error) {
-	dir, err := s.Data.Workspace(tenant, id)
+// ReadOnly returns what a job needs in order to read a workspace, without its environment's variables and mounts.
+func (s *Store) ReadOnly(files string, environment *spindlev1.Environment) (sandbox.Spec, error) {
+	bare := &spindlev1.Environment{Root: environment.GetRoot(), Spec: &spindlev1.EnvironmentSpec{Source: environment.GetSpec().GetSource()}}
+	view, err := s.View(files, &executorv1.Workspace{Environment: bare}, &spindlev1.Permissions{SandboxMode: spindlev1.SandboxMode_SANDBOX_MODE_READ_ONLY})
 	if err != nil {
-		return sandbox.Mount{}, err
+		return sandbox.Spec{}, err
 	}
-	files := filepath.Join(dir, filesDir)
+	return view.spec, nil
+}
+
+// head starts git only for a repository whose files do not plainly tell. Its folder on the host is dir.
+func (s *Store) head(ctx context.Context, dir, files string, environment *spindlev1.Environment) (string, error) {
+	if _, err := os.Lstat(filepath.Join(dir, ".git")); err != nil {
+		return "", nil //nolint:nilerr // It is no repository.
+	}
+	if commit, known := plainHead(dir); known {
+		return commit, nil
+	}
+	spec, err := s.ReadOnly(files, environment)
+	if err != nil {
+		return "", err
+	}
+	commit, err := s.Jobs.Output(ctx, job.Job{What: "read HEAD", Script: "git rev-parse --quiet --verify HEAD || true", Dir: environment.GetRoot(), Spec: spec})
+	return commitID.FindString(commit), err
+}
+
+func writable(files string) sandbox.Mount {
+	return sandbox.Mount{Source: files, Target: ManagedRoot, Writable: true}
+}
+
+// managed returns the mount of a managed workspace. One that is not here gets a path at which nothing can be.
+func managed(files string) (sandbox.Mount, error) {
+	if files == "" {
+		return sandbox.Mount{Source: os.DevNull + ManagedRoot, Target: ManagedRoot}, nil
+	}
 	info, err := os.Stat(files)
 	if err != nil {
-		return sandbox.Mount{}, fault.Unready.Errorf("workspace %s is not on this executor", id)
+		return sandbox.Mount{}, fault.Departed.Errorf("the workspace has just left this executor")
 	}
 	return sandbox.Mount{Source: files, Target: ManagedRoot, Checked: info}, nil
 }

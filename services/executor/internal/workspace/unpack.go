@@ -51,7 +51,7 @@ func unpack(archive io.Reader, dir string, owner sandbox.User) error {
 	if err = u.read(archive); err == nil {
 		err = u.finishDirs()
 	}
-	if err != nil && !errors.Is(err, unix.ENOSPC) && !errors.Is(err, unix.EDQUOT) {
+	if err != nil && !fault.IsDiskFull(err) {
 		return fault.Invalid.Errorf("cannot unpack the upload, which must be a tar or tar.gz archive: %w", err)
 	}
 	return err

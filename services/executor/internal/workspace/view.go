@@ -27,8 +27,9 @@ type View struct {
 	protected []string
 }
 
-// View checks a request for a sandbox. It changes nothing.
-func (s *Store) View(tenant string, workspace *executorv1.Workspace, permissions *spindlev1.Permissions) (*View, error) {
+// View checks a request for a sandbox. It changes nothing. A managed workspace is at files,
+// and if that is empty the view is good only as a check of what needs no files.
+func (s *Store) View(files string, workspace *executorv1.Workspace, permissions *spindlev1.Permissions) (*View, error) {
 	source := workspace.GetEnvironment().GetSpec()
 	v := &View{spec: sandbox.Spec{User: sandbox.Unprivileged(), Env: source.GetEnv(), AllowedHosts: permissions.GetAllowedHosts()}}
 	v.spec.Defaults = map[string]string{}
@@ -36,7 +37,7 @@ func (s *Store) View(tenant string, workspace *executorv1.Workspace, permissions
 	if source.GetBound() != nil {
 		err = v.bindRoot(s.Policy, workspace.GetEnvironment().GetRoot())
 	} else {
-		v.root, err = s.managed(tenant, workspace.GetId())
+		v.root, err = managed(files)
 	}
 	if err != nil {
 		return nil, err
@@ -161,7 +162,8 @@ func (v *View) writable(path string) bool {
 // assemble lists the mounts, leaving out any that would add nothing.
 func (v *View) assemble(readable []sandbox.Mount) error {
 	for _, grant := range v.grants {
-		if grant.Checked == nil && !v.writable(grant.Target) {
+		unknown := v.root.Checked == nil && sandbox.Within(grant.Target, v.root.Target)
+		if grant.Checked == nil && !unknown && !v.writable(grant.Target) {
 			return fault.Invalid.Errorf("cannot make %s writable: %w; grant a folder above it", grant.Target, fs.ErrNotExist)
 		}
 		needless := v.root.Writable && sandbox.Within(grant.Target, v.root.Target) && !within(grant.Target, v.protected)

@@ -1,0 +1,82 @@
+package thread
+
+import "sync"
+
+// Slots counts the threads that are at work, against the executor's capacity.
+type Slots struct {
+	capacity int
+	changed  chan struct{}
+
+	mu   sync.Mutex
+	load int
+	// short means short of disk.
+	draining, short bool
+	// knownFull means that an orchestrator may be waiting to hear of a free slot.
+	knownFull bool
+}
+
+// NewSlots returns slots that are all free.
+func NewSlots(capacity int) *Slots {
+	return &Slots{capacity: capacity, changed: make(chan struct{}, 1)}
+}
+
+// Changed signals what orchestrators should learn at once.
+func (s *Slots) Changed() <-chan struct{} { return s.changed }
+
+// Report is for an announcement.
+func (s *Slots) Report() (capacity, load int, draining bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.knownFull = s.knownFull || s.load >= s.capacity
+	if !s.short {
+		capacity = s.capacity
+	}
+	return capacity, s.load, s.draining
+}
+
+// Open reports whether a slot that is free would be given.
+func (s *Slots) Open() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.draining && !s.short
+}
+
+// SetShort says whether the disk is nearly full, and reports whether that is news.
+func (s *Slots) SetShort(short bool) bool { return s.set(&s.short, short) }
+
+func (s *Slots) set(flag *bool, value bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	news := *flag != value
+	if *flag = value; news {
+		s.signal()
+	}
+	return news
+}
+
+func (s *Slots) signal() {
+	select {
+	case s.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Slots) take(force bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !force && (s.load >= s.capacity || s.draining || s.short) {
+		s.knownFull = true
+		return false
+	}
+	s.load++
+	return true
+}
+
+func (s *Slots) free() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.load--; s.knownFull && s.load < s.capacity {
+		s.knownFull = false
+		s.signal()
+	}
+}

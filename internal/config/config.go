@@ -3,7 +3,7 @@ package config
 
 import (
 	"cmp"
-	"errors"
+	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -15,15 +15,12 @@ import (
 )
 
 const (
-	// DefaultModel is used unless the file names another, or selects a scripted provider.
+	// DefaultModel is used unless the file names another, or the provider's format has its own.
 	DefaultModel = "gpt-5.5"
+	// DefaultClaudeModel is the default model of Anthropic's Messages API.
+	DefaultClaudeModel = "claude-opus-5-5"
 	// ScriptedModel is the default model of a scripted provider.
 	ScriptedModel = "scripted"
-
-	// OpenAI is the built-in provider that is selected by default.
-	OpenAI = "openai"
-	// Scripted is the built-in provider that echoes its input.
-	Scripted = "scripted"
 
 	// maxNamedKeys bounds the keys that one warning lists from an ignored table.
 	maxNamedKeys = 8
@@ -31,6 +28,7 @@ const (
 
 // A File is a configuration with its defaults filled in.
 type File struct {
+	// Model may choose a provider of its own: see Resolve.
 	Model string
 	// ModelProvider is a key of Providers.
 	ModelProvider string
@@ -41,15 +39,21 @@ type File struct {
 }
 
 // Load reads a config.toml, or returns the defaults if path is empty. It warns
-// of each key that Spindle does not act on. OPENAI_BASE_URL is read here.
+// of each key that Spindle does not act on. The variables that move built-in
+// providers, such as OPENAI_BASE_URL, are read here.
 func Load(path string) (file File, warnings []string, err error) {
 	doc, err := open(path)
 	if err != nil {
 		return File{}, nil, err
 	}
-	l := loader{doc: doc, dir: filepath.Dir(path), selected: cmp.Or(doc.Text("model_provider"), OpenAI)}
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return File{}, nil, err
+	}
+	l := loader{doc: doc, dir: dir}
+	l.selected = cmp.Or(doc.Text("model_provider"), l.defaultProvider())
 	file = l.file()
-	if err := cmp.Or(doc.Err(), l.useBaseURLVariable(file)); err != nil {
+	if err := cmp.Or(l.err, doc.Err()); err != nil {
 		return File{}, nil, err
 	}
 	return file, l.warnings, nil
@@ -62,9 +66,17 @@ func open(path string) (*tomlfile.Document, error) {
 	return tomlfile.Open(path)
 }
 
-// CheckKey says which variable to set if the selected provider's key is missing.
+// Choose returns the file with the provider and the model that serve these
+// choices. An empty one stands for the file's own.
+func (f File) Choose(provider, model string) File {
+	f.ModelProvider, f.Model = Resolve(f.Providers, cmp.Or(provider, f.ModelProvider), cmp.Or(model, f.Model))
+	return f
+}
+
+// CheckKey says what to do if the key for the file's model cannot be had.
 func (f File) CheckKey(getenv func(string) string) error {
-	_, err := f.Providers[f.ModelProvider].Key(f.ModelProvider, getenv)
+	id, _ := Resolve(f.Providers, f.ModelProvider, f.Model)
+	_, err := f.Providers[id].Key(context.Background(), id, getenv)
 	return err
 }
 
@@ -73,6 +85,18 @@ type loader struct {
 	dir      string
 	selected string
 	warnings []string
+	// err is a mistake that need not be in the file.
+	err error
+}
+
+// defaultProvider is OpenAI, unless there is no sign of it and Anthropic's key is set.
+func (l *loader) defaultProvider() string {
+	isSet := func(variable string) bool { return strings.TrimSpace(os.Getenv(variable)) != "" }
+	openAI := builtIns[OpenAI]
+	if isSet(openAI.EnvKey) || l.doc.Has("openai_base_url") || l.providerTables().Has(OpenAI) || !isSet(builtIns[Anthropic].EnvKey) {
+		return OpenAI
+	}
+	return Anthropic
 }
 
 func (l *loader) file() File {
@@ -87,34 +111,10 @@ func (l *loader) file() File {
 		l.doc.Fail("model_provider", "is %q, which is not defined: add it under [model_providers], or choose one of %q",
 			l.selected, slices.Sorted(maps.Keys(file.Providers)))
 	}
-	if provider.WireAPI == WireScripted {
-		file.Model = cmp.Or(file.Model, ScriptedModel)
-	}
-	file.Model = cmp.Or(file.Model, DefaultModel)
+	usual := map[string]string{WireScripted: ScriptedModel, WireMessages: DefaultClaudeModel}
+	file.Model = cmp.Or(file.Model, usual[provider.WireAPI], DefaultModel)
 	l.warnOfUnread(l.doc.Table)
 	return file
-}
-
-// useBaseURLVariable applies OPENAI_BASE_URL, unless the file gave an address itself.
-func (l *loader) useBaseURLVariable(file File) error {
-	address := strings.TrimSpace(os.Getenv("OPENAI_BASE_URL"))
-	provider := file.Providers[OpenAI]
-	inFile := l.doc.Has("openai_base_url") || l.doc.Table.Table("model_providers").Table(OpenAI).Has("base_url")
-	if address == "" || inFile || provider.BaseURL == "" {
-		return nil
-	}
-	if isHTTPURL(address) {
-		provider.BaseURL = address
-		file.Providers[OpenAI] = provider
-		return nil
-	}
-	problem := "OPENAI_BASE_URL " + wantURL
-	if l.selected == OpenAI {
-		return errors.New(problem)
-	}
-	delete(file.Providers, OpenAI)
-	l.warnings = append(l.warnings, problem+leftOut)
-	return nil
 }
 
 func (l *loader) warnOfUnread(table tomlfile.Table) {

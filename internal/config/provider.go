@@ -4,14 +4,21 @@ import (
 	"fmt"
 	"strings"
 	"time"
-
-	"golang.org/x/net/http/httpguts"
 )
 
 // The values of Provider.WireAPI.
 const (
 	WireResponses = "responses"
+	WireChat      = "chat"
+	WireMessages  = "messages"
 	WireScripted  = "scripted"
+)
+
+// The values of Provider.OnCutPrompt.
+const (
+	CutFails   = "fail"
+	CutWarns   = "warn"
+	CutIgnored = "ignore"
 )
 
 // What a Provider's unset limits mean.
@@ -28,8 +35,17 @@ type Provider struct {
 	BaseURL string
 	// WireAPI is WireResponses if empty.
 	WireAPI string
-	// EnvKey names the variable that holds the key. If it is empty, no key is sent.
-	EnvKey string
+	// Gateway is set if it may serve other makers' models, under names such as "openai/gpt-oss-20b".
+	Gateway bool
+
+	// The key comes from a variable, a file or a command's output. With none of them, no key is sent.
+	EnvKey     string
+	KeyFile    string
+	KeyCommand []string
+	// KeyCommandTTL is how long a command's key is used. If it is zero, each request runs the command.
+	KeyCommandTTL time.Duration
+	// KeyHeader carries the key, in place of the wire format's own header.
+	KeyHeader string
 
 	// A nil or zero limit means its default.
 	RequestMaxRetries *int
@@ -41,11 +57,47 @@ type Provider struct {
 	EnvHTTPHeaders map[string]string
 	QueryParams    map[string]string
 
+	// WebSockets and RemoteCompaction are for WireResponses only.
+	WebSockets       bool
+	RemoteCompaction bool
+	// OnCutPrompt says what to do if the server reads only a part of a prompt. If
+	// it is empty, that is CutFails for WireChat and CutWarns for the others.
+	OnCutPrompt string
+
+	// RefreshModels allows asking the provider for its list of models.
+	RefreshModels bool
+	// Models adds to the catalog and corrects it, by name.
+	Models map[string]Model
+
 	// Script is the path of a scripted provider's script.
 	Script string
 	// ScriptText is the script itself, in place of a file: Script then only names
 	// it in messages. With neither, the model echoes.
 	ScriptText string
+}
+
+// A Model is what someone says of a model. A zero or nil field says nothing.
+type Model struct {
+	DisplayName string
+	// These count tokens.
+	ContextWindow, AutoCompactTokens, MaxOutputTokens int64
+
+	// ReasoningEfforts is empty, and not nil, for a model that takes none.
+	ReasoningEfforts       []string
+	DefaultReasoningEffort string
+
+	AcceptsImages, FreeformTools, ParallelToolCalls *bool
+	ResponsesLite, ThinkingBudget, Hidden           *bool
+
+	Prices *Prices
+	// FallbackModel stands in during an outage. FallbackProvider defaults to the model's own.
+	FallbackProvider, FallbackModel string
+}
+
+// Prices are in US dollars for a million tokens. A nil one is the same as Input.
+type Prices struct {
+	Input, Output           float64
+	CachedInput, CacheWrite *float64
 }
 
 // Label returns what messages call the provider that has this id.
@@ -56,17 +108,19 @@ func (p Provider) Label(id string) string {
 	return fmt.Sprintf("model provider %q", id)
 }
 
-// Key returns the key of the provider that has this id, or "" if it takes none.
-func (p Provider) Key(id string, getenv func(string) string) (string, error) {
-	if p.EnvKey == "" {
-		return "", nil
+// Resolve says who serves a model that is asked of a provider, and under what name. A name of the
+// form PROVIDER/NAME chooses its own, unless the provider that was asked may mean something by it.
+func Resolve(providers map[string]Provider, provider, model string) (id, name string) {
+	id, name, _ = strings.Cut(model, "/")
+	_, isProvider := providers[id]
+	_, isListed := providers[provider].Models[model]
+	isMaker := id == OpenAI || id == Anthropic
+	switch {
+	case name == "" || !isProvider || isListed || isMaker && providers[provider].Gateway:
+		return provider, model
+	case id == OpenRouter && !strings.Contains(name, "/"):
+		// All of OpenRouter's names have a maker, and it is the maker of some: "openrouter/auto".
+		return id, model
 	}
-	switch key := strings.TrimSpace(getenv(p.EnvKey)); {
-	case key == "":
-		return "", fmt.Errorf("%s is not set: set it to your API key for %s", p.EnvKey, p.Label(id))
-	case !httpguts.ValidHeaderFieldValue(key):
-		return "", fmt.Errorf("%s has a line break or a control character in it: set it to your API key for %s", p.EnvKey, p.Label(id))
-	default:
-		return key, nil
-	}
+	return id, name
 }

@@ -2,9 +2,14 @@ package config
 
 import (
 	"cmp"
+	"errors"
+	"maps"
 	"net/url"
+	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -13,10 +18,8 @@ import (
 )
 
 const (
-	openAIBaseURL = "https://api.openai.com/v1"
-
-	maxRetries     = 100
-	maxIdleTimeout = 24 * time.Hour
+	maxRetries  = 100
+	maxDuration = 24 * time.Hour
 
 	wantURL = "must be an http or https URL, such as " + openAIBaseURL
 	leftOut = "; the provider is left out"
@@ -24,65 +27,130 @@ const (
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
+func (l *loader) providerTables() tomlfile.Table { return l.doc.Table.Table("model_providers") }
+
+// providerIDs lists the file's providers in its order, and then the other built-in ones.
+func (l *loader) providerIDs() []string {
+	tables := l.providerTables()
+	return append(tables.Keys(), slices.DeleteFunc(slices.Sorted(maps.Keys(builtIns)), tables.Has)...)
+}
+
 // providers lays the file's tables over the built-in providers.
 func (l *loader) providers() map[string]Provider {
-	providers := map[string]Provider{
-		OpenAI: {
-			Name:    "OpenAI",
-			BaseURL: cmp.Or(readURL(l.doc.Table, "openai_base_url"), openAIBaseURL),
-			WireAPI: WireResponses,
-			EnvKey:  "OPENAI_API_KEY",
-		},
-		Scripted: {WireAPI: WireScripted},
-	}
-	tables := l.doc.Table.Table("model_providers")
-	for _, id := range tables.Keys() {
-		if provider, ok := l.provider(id, tables.Table(id), providers[id]); ok {
+	providers := map[string]Provider{}
+	for _, id := range l.providerIDs() {
+		if provider, ok := l.provider(id, l.providerTables().Table(id)); ok {
 			providers[id] = provider
-		} else {
-			delete(providers, id)
 		}
 	}
 	return providers
 }
 
-func (l *loader) provider(id string, table tomlfile.Table, builtIn Provider) (Provider, bool) {
-	p := Provider{
-		Name:              cmp.Or(table.Text("name"), builtIn.Name),
-		WireAPI:           cmp.Or(table.Text("wire_api"), builtIn.WireAPI, WireResponses),
+func (l *loader) provider(id string, table tomlfile.Table) (p Provider, usable bool) {
+	p = Provider{
+		Name:              cmp.Or(table.Text("name"), builtIns[id].Name),
+		WireAPI:           cmp.Or(table.Text("wire_api"), builtIns[id].WireAPI, WireResponses),
 		RequestMaxRetries: readRetries(table, "request_max_retries"),
 		StreamMaxRetries:  readRetries(table, "stream_max_retries"),
-		StreamIdleTimeout: time.Duration(table.Int("stream_idle_timeout_ms", 1, int(maxIdleTimeout.Milliseconds()))) * time.Millisecond,
+		StreamIdleTimeout: readMilliseconds(table, "stream_idle_timeout_ms", 1),
 	}
 	switch p.WireAPI {
 	case WireScripted:
-		if p.Script = table.Text("script"); p.Script != "" && !filepath.IsAbs(p.Script) {
-			p.Script = filepath.Join(l.dir, p.Script)
-		}
-	case WireResponses:
-		p.BaseURL = cmp.Or(readURL(table, "base_url"), builtIn.BaseURL)
-		p.EnvKey = cmp.Or(readVariableName(table, "env_key"), builtIn.EnvKey)
-		p.HTTPHeaders = readMap(table.Table("http_headers"), header(readHeaderValue))
-		p.EnvHTTPHeaders = readMap(table.Table("env_http_headers"), header(readVariableName))
-		p.QueryParams = readMap(table.Table("query_params"), tomlfile.Table.Text)
-		if p.BaseURL == "" {
-			l.unusable(id, table, "base_url", "is missing: give the address of the provider's API")
+		p.Script = l.readPath(table, "script")
+	case WireResponses, WireChat, WireMessages:
+		if p.BaseURL = l.address(id, table); p.BaseURL == "" {
 			return p, false
 		}
+		l.readKey(&p, table, builtIns[id].EnvKey)
+		readRequestSettings(&p, id, table)
 	default:
-		l.unusable(id, table, "wire_api", `is not supported: Spindle speaks "responses" and "scripted"`)
+		l.unusable(id, table.Remark("wire_api", "is not supported: Spindle speaks %q, %q, %q and %q", WireResponses, WireChat, WireMessages, WireScripted))
 		return p, false
 	}
+	p.Models = l.models(table.Table("models"), p.WireAPI)
 	l.warnOfUnread(table)
 	return p, true
 }
 
-// unusable is a mistake in the selected provider, and only a warning for another.
-func (l *loader) unusable(id string, table tomlfile.Table, key, problem string) {
-	if id == l.selected {
-		table.Fail(key, "%s", problem)
+// address prefers the file to a built-in provider's variable. It is empty if the provider is unusable.
+func (l *loader) address(id string, table tomlfile.Table) string {
+	address, known := readURL(table, "base_url"), builtIns[id]
+	if id == OpenAI {
+		address = cmp.Or(address, readURL(l.doc.Table, "openai_base_url"))
 	}
-	l.warnings = append(l.warnings, table.Remark(key, "%s", problem+leftOut))
+	switch variable := strings.TrimSpace(os.Getenv(known.addressVariable)); {
+	case address != "":
+		return address
+	case known.BaseURL == "":
+		l.unusable(id, table.Remark("base_url", "is missing: give the address of the provider's API"))
+	case variable == "":
+		return known.BaseURL
+	case isHTTPURL(known.toURL(variable)):
+		return known.toURL(variable)
+	default:
+		l.unusable(id, known.addressVariable+" must be an http or https URL, such as "+known.BaseURL)
+	}
+	return ""
+}
+
+// unusable is a mistake in the selected provider, and only a warning for another.
+func (l *loader) unusable(id, problem string) {
+	if id == l.selected {
+		l.err = cmp.Or(l.doc.Err(), errors.New(problem))
+	}
+	l.warnings = append(l.warnings, problem+leftOut)
+}
+
+func (l *loader) readKey(p *Provider, table tomlfile.Table, usualVariable string) {
+	p.EnvKey, p.KeyFile, p.KeyCommand = readVariableName(table, "env_key"), l.readPath(table, "key_file"), table.Texts("key_command")
+	switch given := slices.DeleteFunc([]string{"env_key", "key_file", "key_command"}, func(key string) bool { return !table.Has(key) }); {
+	case len(given) == 0:
+		p.EnvKey = usualVariable
+	case len(given) > 1:
+		table.Fail(given[1], "cannot be used with %s: keep one of them", given[0])
+	case p.KeyCommand == nil:
+	case len(p.KeyCommand) == 0 || p.KeyCommand[0] == "":
+		table.Fail("key_command", "must name a program, and then its arguments")
+	default:
+		if strings.Contains(p.KeyCommand[0], "/") {
+			p.KeyCommand[0] = l.beside(p.KeyCommand[0])
+		}
+		p.KeyCommandTTL = readMilliseconds(table, "key_command_ttl_ms", 0)
+	}
+	if p.KeyHeader = table.Text("key_header"); p.KeyHeader != "" && !httpguts.ValidHeaderFieldName(p.KeyHeader) {
+		table.Fail("key_header", "must be the name of an HTTP header, such as api-key")
+	}
+}
+
+func readRequestSettings(p *Provider, id string, table tomlfile.Table) {
+	p.HTTPHeaders = readMap(table.Table("http_headers"), header(readHeaderValue))
+	p.EnvHTTPHeaders = readMap(table.Table("env_http_headers"), header(readVariableName))
+	p.QueryParams = readMap(table.Table("query_params"), tomlfile.Table.Text)
+	p.RefreshModels = *cmp.Or(readFlag(table, "refresh_models"), new(true))
+	if p.OnCutPrompt = table.Text("on_cut_prompt"); !slices.Contains([]string{"", CutFails, CutWarns, CutIgnored}, p.OnCutPrompt) {
+		table.Fail("on_cut_prompt", "must be %q, %q or %q", CutFails, CutWarns, CutIgnored)
+	}
+	// At another address, a maker's API may be anybody's.
+	isMaker := (id == OpenAI || id == Anthropic) && strings.TrimRight(p.BaseURL, "/") == builtIns[id].BaseURL
+	p.Gateway = !isMaker && id != Ollama
+	if p.WireAPI == WireResponses {
+		p.WebSockets = *cmp.Or(readFlag(table, "supports_websockets"), &isMaker)
+		p.RemoteCompaction = *cmp.Or(readFlag(table, "remote_compaction"), &isMaker)
+	}
+}
+
+func (l *loader) readPath(table tomlfile.Table, key string) string { return l.beside(table.Text(key)) }
+
+// beside makes a path that is relative to the file absolute.
+func (l *loader) beside(path string) string {
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(l.dir, path)
+}
+
+func readMilliseconds(table tomlfile.Table, key string, least int) time.Duration {
+	return time.Duration(table.Int(key, least, int(maxDuration.Milliseconds()))) * time.Millisecond
 }
 
 // A textReader reads and checks one value. None repeats a bad value, which may be a secret.
@@ -127,11 +195,11 @@ func header(read textReader) textReader {
 	}
 }
 
-func readMap(table tomlfile.Table, read textReader) map[string]string {
-	var values map[string]string
+func readMap[T any](table tomlfile.Table, read func(tomlfile.Table, string) T) map[string]T {
+	var values map[string]T
 	for _, key := range table.Keys() {
 		if values == nil {
-			values = map[string]string{}
+			values = map[string]T{}
 		}
 		values[key] = read(table, key)
 	}

@@ -20,16 +20,11 @@ func Status(status int, header http.Header, body string) Part {
 	}
 }
 
-// Fail is Status with an error in OpenAI's form. The code may be empty.
+// Fail is Status with an error in the format's own form. The code is one of OpenAI's, and may be empty.
 func Fail(status int, code, message string) Part {
-	fault := object{"message": message, "type": "invalid_request_error", "param": nil, "code": nil}
-	if status >= http.StatusInternalServerError {
-		fault["type"] = "server_error"
+	return func(s *stream) {
+		Status(status, http.Header{"Content-Type": {"application/json"}}, mustJSON(s.speaker.errorBody(status, code, message)))(s)
 	}
-	if code != "" {
-		fault["code"] = code
-	}
-	return Status(status, http.Header{"Content-Type": {"application/json"}}, mustJSON(object{"error": fault}))
 }
 
 // Header sets a header of the response, such as Retry-After before Fail.
@@ -38,7 +33,7 @@ func Header(name, value string) Part { return func(s *stream) { s.w.Header().Set
 // StreamError ends a stream, whose status is 200, with a failed response.
 func StreamError(code, message string) Part {
 	return func(s *stream) {
-		s.event("response.failed", object{"response": s.response("failed", object{"error": object{"code": code, "message": message}})})
+		s.speak().streamError(code, message)
 		s.end()
 	}
 }
@@ -46,20 +41,22 @@ func StreamError(code, message string) Part {
 // Incomplete ends a stream for a reason such as "max_output_tokens" or "content_filter".
 func Incomplete(reason string) Part {
 	return func(s *stream) {
-		s.event("response.incomplete", object{"response": s.response("incomplete", object{"incomplete_details": object{"reason": reason}})})
+		s.speak().incomplete(reason)
 		s.end()
 	}
 }
 
 // PartialCall starts a function call and never finishes it. A fault should follow.
 func PartialCall(name, arguments string) Part {
-	return func(s *stream) { functionCall.start(s, s.newID("call"), name, arguments) }
+	return func(s *stream) {
+		s.speak().call(call{id: s.newID("call"), name: name, input: arguments, partial: true})
+	}
 }
 
 // Cut closes the stream cleanly, with no final event.
 func Cut() Part {
 	return func(s *stream) {
-		s.begin()
+		s.speak()
 		s.end()
 	}
 }
@@ -75,7 +72,7 @@ func Drop() Part {
 // Silence keeps the stream open and says nothing more.
 func Silence() Part {
 	return func(s *stream) {
-		s.begin()
+		s.speak()
 		Hold(nil)(s)
 	}
 }
@@ -83,7 +80,7 @@ func Silence() Part {
 // Events sends each string as the data of one event. Follow it with Cut if it has the final one.
 func Events(data ...string) Part {
 	return func(s *stream) {
-		s.begin()
+		s.speak()
 		for _, event := range data {
 			s.pending = fmt.Appendf(s.pending, "data: %s\n\n", event)
 		}

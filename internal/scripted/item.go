@@ -1,20 +1,19 @@
 package scripted
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/tidwall/gjson"
 )
 
-// An Item is one entry of a request's input.
+// An Item is one entry of a request's input, in the terms of the Responses API.
 type Item struct {
 	// Type is "message", "reasoning", "function_call", "function_call_output",
-	// "custom_tool_call" or "custom_tool_call_output".
+	// "custom_tool_call", "custom_tool_call_output" or "compaction".
 	Type  string
 	Role  string
 	Phase string
-	// Text is that of a message, an output or a reasoning summary. Line breaks join its parts.
+	// Text is that of a message, an output, a reasoning summary or a compaction. Line breaks join its parts.
 	Text string
 	// Images has the URLs of a message's or an output's images.
 	Images []string
@@ -24,12 +23,14 @@ type Item struct {
 	// Arguments is a function's JSON or a custom tool's free text.
 	Arguments string
 
-	// Encrypted is a reasoning item's encrypted content.
+	// Encrypted is the encrypted content or the signature of reasoning.
 	Encrypted string
-	// Raw is the item's JSON, exactly as it was sent.
+	// Raw is the item's JSON, as it was sent but for a cache breakpoint.
 	Raw string
 
 	texts []string
+	// signed is the text that Encrypted covers.
+	signed string
 }
 
 // IsCall reports whether the item is a tool call of either kind.
@@ -42,37 +43,21 @@ func (i Item) IsOutput() bool {
 
 func (i Item) fromModel() bool { return i.IsCall() || i.Type == "reasoning" || i.Role == "assistant" }
 
-func parseItem(raw gjson.Result) Item {
-	if raw.Type == gjson.String {
-		return Item{Type: "message", Role: "user", Text: raw.Str, Raw: raw.Raw, texts: []string{raw.Str}}
-	}
-	fields := raw.Map()
-	item := Item{
-		Type:      cmp.Or(fields["type"].Str, "message"),
-		Role:      fields["role"].Str,
-		Phase:     fields["phase"].Str,
-		CallID:    fields["call_id"].Str,
-		Name:      fields["name"].Str,
-		Arguments: cmp.Or(fields["arguments"].Str, fields["input"].Str),
-		Encrypted: fields["encrypted_content"].Str,
-		Raw:       raw.Raw,
-	}
-	for _, name := range []string{"summary", "content", "output"} {
-		for _, part := range fields[name].Array() {
-			item.addPart(part)
+// addParts takes a string, a part or a list of parts, in any format.
+func (i *Item) addParts(parts gjson.Result) {
+	for _, part := range parts.Array() {
+		switch kind := part.Get("type").Str; {
+		case part.Type == gjson.String:
+			i.texts = append(i.texts, part.Str)
+		case kind == "input_image":
+			i.Images = append(i.Images, part.Get("image_url").Str)
+		case kind == "image_url":
+			i.Images = append(i.Images, part.Get("image_url.url").Str)
+		case kind == "image":
+			i.Images = append(i.Images, "data:"+part.Get("source.media_type").Str+";base64,"+part.Get("source.data").Str)
+		default:
+			i.texts = append(i.texts, part.Get("text").Str)
 		}
 	}
-	item.Text = strings.Join(item.texts, "\n")
-	return item
-}
-
-func (i *Item) addPart(part gjson.Result) {
-	switch {
-	case part.Type == gjson.String:
-		i.texts = append(i.texts, part.Str)
-	case part.Get("type").Str == "input_image":
-		i.Images = append(i.Images, part.Get("image_url").Str)
-	default:
-		i.texts = append(i.texts, part.Get("text").Str)
-	}
+	i.Text = strings.Join(i.texts, "\n")
 }

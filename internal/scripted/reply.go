@@ -11,15 +11,15 @@ type Reply []Part
 // A Part is one thing that the model does. It may be used in any number of replies at once.
 type Part func(*stream)
 
-// Text is a message in one delta. After Delta, it is the end of that message.
+// Text is a message in one delta. After Delta, it is the end of that message. A reply in Chat has only one.
 func Text(text string) Part { return TextIn(1, text) }
 
 // TextIn is Text in n deltas, or in one for each character if there are fewer.
 func TextIn(n int, text string) Part {
 	pieces := split(text, n)
 	return func(s *stream) {
-		s.say(pieces...)
-		s.closeMessage()
+		s.speak().say(pieces)
+		s.speaker.endMessage()
 	}
 }
 
@@ -33,45 +33,17 @@ func split(text string, n int) []string {
 }
 
 // Delta adds to a message and leaves it open, so that a pause or a fault can come in mid-text.
-func Delta(text string) Part { return func(s *stream) { s.say(text) } }
+func Delta(text string) Part { return func(s *stream) { s.speak().say([]string{text}) } }
 
-// Phase labels the messages that follow as "commentary" or "final_answer".
+// Phase labels the messages that follow as "commentary" or "final_answer", on the Responses API.
 func Phase(phase string) Part { return func(s *stream) { s.phase = phase } }
 
-// Reasoning is a reasoning item with a summary and encrypted content.
-func Reasoning(summary string) Part {
-	return func(s *stream) {
-		item := s.openItem("rs", object{"type": "reasoning", "summary": []object{}})
-		event := func(field string, value any) object { return s.about(item, object{"summary_index": 0, field: value}) }
-		part := object{"type": "summary_text", "text": summary}
-		s.event("response.reasoning_summary_part.added", event("part", object{"type": "summary_text", "text": ""}))
-		s.event("response.reasoning_summary_text.delta", event("delta", summary))
-		s.event("response.reasoning_summary_text.done", event("text", summary))
-		s.event("response.reasoning_summary_part.done", event("part", part))
-		item["summary"], item["encrypted_content"] = []object{part}, seal(s.organization, s.newID("thought"))
-		s.closeItem(item)
-	}
-}
+// Reasoning is a reasoning item with a summary and encrypted content. With no summary, it is a redacted one.
+func Reasoning(summary string) Part { return func(s *stream) { s.speak().think(summary) } }
 
-// A callKind has the names in which function calls and custom calls differ.
-type callKind struct{ itemType, idPrefix, field, events string }
-
-var (
-	functionCall = callKind{"function_call", "fc", "arguments", "response.function_call_arguments"}
-	customCall   = callKind{"custom_tool_call", "ctc", "input", "response.custom_tool_call_input"}
-)
-
-func (k callKind) start(s *stream, id, name, input string) object {
-	item := s.openItem(k.idPrefix, object{"type": k.itemType, "call_id": id, "name": name, k.field: ""})
-	s.deltas(k.events+".delta", s.about(item, object{}), input)
-	return item
-}
-
-func (k callKind) send(s *stream, id, name, input string) {
-	item := k.start(s, id, name, input)
-	s.event(k.events+".done", s.about(item, object{k.field: input}))
-	item[k.field] = input
-	s.closeItem(item)
+// Compaction answers a request that Compacts. Later requests show its summary as an item's text.
+func Compaction(summary string) Part {
+	return func(s *stream) { s.speak().(*responsesSpeaker).compact(summary) }
 }
 
 // Call calls a function tool under a fresh id. Arguments that are a string are
@@ -86,12 +58,18 @@ func CallWithID(id, name string, arguments any) Part {
 	if !ok {
 		input = mustJSON(arguments)
 	}
-	return func(s *stream) { functionCall.send(s, id, name, input) }
+	return func(s *stream) { s.speak().call(call{id: id, name: name, input: input}) }
 }
 
-// CustomCall calls a tool that takes free text.
+// CustomCall calls a tool that takes free text. On an API that has none, the text is the argument "input".
 func CustomCall(name, input string) Part {
-	return func(s *stream) { customCall.send(s, s.newID("call"), name, input) }
+	return func(s *stream) {
+		if s.request.Format.IsResponses() {
+			s.speak().call(call{id: s.newID("call"), name: name, input: input, freeform: true})
+		} else {
+			Call(name, object{"input": input})(s)
+		}
+	}
 }
 
 // Command calls exec_command, without a login shell.
@@ -111,25 +89,17 @@ func Patch(patch string) Part {
 	}
 }
 
-// Tokens is a reply's usage. Input includes Cached, and Output includes Reasoning.
-type Tokens struct{ Input, Cached, Output, Reasoning int }
+// Tokens is a reply's usage. Input includes Cached and CacheWrite, and Output includes Reasoning.
+type Tokens struct{ Input, Cached, CacheWrite, Output, Reasoning int }
 
 // Usage replaces the estimate that a reply reports by default.
-func Usage(t Tokens) Part {
-	return func(s *stream) {
-		s.closing["usage"] = object{
-			"input_tokens": t.Input, "input_tokens_details": object{"cached_tokens": t.Cached},
-			"output_tokens": t.Output, "output_tokens_details": object{"reasoning_tokens": t.Reasoning},
-			"total_tokens": t.Input + t.Output,
-		}
-	}
-}
+func Usage(t Tokens) Part { return func(s *stream) { s.tokens, s.noUsage = &t, false } }
 
 // NoUsage makes the reply report none.
-func NoUsage() Part { return func(s *stream) { s.closing["usage"] = nil } }
+func NoUsage() Part { return func(s *stream) { s.noUsage = true } }
 
-// Continue makes the reply say `end_turn: false`.
-func Continue() Part { return func(s *stream) { s.closing["end_turn"] = false } }
+// Continue makes the reply say that the model has more to do. Chat has no way to.
+func Continue() Part { return func(s *stream) { s.continues = true } }
 
 // Delay delivers what came before it, and pauses.
 func Delay(d time.Duration) Part { return func(s *stream) { waitFor(s, time.After(d)) } }

@@ -14,16 +14,17 @@ import (
 // A Request is what the model was sent. It is parsed on first use, and is safe
 // for concurrent use.
 type Request struct {
+	Format Format
 	URL    *url.URL
 	Header http.Header
-	Body   []byte
+	// Over a WebSocket, Frame is what came, and Body is that with all the input that it continues.
+	Body, Frame []byte
 	// Refusal is set if the server refused the request without asking Respond.
 	Refusal *Refusal
 
 	ctx    context.Context
 	once   sync.Once
-	fields map[string]gjson.Result
-	input  []Item
+	prompt *prompt
 }
 
 // A Tool is one that the model is offered.
@@ -41,41 +42,32 @@ type Tool struct {
 // Context ends when the client goes away or the reply is over.
 func (r *Request) Context() context.Context { return r.ctx }
 
-func (r *Request) parse() {
-	r.once.Do(func() {
-		r.fields = gjson.ParseBytes(r.Body).Map()
-		for _, item := range r.fields["input"].Array() {
-			r.input = append(r.input, parseItem(item))
-		}
-	})
+func (r *Request) parse() *prompt {
+	r.once.Do(func() { r.prompt = readPrompt(r) })
+	return r.prompt
 }
 
-// Field returns a top-level field of the body, such as "model" or "instructions".
-func (r *Request) Field(name string) gjson.Result {
-	r.parse()
-	return r.fields[name]
-}
+// Field returns a top-level field of the body, such as "model".
+func (r *Request) Field(name string) gjson.Result { return r.parse().fields[name] }
 
-// Input returns the whole history.
-func (r *Request) Input() []Item {
-	r.parse()
-	return r.input
-}
+// Instructions returns the base instructions, wherever the format has them.
+func (r *Request) Instructions() string { return r.parse().instructions }
+
+// Input returns the whole history. Where the format merges messages, they are apart again, a
+// developer's has its role back, and a bare request to continue is left out.
+func (r *Request) Input() []Item { return r.parse().input }
 
 // Tools returns those on offer.
-func (r *Request) Tools() []Tool {
-	var tools []Tool
-	for _, tool := range r.Field("tools").Array() {
-		tools = append(tools, Tool{
-			Type:        tool.Get("type").Str,
-			Name:        tool.Get("name").Str,
-			Description: tool.Get("description").Str,
-			Parameters:  tool.Get("parameters").Raw,
-			Grammar:     tool.Get("format.definition").Str,
-		})
-	}
-	return tools
-}
+func (r *Request) Tools() []Tool { return r.parse().tools }
+
+// OutputSchema returns the JSON Schema of the final message, if one is asked for.
+func (r *Request) OutputSchema() string { return r.parse().schema }
+
+// Compacts reports whether the request asks for a Compaction.
+func (r *Request) Compacts() bool { return r.parse().compacts }
+
+// Tokens is the request's size, as a reply reports it by default: one for every four bytes of Body.
+func (r *Request) Tokens() int { return len(r.Body) / 4 }
 
 // harnessText matches what a harness says in the user's role.
 var harnessText = regexp.MustCompile(`^\s*(<[a-z]+(_[a-z]+)+>|# AGENTS\.md instructions)`)

@@ -1,5 +1,5 @@
 // Package scripted is a model that says what it is told to: a real server of
-// OpenAI's Responses API, driven by a Go function or by a script in TOML.
+// every API that the sampler speaks, driven by a Go function or by a script in TOML.
 //
 //	model := httptest.NewServer(&scripted.Server{Respond: func(r *scripted.Request) scripted.Reply {
 //		if r.Step() == 0 {
@@ -7,10 +7,14 @@
 //		}
 //		return scripted.Reply{scripted.Text("It printed: " + r.LastOutput())}
 //	}})
+//	provider := scripted.Messages.Provider(model.URL)
+//
+// Requests read, and replies are written, in the same way whatever the Format.
 package scripted
 
 import (
 	"bytes"
+	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -18,7 +22,7 @@ import (
 
 const maxRequestBytes = 512 << 20
 
-// A Server answers POST requests to any path that ends in /responses.
+// A Server tells formats apart by the end of a request's path.
 type Server struct {
 	// Respond is called concurrently, for each request that is not refused.
 	Respond func(*Request) Reply
@@ -27,24 +31,43 @@ type Server struct {
 	Lax bool
 	// Organization seals encrypted reasoning. A strict server refuses any other's.
 	Organization string
-	// Recorder, if set, is given every request, refused ones too.
+	// Recorder, if set, is given every request to the model, refused ones too. A prewarm is not one.
 	Recorder *Recorder
+	// ContextWindow, if set, is the most Tokens that a request may have. A larger one is refused, even if Lax is set.
+	ContextWindow int
+	// CutAt, if set, is the most input that a reply reports, as if the server had cut the rest in silence.
+	CutAt int
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case strings.HasSuffix(r.URL.Path, "/responses") && strings.EqualFold(r.Header.Get("Upgrade"), "websocket"):
+		s.serveSocket(w, r)
+		return
+	case strings.HasSuffix(r.URL.Path, "/models") && r.Method == http.MethodGet:
+		_, _ = io.WriteString(w, `{"object":"list","data":[]}`) // A client that has left needs no answer.
+		return
+	}
 	request, err := readRequest(w, r)
 	switch {
-	case r.Method != http.MethodPost || !strings.HasSuffix(r.URL.Path, "/responses"):
-		request.Refusal = &Refusal{Status: http.StatusNotFound, Code: "unknown_url", Message: "The scripted model serves only POST /responses."}
+	case request.Format == "":
+		request.Refusal = &Refusal{Status: http.StatusNotFound, Code: "unknown_url", Message: "The scripted model serves POST /responses, /chat/completions and /messages."}
 	case err != nil:
 		request.Refusal = invalid("", "The request could not be read: %v.", err)
-	case !s.Lax:
+	}
+	s.answer(request, newStream(w, request, s))
+}
+
+func (s *Server) answer(request *Request, out *stream) {
+	if request.Refusal == nil && !s.Lax {
 		request.Refusal = check(request, s.Organization)
+	}
+	if request.Refusal == nil && s.ContextWindow > 0 && request.Tokens() > s.ContextWindow {
+		request.Refusal = overflow(request, s.ContextWindow)
 	}
 	if s.Recorder != nil {
 		s.Recorder.add(request)
 	}
-	out := newStream(w, request, s.Organization)
 	if request.Refusal != nil {
 		out.play(Reply{request.Refusal.send})
 		return
@@ -52,10 +75,17 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	out.play(s.Respond(request))
 }
 
+func overflow(r *Request, window int) *Refusal {
+	if r.Format == Messages {
+		return invalid("context_length_exceeded", "%d tokens > %d maximum", r.Tokens(), window)
+	}
+	return invalid("context_length_exceeded", "This model's maximum context length is %d tokens. However, your messages resulted in %d tokens.", window, r.Tokens())
+}
+
 func readRequest(w http.ResponseWriter, r *http.Request) (*Request, error) {
 	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), maxRequestBytes)+bytes.MinRead))
 	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxRequestBytes))
-	return &Request{URL: r.URL, Header: r.Header, Body: body.Bytes(), ctx: r.Context()}, err
+	return &Request{Format: formatOf(r), URL: r.URL, Header: r.Header, Body: body.Bytes(), ctx: r.Context()}, err
 }
 
 // Echo answers with the user's last message.

@@ -1,12 +1,12 @@
 package scripted
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"strconv"
-	"strings"
 
 	"github.com/tidwall/gjson"
 )
@@ -16,30 +16,62 @@ const writeSize = 64 << 10
 
 type object = map[string]any
 
+// A speaker puts a reply into the events of one API.
+type speaker interface {
+	begin()
+	// say adds to the open message, or opens one.
+	say(pieces []string)
+	endMessage()
+	// think is given the summary, which is empty if it is redacted.
+	think(summary string)
+	call(c call)
+
+	complete()
+	incomplete(reason string)
+	streamError(code, message string)
+	// errorBody is what comes with a status other than 200.
+	errorBody(status int, code, message string) object
+}
+
+type call struct {
+	id, name, input string
+	// A partial call is begun and never finished.
+	freeform, partial bool
+}
+
 // A stream writes one reply. It holds events back until it must wait, so a
 // reply that has no pause arrives at once.
 type stream struct {
-	w            http.ResponseWriter
-	request      *Request
-	organization string
-	id           string
+	w       http.ResponseWriter
+	request *Request
+	server  *Server
+	speaker speaker
+	id      string
 
 	pending  []byte
 	sequence int
 	// begun is set by the first event, sent by the first write, and over by the last.
 	begun, sent, over bool
+	// completed is set if the reply was played to its end, and output then has a Responses reply's items.
+	completed bool
+	output    []object
 
-	output []object
-	// message is the one that is open, if any, and text is what it has so far.
-	message object
-	text    strings.Builder
-	phase   string
-	// closing has what parts have added to the completed response.
-	closing object
+	phase              string
+	tokens             *Tokens
+	noUsage, continues bool
 }
 
-func newStream(w http.ResponseWriter, request *Request, organization string) *stream {
-	return &stream{w: w, request: request, organization: organization, id: rand.Text()[:12], output: []object{}, closing: object{}}
+func newStream(w http.ResponseWriter, request *Request, server *Server) *stream {
+	s := &stream{w: w, request: request, server: server, id: rand.Text()[:12], output: []object{}}
+	switch request.Format {
+	case Chat:
+		s.speaker = &chatSpeaker{stream: s}
+	case Messages:
+		s.speaker = &messagesSpeaker{stream: s}
+	default:
+		s.speaker = &responsesSpeaker{stream: s}
+	}
+	return s
 }
 
 func (s *stream) play(reply Reply) {
@@ -48,43 +80,55 @@ func (s *stream) play(reply Reply) {
 			return
 		}
 	}
-	s.closeMessage()
-	if _, set := s.closing["usage"]; !set {
-		Usage(Tokens{Input: len(s.request.Body) / 4, Output: s.sequence})(s)
-	}
-	s.event("response.completed", object{"response": s.response("completed", s.closing)})
+	s.speak().complete()
+	s.completed = true
 	s.end()
 }
 
-func (s *stream) response(status string, fields object) object {
-	fields["id"], fields["object"], fields["model"] = "resp_"+s.id, "response", "scripted"
-	fields["status"], fields["output"] = status, s.output
-	return fields
-}
-
-func (s *stream) begin() {
+// speak begins the stream if nothing has yet.
+func (s *stream) speak() speaker {
 	if !s.begun {
 		s.begun = true
 		s.w.Header().Set("Content-Type", "text/event-stream")
-		s.event("response.created", object{"response": s.response("in_progress", object{})})
+		s.speaker.begin()
+	}
+	return s.speaker
+}
+
+// usage is what the reply reports, and nil if it reports none.
+func (s *stream) usage() *Tokens {
+	if s.noUsage {
+		return nil
+	}
+	input := s.request.Tokens()
+	return cmp.Or(s.tokens, &Tokens{Input: min(input, cmp.Or(s.server.CutAt, input)), Output: s.sequence})
+}
+
+// openAIUsage is usage in the form of OpenAI, whose APIs have their own words for input and output.
+func (s *stream) openAIUsage(input, output string) object {
+	t := s.usage()
+	if t == nil {
+		return nil
+	}
+	return object{
+		input: t.Input, input + "_details": object{"cached_tokens": t.Cached, "cache_write_tokens": t.CacheWrite},
+		output: t.Output, output + "_details": object{"reasoning_tokens": t.Reasoning},
+		"total_tokens": t.Input + t.Output,
 	}
 }
 
+// event sends one that has its type both as its name and among its fields.
 func (s *stream) event(kind string, fields object) {
-	s.begin()
-	fields["type"], fields["sequence_number"] = kind, s.sequence
+	fields["type"] = kind
 	s.sequence++
 	s.pending = fmt.Appendf(s.pending, "event: %s\ndata: %s\n\n", kind, mustJSON(fields))
 }
 
-// deltas is event for the many pieces of the open item's text.
-func (s *stream) deltas(kind string, fields object, pieces ...string) {
-	fields["type"] = kind
-	start := "event: " + kind + "\ndata: " + strings.TrimSuffix(mustJSON(fields), "}") + `,"sequence_number":`
+// deltas sends an event for each of the many pieces of a text, quickly. Each is
+// what start appends, the piece as a JSON string, and then end.
+func (s *stream) deltas(start func([]byte) []byte, end string, pieces []string) {
 	for _, piece := range pieces {
-		s.pending = strconv.AppendInt(append(s.pending, start...), int64(s.sequence), 10)
-		s.pending = gjson.AppendJSONString(append(s.pending, `,"delta":`...), piece)
-		s.pending = append(s.pending, "}\n\n"...)
+		s.pending = append(append(gjson.AppendJSONString(start(s.pending), piece), end...), "\n\n"...)
 		s.sequence++
 		if len(s.pending) >= writeSize {
 			s.write()
@@ -92,59 +136,17 @@ func (s *stream) deltas(kind string, fields object, pieces ...string) {
 	}
 }
 
-// about adds to an event's fields the item that is open.
-func (s *stream) about(item, fields object) object {
-	fields["item_id"], fields["output_index"] = item["id"], len(s.output)
-	return fields
-}
-
-func (s *stream) openItem(idPrefix string, item object) object {
-	s.closeMessage()
-	item["id"], item["status"] = s.newID(idPrefix), "in_progress"
-	s.event("response.output_item.added", object{"output_index": len(s.output), "item": item})
-	return item
-}
-
-func (s *stream) closeItem(item object) {
-	item["status"] = "completed"
-	s.event("response.output_item.done", object{"output_index": len(s.output), "item": item})
-	s.output = append(s.output, item)
+func fixed(start string) func([]byte) []byte {
+	return func(to []byte) []byte { return append(to, start...) }
 }
 
 func (s *stream) newID(prefix string) string {
 	return fmt.Sprintf("%s_%s_%d", prefix, s.id, s.sequence)
 }
 
-func (s *stream) say(pieces ...string) {
-	if s.message == nil {
-		item := object{"type": "message", "role": "assistant", "content": []object{}}
-		if s.phase != "" {
-			item["phase"] = s.phase
-		}
-		s.message = s.openItem("msg", item)
-		s.event("response.content_part.added", s.about(s.message, object{"content_index": 0, "part": outputText("")}))
-	}
-	s.deltas("response.output_text.delta", s.about(s.message, object{"content_index": 0}), pieces...)
-	for _, piece := range pieces {
-		s.text.WriteString(piece)
-	}
-}
-
-func (s *stream) closeMessage() {
-	if s.message == nil {
-		return
-	}
-	part := outputText(s.text.String())
-	s.event("response.output_text.done", s.about(s.message, object{"content_index": 0, "text": part["text"]}))
-	s.event("response.content_part.done", s.about(s.message, object{"content_index": 0, "part": part}))
-	s.message["content"] = []object{part}
-	s.closeItem(s.message)
-	s.message = nil
-	s.text.Reset()
-}
-
-func outputText(text string) object {
-	return object{"type": "output_text", "text": text, "annotations": []object{}}
+// sign makes a signature that holds only for this organization and this text.
+func (s *stream) sign(text string) string {
+	return seal(s.server.Organization, text, s.newID("thought"))
 }
 
 func (s *stream) write() {

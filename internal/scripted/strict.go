@@ -44,12 +44,14 @@ func check(r *Request, organization string) *Refusal {
 	switch {
 	case !utf8.Valid(r.Body) || !json.Valid(r.Body):
 		return invalid("invalid_json", "The body is not JSON.")
-	case r.Field("model").Str == "" || len(r.Input()) == 0:
+	case r.parse().refusal != nil:
+		return r.parse().refusal
+	case r.Field("model").Str == "" || len(r.Input()) == 0 && r.Format.IsResponses():
 		return invalid("missing_required_parameter", "Both 'model' and 'input' are required.")
 	case !r.Field("stream").Bool():
 		return invalid("unsupported_value", "The scripted model only streams: set 'stream' to true.")
 	}
-	return cmp.Or(checkTools(r.Tools()), checkItems(r.Input(), organization), checkPairs(r.Input()))
+	return cmp.Or(checkTools(r.Tools()), checkItems(r.Input(), organization), checkPairs(r.Input(), r.Format))
 }
 
 func checkTools(tools []Tool) *Refusal {
@@ -76,6 +78,8 @@ func checkItems(input []Item, organization string) *Refusal {
 			refusal = checkMessage(item)
 		case item.Type == "reasoning":
 			refusal = checkReasoning(item, input[i+1:], organization)
+		case item.Type == "compaction":
+			refusal = checkSeal(item, organization)
 		case item.IsCall():
 			refusal = checkCall(item)
 		case !item.IsOutput():
@@ -92,30 +96,34 @@ func checkItems(input []Item, organization string) *Refusal {
 }
 
 func checkMessage(item Item) *Refusal {
-	blank := func(text string) bool { return strings.TrimSpace(text) == "" }
 	switch {
 	case !slices.Contains([]string{"system", "developer", "user", "assistant"}, item.Role):
 		return invalid("invalid_value", "its role %q is unknown", item.Role)
-	case len(item.texts)+len(item.Images) == 0 || slices.ContainsFunc(item.texts, blank):
+	case len(item.texts)+len(item.Images) == 0 || slices.ContainsFunc(item.texts, isBlank):
 		return invalid("invalid_value", "its text is blank")
 	}
 	return nil
 }
 
+func isBlank(text string) bool { return strings.TrimSpace(text) == "" }
+
 func checkReasoning(item Item, rest []Item, organization string) *Refusal {
-	payload, _, _ := strings.Cut(item.Encrypted, ".")
-	switch {
-	case item.Encrypted != seal(organization, payload):
+	if refusal := checkSeal(item, organization); refusal != nil || len(rest) > 0 && rest[0].fromModel() {
+		return refusal
+	}
+	return invalid("invalid_value", "an item of type 'reasoning' was provided without its required following item")
+}
+
+func checkSeal(item Item, organization string) *Refusal {
+	if payload, _, _ := strings.Cut(item.Encrypted, "."); item.Encrypted != seal(organization, item.signed, payload) {
 		return invalid("invalid_encrypted_content", "its encrypted content could not be verified")
-	case len(rest) == 0 || !rest[0].fromModel():
-		return invalid("invalid_value", "an item of type 'reasoning' was provided without its required following item")
 	}
 	return nil
 }
 
-// seal makes encrypted content that shows whose it is and whether it was changed.
-func seal(organization, payload string) string {
-	sum := sha256.Sum256([]byte(organization + "\x00" + payload))
+// seal makes encrypted content that shows whose it is, and whether it or the text that it signs was changed.
+func seal(organization, signed, payload string) string {
+	sum := sha256.Sum256([]byte(organization + "\x00" + signed + "\x00" + payload))
 	return payload + "." + base64.StdEncoding.EncodeToString(sum[:])
 }
 
@@ -144,11 +152,14 @@ func checkImage(url string) *Refusal {
 }
 
 // checkPairs wants each call answered once, in kind, before the user speaks again.
-func checkPairs(input []Item) *Refusal {
+// Only the Responses API lets anything else come between a reply and its outputs.
+func checkPairs(input []Item, format Format) *Refusal {
 	seen := map[string]bool{}
 	var open []Item
-	for _, item := range input {
+	for i, item := range input {
 		switch {
+		case len(open) > 0 && !format.IsResponses() && !item.IsOutput() && (!item.fromModel() || !input[i-1].fromModel()):
+			return unanswered(open)
 		case item.IsCall() && seen[item.CallID]:
 			return invalid("invalid_value", "Duplicate call_id %s.", item.CallID)
 		case item.IsCall():

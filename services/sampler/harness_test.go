@@ -1,6 +1,7 @@
 package sampler_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -10,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -75,6 +77,11 @@ func startWith(tb testing.TB, providers map[string]config.Provider) *harness {
 // start also gives the same model a second provider, "other".
 func start(tb testing.TB, model http.Handler, adjust ...func(*config.Provider)) *harness {
 	tb.Helper()
+	return startIn(tb, scripted.Responses, model, adjust...)
+}
+
+func startIn(tb testing.TB, format scripted.Format, model http.Handler, adjust ...func(*config.Provider)) *harness {
+	tb.Helper()
 	server, connections := httptest.NewUnstartedServer(model), new(atomic.Int32)
 	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
 		if state == http.StateNew {
@@ -83,13 +90,21 @@ func start(tb testing.TB, model http.Handler, adjust ...func(*config.Provider)) 
 	}
 	server.Start()
 	tb.Cleanup(server.Close)
-	provider := config.Provider{BaseURL: server.URL + "/v1", EnvKey: "KEY"}
+	provider := format.Provider(server.URL)
+	provider.EnvKey = "KEY"
 	for _, change := range adjust {
 		change(&provider)
 	}
 	h := startWith(tb, map[string]config.Provider{"p": provider, "other": provider})
 	h.connections = connections
 	return h
+}
+
+func inEveryFormat(t *testing.T, test func(*testing.T, scripted.Format)) {
+	t.Parallel()
+	for _, format := range scripted.Formats {
+		t.Run(string(format), func(t *testing.T) { test(t, format) })
+	}
 }
 
 func always(parts ...scripted.Part) *scripted.Server {
@@ -194,8 +209,10 @@ func (r result) String() string {
 		switch call := item.GetToolCall(); {
 		case call != nil:
 			lines = append(lines, fmt.Sprintf("call %s %s %s", call.GetCallId(), call.GetName(), call.GetArguments()))
+		case item.GetCompaction() != nil:
+			lines = append(lines, "compaction")
 		case item.GetReasoning() != nil:
-			lines = append(lines, "think "+strings.Join(item.GetReasoning().GetSummary(), "+"))
+			lines = append(lines, "think "+strings.Join(slices.Concat(item.GetReasoning().GetSummary(), item.GetReasoning().GetContent()), "+"))
 		default:
 			lines = append(lines, "say "+item.GetMessage().GetContent()[0].GetText())
 		}
@@ -217,6 +234,35 @@ func words(text string) *samplerv1.Content {
 
 func user(content ...*samplerv1.Content) *samplerv1.Item {
 	return &samplerv1.Item{Kind: &samplerv1.Item_Message{Message: &samplerv1.Message{Role: spindlev1.Role_ROLE_USER, Content: content}}}
+}
+
+func saying(role spindlev1.Role, text string) *samplerv1.Item {
+	item := user(words(text))
+	item.GetMessage().Role = role
+	return item
+}
+
+func calling(id, arguments string, freeform bool) *samplerv1.Item {
+	return &samplerv1.Item{Kind: &samplerv1.Item_ToolCall{ToolCall: &samplerv1.ToolCall{CallId: id, Name: "t", Arguments: arguments, Freeform: freeform}}}
+}
+
+func function(name string) *samplerv1.Tool {
+	return &samplerv1.Tool{Name: name, Description: "Does it.", Input: &samplerv1.Tool_Parameters{Parameters: []byte(`{"type":"object"}`)}}
+}
+
+func lastOf(recorder *scripted.Recorder) *scripted.Request {
+	requests := recorder.Requests()
+	return requests[len(requests)-1]
+}
+
+// history gives a request's input in one line.
+func history(r *scripted.Request) string {
+	var lines []string
+	for _, item := range r.Input() {
+		fields := []string{cmp.Or(item.Role, item.Type), item.CallID, item.Text, item.Arguments, strings.Repeat("🖼", len(item.Images))}
+		lines = append(lines, strings.Join(strings.Fields(strings.Join(fields, " ")), " "))
+	}
+	return strings.Join(lines, "; ")
 }
 
 func answer(call *samplerv1.Item, content ...*samplerv1.Content) *samplerv1.Item {

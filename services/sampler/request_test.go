@@ -21,7 +21,7 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
-func picture(t *testing.T, original bool) *samplerv1.Content {
+func picture(t testing.TB, original bool) *samplerv1.Content {
 	t.Helper()
 	var data bytes.Buffer
 	if err := png.Encode(&data, image.NewGray(image.Rect(0, 0, 1, 1))); err != nil {

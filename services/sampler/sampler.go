@@ -40,7 +40,7 @@ func Run(ctx context.Context, c Config) error {
 	}
 	providers := map[string]*provider.Provider{}
 	for id, settings := range c.Providers {
-		p, err := provider.Open(id, settings, c.Getenv)
+		p, err := provider.Open(id, settings, c.Getenv, cmp.Or(c.Logger, slog.Default()))
 		if err != nil {
 			return fmt.Errorf("%s: %w", settings.Label(id), err)
 		}

@@ -1,7 +1,6 @@
 package sampler_test
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -160,33 +159,6 @@ func TestSummaryDeltasAddUp(t *testing.T) {
 	if got.events[0].GetDelta().GetKind() != spindlev1.DeltaKind_DELTA_KIND_REASONING_SUMMARY {
 		t.Errorf("an empty summary gave no delta: %v", got.events)
 	}
-}
-
-func TestTheFirstDeltaIsNotHeldBack(t *testing.T) {
-	release := make(chan struct{})
-	h := start(t, always(scripted.Delta("a"), scripted.Hold(release), scripted.Text("b")))
-	s := h.open(t.Context(), h.header("p", "gpt-5.5"), user(words("hi")))
-	first, err := s.Recv()
-	if got := (result{events: first.GetEvents()}); err != nil || got.deltas(spindlev1.DeltaKind_DELTA_KIND_MESSAGE) != "a" {
-		t.Fatal(first, err)
-	}
-	close(release)
-	if got := h.finish(s); got.String() != "say ab; completed" {
-		t.Errorf("got %q", got)
-	}
-}
-
-func TestCancellingEndsTheModelsRequest(t *testing.T) {
-	model, recorder := recorded(always(scripted.Silence()))
-	h := start(t, model)
-	ctx, cancel := context.WithCancel(t.Context())
-	h.open(ctx, h.header("p", "gpt-5.5"), user(words("hi")))
-	request, err := recorder.Wait(ctx, 0)
-	cancel()
-	if err != nil {
-		t.Fatal(err)
-	}
-	<-request.Context().Done()
 }
 
 func TestTheEndDoesNotWaitForTheConnectionToClose(t *testing.T) {

@@ -41,6 +41,40 @@ func (t Table) Int(key string, least, most int) int {
 	return int(n)
 }
 
+// Bool reads true or false.
+func (t Table) Bool(key string) bool { return get[bool](t, key, "true or false") }
+
+// Number reads a number within bounds, with or without a fraction.
+func (t Table) Number(key string, least, most float64) float64 {
+	var n float64
+	if _, whole := t.values[key].(int64); whole {
+		n = float64(get[int64](t, key, "a number"))
+	} else {
+		n = get[float64](t, key, "a number")
+	}
+	if within := n >= least && n <= most; t.Has(key) && !within {
+		t.Fail(key, "must be from %v to %v", least, most)
+	}
+	return n
+}
+
+// Texts reads an array of strings. It returns nil only if the key is absent.
+func (t Table) Texts(key string) []string {
+	const want = `a list of texts, ["like", "this"]`
+	if !t.Has(key) {
+		return nil
+	}
+	texts := []string{}
+	for _, element := range get[[]any](t, key, want) {
+		text, ok := element.(string)
+		if !ok {
+			t.Fail(key, "must be %s", want)
+		}
+		texts = append(texts, text)
+	}
+	return texts
+}
+
 // Table reads a table within this one.
 func (t Table) Table(key string) Table {
 	return Table{doc: t.doc, path: t.path.key(key), values: get[map[string]any](t, key, "a table")}

@@ -37,6 +37,7 @@ type SamplerServiceClient interface {
 	// `ollama/qwen3` chooses its own provider, so the answer's `provider` and `name` may differ from
 	// the request's. It never waits for a provider.
 	GetModel(ctx context.Context, in *GetModelRequest, opts ...grpc.CallOption) (*Model, error)
+	// The entries have no instructions. A provider's first listing may wait 2 s for its own list.
 	ListModels(ctx context.Context, in *ListModelsRequest, opts ...grpc.CallOption) (*ListModelsResponse, error)
 	// The caller sends one or more requests and closes its side; then the model is called.
 	// The stream's last event is `completed`, `failed` or `prefix_missing`.
@@ -127,6 +128,7 @@ type SamplerServiceServer interface {
 	// `ollama/qwen3` chooses its own provider, so the answer's `provider` and `name` may differ from
 	// the request's. It never waits for a provider.
 	GetModel(context.Context, *GetModelRequest) (*Model, error)
+	// The entries have no instructions. A provider's first listing may wait 2 s for its own list.
 	ListModels(context.Context, *ListModelsRequest) (*ListModelsResponse, error)
 	// The caller sends one or more requests and closes its side; then the model is called.
 	// The stream's last event is `completed`, `failed` or `prefix_missing`.

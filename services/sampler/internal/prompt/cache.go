@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 )
 
 const (
@@ -19,6 +21,11 @@ const (
 
 // A Key names a thread.
 type Key struct{ Tenant, Thread string }
+
+// KeyOf returns the key of a header's thread.
+func KeyOf(header *samplerv1.Header) Key {
+	return Key{Tenant: header.GetTenantId(), Thread: header.GetThreadId()}
+}
 
 // A Cache holds each thread's last prompt, and drops the least recently used when it is full.
 type Cache struct {

@@ -9,11 +9,12 @@ import (
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	"github.com/spindle/spindle/services/sampler/internal/prompt"
 	"github.com/spindle/spindle/services/sampler/internal/responses"
+	"github.com/spindle/spindle/services/sampler/internal/wire"
 )
 
 func put(t *testing.T, cache *prompt.Cache, thread string, size int) {
 	t.Helper()
-	p, err := prompt.New(responses.Format{}, &samplerv1.Setup{Model: &samplerv1.Model{Instructions: strings.Repeat("x", size)}})
+	p, err := prompt.New(responses.Format{}, &samplerv1.Setup{Model: &samplerv1.Model{Instructions: strings.Repeat("x", size)}}, &wire.Body{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -3,91 +3,107 @@
 package prompt
 
 import (
+	"encoding/json"
 	"errors"
-	"net"
-	"slices"
+	"fmt"
+	"unicode/utf8"
 
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	"github.com/spindle/spindle/services/sampler/internal/wire"
 )
 
-const (
-	// MaxBytes bounds one encoded prompt.
-	MaxBytes = 128 << 20
-
-	// pageBytes is the size up to which small items share a page.
-	pageBytes = 32 << 10
-)
+// MaxBytes bounds one encoded prompt.
+const MaxBytes = 128 << 20
 
 // ErrTooLarge reports a prompt of over MaxBytes.
 var ErrTooLarge = errors.New("the prompt is too large")
 
-// A Prompt is a request's body, less its tail. It has one owner at a time.
-// Bytes that it holds never change, so a Body stays good while the Prompt grows.
+// A Prompt is a request's body, less its end. It has one owner at a time.
 type Prompt struct {
-	format wire.Format
-	model  *samplerv1.Model
-	pages  [][]byte
-	items  int
-	size   int
+	model   *samplerv1.Model
+	body    *wire.Body
+	encoder wire.Encoder
+	order   order
+	items   int
+	size    Size
 }
 
-// New starts a prompt.
-func New(format wire.Format, setup *samplerv1.Setup) (*Prompt, error) {
-	head, err := format.Head(setup)
-	if err != nil {
-		return nil, err
+// A Request is a prompt at one step. It stays good while the prompt grows.
+type Request struct {
+	wire.Encoded
+
+	Header *samplerv1.Header
+	// Model has no instructions.
+	Model *samplerv1.Model
+	Size  Size
+}
+
+// Key names the request's thread.
+func (r *Request) Key() Key { return KeyOf(r.Header) }
+
+// New starts a prompt in an empty body, and takes ownership of the setup.
+func New(format wire.Format, setup *samplerv1.Setup, body *wire.Body) (*Prompt, error) {
+	p := &Prompt{model: setup.GetModel(), body: body}
+	p.size.add(p.model.GetInstructions())
+	for _, tool := range setup.GetTools() {
+		if err := checkTool(tool, p.model); err != nil {
+			return nil, fmt.Errorf("setup.tools: %s: %w", tool.GetName(), err)
+		}
+		p.size.add(tool.GetDescription())
 	}
-	p := &Prompt{format: format, model: setup.GetModel(), pages: [][]byte{head}, size: len(head)}
-	p.model.Instructions = "" // The head has them, and one copy for each thread is enough.
+	p.size.startStep()
+	p.encoder = format.NewEncoder(setup, body)
+	p.model.Instructions = "" // The body has them, and one copy for each thread is enough.
 	return p, nil
 }
 
-// Provider returns the id of the provider that the prompt is encoded for.
-func (p *Prompt) Provider() string { return p.model.GetProvider() }
+func checkTool(tool *samplerv1.Tool, model *samplerv1.Model) error {
+	if _, freeform := tool.GetInput().(*samplerv1.Tool_Grammar); freeform && !model.GetAcceptsFreeformTools() {
+		return fmt.Errorf("%s takes no freeform tools", model.GetName())
+	}
+	if !wire.IsObject(wire.Parameters(tool)) {
+		return errors.New("parameters must be a JSON object")
+	}
+	return nil
+}
 
-// Append encodes items. After an error the prompt must be dropped.
+// Append encodes items, and takes ownership of them. After an error the prompt must be dropped.
 func (p *Prompt) Append(items []*samplerv1.Item) error {
 	for _, item := range items {
-		encoded, err := p.format.Item(item, p.model)
+		item, err := adapt(item, p.model)
 		if err != nil {
 			return err
 		}
-		if len(encoded) == 0 {
-			continue
+		if item != nil {
+			p.order.push(wire.Entry{Item: item, Index: p.items}, p.encode)
 		}
-		if p.items++; p.items > 1 {
-			p.write([]byte(","))
-		}
-		if p.write(encoded); p.size > MaxBytes {
+		if p.items++; p.body.Len() > MaxBytes {
 			return ErrTooLarge
 		}
 	}
 	return nil
 }
 
-// write takes ownership of data.
-func (p *Prompt) write(data []byte) {
-	p.size += len(data)
-	if last := &p.pages[len(p.pages)-1]; len(*last)+len(data) <= max(pageBytes, cap(*last)) {
-		*last = append(*last, data...)
-	} else {
-		p.pages = append(p.pages, data)
-	}
+func (p *Prompt) encode(item wire.Entry) {
+	p.size.addItem(item)
+	p.encoder.Add(item)
 }
 
-// Body returns the whole request without copying the prompt.
-func (p *Prompt) Body(header *samplerv1.Header) (net.Buffers, error) {
-	tail, err := p.format.Tail(header, p.model)
-	return append(slices.Clip(p.pages), tail), err
+// Request returns the whole request without copying the prompt.
+func (p *Prompt) Request(header *samplerv1.Header) (*Request, error) {
+	switch schema := header.GetOutputSchema(); {
+	case len(schema) > 0 && (!json.Valid(schema) || !utf8.Valid(schema)):
+		return nil, errors.New("output_schema must be JSON")
+	case header.GetCompact() && !p.model.GetCompactsRemotely():
+		return nil, fmt.Errorf("header.compact: %s does not compact remotely", p.model.GetName())
+	case len(p.order.held) > 0:
+		return nil, errors.New("items: a call has no output")
+	}
+	return &Request{Encoded: p.encoder.Finish(header), Header: header, Model: p.model, Size: p.size}, nil
 }
 
 // footprint is the memory that the prompt holds.
 func (p *Prompt) footprint() int {
-	const overhead = 1 << 10
-	total := overhead
-	for _, page := range p.pages {
-		total += cap(page)
-	}
-	return total
+	const overhead, overheadOfItem = 1 << 10, 32
+	return overhead + p.items*overheadOfItem + p.body.Footprint()
 }

@@ -5,15 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/spindle/spindle/internal/config"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
-	"github.com/spindle/spindle/services/sampler/internal/sse"
+	"github.com/spindle/spindle/services/sampler/internal/prompt"
 	"github.com/spindle/spindle/services/sampler/internal/wire"
 )
 
@@ -22,10 +21,6 @@ const (
 	maxResponseBytes = 256 << 20
 	// maxResponseTime ends a response that keeps itself alive and never finishes.
 	maxResponseTime = 4 * time.Hour
-	maxErrorBytes   = 64 << 10
-	// drainTime is how long a server has to end its response after the last
-	// event, or to finish an error's body. After that its connection is closed.
-	drainTime = 2 * time.Second
 )
 
 var (
@@ -37,8 +32,9 @@ var (
 // An attempt is one request and its response.
 type attempt struct {
 	*Provider
+	access
 
-	headers map[string]string
+	request *prompt.Request
 	out     *wire.Batch
 	flush   func() error
 
@@ -46,93 +42,82 @@ type attempt struct {
 	abort   context.CancelCauseFunc
 	started time.Time
 	// silence aborts the attempt. It runs only while the provider is waited for.
-	silence *time.Timer
-	secrets []string
-
-	response *http.Response
+	silence  *time.Timer
 	received int
-	ended    bool
+
+	// response is nil on a WebSocket. Its body has been read to the end if drained is set.
+	response *http.Response
+	drained  bool
 }
 
-// Sample sends a body and adds the response's events to out, up to `completed`,
+// Sample sends a request and adds the response's events to out, up to `completed`,
 // or else returns the failure. It calls flush whenever it is about to wait, so
 // what arrived together stays together and nothing is held back.
-func (p *Provider) Sample(ctx context.Context, headers map[string]string, body net.Buffers, out *wire.Batch, flush func() error) *samplerv1.Failure {
-	a := &attempt{Provider: p, headers: headers, out: out, flush: flush, started: time.Now()}
+func (p *Provider) Sample(ctx context.Context, request *prompt.Request, out *wire.Batch, flush func() error) *samplerv1.Failure {
+	a := &attempt{Provider: p, request: request, out: out, flush: flush}
+	if request.Header.GetCompact() {
+		a.out, a.flush = &wire.Batch{}, func() error { return nil }
+	}
+	end, failure := a.run(ctx, a.exchange)
+	if failure == nil {
+		failure = a.conclude(end, out)
+	}
+	if failure != nil {
+		code := failure.GetError().GetCode()
+		failure.Outage = failure.GetRetryable() && code != spindlev1.ErrorCode_ERROR_CODE_RATE_LIMITED
+		if code == spindlev1.ErrorCode_ERROR_CODE_PROVIDER_AUTH {
+			p.key.Store(nil)
+		}
+	}
+	return failure
+}
+
+// run gives an exchange its credentials and its deadlines.
+func (a *attempt) run(ctx context.Context, exchange func() (*wire.End, *samplerv1.Failure)) (*wire.End, *samplerv1.Failure) {
+	var err error
+	if a.access, err = a.resolve(ctx, a.request.Model); err != nil {
+		return nil, wire.Failure(spindlev1.ErrorCode_ERROR_CODE_PROVIDER_AUTH, "%v", err)
+	}
 	// The request may outlive the call by a moment, so that its connection can be kept.
 	a.ctx, a.abort = context.WithCancelCause(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, func() { a.abort(ctx.Err()) })()
-	a.silence = time.AfterFunc(p.idleTimeout(), func() { a.abort(errSilent) })
+	a.started, a.silence = time.Now(), time.AfterFunc(a.idleTimeout(), func() { a.abort(errSilent) })
 
-	failure := a.run(body)
-	if failure == nil && !a.ended {
-		p.background.Go(a.drain)
+	end, failure := exchange()
+	if failure == nil && a.response != nil && !a.drained {
+		a.background.Go(a.drain)
 	} else {
 		a.close()
 	}
-	return failure
+	return end, failure
+}
+
+func (a *attempt) exchange() (*wire.End, *samplerv1.Failure) {
+	if a.settings.WebSockets {
+		if end, failure := a.overSocket(); end != nil || failure != nil {
+			return end, failure
+		}
+	}
+	return a.overHTTP()
 }
 
 func (p *Provider) idleTimeout() time.Duration {
 	return cmp.Or(p.settings.StreamIdleTimeout, config.DefaultStreamIdleTimeout)
 }
 
-func (a *attempt) run(body net.Buffers) *samplerv1.Failure {
-	request, secrets, err := a.newRequest(a.ctx, a.headers, body)
-	if err != nil {
-		return wire.Failure(spindlev1.ErrorCode_ERROR_CODE_PROVIDER_AUTH, "%v", err)
-	}
-	a.secrets = secrets
-	a.response, err = a.transport.RoundTrip(request) //nolint:bodyclose // The attempt's close does.
-	if err != nil {
-		return a.unanswered(cmp.Or(context.Cause(a.ctx), err))
-	}
-	if a.response.StatusCode != http.StatusOK {
-		a.silence.Reset(drainTime)
-		// Whatever part of the body arrives is enough to go with the status.
-		body, _ := io.ReadAll(io.LimitReader(a.response.Body, maxErrorBytes))
-		return a.refused(body)
-	}
-	return a.stream()
-}
-
-func (a *attempt) stream() *samplerv1.Failure {
-	events, decoder := sse.NewReader(a), a.Format.NewDecoder(a.out)
-	defer events.Release()
-	for begun := false; ; begun = true {
-		event, err := events.Next()
-		if err != nil {
-			return a.unfinished(cmp.Or(context.Cause(a.ctx), err), events.Stray(), begun)
-		}
-		if done, err := decoder.Decode(event); err != nil {
-			return a.undecoded(err)
-		} else if done {
-			return nil
-		}
-	}
-}
-
-// Read is how the event reader waits for the provider.
-func (a *attempt) Read(buffer []byte) (int, error) {
+// pause comes before each wait for the provider.
+func (a *attempt) pause() error {
 	a.silence.Stop()
 	switch err := a.flush(); {
 	case err != nil:
-		return 0, err
+		return err
 	case a.received > maxResponseBytes:
-		return 0, errTooLarge
+		return errTooLarge
 	case time.Since(a.started) > maxResponseTime:
-		return 0, errTooLong
+		return errTooLong
 	}
 	a.silence.Reset(a.idleTimeout())
-	n, err := a.response.Body.Read(buffer)
-	a.received, a.ended = a.received+n, err != nil
-	return n, err
-}
-
-func (a *attempt) drain() {
-	a.silence.Reset(drainTime)
-	_, _ = io.CopyN(io.Discard, a.response.Body, maxErrorBytes) // It only decides whether the connection is kept.
-	a.close()
+	return nil
 }
 
 func (a *attempt) close() {
@@ -141,4 +126,44 @@ func (a *attempt) close() {
 		a.response.Body.Close()
 	}
 	a.abort(nil)
+}
+
+// conclude completes a response that the provider says is good, if it is.
+func (a *attempt) conclude(end *wire.End, out *wire.Batch) *samplerv1.Failure {
+	reject := func(format string, args ...any) *samplerv1.Failure {
+		failure := wire.Failure(spindlev1.ErrorCode_ERROR_CODE_REQUEST_REJECTED, format, args...)
+		failure.MidStream, failure.Usage = true, end.Usage
+		return failure
+	}
+	completed := &samplerv1.Completed{Usage: end.Usage, Continues: end.Continues}
+	if policy := a.cutPolicy(); policy != config.CutIgnored && a.request.Size.WasCut(end.Usage.GetInputTokens()) {
+		if policy == config.CutFails {
+			out.Take() // What the model did without the whole prompt is not to be acted on.
+			return reject("%s read only %d tokens of a prompt that has at least %d: %s", a.label(), end.Usage.GetInputTokens(), a.request.Size.Least(), a.cutAdvice())
+		}
+		completed.Warning = fmt.Sprintf("%s seems to read only a part of the prompt: %s", a.label(), a.cutAdvice())
+	}
+	if a.request.Header.GetCompact() {
+		compactions := slices.DeleteFunc(slices.Clone(a.out.Output()), func(item *samplerv1.Item) bool { return len(item.GetCompaction().GetData()) == 0 })
+		if len(compactions) != 1 {
+			return reject("%s answered a request to compact with %d compactions: set its remote_compaction to false", a.label(), len(compactions))
+		}
+		out.Done(0, compactions[0])
+	}
+	out.Complete(completed)
+	return nil
+}
+
+// cutPolicy fails by default on the API of the servers that are known to cut,
+// where no call has been given out by the time that usage tells of it.
+func (p *Provider) cutPolicy() string {
+	if p.settings.WireAPI == config.WireChat {
+		return cmp.Or(p.settings.OnCutPrompt, config.CutFails)
+	}
+	return cmp.Or(p.settings.OnCutPrompt, config.CutWarns)
+}
+
+func (a *attempt) cutAdvice() string {
+	return fmt.Sprintf("give the server a larger context (for Ollama, start it with OLLAMA_CONTEXT_LENGTH=65536), "+
+		"and set context_window to that size under [model_providers.%s.models.%q]", a.id, a.request.Model.GetName())
 }

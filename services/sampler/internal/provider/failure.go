@@ -9,23 +9,13 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/url"
 	"strings"
-	"unicode"
 
 	"github.com/spindle/spindle/internal/config"
-	"github.com/spindle/spindle/internal/text"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/sampler/internal/sse"
 	"github.com/spindle/spindle/services/sampler/internal/wire"
-)
-
-const (
-	// maxQuoteBytes bounds what a message repeats of a provider's words.
-	maxQuoteBytes = 1000
-	// minSecretBytes spares words from a placeholder key such as "x".
-	minSecretBytes = 5
 )
 
 // unanswered explains a request that got no response.
@@ -38,7 +28,7 @@ func (a *attempt) unanswered(err error) *samplerv1.Failure {
 		reason = operation.Err
 	}
 	failure := wire.Failure(spindlev1.ErrorCode_ERROR_CODE_PROVIDER_UNREACHABLE, "cannot reach %s at %s (%s): check that it is up, and check %s",
-		a.label(), display(a.url), a.quote(reason.Error()), a.addressSetting())
+		a.label(), display(a.url), a.quote(reason.Error()), config.AddressSetting(a.id))
 	// A server that is down may come back. A wrong name, scheme or certificate stays wrong.
 	lookup, isLookup := errors.AsType[*net.DNSError](err)
 	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
@@ -56,7 +46,7 @@ func (a *attempt) refused(body []byte) *samplerv1.Failure {
 	if status < http.StatusBadRequest {
 		return a.wrongAddress(statusText(status))
 	}
-	fault := a.Format.Fault(body)
+	fault := wire.BodyFault(body)
 	if fault == nil {
 		fault = &wire.Fault{}
 		if !isMarkup(body) {
@@ -69,7 +59,7 @@ func (a *attempt) refused(body []byte) *samplerv1.Failure {
 
 // unfinished explains a response that stopped before its final event.
 func (a *attempt) unfinished(err error, stray []byte, begun bool) *samplerv1.Failure {
-	if fault := a.Format.Fault(stray); fault != nil {
+	if fault := wire.BodyFault(stray); fault != nil {
 		failure := a.explain(fault)
 		failure.MidStream = begun
 		return failure
@@ -81,7 +71,7 @@ func (a *attempt) unfinished(err error, stray []byte, begun bool) *samplerv1.Fai
 	case !isStream && len(stray) > 0:
 		return a.wrongAddress("something other than an event stream")
 	case errors.Is(err, errSilent):
-		return a.broken(fmt.Errorf("nothing came for %v", a.idleTimeout()))
+		return a.silent()
 	case errors.Is(err, sse.ErrTooLarge):
 		return a.broken(fmt.Errorf("an event is larger than %d MiB", sse.MaxEventBytes>>20))
 	case errors.Is(err, io.EOF):
@@ -98,9 +88,13 @@ func (a *attempt) undecoded(err error) *samplerv1.Failure {
 		return failure
 	}
 	if errors.Is(err, wire.ErrOtherAPI) {
-		return a.wrongAddress("the stream of another API")
+		return a.wrongAddress("the stream of another API than its wire_api")
 	}
 	return a.broken(err)
+}
+
+func (a *attempt) silent() *samplerv1.Failure {
+	return a.broken(fmt.Errorf("nothing came for %v", a.idleTimeout()))
 }
 
 func (a *attempt) broken(err error) *samplerv1.Failure {
@@ -111,7 +105,7 @@ func (a *attempt) broken(err error) *samplerv1.Failure {
 
 func (a *attempt) wrongAddress(answer string) *samplerv1.Failure {
 	return wire.Failure(spindlev1.ErrorCode_ERROR_CODE_PROVIDER_UNREACHABLE, "%s answered at %s with %s: check %s, which usually ends in /v1",
-		a.label(), display(a.url), answer, a.addressSetting())
+		a.label(), display(a.url), answer, config.AddressSetting(a.id))
 }
 
 // explain words an error that the provider reported.
@@ -129,48 +123,30 @@ func (a *attempt) explain(fault *wire.Fault) *samplerv1.Failure {
 	}
 	failure := wire.Failure(code, "%s answered with %s%s", a.label(), answer, a.advice(code))
 	failure.Repair = repair
-	if failure.GetRetryable() {
-		failure.RetryAfter = retryAfter(a.response.Header, fault.Message)
+	switch {
+	case code == spindlev1.ErrorCode_ERROR_CODE_CONTEXT_OVERFLOW:
+		failure.ContextWindow, failure.PromptTokens = fault.Figures()
+	case failure.GetRetryable():
+		failure.RetryAfter = retryAfter(cmp.Or(a.response, &http.Response{}).Header, fault.Message)
 	}
 	return failure
 }
 
 func (a *attempt) advice(code spindlev1.ErrorCode) string {
 	switch {
+	case code == spindlev1.ErrorCode_ERROR_CODE_MODEL_NOT_FOUND && a.id == config.Ollama:
+		return ": check the model's name, and fetch it with `ollama pull`"
 	case code == spindlev1.ErrorCode_ERROR_CODE_MODEL_NOT_FOUND:
 		return ": check the model's name"
 	case code != spindlev1.ErrorCode_ERROR_CODE_PROVIDER_AUTH || a.script != nil:
 		return ""
-	case a.settings.EnvKey == "":
+	case a.settings.KeySource() == "":
 		return ": set its env_key to the name of the variable that holds your key"
 	}
-	return ": check the key in " + a.settings.EnvKey
+	return ": check the key in " + a.settings.KeySource()
 }
 
 func (p *Provider) label() string { return p.settings.Label(p.id) }
-
-func (p *Provider) addressSetting() string {
-	if p.id == config.OpenAI {
-		return "OPENAI_BASE_URL or openai_base_url"
-	}
-	return "its base_url"
-}
-
-// quote makes outside words safe to show: one short line, with no secret and no control character.
-func (a *attempt) quote(words string) string {
-	for _, secret := range a.secrets {
-		if len(secret) >= minSecretBytes {
-			words = strings.ReplaceAll(words, secret, "[redacted]")
-		}
-	}
-	fields := strings.FieldsFunc(text.FromBytes([]byte(words)), func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
-	return text.Head(strings.Join(fields, " "), maxQuoteBytes)
-}
-
-// display leaves out the parts of a URL that may hold credentials.
-func display(address *url.URL) string {
-	return address.Scheme + "://" + address.Host + address.EscapedPath()
-}
 
 func statusText(status int) string {
 	return strings.TrimSpace(fmt.Sprintf("%d %s", status, http.StatusText(status)))

@@ -1,75 +1,107 @@
-// Package provider makes one attempt at a model over HTTP, in whatever wire
-// format the provider speaks, and says what became of it.
+// Package provider makes one attempt at a model, in whatever wire format the
+// provider speaks, and says what became of it.
 package provider
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"log/slog"
+	"maps"
 	"net/http"
 	"net/url"
 	"sync"
+	"sync/atomic"
 
 	"github.com/spindle/spindle/internal/config"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	"github.com/spindle/spindle/services/sampler/internal/catalog"
+	"github.com/spindle/spindle/services/sampler/internal/chat"
+	"github.com/spindle/spindle/services/sampler/internal/messages"
+	"github.com/spindle/spindle/services/sampler/internal/prompt"
 	"github.com/spindle/spindle/services/sampler/internal/responses"
 	"github.com/spindle/spindle/services/sampler/internal/wire"
 )
 
+var formats = map[string]wire.Format{
+	config.WireResponses: responses.Format{},
+	config.WireScripted:  responses.Format{},
+	config.WireChat:      chat.Format{},
+	config.WireMessages:  messages.Format{},
+}
+
 // A Provider is one entry of the configuration, with its connections.
 type Provider struct {
-	// Format encodes what Sample is given.
-	Format wire.Format
-
 	id       string
 	settings config.Provider
 	getenv   func(string) string
-	url      *url.URL
+	logger   *slog.Logger
+	format   wire.Format
+	// origin marks the opaque data that the provider makes.
+	origin    string
+	base, url *url.URL
+
+	catalog *catalog.Catalog
+	listing listing
+	key     atomic.Pointer[keptKey]
 	// transport is used without a client, so no redirect is ever followed.
 	transport *http.Transport
+	sockets   *socketPool
 	// script serves a scripted provider, and is nil for any other.
 	script *http.Server
-	// background has the goroutines that Close waits for.
+
+	// life ends at Close, which waits for the goroutines in background.
+	life       context.Context
+	end        context.CancelFunc
 	background sync.WaitGroup
 }
 
 // Open prepares a provider, which must be closed. It makes no connection.
-func Open(id string, settings config.Provider, getenv func(string) string) (*Provider, error) {
-	p := &Provider{id: id, settings: settings, getenv: getenv, transport: newTransport()}
-	switch settings.WireAPI {
-	case config.WireScripted:
+func Open(id string, settings config.Provider, getenv func(string) string, logger *slog.Logger) (*Provider, error) {
+	settings.WireAPI = cmp.Or(settings.WireAPI, config.WireResponses)
+	p := &Provider{
+		id: id, settings: settings, getenv: getenv, logger: logger,
+		format: formats[settings.WireAPI], transport: newTransport(), sockets: newSocketPool(),
+	}
+	switch {
+	case p.format == nil:
+		return nil, fmt.Errorf("wire_api %q is not supported", settings.WireAPI)
+	case settings.WireAPI != config.WireResponses && (settings.WebSockets || settings.RemoteCompaction):
+		return nil, fmt.Errorf("wire_api %q has neither WebSockets nor remote compaction", settings.WireAPI)
+	case settings.WireAPI == config.WireScripted:
 		if err := p.serveScript(); err != nil {
 			return nil, err
 		}
-	case "", config.WireResponses:
-	default:
-		return nil, fmt.Errorf("wire_api %q is not supported", settings.WireAPI)
 	}
-	base, err := url.Parse(p.settings.BaseURL)
-	if err != nil || base.Host == "" {
+	var err error
+	if p.base, err = url.Parse(p.settings.BaseURL); err != nil || p.base.Host == "" {
 		return nil, errors.New("base_url is not a URL")
 	}
+	p.base.Path = cmp.Or(p.base.Path, "/")
+	p.url = p.endpoint(p.format.Path(), nil)
 	// The address is part of the origin, but tenants see origins and need not see addresses.
-	address := sha256.Sum256([]byte(base.Host))
-	p.Format = responses.Format{Origin: fmt.Sprintf("%s:%x", id, address[:6])}
-	p.url = endpoint(base, p.Format.Path(), settings.QueryParams)
+	address := sha256.Sum256([]byte(p.base.Host + "/" + p.format.Path()))
+	p.origin = fmt.Sprintf("%s:%x", id, address[:6])
+	p.catalog = catalog.New(id, p.origin, settings)
+	p.life, p.end = context.WithCancel(context.Background())
 	return p, nil
 }
 
-func endpoint(base *url.URL, path string, params map[string]string) *url.URL {
-	base.Path = cmp.Or(base.Path, "/")
-	address, query := base.JoinPath(path), base.Query()
-	for name, value := range params {
+func (p *Provider) endpoint(path string, params url.Values) *url.URL {
+	address, query := p.base.JoinPath(path), p.base.Query()
+	maps.Copy(query, params)
+	for name, value := range p.settings.QueryParams {
 		query.Set(name, value)
 	}
 	address.RawQuery = query.Encode()
 	return address
 }
 
-// Close must follow the last Sample.
+// Close must follow the last call of any other method.
 func (p *Provider) Close() {
+	p.end()
 	if p.script != nil {
 		_ = p.script.Close() // Its listener is in memory, and cannot fail.
 	}
@@ -77,29 +109,14 @@ func (p *Provider) Close() {
 	p.transport.CloseIdleConnections()
 }
 
-// Model returns a catalog entry as this provider serves it.
-func (p *Provider) Model(name string) *samplerv1.Model {
-	if p.script != nil {
-		return p.own(catalog.Scripted(name))
-	}
-	return p.own(catalog.Lookup(name))
-}
+// Settings returns the provider's configuration.
+func (p *Provider) Settings() config.Provider { return p.settings }
 
-// Models lists the catalog as this provider serves it.
-func (p *Provider) Models() []*samplerv1.Model {
-	if p.script != nil {
-		return []*samplerv1.Model{p.Model(config.ScriptedModel)}
-	}
-	var models []*samplerv1.Model
-	for _, name := range catalog.Names() {
-		models = append(models, p.Model(name))
-	}
-	return models
-}
-
-func (p *Provider) own(model *samplerv1.Model) *samplerv1.Model {
-	model.Provider = p.id
-	model.RequestMaxRetries = int32(*cmp.Or(p.settings.RequestMaxRetries, new(config.DefaultRequestMaxRetries)))
-	model.StreamMaxRetries = int32(*cmp.Or(p.settings.StreamMaxRetries, new(config.DefaultStreamMaxRetries)))
-	return model
+// NewPrompt starts a prompt for this provider, and takes ownership of the setup.
+func (p *Provider) NewPrompt(setup *samplerv1.Setup, body *wire.Body) (*prompt.Prompt, error) {
+	// The entry may be from before the provider was given another address or format.
+	model := setup.GetModel()
+	model.Origin, model.CompactsRemotely = p.origin, model.GetCompactsRemotely() && p.settings.RemoteCompaction
+	model.AcceptsFreeformTools = model.GetAcceptsFreeformTools() && p.format == responses.Format{}
+	return prompt.New(p.format, setup, body)
 }

@@ -54,10 +54,3 @@ func (c bulkConn) ReadFrom(source io.Reader) (int64, error) {
 	defer writeBuffers.Put(buffer)
 	return io.CopyBuffer(struct{ io.Writer }{c.Conn}, source, buffer[:])
 }
-
-func length(pages net.Buffers) (total int64) {
-	for _, page := range pages {
-		total += int64(len(page))
-	}
-	return total
-}

@@ -1,41 +1,28 @@
 package responses
 
 import (
-	"bytes"
-	"cmp"
-	"errors"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
-	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/sampler/internal/sse"
 	"github.com/spindle/spindle/services/sampler/internal/wire"
 )
 
-var errNotJSON = errors.New("an event is not whole JSON")
-
 type decoder struct{ output }
 
 // NewDecoder implements wire.Format.
-func (f Format) NewDecoder(out *wire.Batch) wire.Decoder {
-	return &decoder{output{origin: f.Origin, out: out}}
+func (Format) NewDecoder(origin string, out *wire.Batch) wire.Decoder {
+	return &decoder{output{origin: origin, out: out}}
 }
 
-func (d *decoder) Decode(raw sse.Event) (done bool, err error) {
-	data := toText(bytes.TrimSpace(raw.Data))
-	switch isObject := strings.HasPrefix(data, "{"); {
-	case data == "[DONE]":
-		return false, wire.ErrEndedEarly
-	case !isObject && string(raw.Name) == "error":
-		return false, &wire.Fault{Message: data}
-	case !isObject:
-		return false, nil // Some servers say "ping".
-	case !isJSON(data):
-		return false, errNotJSON
-	case d.full():
-		return false, errTooManyItems
+func (d *decoder) Decode(raw sse.Event) (*wire.End, error) {
+	data, err := wire.Payload(raw)
+	if data == "" {
+		return nil, err
+	} else if d.full() {
+		return nil, wire.ErrTooManyItems
 	}
 	e := parseEvent(data)
 	if e.kind == "" {
@@ -47,23 +34,24 @@ func (d *decoder) Decode(raw sse.Event) (done bool, err error) {
 	case "response.output_item.done":
 		d.done(parseItem(e.item), e.index)
 	case "response.completed", "response.done", "response.incomplete", "response.failed":
-		err := d.end(&e)
-		return err == nil, err
+		return d.end(&e)
 	case "error", "response.error":
-		return false, readFault(gjson.Parse(data))
+		return nil, wire.ReadFault(gjson.Parse(data))
+	case "message_start":
+		return nil, wire.ErrOtherAPI
 	case "":
-		return false, untyped(gjson.Parse(data))
+		return nil, untyped(gjson.Parse(data))
 	default:
 		d.text(&e)
 	}
-	return false, nil
+	return nil, nil
 }
 
 // untyped reads an event that is not of this API, and returns nil if it is harmless.
 func untyped(payload gjson.Result) error {
 	switch {
 	case payload.Get("error").Type != gjson.Null:
-		return readFault(payload)
+		return wire.ReadFault(payload)
 	case payload.Get("choices").Exists():
 		return wire.ErrOtherAPI
 	}
@@ -120,37 +108,19 @@ func (d *decoder) show(s *slot, kind spindlev1.DeltaKind, e *event, isDelta bool
 }
 
 // end takes a final event. Either its type or its status may say that the response failed.
-func (d *decoder) end(e *event) error {
+func (d *decoder) end(e *event) (*wire.End, error) {
 	response := e.response.Map()
-	usage := readUsage(response["usage"])
+	usage := wire.ReadUsage(response["usage"], "input_tokens", "output_tokens")
 	switch status := response["status"].Str; {
 	case e.kind == "response.failed" || status == "failed" || status == "cancelled":
-		fault := readFault(e.response)
+		fault := wire.ReadFault(e.response)
 		fault.Usage = usage
-		return fault
+		return nil, fault
 	case e.kind == "response.incomplete" || status == "incomplete":
-		reason := response["incomplete_details"].Get("reason").Str
-		return &wire.Fault{Code: reason, Message: "the response is incomplete (" + cmp.Or(reason, "no reason given") + ")", Usage: usage}
+		return nil, wire.Incomplete(response["incomplete_details"].Get("reason").Str, usage)
 	}
 	if err := d.settle(response["output"].Array()); err != nil {
-		return err
+		return nil, err
 	}
-	d.out.Complete(&samplerv1.Completed{Usage: usage, Continues: response["end_turn"].Type == gjson.False})
-	return nil
-}
-
-func readUsage(raw gjson.Result) *spindlev1.Usage {
-	count := func(path string) int64 { return max(0, raw.Get(path).Int()) }
-	usage := &spindlev1.Usage{
-		InputTokens:           count("input_tokens"),
-		CachedInputTokens:     count("input_tokens_details.cached_tokens"),
-		OutputTokens:          count("output_tokens"),
-		ReasoningOutputTokens: count("output_tokens_details.reasoning_tokens"),
-	}
-	usage.TotalTokens = cmp.Or(count("total_tokens"), usage.GetInputTokens()+usage.GetOutputTokens())
-	// No prompt is empty: zeros come from a server that does not count.
-	if usage.GetTotalTokens() == 0 {
-		return nil
-	}
-	return usage
+	return &wire.End{ResponseID: response["id"].Str, Usage: usage, Continues: response["end_turn"].Type == gjson.False}, nil
 }

@@ -23,9 +23,9 @@ func TestMain(m *testing.M) {
 // decode returns the whole items, having checked that they are in order and can be sent.
 func decode(t *rapid.T, events []string) (items []*samplerv1.Item) {
 	var out wire.Batch
-	decoder := Format{}.NewDecoder(&out)
+	decoder := Format{}.NewDecoder("", &out)
 	for _, data := range events {
-		if done, err := decoder.Decode(sse.Event{Data: []byte(data)}); done || err != nil {
+		if end, err := decoder.Decode(sse.Event{Data: []byte(data)}); end != nil || err != nil {
 			break
 		}
 	}

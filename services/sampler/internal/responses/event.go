@@ -2,19 +2,11 @@ package responses
 
 import (
 	"cmp"
-	"encoding/json"
-	"net/http"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/spindle/spindle/internal/text"
 	"github.com/spindle/spindle/services/sampler/internal/wire"
 )
-
-// smallJSONBytes is what gjson may validate. It is the faster by far, but does not limit nesting.
-const smallJSONBytes = 16 << 10
 
 // noIndex stands for an output_index that is absent, which is not the same as 0.
 const noIndex = -1
@@ -32,21 +24,6 @@ type event struct {
 	item, response gjson.Result
 }
 
-// toText is where a provider's bytes become text.
-func toText(data []byte) string {
-	if utf8.Valid(data) {
-		return string(data)
-	}
-	return text.FromBytes(data)
-}
-
-func isJSON(data string) bool {
-	if len(data) <= smallJSONBytes {
-		return gjson.Valid(data)
-	}
-	return json.Valid([]byte(data))
-}
-
 // parseEvent takes one pass over an object, and allocates only for text that has escapes.
 func parseEvent(data string) event {
 	e := event{index: noIndex}
@@ -55,7 +32,7 @@ func parseEvent(data string) event {
 		case "type":
 			e.kind = value.Str
 		case "output_index":
-			if value.Type == gjson.Number && value.Num >= 0 && value.Num < maxItems {
+			if value.Type == gjson.Number && value.Num >= 0 && value.Num < wire.MaxItems {
 				e.index = int(value.Num)
 			}
 		case "item_id":
@@ -72,36 +49,4 @@ func parseEvent(data string) event {
 		return true
 	})
 	return e
-}
-
-// Fault implements wire.Format.
-func (Format) Fault(body []byte) *wire.Fault {
-	data := toText(body)
-	if !isJSON(data) {
-		return nil
-	}
-	if fault := readFault(gjson.Parse(data)); fault.Message != "" || fault.Code != "" {
-		return fault
-	}
-	return nil
-}
-
-// readFault takes an error object, or anything that has one under "error".
-func readFault(payload gjson.Result) *wire.Fault {
-	if payload.IsArray() {
-		payload = payload.Get("0")
-	}
-	if inner := payload.Get("error"); inner.IsObject() {
-		payload = inner
-	}
-	fault := &wire.Fault{
-		Code:    payload.Get("code").Str,
-		Type:    payload.Get("type").Str,
-		Message: strings.TrimSpace(cmp.Or(payload.Get("message").Str, payload.Get("error").Str, payload.Get("detail").String())),
-	}
-	// Gateways put the status that they would have sent in the code.
-	if status := payload.Get("code").Int(); status >= http.StatusBadRequest && status < 600 {
-		fault.Status, fault.Code = int(status), ""
-	}
-	return fault
 }

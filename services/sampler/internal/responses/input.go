@@ -1,15 +1,10 @@
 package responses
 
 import (
-	"encoding/base64"
-	"errors"
-
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/sampler/internal/wire"
 )
-
-// imageNote keeps a message or an output that had only an image from being empty.
-const imageNote = "[An image is left out here, because this model cannot see images.]"
 
 var roles = map[spindlev1.Role]string{
 	spindlev1.Role_ROLE_DEVELOPER: "developer",
@@ -40,25 +35,21 @@ type part struct {
 	Detail   string  `json:"detail,omitempty"`
 }
 
-// Item implements wire.Format.
-func (f Format) Item(item *samplerv1.Item, model *samplerv1.Model) ([]byte, error) {
+func encodeItem(item *samplerv1.Item, model *samplerv1.Model) []byte {
+	var encoded inputItem
 	switch kind := item.GetKind().(type) {
 	case *samplerv1.Item_Message:
-		if roles[kind.Message.GetRole()] == "" {
-			return nil, errors.New("message.role is required")
-		}
-		return marshal(encodeMessage(kind.Message, model))
+		encoded = encodeMessage(kind.Message, model)
 	case *samplerv1.Item_Reasoning:
-		if kind.Reasoning.GetOpaque().GetOrigin() != f.Origin {
-			return nil, nil
-		}
-		return marshal(encodeReasoning(kind.Reasoning))
+		encoded = encodeReasoning(kind.Reasoning)
 	case *samplerv1.Item_ToolCall:
-		return marshal(encodeCall(kind.ToolCall))
+		encoded = encodeCall(kind.ToolCall)
 	case *samplerv1.Item_ToolOutput:
-		return marshal(encodeOutput(kind.ToolOutput, model))
+		encoded = encodeOutput(kind.ToolOutput, model)
+	case *samplerv1.Item_Compaction:
+		encoded = inputItem{Type: typeCompaction, EncryptedContent: string(kind.Compaction.GetData())}
 	}
-	return nil, errors.New("an item's kind is required")
+	return wire.JSON(encoded)
 }
 
 func encodeMessage(message *samplerv1.Message, model *samplerv1.Model) inputItem {
@@ -96,7 +87,7 @@ func encodeCall(call *samplerv1.ToolCall) inputItem {
 	if call.GetFreeform() {
 		item.Type, item.Input = "custom_tool_call", new(call.GetArguments())
 	} else {
-		item.Type, item.Arguments = "function_call", new(orEmptyObject(call.GetArguments()))
+		item.Type, item.Arguments = "function_call", new(call.GetArguments())
 	}
 	return item
 }
@@ -121,20 +112,17 @@ func encodeOutput(output *samplerv1.ToolOutput, model *samplerv1.Model) inputIte
 func encodeContent(content []*samplerv1.Content, textType string, model *samplerv1.Model) []part {
 	parts := make([]part, len(content))
 	for i, piece := range content {
-		switch image := piece.GetImage(); {
-		case image == nil:
-			parts[i] = part{Type: textType, Text: new(piece.GetText())}
-		case !model.GetAcceptsImages():
-			parts[i] = part{Type: textType, Text: new(imageNote)}
-		default:
+		if image := piece.GetImage(); image != nil {
 			parts[i] = encodeImage(image, model)
+		} else {
+			parts[i] = part{Type: textType, Text: new(piece.GetText())}
 		}
 	}
 	return parts
 }
 
 func encodeImage(image *spindlev1.Attachment, model *samplerv1.Model) part {
-	url := "data:" + image.GetMediaType() + ";base64," + base64.StdEncoding.EncodeToString(image.GetData())
+	url := wire.DataURL(image)
 	if image.GetOriginalDetail() && model.GetAcceptsOriginalImageDetail() {
 		return part{Type: "input_image", ImageURL: url, Detail: "original"}
 	}

@@ -9,6 +9,7 @@ import (
 
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/sampler/internal/wire"
 )
 
 // The types of output item that Spindle takes. Any other holds its place and is passed over.
@@ -17,6 +18,7 @@ const (
 	typeReasoning    = "reasoning"
 	typeFunctionCall = "function_call"
 	typeCustomCall   = "custom_tool_call"
+	typeCompaction   = "compaction"
 )
 
 // An outputItem is what one event says of an item.
@@ -47,6 +49,8 @@ func parseItem(raw gjson.Result) outputItem {
 		item.kind = typeMessage
 	}
 	switch item.kind {
+	case "compaction_summary":
+		item.kind = typeCompaction
 	case typeMessage:
 		item.text = strings.Join(partTexts(fields["content"]), "")
 	case typeReasoning:
@@ -89,34 +93,30 @@ func (i *outputItem) isCall() bool { return i.kind == typeFunctionCall || i.kind
 
 // saysTheSame compares two items by what the model wrote, whatever their ids.
 func (i *outputItem) saysTheSame(other *outputItem) bool {
-	return i.name == other.name && orEmptyObject(i.text) == orEmptyObject(other.text) &&
+	return i.name == other.name && wire.OrEmptyObject(i.text) == wire.OrEmptyObject(other.text) &&
 		slices.Equal(i.summary, other.summary) && slices.Equal(i.content, other.content)
-}
-
-func orEmptyObject(arguments string) string {
-	if strings.TrimSpace(arguments) == "" {
-		return "{}"
-	}
-	return arguments
 }
 
 // neutral returns the item in the sampler's own form, or nil if it has none.
 func (i *outputItem) neutral(origin string) *samplerv1.Item {
 	switch i.kind {
 	case typeMessage:
-		content := []*samplerv1.Content{{Kind: &samplerv1.Content_Text{Text: i.text}}}
-		message := &samplerv1.Message{Role: spindlev1.Role_ROLE_ASSISTANT, Phase: i.phase, Content: content}
-		return &samplerv1.Item{Kind: &samplerv1.Item_Message{Message: message}}
+		item := wire.Message(spindlev1.Role_ROLE_ASSISTANT, i.text)
+		item.GetMessage().Phase = i.phase
+		return item
+	case typeCompaction:
+		return &samplerv1.Item{Kind: &samplerv1.Item_Compaction{Compaction: &spindlev1.Opaque{Origin: origin, Data: []byte(i.encrypted)}}}
 	case typeReasoning:
 		reasoning := &spindlev1.Reasoning{Summary: i.summary, Content: i.content}
 		// A summary alone is of no use to the model, so it gets no origin to go back to.
 		if i.encrypted != "" || len(i.content) > 0 {
 			reasoning.Opaque = &spindlev1.Opaque{Origin: origin, Data: []byte(i.encrypted)}
 		}
-		return &samplerv1.Item{Kind: &samplerv1.Item_Reasoning{Reasoning: reasoning}}
+		return wire.Reasoning(reasoning)
 	case typeFunctionCall, typeCustomCall:
-		call := &samplerv1.ToolCall{CallId: i.callID, Name: i.name, Arguments: i.text, Freeform: i.kind == typeCustomCall}
-		return &samplerv1.Item{Kind: &samplerv1.Item_ToolCall{ToolCall: call}}
+		item := wire.Call(i.callID, i.name, i.text)
+		item.GetToolCall().Freeform = i.kind == typeCustomCall
+		return item
 	}
 	return nil
 }

@@ -1,21 +1,11 @@
 package responses
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/spindle/spindle/services/sampler/internal/wire"
-)
-
-// maxItems bounds the items of one response.
-const maxItems = 4096
-
-var (
-	errTooManyItems = fmt.Errorf("it has more than %d items", maxItems)
-	errHalfCall     = errors.New("it ended with a tool call that is not whole")
 )
 
 // An output puts a response's items in order, and gives each out once it and all before it are whole.
@@ -40,7 +30,7 @@ func (o *output) open(kind string, index int) *slot {
 	return s
 }
 
-func (o *output) full() bool { return len(o.given)+len(o.waiting) > maxItems }
+func (o *output) full() bool { return len(o.given)+len(o.waiting) > wire.MaxItems }
 
 func unfinished(s *slot) bool { return !s.done }
 
@@ -96,10 +86,7 @@ func (o *output) done(item outputItem, index int) {
 
 func (o *output) giveNext() {
 	s := o.waiting[0]
-	repeat := s.isCall() && slices.ContainsFunc(o.given, func(earlier *slot) bool {
-		return earlier.kind == s.kind && earlier.callID == s.callID && earlier.saysTheSame(&s.outputItem)
-	})
-	if neutral := s.neutral(o.origin); neutral != nil && !repeat {
+	if neutral := s.neutral(o.origin); neutral != nil {
 		o.out.Done(s.place, neutral)
 	}
 	o.given, o.waiting = append(o.given, s), o.waiting[1:]
@@ -108,8 +95,8 @@ func (o *output) giveNext() {
 // settle gives out the rest when the response has completed. Its list of
 // output may repeat what was streamed, add to it, or be empty.
 func (o *output) settle(listed []gjson.Result) error {
-	if len(listed) > maxItems {
-		return errTooManyItems
+	if len(listed) > wire.MaxItems {
+		return wire.ErrTooManyItems
 	}
 	items := make([]outputItem, len(listed))
 	for i, raw := range listed {
@@ -131,7 +118,7 @@ func (o *output) settle(listed []gjson.Result) error {
 			s.finish(outputItem{})
 		}
 		if s.isCall() && (s.cutShort || s.name == "" && !s.announced && s.callID == "") {
-			return errHalfCall
+			return wire.ErrHalfCall
 		}
 		o.giveNext()
 	}

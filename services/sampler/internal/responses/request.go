@@ -1,4 +1,4 @@
-// Package responses speaks OpenAI's Responses API, without state on the provider's side.
+// Package responses speaks OpenAI's Responses API, and stores nothing on the provider's side.
 package responses
 
 import (
@@ -6,42 +6,148 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/sampler/internal/wire"
 )
 
-// maxCacheKeyBytes is the longest prompt_cache_key that OpenAI takes.
-const maxCacheKeyBytes = 64
+const (
+	// maxCacheKeyBytes is the longest prompt_cache_key that OpenAI takes.
+	maxCacheKeyBytes = 64
+
+	liteHeader = "X-Openai-Internal-Codex-Responses-Lite"
+)
 
 // Format implements wire.Format.
-type Format struct {
-	// Origin names the provider in the reasoning that it makes. No other's is sent to it.
-	Origin string
-}
+type Format struct{}
 
 // Path implements wire.Format.
 func (Format) Path() string { return "responses" }
 
-// Authorize implements wire.Format.
-func (Format) Authorize(header http.Header, key string) { header.Set("Authorization", "Bearer "+key) }
+// Header implements wire.Format.
+func (Format) Header(model *samplerv1.Model) http.Header {
+	if model.GetResponsesLite() {
+		return http.Header{liteHeader: {"true"}}
+	}
+	return http.Header{}
+}
+
+// KeyHeader implements wire.Format.
+func (Format) KeyHeader(key string) (name, value string) { return wire.Bearer(key) }
+
+// An encoder's body ends within the list of input.
+type encoder struct {
+	model *samplerv1.Model
+	body  *wire.Body
+	// links has one for the body before its input, and then one for each item of that.
+	links []link
+}
 
 type head struct {
 	Model             string             `json:"model"`
 	Stream            bool               `json:"stream"`
 	Store             bool               `json:"store"`
+	MaxOutputTokens   int64              `json:"max_output_tokens,omitempty"`
 	Reasoning         *reasoningSettings `json:"reasoning,omitempty"`
 	Include           []string           `json:"include,omitempty"`
-	Instructions      string             `json:"instructions,omitempty"`
-	Tools             []tool             `json:"tools,omitempty"`
 	ToolChoice        string             `json:"tool_choice,omitempty"`
 	ParallelToolCalls *bool              `json:"parallel_tool_calls,omitempty"`
 }
 
 type reasoningSettings struct {
-	Effort string `json:"effort"`
+	Effort  string `json:"effort"`
+	Context string `json:"context,omitempty"`
+}
+
+func newHead(setup *samplerv1.Setup) head {
+	model := setup.GetModel()
+	h := head{Model: model.GetName(), Stream: true, MaxOutputTokens: model.GetMaxOutputTokens()}
+	// A model that does not reason refuses both of these.
+	if effort := cmp.Or(setup.GetReasoningEffort(), model.GetDefaultReasoningEffort()); effort != "" {
+		h.Reasoning, h.Include = &reasoningSettings{Effort: effort}, []string{"reasoning.encrypted_content"}
+		if model.GetResponsesLite() {
+			h.Reasoning.Context = "all_turns"
+		}
+	}
+	if len(setup.GetTools()) > 0 || model.GetResponsesLite() {
+		h.ToolChoice, h.ParallelToolCalls = "auto", new(model.GetParallelToolCalls() && !model.GetResponsesLite())
+	}
+	return h
+}
+
+// NewEncoder implements wire.Format.
+func (Format) NewEncoder(setup *samplerv1.Setup, body *wire.Body) wire.Encoder {
+	e := &encoder{model: setup.GetModel(), body: body}
+	instructions, tools := e.model.GetInstructions(), setup.GetTools()
+	body.Open(newHead(setup))
+	if e.model.GetResponsesLite() {
+		e.startLite(instructions, tools)
+		return e
+	}
+	if instructions != "" {
+		body.Syntax(`,"instructions":`)
+		body.Instructions(wire.JSON(instructions))
+	}
+	if len(tools) > 0 {
+		body.Syntax(`,"tools":`)
+		body.Tools(tools, encodeTool)
+	}
+	e.link(func() { body.Syntax(`,"input":[`) })
+	return e
+}
+
+// startLite sends as input what the ordinary form has fields for.
+func (e *encoder) startLite(instructions string, tools []*samplerv1.Tool) {
+	e.link(func() { e.body.Syntax(`,"input":[`) })
+	if len(tools) > 0 {
+		e.link(func() {
+			e.body.Syntax(`{"type":"additional_tools","role":"developer","tools":`)
+			e.body.Tools(tools, encodeTool)
+			e.body.Syntax("}")
+		})
+	}
+	if instructions != "" {
+		e.link(func() {
+			e.body.Instructions(encodeItem(wire.Message(spindlev1.Role_ROLE_DEVELOPER, instructions), e.model))
+		})
+	}
+}
+
+// link writes a piece of the setup.
+func (e *encoder) link(write func()) {
+	e.separate(e.body)
+	write()
+	e.links = append(e.links, link{end: e.body.Len(), sum: sumOf(0, bytes.Join(e.body.Pages(), nil))})
+}
+
+func (e *encoder) separate(body *wire.Body) {
+	if len(e.links) > 1 {
+		body.Syntax(",")
+	}
+}
+
+func (e *encoder) Add(item wire.Entry) {
+	data := encodeItem(item.Item, e.model)
+	sum := sumOf(e.links[len(e.links)-1].sum, data)
+	e.separate(e.body)
+	e.body.Item(item.Index, data)
+	e.links = append(e.links, link{end: e.body.Len(), sum: sum})
+}
+
+func (e *encoder) Finish(header *samplerv1.Header) wire.Encoded {
+	body := e.body.Fork()
+	if header.GetCompact() {
+		e.separate(body)
+		body.Syntax(`{"type":"compaction_trigger"}`)
+	}
+	body.Syntax("]")
+	c := &chain{model: e.model, body: body, links: slices.Clip(e.links), inputEnd: body.Len(), tail: newTail(header, e.model), compacts: header.GetCompact()}
+	body.Close(c.tail)
+	return wire.Encoded{Body: body, Chain: c}
 }
 
 type tool struct {
@@ -59,28 +165,7 @@ type grammar struct {
 	Definition string `json:"definition"`
 }
 
-// Head implements wire.Format.
-func (Format) Head(setup *samplerv1.Setup) ([]byte, error) {
-	model := setup.GetModel()
-	h := head{Model: model.GetName(), Stream: true, Instructions: model.GetInstructions()}
-	// A model that does not reason refuses both of these.
-	if effort := cmp.Or(setup.GetReasoningEffort(), model.GetDefaultReasoningEffort()); effort != "" {
-		h.Reasoning, h.Include = &reasoningSettings{Effort: effort}, []string{"reasoning.encrypted_content"}
-	}
-	for _, t := range setup.GetTools() {
-		h.Tools = append(h.Tools, encodeTool(t))
-	}
-	if len(h.Tools) > 0 {
-		h.ToolChoice, h.ParallelToolCalls = "auto", new(model.GetParallelToolCalls())
-	}
-	data, err := marshal(h)
-	if err != nil {
-		return nil, fmt.Errorf("setup.tools: parameters must be JSON: %w", err)
-	}
-	return append(bytes.TrimSuffix(data, []byte("}")), `,"input":[`...), nil
-}
-
-func encodeTool(t *samplerv1.Tool) tool {
+func encodeTool(t *samplerv1.Tool) any {
 	encoded := tool{Name: t.GetName(), Description: t.GetDescription()}
 	if _, freeform := t.GetInput().(*samplerv1.Tool_Grammar); freeform {
 		encoded.Type = "custom"
@@ -90,10 +175,7 @@ func encodeTool(t *samplerv1.Tool) tool {
 		return encoded
 	}
 	// Strict is this API's default, and would make every optional parameter required.
-	encoded.Type, encoded.Strict, encoded.Parameters = "function", new(false), t.GetParameters()
-	if len(encoded.Parameters) == 0 {
-		encoded.Parameters = json.RawMessage(`{"type":"object","properties":{}}`)
-	}
+	encoded.Type, encoded.Strict, encoded.Parameters = "function", new(false), wire.Parameters(t)
 	return encoded
 }
 
@@ -115,30 +197,13 @@ type jsonFormat struct {
 	Schema json.RawMessage `json:"schema"`
 }
 
-// Tail implements wire.Format.
-func (Format) Tail(header *samplerv1.Header, model *samplerv1.Model) ([]byte, error) {
+func newTail(header *samplerv1.Header, model *samplerv1.Model) tail {
 	t := tail{PromptCacheKey: header.GetCacheKey(), ClientMetadata: header.GetClientMetadata(), Text: textSettings{Verbosity: model.GetDefaultVerbosity()}}
 	if len(t.PromptCacheKey) > maxCacheKeyBytes {
 		t.PromptCacheKey = fmt.Sprintf("%x", sha256.Sum256([]byte(t.PromptCacheKey)))
 	}
 	if schema := header.GetOutputSchema(); len(schema) > 0 {
-		t.Text.Format = &jsonFormat{Type: "json_schema", Name: "answer", Strict: qualifiesAsStrict(schema), Schema: schema}
+		t.Text.Format = &jsonFormat{Type: "json_schema", Name: "answer", Strict: wire.OpenAISchemas.Has(schema), Schema: schema}
 	}
-	data, err := marshal(t)
-	switch {
-	case err != nil:
-		return nil, errors.New("output_schema must be JSON")
-	case string(data) == "{}":
-		return []byte("]}"), nil
-	}
-	return append([]byte("],"), data[1:]...), nil
-}
-
-// marshal leaves <, > and & as they are: code is full of them.
-func marshal(value any) ([]byte, error) {
-	var buffer bytes.Buffer
-	encoder := json.NewEncoder(&buffer)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return bytes.TrimSuffix(buffer.Bytes(), []byte("\n")), err
+	return t
 }

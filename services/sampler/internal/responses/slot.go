@@ -3,6 +3,8 @@ package responses
 import (
 	"slices"
 	"strings"
+
+	"github.com/spindle/spindle/services/sampler/internal/wire"
 )
 
 // A slot gathers one item of a response from the events that are about it.
@@ -56,7 +58,7 @@ func (s *slot) finish(last outputItem) {
 	})
 	s.update(last)
 	if s.kind == typeFunctionCall {
-		s.text = orEmptyObject(s.text)
+		s.text = wire.OrEmptyObject(s.text)
 	}
 	s.done = !s.cutShort
 }

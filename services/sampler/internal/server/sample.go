@@ -3,7 +3,6 @@ package server
 import (
 	"errors"
 	"io"
-	"net"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -24,7 +23,7 @@ func (s *server) Sample(stream sampleStream) error {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return decline(stream, err)
 	}
-	p, body, err := s.receive(stream, first)
+	request, err := s.receive(stream, first)
 	if err != nil {
 		return decline(stream, err)
 	}
@@ -36,7 +35,7 @@ func (s *server) Sample(stream sampleStream) error {
 		return nil
 	}
 	ctx := stream.Context()
-	if failure := p.Sample(ctx, first.GetHeader().GetHttpHeaders(), body, &out, flush); failure != nil {
+	if failure := s.providers[request.Model.GetProvider()].Sample(ctx, request, &out, flush); failure != nil {
 		if ctx.Err() != nil {
 			return status.FromContextError(ctx.Err()).Err()
 		}
@@ -49,7 +48,7 @@ func (s *server) Sample(stream sampleStream) error {
 // decline ends a call that never reached a model.
 func decline(stream sampleStream, err error) error {
 	var out wire.Batch
-	switch known, isStatus := status.FromError(err); {
+	switch known := status.Convert(err); {
 	case errors.Is(err, errPrefixMissing):
 		missing := &samplerv1.SampleEvent_PrefixMissing{PrefixMissing: &samplerv1.PrefixMissing{}}
 		return stream.Send(&samplerv1.SampleResponse{Events: []*samplerv1.SampleEvent{{Kind: missing}}})
@@ -57,52 +56,71 @@ func decline(stream sampleStream, err error) error {
 		out.Fail(wire.Failure(spindlev1.ErrorCode_ERROR_CODE_CONTEXT_OVERFLOW, "the prompt is larger than %d MiB: start a new thread", prompt.MaxBytes>>20))
 	case known.Code() == codes.NotFound:
 		out.Fail(wire.Failure(spindlev1.ErrorCode_ERROR_CODE_MODEL_NOT_FOUND, "%s", known.Message()))
-	case isStatus:
-		return err
 	default:
-		return status.Error(codes.InvalidArgument, err.Error())
+		return asStatus(err)
 	}
 	return stream.Send(out.Take())
 }
 
+// asStatus blames the caller for an error that is not a status already.
+func asStatus(err error) error {
+	if _, isStatus := status.FromError(err); isStatus {
+		return err
+	}
+	return status.Error(codes.InvalidArgument, err.Error())
+}
+
 // receive reads the rest of the caller's side, and caches the prompt whatever the model then does.
-func (s *server) receive(stream sampleStream, request *samplerv1.SampleRequest) (*provider.Provider, net.Buffers, error) {
-	header := request.GetHeader()
-	key := prompt.Key{Tenant: header.GetTenantId(), Thread: header.GetThreadId()}
-	current, err := s.start(key, header)
-	for ; err == nil; request, err = stream.Recv() {
-		if err := current.Append(request.GetItems()); err != nil {
-			return nil, nil, err
+func (s *server) receive(stream sampleStream, first *samplerv1.SampleRequest) (*prompt.Request, error) {
+	header := first.GetHeader()
+	current, err := s.start(header)
+	if err != nil {
+		return nil, err
+	}
+	if err := appendAll(current, first, stream.Recv); err != nil {
+		return nil, err
+	}
+	request, err := current.Request(header)
+	if len(header.GetPromptHash()) > 0 {
+		s.cache.Put(prompt.KeyOf(header), header.GetPromptHash(), current)
+	}
+	return request, err
+}
+
+// appendAll takes the items of a stream's first message and of all that follow.
+func appendAll[M interface{ GetItems() []*samplerv1.Item }](to *prompt.Prompt, message M, next func() (M, error)) (err error) {
+	for ; err == nil; message, err = next() {
+		if err := to.Append(message.GetItems()); err != nil {
+			return err
 		}
 	}
-	if !errors.Is(err, io.EOF) {
-		return nil, nil, err
+	if errors.Is(err, io.EOF) {
+		return nil
 	}
-	body, err := current.Body(header)
-	p := s.providers[current.Provider()]
-	if len(header.GetPromptHash()) > 0 {
-		s.cache.Put(key, header.GetPromptHash(), current)
-	}
-	return p, body, err
+	return err
 }
 
 // start returns the prompt that the request's items extend.
-func (s *server) start(key prompt.Key, header *samplerv1.Header) (*prompt.Prompt, error) {
-	switch prefix := header.GetPrefix().(type) {
-	case *samplerv1.Header_PrefixHash:
-		if cached, ok := s.cache.Take(key, prefix.PrefixHash); ok {
-			return cached, nil
-		}
-		return nil, errPrefixMissing
-	case *samplerv1.Header_Setup:
-		if prefix.Setup.GetModel().GetName() == "" {
-			return nil, errors.New("header.setup.model.name is required")
-		}
-		p, err := s.provider(prefix.Setup.GetModel().GetProvider())
-		if err != nil {
-			return nil, err
-		}
-		return prompt.New(p.Format, prefix.Setup)
+func (s *server) start(header *samplerv1.Header) (*prompt.Prompt, error) {
+	prefix, extends := header.GetPrefix().(*samplerv1.Header_PrefixHash)
+	if !extends {
+		_, fresh, err := s.newPrompt(header.GetSetup(), &wire.Body{})
+		return fresh, err
 	}
-	return nil, errors.New("header.setup or header.prefix_hash is required")
+	if cached, ok := s.cache.Take(prompt.KeyOf(header), prefix.PrefixHash); ok {
+		return cached, nil
+	}
+	return nil, errPrefixMissing
+}
+
+func (s *server) newPrompt(setup *samplerv1.Setup, body *wire.Body) (*provider.Provider, *prompt.Prompt, error) {
+	if setup.GetModel().GetName() == "" {
+		return nil, nil, errors.New("header.setup.model.name is required")
+	}
+	p, err := s.provider(setup.GetModel().GetProvider())
+	if err != nil {
+		return nil, nil, err
+	}
+	fresh, err := p.NewPrompt(setup, body)
+	return p, fresh, err
 }

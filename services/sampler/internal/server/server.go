@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/spindle/spindle/internal/config"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	"github.com/spindle/spindle/services/sampler/internal/prompt"
 	"github.com/spindle/spindle/services/sampler/internal/provider"
@@ -19,32 +20,38 @@ type server struct {
 	samplerv1.UnimplementedSamplerServiceServer
 
 	providers map[string]*provider.Provider
+	settings  map[string]config.Provider
 	cache     *prompt.Cache
 	logger    *slog.Logger
 }
 
 // New returns the service for these providers, by id.
 func New(providers map[string]*provider.Provider, cache *prompt.Cache, logger *slog.Logger) samplerv1.SamplerServiceServer {
-	return &server{providers: providers, cache: cache, logger: logger}
+	settings := map[string]config.Provider{}
+	for id, p := range providers {
+		settings[id] = p.Settings()
+	}
+	return &server{providers: providers, settings: settings, cache: cache, logger: logger}
 }
 
 func (s *server) GetModel(_ context.Context, request *samplerv1.GetModelRequest) (*samplerv1.Model, error) {
-	p, err := s.provider(request.GetProvider())
+	id, name := config.Resolve(s.settings, request.GetProvider(), request.GetModel())
+	p, err := s.provider(id)
 	if err != nil {
 		return nil, err
 	}
-	if request.GetModel() == "" {
+	if name == "" {
 		return nil, status.Error(codes.InvalidArgument, "model is required")
 	}
-	return p.Model(request.GetModel()), nil
+	return p.Model(name), nil
 }
 
-func (s *server) ListModels(_ context.Context, request *samplerv1.ListModelsRequest) (*samplerv1.ListModelsResponse, error) {
+func (s *server) ListModels(ctx context.Context, request *samplerv1.ListModelsRequest) (*samplerv1.ListModelsResponse, error) {
 	p, err := s.provider(request.GetProvider())
 	if err != nil {
 		return nil, err
 	}
-	return &samplerv1.ListModelsResponse{Models: p.Models()}, nil
+	return &samplerv1.ListModelsResponse{Models: p.Models(ctx)}, nil
 }
 
 func (s *server) provider(id string) (*provider.Provider, error) {

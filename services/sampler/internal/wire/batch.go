@@ -11,6 +11,9 @@ type Batch struct {
 	// delta is the last event, if that is a delta, and text is what it will hold.
 	delta *samplerv1.TextDelta
 	text  []byte
+	// output has all the response's whole items, and calls has those that are calls.
+	output []*samplerv1.Item
+	calls  map[[3]string]bool
 }
 
 // Delta adds a piece of an item's text.
@@ -28,8 +31,21 @@ func (b *Batch) Added(index int32, item *samplerv1.Item) {
 	b.add(&samplerv1.SampleEvent{Kind: &samplerv1.SampleEvent_ItemAdded{ItemAdded: &samplerv1.ItemAdded{Index: index, Item: item}}})
 }
 
-// Done adds a whole item.
+// Output returns the whole items so far, taken or not.
+func (b *Batch) Output() []*samplerv1.Item { return b.output }
+
+// Done adds a whole item, unless it is an exact repeat of a call.
 func (b *Batch) Done(index int32, item *samplerv1.Item) {
+	if call := item.GetToolCall(); call != nil {
+		key := [3]string{call.GetCallId(), call.GetName(), call.GetArguments()}
+		if b.calls[key] {
+			return
+		} else if b.calls == nil {
+			b.calls = map[[3]string]bool{}
+		}
+		b.calls[key] = true
+	}
+	b.output = append(b.output, item)
 	b.add(&samplerv1.SampleEvent{Kind: &samplerv1.SampleEvent_ItemDone{ItemDone: &samplerv1.ItemDone{Index: index, Item: item}}})
 }
 

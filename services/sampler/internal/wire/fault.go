@@ -53,7 +53,7 @@ var byLabel = []verdict{
 	when(`context_length|context_window|exceed_context|request_too_large`, spindlev1.ErrorCode_ERROR_CODE_CONTEXT_OVERFLOW),
 	when(`insufficient_quota|usage_limit|usage_not_included|billing|spend_limit|credit_balance`, spindlev1.ErrorCode_ERROR_CODE_QUOTA_EXCEEDED),
 	when(`rate_?limit|slow_down|too_many_requests`, spindlev1.ErrorCode_ERROR_CODE_RATE_LIMITED),
-	when(`invalid_api_key|authentication`, spindlev1.ErrorCode_ERROR_CODE_PROVIDER_AUTH),
+	when(`invalid_api_key|authentication|^permission_error$`, spindlev1.ErrorCode_ERROR_CODE_PROVIDER_AUTH),
 	when(`model_not_found|DeploymentNotFound`, spindlev1.ErrorCode_ERROR_CODE_MODEL_NOT_FOUND),
 	repairWhen(`encrypted_content`, spindlev1.Repair_REPAIR_DROP_OPAQUE),
 	repairWhen(`image`, spindlev1.Repair_REPAIR_DROP_IMAGES),
@@ -65,10 +65,11 @@ var byLabel = []verdict{
 
 // byMessage tells refusals apart for servers that give no code.
 var byMessage = []verdict{
-	when(`context (length|window|size)|prompt is too long|maximum model length`, spindlev1.ErrorCode_ERROR_CODE_CONTEXT_OVERFLOW),
-	repairWhen(`encrypted[ _]content|item.* of type 'reasoning'|item with id 'rs_`, spindlev1.Repair_REPAIR_DROP_OPAQUE),
-	repairWhen(`\b(images?|image_url|input_image)\b`, spindlev1.Repair_REPAIR_DROP_IMAGES),
-	when(`\bmodel\b.*(not found|does not exist)|(unknown|no such|invalid) model`, spindlev1.ErrorCode_ERROR_CODE_MODEL_NOT_FOUND),
+	when(`context ?(length|window|size|limit)|(prompt|input) is too long|maximum model length|input tokens? .*exceed`, spindlev1.ErrorCode_ERROR_CODE_CONTEXT_OVERFLOW),
+	when(`credit balance`, spindlev1.ErrorCode_ERROR_CODE_QUOTA_EXCEEDED),
+	repairWhen(`encrypted[ _]content|thinking\W{1,3}block|redacted_thinking|thinking\.signature|thought.?signature|reasoning_details|item.* of type 'reasoning'|item with id 'rs_`, spindlev1.Repair_REPAIR_DROP_OPAQUE),
+	repairWhen(`\b(images?|image_url|input_image|multimodal)\b`, spindlev1.Repair_REPAIR_DROP_IMAGES),
+	when(`\bmodel\b.*(not found|does not exist)|(unknown|no such|invalid) model|not a valid model|^model: \S+$`, spindlev1.ErrorCode_ERROR_CODE_MODEL_NOT_FOUND),
 }
 
 // aboutTheAddress tells a 404 for a wrong URL from one that the API itself gave for another reason.

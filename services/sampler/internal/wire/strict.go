@@ -1,4 +1,4 @@
-package responses
+package wire
 
 import (
 	"encoding/json"
@@ -17,38 +17,60 @@ const (
 	maxManyEnumBytes = 15_000
 )
 
+// A Subset is the part of JSON Schema that a provider can enforce.
+type Subset struct {
+	keywords []string
+	// maxUnions bounds the schemas that allow several types, and canRefer allows `$ref`, which may recurse.
+	maxUnions int
+	canRefer  bool
+}
+
+const commonKeywords = "title description type enum const required additionalProperties"
+
+// The subsets that providers have.
 var (
-	strictKeywords = strings.Fields(`$schema title description type enum const required additionalProperties
-		pattern multipleOf minimum maximum exclusiveMinimum exclusiveMaximum minItems maxItems`)
+	OpenAISchemas = Subset{
+		keywords:  strings.Fields(commonKeywords + " $schema pattern multipleOf minimum maximum exclusiveMinimum exclusiveMaximum minItems maxItems"),
+		maxUnions: maxStrictProperties, canRefer: true,
+	}
+	AnthropicSchemas = Subset{keywords: strings.Fields(commonKeywords), maxUnions: 16}
+
 	strictFormats = []any{"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 )
 
-// qualifiesAsStrict reports whether a JSON Schema is within the subset that
-// OpenAI can enforce. Asking it to enforce any other is refused, so doubt means no.
-func qualifiesAsStrict(schema []byte) bool {
+// Has reports whether a JSON Schema is within the subset. Asking a provider
+// to enforce any other is refused, so doubt means no.
+func (s Subset) Has(schema []byte) bool {
 	var root map[string]any
 	if json.Unmarshal(schema, &root) != nil || root["type"] != "object" || root["anyOf"] != nil {
 		return false
 	}
-	var check strictCheck
-	if len(schema) > maxStrictBytes || !check.schema(root, 1) || check.properties > maxStrictProperties {
+	check := strictCheck{Subset: s}
+	if len(schema) > maxStrictBytes || !check.schema(root, 1) || check.properties > maxStrictProperties || check.unions > s.maxUnions {
 		return false
 	}
 	return check.enumValues <= manyEnumValues || check.enumValues <= maxStrictEnumValues && len(schema) <= maxManyEnumBytes
 }
 
-type strictCheck struct{ properties, enumValues int }
+type strictCheck struct {
+	Subset
+
+	properties, enumValues, unions int
+}
 
 func (c *strictCheck) schema(value any, depth int) bool {
 	schema, _ := value.(map[string]any)
 	if ref, ok := schema["$ref"].(string); ok {
-		return len(schema) == 1 && strings.HasPrefix(ref, "#")
+		return c.canRefer && len(schema) == 1 && strings.HasPrefix(ref, "#")
 	}
 	if depth > maxStrictDepth || schema["type"] == nil && schema["anyOf"] == nil {
 		return false
 	}
 	if hasType(schema, "object") && !isClosed(schema) || hasType(schema, "array") && schema["items"] == nil {
 		return false
+	}
+	if _, single := schema["type"].(string); !single {
+		c.unions++
 	}
 	for keyword, value := range schema {
 		if !c.keyword(keyword, value, depth) {
@@ -77,7 +99,7 @@ func (c *strictCheck) keyword(keyword string, value any, depth int) bool {
 	case "enum":
 		c.enumValues += len(list)
 	}
-	return slices.Contains(strictKeywords, keyword)
+	return slices.Contains(c.keywords, keyword)
 }
 
 func hasType(schema map[string]any, name string) bool {

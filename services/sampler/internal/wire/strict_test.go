@@ -1,4 +1,4 @@
-package responses
+package wire
 
 import (
 	"strings"
@@ -24,7 +24,7 @@ func TestQualifiesAsStrict(t *testing.T) {
 		`{"type":"string"}`: false,
 		holding(`{"type":"number","enum":[` + strings.Repeat("1,", maxStrictEnumValues) + `1]}`): false,
 	} {
-		if got := qualifiesAsStrict([]byte(schema)); got != want {
+		if got := OpenAISchemas.Has([]byte(schema)); got != want {
 			t.Errorf("%s: got %v", schema, got)
 		}
 	}

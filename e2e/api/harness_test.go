@@ -63,67 +63,122 @@ type cluster struct {
 	requests    *scripted.Recorder
 	allowDir    string
 	executorDir string
+	// objectStore is the folder that all executors share.
+	objectStore string
+	// clusterPorts has the addresses to which members announce: one for each orchestrator there may be.
+	clusterPorts  []string
+	orchestrators int
+	options       options
+	provider      config.Provider
+	logger        *slog.Logger
 
+	// These are the first of their kind.
 	sampler, executor, metadata, orchestrator *service
 }
 
 type options struct {
 	orchestrator func(*orchestrator.Config)
-	provider     func(*config.Provider)
-	tracing      func(service string) trace.TracerProvider
+	executor     func(*executor.Config)
+	// mesh may change what a service needs to call the others.
+	mesh     func(*rpc.Mesh)
+	provider func(*config.Provider)
+	tracing  func(service string) trace.TracerProvider
 	// postgres may put something between the orchestrator and its database.
 	postgres func(url string) string
 }
 
+const maxOrchestrators = 3
+
 func newCluster(t testing.TB, respond func(*scripted.Request) scripted.Reply, with ...options) *cluster {
 	t.Helper()
-	opts := append(with, options{})[0]
 	c := &cluster{
 		t: t, postgresURL: pgtest.NewDatabase(t), nats: natstest.NewServer(t), requests: &scripted.Recorder{},
-		allowDir: t.TempDir(), executorDir: t.TempDir(),
+		allowDir: t.TempDir(), executorDir: t.TempDir(), objectStore: t.TempDir(), options: append(with, options{})[0],
+		logger: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
 	model := httptest.NewServer(&scripted.Server{Respond: respond, Recorder: c.requests})
 	t.Cleanup(model.Close)
-	provider := config.Provider{BaseURL: model.URL + "/v1"}
-	if opts.provider != nil {
-		opts.provider(&provider)
+	c.provider = config.Provider{BaseURL: model.URL + "/v1"}
+	if c.options.provider != nil {
+		c.options.provider(&c.provider)
 	}
-	logger := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	mesh := func(service string) rpc.Mesh {
-		if opts.tracing == nil {
-			return rpc.Mesh{Token: "mesh"}
-		}
-		return rpc.Mesh{Token: "mesh", Tracing: opts.tracing(service)}
+	for range maxOrchestrators {
+		reserved := must(net.Listen("tcp", ownLoopback()))(t)
+		c.clusterPorts = append(c.clusterPorts, reserved.Addr().String())
+		check(t, reserved.Close())
 	}
-	c.sampler = newService(t, func(ctx context.Context, l net.Listener) error {
-		return sampler.Run(ctx, sampler.Config{Listener: l, Mesh: mesh("sampler"), Providers: map[string]config.Provider{"test": provider}, Logger: logger})
-	})
-	c.executor = newService(t, func(ctx context.Context, l net.Listener) error {
-		return executor.Run(ctx, executor.Config{
-			Listener: l, Mesh: mesh("executor"), DataDir: c.executorDir, AllowDirs: []string{c.allowDir}, AllowPrivate: []string{reachableHost}, Logger: logger,
-		})
-	})
-	c.metadata = newService(t, func(ctx context.Context, l net.Listener) error {
-		return metadata.Run(ctx, metadata.Config{
-			Listener: l, Mesh: mesh("metadata"), PostgresURL: c.postgresURL, NATSURL: c.nats.URL, OperatorKey: operatorKey, Logger: logger,
-		})
-	})
-	c.orchestrator = newService(t, func(ctx context.Context, l net.Listener) error {
-		config := orchestrator.Config{
-			Listener: l, Mesh: mesh("orchestrator"), PostgresURL: c.postgresURL, NATSURL: c.nats.URL, Logger: logger,
-			Sampler: c.sampler.address, Executor: c.executor.address, Metadata: c.metadata.address, Model: "gpt-5.5", ModelProvider: "test",
-		}
-		if opts.postgres != nil {
-			config.PostgresURL = opts.postgres(c.postgresURL)
-		}
-		if opts.orchestrator != nil {
-			opts.orchestrator(&config)
-		}
-		return orchestrator.Run(ctx, config)
-	})
+	c.sampler = c.addSampler()
+	c.executor = c.addExecutor(func(config *executor.Config) { config.DataDir = c.executorDir })
+	c.metadata = c.addMetadata()
+	c.orchestrator = c.addOrchestrator()
 	c.caller = newCaller(t, c.orchestrator.address, operatorKey)
 	c.awaitReady()
 	return c
+}
+
+func (c *cluster) mesh(service string) rpc.Mesh {
+	mesh := rpc.Mesh{Token: "mesh"}
+	if c.options.tracing != nil {
+		mesh.Tracing = c.options.tracing(service)
+	}
+	return changed(mesh, c.options.mesh)
+}
+
+// changed applies those of the changes that are set.
+func changed[T any](value T, changes ...func(*T)) T {
+	for _, change := range changes {
+		if change != nil {
+			change(&value)
+		}
+	}
+	return value
+}
+
+func (c *cluster) addSampler(with ...func(*sampler.Config)) *service {
+	return newService(c.t, func(ctx context.Context, l net.Listener) error {
+		return sampler.Run(ctx, changed(sampler.Config{
+			Listener: l, Mesh: c.mesh("sampler"), Orchestrator: strings.Join(c.clusterPorts, ","),
+			Providers: map[string]config.Provider{"test": c.provider}, Logger: c.logger,
+		}, with...))
+	})
+}
+
+// addExecutor gives it a data folder of its own, which it keeps through restarts.
+func (c *cluster) addExecutor(with ...func(*executor.Config)) *service {
+	dir := c.t.TempDir()
+	return newService(c.t, func(ctx context.Context, l net.Listener) error {
+		return executor.Run(ctx, changed(changed(executor.Config{
+			Listener: l, Mesh: c.mesh("executor"), Orchestrator: strings.Join(c.clusterPorts, ","), Advertise: l.Addr().String(),
+			DataDir: dir, ObjectStore: c.objectStore, AllowDirs: []string{c.allowDir}, AllowPrivate: []string{reachableHost}, Logger: c.logger,
+		}, c.options.executor), with...))
+	})
+}
+
+func (c *cluster) addMetadata() *service {
+	return newService(c.t, func(ctx context.Context, l net.Listener) error {
+		return metadata.Run(ctx, metadata.Config{
+			Listener: l, Mesh: c.mesh("metadata"), PostgresURL: c.postgresURL, NATSURL: c.nats.URL, OperatorKey: operatorKey, Logger: c.logger,
+		})
+	})
+}
+
+func (c *cluster) addOrchestrator(with ...func(*orchestrator.Config)) *service {
+	port := c.clusterPorts[c.orchestrators]
+	c.orchestrators++
+	return newService(c.t, func(ctx context.Context, l net.Listener) error {
+		clusterListener, err := rpc.Listen(context.WithoutCancel(ctx), port)
+		if err != nil {
+			return err
+		}
+		config := orchestrator.Config{
+			Listener: l, ClusterListener: clusterListener, Mesh: c.mesh("orchestrator"), PostgresURL: c.postgresURL, NATSURL: c.nats.URL,
+			Executor: c.executor.address, Metadata: c.metadata.address, Model: "gpt-5.5", ModelProvider: "test", Logger: c.logger,
+		}
+		if c.options.postgres != nil {
+			config.PostgresURL = c.options.postgres(c.postgresURL)
+		}
+		return orchestrator.Run(ctx, changed(changed(config, c.options.orchestrator), with...))
+	})
 }
 
 func (c *cluster) awaitReady() {
@@ -220,12 +275,15 @@ var loopbacks struct {
 	used int
 }
 
-func newService(t testing.TB, run func(context.Context, net.Listener) error) *service {
+func ownLoopback() string {
 	loopbacks.Lock()
+	defer loopbacks.Unlock()
 	loopbacks.used++
-	host := net.IPv4(127, 77, byte(loopbacks.used/250), byte(1+loopbacks.used%250))
-	loopbacks.Unlock()
-	s := &service{t: t, address: host.String() + ":0", run: run}
+	return net.IPv4(127, 77, byte(loopbacks.used/250), byte(1+loopbacks.used%250)).String() + ":0"
+}
+
+func newService(t testing.TB, run func(context.Context, net.Listener) error) *service {
+	s := &service{t: t, address: ownLoopback(), run: run}
 	s.start()
 	t.Cleanup(func() { s.stop() })
 	return s

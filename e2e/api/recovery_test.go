@@ -87,7 +87,7 @@ func TestAMissingServiceFailsTheTurnWithItsName(t *testing.T) {
 		service.stop()
 		failure := thread.await(thread.send("true"), failed).GetError()
 		equal(t, "code", failure.GetCode(), code)
-		contains(t, failure.GetMessage(), service.address)
+		contains(t, failure.GetMessage(), map[bool]string{true: "spindle serve sampler", false: service.address}[service == c.sampler])
 		service.start()
 		eventually(t, "a turn to work again", func() bool {
 			turnID := thread.send("echo back")
@@ -218,7 +218,7 @@ func TestAnOwnerThatIsCutOffIsReplacedAndFenced(t *testing.T) {
 	thread := c.threadIn(dir)
 	turnID := thread.send(appendAndWait)
 	awaitFile(t, dir, "log")
-	successor := chat{newCaller(t, newService(t, c.orchestrator.run).address, operatorKey), thread.id}
+	successor := chat{newCaller(t, c.addOrchestrator().address, operatorKey), thread.id}
 	cutOff.down.Store(true)
 	cutOff.sever()
 	successor.follow(0, func(e *spindlev1.Event) bool { return e.GetTurnResumed() != nil })

@@ -35,9 +35,15 @@ func fourProcesses(t *testing.T, user *rig.User, workspace, cache string) string
 		})
 		return process.Await(`msg=listening .*address=(\S+)\n`)
 	}
+	// The port is reserved on an address that nothing else uses, since the members must know it first.
+	reserved, err := net.Listen("tcp", "127.78.0.1:0")
+	must(t, err)
+	must(t, reserved.Close())
+	user.Env["SPINDLE_ORCHESTRATOR"], user.Env["SPINDLE_CLUSTER_LISTEN"] = reserved.Addr().String(), reserved.Addr().String()
 	root := goSays(t, "env", "GOROOT")
 	executor := serve("executor", "--mount", root, "--env", "PATH="+root+"/bin:/usr/bin:/bin")
-	return serve("orchestrator", "--sampler", serve("sampler"), "--executor", executor, "--metadata", serve("metadata"))
+	serve("sampler")
+	return serve("orchestrator", "--executor", executor, "--metadata", serve("metadata"))
 }
 
 // postgresFor returns the URL of a new database, through a socket that the user may open.

@@ -62,7 +62,10 @@ func TestMistakesGetOneLine(t *testing.T) {
 		{mesh + "SPINDLE_TOKEN=k serve metadata" + free, 2, "SPINDLE_POSTGRES_URL"},
 		{mesh + "SPINDLE_TOKEN=k serve metadata --postgres-url " + postgres + free, 2, "SPINDLE_NATS_URL"},
 		{mesh + "SPINDLE_TOKEN=k serve metadata --postgres-url " + postgres + "&dbname=absent --nats-url " + nats + free, 3, `"absent" does not exist`},
-		{mesh + "SPINDLE_SAMPLER=sampler serve orchestrator" + free, 2, "SPINDLE_SAMPLER"},
+		{mesh + "SPINDLE_METADATA=metadata serve orchestrator" + free, 2, "SPINDLE_METADATA"},
+		{mesh + "serve sampler --orchestrator one:1,two" + free, 2, "SPINDLE_ORCHESTRATOR"},
+		{mesh + "SPINDLE_DRAIN_GRACE=soon serve sampler" + free, 2, "SPINDLE_DRAIN_GRACE"},
+		{"dev --label gpu" + free, 2, "NAME=VALUE, such as"},
 	} {
 		t.Run(c.want, func(t *testing.T) {
 			user, words := rig.NewUser(t), strings.Fields(c.line)

@@ -22,6 +22,7 @@ type devFlags struct {
 	config          configFlag
 	access          accessFlags
 	tls             tlsFlags
+	pool            poolFlags
 }
 
 func devCommand() *cobra.Command {
@@ -42,6 +43,7 @@ SPINDLE_TOKEN, or else one that is made once and kept in the data folder.`,
 	f.tls.register(command)
 	f.config.register(command)
 	f.access.registerForServer(command)
+	f.pool.register(command)
 	return command
 }
 
@@ -86,6 +88,9 @@ func (f *devFlags) read(config *cluster.Config) (err error) {
 		return err
 	}
 	if config.Access, err = f.access.parse(); err != nil {
+		return err
+	}
+	if config.Pool, err = f.pool.parse(); err != nil {
 		return err
 	}
 	config.Models, err = f.config.loadForServer()

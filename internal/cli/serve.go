@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -27,6 +25,7 @@ const (
 	samplerAddress  = "127.0.0.1:7481"
 	executorAddress = "127.0.0.1:7482"
 	metadataAddress = "127.0.0.1:7483"
+	clusterAddress  = "127.0.0.1:7484"
 
 	serviceTokenVariable = "SPINDLE_SERVICE_TOKEN" //nolint:gosec // A variable's name.
 )
@@ -43,9 +42,9 @@ Each flag has a variable too: SPINDLE_NATS_URL for --nats-url, and so on.`,
 		},
 	}
 	command.AddCommand(
-		newServer(cluster.Orchestrator, apiAddress, "Serve the public API and run turns", withPublicAPI, withPeers, withDefaultModel, withStores),
-		newServer(cluster.Sampler, samplerAddress, "Talk to model providers, with their keys", withProviders),
-		newServer(cluster.Executor, executorAddress, "Run commands and patches in sandboxes", withSandboxes),
+		newServer(cluster.Orchestrator, apiAddress, "Serve the public API and run turns", withPublicAPI, withPeers, withClusterPort, withDefaultModel, withStores),
+		newServer(cluster.Sampler, samplerAddress, "Talk to model providers, with their keys", withMembership, withProviders),
+		newServer(cluster.Executor, executorAddress, "Run commands and patches in sandboxes", withMembership, withPool, withSandboxes),
 		newServer(cluster.Metadata, metadataAddress, "Keep tenants, keys and facts; SPINDLE_TOKEN sets the operator's key", withOperatorKey, withStores),
 	)
 	return command
@@ -97,7 +96,9 @@ func readTwins(command *cobra.Command, _ []string) (err error) {
 		if list, repeatable := flag.Value.(pflag.SliceValue); repeatable {
 			err = errors.Join(err, list.Replace(strings.Split(value, ",")))
 		} else {
-			err = errors.Join(err, flag.Value.Set(value))
+			if flag.Value.Set(value) != nil {
+				err = exitUsage.errorf("%s is %q, which --%s does not take: see --help", twin(flag), value, flag.Name)
+			}
 		}
 	})
 	return err
@@ -134,37 +135,11 @@ func withStores(command *cobra.Command, s *cluster.Settings) func(context.Contex
 }
 
 func withPublicAPI(command *cobra.Command, s *cluster.Settings) func(context.Context) error {
-	command.Flags().StringVar(&s.Advertise, "advertise", "", "have other orchestrators forward requests to `HOST:PORT` (default: where this one listens)")
 	var certificate tlsFlags
 	certificate.register(command)
 	return func(context.Context) (err error) {
-		if s.Advertise != "" && !isDialable(s.Advertise) {
-			return exitUsage.errorf("the advertised address is %q: set SPINDLE_ADVERTISE or --advertise to a HOST:PORT that other orchestrators can reach", s.Advertise)
-		}
 		s.TLS, err = certificate.load()
 		return err
-	}
-}
-
-// isDialable reports whether an address names one host and one port.
-func isDialable(address string) bool {
-	host, port, err := net.SplitHostPort(address)
-	number, badPort := strconv.ParseUint(port, 10, 16)
-	return err == nil && badPort == nil && number > 0 && host != "" && !net.ParseIP(host).IsUnspecified()
-}
-
-func withPeers(command *cobra.Command, s *cluster.Settings) func(context.Context) error {
-	command.Flags().StringVar(&s.Sampler, "sampler", samplerAddress, "reach the sampler at `HOST:PORT`")
-	command.Flags().StringVar(&s.Executor, "executor", executorAddress, "reach the executor at `HOST:PORT`")
-	command.Flags().StringVar(&s.Metadata, "metadata", metadataAddress, "reach the metadata service at `HOST:PORT`")
-	return func(context.Context) error {
-		for _, name := range []string{"sampler", "executor", "metadata"} {
-			flag := command.Flags().Lookup(name)
-			if _, port, err := net.SplitHostPort(flag.Value.String()); err != nil || port == "" || strings.Contains(port, "/") {
-				return exitUsage.errorf("the %s service's address is %q: set %s or --%[1]s to HOST:PORT", name, flag.Value, twin(flag))
-			}
-		}
-		return nil
 	}
 }
 

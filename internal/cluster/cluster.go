@@ -37,6 +37,7 @@ type Config struct {
 	OperatorKey string
 	Models      config.File
 	Access      Access
+	Pool        Pool
 	Logger      *slog.Logger
 }
 
@@ -49,7 +50,7 @@ func Run(ctx context.Context, config Config, use func(context.Context, *client.C
 	defer func() { err = parts.unwind(err) }()
 
 	shared := Settings{
-		ServiceToken: rand.Text(), OperatorKey: config.OperatorKey, Models: config.Models, Access: config.Access,
+		ServiceToken: rand.Text(), OperatorKey: config.OperatorKey, Models: config.Models, Access: config.Access, Pool: config.Pool,
 		ExecutorDir: config.Folder.join("executor"), hidden: []string{config.Folder.Path}, TLS: config.TLS, Logger: config.Logger,
 	}
 	if err := startStores(ctx, parts, config.Folder, &shared); err != nil {
@@ -104,19 +105,24 @@ func startStores(ctx context.Context, parts *stack, folder *Folder, shared *Sett
 	return err
 }
 
-// startServices starts the orchestrator last, so that it stops first.
-func startServices(ctx context.Context, parts *stack, config Config, shared Settings) error {
-	for _, peer := range []struct {
-		service Service
-		target  *string
-	}{{Metadata, &shared.Metadata}, {Sampler, &shared.Sampler}, {Executor, &shared.Executor}} {
-		listener, err := config.Folder.listen(ctx, peer.service.Name)
-		if err != nil {
-			return err
-		}
-		*peer.target = "unix://" + listener.Addr().String()
-		parts.pushService(peer.service, listener, shared)
+// startServices starts the orchestrator last, so that it stops first. Its socket is open
+// before the others start, so their first announcements wait there and none has to be repeated.
+func startServices(ctx context.Context, parts *stack, config Config, shared Settings) (err error) {
+	if shared.ClusterListener, err = config.Folder.listen(ctx, Orchestrator.Name); err != nil {
+		return err
 	}
+	shared.Orchestrator = "unix://" + shared.ClusterListener.Addr().String()
+	targets := map[string]string{}
+	for _, service := range []Service{Metadata, Sampler, Executor} {
+		listener, err := config.Folder.listen(ctx, service.Name)
+		if err != nil {
+			return errors.Join(err, shared.ClusterListener.Close())
+		}
+		shared.Advertise = "unix://" + listener.Addr().String()
+		targets[service.Name] = shared.Advertise
+		parts.pushService(service, listener, shared)
+	}
+	shared.Advertise, shared.Executor, shared.Metadata = shared.Orchestrator, targets[Executor.Name], targets[Metadata.Name]
 	parts.pushService(Orchestrator, config.Listener, shared)
 	return nil
 }

@@ -1,11 +1,13 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"log/slog"
 	"net"
 	"net/http"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -23,16 +25,21 @@ import (
 type Settings struct {
 	ServiceToken         string
 	PostgresURL, NATSURL string
-	// Sampler, Executor and Metadata are gRPC targets.
-	Sampler, Executor, Metadata string
-	OperatorKey                 string
-	Models                      config.File
-	ExecutorDir                 string
-	Access                      Access
-	Logger                      *slog.Logger
-	// Advertise and TLS are orchestrator.Config's.
+	// Orchestrator, Executor and Metadata are targets for rpc.Mesh.Dial.
+	Orchestrator, Executor, Metadata string
+	OperatorKey                      string
+	Models                           config.File
+	ExecutorDir                      string
+	Access                           Access
+	Logger                           *slog.Logger
+	// Advertise is where orchestrators reach the service. The default is where it listens.
 	Advertise string
-	TLS       *tls.Config
+	// DrainGrace is how long a sampler's or an executor's work may go on once it is told to stop.
+	DrainGrace time.Duration
+	Pool       Pool
+	// ClusterListener and TLS are orchestrator.Config's.
+	ClusterListener net.Listener
+	TLS             *tls.Config
 
 	hidden []string
 }
@@ -41,6 +48,13 @@ type Settings struct {
 type Access struct {
 	AllowDirs, AllowPrivate, Mounts []string
 	Env                             map[string]string
+}
+
+// Pool is an executor's place among the others. The fields are executor.Config's.
+type Pool struct {
+	Labels      map[string]string
+	Capacity    int
+	ObjectStore string
 }
 
 // A Service is one of the four.
@@ -72,7 +86,7 @@ func (s Service) Run(ctx context.Context, listener net.Listener, settings Settin
 func runOrchestrator(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Settings) error {
 	return orchestrator.Run(ctx, orchestrator.Config{
 		Listener: listener, Mesh: mesh, PostgresURL: s.PostgresURL, NATSURL: s.NATSURL,
-		Advertise: s.Advertise, TLS: s.TLS, Sampler: s.Sampler, Executor: s.Executor, Metadata: s.Metadata,
+		Advertise: s.Advertise, TLS: s.TLS, ClusterListener: s.ClusterListener, Executor: s.Executor, Metadata: s.Metadata,
 		Model: s.Models.Model, ModelProvider: s.Models.ModelProvider, ReasoningEffort: s.Models.ModelReasoningEffort,
 		Frontend: func(api grpc.ClientConnInterface) http.Handler { return codex.NewHandler(api, s.Logger) },
 		Logger:   s.Logger,
@@ -80,12 +94,17 @@ func runOrchestrator(ctx context.Context, listener net.Listener, mesh rpc.Mesh, 
 }
 
 func runSampler(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Settings) error {
-	return sampler.Run(ctx, sampler.Config{Listener: listener, Mesh: mesh, Providers: s.Models.Providers, Logger: s.Logger})
+	return sampler.Run(ctx, sampler.Config{
+		Listener: listener, Mesh: mesh, Providers: s.Models.Providers, Logger: s.Logger,
+		Orchestrator: s.Orchestrator, Advertise: s.Advertise, DrainGrace: s.DrainGrace,
+	})
 }
 
 func runExecutor(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Settings) error {
 	return executor.Run(ctx, executor.Config{
 		Listener: listener, Mesh: mesh, DataDir: s.ExecutorDir, HideDirs: s.hidden,
+		Orchestrator: s.Orchestrator, Advertise: cmp.Or(s.Advertise, listener.Addr().String()), DrainGrace: s.DrainGrace,
+		Labels: s.Pool.Labels, Capacity: s.Pool.Capacity, ObjectStore: s.Pool.ObjectStore,
 		AllowDirs: s.Access.AllowDirs, AllowPrivate: s.Access.AllowPrivate, Mounts: s.Access.Mounts, Env: s.Access.Env,
 		Logger: s.Logger,
 	})

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 
@@ -16,10 +17,10 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/stats"
 )
 
 const (
@@ -46,15 +47,21 @@ type Mesh struct {
 
 // NewServer returns a server that refuses calls without the mesh's token,
 // except for health checks. An empty token lets nobody in.
-func (m Mesh) NewServer() *grpc.Server {
+func (m Mesh) NewServer(more ...grpc.ServerOption) *grpc.Server {
+	return m.NewMemberServer("", more...)
+}
+
+// NewMemberServer is NewServer for a sampler or an executor. It also refuses calls
+// that are meant for another member, which may have had its address before.
+func (m Mesh) NewMemberServer(id string, more ...grpc.ServerOption) *grpc.Server {
 	options := append(ServerTuning(),
 		grpc.MaxRecvMsgSize(MaxMessageBytes),
-		grpc.InTapHandle(serviceToken(m.Token).admit),
+		grpc.InTapHandle(pass{token: m.Token, member: id}.admit),
 	)
 	if m.Tracing != nil {
 		options = append(options, grpc.StatsHandler(otelgrpc.NewServerHandler(m.traceOptions()...)))
 	}
-	server := grpc.NewServer(options...)
+	server := grpc.NewServer(append(options, more...)...)
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
 	return server
 }
@@ -87,32 +94,24 @@ func ClientTuning() []grpc.DialOption {
 	}
 }
 
-// Dial returns a connection to the service at a gRPC target, such as
-// "host:port". It connects on first use, and again whenever it must.
-func (m Mesh) Dial(target string) (*grpc.ClientConn, error) {
-	options := append(ClientTuning(),
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithPerRPCCredentials(serviceToken(m.Token)),
-	)
-	if m.Tracing != nil {
-		options = append(options, grpc.WithStatsHandler(otelgrpc.NewClientHandler(m.traceOptions()...)))
-	}
-	conn, err := grpc.NewClient(target, options...)
-	if err != nil {
-		return nil, fmt.Errorf("dial %s: %w", target, err)
-	}
-	return conn, nil
-}
-
 func (m Mesh) traceOptions() []otelgrpc.Option {
 	return []otelgrpc.Option{
 		otelgrpc.WithTracerProvider(m.Tracing),
 		otelgrpc.WithPropagators(propagation.TraceContext{}),
+		// The cluster's own heartbeats would bury the turns.
+		otelgrpc.WithFilter(func(call *stats.RPCTagInfo) bool {
+			return !strings.HasPrefix(call.FullMethodName, healthPrefix) && !strings.HasPrefix(call.FullMethodName, "/spindle.cluster.")
+		}),
 	}
 }
 
-// Listen opens a TCP port, and says what to do if it cannot.
+// Listen opens the TCP port that --listen names.
 func Listen(ctx context.Context, address string) (net.Listener, error) {
+	return ListenFor(ctx, "--listen", address)
+}
+
+// ListenFor opens the TCP port that a flag names, and says what to do if it cannot.
+func ListenFor(ctx context.Context, flag, address string) (net.Listener, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	for began := time.Now(); errors.Is(err, syscall.EADDRINUSE) && time.Since(began) < predecessorGrace; {
 		time.Sleep(predecessorGrace / 20)
@@ -120,9 +119,9 @@ func Listen(ctx context.Context, address string) (net.Listener, error) {
 	}
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
-		return nil, fmt.Errorf("%s is already in use: stop what is listening there, or choose another address with --listen", address)
+		return nil, fmt.Errorf("%s is already in use: stop what is listening there, or choose another address with %s", address, flag)
 	case err != nil:
-		return nil, fmt.Errorf("%w: give --listen an address of this machine, as HOST:PORT", err)
+		return nil, fmt.Errorf("%w: give %s an address of this machine, as HOST:PORT", err, flag)
 	}
 	return listener, nil
 }

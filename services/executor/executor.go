@@ -76,7 +76,7 @@ func Run(ctx context.Context, config Config) (err error) {
 
 // serve goes on through the drain.
 func (e *executor) serve(ctx context.Context) error {
-	server := e.config.Mesh.NewServer()
+	server := e.config.Mesh.NewMemberServer(e.id)
 	executorv1.RegisterExecutorServiceServer(server, &service{threads: e.threads, workspaces: e.workspaces, replicas: e.replicas})
 	serving, drained := context.WithCancel(context.WithoutCancel(ctx))
 	defer inBackground(func(running context.Context) {

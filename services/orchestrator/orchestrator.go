@@ -53,7 +53,9 @@ const suspendTimeout = 5 * time.Second
 type Config struct {
 	// Listener takes the public API's connections. Run closes it.
 	Listener net.Listener
-	// Advertise is where other orchestrators reach the listener. The default is its address,
+	// ClusterListener takes the connections of the other services, and of other orchestrators. Run closes it.
+	ClusterListener net.Listener
+	// Advertise is where other orchestrators reach ClusterListener. The default is its address,
 	// with the host's name if it takes connections at every address.
 	Advertise string
 	// TLS, if set, is required of every connection to the API.
@@ -64,8 +66,8 @@ type Config struct {
 	Mesh        rpc.Mesh
 	PostgresURL string
 	NATSURL     string
-	// Sampler, Executor and Metadata are gRPC targets, such as "host:port".
-	Sampler, Executor, Metadata string
+	// Executor and Metadata are targets for Mesh.Dial, such as "host:port".
+	Executor, Metadata string
 	// Model, ModelProvider and ReasoningEffort are for threads that name none.
 	Model, ModelProvider, ReasoningEffort string
 
@@ -75,7 +77,8 @@ type Config struct {
 	IdleTimeout time.Duration
 	// EphemeralLifetime is how long an idle ephemeral thread is kept. The default is an hour.
 	EphemeralLifetime time.Duration
-	// Patience is how long a call waits for a sampler or an executor that is out of reach. The default is 15 s.
+	// Patience is how long a call waits for a sampler or an executor that is out of reach, and how long
+	// one must be so to count as lost. The default is 10 s.
 	Patience time.Duration
 	Logger   *slog.Logger
 }
@@ -84,8 +87,8 @@ func (c Config) withDefaults() Config {
 	c.Lease = cmp.Or(c.Lease, 3*time.Second)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, 5*time.Minute)
 	c.EphemeralLifetime = cmp.Or(c.EphemeralLifetime, time.Hour)
-	c.Advertise = cmp.Or(c.Advertise, reachableAt(c.Listener.Addr()))
-	c.Patience = cmp.Or(c.Patience, 15*time.Second)
+	c.Advertise = cmp.Or(c.Advertise, reachableAt(c.ClusterListener.Addr()))
+	c.Patience = cmp.Or(c.Patience, 10*time.Second)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c
 }
@@ -121,6 +124,7 @@ func features(gauges prometheus.Registerer) *extension.Registry {
 // Run serves until ctx ends. It then suspends its turns, which go on wherever an orchestrator runs next.
 func Run(ctx context.Context, config Config) error {
 	defer config.Listener.Close()
+	defer config.ClusterListener.Close()
 	config = config.withDefaults()
 	peers, err := connect(ctx, config)
 	if err != nil {
@@ -137,7 +141,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	sessions := session.NewRegistry(shared)
 	keeper := workspaces.Keeper{Store: peers.store, Executor: peers.executor, Logger: config.Logger}
-	gauges.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	gauges.MustRegister(peers.roster, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "spindle_threads_loaded", Help: "Threads in this node's memory."},
 			func() float64 { return float64(sessions.Loaded()) }))
 
@@ -145,6 +149,7 @@ func Run(ctx context.Context, config Config) error {
 	background, stopChores := context.WithCancel(context.WithoutCancel(ctx))
 	var chores sync.WaitGroup
 	chores.Go(func() { peers.executor.Watch(background) })
+	chores.Go(func() { peers.roster.Run(background) })
 	chores.Go(func() { outbox.Relay(background, peers.store, peers.facts, config.Logger) })
 	chores.Go(func() { shared.Feeds.Poll(background) })
 	chores.Go(func() { keeper.Sweep(background) })
@@ -152,7 +157,8 @@ func Run(ctx context.Context, config Config) error {
 	chores.Go(func() { sessions.Expire(background, config.EphemeralLifetime) })
 	chores.Go(func() { logCreations(background, sessions, config.Logger) })
 
-	err = api.Serve(ctx, config.Listener, api.Config{
+	err = api.Serve(ctx, config.Listener, config.ClusterListener, api.Config{
+		Roster: peers.roster, Mesh: config.Mesh,
 		Store: peers.store, Sessions: sessions, Feeds: shared.Feeds, Workspaces: keeper, Extensions: shared.Extensions,
 		Sampler: peers.sampler, Executor: peers.executor, Metadata: peers.metadata, Defaults: shared.Defaults, Lease: config.Lease,
 		Metrics: promhttp.HandlerFor(gauges, promhttp.HandlerOpts{}), Frontend: config.Frontend, TLS: config.TLS, Logger: config.Logger,

@@ -8,8 +8,10 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/spindle/spindle/internal/facts"
+	"github.com/spindle/spindle/internal/rpc"
 	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/model"
+	"github.com/spindle/spindle/services/orchestrator/internal/roster"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 )
@@ -17,6 +19,7 @@ import (
 // peers holds the orchestrator's connections. Only Postgres has to be up at the start.
 type peers struct {
 	store    *store.Store
+	roster   *roster.Roster
 	facts    jetstream.JetStream
 	sampler  *model.Client
 	executor *sandbox.Client
@@ -27,7 +30,7 @@ type peers struct {
 // connect returns peers that must be closed, after an error too.
 func connect(ctx context.Context, config Config) (p *peers, err error) {
 	p = &peers{}
-	for _, target := range []string{config.Sampler, config.Executor, config.Metadata} {
+	for _, target := range []string{config.Executor, config.Metadata} {
 		conn, err := config.Mesh.Dial(target)
 		if err != nil {
 			return p, err
@@ -35,17 +38,23 @@ func connect(ctx context.Context, config Config) (p *peers, err error) {
 		conn.Connect()
 		p.conns = append(p.conns, conn)
 	}
-	p.sampler = model.NewClient(p.conns[0], config.Patience)
-	p.executor = sandbox.NewClient(p.conns[1], config.Patience)
-	p.metadata = metadatav1.NewMetadataServiceClient(p.conns[2])
+	p.executor = sandbox.NewClient(p.conns[0], config.Patience)
+	p.metadata = metadatav1.NewMetadataServiceClient(rpc.Hedged(p.conns[1]))
 	if p.facts, err = facts.Connect(config.NATSURL, "spindle-orchestrator"); err != nil {
 		return p, err
 	}
-	p.store, err = store.Open(ctx, config.PostgresURL, config.Advertise, config.Lease, config.Logger)
+	if p.store, err = store.Open(ctx, config.PostgresURL, config.Advertise, config.Lease, config.Logger); err != nil {
+		return p, err
+	}
+	p.roster, err = roster.Load(ctx, roster.Config{Table: p.store, Mesh: config.Mesh, Patience: config.Patience, Logger: config.Logger})
+	p.sampler = model.NewClient(p.roster, config.Patience)
 	return p, err
 }
 
 func (p *peers) close() (err error) {
+	if p.roster != nil {
+		p.roster.Close()
+	}
 	if p.store != nil {
 		p.store.Close()
 	}

@@ -9,12 +9,12 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/spindle/spindle/internal/config"
 	"github.com/spindle/spindle/internal/rpc"
-	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	"github.com/spindle/spindle/services/sampler/internal/prompt"
 	"github.com/spindle/spindle/services/sampler/internal/provider"
 	"github.com/spindle/spindle/services/sampler/internal/server"
@@ -23,9 +23,15 @@ import (
 // Config is what the sampler needs.
 type Config struct {
 	// Listener is closed by Run.
-	Listener  net.Listener
-	Mesh      rpc.Mesh
-	Providers map[string]config.Provider
+	Listener net.Listener
+	Mesh     rpc.Mesh
+	// Orchestrator is the target to which the sampler announces itself. If empty, it does not.
+	Orchestrator string
+	// Advertise is where orchestrators reach Listener. The default is its address.
+	Advertise string
+	// DrainGrace is how long streams may go on once Run's context has ended.
+	DrainGrace time.Duration
+	Providers  map[string]config.Provider
 	// Getenv is asked for a provider's key on each request. The default is os.Getenv.
 	Getenv func(string) string
 	// Logger defaults to slog.Default().
@@ -35,6 +41,7 @@ type Config struct {
 // Run serves until ctx ends. It fails at once if a provider, or its script, cannot be used.
 func Run(ctx context.Context, c Config) error {
 	defer c.Listener.Close()
+	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.Getenv == nil {
 		c.Getenv = os.Getenv
 	}
@@ -48,11 +55,8 @@ func Run(ctx context.Context, c Config) error {
 		providers[id] = p
 	}
 	cache := prompt.NewCache(prompt.CacheBytes)
-	grpcServer := c.Mesh.NewServer()
-	samplerv1.RegisterSamplerServiceServer(grpcServer, server.New(providers, cache, cmp.Or(c.Logger, slog.Default())))
-
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return rpc.Serve(ctx, grpcServer, c.Listener) })
+	group.Go(func() error { return c.serve(ctx, server.New(providers, cache, c.Logger)) })
 	cache.ExpireUntil(ctx)
 	return group.Wait()
 }

@@ -7,6 +7,7 @@
 package spindlev1
 
 import (
+	_ "google.golang.org/genproto/googleapis/api/annotations"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -128,6 +129,95 @@ func (MemberState) EnumDescriptor() ([]byte, []int) {
 	return file_spindle_v1_member_proto_rawDescGZIP(), []int{1}
 }
 
+type ListMembersRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListMembersRequest) Reset() {
+	*x = ListMembersRequest{}
+	mi := &file_spindle_v1_member_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListMembersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListMembersRequest) ProtoMessage() {}
+
+func (x *ListMembersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_member_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListMembersRequest.ProtoReflect.Descriptor instead.
+func (*ListMembersRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_member_proto_rawDescGZIP(), []int{0}
+}
+
+type ListMembersResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Members []*Member              `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty"`
+	// The ids of those that are serving or draining, but failed their last health check.
+	Unreachable   []string `protobuf:"bytes,2,rep,name=unreachable,proto3" json:"unreachable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListMembersResponse) Reset() {
+	*x = ListMembersResponse{}
+	mi := &file_spindle_v1_member_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListMembersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListMembersResponse) ProtoMessage() {}
+
+func (x *ListMembersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_member_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListMembersResponse.ProtoReflect.Descriptor instead.
+func (*ListMembersResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_member_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ListMembersResponse) GetMembers() []*Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *ListMembersResponse) GetUnreachable() []string {
+	if x != nil {
+		return x.Unreachable
+	}
+	return nil
+}
+
 // A Member is a sampler or an executor, as it announces itself to the cluster.
 type Member struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -152,7 +242,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_spindle_v1_member_proto_msgTypes[0]
+	mi := &file_spindle_v1_member_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -164,7 +254,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_member_proto_msgTypes[0]
+	mi := &file_spindle_v1_member_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -177,7 +267,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_member_proto_rawDescGZIP(), []int{0}
+	return file_spindle_v1_member_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Member) GetId() string {
@@ -248,7 +338,11 @@ var File_spindle_v1_member_proto protoreflect.FileDescriptor
 const file_spindle_v1_member_proto_rawDesc = "" +
 	"\n" +
 	"\x17spindle/v1/member.proto\x12\n" +
-	"spindle.v1\"\x83\x03\n" +
+	"spindle.v1\x1a\x1cgoogle/api/annotations.proto\"\x14\n" +
+	"\x12ListMembersRequest\"e\n" +
+	"\x13ListMembersResponse\x12,\n" +
+	"\amembers\x18\x01 \x03(\v2\x12.spindle.v1.MemberR\amembers\x12 \n" +
+	"\vunreachable\x18\x02 \x03(\tR\vunreachable\"\x83\x03\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x16.spindle.v1.MemberRoleR\x04role\x12\x18\n" +
@@ -272,7 +366,9 @@ const file_spindle_v1_member_proto_rawDesc = "" +
 	"\x14MEMBER_STATE_SERVING\x10\x01\x12\x19\n" +
 	"\x15MEMBER_STATE_DRAINING\x10\x02\x12\x18\n" +
 	"\x14MEMBER_STATE_STOPPED\x10\x03\x12\x15\n" +
-	"\x11MEMBER_STATE_LOST\x10\x04B=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
+	"\x11MEMBER_STATE_LOST\x10\x042t\n" +
+	"\rMemberService\x12c\n" +
+	"\vListMembers\x12\x1e.spindle.v1.ListMembersRequest\x1a\x1f.spindle.v1.ListMembersResponse\"\x13\x82\xd3\xe4\x93\x02\r\x12\v/v1/membersB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
 
 var (
 	file_spindle_v1_member_proto_rawDescOnce sync.Once
@@ -287,22 +383,27 @@ func file_spindle_v1_member_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_member_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_spindle_v1_member_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_spindle_v1_member_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_spindle_v1_member_proto_goTypes = []any{
-	(MemberRole)(0),  // 0: spindle.v1.MemberRole
-	(MemberState)(0), // 1: spindle.v1.MemberState
-	(*Member)(nil),   // 2: spindle.v1.Member
-	nil,              // 3: spindle.v1.Member.LabelsEntry
+	(MemberRole)(0),             // 0: spindle.v1.MemberRole
+	(MemberState)(0),            // 1: spindle.v1.MemberState
+	(*ListMembersRequest)(nil),  // 2: spindle.v1.ListMembersRequest
+	(*ListMembersResponse)(nil), // 3: spindle.v1.ListMembersResponse
+	(*Member)(nil),              // 4: spindle.v1.Member
+	nil,                         // 5: spindle.v1.Member.LabelsEntry
 }
 var file_spindle_v1_member_proto_depIdxs = []int32{
-	0, // 0: spindle.v1.Member.role:type_name -> spindle.v1.MemberRole
-	1, // 1: spindle.v1.Member.state:type_name -> spindle.v1.MemberState
-	3, // 2: spindle.v1.Member.labels:type_name -> spindle.v1.Member.LabelsEntry
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	4, // 0: spindle.v1.ListMembersResponse.members:type_name -> spindle.v1.Member
+	0, // 1: spindle.v1.Member.role:type_name -> spindle.v1.MemberRole
+	1, // 2: spindle.v1.Member.state:type_name -> spindle.v1.MemberState
+	5, // 3: spindle.v1.Member.labels:type_name -> spindle.v1.Member.LabelsEntry
+	2, // 4: spindle.v1.MemberService.ListMembers:input_type -> spindle.v1.ListMembersRequest
+	3, // 5: spindle.v1.MemberService.ListMembers:output_type -> spindle.v1.ListMembersResponse
+	5, // [5:6] is the sub-list for method output_type
+	4, // [4:5] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_member_proto_init() }
@@ -316,9 +417,9 @@ func file_spindle_v1_member_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_member_proto_rawDesc), len(file_spindle_v1_member_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   2,
+			NumMessages:   4,
 			NumExtensions: 0,
-			NumServices:   0,
+			NumServices:   1,
 		},
 		GoTypes:           file_spindle_v1_member_proto_goTypes,
 		DependencyIndexes: file_spindle_v1_member_proto_depIdxs,

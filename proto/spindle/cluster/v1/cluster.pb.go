@@ -23,8 +23,11 @@ const (
 )
 
 type AnnounceRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Member        *v1.Member             `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Member *v1.Member             `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
+	// It rises with each announcement, so that one that was held up cannot undo a later one. It starts from
+	// the member's clock, in nanoseconds. A new incarnation whose clock is behind is believed once the old one is silent.
+	Version       int64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -64,6 +67,13 @@ func (x *AnnounceRequest) GetMember() *v1.Member {
 		return x.Member
 	}
 	return nil
+}
+
+func (x *AnnounceRequest) GetVersion() int64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
 }
 
 type AnnounceResponse struct {
@@ -106,9 +116,10 @@ var File_spindle_cluster_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_spindle_cluster_v1_cluster_proto_rawDesc = "" +
 	"\n" +
-	" spindle/cluster/v1/cluster.proto\x12\x12spindle.cluster.v1\x1a\x17spindle/v1/member.proto\"=\n" +
+	" spindle/cluster/v1/cluster.proto\x12\x12spindle.cluster.v1\x1a\x17spindle/v1/member.proto\"W\n" +
 	"\x0fAnnounceRequest\x12*\n" +
-	"\x06member\x18\x01 \x01(\v2\x12.spindle.v1.MemberR\x06member\"\x12\n" +
+	"\x06member\x18\x01 \x01(\v2\x12.spindle.v1.MemberR\x06member\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\x03R\aversion\"\x12\n" +
 	"\x10AnnounceResponse2g\n" +
 	"\x0eClusterService\x12U\n" +
 	"\bAnnounce\x12#.spindle.cluster.v1.AnnounceRequest\x1a$.spindle.cluster.v1.AnnounceResponseBEZCgithub.com/spindle/spindle/proto/spindle/cluster/v1;clusterv1b\x06proto3"

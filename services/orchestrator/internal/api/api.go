@@ -13,12 +13,14 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/grpc"
 
+	"github.com/spindle/spindle/internal/rpc"
 	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/feed"
 	"github.com/spindle/spindle/services/orchestrator/internal/model"
+	"github.com/spindle/spindle/services/orchestrator/internal/roster"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/session"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
@@ -35,7 +37,10 @@ type Config struct {
 	Extensions *extension.Registry
 	Sampler    *model.Client
 	Executor   *sandbox.Client
+	Roster     *roster.Roster
 	Metadata   metadatav1.MetadataServiceClient
+	// Mesh connects this node to the other orchestrators.
+	Mesh rpc.Mesh
 	// Defaults fill in what a thread's settings leave open.
 	Defaults *spindlev1.Settings
 	// Lease is the store's, and so about how long a takeover needs.

@@ -43,6 +43,7 @@ var httpStatuses = map[codes.Code]int{
 func toStatus(ctx context.Context, logger *slog.Logger, err error) *status.Status {
 	request, isRequest := errors.AsType[*fault.Request](err)
 	failure, isFailure := errors.AsType[*fault.Turn](err)
+	_, isElsewhere := errors.AsType[*store.OwnedElsewhereError](err)
 	passed, isStatus := status.FromError(err)
 	switch {
 	case isRequest:
@@ -56,7 +57,7 @@ func toStatus(ctx context.Context, logger *slog.Logger, err error) *status.Statu
 		return passed
 	case isFailure:
 		return status.New(codes.Unavailable, failure.Message)
-	case errors.Is(err, fault.ErrFenced):
+	case errors.Is(err, fault.ErrFenced) || isElsewhere:
 		return status.New(codes.Unavailable, "the thread has just moved to another orchestrator: try again")
 	case store.IsTransient(err):
 		return status.New(codes.Unavailable, "the database cannot be reached: try again")

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"sync"
 	"time"
@@ -10,8 +9,6 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
@@ -23,31 +20,24 @@ import (
 )
 
 const (
-	// forwardedHeader keeps a request from going round in circles.
-	forwardedHeader = "spindle-forwarded"
-	claimInterval   = 100 * time.Millisecond
-	takeoverLeases  = 3
-	maxPeers        = 256
+	claimInterval  = 100 * time.Millisecond
+	takeoverLeases = 3
+	maxPeers       = 256
 )
 
 // A forwarder lets any node take any request. One for a thread that is loaded
 // elsewhere goes to that node under the caller's own key or, if that node is
 // dead, waits until the thread can be taken over.
 type forwarder struct {
-	transport credentials.TransportCredentials
-	lease     time.Duration
+	mesh  rpc.Mesh
+	lease time.Duration
 
 	mu    sync.Mutex
 	peers map[string]*grpc.ClientConn
 }
 
-func newForwarder(serving *tls.Config, lease time.Duration) *forwarder {
-	f := &forwarder{transport: insecure.NewCredentials(), lease: lease, peers: map[string]*grpc.ClientConn{}}
-	if serving != nil && len(serving.Certificates) > 0 {
-		// Replicas share a certificate, which names their load balancer rather than any of them.
-		f.transport = rpc.Pinned(serving.Certificates[0])
-	}
-	return f
+func newForwarder(mesh rpc.Mesh, lease time.Duration) *forwarder {
+	return &forwarder{mesh: mesh, lease: lease, peers: map[string]*grpc.ClientConn{}}
 }
 
 func (f *forwarder) intercept(ctx context.Context, request any, call *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
@@ -59,7 +49,7 @@ func (f *forwarder) intercept(ctx context.Context, request any, call *grpc.Unary
 			return response, err
 		}
 		headers, _ := metadata.FromIncomingContext(ctx)
-		if len(headers.Get(forwardedHeader)) > 0 || time.Now().After(giveUp) || ctx.Err() != nil {
+		if time.Now().After(giveUp) || ctx.Err() != nil {
 			return nil, failure
 		}
 		if owner.Address == "" {
@@ -93,7 +83,7 @@ func (f *forwarder) forward(ctx context.Context, address, method string, headers
 	watching.Go(func() { f.awaitSilence(ctx, peer); cancel() })
 
 	outgoing := metadata.NewOutgoingContext(ctx, metadata.MD{
-		"authorization": headers.Get("authorization"), idempotencyHeader: headers.Get(idempotencyHeader), forwardedHeader: {"1"},
+		"authorization": headers.Get("authorization"), idempotencyHeader: headers.Get(idempotencyHeader),
 	})
 	response := &emptypb.Empty{} // It keeps every field as an unknown one, and so gives the same bytes back.
 	return response, peer.Invoke(outgoing, method, request, response)
@@ -121,7 +111,7 @@ func (f *forwarder) peer(address string) (_ *grpc.ClientConn, err error) {
 	if len(f.peers) >= maxPeers {
 		f.closePeers() // Most are long gone.
 	}
-	conn, err := grpc.NewClient(address, append(rpc.ClientTuning(), grpc.WithTransportCredentials(f.transport))...)
+	conn, err := f.mesh.Dial(address)
 	if err == nil {
 		f.peers[address] = conn
 	}

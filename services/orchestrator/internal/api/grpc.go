@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	grpcauth "github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/auth"
@@ -14,28 +15,41 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	"github.com/spindle/spindle/internal/rpc"
+	clusterv1 "github.com/spindle/spindle/proto/spindle/cluster/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 )
 
-// healthPrefix starts the only methods that need no key.
-const healthPrefix = "/grpc.health.v1.Health/"
+// These start the only methods that need no key. The cluster's are on its own port, behind the service token.
+const (
+	healthPrefix  = "/grpc.health.v1.Health/"
+	clusterPrefix = "/spindle.cluster."
+)
 
-// registerServices lists the interceptors, outermost first: every error becomes a
-// status, a panic becomes an error, and no handler sees a stranger or an invalid
-// request, and one whose thread is loaded elsewhere goes there.
-func (s *server) registerServices() {
+// serverOptions lists the interceptors, outermost first: every error becomes a
+// status, a panic becomes an error, and no handler sees a stranger or an invalid request.
+func (s *server) serverOptions() []grpc.ServerOption {
 	recovered := recovery.WithRecoveryHandler(func(cause any) error { return fmt.Errorf("panic: %v", cause) })
-	s.grpc = grpc.NewServer(append(rpc.ServerTuning(),
+	return []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxRequestBytes),
-		grpc.ChainUnaryInterceptor(s.unaryStatus, recovery.UnaryServerInterceptor(recovered), grpcauth.UnaryServerInterceptor(s.identify),
-			unaryValidation, s.forwarder.intercept),
+		grpc.ChainUnaryInterceptor(s.unaryStatus, recovery.UnaryServerInterceptor(recovered), grpcauth.UnaryServerInterceptor(s.identify), unaryValidation),
 		grpc.ChainStreamInterceptor(s.streamStatus, recovery.StreamServerInterceptor(recovered), grpcauth.StreamServerInterceptor(s.identify)),
-	)...)
+	}
+}
+
+// registerServices makes two servers. The public one forwards a request whose thread is
+// loaded elsewhere. The cluster's takes such requests, and passes none on.
+func (s *server) registerServices() {
+	s.grpc = grpc.NewServer(slices.Concat(rpc.ServerTuning(), s.serverOptions(), []grpc.ServerOption{grpc.ChainUnaryInterceptor(s.forwarder.intercept)})...)
+	s.cluster = s.Mesh.NewServer(s.serverOptions()...)
 	receipts := &receipts{store: s.Store}
 	s.threads = &threadService{Config: s.Config, receipts: receipts}
-	spindlev1.RegisterThreadServiceServer(s.grpc, s.threads)
-	spindlev1.RegisterEnvironmentServiceServer(s.grpc, &environmentService{Config: s.Config, receipts: receipts})
+	for _, server := range []*grpc.Server{s.grpc, s.cluster} {
+		spindlev1.RegisterThreadServiceServer(server, s.threads)
+		spindlev1.RegisterEnvironmentServiceServer(server, &environmentService{Config: s.Config, receipts: receipts})
+	}
+	clusterv1.RegisterClusterServiceServer(s.cluster, &clusterService{Config: s.Config})
+	spindlev1.RegisterMemberServiceServer(s.grpc, &memberService{roster: s.Roster})
 	spindlev1.RegisterModelServiceServer(s.grpc, &modelService{Config: s.Config})
 	spindlev1.RegisterFactServiceServer(s.grpc, &factService{metadata: s.Metadata})
 	healthy := health.NewServer()
@@ -47,7 +61,7 @@ func (s *server) registerServices() {
 }
 
 func (s *server) identify(ctx context.Context) (context.Context, error) {
-	if method, _ := grpc.Method(ctx); strings.HasPrefix(method, healthPrefix) {
+	if method, _ := grpc.Method(ctx); strings.HasPrefix(method, healthPrefix) || strings.HasPrefix(method, clusterPrefix) {
 		return ctx, nil
 	}
 	principal, err := s.keys.Authenticate(ctx, strings.Join(metadata.ValueFromIncomingContext(ctx, "authorization"), ","))

@@ -4,14 +4,13 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"strings"
 
 	"connectrpc.com/vanguard"
 	spb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
-
-	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
 // jsonOutput keeps the protos' field names, and shows a zero rather than leave it out.
@@ -20,8 +19,10 @@ var jsonOutput = protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues
 // transcoder serves REST/JSON by the routes that the protos declare.
 func (s *server) transcoder() (http.Handler, error) {
 	var services []*vanguard.Service
-	for declared, i := spindlev1.File_spindle_v1_api_proto.Services(), 0; i < declared.Len(); i++ {
-		services = append(services, vanguard.NewServiceWithSchema(declared.Get(i), http.HandlerFunc(s.serveTranscoded)))
+	for name := range s.grpc.GetServiceInfo() {
+		if strings.HasPrefix(name, "spindle.v1.") {
+			services = append(services, vanguard.NewService(name, http.HandlerFunc(s.serveTranscoded)))
+		}
 	}
 	transcoder, err := vanguard.NewTranscoder(services,
 		vanguard.WithCodec(func(vanguard.TypeResolver) vanguard.Codec { return &vanguard.JSONCodec{MarshalOptions: jsonOutput} }),

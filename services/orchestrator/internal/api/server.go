@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/test/bufconn"
@@ -35,13 +36,14 @@ type server struct {
 	keys      *auth.Keys
 	threads   *threadService
 	grpc      *grpc.Server
+	cluster   *grpc.Server
 	forwarder *forwarder
 }
 
-// Serve answers on a listener until ctx ends. Streams and waits then end as
+// Serve answers clients on one listener, and the cluster on another, until ctx ends. Streams and waits then end as
 // UNAVAILABLE, which tells clients to take them up again.
-func Serve(ctx context.Context, listener net.Listener, config Config) error {
-	s := &server{Config: &config, keys: auth.NewKeys(config.Metadata), forwarder: newForwarder(config.TLS, config.Lease)}
+func Serve(ctx context.Context, listener, cluster net.Listener, config Config) error {
+	s := &server{Config: &config, keys: auth.NewKeys(config.Metadata), forwarder: newForwarder(config.Mesh, config.Lease)}
 	defer s.forwarder.close()
 	s.registerServices()
 	var serving sync.WaitGroup
@@ -62,7 +64,10 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	if err != nil {
 		return err
 	}
-	return s.serveHTTP(ctx, listener, handler)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return rpc.Serve(ctx, s.cluster, cluster) })
+	group.Go(func() error { return s.serveHTTP(ctx, listener, handler) })
+	return group.Wait()
 }
 
 func (s *server) serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {

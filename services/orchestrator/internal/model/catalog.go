@@ -7,13 +7,13 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/roster"
 )
 
 const (
@@ -21,10 +21,9 @@ const (
 	maxCatalogEntries = 1024
 )
 
-// A Client calls the sampler. It is safe for concurrent use.
+// A Client calls the samplers. It is safe for concurrent use.
 type Client struct {
-	rpc      samplerv1.SamplerServiceClient
-	target   string
+	samplers *roster.Roster
 	patience time.Duration
 
 	mu      sync.Mutex
@@ -38,9 +37,9 @@ type catalogEntry struct {
 	fetched time.Time
 }
 
-// NewClient returns a client that waits as long as patience for a sampler that is out of reach.
-func NewClient(conn *grpc.ClientConn, patience time.Duration) *Client {
-	return &Client{rpc: samplerv1.NewSamplerServiceClient(conn), target: conn.Target(), patience: patience, catalog: map[modelName]catalogEntry{}}
+// NewClient returns a client that waits as long as patience when no sampler is in reach.
+func NewClient(samplers *roster.Roster, patience time.Duration) *Client {
+	return &Client{samplers: samplers, patience: patience, catalog: map[modelName]catalogEntry{}}
 }
 
 // Lookup returns a model's catalog entry, which the caller must not change.
@@ -52,9 +51,7 @@ func (c *Client) Lookup(ctx context.Context, provider, model string) (*samplerv1
 	if time.Since(entry.fetched) < catalogFreshFor {
 		return entry.model, nil
 	}
-	attempt, cancel := context.WithTimeout(ctx, c.patience)
-	defer cancel()
-	found, err := c.rpc.GetModel(attempt, &samplerv1.GetModelRequest{Provider: provider, Model: model}, grpc.WaitForReady(true))
+	found, err := ask(ctx, c, samplerv1.SamplerServiceClient.GetModel, &samplerv1.GetModelRequest{Provider: provider, Model: model})
 	switch {
 	case err == nil:
 	case ctx.Err() != nil:
@@ -62,7 +59,7 @@ func (c *Client) Lookup(ctx context.Context, provider, model string) (*samplerv1
 	case status.Code(err) == codes.NotFound || status.Code(err) == codes.InvalidArgument:
 		return nil, fault.FailTurn(spindlev1.ErrorCode_ERROR_CODE_MODEL_NOT_FOUND, "%s", status.Convert(err).Message())
 	default:
-		return nil, c.unavailable(err)
+		return nil, unavailable(err)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -75,19 +72,9 @@ func (c *Client) Lookup(ctx context.Context, provider, model string) (*samplerv1
 
 // List returns a provider's catalog.
 func (c *Client) List(ctx context.Context, provider string) ([]*samplerv1.Model, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.patience)
-	defer cancel()
-	listed, err := c.rpc.ListModels(ctx, &samplerv1.ListModelsRequest{Provider: provider}, grpc.WaitForReady(true))
+	listed, err := ask(ctx, c, samplerv1.SamplerServiceClient.ListModels, &samplerv1.ListModelsRequest{Provider: provider})
 	if err != nil {
-		return nil, c.unavailable(err)
+		return nil, unavailable(err)
 	}
 	return listed.GetModels(), nil
-}
-
-func (c *Client) unavailable(cause error) *fault.Turn {
-	message := "the sampler at " + c.target + " failed: " + status.Convert(cause).Message()
-	if code := status.Code(cause); code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled {
-		message = "the sampler at " + c.target + " cannot be reached: check that it is running"
-	}
-	return &fault.Turn{Code: spindlev1.ErrorCode_ERROR_CODE_SAMPLER_UNAVAILABLE, Message: message}
 }

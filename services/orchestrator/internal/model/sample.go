@@ -5,13 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
+	"github.com/google/uuid"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/spindle/spindle/internal/rpc"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/prompt"
+	"github.com/spindle/spindle/services/orchestrator/internal/roster"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -50,7 +52,9 @@ type Conversation struct {
 	client *Client
 	key    thread.Key
 	blobs  Blobs
-	sent   position // What the sampler is believed to have cached.
+	// sent is what that sampler is believed to have cached.
+	sampler uuid.UUID
+	sent    position
 }
 
 // Conversation returns a thread's access to the sampler.
@@ -67,33 +71,36 @@ func (c *Conversation) Lookup(ctx context.Context, provider, model string) (*sam
 // last is always `completed` or `failed`: losing the sampler is a failure like
 // any other. It returns an error only if ctx ends, or handle or the blobs fail.
 func (c *Conversation) Sample(ctx context.Context, request Request, handle func([]*samplerv1.SampleEvent) error) error {
-	err := c.exchange(ctx, request, handle)
-	if errors.Is(err, errPrefixMissing) {
-		c.sent = position{}
-		err = c.exchange(ctx, request, handle)
-	}
+	err := c.client.withSampler(ctx, c.key.ID, func(ctx context.Context, sampler roster.Member) error {
+		err := c.exchange(ctx, sampler, request, handle)
+		if errors.Is(err, errPrefixMissing) {
+			c.sent = position{}
+			err = c.exchange(ctx, sampler, request, handle)
+		}
+		return err
+	})
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if lost, ok := errors.AsType[transportError](err); ok {
-		failure := &samplerv1.Failure{Error: c.client.unavailable(lost.error).Proto(), Retryable: true}
+	_, lost := errors.AsType[*lostError](err)
+	if _, none := errors.AsType[*noSamplerError](err); lost || none {
+		failure := &samplerv1.Failure{Error: unavailable(err).Proto(), Retryable: lost}
 		return handle([]*samplerv1.SampleEvent{{Kind: &samplerv1.SampleEvent_Failed{Failed: failure}}})
 	}
 	return err
 }
 
-type transportError struct{ error }
-
 type sampleStream = grpc.BidiStreamingClient[samplerv1.SampleRequest, samplerv1.SampleResponse]
 
-func (c *Conversation) exchange(ctx context.Context, request Request, handle func([]*samplerv1.SampleEvent) error) error {
+func (c *Conversation) exchange(ctx context.Context, sampler roster.Member, request Request, handle func([]*samplerv1.SampleEvent) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	impatience := time.AfterFunc(c.client.patience, cancel)
-	stream, err := c.client.rpc.Sample(ctx, grpc.WaitForReady(true))
-	impatience.Stop()
+	stream, err := samplerv1.NewSamplerServiceClient(sampler.Conn).Sample(ctx)
 	if err != nil {
-		return transportError{err}
+		return &lostError{address: sampler.GetAddress(), cause: err, harmless: true}
+	}
+	if c.sampler != sampler.ID {
+		c.sampler, c.sent = sampler.ID, position{}
 	}
 	if err := c.sendPrompt(ctx, stream, request); err != nil && !errors.Is(err, io.EOF) { // After EOF, receiving gives the reason.
 		return err
@@ -101,7 +108,7 @@ func (c *Conversation) exchange(ctx context.Context, request Request, handle fun
 	for {
 		response, err := stream.Recv()
 		if err != nil {
-			return transportError{err}
+			return &lostError{address: sampler.GetAddress(), cause: err, harmless: rpc.IsMisdirected(err)}
 		}
 		events := response.GetEvents()
 		if len(events) == 0 {

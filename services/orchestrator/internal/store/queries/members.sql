@@ -1,0 +1,27 @@
+-- name: PutMembers :exec
+-- The order keeps two nodes from deadlocking.
+INSERT INTO orchestrator.members AS m (id, incarnation, version, payload, heard_at, forget_at)
+SELECT given.id, given.incarnation, given.version, given.payload, now(), now() + make_interval(secs => given.keep)
+FROM (SELECT unnest(@ids::uuid[]) AS id, unnest(@incarnations::text[]) AS incarnation, unnest(@versions::bigint[]) AS version,
+             unnest(@payloads::bytea[]) AS payload, unnest(@keep_seconds::float8[]) AS keep) given
+ORDER BY given.id
+ON CONFLICT (id) DO UPDATE
+SET incarnation = excluded.incarnation, version = excluded.version, payload = excluded.payload,
+    heard_at = excluded.heard_at, forget_at = excluded.forget_at
+WHERE excluded.version > m.version
+   OR (excluded.incarnation <> m.incarnation AND m.heard_at < now() - make_interval(secs => @succession_seconds::float8));
+
+-- name: ListMembers :many
+SELECT version, payload, extract(epoch FROM now() - heard_at)::float8 AS age_seconds
+FROM orchestrator.members
+WHERE heard_at > now() - make_interval(secs => @within_seconds::float8) AND forget_at > now();
+
+-- name: GetMemberSilence :one
+-- Only the time counts in which an announcement could have been stored: since some node's lease has held.
+SELECT extract(epoch FROM now() - greatest(
+    (SELECT m.heard_at FROM orchestrator.members m WHERE m.id = @id),
+    (SELECT coalesce(min(n.steady_since), now()) FROM orchestrator.nodes n
+     WHERE n.renewed_at >= now() - make_interval(secs => @lease_seconds::float8))))::float8;
+
+-- name: ForgetMembers :exec
+DELETE FROM orchestrator.members WHERE forget_at <= now();

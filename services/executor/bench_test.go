@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/uuid"
 
+	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor"
 )
 
@@ -89,5 +90,26 @@ func BenchmarkTurn(b *testing.B) {
 		a.turn = uuid.NewString()
 		a.run("echo >>count")
 		a.finish()
+	}
+}
+
+func BenchmarkAttach(b *testing.B) {
+	a := start(b, executor.Config{}).agent(nil)
+	for b.Loop() {
+		a.turn = uuid.NewString()
+		_, err := a.begins()
+		check(b, err)
+	}
+}
+
+// BenchmarkManagedTurn is BenchmarkTurn with an Attach before it and a checkpoint after, which the next turn's command waits for.
+func BenchmarkManagedTurn(b *testing.B) {
+	a := start(b, executor.Config{}).agent(nil)
+	for b.Loop() {
+		a = a.nextTurn()
+		a.wantRoom(true)
+		a.run("echo >>count")
+		_, err := a.FinishTurn(b.Context(), &executorv1.FinishTurnRequest{Scope: a.scope(), CheckpointId: uuid.NewString()})
+		check(b, err)
 	}
 }

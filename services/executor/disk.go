@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/spindle/spindle/services/executor/internal/machine"
@@ -16,45 +15,38 @@ const (
 
 // watchDisk turns work away while the disk is nearly full, and frees what can be had again.
 func (e *executor) watchDisk(ctx context.Context) {
-	ticker := time.NewTicker(diskInterval)
-	defer ticker.Stop()
-	for round := 0; ; round++ {
+	look, tidy := time.NewTicker(diskInterval), time.NewTicker(staleTime)
+	defer look.Stop()
+	defer tidy.Stop()
+	for {
 		select {
-		case <-ticker.C:
+		case <-look.C:
+			e.makeRoom(ctx)
+		case <-tidy.C:
+			e.replicas.Tidy()
 		case <-ctx.Done():
 			return
 		}
-		if err := e.tendDisk(ctx); err != nil && round%int(time.Minute/diskInterval) == 0 {
-			e.config.Logger.Warn("the executor cannot look after its disk", "error", err)
-		}
-		if round%int(time.Minute/diskInterval) == 0 {
-			e.replicas.Tidy()
-		}
 	}
 }
 
-func (e *executor) tendDisk(ctx context.Context) error {
-	room, idle := e.measureDisk(), staleTime
-	if room == machine.NearlyFull {
-		idle = 0
+func (e *executor) makeRoom(ctx context.Context) {
+	idle, short := map[machine.Room]time.Duration{machine.NearlyFull: 0, machine.Tight: staleTime}[e.measureDisk()]
+	if !short {
+		return
 	}
-	var err error
-	if room != machine.Ample {
-		err = e.workspaces.Remotes.Cache.Evict(idle)
-		e.replicas.Evict(ctx, idle, func() bool { return e.measureDisk() == machine.Ample })
-		room = e.measureDisk()
+	if err := e.workspaces.Remotes.Cache.Evict(idle); err != nil {
+		e.config.Logger.Warn("a cached repository could not be removed", "error", err)
 	}
-	if room != machine.NearlyFull {
-		err = errors.Join(err, e.data.KeepBallast())
-	}
-	return err
+	e.replicas.Evict(ctx, idle, func() bool { return e.measureDisk() == machine.Ample })
+	e.measureDisk()
 }
 
-// measureDisk also opens or closes the slots. A disk that cannot be measured counts as full.
+// measureDisk also opens or closes the slots. A disk that cannot be measured counts as full, and requests say why.
 func (e *executor) measureDisk() machine.Room {
-	room, err := machine.DiskRoom(e.data.Path)
+	room, _ := machine.DiskRoom(e.data.Path)
 	if short := room == machine.NearlyFull; e.slots.SetShort(short) && short {
-		e.config.Logger.Warn("the executor takes no new turns until its disk has more room", "folder", e.data.Path, "error", err)
+		e.config.Logger.Warn("the executor takes no new turns until its disk has more room", "folder", e.data.Path)
 	}
 	return room
 }

@@ -10,6 +10,7 @@ import (
 	"net"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/spindle/spindle/internal/rpc"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
@@ -69,25 +70,27 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	defer stopAnnouncing()
-	err = e.serve(ctx)
-	e.spent.Store(e.retire())
-	return err
+	return e.serve(ctx)
 }
 
-// serve goes on through the drain.
+// serve goes on through the drain, and then retires.
 func (e *executor) serve(ctx context.Context) error {
 	server := e.config.Mesh.NewMemberServer(e.id)
 	executorv1.RegisterExecutorServiceServer(server, &service{threads: e.threads, workspaces: e.workspaces, replicas: e.replicas})
 	serving, drained := context.WithCancel(context.WithoutCancel(ctx))
-	defer inBackground(func(running context.Context) {
+	var deadline time.Time
+	stopWatching := inBackground(func(running context.Context) {
 		defer drained()
 		select {
 		case <-ctx.Done():
-			e.drain()
+			deadline = e.drain()
 		case <-running.Done():
 		}
-	})()
-	return rpc.Serve(serving, server, e.config.Listener)
+	})
+	err := rpc.Serve(serving, server, e.config.Listener)
+	stopWatching()
+	e.spent.Store(e.retire(deadline))
+	return err
 }
 
 func (e *executor) close() (err error) {

@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -19,8 +21,12 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/workspace"
 )
 
-// exportPieceBytes is the size of an export's messages.
-const exportPieceBytes = 64 << 10
+const (
+	// exportPieceBytes is the size of an export's messages.
+	exportPieceBytes = 64 << 10
+	// exportHoldTime is how long a slow reader can keep a workspace from leaving.
+	exportHoldTime = time.Minute
+)
 
 func (s *service) CreateWorkspace(stream executorv1.ExecutorService_CreateWorkspaceServer) error {
 	first, err := stream.Recv()
@@ -106,7 +112,9 @@ func (s *service) export(ctx context.Context, request *executorv1.ExportRequest,
 	if err != nil {
 		return err
 	}
-	defer site.Release()
+	release := sync.OnceFunc(site.Release)
+	defer release()
+	defer time.AfterFunc(exportHoldTime, release).Stop()
 	source := export.Source{Jobs: job.Runner{Data: s.workspaces.Jobs.Data, Sandboxes: site}, Environment: from.GetEnvironment()}
 	if source.Spec, err = s.workspaces.ReadOnly(site.Files(), from.GetEnvironment()); err != nil {
 		return err

@@ -6,7 +6,6 @@
 //	checkpoints/                  indexes, and checkpoints that wait for their upload
 //	objects/                      the default object store
 //	scratch/                      what is half made or half removed; emptied at each start
-//	ballast                       room that is given up when a record must be written to a full disk
 package datadir
 
 import (

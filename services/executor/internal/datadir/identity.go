@@ -1,6 +1,7 @@
 package datadir
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,12 +13,12 @@ import (
 // among the workspaces, so that an executor which has lost them is another one.
 func (d *Dir) Identity() (string, error) {
 	path := filepath.Join(d.Path, Workspaces, ".executor") // No tenant's id starts with a dot.
-	saved, _ := os.ReadFile(path)                          // A new id costs only restores.
-	if id, err := uuid.ParseBytes(saved); err == nil {
-		return id.String(), nil
+	var saved uuid.UUID
+	if data, err := os.ReadFile(path); err == nil && json.Unmarshal(data, &saved) == nil {
+		return saved.String(), nil
 	}
 	id := uuid.NewString()
-	if err := d.WriteRecord(path, []byte(id), true); err != nil {
+	if err := d.WriteRecord(path, id, true); err != nil {
 		return "", fmt.Errorf("save the executor's id: %w", err)
 	}
 	return id, nil

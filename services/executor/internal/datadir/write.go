@@ -1,6 +1,8 @@
 package datadir
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -9,30 +11,36 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/fault"
 )
 
-const ballastBytes = 256 << 10
-
 // WriteFile puts a file in place whole, making its folders.
 func (d *Dir) WriteFile(path string, data []byte, mode fs.FileMode) error {
 	return d.write(path, data, mode, false)
 }
 
-// WriteRecord is WriteFile for a small file that is worth the ballast. A synced one outlasts a power cut.
-func (d *Dir) WriteRecord(path string, data []byte, synced bool) error {
-	err := d.write(path, data, 0o600, synced)
-	if fault.IsDiskFull(err) && os.Remove(d.ballast()) == nil {
+// WriteRecord is WriteFile for JSON. A synced record outlasts a power cut. On a full disk it overwrites
+// the old one in place, which needs no room as long as it stays within that one's blocks.
+func (d *Dir) WriteRecord(path string, record any, synced bool) error {
+	data, err := json.Marshal(record)
+	if err == nil {
 		err = d.write(path, data, 0o600, synced)
+	}
+	if fault.IsDiskFull(err) && overwrite(path, data) == nil {
+		return nil
 	}
 	return err
 }
 
-func (d *Dir) ballast() string { return filepath.Join(d.Path, "ballast") }
-
-// KeepBallast sets room aside for WriteRecord, unless there is some.
-func (d *Dir) KeepBallast() error {
-	if _, err := os.Stat(d.ballast()); err == nil {
-		return nil
+// overwrite pads with spaces, so that one write does it all.
+func overwrite(path string, data []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_SYNC, 0)
+	if err != nil {
+		return err
 	}
-	return d.WriteFile(d.ballast(), make([]byte, ballastBytes), 0o600)
+	defer file.Close()
+	info, err := file.Stat()
+	if err == nil {
+		_, err = file.Write(append(data, bytes.Repeat([]byte(" "), max(int(info.Size())-len(data), 0))...))
+	}
+	return err
 }
 
 func (d *Dir) write(path string, data []byte, mode fs.FileMode, synced bool) error {

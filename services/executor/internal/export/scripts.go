@@ -38,7 +38,7 @@ show() { git diff-index --cached --patch --binary --no-renames --ignore-submodul
 const commitPatchScript = staging + `compare() (
 	unset GIT_INDEX_FILE GIT_OBJECT_DIRECTORY
 	base=$1 prefix=$2 own=$(mktemp -d) submodules=()
-	cd "./$prefix"
+	cd "$root/$prefix"
 	index=$(git rev-parse --git-path index)
 	[ ! -e "$index" ] || cp -p "$index" "$own/index"
 	mkdir -p "$own/objects/info"
@@ -58,6 +58,7 @@ const commitPatchScript = staging + `compare() (
 		compare "$(git rev-parse "$base:$path")" "$prefix$path/"
 	done
 )
+root=$PWD
 [ -e .git ] || missing "the workspace is not a git repository"
 base=${COMMIT:-$(git hash-object -t tree /dev/null)}
 git cat-file -e "$base^{tree}" 2>/dev/null || missing "the repository no longer has the commit $base"

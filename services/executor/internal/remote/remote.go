@@ -86,11 +86,16 @@ func (c *Client) checkOut(ctx context.Context, tenant string, repo checkout, sou
 	}
 	var output string
 	query := fetch{what: what, address: repo.address, ref: repo.ref, followHead: repo.dir == "."}
-	err := c.throughMirror(ctx, tenant, query, func(mirror sandbox.Mount, commit string) (err error) {
+	copyOut := func(mirror sandbox.Mount, commit string) (err error) {
 		env["COMMIT"] = commit
 		output, err = c.Jobs.Output(ctx, c.job(what, checkoutScript, env, root, mirror))
+		query.suspect = fault.KindOf(err) == fault.Invalid
 		return err
-	})
+	}
+	err := c.throughMirror(ctx, tenant, query, copyOut)
+	if query.suspect {
+		err = c.throughMirror(ctx, tenant, query, copyOut)
+	}
 	return strings.Split(output, "\x00"), err
 }
 
@@ -109,17 +114,18 @@ func (c *Client) Refresh(ctx context.Context, tenant, url string, sealed []byte,
 
 // A fetch is what to ask of a remote, besides its branches and tags.
 type fetch struct {
-	what       string
-	address    address
-	ref        string
-	followHead bool
+	what    string
+	address address
+	ref     string
+	// followHead asks for its default branch, and suspect for a check of the mirror.
+	followHead, suspect bool
 }
 
 // throughMirror always asks the remote, so that only those with access get what the mirror has.
 func (c *Client) throughMirror(ctx context.Context, tenant string, f fetch, read func(mirror sandbox.Mount, commit string) error) error {
 	return c.Cache.use(tenant, f.address, func(m *mirror) error {
 		env, secrets := f.address.variables()
-		env["REF"], env["FOLLOW_HEAD"] = f.ref, flag(f.followHead)
+		env["REF"], env["FOLLOW_HEAD"], env["SUSPECT"] = f.ref, flag(f.followHead), flag(f.suspect)
 		update := c.job(f.what, fetchScript, env, sandbox.Mount{Source: m.dir, Target: mirrorPath, Writable: true})
 		// With one host alone in reach, no redirect can carry the credentials away.
 		update.Secrets, update.Spec.AllowedHosts = secrets, []string{f.address.hostPort()}

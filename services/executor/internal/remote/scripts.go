@@ -5,14 +5,18 @@ const mirrorPath = "/mirror"
 
 // fetchScript brings a mirror up to date, and prints the commit that REF names. It has the mirror to
 // itself, so a lock file is one that a killed git left. One that is damaged is cloned afresh. A ref
-// that a clone does not bring, such as a pull request's, is fetched by name.
+// that a clone does not bring, such as a pull request's, is fetched by name. The anchor keeps
+// the history in sight when pruning takes a branch that was renamed.
 const fetchScript = `git() { command git -c gc.autoDetach=false -c maintenance.autoDetach=false "$@"; }
 update() {
-	find git '(' -name '*.lock' -o -name 'tmp_*' ')' -type f -delete &&
+	find git '(' -name '*.lock' -o -name 'tmp_*' ')' -type f -delete
+	git --git-dir=git update-ref refs/anchor HEAD 2>/dev/null
 	git --git-dir=git fetch --quiet --prune -- "$URL" '+refs/heads/*:refs/heads/*' '+refs/tags/*:refs/tags/*'
 }
+sound() { git --git-dir=git fsck --connectivity-only >/dev/null 2>&1; }
+[ -z "$SUSPECT" ] || sound || rm -rf git
 if [ -e git ] && ! update; then
-	! git --git-dir=git fsck --connectivity-only >/dev/null 2>&1 || exit 1
+	! sound || exit 1
 	rm -rf git
 fi
 if [ ! -e git ]; then
@@ -31,9 +35,10 @@ git check-ref-format --allow-onelevel "$REF" || refuse "$REF is not a branch, ta
 git fetch --quiet -- "$URL" "$REF"
 git rev-parse --verify 'FETCH_HEAD^{commit}'`
 
-// checkoutScript copies a mirror to DIR. It prints the commit that it checks out, and the path,
+// checkoutScript copies a mirror to DIR, in place of an earlier try. It prints the commit that it checks out, and the path,
 // commit and URL of each submodule, all ended by NUL.
-const checkoutScript = `git clone --quiet --no-hardlinks ${COMMIT:+--no-checkout} ` + mirrorPath + `/git "$DIR"
+const checkoutScript = `[ ! -e "$DIR" ] || find "$DIR" -mindepth 1 -delete
+git clone --quiet --no-hardlinks ${COMMIT:+--no-checkout} ` + mirrorPath + `/git "$DIR"
 cd "$DIR"
 git remote set-url origin "$URL"
 [ -z "$AUTHOR_NAME" ] || git config user.name "$AUTHOR_NAME"

@@ -84,7 +84,10 @@ func (k *Keeper) Open(threads Threads) error {
 	})
 }
 
-// Close cuts short the work in the background, which the next Open takes up.
+// Interrupt cuts short the work in the background, which the next Open takes up. No request may follow it.
+func (k *Keeper) Interrupt() { k.end() }
+
+// Close is Interrupt that waits.
 func (k *Keeper) Close() {
 	k.end()
 	k.workers.Wait()

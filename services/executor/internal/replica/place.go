@@ -72,11 +72,7 @@ func (p *place) set(next record, current *replica) {
 }
 
 func (p *place) write(next record) error {
-	data, err := json.Marshal(next)
-	if err == nil {
-		err = p.keeper.Data.WriteRecord(p.recordPath(), data, true)
-	}
-	if err != nil {
+	if err := p.keeper.Data.WriteRecord(p.recordPath(), next, true); err != nil {
 		return fmt.Errorf("record the workspace's generation: %w", err)
 	}
 	return nil

@@ -33,10 +33,7 @@ func readProgress(path string) (saved progress) {
 // save needs mu. If it fails, a restart finds no progress rather than an old one.
 func (r *replica) save() {
 	path := r.place.progressPath()
-	data, err := json.Marshal(r.progress)
-	if err == nil {
-		err = r.place.keeper.Data.WriteRecord(path, data, false)
-	}
+	err := r.place.keeper.Data.WriteRecord(path, r.progress, false)
 	if r.unsaved = false; err != nil {
 		r.place.keeper.Logger.Warn("a workspace's progress is only in memory", "workspace", r.place.id, "error", errors.Join(err, os.RemoveAll(path)))
 	}

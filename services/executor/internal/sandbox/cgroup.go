@@ -75,7 +75,7 @@ type cgroup struct {
 	threads string
 }
 
-// create sets no cap if maxTasks is zero.
+// create makes one that only freezes if maxTasks is zero.
 func (p cgroupParent) create(maxTasks int) (*cgroup, error) {
 	dir := filepath.Join(p.dir, fmt.Sprintf(cgroupName, os.Getpid(), cgroupSerial.Add(1)))
 	if err := os.Mkdir(dir, 0o700); err != nil {
@@ -92,6 +92,8 @@ func (p cgroupParent) create(maxTasks int) (*cgroup, error) {
 	}
 	if err == nil && maxTasks > 0 {
 		err = setCgroup(dir, "pids.max", strconv.Itoa(maxTasks))
+	} else if err == nil {
+		err = group.setFrozen(false)
 	}
 	if err != nil {
 		return nil, errors.Join(err, group.remove())

@@ -105,9 +105,5 @@ func (t *thread) save() error {
 	if t.deleted || t.record.Epoch == 0 && len(t.record.Spent) == 0 {
 		return nil
 	}
-	data, err := json.Marshal(t.record)
-	if err != nil {
-		return err
-	}
-	return t.registry.config.Data.WriteFile(t.recordPath(), data, 0o600)
+	return t.registry.config.Data.WriteRecord(t.recordPath(), t.record, false)
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/google/uuid"
+	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/spindle/spindle/internal/rpc"
@@ -187,5 +188,12 @@ func wantCheckpoint(t *testing.T, got, want *executorv1.Checkpoint) {
 	t.Helper()
 	if !proto.Equal(got, want) {
 		t.Errorf("got the checkpoint %v, want %v", got, want)
+	}
+}
+
+func (n *node) wantHealth(want grpc_health_v1.HealthCheckResponse_ServingStatus) {
+	n.t.Helper()
+	if got, err := n.health.Check(n.t.Context(), nil); got.GetStatus() != want {
+		n.t.Errorf("its health is %v, %v; want %v", got, err, want)
 	}
 }

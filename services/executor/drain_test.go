@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc/health/grpc_health_v1"
+
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor"
 )
@@ -37,8 +39,10 @@ func TestDrain(t *testing.T) {
 	moving.run("mkfifo ~/end")
 	running := moving.begin(t.Context(), moving.request("echo ready; read -r <~/end; echo done >f"))
 
+	first.wantHealth(grpc_health_v1.HealthCheckResponse_SERVING)
 	first.drain()
 	r.awaitState(draining)
+	first.wantHealth(grpc_health_v1.HealthCheckResponse_NOT_SERVING)
 	newcomer.wantRoom(false)
 	answer := moving.beginHandOver()
 	moving.run("echo >~/end")

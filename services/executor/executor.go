@@ -75,7 +75,7 @@ func Run(ctx context.Context, config Config) (err error) {
 
 // serve goes on through the drain, and then retires.
 func (e *executor) serve(ctx context.Context) error {
-	server := e.config.Mesh.NewMemberServer(e.id)
+	server := e.config.Mesh.NewMemberServer(e.id, healthOptions(e.slots.Open)...)
 	executorv1.RegisterExecutorServiceServer(server, &service{threads: e.threads, workspaces: e.workspaces, replicas: e.replicas})
 	serving, drained := context.WithCancel(context.WithoutCancel(ctx))
 	var deadline time.Time

@@ -16,6 +16,7 @@ import (
 	"github.com/google/uuid"
 	"go.uber.org/goleak"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -44,6 +45,7 @@ var mesh = rpc.Mesh{Token: "test"}
 type node struct {
 	executorv1.ExecutorServiceClient
 	t      testing.TB
+	health grpc_health_v1.HealthClient
 	config executor.Config
 	stop   func()
 	// drain ends Run's context, and ended is closed once Run has returned.
@@ -71,7 +73,7 @@ func start(t testing.TB, config executor.Config) *node {
 	}()
 	conn, err := mesh.Dial(listener.Addr().String())
 	check(t, err)
-	n := &node{ExecutorServiceClient: executorv1.NewExecutorServiceClient(conn), t: t, config: config, drain: cancel, ended: ended}
+	n := &node{ExecutorServiceClient: executorv1.NewExecutorServiceClient(conn), health: grpc_health_v1.NewHealthClient(conn), t: t, config: config, drain: cancel, ended: ended}
 	n.stop = sync.OnceFunc(func() {
 		conn.Close()
 		cancel()

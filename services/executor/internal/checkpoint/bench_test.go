@@ -18,6 +18,7 @@ func median(times []time.Duration) time.Duration {
 }
 
 // BenchmarkRepository times a capture after one file has changed, in turns with `git status`.
+// The largest tree takes many minutes to make.
 func BenchmarkRepository(b *testing.B) {
 	for _, files := range []int{5000, 50_000, 500_000} {
 		b.Run(fmt.Sprint(files), func(b *testing.B) {

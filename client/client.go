@@ -20,6 +20,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -29,6 +30,8 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/resolver"
+	"google.golang.org/grpc/resolver/manual"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -49,6 +52,7 @@ type Client struct {
 	Environments spindlev1.EnvironmentServiceClient
 	Facts        spindlev1.FactServiceClient
 	Models       spindlev1.ModelServiceClient
+	Members      spindlev1.MemberServiceClient
 
 	conn        *grpc.ClientConn
 	patience    time.Duration
@@ -70,8 +74,11 @@ func WithDialOptions(options ...grpc.DialOption) Option {
 
 // New returns a client of the server at HOST:PORT, http://HOST[:PORT] or
 // https://HOST[:PORT]. Only the last is encrypted. It connects on first use.
+//
+// Several addresses, with commas between them, are orchestrators of one cluster.
+// The client uses the first that answers, and moves on when it loses that one.
 func New(address, key string, options ...Option) (*Client, error) {
-	target, transport, err := parseAddress(address)
+	target, route, err := parseAddresses(address)
 	if err != nil {
 		return nil, err
 	}
@@ -82,8 +89,7 @@ func New(address, key string, options ...Option) (*Client, error) {
 	for _, option := range options {
 		option(c)
 	}
-	c.conn, err = grpc.NewClient("passthrough:///"+target, append([]grpc.DialOption{
-		grpc.WithTransportCredentials(transport),
+	c.conn, err = grpc.NewClient(target, slices.Concat(route, []grpc.DialOption{
 		grpc.WithPerRPCCredentials(bearer{"authorization": "Bearer " + key}),
 		grpc.WithChainUnaryInterceptor(c.repeat),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes)),
@@ -92,9 +98,9 @@ func New(address, key string, options ...Option) (*Client, error) {
 			Backoff:           backoff.Config{BaseDelay: firstPause, Multiplier: 2, Jitter: 0.2, MaxDelay: longestPause},
 			MinConnectTimeout: connectTimeout,
 		}),
-	}, c.dialOptions...)...)
+	}, c.dialOptions)...)
 	if err != nil {
-		return nil, fmt.Errorf("connect to %s: %w", target, err)
+		return nil, fmt.Errorf("connect to %s: %w", address, err)
 	}
 	c.use(c.conn)
 	return c, nil
@@ -105,6 +111,7 @@ func (c *Client) use(conn grpc.ClientConnInterface) {
 	c.Environments = spindlev1.NewEnvironmentServiceClient(conn)
 	c.Facts = spindlev1.NewFactServiceClient(conn)
 	c.Models = spindlev1.NewModelServiceClient(conn)
+	c.Members = spindlev1.NewMemberServiceClient(conn)
 }
 
 // Close ends the client's calls and streams. The server's turns go on.
@@ -134,6 +141,25 @@ func CheckKey(key string) error {
 		return errors.New("the key may hold only ASCII letters, digits and punctuation")
 	}
 	return nil
+}
+
+// parseAddresses returns a gRPC target, and the options that reach it.
+func parseAddresses(list string) (string, []grpc.DialOption, error) {
+	var servers resolver.State
+	var transport credentials.TransportCredentials
+	for address := range strings.SplitSeq(list, ",") {
+		target, own, err := parseAddress(strings.TrimSpace(address))
+		if err != nil {
+			return "", nil, err
+		}
+		if transport != nil && transport.Info().SecurityProtocol != own.Info().SecurityProtocol {
+			return "", nil, errors.New("either all of the server's addresses must be https://, or none")
+		}
+		transport, servers.Addresses = own, append(servers.Addresses, resolver.Address{Addr: target, ServerName: target})
+	}
+	names := manual.NewBuilderWithScheme("spindle")
+	names.InitialState(servers)
+	return "spindle:///" + servers.Addresses[0].Addr, []grpc.DialOption{grpc.WithTransportCredentials(transport), grpc.WithResolvers(names)}, nil
 }
 
 func parseAddress(address string) (target string, transport credentials.TransportCredentials, err error) {

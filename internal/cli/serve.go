@@ -60,7 +60,7 @@ func newServer(service cluster.Service, defaultAddress, summary string, needs ..
 	listen := command.Flags().String("listen", defaultAddress, "serve on `HOST:PORT`")
 	var settings cluster.Settings
 	var steps []func(context.Context) error
-	for _, need := range append([]need{withMesh}, needs...) {
+	for _, need := range append([]need{withMesh, withServiceTLS, withProbes}, needs...) {
 		steps = append(steps, need(command, &settings))
 	}
 	command.Flags().VisitAll(func(flag *pflag.Flag) { flag.Usage += " [" + twin(flag) + "]" })
@@ -117,9 +117,20 @@ func withMesh(_ *cobra.Command, s *cluster.Settings) func(context.Context) error
 	}
 }
 
+func withProbes(command *cobra.Command, s *cluster.Settings) func(context.Context) error {
+	listen := command.Flags().String("health-listen", "", "answer GET /healthz and /readyz in plain HTTP on `HOST:PORT`")
+	return func(ctx context.Context) (err error) {
+		if *listen != "" {
+			s.HealthListener, err = rpc.ListenFor(ctx, "--health-listen", *listen)
+		}
+		return err
+	}
+}
+
 func withStores(command *cobra.Command, s *cluster.Settings) func(context.Context) error {
 	command.Flags().StringVar(&s.PostgresURL, "postgres-url", "", "reach Postgres at `URL` (required)")
 	command.Flags().StringVar(&s.NATSURL, "nats-url", "", "reach NATS, with JetStream, at `URL` (required)")
+	command.Flags().StringVar(&s.NATSCA, "nats-ca", "", "require TLS of NATS, with a certificate from an authority in the PEM `FILE`")
 	return func(ctx context.Context) error {
 		if s.PostgresURL == "" {
 			return exitUsage.errorf("no Postgres is named: set SPINDLE_POSTGRES_URL or --postgres-url to postgres://USER:PASSWORD@HOST/DATABASE")

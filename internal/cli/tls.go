@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"io/fs"
@@ -9,46 +10,76 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/spindle/spindle/internal/cluster"
+	"github.com/spindle/spindle/internal/rpc"
 )
 
-// tlsFlags name the API's certificate.
+// tlsFlags name a certificate.
 type tlsFlags struct {
+	// prefix is what comes before -cert and -key.
+	prefix    string
 	cert, key string
 	given     func(flag string) bool
 }
 
 func (f *tlsFlags) register(command *cobra.Command) {
-	f.given = command.Flags().Changed
-	command.Flags().StringVar(&f.cert, "tls-cert", "", "serve the API only over TLS, with the PEM certificate chain in `FILE`")
-	command.Flags().StringVar(&f.key, "tls-key", "", "take the certificate's private key from the PEM `FILE`")
+	f.registerAs(command, "tls", "serve the API only over TLS, with the PEM certificate chain in `FILE`")
+}
+
+func (f *tlsFlags) registerAs(command *cobra.Command, prefix, usage string) {
+	f.prefix, f.given = prefix, command.Flags().Changed
+	command.Flags().StringVar(&f.cert, prefix+"-cert", "", usage)
+	command.Flags().StringVar(&f.key, prefix+"-key", "", "take that certificate's private key from the PEM `FILE`")
 }
 
 // load returns nil if neither flag is given.
 func (f *tlsFlags) load() (config *tls.Config, err error) {
 	// An unset shell variable must not turn TLS off.
-	if f.cert == "" && f.key == "" && !f.given("tls-cert") && !f.given("tls-key") {
+	if f.cert == "" && f.key == "" && !f.given(f.prefix+"-cert") && !f.given(f.prefix+"-key") {
 		return config, nil
 	}
 	if f.cert == "" || f.key == "" {
-		return nil, exitUsage.errorf("TLS needs a file for both --tls-cert and --tls-key")
+		return nil, exitUsage.errorf("TLS needs a file for both --%s-cert and --%[1]s-key", f.prefix)
 	}
-	pair, err := tls.LoadX509KeyPair(f.cert, f.key)
+	config, err = rpc.LoadCertificate(f.cert, f.key)
 	if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Path == f.cert {
-		return nil, pathMistake("--tls-cert", err)
+		return nil, pathMistake("--"+f.prefix+"-cert", err)
 	} else if ok {
-		return nil, pathMistake("--tls-key", err)
+		return nil, pathMistake("--"+f.prefix+"-key", err)
 	} else if err != nil {
-		return nil, exitUsage.errorf("--tls-cert and --tls-key must be a PEM certificate and its unencrypted key: %s", strings.TrimPrefix(err.Error(), "tls: "))
+		return nil, exitUsage.errorf("--%s-cert and --%[1]s-key must be a PEM certificate and its unencrypted key: %s",
+			f.prefix, strings.TrimPrefix(err.Error(), "tls: "))
 	}
-	if expiry := pair.Leaf.NotAfter; time.Now().After(expiry) {
+	if expiry := rpc.Leaf(config).NotAfter; time.Now().After(expiry) {
 		warn("the certificate in " + f.cert + " expired on " + expiry.Format(time.DateOnly) + ": clients will refuse it")
 	}
-	return &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}, nil
+	return config, nil
+}
+
+func withServiceTLS(command *cobra.Command, s *cluster.Settings) func(context.Context) error {
+	var certificate tlsFlags
+	certificate.registerAs(command, "service",
+		"require mutual TLS between services, with the PEM certificate chain in `FILE`, which must have the DNS name "+rpc.ServiceName)
+	authority := command.Flags().String("service-ca", "", "trust the services whose certificates come from an authority in the PEM `FILE`")
+	return func(context.Context) error {
+		own, err := certificate.load()
+		if err != nil || own == nil && *authority == "" && !command.Flags().Changed("service-ca") {
+			return err
+		}
+		if own == nil || *authority == "" {
+			return exitUsage.errorf("TLS between services needs a file for each of --service-cert, --service-key and --service-ca")
+		}
+		if s.ServiceTLS, err = rpc.Mutual(own, *authority); err != nil {
+			return exitUsage.errorf("--service-cert must be for the DNS name %s, from an authority in --service-ca: %w", rpc.ServiceName, err)
+		}
+		return nil
+	}
 }
 
 // certifiedAddress returns a listener's address under a name for which clients will take its certificate.
 func certifiedAddress(address string, config *tls.Config) string {
-	leaf := config.Certificates[0].Leaf
+	leaf := rpc.Leaf(config)
 	host, port, _ := net.SplitHostPort(address)
 	switch {
 	case leaf.VerifyHostname(host) == nil:

@@ -30,7 +30,7 @@ const readyTimeout = 2 * time.Minute
 type Config struct {
 	// Listener takes the public API's connections. Run closes it.
 	Listener net.Listener
-	// TLS, if set, holds the one certificate with which the API is served.
+	// TLS, if set, comes from rpc.LoadCertificate, and serves the API.
 	TLS *tls.Config
 	// Folder keeps all the cluster's state. No sandbox sees it.
 	Folder      *Folder
@@ -131,7 +131,7 @@ func startServices(ctx context.Context, parts *stack, config Config, shared Sett
 func connect(ctx context.Context, config Config) (*client.Client, error) {
 	dialing := []grpc.DialOption{grpc.WithNoProxy()}
 	if config.TLS != nil {
-		dialing = append(dialing, grpc.WithTransportCredentials(rpc.Pinned(config.TLS.Certificates[0])))
+		dialing = append(dialing, grpc.WithTransportCredentials(rpc.Pinned(config.TLS)))
 	}
 	api, err := client.New(Address(config.Listener), config.OperatorKey, client.WithDialOptions(dialing...))
 	if err != nil {

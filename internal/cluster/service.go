@@ -23,8 +23,12 @@ import (
 
 // Settings are what an operator decides. Each service takes those that concern it.
 type Settings struct {
-	ServiceToken         string
-	PostgresURL, NATSURL string
+	ServiceToken string
+	// ServiceTLS is rpc.Mesh's.
+	ServiceTLS *tls.Config
+	// HealthListener, if set, takes probes.
+	HealthListener               net.Listener
+	PostgresURL, NATSURL, NATSCA string
 	// Orchestrator, Executor and Metadata are targets for rpc.Mesh.Dial.
 	Orchestrator, Executor, Metadata string
 	OperatorKey                      string
@@ -80,12 +84,20 @@ func (s Service) Run(ctx context.Context, listener net.Listener, settings Settin
 	}
 	defer flush()
 	settings.Logger = settings.Logger.With("service", s.Name)
-	return s.run(ctx, listener, rpc.Mesh{Token: settings.ServiceToken, Tracing: tracing}, settings)
+	mesh := rpc.Mesh{Token: settings.ServiceToken, TLS: settings.ServiceTLS, Tracing: tracing}
+	if settings.HealthListener != nil {
+		stop, err := serveProbes(ctx, settings.HealthListener, mesh, cmp.Or(settings.ClusterListener, listener))
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+	return s.run(ctx, listener, mesh, settings)
 }
 
 func runOrchestrator(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Settings) error {
 	return orchestrator.Run(ctx, orchestrator.Config{
-		Listener: listener, Mesh: mesh, PostgresURL: s.PostgresURL, NATSURL: s.NATSURL,
+		Listener: listener, Mesh: mesh, PostgresURL: s.PostgresURL, NATSURL: s.NATSURL, NATSCA: s.NATSCA,
 		Advertise: s.Advertise, TLS: s.TLS, ClusterListener: s.ClusterListener, Executor: s.Executor, Metadata: s.Metadata,
 		Model: s.Models.Model, ModelProvider: s.Models.ModelProvider, ReasoningEffort: s.Models.ModelReasoningEffort,
 		Frontend: func(api grpc.ClientConnInterface) http.Handler { return codex.NewHandler(api, s.Logger) },
@@ -112,6 +124,6 @@ func runExecutor(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Se
 
 func runMetadata(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Settings) error {
 	return metadata.Run(ctx, metadata.Config{
-		Listener: listener, Mesh: mesh, PostgresURL: s.PostgresURL, NATSURL: s.NATSURL, OperatorKey: s.OperatorKey, Logger: s.Logger,
+		Listener: listener, Mesh: mesh, PostgresURL: s.PostgresURL, NATSURL: s.NATSURL, NATSCA: s.NATSCA, OperatorKey: s.OperatorKey, Logger: s.Logger,
 	})
 }

@@ -27,16 +27,23 @@ const (
 func Subject(tenantID string) string { return subjectPrefix + tenantID }
 
 // Connect returns at once, whether or not NATS is up, and keeps reconnecting
-// until the caller closes Conn().
-func Connect(url, clientName string) (jetstream.JetStream, error) {
-	conn, err := nats.Connect(url,
+// until the caller closes Conn(). With authorityFile, it requires TLS, and trusts the certificates there.
+func Connect(url, authorityFile, clientName string) (jetstream.JetStream, error) {
+	options := []nats.Option{
 		nats.Name(clientName),
 		nats.RetryOnFailedConnect(true),
 		nats.MaxReconnects(-1),
-		nats.ReconnectWait(250*time.Millisecond),
+		nats.ReconnectWait(250 * time.Millisecond),
 		// The outbox is the only buffer: publishing while disconnected fails.
 		nats.ReconnectBufSize(-1),
-	)
+		// These find out a connection that has died in silence.
+		nats.PingInterval(5 * time.Second),
+		nats.MaxPingsOutstanding(2),
+	}
+	if authorityFile != "" {
+		options = append(options, nats.RootCAs(authorityFile))
+	}
+	conn, err := nats.Connect(url, options...)
 	if err != nil {
 		return nil, fmt.Errorf("connect to NATS: %w", err)
 	}

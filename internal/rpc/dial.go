@@ -6,7 +6,6 @@ import (
 
 	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/resolver/manual"
 )
@@ -47,8 +46,8 @@ func (l *Link) Point(address string) {
 
 func (m Mesh) dial(target, member string, more ...grpc.DialOption) (*grpc.ClientConn, error) {
 	options := append(ClientTuning(),
-		grpc.WithAuthority("spindle"),
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithAuthority(ServiceName),
+		grpc.WithTransportCredentials(m.transport()),
 		grpc.WithPerRPCCredentials(pass{token: m.Token, member: member}),
 	)
 	if m.Tracing != nil {

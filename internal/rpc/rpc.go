@@ -4,6 +4,7 @@ package rpc
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -41,6 +42,8 @@ const (
 type Mesh struct {
 	// Token is the secret that every call between services must carry.
 	Token string
+	// TLS, if set, comes from Mutual, and is required of every connection between services.
+	TLS *tls.Config
 	// Tracing records this service's spans. Nil turns tracing off.
 	Tracing trace.TracerProvider
 }
@@ -56,6 +59,7 @@ func (m Mesh) NewServer(more ...grpc.ServerOption) *grpc.Server {
 func (m Mesh) NewMemberServer(id string, more ...grpc.ServerOption) *grpc.Server {
 	options := append(ServerTuning(),
 		grpc.MaxRecvMsgSize(MaxMessageBytes),
+		grpc.Creds(m.transport()),
 		grpc.InTapHandle(pass{token: m.Token, member: id}.admit),
 	)
 	if m.Tracing != nil {

@@ -138,7 +138,7 @@ type publisher struct {
 
 func newPublisher(t *testing.T, url string) publisher {
 	t.Helper()
-	js := must(facts.Connect(url, "test"))(t)
+	js := must(facts.Connect(url, "", "test"))(t)
 	t.Cleanup(js.Conn().Close)
 	eventually(t, func() error { return facts.EnsureStream(t.Context(), js) })
 	return publisher{t, js}

@@ -26,6 +26,8 @@ type Config struct {
 	Mesh        rpc.Mesh
 	PostgresURL string
 	NATSURL     string
+	// NATSCA, if set, is a PEM file with the authority of NATS's certificate.
+	NATSCA string
 	// OperatorKey, if set, becomes the operator's key of the tenant "default",
 	// in place of the one that an earlier start configured.
 	OperatorKey string
@@ -41,7 +43,7 @@ func Run(ctx context.Context, c Config) error {
 		return errors.New("the metadata service needs the URLs of both Postgres and NATS")
 	}
 	c.Logger = cmp.Or(c.Logger, slog.Default())
-	js, err := facts.Connect(c.NATSURL, "spindle-metadata")
+	js, err := facts.Connect(c.NATSURL, c.NATSCA, "spindle-metadata")
 	if err != nil {
 		return err
 	}

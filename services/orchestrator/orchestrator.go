@@ -66,6 +66,8 @@ type Config struct {
 	Mesh        rpc.Mesh
 	PostgresURL string
 	NATSURL     string
+	// NATSCA, if set, is a PEM file with the authority of NATS's certificate.
+	NATSCA string
 	// Executor and Metadata are targets for Mesh.Dial, such as "host:port".
 	Executor, Metadata string
 	// Model, ModelProvider and ReasoningEffort are for threads that name none.

@@ -40,7 +40,7 @@ func connect(ctx context.Context, config Config) (p *peers, err error) {
 	}
 	p.executor = sandbox.NewClient(p.conns[0], config.Patience)
 	p.metadata = metadatav1.NewMetadataServiceClient(rpc.Hedged(p.conns[1]))
-	if p.facts, err = facts.Connect(config.NATSURL, "spindle-orchestrator"); err != nil {
+	if p.facts, err = facts.Connect(config.NATSURL, config.NATSCA, "spindle-orchestrator"); err != nil {
 		return p, err
 	}
 	if p.store, err = store.Open(ctx, config.PostgresURL, config.Advertise, config.Lease, config.Logger); err != nil {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/spindle/spindle/internal/postgres"
 	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
@@ -31,7 +30,7 @@ var files embed.FS
 
 // A Store is safe for concurrent use.
 type Store struct {
-	pool    *pgxpool.Pool
+	pool    *postgres.Pool
 	queries *db.Queries
 }
 

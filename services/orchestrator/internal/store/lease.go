@@ -6,13 +6,17 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/store/db"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
-const renewalsPerLease = 4
+const (
+	renewalsPerLease  = 4
+	minRenewalTimeout = time.Second
+)
 
 // An OwnedElsewhereError reports that a thread belongs to another node, and cannot be taken from it yet.
 type OwnedElsewhereError struct {
@@ -66,33 +70,56 @@ func (s *Store) Unattended(ctx context.Context) ([]thread.Key, error) {
 	return threadKeys(rows), wrap("list unattended threads", err)
 }
 
-func (s *Store) renewLease(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+// renewLease has a connection of its own, so that no load on the pool can cost this node its threads.
+func (s *Store) renewLease(ctx context.Context, timeout time.Duration) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	lapsed, err := s.queries.RenewLease(ctx, db.RenewLeaseParams{Node: s.node, Address: s.address, LeaseSeconds: s.lease.Seconds()})
-	if err == nil {
-		s.lapsed.Store(lapsed)
+	if s.leaseConn == nil {
+		if s.leaseConn, err = s.pool.Connect(ctx); err != nil {
+			return wrap("renew lease", err)
+		}
 	}
-	return wrap("renew lease", err)
+	lapsed, err := db.New(s.leaseConn).RenewLease(ctx, db.RenewLeaseParams{Node: s.node, Address: s.address, LeaseSeconds: s.lease.Seconds()})
+	if err != nil {
+		s.hangUp(ctx) // It may lead to a primary that has turned standby.
+		return wrap("renew lease", err)
+	}
+	s.lapsed.Store(lapsed)
+	return nil
+}
+
+func (s *Store) hangUp(ctx context.Context) {
+	if s.leaseConn != nil {
+		s.leaseConn.Close(ctx)
+		s.leaseConn = nil
+	}
 }
 
 // LapsedLately reports whether other nodes may have taken threads from this one
 // within the last two leases: long enough for any such claim to have been committed.
 func (s *Store) LapsedLately() bool { return s.lapsed.Load() }
 
+// keepLease gives up a renewal within half a lease: once Postgres is back, other nodes
+// wait only one lease for this one. It is also the first to know that an outage is over.
 func (s *Store) keepLease(ctx context.Context) {
 	ticker := time.NewTicker(s.lease / renewalsPerLease)
 	defer ticker.Stop()
-	for failing := false; ; {
+	for failing, stalled := false, false; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		err := s.renewLease(ctx)
-		if err != nil && !failing && ctx.Err() == nil {
+		err := s.renewLease(ctx, max(s.lease/2, minRenewalTimeout))
+		switch {
+		case err != nil && !failing && ctx.Err() == nil:
 			s.logger.Warn("cannot reach Postgres: turns wait until it is back", "error", err)
+		case err == nil && stalled:
+			s.pool.Sever()
+		case err == nil && failing:
+			s.pool.Reset()
 		}
 		failing = err != nil
+		stalled = failing && (stalled || pgconn.Timeout(err) || errors.Is(err, context.DeadlineExceeded))
 	}
 }

@@ -19,7 +19,6 @@ import (
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/spindle/spindle/internal/postgres"
 	"github.com/spindle/spindle/services/orchestrator/internal/store/db"
@@ -37,7 +36,7 @@ const (
 
 // A Store is one orchestrator's view of the database. It is safe for concurrent use.
 type Store struct {
-	pool    *pgxpool.Pool
+	pool    *postgres.Pool
 	queries *db.Queries
 	logger  *slog.Logger
 	// node names this process in leases and as a thread's owner.
@@ -45,6 +44,8 @@ type Store struct {
 	address string
 	lease   time.Duration
 	lapsed  atomic.Bool
+	// leaseConn belongs to the lease's keeper. It is nil until it is needed.
+	leaseConn *pgx.Conn
 
 	appends      chan *appendRequest
 	factsWritten chan struct{}
@@ -68,7 +69,7 @@ func Open(ctx context.Context, url, address string, lease time.Duration, logger 
 		pool: pool, queries: db.New(pool), logger: logger, node: uuid.New(), address: address, lease: lease,
 		appends: make(chan *appendRequest), factsWritten: make(chan struct{}, 1),
 	}
-	if err := s.renewLease(ctx); err != nil {
+	if err := s.renewLease(ctx, attemptTimeout); err != nil {
 		pool.Close()
 		return nil, err
 	}
@@ -89,11 +90,14 @@ func (s *Store) Close() {
 	if err := s.queries.ResignLease(ctx, s.node); err != nil {
 		s.logger.Warn("could not give up the lease, so it will lapse", "error", err)
 	}
+	s.hangUp(ctx)
 	s.pool.Close()
 }
 
+// inTransaction has Postgres end a transaction whose node has frozen, and so free its rows.
 func (s *Store) inTransaction(ctx context.Context, work func(*db.Queries) error) error {
-	return pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error { return work(s.queries.WithTx(tx)) })
+	options := pgx.TxOptions{BeginQuery: "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'"}
+	return pgx.BeginTxFunc(ctx, s.pool, options, func(tx pgx.Tx) error { return work(s.queries.WithTx(tx)) })
 }
 
 // persist repeats an idempotent operation through an outage, until it has an answer or ctx ends.
@@ -121,8 +125,8 @@ func (s *Store) persist(ctx context.Context, operation string, try func(context.
 // overwhelmed, and nothing against the statement.
 func IsTransient(err error) bool {
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
-		// Connection, rollback, resources, operator intervention, I/O; or a primary turned standby.
-		return slices.Contains([]string{"08", "40", "53", "57", "58"}, pgErr.Code[:2]) || pgErr.Code == "25006"
+		// Connection, rollback, resources, operator intervention, I/O; a primary turned standby; or a transaction left idle.
+		return slices.Contains([]string{"08", "40", "53", "57", "58"}, pgErr.Code[:2]) || pgErr.Code == "25006" || pgErr.Code == "25P03"
 	}
 	_, isConnect := errors.AsType[*pgconn.ConnectError](err)
 	_, isNetwork := errors.AsType[net.Error](err)

@@ -1,4 +1,3 @@
--- +goose Up
 CREATE SCHEMA metadata;
 
 CREATE TABLE metadata.tenants (
@@ -29,6 +28,3 @@ CREATE TABLE metadata.facts (
 
 CREATE INDEX facts_by_tenant ON metadata.facts (tenant_id, start_time, turn_id);
 CREATE INDEX facts_by_thread ON metadata.facts (tenant_id, thread_id, start_time, turn_id);
-
--- +goose Down
-DROP SCHEMA metadata CASCADE;

@@ -1,6 +1,5 @@
 -- Whatever a user or a model wrote is bytea: text and jsonb cannot hold U+0000.
 
--- +goose Up
 CREATE SCHEMA orchestrator;
 
 -- One lease for each orchestrator process. A node that stops cleanly removes its row.

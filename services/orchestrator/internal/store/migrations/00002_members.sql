@@ -1,4 +1,3 @@
--- +goose Up
 -- The last announcement of each sampler and executor.
 CREATE TABLE orchestrator.members (
     id          uuid PRIMARY KEY,

@@ -2,6 +2,7 @@ package sampler_test
 
 import (
 	"context"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -224,6 +225,20 @@ func TestACutPromptIsNoticed(t *testing.T) {
 			t.Errorf("%s: got %v", name, got.last())
 		}
 	}
+}
+
+func TestOllamasEarlierCountsShowACutSooner(t *testing.T) {
+	model := always()
+	model.CutAt = 4096
+	server := httptest.NewServer(model)
+	t.Cleanup(server.Close)
+	h := startWith(t, map[string]config.Provider{config.Ollama: scripted.Chat.Provider(server.URL)})
+	if got := h.sample(h.header(config.Ollama, "m"), user(words(strings.Repeat("x", 9000)))); got.String() != "completed" {
+		t.Fatal(got.last())
+	}
+	reply := saying(spindlev1.Role_ROLE_ASSISTANT, strings.Repeat("word ", 1500))
+	h.sample(extending(0, 1), reply, user(words("more")))
+	checkFailure(t, h.sample(extending(1, 2), saying(spindlev1.Role_ROLE_ASSISTANT, "ok"), user(words("more"))), "REQUEST_REJECTED mid-stream", "read only 4096")
 }
 
 func TestRemoteCompaction(t *testing.T) {

@@ -2,6 +2,7 @@ package sampler_test
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -70,9 +71,10 @@ func documented(t *testing.T, page string, names ...string) config.File {
 
 func TestTheDocumentedExamples(t *testing.T) {
 	t.Setenv("OPENAI_BASE_URL", "")
+	documented(t, "providers.md", "config.toml")
 	documented(t, "configuration.md", "config.toml")
 	file := documented(t, "scripted-model.md", "config.toml", "rehearsal.toml")
-	delete(file.Providers, config.OpenAI)
+	maps.DeleteFunc(file.Providers, func(_ string, p config.Provider) bool { return p.WireAPI != config.WireScripted })
 
 	history := []*samplerv1.Item{user(words("Write a greeting."))}
 	for _, want := range []string{

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"unicode/utf8"
 
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
@@ -43,7 +44,7 @@ func (r *Request) Key() Key { return KeyOf(r.Header) }
 
 // New starts a prompt in an empty body, and takes ownership of the setup.
 func New(format wire.Format, setup *samplerv1.Setup, body *wire.Body) (*Prompt, error) {
-	p := &Prompt{model: setup.GetModel(), body: body}
+	p := &Prompt{model: setup.GetModel(), body: body, size: Size{surplus: new(atomic.Int64)}}
 	p.size.add(p.model.GetInstructions())
 	for _, tool := range setup.GetTools() {
 		if err := checkTool(tool, p.model); err != nil {

@@ -2,6 +2,7 @@ package prompt
 
 import (
 	"slices"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"github.com/spindle/spindle/services/sampler/internal/wire"
@@ -21,10 +22,18 @@ type Size struct {
 	// These are for what the last request cannot have had, and so no server has cached.
 	newWords, mostNew int64
 	inReply           bool
+	// mostReasoning bounds the tokens of reasoning, and surplus is what the prompt is known to have beyond its words.
+	mostReasoning int64
+	surplus       *atomic.Int64
 }
 
 // Least returns the fewest tokens that the prompt can have, with a margin.
-func (s *Size) Least() int64 { return withMargin(s.words) }
+func (s *Size) Least() int64 { return withMargin(s.words + s.surplus.Load()) }
+
+// Learn takes a count of this prompt, which holds for all that extend it if the server never changes its way of counting.
+func (s *Size) Learn(counted int64) {
+	s.surplus.Store(max(s.surplus.Load(), counted-s.words-s.mostReasoning))
+}
 
 func withMargin(words int64) int64 { return words * 4 / 5 }
 
@@ -45,7 +54,7 @@ func (s *Size) addItem(item wire.Entry) {
 	s.inReply, s.mostNew = fromModel, s.mostNew+mostForItem
 	s.add(item.GetToolCall().GetArguments())
 	for _, thought := range item.GetReasoning().GetContent() {
-		s.mostNew += int64(len(thought) / 2)
+		s.mostNew, s.mostReasoning = s.mostNew+int64(len(thought)/2), s.mostReasoning+int64(len(thought)/2)
 	}
 	for _, piece := range slices.Concat(item.GetMessage().GetContent(), item.GetToolOutput().GetContent()) {
 		if s.add(piece.GetText()); piece.GetImage() != nil {

@@ -143,6 +143,9 @@ func (a *attempt) conclude(end *wire.End, out *wire.Batch) *samplerv1.Failure {
 		}
 		completed.Warning = fmt.Sprintf("%s seems to read only a part of the prompt: %s", a.label(), a.cutAdvice())
 	}
+	if a.id == config.Ollama { // A gateway may send each step to a server that counts otherwise.
+		a.request.Size.Learn(end.Usage.GetInputTokens())
+	}
 	if a.request.Header.GetCompact() {
 		compactions := slices.DeleteFunc(slices.Clone(a.out.Output()), func(item *samplerv1.Item) bool { return len(item.GetCompaction().GetData()) == 0 })
 		if len(compactions) != 1 {

@@ -76,9 +76,9 @@ func (r *roster) await(what string, holds func(*spindlev1.Member) bool) (m *spin
 	return m
 }
 
-func (r *roster) awaitState(state spindlev1.MemberState) *spindlev1.Member {
+func (r *roster) awaitState(state spindlev1.MemberState) {
 	r.t.Helper()
-	return r.await(state.String(), func(m *spindlev1.Member) bool { return m.GetState() == state })
+	r.await(state.String(), func(m *spindlev1.Member) bool { return m.GetState() == state })
 }
 
 // begins is the Attach with which a turn starts.

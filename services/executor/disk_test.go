@@ -45,7 +45,7 @@ func TestTheDiskFills(t *testing.T) {
 	r, f := newRoster(t), newForge(t, false)
 	onHost(t, f.dir, newRepo)
 	first, second := pair(t, executor.Config{DataDir: disk, Orchestrator: r.address, AllowPrivate: reachesForges.AllowPrivate})
-	idle, unsaved, filler, newcomer := first.agent(f.source("repo", "", nil)), first.agent(nil), first.agent(nil), first.agent(nil)
+	idle, unsaved, filler, newcomer := first.agent(f.source("", nil)), first.agent(nil), first.agent(nil), first.agent(nil)
 	idle.run("echo kept >f")
 	kept := idle.conclude()
 	unsaved.run("echo unsaved >f")

@@ -58,8 +58,8 @@ func newForge(t *testing.T, private bool) *forge {
 	return f
 }
 
-func (f *forge) source(name, secret string, options *spindlev1.GitSource) *spindlev1.EnvironmentSpec {
-	source := &spindlev1.GitSource{Url: strings.Replace(f.url, "//", "//ada:"+secret+"@", 1) + "/" + name}
+func (f *forge) source(secret string, options *spindlev1.GitSource) *spindlev1.EnvironmentSpec {
+	source := &spindlev1.GitSource{Url: strings.Replace(f.url, "//", "//ada:"+secret+"@", 1) + "/repo"}
 	if options != nil {
 		proto.Merge(source, options)
 	}
@@ -81,14 +81,14 @@ func TestTheCacheOfRepositories(t *testing.T) {
 	var creating sync.WaitGroup
 	for range 3 {
 		creating.Go(func() {
-			if _, err := n.create(uuid.NewString(), f.source("repo", password, nil), nil); err != nil {
+			if _, err := n.create(uuid.NewString(), f.source(password, nil), nil); err != nil {
 				t.Error(err)
 			}
 		})
 	}
 	creating.Wait()
 	onHost(t, f.dir, "cd repo; git branch -m main trunk; git commit -qm newer --allow-empty")
-	a := n.agent(f.source("repo", password, &spindlev1.GitSource{Author: &spindlev1.GitAuthor{Name: "Ada $(L)", Email: "ada@example.com"}}))
+	a := n.agent(f.source(password, &spindlev1.GitSource{Author: &spindlev1.GitAuthor{Name: "Ada $(L)", Email: "ada@example.com"}}))
 	a.prints("git log -1 --format=%s; git status -sb; git rev-parse HEAD; find .git -type f -links +1 -o -name alternates",
 		"newer\n## trunk...origin/trunk\n"+a.workspace.GetEnvironment().GetBaseCommit())
 	a.prints("git commit -qm mine --allow-empty; git log -1 --format='%an %ce'", "Ada $(L) ada@example.com")
@@ -96,17 +96,17 @@ func TestTheCacheOfRepositories(t *testing.T) {
 		t.Errorf("four clones took %d bytes", sent)
 	}
 
-	_, err := n.create(uuid.NewString(), f.source("repo", "wrong", nil), nil)
+	_, err := n.create(uuid.NewString(), f.source("wrong", nil), nil)
 	wantCode(t, err, codes.InvalidArgument, "403")
 	before := f.sent.Load()
-	_, err = n.createFrom(&executorv1.CreateWorkspaceRequest{TenantId: "rival", WorkspaceId: uuid.NewString(), Spec: f.source("repo", password, nil)}, nil)
+	_, err = n.createFrom(&executorv1.CreateWorkspaceRequest{TenantId: "rival", WorkspaceId: uuid.NewString(), Spec: f.source(password, nil)}, nil)
 	if check(t, err); f.sent.Load()-before < size {
 		t.Error("another tenant had the use of the cache")
 	}
 
 	packs, _ := filepath.Glob(n.config.DataDir + "/repositories/" + tenant + "/*/git/objects/pack/*.pack")
 	check(t, os.Remove(packs[0]))
-	n.agent(f.source("repo", password, nil)).prints("git fsck; wc -c <large", fmt.Sprint(size))
+	n.agent(f.source(password, nil)).prints("git fsck; wc -c <large", fmt.Sprint(size))
 }
 
 func TestAnEmptyRepository(t *testing.T) {
@@ -114,7 +114,7 @@ func TestAnEmptyRepository(t *testing.T) {
 	f, n := newForge(t, false), start(t, reachesForges)
 	onHost(t, f.dir, "git init -q repo")
 	for range 2 {
-		a := n.agent(f.source("repo", "", nil))
+		a := n.agent(f.source("", nil))
 		a.run("echo new >f; git add f; git commit -qm first")
 		if patch := a.download(patchKind, ""); a.fetch() != "" || !bytes.Contains(patch, []byte("+new")) {
 			t.Errorf("the patch is %q, and the fetch says %q", patch, a.fetch())
@@ -137,7 +137,7 @@ func TestSubmodules(t *testing.T) {
 	t.Parallel()
 	private, public := withSubmodules(t)
 	n := start(t, reachesForges)
-	a := n.agent(private.source("repo", password, &spindlev1.GitSource{Submodules: true}))
+	a := n.agent(private.source(password, &spindlev1.GitSource{Submodules: true}))
 	a.prints(`cat third*/lib/deep/sub/f twin/sub/f; git status --short; git submodule status --recursive | grep -c '^ '; test -f third*/lib/deep/.git
 		git -C third*/lib remote get-url origin; ! grep -ri -e `+password+` -e authorization .`, "one\none\n4\n"+private.url+"/lib")
 	if public.authorized.Load() > 0 {
@@ -145,10 +145,10 @@ func TestSubmodules(t *testing.T) {
 	}
 
 	a.run("echo two >>twin/deep/sub/f; cd twin; echo new >new; git add new; git commit -qm new")
-	fresh := n.agent(private.source("repo", password, &spindlev1.GitSource{Submodules: true}))
+	fresh := n.agent(private.source(password, &spindlev1.GitSource{Submodules: true}))
 	fresh.apply(a.download(patchKind, ""))
 	fresh.prints("cat twin/deep/sub/f twin/new", "one\ntwo\nnew")
-	n.agent(private.source("repo", password, nil)).prints("ls -A twin", "")
+	n.agent(private.source(password, nil)).prints("ls -A twin", "")
 }
 
 func TestFetchBeforeATurn(t *testing.T) {
@@ -156,7 +156,7 @@ func TestFetchBeforeATurn(t *testing.T) {
 	f := newForge(t, true)
 	first, second := pair(t, reachesForges)
 	onHost(t, f.dir, newRepo+"git branch doomed")
-	a := first.agent(f.source("repo", password, &spindlev1.GitSource{FetchBeforeTurn: true}))
+	a := first.agent(f.source(password, &spindlev1.GitSource{FetchBeforeTurn: true}))
 	if sealed := a.workspace.GetSealedRemote(); len(sealed) == 0 || bytes.Contains(sealed, []byte(password)) {
 		t.Errorf("the sealed remote is %q", sealed)
 	}

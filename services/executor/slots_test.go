@@ -53,6 +53,9 @@ func TestSlots(t *testing.T) {
 	a.wantRoom(false)
 	a.session("sleep 600", false) // Only Attach refuses.
 	a.finish()
+	sharer = sharer.nextTurn()
+	sharer.wantRoom(true)
+	sharer.finish()
 	a.nextTurn().wantRoom(true)
 	a.close(false)
 	a.nextTurn().wantRoom(false)

@@ -46,7 +46,7 @@ const commitPatchScript = staging + `compare() (
 	export GIT_INDEX_FILE=$own/index GIT_OBJECT_DIRECTORY=$own/objects
 	git update-index -q --unmerged --ignore-submodules --refresh
 	while IFS= read -r -d '' path; do
-		if [ "$(git ls-tree --format='%(objecttype)' "$base" -- "$path")" != commit ]; then
+		if [ "$(git ls-tree "$base" -- "$path" | cut -d' ' -f2)" != commit ]; then
 			git update-index --force-remove -- "$path"
 		elif [ -e "$path/.git" ]; then
 			submodules+=("$path")

@@ -73,7 +73,7 @@ func runningProcesses(orderly bool) (map[int]int, error) {
 		threads, _ := os.ReadDir(dir) // It may have just exited.
 		for _, thread := range threads {
 			state, parent := threadState(dir + thread.Name())
-			if !strings.Contains("TtZX", state) && (state != "D" || orderly || !stopPending(dir+thread.Name())) {
+			if !strings.ContainsAny(state, "TtZX") && (state != "D" || orderly || !stopPending(dir+thread.Name())) {
 				parents[pid] = parent
 			}
 		}

@@ -104,7 +104,7 @@ func (s Sealer) Seal(tenant, rawURL string) []byte {
 	if err != nil || a.credentials == "" {
 		return nil
 	}
-	return s.aead.Seal(nil, nil, []byte(a.credentials), []byte(tenant+" "+a.origin()))
+	return s.aead.Seal(nil, nil, []byte(a.credentials), []byte(tenant+" "+a.origin())) //nolint:gosec // This AEAD draws its own nonce.
 }
 
 func (s Sealer) open(tenant, rawURL string, sealed []byte) (address, error) {

@@ -53,7 +53,7 @@ printf '%s\0' "$(git rev-parse --quiet --verify HEAD)"
 export GIT_LITERAL_PATHSPECS=1
 { git config --file .gitmodules --name-only --get-regexp '^submodule\..*\.path$' || [ $? = 1 ]; } | while IFS= read -r key; do
 	path=$(git config --file .gitmodules "$key")
-	[ "$(git ls-tree --format='%(objecttype)' HEAD -- "$path")" = commit ] || continue
+	[ "$(git ls-tree HEAD -- "$path" | cut -d' ' -f2)" = commit ] || continue
 	git submodule --quiet init -- "$path"
 	[ "$(git config "${key%.path}.update")" != none ] || continue
 	printf '%s\0' "$path" "$(git rev-parse "HEAD:$path")" "$(git config "${key%.path}.url")"

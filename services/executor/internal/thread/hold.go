@@ -115,13 +115,14 @@ func (r *Registry) Attach(ctx context.Context, request *executorv1.AttachRequest
 }
 
 // belongsHere reports whether a thread has processes here, or a workspace that cannot
-// move: because another thread is at work in it, or until a turn frees some of the disk.
+// move: because of another thread's turn or processes, or until a turn frees some of the disk.
 func (t *thread) belongsHere(workspace *executorv1.Workspace) bool {
-	r := t.registry
+	r, tenant := t.registry, t.key.tenant
 	t.mu.Lock()
 	boxes, calling := t.boxList(), len(t.calls) > len(t.answered)
 	t.mu.Unlock()
-	return calling || slices.ContainsFunc(boxes, (*box).Busy) || r.Holds(t.key.tenant, workspace.GetId()) || r.config.Replicas.Stuck(t.key.tenant, workspace)
+	return calling || slices.ContainsFunc(boxes, (*box).Busy) ||
+		r.Holds(tenant, workspace.GetId()) || r.Needs(tenant, workspace.GetId()) || r.config.Replicas.Stuck(tenant, workspace)
 }
 
 // Holds reports whether any turn is at work in a workspace.

@@ -172,7 +172,7 @@ func (c *cluster) addOrchestrator(with ...func(*orchestrator.Config)) *service {
 		}
 		config := orchestrator.Config{
 			Listener: l, ClusterListener: clusterListener, Mesh: c.mesh("orchestrator"), PostgresURL: c.postgresURL, NATSURL: c.nats.URL,
-			Executor: c.executor.address, Metadata: c.metadata.address, Model: "gpt-5.5", ModelProvider: "test", Logger: c.logger,
+			Metadata: c.metadata.address, Model: "gpt-5.5", ModelProvider: "test", Logger: c.logger,
 		}
 		if c.options.postgres != nil {
 			config.PostgresURL = c.options.postgres(c.postgresURL)
@@ -267,6 +267,8 @@ type service struct {
 	address string
 	run     func(context.Context, net.Listener) error
 	stop    func()
+	// listener is the current one.
+	listener *severable
 }
 
 // loopbacks gives each service an address of its own, so that nothing takes its port while it is down.
@@ -290,7 +292,8 @@ func newService(t testing.TB, run func(context.Context, net.Listener) error) *se
 }
 
 func (s *service) start() {
-	listener := must(rpc.Listen(s.t.Context(), s.address))(s.t)
+	listener := &severable{Listener: must(rpc.Listen(s.t.Context(), s.address))(s.t)}
+	s.listener = listener
 	if address := listener.Addr().String(); address != s.address {
 		s.address = address
 	}

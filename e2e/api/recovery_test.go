@@ -76,7 +76,7 @@ func TestACommandOfALostExecutorIsNotRunAgain(t *testing.T) {
 func TestAMissingServiceFailsTheTurnWithItsName(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, obey, options{
-		orchestrator: func(config *orchestrator.Config) { config.Patience = time.Second },
+		orchestrator: func(config *orchestrator.Config) { config.Patience, config.QueueTimeout = time.Second, time.Second },
 		provider:     func(p *config.Provider) { p.RequestMaxRetries = new(0) },
 	})
 	thread := c.newThread()

@@ -41,9 +41,9 @@ func fourProcesses(t *testing.T, user *rig.User, workspace, cache string) string
 	must(t, reserved.Close())
 	user.Env["SPINDLE_ORCHESTRATOR"], user.Env["SPINDLE_CLUSTER_LISTEN"] = reserved.Addr().String(), reserved.Addr().String()
 	root := goSays(t, "env", "GOROOT")
-	executor := serve("executor", "--mount", root, "--env", "PATH="+root+"/bin:/usr/bin:/bin")
+	serve("executor", "--mount", root, "--env", "PATH="+root+"/bin:/usr/bin:/bin")
 	serve("sampler")
-	return serve("orchestrator", "--executor", executor, "--metadata", serve("metadata"))
+	return serve("orchestrator", "--metadata", serve("metadata"))
 }
 
 // postgresFor returns the URL of a new database, through a socket that the user may open.

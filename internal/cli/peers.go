@@ -30,10 +30,9 @@ func withClusterPort(command *cobra.Command, s *cluster.Settings) func(context.C
 }
 
 func withPeers(command *cobra.Command, s *cluster.Settings) func(context.Context) error {
-	command.Flags().StringVar(&s.Executor, "executor", executorAddress, "reach the executor at `HOST:PORT`")
 	command.Flags().StringVar(&s.Metadata, "metadata", metadataAddress, "reach the metadata service at `HOST:PORT`, or several with commas")
 	return func(context.Context) error {
-		return cmp.Or(checkTarget(command, "executor"), checkTarget(command, "metadata"))
+		return checkTarget(command, "metadata")
 	}
 }
 

@@ -112,17 +112,18 @@ func startServices(ctx context.Context, parts *stack, config Config, shared Sett
 		return err
 	}
 	shared.Orchestrator = "unix://" + shared.ClusterListener.Addr().String()
-	targets := map[string]string{}
 	for _, service := range []Service{Metadata, Sampler, Executor} {
 		listener, err := config.Folder.listen(ctx, service.Name)
 		if err != nil {
 			return errors.Join(err, shared.ClusterListener.Close())
 		}
 		shared.Advertise = "unix://" + listener.Addr().String()
-		targets[service.Name] = shared.Advertise
+		if service.Name == Metadata.Name {
+			shared.Metadata = shared.Advertise
+		}
 		parts.pushService(service, listener, shared)
 	}
-	shared.Advertise, shared.Executor, shared.Metadata = shared.Orchestrator, targets[Executor.Name], targets[Metadata.Name]
+	shared.Advertise = shared.Orchestrator
 	parts.pushService(Orchestrator, config.Listener, shared)
 	return nil
 }

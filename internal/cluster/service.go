@@ -29,13 +29,13 @@ type Settings struct {
 	// HealthListener, if set, takes probes.
 	HealthListener               net.Listener
 	PostgresURL, NATSURL, NATSCA string
-	// Orchestrator, Executor and Metadata are targets for rpc.Mesh.Dial.
-	Orchestrator, Executor, Metadata string
-	OperatorKey                      string
-	Models                           config.File
-	ExecutorDir                      string
-	Access                           Access
-	Logger                           *slog.Logger
+	// Orchestrator and Metadata are targets for rpc.Mesh.Dial.
+	Orchestrator, Metadata string
+	OperatorKey            string
+	Models                 config.File
+	ExecutorDir            string
+	Access                 Access
+	Logger                 *slog.Logger
 	// Advertise is where orchestrators reach the service. The default is where it listens.
 	Advertise string
 	// DrainGrace is how long a sampler's or an executor's work may go on once it is told to stop.
@@ -98,7 +98,7 @@ func (s Service) Run(ctx context.Context, listener net.Listener, settings Settin
 func runOrchestrator(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Settings) error {
 	return orchestrator.Run(ctx, orchestrator.Config{
 		Listener: listener, Mesh: mesh, PostgresURL: s.PostgresURL, NATSURL: s.NATSURL, NATSCA: s.NATSCA,
-		Advertise: s.Advertise, TLS: s.TLS, ClusterListener: s.ClusterListener, Executor: s.Executor, Metadata: s.Metadata,
+		Advertise: s.Advertise, TLS: s.TLS, ClusterListener: s.ClusterListener, Metadata: s.Metadata,
 		Model: s.Models.Model, ModelProvider: s.Models.ModelProvider, ReasoningEffort: s.Models.ModelReasoningEffort,
 		Frontend: func(api grpc.ClientConnInterface) http.Handler { return codex.NewHandler(api, s.Logger) },
 		Logger:   s.Logger,

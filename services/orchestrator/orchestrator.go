@@ -29,7 +29,9 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/asking"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/attachments"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/checkpoints"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/diffs"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/fetching"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/instructions"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/lifetimes"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/metrics"
@@ -68,8 +70,8 @@ type Config struct {
 	NATSURL     string
 	// NATSCA, if set, is a PEM file with the authority of NATS's certificate.
 	NATSCA string
-	// Executor and Metadata are targets for Mesh.Dial, such as "host:port".
-	Executor, Metadata string
+	// Metadata is a target for Mesh.Dial, such as "host:port".
+	Metadata string
 	// Model, ModelProvider and ReasoningEffort are for threads that name none.
 	Model, ModelProvider, ReasoningEffort string
 
@@ -77,6 +79,12 @@ type Config struct {
 	Lease time.Duration
 	// IdleTimeout is how long a thread with no turn stays in memory. The default is 5 min.
 	IdleTimeout time.Duration
+	// ParkAfter is how long a turn that only waits for people keeps its sandboxes. The default is 30 s.
+	ParkAfter time.Duration
+	// CheckpointInterval is how often a long turn's managed workspaces are checkpointed. The default is 30 s.
+	CheckpointInterval time.Duration
+	// QueueTimeout is how long a turn waits for an executor. The default is an hour.
+	QueueTimeout time.Duration
 	// EphemeralLifetime is how long an idle ephemeral thread is kept. The default is an hour.
 	EphemeralLifetime time.Duration
 	// Patience is how long a call waits for a sampler or an executor that is out of reach, and how long
@@ -88,6 +96,9 @@ type Config struct {
 func (c Config) withDefaults() Config {
 	c.Lease = cmp.Or(c.Lease, 3*time.Second)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, 5*time.Minute)
+	c.ParkAfter = cmp.Or(c.ParkAfter, 30*time.Second)
+	c.CheckpointInterval = cmp.Or(c.CheckpointInterval, 30*time.Second)
+	c.QueueTimeout = cmp.Or(c.QueueTimeout, time.Hour)
 	c.EphemeralLifetime = cmp.Or(c.EphemeralLifetime, time.Hour)
 	c.Advertise = cmp.Or(c.Advertise, reachableAt(c.ClusterListener.Addr()))
 	c.Patience = cmp.Or(c.Patience, 10*time.Second)
@@ -105,7 +116,7 @@ func reachableAt(listening net.Addr) string {
 }
 
 // features lists everything that plugs into the turn loop, in the order in which the model sees it.
-func features(gauges prometheus.Registerer) *extension.Registry {
+func features(config Config, peers *peers, gauges prometheus.Registerer) *extension.Registry {
 	return extension.NewRegistry(
 		shell.Register,
 		patching.Register,
@@ -119,6 +130,8 @@ func features(gauges prometheus.Registerer) *extension.Registry {
 		outputschema.Register,
 		lifetimes.Register,
 		diffs.Register,
+		fetching.Register,
+		checkpoints.Extension(peers.store, config.CheckpointInterval),
 		metrics.Extension(gauges),
 	)
 }
@@ -136,25 +149,27 @@ func Run(ctx context.Context, config Config) error {
 	gauges := prometheus.NewRegistry()
 	shared := session.Config{
 		Store: peers.store, Feeds: feed.NewHub(peers.store), Sampler: peers.sampler, Executor: peers.executor,
-		Extensions: features(gauges),
+		Extensions: features(config, peers, gauges),
 		Defaults:   &spindlev1.Settings{Model: config.Model, ModelProvider: config.ModelProvider, ReasoningEffort: config.ReasoningEffort},
-		Lease:      config.Lease, IdleTimeout: config.IdleTimeout, Logger: config.Logger,
+		Lease:      config.Lease, IdleTimeout: config.IdleTimeout, ParkAfter: config.ParkAfter, Logger: config.Logger,
 		Tracer: cmp.Or[trace.TracerProvider](config.Mesh.Tracing, noop.NewTracerProvider()).Tracer("spindle/orchestrator"),
 	}
 	sessions := session.NewRegistry(shared)
 	keeper := workspaces.Keeper{Store: peers.store, Executor: peers.executor, Logger: config.Logger}
 	gauges.MustRegister(peers.roster, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "spindle_threads_loaded", Help: "Threads in this node's memory."},
-			func() float64 { return float64(sessions.Loaded()) }))
+			func() float64 { return float64(sessions.Loaded()) }),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "spindle_turns_waiting_for_executor", Help: "This node's turns that no executor can take yet."},
+			func() float64 { return float64(peers.executor.Pool.Waiting()) }))
 
 	// The chores outlive the sessions, whose last facts they relay.
 	background, stopChores := context.WithCancel(context.WithoutCancel(ctx))
 	var chores sync.WaitGroup
-	chores.Go(func() { peers.executor.Watch(background) })
 	chores.Go(func() { peers.roster.Run(background) })
 	chores.Go(func() { outbox.Relay(background, peers.store, peers.facts, config.Logger) })
 	chores.Go(func() { shared.Feeds.Poll(background) })
 	chores.Go(func() { keeper.Sweep(background) })
+	chores.Go(func() { keeper.Confirm(background, sessions.Checkpoints(), sessions.Amend) })
 	chores.Go(func() { sessions.Adopt(background) })
 	chores.Go(func() { sessions.Expire(background, config.EphemeralLifetime) })
 	chores.Go(func() { logCreations(background, sessions, config.Logger) })

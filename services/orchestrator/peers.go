@@ -2,7 +2,6 @@ package orchestrator
 
 import (
 	"context"
-	"errors"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/grpc"
@@ -11,6 +10,7 @@ import (
 	"github.com/spindle/spindle/internal/rpc"
 	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/model"
+	"github.com/spindle/spindle/services/orchestrator/internal/placement"
 	"github.com/spindle/spindle/services/orchestrator/internal/roster"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
@@ -24,22 +24,17 @@ type peers struct {
 	sampler  *model.Client
 	executor *sandbox.Client
 	metadata metadatav1.MetadataServiceClient
-	conns    []*grpc.ClientConn
+	conn     *grpc.ClientConn // To the metadata service.
 }
 
 // connect returns peers that must be closed, after an error too.
 func connect(ctx context.Context, config Config) (p *peers, err error) {
 	p = &peers{}
-	for _, target := range []string{config.Executor, config.Metadata} {
-		conn, err := config.Mesh.Dial(target)
-		if err != nil {
-			return p, err
-		}
-		conn.Connect()
-		p.conns = append(p.conns, conn)
+	if p.conn, err = config.Mesh.Dial(config.Metadata); err != nil {
+		return p, err
 	}
-	p.executor = sandbox.NewClient(p.conns[0], config.Patience)
-	p.metadata = metadatav1.NewMetadataServiceClient(rpc.Hedged(p.conns[1]))
+	p.conn.Connect()
+	p.metadata = metadatav1.NewMetadataServiceClient(rpc.Hedged(p.conn))
 	if p.facts, err = facts.Connect(config.NATSURL, config.NATSCA, "spindle-orchestrator"); err != nil {
 		return p, err
 	}
@@ -47,6 +42,8 @@ func connect(ctx context.Context, config Config) (p *peers, err error) {
 		return p, err
 	}
 	p.roster, err = roster.Load(ctx, roster.Config{Table: p.store, Mesh: config.Mesh, Patience: config.Patience, Logger: config.Logger})
+	// A request's patience has room for an executor to be found lost, and replaced.
+	p.executor = &sandbox.Client{Pool: placement.NewPool(p.store, p.roster), Patience: 2 * config.Patience, QueueTimeout: config.QueueTimeout}
 	p.sampler = model.NewClient(p.roster, config.Patience)
 	return p, err
 }
@@ -61,8 +58,8 @@ func (p *peers) close() (err error) {
 	if p.facts != nil {
 		p.facts.Conn().Close()
 	}
-	for _, conn := range p.conns {
-		err = errors.Join(err, conn.Close())
+	if p.conn != nil {
+		err = p.conn.Close()
 	}
 	return err
 }

@@ -280,6 +280,106 @@ func (x *ForkThreadRequest) GetIdempotencyKey() string {
 	return ""
 }
 
+type RevertThreadRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ThreadId string                 `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
+	// Types that are valid to be assigned to Point:
+	//
+	//	*RevertThreadRequest_LastTurnId
+	//	*RevertThreadRequest_BeforeTurnId
+	Point          isRevertThreadRequest_Point `protobuf_oneof:"point"`
+	IdempotencyKey string                      `protobuf:"bytes,4,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *RevertThreadRequest) Reset() {
+	*x = RevertThreadRequest{}
+	mi := &file_spindle_v1_api_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevertThreadRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevertThreadRequest) ProtoMessage() {}
+
+func (x *RevertThreadRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_api_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevertThreadRequest.ProtoReflect.Descriptor instead.
+func (*RevertThreadRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *RevertThreadRequest) GetThreadId() string {
+	if x != nil {
+		return x.ThreadId
+	}
+	return ""
+}
+
+func (x *RevertThreadRequest) GetPoint() isRevertThreadRequest_Point {
+	if x != nil {
+		return x.Point
+	}
+	return nil
+}
+
+func (x *RevertThreadRequest) GetLastTurnId() string {
+	if x != nil {
+		if x, ok := x.Point.(*RevertThreadRequest_LastTurnId); ok {
+			return x.LastTurnId
+		}
+	}
+	return ""
+}
+
+func (x *RevertThreadRequest) GetBeforeTurnId() string {
+	if x != nil {
+		if x, ok := x.Point.(*RevertThreadRequest_BeforeTurnId); ok {
+			return x.BeforeTurnId
+		}
+	}
+	return ""
+}
+
+func (x *RevertThreadRequest) GetIdempotencyKey() string {
+	if x != nil {
+		return x.IdempotencyKey
+	}
+	return ""
+}
+
+type isRevertThreadRequest_Point interface {
+	isRevertThreadRequest_Point()
+}
+
+type RevertThreadRequest_LastTurnId struct {
+	// The last turn to keep.
+	LastTurnId string `protobuf:"bytes,2,opt,name=last_turn_id,json=lastTurnId,proto3,oneof"`
+}
+
+type RevertThreadRequest_BeforeTurnId struct {
+	// The first turn to drop.
+	BeforeTurnId string `protobuf:"bytes,3,opt,name=before_turn_id,json=beforeTurnId,proto3,oneof"`
+}
+
+func (*RevertThreadRequest_LastTurnId) isRevertThreadRequest_Point() {}
+
+func (*RevertThreadRequest_BeforeTurnId) isRevertThreadRequest_Point() {}
+
 type EnvironmentChoice struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Choice:
@@ -293,7 +393,7 @@ type EnvironmentChoice struct {
 
 func (x *EnvironmentChoice) Reset() {
 	*x = EnvironmentChoice{}
-	mi := &file_spindle_v1_api_proto_msgTypes[2]
+	mi := &file_spindle_v1_api_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -305,7 +405,7 @@ func (x *EnvironmentChoice) String() string {
 func (*EnvironmentChoice) ProtoMessage() {}
 
 func (x *EnvironmentChoice) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[2]
+	mi := &file_spindle_v1_api_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -318,7 +418,7 @@ func (x *EnvironmentChoice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnvironmentChoice.ProtoReflect.Descriptor instead.
 func (*EnvironmentChoice) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{2}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *EnvironmentChoice) GetChoice() isEnvironmentChoice_Choice {
@@ -377,7 +477,7 @@ type CreateThreadResponse struct {
 
 func (x *CreateThreadResponse) Reset() {
 	*x = CreateThreadResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[3]
+	mi := &file_spindle_v1_api_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -389,7 +489,7 @@ func (x *CreateThreadResponse) String() string {
 func (*CreateThreadResponse) ProtoMessage() {}
 
 func (x *CreateThreadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[3]
+	mi := &file_spindle_v1_api_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -402,7 +502,7 @@ func (x *CreateThreadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateThreadResponse.ProtoReflect.Descriptor instead.
 func (*CreateThreadResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{3}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *CreateThreadResponse) GetThread() *Thread {
@@ -435,7 +535,7 @@ type GetThreadRequest struct {
 
 func (x *GetThreadRequest) Reset() {
 	*x = GetThreadRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[4]
+	mi := &file_spindle_v1_api_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -447,7 +547,7 @@ func (x *GetThreadRequest) String() string {
 func (*GetThreadRequest) ProtoMessage() {}
 
 func (x *GetThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[4]
+	mi := &file_spindle_v1_api_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -460,7 +560,7 @@ func (x *GetThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetThreadRequest.ProtoReflect.Descriptor instead.
 func (*GetThreadRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{4}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *GetThreadRequest) GetThreadId() string {
@@ -489,7 +589,7 @@ type ListThreadsRequest struct {
 
 func (x *ListThreadsRequest) Reset() {
 	*x = ListThreadsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[5]
+	mi := &file_spindle_v1_api_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -501,7 +601,7 @@ func (x *ListThreadsRequest) String() string {
 func (*ListThreadsRequest) ProtoMessage() {}
 
 func (x *ListThreadsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[5]
+	mi := &file_spindle_v1_api_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -514,7 +614,7 @@ func (x *ListThreadsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListThreadsRequest.ProtoReflect.Descriptor instead.
 func (*ListThreadsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{5}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListThreadsRequest) GetLabel() []string {
@@ -570,7 +670,7 @@ type ListThreadsResponse struct {
 
 func (x *ListThreadsResponse) Reset() {
 	*x = ListThreadsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[6]
+	mi := &file_spindle_v1_api_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -582,7 +682,7 @@ func (x *ListThreadsResponse) String() string {
 func (*ListThreadsResponse) ProtoMessage() {}
 
 func (x *ListThreadsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[6]
+	mi := &file_spindle_v1_api_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -595,7 +695,7 @@ func (x *ListThreadsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListThreadsResponse.ProtoReflect.Descriptor instead.
 func (*ListThreadsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{6}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ListThreadsResponse) GetThreads() []*Thread {
@@ -626,7 +726,7 @@ type UpdateThreadRequest struct {
 
 func (x *UpdateThreadRequest) Reset() {
 	*x = UpdateThreadRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[7]
+	mi := &file_spindle_v1_api_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -638,7 +738,7 @@ func (x *UpdateThreadRequest) String() string {
 func (*UpdateThreadRequest) ProtoMessage() {}
 
 func (x *UpdateThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[7]
+	mi := &file_spindle_v1_api_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -651,7 +751,7 @@ func (x *UpdateThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateThreadRequest.ProtoReflect.Descriptor instead.
 func (*UpdateThreadRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{7}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *UpdateThreadRequest) GetThreadId() string {
@@ -699,7 +799,7 @@ type DeleteThreadRequest struct {
 
 func (x *DeleteThreadRequest) Reset() {
 	*x = DeleteThreadRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[8]
+	mi := &file_spindle_v1_api_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -711,7 +811,7 @@ func (x *DeleteThreadRequest) String() string {
 func (*DeleteThreadRequest) ProtoMessage() {}
 
 func (x *DeleteThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[8]
+	mi := &file_spindle_v1_api_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -724,7 +824,7 @@ func (x *DeleteThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteThreadRequest.ProtoReflect.Descriptor instead.
 func (*DeleteThreadRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{8}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *DeleteThreadRequest) GetThreadId() string {
@@ -756,7 +856,7 @@ type SubmitInputRequest struct {
 
 func (x *SubmitInputRequest) Reset() {
 	*x = SubmitInputRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[9]
+	mi := &file_spindle_v1_api_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -768,7 +868,7 @@ func (x *SubmitInputRequest) String() string {
 func (*SubmitInputRequest) ProtoMessage() {}
 
 func (x *SubmitInputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[9]
+	mi := &file_spindle_v1_api_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -781,7 +881,7 @@ func (x *SubmitInputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitInputRequest.ProtoReflect.Descriptor instead.
 func (*SubmitInputRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{9}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SubmitInputRequest) GetThreadId() string {
@@ -831,7 +931,7 @@ type InterruptTurnRequest struct {
 
 func (x *InterruptTurnRequest) Reset() {
 	*x = InterruptTurnRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[10]
+	mi := &file_spindle_v1_api_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -843,7 +943,7 @@ func (x *InterruptTurnRequest) String() string {
 func (*InterruptTurnRequest) ProtoMessage() {}
 
 func (x *InterruptTurnRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[10]
+	mi := &file_spindle_v1_api_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -856,7 +956,7 @@ func (x *InterruptTurnRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InterruptTurnRequest.ProtoReflect.Descriptor instead.
 func (*InterruptTurnRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{10}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *InterruptTurnRequest) GetThreadId() string {
@@ -890,7 +990,7 @@ type InterruptTurnResponse struct {
 
 func (x *InterruptTurnResponse) Reset() {
 	*x = InterruptTurnResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[11]
+	mi := &file_spindle_v1_api_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -902,7 +1002,7 @@ func (x *InterruptTurnResponse) String() string {
 func (*InterruptTurnResponse) ProtoMessage() {}
 
 func (x *InterruptTurnResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[11]
+	mi := &file_spindle_v1_api_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -915,7 +1015,7 @@ func (x *InterruptTurnResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InterruptTurnResponse.ProtoReflect.Descriptor instead.
 func (*InterruptTurnResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{11}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *InterruptTurnResponse) GetTurnId() string {
@@ -937,7 +1037,7 @@ type AnswerQuestionRequest struct {
 
 func (x *AnswerQuestionRequest) Reset() {
 	*x = AnswerQuestionRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[12]
+	mi := &file_spindle_v1_api_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -949,7 +1049,7 @@ func (x *AnswerQuestionRequest) String() string {
 func (*AnswerQuestionRequest) ProtoMessage() {}
 
 func (x *AnswerQuestionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[12]
+	mi := &file_spindle_v1_api_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -962,7 +1062,7 @@ func (x *AnswerQuestionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerQuestionRequest.ProtoReflect.Descriptor instead.
 func (*AnswerQuestionRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{12}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AnswerQuestionRequest) GetThreadId() string {
@@ -1010,7 +1110,7 @@ type InspectWorkspaceRequest struct {
 
 func (x *InspectWorkspaceRequest) Reset() {
 	*x = InspectWorkspaceRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[13]
+	mi := &file_spindle_v1_api_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1022,7 +1122,7 @@ func (x *InspectWorkspaceRequest) String() string {
 func (*InspectWorkspaceRequest) ProtoMessage() {}
 
 func (x *InspectWorkspaceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[13]
+	mi := &file_spindle_v1_api_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1035,7 +1135,7 @@ func (x *InspectWorkspaceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectWorkspaceRequest.ProtoReflect.Descriptor instead.
 func (*InspectWorkspaceRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{13}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *InspectWorkspaceRequest) GetThreadId() string {
@@ -1086,7 +1186,7 @@ type InspectWorkspaceResponse struct {
 
 func (x *InspectWorkspaceResponse) Reset() {
 	*x = InspectWorkspaceResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[14]
+	mi := &file_spindle_v1_api_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1098,7 +1198,7 @@ func (x *InspectWorkspaceResponse) String() string {
 func (*InspectWorkspaceResponse) ProtoMessage() {}
 
 func (x *InspectWorkspaceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[14]
+	mi := &file_spindle_v1_api_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1111,7 +1211,7 @@ func (x *InspectWorkspaceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectWorkspaceResponse.ProtoReflect.Descriptor instead.
 func (*InspectWorkspaceResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{14}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *InspectWorkspaceResponse) GetExitCode() int32 {
@@ -1152,7 +1252,7 @@ type ListModelsRequest struct {
 
 func (x *ListModelsRequest) Reset() {
 	*x = ListModelsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[15]
+	mi := &file_spindle_v1_api_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1164,7 +1264,7 @@ func (x *ListModelsRequest) String() string {
 func (*ListModelsRequest) ProtoMessage() {}
 
 func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[15]
+	mi := &file_spindle_v1_api_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1177,7 +1277,7 @@ func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsRequest.ProtoReflect.Descriptor instead.
 func (*ListModelsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{15}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListModelsRequest) GetModelProvider() string {
@@ -1199,7 +1299,7 @@ type ListModelsResponse struct {
 
 func (x *ListModelsResponse) Reset() {
 	*x = ListModelsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[16]
+	mi := &file_spindle_v1_api_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1211,7 +1311,7 @@ func (x *ListModelsResponse) String() string {
 func (*ListModelsResponse) ProtoMessage() {}
 
 func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[16]
+	mi := &file_spindle_v1_api_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1224,7 +1324,7 @@ func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsResponse.ProtoReflect.Descriptor instead.
 func (*ListModelsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{16}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListModelsResponse) GetModels() []*Model {
@@ -1258,7 +1358,7 @@ type Model struct {
 
 func (x *Model) Reset() {
 	*x = Model{}
-	mi := &file_spindle_v1_api_proto_msgTypes[17]
+	mi := &file_spindle_v1_api_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1270,7 +1370,7 @@ func (x *Model) String() string {
 func (*Model) ProtoMessage() {}
 
 func (x *Model) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[17]
+	mi := &file_spindle_v1_api_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1283,7 +1383,7 @@ func (x *Model) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Model.ProtoReflect.Descriptor instead.
 func (*Model) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{17}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Model) GetName() string {
@@ -1355,7 +1455,7 @@ type FollowEventsRequest struct {
 
 func (x *FollowEventsRequest) Reset() {
 	*x = FollowEventsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[18]
+	mi := &file_spindle_v1_api_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1367,7 +1467,7 @@ func (x *FollowEventsRequest) String() string {
 func (*FollowEventsRequest) ProtoMessage() {}
 
 func (x *FollowEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[18]
+	mi := &file_spindle_v1_api_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1380,7 +1480,7 @@ func (x *FollowEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowEventsRequest.ProtoReflect.Descriptor instead.
 func (*FollowEventsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{18}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *FollowEventsRequest) GetThreadId() string {
@@ -1413,7 +1513,7 @@ type FollowEventsResponse struct {
 
 func (x *FollowEventsResponse) Reset() {
 	*x = FollowEventsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[19]
+	mi := &file_spindle_v1_api_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1425,7 +1525,7 @@ func (x *FollowEventsResponse) String() string {
 func (*FollowEventsResponse) ProtoMessage() {}
 
 func (x *FollowEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[19]
+	mi := &file_spindle_v1_api_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1438,7 +1538,7 @@ func (x *FollowEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowEventsResponse.ProtoReflect.Descriptor instead.
 func (*FollowEventsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{19}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *FollowEventsResponse) GetEvents() []*Event {
@@ -1460,7 +1560,7 @@ type GetTurnRequest struct {
 
 func (x *GetTurnRequest) Reset() {
 	*x = GetTurnRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[20]
+	mi := &file_spindle_v1_api_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1472,7 +1572,7 @@ func (x *GetTurnRequest) String() string {
 func (*GetTurnRequest) ProtoMessage() {}
 
 func (x *GetTurnRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[20]
+	mi := &file_spindle_v1_api_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1485,7 +1585,7 @@ func (x *GetTurnRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTurnRequest.ProtoReflect.Descriptor instead.
 func (*GetTurnRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{20}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetTurnRequest) GetThreadId() string {
@@ -1522,7 +1622,7 @@ type ListTurnsRequest struct {
 
 func (x *ListTurnsRequest) Reset() {
 	*x = ListTurnsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[21]
+	mi := &file_spindle_v1_api_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1534,7 +1634,7 @@ func (x *ListTurnsRequest) String() string {
 func (*ListTurnsRequest) ProtoMessage() {}
 
 func (x *ListTurnsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[21]
+	mi := &file_spindle_v1_api_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1547,7 +1647,7 @@ func (x *ListTurnsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTurnsRequest.ProtoReflect.Descriptor instead.
 func (*ListTurnsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{21}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListTurnsRequest) GetThreadId() string {
@@ -1588,7 +1688,7 @@ type ListTurnsResponse struct {
 
 func (x *ListTurnsResponse) Reset() {
 	*x = ListTurnsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[22]
+	mi := &file_spindle_v1_api_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1600,7 +1700,7 @@ func (x *ListTurnsResponse) String() string {
 func (*ListTurnsResponse) ProtoMessage() {}
 
 func (x *ListTurnsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[22]
+	mi := &file_spindle_v1_api_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1613,7 +1713,7 @@ func (x *ListTurnsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTurnsResponse.ProtoReflect.Descriptor instead.
 func (*ListTurnsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{22}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListTurnsResponse) GetTurns() []*Turn {
@@ -1645,7 +1745,7 @@ type ListItemsRequest struct {
 
 func (x *ListItemsRequest) Reset() {
 	*x = ListItemsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[23]
+	mi := &file_spindle_v1_api_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1657,7 +1757,7 @@ func (x *ListItemsRequest) String() string {
 func (*ListItemsRequest) ProtoMessage() {}
 
 func (x *ListItemsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[23]
+	mi := &file_spindle_v1_api_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1670,7 +1770,7 @@ func (x *ListItemsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListItemsRequest.ProtoReflect.Descriptor instead.
 func (*ListItemsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{23}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListItemsRequest) GetThreadId() string {
@@ -1718,7 +1818,7 @@ type ListItemsResponse struct {
 
 func (x *ListItemsResponse) Reset() {
 	*x = ListItemsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[24]
+	mi := &file_spindle_v1_api_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1730,7 +1830,7 @@ func (x *ListItemsResponse) String() string {
 func (*ListItemsResponse) ProtoMessage() {}
 
 func (x *ListItemsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[24]
+	mi := &file_spindle_v1_api_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1743,7 +1843,7 @@ func (x *ListItemsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListItemsResponse.ProtoReflect.Descriptor instead.
 func (*ListItemsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{24}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListItemsResponse) GetItems() []*Item {
@@ -1770,7 +1870,7 @@ type GetBlobRequest struct {
 
 func (x *GetBlobRequest) Reset() {
 	*x = GetBlobRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[25]
+	mi := &file_spindle_v1_api_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1782,7 +1882,7 @@ func (x *GetBlobRequest) String() string {
 func (*GetBlobRequest) ProtoMessage() {}
 
 func (x *GetBlobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[25]
+	mi := &file_spindle_v1_api_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1795,7 +1895,7 @@ func (x *GetBlobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBlobRequest.ProtoReflect.Descriptor instead.
 func (*GetBlobRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{25}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *GetBlobRequest) GetThreadId() string {
@@ -1821,7 +1921,7 @@ type Blob struct {
 
 func (x *Blob) Reset() {
 	*x = Blob{}
-	mi := &file_spindle_v1_api_proto_msgTypes[26]
+	mi := &file_spindle_v1_api_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1833,7 +1933,7 @@ func (x *Blob) String() string {
 func (*Blob) ProtoMessage() {}
 
 func (x *Blob) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[26]
+	mi := &file_spindle_v1_api_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1846,7 +1946,7 @@ func (x *Blob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blob.ProtoReflect.Descriptor instead.
 func (*Blob) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{26}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Blob) GetData() []byte {
@@ -1865,7 +1965,7 @@ type ListProcessesRequest struct {
 
 func (x *ListProcessesRequest) Reset() {
 	*x = ListProcessesRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[27]
+	mi := &file_spindle_v1_api_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1877,7 +1977,7 @@ func (x *ListProcessesRequest) String() string {
 func (*ListProcessesRequest) ProtoMessage() {}
 
 func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[27]
+	mi := &file_spindle_v1_api_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1890,7 +1990,7 @@ func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesRequest.ProtoReflect.Descriptor instead.
 func (*ListProcessesRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{27}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListProcessesRequest) GetThreadId() string {
@@ -1909,7 +2009,7 @@ type ListProcessesResponse struct {
 
 func (x *ListProcessesResponse) Reset() {
 	*x = ListProcessesResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[28]
+	mi := &file_spindle_v1_api_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1921,7 +2021,7 @@ func (x *ListProcessesResponse) String() string {
 func (*ListProcessesResponse) ProtoMessage() {}
 
 func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[28]
+	mi := &file_spindle_v1_api_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1934,7 +2034,7 @@ func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesResponse.ProtoReflect.Descriptor instead.
 func (*ListProcessesResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{28}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListProcessesResponse) GetProcesses() []*Process {
@@ -1954,7 +2054,7 @@ type StopProcessesRequest struct {
 
 func (x *StopProcessesRequest) Reset() {
 	*x = StopProcessesRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[29]
+	mi := &file_spindle_v1_api_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1966,7 +2066,7 @@ func (x *StopProcessesRequest) String() string {
 func (*StopProcessesRequest) ProtoMessage() {}
 
 func (x *StopProcessesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[29]
+	mi := &file_spindle_v1_api_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1979,7 +2079,7 @@ func (x *StopProcessesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopProcessesRequest.ProtoReflect.Descriptor instead.
 func (*StopProcessesRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{29}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *StopProcessesRequest) GetThreadId() string {
@@ -2008,7 +2108,7 @@ type CreateEnvironmentRequest struct {
 
 func (x *CreateEnvironmentRequest) Reset() {
 	*x = CreateEnvironmentRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[30]
+	mi := &file_spindle_v1_api_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2020,7 +2120,7 @@ func (x *CreateEnvironmentRequest) String() string {
 func (*CreateEnvironmentRequest) ProtoMessage() {}
 
 func (x *CreateEnvironmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[30]
+	mi := &file_spindle_v1_api_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2033,7 +2133,7 @@ func (x *CreateEnvironmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateEnvironmentRequest.ProtoReflect.Descriptor instead.
 func (*CreateEnvironmentRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{30}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *CreateEnvironmentRequest) GetId() string {
@@ -2066,7 +2166,7 @@ type GetEnvironmentRequest struct {
 
 func (x *GetEnvironmentRequest) Reset() {
 	*x = GetEnvironmentRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[31]
+	mi := &file_spindle_v1_api_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2078,7 +2178,7 @@ func (x *GetEnvironmentRequest) String() string {
 func (*GetEnvironmentRequest) ProtoMessage() {}
 
 func (x *GetEnvironmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[31]
+	mi := &file_spindle_v1_api_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2091,7 +2191,7 @@ func (x *GetEnvironmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEnvironmentRequest.ProtoReflect.Descriptor instead.
 func (*GetEnvironmentRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{31}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetEnvironmentRequest) GetEnvironmentId() string {
@@ -2112,7 +2212,7 @@ type ListEnvironmentsRequest struct {
 
 func (x *ListEnvironmentsRequest) Reset() {
 	*x = ListEnvironmentsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[32]
+	mi := &file_spindle_v1_api_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2124,7 +2224,7 @@ func (x *ListEnvironmentsRequest) String() string {
 func (*ListEnvironmentsRequest) ProtoMessage() {}
 
 func (x *ListEnvironmentsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[32]
+	mi := &file_spindle_v1_api_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2137,7 +2237,7 @@ func (x *ListEnvironmentsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEnvironmentsRequest.ProtoReflect.Descriptor instead.
 func (*ListEnvironmentsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{32}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListEnvironmentsRequest) GetPageSize() int32 {
@@ -2164,7 +2264,7 @@ type ListEnvironmentsResponse struct {
 
 func (x *ListEnvironmentsResponse) Reset() {
 	*x = ListEnvironmentsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[33]
+	mi := &file_spindle_v1_api_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2176,7 +2276,7 @@ func (x *ListEnvironmentsResponse) String() string {
 func (*ListEnvironmentsResponse) ProtoMessage() {}
 
 func (x *ListEnvironmentsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[33]
+	mi := &file_spindle_v1_api_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2189,7 +2289,7 @@ func (x *ListEnvironmentsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEnvironmentsResponse.ProtoReflect.Descriptor instead.
 func (*ListEnvironmentsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{33}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListEnvironmentsResponse) GetEnvironments() []*Environment {
@@ -2206,6 +2306,111 @@ func (x *ListEnvironmentsResponse) GetNextPageToken() string {
 	return ""
 }
 
+type DownloadRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	EnvironmentId string                 `protobuf:"bytes,1,opt,name=environment_id,json=environmentId,proto3" json:"environment_id,omitempty"`
+	Kind          DownloadKind           `protobuf:"varint,2,opt,name=kind,proto3,enum=spindle.v1.DownloadKind" json:"kind,omitempty"`
+	// Of the file, or of the archive's folder, relative to the workspace's root. A patch takes none.
+	Path          string `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DownloadRequest) Reset() {
+	*x = DownloadRequest{}
+	mi := &file_spindle_v1_api_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DownloadRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DownloadRequest) ProtoMessage() {}
+
+func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_api_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DownloadRequest.ProtoReflect.Descriptor instead.
+func (*DownloadRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *DownloadRequest) GetEnvironmentId() string {
+	if x != nil {
+		return x.EnvironmentId
+	}
+	return ""
+}
+
+func (x *DownloadRequest) GetKind() DownloadKind {
+	if x != nil {
+		return x.Kind
+	}
+	return DownloadKind_DOWNLOAD_KIND_UNSPECIFIED
+}
+
+func (x *DownloadRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+type DownloadResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DownloadResponse) Reset() {
+	*x = DownloadResponse{}
+	mi := &file_spindle_v1_api_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DownloadResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DownloadResponse) ProtoMessage() {}
+
+func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_api_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DownloadResponse.ProtoReflect.Descriptor instead.
+func (*DownloadResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *DownloadResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 type DeleteEnvironmentRequest struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	EnvironmentId  string                 `protobuf:"bytes,1,opt,name=environment_id,json=environmentId,proto3" json:"environment_id,omitempty"`
@@ -2216,7 +2421,7 @@ type DeleteEnvironmentRequest struct {
 
 func (x *DeleteEnvironmentRequest) Reset() {
 	*x = DeleteEnvironmentRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[34]
+	mi := &file_spindle_v1_api_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2228,7 +2433,7 @@ func (x *DeleteEnvironmentRequest) String() string {
 func (*DeleteEnvironmentRequest) ProtoMessage() {}
 
 func (x *DeleteEnvironmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[34]
+	mi := &file_spindle_v1_api_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2241,7 +2446,7 @@ func (x *DeleteEnvironmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteEnvironmentRequest.ProtoReflect.Descriptor instead.
 func (*DeleteEnvironmentRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{34}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *DeleteEnvironmentRequest) GetEnvironmentId() string {
@@ -2267,7 +2472,7 @@ type GetFactRequest struct {
 
 func (x *GetFactRequest) Reset() {
 	*x = GetFactRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[35]
+	mi := &file_spindle_v1_api_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2279,7 +2484,7 @@ func (x *GetFactRequest) String() string {
 func (*GetFactRequest) ProtoMessage() {}
 
 func (x *GetFactRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[35]
+	mi := &file_spindle_v1_api_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2292,7 +2497,7 @@ func (x *GetFactRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetFactRequest.ProtoReflect.Descriptor instead.
 func (*GetFactRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{35}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *GetFactRequest) GetTurnId() string {
@@ -2315,7 +2520,7 @@ type ListFactsRequest struct {
 
 func (x *ListFactsRequest) Reset() {
 	*x = ListFactsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[36]
+	mi := &file_spindle_v1_api_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2327,7 +2532,7 @@ func (x *ListFactsRequest) String() string {
 func (*ListFactsRequest) ProtoMessage() {}
 
 func (x *ListFactsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[36]
+	mi := &file_spindle_v1_api_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2340,7 +2545,7 @@ func (x *ListFactsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFactsRequest.ProtoReflect.Descriptor instead.
 func (*ListFactsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{36}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ListFactsRequest) GetThreadId() string {
@@ -2374,7 +2579,7 @@ type ListFactsResponse struct {
 
 func (x *ListFactsResponse) Reset() {
 	*x = ListFactsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[37]
+	mi := &file_spindle_v1_api_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2386,7 +2591,7 @@ func (x *ListFactsResponse) String() string {
 func (*ListFactsResponse) ProtoMessage() {}
 
 func (x *ListFactsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[37]
+	mi := &file_spindle_v1_api_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2399,7 +2604,7 @@ func (x *ListFactsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFactsResponse.ProtoReflect.Descriptor instead.
 func (*ListFactsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{37}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ListFactsResponse) GetFacts() []*TurnFact {
@@ -2443,7 +2648,14 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\bsettings\x18\x04 \x01(\v2\x14.spindle.v1.SettingsR\bsettings\x12\x1c\n" +
 	"\tephemeral\x18\x05 \x01(\bR\tephemeral\x121\n" +
 	"\x0fidempotency_key\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKeyB\a\n" +
-	"\x05_name\"\x97\x01\n" +
+	"\x05_name\"\xdf\x01\n" +
+	"\x13RevertThreadRequest\x12%\n" +
+	"\tthread_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\bthreadId\x12,\n" +
+	"\flast_turn_id\x18\x02 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01H\x00R\n" +
+	"lastTurnId\x120\n" +
+	"\x0ebefore_turn_id\x18\x03 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01H\x00R\fbeforeTurnId\x121\n" +
+	"\x0fidempotency_key\x18\x04 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKeyB\x0e\n" +
+	"\x05point\x12\x05\xbaH\x02\b\x01\"\x97\x01\n" +
 	"\x11EnvironmentChoice\x12:\n" +
 	"\x02id\x18\x01 \x01(\tB(\xbaH%r#2!^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$H\x00R\x02id\x125\n" +
 	"\x06create\x18\x02 \x01(\v2\x1b.spindle.v1.EnvironmentSpecH\x00R\x06createB\x0f\n" +
@@ -2579,7 +2791,15 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\"\x7f\n" +
 	"\x18ListEnvironmentsResponse\x12;\n" +
 	"\fenvironments\x18\x01 \x03(\v2\x17.spindle.v1.EnvironmentR\fenvironments\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x9e\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xc6\x01\n" +
+	"\x0fDownloadRequest\x12O\n" +
+	"\x0eenvironment_id\x18\x01 \x01(\tB(\xbaH%r#2!^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$R\renvironmentId\x128\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\x18.spindle.v1.DownloadKindB\n" +
+	"\xbaH\a\x82\x01\x04\x10\x01 \x00R\x04kind\x12(\n" +
+	"\x04path\x18\x03 \x01(\tB\x14\xbaH\x11r\x0f(\x80 2\n" +
+	"^[^\\x00]*$R\x04path\"&\n" +
+	"\x10DownloadResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\x9e\x01\n" +
 	"\x18DeleteEnvironmentRequest\x12O\n" +
 	"\x0eenvironment_id\x18\x01 \x01(\tB(\xbaH%r#2!^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$R\renvironmentId\x121\n" +
 	"\x0fidempotency_key\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKey\"3\n" +
@@ -2598,11 +2818,12 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\x13IF_BUSY_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rIF_BUSY_STEER\x10\x01\x12\x11\n" +
 	"\rIF_BUSY_QUEUE\x10\x02\x12\x12\n" +
-	"\x0eIF_BUSY_REFUSE\x10\x032\x8e\x0f\n" +
+	"\x0eIF_BUSY_REFUSE\x10\x032\xfe\x0f\n" +
 	"\rThreadService\x12i\n" +
 	"\fCreateThread\x12\x1f.spindle.v1.CreateThreadRequest\x1a .spindle.v1.CreateThreadResponse\"\x16\x82\xd3\xe4\x93\x02\x10:\x01*\"\v/v1/threads\x12h\n" +
 	"\n" +
-	"ForkThread\x12\x1d.spindle.v1.ForkThreadRequest\x1a\x12.spindle.v1.Thread\"'\x82\xd3\xe4\x93\x02!:\x01*\"\x1c/v1/threads/{thread_id}/fork\x12^\n" +
+	"ForkThread\x12\x1d.spindle.v1.ForkThreadRequest\x1a\x12.spindle.v1.Thread\"'\x82\xd3\xe4\x93\x02!:\x01*\"\x1c/v1/threads/{thread_id}/fork\x12n\n" +
+	"\fRevertThread\x12\x1f.spindle.v1.RevertThreadRequest\x1a\x12.spindle.v1.Thread\")\x82\xd3\xe4\x93\x02#:\x01*\"\x1e/v1/threads/{thread_id}/revert\x12^\n" +
 	"\tGetThread\x12\x1c.spindle.v1.GetThreadRequest\x1a\x12.spindle.v1.Thread\"\x1f\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/threads/{thread_id}\x12c\n" +
 	"\vListThreads\x12\x1e.spindle.v1.ListThreadsRequest\x1a\x1f.spindle.v1.ListThreadsResponse\"\x13\x82\xd3\xe4\x93\x02\r\x12\v/v1/threads\x12g\n" +
 	"\fUpdateThread\x12\x1f.spindle.v1.UpdateThreadRequest\x1a\x12.spindle.v1.Thread\"\"\x82\xd3\xe4\x93\x02\x1c:\x01*2\x17/v1/threads/{thread_id}\x12h\n" +
@@ -2617,11 +2838,12 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\tListItems\x12\x1c.spindle.v1.ListItemsRequest\x1a\x1d.spindle.v1.ListItemsResponse\"%\x82\xd3\xe4\x93\x02\x1f\x12\x1d/v1/threads/{thread_id}/items\x12g\n" +
 	"\aGetBlob\x12\x1a.spindle.v1.GetBlobRequest\x1a\x10.spindle.v1.Blob\".\x82\xd3\xe4\x93\x02(\x12&/v1/threads/{thread_id}/blobs/{sha256}\x12\x7f\n" +
 	"\rListProcesses\x12 .spindle.v1.ListProcessesRequest\x1a!.spindle.v1.ListProcessesResponse\")\x82\xd3\xe4\x93\x02#\x12!/v1/threads/{thread_id}/processes\x12t\n" +
-	"\rStopProcesses\x12 .spindle.v1.StopProcessesRequest\x1a\x16.google.protobuf.Empty\")\x82\xd3\xe4\x93\x02#*!/v1/threads/{thread_id}/processes2\xf5\x03\n" +
+	"\rStopProcesses\x12 .spindle.v1.StopProcessesRequest\x1a\x16.google.protobuf.Empty\")\x82\xd3\xe4\x93\x02#*!/v1/threads/{thread_id}/processes2\xbe\x04\n" +
 	"\x12EnvironmentService\x12o\n" +
 	"\x11CreateEnvironment\x12$.spindle.v1.CreateEnvironmentRequest\x1a\x17.spindle.v1.Environment\"\x1b\x82\xd3\xe4\x93\x02\x15:\x01*\"\x10/v1/environments\x12w\n" +
 	"\x0eGetEnvironment\x12!.spindle.v1.GetEnvironmentRequest\x1a\x17.spindle.v1.Environment\")\x82\xd3\xe4\x93\x02#\x12!/v1/environments/{environment_id}\x12w\n" +
-	"\x10ListEnvironments\x12#.spindle.v1.ListEnvironmentsRequest\x1a$.spindle.v1.ListEnvironmentsResponse\"\x18\x82\xd3\xe4\x93\x02\x12\x12\x10/v1/environments\x12|\n" +
+	"\x10ListEnvironments\x12#.spindle.v1.ListEnvironmentsRequest\x1a$.spindle.v1.ListEnvironmentsResponse\"\x18\x82\xd3\xe4\x93\x02\x12\x12\x10/v1/environments\x12G\n" +
+	"\bDownload\x12\x1b.spindle.v1.DownloadRequest\x1a\x1c.spindle.v1.DownloadResponse0\x01\x12|\n" +
 	"\x11DeleteEnvironment\x12$.spindle.v1.DeleteEnvironmentRequest\x1a\x16.google.protobuf.Empty\")\x82\xd3\xe4\x93\x02#*!/v1/environments/{environment_id}2o\n" +
 	"\fModelService\x12_\n" +
 	"\n" +
@@ -2644,143 +2866,152 @@ func file_spindle_v1_api_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_api_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_spindle_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_spindle_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
 var file_spindle_v1_api_proto_goTypes = []any{
 	(IfBusy)(0),                      // 0: spindle.v1.IfBusy
 	(*CreateThreadRequest)(nil),      // 1: spindle.v1.CreateThreadRequest
 	(*ForkThreadRequest)(nil),        // 2: spindle.v1.ForkThreadRequest
-	(*EnvironmentChoice)(nil),        // 3: spindle.v1.EnvironmentChoice
-	(*CreateThreadResponse)(nil),     // 4: spindle.v1.CreateThreadResponse
-	(*GetThreadRequest)(nil),         // 5: spindle.v1.GetThreadRequest
-	(*ListThreadsRequest)(nil),       // 6: spindle.v1.ListThreadsRequest
-	(*ListThreadsResponse)(nil),      // 7: spindle.v1.ListThreadsResponse
-	(*UpdateThreadRequest)(nil),      // 8: spindle.v1.UpdateThreadRequest
-	(*DeleteThreadRequest)(nil),      // 9: spindle.v1.DeleteThreadRequest
-	(*SubmitInputRequest)(nil),       // 10: spindle.v1.SubmitInputRequest
-	(*InterruptTurnRequest)(nil),     // 11: spindle.v1.InterruptTurnRequest
-	(*InterruptTurnResponse)(nil),    // 12: spindle.v1.InterruptTurnResponse
-	(*AnswerQuestionRequest)(nil),    // 13: spindle.v1.AnswerQuestionRequest
-	(*InspectWorkspaceRequest)(nil),  // 14: spindle.v1.InspectWorkspaceRequest
-	(*InspectWorkspaceResponse)(nil), // 15: spindle.v1.InspectWorkspaceResponse
-	(*ListModelsRequest)(nil),        // 16: spindle.v1.ListModelsRequest
-	(*ListModelsResponse)(nil),       // 17: spindle.v1.ListModelsResponse
-	(*Model)(nil),                    // 18: spindle.v1.Model
-	(*FollowEventsRequest)(nil),      // 19: spindle.v1.FollowEventsRequest
-	(*FollowEventsResponse)(nil),     // 20: spindle.v1.FollowEventsResponse
-	(*GetTurnRequest)(nil),           // 21: spindle.v1.GetTurnRequest
-	(*ListTurnsRequest)(nil),         // 22: spindle.v1.ListTurnsRequest
-	(*ListTurnsResponse)(nil),        // 23: spindle.v1.ListTurnsResponse
-	(*ListItemsRequest)(nil),         // 24: spindle.v1.ListItemsRequest
-	(*ListItemsResponse)(nil),        // 25: spindle.v1.ListItemsResponse
-	(*GetBlobRequest)(nil),           // 26: spindle.v1.GetBlobRequest
-	(*Blob)(nil),                     // 27: spindle.v1.Blob
-	(*ListProcessesRequest)(nil),     // 28: spindle.v1.ListProcessesRequest
-	(*ListProcessesResponse)(nil),    // 29: spindle.v1.ListProcessesResponse
-	(*StopProcessesRequest)(nil),     // 30: spindle.v1.StopProcessesRequest
-	(*CreateEnvironmentRequest)(nil), // 31: spindle.v1.CreateEnvironmentRequest
-	(*GetEnvironmentRequest)(nil),    // 32: spindle.v1.GetEnvironmentRequest
-	(*ListEnvironmentsRequest)(nil),  // 33: spindle.v1.ListEnvironmentsRequest
-	(*ListEnvironmentsResponse)(nil), // 34: spindle.v1.ListEnvironmentsResponse
-	(*DeleteEnvironmentRequest)(nil), // 35: spindle.v1.DeleteEnvironmentRequest
-	(*GetFactRequest)(nil),           // 36: spindle.v1.GetFactRequest
-	(*ListFactsRequest)(nil),         // 37: spindle.v1.ListFactsRequest
-	(*ListFactsResponse)(nil),        // 38: spindle.v1.ListFactsResponse
-	nil,                              // 39: spindle.v1.CreateThreadRequest.LabelsEntry
-	(*Settings)(nil),                 // 40: spindle.v1.Settings
-	(*Input)(nil),                    // 41: spindle.v1.Input
-	(*EnvironmentSpec)(nil),          // 42: spindle.v1.EnvironmentSpec
-	(*Thread)(nil),                   // 43: spindle.v1.Thread
-	(*Routing)(nil),                  // 44: spindle.v1.Routing
-	(ThreadState)(0),                 // 45: spindle.v1.ThreadState
-	(*Answer)(nil),                   // 46: spindle.v1.Answer
-	(*durationpb.Duration)(nil),      // 47: google.protobuf.Duration
-	(*Event)(nil),                    // 48: spindle.v1.Event
-	(*Turn)(nil),                     // 49: spindle.v1.Turn
-	(*Item)(nil),                     // 50: spindle.v1.Item
-	(*Process)(nil),                  // 51: spindle.v1.Process
-	(*Environment)(nil),              // 52: spindle.v1.Environment
-	(*TurnFact)(nil),                 // 53: spindle.v1.TurnFact
-	(*emptypb.Empty)(nil),            // 54: google.protobuf.Empty
+	(*RevertThreadRequest)(nil),      // 3: spindle.v1.RevertThreadRequest
+	(*EnvironmentChoice)(nil),        // 4: spindle.v1.EnvironmentChoice
+	(*CreateThreadResponse)(nil),     // 5: spindle.v1.CreateThreadResponse
+	(*GetThreadRequest)(nil),         // 6: spindle.v1.GetThreadRequest
+	(*ListThreadsRequest)(nil),       // 7: spindle.v1.ListThreadsRequest
+	(*ListThreadsResponse)(nil),      // 8: spindle.v1.ListThreadsResponse
+	(*UpdateThreadRequest)(nil),      // 9: spindle.v1.UpdateThreadRequest
+	(*DeleteThreadRequest)(nil),      // 10: spindle.v1.DeleteThreadRequest
+	(*SubmitInputRequest)(nil),       // 11: spindle.v1.SubmitInputRequest
+	(*InterruptTurnRequest)(nil),     // 12: spindle.v1.InterruptTurnRequest
+	(*InterruptTurnResponse)(nil),    // 13: spindle.v1.InterruptTurnResponse
+	(*AnswerQuestionRequest)(nil),    // 14: spindle.v1.AnswerQuestionRequest
+	(*InspectWorkspaceRequest)(nil),  // 15: spindle.v1.InspectWorkspaceRequest
+	(*InspectWorkspaceResponse)(nil), // 16: spindle.v1.InspectWorkspaceResponse
+	(*ListModelsRequest)(nil),        // 17: spindle.v1.ListModelsRequest
+	(*ListModelsResponse)(nil),       // 18: spindle.v1.ListModelsResponse
+	(*Model)(nil),                    // 19: spindle.v1.Model
+	(*FollowEventsRequest)(nil),      // 20: spindle.v1.FollowEventsRequest
+	(*FollowEventsResponse)(nil),     // 21: spindle.v1.FollowEventsResponse
+	(*GetTurnRequest)(nil),           // 22: spindle.v1.GetTurnRequest
+	(*ListTurnsRequest)(nil),         // 23: spindle.v1.ListTurnsRequest
+	(*ListTurnsResponse)(nil),        // 24: spindle.v1.ListTurnsResponse
+	(*ListItemsRequest)(nil),         // 25: spindle.v1.ListItemsRequest
+	(*ListItemsResponse)(nil),        // 26: spindle.v1.ListItemsResponse
+	(*GetBlobRequest)(nil),           // 27: spindle.v1.GetBlobRequest
+	(*Blob)(nil),                     // 28: spindle.v1.Blob
+	(*ListProcessesRequest)(nil),     // 29: spindle.v1.ListProcessesRequest
+	(*ListProcessesResponse)(nil),    // 30: spindle.v1.ListProcessesResponse
+	(*StopProcessesRequest)(nil),     // 31: spindle.v1.StopProcessesRequest
+	(*CreateEnvironmentRequest)(nil), // 32: spindle.v1.CreateEnvironmentRequest
+	(*GetEnvironmentRequest)(nil),    // 33: spindle.v1.GetEnvironmentRequest
+	(*ListEnvironmentsRequest)(nil),  // 34: spindle.v1.ListEnvironmentsRequest
+	(*ListEnvironmentsResponse)(nil), // 35: spindle.v1.ListEnvironmentsResponse
+	(*DownloadRequest)(nil),          // 36: spindle.v1.DownloadRequest
+	(*DownloadResponse)(nil),         // 37: spindle.v1.DownloadResponse
+	(*DeleteEnvironmentRequest)(nil), // 38: spindle.v1.DeleteEnvironmentRequest
+	(*GetFactRequest)(nil),           // 39: spindle.v1.GetFactRequest
+	(*ListFactsRequest)(nil),         // 40: spindle.v1.ListFactsRequest
+	(*ListFactsResponse)(nil),        // 41: spindle.v1.ListFactsResponse
+	nil,                              // 42: spindle.v1.CreateThreadRequest.LabelsEntry
+	(*Settings)(nil),                 // 43: spindle.v1.Settings
+	(*Input)(nil),                    // 44: spindle.v1.Input
+	(*EnvironmentSpec)(nil),          // 45: spindle.v1.EnvironmentSpec
+	(*Thread)(nil),                   // 46: spindle.v1.Thread
+	(*Routing)(nil),                  // 47: spindle.v1.Routing
+	(ThreadState)(0),                 // 48: spindle.v1.ThreadState
+	(*Answer)(nil),                   // 49: spindle.v1.Answer
+	(*durationpb.Duration)(nil),      // 50: google.protobuf.Duration
+	(*Event)(nil),                    // 51: spindle.v1.Event
+	(*Turn)(nil),                     // 52: spindle.v1.Turn
+	(*Item)(nil),                     // 53: spindle.v1.Item
+	(*Process)(nil),                  // 54: spindle.v1.Process
+	(*Environment)(nil),              // 55: spindle.v1.Environment
+	(DownloadKind)(0),                // 56: spindle.v1.DownloadKind
+	(*TurnFact)(nil),                 // 57: spindle.v1.TurnFact
+	(*emptypb.Empty)(nil),            // 58: google.protobuf.Empty
 }
 var file_spindle_v1_api_proto_depIdxs = []int32{
-	39, // 0: spindle.v1.CreateThreadRequest.labels:type_name -> spindle.v1.CreateThreadRequest.LabelsEntry
-	40, // 1: spindle.v1.CreateThreadRequest.settings:type_name -> spindle.v1.Settings
-	3,  // 2: spindle.v1.CreateThreadRequest.environments:type_name -> spindle.v1.EnvironmentChoice
-	41, // 3: spindle.v1.CreateThreadRequest.input:type_name -> spindle.v1.Input
-	40, // 4: spindle.v1.ForkThreadRequest.settings:type_name -> spindle.v1.Settings
-	42, // 5: spindle.v1.EnvironmentChoice.create:type_name -> spindle.v1.EnvironmentSpec
-	43, // 6: spindle.v1.CreateThreadResponse.thread:type_name -> spindle.v1.Thread
-	44, // 7: spindle.v1.CreateThreadResponse.routing:type_name -> spindle.v1.Routing
-	45, // 8: spindle.v1.ListThreadsRequest.state:type_name -> spindle.v1.ThreadState
-	43, // 9: spindle.v1.ListThreadsResponse.threads:type_name -> spindle.v1.Thread
-	40, // 10: spindle.v1.UpdateThreadRequest.settings:type_name -> spindle.v1.Settings
-	41, // 11: spindle.v1.SubmitInputRequest.input:type_name -> spindle.v1.Input
+	42, // 0: spindle.v1.CreateThreadRequest.labels:type_name -> spindle.v1.CreateThreadRequest.LabelsEntry
+	43, // 1: spindle.v1.CreateThreadRequest.settings:type_name -> spindle.v1.Settings
+	4,  // 2: spindle.v1.CreateThreadRequest.environments:type_name -> spindle.v1.EnvironmentChoice
+	44, // 3: spindle.v1.CreateThreadRequest.input:type_name -> spindle.v1.Input
+	43, // 4: spindle.v1.ForkThreadRequest.settings:type_name -> spindle.v1.Settings
+	45, // 5: spindle.v1.EnvironmentChoice.create:type_name -> spindle.v1.EnvironmentSpec
+	46, // 6: spindle.v1.CreateThreadResponse.thread:type_name -> spindle.v1.Thread
+	47, // 7: spindle.v1.CreateThreadResponse.routing:type_name -> spindle.v1.Routing
+	48, // 8: spindle.v1.ListThreadsRequest.state:type_name -> spindle.v1.ThreadState
+	46, // 9: spindle.v1.ListThreadsResponse.threads:type_name -> spindle.v1.Thread
+	43, // 10: spindle.v1.UpdateThreadRequest.settings:type_name -> spindle.v1.Settings
+	44, // 11: spindle.v1.SubmitInputRequest.input:type_name -> spindle.v1.Input
 	0,  // 12: spindle.v1.SubmitInputRequest.if_busy:type_name -> spindle.v1.IfBusy
-	46, // 13: spindle.v1.AnswerQuestionRequest.answer:type_name -> spindle.v1.Answer
-	47, // 14: spindle.v1.InspectWorkspaceRequest.timeout:type_name -> google.protobuf.Duration
-	18, // 15: spindle.v1.ListModelsResponse.models:type_name -> spindle.v1.Model
-	40, // 16: spindle.v1.ListModelsResponse.defaults:type_name -> spindle.v1.Settings
-	48, // 17: spindle.v1.FollowEventsResponse.events:type_name -> spindle.v1.Event
-	47, // 18: spindle.v1.GetTurnRequest.wait:type_name -> google.protobuf.Duration
-	49, // 19: spindle.v1.ListTurnsResponse.turns:type_name -> spindle.v1.Turn
-	50, // 20: spindle.v1.ListItemsResponse.items:type_name -> spindle.v1.Item
-	51, // 21: spindle.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
-	42, // 22: spindle.v1.CreateEnvironmentRequest.spec:type_name -> spindle.v1.EnvironmentSpec
-	52, // 23: spindle.v1.ListEnvironmentsResponse.environments:type_name -> spindle.v1.Environment
-	53, // 24: spindle.v1.ListFactsResponse.facts:type_name -> spindle.v1.TurnFact
-	1,  // 25: spindle.v1.ThreadService.CreateThread:input_type -> spindle.v1.CreateThreadRequest
-	2,  // 26: spindle.v1.ThreadService.ForkThread:input_type -> spindle.v1.ForkThreadRequest
-	5,  // 27: spindle.v1.ThreadService.GetThread:input_type -> spindle.v1.GetThreadRequest
-	6,  // 28: spindle.v1.ThreadService.ListThreads:input_type -> spindle.v1.ListThreadsRequest
-	8,  // 29: spindle.v1.ThreadService.UpdateThread:input_type -> spindle.v1.UpdateThreadRequest
-	9,  // 30: spindle.v1.ThreadService.DeleteThread:input_type -> spindle.v1.DeleteThreadRequest
-	10, // 31: spindle.v1.ThreadService.SubmitInput:input_type -> spindle.v1.SubmitInputRequest
-	11, // 32: spindle.v1.ThreadService.InterruptTurn:input_type -> spindle.v1.InterruptTurnRequest
-	13, // 33: spindle.v1.ThreadService.AnswerQuestion:input_type -> spindle.v1.AnswerQuestionRequest
-	14, // 34: spindle.v1.ThreadService.InspectWorkspace:input_type -> spindle.v1.InspectWorkspaceRequest
-	19, // 35: spindle.v1.ThreadService.FollowEvents:input_type -> spindle.v1.FollowEventsRequest
-	21, // 36: spindle.v1.ThreadService.GetTurn:input_type -> spindle.v1.GetTurnRequest
-	22, // 37: spindle.v1.ThreadService.ListTurns:input_type -> spindle.v1.ListTurnsRequest
-	24, // 38: spindle.v1.ThreadService.ListItems:input_type -> spindle.v1.ListItemsRequest
-	26, // 39: spindle.v1.ThreadService.GetBlob:input_type -> spindle.v1.GetBlobRequest
-	28, // 40: spindle.v1.ThreadService.ListProcesses:input_type -> spindle.v1.ListProcessesRequest
-	30, // 41: spindle.v1.ThreadService.StopProcesses:input_type -> spindle.v1.StopProcessesRequest
-	31, // 42: spindle.v1.EnvironmentService.CreateEnvironment:input_type -> spindle.v1.CreateEnvironmentRequest
-	32, // 43: spindle.v1.EnvironmentService.GetEnvironment:input_type -> spindle.v1.GetEnvironmentRequest
-	33, // 44: spindle.v1.EnvironmentService.ListEnvironments:input_type -> spindle.v1.ListEnvironmentsRequest
-	35, // 45: spindle.v1.EnvironmentService.DeleteEnvironment:input_type -> spindle.v1.DeleteEnvironmentRequest
-	16, // 46: spindle.v1.ModelService.ListModels:input_type -> spindle.v1.ListModelsRequest
-	36, // 47: spindle.v1.FactService.GetFact:input_type -> spindle.v1.GetFactRequest
-	37, // 48: spindle.v1.FactService.ListFacts:input_type -> spindle.v1.ListFactsRequest
-	4,  // 49: spindle.v1.ThreadService.CreateThread:output_type -> spindle.v1.CreateThreadResponse
-	43, // 50: spindle.v1.ThreadService.ForkThread:output_type -> spindle.v1.Thread
-	43, // 51: spindle.v1.ThreadService.GetThread:output_type -> spindle.v1.Thread
-	7,  // 52: spindle.v1.ThreadService.ListThreads:output_type -> spindle.v1.ListThreadsResponse
-	43, // 53: spindle.v1.ThreadService.UpdateThread:output_type -> spindle.v1.Thread
-	54, // 54: spindle.v1.ThreadService.DeleteThread:output_type -> google.protobuf.Empty
-	44, // 55: spindle.v1.ThreadService.SubmitInput:output_type -> spindle.v1.Routing
-	12, // 56: spindle.v1.ThreadService.InterruptTurn:output_type -> spindle.v1.InterruptTurnResponse
-	54, // 57: spindle.v1.ThreadService.AnswerQuestion:output_type -> google.protobuf.Empty
-	15, // 58: spindle.v1.ThreadService.InspectWorkspace:output_type -> spindle.v1.InspectWorkspaceResponse
-	20, // 59: spindle.v1.ThreadService.FollowEvents:output_type -> spindle.v1.FollowEventsResponse
-	49, // 60: spindle.v1.ThreadService.GetTurn:output_type -> spindle.v1.Turn
-	23, // 61: spindle.v1.ThreadService.ListTurns:output_type -> spindle.v1.ListTurnsResponse
-	25, // 62: spindle.v1.ThreadService.ListItems:output_type -> spindle.v1.ListItemsResponse
-	27, // 63: spindle.v1.ThreadService.GetBlob:output_type -> spindle.v1.Blob
-	29, // 64: spindle.v1.ThreadService.ListProcesses:output_type -> spindle.v1.ListProcessesResponse
-	54, // 65: spindle.v1.ThreadService.StopProcesses:output_type -> google.protobuf.Empty
-	52, // 66: spindle.v1.EnvironmentService.CreateEnvironment:output_type -> spindle.v1.Environment
-	52, // 67: spindle.v1.EnvironmentService.GetEnvironment:output_type -> spindle.v1.Environment
-	34, // 68: spindle.v1.EnvironmentService.ListEnvironments:output_type -> spindle.v1.ListEnvironmentsResponse
-	54, // 69: spindle.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
-	17, // 70: spindle.v1.ModelService.ListModels:output_type -> spindle.v1.ListModelsResponse
-	53, // 71: spindle.v1.FactService.GetFact:output_type -> spindle.v1.TurnFact
-	38, // 72: spindle.v1.FactService.ListFacts:output_type -> spindle.v1.ListFactsResponse
-	49, // [49:73] is the sub-list for method output_type
-	25, // [25:49] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	49, // 13: spindle.v1.AnswerQuestionRequest.answer:type_name -> spindle.v1.Answer
+	50, // 14: spindle.v1.InspectWorkspaceRequest.timeout:type_name -> google.protobuf.Duration
+	19, // 15: spindle.v1.ListModelsResponse.models:type_name -> spindle.v1.Model
+	43, // 16: spindle.v1.ListModelsResponse.defaults:type_name -> spindle.v1.Settings
+	51, // 17: spindle.v1.FollowEventsResponse.events:type_name -> spindle.v1.Event
+	50, // 18: spindle.v1.GetTurnRequest.wait:type_name -> google.protobuf.Duration
+	52, // 19: spindle.v1.ListTurnsResponse.turns:type_name -> spindle.v1.Turn
+	53, // 20: spindle.v1.ListItemsResponse.items:type_name -> spindle.v1.Item
+	54, // 21: spindle.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
+	45, // 22: spindle.v1.CreateEnvironmentRequest.spec:type_name -> spindle.v1.EnvironmentSpec
+	55, // 23: spindle.v1.ListEnvironmentsResponse.environments:type_name -> spindle.v1.Environment
+	56, // 24: spindle.v1.DownloadRequest.kind:type_name -> spindle.v1.DownloadKind
+	57, // 25: spindle.v1.ListFactsResponse.facts:type_name -> spindle.v1.TurnFact
+	1,  // 26: spindle.v1.ThreadService.CreateThread:input_type -> spindle.v1.CreateThreadRequest
+	2,  // 27: spindle.v1.ThreadService.ForkThread:input_type -> spindle.v1.ForkThreadRequest
+	3,  // 28: spindle.v1.ThreadService.RevertThread:input_type -> spindle.v1.RevertThreadRequest
+	6,  // 29: spindle.v1.ThreadService.GetThread:input_type -> spindle.v1.GetThreadRequest
+	7,  // 30: spindle.v1.ThreadService.ListThreads:input_type -> spindle.v1.ListThreadsRequest
+	9,  // 31: spindle.v1.ThreadService.UpdateThread:input_type -> spindle.v1.UpdateThreadRequest
+	10, // 32: spindle.v1.ThreadService.DeleteThread:input_type -> spindle.v1.DeleteThreadRequest
+	11, // 33: spindle.v1.ThreadService.SubmitInput:input_type -> spindle.v1.SubmitInputRequest
+	12, // 34: spindle.v1.ThreadService.InterruptTurn:input_type -> spindle.v1.InterruptTurnRequest
+	14, // 35: spindle.v1.ThreadService.AnswerQuestion:input_type -> spindle.v1.AnswerQuestionRequest
+	15, // 36: spindle.v1.ThreadService.InspectWorkspace:input_type -> spindle.v1.InspectWorkspaceRequest
+	20, // 37: spindle.v1.ThreadService.FollowEvents:input_type -> spindle.v1.FollowEventsRequest
+	22, // 38: spindle.v1.ThreadService.GetTurn:input_type -> spindle.v1.GetTurnRequest
+	23, // 39: spindle.v1.ThreadService.ListTurns:input_type -> spindle.v1.ListTurnsRequest
+	25, // 40: spindle.v1.ThreadService.ListItems:input_type -> spindle.v1.ListItemsRequest
+	27, // 41: spindle.v1.ThreadService.GetBlob:input_type -> spindle.v1.GetBlobRequest
+	29, // 42: spindle.v1.ThreadService.ListProcesses:input_type -> spindle.v1.ListProcessesRequest
+	31, // 43: spindle.v1.ThreadService.StopProcesses:input_type -> spindle.v1.StopProcessesRequest
+	32, // 44: spindle.v1.EnvironmentService.CreateEnvironment:input_type -> spindle.v1.CreateEnvironmentRequest
+	33, // 45: spindle.v1.EnvironmentService.GetEnvironment:input_type -> spindle.v1.GetEnvironmentRequest
+	34, // 46: spindle.v1.EnvironmentService.ListEnvironments:input_type -> spindle.v1.ListEnvironmentsRequest
+	36, // 47: spindle.v1.EnvironmentService.Download:input_type -> spindle.v1.DownloadRequest
+	38, // 48: spindle.v1.EnvironmentService.DeleteEnvironment:input_type -> spindle.v1.DeleteEnvironmentRequest
+	17, // 49: spindle.v1.ModelService.ListModels:input_type -> spindle.v1.ListModelsRequest
+	39, // 50: spindle.v1.FactService.GetFact:input_type -> spindle.v1.GetFactRequest
+	40, // 51: spindle.v1.FactService.ListFacts:input_type -> spindle.v1.ListFactsRequest
+	5,  // 52: spindle.v1.ThreadService.CreateThread:output_type -> spindle.v1.CreateThreadResponse
+	46, // 53: spindle.v1.ThreadService.ForkThread:output_type -> spindle.v1.Thread
+	46, // 54: spindle.v1.ThreadService.RevertThread:output_type -> spindle.v1.Thread
+	46, // 55: spindle.v1.ThreadService.GetThread:output_type -> spindle.v1.Thread
+	8,  // 56: spindle.v1.ThreadService.ListThreads:output_type -> spindle.v1.ListThreadsResponse
+	46, // 57: spindle.v1.ThreadService.UpdateThread:output_type -> spindle.v1.Thread
+	58, // 58: spindle.v1.ThreadService.DeleteThread:output_type -> google.protobuf.Empty
+	47, // 59: spindle.v1.ThreadService.SubmitInput:output_type -> spindle.v1.Routing
+	13, // 60: spindle.v1.ThreadService.InterruptTurn:output_type -> spindle.v1.InterruptTurnResponse
+	58, // 61: spindle.v1.ThreadService.AnswerQuestion:output_type -> google.protobuf.Empty
+	16, // 62: spindle.v1.ThreadService.InspectWorkspace:output_type -> spindle.v1.InspectWorkspaceResponse
+	21, // 63: spindle.v1.ThreadService.FollowEvents:output_type -> spindle.v1.FollowEventsResponse
+	52, // 64: spindle.v1.ThreadService.GetTurn:output_type -> spindle.v1.Turn
+	24, // 65: spindle.v1.ThreadService.ListTurns:output_type -> spindle.v1.ListTurnsResponse
+	26, // 66: spindle.v1.ThreadService.ListItems:output_type -> spindle.v1.ListItemsResponse
+	28, // 67: spindle.v1.ThreadService.GetBlob:output_type -> spindle.v1.Blob
+	30, // 68: spindle.v1.ThreadService.ListProcesses:output_type -> spindle.v1.ListProcessesResponse
+	58, // 69: spindle.v1.ThreadService.StopProcesses:output_type -> google.protobuf.Empty
+	55, // 70: spindle.v1.EnvironmentService.CreateEnvironment:output_type -> spindle.v1.Environment
+	55, // 71: spindle.v1.EnvironmentService.GetEnvironment:output_type -> spindle.v1.Environment
+	35, // 72: spindle.v1.EnvironmentService.ListEnvironments:output_type -> spindle.v1.ListEnvironmentsResponse
+	37, // 73: spindle.v1.EnvironmentService.Download:output_type -> spindle.v1.DownloadResponse
+	58, // 74: spindle.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
+	18, // 75: spindle.v1.ModelService.ListModels:output_type -> spindle.v1.ListModelsResponse
+	57, // 76: spindle.v1.FactService.GetFact:output_type -> spindle.v1.TurnFact
+	41, // 77: spindle.v1.FactService.ListFacts:output_type -> spindle.v1.ListFactsResponse
+	52, // [52:78] is the sub-list for method output_type
+	26, // [26:52] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_api_proto_init() }
@@ -2797,17 +3028,21 @@ func file_spindle_v1_api_proto_init() {
 	file_spindle_v1_turn_proto_init()
 	file_spindle_v1_api_proto_msgTypes[1].OneofWrappers = []any{}
 	file_spindle_v1_api_proto_msgTypes[2].OneofWrappers = []any{
+		(*RevertThreadRequest_LastTurnId)(nil),
+		(*RevertThreadRequest_BeforeTurnId)(nil),
+	}
+	file_spindle_v1_api_proto_msgTypes[3].OneofWrappers = []any{
 		(*EnvironmentChoice_Id)(nil),
 		(*EnvironmentChoice_Create)(nil),
 	}
-	file_spindle_v1_api_proto_msgTypes[7].OneofWrappers = []any{}
+	file_spindle_v1_api_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_api_proto_rawDesc), len(file_spindle_v1_api_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   39,
+			NumMessages:   42,
 			NumExtensions: 0,
 			NumServices:   4,
 		},

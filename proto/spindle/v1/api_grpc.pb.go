@@ -22,6 +22,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	ThreadService_CreateThread_FullMethodName     = "/spindle.v1.ThreadService/CreateThread"
 	ThreadService_ForkThread_FullMethodName       = "/spindle.v1.ThreadService/ForkThread"
+	ThreadService_RevertThread_FullMethodName     = "/spindle.v1.ThreadService/RevertThread"
 	ThreadService_GetThread_FullMethodName        = "/spindle.v1.ThreadService/GetThread"
 	ThreadService_ListThreads_FullMethodName      = "/spindle.v1.ThreadService/ListThreads"
 	ThreadService_UpdateThread_FullMethodName     = "/spindle.v1.ThreadService/UpdateThread"
@@ -50,9 +51,13 @@ const (
 // request is INVALID_ARGUMENT.
 type ThreadServiceClient interface {
 	CreateThread(ctx context.Context, in *CreateThreadRequest, opts ...grpc.CallOption) (*CreateThreadResponse, error)
-	// Makes a thread with the history of another's finished turns. It has the same bound folders
-	// and shared environments, and a copy of the other's own managed workspaces as they are now.
+	// Makes a thread with the history of another's finished turns. It has the same bound folders and
+	// shared environments, and a copy of the other's own managed workspaces as they stood then.
 	ForkThread(ctx context.Context, in *ForkThreadRequest, opts ...grpc.CallOption) (*Thread, error)
+	// Takes the history and the thread's own managed workspaces back to the end of a turn. Bound folders
+	// and shared environments stay as they are. It fails while a turn is running. The turns that it
+	// drops stay in the log: a fork at one, or a revert to one, brings them back.
+	RevertThread(ctx context.Context, in *RevertThreadRequest, opts ...grpc.CallOption) (*Thread, error)
 	GetThread(ctx context.Context, in *GetThreadRequest, opts ...grpc.CallOption) (*Thread, error)
 	// Lists threads, newest first.
 	ListThreads(ctx context.Context, in *ListThreadsRequest, opts ...grpc.CallOption) (*ListThreadsResponse, error)
@@ -107,6 +112,16 @@ func (c *threadServiceClient) ForkThread(ctx context.Context, in *ForkThreadRequ
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Thread)
 	err := c.cc.Invoke(ctx, ThreadService_ForkThread_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *threadServiceClient) RevertThread(ctx context.Context, in *RevertThreadRequest, opts ...grpc.CallOption) (*Thread, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Thread)
+	err := c.cc.Invoke(ctx, ThreadService_RevertThread_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -283,9 +298,13 @@ func (c *threadServiceClient) StopProcesses(ctx context.Context, in *StopProcess
 // request is INVALID_ARGUMENT.
 type ThreadServiceServer interface {
 	CreateThread(context.Context, *CreateThreadRequest) (*CreateThreadResponse, error)
-	// Makes a thread with the history of another's finished turns. It has the same bound folders
-	// and shared environments, and a copy of the other's own managed workspaces as they are now.
+	// Makes a thread with the history of another's finished turns. It has the same bound folders and
+	// shared environments, and a copy of the other's own managed workspaces as they stood then.
 	ForkThread(context.Context, *ForkThreadRequest) (*Thread, error)
+	// Takes the history and the thread's own managed workspaces back to the end of a turn. Bound folders
+	// and shared environments stay as they are. It fails while a turn is running. The turns that it
+	// drops stay in the log: a fork at one, or a revert to one, brings them back.
+	RevertThread(context.Context, *RevertThreadRequest) (*Thread, error)
 	GetThread(context.Context, *GetThreadRequest) (*Thread, error)
 	// Lists threads, newest first.
 	ListThreads(context.Context, *ListThreadsRequest) (*ListThreadsResponse, error)
@@ -331,6 +350,9 @@ func (UnimplementedThreadServiceServer) CreateThread(context.Context, *CreateThr
 }
 func (UnimplementedThreadServiceServer) ForkThread(context.Context, *ForkThreadRequest) (*Thread, error) {
 	return nil, status.Error(codes.Unimplemented, "method ForkThread not implemented")
+}
+func (UnimplementedThreadServiceServer) RevertThread(context.Context, *RevertThreadRequest) (*Thread, error) {
+	return nil, status.Error(codes.Unimplemented, "method RevertThread not implemented")
 }
 func (UnimplementedThreadServiceServer) GetThread(context.Context, *GetThreadRequest) (*Thread, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetThread not implemented")
@@ -430,6 +452,24 @@ func _ThreadService_ForkThread_Handler(srv interface{}, ctx context.Context, dec
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ThreadServiceServer).ForkThread(ctx, req.(*ForkThreadRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ThreadService_RevertThread_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RevertThreadRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ThreadServiceServer).RevertThread(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ThreadService_RevertThread_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ThreadServiceServer).RevertThread(ctx, req.(*RevertThreadRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -713,6 +753,10 @@ var ThreadService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _ThreadService_ForkThread_Handler,
 		},
 		{
+			MethodName: "RevertThread",
+			Handler:    _ThreadService_RevertThread_Handler,
+		},
+		{
 			MethodName: "GetThread",
 			Handler:    _ThreadService_GetThread_Handler,
 		},
@@ -783,6 +827,7 @@ const (
 	EnvironmentService_CreateEnvironment_FullMethodName = "/spindle.v1.EnvironmentService/CreateEnvironment"
 	EnvironmentService_GetEnvironment_FullMethodName    = "/spindle.v1.EnvironmentService/GetEnvironment"
 	EnvironmentService_ListEnvironments_FullMethodName  = "/spindle.v1.EnvironmentService/ListEnvironments"
+	EnvironmentService_Download_FullMethodName          = "/spindle.v1.EnvironmentService/Download"
 	EnvironmentService_DeleteEnvironment_FullMethodName = "/spindle.v1.EnvironmentService/DeleteEnvironment"
 )
 
@@ -795,6 +840,9 @@ type EnvironmentServiceClient interface {
 	CreateEnvironment(ctx context.Context, in *CreateEnvironmentRequest, opts ...grpc.CallOption) (*Environment, error)
 	GetEnvironment(ctx context.Context, in *GetEnvironmentRequest, opts ...grpc.CallOption) (*Environment, error)
 	ListEnvironments(ctx context.Context, in *ListEnvironmentsRequest, opts ...grpc.CallOption) (*ListEnvironmentsResponse, error)
+	// Streams a part of any environment's workspace, a thread's own included. Over HTTP it is
+	// GET /v1/environments/{environment_id}/files/PATH, .../archive[/PATH] or .../patch, with the bytes as the body.
+	Download(ctx context.Context, in *DownloadRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DownloadResponse], error)
 	// Fails while a thread has the environment selected.
 	DeleteEnvironment(ctx context.Context, in *DeleteEnvironmentRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 }
@@ -837,6 +885,25 @@ func (c *environmentServiceClient) ListEnvironments(ctx context.Context, in *Lis
 	return out, nil
 }
 
+func (c *environmentServiceClient) Download(ctx context.Context, in *DownloadRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DownloadResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &EnvironmentService_ServiceDesc.Streams[0], EnvironmentService_Download_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[DownloadRequest, DownloadResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type EnvironmentService_DownloadClient = grpc.ServerStreamingClient[DownloadResponse]
+
 func (c *environmentServiceClient) DeleteEnvironment(ctx context.Context, in *DeleteEnvironmentRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
@@ -856,6 +923,9 @@ type EnvironmentServiceServer interface {
 	CreateEnvironment(context.Context, *CreateEnvironmentRequest) (*Environment, error)
 	GetEnvironment(context.Context, *GetEnvironmentRequest) (*Environment, error)
 	ListEnvironments(context.Context, *ListEnvironmentsRequest) (*ListEnvironmentsResponse, error)
+	// Streams a part of any environment's workspace, a thread's own included. Over HTTP it is
+	// GET /v1/environments/{environment_id}/files/PATH, .../archive[/PATH] or .../patch, with the bytes as the body.
+	Download(*DownloadRequest, grpc.ServerStreamingServer[DownloadResponse]) error
 	// Fails while a thread has the environment selected.
 	DeleteEnvironment(context.Context, *DeleteEnvironmentRequest) (*emptypb.Empty, error)
 	mustEmbedUnimplementedEnvironmentServiceServer()
@@ -876,6 +946,9 @@ func (UnimplementedEnvironmentServiceServer) GetEnvironment(context.Context, *Ge
 }
 func (UnimplementedEnvironmentServiceServer) ListEnvironments(context.Context, *ListEnvironmentsRequest) (*ListEnvironmentsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListEnvironments not implemented")
+}
+func (UnimplementedEnvironmentServiceServer) Download(*DownloadRequest, grpc.ServerStreamingServer[DownloadResponse]) error {
+	return status.Error(codes.Unimplemented, "method Download not implemented")
 }
 func (UnimplementedEnvironmentServiceServer) DeleteEnvironment(context.Context, *DeleteEnvironmentRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteEnvironment not implemented")
@@ -955,6 +1028,17 @@ func _EnvironmentService_ListEnvironments_Handler(srv interface{}, ctx context.C
 	return interceptor(ctx, in, info, handler)
 }
 
+func _EnvironmentService_Download_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(DownloadRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(EnvironmentServiceServer).Download(m, &grpc.GenericServerStream[DownloadRequest, DownloadResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type EnvironmentService_DownloadServer = grpc.ServerStreamingServer[DownloadResponse]
+
 func _EnvironmentService_DeleteEnvironment_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DeleteEnvironmentRequest)
 	if err := dec(in); err != nil {
@@ -997,7 +1081,13 @@ var EnvironmentService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _EnvironmentService_DeleteEnvironment_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Download",
+			Handler:       _EnvironmentService_Download_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "spindle/v1/api.proto",
 }
 

@@ -158,6 +158,10 @@ type Event struct {
 	//	*Event_QuestionAnswered
 	//	*Event_CallDispatched
 	//	*Event_UsageReported
+	//	*Event_WorkspaceCheckpointed
+	//	*Event_WorkspaceMoved
+	//	*Event_ExecutorWait
+	//	*Event_ThreadReverted
 	//	*Event_Delta
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -393,6 +397,42 @@ func (x *Event) GetUsageReported() *Usage {
 	return nil
 }
 
+func (x *Event) GetWorkspaceCheckpointed() *WorkspaceCheckpointed {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_WorkspaceCheckpointed); ok {
+			return x.WorkspaceCheckpointed
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetWorkspaceMoved() *WorkspaceMoved {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_WorkspaceMoved); ok {
+			return x.WorkspaceMoved
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetExecutorWait() *ExecutorWait {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_ExecutorWait); ok {
+			return x.ExecutorWait
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetThreadReverted() *ThreadReverted {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_ThreadReverted); ok {
+			return x.ThreadReverted
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetDelta() *Delta {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_Delta); ok {
@@ -483,6 +523,22 @@ type Event_UsageReported struct {
 	UsageReported *Usage `protobuf:"bytes,28,opt,name=usage_reported,json=usageReported,proto3,oneof"`
 }
 
+type Event_WorkspaceCheckpointed struct {
+	WorkspaceCheckpointed *WorkspaceCheckpointed `protobuf:"bytes,29,opt,name=workspace_checkpointed,json=workspaceCheckpointed,proto3,oneof"`
+}
+
+type Event_WorkspaceMoved struct {
+	WorkspaceMoved *WorkspaceMoved `protobuf:"bytes,30,opt,name=workspace_moved,json=workspaceMoved,proto3,oneof"`
+}
+
+type Event_ExecutorWait struct {
+	ExecutorWait *ExecutorWait `protobuf:"bytes,31,opt,name=executor_wait,json=executorWait,proto3,oneof"`
+}
+
+type Event_ThreadReverted struct {
+	ThreadReverted *ThreadReverted `protobuf:"bytes,32,opt,name=thread_reverted,json=threadReverted,proto3,oneof"`
+}
+
 type Event_Delta struct {
 	// Transient.
 	Delta *Delta `protobuf:"bytes,50,opt,name=delta,proto3,oneof"`
@@ -525,6 +581,14 @@ func (*Event_QuestionAnswered) isEvent_Kind() {}
 func (*Event_CallDispatched) isEvent_Kind() {}
 
 func (*Event_UsageReported) isEvent_Kind() {}
+
+func (*Event_WorkspaceCheckpointed) isEvent_Kind() {}
+
+func (*Event_WorkspaceMoved) isEvent_Kind() {}
+
+func (*Event_ExecutorWait) isEvent_Kind() {}
+
+func (*Event_ThreadReverted) isEvent_Kind() {}
 
 func (*Event_Delta) isEvent_Kind() {}
 
@@ -694,10 +758,12 @@ func (x *TurnStopRequested) GetReason() string {
 	return ""
 }
 
-// The owner is shutting down. Another will resume the same turn.
+// The owner has put the turn down. It or another will resume the same turn.
 type TurnSuspended struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Profile       *Profile               `protobuf:"bytes,1,opt,name=profile,proto3" json:"profile,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Profile *Profile               `protobuf:"bytes,1,opt,name=profile,proto3" json:"profile,omitempty"`
+	// It waits for the answer to a question, and holds nothing meanwhile. Otherwise its owner is shutting down.
+	Parked        bool `protobuf:"varint,2,opt,name=parked,proto3" json:"parked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -737,6 +803,13 @@ func (x *TurnSuspended) GetProfile() *Profile {
 		return x.Profile
 	}
 	return nil
+}
+
+func (x *TurnSuspended) GetParked() bool {
+	if x != nil {
+		return x.Parked
+	}
+	return false
 }
 
 // A new owner has taken the turn over. Deltas of items that never completed are void.
@@ -1094,13 +1167,16 @@ func (x *QuestionAnswered) GetAnswer() *Answer {
 	return nil
 }
 
-// A call goes to an executor later than it was logged, as after an approval.
+// A call is addressed to an executor later than it was logged, as after an approval, or anew
+// because it is known not to have started. One with no incarnation withdraws the last address.
 type CallDispatched struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	CallId string                 `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
 	// The executor runs each of these at most once.
 	DispatchId          string `protobuf:"bytes,2,opt,name=dispatch_id,json=dispatchId,proto3" json:"dispatch_id,omitempty"`
 	ExecutorIncarnation string `protobuf:"bytes,3,opt,name=executor_incarnation,json=executorIncarnation,proto3" json:"executor_incarnation,omitempty"`
+	EnvironmentId       string `protobuf:"bytes,4,opt,name=environment_id,json=environmentId,proto3" json:"environment_id,omitempty"`
+	WorkspaceGeneration int64  `protobuf:"varint,5,opt,name=workspace_generation,json=workspaceGeneration,proto3" json:"workspace_generation,omitempty"`
 	unknownFields       protoimpl.UnknownFields
 	sizeCache           protoimpl.SizeCache
 }
@@ -1156,6 +1232,261 @@ func (x *CallDispatched) GetExecutorIncarnation() string {
 	return ""
 }
 
+func (x *CallDispatched) GetEnvironmentId() string {
+	if x != nil {
+		return x.EnvironmentId
+	}
+	return ""
+}
+
+func (x *CallDispatched) GetWorkspaceGeneration() int64 {
+	if x != nil {
+		return x.WorkspaceGeneration
+	}
+	return 0
+}
+
+// A managed workspace's files, as they stood after an event, are safe in the object store.
+type WorkspaceCheckpointed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	EnvironmentId string                 `protobuf:"bytes,1,opt,name=environment_id,json=environmentId,proto3" json:"environment_id,omitempty"`
+	CheckpointId  string                 `protobuf:"bytes,2,opt,name=checkpoint_id,json=checkpointId,proto3" json:"checkpoint_id,omitempty"`
+	ThroughSeq    int64                  `protobuf:"varint,3,opt,name=through_seq,json=throughSeq,proto3" json:"through_seq,omitempty"`
+	// What it added to the object store.
+	StoredBytes   int64 `protobuf:"varint,4,opt,name=stored_bytes,json=storedBytes,proto3" json:"stored_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkspaceCheckpointed) Reset() {
+	*x = WorkspaceCheckpointed{}
+	mi := &file_spindle_v1_event_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkspaceCheckpointed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkspaceCheckpointed) ProtoMessage() {}
+
+func (x *WorkspaceCheckpointed) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_event_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkspaceCheckpointed.ProtoReflect.Descriptor instead.
+func (*WorkspaceCheckpointed) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *WorkspaceCheckpointed) GetEnvironmentId() string {
+	if x != nil {
+		return x.EnvironmentId
+	}
+	return ""
+}
+
+func (x *WorkspaceCheckpointed) GetCheckpointId() string {
+	if x != nil {
+		return x.CheckpointId
+	}
+	return ""
+}
+
+func (x *WorkspaceCheckpointed) GetThroughSeq() int64 {
+	if x != nil {
+		return x.ThroughSeq
+	}
+	return 0
+}
+
+func (x *WorkspaceCheckpointed) GetStoredBytes() int64 {
+	if x != nil {
+		return x.StoredBytes
+	}
+	return 0
+}
+
+// A managed workspace goes on from a checkpoint, without its processes, home folder and /tmp.
+type WorkspaceMoved struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	EnvironmentId string                 `protobuf:"bytes,1,opt,name=environment_id,json=environmentId,proto3" json:"environment_id,omitempty"`
+	Generation    int64                  `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	// Empty if the workspace is.
+	CheckpointId string `protobuf:"bytes,3,opt,name=checkpoint_id,json=checkpointId,proto3" json:"checkpoint_id,omitempty"`
+	// The calls whose changes to files went with a lost executor. The model is told of each.
+	LostCallIds   []string `protobuf:"bytes,4,rep,name=lost_call_ids,json=lostCallIds,proto3" json:"lost_call_ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkspaceMoved) Reset() {
+	*x = WorkspaceMoved{}
+	mi := &file_spindle_v1_event_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkspaceMoved) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkspaceMoved) ProtoMessage() {}
+
+func (x *WorkspaceMoved) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_event_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkspaceMoved.ProtoReflect.Descriptor instead.
+func (*WorkspaceMoved) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *WorkspaceMoved) GetEnvironmentId() string {
+	if x != nil {
+		return x.EnvironmentId
+	}
+	return ""
+}
+
+func (x *WorkspaceMoved) GetGeneration() int64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *WorkspaceMoved) GetCheckpointId() string {
+	if x != nil {
+		return x.CheckpointId
+	}
+	return ""
+}
+
+func (x *WorkspaceMoved) GetLostCallIds() []string {
+	if x != nil {
+		return x.LostCallIds
+	}
+	return nil
+}
+
+// The turn waits for an executor or, if there is no reason, has stopped waiting.
+type ExecutorWait struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Reason        string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutorWait) Reset() {
+	*x = ExecutorWait{}
+	mi := &file_spindle_v1_event_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecutorWait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecutorWait) ProtoMessage() {}
+
+func (x *ExecutorWait) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_event_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecutorWait.ProtoReflect.Descriptor instead.
+func (*ExecutorWait) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ExecutorWait) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// The history, and the thread's own managed workspaces, stand as they did after an earlier event.
+// Lists of turns and items leave out what came between.
+type ThreadReverted struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	ThroughSeq int64                  `protobuf:"varint,1,opt,name=through_seq,json=throughSeq,proto3" json:"through_seq,omitempty"`
+	// As it stands now.
+	Thread        *Thread `protobuf:"bytes,2,opt,name=thread,proto3" json:"thread,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ThreadReverted) Reset() {
+	*x = ThreadReverted{}
+	mi := &file_spindle_v1_event_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ThreadReverted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ThreadReverted) ProtoMessage() {}
+
+func (x *ThreadReverted) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_event_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ThreadReverted.ProtoReflect.Descriptor instead.
+func (*ThreadReverted) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ThreadReverted) GetThroughSeq() int64 {
+	if x != nil {
+		return x.ThroughSeq
+	}
+	return 0
+}
+
+func (x *ThreadReverted) GetThread() *Thread {
+	if x != nil {
+		return x.Thread
+	}
+	return nil
+}
+
 type Warning struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Message       string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
@@ -1165,7 +1496,7 @@ type Warning struct {
 
 func (x *Warning) Reset() {
 	*x = Warning{}
-	mi := &file_spindle_v1_event_proto_msgTypes[12]
+	mi := &file_spindle_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1177,7 +1508,7 @@ func (x *Warning) String() string {
 func (*Warning) ProtoMessage() {}
 
 func (x *Warning) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[12]
+	mi := &file_spindle_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1190,7 +1521,7 @@ func (x *Warning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warning.ProtoReflect.Descriptor instead.
 func (*Warning) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Warning) GetMessage() string {
@@ -1217,7 +1548,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_spindle_v1_event_proto_msgTypes[13]
+	mi := &file_spindle_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1229,7 +1560,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[13]
+	mi := &file_spindle_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1242,7 +1573,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Delta) GetItemId() string {
@@ -1285,8 +1616,7 @@ var File_spindle_v1_event_proto protoreflect.FileDescriptor
 const file_spindle_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"\x16spindle/v1/event.proto\x12\n" +
-	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xd1\n" +
-	"\n" +
+	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xfc\f\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x17\n" +
@@ -1312,7 +1642,11 @@ const file_spindle_v1_event_proto_rawDesc = "" +
 	"\x0equestion_asked\x18\x19 \x01(\v2\x14.spindle.v1.QuestionH\x00R\rquestionAsked\x12K\n" +
 	"\x11question_answered\x18\x1a \x01(\v2\x1c.spindle.v1.QuestionAnsweredH\x00R\x10questionAnswered\x12E\n" +
 	"\x0fcall_dispatched\x18\x1b \x01(\v2\x1a.spindle.v1.CallDispatchedH\x00R\x0ecallDispatched\x12:\n" +
-	"\x0eusage_reported\x18\x1c \x01(\v2\x11.spindle.v1.UsageH\x00R\rusageReported\x12)\n" +
+	"\x0eusage_reported\x18\x1c \x01(\v2\x11.spindle.v1.UsageH\x00R\rusageReported\x12Z\n" +
+	"\x16workspace_checkpointed\x18\x1d \x01(\v2!.spindle.v1.WorkspaceCheckpointedH\x00R\x15workspaceCheckpointed\x12E\n" +
+	"\x0fworkspace_moved\x18\x1e \x01(\v2\x1a.spindle.v1.WorkspaceMovedH\x00R\x0eworkspaceMoved\x12?\n" +
+	"\rexecutor_wait\x18\x1f \x01(\v2\x18.spindle.v1.ExecutorWaitH\x00R\fexecutorWait\x12E\n" +
+	"\x0fthread_reverted\x18  \x01(\v2\x1a.spindle.v1.ThreadRevertedH\x00R\x0ethreadReverted\x12)\n" +
 	"\x05delta\x182 \x01(\v2\x11.spindle.v1.DeltaH\x00R\x05deltaB\x06\n" +
 	"\x04kind\"\x91\x01\n" +
 	"\rThreadUpdated\x12\x17\n" +
@@ -1326,9 +1660,10 @@ const file_spindle_v1_event_proto_rawDesc = "" +
 	"\x05route\x18\x02 \x01(\x0e2\x11.spindle.v1.RouteR\x05route\x12'\n" +
 	"\x05input\x18\x03 \x01(\v2\x11.spindle.v1.InputR\x05input\"+\n" +
 	"\x11TurnStopRequested\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\">\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"V\n" +
 	"\rTurnSuspended\x12-\n" +
-	"\aprofile\x18\x01 \x01(\v2\x13.spindle.v1.ProfileR\aprofile\"<\n" +
+	"\aprofile\x18\x01 \x01(\v2\x13.spindle.v1.ProfileR\aprofile\x12\x16\n" +
+	"\x06parked\x18\x02 \x01(\bR\x06parked\"<\n" +
 	"\vTurnResumed\x12-\n" +
 	"\aprofile\x18\x01 \x01(\v2\x13.spindle.v1.ProfileR\aprofile\"s\n" +
 	"\vStepStarted\x12\x12\n" +
@@ -1351,12 +1686,33 @@ const file_spindle_v1_event_proto_rawDesc = "" +
 	"\x10QuestionAnswered\x12\x1f\n" +
 	"\vquestion_id\x18\x01 \x01(\tR\n" +
 	"questionId\x12*\n" +
-	"\x06answer\x18\x02 \x01(\v2\x12.spindle.v1.AnswerR\x06answer\"}\n" +
+	"\x06answer\x18\x02 \x01(\v2\x12.spindle.v1.AnswerR\x06answer\"\xd7\x01\n" +
 	"\x0eCallDispatched\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x1f\n" +
 	"\vdispatch_id\x18\x02 \x01(\tR\n" +
 	"dispatchId\x121\n" +
-	"\x14executor_incarnation\x18\x03 \x01(\tR\x13executorIncarnation\"#\n" +
+	"\x14executor_incarnation\x18\x03 \x01(\tR\x13executorIncarnation\x12%\n" +
+	"\x0eenvironment_id\x18\x04 \x01(\tR\renvironmentId\x121\n" +
+	"\x14workspace_generation\x18\x05 \x01(\x03R\x13workspaceGeneration\"\xa7\x01\n" +
+	"\x15WorkspaceCheckpointed\x12%\n" +
+	"\x0eenvironment_id\x18\x01 \x01(\tR\renvironmentId\x12#\n" +
+	"\rcheckpoint_id\x18\x02 \x01(\tR\fcheckpointId\x12\x1f\n" +
+	"\vthrough_seq\x18\x03 \x01(\x03R\n" +
+	"throughSeq\x12!\n" +
+	"\fstored_bytes\x18\x04 \x01(\x03R\vstoredBytes\"\xa0\x01\n" +
+	"\x0eWorkspaceMoved\x12%\n" +
+	"\x0eenvironment_id\x18\x01 \x01(\tR\renvironmentId\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\x03R\n" +
+	"generation\x12#\n" +
+	"\rcheckpoint_id\x18\x03 \x01(\tR\fcheckpointId\x12\"\n" +
+	"\rlost_call_ids\x18\x04 \x03(\tR\vlostCallIds\"&\n" +
+	"\fExecutorWait\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"]\n" +
+	"\x0eThreadReverted\x12\x1f\n" +
+	"\vthrough_seq\x18\x01 \x01(\x03R\n" +
+	"throughSeq\x12*\n" +
+	"\x06thread\x18\x02 \x01(\v2\x12.spindle.v1.ThreadR\x06thread\"#\n" +
 	"\aWarning\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\"\x91\x01\n" +
 	"\x05Delta\x12\x17\n" +
@@ -1389,7 +1745,7 @@ func file_spindle_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_spindle_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_spindle_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_spindle_v1_event_proto_goTypes = []any{
 	(Repair)(0),                   // 0: spindle.v1.Repair
 	(DeltaKind)(0),                // 1: spindle.v1.DeltaKind
@@ -1405,63 +1761,72 @@ var file_spindle_v1_event_proto_goTypes = []any{
 	(*HistoryRepaired)(nil),       // 11: spindle.v1.HistoryRepaired
 	(*QuestionAnswered)(nil),      // 12: spindle.v1.QuestionAnswered
 	(*CallDispatched)(nil),        // 13: spindle.v1.CallDispatched
-	(*Warning)(nil),               // 14: spindle.v1.Warning
-	(*Delta)(nil),                 // 15: spindle.v1.Delta
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
-	(*Thread)(nil),                // 17: spindle.v1.Thread
-	(*Turn)(nil),                  // 18: spindle.v1.Turn
-	(*Item)(nil),                  // 19: spindle.v1.Item
-	(*Question)(nil),              // 20: spindle.v1.Question
-	(*Usage)(nil),                 // 21: spindle.v1.Usage
-	(*Settings)(nil),              // 22: spindle.v1.Settings
-	(Route)(0),                    // 23: spindle.v1.Route
-	(*Input)(nil),                 // 24: spindle.v1.Input
-	(*Profile)(nil),               // 25: spindle.v1.Profile
-	(*Error)(nil),                 // 26: spindle.v1.Error
-	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
-	(*Answer)(nil),                // 28: spindle.v1.Answer
+	(*WorkspaceCheckpointed)(nil), // 14: spindle.v1.WorkspaceCheckpointed
+	(*WorkspaceMoved)(nil),        // 15: spindle.v1.WorkspaceMoved
+	(*ExecutorWait)(nil),          // 16: spindle.v1.ExecutorWait
+	(*ThreadReverted)(nil),        // 17: spindle.v1.ThreadReverted
+	(*Warning)(nil),               // 18: spindle.v1.Warning
+	(*Delta)(nil),                 // 19: spindle.v1.Delta
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
+	(*Thread)(nil),                // 21: spindle.v1.Thread
+	(*Turn)(nil),                  // 22: spindle.v1.Turn
+	(*Item)(nil),                  // 23: spindle.v1.Item
+	(*Question)(nil),              // 24: spindle.v1.Question
+	(*Usage)(nil),                 // 25: spindle.v1.Usage
+	(*Settings)(nil),              // 26: spindle.v1.Settings
+	(Route)(0),                    // 27: spindle.v1.Route
+	(*Input)(nil),                 // 28: spindle.v1.Input
+	(*Profile)(nil),               // 29: spindle.v1.Profile
+	(*Error)(nil),                 // 30: spindle.v1.Error
+	(*durationpb.Duration)(nil),   // 31: google.protobuf.Duration
+	(*Answer)(nil),                // 32: spindle.v1.Answer
 }
 var file_spindle_v1_event_proto_depIdxs = []int32{
-	16, // 0: spindle.v1.Event.time:type_name -> google.protobuf.Timestamp
-	17, // 1: spindle.v1.Event.thread_created:type_name -> spindle.v1.Thread
+	20, // 0: spindle.v1.Event.time:type_name -> google.protobuf.Timestamp
+	21, // 1: spindle.v1.Event.thread_created:type_name -> spindle.v1.Thread
 	3,  // 2: spindle.v1.Event.thread_updated:type_name -> spindle.v1.ThreadUpdated
 	4,  // 3: spindle.v1.Event.input_accepted:type_name -> spindle.v1.InputAccepted
-	18, // 4: spindle.v1.Event.turn_started:type_name -> spindle.v1.Turn
+	22, // 4: spindle.v1.Event.turn_started:type_name -> spindle.v1.Turn
 	5,  // 5: spindle.v1.Event.turn_stop_requested:type_name -> spindle.v1.TurnStopRequested
 	6,  // 6: spindle.v1.Event.turn_suspended:type_name -> spindle.v1.TurnSuspended
 	7,  // 7: spindle.v1.Event.turn_resumed:type_name -> spindle.v1.TurnResumed
-	18, // 8: spindle.v1.Event.turn_ended:type_name -> spindle.v1.Turn
+	22, // 8: spindle.v1.Event.turn_ended:type_name -> spindle.v1.Turn
 	8,  // 9: spindle.v1.Event.step_started:type_name -> spindle.v1.StepStarted
 	9,  // 10: spindle.v1.Event.step_retried:type_name -> spindle.v1.StepRetried
 	10, // 11: spindle.v1.Event.step_completed:type_name -> spindle.v1.StepCompleted
-	19, // 12: spindle.v1.Event.item_completed:type_name -> spindle.v1.Item
+	23, // 12: spindle.v1.Event.item_completed:type_name -> spindle.v1.Item
 	11, // 13: spindle.v1.Event.history_repaired:type_name -> spindle.v1.HistoryRepaired
-	14, // 14: spindle.v1.Event.warning:type_name -> spindle.v1.Warning
-	18, // 15: spindle.v1.Event.turn_queued:type_name -> spindle.v1.Turn
-	20, // 16: spindle.v1.Event.question_asked:type_name -> spindle.v1.Question
+	18, // 14: spindle.v1.Event.warning:type_name -> spindle.v1.Warning
+	22, // 15: spindle.v1.Event.turn_queued:type_name -> spindle.v1.Turn
+	24, // 16: spindle.v1.Event.question_asked:type_name -> spindle.v1.Question
 	12, // 17: spindle.v1.Event.question_answered:type_name -> spindle.v1.QuestionAnswered
 	13, // 18: spindle.v1.Event.call_dispatched:type_name -> spindle.v1.CallDispatched
-	21, // 19: spindle.v1.Event.usage_reported:type_name -> spindle.v1.Usage
-	15, // 20: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
-	22, // 21: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
-	23, // 22: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
-	24, // 23: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
-	25, // 24: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
-	25, // 25: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
-	25, // 26: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
-	26, // 27: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
-	27, // 28: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
-	21, // 29: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
-	25, // 30: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
-	0,  // 31: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
-	26, // 32: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
-	28, // 33: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
-	1,  // 34: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	25, // 19: spindle.v1.Event.usage_reported:type_name -> spindle.v1.Usage
+	14, // 20: spindle.v1.Event.workspace_checkpointed:type_name -> spindle.v1.WorkspaceCheckpointed
+	15, // 21: spindle.v1.Event.workspace_moved:type_name -> spindle.v1.WorkspaceMoved
+	16, // 22: spindle.v1.Event.executor_wait:type_name -> spindle.v1.ExecutorWait
+	17, // 23: spindle.v1.Event.thread_reverted:type_name -> spindle.v1.ThreadReverted
+	19, // 24: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
+	26, // 25: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
+	27, // 26: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
+	28, // 27: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
+	29, // 28: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
+	29, // 29: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
+	29, // 30: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
+	30, // 31: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
+	31, // 32: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
+	25, // 33: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
+	29, // 34: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
+	0,  // 35: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
+	30, // 36: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
+	32, // 37: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
+	21, // 38: spindle.v1.ThreadReverted.thread:type_name -> spindle.v1.Thread
+	1,  // 39: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_event_proto_init() }
@@ -1493,6 +1858,10 @@ func file_spindle_v1_event_proto_init() {
 		(*Event_QuestionAnswered)(nil),
 		(*Event_CallDispatched)(nil),
 		(*Event_UsageReported)(nil),
+		(*Event_WorkspaceCheckpointed)(nil),
+		(*Event_WorkspaceMoved)(nil),
+		(*Event_ExecutorWait)(nil),
+		(*Event_ThreadReverted)(nil),
 		(*Event_Delta)(nil),
 	}
 	file_spindle_v1_event_proto_msgTypes[1].OneofWrappers = []any{}
@@ -1502,7 +1871,7 @@ func file_spindle_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_event_proto_rawDesc), len(file_spindle_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   14,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

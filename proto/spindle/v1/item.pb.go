@@ -820,8 +820,10 @@ type ToolCall struct {
 	Freeform  bool   `protobuf:"varint,3,opt,name=freeform,proto3" json:"freeform,omitempty"`
 	// The provider's id for the call. Spindle's own is the item's id.
 	ProviderCallId string `protobuf:"bytes,4,opt,name=provider_call_id,json=providerCallId,proto3" json:"provider_call_id,omitempty"`
-	// The executor process that was current when the call was logged. No other may run it.
+	// The executor process that had the thread's one workspace when the call was logged, and that
+	// workspace's generation. No other may run it, unless a `call_dispatched` says so.
 	ExecutorIncarnation string `protobuf:"bytes,5,opt,name=executor_incarnation,json=executorIncarnation,proto3" json:"executor_incarnation,omitempty"`
+	WorkspaceGeneration int64  `protobuf:"varint,7,opt,name=workspace_generation,json=workspaceGeneration,proto3" json:"workspace_generation,omitempty"`
 	// The user made the call, not the model. Its name is "user_command", and its arguments are the script.
 	ByUser        bool `protobuf:"varint,6,opt,name=by_user,json=byUser,proto3" json:"by_user,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -891,6 +893,13 @@ func (x *ToolCall) GetExecutorIncarnation() string {
 		return x.ExecutorIncarnation
 	}
 	return ""
+}
+
+func (x *ToolCall) GetWorkspaceGeneration() int64 {
+	if x != nil {
+		return x.WorkspaceGeneration
+	}
+	return 0
 }
 
 func (x *ToolCall) GetByUser() bool {
@@ -1483,13 +1492,14 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\x06opaque\x18\x03 \x01(\v2\x12.spindle.v1.OpaqueR\x06opaque\"4\n" +
 	"\x06Opaque\x12\x16\n" +
 	"\x06origin\x18\x01 \x01(\tR\x06origin\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\xce\x01\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\x81\x02\n" +
 	"\bToolCall\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\targuments\x18\x02 \x01(\tR\targuments\x12\x1a\n" +
 	"\bfreeform\x18\x03 \x01(\bR\bfreeform\x12(\n" +
 	"\x10provider_call_id\x18\x04 \x01(\tR\x0eproviderCallId\x121\n" +
-	"\x14executor_incarnation\x18\x05 \x01(\tR\x13executorIncarnation\x12\x17\n" +
+	"\x14executor_incarnation\x18\x05 \x01(\tR\x13executorIncarnation\x121\n" +
+	"\x14workspace_generation\x18\a \x01(\x03R\x13workspaceGeneration\x12\x17\n" +
 	"\aby_user\x18\x06 \x01(\bR\x06byUser\"\x97\x02\n" +
 	"\n" +
 	"ToolResult\x12\x17\n" +

@@ -217,10 +217,12 @@ type Thread struct {
 	// Those that wait for an answer.
 	Questions []*Question `protobuf:"bytes,13,rep,name=questions,proto3" json:"questions,omitempty"`
 	// An ephemeral thread is not listed, and is deleted an hour after its last change.
-	Ephemeral     bool  `protobuf:"varint,14,opt,name=ephemeral,proto3" json:"ephemeral,omitempty"`
-	Fork          *Fork `protobuf:"bytes,15,opt,name=fork,proto3" json:"fork,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Ephemeral bool  `protobuf:"varint,14,opt,name=ephemeral,proto3" json:"ephemeral,omitempty"`
+	Fork      *Fork `protobuf:"bytes,15,opt,name=fork,proto3" json:"fork,omitempty"`
+	// Why the running turn waits for an executor, if it does.
+	WaitingForExecutor string `protobuf:"bytes,16,opt,name=waiting_for_executor,json=waitingForExecutor,proto3" json:"waiting_for_executor,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Thread) Reset() {
@@ -356,6 +358,13 @@ func (x *Thread) GetFork() *Fork {
 		return x.Fork
 	}
 	return nil
+}
+
+func (x *Thread) GetWaitingForExecutor() string {
+	if x != nil {
+		return x.WaitingForExecutor
+	}
+	return ""
 }
 
 // A Fork's log is its parent's up to `seq`, and its own from there, starting with a new `thread_created`.
@@ -869,7 +878,7 @@ var File_spindle_v1_thread_proto protoreflect.FileDescriptor
 const file_spindle_v1_thread_proto_rawDesc = "" +
 	"\n" +
 	"\x17spindle/v1/thread.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\"\x98\x05\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\"\xca\x05\n" +
 	"\x06Thread\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -889,7 +898,8 @@ const file_spindle_v1_thread_proto_rawDesc = "" +
 	"updateTime\x122\n" +
 	"\tquestions\x18\r \x03(\v2\x14.spindle.v1.QuestionR\tquestions\x12\x1c\n" +
 	"\tephemeral\x18\x0e \x01(\bR\tephemeral\x12$\n" +
-	"\x04fork\x18\x0f \x01(\v2\x10.spindle.v1.ForkR\x04fork\x1a9\n" +
+	"\x04fork\x18\x0f \x01(\v2\x10.spindle.v1.ForkR\x04fork\x120\n" +
+	"\x14waiting_for_executor\x18\x10 \x01(\tR\x12waitingForExecutor\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"B\n" +

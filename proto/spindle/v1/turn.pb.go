@@ -570,8 +570,10 @@ type Profile struct {
 	BetweenOwnersMs int64 `protobuf:"varint,13,opt,name=between_owners_ms,json=betweenOwnersMs,proto3" json:"between_owners_ms,omitempty"`
 	// The part of tool_blocking_ms in which a question waited for its answer.
 	WaitingForPersonMs int64 `protobuf:"varint,14,opt,name=waiting_for_person_ms,json=waitingForPersonMs,proto3" json:"waiting_for_person_ms,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// The part of duration_ms in which no executor could take the turn.
+	WaitingForExecutorMs int64 `protobuf:"varint,15,opt,name=waiting_for_executor_ms,json=waitingForExecutorMs,proto3" json:"waiting_for_executor_ms,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *Profile) Reset() {
@@ -698,6 +700,13 @@ func (x *Profile) GetBetweenOwnersMs() int64 {
 func (x *Profile) GetWaitingForPersonMs() int64 {
 	if x != nil {
 		return x.WaitingForPersonMs
+	}
+	return 0
+}
+
+func (x *Profile) GetWaitingForExecutorMs() int64 {
+	if x != nil {
+		return x.WaitingForExecutorMs
 	}
 	return 0
 }
@@ -833,7 +842,7 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\routput_tokens\x18\x03 \x01(\x03R\foutputTokens\x126\n" +
 	"\x17reasoning_output_tokens\x18\x04 \x01(\x03R\x15reasoningOutputTokens\x12!\n" +
 	"\ftotal_tokens\x18\x05 \x01(\x03R\vtotalTokens\x127\n" +
-	"\x18cache_write_input_tokens\x18\x06 \x01(\x03R\x15cacheWriteInputTokens\"\xe2\x05\n" +
+	"\x18cache_write_input_tokens\x18\x06 \x01(\x03R\x15cacheWriteInputTokens\"\x99\x06\n" +
 	"\aProfile\x12\x1f\n" +
 	"\vduration_ms\x18\x01 \x01(\x03R\n" +
 	"durationMs\x127\n" +
@@ -851,7 +860,8 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\x18time_to_first_message_ms\x18\v \x01(\x03H\x01R\x14timeToFirstMessageMs\x88\x01\x01\x12\"\n" +
 	"\rqueue_wait_ms\x18\f \x01(\x03R\vqueueWaitMs\x12*\n" +
 	"\x11between_owners_ms\x18\r \x01(\x03R\x0fbetweenOwnersMs\x121\n" +
-	"\x15waiting_for_person_ms\x18\x0e \x01(\x03R\x12waitingForPersonMsB\x19\n" +
+	"\x15waiting_for_person_ms\x18\x0e \x01(\x03R\x12waitingForPersonMs\x125\n" +
+	"\x17waiting_for_executor_ms\x18\x0f \x01(\x03R\x14waitingForExecutorMsB\x19\n" +
 	"\x17_time_to_first_token_msB\x1b\n" +
 	"\x19_time_to_first_message_ms\"\xe0\x01\n" +
 	"\x04Diff\x12%\n" +

@@ -374,8 +374,10 @@ type AttachRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Owner *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
 	// Without one, only the epoch is raised.
-	Workspace     *Workspace `protobuf:"bytes,2,opt,name=workspace,proto3" json:"workspace,omitempty"`
-	TurnId        string     `protobuf:"bytes,3,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
+	Workspace *Workspace `protobuf:"bytes,2,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	TurnId    string     `protobuf:"bytes,3,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
+	// Others have waited longer for a slot, so this one is refused as if there were none.
+	BehindOthers  bool `protobuf:"varint,4,opt,name=behind_others,json=behindOthers,proto3" json:"behind_others,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -429,6 +431,13 @@ func (x *AttachRequest) GetTurnId() string {
 		return x.TurnId
 	}
 	return ""
+}
+
+func (x *AttachRequest) GetBehindOthers() bool {
+	if x != nil {
+		return x.BehindOthers
+	}
+	return false
 }
 
 type AttachResponse struct {
@@ -3119,11 +3128,12 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\x12confirmed_call_ids\x18\x05 \x03(\tR\x10confirmedCallIds\"8\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12 \n" +
-	"\vincarnation\x18\x02 \x01(\tR\vincarnation\"\x98\x01\n" +
+	"\vincarnation\x18\x02 \x01(\tR\vincarnation\"\xbd\x01\n" +
 	"\rAttachRequest\x120\n" +
 	"\x05owner\x18\x01 \x01(\v2\x1a.spindle.executor.v1.OwnerR\x05owner\x12<\n" +
 	"\tworkspace\x18\x02 \x01(\v2\x1e.spindle.executor.v1.WorkspaceR\tworkspace\x12\x17\n" +
-	"\aturn_id\x18\x03 \x01(\tR\x06turnId\"c\n" +
+	"\aturn_id\x18\x03 \x01(\tR\x06turnId\x12#\n" +
+	"\rbehind_others\x18\x04 \x01(\bR\fbehindOthers\"c\n" +
 	"\x0eAttachResponse\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\tR\vincarnation\x12\x17\n" +
 	"\ano_room\x18\x02 \x01(\bR\x06noRoom\x12\x16\n" +

@@ -7,7 +7,6 @@ import (
 	"github.com/google/uuid"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
-	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/session"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
@@ -43,10 +42,12 @@ func (s *threadService) ForkThread(ctx context.Context, request *spindlev1.ForkT
 // forkPoint returns the last turn that a fork keeps, if any, and the last event.
 func (s *threadService) forkPoint(ctx context.Context, key thread.Key, turnID string) (_ string, seq int64, err error) {
 	if turnID == "" {
-		if turnID, err = s.lastFinishedTurn(ctx, key); turnID == "" {
-			return "", 1, err // Only the thread's creation.
-		}
+		return s.endOfLastTurn(ctx, key, 0)
 	}
+	return s.endOfTurn(ctx, key, turnID)
+}
+
+func (s *threadService) endOfTurn(ctx context.Context, key thread.Key, turnID string) (_ string, seq int64, err error) {
 	turn, err := s.Store.Turn(ctx, key, uuid.MustParse(turnID))
 	if err == nil && !ranToItsEnd(turn.Turn) {
 		err = fault.Invalid("last_turn_id", "that turn has not run to its end")
@@ -54,14 +55,16 @@ func (s *threadService) forkPoint(ctx context.Context, key thread.Key, turnID st
 	return turn.GetId(), turn.LastSeq, err
 }
 
-func (s *threadService) lastFinishedTurn(ctx context.Context, key thread.Key) (string, error) {
-	for page := (store.Page{Size: turnsPerLook, NewestFirst: true}); ; {
+// endOfLastTurn finds the last turn that ran to its end, of those asked for before an event, or of all.
+// Without one, all that is kept is the thread's creation.
+func (s *threadService) endOfLastTurn(ctx context.Context, key thread.Key, before int64) (turnID string, seq int64, _ error) {
+	for page := (store.Page{Cursor: before, Size: turnsPerLook, NewestFirst: true}); ; {
 		turns, next, err := s.Store.Turns(ctx, key, page)
 		if i := slices.IndexFunc(turns, ranToItsEnd); i >= 0 {
-			return turns[i].GetId(), nil
+			return s.endOfTurn(ctx, key, turns[i].GetId())
 		}
 		if err != nil || next == 0 {
-			return "", err
+			return "", 1, err
 		}
 		page.Cursor = next
 	}
@@ -84,7 +87,7 @@ func (s *threadService) fork(ctx context.Context, parent thread.Key, fork *spind
 			if err := checkSpec(ctx, original.Proto.GetSpec()); err != nil {
 				return err
 			}
-			environment, err := s.Workspaces.Fork(ctx, draft.Reservation, i, original)
+			environment, err := s.Workspaces.Fork(ctx, draft.Reservation, parent, draft.ForkSeq, i, original)
 			if err != nil {
 				return err
 			}
@@ -99,25 +102,11 @@ func (s *threadService) fork(ctx context.Context, parent thread.Key, fork *spind
 			log.Create(fork)
 			created = log.Summary()
 			log.Remember(receipt.Answered(created))
-			return s.copyFiles(ctx, parent, preview, log.Files)
+			return nil
 		})
 	})
 	if err != nil {
 		return nil, err
 	}
 	return created, nil
-}
-
-// copyFiles puts a history's attachments where it says that they are.
-func (s *threadService) copyFiles(ctx context.Context, from thread.Key, to extension.Thread, files []*spindlev1.Attachment) error {
-	for _, file := range files {
-		data, err := s.Store.Blobs(from).Get(ctx, file.GetSha256())
-		if err == nil {
-			_, err = to.Executor.PutInput(ctx, file, data)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -6,13 +6,13 @@ import (
 	"io"
 	"time"
 
-	"github.com/google/uuid"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/permission"
+	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 )
 
 const (
@@ -28,16 +28,15 @@ func (s *threadService) InspectWorkspace(ctx context.Context, request *spindlev1
 	if len(loaded.Environments) == 0 {
 		return nil, fault.New(fault.KindConflict, "the thread has no environment")
 	}
-	in, err := loaded.Executor.ForTurn("", &spindlev1.Permissions{SandboxMode: permission.ReadOnly}).Select(request.GetEnvironmentId())
+	in, err := loaded.Executor.Sandboxes(sandbox.Purpose{Permissions: &spindlev1.Permissions{SandboxMode: permission.ReadOnly}}).Select(request.GetEnvironmentId())
 	if err != nil {
 		return nil, fault.Invalid("environment_id", "%v", err)
 	}
-	incarnation, err := loaded.Executor.Incarnation(ctx)
-	if err != nil {
+	if err := in.Workspace().Refresh(ctx); err != nil {
 		return nil, err
 	}
-	process, err := in.Exec(ctx, &executorv1.ExecRequest{
-		Call: &executorv1.Call{Id: uuid.NewString(), Incarnation: incarnation}, Command: request.GetCommand(), Workdir: request.GetWorkdir(),
+	process, err := in.Exec(ctx, sandbox.Unlogged(), &executorv1.ExecRequest{
+		Command: request.GetCommand(), Workdir: request.GetWorkdir(),
 		Yield: cmp.Or(request.GetTimeout(), durationpb.New(defaultInspectTimeout)), KillOnYield: true, MaxOutputBytes: maxInspectBytes,
 	}, io.Discard)
 	if err != nil {

@@ -15,7 +15,11 @@ func (s *threadService) ListProcesses(ctx context.Context, request *spindlev1.Li
 	if err != nil {
 		return nil, err
 	}
-	processes, err := s.Executor.Processes(ctx, key)
+	preview, err := s.preview(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	processes, err := preview.Executor.Processes(ctx)
 	return &spindlev1.ListProcessesResponse{Processes: processes}, err
 }
 
@@ -29,7 +33,11 @@ func (s *threadService) StopProcesses(ctx context.Context, request *spindlev1.St
 		if current.GetState() == spindlev1.ThreadState_THREAD_STATE_RUNNING {
 			return nil, fault.New(fault.KindConflict, "a turn is running: let it end, or interrupt it, before you stop its processes")
 		}
-		if err := s.Executor.StopProcesses(ctx, key); err != nil {
+		preview, err := s.preview(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+		if err := preview.Executor.StopProcesses(ctx); err != nil {
 			return nil, err
 		}
 		return &emptypb.Empty{}, s.Store.Remember(ctx, key.Tenant, receipt.Answered(&emptypb.Empty{}))

@@ -26,6 +26,9 @@ func (s *server) routes(local grpc.ClientConnInterface) (http.Handler, error) {
 	mux.Handle(healthPrefix, http.MaxBytesHandler(s.grpc, maxHealthRequestBytes))
 	mux.Handle("GET /metrics", s.authenticated(http.HandlerFunc(s.serveMetrics)))
 	mux.Handle("GET /v1/threads/{thread_id}/events", s.authenticated(http.HandlerFunc(s.serveEvents)))
+	for route, kind := range downloadRoutes {
+		mux.Handle(route, s.authenticated(s.serveDownload(kind)))
+	}
 	mux.Handle("/v1/", s.authenticated(transcoder))
 	mux.Handle("/", s.authenticated(http.HandlerFunc(s.serveGRPC)))
 	if s.Frontend != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/session"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
@@ -37,7 +38,7 @@ func checkPermissions(ctx context.Context, of extension.Thread, permissions *spi
 	if len(permissions.GetWritablePaths())+len(permissions.GetReadablePaths()) > 0 && !auth.From(ctx).Operator {
 		return fault.New(fault.KindForbidden, "writable_paths and readable_paths need an operator's key")
 	}
-	for _, in := range of.Executor.ForTurn("", permissions) {
+	for _, in := range of.Executor.Sandboxes(sandbox.Purpose{Permissions: permissions}) {
 		if err := in.Check(ctx); err != nil {
 			return fault.Within("settings.permissions", err)
 		}
@@ -56,11 +57,17 @@ func (s *threadService) checkSettingsChange(ctx context.Context, key thread.Key,
 	if err := s.checkModel(ctx, thread.Overlay(current.GetSettings(), change)); err != nil {
 		return err
 	}
-	environments, err := s.Store.ThreadEnvironments(ctx, key)
+	preview, err := s.preview(ctx, key)
 	if err != nil {
 		return err
 	}
-	return checkPermissions(ctx, s.Sessions.Preview(session.Draft{Key: key, Environments: environments}), change.GetPermissions())
+	return checkPermissions(ctx, preview, change.GetPermissions())
+}
+
+// preview returns what can be used of a thread without loading it.
+func (s *threadService) preview(ctx context.Context, key thread.Key) (extension.Thread, error) {
+	environments, err := s.Store.ThreadEnvironments(ctx, key)
+	return s.Sessions.Preview(session.Draft{Key: key, Environments: environments}), err
 }
 
 // blameProvider makes the lookup of an unknown provider the fault of a request's field.

@@ -25,6 +25,12 @@ type Extension func(*Registry)
 type Registry struct {
 	// Admitters see each input before it is stored, and may refuse or rewrite it.
 	Admitters []func(context.Context, Thread, *spindlev1.Input) error
+	// BeforeTurn runs once a turn has its executors, until it has begun a step. An error fails the turn.
+	BeforeTurn []func(context.Context, *Turn) error
+	// BeforeStep runs while no call is open. An error fails the turn.
+	BeforeStep []func(context.Context, *Turn) error
+	// Parking runs before a turn that only waits for people is put down.
+	Parking []func(context.Context, *Turn)
 	// Background work runs beside a turn, from its first step until its context ends with the turn.
 	Background []func(context.Context, *Turn)
 	// Tools are asked, for each step, which tools the model has.
@@ -69,9 +75,22 @@ type Thread struct {
 	Blobs        Blobs
 }
 
+// A Journal is a turn's access to its thread. A function given to it has the log
+// to itself, and must not block or keep any part that can change. After an
+// error the session is over, and the turn's context has ended.
+type Journal interface {
+	// Commit returns once all that has been added to the log is durable.
+	Commit(change func(*thread.Log)) error
+	// Stage leaves whatever it adds for the next commit.
+	Stage(change func(*thread.Log)) error
+	// Read adds nothing.
+	Read(look func(*thread.Log)) error
+}
+
 // A Turn is what extensions may know and use of one. It is a snapshot: a step that has new permissions gets a new one.
 type Turn struct {
 	Thread
+	Journal      Journal
 	ID           string
 	Started      time.Time
 	Settings     *spindlev1.Settings
@@ -82,6 +101,13 @@ type Turn struct {
 	Notes *sync.Map
 	// Model is nil only for a turn that ends before its first step.
 	Model *samplerv1.Model
+}
+
+// BeginCheckpoint has the turn's next commit place a checkpoint, which may be nil, in the log.
+func (t *Turn) BeginCheckpoint(checkpoint *thread.Checkpoint) {
+	if checkpoint != nil {
+		_ = t.Journal.Stage(func(log *thread.Log) { log.BeginCheckpoint(*checkpoint) }) // After an error, no commit follows.
+	}
 }
 
 // A Fragment is something that the model should always know. Its text joins the

@@ -12,9 +12,9 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 )
 
 // A Tool is what the model is shown together with what then runs, so the two cannot disagree.
@@ -22,7 +22,7 @@ type Tool struct {
 	Spec *samplerv1.Tool
 	// Parallel says whether a call may run beside other parallel ones. Without it, each runs alone, in its turn.
 	Parallel func(*spindlev1.ToolCall) bool
-	// OnExecutor has each call logged with the executor's incarnation before it runs.
+	// OnExecutor has each call addressed to an executor as it is logged, since it is likely to have an effect there.
 	OnExecutor bool
 	// ForUser marks a tool that only users call. The model is not shown it.
 	ForUser bool
@@ -50,9 +50,8 @@ type CallLog interface {
 	Ask(context.Context, *spindlev1.Question) (*spindlev1.Answer, error)
 	// Unreached returns the next question that this call put under an earlier owner and has not put again, or nil.
 	Unreached() *spindlev1.Question
-	// Dispatch returns the identity under which the executor runs the call's next
-	// effect at most once. A call may have one effect, and one more after each question.
-	Dispatch(context.Context) (*executorv1.Call, error)
+	// Effect returns what the call may have an executor do next. It has one, and one more after each question.
+	Effect() *sandbox.Effect
 }
 
 // ErrDeclined reports that a call was refused its approval.

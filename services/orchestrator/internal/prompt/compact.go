@@ -5,6 +5,7 @@ import (
 
 	"github.com/spindle/spindle/internal/text"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
+	storedv1 "github.com/spindle/spindle/proto/spindle/stored/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -29,12 +30,21 @@ func (p *Projection) compact(summary string) {
 		p.userTexts[first-1] = text.Head(p.userTexts[first-1], budget)
 		budget -= max(1, len(p.userTexts[first-1]))
 	}
-	p.userTexts = slices.Clone(p.userTexts[first:])
-	p.prompt, p.held = Prompt{Revision: p.prompt.Revision + 1}, nil
+	*p = Projection{prompt: Prompt{Revision: p.prompt.Revision + 1}, userTexts: slices.Clone(p.userTexts[first:])}
 	for _, said := range p.userTexts {
 		p.addMessage(spindlev1.Role_ROLE_USER, "", textContent(said))
 	}
 	p.addMessage(spindlev1.Role_ROLE_USER, "", textContent(Enclose("conversation_summary", summaryIntroduction+summary)))
+}
+
+// Snapshot returns all that a projection holds just after a compaction.
+func (p *Projection) Snapshot() *storedv1.Projection {
+	return &storedv1.Projection{Items: p.prompt.Items, Revision: int32(p.prompt.Revision), UserTexts: p.userTexts}
+}
+
+// Restore returns the projection of a snapshot.
+func Restore(snapshot *storedv1.Projection) Projection {
+	return Projection{prompt: Prompt{Items: snapshot.GetItems(), Revision: int(snapshot.GetRevision())}, userTexts: snapshot.GetUserTexts()}
 }
 
 // ForSummary returns the prompt that asks for a summary of this one.

@@ -2,128 +2,136 @@ package sandbox
 
 import (
 	"context"
-	"io"
 	"time"
 
-	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/permission"
+	"github.com/spindle/spindle/services/orchestrator/internal/placement"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
-// A Sandbox runs a turn's calls in one environment, under one set of permissions.
-// Its methods fill in their request's scope. Ending their context abandons a
-// call, which goes on until it is cancelled or a new owner collects it.
+// A Sandbox runs requests in one environment, under one set of permissions, on whichever executor has its workspace.
 type Sandbox struct {
-	thread      *Thread
-	workspace   *executorv1.Workspace
-	turnID      string
-	permissions *spindlev1.Permissions
+	link    *link
+	purpose Purpose
 }
 
 // Environment returns the environment that the sandbox is for.
-func (s Sandbox) Environment() *spindlev1.Environment { return s.workspace.GetEnvironment() }
+func (s Sandbox) Environment() *spindlev1.Environment { return s.Workspace().Environment().Proto }
+
+// Workspace returns the sandbox's files.
+func (s Sandbox) Workspace() *placement.Workspace { return s.link.workspace }
 
 // Permissions returns what the sandbox allows.
-func (s Sandbox) Permissions() *spindlev1.Permissions { return s.permissions }
+func (s Sandbox) Permissions() *spindlev1.Permissions { return s.purpose.Permissions }
 
 // With returns the sibling that also has a grant: the same files, and processes of its own.
 func (s Sandbox) With(grant *spindlev1.Permissions) Sandbox {
-	s.permissions = permission.Widen(s.permissions, grant)
+	s.purpose.Permissions = permission.Widen(s.purpose.Permissions, grant)
 	return s
 }
 
-// Check fails unless the executor would make this sandbox.
-func (s Sandbox) Check(ctx context.Context) error {
-	client := s.thread.client
-	request := &executorv1.CheckPermissionsRequest{TenantId: s.thread.owner.GetTenantId(), Workspace: s.workspace, Permissions: s.permissions}
-	_, err := unary(ctx, client, controlTimeout, client.rpc.CheckPermissions, request)
+// Impatient returns the same sandbox, whose requests do not queue for an executor.
+func (s Sandbox) Impatient() Sandbox {
+	s.purpose.Waiting = nil
+	return s
+}
+
+func (s Sandbox) wait() placement.Wait {
+	if s.purpose.Waiting == nil {
+		return s.link.thread.client.briefly()
+	}
+	return placement.Wait{Limit: s.link.thread.client.QueueTimeout, Report: s.purpose.Waiting}
+}
+
+func (s Sandbox) scope(site placement.Site) *executorv1.Scope {
+	return &executorv1.Scope{Owner: s.link.thread.owner, Workspace: site.Workspace, Permissions: s.purpose.Permissions, TurnId: s.purpose.TurnID}
+}
+
+// A session is a sandbox on an executor that is ready for it.
+type session struct {
+	executorv1.ExecutorServiceClient
+	scope   *executorv1.Scope
+	address thread.Address
+}
+
+// send repeats a request until an executor that has the workspace answers it.
+func send[Response any](ctx context.Context, s Sandbox, timeout time.Duration, try func(context.Context, session) (Response, error)) (response Response, _ error) {
+	err := s.Workspace().Use(ctx, s.wait(), func(ctx context.Context, at placement.Attempt) error {
+		address, err := s.link.attach(ctx, at, s.purpose)
+		if err != nil {
+			return err
+		}
+		on := session{ExecutorServiceClient: at.RPC, scope: s.scope(at.Site), address: address}
+		on.scope.ConfirmedCallIds = s.link.takeCommitted()
+		response, err = within(ctx, timeout, func(ctx context.Context) (Response, error) { return try(ctx, on) })
+		if code := status.Code(err); code == codes.Unavailable || code == codes.DataLoss {
+			s.link.setAttachment(attachment{}) // The executor may have been restarted.
+		}
+		return err
+	})
+	return response, explain(err)
+}
+
+// Hold waits until an executor has the workspace, and a slot for the turn.
+func (s Sandbox) Hold(ctx context.Context) error {
+	_, err := send(ctx, s, controlTimeout, func(context.Context, session) (any, error) { return nil, nil })
 	return err
 }
 
-func (s Sandbox) scope() *executorv1.Scope {
-	return &executorv1.Scope{
-		Owner: s.thread.owner, Workspace: s.workspace, Permissions: s.permissions,
-		TurnId: s.turnID, ConfirmedCallIds: s.thread.takeCommitted(),
+// Check fails unless an executor would make this sandbox. It restores no workspace.
+func (s Sandbox) Check(ctx context.Context) error {
+	check := func(ctx context.Context, on placement.Executor, workspace *executorv1.Workspace) error {
+		ctx, cancel := context.WithTimeout(ctx, controlTimeout)
+		defer cancel()
+		request := &executorv1.CheckPermissionsRequest{TenantId: s.link.thread.owner.GetTenantId(), Workspace: workspace, Permissions: s.Permissions()}
+		_, err := on.RPC.CheckPermissions(ctx, request)
+		return err
 	}
-}
-
-// Exec starts a command, and writes a preview of its output until it exits or yields.
-func (s Sandbox) Exec(ctx context.Context, request *executorv1.ExecRequest, preview io.Writer) (*executorv1.ProcessResult, error) {
-	request.Scope = s.scope()
-	defer s.thread.noteAnswered(request.GetCall().GetId())
-	return awaitProcess(ctx, s.thread.client, s.thread.client.rpc.Exec, request, request.GetYield().AsDuration(), preview)
-}
-
-// WriteStdin writes to a running command, and then waits as Exec does.
-func (s Sandbox) WriteStdin(ctx context.Context, request *executorv1.WriteStdinRequest, preview io.Writer) (*executorv1.ProcessResult, error) {
-	request.Scope = s.scope()
-	defer s.thread.noteAnswered(request.GetCall().GetId())
-	return awaitProcess(ctx, s.thread.client, s.thread.client.rpc.WriteStdin, request, request.GetYield().AsDuration(), preview)
-}
-
-func awaitProcess[Request any](ctx context.Context, client *Client,
-	method func(context.Context, Request, ...grpc.CallOption) (grpc.ServerStreamingClient[executorv1.ProcessEvent], error),
-	request Request, yield time.Duration, preview io.Writer,
-) (*executorv1.ProcessResult, error) {
-	previewed := false
-	return send(ctx, client, yield+fileTimeout, func(ctx context.Context) (*executorv1.ProcessResult, error) {
-		if previewed {
-			preview = io.Discard // Attaching again would repeat what has been shown.
-		}
-		stream, err := method(ctx, request)
-		if err != nil {
-			return nil, err
-		}
-		for {
-			event, err := stream.Recv()
-			if err != nil {
-				return nil, err
-			}
-			if result := event.GetResult(); result != nil {
-				_, _ = stream.Recv() // Reading to the end spares the connection a reset.
-				return result, nil
-			}
-			previewed = true
-			_, _ = preview.Write(event.GetOutput()) // A preview that fails costs nothing else.
-		}
-	})
-}
-
-// ApplyPatch applies a patch wholly or not at all.
-func (s Sandbox) ApplyPatch(ctx context.Context, request *executorv1.ApplyPatchRequest) ([]*spindlev1.FileChange, error) {
-	request.Scope = s.scope()
-	defer s.thread.noteAnswered(request.GetCall().GetId())
-	client := s.thread.client
-	applied, err := unary(ctx, client, fileTimeout, client.rpc.ApplyPatch, request)
-	return applied.GetChanges(), err
+	if site, present := s.Workspace().Site(); !present && s.Workspace().Environment().Managed() {
+		return explain(s.link.thread.client.Pool.Any(ctx, s.wait(), s.Environment().GetSpec().GetExecutorLabels(), nil,
+			func(ctx context.Context, on placement.Executor) error { return check(ctx, on, site.Workspace) }))
+	}
+	return explain(s.Workspace().Use(ctx, s.wait(), func(ctx context.Context, at placement.Attempt) error { return check(ctx, at.Executor, at.Workspace) }))
 }
 
 // ReadFile returns a file of at most maxBytes.
 func (s Sandbox) ReadFile(ctx context.Context, path string, maxBytes int64) ([]byte, error) {
-	client := s.thread.client
-	file, err := unary(ctx, client, fileTimeout, client.rpc.ReadFile, &executorv1.ReadFileRequest{Scope: s.scope(), Path: path, MaxBytes: maxBytes})
+	file, err := send(ctx, s, fileTimeout, func(ctx context.Context, on session) (*executorv1.ReadFileResponse, error) {
+		return on.ReadFile(ctx, &executorv1.ReadFileRequest{Scope: on.scope, Path: path, MaxBytes: maxBytes})
+	})
 	return file.GetData(), err
 }
 
 // ReadInstructions returns the AGENTS.md chain, outermost first, with at most maxBytes of each file.
 func (s Sandbox) ReadInstructions(ctx context.Context, maxBytes int64) ([]*executorv1.InstructionFile, error) {
-	client := s.thread.client
-	read, err := unary(ctx, client, controlTimeout, client.rpc.ReadInstructions, &executorv1.ReadInstructionsRequest{Scope: s.scope(), MaxBytes: maxBytes})
+	read, err := send(ctx, s, controlTimeout, func(ctx context.Context, on session) (*executorv1.ReadInstructionsResponse, error) {
+		return on.ReadInstructions(ctx, &executorv1.ReadInstructionsRequest{Scope: on.scope, MaxBytes: maxBytes})
+	})
 	return read.GetFiles(), err
 }
 
-// DescribeRepository returns what git says of the workspace.
-func (s Sandbox) DescribeRepository(ctx context.Context) (*executorv1.DescribeRepositoryResponse, error) {
-	client := s.thread.client
-	// It may be abandoned at any moment, so it neither holds the sandbox nor carries confirmations.
-	scope := &executorv1.Scope{Owner: s.thread.owner, Workspace: s.workspace, Permissions: s.permissions}
-	return unary(ctx, client, controlTimeout, client.rpc.DescribeRepository, &executorv1.DescribeRepositoryRequest{Scope: scope})
+// FetchRepository fetches a git workspace's remote, and returns a warning if that failed.
+func (s Sandbox) FetchRepository(ctx context.Context) (warning string, _ error) {
+	fetched, err := send(ctx, s, treeTimeout, func(ctx context.Context, on session) (*executorv1.FetchRepositoryResponse, error) {
+		return on.FetchRepository(ctx, &executorv1.FetchRepositoryRequest{Scope: on.scope})
+	})
+	return fetched.GetWarning(), err
 }
 
-// FinishTurn returns what the turn has changed, and lets the sandbox go idle.
-func (s Sandbox) FinishTurn(ctx context.Context) (*executorv1.FinishTurnResponse, error) {
-	client := s.thread.client
-	return unary(ctx, client, fileTimeout, client.rpc.FinishTurn, &executorv1.FinishTurnRequest{Scope: s.scope()})
+// DescribeRepository returns what git says of the workspace, or nothing if its executor is not at hand.
+func (s Sandbox) DescribeRepository(ctx context.Context) (*executorv1.DescribeRepositoryResponse, error) {
+	site, present := s.Workspace().Site()
+	if !present {
+		return nil, nil
+	}
+	// It may be abandoned at any moment, so it neither holds the sandbox nor carries confirmations.
+	s.purpose.TurnID = ""
+	return within(ctx, controlTimeout, func(ctx context.Context) (*executorv1.DescribeRepositoryResponse, error) {
+		return site.RPC.DescribeRepository(ctx, &executorv1.DescribeRepositoryRequest{Scope: s.scope(site)})
+	})
 }

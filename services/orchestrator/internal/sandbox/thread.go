@@ -4,11 +4,15 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
-	"sync"
+
+	"github.com/google/uuid"
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/placement"
+	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -18,92 +22,117 @@ const inputsDir = "/inputs"
 // folderDigits of a file's hash name its folder there, so that files of one name do not collide.
 const folderDigits = 12
 
+// InputPath returns where a thread's sandboxes see an attached file.
+func InputPath(file *spindlev1.Attachment) string { return path.Join(inputsDir, inputName(file)) }
+
+func inputName(file *spindlev1.Attachment) string {
+	return path.Join(file.GetSha256()[:folderDigits], file.GetName())
+}
+
+// Blobs holds a thread's attached files.
+type Blobs interface {
+	Get(ctx context.Context, sha256 string) ([]byte, error)
+}
+
 // A Thread is one owner's access to one thread's sandboxes. It is safe for concurrent use.
 type Thread struct {
-	client     *Client
-	key        thread.Key
-	owner      *executorv1.Owner
-	workspaces []*executorv1.Workspace
-
-	mu          sync.Mutex
-	incarnation string
-	connection  int64 // The client's, when the incarnation was learnt.
-	// The executor keeps a result until it is told that the result is committed.
-	answered, committed []string
+	client *Client
+	owner  *executorv1.Owner
+	blobs  Blobs
+	links  []*link
 }
 
 // Thread returns the access that an epoch gives to a thread's workspaces.
-func (c *Client) Thread(key thread.Key, epoch int64, workspaces []*executorv1.Workspace) *Thread {
-	owner := &executorv1.Owner{TenantId: key.Tenant.String(), ThreadId: key.ID.String(), Epoch: epoch}
-	return &Thread{client: c, key: key, owner: owner, workspaces: workspaces}
+func (c *Client) Thread(key thread.Key, epoch int64, environments []store.Environment, blobs Blobs) *Thread {
+	t := &Thread{client: c, owner: &executorv1.Owner{TenantId: key.Tenant.String(), ThreadId: key.ID.String(), Epoch: epoch}, blobs: blobs}
+	for i, environment := range environments {
+		t.links = append(t.links, &link{thread: t, position: i, workspace: c.Pool.Workspace(key.Tenant, environment)})
+	}
+	return t
 }
 
-// Incarnation names the executor process that a call should be logged with.
-// Asking it for the first time fences the thread's earlier owners there.
-func (t *Thread) Incarnation(ctx context.Context) (string, error) {
-	connection := t.client.connection.Load()
-	t.mu.Lock()
-	known, current := t.incarnation, t.connection == connection
-	t.mu.Unlock()
-	if known != "" && current {
-		return known, nil
+// Address returns where a call can be addressed as it is logged, which saves it a commit
+// of its own. That is nowhere if it has a choice of environments, or the one is not at hand.
+func (t *Thread) Address() thread.Address {
+	if len(t.links) != 1 {
+		return thread.Address{}
 	}
-	attached, err := unary(ctx, t.client, controlTimeout, t.client.rpc.Attach, &executorv1.AttachRequest{Owner: t.owner})
-	if err != nil {
-		return "", err
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.incarnation, t.connection = attached.GetIncarnation(), connection
-	return t.incarnation, nil
+	site, _ := t.links[0].workspace.Site()
+	return t.links[0].attachmentAt(site).address
 }
 
 // ResultsCommitted says that the results of all calls so far are in the log.
 func (t *Thread) ResultsCommitted() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.committed, t.answered = append(t.committed, t.answered...), nil
+	for _, l := range t.links {
+		l.resultsCommitted()
+	}
 }
 
-func (t *Thread) noteAnswered(callID string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.answered = append(t.answered, callID)
-}
-
-func (t *Thread) takeCommitted() (callIDs []string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	callIDs, t.committed = t.committed, nil
-	return callIDs
+// each sends a request to every executor that has one of the thread's workspaces.
+// It moves none: what was running on one that is gone has ended with it.
+func (t *Thread) each(ctx context.Context, send func(context.Context, placement.Executor) error) error {
+	var asked []uuid.UUID
+	for _, l := range t.links {
+		if id := store.ExecutorID(l.workspace.Environment().Workspace); !slices.Contains(asked, id) {
+			asked = append(asked, id)
+			err := t.client.Pool.At(ctx, t.client.briefly(), id, func(ctx context.Context, e placement.Executor) error {
+				ctx, cancel := context.WithTimeout(ctx, controlTimeout)
+				defer cancel()
+				return send(ctx, e)
+			})
+			if err != nil {
+				return explain(err)
+			}
+		}
+	}
+	return nil
 }
 
 // Cancel ends the process trees that these calls are waiting on.
 func (t *Thread) Cancel(ctx context.Context, callIDs []string) error {
-	_, err := unary(ctx, t.client, controlTimeout, t.client.rpc.Cancel, &executorv1.CancelRequest{Owner: t.owner, CallIds: callIDs})
-	return err
+	return t.each(ctx, func(ctx context.Context, e placement.Executor) error {
+		_, err := e.RPC.Cancel(ctx, &executorv1.CancelRequest{Owner: t.owner, CallIds: callIDs})
+		return err
+	})
 }
 
 // Processes lists the thread's commands that have outlived their calls.
-func (t *Thread) Processes(ctx context.Context) ([]*spindlev1.Process, error) {
-	return t.client.Processes(ctx, t.key)
+func (t *Thread) Processes(ctx context.Context) (processes []*spindlev1.Process, _ error) {
+	err := t.each(ctx, func(ctx context.Context, e placement.Executor) error {
+		listed, err := e.RPC.ListProcesses(ctx, &executorv1.ListProcessesRequest{TenantId: t.owner.GetTenantId(), ThreadId: t.owner.GetThreadId()})
+		processes = append(processes, listed.GetProcesses()...)
+		return err
+	})
+	return processes, err
 }
 
-// PutInput gives an attached file to all the thread's sandboxes, and returns where they see it.
-func (t *Thread) PutInput(ctx context.Context, file *spindlev1.Attachment, data []byte) (string, error) {
-	name := path.Join(file.GetSha256()[:folderDigits], file.GetName())
-	_, err := unary(ctx, t.client, fileTimeout, t.client.rpc.PutInput, &executorv1.PutInputRequest{Owner: t.owner, Name: name, Data: data})
-	return path.Join(inputsDir, name), err
+// StopProcesses ends the thread's sandboxes, and so all that runs in them.
+func (t *Thread) StopProcesses(ctx context.Context) error {
+	return t.each(ctx, func(ctx context.Context, e placement.Executor) error {
+		_, err := e.RPC.CloseThread(ctx, &executorv1.CloseThreadRequest{TenantId: t.owner.GetTenantId(), ThreadId: t.owner.GetThreadId()})
+		return err
+	})
 }
 
-// A Set holds one turn's sandboxes: one for each of its thread's environments, in order.
+// A Set holds sandboxes: one for each of a thread's environments, in order.
 type Set []Sandbox
 
-// ForTurn returns the sandboxes in which a turn works.
-func (t *Thread) ForTurn(turnID string, permissions *spindlev1.Permissions) Set {
-	set := make(Set, len(t.workspaces))
-	for i, workspace := range t.workspaces {
-		set[i] = Sandbox{thread: t, workspace: workspace, turnID: turnID, permissions: permissions}
+// A Purpose is what a set of sandboxes is for.
+type Purpose struct {
+	Permissions *spindlev1.Permissions
+	// Files are the attachments that commands should find.
+	Files []*spindlev1.Attachment
+	// TurnID, if set, has the sandboxes hold a slot.
+	TurnID string
+	// Waiting, if set, lets requests queue for an executor. It is told why they do, and when they no longer do.
+	Waiting func(reason string)
+}
+
+// Sandboxes returns the thread's sandboxes for a purpose.
+func (t *Thread) Sandboxes(purpose Purpose) Set {
+	set := make(Set, len(t.links))
+	for i, l := range t.links {
+		set[i] = Sandbox{link: l, purpose: purpose}
 	}
 	return set
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
@@ -77,21 +76,16 @@ func (r *Registry) loadClaimed(ctx context.Context, claim store.Claim) (*session
 // fold returns a thread's log, with the first events of source applied to it.
 func (r *Registry) fold(ctx context.Context, key, source thread.Key, through int64) (*thread.Log, error) {
 	log := thread.NewLog(key, r.config.Defaults, time.Now)
-	for log.LastSeq() < through {
-		events, err := r.config.Store.Events(ctx, source, log.LastSeq(), through)
-		if err != nil {
-			return nil, err
-		}
-		for _, event := range events {
-			log.Apply(event)
-		}
+	if through == 0 {
+		return log, nil
 	}
-	return log, nil
+	return log, r.config.Store.Fold(ctx, source, through, &log.State)
 }
 
 func (r *Registry) newSession(claim store.Claim, log *thread.Log, environments []store.Environment) *session {
 	return &session{
 		config:       &r.config,
+		node:         &r.node,
 		claim:        claim,
 		thread:       r.describe(claim, environments),
 		conversation: r.config.Sampler.Conversation(claim.Key, r.config.Store.Blobs(claim.Key)),
@@ -105,11 +99,9 @@ func (r *Registry) newSession(claim store.Claim, log *thread.Log, environments [
 
 func (r *Registry) describe(claim store.Claim, environments []store.Environment) extension.Thread {
 	described := extension.Thread{Key: claim.Key, Blobs: r.config.Store.Blobs(claim.Key)}
-	workspaces := make([]*executorv1.Workspace, len(environments))
-	for i, environment := range environments {
+	for _, environment := range environments {
 		described.Environments = append(described.Environments, environment.Proto)
-		workspaces[i] = &executorv1.Workspace{Id: environment.Workspace.String(), Generation: environment.Generation, Environment: environment.Proto}
 	}
-	described.Executor = r.config.Executor.Thread(claim.Key, claim.Epoch, workspaces)
+	described.Executor = r.config.Executor.Thread(claim.Key, claim.Epoch, environments, r.config.Store.Blobs(claim.Key))
 	return described
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -17,11 +18,13 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+	"github.com/spindle/spindle/services/orchestrator/internal/turn"
 )
 
 const (
-	createdBacklog  = 256
-	maxOpenDuration = 5 * time.Minute
+	createdBacklog    = 256
+	checkpointBacklog = 1024
+	maxOpenDuration   = 5 * time.Minute
 )
 
 // Config holds what every session is given. All of it lives as long as the process.
@@ -37,8 +40,10 @@ type Config struct {
 	Lease time.Duration
 	// IdleTimeout is how long a thread with no turn stays loaded.
 	IdleTimeout time.Duration
-	Tracer      trace.Tracer
-	Logger      *slog.Logger
+	// ParkAfter is how long a turn that only waits for people keeps its sandboxes.
+	ParkAfter time.Duration
+	Tracer    trace.Tracer
+	Logger    *slog.Logger
 }
 
 // A Registry is the live map of this node's sessions. It is not the list of
@@ -47,6 +52,7 @@ type Config struct {
 type Registry struct {
 	config  Config
 	created chan thread.Key
+	node    node
 	// life bounds every session, and every load.
 	life   context.Context
 	end    context.CancelCauseFunc
@@ -57,6 +63,12 @@ type Registry struct {
 	mu       sync.Mutex
 	slots    map[thread.Key]*slot
 	draining bool
+}
+
+// A node is what a registry's sessions share at run time.
+type node struct {
+	trials      turn.Trials
+	checkpoints chan store.Checkpoint
 }
 
 // A slot is a thread's place in the map, from before it is loaded until its session has ended.
@@ -72,12 +84,16 @@ func (s *slot) inhabited() bool { return isClosed(s.ready) && s.err == nil }
 // NewRegistry returns an empty registry. Call Shutdown when done with it.
 func NewRegistry(config Config) *Registry {
 	r := &Registry{config: config, created: make(chan thread.Key, createdBacklog), slots: map[thread.Key]*slot{}}
+	r.node = node{trials: turn.NewTrials(), checkpoints: make(chan store.Checkpoint, checkpointBacklog)}
 	r.life, r.end = context.WithCancelCause(context.Background())
 	return r
 }
 
 // Created gives notice of new threads, and drops notices that are not taken in time.
 func (r *Registry) Created() <-chan thread.Key { return r.created }
+
+// Checkpoints gives notice of those that turns have begun, and drops notices that are not taken in time.
+func (r *Registry) Checkpoints() <-chan store.Checkpoint { return r.node.checkpoints }
 
 // Loaded returns the number of threads in the live map.
 func (r *Registry) Loaded() int {
@@ -152,7 +168,10 @@ func (r *Registry) inhabit(key thread.Key, place *slot, open opener) {
 	ctx, abort := context.WithCancelCause(r.life)
 	defer abort(nil)
 	opening, cancel := context.WithTimeout(ctx, maxOpenDuration)
-	place.session, place.err = open(opening, key)
+	place.err = r.config.guard(key, func() (err error) {
+		place.session, err = open(opening, key)
+		return err
+	})
 	cancel()
 	if place.err == nil {
 		place.session.abort = abort
@@ -164,4 +183,15 @@ func (r *Registry) inhabit(key thread.Key, place *slot, open opener) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.slots, key)
+}
+
+// guard makes a panic an error, so that one thread's log cannot take the others down.
+func (c *Config) guard(key thread.Key, work func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			c.Logger.Error("a thread panicked", "thread", key.ID, "cause", cause, "stack", string(debug.Stack()))
+			err = errPanicked
+		}
+	}()
+	return work()
 }

@@ -22,10 +22,16 @@ const releaseTimeout = 5 * time.Second
 // errClosed reports that a session ended before it took a message, which can go to the next.
 var errClosed = errors.New("the session has ended")
 
+var (
+	errPanicked = errors.New("the thread's state could not be worked out")
+	errReverted = errors.New("the thread was reverted")
+)
+
 // A session is a thread and the one goroutine that owns it. Everything else
 // reaches the log by sending that goroutine a message.
 type session struct {
 	config       *Config
+	node         *node
 	claim        store.Claim
 	thread       extension.Thread
 	conversation *model.Conversation
@@ -84,7 +90,11 @@ func (s *session) run(ctx context.Context) {
 }
 
 func (s *session) handle(ctx context.Context, m message) error {
-	if err := m.change(s.log); err != nil || !m.commit {
+	err := s.config.guard(s.claim.Key, func() error { return m.change(s.log) })
+	if errors.Is(err, errPanicked) {
+		s.abort(err)
+	}
+	if err != nil || !m.commit {
 		return err
 	}
 	s.startTurn(ctx) // It prepares during the commit, and can do no more until this goroutine is free.
@@ -96,6 +106,12 @@ func (s *session) handle(ctx context.Context, m message) error {
 		s.abort(err) // The state is ahead of the log, and can only be loaded again.
 		return err
 	}
+	s.committed(ctx, batch)
+	return nil
+}
+
+// committed tells all who wait for a batch.
+func (s *session) committed(ctx context.Context, batch thread.Batch) {
 	for _, fact := range batch.Facts {
 		for _, observe := range s.config.Extensions.TurnEnded {
 			observe(fact)
@@ -107,18 +123,32 @@ func (s *session) handle(ctx context.Context, m message) error {
 		close(s.nextCommit)
 		s.nextCommit = nil
 	}
-	return nil
+	for _, checkpoint := range batch.Begun {
+		select {
+		case s.node.checkpoints <- store.Checkpoint{Checkpoint: checkpoint, Thread: s.claim.Key}:
+		default:
+		}
+	}
+	if batch.Compacted {
+		if err := s.config.Store.SaveSnapshot(ctx, s.claim.Key, &s.log.State); err != nil {
+			s.config.Logger.Warn("could not store a snapshot, so the thread will load from an earlier one", "thread", s.claim.Key.ID, "error", err)
+		}
+	}
+	if batch.Revert != nil {
+		s.abort(errReverted)
+	}
 }
 
 // startTurn gives the log's running turn a goroutine, unless the last one is still there.
 func (s *session) startTurn(ctx context.Context) {
-	if s.running != nil || s.log.Turn == nil || s.leaving {
+	if s.running != nil || s.log.Turn == nil || s.log.Turn.Parked || s.leaving {
 		return
 	}
 	s.runningID = s.log.Turn.ID()
 	s.running = turn.Start(ctx, turn.Config{
 		Journal: s, Sampler: s.conversation, Extensions: s.config.Extensions, Thread: s.thread,
-		LastOwnerSeen: s.claim.LastOwnerSeen, Tracer: s.config.Tracer, Logger: s.config.Logger.With("thread", s.claim.Key.ID),
+		LastOwnerSeen: s.claim.LastOwnerSeen, ParkAfter: s.config.ParkAfter, Trials: s.node.trials,
+		Tracer: s.config.Tracer, Logger: s.config.Logger.With("thread", s.claim.Key.ID),
 	}, s.log)
 }
 
@@ -140,7 +170,7 @@ func (s *session) close(ctx context.Context) {
 	}
 	s.feed.Close()
 	if cause := context.Cause(ctx); cause != nil {
-		if !errors.Is(cause, errDeleted) {
+		if !errors.Is(cause, errDeleted) && !errors.Is(cause, errReverted) {
 			s.config.Logger.Warn("dropped a thread", "thread", s.claim.Key.ID, "cause", cause)
 		}
 		return

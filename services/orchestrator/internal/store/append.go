@@ -36,7 +36,12 @@ func (s *Store) Append(ctx context.Context, claim Claim, batch thread.Batch) err
 		return wrap("encode events", err)
 	}
 	err = s.persist(ctx, "append to log", func(ctx context.Context) error {
-		err := s.joinGroup(ctx, params)
+		var err error
+		if hasWorkspaceRows(batch) {
+			err = s.appendAlone(ctx, params, batch)
+		} else {
+			err = s.joinGroup(ctx, params)
+		}
 		if errors.Is(err, errNotAtEnd) {
 			return s.checkWritten(ctx, params)
 		}
@@ -139,7 +144,7 @@ func appendAll(ctx context.Context, queries *db.Queries, params ...db.AppendToLo
 func encodeBatch(claim Claim, batch thread.Batch) (db.AppendToLogParams, error) {
 	params := db.AppendToLogParams{
 		TenantID: claim.Key.Tenant, ThreadID: claim.Key.ID, Epoch: claim.Epoch, AfterSeq: batch.After,
-		LastSeq: batch.Head.Seq, State: int16(batch.Head.State), Busy: batch.Head.Busy,
+		LastSeq: batch.Head.Seq, State: int16(batch.Head.State), Busy: batch.Head.Busy, Parked: batch.Head.Parked,
 		LastTurnID: batch.Head.LastTurnID, UpdatedAt: batch.Head.Updated,
 	}
 	var failure error

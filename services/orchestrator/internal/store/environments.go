@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"google.golang.org/protobuf/proto"
 
+	storedv1 "github.com/spindle/spindle/proto/spindle/stored/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/store/db"
@@ -16,11 +17,15 @@ import (
 
 // An Environment is the API's, with the workspace that holds its files.
 type Environment struct {
-	Proto *spindlev1.Environment
-	// Workspace, unlike the environment's id, is never used twice.
-	Workspace  uuid.UUID
-	Generation int64
+	Proto     *spindlev1.Environment
+	Workspace *storedv1.Workspace
 }
+
+// Managed reports whether its files are Spindle's to keep.
+func (e Environment) Managed() bool { return e.Proto.GetSpec().GetBound() == nil }
+
+// Own reports whether it belongs to one thread.
+func (e Environment) Own() bool { return e.Proto.GetThreadId() != "" }
 
 // CreateEnvironment stores an environment that belongs to no thread, and whose workspace the reservation covers.
 func (s *Store) CreateEnvironment(ctx context.Context, environment Environment, reservation Leftovers, receipt *thread.Receipt) error {
@@ -41,13 +46,15 @@ func (s *Store) CreateEnvironment(ctx context.Context, environment Environment, 
 
 func insertEnvironment(ctx context.Context, queries *db.Queries, tenant uuid.UUID, environment Environment) error {
 	payload, err := proto.Marshal(environment.Proto)
-	if err != nil {
+	workspace, workspaceErr := proto.Marshal(environment.Workspace)
+	if err := errors.Join(err, workspaceErr); err != nil {
 		return err
 	}
 	owner, notOwned := uuid.Parse(environment.Proto.GetThreadId())
 	return queries.InsertEnvironment(ctx, db.InsertEnvironmentParams{
 		TenantID: tenant, ID: environment.Proto.GetId(), ThreadID: uuid.NullUUID{UUID: owner, Valid: notOwned == nil},
-		WorkspaceID: environment.Workspace, Generation: environment.Generation, Payload: payload,
+		WorkspaceID: WorkspaceID(environment.Workspace), FamilyID: FamilyID(environment.Workspace), Generation: environment.Workspace.GetGeneration(),
+		Payload: payload, Workspace: workspace,
 	})
 }
 
@@ -82,19 +89,27 @@ func (s *Store) ThreadEnvironments(ctx context.Context, key thread.Key) ([]Envir
 }
 
 func decodeEnvironment(row db.OrchestratorEnvironment) (Environment, error) {
-	environment := Environment{Proto: &spindlev1.Environment{}, Workspace: row.WorkspaceID, Generation: row.Generation}
-	return environment, wrap("decode environment", proto.Unmarshal(row.Payload, environment.Proto))
+	workspace, err := decodeWorkspace(row.Workspace)
+	environment := Environment{Proto: &spindlev1.Environment{}, Workspace: workspace}
+	return environment, wrap("decode environment", errors.Join(err, proto.Unmarshal(row.Payload, environment.Proto)))
 }
 
 // DeleteEnvironment removes an environment that no thread has selected, and returns what it has left elsewhere.
 func (s *Store) DeleteEnvironment(ctx context.Context, tenant uuid.UUID, id string, receipt *thread.Receipt) (Leftovers, error) {
 	leftovers := Leftovers{ID: uuid.New(), Tenant: tenant}
 	err := s.inTransaction(ctx, func(queries *db.Queries) error {
-		workspace, err := queries.DeleteEnvironment(ctx, db.DeleteEnvironmentParams{TenantID: tenant, ID: id})
+		payload, err := queries.DeleteEnvironment(ctx, db.DeleteEnvironmentParams{TenantID: tenant, ID: id})
 		if err != nil {
 			return err
 		}
-		leftovers.Workspaces = []uuid.UUID{workspace}
+		workspace, err := decodeWorkspace(payload)
+		if err != nil {
+			return err
+		}
+		leftovers.Workspaces = []*storedv1.Workspace{workspace}
+		if err := queries.DeleteCheckpointsOfFamily(ctx, db.DeleteCheckpointsOfFamilyParams{TenantID: tenant, FamilyID: FamilyID(workspace)}); err != nil {
+			return err
+		}
 		if err := insertLeftovers(ctx, queries, leftovers, 0); err != nil {
 			return err
 		}

@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
 
+	storedv1 "github.com/spindle/spindle/proto/spindle/stored/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/store/db"
 )
@@ -13,7 +15,8 @@ import (
 // ReservationPeriod is how long a creation may take before what it has made is removed.
 const ReservationPeriod = time.Hour
 
-const leftoversPerSweep = 100
+// LeftoversPerSweep is the most that DueLeftovers returns.
+const LeftoversPerSweep = 100
 
 // Leftovers are things outside a transaction's reach: an executor's files and
 // processes, and a thread's blobs. Their row stays until they are removed, so
@@ -22,7 +25,11 @@ type Leftovers struct {
 	ID         uuid.UUID
 	Tenant     uuid.UUID
 	Thread     uuid.UUID // Zero if there is none.
-	Workspaces []uuid.UUID
+	Workspaces []*storedv1.Workspace
+	// Executor, if not zero, is the only one that still has any.
+	Executor uuid.UUID
+	// Superseded says that the workspaces live on, and only copies of earlier generations are left over.
+	Superseded bool
 }
 
 // Reserve records what is about to be made. It is removed in time, unless the
@@ -38,13 +45,17 @@ func (s *Store) Condemn(ctx context.Context, reservation Leftovers) (bool, error
 }
 
 func insertLeftovers(ctx context.Context, queries *db.Queries, leftovers Leftovers, delay time.Duration) error {
+	payload, err := proto.MarshalOptions{}.MarshalAppend([]byte{}, &storedv1.Leftovers{Workspaces: leftovers.Workspaces, Superseded: leftovers.Superseded})
+	if err != nil {
+		return err
+	}
 	return queries.InsertLeftovers(ctx, db.InsertLeftoversParams{
-		ID: leftovers.ID, TenantID: leftovers.Tenant,
-		ThreadID:     uuid.NullUUID{UUID: leftovers.Thread, Valid: leftovers.Thread != uuid.Nil},
-		WorkspaceIds: append([]uuid.UUID{}, leftovers.Workspaces...), // Nil would be NULL.
-		DelaySeconds: delay.Seconds(),
+		ID: leftovers.ID, TenantID: leftovers.Tenant, ThreadID: nullIfZero(leftovers.Thread), ExecutorID: nullIfZero(leftovers.Executor),
+		Payload: payload, DelaySeconds: delay.Seconds(),
 	})
 }
+
+func nullIfZero(id uuid.UUID) uuid.NullUUID { return uuid.NullUUID{UUID: id, Valid: id != uuid.Nil} }
 
 func keep(ctx context.Context, queries *db.Queries, reservation Leftovers) error {
 	kept, err := queries.KeepLeftovers(ctx, reservation.ID)
@@ -54,27 +65,39 @@ func keep(ctx context.Context, queries *db.Queries, reservation Leftovers) error
 	return err
 }
 
-// DueLeftovers returns some of the leftovers that should be removed now.
-func (s *Store) DueLeftovers(ctx context.Context) ([]Leftovers, error) {
-	rows, err := s.queries.ListDueLeftovers(ctx, leftoversPerSweep)
-	due := make([]Leftovers, len(rows))
-	for i, row := range rows {
-		due[i] = Leftovers{ID: row.ID, Tenant: row.TenantID, Thread: row.ThreadID.UUID, Workspaces: row.WorkspaceIds}
+// DueLeftovers returns some of the leftovers that should be removed now, and that these executors can remove.
+func (s *Store) DueLeftovers(ctx context.Context, executors []uuid.UUID) ([]Leftovers, error) {
+	rows, err := s.queries.ListDueLeftovers(ctx, db.ListDueLeftoversParams{ExecutorIds: executors, MaxRows: LeftoversPerSweep})
+	if err != nil {
+		return nil, wrap("list leftovers", err)
 	}
-	return due, wrap("list leftovers", err)
+	return decodeAll(rows, func(row db.OrchestratorLeftover) (Leftovers, error) {
+		var left storedv1.Leftovers
+		err := proto.Unmarshal(row.Payload, &left)
+		return Leftovers{
+			ID: row.ID, Tenant: row.TenantID, Thread: row.ThreadID.UUID, Executor: row.ExecutorID.UUID,
+			Workspaces: left.GetWorkspaces(), Superseded: left.GetSuperseded(),
+		}, wrap("decode leftovers", err)
+	})
 }
 
-// Cleared finishes with leftovers whose files are gone, and frees the blobs that only their thread used.
-func (s *Store) Cleared(ctx context.Context, leftovers Leftovers) error {
+// Cleared finishes with leftovers whose files are gone, and frees the blobs that only their
+// thread used. Executors that were away, and may have some, stay on record for their return.
+func (s *Store) Cleared(ctx context.Context, leftovers Leftovers, away []uuid.UUID) error {
 	return wrap("clear leftovers", s.inTransaction(ctx, func(queries *db.Queries) error {
+		if mine, err := queries.DeleteLeftovers(ctx, leftovers.ID); err != nil || mine == 0 {
+			return err
+		}
+		for _, leftovers.Executor = range away {
+			leftovers.ID = uuid.New()
+			if err := insertLeftovers(ctx, queries, leftovers, 0); err != nil {
+				return err
+			}
+		}
 		hashes, err := queries.DeleteBlobRefs(ctx, db.DeleteBlobRefsParams{TenantID: leftovers.Tenant, ThreadID: leftovers.Thread})
 		if err != nil {
 			return err
 		}
-		if err := queries.DeleteUnusedBlobs(ctx, db.DeleteUnusedBlobsParams{TenantID: leftovers.Tenant, Sha256s: hashes}); err != nil {
-			return err
-		}
-		_, err = queries.DeleteLeftovers(ctx, leftovers.ID)
-		return err
+		return queries.DeleteUnusedBlobs(ctx, db.DeleteUnusedBlobsParams{TenantID: leftovers.Tenant, Sha256s: hashes})
 	}))
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"math"
+	"slices"
 
 	"github.com/google/uuid"
 
@@ -40,6 +41,46 @@ func readLineage(ctx context.Context, queries *db.Queries, key thread.Key) (line
 	return append(lineage, segment{key.ID, after, endless}), nil
 }
 
+// history returns the part of a lineage that is the thread's past as of an event: all up to that, less what reverts had dropped.
+func (s *Store) history(ctx context.Context, key thread.Key, through int64) (history Lineage, _ error) {
+	lineage, err := s.Lineage(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	params := db.ListRevertsParams{TenantID: key.Tenant}
+	for _, in := range lineage {
+		params.ThreadIds = append(params.ThreadIds, in.thread)
+	}
+	reverts, err := s.queries.ListReverts(ctx, params)
+	for _, revert := range reverts { // Newest first.
+		if revert.Seq <= through && lineage.holding(revert.Seq).thread == revert.ThreadID {
+			history, through = append(lineage.between(revert.Seq-1, through), history...), revert.ThroughSeq
+		}
+	}
+	return append(lineage.between(0, through), history...), wrap("read a thread's reverts", err)
+}
+
+// between returns the segments of the events in (after, through].
+func (l Lineage) between(after, through int64) (part Lineage) {
+	for _, in := range l {
+		if in.after, in.through = max(in.after, after), min(in.through, through); in.after < in.through {
+			part = append(part, in)
+		}
+	}
+	return part
+}
+
+// reaching returns the last segment that begins by an event, or else the first.
+func (l Lineage) reaching(seq int64) segment {
+	for _, in := range slices.Backward(l) {
+		if in.after < seq {
+			return in
+		}
+	}
+	return l[0]
+}
+
+// holding returns the first segment that goes as far as an event, or else the last.
 func (l Lineage) holding(seq int64) segment {
 	for _, in := range l {
 		if seq <= in.through {

@@ -38,15 +38,15 @@ type Page struct {
 func (p Page) start(lineage Lineage) (in segment, above, below, next int64) {
 	if p.NewestFirst {
 		below = cmp.Or(p.Cursor, math.MaxInt64)
-		if in = lineage.holding(below - 1); in.after > 0 {
+		if in = lineage.reaching(below - 1); in.after > 0 {
 			next = in.after + 1
 		}
-		return in, in.after, below, next
+		return in, in.after, min(below, in.through+1), next
 	}
 	if in = lineage.holding(p.Cursor + 1); in.through != endless {
 		next = in.through
 	}
-	return in, p.Cursor, in.through + 1, next
+	return in, max(p.Cursor, in.after), in.through + 1, next
 }
 
 // readPage returns the first page that has entries, or else the last. `read` reads within one segment.
@@ -95,7 +95,10 @@ func (s *Store) Events(ctx context.Context, key thread.Key, after, through int64
 	if err != nil {
 		return nil, err
 	}
-	in := lineage.holding(after + 1)
+	return s.eventsIn(ctx, key, lineage.holding(after+1), after, through)
+}
+
+func (s *Store) eventsIn(ctx context.Context, key thread.Key, in segment, after, through int64) ([]*spindlev1.Event, error) {
 	payloads, err := s.queries.ReadEvents(ctx, db.ReadEventsParams{
 		TenantID: key.Tenant, ThreadID: in.thread, AfterSeq: after, ThroughSeq: min(through, in.through, after+eventsPerRead), MaxBytes: PageBytes,
 	})
@@ -124,7 +127,7 @@ type StoredTurn struct {
 	in                segment
 }
 
-// Turn returns one of a thread's turns, which may be inherited.
+// Turn returns one of a thread's turns, which may be inherited, or reverted.
 func (s *Store) Turn(ctx context.Context, key thread.Key, turnID uuid.UUID) (StoredTurn, error) {
 	turn, err := s.turnIn(ctx, key.Tenant, segment{thread: key.ID, through: endless}, turnID)
 	if !fault.Is(err, fault.KindNotFound) {
@@ -153,7 +156,7 @@ func (s *Store) turnIn(ctx context.Context, tenant uuid.UUID, in segment, turnID
 
 // Turns returns a page of a thread's turns, in the order in which they were asked for.
 func (s *Store) Turns(ctx context.Context, key thread.Key, page Page) (turns []*spindlev1.Turn, next int64, err error) {
-	lineage, err := s.Lineage(ctx, key)
+	lineage, err := s.history(ctx, key, endless)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -172,7 +175,7 @@ func (s *Store) Turns(ctx context.Context, key thread.Key, page Page) (turns []*
 
 // Items returns a page of a thread's items, or of one turn's.
 func (s *Store) Items(ctx context.Context, key thread.Key, turnID uuid.NullUUID, page Page) (items []*spindlev1.Item, next int64, err error) {
-	lineage, err := s.Lineage(ctx, key)
+	lineage, err := s.history(ctx, key, endless)
 	first, last := int64(0), int64(endless)
 	if turnID.Valid && err == nil {
 		var turn StoredTurn
@@ -188,7 +191,7 @@ func (s *Store) Items(ctx context.Context, key thread.Key, turnID uuid.NullUUID,
 	return readPage(lineage, page, func(in segment, above, below int64) ([]*spindlev1.Item, int64, error) {
 		params := db.ListItemsForwardParams{
 			TenantID: key.Tenant, ThreadID: in.thread, TurnID: turnID,
-			Above: max(above, first), Below: min(below, last, in.through+1), MaxRows: page.Size + 1, MaxBytes: PageBytes,
+			Above: max(above, first), Below: min(below, last), MaxRows: page.Size + 1, MaxBytes: PageBytes,
 		}
 		if page.NewestFirst {
 			rows, err := s.queries.ListItemsBackward(ctx, db.ListItemsBackwardParams(params))

@@ -47,11 +47,12 @@ func insertReceipt(ctx context.Context, queries *db.Queries, tenant uuid.UUID, r
 	return queries.InsertReceipt(ctx, db.InsertReceiptParams{TenantID: tenant, Key: []byte(receipt.Key), Digest: receipt.Digest, Response: response})
 }
 
-// Expire forgets old receipts, and nodes that died long ago.
+// Expire forgets old receipts, and nodes and executors that died long ago.
 func (s *Store) Expire(ctx context.Context) error {
 	return wrap("expire rows", errors.Join(
 		s.queries.DeleteOldReceipts(ctx, receiptLifetime.Seconds()),
 		s.queries.DeleteLongDeadNodes(ctx),
+		s.queries.DeleteUnreachableLeftovers(ctx),
 	))
 }
 

@@ -166,14 +166,17 @@ func (s *Store) DeleteThread(ctx context.Context, claim Claim, receipt *thread.R
 		if err != nil || deleted == 0 {
 			return cmp.Or(err, fault.ErrFenced)
 		}
+		workspaces, err := queries.DeleteThreadEnvironments(ctx, db.DeleteThreadEnvironmentsParams{TenantID: key.Tenant, ThreadID: key.ID})
+		if err != nil {
+			return err
+		}
+		if leftovers.Workspaces, err = decodeAll(workspaces, decodeWorkspace); err != nil {
+			return err
+		}
 		for _, in := range lineage {
 			if err := queries.TrimLog(ctx, db.TrimLogParams{TenantID: key.Tenant, ThreadID: in.thread}); err != nil {
 				return err
 			}
-		}
-		leftovers.Workspaces, err = queries.DeleteThreadEnvironments(ctx, db.DeleteThreadEnvironmentsParams{TenantID: key.Tenant, ThreadID: key.ID})
-		if err != nil {
-			return err
 		}
 		if err := insertLeftovers(ctx, queries, leftovers, 0); err != nil {
 			return err

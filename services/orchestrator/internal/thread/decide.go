@@ -3,6 +3,7 @@ package thread
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -73,14 +74,21 @@ type Submission struct {
 
 // Route says what Submit would do with an input now.
 func (l *Log) Route(submission Submission) (*spindlev1.Routing, error) {
-	if l.archived {
-		return nil, fault.New(fault.KindConflict, "thread %s is archived: set archived to false to go on with it", l.key.ID)
+	if err := l.checkNotArchived(); err != nil {
+		return nil, err
 	}
 	route, refusal := l.route(submission)
 	if route != spindlev1.Route_ROUTE_REFUSED && l.Turn != nil && len(l.Queue)+len(l.Turn.Pending) >= MaxWaitingInputs {
 		return nil, fault.New(fault.KindLimit, "thread %s has %d inputs waiting: let it catch up", l.key.ID, MaxWaitingInputs)
 	}
 	return &spindlev1.Routing{Route: route, Refusal: refusal, TurnId: l.Turn.ID()}, nil
+}
+
+func (l *Log) checkNotArchived() error {
+	if l.archived {
+		return fault.New(fault.KindConflict, "thread %s is archived: set archived to false to go on with it", l.key.ID)
+	}
+	return nil
 }
 
 // Submit routes an input. After a refusal or an error, nothing has been added.
@@ -198,6 +206,15 @@ func (l *Log) stopAll(reason string) {
 	l.Stop("", reason)
 }
 
+// Suspend puts the running turn down. It is parked if `asked`, the questions
+// that its calls were waiting on, are all still without an answer.
+func (l *Log) Suspend(profile *spindlev1.Profile, asked []string) {
+	parked := len(asked) > 0 && l.Turn.StopReason == "" && !slices.ContainsFunc(asked, func(id string) bool { return l.pending(id) < 0 })
+	l.AwaitExecutor("")
+	l.Add(&spindlev1.Event{Kind: &spindlev1.Event_TurnSuspended{TurnSuspended: &spindlev1.TurnSuspended{Profile: profile, Parked: parked}}})
+	l.TurnBegan = time.Time{}
+}
+
 // End closes the running turn, whose calls must all have results, with its final
 // record and its last words to the model. Input that it never got to joins the
 // history, for the next turn to see. That turn starts, if one is queued.
@@ -206,6 +223,7 @@ func (l *Log) End(record *spindlev1.Turn, parting []*spindlev1.ContextMessage) {
 	for _, message := range parting {
 		l.AddContext(message)
 	}
+	l.AwaitExecutor("")
 	l.end(l.Turn, record)
 	if len(l.Queue) > 0 {
 		l.start(proto.CloneOf(l.Queue[0].Record), l.Queue[0].Pending[0].GetInput())
@@ -215,6 +233,7 @@ func (l *Log) End(record *spindlev1.Turn, parting []*spindlev1.ContextMessage) {
 func (l *Log) end(turn *Turn, record *spindlev1.Turn) {
 	record.Usage = turn.Usage
 	record.Profile.WaitingForPersonMs = min(turn.Waited.Milliseconds(), record.GetProfile().GetToolBlockingMs())
+	record.Profile.WaitingForExecutorMs = min(turn.Queued.Milliseconds(), record.GetProfile().GetDurationMs())
 	l.Add(&spindlev1.Event{Time: record.GetEndTime(), TurnId: record.GetId(), Kind: &spindlev1.Event_TurnEnded{TurnEnded: record}})
 	fact := &spindlev1.TurnFact{
 		TurnId:        record.GetId(),

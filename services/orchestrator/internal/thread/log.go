@@ -38,7 +38,13 @@ type Batch struct {
 	Events  []*spindlev1.Event
 	Facts   []*spindlev1.TurnFact
 	Receipt *Receipt
-	Head    Head
+	// Begun holds checkpoints that executors have been asked for, and Logged those that Events call safe.
+	Begun, Logged []Checkpoint
+	// Revert is set if the events revert the thread. The log that made the batch is then stale.
+	Revert *Revert
+	// Compacted is whether the events hold a compaction.
+	Compacted bool
+	Head      Head
 }
 
 // A Head is where a thread stands after a batch.
@@ -48,10 +54,12 @@ type Head struct {
 	Epoch int64
 	State spindlev1.ThreadState
 	// Busy is whether a turn is running, which it may be in a thread that was just archived.
-	Busy       bool
+	Busy bool
+	// Parked is whether that turn needs no owner.
+	Parked     bool
 	LastTurnID string
 	Updated    time.Time
-	// Summary is set if the thread's name, settings, preview or questions may have changed.
+	// Summary is set if more of the thread than the fields above may have changed.
 	Summary *spindlev1.Thread
 }
 
@@ -76,9 +84,10 @@ func NewLog(key Key, defaults *spindlev1.Settings, now func() time.Time) *Log {
 	return &Log{key: key, defaults: defaults, now: now}
 }
 
-// LogOfSummary returns the log of a thread with no turn, without its history. It can only be Updated.
+// LogOfSummary returns the log of a thread with no turn, without its history. It takes only what concerns no turn.
 func LogOfSummary(key Key, summary *spindlev1.Thread, now func() time.Time) *Log {
 	log := NewLog(key, nil, now)
+	log.warned = map[string]bool{}
 	log.summary, log.archived = summary, summary.GetState() == spindlev1.ThreadState_THREAD_STATE_ARCHIVED
 	return log
 }
@@ -89,7 +98,7 @@ func (l *Log) Add(event *spindlev1.Event) {
 	if event.GetTime() == nil {
 		event.Time = timestamppb.New(l.now())
 	}
-	if event.GetTurnId() == "" && event.GetThreadUpdated() == nil {
+	if event.GetTurnId() == "" && event.GetThreadUpdated() == nil && event.GetWorkspaceCheckpointed() == nil {
 		event.TurnId = l.Turn.ID()
 	}
 	if len(l.batch.Events) == 0 {
@@ -100,11 +109,21 @@ func (l *Log) Add(event *spindlev1.Event) {
 		return
 	}
 	event.Seq = l.LastSeq() + 1
-	preview := l.summary.GetPreview()
+	preview, waiting := l.summary.GetPreview(), l.summary.GetWaitingForExecutor()
 	l.Apply(event)
-	if event.GetThreadCreated() != nil || event.GetThreadUpdated() != nil || l.summary.GetPreview() != preview ||
-		event.GetQuestionAsked() != nil || event.GetQuestionAnswered() != nil {
+	if changesSummary(event) || l.summary.GetPreview() != preview || l.summary.GetWaitingForExecutor() != waiting {
 		l.batch.Head.Summary = l.Summary()
+	}
+	l.batch.Compacted = l.batch.Compacted || event.GetItemCompleted().GetCompaction() != nil
+}
+
+func changesSummary(event *spindlev1.Event) bool {
+	switch event.GetKind().(type) {
+	case *spindlev1.Event_ThreadCreated, *spindlev1.Event_ThreadUpdated, *spindlev1.Event_ThreadReverted,
+		*spindlev1.Event_QuestionAsked, *spindlev1.Event_QuestionAnswered:
+		return true
+	default:
+		return false
 	}
 }
 
@@ -142,19 +161,6 @@ func (l *Log) Warn(message string) {
 	l.Add(&spindlev1.Event{Kind: &spindlev1.Event_Warning{Warning: &spindlev1.Warning{Message: message}}})
 }
 
-// Dispatch returns the executor incarnation that may run one effect of a call: the
-// one that it was logged with before, or else the current one.
-func (l *Log) Dispatch(callID, dispatchID, current string) (incarnation string) {
-	for _, earlier := range l.Turn.dispatches {
-		if earlier.GetDispatchId() == dispatchID {
-			return earlier.GetExecutorIncarnation()
-		}
-	}
-	dispatched := &spindlev1.CallDispatched{CallId: callID, DispatchId: dispatchID, ExecutorIncarnation: current}
-	l.Add(&spindlev1.Event{Kind: &spindlev1.Event_CallDispatched{CallDispatched: dispatched}})
-	return current
-}
-
 // Remember makes a receipt, which may be nil, part of the next commit.
 func (l *Log) Remember(receipt *Receipt) {
 	if l.batch.Receipt = receipt; receipt != nil {
@@ -179,9 +185,10 @@ func (l *Log) Take() (Batch, bool) {
 		Seq:        l.LastSeq(),
 		State:      l.summary.GetState(),
 		Busy:       l.Turn != nil,
+		Parked:     l.Turn != nil && l.Turn.Parked,
 		LastTurnID: l.summary.GetLastTurnId(),
 		Updated:    l.summary.GetUpdateTime().AsTime(),
 		Summary:    batch.Head.Summary,
 	}
-	return batch, len(batch.Events) > 0 || batch.Receipt != nil
+	return batch, len(batch.Events) > 0 || batch.Receipt != nil || len(batch.Begun) > 0
 }

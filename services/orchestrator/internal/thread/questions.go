@@ -135,7 +135,7 @@ func (s *State) answered(event *spindlev1.QuestionAnswered, at time.Time) {
 	i := s.pending(event.GetQuestionId())
 	question, answer := s.summary.GetQuestions()[i], event.GetAnswer()
 	s.summary.Questions = slices.Delete(s.summary.GetQuestions(), i, i+1)
-	s.Turn.Answers[question.GetId()] = answer
+	s.Turn.Answers[question.GetId()], s.Turn.Parked = answer, false
 	if len(s.summary.GetQuestions()) == 0 && !s.Turn.sampling {
 		s.Turn.Waited += at.Sub(s.Turn.waitingSince)
 	}
@@ -165,6 +165,8 @@ func (c *consent) extend(question *spindlev1.Question, grant Grants) {
 // HeldBack reports whether a call has had no effect, because it asked first and nothing was dispatched since.
 func (t *Turn) HeldBack(callID string) bool {
 	first := slices.IndexFunc(t.Asked, func(question *spindlev1.Question) bool { return question.GetCallId() == callID })
-	dispatched := slices.ContainsFunc(t.dispatches, func(dispatch *spindlev1.CallDispatched) bool { return dispatch.GetCallId() == callID })
+	dispatched := slices.ContainsFunc(t.dispatches, func(dispatch *spindlev1.CallDispatched) bool {
+		return dispatch.GetCallId() == callID && dispatch.GetExecutorIncarnation() != ""
+	})
 	return first >= 0 && !t.Asked[first].GetCommand().GetRerun() && !dispatched
 }

@@ -46,6 +46,8 @@ type State struct {
 	Window int
 	// Files holds every file that an input has attached.
 	Files []*spindlev1.Attachment
+	// Sightings has, by environment, what the model takes its workspace to be.
+	Sightings map[string]Sighting
 
 	summary    *spindlev1.Thread // The one message that is the state's own.
 	archived   bool
@@ -68,6 +70,7 @@ func (s *State) Prompt() prompt.Prompt { return s.projection.Prompt() }
 // Apply folds in the log's next event.
 func (s *State) Apply(event *spindlev1.Event) {
 	s.projection.Apply(event)
+	s.applyToWorkspaces(event)
 	if s.applyToThread(event) {
 		s.summary.UpdateTime = event.GetTime()
 	} else if s.Turn != nil && event.GetTurnId() == s.Turn.ID() {
@@ -90,12 +93,16 @@ func (s *State) applyToThread(event *spindlev1.Event) bool {
 	case *spindlev1.Event_ThreadCreated:
 		s.create(kind.ThreadCreated)
 		return true
+	case *spindlev1.Event_ThreadReverted:
+		s.create(kind.ThreadReverted.GetThread())
+		return true
 	case *spindlev1.Event_ThreadUpdated:
 		s.update(kind.ThreadUpdated)
 		return true
 	case *spindlev1.Event_TurnStarted:
 		s.Turn = s.takeTurn(kind.TurnStarted)
-		s.Turn.checkpoint(event, nil)
+		s.Turn.StartSeq = event.GetSeq()
+		s.Turn.noteTiming(event, nil)
 		s.summary.LastTurnId = event.GetTurnId()
 		return true
 	case *spindlev1.Event_TurnEnded:
@@ -128,12 +135,13 @@ func (s *State) applyToThread(event *spindlev1.Event) bool {
 	return false
 }
 
-// create starts a thread or, in a log that has a past, a fork: that keeps the history and nothing that was waiting.
+// create starts a thread or, in a log that has a past, a fork or a revert: those keep the history and nothing that was waiting.
 func (s *State) create(thread *spindlev1.Thread) {
 	if s.summary == nil {
 		s.RootID, s.Context = thread.GetId(), map[string]string{}
 	}
 	s.summary, s.Queue, s.archived, s.consent, s.warned = proto.CloneOf(thread), nil, false, consent{}, map[string]bool{}
+	s.Sightings = map[string]Sighting{}
 }
 
 func (s *State) update(change *spindlev1.ThreadUpdated) {

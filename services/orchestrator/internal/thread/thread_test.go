@@ -2,17 +2,22 @@ package thread_test
 
 import (
 	"encoding/json"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/testing/protocmp"
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"pgregory.net/rapid"
 
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
+	storedv1 "github.com/spindle/spindle/proto/spindle/stored/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/prompt"
@@ -37,6 +42,7 @@ type life struct {
 	accepted []string // Inputs of turns that started, or steers.
 	turns    []string
 	last     prompt.Prompt
+	snapshot []byte
 }
 
 func (l *life) running(t *rapid.T) {
@@ -110,6 +116,8 @@ func (l *life) rewrite(t *rapid.T) {
 	l.answerCalls()
 	if rapid.Bool().Draw(t, "compact") {
 		l.log.AddItem(&spindlev1.Item{Kind: &spindlev1.Item_Compaction{Compaction: &spindlev1.Compaction{Summary: "notes"}}})
+		l.log.Add(&spindlev1.Event{Kind: &spindlev1.Event_StepCompleted{StepCompleted: &spindlev1.StepCompleted{Usage: &spindlev1.Usage{TotalTokens: 1}}}})
+		l.snapshot, _ = proto.Marshal(l.log.Snapshot())
 	} else {
 		l.log.Add(&spindlev1.Event{Kind: &spindlev1.Event_HistoryRepaired{HistoryRepaired: &spindlev1.HistoryRepaired{Repair: spindlev1.Repair_REPAIR_DROP_OPAQUE}}})
 	}
@@ -147,14 +155,52 @@ func (l *life) recover(t *rapid.T) {
 		recovered.Turn.ID() != l.log.Turn.ID() || len(recovered.Queue) != len(l.log.Queue) || l.log.Turn != nil && recovered.Turn.Need() != l.log.Turn.Need() {
 		t.Fatal("the log folds into another state than the live one")
 	}
+	l.checkSnapshot(t, recovered)
 	l.log = recovered
+}
+
+// checkSnapshot compares every field, so that one that is added to the state and not to its snapshot is noticed.
+func (l *life) checkSnapshot(t *rapid.T, whole *thread.Log) {
+	snapshot, resumed := &storedv1.Snapshot{}, thread.NewLog(thread.Key{}, nil, time.Now)
+	if err := proto.Unmarshal(l.snapshot, snapshot); err != nil || l.snapshot == nil {
+		return
+	}
+	resumed.Restore(snapshot)
+	for _, event := range l.events(t)[resumed.LastSeq():] {
+		resumed.Apply(event)
+	}
+	everything := cmp.Exporter(func(reflect.Type) bool { return true })
+	// These two are read only while a wait lasts, and no snapshot is taken then.
+	pastWaits := cmpopts.IgnoreFields(thread.Turn{}, "waitingSince", "queuedSince")
+	if diff := cmp.Diff(whole.State, resumed.State, protocmp.Transform(), everything, pastWaits, cmpopts.EquateEmpty()); diff != "" {
+		t.Fatalf("from the start and from the snapshot, the states differ:\n%s", diff)
+	}
+}
+
+// consult has a call ask, wait, be allowed for good, and run.
+func (l *life) consult(t *rapid.T) {
+	l.running(t)
+	if len(l.log.Turn.OpenCalls) == 0 {
+		t.Skip("no call")
+	}
+	callID := l.log.Turn.OpenCalls[0].GetId()
+	question := &spindlev1.Question{Grant: &spindlev1.Permissions{AllowedHosts: []string{"host"}}, Kind: &spindlev1.Question_Permissions{Permissions: &spindlev1.PermissionsRequest{}}}
+	if rapid.Bool().Draw(t, "command") {
+		question.Kind = &spindlev1.Question_Command{Command: &spindlev1.CommandApproval{Command: callID}}
+	}
+	l.log.Ask(callID, question)
+	_ = l.log.Answer(question.GetId(), &spindlev1.Answer{Decision: spindlev1.Decision(rapid.Int32Range(1, 2).Draw(t, "decision"))}) // It may have had one.
+	l.log.AwaitExecutor("full")
+	l.log.AwaitExecutor("")
+	l.log.WarnOnce("careful")
+	l.log.Dispatch(callID, question.GetId(), thread.Address{EnvironmentID: "e", Generation: 1, Incarnation: "i"})
 }
 
 func TestAnyLifeGivesAcceptablePromptsAndLosesNoInput(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		l := &life{log: newLog(), facts: map[string]int{}}
 		t.Repeat(map[string]func(*rapid.T){
-			"submit": l.submit, "step": l.step, "rewrite": l.rewrite, "recover": l.recover, "": l.commit,
+			"submit": l.submit, "step": l.step, "rewrite": l.rewrite, "consult": l.consult, "recover": l.recover, "": l.commit,
 			"stop": func(*rapid.T) { l.log.Stop("", thread.ReasonInterrupted) },
 			"end":  func(t *rapid.T) { l.running(t); l.end() },
 		})

@@ -23,7 +23,9 @@ const (
 // A Turn is the state of a turn that has not ended.
 type Turn struct {
 	// Record is the turn as it was queued or started.
-	Record       *spindlev1.Turn
+	Record *spindlev1.Turn
+	// StartSeq is the event that started it.
+	StartSeq     int64
 	OutputSchema *structpb.Struct
 	// Pending holds accepted inputs that are not in the history yet.
 	Pending []*spindlev1.InputAccepted
@@ -37,6 +39,10 @@ type Turn struct {
 	Answers map[string]*spindlev1.Answer
 	// Waited is how long questions have held the turn up.
 	Waited time.Duration
+	// Queued is how long it has waited for executors.
+	Queued time.Duration
+	// Parked is whether it has been put down until a question is answered.
+	Parked bool
 	// StepGrants is what had been granted when the newest step began. Its calls have that and no more.
 	StepGrants Grants
 	Steps      int32
@@ -49,8 +55,8 @@ type Turn struct {
 	Usage      *spindlev1.Usage
 	// StopReason is set once the turn has been asked to stop.
 	StopReason string
-	// Checkpoint is where the turn's timing last stood in the log.
-	Checkpoint Checkpoint
+	// Timing is where the turn's clock last stood in the log.
+	Timing Timing
 	// Losses counts the owners that have lost the turn, without suspending it, since a step last completed.
 	Losses int
 
@@ -62,16 +68,17 @@ type Turn struct {
 	overrides       *spindlev1.Settings
 	grants          Grants
 	waitingSince    time.Time
+	queuedSince     time.Time
 	dispatches      []*spindlev1.CallDispatched
 	tools           []*toolUsage
 }
 
-// A Checkpoint is a turn's profile at one moment.
-type Checkpoint struct {
+// A Timing is a turn's profile at one moment.
+type Timing struct {
 	Profile *spindlev1.Profile // Nil before the first step.
 	Time    time.Time
-	// Suspended is whether its owner stopped at that moment.
-	Suspended bool
+	// Suspended is whether its owner put it down at that moment, and Parked whether that was to wait for a person.
+	Suspended, Parked bool
 	// BeforeRequest is whether a model request, which the profile does not count, came next.
 	BeforeRequest bool
 }
@@ -121,17 +128,12 @@ func (t *Turn) Need() Need {
 	}
 }
 
-// Dispatched returns every id under which a call may have reached an executor.
-func (t *Turn) Dispatched(call *spindlev1.Item) (ids []string) {
-	if call.GetToolCall().GetExecutorIncarnation() != "" {
-		ids = append(ids, call.GetId())
+// LossesOnResuming returns what Losses becomes when an owner takes the turn up.
+func (t *Turn) LossesOnResuming() int {
+	if t.Timing.Suspended {
+		return t.Losses
 	}
-	for _, dispatch := range t.dispatches {
-		if dispatch.GetCallId() == call.GetId() {
-			ids = append(ids, dispatch.GetDispatchId())
-		}
-	}
-	return ids
+	return t.Losses + 1
 }
 
 func (t *Turn) apply(event *spindlev1.Event) {
@@ -143,18 +145,22 @@ func (t *Turn) apply(event *spindlev1.Event) {
 		}
 	case *spindlev1.Event_CallDispatched:
 		t.dispatches, t.UsedExecutor = append(t.dispatches, kind.CallDispatched), true
-	case *spindlev1.Event_TurnStopRequested:
-		t.StopReason = kind.TurnStopRequested.GetReason()
-	case *spindlev1.Event_TurnSuspended:
-		t.checkpoint(event, kind.TurnSuspended.GetProfile())
-	case *spindlev1.Event_TurnResumed:
-		if !t.Checkpoint.Suspended {
-			t.Losses++
+	case *spindlev1.Event_WorkspaceMoved:
+		t.UsedExecutor = true // So that it ends with a checkpoint of the files as they now are.
+		if len(kind.WorkspaceMoved.GetLostCallIds()) > 0 && t.Steps > 0 {
+			t.unseen, t.Answer = true, ""
 		}
-		t.checkpoint(event, kind.TurnResumed.GetProfile())
+	case *spindlev1.Event_TurnStopRequested:
+		t.StopReason, t.Parked = kind.TurnStopRequested.GetReason(), false
+	case *spindlev1.Event_TurnSuspended:
+		t.Parked = kind.TurnSuspended.GetParked()
+		t.noteTiming(event, kind.TurnSuspended.GetProfile())
+	case *spindlev1.Event_TurnResumed:
+		t.Losses = t.LossesOnResuming()
+		t.noteTiming(event, kind.TurnResumed.GetProfile())
 	case *spindlev1.Event_StepStarted:
 		t.Steps, t.unseen, t.sampling = kind.StepStarted.GetStep(), false, true
-		t.checkpoint(event, kind.StepStarted.GetProfile())
+		t.noteTiming(event, kind.StepStarted.GetProfile())
 	case *spindlev1.Event_UsageReported:
 		t.Usage = addUsage(t.Usage, kind.UsageReported)
 	case *spindlev1.Event_StepRetried:
@@ -163,15 +169,15 @@ func (t *Turn) apply(event *spindlev1.Event) {
 		t.sampling, t.Losses, t.waitingSince = false, 0, event.GetTime().AsTime()
 		t.unseen = t.unseen || kind.StepCompleted.GetContinues()
 		t.Usage = addUsage(t.Usage, kind.StepCompleted.GetUsage())
-		t.checkpoint(event, kind.StepCompleted.GetProfile())
+		t.noteTiming(event, kind.StepCompleted.GetProfile())
 	case *spindlev1.Event_ItemCompleted:
 		t.addItem(kind.ItemCompleted)
 	}
 }
 
-func (t *Turn) checkpoint(event *spindlev1.Event, profile *spindlev1.Profile) {
-	t.Checkpoint = Checkpoint{
-		Profile: profile, Time: event.GetTime().AsTime(),
+func (t *Turn) noteTiming(event *spindlev1.Event, profile *spindlev1.Profile) {
+	t.Timing = Timing{
+		Profile: profile, Time: event.GetTime().AsTime(), Parked: t.Parked,
 		Suspended: event.GetTurnSuspended() != nil, BeforeRequest: event.GetStepStarted() != nil && !t.wantsCompaction,
 	}
 }
@@ -202,6 +208,7 @@ func (t *Turn) addItem(item *spindlev1.Item) {
 		}
 	case *spindlev1.Item_Compaction:
 		t.wantsCompaction, t.Pending = false, nil
+		t.Asked, t.Answers, t.dispatches = nil, map[string]*spindlev1.Answer{}, nil // They concern calls that are closed.
 	case *spindlev1.Item_ToolResult:
 		t.answerCall(item)
 	}

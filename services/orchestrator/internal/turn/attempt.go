@@ -67,10 +67,10 @@ func (r *response) handle(ctx context.Context, arrived []*samplerv1.SampleEvent)
 }
 
 func (r *response) commit(ctx context.Context, events []*spindlev1.Event) error {
-	tools := map[*spindlev1.Item]extension.Tool{}
+	tools, addresses := map[*spindlev1.Item]extension.Tool{}, map[*spindlev1.Item]thread.Address{}
 	for _, event := range events {
 		if item := event.GetItemCompleted(); item.GetToolCall() != nil {
-			tools[item] = r.address(ctx, r.step.tools, item.GetToolCall())
+			tools[item], addresses[item] = r.address(r.step.tools, item.GetToolCall())
 		}
 	}
 	// An answer with no tools before it can share the commit of the turn's end, since no diff comes between them.
@@ -86,7 +86,7 @@ func (r *response) commit(ctx context.Context, events []*spindlev1.Event) error 
 	for _, event := range events {
 		switch item := event.GetItemCompleted(); {
 		case item.GetToolCall() != nil:
-			r.dispatch(ctx, tools[item], item)
+			r.dispatch(ctx, tools[item], item, newCallJournal(r.Journal, item.GetId(), addresses[item], false))
 		case item.GetAgentMessage() != nil:
 			r.clock.FirstMessage()
 		}

@@ -3,10 +3,10 @@ package turn
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
 
-	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
@@ -14,19 +14,46 @@ import (
 
 // A callJournal is all that a running tool can do to the log. It implements extension.CallLog.
 type callJournal struct {
-	journal  Journal
-	executor *sandbox.Thread
-	callID   string
-	// next is the identity of the call's next effect. Each question leads to a new one.
-	next    *executorv1.Call
+	journal Journal
+	callID  string
+	// effect is the call's next. Each question leads to a new one.
+	effect  *sandbox.Effect
 	reached []string // The ids of the questions put so far.
+
+	// These are for the turn's goroutine to read.
+	started atomic.Bool
+	asking  atomic.Pointer[spindlev1.Question]
 }
 
+// newCallJournal takes the address that the log has for a call, and whether an earlier owner may have sent it there.
+func newCallJournal(journal Journal, callID string, address thread.Address, inherited bool) *callJournal {
+	c := &callJournal{journal: journal, callID: callID}
+	c.nextEffect(callID, address, inherited)
+	return c
+}
+
+func (c *callJournal) nextEffect(id string, address thread.Address, inherited bool) {
+	c.effect = &sandbox.Effect{
+		ID: id, Address: address, Sent: inherited && address != thread.Address{},
+		Log: func(to thread.Address) error {
+			return c.journal.Commit(func(log *thread.Log) { log.Dispatch(c.callID, id, to) })
+		},
+	}
+}
+
+func (c *callJournal) Effect() *sandbox.Effect { return c.effect }
+
 func (c *callJournal) Ask(ctx context.Context, question *spindlev1.Question) (answer *spindlev1.Answer, err error) {
-	if err := c.journal.Commit(func(log *thread.Log) { log.Ask(c.callID, question) }); err != nil {
+	err = c.journal.Commit(func(log *thread.Log) {
+		log.Ask(c.callID, question)
+		c.nextEffect(question.GetId(), log.AddressOf(question.GetId()), true)
+	})
+	if err != nil {
 		return nil, err
 	}
-	c.next, c.reached = &executorv1.Call{Id: question.GetId()}, append(c.reached, question.GetId())
+	c.reached = append(c.reached, question.GetId())
+	c.asking.Store(question)
+	defer c.asking.Store(nil)
 	err = c.journal.Await(ctx, func(log *thread.Log) bool {
 		answer = log.Turn.Answers[question.GetId()]
 		return answer != nil
@@ -45,14 +72,9 @@ func (c *callJournal) Unreached() (next *spindlev1.Question) {
 	return next
 }
 
-func (c *callJournal) Dispatch(ctx context.Context) (*executorv1.Call, error) {
-	if c.next.GetIncarnation() != "" {
-		return c.next, nil
+// withdraw takes back the address of an abandoned call that was never sent, so that the next owner may send it anywhere.
+func (c *callJournal) withdraw(log *thread.Log) {
+	if !c.effect.Sent && c.effect.Address != (thread.Address{}) {
+		log.Dispatch(c.callID, c.effect.ID, thread.Address{})
 	}
-	current, err := c.executor.Incarnation(ctx)
-	if err != nil {
-		return nil, err
-	}
-	err = c.journal.Commit(func(log *thread.Log) { c.next.Incarnation = log.Dispatch(c.callID, c.next.GetId(), current) })
-	return c.next, err
 }

@@ -21,8 +21,8 @@ import (
 
 // end is the one way in which a turn closes, whatever its outcome: every call
 // gets a result, and the end is committed with its fact. It reports false if
-// the turn was about to complete, and has been steered or stopped meanwhile.
-func (t *runner) end(ctx context.Context, outcome error) (ended bool, err error) {
+// the turn was about to complete, and has been given more to do, or halted, meanwhile.
+func (t *runner) end(ctx, work context.Context, outcome error) (ended bool, err error) {
 	results := t.calls.drain()
 	ending := &extension.Ending{}
 	var openCalls []*spindlev1.Item
@@ -38,8 +38,16 @@ func (t *runner) end(ctx context.Context, outcome error) (ended bool, err error)
 	if err != nil {
 		return false, err
 	}
+	// A turn that is completing is still at work: it waits for an executor, and can be stopped or suspended meanwhile.
+	info := t.info
+	if outcome != nil {
+		work, info = ctx, t.impatientInfo()
+	}
 	for _, contribute := range t.Extensions.TurnEnding {
-		contribute(ctx, t.info, ending)
+		contribute(work, info, ending)
+	}
+	if work.Err() != nil {
+		return false, nil
 	}
 	traceEnding(ctx, ending.Record)
 

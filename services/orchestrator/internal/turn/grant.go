@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
@@ -14,11 +15,30 @@ import (
 
 type vettedGrant struct{ given, usable *spindlev1.Permissions }
 
+func (t *runner) sandboxes() sandbox.Set {
+	return t.Thread.Executor.Sandboxes(sandbox.Purpose{
+		TurnID: t.info.ID, Permissions: t.info.Settings.GetPermissions(), Files: t.files,
+		Waiting: func(reason string) {
+			_ = t.Journal.Commit(func(log *thread.Log) { log.AwaitExecutor(reason) }) // An error has ended the wait.
+		},
+	})
+}
+
+// impatientInfo is the view of a turn that is being wound up, and should not queue for an executor.
+func (t *runner) impatientInfo() *extension.Turn {
+	info := *t.info
+	info.Sandboxes = make(sandbox.Set, len(t.info.Sandboxes))
+	for i, in := range t.info.Sandboxes {
+		info.Sandboxes[i] = in.Impatient()
+	}
+	return &info
+}
+
 // grant gives hooks a new view of the turn, with what people have added to its
 // permissions, and leaves the view that they have as it is. It fails if ctx has ended.
 func (t *runner) grant(ctx context.Context, granted thread.Grants) error {
 	info := *t.info
-	info.Sandboxes = t.Thread.Executor.ForTurn(info.ID, info.Settings.GetPermissions())
+	info.Sandboxes = t.sandboxes()
 	for i, in := range info.Sandboxes {
 		usable, err := t.vet(ctx, in, granted[in.Environment().GetId()])
 		if err != nil {

@@ -13,13 +13,9 @@ import (
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
-	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 	"github.com/spindle/spindle/services/orchestrator/internal/timing"
 )
-
-// maxLosses ends a turn that may be what takes its owners down.
-const maxLosses = 5
 
 // startTrace derives the trace's id from the turn's, so that all its owners add to one trace.
 func startTrace(ctx context.Context, config Config, turnID string) (context.Context, trace.Span) {
@@ -34,51 +30,55 @@ func startTrace(ctx context.Context, config Config, turnID string) (context.Cont
 
 // An opening is how a turn stood when this owner took it up.
 type opening struct {
-	resumed bool
-	// verdict, if set, ends the turn at once.
-	verdict error
-	need    thread.Need
-	granted thread.Grants
+	resumed, stopped bool
+	losses           int
+	steps            int32
+	need             thread.Need
+	granted          thread.Grants
 	// calls are an earlier owner's, or the user's own command.
-	calls []*spindlev1.Item
+	calls     []*spindlev1.Item
+	addresses []thread.Address
 }
 
-// takeUp starts the clock, and reads all that open needs from the log.
+// takeUp reads all that open needs from the log, and starts a new turn's clock.
 func (t *runner) takeUp(log *thread.Log) opening {
 	turn := log.Turn
-	found := opening{resumed: log.TurnBegan.IsZero(), need: turn.Need(), granted: log.Granted(), calls: slices.Clone(turn.OpenCalls)}
+	found := opening{
+		resumed: log.TurnBegan.IsZero(), stopped: turn.StopReason != "", losses: turn.LossesOnResuming(),
+		steps: turn.Steps, need: turn.Need(), granted: log.Granted(), calls: slices.Clone(turn.OpenCalls),
+	}
 	if turn.Steps > 0 {
 		found.granted = turn.StepGrants
 	}
-	t.storedSetup = log.SetupSHA256
-	t.describe(log)
-	t.startClock(log)
-	switch {
-	case turn.StopReason != "":
-		found.verdict = errStopped
-	case turn.Losses > maxLosses:
-		found.verdict = fault.FailTurn(spindlev1.ErrorCode_ERROR_CODE_INTERNAL, "the turn lost its orchestrator %d times without getting further", turn.Losses)
+	for _, call := range found.calls {
+		found.addresses = append(found.addresses, log.AddressOf(call.GetId()))
+	}
+	t.storedSetup, t.files = log.SetupSHA256, log.Files
+	t.info = &extension.Turn{
+		Thread: t.Thread, Journal: t.Journal, ID: turn.ID(), Started: turn.Record.GetStartTime().AsTime(),
+		Settings: turn.Record.GetSettings(), OutputSchema: turn.OutputSchema, Notes: &sync.Map{},
+	}
+	t.info.Sandboxes = t.sandboxes()
+	if !found.resumed {
+		t.clock.Start(log.TurnBegan, profileSoFar(turn))
 	}
 	return found
 }
 
-// open fixes the turn's model and permissions, and runs the calls that are open.
+// open fixes the turn's model and permissions, gets it its executors, and runs the calls that are open.
 // A new turn's start may not be committed yet, so until it has used the journal it only looks.
 func (t *runner) open(ctx context.Context, found opening) (err error) {
-	if found.resumed || len(found.calls) > 0 {
-		err = t.Journal.Commit(func(*thread.Log) {})
-	}
-	if err := cmp.Or(err, found.verdict); err != nil {
+	if err := t.begin(ctx, found); err != nil {
 		return err
 	}
 	if t.info.Model, err = t.Sampler.Lookup(ctx, t.info.Settings.GetModelProvider(), t.info.Settings.GetModel()); err != nil {
 		return err
 	}
-	if err := t.grant(ctx, found.granted); err != nil {
+	if err := t.hold(ctx, found); err != nil {
 		return err
 	}
-	for _, call := range found.calls {
-		t.dispatch(ctx, t.toolbox().find(call.GetToolCall()), call)
+	for i, call := range found.calls {
+		t.dispatch(ctx, t.toolbox().find(call.GetToolCall()), call, newCallJournal(t.Journal, call.GetId(), found.addresses[i], found.resumed))
 	}
 	if !found.resumed && found.need == thread.NeedsStep {
 		_, err = t.render(ctx) // What fragments read once a turn, they read during that commit.
@@ -86,43 +86,60 @@ func (t *runner) open(ctx context.Context, found opening) (err error) {
 	return err
 }
 
-func (t *runner) describe(log *thread.Log) {
-	turn := log.Turn
-	t.info = &extension.Turn{
-		Thread: t.Thread, ID: turn.ID(), Started: turn.Record.GetStartTime().AsTime(),
-		Settings: turn.Record.GetSettings(), OutputSchema: turn.OutputSchema, Notes: &sync.Map{},
-		Sandboxes: t.Thread.Executor.ForTurn(turn.ID(), turn.Record.GetSettings().GetPermissions()),
+// begin logs a turn's resumption, once it may go on, and returns the error that ends it at once, if there is one.
+func (t *runner) begin(ctx context.Context, found opening) (verdict error) {
+	if found.stopped {
+		verdict = errStopped
+	} else if found.resumed {
+		t.acquit, verdict = t.Trials.admit(ctx, found.losses)
 	}
+	if !found.resumed && len(found.calls) == 0 {
+		return verdict
+	}
+	err := t.Journal.Commit(func(log *thread.Log) {
+		if found.resumed {
+			t.resume(log)
+		}
+	})
+	return cmp.Or(err, verdict)
 }
 
-func (t *runner) startClock(log *thread.Log) {
-	record, checkpoint := log.Turn.Record, log.Turn.Checkpoint
-	soFar := checkpoint.Profile
-	if soFar == nil {
-		soFar = &spindlev1.Profile{QueueWaitMs: record.GetStartTime().AsTime().Sub(record.GetCreateTime().AsTime()).Milliseconds()}
+func (t *runner) hold(ctx context.Context, found opening) error {
+	if found.need != thread.NeedsCompaction {
+		for _, in := range t.info.Sandboxes {
+			if err := in.Hold(ctx); err != nil {
+				return err
+			}
+		}
 	}
-	if !log.TurnBegan.IsZero() {
-		t.clock.Start(log.TurnBegan, soFar)
-		return
+	if err := t.grant(ctx, found.granted); err != nil || found.steps > 0 || found.need == thread.NeedsCompaction {
+		return err
 	}
-	// The last owner worked on from the checkpoint until it was last seen.
-	now, worked, phase := time.Now(), time.Duration(0), timing.Sampling
-	if !checkpoint.Suspended && t.LastOwnerSeen.After(checkpoint.Time) {
-		worked = t.LastOwnerSeen.Sub(checkpoint.Time)
+	return t.runHooks(ctx, t.Extensions.BeforeTurn)
+}
+
+func profileSoFar(turn *thread.Turn) *spindlev1.Profile {
+	queueWait := turn.Record.GetStartTime().AsTime().Sub(turn.Record.GetCreateTime().AsTime())
+	return cmp.Or(turn.Timing.Profile, &spindlev1.Profile{QueueWaitMs: queueWait.Milliseconds()})
+}
+
+// resume starts the clock where the last owner left it.
+func (t *runner) resume(log *thread.Log) {
+	last, now, worked, phase := log.Turn.Timing, time.Now(), time.Duration(0), timing.Sampling
+	switch {
+	case last.Parked: // Its calls were waiting all along.
+		worked = max(0, now.Sub(last.Time))
+	case !last.Suspended && t.LastOwnerSeen.After(last.Time): // The last owner worked on until it was last seen.
+		worked = t.LastOwnerSeen.Sub(last.Time)
 	}
 	if len(log.Turn.OpenCalls) > 0 {
 		phase = timing.ToolBlocking
 	}
-	soFar = timing.Handover(soFar, phase, worked, max(0, now.Sub(checkpoint.Time)-worked))
-	if checkpoint.BeforeRequest {
+	soFar := timing.Handover(profileSoFar(log.Turn), phase, worked, max(0, now.Sub(last.Time)-worked))
+	if last.BeforeRequest {
 		soFar.SamplingRequestCount++
 	}
 	t.clock.Start(now, soFar)
 	log.Add(&spindlev1.Event{Kind: &spindlev1.Event_TurnResumed{TurnResumed: &spindlev1.TurnResumed{Profile: soFar}}})
-}
-
-func (t *runner) suspend() error {
-	return t.Journal.Commit(func(log *thread.Log) {
-		log.Add(&spindlev1.Event{Kind: &spindlev1.Event_TurnSuspended{TurnSuspended: &spindlev1.TurnSuspended{Profile: t.clock.Complete()}}})
-	})
+	log.AwaitExecutor("")
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -21,15 +22,15 @@ type router struct {
 }
 
 type routedCall struct {
-	id   string
+	*callJournal
 	done chan struct{}
 	// These are set before done is closed. A call that was abandoned has an error and no result.
 	result *spindlev1.Item
 	err    error
 }
 
-func (r *router) start(ctx context.Context, id string, parallel bool, run func() (*spindlev1.Item, error)) {
-	call := &routedCall{id: id, done: make(chan struct{})}
+func (r *router) start(ctx context.Context, log *callJournal, parallel bool, run func() (*spindlev1.Item, error)) {
+	call := &routedCall{callJournal: log, done: make(chan struct{})}
 	waitsFor := r.predecessors(parallel)
 	if !parallel {
 		r.barrier = call
@@ -41,6 +42,7 @@ func (r *router) start(ctx context.Context, id string, parallel bool, run func()
 			<-earlier.done
 		}
 		if call.err = context.Cause(ctx); call.err == nil {
+			call.started.Store(true)
 			call.result, call.err = run()
 		}
 	})
@@ -62,6 +64,33 @@ func (r *router) predecessors(parallel bool) (calls []*routedCall) {
 }
 
 func (r *router) idle() bool { return len(r.open) == 0 }
+
+// await waits for the oldest open call to finish, unless it finds, at some multiple
+// of patience, that no call does anything but ask. It then returns the questions' ids.
+func (r *router) await(patience time.Duration) (questions []string) {
+	ticker := time.NewTicker(patience)
+	defer ticker.Stop()
+	for len(questions) == 0 {
+		select {
+		case <-r.open[0].done:
+			return nil
+		case <-ticker.C:
+			questions = r.onlyAsking()
+		}
+	}
+	return questions
+}
+
+func (r *router) onlyAsking() (questions []string) {
+	for _, call := range r.open {
+		if question := call.asking.Load(); question != nil {
+			questions = append(questions, question.GetId())
+		} else if call.started.Load() && !call.finished() {
+			return nil
+		}
+	}
+	return questions
+}
 
 // next waits for the oldest open call, and takes its result and those that are
 // ready behind it, with the first of their errors. It takes none from a call that was abandoned.
@@ -95,7 +124,7 @@ func (r *router) drain() map[string]*spindlev1.Item {
 	results := map[string]*spindlev1.Item{}
 	for _, call := range r.open {
 		if call.result != nil {
-			results[call.id] = call.result
+			results[call.callID] = call.result
 		}
 	}
 	r.open = nil

@@ -32,7 +32,7 @@ func (t *runner) next(ctx context.Context) (need thread.Need, err error) {
 		granted thread.Grants
 	)
 	err = t.Journal.Read(func(log *thread.Log) {
-		need, granted = log.Turn.Need(), log.Granted()
+		need, granted, t.files = log.Turn.Need(), log.Granted(), log.Files
 		answer = extension.Answer{Text: log.Turn.Answer, Rejections: log.Turn.Rejections}
 	})
 	if err == nil {
@@ -57,6 +57,9 @@ func (t *runner) next(ctx context.Context) (need thread.Need, err error) {
 
 // step samples once. Its first commit holds the last results, changed context, waiting input and the step itself.
 func (t *runner) step(ctx context.Context) error {
+	if err := t.runHooks(ctx, t.Extensions.BeforeStep); err != nil {
+		return err
+	}
 	renderings, err := t.render(ctx)
 	if err != nil {
 		return err
@@ -72,6 +75,15 @@ func (t *runner) step(ctx context.Context) error {
 		return err
 	}
 	return t.sample(ctx, s, t.attempt)
+}
+
+func (t *runner) runHooks(ctx context.Context, hooks []func(context.Context, *extension.Turn) error) error {
+	for _, hook := range hooks {
+		if err := hook(ctx, t.info); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (t *runner) render(ctx context.Context) (_ []extension.Rendering, err error) {

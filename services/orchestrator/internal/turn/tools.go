@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/spindle/spindle/internal/text"
-	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
@@ -56,38 +54,27 @@ func (b toolbox) find(call *spindlev1.ToolCall) extension.Tool {
 		}
 		names = append(names, tool.Spec.GetName())
 	}
-	return failing(nil, fmt.Errorf("there is no tool %q: the tools are %s", call.GetName(), strings.Join(names, ", ")))
-}
-
-func failing(spec *samplerv1.Tool, err error) extension.Tool {
-	run := func(context.Context, extension.Call) (*spindlev1.ToolResult, error) { return nil, err }
-	return extension.Tool{Spec: spec, Parallel: extension.Always, Run: run}
+	return extension.Tool{Parallel: extension.Always, Run: func(context.Context, extension.Call) (*spindlev1.ToolResult, error) {
+		return nil, fmt.Errorf("there is no tool %q: the tools are %s", call.GetName(), strings.Join(names, ", "))
+	}}
 }
 
 // address finds a call's tool, and writes into the call which executor may run it.
-func (t *runner) address(ctx context.Context, tools toolbox, call *spindlev1.ToolCall) extension.Tool {
-	tool := tools.find(call)
-	if !tool.OnExecutor {
-		return tool
+func (t *runner) address(tools toolbox, call *spindlev1.ToolCall) (tool extension.Tool, to thread.Address) {
+	if tool = tools.find(call); tool.OnExecutor {
+		to = t.Thread.Executor.Address()
+		call.ExecutorIncarnation, call.WorkspaceGeneration = to.Incarnation, to.Generation
 	}
-	incarnation, err := t.Thread.Executor.Incarnation(ctx)
-	if failure, ok := errors.AsType[*fault.Turn](err); ok {
-		err = failure // Nothing was sent, so the outcome is not in doubt.
-	}
-	if err != nil {
-		return failing(tool.Spec, err)
-	}
-	call.ExecutorIncarnation = incarnation
-	return tool
+	return tool, to
 }
 
 // dispatch starts a call that is in the log.
-func (t *runner) dispatch(ctx context.Context, tool extension.Tool, call *spindlev1.Item) {
-	t.calls.start(ctx, call.GetId(), tool.Parallel != nil && tool.Parallel(call.GetToolCall()), func() (*spindlev1.Item, error) {
+func (t *runner) dispatch(ctx context.Context, tool extension.Tool, call *spindlev1.Item, log *callJournal) {
+	t.calls.start(ctx, log, tool.Parallel != nil && tool.Parallel(call.GetToolCall()), func() (*spindlev1.Item, error) {
 		ctx, span := t.Tracer.Start(ctx, "tool", trace.WithAttributes(attribute.String("spindle.tool", tool.Spec.GetName())))
 		defer span.End()
 		began := time.Now()
-		result, err := t.runTool(ctx, tool, call)
+		result, err := t.runTool(ctx, tool, call, log)
 		if err != nil && ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
@@ -105,23 +92,16 @@ func (t *runner) dispatch(ctx context.Context, tool extension.Tool, call *spindl
 	})
 }
 
-func (t *runner) runTool(ctx context.Context, tool extension.Tool, call *spindlev1.Item) (_ *spindlev1.ToolResult, err error) {
-	// Tools parse what models and sandboxes make, and one thread's input must not end the others.
-	defer func() {
-		if cause := recover(); cause != nil {
-			t.Logger.Error("a tool panicked", "tool", tool.Spec.GetName(), "cause", cause, "stack", string(debug.Stack()))
-			err = errors.New("the tool failed by a fault of its own")
-		}
-	}()
-	log := &callJournal{
-		journal: t.Journal, executor: t.Thread.Executor, callID: call.GetId(),
-		next: &executorv1.Call{Id: call.GetId(), Incarnation: call.GetToolCall().GetExecutorIncarnation()},
-	}
+func (t *runner) runTool(ctx context.Context, tool extension.Tool, call *spindlev1.Item, log *callJournal) (result *spindlev1.ToolResult, _ error) {
 	preview := text.NewWriter(func(output string) {
 		delta := &spindlev1.Delta{ItemId: call.GetId(), Kind: spindlev1.DeltaKind_DELTA_KIND_COMMAND_OUTPUT, Text: output}
 		t.Journal.Deltas(&spindlev1.Event{Time: timestamppb.Now(), TurnId: call.GetTurnId(), Kind: &spindlev1.Event_Delta{Delta: delta}})
 	})
-	return tool.Run(ctx, extension.Call{ID: call.GetId(), ToolCall: call.GetToolCall(), CallLog: log, Preview: preview})
+	err := t.guard(func() (err error) {
+		result, err = tool.Run(ctx, extension.Call{ID: call.GetId(), ToolCall: call.GetToolCall(), CallLog: log, Preview: preview})
+		return err
+	})
+	return result, err
 }
 
 // resultItem answers a call with what its tool returned.
@@ -158,6 +138,9 @@ func (t *runner) settleCalls() (failure error) {
 	}
 	defer t.clock.Begin(timing.ToolBlocking)()
 	for !t.calls.idle() {
+		if questions := t.calls.await(t.ParkAfter); len(questions) > 0 && failure == nil {
+			return parkedError{questions}
+		}
 		results, err := t.calls.next()
 		if len(results) == 0 {
 			return err

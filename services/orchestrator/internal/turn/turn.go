@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -22,21 +23,13 @@ import (
 )
 
 var (
-	errStopped   = errors.New("the turn was stopped")
-	errSuspended = errors.New("the turn was suspended")
-	errAborted   = errors.New("aborted")
+	errStopped = errors.New("the turn was stopped")
+	errAborted = errors.New("aborted")
 )
 
-// A Journal is a turn's access to its thread. A function given to it has the log
-// to itself, and must not block or keep any part that can change. After an
-// error the session is over, and the turn's context has ended.
+// A Journal is a turn's access to its thread.
 type Journal interface {
-	// Commit returns once all that has been added to the log is durable.
-	Commit(change func(*thread.Log)) error
-	// Stage leaves whatever it adds for the next commit.
-	Stage(change func(*thread.Log)) error
-	// Read adds nothing.
-	Read(look func(*thread.Log)) error
+	extension.Journal
 	// Await returns once a condition holds, which it tests now and after each commit.
 	Await(ctx context.Context, holds func(*thread.Log) bool) error
 	// Deltas shows transient events to followers.
@@ -57,8 +50,11 @@ type Config struct {
 	Thread     extension.Thread
 	// LastOwnerSeen is the last sign of life of the thread's previous owner, if that was lost.
 	LastOwnerSeen time.Time
-	Tracer        trace.Tracer
-	Logger        *slog.Logger
+	// ParkAfter is how long the turn stays up while it only waits for people.
+	ParkAfter time.Duration
+	Trials    Trials
+	Tracer    trace.Tracer
+	Logger    *slog.Logger
 }
 
 // A Running is a handle on a turn's goroutine.
@@ -82,6 +78,10 @@ type runner struct {
 	calls             *router
 	background        sync.WaitGroup
 	backgroundStarted sync.Once
+	// acquit ends the turn's trial, if it is suspected of crashing its owners.
+	acquit func()
+	// files are the attachments that its sandboxes should have.
+	files []*spindlev1.Attachment
 	// storedSetup names the setup that the thread's blobs got last.
 	storedSetup string
 	// lastSetup is that of this turn's last step.
@@ -95,11 +95,12 @@ func Start(ctx context.Context, config Config, log *thread.Log) *Running {
 	ctx, span := startTrace(ctx, config, log.Turn.ID())
 	work, halt := context.WithCancelCause(ctx)
 	done := make(chan error, 1)
-	t := &runner{Config: config, clock: timing.New(time.Now), calls: &router{}, vetted: map[string]vettedGrant{}}
+	t := &runner{Config: config, clock: timing.New(time.Now), calls: &router{}, acquit: func() {}, vetted: map[string]vettedGrant{}}
 	found := t.takeUp(log)
 	go func() {
-		err := t.run(ctx, work, halt, t.open(work, found))
+		err := t.run(ctx, work, halt, t.guard(func() error { return t.open(work, found) }))
 		halt(err)
+		t.acquit()
 		t.calls.drain()
 		t.background.Wait()
 		span.End()
@@ -113,7 +114,7 @@ func Start(ctx context.Context, config Config, log *thread.Log) *Running {
 func (t *runner) run(ctx, work context.Context, halt context.CancelCauseFunc, outcome error) error {
 	for {
 		if outcome == nil {
-			outcome = t.loop(work)
+			outcome = t.guard(func() error { return t.loop(work) })
 		}
 		if outcome != nil {
 			halt(outcome) // Calls that are still running are abandoned.
@@ -124,9 +125,9 @@ func (t *runner) run(ctx, work context.Context, halt context.CancelCauseFunc, ou
 		case errors.Is(outcome, fault.ErrFenced):
 			return outcome
 		case errors.Is(outcome, errSuspended):
-			return t.suspend()
+			return t.suspend(ctx, outcome)
 		}
-		if ended, err := t.end(ctx, outcome); ended || err != nil {
+		if ended, err := t.end(ctx, work, outcome); ended || err != nil {
 			return err
 		}
 	}
@@ -150,7 +151,19 @@ func (t *runner) loop(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		t.acquit()
 	}
+}
+
+// guard makes a panic an error. A turn works on what models and sandboxes make, and one thread's input must not end the others.
+func (t *runner) guard(work func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			t.Logger.Error("a turn panicked", "cause", cause, "stack", string(debug.Stack()))
+			err = errors.New("it failed by a fault of Spindle's own")
+		}
+	}()
+	return work()
 }
 
 // write commits a change, unless the loop is sure to commit again before it waits for anything.

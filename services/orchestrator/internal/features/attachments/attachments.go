@@ -14,6 +14,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/picture"
+	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 )
 
 // maxImageBytesPerInput keeps one message within what a provider takes in a request.
@@ -37,7 +38,7 @@ func Register(registry *extension.Registry) {
 		run := view.Bind(func(ctx context.Context, _ extension.Call, args viewArgs) (*spindlev1.ToolResult, error) {
 			return viewImage(ctx, turn, args)
 		})
-		return []extension.Tool{{Spec: view.Spec(turn), Parallel: extension.Always, OnExecutor: true, Run: run}}
+		return []extension.Tool{{Spec: view.Spec(turn), Parallel: extension.Always, Run: run}}
 	})
 }
 
@@ -88,19 +89,19 @@ func storeFile(ctx context.Context, thread extension.Thread, given *spindlev1.At
 	if stored.Sha256, err = thread.Blobs.Put(ctx, given.GetData()); err != nil {
 		return nil, err
 	}
-	stored.Path, err = thread.Executor.PutInput(ctx, stored, given.GetData())
-	return stored, err
+	stored.Path = sandbox.InputPath(stored)
+	return stored, nil
 }
 
 func viewImage(ctx context.Context, turn *extension.Turn, args viewArgs) (*spindlev1.ToolResult, error) {
 	if args.Detail != "" && args.Detail != "high" && args.Detail != "original" {
 		return nil, errors.New(`detail must be "high" or "original"`)
 	}
-	sandbox, err := turn.Sandboxes.Select(args.EnvironmentID)
+	in, err := turn.Sandboxes.Select(args.EnvironmentID)
 	if err != nil {
 		return nil, err
 	}
-	data, err := sandbox.ReadFile(ctx, args.Path, picture.MaxInputBytes)
+	data, err := in.ReadFile(ctx, args.Path, picture.MaxInputBytes)
 	if err != nil {
 		return nil, err
 	}

@@ -1,4 +1,4 @@
-// Package diffs reports what a turn has changed in its workspaces.
+// Package diffs reports what a turn has changed in its workspaces, and has those files checkpointed.
 package diffs
 
 import (
@@ -23,7 +23,7 @@ func addDiffs(ctx context.Context, turn *extension.Turn, ending *extension.Endin
 		return
 	}
 	for _, used := range turn.Sandboxes {
-		diff, err := take(ctx, used, turn.Blobs)
+		diff, err := take(ctx, turn, used)
 		if err != nil {
 			diff = &spindlev1.Diff{Warning: "the diff could not be taken: " + err.Error()}
 		}
@@ -34,9 +34,9 @@ func addDiffs(ctx context.Context, turn *extension.Turn, ending *extension.Endin
 	}
 }
 
-func take(ctx context.Context, used sandbox.Sandbox, blobs extension.Blobs) (*spindlev1.Diff, error) {
-	changed, err := used.FinishTurn(ctx)
-	if err != nil {
+func take(ctx context.Context, turn *extension.Turn, used sandbox.Sandbox) (*spindlev1.Diff, error) {
+	changed, checkpoint, err := used.FinishTurn(ctx)
+	if turn.BeginCheckpoint(checkpoint); err != nil {
 		return nil, err
 	}
 	diff := &spindlev1.Diff{
@@ -46,7 +46,7 @@ func take(ctx context.Context, used sandbox.Sandbox, blobs extension.Blobs) (*sp
 	if patch := changed.GetPatch(); len(patch) <= maxInlineBytes && utf8.Valid(patch) {
 		diff.Patch = string(patch)
 	} else {
-		diff.Sha256, err = blobs.Put(ctx, patch)
+		diff.Sha256, err = turn.Blobs.Put(ctx, patch)
 	}
 	return diff, err
 }

@@ -36,6 +36,6 @@ func release(ctx context.Context, turn *extension.Turn, ending *extension.Ending
 	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
 	defer cancel()
 	for _, held := range turn.Sandboxes {
-		_, _ = held.FinishTurn(ctx) // A hold that stays runs out by itself.
+		held.Release(ctx)
 	}
 }

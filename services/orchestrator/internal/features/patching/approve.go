@@ -15,7 +15,7 @@ import (
 
 var (
 	// privateFolders are writable in every sandbox.
-	privateFolders = []string{"/tmp", "/dev/shm", "/home/agent"}
+	privateFolders = []string{"/tmp", "/var/tmp", "/dev/shm", "/home/agent"}
 	// protectedFolders are read-only at the root of a bound workspace.
 	protectedFolders = []string{".git", ".codex", ".agents"}
 

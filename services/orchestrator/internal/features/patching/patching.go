@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
@@ -97,12 +96,8 @@ func Apply(ctx context.Context, turn *extension.Turn, call extension.Call, patch
 	if target, err = approve(ctx, turn, call, target, patch); err != nil {
 		return nil, err
 	}
-	dispatch, err := call.Dispatch(ctx)
-	if err != nil {
-		return nil, err
-	}
 	began := time.Now()
-	changes, err := target.ApplyPatch(ctx, &executorv1.ApplyPatchRequest{Call: dispatch, Patch: patch.Text, Workdir: patch.Workdir})
+	changes, err := target.ApplyPatch(ctx, call.Effect(), patch.Text, patch.Workdir)
 	if err != nil {
 		return nil, fmt.Errorf("apply_patch failed: %w", err)
 	}

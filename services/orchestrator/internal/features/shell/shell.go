@@ -121,12 +121,12 @@ func (s shell) exec(ctx context.Context, call extension.Call, args execArgs) (*s
 // runWithReruns runs a command, and again with more permissions each time that the user agrees to that.
 func (s shell) runWithReruns(ctx context.Context, call extension.Call, in sandbox.Sandbox, args execArgs, usual *spindlev1.Permissions) (*spindlev1.ToolResult, error) {
 	for reruns := 0; ; reruns++ {
-		process, runErr := run(ctx, call, in, &executorv1.ExecRequest{
+		process, runErr := in.Exec(ctx, call.Effect(), &executorv1.ExecRequest{
 			Command: args.Cmd, Workdir: args.Workdir, Shell: args.Shell, Tty: args.TTY,
 			// A login shell runs the home's profile, which any earlier command may have written.
 			Login: (args.Login == nil || *args.Login) && proto.Equal(in.Permissions(), usual),
 			Yield: execYield.clamp(args.YieldTimeMS), MaxOutputBytes: s.outputBudget(args.MaxOutputTokens),
-		})
+		}, call.Preview)
 		var question *spindlev1.Question
 		if errors.Is(runErr, sandbox.ErrUnknownOutcome) {
 			question = call.Unreached() // The result was lost while the user thought about it.
@@ -150,13 +150,6 @@ func (s shell) runWithReruns(ctx context.Context, call extension.Call, in sandbo
 	}
 }
 
-func run(ctx context.Context, call extension.Call, in sandbox.Sandbox, request *executorv1.ExecRequest) (_ *executorv1.ProcessResult, err error) {
-	if request.Call, err = call.Dispatch(ctx); err != nil {
-		return nil, err
-	}
-	return in.Exec(ctx, request, call.Preview)
-}
-
 func (s shell) writeStdin(ctx context.Context, call extension.Call, args stdinArgs) (*spindlev1.ToolResult, error) {
 	if args.SessionID != math.Trunc(args.SessionID) || math.Abs(args.SessionID) > math.MaxInt32 {
 		return nil, fmt.Errorf("%v is not a session ID", args.SessionID)
@@ -175,10 +168,7 @@ func (s shell) writeStdin(ctx context.Context, call extension.Call, args stdinAr
 	if err := s.approveTyping(ctx, call, in, request); err != nil {
 		return nil, err
 	}
-	if request.Call, err = call.Dispatch(ctx); err != nil {
-		return nil, err
-	}
-	process, err := in.WriteStdin(ctx, request, call.Preview)
+	process, err := in.WriteStdin(ctx, call.Effect(), request, call.Preview)
 	if err != nil {
 		return nil, err
 	}

@@ -28,9 +28,9 @@ func admitUserCommand(_ context.Context, into extension.Thread, input *spindlev1
 // runForUser needs no approval, and runs the command to its end. It gets no login
 // shell, whose profile the model may have written.
 func (s shell) runForUser(ctx context.Context, call extension.Call) (*spindlev1.ToolResult, error) {
-	process, err := run(ctx, call, s.turn.Sandboxes[0], &executorv1.ExecRequest{
+	process, err := s.turn.Sandboxes[0].Exec(ctx, call.Effect(), &executorv1.ExecRequest{
 		Command: call.GetArguments(), Yield: durationpb.New(userCommandLimit), KillOnYield: true, MaxOutputBytes: s.outputBudget(0),
-	})
+	}, call.Preview)
 	if err != nil {
 		return nil, err
 	}

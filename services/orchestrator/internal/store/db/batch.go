@@ -21,35 +21,35 @@ var (
 const appendToLog = `-- name: AppendToLog :batchone
 WITH head AS (
     UPDATE orchestrator.threads t
-    SET last_seq = $1, state = $2, busy = $3, last_turn_id = $4,
-        updated_at = $5, summary = coalesce($6, t.summary),
-        search_text = coalesce($7, t.search_text)
-    WHERE t.tenant_id = $8 AND t.id = $9 AND t.epoch = $10 AND t.last_seq = $11
+    SET last_seq = $1, state = $2, busy = $3, parked = $4, last_turn_id = $5,
+        updated_at = $6, summary = coalesce($7, t.summary),
+        search_text = coalesce($8, t.search_text)
+    WHERE t.tenant_id = $9 AND t.id = $10 AND t.epoch = $11 AND t.last_seq = $12
     RETURNING t.tenant_id, t.id
 ), new_events AS (
     INSERT INTO orchestrator.events (tenant_id, thread_id, seq, item_turn_id, payload)
     SELECT head.tenant_id, head.id,
-           unnest((SELECT $12::bigint[])),
-           nullif(unnest((SELECT $13::text[])), '')::uuid,
-           unnest((SELECT $14::bytea[]))
+           unnest((SELECT $13::bigint[])),
+           nullif(unnest((SELECT $14::text[])), '')::uuid,
+           unnest((SELECT $15::bytea[]))
     FROM head
 ), new_turns AS (
     INSERT INTO orchestrator.turns (tenant_id, thread_id, id, first_seq, last_seq)
     SELECT head.tenant_id, head.id,
-           unnest((SELECT $15::text[]))::uuid,
-           unnest((SELECT $16::bigint[])),
-           unnest((SELECT $17::bigint[]))
+           unnest((SELECT $16::text[]))::uuid,
+           unnest((SELECT $17::bigint[])),
+           unnest((SELECT $18::bigint[]))
     FROM head
     ON CONFLICT (tenant_id, thread_id, id) DO UPDATE SET last_seq = excluded.last_seq
 ), new_facts AS (
     INSERT INTO orchestrator.outbox (tenant_id, turn_id, payload)
-    SELECT head.tenant_id, unnest((SELECT $18::text[]))::uuid, unnest((SELECT $19::bytea[]))
+    SELECT head.tenant_id, unnest((SELECT $19::text[]))::uuid, unnest((SELECT $20::bytea[]))
     FROM head
 ), new_receipt AS (
     INSERT INTO orchestrator.receipts (tenant_id, key, digest, response)
-    SELECT head.tenant_id, $20::bytea, $21::bytea, $22::bytea
+    SELECT head.tenant_id, $21::bytea, $22::bytea, $23::bytea
     FROM head
-    WHERE $20::bytea IS NOT NULL
+    WHERE $21::bytea IS NOT NULL
 )
 SELECT EXISTS (SELECT 1 FROM head)
 `
@@ -64,6 +64,7 @@ type AppendToLogParams struct {
 	LastSeq         int64
 	State           int16
 	Busy            bool
+	Parked          bool
 	LastTurnID      string
 	UpdatedAt       time.Time
 	Summary         []byte
@@ -95,6 +96,7 @@ func (q *Queries) AppendToLog(ctx context.Context, arg []AppendToLogParams) *App
 			a.LastSeq,
 			a.State,
 			a.Busy,
+			a.Parked,
 			a.LastTurnID,
 			a.UpdatedAt,
 			a.Summary,

@@ -44,6 +44,15 @@ func (q *Queries) DeleteOldReceipts(ctx context.Context, ageSeconds float64) err
 	return err
 }
 
+const deleteUnreachableLeftovers = `-- name: DeleteUnreachableLeftovers :exec
+DELETE FROM orchestrator.leftovers WHERE executor_id IS NOT NULL AND due_at < now() - interval '30 days'
+`
+
+func (q *Queries) DeleteUnreachableLeftovers(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, deleteUnreachableLeftovers)
+	return err
+}
+
 const getReceipt = `-- name: GetReceipt :one
 SELECT digest, response FROM orchestrator.receipts WHERE tenant_id = $1 AND key = $2
 `
@@ -66,15 +75,16 @@ func (q *Queries) GetReceipt(ctx context.Context, arg GetReceiptParams) (GetRece
 }
 
 const insertLeftovers = `-- name: InsertLeftovers :exec
-INSERT INTO orchestrator.leftovers (id, tenant_id, thread_id, workspace_ids, due_at)
-VALUES ($1, $2, $3, $4, now() + make_interval(secs => $5::float8))
+INSERT INTO orchestrator.leftovers (id, tenant_id, thread_id, executor_id, payload, due_at)
+VALUES ($1, $2, $3, $4, $5, now() + make_interval(secs => $6::float8))
 `
 
 type InsertLeftoversParams struct {
 	ID           uuid.UUID
 	TenantID     uuid.UUID
 	ThreadID     uuid.NullUUID
-	WorkspaceIds []uuid.UUID
+	ExecutorID   uuid.NullUUID
+	Payload      []byte
 	DelaySeconds float64
 }
 
@@ -83,7 +93,8 @@ func (q *Queries) InsertLeftovers(ctx context.Context, arg InsertLeftoversParams
 		arg.ID,
 		arg.TenantID,
 		arg.ThreadID,
-		arg.WorkspaceIds,
+		arg.ExecutorID,
+		arg.Payload,
 		arg.DelaySeconds,
 	)
 	return err
@@ -124,30 +135,32 @@ func (q *Queries) KeepLeftovers(ctx context.Context, id uuid.UUID) (int64, error
 }
 
 const listDueLeftovers = `-- name: ListDueLeftovers :many
-SELECT id, tenant_id, thread_id, workspace_ids FROM orchestrator.leftovers WHERE due_at <= now() ORDER BY due_at LIMIT $1
+SELECT id, tenant_id, thread_id, executor_id, payload, due_at FROM orchestrator.leftovers
+WHERE due_at <= now() AND (executor_id IS NULL OR executor_id = ANY ($1::uuid[]))
+ORDER BY due_at LIMIT $2
 `
 
-type ListDueLeftoversRow struct {
-	ID           uuid.UUID
-	TenantID     uuid.UUID
-	ThreadID     uuid.NullUUID
-	WorkspaceIds []uuid.UUID
+type ListDueLeftoversParams struct {
+	ExecutorIds []uuid.UUID
+	MaxRows     int32
 }
 
-func (q *Queries) ListDueLeftovers(ctx context.Context, maxRows int32) ([]ListDueLeftoversRow, error) {
-	rows, err := q.db.Query(ctx, listDueLeftovers, maxRows)
+func (q *Queries) ListDueLeftovers(ctx context.Context, arg ListDueLeftoversParams) ([]OrchestratorLeftover, error) {
+	rows, err := q.db.Query(ctx, listDueLeftovers, arg.ExecutorIds, arg.MaxRows)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []ListDueLeftoversRow
+	var items []OrchestratorLeftover
 	for rows.Next() {
-		var i ListDueLeftoversRow
+		var i OrchestratorLeftover
 		if err := rows.Scan(
 			&i.ID,
 			&i.TenantID,
 			&i.ThreadID,
-			&i.WorkspaceIds,
+			&i.ExecutorID,
+			&i.Payload,
+			&i.DueAt,
 		); err != nil {
 			return nil, err
 		}

@@ -12,7 +12,7 @@ import (
 )
 
 const deleteEnvironment = `-- name: DeleteEnvironment :one
-DELETE FROM orchestrator.environments WHERE tenant_id = $1 AND id = $2 RETURNING workspace_id
+DELETE FROM orchestrator.environments WHERE tenant_id = $1 AND id = $2 RETURNING workspace
 `
 
 type DeleteEnvironmentParams struct {
@@ -20,15 +20,15 @@ type DeleteEnvironmentParams struct {
 	ID       string
 }
 
-func (q *Queries) DeleteEnvironment(ctx context.Context, arg DeleteEnvironmentParams) (uuid.UUID, error) {
+func (q *Queries) DeleteEnvironment(ctx context.Context, arg DeleteEnvironmentParams) ([]byte, error) {
 	row := q.db.QueryRow(ctx, deleteEnvironment, arg.TenantID, arg.ID)
-	var workspace_id uuid.UUID
-	err := row.Scan(&workspace_id)
-	return workspace_id, err
+	var workspace []byte
+	err := row.Scan(&workspace)
+	return workspace, err
 }
 
 const getEnvironment = `-- name: GetEnvironment :one
-SELECT tenant_id, id, thread_id, workspace_id, generation, payload FROM orchestrator.environments WHERE tenant_id = $1 AND id = $2
+SELECT tenant_id, id, thread_id, workspace_id, family_id, generation, payload, workspace FROM orchestrator.environments WHERE tenant_id = $1 AND id = $2
 `
 
 type GetEnvironmentParams struct {
@@ -44,15 +44,33 @@ func (q *Queries) GetEnvironment(ctx context.Context, arg GetEnvironmentParams) 
 		&i.ID,
 		&i.ThreadID,
 		&i.WorkspaceID,
+		&i.FamilyID,
 		&i.Generation,
 		&i.Payload,
+		&i.Workspace,
 	)
 	return i, err
 }
 
+const getWorkspace = `-- name: GetWorkspace :one
+SELECT workspace FROM orchestrator.environments WHERE tenant_id = $1 AND workspace_id = $2
+`
+
+type GetWorkspaceParams struct {
+	TenantID    uuid.UUID
+	WorkspaceID uuid.UUID
+}
+
+func (q *Queries) GetWorkspace(ctx context.Context, arg GetWorkspaceParams) ([]byte, error) {
+	row := q.db.QueryRow(ctx, getWorkspace, arg.TenantID, arg.WorkspaceID)
+	var workspace []byte
+	err := row.Scan(&workspace)
+	return workspace, err
+}
+
 const insertEnvironment = `-- name: InsertEnvironment :exec
-INSERT INTO orchestrator.environments (tenant_id, id, thread_id, workspace_id, generation, payload)
-VALUES ($1, $2, $3, $4, $5, $6)
+INSERT INTO orchestrator.environments (tenant_id, id, thread_id, workspace_id, family_id, generation, payload, workspace)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
 `
 
 type InsertEnvironmentParams struct {
@@ -60,8 +78,10 @@ type InsertEnvironmentParams struct {
 	ID          string
 	ThreadID    uuid.NullUUID
 	WorkspaceID uuid.UUID
+	FamilyID    uuid.UUID
 	Generation  int64
 	Payload     []byte
+	Workspace   []byte
 }
 
 func (q *Queries) InsertEnvironment(ctx context.Context, arg InsertEnvironmentParams) error {
@@ -70,14 +90,16 @@ func (q *Queries) InsertEnvironment(ctx context.Context, arg InsertEnvironmentPa
 		arg.ID,
 		arg.ThreadID,
 		arg.WorkspaceID,
+		arg.FamilyID,
 		arg.Generation,
 		arg.Payload,
+		arg.Workspace,
 	)
 	return err
 }
 
 const listEnvironments = `-- name: ListEnvironments :many
-SELECT tenant_id, id, thread_id, workspace_id, generation, payload FROM orchestrator.environments
+SELECT tenant_id, id, thread_id, workspace_id, family_id, generation, payload, workspace FROM orchestrator.environments
 WHERE tenant_id = $1 AND id > $2 AND thread_id IS NULL
 ORDER BY id LIMIT $3
 `
@@ -102,8 +124,10 @@ func (q *Queries) ListEnvironments(ctx context.Context, arg ListEnvironmentsPara
 			&i.ID,
 			&i.ThreadID,
 			&i.WorkspaceID,
+			&i.FamilyID,
 			&i.Generation,
 			&i.Payload,
+			&i.Workspace,
 		); err != nil {
 			return nil, err
 		}
@@ -115,8 +139,37 @@ func (q *Queries) ListEnvironments(ctx context.Context, arg ListEnvironmentsPara
 	return items, nil
 }
 
+const listFamily = `-- name: ListFamily :many
+SELECT workspace FROM orchestrator.environments WHERE tenant_id = $1 AND family_id = $2
+`
+
+type ListFamilyParams struct {
+	TenantID uuid.UUID
+	FamilyID uuid.UUID
+}
+
+func (q *Queries) ListFamily(ctx context.Context, arg ListFamilyParams) ([][]byte, error) {
+	rows, err := q.db.Query(ctx, listFamily, arg.TenantID, arg.FamilyID)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items [][]byte
+	for rows.Next() {
+		var workspace []byte
+		if err := rows.Scan(&workspace); err != nil {
+			return nil, err
+		}
+		items = append(items, workspace)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listThreadEnvironments = `-- name: ListThreadEnvironments :many
-SELECT e.tenant_id, e.id, e.thread_id, e.workspace_id, e.generation, e.payload FROM orchestrator.thread_environments s
+SELECT e.tenant_id, e.id, e.thread_id, e.workspace_id, e.family_id, e.generation, e.payload, e.workspace FROM orchestrator.thread_environments s
 JOIN orchestrator.environments e ON (e.tenant_id, e.id) = (s.tenant_id, s.environment_id)
 WHERE s.tenant_id = $1 AND s.thread_id = $2
 ORDER BY s.position
@@ -141,8 +194,10 @@ func (q *Queries) ListThreadEnvironments(ctx context.Context, arg ListThreadEnvi
 			&i.ID,
 			&i.ThreadID,
 			&i.WorkspaceID,
+			&i.FamilyID,
 			&i.Generation,
 			&i.Payload,
+			&i.Workspace,
 		); err != nil {
 			return nil, err
 		}
@@ -152,4 +207,47 @@ func (q *Queries) ListThreadEnvironments(ctx context.Context, arg ListThreadEnvi
 		return nil, err
 	}
 	return items, nil
+}
+
+const lockWorkspace = `-- name: LockWorkspace :one
+SELECT workspace FROM orchestrator.environments WHERE tenant_id = $1 AND workspace_id = $2 FOR NO KEY UPDATE
+`
+
+type LockWorkspaceParams struct {
+	TenantID    uuid.UUID
+	WorkspaceID uuid.UUID
+}
+
+func (q *Queries) LockWorkspace(ctx context.Context, arg LockWorkspaceParams) ([]byte, error) {
+	row := q.db.QueryRow(ctx, lockWorkspace, arg.TenantID, arg.WorkspaceID)
+	var workspace []byte
+	err := row.Scan(&workspace)
+	return workspace, err
+}
+
+const replaceWorkspace = `-- name: ReplaceWorkspace :execrows
+UPDATE orchestrator.environments SET generation = $1, workspace = $2
+WHERE tenant_id = $3 AND workspace_id = $4 AND generation = $5
+`
+
+type ReplaceWorkspaceParams struct {
+	Generation         int64
+	Workspace          []byte
+	TenantID           uuid.UUID
+	WorkspaceID        uuid.UUID
+	PreviousGeneration int64
+}
+
+func (q *Queries) ReplaceWorkspace(ctx context.Context, arg ReplaceWorkspaceParams) (int64, error) {
+	result, err := q.db.Exec(ctx, replaceWorkspace,
+		arg.Generation,
+		arg.Workspace,
+		arg.TenantID,
+		arg.WorkspaceID,
+		arg.PreviousGeneration,
+	)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
 }

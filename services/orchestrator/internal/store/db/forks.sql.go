@@ -11,6 +11,33 @@ import (
 	"github.com/google/uuid"
 )
 
+const getSnapshot = `-- name: GetSnapshot :one
+SELECT payload FROM orchestrator.snapshots
+WHERE tenant_id = $1 AND thread_id = $2 AND seq > $3 AND seq <= $4 AND version = $5
+ORDER BY seq DESC LIMIT 1
+`
+
+type GetSnapshotParams struct {
+	TenantID   uuid.UUID
+	ThreadID   uuid.UUID
+	AfterSeq   int64
+	ThroughSeq int64
+	Version    int32
+}
+
+func (q *Queries) GetSnapshot(ctx context.Context, arg GetSnapshotParams) ([]byte, error) {
+	row := q.db.QueryRow(ctx, getSnapshot,
+		arg.TenantID,
+		arg.ThreadID,
+		arg.AfterSeq,
+		arg.ThroughSeq,
+		arg.Version,
+	)
+	var payload []byte
+	err := row.Scan(&payload)
+	return payload, err
+}
+
 const insertAncestors = `-- name: InsertAncestors :exec
 WITH blobs AS (
     INSERT INTO orchestrator.blob_refs (tenant_id, thread_id, sha256)
@@ -37,6 +64,54 @@ func (q *Queries) InsertAncestors(ctx context.Context, arg InsertAncestorsParams
 		arg.AncestorIds,
 		arg.ThroughSeqs,
 		arg.ParentID,
+	)
+	return err
+}
+
+const insertRevert = `-- name: InsertRevert :exec
+INSERT INTO orchestrator.reverts (tenant_id, thread_id, seq, through_seq) VALUES ($1, $2, $3, $4)
+`
+
+type InsertRevertParams struct {
+	TenantID   uuid.UUID
+	ThreadID   uuid.UUID
+	Seq        int64
+	ThroughSeq int64
+}
+
+func (q *Queries) InsertRevert(ctx context.Context, arg InsertRevertParams) error {
+	_, err := q.db.Exec(ctx, insertRevert,
+		arg.TenantID,
+		arg.ThreadID,
+		arg.Seq,
+		arg.ThroughSeq,
+	)
+	return err
+}
+
+const insertSnapshot = `-- name: InsertSnapshot :exec
+INSERT INTO orchestrator.snapshots (tenant_id, thread_id, seq, version, payload)
+SELECT t.tenant_id, t.id, $1, $2, $3 FROM orchestrator.threads t
+WHERE t.tenant_id = $4 AND t.id = $5 FOR KEY SHARE
+ON CONFLICT DO NOTHING
+`
+
+type InsertSnapshotParams struct {
+	Seq      int64
+	Version  int32
+	Payload  []byte
+	TenantID uuid.UUID
+	ThreadID uuid.UUID
+}
+
+// The lock keeps it from outliving a thread that is being deleted.
+func (q *Queries) InsertSnapshot(ctx context.Context, arg InsertSnapshotParams) error {
+	_, err := q.db.Exec(ctx, insertSnapshot,
+		arg.Seq,
+		arg.Version,
+		arg.Payload,
+		arg.TenantID,
+		arg.ThreadID,
 	)
 	return err
 }
@@ -76,6 +151,42 @@ func (q *Queries) ListAncestors(ctx context.Context, arg ListAncestorsParams) ([
 	return items, nil
 }
 
+const listReverts = `-- name: ListReverts :many
+SELECT thread_id, seq, through_seq FROM orchestrator.reverts
+WHERE tenant_id = $1 AND thread_id = ANY ($2::uuid[]) ORDER BY seq DESC
+`
+
+type ListRevertsParams struct {
+	TenantID  uuid.UUID
+	ThreadIds []uuid.UUID
+}
+
+type ListRevertsRow struct {
+	ThreadID   uuid.UUID
+	Seq        int64
+	ThroughSeq int64
+}
+
+func (q *Queries) ListReverts(ctx context.Context, arg ListRevertsParams) ([]ListRevertsRow, error) {
+	rows, err := q.db.Query(ctx, listReverts, arg.TenantID, arg.ThreadIds)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListRevertsRow
+	for rows.Next() {
+		var i ListRevertsRow
+		if err := rows.Scan(&i.ThreadID, &i.Seq, &i.ThroughSeq); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const lockFamily = `-- name: LockFamily :exec
 SELECT pg_advisory_xact_lock(hashtextextended($1::text, 0))
 `
@@ -93,6 +204,13 @@ WITH kept AS (
     HAVING NOT EXISTS (SELECT 1 FROM orchestrator.threads h WHERE h.tenant_id = $1 AND h.id = $2)
 ), events AS (
     DELETE FROM orchestrator.events e WHERE e.tenant_id = $1 AND e.thread_id = $2 AND e.seq > (SELECT seq FROM kept)
+), reverts AS (
+    DELETE FROM orchestrator.reverts r WHERE r.tenant_id = $1 AND r.thread_id = $2 AND r.seq > (SELECT seq FROM kept)
+), snapshots AS (
+    DELETE FROM orchestrator.snapshots s WHERE s.tenant_id = $1 AND s.thread_id = $2 AND s.seq > (SELECT seq FROM kept)
+), checkpoints AS (
+    DELETE FROM orchestrator.checkpoints c WHERE c.tenant_id = $1 AND c.thread_id = $2 AND c.seq > (SELECT seq FROM kept)
+      AND NOT EXISTS (SELECT 1 FROM orchestrator.environments v WHERE (v.tenant_id, v.workspace_id) = (c.tenant_id, c.workspace_id))
 )
 DELETE FROM orchestrator.turns t WHERE t.tenant_id = $1 AND t.thread_id = $2 AND t.last_seq > (SELECT seq FROM kept)
 `

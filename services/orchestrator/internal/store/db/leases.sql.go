@@ -84,7 +84,7 @@ func (q *Queries) DeleteLongDeadNodes(ctx context.Context) error {
 const listUnattendedThreads = `-- name: ListUnattendedThreads :many
 SELECT t.tenant_id, t.id, t.internal
 FROM orchestrator.threads t LEFT JOIN orchestrator.nodes n ON n.id = t.owner
-WHERE t.busy AND (n.id IS NULL OR n.id = $1 OR n.renewed_at < now() - make_interval(secs => $2::float8))
+WHERE t.busy AND NOT t.parked AND (n.id IS NULL OR n.id = $1 OR n.renewed_at < now() - make_interval(secs => $2::float8))
 `
 
 type ListUnattendedThreadsParams struct {

@@ -8,15 +8,42 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5/pgtype"
 )
+
+type OrchestratorCheckpoint struct {
+	TenantID      uuid.UUID
+	ID            uuid.UUID
+	FamilyID      uuid.UUID
+	WorkspaceID   uuid.UUID
+	Generation    int64
+	ThreadID      uuid.UUID
+	EnvironmentID string
+	Position      int32
+	Seq           int64
+	TurnSeq       int64
+	State         string
+	DueAt         pgtype.Timestamptz
+}
 
 type OrchestratorEnvironment struct {
 	TenantID    uuid.UUID
 	ID          string
 	ThreadID    uuid.NullUUID
 	WorkspaceID uuid.UUID
+	FamilyID    uuid.UUID
 	Generation  int64
 	Payload     []byte
+	Workspace   []byte
+}
+
+type OrchestratorLeftover struct {
+	ID         uuid.UUID
+	TenantID   uuid.UUID
+	ThreadID   uuid.NullUUID
+	ExecutorID uuid.NullUUID
+	Payload    []byte
+	DueAt      time.Time
 }
 
 type OrchestratorOutbox struct {
@@ -36,6 +63,7 @@ type OrchestratorThread struct {
 	LastSeq    int64
 	State      int16
 	Busy       bool
+	Parked     bool
 	LastTurnID string
 	UpdatedAt  time.Time
 	Summary    []byte

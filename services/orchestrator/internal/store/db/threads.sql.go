@@ -31,7 +31,7 @@ func (q *Queries) DeleteThread(ctx context.Context, arg DeleteThreadParams) (int
 }
 
 const deleteThreadEnvironments = `-- name: DeleteThreadEnvironments :many
-DELETE FROM orchestrator.environments WHERE tenant_id = $1 AND thread_id = $2::uuid RETURNING workspace_id
+DELETE FROM orchestrator.environments WHERE tenant_id = $1 AND thread_id = $2::uuid RETURNING workspace
 `
 
 type DeleteThreadEnvironmentsParams struct {
@@ -39,19 +39,19 @@ type DeleteThreadEnvironmentsParams struct {
 	ThreadID uuid.UUID
 }
 
-func (q *Queries) DeleteThreadEnvironments(ctx context.Context, arg DeleteThreadEnvironmentsParams) ([]uuid.UUID, error) {
+func (q *Queries) DeleteThreadEnvironments(ctx context.Context, arg DeleteThreadEnvironmentsParams) ([][]byte, error) {
 	rows, err := q.db.Query(ctx, deleteThreadEnvironments, arg.TenantID, arg.ThreadID)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []uuid.UUID
+	var items [][]byte
 	for rows.Next() {
-		var workspace_id uuid.UUID
-		if err := rows.Scan(&workspace_id); err != nil {
+		var workspace []byte
+		if err := rows.Scan(&workspace); err != nil {
 			return nil, err
 		}
-		items = append(items, workspace_id)
+		items = append(items, workspace)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err
@@ -60,7 +60,7 @@ func (q *Queries) DeleteThreadEnvironments(ctx context.Context, arg DeleteThread
 }
 
 const getThread = `-- name: GetThread :one
-SELECT tenant_id, id, internal, ephemeral, caller_key, owner, epoch, last_seq, state, busy, last_turn_id, updated_at, summary, search_text FROM orchestrator.threads WHERE tenant_id = $1 AND id = $2 AND internal = $3
+SELECT tenant_id, id, internal, ephemeral, caller_key, owner, epoch, last_seq, state, busy, parked, last_turn_id, updated_at, summary, search_text FROM orchestrator.threads WHERE tenant_id = $1 AND id = $2 AND internal = $3
 `
 
 type GetThreadParams struct {
@@ -83,6 +83,7 @@ func (q *Queries) GetThread(ctx context.Context, arg GetThreadParams) (Orchestra
 		&i.LastSeq,
 		&i.State,
 		&i.Busy,
+		&i.Parked,
 		&i.LastTurnID,
 		&i.UpdatedAt,
 		&i.Summary,
@@ -92,7 +93,7 @@ func (q *Queries) GetThread(ctx context.Context, arg GetThreadParams) (Orchestra
 }
 
 const getThreadByCallerKey = `-- name: GetThreadByCallerKey :one
-SELECT tenant_id, id, internal, ephemeral, caller_key, owner, epoch, last_seq, state, busy, last_turn_id, updated_at, summary, search_text FROM orchestrator.threads WHERE tenant_id = $1 AND caller_key = $2
+SELECT tenant_id, id, internal, ephemeral, caller_key, owner, epoch, last_seq, state, busy, parked, last_turn_id, updated_at, summary, search_text FROM orchestrator.threads WHERE tenant_id = $1 AND caller_key = $2
 `
 
 type GetThreadByCallerKeyParams struct {
@@ -114,6 +115,7 @@ func (q *Queries) GetThreadByCallerKey(ctx context.Context, arg GetThreadByCalle
 		&i.LastSeq,
 		&i.State,
 		&i.Busy,
+		&i.Parked,
 		&i.LastTurnID,
 		&i.UpdatedAt,
 		&i.Summary,
@@ -249,7 +251,7 @@ func (q *Queries) ListHeads(ctx context.Context, arg ListHeadsParams) ([]ListHea
 }
 
 const listLabelledThreads = `-- name: ListLabelledThreads :many
-SELECT t.tenant_id, t.id, t.internal, t.ephemeral, t.caller_key, t.owner, t.epoch, t.last_seq, t.state, t.busy, t.last_turn_id, t.updated_at, t.summary, t.search_text FROM orchestrator.thread_labels leading_label
+SELECT t.tenant_id, t.id, t.internal, t.ephemeral, t.caller_key, t.owner, t.epoch, t.last_seq, t.state, t.busy, t.parked, t.last_turn_id, t.updated_at, t.summary, t.search_text FROM orchestrator.thread_labels leading_label
 JOIN orchestrator.threads t ON (t.tenant_id, t.id) = (leading_label.tenant_id, leading_label.thread_id)
 WHERE leading_label.tenant_id = $1 AND leading_label.label = $2 AND leading_label.thread_id < $3
   AND t.state = ANY ($4::smallint[]) AND NOT t.internal AND NOT t.ephemeral
@@ -297,6 +299,7 @@ func (q *Queries) ListLabelledThreads(ctx context.Context, arg ListLabelledThrea
 			&i.LastSeq,
 			&i.State,
 			&i.Busy,
+			&i.Parked,
 			&i.LastTurnID,
 			&i.UpdatedAt,
 			&i.Summary,
@@ -313,7 +316,7 @@ func (q *Queries) ListLabelledThreads(ctx context.Context, arg ListLabelledThrea
 }
 
 const listThreads = `-- name: ListThreads :many
-SELECT tenant_id, id, internal, ephemeral, caller_key, owner, epoch, last_seq, state, busy, last_turn_id, updated_at, summary, search_text FROM orchestrator.threads
+SELECT tenant_id, id, internal, ephemeral, caller_key, owner, epoch, last_seq, state, busy, parked, last_turn_id, updated_at, summary, search_text FROM orchestrator.threads
 WHERE tenant_id = $1 AND id < $2 AND state = ANY ($3::smallint[]) AND NOT internal AND NOT ephemeral
   AND position($4::bytea IN search_text) > 0
 ORDER BY id DESC LIMIT $5
@@ -353,6 +356,7 @@ func (q *Queries) ListThreads(ctx context.Context, arg ListThreadsParams) ([]Orc
 			&i.LastSeq,
 			&i.State,
 			&i.Busy,
+			&i.Parked,
 			&i.LastTurnID,
 			&i.UpdatedAt,
 			&i.Summary,
@@ -369,7 +373,7 @@ func (q *Queries) ListThreads(ctx context.Context, arg ListThreadsParams) ([]Orc
 }
 
 const listThreadsByUpdate = `-- name: ListThreadsByUpdate :many
-SELECT t.tenant_id, t.id, t.internal, t.ephemeral, t.caller_key, t.owner, t.epoch, t.last_seq, t.state, t.busy, t.last_turn_id, t.updated_at, t.summary, t.search_text FROM orchestrator.threads t
+SELECT t.tenant_id, t.id, t.internal, t.ephemeral, t.caller_key, t.owner, t.epoch, t.last_seq, t.state, t.busy, t.parked, t.last_turn_id, t.updated_at, t.summary, t.search_text FROM orchestrator.threads t
 WHERE t.tenant_id = $1 AND (t.updated_at, t.id) < ($2::timestamptz, $3::uuid)
   AND t.state = ANY ($4::smallint[]) AND NOT t.internal AND NOT t.ephemeral
   AND position($5::bytea IN t.search_text) > 0
@@ -416,6 +420,7 @@ func (q *Queries) ListThreadsByUpdate(ctx context.Context, arg ListThreadsByUpda
 			&i.LastSeq,
 			&i.State,
 			&i.Busy,
+			&i.Parked,
 			&i.LastTurnID,
 			&i.UpdatedAt,
 			&i.Summary,

@@ -23,6 +23,7 @@ CREATE TABLE orchestrator.threads (
     last_seq     bigint NOT NULL,
     state        smallint NOT NULL DEFAULT 0,
     busy         boolean NOT NULL DEFAULT false,
+    parked       boolean NOT NULL DEFAULT false,
     last_turn_id text NOT NULL DEFAULT '',
     updated_at   timestamptz NOT NULL DEFAULT now(),
     summary      bytea NOT NULL DEFAULT '', -- spindle.v1.Thread
@@ -30,7 +31,7 @@ CREATE TABLE orchestrator.threads (
     PRIMARY KEY (tenant_id, id)
 ) WITH (fillfactor = 70);
 CREATE UNIQUE INDEX threads_by_caller_key ON orchestrator.threads (tenant_id, caller_key) WHERE caller_key IS NOT NULL;
-CREATE INDEX threads_busy ON orchestrator.threads (owner) WHERE busy;
+CREATE INDEX threads_busy ON orchestrator.threads (owner) WHERE busy AND NOT parked;
 CREATE INDEX threads_by_update ON orchestrator.threads (tenant_id, updated_at, id) WHERE NOT ephemeral;
 CREATE INDEX threads_ephemeral ON orchestrator.threads (updated_at) WHERE ephemeral;
 
@@ -77,6 +78,24 @@ CREATE TABLE orchestrator.turns (
 ) WITH (fillfactor = 90);
 CREATE INDEX turns_in_order ON orchestrator.turns (tenant_id, thread_id, first_seq);
 
+-- The event at seq drops those after through_seq from the history.
+CREATE TABLE orchestrator.reverts (
+    tenant_id   uuid NOT NULL,
+    thread_id   uuid NOT NULL,
+    seq         bigint NOT NULL,
+    through_seq bigint NOT NULL,
+    PRIMARY KEY (tenant_id, thread_id, seq)
+);
+
+CREATE TABLE orchestrator.snapshots (
+    tenant_id uuid NOT NULL,
+    thread_id uuid NOT NULL,
+    seq       bigint NOT NULL,
+    version   integer NOT NULL,
+    payload   bytea NOT NULL, -- spindle.stored.v1.Snapshot
+    PRIMARY KEY (tenant_id, thread_id, seq)
+);
+
 CREATE TABLE orchestrator.blobs (
     tenant_id uuid NOT NULL,
     sha256    text NOT NULL,
@@ -99,10 +118,14 @@ CREATE TABLE orchestrator.environments (
     id           text COLLATE "C" NOT NULL,
     thread_id    uuid, -- Set if it belongs to that thread.
     workspace_id uuid NOT NULL,
+    family_id    uuid NOT NULL,
     generation   bigint NOT NULL,
     payload      bytea NOT NULL, -- spindle.v1.Environment
-    PRIMARY KEY (tenant_id, id)
+    workspace    bytea NOT NULL, -- spindle.stored.v1.Workspace
+    PRIMARY KEY (tenant_id, id),
+    UNIQUE (tenant_id, workspace_id)
 );
+CREATE INDEX environments_by_family ON orchestrator.environments (tenant_id, family_id);
 CREATE INDEX environments_by_thread ON orchestrator.environments (tenant_id, thread_id);
 
 CREATE TABLE orchestrator.thread_environments (
@@ -115,6 +138,27 @@ CREATE TABLE orchestrator.thread_environments (
     CONSTRAINT environment_selected FOREIGN KEY (tenant_id, environment_id) REFERENCES orchestrator.environments
 );
 CREATE INDEX thread_environments_by_environment ON orchestrator.thread_environments (tenant_id, environment_id);
+
+-- A checkpoint stays for as long as its workspace does, or a fork has its place in the log.
+CREATE TABLE orchestrator.checkpoints (
+    tenant_id      uuid NOT NULL,
+    id             uuid NOT NULL,
+    family_id      uuid NOT NULL,
+    workspace_id   uuid NOT NULL,
+    generation     bigint NOT NULL,
+    thread_id      uuid NOT NULL,
+    environment_id text NOT NULL,
+    position       integer NOT NULL,
+    seq            bigint NOT NULL,
+    turn_seq       bigint NOT NULL,
+    state          text NOT NULL DEFAULT 'pending' CHECK (state IN ('pending', 'stored', 'lost')),
+    -- When to ask after it again. NULL once the log has named it, or never will.
+    due_at         timestamptz,
+    PRIMARY KEY (tenant_id, id)
+);
+CREATE INDEX checkpoints_by_workspace ON orchestrator.checkpoints (tenant_id, family_id, workspace_id, generation, id);
+CREATE INDEX checkpoints_in_order ON orchestrator.checkpoints (tenant_id, thread_id, position, seq);
+CREATE INDEX checkpoints_due ON orchestrator.checkpoints (due_at) WHERE due_at IS NOT NULL;
 
 CREATE TABLE orchestrator.receipts (
     tenant_id  uuid NOT NULL,
@@ -132,11 +176,13 @@ CREATE TABLE orchestrator.outbox (
     payload   bytea NOT NULL -- spindle.v1.TurnFact
 );
 
--- What a deleted thread or environment, or a creation that never finished, has left elsewhere.
+-- What a deleted thread or environment, a move, or a creation that never finished, has left elsewhere.
 CREATE TABLE orchestrator.leftovers (
-    id            uuid PRIMARY KEY,
-    tenant_id     uuid NOT NULL,
-    thread_id     uuid,
-    workspace_ids uuid[] NOT NULL,
-    due_at        timestamptz NOT NULL
+    id          uuid PRIMARY KEY,
+    tenant_id   uuid NOT NULL,
+    thread_id   uuid,
+    executor_id uuid, -- Set if they are on that executor alone.
+    payload     bytea NOT NULL, -- spindle.stored.v1.Leftovers
+    due_at      timestamptz NOT NULL
 );
+CREATE INDEX leftovers_by_executor ON orchestrator.leftovers (executor_id, due_at);

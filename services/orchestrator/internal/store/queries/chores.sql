@@ -13,8 +13,8 @@ WHERE turn_id IN (SELECT o.turn_id FROM orchestrator.outbox o ORDER BY o.turn_id
 RETURNING turn_id, tenant_id, payload;
 
 -- name: InsertLeftovers :exec
-INSERT INTO orchestrator.leftovers (id, tenant_id, thread_id, workspace_ids, due_at)
-VALUES (@id, @tenant_id, @thread_id, @workspace_ids, now() + make_interval(secs => @delay_seconds::float8));
+INSERT INTO orchestrator.leftovers (id, tenant_id, thread_id, executor_id, payload, due_at)
+VALUES (@id, @tenant_id, @thread_id, @executor_id, @payload, now() + make_interval(secs => @delay_seconds::float8));
 
 -- name: DeleteLeftovers :execrows
 DELETE FROM orchestrator.leftovers WHERE id = @id;
@@ -27,4 +27,9 @@ DELETE FROM orchestrator.leftovers WHERE id = @id AND due_at > clock_timestamp()
 UPDATE orchestrator.leftovers SET due_at = now() WHERE id = @id;
 
 -- name: ListDueLeftovers :many
-SELECT id, tenant_id, thread_id, workspace_ids FROM orchestrator.leftovers WHERE due_at <= now() ORDER BY due_at LIMIT @max_rows;
+SELECT * FROM orchestrator.leftovers
+WHERE due_at <= now() AND (executor_id IS NULL OR executor_id = ANY (@executor_ids::uuid[]))
+ORDER BY due_at LIMIT @max_rows;
+
+-- name: DeleteUnreachableLeftovers :exec
+DELETE FROM orchestrator.leftovers WHERE executor_id IS NOT NULL AND due_at < now() - interval '30 days';

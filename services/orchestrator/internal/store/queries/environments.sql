@@ -1,6 +1,6 @@
 -- name: InsertEnvironment :exec
-INSERT INTO orchestrator.environments (tenant_id, id, thread_id, workspace_id, generation, payload)
-VALUES (@tenant_id, @id, @thread_id, @workspace_id, @generation, @payload);
+INSERT INTO orchestrator.environments (tenant_id, id, thread_id, workspace_id, family_id, generation, payload, workspace)
+VALUES (@tenant_id, @id, @thread_id, @workspace_id, @family_id, @generation, @payload, @workspace);
 
 -- name: GetEnvironment :one
 SELECT * FROM orchestrator.environments WHERE tenant_id = @tenant_id AND id = @id;
@@ -17,4 +17,17 @@ WHERE s.tenant_id = @tenant_id AND s.thread_id = @thread_id
 ORDER BY s.position;
 
 -- name: DeleteEnvironment :one
-DELETE FROM orchestrator.environments WHERE tenant_id = @tenant_id AND id = @id RETURNING workspace_id;
+DELETE FROM orchestrator.environments WHERE tenant_id = @tenant_id AND id = @id RETURNING workspace;
+
+-- name: GetWorkspace :one
+SELECT workspace FROM orchestrator.environments WHERE tenant_id = @tenant_id AND workspace_id = @workspace_id;
+
+-- name: LockWorkspace :one
+SELECT workspace FROM orchestrator.environments WHERE tenant_id = @tenant_id AND workspace_id = @workspace_id FOR NO KEY UPDATE;
+
+-- name: ReplaceWorkspace :execrows
+UPDATE orchestrator.environments SET generation = @generation, workspace = @workspace
+WHERE tenant_id = @tenant_id AND workspace_id = @workspace_id AND generation = @previous_generation;
+
+-- name: ListFamily :many
+SELECT workspace FROM orchestrator.environments WHERE tenant_id = @tenant_id AND family_id = @family_id;

@@ -24,5 +24,31 @@ WITH kept AS (
     HAVING NOT EXISTS (SELECT 1 FROM orchestrator.threads h WHERE h.tenant_id = @tenant_id AND h.id = @thread_id)
 ), events AS (
     DELETE FROM orchestrator.events e WHERE e.tenant_id = @tenant_id AND e.thread_id = @thread_id AND e.seq > (SELECT seq FROM kept)
+), reverts AS (
+    DELETE FROM orchestrator.reverts r WHERE r.tenant_id = @tenant_id AND r.thread_id = @thread_id AND r.seq > (SELECT seq FROM kept)
+), snapshots AS (
+    DELETE FROM orchestrator.snapshots s WHERE s.tenant_id = @tenant_id AND s.thread_id = @thread_id AND s.seq > (SELECT seq FROM kept)
+), checkpoints AS (
+    DELETE FROM orchestrator.checkpoints c WHERE c.tenant_id = @tenant_id AND c.thread_id = @thread_id AND c.seq > (SELECT seq FROM kept)
+      AND NOT EXISTS (SELECT 1 FROM orchestrator.environments v WHERE (v.tenant_id, v.workspace_id) = (c.tenant_id, c.workspace_id))
 )
 DELETE FROM orchestrator.turns t WHERE t.tenant_id = @tenant_id AND t.thread_id = @thread_id AND t.last_seq > (SELECT seq FROM kept);
+
+-- name: InsertRevert :exec
+INSERT INTO orchestrator.reverts (tenant_id, thread_id, seq, through_seq) VALUES (@tenant_id, @thread_id, @seq, @through_seq);
+
+-- name: ListReverts :many
+SELECT thread_id, seq, through_seq FROM orchestrator.reverts
+WHERE tenant_id = @tenant_id AND thread_id = ANY (@thread_ids::uuid[]) ORDER BY seq DESC;
+
+-- name: InsertSnapshot :exec
+-- The lock keeps it from outliving a thread that is being deleted.
+INSERT INTO orchestrator.snapshots (tenant_id, thread_id, seq, version, payload)
+SELECT t.tenant_id, t.id, @seq, @version, @payload FROM orchestrator.threads t
+WHERE t.tenant_id = @tenant_id AND t.id = @thread_id FOR KEY SHARE
+ON CONFLICT DO NOTHING;
+
+-- name: GetSnapshot :one
+SELECT payload FROM orchestrator.snapshots
+WHERE tenant_id = @tenant_id AND thread_id = @thread_id AND seq > @after_seq AND seq <= @through_seq AND version = @version
+ORDER BY seq DESC LIMIT 1;

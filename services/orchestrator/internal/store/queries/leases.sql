@@ -42,4 +42,4 @@ UPDATE orchestrator.threads SET owner = NULL WHERE tenant_id = @tenant_id AND id
 -- Threads in mid-turn that no other live node owns.
 SELECT t.tenant_id, t.id, t.internal
 FROM orchestrator.threads t LEFT JOIN orchestrator.nodes n ON n.id = t.owner
-WHERE t.busy AND (n.id IS NULL OR n.id = @node OR n.renewed_at < now() - make_interval(secs => @lease_seconds::float8));
+WHERE t.busy AND NOT t.parked AND (n.id IS NULL OR n.id = @node OR n.renewed_at < now() - make_interval(secs => @lease_seconds::float8));

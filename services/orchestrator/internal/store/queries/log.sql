@@ -4,7 +4,7 @@
 -- planner: otherwise Postgres would plan the statement anew at every call.
 WITH head AS (
     UPDATE orchestrator.threads t
-    SET last_seq = @last_seq, state = @state, busy = @busy, last_turn_id = @last_turn_id,
+    SET last_seq = @last_seq, state = @state, busy = @busy, parked = @parked, last_turn_id = @last_turn_id,
         updated_at = @updated_at, summary = coalesce(sqlc.narg(summary), t.summary),
         search_text = coalesce(sqlc.narg(search_text), t.search_text)
     WHERE t.tenant_id = @tenant_id AND t.id = @thread_id AND t.epoch = @epoch AND t.last_seq = @after_seq

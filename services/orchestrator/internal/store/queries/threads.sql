@@ -51,7 +51,7 @@ ORDER BY updated_at LIMIT @max_rows;
 DELETE FROM orchestrator.threads WHERE tenant_id = @tenant_id AND id = @thread_id AND epoch = @epoch;
 
 -- name: DeleteThreadEnvironments :many
-DELETE FROM orchestrator.environments WHERE tenant_id = @tenant_id AND thread_id = @thread_id::uuid RETURNING workspace_id;
+DELETE FROM orchestrator.environments WHERE tenant_id = @tenant_id AND thread_id = @thread_id::uuid RETURNING workspace;
 
 -- name: ListHeads :many
 SELECT t.tenant_id, t.id, t.internal, t.epoch, t.last_seq, t.busy FROM orchestrator.threads t

@@ -1,0 +1,98 @@
+// Package checkpoints keeps a turn's managed workspaces safe from the loss of their
+// executor, and tells the model what a move has cost. The checkpoint at a turn's end is taken with its diff.
+package checkpoints
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
+	"github.com/spindle/spindle/services/orchestrator/internal/store"
+)
+
+type keeper struct {
+	store    *store.Store
+	interval time.Duration
+}
+
+// lastTakenKey notes when a turn last began its checkpoints.
+type lastTakenKey struct{}
+
+// Extension checkpoints a long turn before the first step of each interval. It must come
+// after whatever else uses an executor when a turn ends, since that may find one lost.
+func Extension(log *store.Store, interval time.Duration) extension.Extension {
+	k := keeper{store: log, interval: interval}
+	return func(registry *extension.Registry) {
+		registry.BeforeStep = append(registry.BeforeStep, k.beforeStep)
+		registry.Background = append(registry.Background, vacate)
+		registry.Parking = append(registry.Parking, park)
+		registry.TurnEnding = append(registry.TurnEnding, k.beforeEnd)
+	}
+}
+
+func managed(turn *extension.Turn) sandbox.Set {
+	return slices.DeleteFunc(slices.Clone(turn.Sandboxes), func(in sandbox.Sandbox) bool { return !in.Workspace().Environment().Managed() })
+}
+
+func (k keeper) beforeStep(ctx context.Context, turn *extension.Turn) error {
+	last, _ := turn.Notes.LoadOrStore(lastTakenKey{}, turn.Started)
+	due := time.Since(last.(time.Time)) >= k.interval
+	if due {
+		turn.Notes.Store(lastTakenKey{}, time.Now())
+	}
+	for _, in := range managed(turn) {
+		if err := k.catchUp(ctx, turn, in, due); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (k keeper) catchUp(ctx context.Context, turn *extension.Turn, in sandbox.Sandbox, checkpointDue bool) error {
+	if err := in.Workspace().Refresh(ctx); err != nil {
+		return err
+	}
+	if err := in.Hold(ctx); err != nil {
+		return err
+	}
+	if checkpointDue {
+		checkpoint, err := in.TakeCheckpoint(ctx)
+		if err != nil {
+			return err
+		}
+		turn.BeginCheckpoint(checkpoint)
+	}
+	return k.tell(ctx, turn, in.Workspace().Environment(), false)
+}
+
+// beforeEnd sends the model back to work if its answer speaks of files that have just been lost.
+// Whatever is not told here, the next turn tells.
+func (k keeper) beforeEnd(ctx context.Context, turn *extension.Turn, ending *extension.Ending) {
+	if ending.Record.GetStatus() != spindlev1.TurnStatus_TURN_STATUS_COMPLETED || !ending.UsedExecutor {
+		return
+	}
+	for _, in := range managed(turn) {
+		if in.Workspace().Refresh(ctx) == nil {
+			_ = k.tell(ctx, turn, in.Workspace().Environment(), true)
+		}
+	}
+}
+
+func vacate(ctx context.Context, turn *extension.Turn) {
+	var watchers sync.WaitGroup
+	for _, in := range managed(turn) {
+		watchers.Go(func() { in.Workspace().Vacate(ctx) })
+	}
+	watchers.Wait()
+}
+
+func park(ctx context.Context, turn *extension.Turn) {
+	for _, in := range turn.Sandboxes {
+		checkpoint, _ := in.Park(ctx) // The checkpoint then comes to nothing, and the slot runs out by itself.
+		turn.BeginCheckpoint(checkpoint)
+	}
+}

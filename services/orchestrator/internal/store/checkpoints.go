@@ -1,0 +1,181 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+
+	storedv1 "github.com/spindle/spindle/proto/spindle/stored/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/store/db"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+)
+
+// CheckpointPatience is how long the node that takes a pending checkpoint up has it to itself.
+const CheckpointPatience = 5 * time.Second
+
+// A CheckpointState says whether a checkpoint's files can be had.
+type CheckpointState string
+
+// A checkpoint is pending until it is known to be whole in the object store, or never to count.
+const (
+	CheckpointPending CheckpointState = "pending"
+	CheckpointStored  CheckpointState = "stored"
+	CheckpointLost    CheckpointState = "lost"
+)
+
+// A Checkpoint is one that a thread has begun.
+type Checkpoint struct {
+	thread.Checkpoint
+	Thread thread.Key
+	State  CheckpointState
+}
+
+func decodeCheckpoint(row db.OrchestratorCheckpoint) (Checkpoint, error) {
+	return Checkpoint{
+		Thread: thread.Key{Tenant: row.TenantID, ID: row.ThreadID}, State: CheckpointState(row.State),
+		Checkpoint: thread.Checkpoint{
+			ID: row.ID, Workspace: row.WorkspaceID, Family: row.FamilyID, Generation: row.Generation,
+			EnvironmentID: row.EnvironmentID, Position: row.Position, Seq: row.Seq, TurnSeq: row.TurnSeq,
+		},
+	}, nil
+}
+
+func hasWorkspaceRows(batch thread.Batch) bool {
+	return len(batch.Begun) > 0 || len(batch.Logged) > 0 || batch.Revert != nil
+}
+
+// appendAlone commits a batch that changes more than its log. Keeping these out of the groups keeps the usual append small.
+func (s *Store) appendAlone(ctx context.Context, events db.AppendToLogParams, batch thread.Batch) error {
+	return s.inTransaction(ctx, func(queries *db.Queries) error {
+		if written, err := appendAll(ctx, queries, events); err != nil {
+			return err
+		} else if !written[0] {
+			return errNotAtEnd
+		}
+		for _, c := range batch.Begun {
+			err := queries.InsertCheckpoint(ctx, db.InsertCheckpointParams{
+				TenantID: events.TenantID, ThreadID: events.ThreadID, ID: c.ID, FamilyID: c.Family, WorkspaceID: c.Workspace, Generation: c.Generation,
+				EnvironmentID: c.EnvironmentID, Position: c.Position, Seq: c.Seq, TurnSeq: c.TurnSeq, DelaySeconds: CheckpointPatience.Seconds(),
+			})
+			if err != nil {
+				return err
+			}
+		}
+		for _, c := range batch.Logged {
+			if err := queries.CloseCheckpoint(ctx, db.CloseCheckpointParams{TenantID: events.TenantID, ID: c.ID}); err != nil {
+				return err
+			}
+		}
+		return insertRevert(ctx, queries, events, batch.Revert)
+	})
+}
+
+func insertRevert(ctx context.Context, queries *db.Queries, events db.AppendToLogParams, revert *thread.Revert) error {
+	if revert == nil {
+		return nil
+	}
+	for workspace, files := range revert.Files {
+		if err := rewind(ctx, queries, events.TenantID, workspace, files); err != nil {
+			return err
+		}
+	}
+	return queries.InsertRevert(ctx, db.InsertRevertParams{TenantID: events.TenantID, ThreadID: events.ThreadID, Seq: events.LastSeq, ThroughSeq: revert.ThroughSeq})
+}
+
+// DueCheckpoints hands this node some of the checkpoints that no log names yet, and that nobody is seeing to.
+func (s *Store) DueCheckpoints(ctx context.Context, limit int32) ([]Checkpoint, error) {
+	rows, err := s.queries.TakeDueCheckpoints(ctx, db.TakeDueCheckpointsParams{
+		Node: s.node, LeaseSeconds: s.lease.Seconds(), DelaySeconds: CheckpointPatience.Seconds(), MaxRows: limit,
+	})
+	if err != nil {
+		return nil, wrap("list pending checkpoints", err)
+	}
+	return decodeAll(rows, decodeCheckpoint)
+}
+
+// SettleCheckpoint records whether a pending checkpoint is whole, and returns its state.
+// One that arrives after its generation has been given up for lost is refused.
+func (s *Store) SettleCheckpoint(ctx context.Context, checkpoint Checkpoint, whole bool) (state CheckpointState, err error) {
+	tenant := checkpoint.Thread.Tenant
+	err = s.inTransaction(ctx, func(queries *db.Queries) error {
+		workspace, err := lockWorkspace(ctx, queries, tenant, checkpoint.Workspace)
+		if err != nil && !errors.Is(err, pgx.ErrNoRows) {
+			return err
+		}
+		if state = CheckpointLost; whole && !slices.Contains(workspace.GetLostGenerations(), checkpoint.Generation) {
+			state = CheckpointStored
+		}
+		if settled, err := settle(ctx, queries, tenant, state, checkpoint.ID); err != nil || settled > 0 {
+			return err
+		}
+		earlier, err := queries.GetCheckpointState(ctx, db.GetCheckpointStateParams{TenantID: tenant, ID: checkpoint.ID})
+		state = CheckpointState(earlier)
+		return err
+	})
+	if errors.Is(err, pgx.ErrNoRows) {
+		return CheckpointLost, nil // Its thread has been deleted.
+	}
+	return state, wrap("settle checkpoint", err)
+}
+
+func settle(ctx context.Context, queries *db.Queries, tenant uuid.UUID, state CheckpointState, ids ...uuid.UUID) (int, error) {
+	if len(ids) == 0 {
+		return 0, nil
+	}
+	settled, err := queries.SettleCheckpoints(ctx, db.SettleCheckpointsParams{TenantID: tenant, State: string(state), Ids: ids})
+	return int(settled), err
+}
+
+// CloseCheckpoint ends the asking after a checkpoint whose thread is gone.
+func (s *Store) CloseCheckpoint(ctx context.Context, checkpoint Checkpoint) error {
+	return wrap("close checkpoint", s.queries.CloseCheckpoint(ctx, db.CloseCheckpointParams{TenantID: checkpoint.Thread.Tenant, ID: checkpoint.ID}))
+}
+
+// RecoverableCheckpoints returns those that a workspace could go on from if it lost its executor now. It goes on through an outage.
+func (s *Store) RecoverableCheckpoints(ctx context.Context, tenant uuid.UUID, workspace *storedv1.Workspace) ([]Checkpoint, error) {
+	var rows []db.OrchestratorCheckpoint
+	err := s.persist(ctx, "list checkpoints", func(ctx context.Context) (err error) {
+		rows, err = s.queries.ListRecoverableCheckpoints(ctx, db.ListRecoverableCheckpointsParams{
+			TenantID: tenant, FamilyID: FamilyID(workspace), WorkspaceID: WorkspaceID(workspace), Generation: workspace.GetGeneration(),
+		})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return decodeAll(rows, decodeCheckpoint)
+}
+
+// LastStoredCheckpoint returns a thread's newest of one generation of a workspace, or a zero one. It goes on through an outage.
+func (s *Store) LastStoredCheckpoint(ctx context.Context, key thread.Key, workspace *storedv1.Workspace, generation int64) (Checkpoint, error) {
+	var row db.OrchestratorCheckpoint
+	err := s.persist(ctx, "read checkpoint", func(ctx context.Context) (err error) {
+		row, err = s.queries.GetLastStoredCheckpoint(ctx, db.GetLastStoredCheckpointParams{
+			TenantID: key.Tenant, ThreadID: key.ID, FamilyID: FamilyID(workspace), WorkspaceID: WorkspaceID(workspace), Generation: generation,
+		})
+		return err
+	})
+	if err != nil && !errors.Is(err, pgx.ErrNoRows) {
+		return Checkpoint{}, err
+	}
+	return decodeCheckpoint(row)
+}
+
+// CheckpointAt returns the one that has a thread's nth environment as it stood after an event, if the thread had changed it by then.
+func (s *Store) CheckpointAt(ctx context.Context, key thread.Key, position int, seq int64) (_ Checkpoint, found bool, _ error) {
+	history, err := s.history(ctx, key, seq)
+	if err != nil {
+		return Checkpoint{}, false, err
+	}
+	row, found, err := newestIn(history, func(in segment) (db.OrchestratorCheckpoint, error) {
+		return s.queries.GetCheckpointBefore(ctx, db.GetCheckpointBeforeParams{
+			TenantID: key.Tenant, ThreadID: in.thread, Position: int32(position), AfterSeq: in.after, ThroughSeq: in.through,
+		})
+	})
+	checkpoint, _ := decodeCheckpoint(row)
+	return checkpoint, found, wrap("read checkpoint", err)
+}

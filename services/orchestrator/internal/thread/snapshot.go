@@ -1,0 +1,86 @@
+package thread
+
+import (
+	"crypto/sha256"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	storedv1 "github.com/spindle/spindle/proto/spindle/stored/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/prompt"
+)
+
+// SnapshotVersion changes whenever the same events come to fold into another state.
+const SnapshotVersion = 1
+
+// Snapshot returns the state just after a compaction's step, from which a load can
+// start in place of the log's beginning. It shares its parts with the state.
+func (s *State) Snapshot() *storedv1.Snapshot {
+	snapshot := &storedv1.Snapshot{
+		Summary: s.summary, Archived: s.archived, RootId: s.RootID, SetupSha256: s.SetupSHA256, Window: int32(s.Window),
+		Context: s.Context, Files: s.Files, Grants: s.consent.grants, Warnings: slices.Collect(maps.Keys(s.warned)),
+		Sightings: map[string]*storedv1.Sighting{}, Projection: s.projection.Snapshot(), Turn: s.Turn.snapshot(),
+	}
+	for about := range s.consent.subjects {
+		snapshot.ApprovedSubjects = append(snapshot.ApprovedSubjects, about[:])
+	}
+	for environment, sighting := range s.Sightings {
+		snapshot.Sightings[environment] = &storedv1.Sighting{Generation: sighting.Generation, Seq: sighting.Seq}
+	}
+	for _, turn := range s.Queue {
+		snapshot.Queue = append(snapshot.Queue, turn.snapshot())
+	}
+	return snapshot
+}
+
+// Restore gives an empty state that of a snapshot.
+func (s *State) Restore(snapshot *storedv1.Snapshot) {
+	s.create(snapshot.GetSummary())
+	s.archived, s.RootID, s.SetupSHA256, s.Window = snapshot.GetArchived(), snapshot.GetRootId(), snapshot.GetSetupSha256(), int(snapshot.GetWindow())
+	s.Files, s.projection, s.Turn = snapshot.GetFiles(), prompt.Restore(snapshot.GetProjection()), restoreTurn(snapshot.GetTurn())
+	s.consent = consent{grants: snapshot.GetGrants(), subjects: map[[sha256.Size]byte]bool{}}
+	maps.Copy(s.Context, snapshot.GetContext())
+	for _, about := range snapshot.GetApprovedSubjects() {
+		s.consent.subjects[[sha256.Size]byte(about)] = true
+	}
+	for _, message := range snapshot.GetWarnings() {
+		s.warned[message] = true
+	}
+	for environment, sighting := range snapshot.GetSightings() {
+		s.Sightings[environment] = Sighting{sighting.GetGeneration(), sighting.GetSeq()}
+	}
+	for _, turn := range snapshot.GetQueue() {
+		s.Queue = append(s.Queue, restoreTurn(turn))
+	}
+}
+
+func (t *Turn) snapshot() *storedv1.TurnState {
+	state := &storedv1.TurnState{
+		Record: t.Record, StartSeq: t.StartSeq, OutputSchema: t.OutputSchema, Pending: t.Pending, Metadata: t.Metadata,
+		Waited: durationpb.New(t.Waited), Queued: durationpb.New(t.Queued), Steps: t.Steps, UsedExecutor: t.UsedExecutor,
+		Answer: t.Answer, Rejections: int32(t.Rejections), Usage: t.Usage, StopReason: t.StopReason,
+		Profile: t.Timing.Profile, ProfileTime: timestamppb.New(t.Timing.Time), Unseen: t.unseen, WantsCompaction: t.wantsCompaction,
+		Overrides: t.overrides, Grants: t.grants, StepGrants: t.StepGrants,
+	}
+	for _, tool := range t.tools {
+		state.Tools = append(state.Tools, &storedv1.ToolTally{Name: tool.name, Calls: tool.calls, Failures: tool.failures, Duration: durationpb.New(tool.duration)})
+	}
+	return state
+}
+
+func restoreTurn(state *storedv1.TurnState) *Turn {
+	t := &Turn{
+		Record: state.GetRecord(), StartSeq: state.GetStartSeq(), OutputSchema: state.GetOutputSchema(), Pending: state.GetPending(), Metadata: state.GetMetadata(),
+		Waited: state.GetWaited().AsDuration(), Queued: state.GetQueued().AsDuration(), Steps: state.GetSteps(), UsedExecutor: state.GetUsedExecutor(),
+		Answer: state.GetAnswer(), Rejections: int(state.GetRejections()), Usage: state.GetUsage(), StopReason: state.GetStopReason(),
+		Timing: Timing{Profile: state.GetProfile(), Time: state.GetProfileTime().AsTime()}, unseen: state.GetUnseen(), wantsCompaction: state.GetWantsCompaction(),
+		overrides: state.GetOverrides(), grants: state.GetGrants(), StepGrants: state.GetStepGrants(), Answers: map[string]*spindlev1.Answer{},
+	}
+	for _, tool := range state.GetTools() {
+		t.tools = append(t.tools, &toolUsage{name: tool.GetName(), calls: tool.GetCalls(), failures: tool.GetFailures(), duration: tool.GetDuration().AsDuration()})
+	}
+	return t
+}

@@ -1,0 +1,39 @@
+package turn
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+)
+
+var errSuspended = errors.New("the turn was suspended")
+
+// A parkedError is errSuspended, for a turn that does nothing but wait for the answers to some questions.
+type parkedError struct{ questions []string }
+
+func (parkedError) Error() string { return "the turn was parked" }
+func (parkedError) Unwrap() error { return errSuspended }
+
+// suspend puts the turn down, with the results that it has. Its commands go on.
+func (t *runner) suspend(ctx context.Context, outcome error) error {
+	open := slices.Clone(t.calls.open)
+	results := t.calls.drain()
+	parked, _ := errors.AsType[parkedError](outcome)
+	if len(parked.questions) > 0 {
+		for _, prepare := range t.Extensions.Parking {
+			prepare(ctx, t.impatientInfo())
+		}
+	}
+	return t.Journal.Commit(func(log *thread.Log) {
+		for _, call := range open {
+			if result := results[call.callID]; result != nil {
+				log.AddResult(result)
+			} else {
+				call.withdraw(log)
+			}
+		}
+		log.Suspend(t.clock.Complete(), parked.questions)
+	})
+}

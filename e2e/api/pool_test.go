@@ -70,15 +70,14 @@ func TestAThreadGoesOnFromItsLastCheckpointAndTheModelIsToldWhatIsGone(t *testin
 	t.Parallel()
 	held, release := gate()
 	c := newCluster(t, func(r *scripted.Request) reply {
-		switch {
-		case r.UserText() == "work" && r.Step() == 0:
-			return reply{scripted.Command("echo two > two"), addFile("three")}
-		case r.UserText() == "work":
-			return reply{scripted.Hold(held), scripted.Text("all written")}
-		case strings.Contains(r.UserText(), "<workspace_moved>"):
-			return steps(reply{scripted.Command("echo $NODE; ls; readlink link; stat -c %a one; cat ignored /inputs/*/note; echo redone > two")})(r)
+		if r.UserText() != "work" {
+			return obey(r)
 		}
-		return obey(r)
+		return steps(
+			reply{scripted.Command("echo two > two"), addFile("three")},
+			reply{scripted.Hold(held), scripted.Text("all written")},
+			reply{scripted.Command("echo $NODE; ls; readlink link; stat -c %a one; cat ignored /inputs/*/note; echo redone > two")},
+		)(r)
 	}, options{orchestrator: shortPatience, executor: named("first")})
 	thread := c.newThread()
 	thread.saved(thread.run(&spindlev1.Input{
@@ -94,8 +93,10 @@ func TestAThreadGoesOnFromItsLastCheckpointAndTheModelIsToldWhatIsGone(t *testin
 	turn := thread.await(turnID, completed)
 	results := thread.results()
 	contains(t, results[3].GetCommand().GetOutput(), "second\nignored\nlink\none\n/etc/passwd\n750\nignored\nattached\n")
-	contains(t, c.request(4).UserText(), `- step 1 of this turn: exec_command {"cmd":"echo two`, "- step 1 of this turn: apply_patch", "three")
-	if told := c.request(4).UserText(); strings.Contains(told, "chmod") {
+	input := c.request(4).Input()
+	told := input[len(input)-1].Text
+	contains(t, told, `- step 1 of this turn: exec_command {"cmd":"echo two`, "- step 1 of this turn: apply_patch", "three")
+	if strings.Contains(told, "chmod") {
 		t.Errorf("a call that is in the checkpoint is said to be lost:\n%s", told)
 	}
 	moves := thread.moves()
@@ -108,12 +109,10 @@ func TestAThreadGoesOnFromItsLastCheckpointAndTheModelIsToldWhatIsGone(t *testin
 func TestALongTurnLosesOnlyWhatCameAfterItsLastPeriodicCheckpoint(t *testing.T) {
 	t.Parallel()
 	held, release := gate()
-	c := newCluster(t, func(r *scripted.Request) reply {
-		if strings.Contains(r.UserText(), "<workspace_moved>") {
-			return done
-		}
-		return steps(reply{scripted.Command("echo early > early")}, reply{scripted.Hold(held), scripted.Command("echo late > late; sleep 600")})(r)
-	}, options{orchestrator: func(config *orchestrator.Config) {
+	c := newCluster(t, steps(
+		reply{scripted.Command("echo early > early")},
+		reply{scripted.Hold(held), scripted.Command("echo late > late; sleep 600")},
+	), options{orchestrator: func(config *orchestrator.Config) {
 		config.Patience, config.CheckpointInterval = time.Second, time.Nanosecond
 	}})
 	thread := c.newThread()
@@ -255,7 +254,7 @@ func TestTurnsGoOnWhileTheObjectStoreIsDownAndTheirCheckpointsFollow(t *testing.
 
 func TestThreadsThatShareAWorkspaceFollowItTogether(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, func(r *scripted.Request) reply { return obey(r) }, options{orchestrator: shortPatience})
+	c := newCluster(t, obey, options{orchestrator: shortPatience})
 	must(c.environments.CreateEnvironment(t.Context(), &spindlev1.CreateEnvironmentRequest{Id: "shared"}))(t)
 	request := &spindlev1.CreateThreadRequest{Environments: []*spindlev1.EnvironmentChoice{{Choice: &spindlev1.EnvironmentChoice_Id{Id: "shared"}}}}
 	one, two := c.create(request), c.create(request)

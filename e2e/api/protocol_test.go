@@ -101,6 +101,9 @@ func (c caller) invoke(method protoreflect.MethodDescriptor, values map[string]s
 	if field := method.Input().Fields().ByName("answer"); field != nil {
 		request.Set(field, protoreflect.ValueOfMessage((&spindlev1.Answer{Decision: accept}).ProtoReflect()))
 	}
+	if field := method.Input().Fields().ByName("kind"); field != nil {
+		request.Set(field, protoreflect.ValueOfEnum(1))
+	}
 	stream, err := c.conn.NewStream(c.tb.Context(), &grpc.StreamDesc{ServerStreams: true}, fmt.Sprintf("/%s/%s", method.Parent().FullName(), method.Name()))
 	if err != nil {
 		return err
@@ -119,7 +122,7 @@ func TestEveryMethodNeedsAKeyAndSeesOneTenant(t *testing.T) {
 	events := thread.follow(0, func(e *spindlev1.Event) bool { return e.GetStepStarted() != nil })
 	ours := map[string]string{
 		"thread_id": thread.id, "turn_id": turn.GetId(), "environment_id": thread.get().GetEnvironments()[0].GetId(),
-		"question_id": thread.id, "command": "true",
+		"question_id": thread.id, "last_turn_id": turn.GetId(), "command": "true",
 		"sha256": events[len(events)-1].GetStepStarted().GetSetupSha256(),
 	}
 	stranger, neighbour := newCaller(t, c.address, "wrong"), c.tenant()

@@ -61,7 +61,8 @@ func TestACommandOfALostExecutorIsNotRunAgain(t *testing.T) {
 	thread := c.threadIn(dir)
 	turnID := thread.send(appendAndWait)
 	awaitFile(t, dir, "log")
-	c.restart(c.executor)
+	c.executor.crash()
+	c.executor.start()
 	turn := thread.await(turnID, completed)
 	contains(t, turn.GetAnswer(), "outcome of this call is unknown")
 	contains(t, turn.GetDiffs()[0].GetPatch(), "+ran")
@@ -118,7 +119,7 @@ func TestAnIdleThreadIsUnloadedAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, obey, options{orchestrator: func(config *orchestrator.Config) { config.IdleTimeout = 20 * time.Millisecond }})
 	thread := c.newThread()
-	thread.ask("sleep 0.1; echo kept > f")
+	thread.saved(thread.ask("sleep 0.1; echo kept > f"))
 	eventually(t, "the thread to be unloaded", func() bool {
 		_, metrics := c.rest("GET", "/metrics", "")
 		return strings.Contains(metrics, "spindle_threads_loaded 0")

@@ -104,7 +104,7 @@ func TestARevertTakesHistoryAndFilesBackAndCanItselfBeUndone(t *testing.T) {
 	running := fork.send("sleep 600")
 	wantCode(t, fork.revert(keeping(one)), codes.FailedPrecondition, "running")
 	fork.await(fork.interrupt(running), interrupted)
-	wantCode(t, fork.revert(keeping(two)), codes.NotFound)
+	wantCode(t, ofDropped.revert(keeping(four)), codes.NotFound)
 }
 
 func TestForksStoreAlmostNothingAndDeletingFreesWhatOnlyOneUsed(t *testing.T) {

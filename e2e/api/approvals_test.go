@@ -199,7 +199,7 @@ func TestAQuestionOutlivesEveryServiceAndAnyNodeTakesItsAnswer(t *testing.T) {
 	c.restart(c.orchestrator, c.executor, c.sampler)
 	thread.follow(0, func(e *spindlev1.Event) bool { return e.GetTurnResumed() != nil })
 
-	other := chat{newCaller(t, newService(t, c.orchestrator.run).address, operatorKey), thread.id}
+	other := chat{newCaller(t, c.addOrchestrator().address, operatorKey), thread.id}
 	eventually(t, "the second node", func() bool { code, _ := other.rest("GET", "/v1/threads", ""); return code == http.StatusOK })
 	equal(t, "the question", other.question(), question)
 	outcomes := make(chan error)

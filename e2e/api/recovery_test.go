@@ -88,7 +88,7 @@ func TestAMissingServiceFailsTheTurnWithItsName(t *testing.T) {
 		service.stop()
 		failure := thread.await(thread.send("true"), failed).GetError()
 		equal(t, "code", failure.GetCode(), code)
-		contains(t, failure.GetMessage(), map[bool]string{true: "spindle serve sampler", false: service.address}[service == c.sampler])
+		contains(t, failure.GetMessage(), "spindle serve "+strings.ToLower(strings.Split(code.String(), "_")[2]))
 		service.start()
 		eventually(t, "a turn to work again", func() bool {
 			turnID := thread.send("echo back")

@@ -2,7 +2,6 @@ package executor_test
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -55,22 +54,20 @@ func TestEveryThreadsProcessesPauseForACapture(t *testing.T) {
 	a.run("until [ -e z/token ]; do :; done; until [ -e a/token ]; do :; done")
 }
 
-func TestARestartTakesThePromisedCheckpointFirst(t *testing.T) {
-	t.Parallel()
-	first, second := pair(t, executor.Config{})
-	a := first.agent(nil)
-	a.run("echo promised >f")
-	first.stop()
-	// This is what a crash leaves, between the answer and the capture.
-	promised := a.newCheckpoint()
-	path := fmt.Sprintf("%s/workspaces/%s/%s/progress.json", first.config.DataDir, tenant, a.workspace.GetId())
-	saved, err := os.ReadFile(path)
-	check(t, err)
-	writeFile(t, path, strings.Replace(string(saved), `"Due":null`, `"Due":["`+promised.GetId()+`"]`, 1))
-
-	a = a.on(first.restart())
-	a.run("echo later >f")
-	a.fork(second, a.stored(promised)).prints("cat f", "promised")
+func TestAPromisedCheckpointOutlastsAKill(t *testing.T) {
+	n, _ := startChild(t)
+	if n == nil {
+		return
+	}
+	a := n.agent(nil)
+	// Its capture takes long enough that the kill comes in the middle, with the process paused.
+	a.run("head -c 16000000 /dev/urandom >large; echo promised >z; sh -c 'sleep 600; : " + a.thread + "' &")
+	promised := a.take()
+	a = a.on(n.restart())
+	a.run("echo later >z")
+	a.fork(a.node, a.stored(promised)).prints("cat z", "promised")
+	a.close(false)
+	eventually(t, "the killed executor's processes are gone", func() bool { return len(hostProcesses(a.thread)) == 0 })
 }
 
 func TestACheckpointThatWasNeverAskedForNeverComes(t *testing.T) {

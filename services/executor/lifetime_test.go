@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -132,10 +133,11 @@ func serveForParent(t *testing.T, dataDir string) {
 	check(t, executor.Run(ctx, executor.Config{Listener: listener, Mesh: mesh, DataDir: dataDir, Logger: slog.Default()}))
 }
 
-func TestSandboxesDieWithTheExecutor(t *testing.T) {
+// startChild runs an executor in a process of its own. In that process, where the test runs again, it serves and returns nothing.
+func startChild(t *testing.T) (*node, *exec.Cmd) {
 	if dataDir := os.Getenv(childDataDir); dataDir != "" {
 		serveForParent(t, dataDir)
-		return
+		return nil, nil
 	}
 	t.Parallel()
 	dataDir := privateDir(t)
@@ -150,21 +152,33 @@ func TestSandboxesDieWithTheExecutor(t *testing.T) {
 	check(t, err)
 	conn, err := mesh.Dial(strings.TrimSpace(address))
 	check(t, err)
-	defer conn.Close()
+	n := &node{ExecutorServiceClient: executorv1.NewExecutorServiceClient(conn), t: t, config: executor.Config{DataDir: dataDir}}
+	n.stop = sync.OnceFunc(func() {
+		_ = child.Process.Kill()
+		_ = child.Wait()
+		conn.Close()
+	})
+	t.Cleanup(n.stop)
+	return n, child
+}
 
+func TestSandboxesDieWithTheExecutor(t *testing.T) {
+	n, child := startChild(t)
+	if n == nil {
+		return
+	}
 	// As in an upgrade, the binary is gone before the first sandbox starts.
 	check(t, os.Remove(child.Path))
-	a := (&node{ExecutorServiceClient: executorv1.NewExecutorServiceClient(conn), t: t}).agent(nil)
+	a := n.agent(nil)
 	a.prints("grep SigIgn /proc/self/status", "SigIgn:\t0000000000000000")
-	_, err = a.PutInput(t.Context(), &executorv1.PutInputRequest{Owner: a.owner(), Name: "a/f", Data: []byte("input")})
+	_, err := a.PutInput(t.Context(), &executorv1.PutInputRequest{Owner: a.owner(), Name: "a/f", Data: []byte("input")})
 	check(t, err)
 	a.prints("umask; cat /etc/hostname /inputs/a/f", "0022\nsandbox\ninput")
 	a.begin(t.Context(), a.request("setsid sh -c 'echo ready; sleep 600; : "+a.thread+"' & wait"))
-	kill(t, child.Process.Pid)
-	_ = child.Wait()
+	n.stop()
 	eventually(t, "its processes are gone", func() bool { return len(hostProcesses(a.thread)) == 0 })
 
-	start(t, executor.Config{DataDir: dataDir}).agentIn(a.workspace).run("true")
+	n.restart().agentIn(a.workspace).run("true")
 	if left, _ := filepath.Glob(fmt.Sprintf("/sys/fs/cgroup/pids/spindle-%d-*", child.Process.Pid)); len(left) != 0 {
 		t.Errorf("the next executor left %v", left)
 	}

@@ -4,7 +4,7 @@ TOOLS := bin/tools
 # Seeds the property tests. With SEED=0 each run draws its own.
 SEED ?= 1
 RUN_NEEDS := bwrap postgres git
-TEST_NEEDS := $(RUN_NEEDS) ca-certificates curl gcc node npm pip venv shellcheck tmux
+TEST_NEEDS := $(RUN_NEEDS) ca-certificates curl gcc node npm pip venv shellcheck tmux pgbouncer
 
 .PHONY: build demo test lint generate bench
 

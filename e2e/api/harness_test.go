@@ -79,12 +79,14 @@ type cluster struct {
 type options struct {
 	orchestrator func(*orchestrator.Config)
 	executor     func(*executor.Config)
-	// mesh may change what a service needs to call the others.
-	mesh     func(*rpc.Mesh)
-	provider func(*config.Provider)
-	tracing  func(service string) trace.TracerProvider
+	provider     func(*config.Provider)
+	tracing      func(service string) trace.TracerProvider
 	// postgres may put something between the orchestrator and its database.
 	postgres func(url string) string
+	// database may replace the database of every service.
+	database func(url string) string
+	// nodes is how many orchestrators start at once. The default is one.
+	nodes int
 }
 
 const maxOrchestrators = 3
@@ -102,6 +104,9 @@ func newCluster(t testing.TB, respond func(*scripted.Request) scripted.Reply, wi
 	if c.options.provider != nil {
 		c.options.provider(&c.provider)
 	}
+	if c.options.database != nil {
+		c.postgresURL = c.options.database(c.postgresURL)
+	}
 	for range maxOrchestrators {
 		reserved := must(net.Listen("tcp", ownLoopback()))(t)
 		c.clusterPorts = append(c.clusterPorts, reserved.Addr().String())
@@ -111,6 +116,9 @@ func newCluster(t testing.TB, respond func(*scripted.Request) scripted.Reply, wi
 	c.executor = c.addExecutor(func(config *executor.Config) { config.DataDir = c.executorDir })
 	c.metadata = c.addMetadata()
 	c.orchestrator = c.addOrchestrator()
+	for c.orchestrators < c.options.nodes {
+		c.addOrchestrator()
+	}
 	c.caller = newCaller(t, c.orchestrator.address, operatorKey)
 	c.awaitReady()
 	return c
@@ -121,7 +129,7 @@ func (c *cluster) mesh(service string) rpc.Mesh {
 	if c.options.tracing != nil {
 		mesh.Tracing = c.options.tracing(service)
 	}
-	return changed(mesh, c.options.mesh)
+	return mesh
 }
 
 // changed applies those of the changes that are set.

@@ -35,11 +35,8 @@ func fourProcesses(t *testing.T, user *rig.User, workspace, cache string) string
 		})
 		return process.Await(`msg=listening .*address=(\S+)\n`)
 	}
-	// The port is reserved on an address that nothing else uses, since the members must know it first.
-	reserved, err := net.Listen("tcp", "127.78.0.1:0")
-	must(t, err)
-	must(t, reserved.Close())
-	user.Env["SPINDLE_ORCHESTRATOR"], user.Env["SPINDLE_CLUSTER_LISTEN"] = reserved.Addr().String(), reserved.Addr().String()
+	port := reserve(t, "127.78.0.1") // The members must know it first.
+	user.Env["SPINDLE_ORCHESTRATOR"], user.Env["SPINDLE_CLUSTER_LISTEN"] = port, port
 	root := goSays(t, "env", "GOROOT")
 	serve("executor", "--mount", root, "--env", "PATH="+root+"/bin:/usr/bin:/bin")
 	serve("sampler")

@@ -1,37 +1,20 @@
 package binary_test
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"net"
 	"testing"
-	"time"
 
 	"github.com/spindle/spindle/e2e/rig"
+	"github.com/spindle/spindle/internal/rpc/certtest"
 )
 
 // certify has a private CA sign a certificate. It returns the flags that serve with it, and the CA's file.
 func certify(t *testing.T, user *rig.User, leaf x509.Certificate) (flags []string, authority string) {
 	t.Helper()
-	write := func(name, kind string, der []byte, err error) string {
-		must(t, err)
-		return user.Write(name, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
-	}
-	caPublic, caKey, err := ed25519.GenerateKey(nil)
-	must(t, err)
-	public, key, err := ed25519.GenerateKey(nil)
-	must(t, err)
-	leaf.NotAfter = time.Now().Add(time.Hour)
-	ca := &x509.Certificate{Subject: pkix.Name{CommonName: "Private CA"}, NotAfter: leaf.NotAfter, IsCA: true, BasicConstraintsValid: true}
-	der, err := x509.CreateCertificate(rand.Reader, ca, ca, caPublic, caKey)
-	authority = write("ca.pem", "CERTIFICATE", der, err)
-	der, err = x509.CreateCertificate(rand.Reader, &leaf, ca, public, caKey)
-	flags = []string{"--tls-cert", write("cert.pem", "CERTIFICATE", der, err)}
-	der, err = x509.MarshalPKCS8PrivateKey(key)
-	return append(flags, "--tls-key", write("key.pem", "PRIVATE KEY", der, err)), authority
+	ca := certtest.New(t)
+	certificate, key := ca.Issue(leaf)
+	return []string{"--tls-cert", user.Write("cert.pem", certificate), "--tls-key", user.Write("key.pem", key)}, user.Write("ca.pem", ca.PEM)
 }
 
 func startDev(user *rig.User, flags []string) *rig.Process {

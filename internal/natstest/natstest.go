@@ -2,6 +2,7 @@
 package natstest
 
 import (
+	"crypto/tls"
 	"net"
 	"testing"
 	"time"
@@ -25,12 +26,19 @@ type Server struct {
 	port    int
 	store   string
 	running *server.Server
+	tls     *tls.Config
 }
 
 // NewServer is Start for a test that needs an outage.
 func NewServer(tb testing.TB) *Server {
 	tb.Helper()
-	s := &Server{tb: tb, port: server.RANDOM_PORT, store: tb.TempDir()}
+	return NewTLSServer(tb, nil)
+}
+
+// NewTLSServer is NewServer for a test that needs TLS.
+func NewTLSServer(tb testing.TB, config *tls.Config) *Server {
+	tb.Helper()
+	s := &Server{tb: tb, tls: config, port: server.RANDOM_PORT, store: tb.TempDir()}
 	tb.Cleanup(s.Stop)
 	s.Restart()
 	return s
@@ -50,7 +58,7 @@ func (s *Server) Restart() {
 	s.tb.Helper()
 	s.Stop()
 	running, err := server.NewServer(&server.Options{
-		Host: "127.0.0.1", Port: s.port, JetStream: true, StoreDir: s.store, NoLog: true, NoSigs: true,
+		Host: "127.0.0.1", Port: s.port, JetStream: true, StoreDir: s.store, NoLog: true, NoSigs: true, TLSConfig: s.tls,
 	})
 	if err != nil {
 		s.tb.Fatalf("configure NATS: %v", err)

@@ -167,20 +167,28 @@ func Run(ctx context.Context, config Config) error {
 	var chores sync.WaitGroup
 	chores.Go(func() { peers.roster.Run(background) })
 	chores.Go(func() { outbox.Relay(background, peers.store, peers.facts, config.Logger) })
-	chores.Go(func() { shared.Feeds.Poll(background) })
+	chores.Go(func() { shared.Feeds.Poll(background, peers.siblings) })
+	chores.Go(func() { peers.siblings.Run(background, shared.Feeds.LoadedAt) })
 	chores.Go(func() { keeper.Sweep(background) })
 	chores.Go(func() { keeper.Confirm(background, sessions.Checkpoints(), sessions.Amend) })
-	chores.Go(func() { sessions.Adopt(background) })
+	chores.Go(func() { sessions.Adopt(background, peers.siblings.Left()) })
 	chores.Go(func() { sessions.Expire(background, config.EphemeralLifetime) })
 	chores.Go(func() { logCreations(background, sessions, config.Logger) })
 
-	err = api.Serve(ctx, config.Listener, config.ClusterListener, api.Config{
-		Roster: peers.roster, Mesh: config.Mesh,
+	// Turns are suspended before the API stops, whose end tells the other nodes to take them.
+	serving, stopServing := context.WithCancel(background)
+	leave := sync.OnceFunc(func() {
+		suspend(background, sessions, config.Logger)
+		stopServing()
+	})
+	defer context.AfterFunc(ctx, leave)()
+	err = api.Serve(serving, config.Listener, config.ClusterListener, api.Config{
+		Roster: peers.roster, Siblings: peers.siblings, Mesh: config.Mesh,
 		Store: peers.store, Sessions: sessions, Feeds: shared.Feeds, Workspaces: keeper, Extensions: shared.Extensions,
 		Sampler: peers.sampler, Executor: peers.executor, Metadata: peers.metadata, Defaults: shared.Defaults, Lease: config.Lease,
 		Metrics: promhttp.HandlerFor(gauges, promhttp.HandlerOpts{}), Frontend: config.Frontend, TLS: config.TLS, Logger: config.Logger,
 	})
-	suspend(background, sessions, config.Logger)
+	leave()
 	stopChores()
 	chores.Wait()
 	return errors.Join(err, peers.close())

@@ -13,12 +13,14 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/placement"
 	"github.com/spindle/spindle/services/orchestrator/internal/roster"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
+	"github.com/spindle/spindle/services/orchestrator/internal/siblings"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 )
 
 // peers holds the orchestrator's connections. Only Postgres has to be up at the start.
 type peers struct {
 	store    *store.Store
+	siblings *siblings.Set
 	roster   *roster.Roster
 	facts    jetstream.JetStream
 	sampler  *model.Client
@@ -41,6 +43,7 @@ func connect(ctx context.Context, config Config) (p *peers, err error) {
 	if p.store, err = store.Open(ctx, config.PostgresURL, config.Advertise, config.Lease, config.Logger); err != nil {
 		return p, err
 	}
+	p.siblings = siblings.New(p.store, config.Mesh)
 	p.roster, err = roster.Load(ctx, roster.Config{Table: p.store, Mesh: config.Mesh, Patience: config.Patience, Logger: config.Logger})
 	// A request's patience has room for an executor to be found lost, and replaced.
 	p.executor = &sandbox.Client{Pool: placement.NewPool(p.store, p.roster), Patience: 2 * config.Patience, QueueTimeout: config.QueueTimeout}
@@ -53,6 +56,7 @@ func (p *peers) close() (err error) {
 		p.roster.Close()
 	}
 	if p.store != nil {
+		p.siblings.Close()
 		p.store.Close()
 	}
 	if p.facts != nil {

@@ -112,17 +112,279 @@ func (*AnnounceResponse) Descriptor() ([]byte, []int) {
 	return file_spindle_cluster_v1_cluster_proto_rawDescGZIP(), []int{1}
 }
 
+type ThreadKey struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TenantId      string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	ThreadId      string                 `protobuf:"bytes,2,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
+	Internal      bool                   `protobuf:"varint,3,opt,name=internal,proto3" json:"internal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ThreadKey) Reset() {
+	*x = ThreadKey{}
+	mi := &file_spindle_cluster_v1_cluster_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ThreadKey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ThreadKey) ProtoMessage() {}
+
+func (x *ThreadKey) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_cluster_v1_cluster_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ThreadKey.ProtoReflect.Descriptor instead.
+func (*ThreadKey) Descriptor() ([]byte, []int) {
+	return file_spindle_cluster_v1_cluster_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ThreadKey) GetTenantId() string {
+	if x != nil {
+		return x.TenantId
+	}
+	return ""
+}
+
+func (x *ThreadKey) GetThreadId() string {
+	if x != nil {
+		return x.ThreadId
+	}
+	return ""
+}
+
+func (x *ThreadKey) GetInternal() bool {
+	if x != nil {
+		return x.Internal
+	}
+	return false
+}
+
+type TailRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Thread        *ThreadKey             `protobuf:"bytes,1,opt,name=thread,proto3" json:"thread,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TailRequest) Reset() {
+	*x = TailRequest{}
+	mi := &file_spindle_cluster_v1_cluster_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TailRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TailRequest) ProtoMessage() {}
+
+func (x *TailRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_cluster_v1_cluster_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TailRequest.ProtoReflect.Descriptor instead.
+func (*TailRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_cluster_v1_cluster_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *TailRequest) GetThread() *ThreadKey {
+	if x != nil {
+		return x.Thread
+	}
+	return nil
+}
+
+type TailResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The log reached this far before the events. What a reader lacks of that, it reads from the log.
+	After  int64       `protobuf:"varint,1,opt,name=after,proto3" json:"after,omitempty"`
+	Events []*v1.Event `protobuf:"bytes,2,rep,name=events,proto3" json:"events,omitempty"`
+	// Whether a turn is running after them.
+	Busy          bool `protobuf:"varint,3,opt,name=busy,proto3" json:"busy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TailResponse) Reset() {
+	*x = TailResponse{}
+	mi := &file_spindle_cluster_v1_cluster_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TailResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TailResponse) ProtoMessage() {}
+
+func (x *TailResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_cluster_v1_cluster_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TailResponse.ProtoReflect.Descriptor instead.
+func (*TailResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_cluster_v1_cluster_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *TailResponse) GetAfter() int64 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
+func (x *TailResponse) GetEvents() []*v1.Event {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+func (x *TailResponse) GetBusy() bool {
+	if x != nil {
+		return x.Busy
+	}
+	return false
+}
+
+type WatchLoadsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchLoadsRequest) Reset() {
+	*x = WatchLoadsRequest{}
+	mi := &file_spindle_cluster_v1_cluster_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchLoadsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchLoadsRequest) ProtoMessage() {}
+
+func (x *WatchLoadsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_cluster_v1_cluster_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchLoadsRequest.ProtoReflect.Descriptor instead.
+func (*WatchLoadsRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_cluster_v1_cluster_proto_rawDescGZIP(), []int{5}
+}
+
+type WatchLoadsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Thread        *ThreadKey             `protobuf:"bytes,1,opt,name=thread,proto3" json:"thread,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchLoadsResponse) Reset() {
+	*x = WatchLoadsResponse{}
+	mi := &file_spindle_cluster_v1_cluster_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchLoadsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchLoadsResponse) ProtoMessage() {}
+
+func (x *WatchLoadsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_cluster_v1_cluster_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchLoadsResponse.ProtoReflect.Descriptor instead.
+func (*WatchLoadsResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_cluster_v1_cluster_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *WatchLoadsResponse) GetThread() *ThreadKey {
+	if x != nil {
+		return x.Thread
+	}
+	return nil
+}
+
 var File_spindle_cluster_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_spindle_cluster_v1_cluster_proto_rawDesc = "" +
 	"\n" +
-	" spindle/cluster/v1/cluster.proto\x12\x12spindle.cluster.v1\x1a\x17spindle/v1/member.proto\"W\n" +
+	" spindle/cluster/v1/cluster.proto\x12\x12spindle.cluster.v1\x1a\x16spindle/v1/event.proto\x1a\x17spindle/v1/member.proto\"W\n" +
 	"\x0fAnnounceRequest\x12*\n" +
 	"\x06member\x18\x01 \x01(\v2\x12.spindle.v1.MemberR\x06member\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\"\x12\n" +
-	"\x10AnnounceResponse2g\n" +
+	"\x10AnnounceResponse\"a\n" +
+	"\tThreadKey\x12\x1b\n" +
+	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
+	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12\x1a\n" +
+	"\binternal\x18\x03 \x01(\bR\binternal\"D\n" +
+	"\vTailRequest\x125\n" +
+	"\x06thread\x18\x01 \x01(\v2\x1d.spindle.cluster.v1.ThreadKeyR\x06thread\"c\n" +
+	"\fTailResponse\x12\x14\n" +
+	"\x05after\x18\x01 \x01(\x03R\x05after\x12)\n" +
+	"\x06events\x18\x02 \x03(\v2\x11.spindle.v1.EventR\x06events\x12\x12\n" +
+	"\x04busy\x18\x03 \x01(\bR\x04busy\"\x13\n" +
+	"\x11WatchLoadsRequest\"K\n" +
+	"\x12WatchLoadsResponse\x125\n" +
+	"\x06thread\x18\x01 \x01(\v2\x1d.spindle.cluster.v1.ThreadKeyR\x06thread2\x93\x02\n" +
 	"\x0eClusterService\x12U\n" +
-	"\bAnnounce\x12#.spindle.cluster.v1.AnnounceRequest\x1a$.spindle.cluster.v1.AnnounceResponseBEZCgithub.com/spindle/spindle/proto/spindle/cluster/v1;clusterv1b\x06proto3"
+	"\bAnnounce\x12#.spindle.cluster.v1.AnnounceRequest\x1a$.spindle.cluster.v1.AnnounceResponse\x12K\n" +
+	"\x04Tail\x12\x1f.spindle.cluster.v1.TailRequest\x1a .spindle.cluster.v1.TailResponse0\x01\x12]\n" +
+	"\n" +
+	"WatchLoads\x12%.spindle.cluster.v1.WatchLoadsRequest\x1a&.spindle.cluster.v1.WatchLoadsResponse0\x01BEZCgithub.com/spindle/spindle/proto/spindle/cluster/v1;clusterv1b\x06proto3"
 
 var (
 	file_spindle_cluster_v1_cluster_proto_rawDescOnce sync.Once
@@ -136,21 +398,34 @@ func file_spindle_cluster_v1_cluster_proto_rawDescGZIP() []byte {
 	return file_spindle_cluster_v1_cluster_proto_rawDescData
 }
 
-var file_spindle_cluster_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_spindle_cluster_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_spindle_cluster_v1_cluster_proto_goTypes = []any{
-	(*AnnounceRequest)(nil),  // 0: spindle.cluster.v1.AnnounceRequest
-	(*AnnounceResponse)(nil), // 1: spindle.cluster.v1.AnnounceResponse
-	(*v1.Member)(nil),        // 2: spindle.v1.Member
+	(*AnnounceRequest)(nil),    // 0: spindle.cluster.v1.AnnounceRequest
+	(*AnnounceResponse)(nil),   // 1: spindle.cluster.v1.AnnounceResponse
+	(*ThreadKey)(nil),          // 2: spindle.cluster.v1.ThreadKey
+	(*TailRequest)(nil),        // 3: spindle.cluster.v1.TailRequest
+	(*TailResponse)(nil),       // 4: spindle.cluster.v1.TailResponse
+	(*WatchLoadsRequest)(nil),  // 5: spindle.cluster.v1.WatchLoadsRequest
+	(*WatchLoadsResponse)(nil), // 6: spindle.cluster.v1.WatchLoadsResponse
+	(*v1.Member)(nil),          // 7: spindle.v1.Member
+	(*v1.Event)(nil),           // 8: spindle.v1.Event
 }
 var file_spindle_cluster_v1_cluster_proto_depIdxs = []int32{
-	2, // 0: spindle.cluster.v1.AnnounceRequest.member:type_name -> spindle.v1.Member
-	0, // 1: spindle.cluster.v1.ClusterService.Announce:input_type -> spindle.cluster.v1.AnnounceRequest
-	1, // 2: spindle.cluster.v1.ClusterService.Announce:output_type -> spindle.cluster.v1.AnnounceResponse
-	2, // [2:3] is the sub-list for method output_type
-	1, // [1:2] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	7, // 0: spindle.cluster.v1.AnnounceRequest.member:type_name -> spindle.v1.Member
+	2, // 1: spindle.cluster.v1.TailRequest.thread:type_name -> spindle.cluster.v1.ThreadKey
+	8, // 2: spindle.cluster.v1.TailResponse.events:type_name -> spindle.v1.Event
+	2, // 3: spindle.cluster.v1.WatchLoadsResponse.thread:type_name -> spindle.cluster.v1.ThreadKey
+	0, // 4: spindle.cluster.v1.ClusterService.Announce:input_type -> spindle.cluster.v1.AnnounceRequest
+	3, // 5: spindle.cluster.v1.ClusterService.Tail:input_type -> spindle.cluster.v1.TailRequest
+	5, // 6: spindle.cluster.v1.ClusterService.WatchLoads:input_type -> spindle.cluster.v1.WatchLoadsRequest
+	1, // 7: spindle.cluster.v1.ClusterService.Announce:output_type -> spindle.cluster.v1.AnnounceResponse
+	4, // 8: spindle.cluster.v1.ClusterService.Tail:output_type -> spindle.cluster.v1.TailResponse
+	6, // 9: spindle.cluster.v1.ClusterService.WatchLoads:output_type -> spindle.cluster.v1.WatchLoadsResponse
+	7, // [7:10] is the sub-list for method output_type
+	4, // [4:7] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_spindle_cluster_v1_cluster_proto_init() }
@@ -164,7 +439,7 @@ func file_spindle_cluster_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_cluster_v1_cluster_proto_rawDesc), len(file_spindle_cluster_v1_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,7 +19,9 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ClusterService_Announce_FullMethodName = "/spindle.cluster.v1.ClusterService/Announce"
+	ClusterService_Announce_FullMethodName   = "/spindle.cluster.v1.ClusterService/Announce"
+	ClusterService_Tail_FullMethodName       = "/spindle.cluster.v1.ClusterService/Tail"
+	ClusterService_WatchLoads_FullMethodName = "/spindle.cluster.v1.ClusterService/WatchLoads"
 )
 
 // ClusterServiceClient is the client API for ClusterService service.
@@ -30,6 +32,12 @@ const (
 type ClusterServiceClient interface {
 	// A member tells any one orchestrator how it stands, every second and on a change. All the others learn it from that one.
 	Announce(ctx context.Context, in *AnnounceRequest, opts ...grpc.CallOption) (*AnnounceResponse, error)
+	// Streams what a thread's session on this node publishes, for another node's followers. The first message has the
+	// text so far of the unfinished items. It ends with the session, or at once if there is none.
+	Tail(ctx context.Context, in *TailRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TailResponse], error)
+	// Names each thread that this node loads from now on, though it may drop some. It ends
+	// without an error when the node is stopping, and has let go of its threads.
+	WatchLoads(ctx context.Context, in *WatchLoadsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchLoadsResponse], error)
 }
 
 type clusterServiceClient struct {
@@ -50,6 +58,44 @@ func (c *clusterServiceClient) Announce(ctx context.Context, in *AnnounceRequest
 	return out, nil
 }
 
+func (c *clusterServiceClient) Tail(ctx context.Context, in *TailRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TailResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[0], ClusterService_Tail_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[TailRequest, TailResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ClusterService_TailClient = grpc.ServerStreamingClient[TailResponse]
+
+func (c *clusterServiceClient) WatchLoads(ctx context.Context, in *WatchLoadsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchLoadsResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[1], ClusterService_WatchLoads_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchLoadsRequest, WatchLoadsResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ClusterService_WatchLoadsClient = grpc.ServerStreamingClient[WatchLoadsResponse]
+
 // ClusterServiceServer is the server API for ClusterService service.
 // All implementations must embed UnimplementedClusterServiceServer
 // for forward compatibility.
@@ -58,6 +104,12 @@ func (c *clusterServiceClient) Announce(ctx context.Context, in *AnnounceRequest
 type ClusterServiceServer interface {
 	// A member tells any one orchestrator how it stands, every second and on a change. All the others learn it from that one.
 	Announce(context.Context, *AnnounceRequest) (*AnnounceResponse, error)
+	// Streams what a thread's session on this node publishes, for another node's followers. The first message has the
+	// text so far of the unfinished items. It ends with the session, or at once if there is none.
+	Tail(*TailRequest, grpc.ServerStreamingServer[TailResponse]) error
+	// Names each thread that this node loads from now on, though it may drop some. It ends
+	// without an error when the node is stopping, and has let go of its threads.
+	WatchLoads(*WatchLoadsRequest, grpc.ServerStreamingServer[WatchLoadsResponse]) error
 	mustEmbedUnimplementedClusterServiceServer()
 }
 
@@ -70,6 +122,12 @@ type UnimplementedClusterServiceServer struct{}
 
 func (UnimplementedClusterServiceServer) Announce(context.Context, *AnnounceRequest) (*AnnounceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Announce not implemented")
+}
+func (UnimplementedClusterServiceServer) Tail(*TailRequest, grpc.ServerStreamingServer[TailResponse]) error {
+	return status.Error(codes.Unimplemented, "method Tail not implemented")
+}
+func (UnimplementedClusterServiceServer) WatchLoads(*WatchLoadsRequest, grpc.ServerStreamingServer[WatchLoadsResponse]) error {
+	return status.Error(codes.Unimplemented, "method WatchLoads not implemented")
 }
 func (UnimplementedClusterServiceServer) mustEmbedUnimplementedClusterServiceServer() {}
 func (UnimplementedClusterServiceServer) testEmbeddedByValue()                        {}
@@ -110,6 +168,28 @@ func _ClusterService_Announce_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ClusterService_Tail_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(TailRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ClusterServiceServer).Tail(m, &grpc.GenericServerStream[TailRequest, TailResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ClusterService_TailServer = grpc.ServerStreamingServer[TailResponse]
+
+func _ClusterService_WatchLoads_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchLoadsRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ClusterServiceServer).WatchLoads(m, &grpc.GenericServerStream[WatchLoadsRequest, WatchLoadsResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ClusterService_WatchLoadsServer = grpc.ServerStreamingServer[WatchLoadsResponse]
+
 // ClusterService_ServiceDesc is the grpc.ServiceDesc for ClusterService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -122,6 +202,17 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _ClusterService_Announce_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Tail",
+			Handler:       _ClusterService_Tail_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "WatchLoads",
+			Handler:       _ClusterService_WatchLoads_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "spindle/cluster/v1/cluster.proto",
 }

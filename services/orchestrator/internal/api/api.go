@@ -23,6 +23,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/roster"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/session"
+	"github.com/spindle/spindle/services/orchestrator/internal/siblings"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 	"github.com/spindle/spindle/services/orchestrator/internal/workspaces"
@@ -39,7 +40,8 @@ type Config struct {
 	Executor   *sandbox.Client
 	Roster     *roster.Roster
 	Metadata   metadatav1.MetadataServiceClient
-	// Mesh connects this node to the other orchestrators.
+	Siblings   *siblings.Set
+	// Mesh guards the cluster's port.
 	Mesh rpc.Mesh
 	// Defaults fill in what a thread's settings leave open.
 	Defaults *spindlev1.Settings

@@ -14,30 +14,22 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/spindle/spindle/internal/rpc"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/siblings"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 )
 
 const (
 	claimInterval  = 100 * time.Millisecond
 	takeoverLeases = 3
-	maxPeers       = 256
 )
 
 // A forwarder lets any node take any request. One for a thread that is loaded
 // elsewhere goes to that node under the caller's own key or, if that node is
 // dead, waits until the thread can be taken over.
 type forwarder struct {
-	mesh  rpc.Mesh
-	lease time.Duration
-
-	mu    sync.Mutex
-	peers map[string]*grpc.ClientConn
-}
-
-func newForwarder(mesh rpc.Mesh, lease time.Duration) *forwarder {
-	return &forwarder{mesh: mesh, lease: lease, peers: map[string]*grpc.ClientConn{}}
+	siblings *siblings.Set
+	lease    time.Duration
 }
 
 func (f *forwarder) intercept(ctx context.Context, request any, call *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
@@ -72,7 +64,7 @@ func (f *forwarder) intercept(ctx context.Context, request any, call *grpc.Unary
 }
 
 func (f *forwarder) forward(ctx context.Context, address, method string, headers metadata.MD, request any) (any, error) {
-	peer, err := f.peer(address)
+	peer, err := f.siblings.Conn(address)
 	if err != nil {
 		return nil, err
 	}
@@ -100,33 +92,4 @@ func (f *forwarder) awaitSilence(ctx context.Context, peer *grpc.ClientConn) {
 		_, err = grpc_health_v1.NewHealthClient(peer).Check(check, &grpc_health_v1.HealthCheckRequest{})
 		cancel()
 	}
-}
-
-func (f *forwarder) peer(address string) (_ *grpc.ClientConn, err error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if conn := f.peers[address]; conn != nil {
-		return conn, nil
-	}
-	if len(f.peers) >= maxPeers {
-		f.closePeers() // Most are long gone.
-	}
-	conn, err := f.mesh.Dial(address)
-	if err == nil {
-		f.peers[address] = conn
-	}
-	return conn, err
-}
-
-func (f *forwarder) close() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.closePeers()
-}
-
-func (f *forwarder) closePeers() {
-	for _, conn := range f.peers {
-		conn.Close()
-	}
-	clear(f.peers)
 }

@@ -39,7 +39,7 @@ func (s *server) serverOptions() []grpc.ServerOption {
 
 // registerServices makes two servers. The public one forwards a request whose thread is
 // loaded elsewhere. The cluster's takes such requests, and passes none on.
-func (s *server) registerServices() {
+func (s *server) registerServices(serving context.Context) {
 	s.grpc = grpc.NewServer(slices.Concat(rpc.ServerTuning(), s.serverOptions(), []grpc.ServerOption{grpc.ChainUnaryInterceptor(s.forwarder.intercept)})...)
 	s.cluster = s.Mesh.NewServer(s.serverOptions()...)
 	receipts := &receipts{store: s.Store}
@@ -48,7 +48,7 @@ func (s *server) registerServices() {
 		spindlev1.RegisterThreadServiceServer(server, s.threads)
 		spindlev1.RegisterEnvironmentServiceServer(server, &environmentService{Config: s.Config, receipts: receipts})
 	}
-	clusterv1.RegisterClusterServiceServer(s.cluster, &clusterService{Config: s.Config})
+	clusterv1.RegisterClusterServiceServer(s.cluster, &clusterService{Config: s.Config, serving: serving})
 	spindlev1.RegisterMemberServiceServer(s.grpc, &memberService{roster: s.Roster})
 	spindlev1.RegisterModelServiceServer(s.grpc, &modelService{Config: s.Config})
 	spindlev1.RegisterFactServiceServer(s.grpc, &factService{metadata: s.Metadata})

@@ -43,9 +43,8 @@ type server struct {
 // Serve answers clients on one listener, and the cluster on another, until ctx ends. Streams and waits then end as
 // UNAVAILABLE, which tells clients to take them up again.
 func Serve(ctx context.Context, listener, cluster net.Listener, config Config) error {
-	s := &server{Config: &config, keys: auth.NewKeys(config.Metadata), forwarder: newForwarder(config.Mesh, config.Lease)}
-	defer s.forwarder.close()
-	s.registerServices()
+	s := &server{Config: &config, keys: auth.NewKeys(config.Metadata), forwarder: &forwarder{siblings: config.Siblings, lease: config.Lease}}
+	s.registerServices(ctx)
 	var serving sync.WaitGroup
 	defer serving.Wait()
 	defer s.grpc.Stop()

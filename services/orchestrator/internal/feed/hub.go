@@ -1,6 +1,6 @@
 // Package feed gives followers one ordered stream of a thread's events: from
-// the log as far as they are behind, and from its session once they have caught
-// up. A follower never slows a turn, and needs no session to be loaded.
+// the log as far as they are behind, and from its session, here or on another node,
+// once they have caught up. A follower never slows a turn, and needs no session to be loaded.
 package feed
 
 import (
@@ -25,13 +25,24 @@ type Log interface {
 
 // A Hub connects this node's sessions to its followers.
 type Hub struct {
-	log    Log
-	mu     sync.Mutex
+	log Log
+	// followed signals a follower of a thread that is not loaded here.
+	followed chan struct{}
+	// listeners has a channel as a key for each sibling that is told of loads.
+	listeners sync.Map
+	relays    sync.WaitGroup
+
+	mu     sync.Mutex // Taken before a topic's.
 	topics map[thread.Key]*topic
+	// These are set while Poll runs.
+	polling  context.Context
+	siblings Siblings
 }
 
 // NewHub returns a hub whose followers fall back on log.
-func NewHub(log Log) *Hub { return &Hub{log: log, topics: map[thread.Key]*topic{}} }
+func NewHub(log Log) *Hub {
+	return &Hub{log: log, topics: map[thread.Key]*topic{}, followed: make(chan struct{}, 1)}
+}
 
 // An update tells a reader that the log reaches `after`, and what came next.
 type update struct {
@@ -48,17 +59,28 @@ type topic struct {
 
 	mu      sync.Mutex
 	readers map[*Reader]struct{}
-	// While the topic is live a session here publishes to it. Otherwise it knows what the last poll found.
-	live   bool
-	head   int64
-	busy   bool
-	drafts []*draft
+	// While the topic is live a session here publishes to it. Otherwise it knows what its upstream
+	// has sent, or the last poll found.
+	live bool
+	// session ends when the topic stops being live.
+	session  context.Context
+	upstream *upstream
+	// polledHead is where the log ended at the last poll.
+	polledHead int64
+	head       int64
+	busy       bool
+	drafts     []*draft
 }
 
 // A draft is the text so far of an item that is not complete.
 type draft struct {
 	first *spindlev1.Event
 	text  strings.Builder
+}
+
+func (d *draft) continuedBy(event *spindlev1.Event) bool {
+	first, next := d.first.GetDelta(), event.GetDelta()
+	return first.GetItemId() == next.GetItemId() && first.GetKind() == next.GetKind()
 }
 
 func (h *Hub) acquire(key thread.Key) *topic {
@@ -78,6 +100,9 @@ func (h *Hub) release(key thread.Key, t *topic) {
 	defer h.mu.Unlock()
 	if t.users--; t.users == 0 {
 		delete(h.topics, key)
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.dropUpstream()
 	}
 }
 
@@ -86,6 +111,7 @@ type Writer struct {
 	hub   *Hub
 	key   thread.Key
 	topic *topic
+	end   context.CancelFunc
 }
 
 // Writer opens a thread's feed, whose log ends at head.
@@ -93,9 +119,13 @@ func (h *Hub) Writer(key thread.Key, head int64, busy bool) *Writer {
 	t := h.acquire(key)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.live, t.head, t.busy = true, head, busy
+	w := &Writer{hub: h, key: key, topic: t}
+	t.session, w.end = context.WithCancel(context.Background())
+	t.dropUpstream()
+	t.live, t.head, t.busy, t.drafts = true, head, busy, nil
 	t.publish(nil)
-	return &Writer{hub: h, key: key, topic: t}
+	h.tellOfLoad(key)
+	return w
 }
 
 // Committed publishes a batch that is in the log.
@@ -118,16 +148,25 @@ func (w *Writer) Close() {
 	w.topic.mu.Lock()
 	w.topic.live, w.topic.drafts = false, nil
 	w.topic.mu.Unlock()
+	w.end()
 	w.hub.release(w.key, w.topic)
 }
 
 func (t *topic) publish(events []*spindlev1.Event) {
-	next := update{after: t.head, events: events, busy: t.busy}
+	after := t.head
 	for _, event := range events {
 		t.track(event)
-		if len(t.readers) > 0 {
-			next.bytes += proto.Size(event)
-		}
+	}
+	t.deliver(after, events)
+}
+
+func (t *topic) deliver(after int64, events []*spindlev1.Event) {
+	if len(t.readers) == 0 {
+		return
+	}
+	next := update{after: after, events: events, busy: t.busy}
+	for _, event := range events {
+		next.bytes += proto.Size(event)
 	}
 	for reader := range t.readers {
 		reader.offer(next, t.head)
@@ -156,7 +195,7 @@ func (t *topic) track(event *spindlev1.Event) {
 
 func (t *topic) draftOf(event *spindlev1.Event) *draft {
 	for _, d := range slices.Backward(t.drafts) {
-		if first, next := d.first.GetDelta(), event.GetDelta(); first.GetItemId() == next.GetItemId() && first.GetKind() == next.GetKind() {
+		if d.continuedBy(event) {
 			return d
 		}
 	}

@@ -38,14 +38,20 @@ func (h *Hub) Follow(ctx context.Context, key thread.Key, after int64) (*Reader,
 	r := &Reader{hub: h, key: key, topic: h.acquire(key), signal: make(chan struct{}, 1), cursor: after, busy: true}
 	r.topic.mu.Lock()
 	r.topic.readers[r] = struct{}{}
-	live, start := r.topic.live, r.topic.soFar()
+	live, relayed, start := r.topic.live, r.topic.upstream != nil, r.topic.soFar()
 	r.topic.mu.Unlock()
+	if !live && !relayed {
+		h.hasten()
+	}
 
 	// A cursor may come from a read of the log that was ahead of its publication.
 	if !live || after > start.after {
-		var err error
-		if start, err = r.readHead(ctx); err == nil && after > start.after {
-			err = fault.Invalid("after", "the thread's last event is %d", start.after)
+		head, err := r.readHead(ctx)
+		if err == nil && after > head.after {
+			err = fault.Invalid("after", "the thread's last event is %d", head.after)
+		}
+		if !relayed || head.after > start.after {
+			start = head
 		}
 		if err != nil {
 			r.Close()

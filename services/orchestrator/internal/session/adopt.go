@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"time"
 
-	"github.com/spindle/spindle/services/orchestrator/internal/chore"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
@@ -15,25 +17,52 @@ import (
 
 const (
 	sweepsPerLease = 8
+	// maxAdoptions bounds the logs that are read at once, however many threads a dead node leaves.
+	maxAdoptions = 16
 	// unreadablePause is how long a thread whose log could not be read is left alone.
 	unreadablePause = time.Minute
 )
 
-// Adopt continues turns that have no live owner, and drops the sessions of
-// threads that others have taken from this node, until ctx ends.
-func (r *Registry) Adopt(ctx context.Context) {
-	chore.Every(ctx, r.config.Lease/sweepsPerLease, func() {
+// Adopt continues turns that have no live owner, and drops the sessions of threads that
+// others have taken from this node, until ctx ends. A signal from left makes it look at once.
+func (r *Registry) Adopt(ctx context.Context, left <-chan struct{}) {
+	ticker := time.NewTicker(r.config.Lease / sweepsPerLease)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
 		if r.config.Store.LapsedLately() {
 			r.dropFenced(ctx)
 		}
-		keys, _ := r.config.Store.Unattended(ctx) // The lease's keeper reports an outage.
-		for _, key := range keys {
-			if failed, known := r.unreadable.Load(key); !known || time.Since(failed.(time.Time)) > unreadablePause {
-				r.unreadable.Delete(key)
-				_, _ = r.occupy(key, r.adopt) // What cannot be loaded now is found again.
-			}
+		r.adoptUnattended(ctx)
+		select {
+		case <-ticker.C:
+		case <-left:
+		case <-ctx.Done():
 		}
-	})
+	}
+}
+
+func (r *Registry) adoptUnattended(ctx context.Context) {
+	keys, _ := r.config.Store.Unattended(ctx) // The lease's keeper reports an outage.
+	r.mu.Lock()
+	keys = slices.DeleteFunc(keys, func(key thread.Key) bool { return r.slots[key] != nil })
+	r.mu.Unlock()
+	// Nodes that went through the list in one order would contend for every thread.
+	rand.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
+	var loads errgroup.Group
+	loads.SetLimit(maxAdoptions)
+	for _, key := range keys {
+		if failed, known := r.unreadable.Load(key); known && time.Since(failed.(time.Time)) < unreadablePause || ctx.Err() != nil {
+			continue
+		}
+		r.unreadable.Delete(key)
+		loads.Go(func() error {
+			ctx, cancel := context.WithTimeout(ctx, r.config.Lease) // A slow load goes on, but holds up no others.
+			defer cancel()
+			_, err := r.await(ctx, key, r.adopt)
+			return err
+		})
+	}
+	_ = loads.Wait() // What cannot be loaded now is found again.
 }
 
 func (r *Registry) adopt(ctx context.Context, key thread.Key) (*session, error) {

@@ -72,6 +72,80 @@ func (q *Queries) ListMembers(ctx context.Context, withinSeconds float64) ([]Lis
 	return items, nil
 }
 
+const listOtherNodes = `-- name: ListOtherNodes :many
+SELECT DISTINCT address FROM orchestrator.nodes
+WHERE id <> $1 AND address <> $2 AND renewed_at > now() - make_interval(secs => $3::float8)
+`
+
+type ListOtherNodesParams struct {
+	Node          uuid.UUID
+	Address       string
+	WithinSeconds float64
+}
+
+func (q *Queries) ListOtherNodes(ctx context.Context, arg ListOtherNodesParams) ([]string, error) {
+	rows, err := q.db.Query(ctx, listOtherNodes, arg.Node, arg.Address, arg.WithinSeconds)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var address string
+		if err := rows.Scan(&address); err != nil {
+			return nil, err
+		}
+		items = append(items, address)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listOwners = `-- name: ListOwners :many
+SELECT t.tenant_id, t.id, t.internal, n.address FROM orchestrator.threads t JOIN orchestrator.nodes n ON n.id = t.owner
+WHERE (t.tenant_id, t.id) IN (SELECT unnest($1::uuid[]), unnest($2::uuid[])) AND n.address <> $3
+`
+
+type ListOwnersParams struct {
+	TenantIds []uuid.UUID
+	ThreadIds []uuid.UUID
+	Address   string
+}
+
+type ListOwnersRow struct {
+	TenantID uuid.UUID
+	ID       uuid.UUID
+	Internal bool
+	Address  string
+}
+
+func (q *Queries) ListOwners(ctx context.Context, arg ListOwnersParams) ([]ListOwnersRow, error) {
+	rows, err := q.db.Query(ctx, listOwners, arg.TenantIds, arg.ThreadIds, arg.Address)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListOwnersRow
+	for rows.Next() {
+		var i ListOwnersRow
+		if err := rows.Scan(
+			&i.TenantID,
+			&i.ID,
+			&i.Internal,
+			&i.Address,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const putMembers = `-- name: PutMembers :exec
 INSERT INTO orchestrator.members AS m (id, incarnation, version, payload, heard_at, forget_at)
 SELECT given.id, given.incarnation, given.version, given.payload, now(), now() + make_interval(secs => given.keep)

@@ -25,3 +25,11 @@ SELECT extract(epoch FROM now() - greatest(
 
 -- name: ForgetMembers :exec
 DELETE FROM orchestrator.members WHERE forget_at <= now();
+
+-- name: ListOtherNodes :many
+SELECT DISTINCT address FROM orchestrator.nodes
+WHERE id <> @node AND address <> @address AND renewed_at > now() - make_interval(secs => @within_seconds::float8);
+
+-- name: ListOwners :many
+SELECT t.tenant_id, t.id, t.internal, n.address FROM orchestrator.threads t JOIN orchestrator.nodes n ON n.id = t.owner
+WHERE (t.tenant_id, t.id) IN (SELECT unnest(@tenant_ids::uuid[]), unnest(@thread_ids::uuid[])) AND n.address <> @address;

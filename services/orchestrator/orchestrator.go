@@ -29,6 +29,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/asking"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/attachments"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/briefing"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/checkpoints"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/diffs"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/fetching"
@@ -45,6 +46,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/feed"
 	"github.com/spindle/spindle/services/orchestrator/internal/outbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/session"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/workspaces"
 )
 
@@ -123,8 +125,10 @@ func features(config Config, peers *peers, gauges prometheus.Registerer) *extens
 		plan.Register,
 		attachments.Register,
 		asking.Register,
-		surroundings.Register,
+		briefing.Register,
+		surroundings.RegisterRules,
 		instructions.Register,
+		surroundings.RegisterPlace,
 		review.Register,
 		turnmeta.Register,
 		outputschema.Register,
@@ -150,7 +154,7 @@ func Run(ctx context.Context, config Config) error {
 	shared := session.Config{
 		Store: peers.store, Feeds: feed.NewHub(peers.store), Sampler: peers.sampler, Executor: peers.executor,
 		Extensions: features(config, peers, gauges),
-		Defaults:   &spindlev1.Settings{Model: config.Model, ModelProvider: config.ModelProvider, ReasoningEffort: config.ReasoningEffort},
+		Settings:   &settings.Resolver{Operator: &spindlev1.Settings{Model: config.Model, ModelProvider: config.ModelProvider, ReasoningEffort: config.ReasoningEffort}},
 		Lease:      config.Lease, IdleTimeout: config.IdleTimeout, ParkAfter: config.ParkAfter, Logger: config.Logger,
 		Tracer: cmp.Or[trace.TracerProvider](config.Mesh.Tracing, noop.NewTracerProvider()).Tracer("spindle/orchestrator"),
 	}
@@ -185,7 +189,7 @@ func Run(ctx context.Context, config Config) error {
 	err = api.Serve(serving, config.Listener, config.ClusterListener, api.Config{
 		Roster: peers.roster, Siblings: peers.siblings, Mesh: config.Mesh,
 		Store: peers.store, Sessions: sessions, Feeds: shared.Feeds, Workspaces: keeper, Extensions: shared.Extensions,
-		Sampler: peers.sampler, Executor: peers.executor, Metadata: peers.metadata, Defaults: shared.Defaults, Lease: config.Lease,
+		Sampler: peers.sampler, Executor: peers.executor, Metadata: peers.metadata, Defaults: shared.Settings.Operator, Lease: config.Lease,
 		Metrics: promhttp.HandlerFor(gauges, promhttp.HandlerOpts{}), Frontend: config.Frontend, TLS: config.TLS, Logger: config.Logger,
 	})
 	leave()

@@ -162,6 +162,7 @@ type Event struct {
 	//	*Event_WorkspaceMoved
 	//	*Event_ExecutorWait
 	//	*Event_ThreadReverted
+	//	*Event_TurnConfigured
 	//	*Event_Delta
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -433,6 +434,15 @@ func (x *Event) GetThreadReverted() *ThreadReverted {
 	return nil
 }
 
+func (x *Event) GetTurnConfigured() *TurnConfigured {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_TurnConfigured); ok {
+			return x.TurnConfigured
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetDelta() *Delta {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_Delta); ok {
@@ -539,6 +549,10 @@ type Event_ThreadReverted struct {
 	ThreadReverted *ThreadReverted `protobuf:"bytes,32,opt,name=thread_reverted,json=threadReverted,proto3,oneof"`
 }
 
+type Event_TurnConfigured struct {
+	TurnConfigured *TurnConfigured `protobuf:"bytes,33,opt,name=turn_configured,json=turnConfigured,proto3,oneof"`
+}
+
 type Event_Delta struct {
 	// Transient.
 	Delta *Delta `protobuf:"bytes,50,opt,name=delta,proto3,oneof"`
@@ -589,6 +603,8 @@ func (*Event_WorkspaceMoved) isEvent_Kind() {}
 func (*Event_ExecutorWait) isEvent_Kind() {}
 
 func (*Event_ThreadReverted) isEvent_Kind() {}
+
+func (*Event_TurnConfigured) isEvent_Kind() {}
 
 func (*Event_Delta) isEvent_Kind() {}
 
@@ -857,6 +873,104 @@ func (x *TurnResumed) GetProfile() *Profile {
 	return nil
 }
 
+// This turn, and those after it until the next such event, run with another configuration than the last.
+type TurnConfigured struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Names a Configuration for GetBlob.
+	Sha256        string `protobuf:"bytes,1,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TurnConfigured) Reset() {
+	*x = TurnConfigured{}
+	mi := &file_spindle_v1_event_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TurnConfigured) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TurnConfigured) ProtoMessage() {}
+
+func (x *TurnConfigured) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_event_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TurnConfigured.ProtoReflect.Descriptor instead.
+func (*TurnConfigured) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *TurnConfigured) GetSha256() string {
+	if x != nil {
+		return x.Sha256
+	}
+	return ""
+}
+
+type ModelName struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Provider      string                 `protobuf:"bytes,1,opt,name=provider,proto3" json:"provider,omitempty"`
+	Model         string                 `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ModelName) Reset() {
+	*x = ModelName{}
+	mi := &file_spindle_v1_event_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ModelName) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ModelName) ProtoMessage() {}
+
+func (x *ModelName) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_event_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ModelName.ProtoReflect.Descriptor instead.
+func (*ModelName) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ModelName) GetProvider() string {
+	if x != nil {
+		return x.Provider
+	}
+	return ""
+}
+
+func (x *ModelName) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
 type StepStarted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Counts from 1 within the turn.
@@ -864,14 +978,20 @@ type StepStarted struct {
 	// Names the step's instructions, tools and model settings for GetBlob.
 	SetupSha256 string `protobuf:"bytes,2,opt,name=setup_sha256,json=setupSha256,proto3" json:"setup_sha256,omitempty"`
 	// The turn's profile so far.
-	Profile       *Profile `protobuf:"bytes,3,opt,name=profile,proto3" json:"profile,omitempty"`
+	Profile *Profile `protobuf:"bytes,3,opt,name=profile,proto3" json:"profile,omitempty"`
+	// Set if it is another than the last step's.
+	Model *ModelName `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
+	// The JSON that goes to the provider beside the prompt. Empty if it is that of the turn's last step.
+	Metadata string `protobuf:"bytes,5,opt,name=metadata,proto3" json:"metadata,omitempty"`
+	// Set if the step asks for a summary of the history, and says why.
+	Compaction    CompactionReason `protobuf:"varint,6,opt,name=compaction,proto3,enum=spindle.v1.CompactionReason" json:"compaction,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StepStarted) Reset() {
 	*x = StepStarted{}
-	mi := &file_spindle_v1_event_proto_msgTypes[6]
+	mi := &file_spindle_v1_event_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -883,7 +1003,7 @@ func (x *StepStarted) String() string {
 func (*StepStarted) ProtoMessage() {}
 
 func (x *StepStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[6]
+	mi := &file_spindle_v1_event_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -896,7 +1016,7 @@ func (x *StepStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepStarted.ProtoReflect.Descriptor instead.
 func (*StepStarted) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{6}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StepStarted) GetStep() int32 {
@@ -920,6 +1040,27 @@ func (x *StepStarted) GetProfile() *Profile {
 	return nil
 }
 
+func (x *StepStarted) GetModel() *ModelName {
+	if x != nil {
+		return x.Model
+	}
+	return nil
+}
+
+func (x *StepStarted) GetMetadata() string {
+	if x != nil {
+		return x.Metadata
+	}
+	return ""
+}
+
+func (x *StepStarted) GetCompaction() CompactionReason {
+	if x != nil {
+		return x.Compaction
+	}
+	return CompactionReason_COMPACTION_REASON_UNSPECIFIED
+}
+
 // An attempt failed and will be repeated. Deltas of items that it never completed are void.
 type StepRetried struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -934,7 +1075,7 @@ type StepRetried struct {
 
 func (x *StepRetried) Reset() {
 	*x = StepRetried{}
-	mi := &file_spindle_v1_event_proto_msgTypes[7]
+	mi := &file_spindle_v1_event_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -946,7 +1087,7 @@ func (x *StepRetried) String() string {
 func (*StepRetried) ProtoMessage() {}
 
 func (x *StepRetried) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[7]
+	mi := &file_spindle_v1_event_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -959,7 +1100,7 @@ func (x *StepRetried) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepRetried.ProtoReflect.Descriptor instead.
 func (*StepRetried) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{7}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *StepRetried) GetStep() int32 {
@@ -1005,7 +1146,7 @@ type StepCompleted struct {
 
 func (x *StepCompleted) Reset() {
 	*x = StepCompleted{}
-	mi := &file_spindle_v1_event_proto_msgTypes[8]
+	mi := &file_spindle_v1_event_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1017,7 +1158,7 @@ func (x *StepCompleted) String() string {
 func (*StepCompleted) ProtoMessage() {}
 
 func (x *StepCompleted) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[8]
+	mi := &file_spindle_v1_event_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1030,7 +1171,7 @@ func (x *StepCompleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepCompleted.ProtoReflect.Descriptor instead.
 func (*StepCompleted) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{8}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *StepCompleted) GetStep() int32 {
@@ -1072,7 +1213,7 @@ type HistoryRepaired struct {
 
 func (x *HistoryRepaired) Reset() {
 	*x = HistoryRepaired{}
-	mi := &file_spindle_v1_event_proto_msgTypes[9]
+	mi := &file_spindle_v1_event_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1084,7 +1225,7 @@ func (x *HistoryRepaired) String() string {
 func (*HistoryRepaired) ProtoMessage() {}
 
 func (x *HistoryRepaired) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[9]
+	mi := &file_spindle_v1_event_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1097,7 +1238,7 @@ func (x *HistoryRepaired) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryRepaired.ProtoReflect.Descriptor instead.
 func (*HistoryRepaired) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{9}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *HistoryRepaired) GetRepair() Repair {
@@ -1125,7 +1266,7 @@ type QuestionAnswered struct {
 
 func (x *QuestionAnswered) Reset() {
 	*x = QuestionAnswered{}
-	mi := &file_spindle_v1_event_proto_msgTypes[10]
+	mi := &file_spindle_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1137,7 +1278,7 @@ func (x *QuestionAnswered) String() string {
 func (*QuestionAnswered) ProtoMessage() {}
 
 func (x *QuestionAnswered) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[10]
+	mi := &file_spindle_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1150,7 +1291,7 @@ func (x *QuestionAnswered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuestionAnswered.ProtoReflect.Descriptor instead.
 func (*QuestionAnswered) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{10}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *QuestionAnswered) GetQuestionId() string {
@@ -1183,7 +1324,7 @@ type CallDispatched struct {
 
 func (x *CallDispatched) Reset() {
 	*x = CallDispatched{}
-	mi := &file_spindle_v1_event_proto_msgTypes[11]
+	mi := &file_spindle_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1195,7 +1336,7 @@ func (x *CallDispatched) String() string {
 func (*CallDispatched) ProtoMessage() {}
 
 func (x *CallDispatched) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[11]
+	mi := &file_spindle_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1208,7 +1349,7 @@ func (x *CallDispatched) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallDispatched.ProtoReflect.Descriptor instead.
 func (*CallDispatched) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CallDispatched) GetCallId() string {
@@ -1260,7 +1401,7 @@ type WorkspaceCheckpointed struct {
 
 func (x *WorkspaceCheckpointed) Reset() {
 	*x = WorkspaceCheckpointed{}
-	mi := &file_spindle_v1_event_proto_msgTypes[12]
+	mi := &file_spindle_v1_event_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1272,7 +1413,7 @@ func (x *WorkspaceCheckpointed) String() string {
 func (*WorkspaceCheckpointed) ProtoMessage() {}
 
 func (x *WorkspaceCheckpointed) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[12]
+	mi := &file_spindle_v1_event_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1285,7 +1426,7 @@ func (x *WorkspaceCheckpointed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkspaceCheckpointed.ProtoReflect.Descriptor instead.
 func (*WorkspaceCheckpointed) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WorkspaceCheckpointed) GetEnvironmentId() string {
@@ -1331,7 +1472,7 @@ type WorkspaceMoved struct {
 
 func (x *WorkspaceMoved) Reset() {
 	*x = WorkspaceMoved{}
-	mi := &file_spindle_v1_event_proto_msgTypes[13]
+	mi := &file_spindle_v1_event_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1343,7 +1484,7 @@ func (x *WorkspaceMoved) String() string {
 func (*WorkspaceMoved) ProtoMessage() {}
 
 func (x *WorkspaceMoved) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[13]
+	mi := &file_spindle_v1_event_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1356,7 +1497,7 @@ func (x *WorkspaceMoved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkspaceMoved.ProtoReflect.Descriptor instead.
 func (*WorkspaceMoved) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WorkspaceMoved) GetEnvironmentId() string {
@@ -1397,7 +1538,7 @@ type ExecutorWait struct {
 
 func (x *ExecutorWait) Reset() {
 	*x = ExecutorWait{}
-	mi := &file_spindle_v1_event_proto_msgTypes[14]
+	mi := &file_spindle_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1409,7 +1550,7 @@ func (x *ExecutorWait) String() string {
 func (*ExecutorWait) ProtoMessage() {}
 
 func (x *ExecutorWait) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[14]
+	mi := &file_spindle_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1422,7 +1563,7 @@ func (x *ExecutorWait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutorWait.ProtoReflect.Descriptor instead.
 func (*ExecutorWait) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{14}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ExecutorWait) GetReason() string {
@@ -1445,7 +1586,7 @@ type ThreadReverted struct {
 
 func (x *ThreadReverted) Reset() {
 	*x = ThreadReverted{}
-	mi := &file_spindle_v1_event_proto_msgTypes[15]
+	mi := &file_spindle_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1457,7 +1598,7 @@ func (x *ThreadReverted) String() string {
 func (*ThreadReverted) ProtoMessage() {}
 
 func (x *ThreadReverted) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[15]
+	mi := &file_spindle_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1470,7 +1611,7 @@ func (x *ThreadReverted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThreadReverted.ProtoReflect.Descriptor instead.
 func (*ThreadReverted) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{15}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ThreadReverted) GetThroughSeq() int64 {
@@ -1496,7 +1637,7 @@ type Warning struct {
 
 func (x *Warning) Reset() {
 	*x = Warning{}
-	mi := &file_spindle_v1_event_proto_msgTypes[16]
+	mi := &file_spindle_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1508,7 +1649,7 @@ func (x *Warning) String() string {
 func (*Warning) ProtoMessage() {}
 
 func (x *Warning) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[16]
+	mi := &file_spindle_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1521,7 +1662,7 @@ func (x *Warning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warning.ProtoReflect.Descriptor instead.
 func (*Warning) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Warning) GetMessage() string {
@@ -1548,7 +1689,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_spindle_v1_event_proto_msgTypes[17]
+	mi := &file_spindle_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1560,7 +1701,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[17]
+	mi := &file_spindle_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1573,7 +1714,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Delta) GetItemId() string {
@@ -1616,7 +1757,7 @@ var File_spindle_v1_event_proto protoreflect.FileDescriptor
 const file_spindle_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"\x16spindle/v1/event.proto\x12\n" +
-	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xfc\f\n" +
+	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xc3\r\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x17\n" +
@@ -1646,7 +1787,8 @@ const file_spindle_v1_event_proto_rawDesc = "" +
 	"\x16workspace_checkpointed\x18\x1d \x01(\v2!.spindle.v1.WorkspaceCheckpointedH\x00R\x15workspaceCheckpointed\x12E\n" +
 	"\x0fworkspace_moved\x18\x1e \x01(\v2\x1a.spindle.v1.WorkspaceMovedH\x00R\x0eworkspaceMoved\x12?\n" +
 	"\rexecutor_wait\x18\x1f \x01(\v2\x18.spindle.v1.ExecutorWaitH\x00R\fexecutorWait\x12E\n" +
-	"\x0fthread_reverted\x18  \x01(\v2\x1a.spindle.v1.ThreadRevertedH\x00R\x0ethreadReverted\x12)\n" +
+	"\x0fthread_reverted\x18  \x01(\v2\x1a.spindle.v1.ThreadRevertedH\x00R\x0ethreadReverted\x12E\n" +
+	"\x0fturn_configured\x18! \x01(\v2\x1a.spindle.v1.TurnConfiguredH\x00R\x0eturnConfigured\x12)\n" +
 	"\x05delta\x182 \x01(\v2\x11.spindle.v1.DeltaH\x00R\x05deltaB\x06\n" +
 	"\x04kind\"\x91\x01\n" +
 	"\rThreadUpdated\x12\x17\n" +
@@ -1665,11 +1807,21 @@ const file_spindle_v1_event_proto_rawDesc = "" +
 	"\aprofile\x18\x01 \x01(\v2\x13.spindle.v1.ProfileR\aprofile\x12\x16\n" +
 	"\x06parked\x18\x02 \x01(\bR\x06parked\"<\n" +
 	"\vTurnResumed\x12-\n" +
-	"\aprofile\x18\x01 \x01(\v2\x13.spindle.v1.ProfileR\aprofile\"s\n" +
+	"\aprofile\x18\x01 \x01(\v2\x13.spindle.v1.ProfileR\aprofile\"(\n" +
+	"\x0eTurnConfigured\x12\x16\n" +
+	"\x06sha256\x18\x01 \x01(\tR\x06sha256\"=\n" +
+	"\tModelName\x12\x1a\n" +
+	"\bprovider\x18\x01 \x01(\tR\bprovider\x12\x14\n" +
+	"\x05model\x18\x02 \x01(\tR\x05model\"\xfa\x01\n" +
 	"\vStepStarted\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x05R\x04step\x12!\n" +
 	"\fsetup_sha256\x18\x02 \x01(\tR\vsetupSha256\x12-\n" +
-	"\aprofile\x18\x03 \x01(\v2\x13.spindle.v1.ProfileR\aprofile\"\x95\x01\n" +
+	"\aprofile\x18\x03 \x01(\v2\x13.spindle.v1.ProfileR\aprofile\x12+\n" +
+	"\x05model\x18\x04 \x01(\v2\x15.spindle.v1.ModelNameR\x05model\x12\x1a\n" +
+	"\bmetadata\x18\x05 \x01(\tR\bmetadata\x12<\n" +
+	"\n" +
+	"compaction\x18\x06 \x01(\x0e2\x1c.spindle.v1.CompactionReasonR\n" +
+	"compaction\"\x95\x01\n" +
 	"\vStepRetried\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x05R\x04step\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x05R\aattempt\x12'\n" +
@@ -1745,7 +1897,7 @@ func file_spindle_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_spindle_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_spindle_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_spindle_v1_event_proto_goTypes = []any{
 	(Repair)(0),                   // 0: spindle.v1.Repair
 	(DeltaKind)(0),                // 1: spindle.v1.DeltaKind
@@ -1755,78 +1907,84 @@ var file_spindle_v1_event_proto_goTypes = []any{
 	(*TurnStopRequested)(nil),     // 5: spindle.v1.TurnStopRequested
 	(*TurnSuspended)(nil),         // 6: spindle.v1.TurnSuspended
 	(*TurnResumed)(nil),           // 7: spindle.v1.TurnResumed
-	(*StepStarted)(nil),           // 8: spindle.v1.StepStarted
-	(*StepRetried)(nil),           // 9: spindle.v1.StepRetried
-	(*StepCompleted)(nil),         // 10: spindle.v1.StepCompleted
-	(*HistoryRepaired)(nil),       // 11: spindle.v1.HistoryRepaired
-	(*QuestionAnswered)(nil),      // 12: spindle.v1.QuestionAnswered
-	(*CallDispatched)(nil),        // 13: spindle.v1.CallDispatched
-	(*WorkspaceCheckpointed)(nil), // 14: spindle.v1.WorkspaceCheckpointed
-	(*WorkspaceMoved)(nil),        // 15: spindle.v1.WorkspaceMoved
-	(*ExecutorWait)(nil),          // 16: spindle.v1.ExecutorWait
-	(*ThreadReverted)(nil),        // 17: spindle.v1.ThreadReverted
-	(*Warning)(nil),               // 18: spindle.v1.Warning
-	(*Delta)(nil),                 // 19: spindle.v1.Delta
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
-	(*Thread)(nil),                // 21: spindle.v1.Thread
-	(*Turn)(nil),                  // 22: spindle.v1.Turn
-	(*Item)(nil),                  // 23: spindle.v1.Item
-	(*Question)(nil),              // 24: spindle.v1.Question
-	(*Usage)(nil),                 // 25: spindle.v1.Usage
-	(*Settings)(nil),              // 26: spindle.v1.Settings
-	(Route)(0),                    // 27: spindle.v1.Route
-	(*Input)(nil),                 // 28: spindle.v1.Input
-	(*Profile)(nil),               // 29: spindle.v1.Profile
-	(*Error)(nil),                 // 30: spindle.v1.Error
-	(*durationpb.Duration)(nil),   // 31: google.protobuf.Duration
-	(*Answer)(nil),                // 32: spindle.v1.Answer
+	(*TurnConfigured)(nil),        // 8: spindle.v1.TurnConfigured
+	(*ModelName)(nil),             // 9: spindle.v1.ModelName
+	(*StepStarted)(nil),           // 10: spindle.v1.StepStarted
+	(*StepRetried)(nil),           // 11: spindle.v1.StepRetried
+	(*StepCompleted)(nil),         // 12: spindle.v1.StepCompleted
+	(*HistoryRepaired)(nil),       // 13: spindle.v1.HistoryRepaired
+	(*QuestionAnswered)(nil),      // 14: spindle.v1.QuestionAnswered
+	(*CallDispatched)(nil),        // 15: spindle.v1.CallDispatched
+	(*WorkspaceCheckpointed)(nil), // 16: spindle.v1.WorkspaceCheckpointed
+	(*WorkspaceMoved)(nil),        // 17: spindle.v1.WorkspaceMoved
+	(*ExecutorWait)(nil),          // 18: spindle.v1.ExecutorWait
+	(*ThreadReverted)(nil),        // 19: spindle.v1.ThreadReverted
+	(*Warning)(nil),               // 20: spindle.v1.Warning
+	(*Delta)(nil),                 // 21: spindle.v1.Delta
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*Thread)(nil),                // 23: spindle.v1.Thread
+	(*Turn)(nil),                  // 24: spindle.v1.Turn
+	(*Item)(nil),                  // 25: spindle.v1.Item
+	(*Question)(nil),              // 26: spindle.v1.Question
+	(*Usage)(nil),                 // 27: spindle.v1.Usage
+	(*Settings)(nil),              // 28: spindle.v1.Settings
+	(Route)(0),                    // 29: spindle.v1.Route
+	(*Input)(nil),                 // 30: spindle.v1.Input
+	(*Profile)(nil),               // 31: spindle.v1.Profile
+	(CompactionReason)(0),         // 32: spindle.v1.CompactionReason
+	(*Error)(nil),                 // 33: spindle.v1.Error
+	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
+	(*Answer)(nil),                // 35: spindle.v1.Answer
 }
 var file_spindle_v1_event_proto_depIdxs = []int32{
-	20, // 0: spindle.v1.Event.time:type_name -> google.protobuf.Timestamp
-	21, // 1: spindle.v1.Event.thread_created:type_name -> spindle.v1.Thread
+	22, // 0: spindle.v1.Event.time:type_name -> google.protobuf.Timestamp
+	23, // 1: spindle.v1.Event.thread_created:type_name -> spindle.v1.Thread
 	3,  // 2: spindle.v1.Event.thread_updated:type_name -> spindle.v1.ThreadUpdated
 	4,  // 3: spindle.v1.Event.input_accepted:type_name -> spindle.v1.InputAccepted
-	22, // 4: spindle.v1.Event.turn_started:type_name -> spindle.v1.Turn
+	24, // 4: spindle.v1.Event.turn_started:type_name -> spindle.v1.Turn
 	5,  // 5: spindle.v1.Event.turn_stop_requested:type_name -> spindle.v1.TurnStopRequested
 	6,  // 6: spindle.v1.Event.turn_suspended:type_name -> spindle.v1.TurnSuspended
 	7,  // 7: spindle.v1.Event.turn_resumed:type_name -> spindle.v1.TurnResumed
-	22, // 8: spindle.v1.Event.turn_ended:type_name -> spindle.v1.Turn
-	8,  // 9: spindle.v1.Event.step_started:type_name -> spindle.v1.StepStarted
-	9,  // 10: spindle.v1.Event.step_retried:type_name -> spindle.v1.StepRetried
-	10, // 11: spindle.v1.Event.step_completed:type_name -> spindle.v1.StepCompleted
-	23, // 12: spindle.v1.Event.item_completed:type_name -> spindle.v1.Item
-	11, // 13: spindle.v1.Event.history_repaired:type_name -> spindle.v1.HistoryRepaired
-	18, // 14: spindle.v1.Event.warning:type_name -> spindle.v1.Warning
-	22, // 15: spindle.v1.Event.turn_queued:type_name -> spindle.v1.Turn
-	24, // 16: spindle.v1.Event.question_asked:type_name -> spindle.v1.Question
-	12, // 17: spindle.v1.Event.question_answered:type_name -> spindle.v1.QuestionAnswered
-	13, // 18: spindle.v1.Event.call_dispatched:type_name -> spindle.v1.CallDispatched
-	25, // 19: spindle.v1.Event.usage_reported:type_name -> spindle.v1.Usage
-	14, // 20: spindle.v1.Event.workspace_checkpointed:type_name -> spindle.v1.WorkspaceCheckpointed
-	15, // 21: spindle.v1.Event.workspace_moved:type_name -> spindle.v1.WorkspaceMoved
-	16, // 22: spindle.v1.Event.executor_wait:type_name -> spindle.v1.ExecutorWait
-	17, // 23: spindle.v1.Event.thread_reverted:type_name -> spindle.v1.ThreadReverted
-	19, // 24: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
-	26, // 25: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
-	27, // 26: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
-	28, // 27: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
-	29, // 28: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
-	29, // 29: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
-	29, // 30: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
-	30, // 31: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
-	31, // 32: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
-	25, // 33: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
-	29, // 34: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
-	0,  // 35: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
-	30, // 36: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
-	32, // 37: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
-	21, // 38: spindle.v1.ThreadReverted.thread:type_name -> spindle.v1.Thread
-	1,  // 39: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
-	40, // [40:40] is the sub-list for method output_type
-	40, // [40:40] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	24, // 8: spindle.v1.Event.turn_ended:type_name -> spindle.v1.Turn
+	10, // 9: spindle.v1.Event.step_started:type_name -> spindle.v1.StepStarted
+	11, // 10: spindle.v1.Event.step_retried:type_name -> spindle.v1.StepRetried
+	12, // 11: spindle.v1.Event.step_completed:type_name -> spindle.v1.StepCompleted
+	25, // 12: spindle.v1.Event.item_completed:type_name -> spindle.v1.Item
+	13, // 13: spindle.v1.Event.history_repaired:type_name -> spindle.v1.HistoryRepaired
+	20, // 14: spindle.v1.Event.warning:type_name -> spindle.v1.Warning
+	24, // 15: spindle.v1.Event.turn_queued:type_name -> spindle.v1.Turn
+	26, // 16: spindle.v1.Event.question_asked:type_name -> spindle.v1.Question
+	14, // 17: spindle.v1.Event.question_answered:type_name -> spindle.v1.QuestionAnswered
+	15, // 18: spindle.v1.Event.call_dispatched:type_name -> spindle.v1.CallDispatched
+	27, // 19: spindle.v1.Event.usage_reported:type_name -> spindle.v1.Usage
+	16, // 20: spindle.v1.Event.workspace_checkpointed:type_name -> spindle.v1.WorkspaceCheckpointed
+	17, // 21: spindle.v1.Event.workspace_moved:type_name -> spindle.v1.WorkspaceMoved
+	18, // 22: spindle.v1.Event.executor_wait:type_name -> spindle.v1.ExecutorWait
+	19, // 23: spindle.v1.Event.thread_reverted:type_name -> spindle.v1.ThreadReverted
+	8,  // 24: spindle.v1.Event.turn_configured:type_name -> spindle.v1.TurnConfigured
+	21, // 25: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
+	28, // 26: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
+	29, // 27: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
+	30, // 28: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
+	31, // 29: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
+	31, // 30: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
+	31, // 31: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
+	9,  // 32: spindle.v1.StepStarted.model:type_name -> spindle.v1.ModelName
+	32, // 33: spindle.v1.StepStarted.compaction:type_name -> spindle.v1.CompactionReason
+	33, // 34: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
+	34, // 35: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
+	27, // 36: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
+	31, // 37: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
+	0,  // 38: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
+	33, // 39: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
+	35, // 40: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
+	23, // 41: spindle.v1.ThreadReverted.thread:type_name -> spindle.v1.Thread
+	1,  // 42: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
+	43, // [43:43] is the sub-list for method output_type
+	43, // [43:43] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_event_proto_init() }
@@ -1836,6 +1994,7 @@ func file_spindle_v1_event_proto_init() {
 	}
 	file_spindle_v1_item_proto_init()
 	file_spindle_v1_question_proto_init()
+	file_spindle_v1_settings_proto_init()
 	file_spindle_v1_thread_proto_init()
 	file_spindle_v1_turn_proto_init()
 	file_spindle_v1_event_proto_msgTypes[0].OneofWrappers = []any{
@@ -1862,6 +2021,7 @@ func file_spindle_v1_event_proto_init() {
 		(*Event_WorkspaceMoved)(nil),
 		(*Event_ExecutorWait)(nil),
 		(*Event_ThreadReverted)(nil),
+		(*Event_TurnConfigured)(nil),
 		(*Event_Delta)(nil),
 	}
 	file_spindle_v1_event_proto_msgTypes[1].OneofWrappers = []any{}
@@ -1871,7 +2031,7 @@ func file_spindle_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_event_proto_rawDesc), len(file_spindle_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -136,6 +136,68 @@ func (FileChangeKind) EnumDescriptor() ([]byte, []int) {
 	return file_spindle_v1_item_proto_rawDescGZIP(), []int{1}
 }
 
+type CompactionReason int32
+
+const (
+	CompactionReason_COMPACTION_REASON_UNSPECIFIED    CompactionReason = 0
+	CompactionReason_COMPACTION_REASON_USER_REQUESTED CompactionReason = 1
+	// The context's use had reached the limit.
+	CompactionReason_COMPACTION_REASON_CONTEXT_LIMIT CompactionReason = 2
+	// The thread went on with a model that has less room.
+	CompactionReason_COMPACTION_REASON_MODEL_DOWNSHIFT CompactionReason = 3
+	// The provider refused a request as too long.
+	CompactionReason_COMPACTION_REASON_OVERFLOW CompactionReason = 4
+	// The thread went on with a provider that cannot read the last one's summary.
+	CompactionReason_COMPACTION_REASON_PROVIDER_SWITCH CompactionReason = 5
+)
+
+// Enum value maps for CompactionReason.
+var (
+	CompactionReason_name = map[int32]string{
+		0: "COMPACTION_REASON_UNSPECIFIED",
+		1: "COMPACTION_REASON_USER_REQUESTED",
+		2: "COMPACTION_REASON_CONTEXT_LIMIT",
+		3: "COMPACTION_REASON_MODEL_DOWNSHIFT",
+		4: "COMPACTION_REASON_OVERFLOW",
+		5: "COMPACTION_REASON_PROVIDER_SWITCH",
+	}
+	CompactionReason_value = map[string]int32{
+		"COMPACTION_REASON_UNSPECIFIED":     0,
+		"COMPACTION_REASON_USER_REQUESTED":  1,
+		"COMPACTION_REASON_CONTEXT_LIMIT":   2,
+		"COMPACTION_REASON_MODEL_DOWNSHIFT": 3,
+		"COMPACTION_REASON_OVERFLOW":        4,
+		"COMPACTION_REASON_PROVIDER_SWITCH": 5,
+	}
+)
+
+func (x CompactionReason) Enum() *CompactionReason {
+	p := new(CompactionReason)
+	*p = x
+	return p
+}
+
+func (x CompactionReason) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CompactionReason) Descriptor() protoreflect.EnumDescriptor {
+	return file_spindle_v1_item_proto_enumTypes[2].Descriptor()
+}
+
+func (CompactionReason) Type() protoreflect.EnumType {
+	return &file_spindle_v1_item_proto_enumTypes[2]
+}
+
+func (x CompactionReason) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CompactionReason.Descriptor instead.
+func (CompactionReason) EnumDescriptor() ([]byte, []int) {
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{2}
+}
+
 type Role int32
 
 const (
@@ -172,11 +234,11 @@ func (x Role) String() string {
 }
 
 func (Role) Descriptor() protoreflect.EnumDescriptor {
-	return file_spindle_v1_item_proto_enumTypes[2].Descriptor()
+	return file_spindle_v1_item_proto_enumTypes[3].Descriptor()
 }
 
 func (Role) Type() protoreflect.EnumType {
-	return &file_spindle_v1_item_proto_enumTypes[2]
+	return &file_spindle_v1_item_proto_enumTypes[3]
 }
 
 func (x Role) Number() protoreflect.EnumNumber {
@@ -185,7 +247,7 @@ func (x Role) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Role.Descriptor instead.
 func (Role) EnumDescriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{2}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{3}
 }
 
 // An Item is one entry of a thread's history. It never changes once complete.
@@ -1335,9 +1397,11 @@ func (x *PlanStep) GetStatus() string {
 type ContextMessage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Names the subject. A later message of the same kind supersedes an earlier one.
-	Kind          string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
-	Role          Role   `protobuf:"varint,2,opt,name=role,proto3,enum=spindle.v1.Role" json:"role,omitempty"`
-	Text          string `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Role Role   `protobuf:"varint,2,opt,name=role,proto3,enum=spindle.v1.Role" json:"role,omitempty"`
+	Text string `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	// Otherwise it shares a message with its neighbours of the same role.
+	StandsAlone   bool `protobuf:"varint,4,opt,name=stands_alone,json=standsAlone,proto3" json:"stands_alone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1393,11 +1457,27 @@ func (x *ContextMessage) GetText() string {
 	return ""
 }
 
+func (x *ContextMessage) GetStandsAlone() bool {
+	if x != nil {
+		return x.StandsAlone
+	}
+	return false
+}
+
 // A Compaction replaces the history before it, in what the model is shown, with
 // the user's latest messages and a summary. The log keeps everything.
 type Compaction struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Summary       string                 `protobuf:"bytes,1,opt,name=summary,proto3" json:"summary,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Summary string                 `protobuf:"bytes,1,opt,name=summary,proto3" json:"summary,omitempty"`
+	// In place of a summary: the provider's own, which only its models can read.
+	Opaque *Opaque          `protobuf:"bytes,2,opt,name=opaque,proto3" json:"opaque,omitempty"`
+	Reason CompactionReason `protobuf:"varint,3,opt,name=reason,proto3,enum=spindle.v1.CompactionReason" json:"reason,omitempty"`
+	// How much of the user's latest messages is kept.
+	KeptUserBytes int64 `protobuf:"varint,4,opt,name=kept_user_bytes,json=keptUserBytes,proto3" json:"kept_user_bytes,omitempty"`
+	// The context's use just before.
+	TokensBefore int64 `protobuf:"varint,5,opt,name=tokens_before,json=tokensBefore,proto3" json:"tokens_before,omitempty"`
+	// The oldest items of the history, which did not fit into the request for the summary.
+	UnreadItems   int32 `protobuf:"varint,6,opt,name=unread_items,json=unreadItems,proto3" json:"unread_items,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1437,6 +1517,41 @@ func (x *Compaction) GetSummary() string {
 		return x.Summary
 	}
 	return ""
+}
+
+func (x *Compaction) GetOpaque() *Opaque {
+	if x != nil {
+		return x.Opaque
+	}
+	return nil
+}
+
+func (x *Compaction) GetReason() CompactionReason {
+	if x != nil {
+		return x.Reason
+	}
+	return CompactionReason_COMPACTION_REASON_UNSPECIFIED
+}
+
+func (x *Compaction) GetKeptUserBytes() int64 {
+	if x != nil {
+		return x.KeptUserBytes
+	}
+	return 0
+}
+
+func (x *Compaction) GetTokensBefore() int64 {
+	if x != nil {
+		return x.TokensBefore
+	}
+	return 0
+}
+
+func (x *Compaction) GetUnreadItems() int32 {
+	if x != nil {
+		return x.UnreadItems
+	}
+	return 0
 }
 
 var File_spindle_v1_item_proto protoreflect.FileDescriptor
@@ -1533,14 +1648,20 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\x05steps\x18\x02 \x03(\v2\x14.spindle.v1.PlanStepR\x05steps\"6\n" +
 	"\bPlanStep\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12\x16\n" +
-	"\x06status\x18\x02 \x01(\tR\x06status\"^\n" +
+	"\x06status\x18\x02 \x01(\tR\x06status\"\x81\x01\n" +
 	"\x0eContextMessage\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12$\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x10.spindle.v1.RoleR\x04role\x12\x12\n" +
-	"\x04text\x18\x03 \x01(\tR\x04text\"&\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\x12!\n" +
+	"\fstands_alone\x18\x04 \x01(\bR\vstandsAlone\"\xf8\x01\n" +
 	"\n" +
 	"Compaction\x12\x18\n" +
-	"\asummary\x18\x01 \x01(\tR\asummary*\xb0\x01\n" +
+	"\asummary\x18\x01 \x01(\tR\asummary\x12*\n" +
+	"\x06opaque\x18\x02 \x01(\v2\x12.spindle.v1.OpaqueR\x06opaque\x124\n" +
+	"\x06reason\x18\x03 \x01(\x0e2\x1c.spindle.v1.CompactionReasonR\x06reason\x12&\n" +
+	"\x0fkept_user_bytes\x18\x04 \x01(\x03R\rkeptUserBytes\x12#\n" +
+	"\rtokens_before\x18\x05 \x01(\x03R\ftokensBefore\x12!\n" +
+	"\funread_items\x18\x06 \x01(\x05R\vunreadItems*\xb0\x01\n" +
 	"\n" +
 	"ToolStatus\x12\x1b\n" +
 	"\x17TOOL_STATUS_UNSPECIFIED\x10\x00\x12\x19\n" +
@@ -1553,7 +1674,14 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\x1cFILE_CHANGE_KIND_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14FILE_CHANGE_KIND_ADD\x10\x01\x12\x1b\n" +
 	"\x17FILE_CHANGE_KIND_UPDATE\x10\x02\x12\x1b\n" +
-	"\x17FILE_CHANGE_KIND_DELETE\x10\x03*S\n" +
+	"\x17FILE_CHANGE_KIND_DELETE\x10\x03*\xee\x01\n" +
+	"\x10CompactionReason\x12!\n" +
+	"\x1dCOMPACTION_REASON_UNSPECIFIED\x10\x00\x12$\n" +
+	" COMPACTION_REASON_USER_REQUESTED\x10\x01\x12#\n" +
+	"\x1fCOMPACTION_REASON_CONTEXT_LIMIT\x10\x02\x12%\n" +
+	"!COMPACTION_REASON_MODEL_DOWNSHIFT\x10\x03\x12\x1e\n" +
+	"\x1aCOMPACTION_REASON_OVERFLOW\x10\x04\x12%\n" +
+	"!COMPACTION_REASON_PROVIDER_SWITCH\x10\x05*S\n" +
 	"\x04Role\x12\x14\n" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eROLE_DEVELOPER\x10\x01\x12\r\n" +
@@ -1572,58 +1700,61 @@ func file_spindle_v1_item_proto_rawDescGZIP() []byte {
 	return file_spindle_v1_item_proto_rawDescData
 }
 
-var file_spindle_v1_item_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_spindle_v1_item_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
 var file_spindle_v1_item_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_spindle_v1_item_proto_goTypes = []any{
 	(ToolStatus)(0),               // 0: spindle.v1.ToolStatus
 	(FileChangeKind)(0),           // 1: spindle.v1.FileChangeKind
-	(Role)(0),                     // 2: spindle.v1.Role
-	(*Item)(nil),                  // 3: spindle.v1.Item
-	(*Part)(nil),                  // 4: spindle.v1.Part
-	(*Attachment)(nil),            // 5: spindle.v1.Attachment
-	(*UserMessage)(nil),           // 6: spindle.v1.UserMessage
-	(*AgentMessage)(nil),          // 7: spindle.v1.AgentMessage
-	(*Reasoning)(nil),             // 8: spindle.v1.Reasoning
-	(*Opaque)(nil),                // 9: spindle.v1.Opaque
-	(*ToolCall)(nil),              // 10: spindle.v1.ToolCall
-	(*ToolResult)(nil),            // 11: spindle.v1.ToolResult
-	(*CommandResult)(nil),         // 12: spindle.v1.CommandResult
-	(*PatchResult)(nil),           // 13: spindle.v1.PatchResult
-	(*FileChange)(nil),            // 14: spindle.v1.FileChange
-	(*Plan)(nil),                  // 15: spindle.v1.Plan
-	(*PlanStep)(nil),              // 16: spindle.v1.PlanStep
-	(*ContextMessage)(nil),        // 17: spindle.v1.ContextMessage
-	(*Compaction)(nil),            // 18: spindle.v1.Compaction
-	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
+	(CompactionReason)(0),         // 2: spindle.v1.CompactionReason
+	(Role)(0),                     // 3: spindle.v1.Role
+	(*Item)(nil),                  // 4: spindle.v1.Item
+	(*Part)(nil),                  // 5: spindle.v1.Part
+	(*Attachment)(nil),            // 6: spindle.v1.Attachment
+	(*UserMessage)(nil),           // 7: spindle.v1.UserMessage
+	(*AgentMessage)(nil),          // 8: spindle.v1.AgentMessage
+	(*Reasoning)(nil),             // 9: spindle.v1.Reasoning
+	(*Opaque)(nil),                // 10: spindle.v1.Opaque
+	(*ToolCall)(nil),              // 11: spindle.v1.ToolCall
+	(*ToolResult)(nil),            // 12: spindle.v1.ToolResult
+	(*CommandResult)(nil),         // 13: spindle.v1.CommandResult
+	(*PatchResult)(nil),           // 14: spindle.v1.PatchResult
+	(*FileChange)(nil),            // 15: spindle.v1.FileChange
+	(*Plan)(nil),                  // 16: spindle.v1.Plan
+	(*PlanStep)(nil),              // 17: spindle.v1.PlanStep
+	(*ContextMessage)(nil),        // 18: spindle.v1.ContextMessage
+	(*Compaction)(nil),            // 19: spindle.v1.Compaction
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
 }
 var file_spindle_v1_item_proto_depIdxs = []int32{
-	19, // 0: spindle.v1.Item.start_time:type_name -> google.protobuf.Timestamp
-	19, // 1: spindle.v1.Item.end_time:type_name -> google.protobuf.Timestamp
-	6,  // 2: spindle.v1.Item.user_message:type_name -> spindle.v1.UserMessage
-	7,  // 3: spindle.v1.Item.agent_message:type_name -> spindle.v1.AgentMessage
-	8,  // 4: spindle.v1.Item.reasoning:type_name -> spindle.v1.Reasoning
-	10, // 5: spindle.v1.Item.tool_call:type_name -> spindle.v1.ToolCall
-	11, // 6: spindle.v1.Item.tool_result:type_name -> spindle.v1.ToolResult
-	17, // 7: spindle.v1.Item.context_message:type_name -> spindle.v1.ContextMessage
-	18, // 8: spindle.v1.Item.compaction:type_name -> spindle.v1.Compaction
-	5,  // 9: spindle.v1.Part.image:type_name -> spindle.v1.Attachment
-	5,  // 10: spindle.v1.Part.file:type_name -> spindle.v1.Attachment
-	4,  // 11: spindle.v1.UserMessage.parts:type_name -> spindle.v1.Part
-	9,  // 12: spindle.v1.Reasoning.opaque:type_name -> spindle.v1.Opaque
+	20, // 0: spindle.v1.Item.start_time:type_name -> google.protobuf.Timestamp
+	20, // 1: spindle.v1.Item.end_time:type_name -> google.protobuf.Timestamp
+	7,  // 2: spindle.v1.Item.user_message:type_name -> spindle.v1.UserMessage
+	8,  // 3: spindle.v1.Item.agent_message:type_name -> spindle.v1.AgentMessage
+	9,  // 4: spindle.v1.Item.reasoning:type_name -> spindle.v1.Reasoning
+	11, // 5: spindle.v1.Item.tool_call:type_name -> spindle.v1.ToolCall
+	12, // 6: spindle.v1.Item.tool_result:type_name -> spindle.v1.ToolResult
+	18, // 7: spindle.v1.Item.context_message:type_name -> spindle.v1.ContextMessage
+	19, // 8: spindle.v1.Item.compaction:type_name -> spindle.v1.Compaction
+	6,  // 9: spindle.v1.Part.image:type_name -> spindle.v1.Attachment
+	6,  // 10: spindle.v1.Part.file:type_name -> spindle.v1.Attachment
+	5,  // 11: spindle.v1.UserMessage.parts:type_name -> spindle.v1.Part
+	10, // 12: spindle.v1.Reasoning.opaque:type_name -> spindle.v1.Opaque
 	0,  // 13: spindle.v1.ToolResult.status:type_name -> spindle.v1.ToolStatus
-	4,  // 14: spindle.v1.ToolResult.parts:type_name -> spindle.v1.Part
-	12, // 15: spindle.v1.ToolResult.command:type_name -> spindle.v1.CommandResult
-	13, // 16: spindle.v1.ToolResult.patch:type_name -> spindle.v1.PatchResult
-	15, // 17: spindle.v1.ToolResult.plan:type_name -> spindle.v1.Plan
-	14, // 18: spindle.v1.PatchResult.changes:type_name -> spindle.v1.FileChange
+	5,  // 14: spindle.v1.ToolResult.parts:type_name -> spindle.v1.Part
+	13, // 15: spindle.v1.ToolResult.command:type_name -> spindle.v1.CommandResult
+	14, // 16: spindle.v1.ToolResult.patch:type_name -> spindle.v1.PatchResult
+	16, // 17: spindle.v1.ToolResult.plan:type_name -> spindle.v1.Plan
+	15, // 18: spindle.v1.PatchResult.changes:type_name -> spindle.v1.FileChange
 	1,  // 19: spindle.v1.FileChange.kind:type_name -> spindle.v1.FileChangeKind
-	16, // 20: spindle.v1.Plan.steps:type_name -> spindle.v1.PlanStep
-	2,  // 21: spindle.v1.ContextMessage.role:type_name -> spindle.v1.Role
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	17, // 20: spindle.v1.Plan.steps:type_name -> spindle.v1.PlanStep
+	3,  // 21: spindle.v1.ContextMessage.role:type_name -> spindle.v1.Role
+	10, // 22: spindle.v1.Compaction.opaque:type_name -> spindle.v1.Opaque
+	2,  // 23: spindle.v1.Compaction.reason:type_name -> spindle.v1.CompactionReason
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_item_proto_init() }
@@ -1656,7 +1787,7 @@ func file_spindle_v1_item_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_item_proto_rawDesc), len(file_spindle_v1_item_proto_rawDesc)),
-			NumEnums:      3,
+			NumEnums:      4,
 			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,

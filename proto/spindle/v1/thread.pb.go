@@ -420,93 +420,6 @@ func (x *Fork) GetSeq() int64 {
 	return 0
 }
 
-// Settings are fixed for a turn when it starts. An empty field takes the operator's default.
-type Settings struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Model string                 `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
-	// One of the operator's configured providers.
-	ModelProvider   string       `protobuf:"bytes,2,opt,name=model_provider,json=modelProvider,proto3" json:"model_provider,omitempty"`
-	ReasoningEffort string       `protobuf:"bytes,3,opt,name=reasoning_effort,json=reasoningEffort,proto3" json:"reasoning_effort,omitempty"`
-	Permissions     *Permissions `protobuf:"bytes,4,opt,name=permissions,proto3" json:"permissions,omitempty"`
-	Approvals       *Approvals   `protobuf:"bytes,5,opt,name=approvals,proto3" json:"approvals,omitempty"`
-	// Give the model request_user_input. The default is false.
-	AskUser       *bool `protobuf:"varint,6,opt,name=ask_user,json=askUser,proto3,oneof" json:"ask_user,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Settings) Reset() {
-	*x = Settings{}
-	mi := &file_spindle_v1_thread_proto_msgTypes[2]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Settings) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Settings) ProtoMessage() {}
-
-func (x *Settings) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_thread_proto_msgTypes[2]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Settings.ProtoReflect.Descriptor instead.
-func (*Settings) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{2}
-}
-
-func (x *Settings) GetModel() string {
-	if x != nil {
-		return x.Model
-	}
-	return ""
-}
-
-func (x *Settings) GetModelProvider() string {
-	if x != nil {
-		return x.ModelProvider
-	}
-	return ""
-}
-
-func (x *Settings) GetReasoningEffort() string {
-	if x != nil {
-		return x.ReasoningEffort
-	}
-	return ""
-}
-
-func (x *Settings) GetPermissions() *Permissions {
-	if x != nil {
-		return x.Permissions
-	}
-	return nil
-}
-
-func (x *Settings) GetApprovals() *Approvals {
-	if x != nil {
-		return x.Approvals
-	}
-	return nil
-}
-
-func (x *Settings) GetAskUser() bool {
-	if x != nil && x.AskUser != nil {
-		return *x.AskUser
-	}
-	return false
-}
-
 type Input struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Shorthand for a first text part.
@@ -521,6 +434,11 @@ type Input struct {
 	Metadata map[string]string `protobuf:"bytes,5,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The caller's own name for the message, which comes back on its item.
 	ClientId string `protobuf:"bytes,6,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	// For work that another turn has delegated: that turn, its thread, and the turn at the top of the chain.
+	// They go into the turn's metadata, and the first that is given stays.
+	ParentTurnId   string `protobuf:"bytes,7,opt,name=parent_turn_id,json=parentTurnId,proto3" json:"parent_turn_id,omitempty"`
+	ParentThreadId string `protobuf:"bytes,8,opt,name=parent_thread_id,json=parentThreadId,proto3" json:"parent_thread_id,omitempty"`
+	RootTurnId     string `protobuf:"bytes,9,opt,name=root_turn_id,json=rootTurnId,proto3" json:"root_turn_id,omitempty"`
 	// In place of text and parts. A task has a turn of its own: it neither steers nor can be steered.
 	//
 	// Types that are valid to be assigned to Task:
@@ -535,7 +453,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_spindle_v1_thread_proto_msgTypes[3]
+	mi := &file_spindle_v1_thread_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -547,7 +465,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_thread_proto_msgTypes[3]
+	mi := &file_spindle_v1_thread_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -560,7 +478,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{3}
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Input) GetText() string {
@@ -601,6 +519,27 @@ func (x *Input) GetMetadata() map[string]string {
 func (x *Input) GetClientId() string {
 	if x != nil {
 		return x.ClientId
+	}
+	return ""
+}
+
+func (x *Input) GetParentTurnId() string {
+	if x != nil {
+		return x.ParentTurnId
+	}
+	return ""
+}
+
+func (x *Input) GetParentThreadId() string {
+	if x != nil {
+		return x.ParentThreadId
+	}
+	return ""
+}
+
+func (x *Input) GetRootTurnId() string {
+	if x != nil {
+		return x.RootTurnId
 	}
 	return ""
 }
@@ -678,7 +617,7 @@ type Review struct {
 
 func (x *Review) Reset() {
 	*x = Review{}
-	mi := &file_spindle_v1_thread_proto_msgTypes[4]
+	mi := &file_spindle_v1_thread_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -690,7 +629,7 @@ func (x *Review) String() string {
 func (*Review) ProtoMessage() {}
 
 func (x *Review) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_thread_proto_msgTypes[4]
+	mi := &file_spindle_v1_thread_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -703,7 +642,7 @@ func (x *Review) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Review.ProtoReflect.Descriptor instead.
 func (*Review) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{4}
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Review) GetTarget() isReview_Target {
@@ -773,7 +712,7 @@ type Compact struct {
 
 func (x *Compact) Reset() {
 	*x = Compact{}
-	mi := &file_spindle_v1_thread_proto_msgTypes[5]
+	mi := &file_spindle_v1_thread_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -785,7 +724,7 @@ func (x *Compact) String() string {
 func (*Compact) ProtoMessage() {}
 
 func (x *Compact) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_thread_proto_msgTypes[5]
+	mi := &file_spindle_v1_thread_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -798,7 +737,7 @@ func (x *Compact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compact.ProtoReflect.Descriptor instead.
 func (*Compact) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{5}
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{4}
 }
 
 // A Routing says where an input went. It says nothing of the turn's outcome.
@@ -817,7 +756,7 @@ type Routing struct {
 
 func (x *Routing) Reset() {
 	*x = Routing{}
-	mi := &file_spindle_v1_thread_proto_msgTypes[6]
+	mi := &file_spindle_v1_thread_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -829,7 +768,7 @@ func (x *Routing) String() string {
 func (*Routing) ProtoMessage() {}
 
 func (x *Routing) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_thread_proto_msgTypes[6]
+	mi := &file_spindle_v1_thread_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -842,7 +781,7 @@ func (x *Routing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Routing.ProtoReflect.Descriptor instead.
 func (*Routing) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{6}
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Routing) GetRoute() Route {
@@ -878,7 +817,7 @@ var File_spindle_v1_thread_proto protoreflect.FileDescriptor
 const file_spindle_v1_thread_proto_rawDesc = "" +
 	"\n" +
 	"\x17spindle/v1/thread.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\"\xca\x05\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\"\xca\x05\n" +
 	"\x06Thread\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -905,22 +844,18 @@ const file_spindle_v1_thread_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"B\n" +
 	"\x04Fork\x12(\n" +
 	"\x10parent_thread_id\x18\x01 \x01(\tR\x0eparentThreadId\x12\x10\n" +
-	"\x03seq\x18\x02 \x01(\x03R\x03seq\"\xac\x02\n" +
-	"\bSettings\x12\x1e\n" +
-	"\x05model\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05model\x12/\n" +
-	"\x0emodel_provider\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\rmodelProvider\x122\n" +
-	"\x10reasoning_effort\x18\x03 \x01(\tB\a\xbaH\x04r\x02( R\x0freasoningEffort\x129\n" +
-	"\vpermissions\x18\x04 \x01(\v2\x17.spindle.v1.PermissionsR\vpermissions\x123\n" +
-	"\tapprovals\x18\x05 \x01(\v2\x15.spindle.v1.ApprovalsR\tapprovals\x12\x1e\n" +
-	"\bask_user\x18\x06 \x01(\bH\x00R\aaskUser\x88\x01\x01B\v\n" +
-	"\t_ask_user\"\x91\x04\n" +
+	"\x03seq\x18\x02 \x01(\x03R\x03seq\"\x9e\x05\n" +
 	"\x05Input\x12\x1d\n" +
 	"\x04text\x18\x01 \x01(\tB\t\xbaH\x06r\x04(\x80\x80@R\x04text\x120\n" +
 	"\x05parts\x18\x02 \x03(\v2\x10.spindle.v1.PartB\b\xbaH\x05\x92\x01\x02\x10dR\x05parts\x12<\n" +
 	"\routput_schema\x18\x03 \x01(\v2\x17.google.protobuf.StructR\foutputSchema\x120\n" +
 	"\bsettings\x18\x04 \x01(\v2\x14.spindle.v1.SettingsR\bsettings\x12S\n" +
 	"\bmetadata\x18\x05 \x03(\v2\x1f.spindle.v1.Input.MetadataEntryB\x16\xbaH\x13\x9a\x01\x10\x10@\"\x05r\x03(\x80\x01*\x05r\x03(\x80\bR\bmetadata\x12%\n" +
-	"\tclient_id\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\bclientId\x12'\n" +
+	"\tclient_id\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\bclientId\x12-\n" +
+	"\x0eparent_turn_id\x18\a \x01(\tB\a\xbaH\x04r\x02(@R\fparentTurnId\x121\n" +
+	"\x10parent_thread_id\x18\b \x01(\tB\a\xbaH\x04r\x02(@R\x0eparentThreadId\x12)\n" +
+	"\froot_turn_id\x18\t \x01(\tB\a\xbaH\x04r\x02(@R\n" +
+	"rootTurnId\x12'\n" +
 	"\acommand\x18\n" +
 	" \x01(\tB\v\xbaH\br\x06 \x01(\x80\x80@H\x00R\acommand\x12,\n" +
 	"\x06review\x18\v \x01(\v2\x12.spindle.v1.ReviewH\x00R\x06review\x12/\n" +
@@ -975,52 +910,48 @@ func file_spindle_v1_thread_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_thread_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_spindle_v1_thread_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_spindle_v1_thread_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_spindle_v1_thread_proto_goTypes = []any{
 	(ThreadState)(0),              // 0: spindle.v1.ThreadState
 	(Route)(0),                    // 1: spindle.v1.Route
 	(Refusal)(0),                  // 2: spindle.v1.Refusal
 	(*Thread)(nil),                // 3: spindle.v1.Thread
 	(*Fork)(nil),                  // 4: spindle.v1.Fork
-	(*Settings)(nil),              // 5: spindle.v1.Settings
-	(*Input)(nil),                 // 6: spindle.v1.Input
-	(*Review)(nil),                // 7: spindle.v1.Review
-	(*Compact)(nil),               // 8: spindle.v1.Compact
-	(*Routing)(nil),               // 9: spindle.v1.Routing
-	nil,                           // 10: spindle.v1.Thread.LabelsEntry
-	nil,                           // 11: spindle.v1.Input.MetadataEntry
+	(*Input)(nil),                 // 5: spindle.v1.Input
+	(*Review)(nil),                // 6: spindle.v1.Review
+	(*Compact)(nil),               // 7: spindle.v1.Compact
+	(*Routing)(nil),               // 8: spindle.v1.Routing
+	nil,                           // 9: spindle.v1.Thread.LabelsEntry
+	nil,                           // 10: spindle.v1.Input.MetadataEntry
+	(*Settings)(nil),              // 11: spindle.v1.Settings
 	(*Environment)(nil),           // 12: spindle.v1.Environment
 	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
 	(*Question)(nil),              // 14: spindle.v1.Question
-	(*Permissions)(nil),           // 15: spindle.v1.Permissions
-	(*Approvals)(nil),             // 16: spindle.v1.Approvals
-	(*Part)(nil),                  // 17: spindle.v1.Part
-	(*structpb.Struct)(nil),       // 18: google.protobuf.Struct
+	(*Part)(nil),                  // 15: spindle.v1.Part
+	(*structpb.Struct)(nil),       // 16: google.protobuf.Struct
 }
 var file_spindle_v1_thread_proto_depIdxs = []int32{
-	10, // 0: spindle.v1.Thread.labels:type_name -> spindle.v1.Thread.LabelsEntry
+	9,  // 0: spindle.v1.Thread.labels:type_name -> spindle.v1.Thread.LabelsEntry
 	0,  // 1: spindle.v1.Thread.state:type_name -> spindle.v1.ThreadState
-	5,  // 2: spindle.v1.Thread.settings:type_name -> spindle.v1.Settings
+	11, // 2: spindle.v1.Thread.settings:type_name -> spindle.v1.Settings
 	12, // 3: spindle.v1.Thread.environments:type_name -> spindle.v1.Environment
 	13, // 4: spindle.v1.Thread.create_time:type_name -> google.protobuf.Timestamp
 	13, // 5: spindle.v1.Thread.update_time:type_name -> google.protobuf.Timestamp
 	14, // 6: spindle.v1.Thread.questions:type_name -> spindle.v1.Question
 	4,  // 7: spindle.v1.Thread.fork:type_name -> spindle.v1.Fork
-	15, // 8: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
-	16, // 9: spindle.v1.Settings.approvals:type_name -> spindle.v1.Approvals
-	17, // 10: spindle.v1.Input.parts:type_name -> spindle.v1.Part
-	18, // 11: spindle.v1.Input.output_schema:type_name -> google.protobuf.Struct
-	5,  // 12: spindle.v1.Input.settings:type_name -> spindle.v1.Settings
-	11, // 13: spindle.v1.Input.metadata:type_name -> spindle.v1.Input.MetadataEntry
-	7,  // 14: spindle.v1.Input.review:type_name -> spindle.v1.Review
-	8,  // 15: spindle.v1.Input.compact:type_name -> spindle.v1.Compact
-	1,  // 16: spindle.v1.Routing.route:type_name -> spindle.v1.Route
-	2,  // 17: spindle.v1.Routing.refusal:type_name -> spindle.v1.Refusal
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	15, // 8: spindle.v1.Input.parts:type_name -> spindle.v1.Part
+	16, // 9: spindle.v1.Input.output_schema:type_name -> google.protobuf.Struct
+	11, // 10: spindle.v1.Input.settings:type_name -> spindle.v1.Settings
+	10, // 11: spindle.v1.Input.metadata:type_name -> spindle.v1.Input.MetadataEntry
+	6,  // 12: spindle.v1.Input.review:type_name -> spindle.v1.Review
+	7,  // 13: spindle.v1.Input.compact:type_name -> spindle.v1.Compact
+	1,  // 14: spindle.v1.Routing.route:type_name -> spindle.v1.Route
+	2,  // 15: spindle.v1.Routing.refusal:type_name -> spindle.v1.Refusal
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_thread_proto_init() }
@@ -1031,13 +962,13 @@ func file_spindle_v1_thread_proto_init() {
 	file_spindle_v1_environment_proto_init()
 	file_spindle_v1_item_proto_init()
 	file_spindle_v1_question_proto_init()
-	file_spindle_v1_thread_proto_msgTypes[2].OneofWrappers = []any{}
-	file_spindle_v1_thread_proto_msgTypes[3].OneofWrappers = []any{
+	file_spindle_v1_settings_proto_init()
+	file_spindle_v1_thread_proto_msgTypes[2].OneofWrappers = []any{
 		(*Input_Command)(nil),
 		(*Input_Review)(nil),
 		(*Input_Compact)(nil),
 	}
-	file_spindle_v1_thread_proto_msgTypes[4].OneofWrappers = []any{
+	file_spindle_v1_thread_proto_msgTypes[3].OneofWrappers = []any{
 		(*Review_BaseBranch)(nil),
 		(*Review_Commit)(nil),
 		(*Review_Instructions)(nil),
@@ -1048,7 +979,7 @@ func file_spindle_v1_thread_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_thread_proto_rawDesc), len(file_spindle_v1_thread_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   9,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -250,7 +250,8 @@ type Turn struct {
 	Usage   *Usage          `protobuf:"bytes,7,opt,name=usage,proto3" json:"usage,omitempty"`
 	Profile *Profile        `protobuf:"bytes,8,opt,name=profile,proto3" json:"profile,omitempty"`
 	// One for each environment that the turn changed.
-	Diffs    []*Diff   `protobuf:"bytes,9,rep,name=diffs,proto3" json:"diffs,omitempty"`
+	Diffs []*Diff `protobuf:"bytes,9,rep,name=diffs,proto3" json:"diffs,omitempty"`
+	// Less the texts of instructions. Until the turn has ended, only those of its thread and its input.
 	Settings *Settings `protobuf:"bytes,10,opt,name=settings,proto3" json:"settings,omitempty"`
 	// When the input was accepted.
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
@@ -259,8 +260,10 @@ type Turn struct {
 	// The OpenTelemetry trace that spans the turn.
 	TraceId string `protobuf:"bytes,14,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
 	// Why an interrupted turn was stopped: "interrupted", "archived" or "deleted".
-	AbortReason   string   `protobuf:"bytes,15,opt,name=abort_reason,json=abortReason,proto3" json:"abort_reason,omitempty"`
-	Kind          TurnKind `protobuf:"varint,16,opt,name=kind,proto3,enum=spindle.v1.TurnKind" json:"kind,omitempty"`
+	AbortReason string   `protobuf:"bytes,15,opt,name=abort_reason,json=abortReason,proto3" json:"abort_reason,omitempty"`
+	Kind        TurnKind `protobuf:"varint,16,opt,name=kind,proto3,enum=spindle.v1.TurnKind" json:"kind,omitempty"`
+	// The number that its first step has among all of the thread's.
+	FirstStep     int64 `protobuf:"varint,17,opt,name=first_step,json=firstStep,proto3" json:"first_step,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -405,6 +408,13 @@ func (x *Turn) GetKind() TurnKind {
 		return x.Kind
 	}
 	return TurnKind_TURN_KIND_UNSPECIFIED
+}
+
+func (x *Turn) GetFirstStep() int64 {
+	if x != nil {
+		return x.FirstStep
+	}
+	return 0
 }
 
 type Error struct {
@@ -812,7 +822,7 @@ var File_spindle_v1_turn_proto protoreflect.FileDescriptor
 const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\n" +
 	"\x15spindle/v1/turn.proto\x12\n" +
-	"spindle.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/thread.proto\"\x9d\x05\n" +
+	"spindle.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19spindle/v1/settings.proto\"\xbc\x05\n" +
 	"\x04Turn\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12.\n" +
@@ -832,7 +842,9 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\bend_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x19\n" +
 	"\btrace_id\x18\x0e \x01(\tR\atraceId\x12!\n" +
 	"\fabort_reason\x18\x0f \x01(\tR\vabortReason\x12(\n" +
-	"\x04kind\x18\x10 \x01(\x0e2\x14.spindle.v1.TurnKindR\x04kind\"L\n" +
+	"\x04kind\x18\x10 \x01(\x0e2\x14.spindle.v1.TurnKindR\x04kind\x12\x1d\n" +
+	"\n" +
+	"first_step\x18\x11 \x01(\x03R\tfirstStep\"L\n" +
 	"\x05Error\x12)\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x15.spindle.v1.ErrorCodeR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"\x93\x02\n" +
@@ -958,7 +970,7 @@ func file_spindle_v1_turn_proto_init() {
 	if File_spindle_v1_turn_proto != nil {
 		return
 	}
-	file_spindle_v1_thread_proto_init()
+	file_spindle_v1_settings_proto_init()
 	file_spindle_v1_turn_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

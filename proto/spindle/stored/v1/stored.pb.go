@@ -199,23 +199,27 @@ func (x *Leftovers) GetSuperseded() bool {
 
 // A Snapshot is the fold of a log up to a compaction. It is a cache: one of another version is passed over.
 type Snapshot struct {
-	state            protoimpl.MessageState      `protogen:"open.v1"`
-	Summary          *v11.Thread                 `protobuf:"bytes,1,opt,name=summary,proto3" json:"summary,omitempty"`
-	Archived         bool                        `protobuf:"varint,2,opt,name=archived,proto3" json:"archived,omitempty"`
-	RootId           string                      `protobuf:"bytes,3,opt,name=root_id,json=rootId,proto3" json:"root_id,omitempty"`
-	SetupSha256      string                      `protobuf:"bytes,4,opt,name=setup_sha256,json=setupSha256,proto3" json:"setup_sha256,omitempty"`
-	Window           int32                       `protobuf:"varint,5,opt,name=window,proto3" json:"window,omitempty"`
-	Context          map[string]string           `protobuf:"bytes,6,rep,name=context,proto3" json:"context,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Files            []*v11.Attachment           `protobuf:"bytes,7,rep,name=files,proto3" json:"files,omitempty"`
-	Grants           map[string]*v11.Permissions `protobuf:"bytes,8,rep,name=grants,proto3" json:"grants,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	ApprovedSubjects [][]byte                    `protobuf:"bytes,9,rep,name=approved_subjects,json=approvedSubjects,proto3" json:"approved_subjects,omitempty"`
-	Warnings         []string                    `protobuf:"bytes,10,rep,name=warnings,proto3" json:"warnings,omitempty"`
-	Sightings        map[string]*Sighting        `protobuf:"bytes,11,rep,name=sightings,proto3" json:"sightings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Projection       *Projection                 `protobuf:"bytes,12,opt,name=projection,proto3" json:"projection,omitempty"`
-	Turn             *TurnState                  `protobuf:"bytes,13,opt,name=turn,proto3" json:"turn,omitempty"`
-	Queue            []*TurnState                `protobuf:"bytes,14,rep,name=queue,proto3" json:"queue,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	state               protoimpl.MessageState      `protogen:"open.v1"`
+	Summary             *v11.Thread                 `protobuf:"bytes,1,opt,name=summary,proto3" json:"summary,omitempty"`
+	Archived            bool                        `protobuf:"varint,2,opt,name=archived,proto3" json:"archived,omitempty"`
+	RootId              string                      `protobuf:"bytes,3,opt,name=root_id,json=rootId,proto3" json:"root_id,omitempty"`
+	SetupSha256         string                      `protobuf:"bytes,4,opt,name=setup_sha256,json=setupSha256,proto3" json:"setup_sha256,omitempty"`
+	Window              int32                       `protobuf:"varint,5,opt,name=window,proto3" json:"window,omitempty"`
+	Context             map[string]string           `protobuf:"bytes,6,rep,name=context,proto3" json:"context,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Files               []*v11.Attachment           `protobuf:"bytes,7,rep,name=files,proto3" json:"files,omitempty"`
+	Grants              map[string]*v11.Permissions `protobuf:"bytes,8,rep,name=grants,proto3" json:"grants,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	ApprovedSubjects    [][]byte                    `protobuf:"bytes,9,rep,name=approved_subjects,json=approvedSubjects,proto3" json:"approved_subjects,omitempty"`
+	Warnings            []string                    `protobuf:"bytes,10,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Sightings           map[string]*Sighting        `protobuf:"bytes,11,rep,name=sightings,proto3" json:"sightings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Projection          *Projection                 `protobuf:"bytes,12,opt,name=projection,proto3" json:"projection,omitempty"`
+	Turn                *TurnState                  `protobuf:"bytes,13,opt,name=turn,proto3" json:"turn,omitempty"`
+	Queue               []*TurnState                `protobuf:"bytes,14,rep,name=queue,proto3" json:"queue,omitempty"`
+	ConfigurationSha256 string                      `protobuf:"bytes,15,opt,name=configuration_sha256,json=configurationSha256,proto3" json:"configuration_sha256,omitempty"`
+	Steps               int64                       `protobuf:"varint,16,opt,name=steps,proto3" json:"steps,omitempty"`
+	Model               *v11.ModelName              `protobuf:"bytes,17,opt,name=model,proto3" json:"model,omitempty"`
+	WindowId            string                      `protobuf:"bytes,18,opt,name=window_id,json=windowId,proto3" json:"window_id,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *Snapshot) Reset() {
@@ -344,6 +348,34 @@ func (x *Snapshot) GetQueue() []*TurnState {
 		return x.Queue
 	}
 	return nil
+}
+
+func (x *Snapshot) GetConfigurationSha256() string {
+	if x != nil {
+		return x.ConfigurationSha256
+	}
+	return ""
+}
+
+func (x *Snapshot) GetSteps() int64 {
+	if x != nil {
+		return x.Steps
+	}
+	return 0
+}
+
+func (x *Snapshot) GetModel() *v11.ModelName {
+	if x != nil {
+		return x.Model
+	}
+	return nil
+}
+
+func (x *Snapshot) GetWindowId() string {
+	if x != nil {
+		return x.WindowId
+	}
+	return ""
 }
 
 type Sighting struct {
@@ -482,6 +514,12 @@ type TurnState struct {
 	Grants          map[string]*v11.Permissions `protobuf:"bytes,19,rep,name=grants,proto3" json:"grants,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	StepGrants      map[string]*v11.Permissions `protobuf:"bytes,20,rep,name=step_grants,json=stepGrants,proto3" json:"step_grants,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Tools           []*ToolTally                `protobuf:"bytes,21,rep,name=tools,proto3" json:"tools,omitempty"`
+	ThreadSettings  *v11.Settings               `protobuf:"bytes,22,opt,name=thread_settings,json=threadSettings,proto3" json:"thread_settings,omitempty"`
+	MetadataBlob    string                      `protobuf:"bytes,23,opt,name=metadata_blob,json=metadataBlob,proto3" json:"metadata_blob,omitempty"`
+	ParentTurnId    string                      `protobuf:"bytes,24,opt,name=parent_turn_id,json=parentTurnId,proto3" json:"parent_turn_id,omitempty"`
+	ParentThreadId  string                      `protobuf:"bytes,25,opt,name=parent_thread_id,json=parentThreadId,proto3" json:"parent_thread_id,omitempty"`
+	RootTurnId      string                      `protobuf:"bytes,26,opt,name=root_turn_id,json=rootTurnId,proto3" json:"root_turn_id,omitempty"`
+	RootAmbiguous   bool                        `protobuf:"varint,27,opt,name=root_ambiguous,json=rootAmbiguous,proto3" json:"root_ambiguous,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -663,6 +701,48 @@ func (x *TurnState) GetTools() []*ToolTally {
 	return nil
 }
 
+func (x *TurnState) GetThreadSettings() *v11.Settings {
+	if x != nil {
+		return x.ThreadSettings
+	}
+	return nil
+}
+
+func (x *TurnState) GetMetadataBlob() string {
+	if x != nil {
+		return x.MetadataBlob
+	}
+	return ""
+}
+
+func (x *TurnState) GetParentTurnId() string {
+	if x != nil {
+		return x.ParentTurnId
+	}
+	return ""
+}
+
+func (x *TurnState) GetParentThreadId() string {
+	if x != nil {
+		return x.ParentThreadId
+	}
+	return ""
+}
+
+func (x *TurnState) GetRootTurnId() string {
+	if x != nil {
+		return x.RootTurnId
+	}
+	return ""
+}
+
+func (x *TurnState) GetRootAmbiguous() bool {
+	if x != nil {
+		return x.RootAmbiguous
+	}
+	return false
+}
+
 type ToolTally struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -735,7 +815,7 @@ var File_spindle_stored_v1_stored_proto protoreflect.FileDescriptor
 
 const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\n" +
-	"\x1espindle/stored/v1/stored.proto\x12\x11spindle.stored.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"spindle/executor/v1/executor.proto\x1a spindle/sampler/v1/sampler.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xd5\x02\n" +
+	"\x1espindle/stored/v1/stored.proto\x12\x11spindle.stored.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"spindle/executor/v1/executor.proto\x1a spindle/sampler/v1/sampler.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xd5\x02\n" +
 	"\tWorkspace\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
@@ -755,7 +835,7 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"workspaces\x12\x1e\n" +
 	"\n" +
 	"superseded\x18\x02 \x01(\bR\n" +
-	"superseded\"\xfe\x06\n" +
+	"superseded\"\x91\b\n" +
 	"\bSnapshot\x12,\n" +
 	"\asummary\x18\x01 \x01(\v2\x12.spindle.v1.ThreadR\asummary\x12\x1a\n" +
 	"\barchived\x18\x02 \x01(\bR\barchived\x12\x17\n" +
@@ -773,7 +853,11 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"projection\x18\f \x01(\v2\x1d.spindle.stored.v1.ProjectionR\n" +
 	"projection\x120\n" +
 	"\x04turn\x18\r \x01(\v2\x1c.spindle.stored.v1.TurnStateR\x04turn\x122\n" +
-	"\x05queue\x18\x0e \x03(\v2\x1c.spindle.stored.v1.TurnStateR\x05queue\x1a:\n" +
+	"\x05queue\x18\x0e \x03(\v2\x1c.spindle.stored.v1.TurnStateR\x05queue\x121\n" +
+	"\x14configuration_sha256\x18\x0f \x01(\tR\x13configurationSha256\x12\x14\n" +
+	"\x05steps\x18\x10 \x01(\x03R\x05steps\x12+\n" +
+	"\x05model\x18\x11 \x01(\v2\x15.spindle.v1.ModelNameR\x05model\x12\x1b\n" +
+	"\twindow_id\x18\x12 \x01(\tR\bwindowId\x1a:\n" +
 	"\fContextEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aR\n" +
@@ -793,7 +877,7 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\x05items\x18\x01 \x03(\v2\x18.spindle.sampler.v1.ItemR\x05items\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12\x1d\n" +
 	"\n" +
-	"user_texts\x18\x03 \x03(\tR\tuserTexts\"\xc3\t\n" +
+	"user_texts\x18\x03 \x03(\tR\tuserTexts\"\xc0\v\n" +
 	"\tTurnState\x12(\n" +
 	"\x06record\x18\x01 \x01(\v2\x10.spindle.v1.TurnR\x06record\x12\x1b\n" +
 	"\tstart_seq\x18\x02 \x01(\x03R\bstartSeq\x12<\n" +
@@ -820,7 +904,14 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\x06grants\x18\x13 \x03(\v2(.spindle.stored.v1.TurnState.GrantsEntryR\x06grants\x12M\n" +
 	"\vstep_grants\x18\x14 \x03(\v2,.spindle.stored.v1.TurnState.StepGrantsEntryR\n" +
 	"stepGrants\x122\n" +
-	"\x05tools\x18\x15 \x03(\v2\x1c.spindle.stored.v1.ToolTallyR\x05tools\x1a;\n" +
+	"\x05tools\x18\x15 \x03(\v2\x1c.spindle.stored.v1.ToolTallyR\x05tools\x12=\n" +
+	"\x0fthread_settings\x18\x16 \x01(\v2\x14.spindle.v1.SettingsR\x0ethreadSettings\x12#\n" +
+	"\rmetadata_blob\x18\x17 \x01(\tR\fmetadataBlob\x12$\n" +
+	"\x0eparent_turn_id\x18\x18 \x01(\tR\fparentTurnId\x12(\n" +
+	"\x10parent_thread_id\x18\x19 \x01(\tR\x0eparentThreadId\x12 \n" +
+	"\froot_turn_id\x18\x1a \x01(\tR\n" +
+	"rootTurnId\x12%\n" +
+	"\x0eroot_ambiguous\x18\x1b \x01(\bR\rrootAmbiguous\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aR\n" +
@@ -866,16 +957,17 @@ var file_spindle_stored_v1_stored_proto_goTypes = []any{
 	(*v1.Checkpoint)(nil),         // 13: spindle.executor.v1.Checkpoint
 	(*v11.Thread)(nil),            // 14: spindle.v1.Thread
 	(*v11.Attachment)(nil),        // 15: spindle.v1.Attachment
-	(*v12.Item)(nil),              // 16: spindle.sampler.v1.Item
-	(*v11.Turn)(nil),              // 17: spindle.v1.Turn
-	(*structpb.Struct)(nil),       // 18: google.protobuf.Struct
-	(*v11.InputAccepted)(nil),     // 19: spindle.v1.InputAccepted
-	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
-	(*v11.Usage)(nil),             // 21: spindle.v1.Usage
-	(*v11.Profile)(nil),           // 22: spindle.v1.Profile
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
-	(*v11.Settings)(nil),          // 24: spindle.v1.Settings
-	(*v11.Permissions)(nil),       // 25: spindle.v1.Permissions
+	(*v11.ModelName)(nil),         // 16: spindle.v1.ModelName
+	(*v12.Item)(nil),              // 17: spindle.sampler.v1.Item
+	(*v11.Turn)(nil),              // 18: spindle.v1.Turn
+	(*structpb.Struct)(nil),       // 19: google.protobuf.Struct
+	(*v11.InputAccepted)(nil),     // 20: spindle.v1.InputAccepted
+	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
+	(*v11.Usage)(nil),             // 22: spindle.v1.Usage
+	(*v11.Profile)(nil),           // 23: spindle.v1.Profile
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*v11.Settings)(nil),          // 25: spindle.v1.Settings
+	(*v11.Permissions)(nil),       // 26: spindle.v1.Permissions
 }
 var file_spindle_stored_v1_stored_proto_depIdxs = []int32{
 	13, // 0: spindle.stored.v1.Workspace.base:type_name -> spindle.executor.v1.Checkpoint
@@ -889,30 +981,32 @@ var file_spindle_stored_v1_stored_proto_depIdxs = []int32{
 	4,  // 8: spindle.stored.v1.Snapshot.projection:type_name -> spindle.stored.v1.Projection
 	5,  // 9: spindle.stored.v1.Snapshot.turn:type_name -> spindle.stored.v1.TurnState
 	5,  // 10: spindle.stored.v1.Snapshot.queue:type_name -> spindle.stored.v1.TurnState
-	16, // 11: spindle.stored.v1.Projection.items:type_name -> spindle.sampler.v1.Item
-	17, // 12: spindle.stored.v1.TurnState.record:type_name -> spindle.v1.Turn
-	18, // 13: spindle.stored.v1.TurnState.output_schema:type_name -> google.protobuf.Struct
-	19, // 14: spindle.stored.v1.TurnState.pending:type_name -> spindle.v1.InputAccepted
-	10, // 15: spindle.stored.v1.TurnState.metadata:type_name -> spindle.stored.v1.TurnState.MetadataEntry
-	20, // 16: spindle.stored.v1.TurnState.waited:type_name -> google.protobuf.Duration
-	20, // 17: spindle.stored.v1.TurnState.queued:type_name -> google.protobuf.Duration
-	21, // 18: spindle.stored.v1.TurnState.usage:type_name -> spindle.v1.Usage
-	22, // 19: spindle.stored.v1.TurnState.profile:type_name -> spindle.v1.Profile
-	23, // 20: spindle.stored.v1.TurnState.profile_time:type_name -> google.protobuf.Timestamp
-	24, // 21: spindle.stored.v1.TurnState.overrides:type_name -> spindle.v1.Settings
-	11, // 22: spindle.stored.v1.TurnState.grants:type_name -> spindle.stored.v1.TurnState.GrantsEntry
-	12, // 23: spindle.stored.v1.TurnState.step_grants:type_name -> spindle.stored.v1.TurnState.StepGrantsEntry
-	6,  // 24: spindle.stored.v1.TurnState.tools:type_name -> spindle.stored.v1.ToolTally
-	20, // 25: spindle.stored.v1.ToolTally.duration:type_name -> google.protobuf.Duration
-	25, // 26: spindle.stored.v1.Snapshot.GrantsEntry.value:type_name -> spindle.v1.Permissions
-	3,  // 27: spindle.stored.v1.Snapshot.SightingsEntry.value:type_name -> spindle.stored.v1.Sighting
-	25, // 28: spindle.stored.v1.TurnState.GrantsEntry.value:type_name -> spindle.v1.Permissions
-	25, // 29: spindle.stored.v1.TurnState.StepGrantsEntry.value:type_name -> spindle.v1.Permissions
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	16, // 11: spindle.stored.v1.Snapshot.model:type_name -> spindle.v1.ModelName
+	17, // 12: spindle.stored.v1.Projection.items:type_name -> spindle.sampler.v1.Item
+	18, // 13: spindle.stored.v1.TurnState.record:type_name -> spindle.v1.Turn
+	19, // 14: spindle.stored.v1.TurnState.output_schema:type_name -> google.protobuf.Struct
+	20, // 15: spindle.stored.v1.TurnState.pending:type_name -> spindle.v1.InputAccepted
+	10, // 16: spindle.stored.v1.TurnState.metadata:type_name -> spindle.stored.v1.TurnState.MetadataEntry
+	21, // 17: spindle.stored.v1.TurnState.waited:type_name -> google.protobuf.Duration
+	21, // 18: spindle.stored.v1.TurnState.queued:type_name -> google.protobuf.Duration
+	22, // 19: spindle.stored.v1.TurnState.usage:type_name -> spindle.v1.Usage
+	23, // 20: spindle.stored.v1.TurnState.profile:type_name -> spindle.v1.Profile
+	24, // 21: spindle.stored.v1.TurnState.profile_time:type_name -> google.protobuf.Timestamp
+	25, // 22: spindle.stored.v1.TurnState.overrides:type_name -> spindle.v1.Settings
+	11, // 23: spindle.stored.v1.TurnState.grants:type_name -> spindle.stored.v1.TurnState.GrantsEntry
+	12, // 24: spindle.stored.v1.TurnState.step_grants:type_name -> spindle.stored.v1.TurnState.StepGrantsEntry
+	6,  // 25: spindle.stored.v1.TurnState.tools:type_name -> spindle.stored.v1.ToolTally
+	25, // 26: spindle.stored.v1.TurnState.thread_settings:type_name -> spindle.v1.Settings
+	21, // 27: spindle.stored.v1.ToolTally.duration:type_name -> google.protobuf.Duration
+	26, // 28: spindle.stored.v1.Snapshot.GrantsEntry.value:type_name -> spindle.v1.Permissions
+	3,  // 29: spindle.stored.v1.Snapshot.SightingsEntry.value:type_name -> spindle.stored.v1.Sighting
+	26, // 30: spindle.stored.v1.TurnState.GrantsEntry.value:type_name -> spindle.v1.Permissions
+	26, // 31: spindle.stored.v1.TurnState.StepGrantsEntry.value:type_name -> spindle.v1.Permissions
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_spindle_stored_v1_stored_proto_init() }

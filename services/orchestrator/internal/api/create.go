@@ -10,6 +10,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/session"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
@@ -116,7 +117,7 @@ func (s *threadService) checkCreation(ctx context.Context, request *spindlev1.Cr
 	if err := checkInput(request.GetInput()); err != nil {
 		return nil, err
 	}
-	return choices, s.checkModel(ctx, thread.Overlay(request.GetSettings(), request.GetInput().GetSettings()))
+	return choices, s.checkModel(ctx, settings.Merge(request.GetSettings(), request.GetInput().GetSettings()))
 }
 
 func (s *threadService) provide(ctx context.Context, reservation store.Leftovers, choices []*spindlev1.EnvironmentChoice) (_ []store.Environment, err error) {

@@ -9,6 +9,7 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/session"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
@@ -24,7 +25,7 @@ func (s *threadService) ForkThread(ctx context.Context, request *spindlev1.ForkT
 		}
 		fork := &spindlev1.Thread{
 			Name: parent.GetName(), Labels: parent.GetLabels(), Preview: parent.GetPreview(), Ephemeral: request.GetEphemeral(),
-			Settings: thread.Overlay(parent.GetSettings(), request.GetSettings()), Fork: &spindlev1.Fork{ParentThreadId: parent.GetId()},
+			Settings: settings.Amend(parent.GetSettings(), request.GetSettings()), Fork: &spindlev1.Fork{ParentThreadId: parent.GetId()},
 		}
 		if request.Name != nil {
 			fork.Name = request.GetName()

@@ -12,20 +12,21 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/session"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
 // checkModel refuses now what would fail every turn later.
-func (s *threadService) checkModel(ctx context.Context, settings *spindlev1.Settings) error {
-	if settings.GetModel() == "" && settings.GetModelProvider() == "" && settings.GetReasoningEffort() == "" {
+func (s *threadService) checkModel(ctx context.Context, chosen *spindlev1.Settings) error {
+	if chosen.GetModel() == "" && chosen.GetModelProvider() == "" && chosen.GetReasoningEffort() == "" {
 		return nil
 	}
-	effective := thread.Overlay(s.Defaults, settings)
+	effective := settings.Merge(s.Defaults, chosen)
 	model, err := s.Sampler.Lookup(ctx, effective.GetModelProvider(), effective.GetModel())
 	if err != nil {
 		return blameProvider("settings.model_provider", err)
 	}
-	if effort, efforts := settings.GetReasoningEffort(), model.GetReasoningEfforts(); effort != "" && model.GetKnown() && !slices.Contains(efforts, effort) {
+	if effort, efforts := chosen.GetReasoningEffort(), model.GetReasoningEfforts(); effort != "" && model.GetKnown() && !slices.Contains(efforts, effort) {
 		return fault.Invalid("settings.reasoning_effort", "%s takes one of: %s", model.GetName(), strings.Join(efforts, ", "))
 	}
 	return nil
@@ -54,7 +55,7 @@ func (s *threadService) checkSettingsChange(ctx context.Context, key thread.Key,
 	if err != nil {
 		return err
 	}
-	if err := s.checkModel(ctx, thread.Overlay(current.GetSettings(), change)); err != nil {
+	if err := s.checkModel(ctx, settings.Merge(current.GetSettings(), change)); err != nil {
 		return err
 	}
 	preview, err := s.preview(ctx, key)

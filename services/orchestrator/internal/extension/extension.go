@@ -37,6 +37,8 @@ type Registry struct {
 	Tools []func(*Turn) []Tool
 	// Fragments are rendered for each step.
 	Fragments []Fragment
+	// Companions return what joins the history right after an input, such as a skill that it mentions.
+	Companions []func(context.Context, *Turn, *spindlev1.Input) ([]Companion, error)
 	// StepStarted runs once a step, and all that came before it, is committed. It may annotate the step's request.
 	StepStarted []func(*Turn, *Request)
 	// ToolEnded sees each call that got a result. A tool that does not exist has no name.
@@ -65,6 +67,7 @@ func NewRegistry(extensions ...Extension) *Registry {
 // Blobs stores a thread's large payloads by their SHA-256.
 type Blobs interface {
 	Put(ctx context.Context, data []byte) (sha256 string, err error)
+	Get(ctx context.Context, sha256 string) ([]byte, error)
 }
 
 // A Thread is what extensions may know and use of one.
@@ -90,10 +93,12 @@ type Journal interface {
 // A Turn is what extensions may know and use of one. It is a snapshot: a step that has new permissions gets a new one.
 type Turn struct {
 	Thread
-	Journal      Journal
-	ID           string
-	Started      time.Time
-	Settings     *spindlev1.Settings
+	Journal  Journal
+	ID       string
+	Started  time.Time
+	Settings *spindlev1.Settings
+	// Requirements bound whatever is granted or chosen during the turn.
+	Requirements []*spindlev1.Requirements
 	OutputSchema *structpb.Struct
 	// Sandboxes have the permissions of the settings, with what people have granted since.
 	Sandboxes sandbox.Set
@@ -101,6 +106,8 @@ type Turn struct {
 	Notes *sync.Map
 	// Model is nil only for a turn that ends before its first step.
 	Model *samplerv1.Model
+	// EarlierModel is that of the thread's last step before this turn, or this model, took over. It is nil if there was none.
+	EarlierModel *spindlev1.ModelName
 }
 
 // BeginCheckpoint has the turn's next commit place a checkpoint, which may be nil, in the log.
@@ -108,25 +115,6 @@ func (t *Turn) BeginCheckpoint(checkpoint *thread.Checkpoint) {
 	if checkpoint != nil {
 		_ = t.Journal.Stage(func(log *thread.Log) { log.BeginCheckpoint(*checkpoint) }) // After an error, no commit follows.
 	}
-}
-
-// A Fragment is something that the model should always know. Its text joins the
-// history whenever it differs from the last text of that kind, so earlier
-// prompts stay a prefix of later ones.
-type Fragment struct {
-	Kind string
-	Role spindlev1.Role
-	// Render must have no effect: it may be called before the turn's start is committed.
-	Render func(context.Context, *Turn) (Rendering, error)
-	// Revocation is said when there was a text and now there is none.
-	Revocation string
-}
-
-// A Rendering is a fragment as it is now.
-type Rendering struct {
-	Text string
-	// Warnings are shown to followers, each once in a thread.
-	Warnings []string
 }
 
 // A Request is what goes to the provider beside a step's prompt. Its retries send the same.

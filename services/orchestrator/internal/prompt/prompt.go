@@ -156,7 +156,7 @@ func (p *Projection) addUserCommand(result *spindlev1.ToolResult) {
 // Enclose puts text between markers, which nothing in it can close.
 func Enclose(marker, body string) string {
 	body = closingTag.ReplaceAllStringFunc(body, func(tag string) string {
-		if strings.HasSuffix(strings.ToLower(tag), strings.ToLower(marker)) {
+		if name, _, _ := strings.Cut(marker, " "); strings.HasSuffix(strings.ToLower(tag), strings.ToLower(name)) {
 			return "&lt;" + tag[1:]
 		}
 		return tag

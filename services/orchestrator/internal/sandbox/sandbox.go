@@ -16,12 +16,13 @@ import (
 
 // A Sandbox runs requests in one environment, under one set of permissions, on whichever executor has its workspace.
 type Sandbox struct {
-	link    *link
-	purpose Purpose
+	link        *link
+	purpose     Purpose
+	environment *spindlev1.Environment
 }
 
-// Environment returns the environment that the sandbox is for.
-func (s Sandbox) Environment() *spindlev1.Environment { return s.Workspace().Environment().Proto }
+// Environment returns the environment that the sandbox is for, with its own working folder.
+func (s Sandbox) Environment() *spindlev1.Environment { return s.environment }
 
 // Workspace returns the sandbox's files.
 func (s Sandbox) Workspace() *placement.Workspace { return s.link.workspace }
@@ -49,6 +50,7 @@ func (s Sandbox) wait() placement.Wait {
 }
 
 func (s Sandbox) scope(site placement.Site) *executorv1.Scope {
+	site.Workspace.Environment = s.environment
 	return &executorv1.Scope{Owner: s.link.thread.owner, Workspace: site.Workspace, Permissions: s.purpose.Permissions, TurnId: s.purpose.TurnID}
 }
 

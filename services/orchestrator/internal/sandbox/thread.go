@@ -8,9 +8,11 @@ import (
 	"strings"
 
 	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/permission"
 	"github.com/spindle/spindle/services/orchestrator/internal/placement"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
@@ -120,6 +122,8 @@ type Set []Sandbox
 // A Purpose is what a set of sandboxes is for.
 type Purpose struct {
 	Permissions *spindlev1.Permissions
+	// Cwd, if set, is where commands start in the first environment: absolute, or relative to its own.
+	Cwd string
 	// Files are the attachments that commands should find.
 	Files []*spindlev1.Attachment
 	// TurnID, if set, has the sandboxes hold a slot.
@@ -132,7 +136,11 @@ type Purpose struct {
 func (t *Thread) Sandboxes(purpose Purpose) Set {
 	set := make(Set, len(t.links))
 	for i, l := range t.links {
-		set[i] = Sandbox{link: l, purpose: purpose}
+		set[i] = Sandbox{link: l, purpose: purpose, environment: l.workspace.Environment().Proto}
+		if i == 0 && purpose.Cwd != "" {
+			set[i].environment = proto.CloneOf(set[i].environment)
+			set[i].environment.Cwd = permission.Resolve(set[i].environment.GetCwd(), purpose.Cwd)
+		}
 	}
 	return set
 }

@@ -75,7 +75,7 @@ func (r *Registry) loadClaimed(ctx context.Context, claim store.Claim) (*session
 
 // fold returns a thread's log, with the first events of source applied to it.
 func (r *Registry) fold(ctx context.Context, key, source thread.Key, through int64) (*thread.Log, error) {
-	log := thread.NewLog(key, r.config.Defaults, time.Now)
+	log := thread.NewLog(key, time.Now)
 	if through == 0 {
 		return log, nil
 	}

@@ -10,12 +10,12 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/feed"
 	"github.com/spindle/spindle/services/orchestrator/internal/model"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 	"github.com/spindle/spindle/services/orchestrator/internal/turn"
@@ -34,8 +34,7 @@ type Config struct {
 	Sampler    *model.Client
 	Executor   *sandbox.Client
 	Extensions *extension.Registry
-	// Defaults fill in what a thread's settings leave open.
-	Defaults *spindlev1.Settings
+	Settings   *settings.Resolver
 	// Lease is the store's.
 	Lease time.Duration
 	// IdleTimeout is how long a thread with no turn stays loaded.

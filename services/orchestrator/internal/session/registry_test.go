@@ -195,7 +195,7 @@ func TestAnUnloadedThreadIsAmendedAndDeletedWithoutItsHistory(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
 	draft := n.draft(false)
-	log := thread.NewLog(draft.Key, nil, time.Now)
+	log := thread.NewLog(draft.Key, time.Now)
 	log.Create(&spindlev1.Thread{})
 	batch, _ := log.Take()
 	_, err := n.store.CreateThread(t.Context(), store.NewThread{Key: draft.Key, Batch: batch, Reservation: draft.Reservation})

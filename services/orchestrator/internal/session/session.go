@@ -146,7 +146,7 @@ func (s *session) startTurn(ctx context.Context) {
 	}
 	s.runningID = s.log.Turn.ID()
 	s.running = turn.Start(ctx, turn.Config{
-		Journal: s, Sampler: s.conversation, Extensions: s.config.Extensions, Thread: s.thread,
+		Journal: s, Sampler: s.conversation, Extensions: s.config.Extensions, Settings: s.config.Settings, Thread: s.thread,
 		LastOwnerSeen: s.claim.LastOwnerSeen, ParkAfter: s.config.ParkAfter, Trials: s.node.trials,
 		Tracer: s.config.Tracer, Logger: s.config.Logger.With("thread", s.claim.Key.ID),
 	}, s.log)

@@ -1,7 +1,6 @@
 package thread
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -10,6 +9,7 @@ import (
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 )
 
 // MaxWaitingInputs bounds a thread's queued turns and undelivered steers together.
@@ -37,7 +37,7 @@ func (l *Log) Create(thread *spindlev1.Thread) {
 func (l *Log) Update(change *spindlev1.ThreadUpdated) {
 	change = proto.CloneOf(change)
 	if change.GetSettings() != nil {
-		change.Settings = Overlay(l.summary.GetSettings(), change.GetSettings())
+		change.Settings = settings.Amend(l.summary.GetSettings(), change.GetSettings())
 	}
 	l.Add(&spindlev1.Event{Kind: &spindlev1.Event_ThreadUpdated{ThreadUpdated: change}})
 	if change.GetArchived() {
@@ -49,19 +49,6 @@ func (l *Log) Update(change *spindlev1.ThreadUpdated) {
 func (l *Log) Retire() {
 	l.stopAll(ReasonDeleted)
 	l.Update(&spindlev1.ThreadUpdated{Archived: new(true)})
-}
-
-// Overlay returns base with each setting replaced that over has.
-func Overlay(base, over *spindlev1.Settings) *spindlev1.Settings {
-	base, over = cmp.Or(base, &spindlev1.Settings{}), cmp.Or(over, &spindlev1.Settings{})
-	return &spindlev1.Settings{
-		Model:           cmp.Or(over.GetModel(), base.GetModel()),
-		ModelProvider:   cmp.Or(over.GetModelProvider(), base.GetModelProvider()),
-		ReasoningEffort: cmp.Or(over.GetReasoningEffort(), base.GetReasoningEffort()),
-		Permissions:     cmp.Or(over.GetPermissions(), base.GetPermissions()),
-		Approvals:       cmp.Or(over.GetApprovals(), base.GetApprovals()),
-		AskUser:         cmp.Or(over.AskUser, base.AskUser),
-	}
 }
 
 // A Submission is an input, and how its sender wants it routed.
@@ -160,7 +147,7 @@ func (l *Log) start(turn *spindlev1.Turn, input *spindlev1.Input) {
 	l.TurnBegan = l.now()
 	turn.Status = spindlev1.TurnStatus_TURN_STATUS_RUNNING
 	turn.StartTime = timestamppb.New(l.TurnBegan)
-	turn.Settings = Overlay(Overlay(l.defaults, l.summary.GetSettings()), input.GetSettings())
+	turn.Settings, turn.FirstStep = settings.Brief(settings.Merge(l.summary.GetSettings(), input.GetSettings())), l.Steps+1
 	l.Add(&spindlev1.Event{Time: turn.GetStartTime(), TurnId: turn.GetId(), Kind: &spindlev1.Event_TurnStarted{TurnStarted: turn}})
 	if script := input.GetCommand(); script != "" {
 		call := &spindlev1.ToolCall{Name: UserCommandTool, Arguments: script, Freeform: true, ByUser: true}
@@ -168,9 +155,9 @@ func (l *Log) start(turn *spindlev1.Turn, input *spindlev1.Input) {
 	}
 }
 
-// Deliver moves the running turn's pending inputs into the history.
-func (l *Log) Deliver() {
-	for _, input := range slices.Clone(l.Turn.Pending) {
+// Deliver moves some of the running turn's pending inputs into the history.
+func (l *Log) Deliver(inputs ...*spindlev1.InputAccepted) {
+	for _, input := range slices.Clone(inputs) {
 		if len(input.GetInput().GetParts()) == 0 {
 			continue // A compaction that did not happen.
 		}
@@ -219,7 +206,7 @@ func (l *Log) Suspend(profile *spindlev1.Profile, asked []string) {
 // record and its last words to the model. Input that it never got to joins the
 // history, for the next turn to see. That turn starts, if one is queued.
 func (l *Log) End(record *spindlev1.Turn, parting []*spindlev1.ContextMessage) {
-	l.Deliver()
+	l.Deliver(l.Turn.Pending...)
 	for _, message := range parting {
 		l.AddContext(message)
 	}

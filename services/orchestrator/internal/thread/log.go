@@ -22,10 +22,9 @@ type Log struct {
 	// reading. It is zero for a turn that was found running.
 	TurnBegan time.Time
 
-	key      Key
-	defaults *spindlev1.Settings
-	now      func() time.Time
-	batch    Batch
+	key   Key
+	now   func() time.Time
+	batch Batch
 	// receipts holds the newest idempotency keys that this log has committed.
 	receipts []string
 }
@@ -79,14 +78,13 @@ func (r *Receipt) Answered(response proto.Message) *Receipt {
 }
 
 // NewLog returns an empty log. Apply its stored events to it, or Create it.
-// A turn takes from defaults whatever its thread's settings leave open.
-func NewLog(key Key, defaults *spindlev1.Settings, now func() time.Time) *Log {
-	return &Log{key: key, defaults: defaults, now: now}
+func NewLog(key Key, now func() time.Time) *Log {
+	return &Log{key: key, now: now}
 }
 
 // LogOfSummary returns the log of a thread with no turn, without its history. It takes only what concerns no turn.
 func LogOfSummary(key Key, summary *spindlev1.Thread, now func() time.Time) *Log {
-	log := NewLog(key, nil, now)
+	log := NewLog(key, now)
 	log.warned = map[string]bool{}
 	log.summary, log.archived = summary, summary.GetState() == spindlev1.ThreadState_THREAD_STATE_ARCHIVED
 	return log
@@ -145,6 +143,13 @@ func (l *Log) AddItem(item *spindlev1.Item) {
 // AddContext tells the model something in Spindle's own voice.
 func (l *Log) AddContext(message *spindlev1.ContextMessage) {
 	l.AddItem(&spindlev1.Item{Kind: &spindlev1.Item_ContextMessage{ContextMessage: message}})
+}
+
+// Configure names the running turn's configuration, unless that is the last turn's too.
+func (l *Log) Configure(sha256 string) {
+	if sha256 != l.ConfigurationSHA256 {
+		l.Add(&spindlev1.Event{Kind: &spindlev1.Event_TurnConfigured{TurnConfigured: &spindlev1.TurnConfigured{Sha256: sha256}}})
+	}
 }
 
 // WarnOnce shows followers each of the messages that this thread has not shown before.

@@ -118,7 +118,7 @@ func (s *State) pending(questionID string) int {
 // Granted returns what people have added to the running turn's permissions so far.
 // A turn whose input brought its own permissions has none of the thread's grants.
 func (s *State) Granted() Grants {
-	if s.Turn.overrides.GetPermissions() != nil {
+	if s.Turn.Overrides.GetPermissions() != nil {
 		return s.Turn.grants
 	}
 	return s.consent.grants.with(s.Turn.grants)

@@ -23,6 +23,7 @@ func (s *State) Snapshot() *storedv1.Snapshot {
 		Summary: s.summary, Archived: s.archived, RootId: s.RootID, SetupSha256: s.SetupSHA256, Window: int32(s.Window),
 		Context: s.Context, Files: s.Files, Grants: s.consent.grants, Warnings: slices.Collect(maps.Keys(s.warned)),
 		Sightings: map[string]*storedv1.Sighting{}, Projection: s.projection.Snapshot(), Turn: s.Turn.snapshot(),
+		ConfigurationSha256: s.ConfigurationSHA256, Steps: s.Steps, Model: s.Model, WindowId: s.WindowID,
 	}
 	for about := range s.consent.subjects {
 		snapshot.ApprovedSubjects = append(snapshot.ApprovedSubjects, about[:])
@@ -41,6 +42,7 @@ func (s *State) Restore(snapshot *storedv1.Snapshot) {
 	s.create(snapshot.GetSummary())
 	s.archived, s.RootID, s.SetupSHA256, s.Window = snapshot.GetArchived(), snapshot.GetRootId(), snapshot.GetSetupSha256(), int(snapshot.GetWindow())
 	s.Files, s.projection, s.Turn = snapshot.GetFiles(), prompt.Restore(snapshot.GetProjection()), restoreTurn(snapshot.GetTurn())
+	s.ConfigurationSHA256, s.Steps, s.Model, s.WindowID = snapshot.GetConfigurationSha256(), snapshot.GetSteps(), snapshot.GetModel(), snapshot.GetWindowId()
 	s.consent = consent{grants: snapshot.GetGrants(), subjects: map[[sha256.Size]byte]bool{}}
 	maps.Copy(s.Context, snapshot.GetContext())
 	for _, about := range snapshot.GetApprovedSubjects() {
@@ -63,7 +65,8 @@ func (t *Turn) snapshot() *storedv1.TurnState {
 		Waited: durationpb.New(t.Waited), Queued: durationpb.New(t.Queued), Steps: t.Steps, UsedExecutor: t.UsedExecutor,
 		Answer: t.Answer, Rejections: int32(t.Rejections), Usage: t.Usage, StopReason: t.StopReason,
 		Profile: t.Timing.Profile, ProfileTime: timestamppb.New(t.Timing.Time), Unseen: t.unseen, WantsCompaction: t.wantsCompaction,
-		Overrides: t.overrides, Grants: t.grants, StepGrants: t.StepGrants,
+		Overrides: t.Overrides, Grants: t.grants, StepGrants: t.StepGrants, ThreadSettings: t.ThreadSettings, MetadataBlob: t.MetadataBlob,
+		ParentTurnId: t.Origin.ParentTurnID, ParentThreadId: t.Origin.ParentThreadID, RootTurnId: t.Origin.rootTurnID, RootAmbiguous: t.Origin.rootAmbiguous,
 	}
 	for _, tool := range t.tools {
 		state.Tools = append(state.Tools, &storedv1.ToolTally{Name: tool.name, Calls: tool.calls, Failures: tool.failures, Duration: durationpb.New(tool.duration)})
@@ -77,7 +80,9 @@ func restoreTurn(state *storedv1.TurnState) *Turn {
 		Waited: state.GetWaited().AsDuration(), Queued: state.GetQueued().AsDuration(), Steps: state.GetSteps(), UsedExecutor: state.GetUsedExecutor(),
 		Answer: state.GetAnswer(), Rejections: int(state.GetRejections()), Usage: state.GetUsage(), StopReason: state.GetStopReason(),
 		Timing: Timing{Profile: state.GetProfile(), Time: state.GetProfileTime().AsTime()}, unseen: state.GetUnseen(), wantsCompaction: state.GetWantsCompaction(),
-		overrides: state.GetOverrides(), grants: state.GetGrants(), StepGrants: state.GetStepGrants(), Answers: map[string]*spindlev1.Answer{},
+		Overrides: state.GetOverrides(), grants: state.GetGrants(), StepGrants: state.GetStepGrants(), Answers: map[string]*spindlev1.Answer{},
+		ThreadSettings: state.GetThreadSettings(), MetadataBlob: state.GetMetadataBlob(),
+		Origin: Origin{state.GetParentTurnId(), state.GetParentThreadId(), state.GetRootTurnId(), state.GetRootAmbiguous()},
 	}
 	for _, tool := range state.GetTools() {
 		t.tools = append(t.tools, &toolUsage{name: tool.GetName(), calls: tool.GetCalls(), failures: tool.GetFailures(), duration: tool.GetDuration().AsDuration()})

@@ -4,6 +4,7 @@
 package thread
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -40,10 +41,16 @@ type State struct {
 	Context map[string]string
 	// SetupSHA256 names the setup of the newest step.
 	SetupSHA256 string
+	// ConfigurationSHA256 names the newest configuration that a turn has worked with.
+	ConfigurationSHA256 string
+	// Steps counts those of all turns, and Model is the newest one's.
+	Steps int64
+	Model *spindlev1.ModelName
 	// RootID is the id of the thread in which this history began: its own, unless it is a fork.
 	RootID string
-	// Window counts compactions.
-	Window int
+	// Window counts compactions, and WindowID is the newest one's id, or before any the root's.
+	Window   int
+	WindowID string
 	// Files holds every file that an input has attached.
 	Files []*spindlev1.Attachment
 	// Sightings has, by environment, what the model takes its workspace to be.
@@ -101,7 +108,7 @@ func (s *State) applyToThread(event *spindlev1.Event) bool {
 		return true
 	case *spindlev1.Event_TurnStarted:
 		s.Turn = s.takeTurn(kind.TurnStarted)
-		s.Turn.StartSeq = event.GetSeq()
+		s.Turn.StartSeq, s.Turn.ThreadSettings = event.GetSeq(), s.summary.GetSettings()
 		s.Turn.noteTiming(event, nil)
 		s.summary.LastTurnId = event.GetTurnId()
 		return true
@@ -118,6 +125,9 @@ func (s *State) applyToThread(event *spindlev1.Event) bool {
 		s.accept(kind.InputAccepted)
 	case *spindlev1.Event_StepStarted:
 		s.SetupSHA256, s.Turn.StepGrants = kind.StepStarted.GetSetupSha256(), s.Granted()
+		s.Steps, s.Model = s.Steps+1, cmp.Or(kind.StepStarted.GetModel(), s.Model)
+	case *spindlev1.Event_TurnConfigured:
+		s.ConfigurationSHA256 = kind.TurnConfigured.GetSha256()
 	case *spindlev1.Event_QuestionAsked:
 		s.asked(kind.QuestionAsked, event.GetTime().AsTime())
 	case *spindlev1.Event_QuestionAnswered:
@@ -129,7 +139,7 @@ func (s *State) applyToThread(event *spindlev1.Event) bool {
 			s.Context[message.GetKind()] = message.GetText()
 		} else if kind.ItemCompleted.GetCompaction() != nil {
 			clear(s.Context) // So the next step tells the model all of it again.
-			s.Window++
+			s.Window, s.WindowID = s.Window+1, kind.ItemCompleted.GetId()
 		}
 	}
 	return false
@@ -138,7 +148,7 @@ func (s *State) applyToThread(event *spindlev1.Event) bool {
 // create starts a thread or, in a log that has a past, a fork or a revert: those keep the history and nothing that was waiting.
 func (s *State) create(thread *spindlev1.Thread) {
 	if s.summary == nil {
-		s.RootID, s.Context = thread.GetId(), map[string]string{}
+		s.RootID, s.WindowID, s.Context = thread.GetId(), thread.GetId(), map[string]string{}
 	}
 	s.summary, s.Queue, s.archived, s.consent, s.warned = proto.CloneOf(thread), nil, false, consent{}, map[string]bool{}
 	s.Sightings = map[string]Sighting{}

@@ -25,7 +25,7 @@ import (
 )
 
 func newLog() *thread.Log {
-	log := thread.NewLog(thread.Key{}, nil, time.Now)
+	log := thread.NewLog(thread.Key{}, time.Now)
 	log.Create(&spindlev1.Thread{})
 	return log
 }
@@ -67,7 +67,7 @@ func (l *life) submit(t *rapid.T) {
 func (l *life) step(t *rapid.T) {
 	l.running(t)
 	l.answerCalls()
-	l.log.Deliver()
+	l.log.Deliver(l.log.Turn.Pending...)
 	l.log.Add(&spindlev1.Event{Kind: &spindlev1.Event_StepStarted{StepStarted: &spindlev1.StepStarted{}}})
 	next := l.log.Prompt()
 	checkAcceptable(t, next)
@@ -147,7 +147,7 @@ func (l *life) events(t *rapid.T) (events []*spindlev1.Event) {
 }
 
 func (l *life) recover(t *rapid.T) {
-	recovered := thread.NewLog(thread.Key{}, nil, time.Now)
+	recovered := thread.NewLog(thread.Key{}, time.Now)
 	for _, event := range l.events(t) {
 		recovered.Apply(event)
 	}
@@ -161,7 +161,7 @@ func (l *life) recover(t *rapid.T) {
 
 // checkSnapshot compares every field, so that one that is added to the state and not to its snapshot is noticed.
 func (l *life) checkSnapshot(t *rapid.T, whole *thread.Log) {
-	snapshot, resumed := &storedv1.Snapshot{}, thread.NewLog(thread.Key{}, nil, time.Now)
+	snapshot, resumed := &storedv1.Snapshot{}, thread.NewLog(thread.Key{}, time.Now)
 	if err := proto.Unmarshal(l.snapshot, snapshot); err != nil || l.snapshot == nil {
 		return
 	}

@@ -1,6 +1,7 @@
 package thread
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -27,12 +28,18 @@ type Turn struct {
 	// StartSeq is the event that started it.
 	StartSeq     int64
 	OutputSchema *structpb.Struct
+	// ThreadSettings are its thread's when it started, and Overrides its input's.
+	ThreadSettings, Overrides *spindlev1.Settings
 	// Pending holds accepted inputs that are not in the history yet.
 	Pending []*spindlev1.InputAccepted
 	// OpenCalls holds the tool calls that have no result yet, in call order.
 	OpenCalls []*spindlev1.Item
 	// Metadata is the caller's own, for the provider.
 	Metadata map[string]string
+	// MetadataBlob is all that went to the provider beside the newest step's prompt.
+	MetadataBlob string
+	// Origin is the work that it is a part of.
+	Origin Origin
 	// Asked holds the turn's questions, in order.
 	Asked []*spindlev1.Question
 	// Answers holds the answers to the turn's questions, by question id.
@@ -65,12 +72,35 @@ type Turn struct {
 	// sampling is whether the newest step's response is incomplete.
 	sampling        bool
 	wantsCompaction bool
-	overrides       *spindlev1.Settings
 	grants          Grants
 	waitingSince    time.Time
 	queuedSince     time.Time
 	dispatches      []*spindlev1.CallDispatched
 	tools           []*toolUsage
+}
+
+// An Origin says which turn delegated one. Each id is written once.
+type Origin struct {
+	ParentTurnID, ParentThreadID string
+	rootTurnID                   string
+	// rootAmbiguous is whether inputs have named different roots.
+	rootAmbiguous bool
+}
+
+// RootTurnID returns the turn at the top of the chain, unless there is none, or more than one.
+func (o Origin) RootTurnID() string {
+	if o.rootAmbiguous {
+		return ""
+	}
+	return o.rootTurnID
+}
+
+func (o *Origin) note(input *spindlev1.Input) {
+	root := strings.TrimSpace(input.GetRootTurnId())
+	o.ParentTurnID = cmp.Or(o.ParentTurnID, strings.TrimSpace(input.GetParentTurnId()))
+	o.ParentThreadID = cmp.Or(o.ParentThreadID, strings.TrimSpace(input.GetParentThreadId()))
+	o.rootTurnID = cmp.Or(o.rootTurnID, root)
+	o.rootAmbiguous = o.rootAmbiguous || root != "" && root != o.rootTurnID
 }
 
 // A Timing is a turn's profile at one moment.
@@ -99,10 +129,12 @@ func (t *Turn) ID() string {
 
 func newTurn(record *spindlev1.Turn, opening *spindlev1.InputAccepted) *Turn {
 	input := opening.GetInput()
+	var origin Origin
+	origin.note(input)
 	return &Turn{
-		Record: record, OutputSchema: input.GetOutputSchema(), Metadata: input.GetMetadata(),
+		Origin: origin, Record: record, OutputSchema: input.GetOutputSchema(), Metadata: input.GetMetadata(),
 		Pending: []*spindlev1.InputAccepted{opening}, Answers: map[string]*spindlev1.Answer{}, Usage: &spindlev1.Usage{},
-		wantsCompaction: input.GetCompact() != nil, overrides: input.GetSettings(),
+		wantsCompaction: input.GetCompact() != nil, Overrides: input.GetSettings(),
 	}
 }
 
@@ -140,6 +172,7 @@ func (t *Turn) apply(event *spindlev1.Event) {
 	switch kind := event.GetKind().(type) {
 	case *spindlev1.Event_InputAccepted:
 		t.Pending = append(t.Pending, kind.InputAccepted)
+		t.Origin.note(kind.InputAccepted.GetInput())
 		if metadata := kind.InputAccepted.GetInput().GetMetadata(); len(metadata) > 0 {
 			t.Metadata = metadata
 		}
@@ -160,6 +193,7 @@ func (t *Turn) apply(event *spindlev1.Event) {
 		t.noteTiming(event, kind.TurnResumed.GetProfile())
 	case *spindlev1.Event_StepStarted:
 		t.Steps, t.unseen, t.sampling = kind.StepStarted.GetStep(), false, true
+		t.MetadataBlob = cmp.Or(kind.StepStarted.GetMetadata(), t.MetadataBlob)
 		t.noteTiming(event, kind.StepStarted.GetProfile())
 	case *spindlev1.Event_UsageReported:
 		t.Usage = addUsage(t.Usage, kind.UsageReported)
@@ -178,7 +212,7 @@ func (t *Turn) apply(event *spindlev1.Event) {
 func (t *Turn) noteTiming(event *spindlev1.Event, profile *spindlev1.Profile) {
 	t.Timing = Timing{
 		Profile: profile, Time: event.GetTime().AsTime(), Parked: t.Parked,
-		Suspended: event.GetTurnSuspended() != nil, BeforeRequest: event.GetStepStarted() != nil && !t.wantsCompaction,
+		Suspended: event.GetTurnSuspended() != nil, BeforeRequest: event.GetStepStarted() != nil && event.GetStepStarted().GetCompaction() == 0,
 	}
 }
 

@@ -17,6 +17,9 @@ import (
 // Nothing is replaced unless a whole summary is committed.
 func (t *runner) compact(ctx context.Context) error {
 	s := &step{compacts: true}
+	if err := t.recordConfiguration(ctx, nil); err != nil {
+		return err
+	}
 	if err := t.commitStep(ctx, s, func(*thread.Log) {}); err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -88,6 +89,7 @@ func abortedItem(call *spindlev1.Item, heldBack bool) *spindlev1.Item {
 
 func (t *runner) conclude(turn *thread.Turn, outcome error) *spindlev1.Turn {
 	record := proto.CloneOf(turn.Record)
+	record.Settings = settings.Brief(t.info.Settings)
 	failure, explained := errors.AsType[*fault.Turn](outcome)
 	if refusal, ok := errors.AsType[*fault.Request](outcome); ok && !explained {
 		// The executor refuses the thread's sandbox, as when a path of its settings is gone.

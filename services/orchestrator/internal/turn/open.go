@@ -53,10 +53,10 @@ func (t *runner) takeUp(log *thread.Log) opening {
 	for _, call := range found.calls {
 		found.addresses = append(found.addresses, log.AddressOf(call.GetId()))
 	}
-	t.storedSetup, t.files = log.SetupSHA256, log.Files
+	t.storedSetup, t.files, t.configuration = log.SetupSHA256, log.Files, t.configurationIn(log)
 	t.info = &extension.Turn{
 		Thread: t.Thread, Journal: t.Journal, ID: turn.ID(), Started: turn.Record.GetStartTime().AsTime(),
-		Settings: turn.Record.GetSettings(), OutputSchema: turn.OutputSchema, Notes: &sync.Map{},
+		Settings: turn.Record.GetSettings(), OutputSchema: turn.OutputSchema, Notes: &sync.Map{}, EarlierModel: log.Model,
 	}
 	t.info.Sandboxes = t.sandboxes()
 	if !found.resumed {
@@ -71,11 +71,19 @@ func (t *runner) open(ctx context.Context, found opening) (err error) {
 	if err := t.begin(ctx, found); err != nil {
 		return err
 	}
+	if err := t.configure(ctx); err != nil {
+		return err
+	}
 	if t.info.Model, err = t.Sampler.Lookup(ctx, t.info.Settings.GetModelProvider(), t.info.Settings.GetModel()); err != nil {
 		return err
 	}
 	if err := t.hold(ctx, found); err != nil {
 		return err
+	}
+	if len(found.calls) > 0 && !t.configuration.inherited {
+		if err := t.recordConfiguration(ctx, nil); err != nil {
+			return err
+		}
 	}
 	for i, call := range found.calls {
 		t.dispatch(ctx, t.toolbox().find(call.GetToolCall()), call, newCallJournal(t.Journal, call.GetId(), found.addresses[i], found.resumed))

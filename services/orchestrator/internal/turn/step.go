@@ -2,8 +2,6 @@ package turn
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -32,7 +30,7 @@ func (t *runner) next(ctx context.Context) (need thread.Need, err error) {
 		granted thread.Grants
 	)
 	err = t.Journal.Read(func(log *thread.Log) {
-		need, granted, t.files = log.Turn.Need(), log.Granted(), log.Files
+		need, granted, t.files, t.pending = log.Turn.Need(), log.Granted(), log.Files, slices.Clone(log.Turn.Pending)
 		answer = extension.Answer{Text: log.Turn.Answer, Rejections: log.Turn.Rejections}
 	})
 	if err == nil {
@@ -60,18 +58,12 @@ func (t *runner) step(ctx context.Context) error {
 	if err := t.runHooks(ctx, t.Extensions.BeforeStep); err != nil {
 		return err
 	}
-	renderings, err := t.render(ctx)
+	news, err := t.gather(ctx)
 	if err != nil {
 		return err
 	}
 	s := &step{tools: t.toolbox()}
-	err = t.commitStep(ctx, s, func(log *thread.Log) {
-		for i, fragment := range t.Extensions.Fragments {
-			addFragment(log, fragment, renderings[i])
-		}
-		log.Deliver()
-	})
-	if err != nil {
+	if err := t.commitStep(ctx, s, news.addTo); err != nil {
 		return err
 	}
 	return t.sample(ctx, s, t.attempt)
@@ -84,27 +76,6 @@ func (t *runner) runHooks(ctx context.Context, hooks []func(context.Context, *ex
 		}
 	}
 	return nil
-}
-
-func (t *runner) render(ctx context.Context) (_ []extension.Rendering, err error) {
-	renderings := make([]extension.Rendering, len(t.Extensions.Fragments))
-	for i, fragment := range t.Extensions.Fragments {
-		if renderings[i], err = fragment.Render(ctx, t.info); err != nil {
-			return nil, fmt.Errorf("render %s: %w", fragment.Kind, err)
-		}
-	}
-	return renderings, nil
-}
-
-func addFragment(log *thread.Log, fragment extension.Fragment, rendering extension.Rendering) {
-	log.WarnOnce(rendering.Warnings...)
-	text, last := rendering.Text, log.Context[fragment.Kind]
-	if text == "" && last != "" {
-		text = fragment.Revocation
-	}
-	if text != last {
-		log.AddContext(&spindlev1.ContextMessage{Kind: fragment.Kind, Role: fragment.Role, Text: text})
-	}
 }
 
 // commitStep logs a step after whatever `before` adds, and completes its request.
@@ -124,6 +95,12 @@ func (t *runner) commitStep(ctx context.Context, s *step, before func(*thread.Lo
 		before(log)
 		s.number = log.Turn.Steps + 1
 		started := &spindlev1.StepStarted{Step: s.number, SetupSha256: s.request.SetupSHA256, Profile: t.clock.Snapshot()}
+		if name := (&spindlev1.ModelName{Provider: t.info.Model.GetProvider(), Model: t.info.Model.GetName()}); !proto.Equal(name, log.Model) {
+			started.Model = name
+		}
+		if s.compacts {
+			started.Compaction = spindlev1.CompactionReason_COMPACTION_REASON_USER_REQUESTED
+		}
 		log.Add(&spindlev1.Event{Kind: &spindlev1.Event_StepStarted{StepStarted: started}})
 		s.request.Prompt, s.request.CacheKey = log.Prompt(), log.RootID
 		notes.Window, notes.Extras = log.Window, log.Turn.Metadata
@@ -152,14 +129,7 @@ func (t *runner) prepareRequest(ctx context.Context, s *step) (err error) {
 		return nil
 	}
 	t.lastSetup = s.request.Setup
-	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(s.request.Setup)
-	if err != nil {
-		return fmt.Errorf("encode the step's setup: %w", err)
-	}
-	sum := sha256.Sum256(encoded)
-	s.request.SetupSHA256 = hex.EncodeToString(sum[:])
-	if s.request.SetupSHA256 != t.storedSetup {
-		t.storedSetup, err = t.Thread.Blobs.Put(ctx, encoded)
-	}
+	err = t.storeOnce(ctx, s.request.Setup, &t.storedSetup)
+	s.request.SetupSHA256 = t.storedSetup
 	return err
 }

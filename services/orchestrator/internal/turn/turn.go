@@ -18,6 +18,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/model"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 	"github.com/spindle/spindle/services/orchestrator/internal/timing"
 )
@@ -47,6 +48,7 @@ type Config struct {
 	Journal    Journal
 	Sampler    Sampler
 	Extensions *extension.Registry
+	Settings   *settings.Resolver
 	Thread     extension.Thread
 	// LastOwnerSeen is the last sign of life of the thread's previous owner, if that was lost.
 	LastOwnerSeen time.Time
@@ -82,6 +84,9 @@ type runner struct {
 	acquit func()
 	// files are the attachments that its sandboxes should have.
 	files []*spindlev1.Attachment
+	// pending are the inputs that the next step delivers.
+	pending       []*spindlev1.InputAccepted
+	configuration configuration
 	// storedSetup names the setup that the thread's blobs got last.
 	storedSetup string
 	// lastSetup is that of this turn's last step.

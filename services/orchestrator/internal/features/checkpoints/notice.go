@@ -10,16 +10,16 @@ import (
 	"github.com/spindle/spindle/internal/text"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
-	"github.com/spindle/spindle/services/orchestrator/internal/prompt"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
 const (
-	noticeKind     = "workspace_moved"
 	maxListedCalls = 100
 	maxCallBytes   = 200
 )
+
+var noticeForm = extension.Form{Kind: "workspace_moved", Role: spindlev1.Role_ROLE_USER, Marker: "workspace_moved", StandsAlone: true}
 
 // tell logs a move that the model does not know of. With onlyLosses, one that lost no call can wait.
 func (k keeper) tell(ctx context.Context, turn *extension.Turn, environment store.Environment, onlyLosses bool) error {
@@ -39,7 +39,7 @@ func (k keeper) tell(ctx context.Context, turn *extension.Turn, environment stor
 	}
 	return turn.Journal.Stage(func(log *thread.Log) {
 		log.Add(&spindlev1.Event{Kind: &spindlev1.Event_WorkspaceMoved{WorkspaceMoved: moved}})
-		log.AddContext(&spindlev1.ContextMessage{Kind: noticeKind, Role: spindlev1.Role_ROLE_USER, Text: notice(turn, environment, lost)})
+		log.AddContext(noticeForm.Message(notice(turn, environment, lost)))
 	})
 }
 
@@ -139,5 +139,5 @@ func notice(turn *extension.Turn, environment store.Environment, lost []*call) s
 	if len(lost) > 0 {
 		lines = append(lines, "Redo what is still needed. What they did elsewhere, such as a push, has not been undone.")
 	}
-	return prompt.Enclose(noticeKind, strings.Join(lines, "\n"))
+	return strings.Join(lines, "\n")
 }

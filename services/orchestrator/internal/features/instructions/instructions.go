@@ -16,7 +16,6 @@ import (
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
-	"github.com/spindle/spindle/services/orchestrator/internal/prompt"
 )
 
 const (
@@ -35,8 +34,8 @@ type noteKey struct{}
 // Register adds the fragment.
 func Register(registry *extension.Registry) {
 	registry.Fragments = append(registry.Fragments, extension.Fragment{
-		Kind: "project_instructions", Role: spindlev1.Role_ROLE_USER, Render: render,
-		Revocation: heading + prompt.Enclose("INSTRUCTIONS", "The project has no AGENTS.md any more. Those given earlier no longer apply."),
+		Form:   extension.Form{Kind: "project_instructions", Role: spindlev1.Role_ROLE_USER, Marker: "INSTRUCTIONS", Heading: heading},
+		Render: render, Revocation: "The project has no AGENTS.md any more. Those given earlier no longer apply.",
 	})
 }
 
@@ -58,8 +57,7 @@ func render(ctx context.Context, turn *extension.Turn) (rendering extension.Rend
 		sections, rendering.Warnings = append(sections, found...), append(rendering.Warnings, warnings...)
 	}
 	if len(sections) > 0 {
-		rendering.Text = heading + prompt.Enclose("INSTRUCTIONS",
-			"These replace any given earlier. Where they differ, the later file wins.\n\n"+strings.Join(sections, "\n\n"))
+		rendering.Text = "These replace any given earlier. Where they differ, the later file wins.\n\n" + strings.Join(sections, "\n\n")
 	}
 	turn.Notes.Store(noteKey{}, rendering)
 	return rendering, nil

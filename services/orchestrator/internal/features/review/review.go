@@ -9,7 +9,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/permission"
-	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 )
 
 const rubric = `For this turn you are a reviewer, and change nothing. Read the change, and as much of the code around it as you need to be sure.
@@ -33,7 +33,8 @@ func admit(_ context.Context, into extension.Thread, input *spindlev1.Input) err
 		return fault.Invalid("settings", "a review is read-only and asks nothing, so it takes no permissions or approvals")
 	}
 	input.Text = target(review) + "\n\n" + rubric
-	input.Settings = thread.Overlay(input.GetSettings(), &spindlev1.Settings{
+	input.Settings = settings.Amend(input.GetSettings(), &spindlev1.Settings{
+		Clear:       append(input.GetSettings().GetClear(), "permissions", "approvals", "mode"),
 		Permissions: &spindlev1.Permissions{SandboxMode: permission.ReadOnly},
 		Approvals:   &spindlev1.Approvals{Policy: spindlev1.ApprovalPolicy_APPROVAL_POLICY_NEVER},
 	})

@@ -13,48 +13,61 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/approval"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 )
 
-const abortedNotice = `<turn_aborted>
-The user stopped the last turn on purpose. Commands that it was waiting for have been ended, and they and its patches may have had part of their effect. Processes that had returned a session ID may still be running.
-</turn_aborted>`
+const (
+	developer = spindlev1.Role_ROLE_DEVELOPER
+	user      = spindlev1.Role_ROLE_USER
 
-// Register adds the fragments.
-func Register(registry *extension.Registry) {
+	abortedNotice = "The user stopped the last turn on purpose. Commands that it was waiting for have been ended, " +
+		"and they and its patches may have had part of their effect. Processes that had returned a session ID may still be running."
+)
+
+var aborted = extension.Form{Kind: "turn_aborted", Role: user, Marker: "turn_aborted", StandsAlone: true}
+
+// RegisterRules adds what the model may do.
+func RegisterRules(registry *extension.Registry) {
+	registry.Fragments = append(registry.Fragments, extension.Fragment{
+		Form: extension.Form{Kind: "permissions", Role: developer, Marker: "permissions instructions"}, Render: extension.Plain(permissions),
+	})
+}
+
+// RegisterPlace adds where and when the model is.
+func RegisterPlace(registry *extension.Registry) {
 	registry.Fragments = append(registry.Fragments,
-		extension.Fragment{Kind: "permissions", Role: spindlev1.Role_ROLE_DEVELOPER, Render: always(permissions)},
-		extension.Fragment{Kind: "environment", Role: spindlev1.Role_ROLE_USER, Render: always(environment)},
+		extension.Fragment{Form: extension.Form{Kind: "environment", Role: user, Marker: "environment_context"}, Render: extension.Plain(environment)},
+		extension.Fragment{Form: extension.Form{Kind: "time", Role: user, Marker: "current_time"}, Render: extension.Plain(date)},
 	)
 	registry.TurnEnding = append(registry.TurnEnding, func(_ context.Context, _ *extension.Turn, ending *extension.Ending) {
 		if ending.Record.GetStatus() == spindlev1.TurnStatus_TURN_STATUS_INTERRUPTED {
-			ending.Parting = append(ending.Parting, &spindlev1.ContextMessage{Kind: "turn_aborted", Role: spindlev1.Role_ROLE_USER, Text: abortedNotice})
+			ending.Parting = append(ending.Parting, aborted.Message(abortedNotice))
 		}
 	})
 }
 
-func always(render func(*extension.Turn) string) func(context.Context, *extension.Turn) (extension.Rendering, error) {
-	return func(_ context.Context, turn *extension.Turn) (extension.Rendering, error) {
-		return extension.Rendering{Text: render(turn)}, nil
+func environment(turn *extension.Turn) string {
+	switch len(turn.Sandboxes) {
+	case 0:
+		return "  You have no workspace, and cannot run commands or read files."
+	case 1:
+		return fmt.Sprintf("  <cwd>%s</cwd>\n  <shell>bash</shell>", html.EscapeString(turn.Sandboxes[0].Environment().GetCwd()))
 	}
+	lines := []string{"  <environments>"}
+	for _, in := range turn.Sandboxes {
+		e := in.Environment()
+		lines = append(lines, fmt.Sprintf("    <environment id=%q><cwd>%s</cwd><shell>bash</shell></environment>", e.GetId(), html.EscapeString(e.GetCwd())))
+	}
+	return strings.Join(append(lines, "  </environments>"), "\n")
 }
 
-func environment(turn *extension.Turn) string {
-	var out strings.Builder
-	out.WriteString("<environment_context>\n")
-	switch environments := turn.Environments; len(environments) {
-	case 0:
-		out.WriteString("  You have no workspace, and cannot run commands or read files.\n")
-	case 1:
-		fmt.Fprintf(&out, "  <cwd>%s</cwd>\n  <shell>bash</shell>\n", html.EscapeString(environments[0].GetCwd()))
-	default:
-		out.WriteString("  <environments>\n")
-		for _, e := range environments {
-			fmt.Fprintf(&out, "    <environment id=%q><cwd>%s</cwd><shell>bash</shell></environment>\n", e.GetId(), html.EscapeString(e.GetCwd()))
-		}
-		out.WriteString("  </environments>\n")
+// date changes once a day, so that it costs the history little.
+func date(turn *extension.Turn) string {
+	zone, err := settings.Zone(turn.Settings)
+	if err != nil {
+		zone = time.UTC
 	}
-	fmt.Fprintf(&out, "  <current_date>%s</current_date>\n  <timezone>UTC</timezone>\n</environment_context>", time.Now().UTC().Format(time.DateOnly))
-	return out.String()
+	return fmt.Sprintf("  <current_date>%s</current_date>\n  <timezone>%s</timezone>", time.Now().In(zone).Format(time.DateOnly), html.EscapeString(zone.String()))
 }
 
 func permissions(turn *extension.Turn) string {
@@ -69,7 +82,7 @@ func permissions(turn *extension.Turn) string {
 		}
 		lines = append(lines, rules)
 	}
-	return "<permissions instructions>\n" + strings.Join(append(lines, escalation(turn)), "\n") + "\n</permissions instructions>"
+	return strings.Join(append(lines, escalation(turn)), "\n")
 }
 
 func escalation(turn *extension.Turn) string {

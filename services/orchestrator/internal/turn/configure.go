@@ -1,0 +1,76 @@
+package turn
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+)
+
+// A configuration is a turn's, and how far it is on record.
+type configuration struct {
+	*spindlev1.Configuration
+	request  settings.Request
+	warnings []string
+	// stored names the thread's newest in its blobs.
+	stored string
+	// inherited is whether an earlier owner has worked with that one, and recorded whether this one has logged its own.
+	inherited, recorded bool
+}
+
+func (t *runner) configurationIn(log *thread.Log) configuration {
+	return configuration{
+		request: settings.Request{Tenant: t.Thread.Key.Tenant, Thread: log.Turn.ThreadSettings, Turn: log.Turn.Overrides},
+		stored:  log.ConfigurationSHA256, inherited: log.Turn.Steps > 0 || log.Turn.UsedExecutor,
+	}
+}
+
+// configure fixes the turn's settings. Once it has done anything, they stay the same under every owner.
+func (t *runner) configure(ctx context.Context) (err error) {
+	c := &t.configuration
+	if c.inherited {
+		c.Configuration, err = settings.Load(ctx, t.Thread.Blobs, c.stored)
+	} else {
+		c.Configuration, c.warnings, err = t.Settings.Resolve(ctx, c.request)
+	}
+	if err != nil {
+		return err
+	}
+	t.info.Settings, t.info.Requirements = c.GetSettings(), c.GetRequirements()
+	t.info.Sandboxes = t.sandboxes()
+	return nil
+}
+
+// recordConfiguration has the next commit name the configuration, with the files that the model is shown.
+func (t *runner) recordConfiguration(ctx context.Context, files []*spindlev1.InstructionSource) error {
+	c := &t.configuration
+	if c.recorded {
+		return nil
+	}
+	configFiles := slices.DeleteFunc(slices.Clone(c.GetInstructions()), func(file *spindlev1.InstructionSource) bool { return file.GetKind() != "config" })
+	whole := &spindlev1.Configuration{Settings: c.GetSettings(), Sources: c.GetSources(), Requirements: c.GetRequirements(), Instructions: append(configFiles, files...)}
+	if err := t.storeOnce(ctx, whole, &c.stored); err != nil {
+		return fmt.Errorf("store the turn's configuration: %w", err)
+	}
+	c.recorded = true
+	return t.Journal.Stage(func(log *thread.Log) {
+		log.Configure(c.stored)
+		log.WarnOnce(c.warnings...)
+	})
+}
+
+// storeOnce puts a message among the thread's blobs, unless `stored` names it already, as it does afterwards.
+func (t *runner) storeOnce(ctx context.Context, message proto.Message, stored *string) error {
+	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
+	if sum := sha256.Sum256(encoded); err == nil && hex.EncodeToString(sum[:]) != *stored {
+		*stored, err = t.Thread.Blobs.Put(ctx, encoded)
+	}
+	return err
+}

@@ -1,0 +1,80 @@
+package turn
+
+import (
+	"context"
+	"fmt"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+)
+
+// news is what joins the history before a step: context that has changed, and then inputs with their companions.
+type news struct {
+	fragments  []extension.Fragment
+	renderings []extension.Rendering
+	inputs     []*spindlev1.InputAccepted
+	companions [][]extension.Companion
+}
+
+func (t *runner) render(ctx context.Context) (_ []extension.Rendering, err error) {
+	renderings := make([]extension.Rendering, len(t.Extensions.Fragments))
+	for i, fragment := range t.Extensions.Fragments {
+		if renderings[i], err = fragment.Render(ctx, t.info); err != nil {
+			return nil, fmt.Errorf("render %s: %w", fragment.Kind, err)
+		}
+	}
+	return renderings, nil
+}
+
+func (t *runner) gather(ctx context.Context) (n news, err error) {
+	n = news{fragments: t.Extensions.Fragments, inputs: t.pending, companions: make([][]extension.Companion, len(t.pending))}
+	if n.renderings, err = t.render(ctx); err != nil {
+		return n, err
+	}
+	for i, input := range n.inputs {
+		for _, accompany := range t.Extensions.Companions {
+			companions, err := accompany(ctx, t.info, input.GetInput())
+			if err != nil {
+				return n, err
+			}
+			n.companions[i] = append(n.companions[i], companions...)
+		}
+	}
+	var files []*spindlev1.InstructionSource
+	for _, rendering := range n.renderings {
+		files = append(files, rendering.Sources...)
+	}
+	return n, t.recordConfiguration(ctx, files)
+}
+
+// changed returns the messages of the fragments that the history does not have as they are now.
+func (n news) changed(state *thread.State) (messages []*spindlev1.ContextMessage) {
+	for i, fragment := range n.fragments {
+		text, last := n.renderings[i].Text, state.Context[fragment.Kind]
+		if text == "" && last != "" {
+			text = fragment.Revocation
+		}
+		if message := fragment.Message(text); text != "" && message.GetText() != last {
+			messages = append(messages, message)
+		}
+	}
+	return messages
+}
+
+func (n news) addTo(log *thread.Log) {
+	for _, rendering := range n.renderings {
+		log.WarnOnce(rendering.Warnings...)
+	}
+	for _, message := range n.changed(&log.State) {
+		log.AddContext(message)
+	}
+	for i, input := range n.inputs {
+		log.Deliver(input)
+		for _, companion := range n.companions[i] {
+			if log.WarnOnce(companion.Warnings...); companion.Text != "" {
+				log.AddContext(companion.Message(companion.Text))
+			}
+		}
+	}
+}

@@ -201,7 +201,7 @@ func TestTheLogIsWholeThoughConnectionsBreakInMidCommit(t *testing.T) {
 	c.restart(c.orchestrator)
 	thread.await(turnID, completed)
 	equal(t, "effects", len(readFile(t, dir, "count")), commands)
-	equal(t, "events", len(stored(t, 0, thread.follow(0, nil))), 6+4*commands+4)
+	equal(t, "events", len(stored(t, 0, thread.follow(0, nil))), 8+4*commands+4)
 	c.checkPrompts()
 }
 

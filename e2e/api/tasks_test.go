@@ -153,7 +153,7 @@ func TestRequestsCarryTheTurnsMetadata(t *testing.T) {
 	equal(t, "repository", gjson.Get(blob, "workspaces").Map()[dir].Value(), any(args{
 		"latest_git_commit_hash": head, "has_changes": true, "associated_remote_urls": args{"origin": "https://git.test/r.git"},
 	}))
-	equal(t, "the caller's id", thread.items()[2].GetUserMessage().GetClientId(), "mine")
+	equal(t, "the caller's id", thread.items()[3].GetUserMessage().GetClientId(), "mine")
 }
 
 func TestInspectingLooksAndLeavesNoTrace(t *testing.T) {

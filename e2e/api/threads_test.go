@@ -178,7 +178,7 @@ func TestTurnsAndItemsArePagedBothWays(t *testing.T) {
 	for _, item := range thread.items() {
 		itemIDs = append(itemIDs, item.GetId())
 	}
-	equal(t, "items", len(itemIDs), 2+2*7)
+	equal(t, "items", len(itemIDs), 3+2*7)
 	equal(t, "events", len(stored(t, 0, thread.follow(0, nil))), int(thread.get().GetLastSeq()))
 	for _, newestFirst := range []bool{false, true} {
 		var turns, items []string
@@ -204,7 +204,7 @@ func TestTurnsAndItemsArePagedBothWays(t *testing.T) {
 		equal(t, "items", items, itemIDs)
 	}
 	ofTurn := must(c.threads.ListItems(t.Context(), &spindlev1.ListItemsRequest{ThreadId: thread.id, TurnId: turnIDs[1]}))(t)
-	if items := ofTurn.GetItems(); len(items) != 2 || items[0].GetId() != itemIDs[4] || ofTurn.GetNextPageToken() != "" {
+	if items := ofTurn.GetItems(); len(items) != 2 || items[0].GetId() != itemIDs[5] || ofTurn.GetNextPageToken() != "" {
 		t.Errorf("the second turn has %d items", len(items))
 	}
 }

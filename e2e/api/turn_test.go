@@ -46,7 +46,7 @@ func TestATurnGoesThroughAllFourServices(t *testing.T) {
 	contains(t, c.request(2).LastOutput(), "Exit code: 0\n", "Success. Updated the following files:\nM a.txt\n")
 	contains(t, string(c.request(0).Body), "<cwd>"+dir+"</cwd>", "There is no network")
 	equal(t, "the log", stored(t, 0, thread.follow(0, nil)), []string{
-		"thread_created", "input_accepted", "turn_started", "context_message", "context_message", "user_message",
+		"thread_created", "input_accepted", "turn_started", "turn_configured", "context_message", "context_message", "context_message", "user_message",
 		"step_started", "reasoning", "tool_call", "step_completed", "tool_result",
 		"step_started", "tool_call", "step_completed", "tool_result",
 		"step_started", "agent_message", "step_completed", "turn_ended",

@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"crypto/sha256"
 	"flag"
 	"fmt"
 	"net"
@@ -18,7 +19,9 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/spindle/spindle/internal/scripted"
+	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator"
 )
 
 var outage = flag.Duration("outage", 4*time.Second, "how long Postgres is out of reach in the failover test")
@@ -151,4 +154,26 @@ func TestAllRunsThroughPgBouncerAndOnANewerSchema(t *testing.T) {
 		ALTER TABLE orchestrator.threads ADD COLUMN next text`))(t)
 	c.restart(c.orchestrator, c.metadata)
 	contains(t, c.newThread().ask("again").GetAnswer(), "again")
+}
+
+func TestTheLossOfOneMetadataReplicaIsNotNoticed(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, scripted.Echo)
+	replica := c.addMetadata()
+	node := c.addOrchestrator(func(config *orchestrator.Config) { config.Metadata += "," + replica.address })
+	user := newCaller(t, node.address, operatorKey)
+	listFacts := func() error { return second(user.facts.ListFacts(t.Context(), &spindlev1.ListFactsRequest{})) }
+	direct := must(c.mesh("test").Dial(replica.address))(t)
+	defer direct.Close()
+	key := sha256.Sum256([]byte(operatorKey))
+	eventually(t, "the replica and the node to answer", func() bool {
+		_, err := metadatav1.NewMetadataServiceClient(direct).ResolveKey(t.Context(), &metadatav1.ResolveKeyRequest{KeySha256: key[:]})
+		return err == nil && listFacts() == nil
+	})
+	var stopping sync.WaitGroup
+	defer stopping.Wait()
+	stopping.Go(c.metadata.stop)
+	for range 50 {
+		check(t, listFacts())
+	}
 }

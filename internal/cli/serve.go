@@ -95,10 +95,8 @@ func readTwins(command *cobra.Command, _ []string) (err error) {
 		}
 		if list, repeatable := flag.Value.(pflag.SliceValue); repeatable {
 			err = errors.Join(err, list.Replace(strings.Split(value, ",")))
-		} else {
-			if flag.Value.Set(value) != nil {
-				err = exitUsage.errorf("%s is %q, which --%s does not take: see --help", twin(flag), value, flag.Name)
-			}
+		} else if flag.Value.Set(value) != nil {
+			err = exitUsage.errorf("%s is %q, which --%s does not take: see --help", twin(flag), value, flag.Name)
 		}
 	})
 	return err

@@ -37,7 +37,7 @@ func serveProbes(ctx context.Context, listener net.Listener, mesh rpc.Mesh, serv
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
 	return func() {
-		server.Close()
+		_ = server.Close() // A probe that is cut off has its answer.
 		<-served
 		self.Close()
 	}, nil

@@ -143,7 +143,7 @@ func (w *Writer) Deltas(events ...*spindlev1.Event) {
 	w.topic.publish(events)
 }
 
-// Close leaves the followers to the hub's polling.
+// Close leaves the followers to the next owner, and to the hub's polling.
 func (w *Writer) Close() {
 	w.topic.mu.Lock()
 	w.topic.live, w.topic.drafts = false, nil

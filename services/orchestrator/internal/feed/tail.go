@@ -34,7 +34,7 @@ func (h *Hub) Tail(ctx context.Context, key thread.Key, send func(*clusterv1.Tai
 			}
 		}
 		if err := r.await(ctx); err != nil {
-			return nil //nolint:nilerr // The session or the caller has gone, and all has been sent.
+			return nil // The session or the caller has gone, and all has been sent.
 		}
 	}
 }

@@ -47,7 +47,7 @@ func (r *Registry) adoptUnattended(ctx context.Context) {
 	keys = slices.DeleteFunc(keys, func(key thread.Key) bool { return r.slots[key] != nil })
 	r.mu.Unlock()
 	// Nodes that went through the list in one order would contend for every thread.
-	rand.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
+	rand.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] }) //nolint:gosec // The order is no secret.
 	var loads errgroup.Group
 	loads.SetLimit(maxAdoptions)
 	for _, key := range keys {

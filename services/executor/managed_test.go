@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -191,32 +190,4 @@ func TestClone(t *testing.T) {
 	}
 	_, err = start(t, executor.Config{}).create(uuid.NewString(), source("s3cr%40t", ""), nil)
 	wantCode(t, err, codes.InvalidArgument, "cannot clone")
-}
-
-func TestCopy(t *testing.T) {
-	t.Parallel()
-	n := start(t, executor.Config{})
-	a := n.agent(nil)
-	a.run(`git init -q; echo built >.gitignore; mkdir -p built/empty; echo x >built/f; ln built/f twin; chmod 751 twin; chmod 500 built
-		ln -s /etc/passwd out; ln -s missing dangling; mkfifo pipe`)
-	request := &executorv1.CreateWorkspaceRequest{TenantId: tenant, WorkspaceId: "copy", CopyOfWorkspaceId: a.workspace.GetId()}
-	request.Spec = &spindlev1.EnvironmentSpec{Source: &spindlev1.EnvironmentSpec_Git{Git: &spindlev1.GitSource{Url: "never read"}}}
-	copied, err := n.createFrom(request, nil)
-	check(t, err)
-	const list = `find . -mindepth 1 -printf '%p %M %n %l %U %T@\n' | sort; cat twin`
-	fork := n.agentIn(copied)
-	fork.prints(list, a.run(list))
-	fork.run("echo y >twin")
-	a.prints("cat twin; chmod 0 twin", "x")
-	_, err = n.createFrom(request, nil)
-	check(t, err)
-	fork.prints("cat built/f", "y")
-
-	request.WorkspaceId = "second"
-	_, err = n.createFrom(request, nil)
-	wantCode(t, err, codes.InvalidArgument, "twin")
-	wantEntries(t, n.config.DataDir+"/workspaces/"+tenant, slices.Sorted(slices.Values([]string{"copy", a.workspace.GetId()}))...)
-	request.TenantId = "other"
-	_, err = n.createFrom(request, nil)
-	wantCode(t, err, codes.FailedPrecondition, "not on this executor")
 }

@@ -9,11 +9,13 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor"
 )
 
-func (a agent) instructions() []*executorv1.InstructionFile {
+func (a agent) instructions() []*executorv1.ProjectFile {
 	a.t.Helper()
 	read, err := a.ReadInstructions(a.t.Context(), &executorv1.ReadInstructionsRequest{Scope: a.scope(), MaxBytes: 8})
 	check(a.t, err)
@@ -168,5 +170,24 @@ func TestDescribeRepositorySparesGit(t *testing.T) {
 	a.prints("ls /tmp | grep -c -e runs -e monitor || true", "0")
 	if now, err := os.Stat(dir + "/repo/.git/worktrees/tree/index"); err != nil || !os.SameFile(index, now) {
 		t.Errorf("the index was written (%v)", err)
+	}
+}
+
+func TestReadChainFollowsTheWorkingFolderOfARunningSandbox(t *testing.T) {
+	t.Parallel()
+	a := start(t, executor.Config{}).agent(nil)
+	a.run("mkdir -p .codex sub/.codex/config.toml sub/deep; echo 0123456789 >.codex/config.toml; echo deep >sub/deep/other; touch sub/deep/.codex")
+	a.workspace = proto.CloneOf(a.workspace)
+	a.workspace.Environment.Cwd = "/workspace/sub/deep"
+	a.prints("pwd", "/workspace/sub/deep")
+	read, err := a.ReadChain(t.Context(), &executorv1.ReadChainRequest{Scope: a.scope(), Names: []string{".codex/config.toml", "other"}, MaxBytes: 8})
+	check(t, err)
+	var got []string
+	for _, file := range read.GetFiles() {
+		got = append(got, fmt.Sprintf("%s %d %q %t", file.GetPath(), file.GetSize(), file.GetData(), file.GetError() != ""))
+	}
+	want := []string{`/workspace/.codex/config.toml 11 "01234567" false`, `/workspace/sub/.codex/config.toml 0 "" true`, `/workspace/sub/deep/other 5 "deep\n" false`}
+	if !slices.Equal(got, want) || a.sandboxes() != 1 {
+		t.Errorf("got %q in %d sandboxes, want %q in one", got, a.sandboxes(), want)
 	}
 }

@@ -89,6 +89,11 @@ func (s *service) ReadFile(ctx context.Context, request *executorv1.ReadFileRequ
 	return &executorv1.ReadFileResponse{Data: data}, toStatus(err)
 }
 
+func (s *service) ReadChain(ctx context.Context, request *executorv1.ReadChainRequest) (*executorv1.ReadChainResponse, error) {
+	files, err := s.threads.ReadChain(ctx, request)
+	return &executorv1.ReadChainResponse{Files: files}, toStatus(err)
+}
+
 func (s *service) ReadInstructions(ctx context.Context, request *executorv1.ReadInstructionsRequest) (*executorv1.ReadInstructionsResponse, error) {
 	files, err := s.threads.ReadInstructions(ctx, request)
 	return &executorv1.ReadInstructionsResponse{Files: files}, toStatus(err)

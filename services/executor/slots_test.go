@@ -85,3 +85,19 @@ func TestAttachListsInputs(t *testing.T) {
 		t.Errorf("got %v, %v", attached, err)
 	}
 }
+
+func TestAThreadBehindOthersGetsNoNewSlot(t *testing.T) {
+	t.Parallel()
+	a := start(t, executor.Config{}).agent(nil)
+	refused := func() bool {
+		answer, err := a.Attach(t.Context(), &executorv1.AttachRequest{Owner: a.scope().GetOwner(), Workspace: a.workspace, TurnId: a.turn, BehindOthers: true})
+		check(t, err)
+		return answer.GetNoRoom()
+	}
+	if !refused() {
+		t.Error("it took a slot that others wait for")
+	}
+	if a.wantRoom(true); refused() {
+		t.Error("it was refused the slot that it has")
+	}
+}

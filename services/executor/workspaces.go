@@ -15,7 +15,6 @@ import (
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor/internal/datadir"
 	"github.com/spindle/spindle/services/executor/internal/export"
-	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/job"
 	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/workspace"
@@ -54,13 +53,6 @@ func (s *service) create(ctx context.Context, request *executorv1.CreateWorkspac
 	}
 	var fill replica.Filler
 	switch {
-	case request.GetCopyOfWorkspaceId() != "":
-		if spec.GetBound() != nil {
-			return nil, fault.Invalid.Errorf("a copy is a managed workspace, so its spec cannot be bound")
-		}
-		fill = func(files string) (string, error) {
-			return "", s.copy(ctx, tenant, request.GetCopyOfWorkspaceId(), files)
-		}
 	case spec.GetBound() != nil:
 		return s.workspaces.Bind(ctx, spec)
 	case spec.GetSource() != nil:
@@ -74,15 +66,6 @@ func (s *service) create(ctx context.Context, request *executorv1.CreateWorkspac
 		response.SealedRemote = s.workspaces.Remotes.Sealer.Seal(tenant, git.GetUrl())
 	}
 	return response, err
-}
-
-// copy serves copy_of_workspace_id.
-func (s *service) copy(ctx context.Context, tenant, id, files string) error {
-	original, err := s.replicas.Files(tenant, &executorv1.Workspace{Id: id, Generation: 1})
-	if err != nil || original == "" {
-		return cmp.Or(err, fault.Unready.Errorf("workspace %s is not on this executor", id))
-	}
-	return s.workspaces.Copy(ctx, original, files)
 }
 
 func (s *service) CheckPermissions(_ context.Context, request *executorv1.CheckPermissionsRequest) (*executorv1.CheckPermissionsResponse, error) {

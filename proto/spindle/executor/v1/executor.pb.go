@@ -510,11 +510,9 @@ type CreateWorkspaceRequest struct {
 	WorkspaceId string              `protobuf:"bytes,2,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
 	Spec        *v1.EnvironmentSpec `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
 	// The next piece of an upload.
-	Archive []byte `protobuf:"bytes,4,opt,name=archive,proto3" json:"archive,omitempty"`
-	// In the first request only: a managed workspace of the tenant's to copy, in place of the spec's source.
-	CopyOfWorkspaceId string `protobuf:"bytes,5,opt,name=copy_of_workspace_id,json=copyOfWorkspaceId,proto3" json:"copy_of_workspace_id,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	Archive       []byte `protobuf:"bytes,4,opt,name=archive,proto3" json:"archive,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateWorkspaceRequest) Reset() {
@@ -573,13 +571,6 @@ func (x *CreateWorkspaceRequest) GetArchive() []byte {
 		return x.Archive
 	}
 	return nil
-}
-
-func (x *CreateWorkspaceRequest) GetCopyOfWorkspaceId() string {
-	if x != nil {
-		return x.CopyOfWorkspaceId
-	}
-	return ""
 }
 
 type CreateWorkspaceResponse struct {
@@ -2391,6 +2382,113 @@ func (x *ReadFileResponse) GetData() []byte {
 	return nil
 }
 
+type ReadChainRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Scope *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	// Relative paths, which may have folders.
+	Names []string `protobuf:"bytes,2,rep,name=names,proto3" json:"names,omitempty"`
+	// The most to return of each file.
+	MaxBytes      int64 `protobuf:"varint,3,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadChainRequest) Reset() {
+	*x = ReadChainRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadChainRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadChainRequest) ProtoMessage() {}
+
+func (x *ReadChainRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadChainRequest.ProtoReflect.Descriptor instead.
+func (*ReadChainRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *ReadChainRequest) GetScope() *Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *ReadChainRequest) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+func (x *ReadChainRequest) GetMaxBytes() int64 {
+	if x != nil {
+		return x.MaxBytes
+	}
+	return 0
+}
+
+type ReadChainResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those that are there: the outermost folder's first, and a folder's in the order of the names.
+	Files         []*ProjectFile `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadChainResponse) Reset() {
+	*x = ReadChainResponse{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadChainResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadChainResponse) ProtoMessage() {}
+
+func (x *ReadChainResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadChainResponse.ProtoReflect.Descriptor instead.
+func (*ReadChainResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *ReadChainResponse) GetFiles() []*ProjectFile {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
 type ReadInstructionsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Scope *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
@@ -2402,7 +2500,7 @@ type ReadInstructionsRequest struct {
 
 func (x *ReadInstructionsRequest) Reset() {
 	*x = ReadInstructionsRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[39]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2414,7 +2512,7 @@ func (x *ReadInstructionsRequest) String() string {
 func (*ReadInstructionsRequest) ProtoMessage() {}
 
 func (x *ReadInstructionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[39]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2427,7 +2525,7 @@ func (x *ReadInstructionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadInstructionsRequest.ProtoReflect.Descriptor instead.
 func (*ReadInstructionsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{39}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ReadInstructionsRequest) GetScope() *Scope {
@@ -2448,14 +2546,14 @@ type ReadInstructionsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// From each folder, AGENTS.override.md or else AGENTS.md. The project's root is the nearest
 	// folder of the workspace, from the cwd up, that has a .git; with none, only the cwd counts.
-	Files         []*InstructionFile `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
+	Files         []*ProjectFile `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReadInstructionsResponse) Reset() {
 	*x = ReadInstructionsResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[40]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2467,7 +2565,7 @@ func (x *ReadInstructionsResponse) String() string {
 func (*ReadInstructionsResponse) ProtoMessage() {}
 
 func (x *ReadInstructionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[40]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2480,17 +2578,17 @@ func (x *ReadInstructionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadInstructionsResponse.ProtoReflect.Descriptor instead.
 func (*ReadInstructionsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{40}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{42}
 }
 
-func (x *ReadInstructionsResponse) GetFiles() []*InstructionFile {
+func (x *ReadInstructionsResponse) GetFiles() []*ProjectFile {
 	if x != nil {
 		return x.Files
 	}
 	return nil
 }
 
-type InstructionFile struct {
+type ProjectFile struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As commands see it.
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -2503,21 +2601,21 @@ type InstructionFile struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *InstructionFile) Reset() {
-	*x = InstructionFile{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[41]
+func (x *ProjectFile) Reset() {
+	*x = ProjectFile{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *InstructionFile) String() string {
+func (x *ProjectFile) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*InstructionFile) ProtoMessage() {}
+func (*ProjectFile) ProtoMessage() {}
 
-func (x *InstructionFile) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[41]
+func (x *ProjectFile) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2528,33 +2626,33 @@ func (x *InstructionFile) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use InstructionFile.ProtoReflect.Descriptor instead.
-func (*InstructionFile) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{41}
+// Deprecated: Use ProjectFile.ProtoReflect.Descriptor instead.
+func (*ProjectFile) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{43}
 }
 
-func (x *InstructionFile) GetPath() string {
+func (x *ProjectFile) GetPath() string {
 	if x != nil {
 		return x.Path
 	}
 	return ""
 }
 
-func (x *InstructionFile) GetData() []byte {
+func (x *ProjectFile) GetData() []byte {
 	if x != nil {
 		return x.Data
 	}
 	return nil
 }
 
-func (x *InstructionFile) GetSize() int64 {
+func (x *ProjectFile) GetSize() int64 {
 	if x != nil {
 		return x.Size
 	}
 	return 0
 }
 
-func (x *InstructionFile) GetError() string {
+func (x *ProjectFile) GetError() string {
 	if x != nil {
 		return x.Error
 	}
@@ -2570,7 +2668,7 @@ type DescribeRepositoryRequest struct {
 
 func (x *DescribeRepositoryRequest) Reset() {
 	*x = DescribeRepositoryRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[42]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2582,7 +2680,7 @@ func (x *DescribeRepositoryRequest) String() string {
 func (*DescribeRepositoryRequest) ProtoMessage() {}
 
 func (x *DescribeRepositoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[42]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2595,7 +2693,7 @@ func (x *DescribeRepositoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRepositoryRequest.ProtoReflect.Descriptor instead.
 func (*DescribeRepositoryRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{42}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *DescribeRepositoryRequest) GetScope() *Scope {
@@ -2620,7 +2718,7 @@ type DescribeRepositoryResponse struct {
 
 func (x *DescribeRepositoryResponse) Reset() {
 	*x = DescribeRepositoryResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[43]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2632,7 +2730,7 @@ func (x *DescribeRepositoryResponse) String() string {
 func (*DescribeRepositoryResponse) ProtoMessage() {}
 
 func (x *DescribeRepositoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[43]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2645,7 +2743,7 @@ func (x *DescribeRepositoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRepositoryResponse.ProtoReflect.Descriptor instead.
 func (*DescribeRepositoryResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{43}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *DescribeRepositoryResponse) GetRoot() string {
@@ -2688,7 +2786,7 @@ type PutInputRequest struct {
 
 func (x *PutInputRequest) Reset() {
 	*x = PutInputRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[44]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2700,7 +2798,7 @@ func (x *PutInputRequest) String() string {
 func (*PutInputRequest) ProtoMessage() {}
 
 func (x *PutInputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[44]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2713,7 +2811,7 @@ func (x *PutInputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutInputRequest.ProtoReflect.Descriptor instead.
 func (*PutInputRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{44}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *PutInputRequest) GetOwner() *Owner {
@@ -2745,7 +2843,7 @@ type PutInputResponse struct {
 
 func (x *PutInputResponse) Reset() {
 	*x = PutInputResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[45]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2757,7 +2855,7 @@ func (x *PutInputResponse) String() string {
 func (*PutInputResponse) ProtoMessage() {}
 
 func (x *PutInputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[45]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2770,7 +2868,7 @@ func (x *PutInputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutInputResponse.ProtoReflect.Descriptor instead.
 func (*PutInputResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{45}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{47}
 }
 
 type FinishTurnRequest struct {
@@ -2784,7 +2882,7 @@ type FinishTurnRequest struct {
 
 func (x *FinishTurnRequest) Reset() {
 	*x = FinishTurnRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[46]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2796,7 +2894,7 @@ func (x *FinishTurnRequest) String() string {
 func (*FinishTurnRequest) ProtoMessage() {}
 
 func (x *FinishTurnRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[46]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2809,7 +2907,7 @@ func (x *FinishTurnRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishTurnRequest.ProtoReflect.Descriptor instead.
 func (*FinishTurnRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{46}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *FinishTurnRequest) GetScope() *Scope {
@@ -2841,7 +2939,7 @@ type FinishTurnResponse struct {
 
 func (x *FinishTurnResponse) Reset() {
 	*x = FinishTurnResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[47]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2853,7 +2951,7 @@ func (x *FinishTurnResponse) String() string {
 func (*FinishTurnResponse) ProtoMessage() {}
 
 func (x *FinishTurnResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[47]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2866,7 +2964,7 @@ func (x *FinishTurnResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishTurnResponse.ProtoReflect.Descriptor instead.
 func (*FinishTurnResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{47}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *FinishTurnResponse) GetPatch() []byte {
@@ -2914,7 +3012,7 @@ type ListProcessesRequest struct {
 
 func (x *ListProcessesRequest) Reset() {
 	*x = ListProcessesRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[48]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2926,7 +3024,7 @@ func (x *ListProcessesRequest) String() string {
 func (*ListProcessesRequest) ProtoMessage() {}
 
 func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[48]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2939,7 +3037,7 @@ func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesRequest.ProtoReflect.Descriptor instead.
 func (*ListProcessesRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{48}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ListProcessesRequest) GetTenantId() string {
@@ -2965,7 +3063,7 @@ type ListProcessesResponse struct {
 
 func (x *ListProcessesResponse) Reset() {
 	*x = ListProcessesResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[49]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2977,7 +3075,7 @@ func (x *ListProcessesResponse) String() string {
 func (*ListProcessesResponse) ProtoMessage() {}
 
 func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[49]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2990,7 +3088,7 @@ func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesResponse.ProtoReflect.Descriptor instead.
 func (*ListProcessesResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{49}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ListProcessesResponse) GetProcesses() []*v1.Process {
@@ -3012,7 +3110,7 @@ type CloseThreadRequest struct {
 
 func (x *CloseThreadRequest) Reset() {
 	*x = CloseThreadRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[50]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3024,7 +3122,7 @@ func (x *CloseThreadRequest) String() string {
 func (*CloseThreadRequest) ProtoMessage() {}
 
 func (x *CloseThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[50]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3037,7 +3135,7 @@ func (x *CloseThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseThreadRequest.ProtoReflect.Descriptor instead.
 func (*CloseThreadRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{50}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *CloseThreadRequest) GetTenantId() string {
@@ -3069,7 +3167,7 @@ type CloseThreadResponse struct {
 
 func (x *CloseThreadResponse) Reset() {
 	*x = CloseThreadResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[51]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3081,7 +3179,7 @@ func (x *CloseThreadResponse) String() string {
 func (*CloseThreadResponse) ProtoMessage() {}
 
 func (x *CloseThreadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[51]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3094,7 +3192,7 @@ func (x *CloseThreadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseThreadResponse.ProtoReflect.Descriptor instead.
 func (*CloseThreadResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{51}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{53}
 }
 
 var File_spindle_executor_v1_executor_proto protoreflect.FileDescriptor
@@ -3137,13 +3235,12 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\x0eAttachResponse\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\tR\vincarnation\x12\x17\n" +
 	"\ano_room\x18\x02 \x01(\bR\x06noRoom\x12\x16\n" +
-	"\x06inputs\x18\x03 \x03(\tR\x06inputs\"\xd4\x01\n" +
+	"\x06inputs\x18\x03 \x03(\tR\x06inputs\"\xa3\x01\n" +
 	"\x16CreateWorkspaceRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12!\n" +
 	"\fworkspace_id\x18\x02 \x01(\tR\vworkspaceId\x12/\n" +
 	"\x04spec\x18\x03 \x01(\v2\x1b.spindle.v1.EnvironmentSpecR\x04spec\x12\x18\n" +
-	"\aarchive\x18\x04 \x01(\fR\aarchive\x12/\n" +
-	"\x14copy_of_workspace_id\x18\x05 \x01(\tR\x11copyOfWorkspaceId\"\xbe\x01\n" +
+	"\aarchive\x18\x04 \x01(\fR\aarchive\"\xbe\x01\n" +
 	"\x17CreateWorkspaceResponse\x12\x12\n" +
 	"\x04root\x18\x01 \x01(\tR\x04root\x12\x10\n" +
 	"\x03cwd\x18\x02 \x01(\tR\x03cwd\x127\n" +
@@ -3264,13 +3361,19 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x1b\n" +
 	"\tmax_bytes\x18\x03 \x01(\x03R\bmaxBytes\"&\n" +
 	"\x10ReadFileResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data\"h\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"w\n" +
+	"\x10ReadChainRequest\x120\n" +
+	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12\x14\n" +
+	"\x05names\x18\x02 \x03(\tR\x05names\x12\x1b\n" +
+	"\tmax_bytes\x18\x03 \x01(\x03R\bmaxBytes\"K\n" +
+	"\x11ReadChainResponse\x126\n" +
+	"\x05files\x18\x01 \x03(\v2 .spindle.executor.v1.ProjectFileR\x05files\"h\n" +
 	"\x17ReadInstructionsRequest\x120\n" +
 	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12\x1b\n" +
-	"\tmax_bytes\x18\x02 \x01(\x03R\bmaxBytes\"V\n" +
-	"\x18ReadInstructionsResponse\x12:\n" +
-	"\x05files\x18\x01 \x03(\v2$.spindle.executor.v1.InstructionFileR\x05files\"c\n" +
-	"\x0fInstructionFile\x12\x12\n" +
+	"\tmax_bytes\x18\x02 \x01(\x03R\bmaxBytes\"R\n" +
+	"\x18ReadInstructionsResponse\x126\n" +
+	"\x05files\x18\x01 \x03(\v2 .spindle.executor.v1.ProjectFileR\x05files\"_\n" +
+	"\vProjectFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x12\x12\n" +
 	"\x04size\x18\x03 \x01(\x03R\x04size\x12\x14\n" +
@@ -3312,7 +3415,7 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12!\n" +
 	"\fdelete_files\x18\x03 \x01(\bR\vdeleteFiles\"\x15\n" +
-	"\x13CloseThreadResponse2\xf3\x11\n" +
+	"\x13CloseThreadResponse2\xcf\x12\n" +
 	"\x0fExecutorService\x12Q\n" +
 	"\x06Attach\x12\".spindle.executor.v1.AttachRequest\x1a#.spindle.executor.v1.AttachResponse\x12n\n" +
 	"\x0fCreateWorkspace\x12+.spindle.executor.v1.CreateWorkspaceRequest\x1a,.spindle.executor.v1.CreateWorkspaceResponse(\x01\x12o\n" +
@@ -3331,7 +3434,8 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\n" +
 	"ApplyPatch\x12&.spindle.executor.v1.ApplyPatchRequest\x1a'.spindle.executor.v1.ApplyPatchResponse\x12Q\n" +
 	"\x06Cancel\x12\".spindle.executor.v1.CancelRequest\x1a#.spindle.executor.v1.CancelResponse\x12W\n" +
-	"\bReadFile\x12$.spindle.executor.v1.ReadFileRequest\x1a%.spindle.executor.v1.ReadFileResponse\x12o\n" +
+	"\bReadFile\x12$.spindle.executor.v1.ReadFileRequest\x1a%.spindle.executor.v1.ReadFileResponse\x12Z\n" +
+	"\tReadChain\x12%.spindle.executor.v1.ReadChainRequest\x1a&.spindle.executor.v1.ReadChainResponse\x12o\n" +
 	"\x10ReadInstructions\x12,.spindle.executor.v1.ReadInstructionsRequest\x1a-.spindle.executor.v1.ReadInstructionsResponse\x12u\n" +
 	"\x12DescribeRepository\x12..spindle.executor.v1.DescribeRepositoryRequest\x1a/.spindle.executor.v1.DescribeRepositoryResponse\x12W\n" +
 	"\bPutInput\x12$.spindle.executor.v1.PutInputRequest\x1a%.spindle.executor.v1.PutInputResponse\x12]\n" +
@@ -3353,7 +3457,7 @@ func file_spindle_executor_v1_executor_proto_rawDescGZIP() []byte {
 	return file_spindle_executor_v1_executor_proto_rawDescData
 }
 
-var file_spindle_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 53)
+var file_spindle_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
 var file_spindle_executor_v1_executor_proto_goTypes = []any{
 	(*Owner)(nil),                      // 0: spindle.executor.v1.Owner
 	(*Workspace)(nil),                  // 1: spindle.executor.v1.Workspace
@@ -3394,43 +3498,45 @@ var file_spindle_executor_v1_executor_proto_goTypes = []any{
 	(*CancelResponse)(nil),             // 36: spindle.executor.v1.CancelResponse
 	(*ReadFileRequest)(nil),            // 37: spindle.executor.v1.ReadFileRequest
 	(*ReadFileResponse)(nil),           // 38: spindle.executor.v1.ReadFileResponse
-	(*ReadInstructionsRequest)(nil),    // 39: spindle.executor.v1.ReadInstructionsRequest
-	(*ReadInstructionsResponse)(nil),   // 40: spindle.executor.v1.ReadInstructionsResponse
-	(*InstructionFile)(nil),            // 41: spindle.executor.v1.InstructionFile
-	(*DescribeRepositoryRequest)(nil),  // 42: spindle.executor.v1.DescribeRepositoryRequest
-	(*DescribeRepositoryResponse)(nil), // 43: spindle.executor.v1.DescribeRepositoryResponse
-	(*PutInputRequest)(nil),            // 44: spindle.executor.v1.PutInputRequest
-	(*PutInputResponse)(nil),           // 45: spindle.executor.v1.PutInputResponse
-	(*FinishTurnRequest)(nil),          // 46: spindle.executor.v1.FinishTurnRequest
-	(*FinishTurnResponse)(nil),         // 47: spindle.executor.v1.FinishTurnResponse
-	(*ListProcessesRequest)(nil),       // 48: spindle.executor.v1.ListProcessesRequest
-	(*ListProcessesResponse)(nil),      // 49: spindle.executor.v1.ListProcessesResponse
-	(*CloseThreadRequest)(nil),         // 50: spindle.executor.v1.CloseThreadRequest
-	(*CloseThreadResponse)(nil),        // 51: spindle.executor.v1.CloseThreadResponse
-	nil,                                // 52: spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
-	(*v1.Environment)(nil),             // 53: spindle.v1.Environment
-	(*v1.Permissions)(nil),             // 54: spindle.v1.Permissions
-	(*v1.EnvironmentSpec)(nil),         // 55: spindle.v1.EnvironmentSpec
-	(v1.DownloadKind)(0),               // 56: spindle.v1.DownloadKind
-	(*durationpb.Duration)(nil),        // 57: google.protobuf.Duration
-	(*v1.FileChange)(nil),              // 58: spindle.v1.FileChange
-	(*v1.Process)(nil),                 // 59: spindle.v1.Process
+	(*ReadChainRequest)(nil),           // 39: spindle.executor.v1.ReadChainRequest
+	(*ReadChainResponse)(nil),          // 40: spindle.executor.v1.ReadChainResponse
+	(*ReadInstructionsRequest)(nil),    // 41: spindle.executor.v1.ReadInstructionsRequest
+	(*ReadInstructionsResponse)(nil),   // 42: spindle.executor.v1.ReadInstructionsResponse
+	(*ProjectFile)(nil),                // 43: spindle.executor.v1.ProjectFile
+	(*DescribeRepositoryRequest)(nil),  // 44: spindle.executor.v1.DescribeRepositoryRequest
+	(*DescribeRepositoryResponse)(nil), // 45: spindle.executor.v1.DescribeRepositoryResponse
+	(*PutInputRequest)(nil),            // 46: spindle.executor.v1.PutInputRequest
+	(*PutInputResponse)(nil),           // 47: spindle.executor.v1.PutInputResponse
+	(*FinishTurnRequest)(nil),          // 48: spindle.executor.v1.FinishTurnRequest
+	(*FinishTurnResponse)(nil),         // 49: spindle.executor.v1.FinishTurnResponse
+	(*ListProcessesRequest)(nil),       // 50: spindle.executor.v1.ListProcessesRequest
+	(*ListProcessesResponse)(nil),      // 51: spindle.executor.v1.ListProcessesResponse
+	(*CloseThreadRequest)(nil),         // 52: spindle.executor.v1.CloseThreadRequest
+	(*CloseThreadResponse)(nil),        // 53: spindle.executor.v1.CloseThreadResponse
+	nil,                                // 54: spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
+	(*v1.Environment)(nil),             // 55: spindle.v1.Environment
+	(*v1.Permissions)(nil),             // 56: spindle.v1.Permissions
+	(*v1.EnvironmentSpec)(nil),         // 57: spindle.v1.EnvironmentSpec
+	(v1.DownloadKind)(0),               // 58: spindle.v1.DownloadKind
+	(*durationpb.Duration)(nil),        // 59: google.protobuf.Duration
+	(*v1.FileChange)(nil),              // 60: spindle.v1.FileChange
+	(*v1.Process)(nil),                 // 61: spindle.v1.Process
 }
 var file_spindle_executor_v1_executor_proto_depIdxs = []int32{
-	53, // 0: spindle.executor.v1.Workspace.environment:type_name -> spindle.v1.Environment
+	55, // 0: spindle.executor.v1.Workspace.environment:type_name -> spindle.v1.Environment
 	2,  // 1: spindle.executor.v1.Workspace.base:type_name -> spindle.executor.v1.Checkpoint
 	2,  // 2: spindle.executor.v1.Workspace.origin:type_name -> spindle.executor.v1.Checkpoint
 	0,  // 3: spindle.executor.v1.Scope.owner:type_name -> spindle.executor.v1.Owner
 	1,  // 4: spindle.executor.v1.Scope.workspace:type_name -> spindle.executor.v1.Workspace
-	54, // 5: spindle.executor.v1.Scope.permissions:type_name -> spindle.v1.Permissions
+	56, // 5: spindle.executor.v1.Scope.permissions:type_name -> spindle.v1.Permissions
 	0,  // 6: spindle.executor.v1.AttachRequest.owner:type_name -> spindle.executor.v1.Owner
 	1,  // 7: spindle.executor.v1.AttachRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	55, // 8: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
+	57, // 8: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
 	2,  // 9: spindle.executor.v1.CreateWorkspaceResponse.origin:type_name -> spindle.executor.v1.Checkpoint
 	1,  // 10: spindle.executor.v1.CheckPermissionsRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	54, // 11: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
+	56, // 11: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
 	1,  // 12: spindle.executor.v1.ExportRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	56, // 13: spindle.executor.v1.ExportRequest.kind:type_name -> spindle.v1.DownloadKind
+	58, // 13: spindle.executor.v1.ExportRequest.kind:type_name -> spindle.v1.DownloadKind
 	3,  // 14: spindle.executor.v1.FetchRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
 	3,  // 15: spindle.executor.v1.TakeCheckpointRequest.scope:type_name -> spindle.executor.v1.Scope
 	2,  // 16: spindle.executor.v1.AwaitCheckpointRequest.checkpoint:type_name -> spindle.executor.v1.Checkpoint
@@ -3442,75 +3548,79 @@ var file_spindle_executor_v1_executor_proto_depIdxs = []int32{
 	3,  // 22: spindle.executor.v1.ParkRequest.scope:type_name -> spindle.executor.v1.Scope
 	3,  // 23: spindle.executor.v1.ExecRequest.scope:type_name -> spindle.executor.v1.Scope
 	4,  // 24: spindle.executor.v1.ExecRequest.call:type_name -> spindle.executor.v1.Call
-	57, // 25: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
+	59, // 25: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
 	3,  // 26: spindle.executor.v1.WriteStdinRequest.scope:type_name -> spindle.executor.v1.Scope
 	4,  // 27: spindle.executor.v1.WriteStdinRequest.call:type_name -> spindle.executor.v1.Call
-	57, // 28: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
+	59, // 28: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
 	32, // 29: spindle.executor.v1.ProcessEvent.result:type_name -> spindle.executor.v1.ProcessResult
-	57, // 30: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
+	59, // 30: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
 	3,  // 31: spindle.executor.v1.ApplyPatchRequest.scope:type_name -> spindle.executor.v1.Scope
 	4,  // 32: spindle.executor.v1.ApplyPatchRequest.call:type_name -> spindle.executor.v1.Call
-	58, // 33: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
+	60, // 33: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
 	0,  // 34: spindle.executor.v1.CancelRequest.owner:type_name -> spindle.executor.v1.Owner
 	3,  // 35: spindle.executor.v1.ReadFileRequest.scope:type_name -> spindle.executor.v1.Scope
-	3,  // 36: spindle.executor.v1.ReadInstructionsRequest.scope:type_name -> spindle.executor.v1.Scope
-	41, // 37: spindle.executor.v1.ReadInstructionsResponse.files:type_name -> spindle.executor.v1.InstructionFile
-	3,  // 38: spindle.executor.v1.DescribeRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
-	52, // 39: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
-	0,  // 40: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
-	3,  // 41: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
-	59, // 42: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
-	5,  // 43: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
-	7,  // 44: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
-	9,  // 45: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
-	11, // 46: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
-	13, // 47: spindle.executor.v1.ExecutorService.Export:input_type -> spindle.executor.v1.ExportRequest
-	15, // 48: spindle.executor.v1.ExecutorService.FetchRepository:input_type -> spindle.executor.v1.FetchRepositoryRequest
-	17, // 49: spindle.executor.v1.ExecutorService.TakeCheckpoint:input_type -> spindle.executor.v1.TakeCheckpointRequest
-	19, // 50: spindle.executor.v1.ExecutorService.AwaitCheckpoint:input_type -> spindle.executor.v1.AwaitCheckpointRequest
-	21, // 51: spindle.executor.v1.ExecutorService.FindCheckpoints:input_type -> spindle.executor.v1.FindCheckpointsRequest
-	23, // 52: spindle.executor.v1.ExecutorService.PruneCheckpoints:input_type -> spindle.executor.v1.PruneCheckpointsRequest
-	25, // 53: spindle.executor.v1.ExecutorService.HandOver:input_type -> spindle.executor.v1.HandOverRequest
-	29, // 54: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
-	30, // 55: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
-	33, // 56: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
-	35, // 57: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
-	37, // 58: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
-	39, // 59: spindle.executor.v1.ExecutorService.ReadInstructions:input_type -> spindle.executor.v1.ReadInstructionsRequest
-	42, // 60: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
-	44, // 61: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
-	46, // 62: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
-	27, // 63: spindle.executor.v1.ExecutorService.Park:input_type -> spindle.executor.v1.ParkRequest
-	48, // 64: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
-	50, // 65: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
-	6,  // 66: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
-	8,  // 67: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
-	10, // 68: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
-	12, // 69: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
-	14, // 70: spindle.executor.v1.ExecutorService.Export:output_type -> spindle.executor.v1.ExportResponse
-	16, // 71: spindle.executor.v1.ExecutorService.FetchRepository:output_type -> spindle.executor.v1.FetchRepositoryResponse
-	18, // 72: spindle.executor.v1.ExecutorService.TakeCheckpoint:output_type -> spindle.executor.v1.TakeCheckpointResponse
-	20, // 73: spindle.executor.v1.ExecutorService.AwaitCheckpoint:output_type -> spindle.executor.v1.AwaitCheckpointResponse
-	22, // 74: spindle.executor.v1.ExecutorService.FindCheckpoints:output_type -> spindle.executor.v1.FindCheckpointsResponse
-	24, // 75: spindle.executor.v1.ExecutorService.PruneCheckpoints:output_type -> spindle.executor.v1.PruneCheckpointsResponse
-	26, // 76: spindle.executor.v1.ExecutorService.HandOver:output_type -> spindle.executor.v1.HandOverResponse
-	31, // 77: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
-	31, // 78: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
-	34, // 79: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
-	36, // 80: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
-	38, // 81: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
-	40, // 82: spindle.executor.v1.ExecutorService.ReadInstructions:output_type -> spindle.executor.v1.ReadInstructionsResponse
-	43, // 83: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
-	45, // 84: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
-	47, // 85: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
-	28, // 86: spindle.executor.v1.ExecutorService.Park:output_type -> spindle.executor.v1.ParkResponse
-	49, // 87: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
-	51, // 88: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
-	66, // [66:89] is the sub-list for method output_type
-	43, // [43:66] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	3,  // 36: spindle.executor.v1.ReadChainRequest.scope:type_name -> spindle.executor.v1.Scope
+	43, // 37: spindle.executor.v1.ReadChainResponse.files:type_name -> spindle.executor.v1.ProjectFile
+	3,  // 38: spindle.executor.v1.ReadInstructionsRequest.scope:type_name -> spindle.executor.v1.Scope
+	43, // 39: spindle.executor.v1.ReadInstructionsResponse.files:type_name -> spindle.executor.v1.ProjectFile
+	3,  // 40: spindle.executor.v1.DescribeRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
+	54, // 41: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
+	0,  // 42: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
+	3,  // 43: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
+	61, // 44: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
+	5,  // 45: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
+	7,  // 46: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
+	9,  // 47: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
+	11, // 48: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
+	13, // 49: spindle.executor.v1.ExecutorService.Export:input_type -> spindle.executor.v1.ExportRequest
+	15, // 50: spindle.executor.v1.ExecutorService.FetchRepository:input_type -> spindle.executor.v1.FetchRepositoryRequest
+	17, // 51: spindle.executor.v1.ExecutorService.TakeCheckpoint:input_type -> spindle.executor.v1.TakeCheckpointRequest
+	19, // 52: spindle.executor.v1.ExecutorService.AwaitCheckpoint:input_type -> spindle.executor.v1.AwaitCheckpointRequest
+	21, // 53: spindle.executor.v1.ExecutorService.FindCheckpoints:input_type -> spindle.executor.v1.FindCheckpointsRequest
+	23, // 54: spindle.executor.v1.ExecutorService.PruneCheckpoints:input_type -> spindle.executor.v1.PruneCheckpointsRequest
+	25, // 55: spindle.executor.v1.ExecutorService.HandOver:input_type -> spindle.executor.v1.HandOverRequest
+	29, // 56: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
+	30, // 57: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
+	33, // 58: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
+	35, // 59: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
+	37, // 60: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
+	39, // 61: spindle.executor.v1.ExecutorService.ReadChain:input_type -> spindle.executor.v1.ReadChainRequest
+	41, // 62: spindle.executor.v1.ExecutorService.ReadInstructions:input_type -> spindle.executor.v1.ReadInstructionsRequest
+	44, // 63: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
+	46, // 64: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
+	48, // 65: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
+	27, // 66: spindle.executor.v1.ExecutorService.Park:input_type -> spindle.executor.v1.ParkRequest
+	50, // 67: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
+	52, // 68: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
+	6,  // 69: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
+	8,  // 70: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
+	10, // 71: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
+	12, // 72: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
+	14, // 73: spindle.executor.v1.ExecutorService.Export:output_type -> spindle.executor.v1.ExportResponse
+	16, // 74: spindle.executor.v1.ExecutorService.FetchRepository:output_type -> spindle.executor.v1.FetchRepositoryResponse
+	18, // 75: spindle.executor.v1.ExecutorService.TakeCheckpoint:output_type -> spindle.executor.v1.TakeCheckpointResponse
+	20, // 76: spindle.executor.v1.ExecutorService.AwaitCheckpoint:output_type -> spindle.executor.v1.AwaitCheckpointResponse
+	22, // 77: spindle.executor.v1.ExecutorService.FindCheckpoints:output_type -> spindle.executor.v1.FindCheckpointsResponse
+	24, // 78: spindle.executor.v1.ExecutorService.PruneCheckpoints:output_type -> spindle.executor.v1.PruneCheckpointsResponse
+	26, // 79: spindle.executor.v1.ExecutorService.HandOver:output_type -> spindle.executor.v1.HandOverResponse
+	31, // 80: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
+	31, // 81: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
+	34, // 82: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
+	36, // 83: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
+	38, // 84: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
+	40, // 85: spindle.executor.v1.ExecutorService.ReadChain:output_type -> spindle.executor.v1.ReadChainResponse
+	42, // 86: spindle.executor.v1.ExecutorService.ReadInstructions:output_type -> spindle.executor.v1.ReadInstructionsResponse
+	45, // 87: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
+	47, // 88: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
+	49, // 89: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
+	28, // 90: spindle.executor.v1.ExecutorService.Park:output_type -> spindle.executor.v1.ParkResponse
+	51, // 91: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
+	53, // 92: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
+	69, // [69:93] is the sub-list for method output_type
+	45, // [45:69] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_spindle_executor_v1_executor_proto_init() }
@@ -3523,14 +3633,14 @@ func file_spindle_executor_v1_executor_proto_init() {
 		(*ProcessEvent_Result)(nil),
 	}
 	file_spindle_executor_v1_executor_proto_msgTypes[32].OneofWrappers = []any{}
-	file_spindle_executor_v1_executor_proto_msgTypes[43].OneofWrappers = []any{}
+	file_spindle_executor_v1_executor_proto_msgTypes[45].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_executor_v1_executor_proto_rawDesc), len(file_spindle_executor_v1_executor_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   53,
+			NumMessages:   55,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

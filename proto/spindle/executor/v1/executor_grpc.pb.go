@@ -35,6 +35,7 @@ const (
 	ExecutorService_ApplyPatch_FullMethodName         = "/spindle.executor.v1.ExecutorService/ApplyPatch"
 	ExecutorService_Cancel_FullMethodName             = "/spindle.executor.v1.ExecutorService/Cancel"
 	ExecutorService_ReadFile_FullMethodName           = "/spindle.executor.v1.ExecutorService/ReadFile"
+	ExecutorService_ReadChain_FullMethodName          = "/spindle.executor.v1.ExecutorService/ReadChain"
 	ExecutorService_ReadInstructions_FullMethodName   = "/spindle.executor.v1.ExecutorService/ReadInstructions"
 	ExecutorService_DescribeRepository_FullMethodName = "/spindle.executor.v1.ExecutorService/DescribeRepository"
 	ExecutorService_PutInput_FullMethodName           = "/spindle.executor.v1.ExecutorService/PutInput"
@@ -64,7 +65,8 @@ const (
 //	                     eviction, or for a higher one. The request did nothing, and never will.
 //	                     A call that did start here gets its own result, and never this.
 //	UNAVAILABLE          nothing was done: send it again. The executor itself says so only when the
-//	                     object store is out of reach or its disk is full.
+//	                     object store is out of reach or its disk is full, and to a new call
+//	                     that comes after a drain's grace period.
 //
 // Whichever request first needs a managed workspace of a generation that is new here restores it from its `base`.
 type ExecutorServiceClient interface {
@@ -112,6 +114,9 @@ type ExecutorServiceClient interface {
 	Cancel(ctx context.Context, in *CancelRequest, opts ...grpc.CallOption) (*CancelResponse, error)
 	// Reads a regular file as the sandbox sees it.
 	ReadFile(ctx context.Context, in *ReadFileRequest, opts ...grpc.CallOption) (*ReadFileResponse, error)
+	// Reads the files of these names in each folder from the project's root down to the environment's cwd.
+	// The project's root is the nearest folder, from the cwd up, that has a .git, or else the workspace's root.
+	ReadChain(ctx context.Context, in *ReadChainRequest, opts ...grpc.CallOption) (*ReadChainResponse, error)
 	// Reads the AGENTS.md chain, from the project's root down to the environment's cwd.
 	ReadInstructions(ctx context.Context, in *ReadInstructionsRequest, opts ...grpc.CallOption) (*ReadInstructionsResponse, error)
 	// Asks git about the workspace. Concurrent calls for one workspace share a run of `git status`,
@@ -328,6 +333,16 @@ func (c *executorServiceClient) ReadFile(ctx context.Context, in *ReadFileReques
 	return out, nil
 }
 
+func (c *executorServiceClient) ReadChain(ctx context.Context, in *ReadChainRequest, opts ...grpc.CallOption) (*ReadChainResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadChainResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_ReadChain_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *executorServiceClient) ReadInstructions(ctx context.Context, in *ReadInstructionsRequest, opts ...grpc.CallOption) (*ReadInstructionsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ReadInstructionsResponse)
@@ -418,7 +433,8 @@ func (c *executorServiceClient) CloseThread(ctx context.Context, in *CloseThread
 //	                     eviction, or for a higher one. The request did nothing, and never will.
 //	                     A call that did start here gets its own result, and never this.
 //	UNAVAILABLE          nothing was done: send it again. The executor itself says so only when the
-//	                     object store is out of reach or its disk is full.
+//	                     object store is out of reach or its disk is full, and to a new call
+//	                     that comes after a drain's grace period.
 //
 // Whichever request first needs a managed workspace of a generation that is new here restores it from its `base`.
 type ExecutorServiceServer interface {
@@ -466,6 +482,9 @@ type ExecutorServiceServer interface {
 	Cancel(context.Context, *CancelRequest) (*CancelResponse, error)
 	// Reads a regular file as the sandbox sees it.
 	ReadFile(context.Context, *ReadFileRequest) (*ReadFileResponse, error)
+	// Reads the files of these names in each folder from the project's root down to the environment's cwd.
+	// The project's root is the nearest folder, from the cwd up, that has a .git, or else the workspace's root.
+	ReadChain(context.Context, *ReadChainRequest) (*ReadChainResponse, error)
 	// Reads the AGENTS.md chain, from the project's root down to the environment's cwd.
 	ReadInstructions(context.Context, *ReadInstructionsRequest) (*ReadInstructionsResponse, error)
 	// Asks git about the workspace. Concurrent calls for one workspace share a run of `git status`,
@@ -539,6 +558,9 @@ func (UnimplementedExecutorServiceServer) Cancel(context.Context, *CancelRequest
 }
 func (UnimplementedExecutorServiceServer) ReadFile(context.Context, *ReadFileRequest) (*ReadFileResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadFile not implemented")
+}
+func (UnimplementedExecutorServiceServer) ReadChain(context.Context, *ReadChainRequest) (*ReadChainResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadChain not implemented")
 }
 func (UnimplementedExecutorServiceServer) ReadInstructions(context.Context, *ReadInstructionsRequest) (*ReadInstructionsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadInstructions not implemented")
@@ -838,6 +860,24 @@ func _ExecutorService_ReadFile_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ExecutorService_ReadChain_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadChainRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).ReadChain(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_ReadChain_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).ReadChain(ctx, req.(*ReadChainRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ExecutorService_ReadInstructions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ReadInstructionsRequest)
 	if err := dec(in); err != nil {
@@ -1018,6 +1058,10 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ReadFile",
 			Handler:    _ExecutorService_ReadFile_Handler,
+		},
+		{
+			MethodName: "ReadChain",
+			Handler:    _ExecutorService_ReadChain_Handler,
 		},
 		{
 			MethodName: "ReadInstructions",

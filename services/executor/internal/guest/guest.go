@@ -97,6 +97,8 @@ func (g *guest) dispatch(request wire.Frame) {
 	case uint8(wire.Instructions):
 		// Every turn waits for these few small reads, and waking another thread would double their cost.
 		serve(g, request, wire.Instructions, readInstructions)
+	case uint8(wire.Chain):
+		serve(g, request, wire.Chain, readChain)
 	case uint8(wire.Survey):
 		g.startSurvey(request)
 	case uint8(wire.Abandon):

@@ -14,20 +14,32 @@ import (
 // instructionNames are in order of precedence.
 var instructionNames = []string{"AGENTS.override.md", "AGENTS.md"}
 
-// projectFolders lead from the nearest folder that has a .git down to the working
-// folder. Where the workspace has none, there is only the working folder.
+// projectFolders lead down to the working folder, from the nearest that has a .git or else from the workspace's root.
 func projectFolders(place wire.Place) []string {
-	var folders []string
-	for dir := place.Cwd; len(dir) >= len(place.Root); dir = pathpkg.Dir(dir) {
-		if folders = append(folders, dir); exists(dir + "/.git") {
-			slices.Reverse(folders)
-			return folders
-		}
-		if dir == pathpkg.Dir(dir) {
-			break
+	folders := []string{place.Cwd}
+	for dir := place.Cwd; len(dir) > max(len(place.Root), 1) && !exists(dir+"/.git"); {
+		dir = pathpkg.Dir(dir)
+		folders = append(folders, dir)
+	}
+	slices.Reverse(folders)
+	return folders
+}
+
+func readChain(query wire.ChainQuery) (files []wire.Instruction, _ error) {
+	for _, dir := range projectFolders(query.Place) {
+		for _, name := range query.Names {
+			file := wire.Instruction{Path: pathpkg.Join(dir, name)}
+			if !exists(file.Path) {
+				continue
+			}
+			var err error
+			if file.Data, file.Size, err = readStart(file.Path, query.MaxBytes); err != nil {
+				file.Data, file.Error = nil, err.Error()
+			}
+			files = append(files, file)
 		}
 	}
-	return []string{place.Cwd}
+	return files, nil
 }
 
 // exists is true also of a link that leads nowhere.

@@ -117,3 +117,8 @@ func (s *Sandbox) Instructions(ctx context.Context, place wire.Place, maxBytes i
 func (s *Sandbox) Survey(ctx context.Context, place wire.Place) (changes.Survey, error) {
 	return ask(ctx, s, wire.Survey, place)
 }
+
+// Chain returns the start of each file of some names, from a project's root down to the working folder.
+func (s *Sandbox) Chain(ctx context.Context, query wire.ChainQuery) ([]wire.Instruction, error) {
+	return ask(ctx, s, wire.Chain, query)
+}

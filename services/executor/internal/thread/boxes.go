@@ -30,16 +30,17 @@ type box struct {
 	writes bool
 }
 
-func (b *box) place() wire.Place {
-	return wire.Place{Root: b.workspace.GetEnvironment().GetRoot(), Cwd: b.workspace.GetEnvironment().GetCwd()}
+// placeOf is the scope's and not a sandbox's, which outlives a change of the working folder.
+func placeOf(scope *executorv1.Scope) wire.Place {
+	environment := scope.GetWorkspace().GetEnvironment()
+	return wire.Place{Root: environment.GetRoot(), Cwd: environment.GetCwd()}
 }
 
-// path resolves a name against the environment's working folder. It leaves
+// pathIn resolves a name against a scope's working folder. It leaves
 // ".." to the sandbox, where links give it its meaning.
-func (b *box) path(name string) string {
-	cwd := b.workspace.GetEnvironment().GetCwd()
+func pathIn(scope *executorv1.Scope, name string) string {
 	if !filepath.IsAbs(name) {
-		name = cwd + "/" + name
+		name = placeOf(scope).Cwd + "/" + name
 	}
 	if slices.Contains(strings.Split(name, "/"), "..") {
 		return name

@@ -35,7 +35,7 @@ func (r *Registry) Exec(request *executorv1.ExecRequest) (*Call, error) {
 		blocked := b.WatchBlocked()
 		defer blocked()
 		p, err := process.Start(&r.goroutines, b.Sandbox, wire.Command{
-			Script: request.GetCommand(), Dir: b.path(request.GetWorkdir()),
+			Script: request.GetCommand(), Dir: pathIn(scope, request.GetWorkdir()),
 			Shell: request.GetShell(), Login: request.GetLogin(), TTY: request.GetTty(),
 		}, preview)
 		if err != nil {

@@ -9,7 +9,7 @@ import (
 )
 
 // shutdownNotice ends the output of a command that a drain cut short.
-const shutdownNotice = "[Spindle ended this command, because its executor is shutting down. It may be run again.]"
+const shutdownNotice = "[Spindle ended this command, because its executor is shutting down. It may have done part of its work, so check before you run it again.]"
 
 var errShuttingDown = fault.Unavailable.Errorf("the executor is shutting down, and starts no more calls")
 

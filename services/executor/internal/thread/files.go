@@ -9,6 +9,7 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/patch"
 	"github.com/spindle/spindle/services/executor/internal/process"
+	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
 // maxFileBytes is the largest file that ReadFile returns.
@@ -28,7 +29,7 @@ func (r *Registry) ApplyPatch(request *executorv1.ApplyPatchRequest) (*Call, err
 			return nil, err
 		}
 		defer done()
-		changes, err := b.ApplyPatch(b.path(request.GetWorkdir()), request.GetPatch())
+		changes, err := b.ApplyPatch(pathIn(request.GetScope(), request.GetWorkdir()), request.GetPatch())
 		response := new(executorv1.ApplyPatchResponse)
 		// Having come through JSON, the strings are valid UTF-8.
 		for _, change := range changes {
@@ -43,7 +44,7 @@ func (r *Registry) ApplyPatch(request *executorv1.ApplyPatchRequest) (*Call, err
 // ReadFile reads a file as the sandbox sees it.
 func (r *Registry) ReadFile(ctx context.Context, request *executorv1.ReadFileRequest) ([]byte, error) {
 	return inBox(ctx, r, request.GetScope(), takeUnlessEnded(ctx), func(b *box) ([]byte, error) {
-		return b.ReadFile(ctx, b.path(request.GetPath()), readLimit(request.GetMaxBytes()))
+		return b.ReadFile(ctx, pathIn(request.GetScope(), request.GetPath()), readLimit(request.GetMaxBytes()))
 	})
 }
 
@@ -55,12 +56,28 @@ func readLimit(asked int64) int64 {
 }
 
 // ReadInstructions reads the AGENTS.md chain.
-func (r *Registry) ReadInstructions(ctx context.Context, request *executorv1.ReadInstructionsRequest) ([]*executorv1.InstructionFile, error) {
-	return inBox(ctx, r, request.GetScope(), takeUnlessEnded(ctx), func(b *box) (files []*executorv1.InstructionFile, err error) {
-		found, err := b.Instructions(ctx, b.place(), readLimit(request.GetMaxBytes()))
+func (r *Registry) ReadInstructions(ctx context.Context, request *executorv1.ReadInstructionsRequest) ([]*executorv1.ProjectFile, error) {
+	return inBox(ctx, r, request.GetScope(), takeUnlessEnded(ctx), func(b *box) (files []*executorv1.ProjectFile, err error) {
+		found, err := b.Instructions(ctx, placeOf(request.GetScope()), readLimit(request.GetMaxBytes()))
 		for _, file := range found {
-			files = append(files, &executorv1.InstructionFile{Path: file.Path, Data: file.Data, Size: file.Size, Error: file.Error})
+			files = append(files, &executorv1.ProjectFile{Path: file.Path, Data: file.Data, Size: file.Size, Error: file.Error})
 		}
 		return files, err
 	})
+}
+
+// ReadChain reads the files of some names, from the project's root down to the working folder.
+func (r *Registry) ReadChain(ctx context.Context, request *executorv1.ReadChainRequest) ([]*executorv1.ProjectFile, error) {
+	query := wire.ChainQuery{Place: placeOf(request.GetScope()), Names: request.GetNames(), MaxBytes: readLimit(request.GetMaxBytes())}
+	return inBox(ctx, r, request.GetScope(), takeUnlessEnded(ctx), func(b *box) ([]*executorv1.ProjectFile, error) {
+		found, err := b.Chain(ctx, query)
+		return projectFiles(found), err
+	})
+}
+
+func projectFiles(found []wire.Instruction) (files []*executorv1.ProjectFile) {
+	for _, file := range found {
+		files = append(files, &executorv1.ProjectFile{Path: file.Path, Data: file.Data, Size: file.Size, Error: file.Error})
+	}
+	return files
 }

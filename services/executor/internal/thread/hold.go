@@ -40,6 +40,10 @@ func (h *hold) latest() string {
 	return h.turns[len(h.turns)-1]
 }
 
+func (h *hold) needsSlot(turn string, workspace *executorv1.Workspace) bool {
+	return workspace != nil && h.see(turn) && !h.held()
+}
+
 // try reports false if the turn needs a slot and gets none.
 func (h *hold) try(turn string, workspace *executorv1.Workspace, force bool) bool {
 	if workspace == nil || !h.see(turn) {
@@ -91,7 +95,8 @@ func (r *Registry) Attach(ctx context.Context, request *executorv1.AttachRequest
 	scope := &executorv1.Scope{Workspace: request.GetWorkspace(), TurnId: request.GetTurnId()}
 	response := &executorv1.AttachResponse{Incarnation: r.incarnation}
 	t, err := r.asOwner(request.GetOwner(), func(t *thread) error {
-		response.NoRoom = !t.hold.try(scope.GetTurnId(), scope.GetWorkspace(), false)
+		response.NoRoom = request.GetBehindOthers() && t.hold.needsSlot(scope.GetTurnId(), scope.GetWorkspace()) ||
+			!t.hold.try(scope.GetTurnId(), scope.GetWorkspace(), false)
 		return nil
 	})
 	if err != nil {

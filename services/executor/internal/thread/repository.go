@@ -27,7 +27,7 @@ exec $(command -v nice) git -c core.fsmonitor= -c core.hooksPath=/dev/null `
 // DescribeRepository starts git only for what the repository's files leave open.
 func (r *Registry) DescribeRepository(ctx context.Context, scope *executorv1.Scope) (*executorv1.DescribeRepositoryResponse, error) {
 	return inBox(ctx, r, scope, (*hold).takeFirst, func(b *box) (*executorv1.DescribeRepositoryResponse, error) {
-		survey, err := b.Survey(ctx, b.place())
+		survey, err := b.Survey(ctx, placeOf(scope))
 		if err != nil || survey.Root == "" {
 			return new(executorv1.DescribeRepositoryResponse), err
 		}

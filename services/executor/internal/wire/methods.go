@@ -52,6 +52,8 @@ const (
 	Diff Method[Turn, changes.Result] = iota
 	// Instructions returns a project's AGENTS.md files, the outermost first.
 	Instructions Method[InstructionQuery, []Instruction] = iota
+	// Chain returns the files of some names in each of a project's folders, the outermost first.
+	Chain Method[ChainQuery, []Instruction] = iota
 	// Survey tells what a project's git files show by themselves.
 	Survey Method[Place, changes.Survey] = iota
 	// Abandon cuts short the Survey with this id. It has no reply.
@@ -124,4 +126,11 @@ type Instruction struct {
 	Data  []byte
 	Size  int64
 	Error string
+}
+
+// A ChainQuery has the names to look for in each folder, and the most to read of each file.
+type ChainQuery struct {
+	Place
+	Names    []string
+	MaxBytes int64
 }

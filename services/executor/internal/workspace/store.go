@@ -57,12 +57,6 @@ func (s *Store) Fill(ctx context.Context, tenant, files string, spec *spindlev1.
 	return "", nil
 }
 
-// Copy works in a sandbox, because the original's commands may swap a folder for a link meanwhile.
-func (s *Store) Copy(ctx context.Context, original, files string) error {
-	spec := sandbox.Spec{User: sandbox.Unprivileged(), Mounts: []sandbox.Mount{writable(files), {Source: original, Target: "/original"}}}
-	return s.Jobs.Stream(ctx, job.Job{What: "copy the workspace", Script: "/bin/cp -a /original/. .", Dir: ManagedRoot, Spec: spec}, io.Discard)
-}
-
 // Refresh updates a git workspace's remote-tracking branches and tags.
 func (s *Store) Refresh(ctx context.Context, tenant string, workspace *executorv1.Workspace, files string, within job.Starter) error {
 	url := workspace.GetEnvironment().GetSpec().GetGit().GetUrl()

@@ -64,7 +64,7 @@ func render(ctx context.Context, turn *extension.Turn) (rendering extension.Rend
 }
 
 // fit returns a section for each file, outermost first. If they do not all fit, the outermost are the ones cut.
-func fit(files []*executorv1.InstructionFile, origin string) (sections, warnings []string) {
+func fit(files []*executorv1.ProjectFile, origin string) (sections, warnings []string) {
 	budget := budgetBytes
 	for _, file := range slices.Backward(files) {
 		warn := func(problem string) { warnings = append(warnings, file.GetPath()+origin+" "+problem) }

@@ -8,7 +8,7 @@ import (
 )
 
 func TestTheNearestFileIsNeverTheOneLost(t *testing.T) {
-	sections, warnings := fit([]*executorv1.InstructionFile{
+	sections, warnings := fit([]*executorv1.ProjectFile{
 		{Path: "/r/AGENTS.md", Data: []byte(strings.Repeat("é", budgetBytes))},
 		{Path: "/r/a/AGENTS.md", Error: "permission denied"},
 		{Path: "/r/a/b/AGENTS.md", Data: []byte(" \r\n")},

@@ -88,7 +88,7 @@ type CreateThreadRequest struct {
 	Labels   map[string]string `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Settings *Settings         `protobuf:"bytes,4,opt,name=settings,proto3" json:"settings,omitempty"`
 	// The first is where commands run by default. With none, and unless
-	// `no_environment` is set, the thread gets an empty managed workspace.
+	// `no_environment` is set, the thread gets its agent's, or else an empty managed workspace.
 	Environments []*EnvironmentChoice `protobuf:"bytes,5,rep,name=environments,proto3" json:"environments,omitempty"`
 	// Gives the thread no environment, and so no commands or files.
 	NoEnvironment bool `protobuf:"varint,6,opt,name=no_environment,json=noEnvironment,proto3" json:"no_environment,omitempty"`
@@ -96,8 +96,10 @@ type CreateThreadRequest struct {
 	Input          *Input `protobuf:"bytes,7,opt,name=input,proto3" json:"input,omitempty"`
 	IdempotencyKey string `protobuf:"bytes,8,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
 	Ephemeral      bool   `protobuf:"varint,9,opt,name=ephemeral,proto3" json:"ephemeral,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The thread keeps this version, whatever becomes of the agent.
+	Agent         *AgentChoice `protobuf:"bytes,10,opt,name=agent,proto3" json:"agent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateThreadRequest) Reset() {
@@ -191,6 +193,13 @@ func (x *CreateThreadRequest) GetEphemeral() bool {
 		return x.Ephemeral
 	}
 	return false
+}
+
+func (x *CreateThreadRequest) GetAgent() *AgentChoice {
+	if x != nil {
+		return x.Agent
+	}
+	return nil
 }
 
 type ForkThreadRequest struct {
@@ -720,8 +729,10 @@ type UpdateThreadRequest struct {
 	Archived       *bool                  `protobuf:"varint,3,opt,name=archived,proto3,oneof" json:"archived,omitempty"`
 	Settings       *Settings              `protobuf:"bytes,4,opt,name=settings,proto3" json:"settings,omitempty"`
 	IdempotencyKey string                 `protobuf:"bytes,5,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Moves the thread to another agent or version. Its environments stay.
+	Agent         *AgentChoice `protobuf:"bytes,6,opt,name=agent,proto3" json:"agent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UpdateThreadRequest) Reset() {
@@ -787,6 +798,13 @@ func (x *UpdateThreadRequest) GetIdempotencyKey() string {
 		return x.IdempotencyKey
 	}
 	return ""
+}
+
+func (x *UpdateThreadRequest) GetAgent() *AgentChoice {
+	if x != nil {
+		return x.Agent
+	}
+	return nil
 }
 
 type DeleteThreadRequest struct {
@@ -1291,10 +1309,12 @@ type ListModelsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The default model is among them, even if the catalog does not know it.
 	Models []*Model `protobuf:"bytes,1,rep,name=models,proto3" json:"models,omitempty"`
-	// What a thread gets for the settings that it leaves open.
-	Defaults      *Settings `protobuf:"bytes,2,opt,name=defaults,proto3" json:"defaults,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// What a thread gets for the settings that it leaves open, without the instructions.
+	Defaults *Settings `protobuf:"bytes,2,opt,name=defaults,proto3" json:"defaults,omitempty"`
+	// The same, for a thread that is `attended`.
+	AttendedDefaults *Settings `protobuf:"bytes,3,opt,name=attended_defaults,json=attendedDefaults,proto3" json:"attended_defaults,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *ListModelsResponse) Reset() {
@@ -1337,6 +1357,13 @@ func (x *ListModelsResponse) GetModels() []*Model {
 func (x *ListModelsResponse) GetDefaults() *Settings {
 	if x != nil {
 		return x.Defaults
+	}
+	return nil
+}
+
+func (x *ListModelsResponse) GetAttendedDefaults() *Settings {
+	if x != nil {
+		return x.AttendedDefaults
 	}
 	return nil
 }
@@ -2626,7 +2653,7 @@ var File_spindle_v1_api_proto protoreflect.FileDescriptor
 const file_spindle_v1_api_proto_rawDesc = "" +
 	"\n" +
 	"\x14spindle/v1/api.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/fact.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xa9\x04\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/fact.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xd8\x04\n" +
 	"\x13CreateThreadRequest\x12\x1c\n" +
 	"\x04name\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x04name\x12\x1a\n" +
 	"\x03key\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x03key\x12}\n" +
@@ -2636,7 +2663,9 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\x0eno_environment\x18\x06 \x01(\bR\rnoEnvironment\x12'\n" +
 	"\x05input\x18\a \x01(\v2\x11.spindle.v1.InputR\x05input\x121\n" +
 	"\x0fidempotency_key\x18\b \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKey\x12\x1c\n" +
-	"\tephemeral\x18\t \x01(\bR\tephemeral\x1a9\n" +
+	"\tephemeral\x18\t \x01(\bR\tephemeral\x12-\n" +
+	"\x05agent\x18\n" +
+	" \x01(\v2\x17.spindle.v1.AgentChoiceR\x05agent\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x98\x02\n" +
@@ -2677,13 +2706,14 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\x06search\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x06search\"k\n" +
 	"\x13ListThreadsResponse\x12,\n" +
 	"\athreads\x18\x01 \x03(\v2\x12.spindle.v1.ThreadR\athreads\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xfb\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xaa\x02\n" +
 	"\x13UpdateThreadRequest\x12%\n" +
 	"\tthread_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\bthreadId\x12!\n" +
 	"\x04name\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bH\x00R\x04name\x88\x01\x01\x12\x1f\n" +
 	"\barchived\x18\x03 \x01(\bH\x01R\barchived\x88\x01\x01\x120\n" +
 	"\bsettings\x18\x04 \x01(\v2\x14.spindle.v1.SettingsR\bsettings\x121\n" +
-	"\x0fidempotency_key\x18\x05 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKeyB\a\n" +
+	"\x0fidempotency_key\x18\x05 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKey\x12-\n" +
+	"\x05agent\x18\x06 \x01(\v2\x17.spindle.v1.AgentChoiceR\x05agentB\a\n" +
 	"\x05_nameB\v\n" +
 	"\t_archived\"o\n" +
 	"\x13DeleteThreadRequest\x12%\n" +
@@ -2720,10 +2750,11 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\romitted_bytes\x18\x03 \x01(\x03R\fomittedBytes\x12\x1b\n" +
 	"\ttimed_out\x18\x04 \x01(\bR\btimedOut\"D\n" +
 	"\x11ListModelsRequest\x12/\n" +
-	"\x0emodel_provider\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\rmodelProvider\"q\n" +
+	"\x0emodel_provider\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\rmodelProvider\"\xb4\x01\n" +
 	"\x12ListModelsResponse\x12)\n" +
 	"\x06models\x18\x01 \x03(\v2\x11.spindle.v1.ModelR\x06models\x120\n" +
-	"\bdefaults\x18\x02 \x01(\v2\x14.spindle.v1.SettingsR\bdefaults\"\xad\x02\n" +
+	"\bdefaults\x18\x02 \x01(\v2\x14.spindle.v1.SettingsR\bdefaults\x12A\n" +
+	"\x11attended_defaults\x18\x03 \x01(\v2\x14.spindle.v1.SettingsR\x10attendedDefaults\"\xad\x02\n" +
 	"\x05Model\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
 	"\fdisplay_name\x18\x02 \x01(\tR\vdisplayName\x12 \n" +
@@ -2913,105 +2944,109 @@ var file_spindle_v1_api_proto_goTypes = []any{
 	nil,                              // 42: spindle.v1.CreateThreadRequest.LabelsEntry
 	(*Settings)(nil),                 // 43: spindle.v1.Settings
 	(*Input)(nil),                    // 44: spindle.v1.Input
-	(*EnvironmentSpec)(nil),          // 45: spindle.v1.EnvironmentSpec
-	(*Thread)(nil),                   // 46: spindle.v1.Thread
-	(*Routing)(nil),                  // 47: spindle.v1.Routing
-	(ThreadState)(0),                 // 48: spindle.v1.ThreadState
-	(*Answer)(nil),                   // 49: spindle.v1.Answer
-	(*durationpb.Duration)(nil),      // 50: google.protobuf.Duration
-	(*Event)(nil),                    // 51: spindle.v1.Event
-	(*Turn)(nil),                     // 52: spindle.v1.Turn
-	(*Item)(nil),                     // 53: spindle.v1.Item
-	(*Process)(nil),                  // 54: spindle.v1.Process
-	(*Environment)(nil),              // 55: spindle.v1.Environment
-	(DownloadKind)(0),                // 56: spindle.v1.DownloadKind
-	(*TurnFact)(nil),                 // 57: spindle.v1.TurnFact
-	(*emptypb.Empty)(nil),            // 58: google.protobuf.Empty
+	(*AgentChoice)(nil),              // 45: spindle.v1.AgentChoice
+	(*EnvironmentSpec)(nil),          // 46: spindle.v1.EnvironmentSpec
+	(*Thread)(nil),                   // 47: spindle.v1.Thread
+	(*Routing)(nil),                  // 48: spindle.v1.Routing
+	(ThreadState)(0),                 // 49: spindle.v1.ThreadState
+	(*Answer)(nil),                   // 50: spindle.v1.Answer
+	(*durationpb.Duration)(nil),      // 51: google.protobuf.Duration
+	(*Event)(nil),                    // 52: spindle.v1.Event
+	(*Turn)(nil),                     // 53: spindle.v1.Turn
+	(*Item)(nil),                     // 54: spindle.v1.Item
+	(*Process)(nil),                  // 55: spindle.v1.Process
+	(*Environment)(nil),              // 56: spindle.v1.Environment
+	(DownloadKind)(0),                // 57: spindle.v1.DownloadKind
+	(*TurnFact)(nil),                 // 58: spindle.v1.TurnFact
+	(*emptypb.Empty)(nil),            // 59: google.protobuf.Empty
 }
 var file_spindle_v1_api_proto_depIdxs = []int32{
 	42, // 0: spindle.v1.CreateThreadRequest.labels:type_name -> spindle.v1.CreateThreadRequest.LabelsEntry
 	43, // 1: spindle.v1.CreateThreadRequest.settings:type_name -> spindle.v1.Settings
 	4,  // 2: spindle.v1.CreateThreadRequest.environments:type_name -> spindle.v1.EnvironmentChoice
 	44, // 3: spindle.v1.CreateThreadRequest.input:type_name -> spindle.v1.Input
-	43, // 4: spindle.v1.ForkThreadRequest.settings:type_name -> spindle.v1.Settings
-	45, // 5: spindle.v1.EnvironmentChoice.create:type_name -> spindle.v1.EnvironmentSpec
-	46, // 6: spindle.v1.CreateThreadResponse.thread:type_name -> spindle.v1.Thread
-	47, // 7: spindle.v1.CreateThreadResponse.routing:type_name -> spindle.v1.Routing
-	48, // 8: spindle.v1.ListThreadsRequest.state:type_name -> spindle.v1.ThreadState
-	46, // 9: spindle.v1.ListThreadsResponse.threads:type_name -> spindle.v1.Thread
-	43, // 10: spindle.v1.UpdateThreadRequest.settings:type_name -> spindle.v1.Settings
-	44, // 11: spindle.v1.SubmitInputRequest.input:type_name -> spindle.v1.Input
-	0,  // 12: spindle.v1.SubmitInputRequest.if_busy:type_name -> spindle.v1.IfBusy
-	49, // 13: spindle.v1.AnswerQuestionRequest.answer:type_name -> spindle.v1.Answer
-	50, // 14: spindle.v1.InspectWorkspaceRequest.timeout:type_name -> google.protobuf.Duration
-	19, // 15: spindle.v1.ListModelsResponse.models:type_name -> spindle.v1.Model
-	43, // 16: spindle.v1.ListModelsResponse.defaults:type_name -> spindle.v1.Settings
-	51, // 17: spindle.v1.FollowEventsResponse.events:type_name -> spindle.v1.Event
-	50, // 18: spindle.v1.GetTurnRequest.wait:type_name -> google.protobuf.Duration
-	52, // 19: spindle.v1.ListTurnsResponse.turns:type_name -> spindle.v1.Turn
-	53, // 20: spindle.v1.ListItemsResponse.items:type_name -> spindle.v1.Item
-	54, // 21: spindle.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
-	45, // 22: spindle.v1.CreateEnvironmentRequest.spec:type_name -> spindle.v1.EnvironmentSpec
-	55, // 23: spindle.v1.ListEnvironmentsResponse.environments:type_name -> spindle.v1.Environment
-	56, // 24: spindle.v1.DownloadRequest.kind:type_name -> spindle.v1.DownloadKind
-	57, // 25: spindle.v1.ListFactsResponse.facts:type_name -> spindle.v1.TurnFact
-	1,  // 26: spindle.v1.ThreadService.CreateThread:input_type -> spindle.v1.CreateThreadRequest
-	2,  // 27: spindle.v1.ThreadService.ForkThread:input_type -> spindle.v1.ForkThreadRequest
-	3,  // 28: spindle.v1.ThreadService.RevertThread:input_type -> spindle.v1.RevertThreadRequest
-	6,  // 29: spindle.v1.ThreadService.GetThread:input_type -> spindle.v1.GetThreadRequest
-	7,  // 30: spindle.v1.ThreadService.ListThreads:input_type -> spindle.v1.ListThreadsRequest
-	9,  // 31: spindle.v1.ThreadService.UpdateThread:input_type -> spindle.v1.UpdateThreadRequest
-	10, // 32: spindle.v1.ThreadService.DeleteThread:input_type -> spindle.v1.DeleteThreadRequest
-	11, // 33: spindle.v1.ThreadService.SubmitInput:input_type -> spindle.v1.SubmitInputRequest
-	12, // 34: spindle.v1.ThreadService.InterruptTurn:input_type -> spindle.v1.InterruptTurnRequest
-	14, // 35: spindle.v1.ThreadService.AnswerQuestion:input_type -> spindle.v1.AnswerQuestionRequest
-	15, // 36: spindle.v1.ThreadService.InspectWorkspace:input_type -> spindle.v1.InspectWorkspaceRequest
-	20, // 37: spindle.v1.ThreadService.FollowEvents:input_type -> spindle.v1.FollowEventsRequest
-	22, // 38: spindle.v1.ThreadService.GetTurn:input_type -> spindle.v1.GetTurnRequest
-	23, // 39: spindle.v1.ThreadService.ListTurns:input_type -> spindle.v1.ListTurnsRequest
-	25, // 40: spindle.v1.ThreadService.ListItems:input_type -> spindle.v1.ListItemsRequest
-	27, // 41: spindle.v1.ThreadService.GetBlob:input_type -> spindle.v1.GetBlobRequest
-	29, // 42: spindle.v1.ThreadService.ListProcesses:input_type -> spindle.v1.ListProcessesRequest
-	31, // 43: spindle.v1.ThreadService.StopProcesses:input_type -> spindle.v1.StopProcessesRequest
-	32, // 44: spindle.v1.EnvironmentService.CreateEnvironment:input_type -> spindle.v1.CreateEnvironmentRequest
-	33, // 45: spindle.v1.EnvironmentService.GetEnvironment:input_type -> spindle.v1.GetEnvironmentRequest
-	34, // 46: spindle.v1.EnvironmentService.ListEnvironments:input_type -> spindle.v1.ListEnvironmentsRequest
-	36, // 47: spindle.v1.EnvironmentService.Download:input_type -> spindle.v1.DownloadRequest
-	38, // 48: spindle.v1.EnvironmentService.DeleteEnvironment:input_type -> spindle.v1.DeleteEnvironmentRequest
-	17, // 49: spindle.v1.ModelService.ListModels:input_type -> spindle.v1.ListModelsRequest
-	39, // 50: spindle.v1.FactService.GetFact:input_type -> spindle.v1.GetFactRequest
-	40, // 51: spindle.v1.FactService.ListFacts:input_type -> spindle.v1.ListFactsRequest
-	5,  // 52: spindle.v1.ThreadService.CreateThread:output_type -> spindle.v1.CreateThreadResponse
-	46, // 53: spindle.v1.ThreadService.ForkThread:output_type -> spindle.v1.Thread
-	46, // 54: spindle.v1.ThreadService.RevertThread:output_type -> spindle.v1.Thread
-	46, // 55: spindle.v1.ThreadService.GetThread:output_type -> spindle.v1.Thread
-	8,  // 56: spindle.v1.ThreadService.ListThreads:output_type -> spindle.v1.ListThreadsResponse
-	46, // 57: spindle.v1.ThreadService.UpdateThread:output_type -> spindle.v1.Thread
-	58, // 58: spindle.v1.ThreadService.DeleteThread:output_type -> google.protobuf.Empty
-	47, // 59: spindle.v1.ThreadService.SubmitInput:output_type -> spindle.v1.Routing
-	13, // 60: spindle.v1.ThreadService.InterruptTurn:output_type -> spindle.v1.InterruptTurnResponse
-	58, // 61: spindle.v1.ThreadService.AnswerQuestion:output_type -> google.protobuf.Empty
-	16, // 62: spindle.v1.ThreadService.InspectWorkspace:output_type -> spindle.v1.InspectWorkspaceResponse
-	21, // 63: spindle.v1.ThreadService.FollowEvents:output_type -> spindle.v1.FollowEventsResponse
-	52, // 64: spindle.v1.ThreadService.GetTurn:output_type -> spindle.v1.Turn
-	24, // 65: spindle.v1.ThreadService.ListTurns:output_type -> spindle.v1.ListTurnsResponse
-	26, // 66: spindle.v1.ThreadService.ListItems:output_type -> spindle.v1.ListItemsResponse
-	28, // 67: spindle.v1.ThreadService.GetBlob:output_type -> spindle.v1.Blob
-	30, // 68: spindle.v1.ThreadService.ListProcesses:output_type -> spindle.v1.ListProcessesResponse
-	58, // 69: spindle.v1.ThreadService.StopProcesses:output_type -> google.protobuf.Empty
-	55, // 70: spindle.v1.EnvironmentService.CreateEnvironment:output_type -> spindle.v1.Environment
-	55, // 71: spindle.v1.EnvironmentService.GetEnvironment:output_type -> spindle.v1.Environment
-	35, // 72: spindle.v1.EnvironmentService.ListEnvironments:output_type -> spindle.v1.ListEnvironmentsResponse
-	37, // 73: spindle.v1.EnvironmentService.Download:output_type -> spindle.v1.DownloadResponse
-	58, // 74: spindle.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
-	18, // 75: spindle.v1.ModelService.ListModels:output_type -> spindle.v1.ListModelsResponse
-	57, // 76: spindle.v1.FactService.GetFact:output_type -> spindle.v1.TurnFact
-	41, // 77: spindle.v1.FactService.ListFacts:output_type -> spindle.v1.ListFactsResponse
-	52, // [52:78] is the sub-list for method output_type
-	26, // [26:52] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	45, // 4: spindle.v1.CreateThreadRequest.agent:type_name -> spindle.v1.AgentChoice
+	43, // 5: spindle.v1.ForkThreadRequest.settings:type_name -> spindle.v1.Settings
+	46, // 6: spindle.v1.EnvironmentChoice.create:type_name -> spindle.v1.EnvironmentSpec
+	47, // 7: spindle.v1.CreateThreadResponse.thread:type_name -> spindle.v1.Thread
+	48, // 8: spindle.v1.CreateThreadResponse.routing:type_name -> spindle.v1.Routing
+	49, // 9: spindle.v1.ListThreadsRequest.state:type_name -> spindle.v1.ThreadState
+	47, // 10: spindle.v1.ListThreadsResponse.threads:type_name -> spindle.v1.Thread
+	43, // 11: spindle.v1.UpdateThreadRequest.settings:type_name -> spindle.v1.Settings
+	45, // 12: spindle.v1.UpdateThreadRequest.agent:type_name -> spindle.v1.AgentChoice
+	44, // 13: spindle.v1.SubmitInputRequest.input:type_name -> spindle.v1.Input
+	0,  // 14: spindle.v1.SubmitInputRequest.if_busy:type_name -> spindle.v1.IfBusy
+	50, // 15: spindle.v1.AnswerQuestionRequest.answer:type_name -> spindle.v1.Answer
+	51, // 16: spindle.v1.InspectWorkspaceRequest.timeout:type_name -> google.protobuf.Duration
+	19, // 17: spindle.v1.ListModelsResponse.models:type_name -> spindle.v1.Model
+	43, // 18: spindle.v1.ListModelsResponse.defaults:type_name -> spindle.v1.Settings
+	43, // 19: spindle.v1.ListModelsResponse.attended_defaults:type_name -> spindle.v1.Settings
+	52, // 20: spindle.v1.FollowEventsResponse.events:type_name -> spindle.v1.Event
+	51, // 21: spindle.v1.GetTurnRequest.wait:type_name -> google.protobuf.Duration
+	53, // 22: spindle.v1.ListTurnsResponse.turns:type_name -> spindle.v1.Turn
+	54, // 23: spindle.v1.ListItemsResponse.items:type_name -> spindle.v1.Item
+	55, // 24: spindle.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
+	46, // 25: spindle.v1.CreateEnvironmentRequest.spec:type_name -> spindle.v1.EnvironmentSpec
+	56, // 26: spindle.v1.ListEnvironmentsResponse.environments:type_name -> spindle.v1.Environment
+	57, // 27: spindle.v1.DownloadRequest.kind:type_name -> spindle.v1.DownloadKind
+	58, // 28: spindle.v1.ListFactsResponse.facts:type_name -> spindle.v1.TurnFact
+	1,  // 29: spindle.v1.ThreadService.CreateThread:input_type -> spindle.v1.CreateThreadRequest
+	2,  // 30: spindle.v1.ThreadService.ForkThread:input_type -> spindle.v1.ForkThreadRequest
+	3,  // 31: spindle.v1.ThreadService.RevertThread:input_type -> spindle.v1.RevertThreadRequest
+	6,  // 32: spindle.v1.ThreadService.GetThread:input_type -> spindle.v1.GetThreadRequest
+	7,  // 33: spindle.v1.ThreadService.ListThreads:input_type -> spindle.v1.ListThreadsRequest
+	9,  // 34: spindle.v1.ThreadService.UpdateThread:input_type -> spindle.v1.UpdateThreadRequest
+	10, // 35: spindle.v1.ThreadService.DeleteThread:input_type -> spindle.v1.DeleteThreadRequest
+	11, // 36: spindle.v1.ThreadService.SubmitInput:input_type -> spindle.v1.SubmitInputRequest
+	12, // 37: spindle.v1.ThreadService.InterruptTurn:input_type -> spindle.v1.InterruptTurnRequest
+	14, // 38: spindle.v1.ThreadService.AnswerQuestion:input_type -> spindle.v1.AnswerQuestionRequest
+	15, // 39: spindle.v1.ThreadService.InspectWorkspace:input_type -> spindle.v1.InspectWorkspaceRequest
+	20, // 40: spindle.v1.ThreadService.FollowEvents:input_type -> spindle.v1.FollowEventsRequest
+	22, // 41: spindle.v1.ThreadService.GetTurn:input_type -> spindle.v1.GetTurnRequest
+	23, // 42: spindle.v1.ThreadService.ListTurns:input_type -> spindle.v1.ListTurnsRequest
+	25, // 43: spindle.v1.ThreadService.ListItems:input_type -> spindle.v1.ListItemsRequest
+	27, // 44: spindle.v1.ThreadService.GetBlob:input_type -> spindle.v1.GetBlobRequest
+	29, // 45: spindle.v1.ThreadService.ListProcesses:input_type -> spindle.v1.ListProcessesRequest
+	31, // 46: spindle.v1.ThreadService.StopProcesses:input_type -> spindle.v1.StopProcessesRequest
+	32, // 47: spindle.v1.EnvironmentService.CreateEnvironment:input_type -> spindle.v1.CreateEnvironmentRequest
+	33, // 48: spindle.v1.EnvironmentService.GetEnvironment:input_type -> spindle.v1.GetEnvironmentRequest
+	34, // 49: spindle.v1.EnvironmentService.ListEnvironments:input_type -> spindle.v1.ListEnvironmentsRequest
+	36, // 50: spindle.v1.EnvironmentService.Download:input_type -> spindle.v1.DownloadRequest
+	38, // 51: spindle.v1.EnvironmentService.DeleteEnvironment:input_type -> spindle.v1.DeleteEnvironmentRequest
+	17, // 52: spindle.v1.ModelService.ListModels:input_type -> spindle.v1.ListModelsRequest
+	39, // 53: spindle.v1.FactService.GetFact:input_type -> spindle.v1.GetFactRequest
+	40, // 54: spindle.v1.FactService.ListFacts:input_type -> spindle.v1.ListFactsRequest
+	5,  // 55: spindle.v1.ThreadService.CreateThread:output_type -> spindle.v1.CreateThreadResponse
+	47, // 56: spindle.v1.ThreadService.ForkThread:output_type -> spindle.v1.Thread
+	47, // 57: spindle.v1.ThreadService.RevertThread:output_type -> spindle.v1.Thread
+	47, // 58: spindle.v1.ThreadService.GetThread:output_type -> spindle.v1.Thread
+	8,  // 59: spindle.v1.ThreadService.ListThreads:output_type -> spindle.v1.ListThreadsResponse
+	47, // 60: spindle.v1.ThreadService.UpdateThread:output_type -> spindle.v1.Thread
+	59, // 61: spindle.v1.ThreadService.DeleteThread:output_type -> google.protobuf.Empty
+	48, // 62: spindle.v1.ThreadService.SubmitInput:output_type -> spindle.v1.Routing
+	13, // 63: spindle.v1.ThreadService.InterruptTurn:output_type -> spindle.v1.InterruptTurnResponse
+	59, // 64: spindle.v1.ThreadService.AnswerQuestion:output_type -> google.protobuf.Empty
+	16, // 65: spindle.v1.ThreadService.InspectWorkspace:output_type -> spindle.v1.InspectWorkspaceResponse
+	21, // 66: spindle.v1.ThreadService.FollowEvents:output_type -> spindle.v1.FollowEventsResponse
+	53, // 67: spindle.v1.ThreadService.GetTurn:output_type -> spindle.v1.Turn
+	24, // 68: spindle.v1.ThreadService.ListTurns:output_type -> spindle.v1.ListTurnsResponse
+	26, // 69: spindle.v1.ThreadService.ListItems:output_type -> spindle.v1.ListItemsResponse
+	28, // 70: spindle.v1.ThreadService.GetBlob:output_type -> spindle.v1.Blob
+	30, // 71: spindle.v1.ThreadService.ListProcesses:output_type -> spindle.v1.ListProcessesResponse
+	59, // 72: spindle.v1.ThreadService.StopProcesses:output_type -> google.protobuf.Empty
+	56, // 73: spindle.v1.EnvironmentService.CreateEnvironment:output_type -> spindle.v1.Environment
+	56, // 74: spindle.v1.EnvironmentService.GetEnvironment:output_type -> spindle.v1.Environment
+	35, // 75: spindle.v1.EnvironmentService.ListEnvironments:output_type -> spindle.v1.ListEnvironmentsResponse
+	37, // 76: spindle.v1.EnvironmentService.Download:output_type -> spindle.v1.DownloadResponse
+	59, // 77: spindle.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
+	18, // 78: spindle.v1.ModelService.ListModels:output_type -> spindle.v1.ListModelsResponse
+	58, // 79: spindle.v1.FactService.GetFact:output_type -> spindle.v1.TurnFact
+	41, // 80: spindle.v1.FactService.ListFacts:output_type -> spindle.v1.ListFactsResponse
+	55, // [55:81] is the sub-list for method output_type
+	29, // [29:55] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_api_proto_init() }
@@ -3019,6 +3054,7 @@ func file_spindle_v1_api_proto_init() {
 	if File_spindle_v1_api_proto != nil {
 		return
 	}
+	file_spindle_v1_agent_proto_init()
 	file_spindle_v1_environment_proto_init()
 	file_spindle_v1_event_proto_init()
 	file_spindle_v1_fact_proto_init()

@@ -614,6 +614,7 @@ type ThreadUpdated struct {
 	Name          *string                `protobuf:"bytes,1,opt,name=name,proto3,oneof" json:"name,omitempty"`
 	Archived      *bool                  `protobuf:"varint,2,opt,name=archived,proto3,oneof" json:"archived,omitempty"`
 	Settings      *Settings              `protobuf:"bytes,3,opt,name=settings,proto3" json:"settings,omitempty"`
+	Agent         *AgentCopy             `protobuf:"bytes,4,opt,name=agent,proto3" json:"agent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -665,6 +666,13 @@ func (x *ThreadUpdated) GetArchived() bool {
 func (x *ThreadUpdated) GetSettings() *Settings {
 	if x != nil {
 		return x.Settings
+	}
+	return nil
+}
+
+func (x *ThreadUpdated) GetAgent() *AgentCopy {
+	if x != nil {
+		return x.Agent
 	}
 	return nil
 }
@@ -1757,7 +1765,7 @@ var File_spindle_v1_event_proto protoreflect.FileDescriptor
 const file_spindle_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"\x16spindle/v1/event.proto\x12\n" +
-	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xc3\r\n" +
+	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xc3\r\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x17\n" +
@@ -1790,11 +1798,12 @@ const file_spindle_v1_event_proto_rawDesc = "" +
 	"\x0fthread_reverted\x18  \x01(\v2\x1a.spindle.v1.ThreadRevertedH\x00R\x0ethreadReverted\x12E\n" +
 	"\x0fturn_configured\x18! \x01(\v2\x1a.spindle.v1.TurnConfiguredH\x00R\x0eturnConfigured\x12)\n" +
 	"\x05delta\x182 \x01(\v2\x11.spindle.v1.DeltaH\x00R\x05deltaB\x06\n" +
-	"\x04kind\"\x91\x01\n" +
+	"\x04kind\"\xbe\x01\n" +
 	"\rThreadUpdated\x12\x17\n" +
 	"\x04name\x18\x01 \x01(\tH\x00R\x04name\x88\x01\x01\x12\x1f\n" +
 	"\barchived\x18\x02 \x01(\bH\x01R\barchived\x88\x01\x01\x120\n" +
-	"\bsettings\x18\x03 \x01(\v2\x14.spindle.v1.SettingsR\bsettingsB\a\n" +
+	"\bsettings\x18\x03 \x01(\v2\x14.spindle.v1.SettingsR\bsettings\x12+\n" +
+	"\x05agent\x18\x04 \x01(\v2\x15.spindle.v1.AgentCopyR\x05agentB\a\n" +
 	"\x05_nameB\v\n" +
 	"\t_archived\"|\n" +
 	"\rInputAccepted\x12\x19\n" +
@@ -1928,13 +1937,14 @@ var file_spindle_v1_event_proto_goTypes = []any{
 	(*Question)(nil),              // 26: spindle.v1.Question
 	(*Usage)(nil),                 // 27: spindle.v1.Usage
 	(*Settings)(nil),              // 28: spindle.v1.Settings
-	(Route)(0),                    // 29: spindle.v1.Route
-	(*Input)(nil),                 // 30: spindle.v1.Input
-	(*Profile)(nil),               // 31: spindle.v1.Profile
-	(CompactionReason)(0),         // 32: spindle.v1.CompactionReason
-	(*Error)(nil),                 // 33: spindle.v1.Error
-	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
-	(*Answer)(nil),                // 35: spindle.v1.Answer
+	(*AgentCopy)(nil),             // 29: spindle.v1.AgentCopy
+	(Route)(0),                    // 30: spindle.v1.Route
+	(*Input)(nil),                 // 31: spindle.v1.Input
+	(*Profile)(nil),               // 32: spindle.v1.Profile
+	(CompactionReason)(0),         // 33: spindle.v1.CompactionReason
+	(*Error)(nil),                 // 34: spindle.v1.Error
+	(*durationpb.Duration)(nil),   // 35: google.protobuf.Duration
+	(*Answer)(nil),                // 36: spindle.v1.Answer
 }
 var file_spindle_v1_event_proto_depIdxs = []int32{
 	22, // 0: spindle.v1.Event.time:type_name -> google.protobuf.Timestamp
@@ -1964,27 +1974,28 @@ var file_spindle_v1_event_proto_depIdxs = []int32{
 	8,  // 24: spindle.v1.Event.turn_configured:type_name -> spindle.v1.TurnConfigured
 	21, // 25: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
 	28, // 26: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
-	29, // 27: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
-	30, // 28: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
-	31, // 29: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
-	31, // 30: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
-	31, // 31: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
-	9,  // 32: spindle.v1.StepStarted.model:type_name -> spindle.v1.ModelName
-	32, // 33: spindle.v1.StepStarted.compaction:type_name -> spindle.v1.CompactionReason
-	33, // 34: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
-	34, // 35: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
-	27, // 36: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
-	31, // 37: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
-	0,  // 38: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
-	33, // 39: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
-	35, // 40: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
-	23, // 41: spindle.v1.ThreadReverted.thread:type_name -> spindle.v1.Thread
-	1,  // 42: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
-	43, // [43:43] is the sub-list for method output_type
-	43, // [43:43] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	29, // 27: spindle.v1.ThreadUpdated.agent:type_name -> spindle.v1.AgentCopy
+	30, // 28: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
+	31, // 29: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
+	32, // 30: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
+	32, // 31: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
+	32, // 32: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
+	9,  // 33: spindle.v1.StepStarted.model:type_name -> spindle.v1.ModelName
+	33, // 34: spindle.v1.StepStarted.compaction:type_name -> spindle.v1.CompactionReason
+	34, // 35: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
+	35, // 36: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
+	27, // 37: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
+	32, // 38: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
+	0,  // 39: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
+	34, // 40: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
+	36, // 41: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
+	23, // 42: spindle.v1.ThreadReverted.thread:type_name -> spindle.v1.Thread
+	1,  // 43: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_event_proto_init() }
@@ -1992,6 +2003,7 @@ func file_spindle_v1_event_proto_init() {
 	if File_spindle_v1_event_proto != nil {
 		return
 	}
+	file_spindle_v1_agent_proto_init()
 	file_spindle_v1_item_proto_init()
 	file_spindle_v1_question_proto_init()
 	file_spindle_v1_settings_proto_init()

@@ -194,7 +194,8 @@ func (InstructionUse) EnumDescriptor() ([]byte, []int) {
 
 // Settings are one layer of a turn's configuration, or the result of them all, which is fixed when the turn starts.
 // Layers merge field by field, within `permissions`, `approvals`, `skills` and maps too. A field that is
-// not set leaves the earlier layers' value, and a list that has entries replaces theirs.
+// not set leaves the earlier layers' value, and a list that has entries replaces theirs. An approval policy
+// brings its own switches. Another model does not inherit token limits, nor an effort that it does not take.
 type Settings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Model string                 `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
@@ -203,7 +204,7 @@ type Settings struct {
 	ReasoningEffort string       `protobuf:"bytes,3,opt,name=reasoning_effort,json=reasoningEffort,proto3" json:"reasoning_effort,omitempty"`
 	Permissions     *Permissions `protobuf:"bytes,4,opt,name=permissions,proto3" json:"permissions,omitempty"`
 	Approvals       *Approvals   `protobuf:"bytes,5,opt,name=approvals,proto3" json:"approvals,omitempty"`
-	// Give the model request_user_input. The default is false, and in plan mode true.
+	// Give the model request_user_input. The default is false, and true in plan mode or if `attended`.
 	AskUser *bool `protobuf:"varint,6,opt,name=ask_user,json=askUser,proto3,oneof" json:"ask_user,omitempty"`
 	// In place of the instructions that the catalog has for the model.
 	BaseInstructions string `protobuf:"bytes,7,opt,name=base_instructions,json=baseInstructions,proto3" json:"base_instructions,omitempty"`
@@ -236,6 +237,8 @@ type Settings struct {
 	ResponsesApiMetadata map[string]string `protobuf:"bytes,22,rep,name=responses_api_metadata,json=responsesApiMetadata,proto3" json:"responses_api_metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// List the tools in the turn metadata of a Responses Lite model. The default is false.
 	ToolsInMetadata *bool `protobuf:"varint,23,opt,name=tools_in_metadata,json=toolsInMetadata,proto3,oneof" json:"tools_in_metadata,omitempty"`
+	// Somebody is there to answer. It makes ON_REQUEST the default approval policy, and overrides no layer's choice.
+	Attended *bool `protobuf:"varint,29,opt,name=attended,proto3,oneof" json:"attended,omitempty"`
 	// Fields, such as "permissions" or "permissions.allowed_hosts", that go back to their defaults before this layer applies.
 	Clear         []string `protobuf:"bytes,30,rep,name=clear,proto3" json:"clear,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -433,6 +436,13 @@ func (x *Settings) GetToolsInMetadata() bool {
 	return false
 }
 
+func (x *Settings) GetAttended() bool {
+	if x != nil && x.Attended != nil {
+		return *x.Attended
+	}
+	return false
+}
+
 func (x *Settings) GetClear() []string {
 	if x != nil {
 		return x.Clear
@@ -503,15 +513,26 @@ func (x *SkillSettings) GetDisabled() []string {
 	return nil
 }
 
-// Requirements bound all later layers. An empty list allows anything.
+// Requirements bound every layer, and all that people grant. An empty list allows anything.
 type Requirements struct {
-	state                 protoimpl.MessageState `protogen:"open.v1"`
-	AllowedModels         []string               `protobuf:"bytes,1,rep,name=allowed_models,json=allowedModels,proto3" json:"allowed_models,omitempty"`
-	AllowedModelProviders []string               `protobuf:"bytes,2,rep,name=allowed_model_providers,json=allowedModelProviders,proto3" json:"allowed_model_providers,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each is NAME, from any provider, or PROVIDER/NAME.
+	AllowedModels         []string `protobuf:"bytes,1,rep,name=allowed_models,json=allowedModels,proto3" json:"allowed_models,omitempty"`
+	AllowedModelProviders []string `protobuf:"bytes,2,rep,name=allowed_model_providers,json=allowedModelProviders,proto3" json:"allowed_model_providers,omitempty"`
 	// Joins the developer's instructions, and no later layer can remove it.
 	AdditionalDeveloperInstructions string `protobuf:"bytes,3,opt,name=additional_developer_instructions,json=additionalDeveloperInstructions,proto3" json:"additional_developer_instructions,omitempty"`
-	unknownFields                   protoimpl.UnknownFields
-	sizeCache                       protoimpl.SizeCache
+	// READ_ONLY is allowed in any case. If no other mode is, nor are writable paths.
+	AllowedSandboxModes     []SandboxMode    `protobuf:"varint,4,rep,packed,name=allowed_sandbox_modes,json=allowedSandboxModes,proto3,enum=spindle.v1.SandboxMode" json:"allowed_sandbox_modes,omitempty"`
+	AllowedApprovalPolicies []ApprovalPolicy `protobuf:"varint,5,rep,packed,name=allowed_approval_policies,json=allowedApprovalPolicies,proto3,enum=spindle.v1.ApprovalPolicy" json:"allowed_approval_policies,omitempty"`
+	// The most that `permissions.allowed_hosts` may let through. It opens no host by itself.
+	// Any bound on hosts rules out DANGER_FULL_ACCESS, which reaches them all.
+	AllowedHosts []string `protobuf:"bytes,6,rep,name=allowed_hosts,json=allowedHosts,proto3" json:"allowed_hosts,omitempty"`
+	// False allows no host at all.
+	AllowNetwork *bool `protobuf:"varint,7,opt,name=allow_network,json=allowNetwork,proto3,oneof" json:"allow_network,omitempty"`
+	// False rules out `trust_project`.
+	AllowProjectTrust *bool `protobuf:"varint,8,opt,name=allow_project_trust,json=allowProjectTrust,proto3,oneof" json:"allow_project_trust,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Requirements) Reset() {
@@ -565,6 +586,156 @@ func (x *Requirements) GetAdditionalDeveloperInstructions() string {
 	return ""
 }
 
+func (x *Requirements) GetAllowedSandboxModes() []SandboxMode {
+	if x != nil {
+		return x.AllowedSandboxModes
+	}
+	return nil
+}
+
+func (x *Requirements) GetAllowedApprovalPolicies() []ApprovalPolicy {
+	if x != nil {
+		return x.AllowedApprovalPolicies
+	}
+	return nil
+}
+
+func (x *Requirements) GetAllowedHosts() []string {
+	if x != nil {
+		return x.AllowedHosts
+	}
+	return nil
+}
+
+func (x *Requirements) GetAllowNetwork() bool {
+	if x != nil && x.AllowNetwork != nil {
+		return *x.AllowNetwork
+	}
+	return false
+}
+
+func (x *Requirements) GetAllowProjectTrust() bool {
+	if x != nil && x.AllowProjectTrust != nil {
+		return *x.AllowProjectTrust
+	}
+	return false
+}
+
+// A Policy is what an operator or a tenant decides for all its threads.
+type Policy struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Settings *Settings              `protobuf:"bytes,1,opt,name=settings,proto3" json:"settings,omitempty"`
+	// Profiles of one name apply in the order operator, tenant, agent.
+	Profiles      map[string]*Settings `protobuf:"bytes,2,rep,name=profiles,proto3" json:"profiles,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Requirements  *Requirements        `protobuf:"bytes,3,opt,name=requirements,proto3" json:"requirements,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Policy) Reset() {
+	*x = Policy{}
+	mi := &file_spindle_v1_settings_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Policy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Policy) ProtoMessage() {}
+
+func (x *Policy) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_settings_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Policy.ProtoReflect.Descriptor instead.
+func (*Policy) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Policy) GetSettings() *Settings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+func (x *Policy) GetProfiles() map[string]*Settings {
+	if x != nil {
+		return x.Profiles
+	}
+	return nil
+}
+
+func (x *Policy) GetRequirements() *Requirements {
+	if x != nil {
+		return x.Requirements
+	}
+	return nil
+}
+
+type TenantConfiguration struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Policy *Policy                `protobuf:"bytes,1,opt,name=policy,proto3" json:"policy,omitempty"`
+	// Each change raises it by one. It is zero for a tenant that has never had a configuration.
+	Version       int64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TenantConfiguration) Reset() {
+	*x = TenantConfiguration{}
+	mi := &file_spindle_v1_settings_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TenantConfiguration) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TenantConfiguration) ProtoMessage() {}
+
+func (x *TenantConfiguration) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_settings_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TenantConfiguration.ProtoReflect.Descriptor instead.
+func (*TenantConfiguration) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *TenantConfiguration) GetPolicy() *Policy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
+func (x *TenantConfiguration) GetVersion() int64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
 // A Configuration is what a turn ran with, and why.
 type Configuration struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -573,15 +744,17 @@ type Configuration struct {
 	// In the order of their fields.
 	Sources []*SettingSource `protobuf:"bytes,2,rep,name=sources,proto3" json:"sources,omitempty"`
 	// The operator's and the tenant's, which all hold.
-	Requirements  []*Requirements      `protobuf:"bytes,3,rep,name=requirements,proto3" json:"requirements,omitempty"`
-	Instructions  []*InstructionSource `protobuf:"bytes,4,rep,name=instructions,proto3" json:"instructions,omitempty"`
+	Requirements []*Requirements      `protobuf:"bytes,3,rep,name=requirements,proto3" json:"requirements,omitempty"`
+	Instructions []*InstructionSource `protobuf:"bytes,4,rep,name=instructions,proto3" json:"instructions,omitempty"`
+	// As it was known then. The thread goes on with it if the metadata service is out of reach.
+	Tenant        *TenantConfiguration `protobuf:"bytes,9,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Configuration) Reset() {
 	*x = Configuration{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[3]
+	mi := &file_spindle_v1_settings_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -593,7 +766,7 @@ func (x *Configuration) String() string {
 func (*Configuration) ProtoMessage() {}
 
 func (x *Configuration) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[3]
+	mi := &file_spindle_v1_settings_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -606,7 +779,7 @@ func (x *Configuration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Configuration.ProtoReflect.Descriptor instead.
 func (*Configuration) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{3}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Configuration) GetSettings() *Settings {
@@ -637,6 +810,13 @@ func (x *Configuration) GetInstructions() []*InstructionSource {
 	return nil
 }
 
+func (x *Configuration) GetTenant() *TenantConfiguration {
+	if x != nil {
+		return x.Tenant
+	}
+	return nil
+}
+
 // A SettingSource is one layer's value for one field.
 type SettingSource struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -655,7 +835,7 @@ type SettingSource struct {
 
 func (x *SettingSource) Reset() {
 	*x = SettingSource{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[4]
+	mi := &file_spindle_v1_settings_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -667,7 +847,7 @@ func (x *SettingSource) String() string {
 func (*SettingSource) ProtoMessage() {}
 
 func (x *SettingSource) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[4]
+	mi := &file_spindle_v1_settings_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -680,7 +860,7 @@ func (x *SettingSource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SettingSource.ProtoReflect.Descriptor instead.
 func (*SettingSource) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{4}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SettingSource) GetField() string {
@@ -737,7 +917,7 @@ type InstructionSource struct {
 
 func (x *InstructionSource) Reset() {
 	*x = InstructionSource{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[5]
+	mi := &file_spindle_v1_settings_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -749,7 +929,7 @@ func (x *InstructionSource) String() string {
 func (*InstructionSource) ProtoMessage() {}
 
 func (x *InstructionSource) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[5]
+	mi := &file_spindle_v1_settings_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -762,7 +942,7 @@ func (x *InstructionSource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstructionSource.ProtoReflect.Descriptor instead.
 func (*InstructionSource) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{5}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *InstructionSource) GetPath() string {
@@ -819,7 +999,7 @@ var File_spindle_v1_settings_proto protoreflect.FileDescriptor
 const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\n" +
 	"\x19spindle/v1/settings.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cspindle/v1/environment.proto\x1a\x19spindle/v1/question.proto\"\x82\f\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cspindle/v1/environment.proto\x1a\x19spindle/v1/question.proto\"\xb0\f\n" +
 	"\bSettings\x12\x1e\n" +
 	"\x05model\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05model\x12/\n" +
 	"\x0emodel_provider\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\rmodelProvider\x122\n" +
@@ -845,7 +1025,8 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\x17tool_output_token_limit\x18\x14 \x01(\x05B\v\xbaH\b\x1a\x06\x18\x90\xa1\x0f(\x00R\x14toolOutputTokenLimit\x120\n" +
 	"\x0ecompact_prompt\x18\x15 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x04R\rcompactPrompt\x12\x99\x01\n" +
 	"\x16responses_api_metadata\x18\x16 \x03(\v2..spindle.v1.Settings.ResponsesApiMetadataEntryB3\xbaH0\x9a\x01-\x10\x10\"\"r 2\x1e^[A-Za-z][A-Za-z0-9_.-]{0,63}$*\x05r\x03(\x80\x01R\x14responsesApiMetadata\x12/\n" +
-	"\x11tools_in_metadata\x18\x17 \x01(\bH\x03R\x0ftoolsInMetadata\x88\x01\x01\x12$\n" +
+	"\x11tools_in_metadata\x18\x17 \x01(\bH\x03R\x0ftoolsInMetadata\x88\x01\x01\x12\x1f\n" +
+	"\battended\x18\x1d \x01(\bH\x04R\battended\x88\x01\x01\x12$\n" +
 	"\x05clear\x18\x1e \x03(\tB\x0e\xbaH\v\x92\x01\b\x10 \"\x04r\x02(@R\x05clear\x1aG\n" +
 	"\x19ResponsesApiMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -853,23 +1034,42 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\t_ask_userB\x10\n" +
 	"\x0e_trust_projectB\x18\n" +
 	"\x16_project_doc_max_bytesB\x14\n" +
-	"\x12_tools_in_metadata\"\xc8\x01\n" +
+	"\x12_tools_in_metadataB\v\n" +
+	"\t_attended\"\xc8\x01\n" +
 	"\rSkillSettings\x126\n" +
 	"\x14include_instructions\x18\x01 \x01(\bH\x00R\x13includeInstructions\x88\x01\x01\x128\n" +
 	"\x12max_context_tokens\x18\x02 \x01(\x05B\n" +
 	"\xbaH\a\x1a\x05\x18\x90N(\x00R\x10maxContextTokens\x12,\n" +
 	"\bdisabled\x18\x03 \x03(\tB\x10\xbaH\r\x92\x01\n" +
 	"\x10\x80\x02\"\x05r\x03(\x80 R\bdisabledB\x17\n" +
-	"\x15_include_instructions\"\xc4\x01\n" +
-	"\fRequirements\x12%\n" +
-	"\x0eallowed_models\x18\x01 \x03(\tR\rallowedModels\x126\n" +
-	"\x17allowed_model_providers\x18\x02 \x03(\tR\x15allowedModelProviders\x12U\n" +
-	"!additional_developer_instructions\x18\x03 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x04R\x1fadditionalDeveloperInstructions\"\xf7\x01\n" +
+	"\x15_include_instructions\"\xb9\x05\n" +
+	"\fRequirements\x129\n" +
+	"\x0eallowed_models\x18\x01 \x03(\tB\x12\xbaH\x0f\x92\x01\f\x10\x80\x02\"\ar\x05 \x01(\x80\x02R\rallowedModels\x12I\n" +
+	"\x17allowed_model_providers\x18\x02 \x03(\tB\x11\xbaH\x0e\x92\x01\v\x10@\"\ar\x05 \x01(\x80\x02R\x15allowedModelProviders\x12U\n" +
+	"!additional_developer_instructions\x18\x03 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x04R\x1fadditionalDeveloperInstructions\x12^\n" +
+	"\x15allowed_sandbox_modes\x18\x04 \x03(\x0e2\x17.spindle.v1.SandboxModeB\x11\xbaH\x0e\x92\x01\v\x10\x10\"\a\x82\x01\x04\x10\x01 \x00R\x13allowedSandboxModes\x12i\n" +
+	"\x19allowed_approval_policies\x18\x05 \x03(\x0e2\x1a.spindle.v1.ApprovalPolicyB\x11\xbaH\x0e\x92\x01\v\x10\x10\"\a\x82\x01\x04\x10\x01 \x00R\x17allowedApprovalPolicies\x12x\n" +
+	"\rallowed_hosts\x18\x06 \x03(\tBS\xbaHP\x92\x01M\x10\x80\x02\"HrF(\x8e\x022A^(\\*|(\\*\\*?\\.)?[A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?$R\fallowedHosts\x12(\n" +
+	"\rallow_network\x18\a \x01(\bH\x00R\fallowNetwork\x88\x01\x01\x123\n" +
+	"\x13allow_project_trust\x18\b \x01(\bH\x01R\x11allowProjectTrust\x88\x01\x01B\x10\n" +
+	"\x0e_allow_networkB\x16\n" +
+	"\x14_allow_project_trust\"\xba\x02\n" +
+	"\x06Policy\x120\n" +
+	"\bsettings\x18\x01 \x01(\v2\x14.spindle.v1.SettingsR\bsettings\x12m\n" +
+	"\bprofiles\x18\x02 \x03(\v2 .spindle.v1.Policy.ProfilesEntryB/\xbaH,\x9a\x01)\x10@\"%r#2!^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$R\bprofiles\x12<\n" +
+	"\frequirements\x18\x03 \x01(\v2\x18.spindle.v1.RequirementsR\frequirements\x1aQ\n" +
+	"\rProfilesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.spindle.v1.SettingsR\x05value:\x028\x01\"[\n" +
+	"\x13TenantConfiguration\x12*\n" +
+	"\x06policy\x18\x01 \x01(\v2\x12.spindle.v1.PolicyR\x06policy\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\x03R\aversion\"\xb0\x02\n" +
 	"\rConfiguration\x120\n" +
 	"\bsettings\x18\x01 \x01(\v2\x14.spindle.v1.SettingsR\bsettings\x123\n" +
 	"\asources\x18\x02 \x03(\v2\x19.spindle.v1.SettingSourceR\asources\x12<\n" +
 	"\frequirements\x18\x03 \x03(\v2\x18.spindle.v1.RequirementsR\frequirements\x12A\n" +
-	"\finstructions\x18\x04 \x03(\v2\x1d.spindle.v1.InstructionSourceR\finstructions\"\x99\x01\n" +
+	"\finstructions\x18\x04 \x03(\v2\x1d.spindle.v1.InstructionSourceR\finstructions\x127\n" +
+	"\x06tenant\x18\t \x01(\v2\x1f.spindle.v1.TenantConfigurationR\x06tenant\"\x99\x01\n" +
 	"\rSettingSource\x12\x14\n" +
 	"\x05field\x18\x01 \x01(\tR\x05field\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\x12'\n" +
@@ -919,38 +1119,51 @@ func file_spindle_v1_settings_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_settings_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_spindle_v1_settings_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_spindle_v1_settings_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_spindle_v1_settings_proto_goTypes = []any{
-	(Mode)(0),                 // 0: spindle.v1.Mode
-	(Layer)(0),                // 1: spindle.v1.Layer
-	(InstructionUse)(0),       // 2: spindle.v1.InstructionUse
-	(*Settings)(nil),          // 3: spindle.v1.Settings
-	(*SkillSettings)(nil),     // 4: spindle.v1.SkillSettings
-	(*Requirements)(nil),      // 5: spindle.v1.Requirements
-	(*Configuration)(nil),     // 6: spindle.v1.Configuration
-	(*SettingSource)(nil),     // 7: spindle.v1.SettingSource
-	(*InstructionSource)(nil), // 8: spindle.v1.InstructionSource
-	nil,                       // 9: spindle.v1.Settings.ResponsesApiMetadataEntry
-	(*Permissions)(nil),       // 10: spindle.v1.Permissions
-	(*Approvals)(nil),         // 11: spindle.v1.Approvals
+	(Mode)(0),                   // 0: spindle.v1.Mode
+	(Layer)(0),                  // 1: spindle.v1.Layer
+	(InstructionUse)(0),         // 2: spindle.v1.InstructionUse
+	(*Settings)(nil),            // 3: spindle.v1.Settings
+	(*SkillSettings)(nil),       // 4: spindle.v1.SkillSettings
+	(*Requirements)(nil),        // 5: spindle.v1.Requirements
+	(*Policy)(nil),              // 6: spindle.v1.Policy
+	(*TenantConfiguration)(nil), // 7: spindle.v1.TenantConfiguration
+	(*Configuration)(nil),       // 8: spindle.v1.Configuration
+	(*SettingSource)(nil),       // 9: spindle.v1.SettingSource
+	(*InstructionSource)(nil),   // 10: spindle.v1.InstructionSource
+	nil,                         // 11: spindle.v1.Settings.ResponsesApiMetadataEntry
+	nil,                         // 12: spindle.v1.Policy.ProfilesEntry
+	(*Permissions)(nil),         // 13: spindle.v1.Permissions
+	(*Approvals)(nil),           // 14: spindle.v1.Approvals
+	(SandboxMode)(0),            // 15: spindle.v1.SandboxMode
+	(ApprovalPolicy)(0),         // 16: spindle.v1.ApprovalPolicy
 }
 var file_spindle_v1_settings_proto_depIdxs = []int32{
-	10, // 0: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
-	11, // 1: spindle.v1.Settings.approvals:type_name -> spindle.v1.Approvals
+	13, // 0: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
+	14, // 1: spindle.v1.Settings.approvals:type_name -> spindle.v1.Approvals
 	0,  // 2: spindle.v1.Settings.mode:type_name -> spindle.v1.Mode
 	4,  // 3: spindle.v1.Settings.skills:type_name -> spindle.v1.SkillSettings
-	9,  // 4: spindle.v1.Settings.responses_api_metadata:type_name -> spindle.v1.Settings.ResponsesApiMetadataEntry
-	3,  // 5: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
-	7,  // 6: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
-	5,  // 7: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
-	8,  // 8: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
-	1,  // 9: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
-	2,  // 10: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	11, // 4: spindle.v1.Settings.responses_api_metadata:type_name -> spindle.v1.Settings.ResponsesApiMetadataEntry
+	15, // 5: spindle.v1.Requirements.allowed_sandbox_modes:type_name -> spindle.v1.SandboxMode
+	16, // 6: spindle.v1.Requirements.allowed_approval_policies:type_name -> spindle.v1.ApprovalPolicy
+	3,  // 7: spindle.v1.Policy.settings:type_name -> spindle.v1.Settings
+	12, // 8: spindle.v1.Policy.profiles:type_name -> spindle.v1.Policy.ProfilesEntry
+	5,  // 9: spindle.v1.Policy.requirements:type_name -> spindle.v1.Requirements
+	6,  // 10: spindle.v1.TenantConfiguration.policy:type_name -> spindle.v1.Policy
+	3,  // 11: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
+	9,  // 12: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
+	5,  // 13: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
+	10, // 14: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
+	7,  // 15: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
+	1,  // 16: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
+	2,  // 17: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
+	3,  // 18: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_settings_proto_init() }
@@ -962,13 +1175,14 @@ func file_spindle_v1_settings_proto_init() {
 	file_spindle_v1_question_proto_init()
 	file_spindle_v1_settings_proto_msgTypes[0].OneofWrappers = []any{}
 	file_spindle_v1_settings_proto_msgTypes[1].OneofWrappers = []any{}
+	file_spindle_v1_settings_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_settings_proto_rawDesc), len(file_spindle_v1_settings_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   7,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -221,8 +221,10 @@ type Thread struct {
 	Fork      *Fork `protobuf:"bytes,15,opt,name=fork,proto3" json:"fork,omitempty"`
 	// Why the running turn waits for an executor, if it does.
 	WaitingForExecutor string `protobuf:"bytes,16,opt,name=waiting_for_executor,json=waitingForExecutor,proto3" json:"waiting_for_executor,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Unset if it runs none.
+	Agent         *AgentCopy `protobuf:"bytes,17,opt,name=agent,proto3" json:"agent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Thread) Reset() {
@@ -365,6 +367,13 @@ func (x *Thread) GetWaitingForExecutor() string {
 		return x.WaitingForExecutor
 	}
 	return ""
+}
+
+func (x *Thread) GetAgent() *AgentCopy {
+	if x != nil {
+		return x.Agent
+	}
+	return nil
 }
 
 // A Fork's log is its parent's up to `seq`, and its own from there, starting with a new `thread_created`.
@@ -817,7 +826,7 @@ var File_spindle_v1_thread_proto protoreflect.FileDescriptor
 const file_spindle_v1_thread_proto_rawDesc = "" +
 	"\n" +
 	"\x17spindle/v1/thread.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\"\xca\x05\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\"\xf7\x05\n" +
 	"\x06Thread\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -838,7 +847,8 @@ const file_spindle_v1_thread_proto_rawDesc = "" +
 	"\tquestions\x18\r \x03(\v2\x14.spindle.v1.QuestionR\tquestions\x12\x1c\n" +
 	"\tephemeral\x18\x0e \x01(\bR\tephemeral\x12$\n" +
 	"\x04fork\x18\x0f \x01(\v2\x10.spindle.v1.ForkR\x04fork\x120\n" +
-	"\x14waiting_for_executor\x18\x10 \x01(\tR\x12waitingForExecutor\x1a9\n" +
+	"\x14waiting_for_executor\x18\x10 \x01(\tR\x12waitingForExecutor\x12+\n" +
+	"\x05agent\x18\x11 \x01(\v2\x15.spindle.v1.AgentCopyR\x05agent\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"B\n" +
@@ -927,8 +937,9 @@ var file_spindle_v1_thread_proto_goTypes = []any{
 	(*Environment)(nil),           // 12: spindle.v1.Environment
 	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
 	(*Question)(nil),              // 14: spindle.v1.Question
-	(*Part)(nil),                  // 15: spindle.v1.Part
-	(*structpb.Struct)(nil),       // 16: google.protobuf.Struct
+	(*AgentCopy)(nil),             // 15: spindle.v1.AgentCopy
+	(*Part)(nil),                  // 16: spindle.v1.Part
+	(*structpb.Struct)(nil),       // 17: google.protobuf.Struct
 }
 var file_spindle_v1_thread_proto_depIdxs = []int32{
 	9,  // 0: spindle.v1.Thread.labels:type_name -> spindle.v1.Thread.LabelsEntry
@@ -939,19 +950,20 @@ var file_spindle_v1_thread_proto_depIdxs = []int32{
 	13, // 5: spindle.v1.Thread.update_time:type_name -> google.protobuf.Timestamp
 	14, // 6: spindle.v1.Thread.questions:type_name -> spindle.v1.Question
 	4,  // 7: spindle.v1.Thread.fork:type_name -> spindle.v1.Fork
-	15, // 8: spindle.v1.Input.parts:type_name -> spindle.v1.Part
-	16, // 9: spindle.v1.Input.output_schema:type_name -> google.protobuf.Struct
-	11, // 10: spindle.v1.Input.settings:type_name -> spindle.v1.Settings
-	10, // 11: spindle.v1.Input.metadata:type_name -> spindle.v1.Input.MetadataEntry
-	6,  // 12: spindle.v1.Input.review:type_name -> spindle.v1.Review
-	7,  // 13: spindle.v1.Input.compact:type_name -> spindle.v1.Compact
-	1,  // 14: spindle.v1.Routing.route:type_name -> spindle.v1.Route
-	2,  // 15: spindle.v1.Routing.refusal:type_name -> spindle.v1.Refusal
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	15, // 8: spindle.v1.Thread.agent:type_name -> spindle.v1.AgentCopy
+	16, // 9: spindle.v1.Input.parts:type_name -> spindle.v1.Part
+	17, // 10: spindle.v1.Input.output_schema:type_name -> google.protobuf.Struct
+	11, // 11: spindle.v1.Input.settings:type_name -> spindle.v1.Settings
+	10, // 12: spindle.v1.Input.metadata:type_name -> spindle.v1.Input.MetadataEntry
+	6,  // 13: spindle.v1.Input.review:type_name -> spindle.v1.Review
+	7,  // 14: spindle.v1.Input.compact:type_name -> spindle.v1.Compact
+	1,  // 15: spindle.v1.Routing.route:type_name -> spindle.v1.Route
+	2,  // 16: spindle.v1.Routing.refusal:type_name -> spindle.v1.Refusal
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_thread_proto_init() }
@@ -959,6 +971,7 @@ func file_spindle_v1_thread_proto_init() {
 	if File_spindle_v1_thread_proto != nil {
 		return
 	}
+	file_spindle_v1_agent_proto_init()
 	file_spindle_v1_environment_proto_init()
 	file_spindle_v1_item_proto_init()
 	file_spindle_v1_question_proto_init()

@@ -166,6 +166,8 @@ const (
 	// The executor could not be reached, or could not make a sandbox.
 	ErrorCode_ERROR_CODE_EXECUTOR_UNAVAILABLE ErrorCode = 14
 	ErrorCode_ERROR_CODE_SAMPLER_UNAVAILABLE  ErrorCode = 15
+	// A project's config file is broken, a profile is gone, or the requirements cannot be known or met.
+	ErrorCode_ERROR_CODE_CONFIGURATION ErrorCode = 20
 )
 
 // Enum value maps for ErrorCode.
@@ -187,6 +189,7 @@ var (
 		13: "ERROR_CODE_OUTPUT_SCHEMA",
 		14: "ERROR_CODE_EXECUTOR_UNAVAILABLE",
 		15: "ERROR_CODE_SAMPLER_UNAVAILABLE",
+		20: "ERROR_CODE_CONFIGURATION",
 	}
 	ErrorCode_value = map[string]int32{
 		"ERROR_CODE_UNSPECIFIED":          0,
@@ -205,6 +208,7 @@ var (
 		"ERROR_CODE_OUTPUT_SCHEMA":        13,
 		"ERROR_CODE_EXECUTOR_UNAVAILABLE": 14,
 		"ERROR_CODE_SAMPLER_UNAVAILABLE":  15,
+		"ERROR_CODE_CONFIGURATION":        20,
 	}
 )
 
@@ -898,7 +902,7 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\x13TURN_STATUS_RUNNING\x10\x02\x12\x19\n" +
 	"\x15TURN_STATUS_COMPLETED\x10\x03\x12\x16\n" +
 	"\x12TURN_STATUS_FAILED\x10\x04\x12\x1b\n" +
-	"\x17TURN_STATUS_INTERRUPTED\x10\x05*\x89\x04\n" +
+	"\x17TURN_STATUS_INTERRUPTED\x10\x05*\xa7\x04\n" +
 	"\tErrorCode\x12\x1a\n" +
 	"\x16ERROR_CODE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13ERROR_CODE_INTERNAL\x10\x01\x12\x1c\n" +
@@ -916,7 +920,8 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\x17ERROR_CODE_OUTPUT_LIMIT\x10\f\x12\x1c\n" +
 	"\x18ERROR_CODE_OUTPUT_SCHEMA\x10\r\x12#\n" +
 	"\x1fERROR_CODE_EXECUTOR_UNAVAILABLE\x10\x0e\x12\"\n" +
-	"\x1eERROR_CODE_SAMPLER_UNAVAILABLE\x10\x0fB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
+	"\x1eERROR_CODE_SAMPLER_UNAVAILABLE\x10\x0f\x12\x1c\n" +
+	"\x18ERROR_CODE_CONFIGURATION\x10\x14B=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
 
 var (
 	file_spindle_v1_turn_proto_rawDescOnce sync.Once

@@ -10,6 +10,7 @@ import (
 	v1 "github.com/spindle/spindle/proto/spindle/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	emptypb "google.golang.org/protobuf/types/known/emptypb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -226,11 +227,412 @@ func (x *ListFactsRequest) GetQuery() *v1.ListFactsRequest {
 	return nil
 }
 
+type PutAgentRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TenantId      string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Spec          *v1.AgentSpec          `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PutAgentRequest) Reset() {
+	*x = PutAgentRequest{}
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PutAgentRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PutAgentRequest) ProtoMessage() {}
+
+func (x *PutAgentRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PutAgentRequest.ProtoReflect.Descriptor instead.
+func (*PutAgentRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *PutAgentRequest) GetTenantId() string {
+	if x != nil {
+		return x.TenantId
+	}
+	return ""
+}
+
+func (x *PutAgentRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PutAgentRequest) GetSpec() *v1.AgentSpec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+type GetAgentRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	TenantId string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	Name     string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// Zero is the newest.
+	Version       int64 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAgentRequest) Reset() {
+	*x = GetAgentRequest{}
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAgentRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAgentRequest) ProtoMessage() {}
+
+func (x *GetAgentRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAgentRequest.ProtoReflect.Descriptor instead.
+func (*GetAgentRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *GetAgentRequest) GetTenantId() string {
+	if x != nil {
+		return x.TenantId
+	}
+	return ""
+}
+
+func (x *GetAgentRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *GetAgentRequest) GetVersion() int64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+type ListAgentsRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	TenantId string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	// If set, this agent's versions are listed.
+	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	PageSize      int32  `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListAgentsRequest) Reset() {
+	*x = ListAgentsRequest{}
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListAgentsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListAgentsRequest) ProtoMessage() {}
+
+func (x *ListAgentsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListAgentsRequest.ProtoReflect.Descriptor instead.
+func (*ListAgentsRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ListAgentsRequest) GetTenantId() string {
+	if x != nil {
+		return x.TenantId
+	}
+	return ""
+}
+
+func (x *ListAgentsRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ListAgentsRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListAgentsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type DeleteAgentRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	TenantId string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	Name     string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// A repeat, which has the same, succeeds and removes nothing.
+	RequestId     []byte `protobuf:"bytes,3,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteAgentRequest) Reset() {
+	*x = DeleteAgentRequest{}
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteAgentRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteAgentRequest) ProtoMessage() {}
+
+func (x *DeleteAgentRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteAgentRequest.ProtoReflect.Descriptor instead.
+func (*DeleteAgentRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *DeleteAgentRequest) GetTenantId() string {
+	if x != nil {
+		return x.TenantId
+	}
+	return ""
+}
+
+func (x *DeleteAgentRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DeleteAgentRequest) GetRequestId() []byte {
+	if x != nil {
+		return x.RequestId
+	}
+	return nil
+}
+
+type PutConfigurationRequest struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	TenantId        string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	Policy          *v1.Policy             `protobuf:"bytes,2,opt,name=policy,proto3" json:"policy,omitempty"`
+	ExpectedVersion *int64                 `protobuf:"varint,3,opt,name=expected_version,json=expectedVersion,proto3,oneof" json:"expected_version,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *PutConfigurationRequest) Reset() {
+	*x = PutConfigurationRequest{}
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PutConfigurationRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PutConfigurationRequest) ProtoMessage() {}
+
+func (x *PutConfigurationRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PutConfigurationRequest.ProtoReflect.Descriptor instead.
+func (*PutConfigurationRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *PutConfigurationRequest) GetTenantId() string {
+	if x != nil {
+		return x.TenantId
+	}
+	return ""
+}
+
+func (x *PutConfigurationRequest) GetPolicy() *v1.Policy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
+func (x *PutConfigurationRequest) GetExpectedVersion() int64 {
+	if x != nil && x.ExpectedVersion != nil {
+		return *x.ExpectedVersion
+	}
+	return 0
+}
+
+type CheckConfigurationsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By tenant id.
+	Versions      map[string]int64 `protobuf:"bytes,1,rep,name=versions,proto3" json:"versions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckConfigurationsRequest) Reset() {
+	*x = CheckConfigurationsRequest{}
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckConfigurationsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckConfigurationsRequest) ProtoMessage() {}
+
+func (x *CheckConfigurationsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckConfigurationsRequest.ProtoReflect.Descriptor instead.
+func (*CheckConfigurationsRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *CheckConfigurationsRequest) GetVersions() map[string]int64 {
+	if x != nil {
+		return x.Versions
+	}
+	return nil
+}
+
+type CheckConfigurationsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By tenant id.
+	Changed       map[string]*v1.TenantConfiguration `protobuf:"bytes,1,rep,name=changed,proto3" json:"changed,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckConfigurationsResponse) Reset() {
+	*x = CheckConfigurationsResponse{}
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckConfigurationsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckConfigurationsResponse) ProtoMessage() {}
+
+func (x *CheckConfigurationsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckConfigurationsResponse.ProtoReflect.Descriptor instead.
+func (*CheckConfigurationsResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *CheckConfigurationsResponse) GetChanged() map[string]*v1.TenantConfiguration {
+	if x != nil {
+		return x.Changed
+	}
+	return nil
+}
+
 var File_spindle_metadata_v1_metadata_proto protoreflect.FileDescriptor
 
 const file_spindle_metadata_v1_metadata_proto_rawDesc = "" +
 	"\n" +
-	"\"spindle/metadata/v1/metadata.proto\x12\x13spindle.metadata.v1\x1a\x14spindle/v1/api.proto\x1a\x15spindle/v1/fact.proto\"2\n" +
+	"\"spindle/metadata/v1/metadata.proto\x12\x13spindle.metadata.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x16spindle/v1/agent.proto\x1a\x14spindle/v1/api.proto\x1a\x15spindle/v1/fact.proto\x1a\x19spindle/v1/settings.proto\"2\n" +
 	"\x11ResolveKeyRequest\x12\x1d\n" +
 	"\n" +
 	"key_sha256\x18\x01 \x01(\fR\tkeySha256\"D\n" +
@@ -242,12 +644,53 @@ const file_spindle_metadata_v1_metadata_proto_rawDesc = "" +
 	"\aturn_id\x18\x02 \x01(\tR\x06turnId\"c\n" +
 	"\x10ListFactsRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x122\n" +
-	"\x05query\x18\x02 \x01(\v2\x1c.spindle.v1.ListFactsRequestR\x05query2\x80\x02\n" +
+	"\x05query\x18\x02 \x01(\v2\x1c.spindle.v1.ListFactsRequestR\x05query\"m\n" +
+	"\x0fPutAgentRequest\x12\x1b\n" +
+	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12)\n" +
+	"\x04spec\x18\x03 \x01(\v2\x15.spindle.v1.AgentSpecR\x04spec\"\\\n" +
+	"\x0fGetAgentRequest\x12\x1b\n" +
+	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\x03R\aversion\"\x80\x01\n" +
+	"\x11ListAgentsRequest\x12\x1b\n" +
+	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1b\n" +
+	"\tpage_size\x18\x03 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\"d\n" +
+	"\x12DeleteAgentRequest\x12\x1b\n" +
+	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x03 \x01(\fR\trequestId\"\xa7\x01\n" +
+	"\x17PutConfigurationRequest\x12\x1b\n" +
+	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12*\n" +
+	"\x06policy\x18\x02 \x01(\v2\x12.spindle.v1.PolicyR\x06policy\x12.\n" +
+	"\x10expected_version\x18\x03 \x01(\x03H\x00R\x0fexpectedVersion\x88\x01\x01B\x13\n" +
+	"\x11_expected_version\"\xb4\x01\n" +
+	"\x1aCheckConfigurationsRequest\x12Y\n" +
+	"\bversions\x18\x01 \x03(\v2=.spindle.metadata.v1.CheckConfigurationsRequest.VersionsEntryR\bversions\x1a;\n" +
+	"\rVersionsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xd3\x01\n" +
+	"\x1bCheckConfigurationsResponse\x12W\n" +
+	"\achanged\x18\x01 \x03(\v2=.spindle.metadata.v1.CheckConfigurationsResponse.ChangedEntryR\achanged\x1a[\n" +
+	"\fChangedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x125\n" +
+	"\x05value\x18\x02 \x01(\v2\x1f.spindle.v1.TenantConfigurationR\x05value:\x028\x012\x8d\x06\n" +
 	"\x0fMetadataService\x12T\n" +
 	"\n" +
 	"ResolveKey\x12&.spindle.metadata.v1.ResolveKeyRequest\x1a\x1e.spindle.metadata.v1.Principal\x12D\n" +
 	"\aGetFact\x12#.spindle.metadata.v1.GetFactRequest\x1a\x14.spindle.v1.TurnFact\x12Q\n" +
-	"\tListFacts\x12%.spindle.metadata.v1.ListFactsRequest\x1a\x1d.spindle.v1.ListFactsResponseBGZEgithub.com/spindle/spindle/proto/spindle/metadata/v1;metadatav1b\x06proto3"
+	"\tListFacts\x12%.spindle.metadata.v1.ListFactsRequest\x1a\x1d.spindle.v1.ListFactsResponse\x12C\n" +
+	"\bPutAgent\x12$.spindle.metadata.v1.PutAgentRequest\x1a\x11.spindle.v1.Agent\x12C\n" +
+	"\bGetAgent\x12$.spindle.metadata.v1.GetAgentRequest\x1a\x11.spindle.v1.Agent\x12T\n" +
+	"\n" +
+	"ListAgents\x12&.spindle.metadata.v1.ListAgentsRequest\x1a\x1e.spindle.v1.ListAgentsResponse\x12N\n" +
+	"\vDeleteAgent\x12'.spindle.metadata.v1.DeleteAgentRequest\x1a\x16.google.protobuf.Empty\x12a\n" +
+	"\x10PutConfiguration\x12,.spindle.metadata.v1.PutConfigurationRequest\x1a\x1f.spindle.v1.TenantConfiguration\x12x\n" +
+	"\x13CheckConfigurations\x12/.spindle.metadata.v1.CheckConfigurationsRequest\x1a0.spindle.metadata.v1.CheckConfigurationsResponseBGZEgithub.com/spindle/spindle/proto/spindle/metadata/v1;metadatav1b\x06proto3"
 
 var (
 	file_spindle_metadata_v1_metadata_proto_rawDescOnce sync.Once
@@ -261,29 +704,61 @@ func file_spindle_metadata_v1_metadata_proto_rawDescGZIP() []byte {
 	return file_spindle_metadata_v1_metadata_proto_rawDescData
 }
 
-var file_spindle_metadata_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_spindle_metadata_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_spindle_metadata_v1_metadata_proto_goTypes = []any{
-	(*ResolveKeyRequest)(nil),    // 0: spindle.metadata.v1.ResolveKeyRequest
-	(*Principal)(nil),            // 1: spindle.metadata.v1.Principal
-	(*GetFactRequest)(nil),       // 2: spindle.metadata.v1.GetFactRequest
-	(*ListFactsRequest)(nil),     // 3: spindle.metadata.v1.ListFactsRequest
-	(*v1.ListFactsRequest)(nil),  // 4: spindle.v1.ListFactsRequest
-	(*v1.TurnFact)(nil),          // 5: spindle.v1.TurnFact
-	(*v1.ListFactsResponse)(nil), // 6: spindle.v1.ListFactsResponse
+	(*ResolveKeyRequest)(nil),           // 0: spindle.metadata.v1.ResolveKeyRequest
+	(*Principal)(nil),                   // 1: spindle.metadata.v1.Principal
+	(*GetFactRequest)(nil),              // 2: spindle.metadata.v1.GetFactRequest
+	(*ListFactsRequest)(nil),            // 3: spindle.metadata.v1.ListFactsRequest
+	(*PutAgentRequest)(nil),             // 4: spindle.metadata.v1.PutAgentRequest
+	(*GetAgentRequest)(nil),             // 5: spindle.metadata.v1.GetAgentRequest
+	(*ListAgentsRequest)(nil),           // 6: spindle.metadata.v1.ListAgentsRequest
+	(*DeleteAgentRequest)(nil),          // 7: spindle.metadata.v1.DeleteAgentRequest
+	(*PutConfigurationRequest)(nil),     // 8: spindle.metadata.v1.PutConfigurationRequest
+	(*CheckConfigurationsRequest)(nil),  // 9: spindle.metadata.v1.CheckConfigurationsRequest
+	(*CheckConfigurationsResponse)(nil), // 10: spindle.metadata.v1.CheckConfigurationsResponse
+	nil,                                 // 11: spindle.metadata.v1.CheckConfigurationsRequest.VersionsEntry
+	nil,                                 // 12: spindle.metadata.v1.CheckConfigurationsResponse.ChangedEntry
+	(*v1.ListFactsRequest)(nil),         // 13: spindle.v1.ListFactsRequest
+	(*v1.AgentSpec)(nil),                // 14: spindle.v1.AgentSpec
+	(*v1.Policy)(nil),                   // 15: spindle.v1.Policy
+	(*v1.TenantConfiguration)(nil),      // 16: spindle.v1.TenantConfiguration
+	(*v1.TurnFact)(nil),                 // 17: spindle.v1.TurnFact
+	(*v1.ListFactsResponse)(nil),        // 18: spindle.v1.ListFactsResponse
+	(*v1.Agent)(nil),                    // 19: spindle.v1.Agent
+	(*v1.ListAgentsResponse)(nil),       // 20: spindle.v1.ListAgentsResponse
+	(*emptypb.Empty)(nil),               // 21: google.protobuf.Empty
 }
 var file_spindle_metadata_v1_metadata_proto_depIdxs = []int32{
-	4, // 0: spindle.metadata.v1.ListFactsRequest.query:type_name -> spindle.v1.ListFactsRequest
-	0, // 1: spindle.metadata.v1.MetadataService.ResolveKey:input_type -> spindle.metadata.v1.ResolveKeyRequest
-	2, // 2: spindle.metadata.v1.MetadataService.GetFact:input_type -> spindle.metadata.v1.GetFactRequest
-	3, // 3: spindle.metadata.v1.MetadataService.ListFacts:input_type -> spindle.metadata.v1.ListFactsRequest
-	1, // 4: spindle.metadata.v1.MetadataService.ResolveKey:output_type -> spindle.metadata.v1.Principal
-	5, // 5: spindle.metadata.v1.MetadataService.GetFact:output_type -> spindle.v1.TurnFact
-	6, // 6: spindle.metadata.v1.MetadataService.ListFacts:output_type -> spindle.v1.ListFactsResponse
-	4, // [4:7] is the sub-list for method output_type
-	1, // [1:4] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	13, // 0: spindle.metadata.v1.ListFactsRequest.query:type_name -> spindle.v1.ListFactsRequest
+	14, // 1: spindle.metadata.v1.PutAgentRequest.spec:type_name -> spindle.v1.AgentSpec
+	15, // 2: spindle.metadata.v1.PutConfigurationRequest.policy:type_name -> spindle.v1.Policy
+	11, // 3: spindle.metadata.v1.CheckConfigurationsRequest.versions:type_name -> spindle.metadata.v1.CheckConfigurationsRequest.VersionsEntry
+	12, // 4: spindle.metadata.v1.CheckConfigurationsResponse.changed:type_name -> spindle.metadata.v1.CheckConfigurationsResponse.ChangedEntry
+	16, // 5: spindle.metadata.v1.CheckConfigurationsResponse.ChangedEntry.value:type_name -> spindle.v1.TenantConfiguration
+	0,  // 6: spindle.metadata.v1.MetadataService.ResolveKey:input_type -> spindle.metadata.v1.ResolveKeyRequest
+	2,  // 7: spindle.metadata.v1.MetadataService.GetFact:input_type -> spindle.metadata.v1.GetFactRequest
+	3,  // 8: spindle.metadata.v1.MetadataService.ListFacts:input_type -> spindle.metadata.v1.ListFactsRequest
+	4,  // 9: spindle.metadata.v1.MetadataService.PutAgent:input_type -> spindle.metadata.v1.PutAgentRequest
+	5,  // 10: spindle.metadata.v1.MetadataService.GetAgent:input_type -> spindle.metadata.v1.GetAgentRequest
+	6,  // 11: spindle.metadata.v1.MetadataService.ListAgents:input_type -> spindle.metadata.v1.ListAgentsRequest
+	7,  // 12: spindle.metadata.v1.MetadataService.DeleteAgent:input_type -> spindle.metadata.v1.DeleteAgentRequest
+	8,  // 13: spindle.metadata.v1.MetadataService.PutConfiguration:input_type -> spindle.metadata.v1.PutConfigurationRequest
+	9,  // 14: spindle.metadata.v1.MetadataService.CheckConfigurations:input_type -> spindle.metadata.v1.CheckConfigurationsRequest
+	1,  // 15: spindle.metadata.v1.MetadataService.ResolveKey:output_type -> spindle.metadata.v1.Principal
+	17, // 16: spindle.metadata.v1.MetadataService.GetFact:output_type -> spindle.v1.TurnFact
+	18, // 17: spindle.metadata.v1.MetadataService.ListFacts:output_type -> spindle.v1.ListFactsResponse
+	19, // 18: spindle.metadata.v1.MetadataService.PutAgent:output_type -> spindle.v1.Agent
+	19, // 19: spindle.metadata.v1.MetadataService.GetAgent:output_type -> spindle.v1.Agent
+	20, // 20: spindle.metadata.v1.MetadataService.ListAgents:output_type -> spindle.v1.ListAgentsResponse
+	21, // 21: spindle.metadata.v1.MetadataService.DeleteAgent:output_type -> google.protobuf.Empty
+	16, // 22: spindle.metadata.v1.MetadataService.PutConfiguration:output_type -> spindle.v1.TenantConfiguration
+	10, // 23: spindle.metadata.v1.MetadataService.CheckConfigurations:output_type -> spindle.metadata.v1.CheckConfigurationsResponse
+	15, // [15:24] is the sub-list for method output_type
+	6,  // [6:15] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_spindle_metadata_v1_metadata_proto_init() }
@@ -291,13 +766,14 @@ func file_spindle_metadata_v1_metadata_proto_init() {
 	if File_spindle_metadata_v1_metadata_proto != nil {
 		return
 	}
+	file_spindle_metadata_v1_metadata_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_metadata_v1_metadata_proto_rawDesc), len(file_spindle_metadata_v1_metadata_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -12,6 +12,7 @@ import (
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
+	emptypb "google.golang.org/protobuf/types/known/emptypb"
 )
 
 // This is a compile-time assertion to ensure that this generated file
@@ -20,21 +21,35 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	MetadataService_ResolveKey_FullMethodName = "/spindle.metadata.v1.MetadataService/ResolveKey"
-	MetadataService_GetFact_FullMethodName    = "/spindle.metadata.v1.MetadataService/GetFact"
-	MetadataService_ListFacts_FullMethodName  = "/spindle.metadata.v1.MetadataService/ListFacts"
+	MetadataService_ResolveKey_FullMethodName          = "/spindle.metadata.v1.MetadataService/ResolveKey"
+	MetadataService_GetFact_FullMethodName             = "/spindle.metadata.v1.MetadataService/GetFact"
+	MetadataService_ListFacts_FullMethodName           = "/spindle.metadata.v1.MetadataService/ListFacts"
+	MetadataService_PutAgent_FullMethodName            = "/spindle.metadata.v1.MetadataService/PutAgent"
+	MetadataService_GetAgent_FullMethodName            = "/spindle.metadata.v1.MetadataService/GetAgent"
+	MetadataService_ListAgents_FullMethodName          = "/spindle.metadata.v1.MetadataService/ListAgents"
+	MetadataService_DeleteAgent_FullMethodName         = "/spindle.metadata.v1.MetadataService/DeleteAgent"
+	MetadataService_PutConfiguration_FullMethodName    = "/spindle.metadata.v1.MetadataService/PutConfiguration"
+	MetadataService_CheckConfigurations_FullMethodName = "/spindle.metadata.v1.MetadataService/CheckConfigurations"
 )
 
 // MetadataServiceClient is the client API for MetadataService service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// The metadata service keeps tenants, their keys and the facts of their turns.
+// The metadata service keeps tenants, their keys, agents and configurations, and the facts of their turns.
+// Every method is safe to repeat.
 type MetadataServiceClient interface {
 	// An unknown key is NOT_FOUND.
 	ResolveKey(ctx context.Context, in *ResolveKeyRequest, opts ...grpc.CallOption) (*Principal, error)
 	GetFact(ctx context.Context, in *GetFactRequest, opts ...grpc.CallOption) (*v1.TurnFact, error)
 	ListFacts(ctx context.Context, in *ListFactsRequest, opts ...grpc.CallOption) (*v1.ListFactsResponse, error)
+	PutAgent(ctx context.Context, in *PutAgentRequest, opts ...grpc.CallOption) (*v1.Agent, error)
+	GetAgent(ctx context.Context, in *GetAgentRequest, opts ...grpc.CallOption) (*v1.Agent, error)
+	ListAgents(ctx context.Context, in *ListAgentsRequest, opts ...grpc.CallOption) (*v1.ListAgentsResponse, error)
+	DeleteAgent(ctx context.Context, in *DeleteAgentRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	PutConfiguration(ctx context.Context, in *PutConfigurationRequest, opts ...grpc.CallOption) (*v1.TenantConfiguration, error)
+	// Returns those of the tenants' configurations that are not at the version that the caller has.
+	CheckConfigurations(ctx context.Context, in *CheckConfigurationsRequest, opts ...grpc.CallOption) (*CheckConfigurationsResponse, error)
 }
 
 type metadataServiceClient struct {
@@ -75,16 +90,84 @@ func (c *metadataServiceClient) ListFacts(ctx context.Context, in *ListFactsRequ
 	return out, nil
 }
 
+func (c *metadataServiceClient) PutAgent(ctx context.Context, in *PutAgentRequest, opts ...grpc.CallOption) (*v1.Agent, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.Agent)
+	err := c.cc.Invoke(ctx, MetadataService_PutAgent_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metadataServiceClient) GetAgent(ctx context.Context, in *GetAgentRequest, opts ...grpc.CallOption) (*v1.Agent, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.Agent)
+	err := c.cc.Invoke(ctx, MetadataService_GetAgent_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metadataServiceClient) ListAgents(ctx context.Context, in *ListAgentsRequest, opts ...grpc.CallOption) (*v1.ListAgentsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.ListAgentsResponse)
+	err := c.cc.Invoke(ctx, MetadataService_ListAgents_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metadataServiceClient) DeleteAgent(ctx context.Context, in *DeleteAgentRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, MetadataService_DeleteAgent_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metadataServiceClient) PutConfiguration(ctx context.Context, in *PutConfigurationRequest, opts ...grpc.CallOption) (*v1.TenantConfiguration, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.TenantConfiguration)
+	err := c.cc.Invoke(ctx, MetadataService_PutConfiguration_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metadataServiceClient) CheckConfigurations(ctx context.Context, in *CheckConfigurationsRequest, opts ...grpc.CallOption) (*CheckConfigurationsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CheckConfigurationsResponse)
+	err := c.cc.Invoke(ctx, MetadataService_CheckConfigurations_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // MetadataServiceServer is the server API for MetadataService service.
 // All implementations must embed UnimplementedMetadataServiceServer
 // for forward compatibility.
 //
-// The metadata service keeps tenants, their keys and the facts of their turns.
+// The metadata service keeps tenants, their keys, agents and configurations, and the facts of their turns.
+// Every method is safe to repeat.
 type MetadataServiceServer interface {
 	// An unknown key is NOT_FOUND.
 	ResolveKey(context.Context, *ResolveKeyRequest) (*Principal, error)
 	GetFact(context.Context, *GetFactRequest) (*v1.TurnFact, error)
 	ListFacts(context.Context, *ListFactsRequest) (*v1.ListFactsResponse, error)
+	PutAgent(context.Context, *PutAgentRequest) (*v1.Agent, error)
+	GetAgent(context.Context, *GetAgentRequest) (*v1.Agent, error)
+	ListAgents(context.Context, *ListAgentsRequest) (*v1.ListAgentsResponse, error)
+	DeleteAgent(context.Context, *DeleteAgentRequest) (*emptypb.Empty, error)
+	PutConfiguration(context.Context, *PutConfigurationRequest) (*v1.TenantConfiguration, error)
+	// Returns those of the tenants' configurations that are not at the version that the caller has.
+	CheckConfigurations(context.Context, *CheckConfigurationsRequest) (*CheckConfigurationsResponse, error)
 	mustEmbedUnimplementedMetadataServiceServer()
 }
 
@@ -103,6 +186,24 @@ func (UnimplementedMetadataServiceServer) GetFact(context.Context, *GetFactReque
 }
 func (UnimplementedMetadataServiceServer) ListFacts(context.Context, *ListFactsRequest) (*v1.ListFactsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListFacts not implemented")
+}
+func (UnimplementedMetadataServiceServer) PutAgent(context.Context, *PutAgentRequest) (*v1.Agent, error) {
+	return nil, status.Error(codes.Unimplemented, "method PutAgent not implemented")
+}
+func (UnimplementedMetadataServiceServer) GetAgent(context.Context, *GetAgentRequest) (*v1.Agent, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetAgent not implemented")
+}
+func (UnimplementedMetadataServiceServer) ListAgents(context.Context, *ListAgentsRequest) (*v1.ListAgentsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListAgents not implemented")
+}
+func (UnimplementedMetadataServiceServer) DeleteAgent(context.Context, *DeleteAgentRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteAgent not implemented")
+}
+func (UnimplementedMetadataServiceServer) PutConfiguration(context.Context, *PutConfigurationRequest) (*v1.TenantConfiguration, error) {
+	return nil, status.Error(codes.Unimplemented, "method PutConfiguration not implemented")
+}
+func (UnimplementedMetadataServiceServer) CheckConfigurations(context.Context, *CheckConfigurationsRequest) (*CheckConfigurationsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CheckConfigurations not implemented")
 }
 func (UnimplementedMetadataServiceServer) mustEmbedUnimplementedMetadataServiceServer() {}
 func (UnimplementedMetadataServiceServer) testEmbeddedByValue()                         {}
@@ -179,6 +280,114 @@ func _MetadataService_ListFacts_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _MetadataService_PutAgent_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PutAgentRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetadataServiceServer).PutAgent(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MetadataService_PutAgent_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetadataServiceServer).PutAgent(ctx, req.(*PutAgentRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _MetadataService_GetAgent_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetAgentRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetadataServiceServer).GetAgent(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MetadataService_GetAgent_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetadataServiceServer).GetAgent(ctx, req.(*GetAgentRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _MetadataService_ListAgents_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListAgentsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetadataServiceServer).ListAgents(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MetadataService_ListAgents_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetadataServiceServer).ListAgents(ctx, req.(*ListAgentsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _MetadataService_DeleteAgent_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteAgentRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetadataServiceServer).DeleteAgent(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MetadataService_DeleteAgent_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetadataServiceServer).DeleteAgent(ctx, req.(*DeleteAgentRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _MetadataService_PutConfiguration_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PutConfigurationRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetadataServiceServer).PutConfiguration(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MetadataService_PutConfiguration_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetadataServiceServer).PutConfiguration(ctx, req.(*PutConfigurationRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _MetadataService_CheckConfigurations_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CheckConfigurationsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetadataServiceServer).CheckConfigurations(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MetadataService_CheckConfigurations_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetadataServiceServer).CheckConfigurations(ctx, req.(*CheckConfigurationsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // MetadataService_ServiceDesc is the grpc.ServiceDesc for MetadataService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -197,6 +406,30 @@ var MetadataService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListFacts",
 			Handler:    _MetadataService_ListFacts_Handler,
+		},
+		{
+			MethodName: "PutAgent",
+			Handler:    _MetadataService_PutAgent_Handler,
+		},
+		{
+			MethodName: "GetAgent",
+			Handler:    _MetadataService_GetAgent_Handler,
+		},
+		{
+			MethodName: "ListAgents",
+			Handler:    _MetadataService_ListAgents_Handler,
+		},
+		{
+			MethodName: "DeleteAgent",
+			Handler:    _MetadataService_DeleteAgent_Handler,
+		},
+		{
+			MethodName: "PutConfiguration",
+			Handler:    _MetadataService_PutConfiguration_Handler,
+		},
+		{
+			MethodName: "CheckConfigurations",
+			Handler:    _MetadataService_CheckConfigurations_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

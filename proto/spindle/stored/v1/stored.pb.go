@@ -520,6 +520,7 @@ type TurnState struct {
 	ParentThreadId  string                      `protobuf:"bytes,25,opt,name=parent_thread_id,json=parentThreadId,proto3" json:"parent_thread_id,omitempty"`
 	RootTurnId      string                      `protobuf:"bytes,26,opt,name=root_turn_id,json=rootTurnId,proto3" json:"root_turn_id,omitempty"`
 	RootAmbiguous   bool                        `protobuf:"varint,27,opt,name=root_ambiguous,json=rootAmbiguous,proto3" json:"root_ambiguous,omitempty"`
+	Agent           *v11.AgentCopy              `protobuf:"bytes,40,opt,name=agent,proto3" json:"agent,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -743,6 +744,13 @@ func (x *TurnState) GetRootAmbiguous() bool {
 	return false
 }
 
+func (x *TurnState) GetAgent() *v11.AgentCopy {
+	if x != nil {
+		return x.Agent
+	}
+	return nil
+}
+
 type ToolTally struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -815,7 +823,7 @@ var File_spindle_stored_v1_stored_proto protoreflect.FileDescriptor
 
 const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\n" +
-	"\x1espindle/stored/v1/stored.proto\x12\x11spindle.stored.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"spindle/executor/v1/executor.proto\x1a spindle/sampler/v1/sampler.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xd5\x02\n" +
+	"\x1espindle/stored/v1/stored.proto\x12\x11spindle.stored.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"spindle/executor/v1/executor.proto\x1a spindle/sampler/v1/sampler.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xd5\x02\n" +
 	"\tWorkspace\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
@@ -877,7 +885,7 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\x05items\x18\x01 \x03(\v2\x18.spindle.sampler.v1.ItemR\x05items\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12\x1d\n" +
 	"\n" +
-	"user_texts\x18\x03 \x03(\tR\tuserTexts\"\xc0\v\n" +
+	"user_texts\x18\x03 \x03(\tR\tuserTexts\"\xed\v\n" +
 	"\tTurnState\x12(\n" +
 	"\x06record\x18\x01 \x01(\v2\x10.spindle.v1.TurnR\x06record\x12\x1b\n" +
 	"\tstart_seq\x18\x02 \x01(\x03R\bstartSeq\x12<\n" +
@@ -911,7 +919,8 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\x10parent_thread_id\x18\x19 \x01(\tR\x0eparentThreadId\x12 \n" +
 	"\froot_turn_id\x18\x1a \x01(\tR\n" +
 	"rootTurnId\x12%\n" +
-	"\x0eroot_ambiguous\x18\x1b \x01(\bR\rrootAmbiguous\x1a;\n" +
+	"\x0eroot_ambiguous\x18\x1b \x01(\bR\rrootAmbiguous\x12+\n" +
+	"\x05agent\x18( \x01(\v2\x15.spindle.v1.AgentCopyR\x05agent\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aR\n" +
@@ -967,7 +976,8 @@ var file_spindle_stored_v1_stored_proto_goTypes = []any{
 	(*v11.Profile)(nil),           // 23: spindle.v1.Profile
 	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
 	(*v11.Settings)(nil),          // 25: spindle.v1.Settings
-	(*v11.Permissions)(nil),       // 26: spindle.v1.Permissions
+	(*v11.AgentCopy)(nil),         // 26: spindle.v1.AgentCopy
+	(*v11.Permissions)(nil),       // 27: spindle.v1.Permissions
 }
 var file_spindle_stored_v1_stored_proto_depIdxs = []int32{
 	13, // 0: spindle.stored.v1.Workspace.base:type_name -> spindle.executor.v1.Checkpoint
@@ -997,16 +1007,17 @@ var file_spindle_stored_v1_stored_proto_depIdxs = []int32{
 	12, // 24: spindle.stored.v1.TurnState.step_grants:type_name -> spindle.stored.v1.TurnState.StepGrantsEntry
 	6,  // 25: spindle.stored.v1.TurnState.tools:type_name -> spindle.stored.v1.ToolTally
 	25, // 26: spindle.stored.v1.TurnState.thread_settings:type_name -> spindle.v1.Settings
-	21, // 27: spindle.stored.v1.ToolTally.duration:type_name -> google.protobuf.Duration
-	26, // 28: spindle.stored.v1.Snapshot.GrantsEntry.value:type_name -> spindle.v1.Permissions
-	3,  // 29: spindle.stored.v1.Snapshot.SightingsEntry.value:type_name -> spindle.stored.v1.Sighting
-	26, // 30: spindle.stored.v1.TurnState.GrantsEntry.value:type_name -> spindle.v1.Permissions
-	26, // 31: spindle.stored.v1.TurnState.StepGrantsEntry.value:type_name -> spindle.v1.Permissions
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	26, // 27: spindle.stored.v1.TurnState.agent:type_name -> spindle.v1.AgentCopy
+	21, // 28: spindle.stored.v1.ToolTally.duration:type_name -> google.protobuf.Duration
+	27, // 29: spindle.stored.v1.Snapshot.GrantsEntry.value:type_name -> spindle.v1.Permissions
+	3,  // 30: spindle.stored.v1.Snapshot.SightingsEntry.value:type_name -> spindle.stored.v1.Sighting
+	27, // 31: spindle.stored.v1.TurnState.GrantsEntry.value:type_name -> spindle.v1.Permissions
+	27, // 32: spindle.stored.v1.TurnState.StepGrantsEntry.value:type_name -> spindle.v1.Permissions
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_spindle_stored_v1_stored_proto_init() }

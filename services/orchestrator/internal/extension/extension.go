@@ -97,6 +97,8 @@ type Turn struct {
 	ID       string
 	Started  time.Time
 	Settings *spindlev1.Settings
+	// AgentName is empty if the thread runs no agent.
+	AgentName string
 	// Requirements bound whatever is granted or chosen during the turn.
 	Requirements []*spindlev1.Requirements
 	OutputSchema *structpb.Struct

@@ -64,7 +64,7 @@ func (t *Turn) snapshot() *storedv1.TurnState {
 		Record: t.Record, StartSeq: t.StartSeq, OutputSchema: t.OutputSchema, Pending: t.Pending, Metadata: t.Metadata,
 		Waited: durationpb.New(t.Waited), Queued: durationpb.New(t.Queued), Steps: t.Steps, UsedExecutor: t.UsedExecutor,
 		Answer: t.Answer, Rejections: int32(t.Rejections), Usage: t.Usage, StopReason: t.StopReason,
-		Profile: t.Timing.Profile, ProfileTime: timestamppb.New(t.Timing.Time), Unseen: t.unseen, WantsCompaction: t.wantsCompaction,
+		Profile: t.Timing.Profile, ProfileTime: timestamppb.New(t.Timing.Time), Unseen: t.unseen, Agent: t.Agent, WantsCompaction: t.wantsCompaction,
 		Overrides: t.Overrides, Grants: t.grants, StepGrants: t.StepGrants, ThreadSettings: t.ThreadSettings, MetadataBlob: t.MetadataBlob,
 		ParentTurnId: t.Origin.ParentTurnID, ParentThreadId: t.Origin.ParentThreadID, RootTurnId: t.Origin.rootTurnID, RootAmbiguous: t.Origin.rootAmbiguous,
 	}
@@ -78,7 +78,7 @@ func restoreTurn(state *storedv1.TurnState) *Turn {
 	t := &Turn{
 		Record: state.GetRecord(), StartSeq: state.GetStartSeq(), OutputSchema: state.GetOutputSchema(), Pending: state.GetPending(), Metadata: state.GetMetadata(),
 		Waited: state.GetWaited().AsDuration(), Queued: state.GetQueued().AsDuration(), Steps: state.GetSteps(), UsedExecutor: state.GetUsedExecutor(),
-		Answer: state.GetAnswer(), Rejections: int(state.GetRejections()), Usage: state.GetUsage(), StopReason: state.GetStopReason(),
+		Answer: state.GetAnswer(), Rejections: int(state.GetRejections()), Usage: state.GetUsage(), Agent: state.GetAgent(), StopReason: state.GetStopReason(),
 		Timing: Timing{Profile: state.GetProfile(), Time: state.GetProfileTime().AsTime()}, unseen: state.GetUnseen(), wantsCompaction: state.GetWantsCompaction(),
 		Overrides: state.GetOverrides(), grants: state.GetGrants(), StepGrants: state.GetStepGrants(), Answers: map[string]*spindlev1.Answer{},
 		ThreadSettings: state.GetThreadSettings(), MetadataBlob: state.GetMetadataBlob(),

@@ -108,7 +108,7 @@ func (s *State) applyToThread(event *spindlev1.Event) bool {
 		return true
 	case *spindlev1.Event_TurnStarted:
 		s.Turn = s.takeTurn(kind.TurnStarted)
-		s.Turn.StartSeq, s.Turn.ThreadSettings = event.GetSeq(), s.summary.GetSettings()
+		s.Turn.StartSeq, s.Turn.ThreadSettings, s.Turn.Agent = event.GetSeq(), s.summary.GetSettings(), s.summary.GetAgent()
 		s.Turn.noteTiming(event, nil)
 		s.summary.LastTurnId = event.GetTurnId()
 		return true
@@ -161,8 +161,11 @@ func (s *State) update(change *spindlev1.ThreadUpdated) {
 	if change.Archived != nil {
 		s.archived = change.GetArchived()
 	}
+	if change.GetAgent() != nil {
+		s.summary.Agent, s.consent = change.GetAgent(), consent{}
+	}
 	if before, after := s.summary.GetSettings(), change.GetSettings(); after != nil {
-		if !proto.Equal(before.GetPermissions(), after.GetPermissions()) || !proto.Equal(before.GetApprovals(), after.GetApprovals()) {
+		if !proto.Equal(before.GetPermissions(), after.GetPermissions()) || !proto.Equal(before.GetApprovals(), after.GetApprovals()) || before.GetProfile() != after.GetProfile() {
 			s.consent = consent{}
 		}
 		s.summary.Settings = after

@@ -30,6 +30,8 @@ type Turn struct {
 	OutputSchema *structpb.Struct
 	// ThreadSettings are its thread's when it started, and Overrides its input's.
 	ThreadSettings, Overrides *spindlev1.Settings
+	// Agent is its thread's when it started.
+	Agent *spindlev1.AgentCopy
 	// Pending holds accepted inputs that are not in the history yet.
 	Pending []*spindlev1.InputAccepted
 	// OpenCalls holds the tool calls that have no result yet, in call order.

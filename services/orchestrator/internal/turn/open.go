@@ -58,7 +58,7 @@ func (t *runner) takeUp(log *thread.Log) opening {
 		Thread: t.Thread, Journal: t.Journal, ID: turn.ID(), Started: turn.Record.GetStartTime().AsTime(),
 		Settings: turn.Record.GetSettings(), OutputSchema: turn.OutputSchema, Notes: &sync.Map{}, EarlierModel: log.Model,
 	}
-	t.info.Sandboxes = t.sandboxes()
+	t.info.AgentName, t.info.Sandboxes = turn.Agent.GetName(), t.sandboxes()
 	if !found.resumed {
 		t.clock.Start(log.TurnBegan, profileSoFar(turn))
 	}

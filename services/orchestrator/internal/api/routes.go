@@ -66,4 +66,8 @@ func (s *server) serveGRPC(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	s.grpc.ServeHTTP(w, r)
+	// Once a request is ended, as by a shutdown, gRPC sends no status, which clients take for INTERNAL.
+	if err := r.Context().Err(); err != nil && w.Header().Get("Grpc-Status") == "" {
+		s.refuse(err).ServeHTTP(w, r)
+	}
 }

@@ -1,12 +1,14 @@
 # `make demo` and `make test` install whatever they need. Only Go and make must be there first.
 
 TOOLS := bin/tools
+CONDA := bin/conda
 # Seeds the property tests. With SEED=0 each run draws its own.
 SEED ?= 1
 RUN_NEEDS := bwrap postgres git
-TEST_NEEDS := $(RUN_NEEDS) ca-certificates curl gcc node npm pip venv shellcheck tmux pgbouncer
+TEST_NEEDS := $(RUN_NEEDS) ca-certificates curl gcc node npm pgbouncer pip venv shellcheck tmux
+CONDA_NEEDS := docker-compose etcd kubernetes-client kubernetes-helm kubernetes-server seaweedfs
 
-.PHONY: build demo test lint generate bench
+.PHONY: build demo test test-conda chaos lint generate bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/spindle ./cmd/spindle
@@ -21,16 +23,27 @@ test: lint e2e/node_modules/.package-lock.json
 	RAPID_SEED=$(SEED) go test -race -p 2 -timeout 20m ./...
 	RAPID_SEED=$(SEED) CGO_ENABLED=0 go test ./services/executor
 
+# The tests that need programs from conda-forge, and so micromamba.
+test-conda: $(CONDA)/installed
+	scripts/install-packages $(RUN_NEEDS) apparmor_parser
+	PATH="$(abspath $(CONDA))/bin:$$PATH:/usr/sbin:/sbin" RAPID_SEED=$(SEED) \
+		go test -count 1 -tags conda ./e2e/deploy ./services/executor/internal/checkpoint/...
+
+# `make test` runs a short version. CHAOS='-seed N' repeats a run's faults.
+chaos:
+	scripts/install-packages $(RUN_NEEDS) curl
+	cd e2e/chaos && go test -v -timeout 1h -run '^TestChaos$$' -faults 200 -seed 0 $(CHAOS)
+
 lint: $(TOOLS)/buf $(TOOLS)/golangci-lint
 	scripts/install-packages $(TEST_NEEDS)
 	scripts/check-generated
 	$(TOOLS)/buf lint
 	go mod tidy -diff
 	CGO_ENABLED=0 go build ./...
-	go vet ./...
-	$(TOOLS)/golangci-lint run ./...
+	go vet -tags conda ./...
+	$(TOOLS)/golangci-lint run --build-tags conda ./...
 	cd tools/buf && go vet ./... && ../../$(TOOLS)/golangci-lint run ./...
-	shellcheck --source-path=SCRIPTDIR -x .ci/run scripts/* $(shell git ls-files '*.sh')
+	shellcheck --source-path=SCRIPTDIR -x .ci/run deploy/install-profiles scripts/* $(shell git ls-files '*.sh')
 
 generate: $(TOOLS)/buf $(TOOLS)/sqlc
 	$(TOOLS)/printdeps third_party/proto
@@ -45,6 +58,12 @@ bench: build e2e/node_modules/.package-lock.json
 e2e/node_modules/.package-lock.json: e2e/package-lock.json
 	scripts/install-packages node npm
 	cd e2e && npm ci --no-audit --no-fund
+
+$(CONDA)/installed:
+	@command -v micromamba >/dev/null || { echo "These tests need micromamba, to install $(CONDA_NEEDS)." >&2; exit 1; }
+	rm -rf $(CONDA)
+	micromamba create --yes --quiet --prefix "$(abspath $(CONDA))" --override-channels --channel conda-forge $(CONDA_NEEDS)
+	touch $@
 
 # Each tool has a module of its own, so that its dependencies are not Spindle's.
 $(TOOLS)/buf: $(wildcard tools/buf/go.* tools/buf/*/*.go)

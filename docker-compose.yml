@@ -1,4 +1,5 @@
 # Spindle's four services, with Postgres and NATS. docs/deployment.md says how to set the secrets.
+# Samplers and executors announce themselves, so --scale needs no other change.
 name: spindle
 
 x-service: &service
@@ -7,12 +8,20 @@ x-service: &service
     dockerfile: deploy/Dockerfile
     target: service
   init: true
+  read_only: true
+  tmpfs: [/tmp]
   restart: unless-stopped
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  healthcheck:
+    test: [CMD, curl, -fsS, "http://127.0.0.1:7485/readyz"]
+    interval: 5s
+  # A sampler or an executor gives running work 30 s, and then needs a few more to hand it on.
+  stop_grace_period: 50s
 
 x-mesh: &mesh
   SPINDLE_LISTEN: 0.0.0.0:7480
+  SPINDLE_HEALTH_LISTEN: 127.0.0.1:7485
   SPINDLE_SERVICE_TOKEN: ${SPINDLE_SERVICE_TOKEN:?set it to a secret, such as from openssl rand -hex 32}
 
 x-stores: &stores
@@ -29,8 +38,7 @@ services:
     command: [serve, orchestrator, --config, /etc/spindle/config.toml]
     environment:
       <<: [*mesh, *stores]
-      SPINDLE_SAMPLER: sampler:7480
-      SPINDLE_EXECUTOR: executor:7480
+      SPINDLE_CLUSTER_LISTEN: 0.0.0.0:7484
       SPINDLE_METADATA: metadata:7480
     configs: &models
       - {source: models, target: /etc/spindle/config.toml}
@@ -38,19 +46,14 @@ services:
     networks: [services, stores]
     depends_on:
       <<: *after-stores
-      sampler: {condition: service_started}
-      executor: {condition: service_started}
       metadata: {condition: service_started}
-    healthcheck:
-      test: [CMD, curl, -fsS, "http://127.0.0.1:7480/healthz"]
-      interval: 5s
-    stop_grace_period: 20s
 
   sampler:
     <<: *service
     command: [serve, sampler, --config, /etc/spindle/config.toml]
     environment:
       <<: *mesh
+      SPINDLE_ORCHESTRATOR: orchestrator:7484
       OPENAI_API_KEY: ${OPENAI_API_KEY:-}
     configs: *models
     networks: [services]
@@ -61,17 +64,25 @@ services:
       context: .
       dockerfile: deploy/Dockerfile
       target: executor
-    command: [serve, executor, --data-dir, /var/lib/spindle]
-    environment: *mesh
-    # Bubblewrap makes user namespaces and mounts a /proc, which Docker's default
-    # profiles forbid. It needs no capability, and each sandbox has its own seccomp filter.
+    command: [serve, executor]
+    environment:
+      <<: *mesh
+      SPINDLE_ORCHESTRATOR: orchestrator:7484
+      SPINDLE_DATA_DIR: /var/lib/spindle/cache
+      SPINDLE_OBJECT_STORE: /var/lib/spindle/checkpoints
+    # Bubblewrap makes user namespaces and mounts a /proc, which Docker's own profiles forbid. It needs no capability.
     security_opt:
       - no-new-privileges:true
-      - seccomp=unconfined
-      - apparmor=unconfined
+      - seccomp=deploy/seccomp/spindle-executor.json
+      - apparmor=spindle-executor
       - systempaths=unconfined
-    volumes: ["workspaces:/var/lib/spindle"]
+    volumes:
+      # Without a name, this one is each executor's own.
+      - /var/lib/spindle/cache
+      - checkpoints:/var/lib/spindle/checkpoints
     networks: [services]
+    # An executor hands its workspaces on through an orchestrator, and so must stop first.
+    depends_on: [orchestrator]
 
   metadata:
     <<: *service
@@ -112,6 +123,6 @@ networks:
     internal: true
 
 volumes:
-  workspaces:
+  checkpoints:
   postgres:
   nats:

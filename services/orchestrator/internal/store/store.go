@@ -109,7 +109,8 @@ func (s *Store) persist(ctx context.Context, operation string, try func(context.
 		if err == nil {
 			return nil
 		}
-		if !IsTransient(err) {
+		// The driver says only that ctx has ended. Callers act on why.
+		if ctx.Err() == nil && !IsTransient(err) {
 			return fmt.Errorf("%s: %w", operation, err)
 		}
 		select {

@@ -66,7 +66,8 @@ func TestASocketIsSentOnlyWhatIsNew(t *testing.T) {
 
 func TestAStaleSocketIsReplacedUnnoticed(t *testing.T) {
 	for _, stale := range []scripted.Part{
-		scripted.Drop(), scripted.Fail(400, "previous_response_not_found", ""), scripted.Fail(400, "websocket_connection_limit_reached", ""),
+		scripted.Drop(), scripted.Fail(400, "", "No tool output found."),
+		scripted.Fail(400, "previous_response_not_found", ""), scripted.Fail(400, "websocket_connection_limit_reached", ""),
 	} {
 		model, recorder := recorded(&scripted.Server{Respond: scripted.Sequence(nil, scripted.Reply{stale}, scripted.Reply{scripted.Text("ok")})})
 		h := startIn(t, scripted.ResponsesSocket, model)

@@ -120,6 +120,13 @@ func (a *attempt) pause() error {
 	return nil
 }
 
+func (a *attempt) responseHeader() http.Header {
+	if a.response == nil {
+		return nil
+	}
+	return a.response.Header
+}
+
 func (a *attempt) close() {
 	a.silence.Stop()
 	if a.response != nil {

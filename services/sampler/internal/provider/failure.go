@@ -127,7 +127,7 @@ func (a *attempt) explain(fault *wire.Fault) *samplerv1.Failure {
 	case code == spindlev1.ErrorCode_ERROR_CODE_CONTEXT_OVERFLOW:
 		failure.ContextWindow, failure.PromptTokens = fault.Figures()
 	case failure.GetRetryable():
-		failure.RetryAfter = retryAfter(cmp.Or(a.response, &http.Response{}).Header, fault.Message)
+		failure.RetryAfter = retryAfter(a.responseHeader(), fault.Message)
 	}
 	return failure
 }

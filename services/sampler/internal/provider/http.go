@@ -24,7 +24,7 @@ func (a *attempt) overHTTP() (*wire.End, *samplerv1.Failure) {
 	body := a.request.Body
 	open := func() io.ReadCloser { return io.NopCloser(new(body.Pages())) }
 	request := &http.Request{
-		Method: http.MethodPost, URL: a.url, Header: withCallers(a.access.header, a.request.Header.GetHttpHeaders()),
+		Method: http.MethodPost, URL: a.url, Header: withCallers(a.header, a.request.Header.GetHttpHeaders()),
 		Body: open(), ContentLength: int64(body.Len()),
 		// GetBody lets the transport start over if a kept connection turns out to be closed.
 		GetBody: func() (io.ReadCloser, error) { return open(), nil },

@@ -12,6 +12,7 @@ import (
 	"github.com/coder/websocket"
 
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/sampler/internal/prompt"
 	"github.com/spindle/spindle/services/sampler/internal/sse"
 	"github.com/spindle/spindle/services/sampler/internal/wire"
@@ -77,7 +78,7 @@ func (p *Provider) Prewarm(request *prompt.Request) {
 func (a *attempt) overSocket() (*wire.End, *samplerv1.Failure) {
 	key := a.request.Key()
 	if s := a.sockets.take(a.ctx, key); s != nil {
-		if maps.EqualFunc(s.credentials, a.access.header, slices.Equal) {
+		if maps.EqualFunc(s.credentials, a.header, slices.Equal) {
 			if end, err := a.converse(s, true); !errors.Is(err, errStale) {
 				return a.settle(s, end, err)
 			}
@@ -123,7 +124,7 @@ func (a *attempt) settle(s *socket, end *wire.End, err error) (*wire.End, *sampl
 func (a *attempt) dial(s *socket) bool {
 	ctx, cancel := context.WithTimeout(a.ctx, connectTimeout)
 	defer cancel()
-	header := withCallers(a.access.header, a.request.Header.GetHttpHeaders())
+	header := withCallers(a.header, a.request.Header.GetHttpHeaders())
 	header.Set("Openai-Beta", socketBeta)
 	header.Del("Content-Type")
 	header.Del("Accept")
@@ -137,7 +138,7 @@ func (a *attempt) dial(s *socket) bool {
 	}
 	a.listing.announce(response.Header)
 	conn.SetReadLimit(sse.MaxEventBytes)
-	s.conn, s.credentials = conn, a.access.header
+	s.conn, s.credentials = conn, a.header
 	a.background.Go(s.read)
 	return true
 }
@@ -192,7 +193,7 @@ func (a *attempt) converse(s *socket, generate bool) (*wire.End, error) {
 		case end != nil:
 			s.held = a.request.Chain.After(end.ResponseID, a.out.Output())
 			return end, nil
-		case err != nil && !begun && isStale(err):
+		case err != nil && !begun && s.isStale(err):
 			return nil, errStale
 		case err != nil:
 			return nil, err
@@ -200,11 +201,16 @@ func (a *attempt) converse(s *socket, generate bool) (*wire.End, error) {
 	}
 }
 
-func isStale(err error) bool {
-	if fault, ok := errors.AsType[*wire.Fault](err); ok {
-		return fault.Code == "previous_response_not_found" || fault.Code == "websocket_connection_limit_reached"
+// isStale reports whether a request that failed at once may do better on a new socket.
+func (s *socket) isStale(err error) bool {
+	fault, ok := errors.AsType[*wire.Fault](err)
+	if !ok {
+		return errors.Is(err, wire.ErrEndedEarly)
 	}
-	return errors.Is(err, wire.ErrEndedEarly)
+	// The far end may have forgotten the last response, or remember a part of it that was passed over here.
+	code, repair := fault.Classify()
+	refused := code == spindlev1.ErrorCode_ERROR_CODE_REQUEST_REJECTED && repair == spindlev1.Repair_REPAIR_UNSPECIFIED
+	return refused && s.held.ResponseID != "" || fault.Code == "previous_response_not_found" || fault.Code == "websocket_connection_limit_reached"
 }
 
 func (a *attempt) nextFrame(s *socket) ([]byte, error) {

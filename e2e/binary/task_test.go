@@ -123,7 +123,11 @@ func useAimock(t *testing.T, user *rig.User) {
 	}
 	file, err := json.Marshal(object{"fixtures": append(fixtures, object{"match": match, "response": object{"content": "Fixed."}})})
 	must(t, err)
+	user.Env["OPENAI_BASE_URL"] = startAimock(t, user, string(file)) + "/v1"
+}
 
+// startAimock returns the mock's address.
+func startAimock(t *testing.T, user *rig.User, fixtures string) string {
 	node, err := exec.LookPath("node")
 	must(t, err)
 	program, err := filepath.Abs("../node_modules/@copilotkit/aimock/dist/cli.js")
@@ -131,6 +135,6 @@ func useAimock(t *testing.T, user *rig.User) {
 	if _, err := os.Stat(program); err != nil {
 		t.Fatalf("%v: run `npm ci` in e2e/", err)
 	}
-	mock := rig.Start(t, user.Command(node, program, "--host", "127.0.0.1", "--port", "0", "--strict", "--fixtures", user.Write("fixtures.json", string(file))))
-	user.Env["OPENAI_BASE_URL"] = mock.Await(`listening on (http://127\.0\.0\.1:\d+)\s`) + "/v1"
+	mock := rig.Start(t, user.Command(node, program, "--host", "127.0.0.1", "--port", "0", "--strict", "--fixtures", user.Write("fixtures.json", fixtures)))
+	return mock.Await(`listening on (http://127\.0\.0\.1:\d+)\s`)
 }

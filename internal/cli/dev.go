@@ -109,7 +109,8 @@ func announce(config cluster.Config, keyAdvice string) {
 	row := func(label, value string) {
 		banner += "  " + look.Paint(terminal.Dim, fmt.Sprintf("%-8s", label)) + look.Paint(terminal.Plain, value) + "\n"
 	}
-	row("model", config.Models.Model+" from "+config.Models.ModelProvider)
+	chosen := config.Models.Choose("", "")
+	row("model", chosen.Model+" from "+chosen.ModelProvider)
 	row("data", config.Folder.Path)
 	row("folders", cmp.Or(strings.Join(config.Access.AllowDirs, ", "), "none: --allow-dir lets threads work in folders of this machine"))
 	row("key", keyAdvice)

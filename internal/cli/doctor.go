@@ -84,6 +84,7 @@ func (c *checkup) checkModels(path configFlag) {
 	if path.path() != "" {
 		source = path.path()
 	}
+	file = file.Choose("", "")
 	c.report("config", fmt.Sprintf("%s from %s, by %s", file.Model, file.ModelProvider, source), err)
 	for _, warning := range warnings {
 		c.print(terminal.Yellow, "warn", "config", warning)
@@ -94,13 +95,13 @@ func (c *checkup) checkModels(path configFlag) {
 }
 
 func (c *checkup) checkKey(file config.File) {
-	variable := file.Providers[file.ModelProvider].EnvKey
+	source := file.Providers[file.ModelProvider].KeySource()
 	if err := file.CheckKey(os.Getenv); err != nil {
 		c.print(terminal.Yellow, "warn", "key", withoutKey(err).Error())
-	} else if variable == "" {
+	} else if source == "" {
 		c.report("key", "the provider takes none", nil)
 	} else {
-		c.report("key", variable+" is set (it was not tried)", nil)
+		c.report("key", source+" is set (it was not tried)", nil)
 	}
 }
 

@@ -125,7 +125,7 @@ func (f *runFlags) runHere(ctx context.Context, job *task) error {
 	if err != nil {
 		return err
 	}
-	if err := models.CheckKey(os.Getenv); err != nil {
+	if err := models.Choose(job.settings.GetModelProvider(), job.settings.GetModel()).CheckKey(os.Getenv); err != nil {
 		return withoutKey(err)
 	}
 	logger, err := newLogger(slog.LevelError)

@@ -26,7 +26,7 @@ type settingsFlags struct {
 
 func (f *settingsFlags) register(command *cobra.Command) {
 	flags := command.Flags()
-	flags.StringVar(&f.model, "model", "", "use the model `NAME` in place of the configured one")
+	flags.StringVar(&f.model, "model", "", "use the model `NAME`, or PROVIDER/NAME, in place of the configured one")
 	flags.StringVar(&f.mode, "sandbox", "", "run in `MODE`: read-only, workspace-write (default) or danger-full-access")
 	flags.StringVar(&f.approvals, "ask-for-approval", "", "ask by `POLICY`: on-request (default), never, untrusted or granular[KIND,...]")
 	flags.StringSliceVar(&f.hosts, "allow-host", nil, "let commands reach `HOST`, *.HOST, or the package \""+registriesPreset+"\" (repeatable)")

@@ -82,7 +82,7 @@ func TestKeysFromFilesAndCommands(t *testing.T) {
 	if err := syscall.Mkfifo(filepath.Join(dir, "pipe"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	for setting, want := range map[string]string{
+	for setting, want := range map[string]string{ //nolint:gosec // The secrets are made up.
 		`key_file = "windows"`:         "k <nil>",
 		`key_file = "lines"`:           "lines has a line break",
 		`key_file = "blank"`:           "blank is empty",

@@ -11,6 +11,7 @@ import (
 )
 
 const (
+	// apiVersion is not the newest, but Anthropic keeps it, and all other servers of this API speak it.
 	apiVersion = "2023-06-01"
 	// minThinkingTokens is the least budget that the API takes.
 	minThinkingTokens = 1024

@@ -68,8 +68,8 @@ func (d *desk) advance(ctx context.Context) error {
 			return err
 		}
 		switch kind := event.GetKind().(type) {
-		case *spindlev1.Event_TurnStarted:
-			d.settings = kind.TurnStarted.GetSettings()
+		case *spindlev1.Event_TurnConfigured:
+			d.settings = kind.TurnConfigured.GetSettings()
 		case *spindlev1.Event_TurnEnded:
 			d.ended = kind.TurnEnded
 		case *spindlev1.Event_QuestionAsked:

@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -15,8 +16,11 @@ import (
 type JSONLines struct{ Out io.Writer }
 
 // Show writes an event.
-func (j JSONLines) Show(event *spindlev1.Event) error {
-	encoded, err := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(event)
+func (j JSONLines) Show(event *spindlev1.Event) error { return j.Write(event) }
+
+// Write writes any message of the API.
+func (j JSONLines) Write(message proto.Message) error {
+	encoded, err := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(message)
 	if err != nil {
 		return err
 	}

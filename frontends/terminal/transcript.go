@@ -31,6 +31,8 @@ type Transcript struct {
 	// calls have no result on the page yet. Only the first is shown while it runs.
 	calls     []*call
 	lastEvent time.Time
+	// parked is whether the turn was last put down only to wait for an answer, which is no news.
+	parked bool
 }
 
 // NewTranscript returns a transcript that writes to out.
@@ -44,8 +46,8 @@ func (t *Transcript) Show(event *spindlev1.Event) error {
 	switch kind := event.GetKind().(type) {
 	case *spindlev1.Event_TurnQueued:
 		t.notice(Dim, "Queued behind the thread's running turn.")
-	case *spindlev1.Event_TurnStarted:
-		settings := kind.TurnStarted.GetSettings()
+	case *spindlev1.Event_TurnConfigured:
+		settings := kind.TurnConfigured.GetSettings()
 		t.notice(Dim, fmt.Sprintf("%s from %s, sandbox %s", settings.GetModel(), settings.GetModelProvider(), modeName(settings.GetPermissions())))
 	case *spindlev1.Event_Delta:
 		t.delta(kind.Delta)
@@ -57,21 +59,42 @@ func (t *Transcript) Show(event *spindlev1.Event) error {
 		t.answered(kind.QuestionAnswered)
 	case *spindlev1.Event_StepRetried:
 		t.retry(kind.StepRetried)
-	case *spindlev1.Event_HistoryRepaired:
-		t.notice(Yellow, "! Leaving out history that the provider refuses: "+kind.HistoryRepaired.GetCause().GetMessage())
-	case *spindlev1.Event_Warning:
-		t.notice(Yellow, "! "+kind.Warning.GetMessage())
 	case *spindlev1.Event_TurnSuspended:
-		t.notice(Yellow, "! The server is stopping. The turn goes on when it is back.")
+		if t.parked = kind.TurnSuspended.GetParked(); !t.parked {
+			t.notice(Yellow, "! The server is stopping. The turn goes on there or on another.")
+		}
 	case *spindlev1.Event_TurnResumed:
-		t.notice(Yellow, "! The turn has resumed.")
+		if !t.parked {
+			t.notice(Yellow, "! The turn has resumed.")
+		}
+		t.parked = false
 	case *spindlev1.Event_TurnStopRequested:
 		// It stays in the block of whatever is being stopped, which has yet to say how it ended.
 		t.line(span{Yellow, "! Stopping the turn."})
 	case *spindlev1.Event_TurnEnded:
 		t.ending(kind.TurnEnded)
+	default:
+		if news := newsIn(event); news != "" {
+			t.notice(Yellow, "! "+news)
+		}
 	}
 	return t.out.Flush()
+}
+
+// newsIn returns what a person should know of an event that is no part of the work itself, if anything.
+func newsIn(event *spindlev1.Event) string {
+	switch lost := len(event.GetWorkspaceMoved().GetLostCallIds()); {
+	case event.GetHistoryRepaired() != nil:
+		return "Leaving out history that the provider refuses: " + event.GetHistoryRepaired().GetCause().GetMessage()
+	case event.GetExecutorWait().GetReason() != "":
+		return "Waiting for an executor: " + event.GetExecutorWait().GetReason()
+	case lost > 0:
+		return fmt.Sprintf("An executor was lost, and with it the changes of %d of the model's calls. The model has been told which.", lost)
+	case event.GetStepStarted().GetCompaction() != 0:
+		return "Summarising the history, to make room in the model's context."
+	default:
+		return event.GetWarning().GetMessage()
+	}
 }
 
 // Tick shows, on a terminal, that a quiet turn is still going.
@@ -104,8 +127,11 @@ func (t *Transcript) retry(retry *spindlev1.StepRetried) {
 		withdrawn = " The unfinished text above is withdrawn."
 	}
 	clear(t.drafts)
-	t.notice(Yellow, fmt.Sprintf("! Attempt %d failed, retrying in %s: %s.%s", retry.GetAttempt(),
-		duration(retry.GetDelay().AsDuration().Milliseconds()), strings.TrimSuffix(retry.GetError().GetMessage(), "."), withdrawn))
+	next := ", retrying in " + duration(retry.GetDelay().AsDuration().Milliseconds())
+	if retry.GetGivenUp() {
+		next = ""
+	}
+	t.notice(Yellow, fmt.Sprintf("! Attempt %d failed%s: %s.%s", retry.GetAttempt(), next, strings.TrimSuffix(retry.GetError().GetMessage(), "."), withdrawn))
 }
 
 func (t *Transcript) delta(delta *spindlev1.Delta) {

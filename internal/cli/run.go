@@ -140,17 +140,7 @@ func (f *runFlags) runHere(ctx context.Context, job *task) error {
 }
 
 func (f *runFlags) runOnServer(user attention, job *task) error {
-	key, err := secret(keyVariable)
-	if err != nil {
-		return err
-	}
-	if key == "" {
-		return fmt.Errorf("%s is not set: set it to a key of the server, as `spindle dev` shows when it starts", keyVariable)
-	}
-	if err := greet(user.interrupted, f.server, key); err != nil {
-		return err
-	}
-	api, err := client.New(f.server, key)
+	api, err := dialServer(user.interrupted, f.server)
 	if err != nil {
 		return err
 	}
@@ -160,6 +150,21 @@ func (f *runFlags) runOnServer(user attention, job *task) error {
 		remark(terminal.Dim, "continue with:", fmt.Sprintf("spindle run --server %s --thread %s", shellWord(f.server), job.threadID))
 	}
 	return err
+}
+
+// dialServer returns a client with the user's key, once the server has taken that.
+func dialServer(ctx context.Context, address string) (*client.Client, error) {
+	key, err := secret(keyVariable)
+	if err != nil {
+		return nil, err
+	}
+	if key == "" {
+		return nil, fmt.Errorf("%s is not set: set it to a key of the server, as `spindle dev` shows when it starts", keyVariable)
+	}
+	if err := greet(ctx, address, key); err != nil {
+		return nil, err
+	}
+	return client.New(address, key)
 }
 
 // greet finds out quickly whether the address and the key are right.

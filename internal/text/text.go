@@ -28,6 +28,15 @@ func Head(s string, limit int) string {
 	return s[:limit]
 }
 
+// Tail returns the end of s, with at most limit bytes and no half character.
+func Tail(s string, limit int) string {
+	start := max(0, len(s)-limit)
+	for start < len(s) && !utf8.RuneStart(s[start]) {
+		start++
+	}
+	return s[start:]
+}
+
 // NewWriter returns a writer that hands its bytes to emit as text, holding back
 // a character that is split between writes until it is whole.
 func NewWriter(emit func(string)) io.Writer { return &lazyWriter{emit: emit} }

@@ -2653,7 +2653,7 @@ var File_spindle_v1_api_proto protoreflect.FileDescriptor
 const file_spindle_v1_api_proto_rawDesc = "" +
 	"\n" +
 	"\x14spindle/v1/api.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/fact.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xd8\x04\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x18spindle/v1/explain.proto\x1a\x15spindle/v1/fact.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xd8\x04\n" +
 	"\x13CreateThreadRequest\x12\x1c\n" +
 	"\x04name\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x04name\x12\x1a\n" +
 	"\x03key\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x03key\x12}\n" +
@@ -2849,7 +2849,7 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\x13IF_BUSY_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rIF_BUSY_STEER\x10\x01\x12\x11\n" +
 	"\rIF_BUSY_QUEUE\x10\x02\x12\x12\n" +
-	"\x0eIF_BUSY_REFUSE\x10\x032\xfe\x0f\n" +
+	"\x0eIF_BUSY_REFUSE\x10\x032\xef\x10\n" +
 	"\rThreadService\x12i\n" +
 	"\fCreateThread\x12\x1f.spindle.v1.CreateThreadRequest\x1a .spindle.v1.CreateThreadResponse\"\x16\x82\xd3\xe4\x93\x02\x10:\x01*\"\v/v1/threads\x12h\n" +
 	"\n" +
@@ -2866,7 +2866,8 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\fFollowEvents\x12\x1f.spindle.v1.FollowEventsRequest\x1a .spindle.v1.FollowEventsResponse0\x01\x12h\n" +
 	"\aGetTurn\x12\x1a.spindle.v1.GetTurnRequest\x1a\x10.spindle.v1.Turn\"/\x82\xd3\xe4\x93\x02)\x12'/v1/threads/{thread_id}/turns/{turn_id}\x12o\n" +
 	"\tListTurns\x12\x1c.spindle.v1.ListTurnsRequest\x1a\x1d.spindle.v1.ListTurnsResponse\"%\x82\xd3\xe4\x93\x02\x1f\x12\x1d/v1/threads/{thread_id}/turns\x12o\n" +
-	"\tListItems\x12\x1c.spindle.v1.ListItemsRequest\x1a\x1d.spindle.v1.ListItemsResponse\"%\x82\xd3\xe4\x93\x02\x1f\x12\x1d/v1/threads/{thread_id}/items\x12g\n" +
+	"\tListItems\x12\x1c.spindle.v1.ListItemsRequest\x1a\x1d.spindle.v1.ListItemsResponse\"%\x82\xd3\xe4\x93\x02\x1f\x12\x1d/v1/threads/{thread_id}/items\x12o\n" +
+	"\vExplainStep\x12\x1e.spindle.v1.ExplainStepRequest\x1a\x17.spindle.v1.Explanation\"'\x82\xd3\xe4\x93\x02!\x12\x1f/v1/threads/{thread_id}/explain\x12g\n" +
 	"\aGetBlob\x12\x1a.spindle.v1.GetBlobRequest\x1a\x10.spindle.v1.Blob\".\x82\xd3\xe4\x93\x02(\x12&/v1/threads/{thread_id}/blobs/{sha256}\x12\x7f\n" +
 	"\rListProcesses\x12 .spindle.v1.ListProcessesRequest\x1a!.spindle.v1.ListProcessesResponse\")\x82\xd3\xe4\x93\x02#\x12!/v1/threads/{thread_id}/processes\x12t\n" +
 	"\rStopProcesses\x12 .spindle.v1.StopProcessesRequest\x1a\x16.google.protobuf.Empty\")\x82\xd3\xe4\x93\x02#*!/v1/threads/{thread_id}/processes2\xbe\x04\n" +
@@ -2958,7 +2959,9 @@ var file_spindle_v1_api_proto_goTypes = []any{
 	(*Environment)(nil),              // 56: spindle.v1.Environment
 	(DownloadKind)(0),                // 57: spindle.v1.DownloadKind
 	(*TurnFact)(nil),                 // 58: spindle.v1.TurnFact
-	(*emptypb.Empty)(nil),            // 59: google.protobuf.Empty
+	(*ExplainStepRequest)(nil),       // 59: spindle.v1.ExplainStepRequest
+	(*emptypb.Empty)(nil),            // 60: google.protobuf.Empty
+	(*Explanation)(nil),              // 61: spindle.v1.Explanation
 }
 var file_spindle_v1_api_proto_depIdxs = []int32{
 	42, // 0: spindle.v1.CreateThreadRequest.labels:type_name -> spindle.v1.CreateThreadRequest.LabelsEntry
@@ -3005,45 +3008,47 @@ var file_spindle_v1_api_proto_depIdxs = []int32{
 	22, // 41: spindle.v1.ThreadService.GetTurn:input_type -> spindle.v1.GetTurnRequest
 	23, // 42: spindle.v1.ThreadService.ListTurns:input_type -> spindle.v1.ListTurnsRequest
 	25, // 43: spindle.v1.ThreadService.ListItems:input_type -> spindle.v1.ListItemsRequest
-	27, // 44: spindle.v1.ThreadService.GetBlob:input_type -> spindle.v1.GetBlobRequest
-	29, // 45: spindle.v1.ThreadService.ListProcesses:input_type -> spindle.v1.ListProcessesRequest
-	31, // 46: spindle.v1.ThreadService.StopProcesses:input_type -> spindle.v1.StopProcessesRequest
-	32, // 47: spindle.v1.EnvironmentService.CreateEnvironment:input_type -> spindle.v1.CreateEnvironmentRequest
-	33, // 48: spindle.v1.EnvironmentService.GetEnvironment:input_type -> spindle.v1.GetEnvironmentRequest
-	34, // 49: spindle.v1.EnvironmentService.ListEnvironments:input_type -> spindle.v1.ListEnvironmentsRequest
-	36, // 50: spindle.v1.EnvironmentService.Download:input_type -> spindle.v1.DownloadRequest
-	38, // 51: spindle.v1.EnvironmentService.DeleteEnvironment:input_type -> spindle.v1.DeleteEnvironmentRequest
-	17, // 52: spindle.v1.ModelService.ListModels:input_type -> spindle.v1.ListModelsRequest
-	39, // 53: spindle.v1.FactService.GetFact:input_type -> spindle.v1.GetFactRequest
-	40, // 54: spindle.v1.FactService.ListFacts:input_type -> spindle.v1.ListFactsRequest
-	5,  // 55: spindle.v1.ThreadService.CreateThread:output_type -> spindle.v1.CreateThreadResponse
-	47, // 56: spindle.v1.ThreadService.ForkThread:output_type -> spindle.v1.Thread
-	47, // 57: spindle.v1.ThreadService.RevertThread:output_type -> spindle.v1.Thread
-	47, // 58: spindle.v1.ThreadService.GetThread:output_type -> spindle.v1.Thread
-	8,  // 59: spindle.v1.ThreadService.ListThreads:output_type -> spindle.v1.ListThreadsResponse
-	47, // 60: spindle.v1.ThreadService.UpdateThread:output_type -> spindle.v1.Thread
-	59, // 61: spindle.v1.ThreadService.DeleteThread:output_type -> google.protobuf.Empty
-	48, // 62: spindle.v1.ThreadService.SubmitInput:output_type -> spindle.v1.Routing
-	13, // 63: spindle.v1.ThreadService.InterruptTurn:output_type -> spindle.v1.InterruptTurnResponse
-	59, // 64: spindle.v1.ThreadService.AnswerQuestion:output_type -> google.protobuf.Empty
-	16, // 65: spindle.v1.ThreadService.InspectWorkspace:output_type -> spindle.v1.InspectWorkspaceResponse
-	21, // 66: spindle.v1.ThreadService.FollowEvents:output_type -> spindle.v1.FollowEventsResponse
-	53, // 67: spindle.v1.ThreadService.GetTurn:output_type -> spindle.v1.Turn
-	24, // 68: spindle.v1.ThreadService.ListTurns:output_type -> spindle.v1.ListTurnsResponse
-	26, // 69: spindle.v1.ThreadService.ListItems:output_type -> spindle.v1.ListItemsResponse
-	28, // 70: spindle.v1.ThreadService.GetBlob:output_type -> spindle.v1.Blob
-	30, // 71: spindle.v1.ThreadService.ListProcesses:output_type -> spindle.v1.ListProcessesResponse
-	59, // 72: spindle.v1.ThreadService.StopProcesses:output_type -> google.protobuf.Empty
-	56, // 73: spindle.v1.EnvironmentService.CreateEnvironment:output_type -> spindle.v1.Environment
-	56, // 74: spindle.v1.EnvironmentService.GetEnvironment:output_type -> spindle.v1.Environment
-	35, // 75: spindle.v1.EnvironmentService.ListEnvironments:output_type -> spindle.v1.ListEnvironmentsResponse
-	37, // 76: spindle.v1.EnvironmentService.Download:output_type -> spindle.v1.DownloadResponse
-	59, // 77: spindle.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
-	18, // 78: spindle.v1.ModelService.ListModels:output_type -> spindle.v1.ListModelsResponse
-	58, // 79: spindle.v1.FactService.GetFact:output_type -> spindle.v1.TurnFact
-	41, // 80: spindle.v1.FactService.ListFacts:output_type -> spindle.v1.ListFactsResponse
-	55, // [55:81] is the sub-list for method output_type
-	29, // [29:55] is the sub-list for method input_type
+	59, // 44: spindle.v1.ThreadService.ExplainStep:input_type -> spindle.v1.ExplainStepRequest
+	27, // 45: spindle.v1.ThreadService.GetBlob:input_type -> spindle.v1.GetBlobRequest
+	29, // 46: spindle.v1.ThreadService.ListProcesses:input_type -> spindle.v1.ListProcessesRequest
+	31, // 47: spindle.v1.ThreadService.StopProcesses:input_type -> spindle.v1.StopProcessesRequest
+	32, // 48: spindle.v1.EnvironmentService.CreateEnvironment:input_type -> spindle.v1.CreateEnvironmentRequest
+	33, // 49: spindle.v1.EnvironmentService.GetEnvironment:input_type -> spindle.v1.GetEnvironmentRequest
+	34, // 50: spindle.v1.EnvironmentService.ListEnvironments:input_type -> spindle.v1.ListEnvironmentsRequest
+	36, // 51: spindle.v1.EnvironmentService.Download:input_type -> spindle.v1.DownloadRequest
+	38, // 52: spindle.v1.EnvironmentService.DeleteEnvironment:input_type -> spindle.v1.DeleteEnvironmentRequest
+	17, // 53: spindle.v1.ModelService.ListModels:input_type -> spindle.v1.ListModelsRequest
+	39, // 54: spindle.v1.FactService.GetFact:input_type -> spindle.v1.GetFactRequest
+	40, // 55: spindle.v1.FactService.ListFacts:input_type -> spindle.v1.ListFactsRequest
+	5,  // 56: spindle.v1.ThreadService.CreateThread:output_type -> spindle.v1.CreateThreadResponse
+	47, // 57: spindle.v1.ThreadService.ForkThread:output_type -> spindle.v1.Thread
+	47, // 58: spindle.v1.ThreadService.RevertThread:output_type -> spindle.v1.Thread
+	47, // 59: spindle.v1.ThreadService.GetThread:output_type -> spindle.v1.Thread
+	8,  // 60: spindle.v1.ThreadService.ListThreads:output_type -> spindle.v1.ListThreadsResponse
+	47, // 61: spindle.v1.ThreadService.UpdateThread:output_type -> spindle.v1.Thread
+	60, // 62: spindle.v1.ThreadService.DeleteThread:output_type -> google.protobuf.Empty
+	48, // 63: spindle.v1.ThreadService.SubmitInput:output_type -> spindle.v1.Routing
+	13, // 64: spindle.v1.ThreadService.InterruptTurn:output_type -> spindle.v1.InterruptTurnResponse
+	60, // 65: spindle.v1.ThreadService.AnswerQuestion:output_type -> google.protobuf.Empty
+	16, // 66: spindle.v1.ThreadService.InspectWorkspace:output_type -> spindle.v1.InspectWorkspaceResponse
+	21, // 67: spindle.v1.ThreadService.FollowEvents:output_type -> spindle.v1.FollowEventsResponse
+	53, // 68: spindle.v1.ThreadService.GetTurn:output_type -> spindle.v1.Turn
+	24, // 69: spindle.v1.ThreadService.ListTurns:output_type -> spindle.v1.ListTurnsResponse
+	26, // 70: spindle.v1.ThreadService.ListItems:output_type -> spindle.v1.ListItemsResponse
+	61, // 71: spindle.v1.ThreadService.ExplainStep:output_type -> spindle.v1.Explanation
+	28, // 72: spindle.v1.ThreadService.GetBlob:output_type -> spindle.v1.Blob
+	30, // 73: spindle.v1.ThreadService.ListProcesses:output_type -> spindle.v1.ListProcessesResponse
+	60, // 74: spindle.v1.ThreadService.StopProcesses:output_type -> google.protobuf.Empty
+	56, // 75: spindle.v1.EnvironmentService.CreateEnvironment:output_type -> spindle.v1.Environment
+	56, // 76: spindle.v1.EnvironmentService.GetEnvironment:output_type -> spindle.v1.Environment
+	35, // 77: spindle.v1.EnvironmentService.ListEnvironments:output_type -> spindle.v1.ListEnvironmentsResponse
+	37, // 78: spindle.v1.EnvironmentService.Download:output_type -> spindle.v1.DownloadResponse
+	60, // 79: spindle.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
+	18, // 80: spindle.v1.ModelService.ListModels:output_type -> spindle.v1.ListModelsResponse
+	58, // 81: spindle.v1.FactService.GetFact:output_type -> spindle.v1.TurnFact
+	41, // 82: spindle.v1.FactService.ListFacts:output_type -> spindle.v1.ListFactsResponse
+	56, // [56:83] is the sub-list for method output_type
+	29, // [29:56] is the sub-list for method input_type
 	29, // [29:29] is the sub-list for extension type_name
 	29, // [29:29] is the sub-list for extension extendee
 	0,  // [0:29] is the sub-list for field type_name
@@ -3057,6 +3062,7 @@ func file_spindle_v1_api_proto_init() {
 	file_spindle_v1_agent_proto_init()
 	file_spindle_v1_environment_proto_init()
 	file_spindle_v1_event_proto_init()
+	file_spindle_v1_explain_proto_init()
 	file_spindle_v1_fact_proto_init()
 	file_spindle_v1_item_proto_init()
 	file_spindle_v1_question_proto_init()

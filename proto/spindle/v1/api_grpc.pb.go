@@ -35,6 +35,7 @@ const (
 	ThreadService_GetTurn_FullMethodName          = "/spindle.v1.ThreadService/GetTurn"
 	ThreadService_ListTurns_FullMethodName        = "/spindle.v1.ThreadService/ListTurns"
 	ThreadService_ListItems_FullMethodName        = "/spindle.v1.ThreadService/ListItems"
+	ThreadService_ExplainStep_FullMethodName      = "/spindle.v1.ThreadService/ExplainStep"
 	ThreadService_GetBlob_FullMethodName          = "/spindle.v1.ThreadService/GetBlob"
 	ThreadService_ListProcesses_FullMethodName    = "/spindle.v1.ThreadService/ListProcesses"
 	ThreadService_StopProcesses_FullMethodName    = "/spindle.v1.ThreadService/StopProcesses"
@@ -82,7 +83,9 @@ type ThreadServiceClient interface {
 	GetTurn(ctx context.Context, in *GetTurnRequest, opts ...grpc.CallOption) (*Turn, error)
 	ListTurns(ctx context.Context, in *ListTurnsRequest, opts ...grpc.CallOption) (*ListTurnsResponse, error)
 	ListItems(ctx context.Context, in *ListItemsRequest, opts ...grpc.CallOption) (*ListItemsResponse, error)
-	// Returns an attachment, a large diff or a step's setup.
+	// Shows the exact request of a step, and where each part of it came from.
+	ExplainStep(ctx context.Context, in *ExplainStepRequest, opts ...grpc.CallOption) (*Explanation, error)
+	// Returns an attachment, a large diff, a turn's configuration or a step's setup.
 	GetBlob(ctx context.Context, in *GetBlobRequest, opts ...grpc.CallOption) (*Blob, error)
 	// Lists the commands that outlived their calls and are still running.
 	ListProcesses(ctx context.Context, in *ListProcessesRequest, opts ...grpc.CallOption) (*ListProcessesResponse, error)
@@ -257,6 +260,16 @@ func (c *threadServiceClient) ListItems(ctx context.Context, in *ListItemsReques
 	return out, nil
 }
 
+func (c *threadServiceClient) ExplainStep(ctx context.Context, in *ExplainStepRequest, opts ...grpc.CallOption) (*Explanation, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Explanation)
+	err := c.cc.Invoke(ctx, ThreadService_ExplainStep_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *threadServiceClient) GetBlob(ctx context.Context, in *GetBlobRequest, opts ...grpc.CallOption) (*Blob, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Blob)
@@ -329,7 +342,9 @@ type ThreadServiceServer interface {
 	GetTurn(context.Context, *GetTurnRequest) (*Turn, error)
 	ListTurns(context.Context, *ListTurnsRequest) (*ListTurnsResponse, error)
 	ListItems(context.Context, *ListItemsRequest) (*ListItemsResponse, error)
-	// Returns an attachment, a large diff or a step's setup.
+	// Shows the exact request of a step, and where each part of it came from.
+	ExplainStep(context.Context, *ExplainStepRequest) (*Explanation, error)
+	// Returns an attachment, a large diff, a turn's configuration or a step's setup.
 	GetBlob(context.Context, *GetBlobRequest) (*Blob, error)
 	// Lists the commands that outlived their calls and are still running.
 	ListProcesses(context.Context, *ListProcessesRequest) (*ListProcessesResponse, error)
@@ -389,6 +404,9 @@ func (UnimplementedThreadServiceServer) ListTurns(context.Context, *ListTurnsReq
 }
 func (UnimplementedThreadServiceServer) ListItems(context.Context, *ListItemsRequest) (*ListItemsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListItems not implemented")
+}
+func (UnimplementedThreadServiceServer) ExplainStep(context.Context, *ExplainStepRequest) (*Explanation, error) {
+	return nil, status.Error(codes.Unimplemented, "method ExplainStep not implemented")
 }
 func (UnimplementedThreadServiceServer) GetBlob(context.Context, *GetBlobRequest) (*Blob, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetBlob not implemented")
@@ -683,6 +701,24 @@ func _ThreadService_ListItems_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ThreadService_ExplainStep_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExplainStepRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ThreadServiceServer).ExplainStep(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ThreadService_ExplainStep_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ThreadServiceServer).ExplainStep(ctx, req.(*ExplainStepRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ThreadService_GetBlob_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetBlobRequest)
 	if err := dec(in); err != nil {
@@ -799,6 +835,10 @@ var ThreadService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListItems",
 			Handler:    _ThreadService_ListItems_Handler,
+		},
+		{
+			MethodName: "ExplainStep",
+			Handler:    _ThreadService_ExplainStep_Handler,
 		},
 		{
 			MethodName: "GetBlob",

@@ -881,11 +881,13 @@ func (x *TurnResumed) GetProfile() *Profile {
 	return nil
 }
 
-// This turn, and those after it until the next such event, run with another configuration than the last.
+// The turn's configuration has been worked out from its layers. It comes before the turn does anything.
 type TurnConfigured struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Names a Configuration for GetBlob.
-	Sha256        string `protobuf:"bytes,1,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	// Names the whole Configuration for GetBlob.
+	Sha256 string `protobuf:"bytes,1,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	// Less the texts of instructions.
+	Settings      *Settings `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -925,6 +927,13 @@ func (x *TurnConfigured) GetSha256() string {
 		return x.Sha256
 	}
 	return ""
+}
+
+func (x *TurnConfigured) GetSettings() *Settings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
 }
 
 type ModelName struct {
@@ -992,9 +1001,11 @@ type StepStarted struct {
 	// The JSON that goes to the provider beside the prompt. Empty if it is that of the turn's last step.
 	Metadata string `protobuf:"bytes,5,opt,name=metadata,proto3" json:"metadata,omitempty"`
 	// Set if the step asks for a summary of the history, and says why.
-	Compaction    CompactionReason `protobuf:"varint,6,opt,name=compaction,proto3,enum=spindle.v1.CompactionReason" json:"compaction,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Compaction CompactionReason `protobuf:"varint,6,opt,name=compaction,proto3,enum=spindle.v1.CompactionReason" json:"compaction,omitempty"`
+	// It asks the provider for a compaction of its own.
+	CompactsRemotely bool `protobuf:"varint,7,opt,name=compacts_remotely,json=compactsRemotely,proto3" json:"compacts_remotely,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *StepStarted) Reset() {
@@ -1069,14 +1080,23 @@ func (x *StepStarted) GetCompaction() CompactionReason {
 	return CompactionReason_COMPACTION_REASON_UNSPECIFIED
 }
 
+func (x *StepStarted) GetCompactsRemotely() bool {
+	if x != nil {
+		return x.CompactsRemotely
+	}
+	return false
+}
+
 // An attempt failed and will be repeated. Deltas of items that it never completed are void.
 type StepRetried struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Step  int32                  `protobuf:"varint,1,opt,name=step,proto3" json:"step,omitempty"`
 	// The attempt that failed, counting from 1.
-	Attempt       int32                `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	Error         *Error               `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
-	Delay         *durationpb.Duration `protobuf:"bytes,4,opt,name=delay,proto3" json:"delay,omitempty"`
+	Attempt int32                `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Error   *Error               `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	Delay   *durationpb.Duration `protobuf:"bytes,4,opt,name=delay,proto3" json:"delay,omitempty"`
+	// The next attempt is another step's: a compaction, or one with another model.
+	GivenUp       bool `protobuf:"varint,5,opt,name=given_up,json=givenUp,proto3" json:"given_up,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1137,6 +1157,13 @@ func (x *StepRetried) GetDelay() *durationpb.Duration {
 		return x.Delay
 	}
 	return nil
+}
+
+func (x *StepRetried) GetGivenUp() bool {
+	if x != nil {
+		return x.GivenUp
+	}
+	return false
 }
 
 // The model's response is complete. Its tool calls may still be running.
@@ -1816,12 +1843,13 @@ const file_spindle_v1_event_proto_rawDesc = "" +
 	"\aprofile\x18\x01 \x01(\v2\x13.spindle.v1.ProfileR\aprofile\x12\x16\n" +
 	"\x06parked\x18\x02 \x01(\bR\x06parked\"<\n" +
 	"\vTurnResumed\x12-\n" +
-	"\aprofile\x18\x01 \x01(\v2\x13.spindle.v1.ProfileR\aprofile\"(\n" +
+	"\aprofile\x18\x01 \x01(\v2\x13.spindle.v1.ProfileR\aprofile\"Z\n" +
 	"\x0eTurnConfigured\x12\x16\n" +
-	"\x06sha256\x18\x01 \x01(\tR\x06sha256\"=\n" +
+	"\x06sha256\x18\x01 \x01(\tR\x06sha256\x120\n" +
+	"\bsettings\x18\x02 \x01(\v2\x14.spindle.v1.SettingsR\bsettings\"=\n" +
 	"\tModelName\x12\x1a\n" +
 	"\bprovider\x18\x01 \x01(\tR\bprovider\x12\x14\n" +
-	"\x05model\x18\x02 \x01(\tR\x05model\"\xfa\x01\n" +
+	"\x05model\x18\x02 \x01(\tR\x05model\"\xa7\x02\n" +
 	"\vStepStarted\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x05R\x04step\x12!\n" +
 	"\fsetup_sha256\x18\x02 \x01(\tR\vsetupSha256\x12-\n" +
@@ -1830,12 +1858,14 @@ const file_spindle_v1_event_proto_rawDesc = "" +
 	"\bmetadata\x18\x05 \x01(\tR\bmetadata\x12<\n" +
 	"\n" +
 	"compaction\x18\x06 \x01(\x0e2\x1c.spindle.v1.CompactionReasonR\n" +
-	"compaction\"\x95\x01\n" +
+	"compaction\x12+\n" +
+	"\x11compacts_remotely\x18\a \x01(\bR\x10compactsRemotely\"\xb0\x01\n" +
 	"\vStepRetried\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x05R\x04step\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x05R\aattempt\x12'\n" +
 	"\x05error\x18\x03 \x01(\v2\x11.spindle.v1.ErrorR\x05error\x12/\n" +
-	"\x05delay\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x05delay\"\x99\x01\n" +
+	"\x05delay\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x05delay\x12\x19\n" +
+	"\bgiven_up\x18\x05 \x01(\bR\agivenUp\"\x99\x01\n" +
 	"\rStepCompleted\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x05R\x04step\x12'\n" +
 	"\x05usage\x18\x02 \x01(\v2\x11.spindle.v1.UsageR\x05usage\x12-\n" +
@@ -1979,23 +2009,24 @@ var file_spindle_v1_event_proto_depIdxs = []int32{
 	31, // 29: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
 	32, // 30: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
 	32, // 31: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
-	32, // 32: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
-	9,  // 33: spindle.v1.StepStarted.model:type_name -> spindle.v1.ModelName
-	33, // 34: spindle.v1.StepStarted.compaction:type_name -> spindle.v1.CompactionReason
-	34, // 35: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
-	35, // 36: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
-	27, // 37: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
-	32, // 38: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
-	0,  // 39: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
-	34, // 40: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
-	36, // 41: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
-	23, // 42: spindle.v1.ThreadReverted.thread:type_name -> spindle.v1.Thread
-	1,  // 43: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	28, // 32: spindle.v1.TurnConfigured.settings:type_name -> spindle.v1.Settings
+	32, // 33: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
+	9,  // 34: spindle.v1.StepStarted.model:type_name -> spindle.v1.ModelName
+	33, // 35: spindle.v1.StepStarted.compaction:type_name -> spindle.v1.CompactionReason
+	34, // 36: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
+	35, // 37: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
+	27, // 38: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
+	32, // 39: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
+	0,  // 40: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
+	34, // 41: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
+	36, // 42: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
+	23, // 43: spindle.v1.ThreadReverted.thread:type_name -> spindle.v1.Thread
+	1,  // 44: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
+	45, // [45:45] is the sub-list for method output_type
+	45, // [45:45] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_event_proto_init() }

@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/spindle/spindle/frontends/codex/internal/wire"
@@ -85,6 +86,13 @@ func (n *Narrator) tellWithinTurn(out Listener, event *spindlev1.Event) {
 	switch kind := event.GetKind().(type) {
 	case *spindlev1.Event_ItemCompleted:
 		n.turn.completed(out, kind.ItemCompleted)
+	case *spindlev1.Event_TurnConfigured:
+		settings := kind.TurnConfigured.GetSettings()
+		n.turn.contextWindow = cmp.Or(int64(settings.GetModelContextWindow()), n.catalog.model(settings.GetModel()).GetContextWindow())
+	case *spindlev1.Event_ExecutorWait:
+		if reason := kind.ExecutorWait.GetReason(); reason != "" {
+			n.warn(out, "waiting for an executor: "+reason)
+		}
 	case *spindlev1.Event_StepCompleted:
 		n.used(out, kind.StepCompleted.GetUsage())
 	case *spindlev1.Event_TurnStopRequested:

@@ -39,8 +39,10 @@ type Registry struct {
 	Fragments []Fragment
 	// Companions return what joins the history right after an input, such as a skill that it mentions.
 	Companions []func(context.Context, *Turn, *spindlev1.Input) ([]Companion, error)
-	// StepStarted runs once a step, and all that came before it, is committed. It may annotate the step's request.
-	StepStarted []func(*Turn, *Request)
+	// Describe, if set, returns the metadata that goes to the provider beside a prompt: a JSON object, in ASCII. It must not block.
+	Describe func(*Turn, Occasion) string
+	// StepStarted runs once a step, and all that came before it, is committed.
+	StepStarted []func(*Turn)
 	// ToolEnded sees each call that got a result. A tool that does not exist has no name.
 	ToolEnded []func(tool string, status spindlev1.ToolStatus, took time.Duration)
 	// Reviewers see the model's final answer. Feedback sends the model back to
@@ -119,17 +121,23 @@ func (t *Turn) BeginCheckpoint(checkpoint *thread.Checkpoint) {
 	}
 }
 
-// A Request is what goes to the provider beside a step's prompt. Its retries send the same.
-type Request struct {
-	// Compaction is whether it asks for a summary of the history.
-	Compaction bool
+// An Occasion is what a request is made for, and where in its thread.
+type Occasion struct {
+	// Prewarm is whether it only readies the provider, and has no turn.
+	Prewarm bool
+	// Compaction is set if it asks for a summary of the history, and Remotely if that is the provider's own.
+	Compaction spindlev1.CompactionReason
+	Remotely   bool
+	// MidTurn is whether the turn has had a step, and UserInputRequested whether it has asked the user to choose.
+	MidTurn, Review, UserInputRequested bool
 	// Window counts the thread's compactions.
-	Window int
+	Window   int
+	WindowID string
+	Fork     *spindlev1.Fork
+	Origin   thread.Origin
 	// Extras is the metadata of the turn's inputs.
 	Extras map[string]string
-
-	// Hooks set these.
-	Metadata, Headers map[string]string
+	Tools  []*samplerv1.Tool
 }
 
 // An Answer is the model's last word in a turn.

@@ -26,17 +26,6 @@ type Blobs interface {
 	Get(ctx context.Context, sha256 string) ([]byte, error)
 }
 
-// A Request is one attempt at a step.
-type Request struct {
-	Setup        *samplerv1.Setup
-	SetupSHA256  string
-	Prompt       prompt.Prompt
-	OutputSchema []byte
-	// CacheKey names the provider's prompt cache.
-	CacheKey          string
-	Metadata, Headers map[string]string
-}
-
 // A position names a prompt. Within a thread it stands for the bytes, since the
 // projection is deterministic and append-only.
 type position struct {
@@ -128,34 +117,42 @@ func (c *Conversation) exchange(ctx context.Context, sampler roster.Member, requ
 func (c *Conversation) sendPrompt(ctx context.Context, stream sampleStream, request Request) error {
 	items := request.Prompt.Items
 	next := position{setup: request.SetupSHA256, revision: request.Prompt.Revision, items: len(items)}
-	header := &samplerv1.Header{
-		TenantId: c.key.Tenant.String(), ThreadId: c.key.ID.String(), CacheKey: request.CacheKey,
-		PromptHash: next.hash(), OutputSchema: request.OutputSchema, ClientMetadata: request.Metadata, HttpHeaders: request.Headers,
-		Prefix: &samplerv1.Header_Setup{Setup: request.Setup},
-	}
+	header := request.header(c.key)
+	header.PromptHash = next.hash()
 	if c.sent.setup == next.setup && c.sent.revision == next.revision && next.revision != prompt.OneOff {
 		header.Prefix, items = &samplerv1.Header_PrefixHash{PrefixHash: c.sent.hash()}, items[c.sent.items:]
 	}
 	c.sent = next
 
-	chunk, size := &samplerv1.SampleRequest{Header: header}, 0
-	for _, item := range items {
-		if size >= chunkBytes {
-			if err := stream.Send(chunk); err != nil {
-				return err
-			}
-			chunk, size = &samplerv1.SampleRequest{}, 0
-		}
-		item, err := c.withImageData(ctx, item)
-		if err != nil {
-			return err
-		}
-		chunk.Items, size = append(chunk.Items, item), size+proto.Size(item)
-	}
-	if err := stream.Send(chunk); err != nil {
+	err := c.sendItems(ctx, request, header, items, func(header *samplerv1.Header, items []*samplerv1.Item) error {
+		return stream.Send(&samplerv1.SampleRequest{Header: header, Items: items})
+	})
+	if err != nil {
 		return err
 	}
 	return stream.CloseSend()
+}
+
+// sendItems sends items in chunks, each as the request's model is to see it. The header goes with the first.
+func (c *Conversation) sendItems(ctx context.Context, request Request, header *samplerv1.Header, items []*samplerv1.Item,
+	send func(*samplerv1.Header, []*samplerv1.Item) error,
+) error {
+	var chunk []*samplerv1.Item
+	size := 0
+	for _, item := range items {
+		if size >= chunkBytes {
+			if err := send(header, chunk); err != nil {
+				return err
+			}
+			header, chunk, size = nil, nil, 0
+		}
+		item, err := c.withImageData(ctx, prompt.Fit(item, request.Setup.GetModel().GetToolOutputTokens()))
+		if err != nil {
+			return err
+		}
+		chunk, size = append(chunk, item), size+proto.Size(item)
+	}
+	return send(header, chunk)
 }
 
 func (c *Conversation) withImageData(ctx context.Context, item *samplerv1.Item) (_ *samplerv1.Item, err error) {

@@ -30,6 +30,8 @@ type Prompt struct {
 	Items []*samplerv1.Item
 	// Revision counts repairs and compactions. Of two prompts of one revision, the longer extends the shorter.
 	Revision int
+	// kept counts the items at the start that a compaction put there.
+	kept int
 }
 
 // A Projection folds events into a prompt. Its zero value is an empty one.
@@ -43,11 +45,19 @@ type Projection struct {
 	// userCommand is the script of a user's own command, which the model is told of with its result.
 	userCommand string
 	userTexts   []string
+	// joinable is whether the last item is context that no model has seen, and that more can join.
+	joinable bool
+
+	// estimate is of all the items.
+	estimate int64
+	measured measurement
+	// grown is whether there is more than context and what a compaction kept, and compacting whether the newest step is one.
+	grown, compacting bool
 }
 
 // Prompt returns the projection of the events so far.
 func (p *Projection) Prompt() Prompt {
-	return Prompt{Items: slices.Clip(p.prompt.Items), Revision: p.prompt.Revision}
+	return Prompt{Items: slices.Clip(p.prompt.Items), Revision: p.prompt.Revision, kept: p.prompt.kept}
 }
 
 // Apply folds in the next event of the log.
@@ -57,16 +67,23 @@ func (p *Projection) Apply(event *spindlev1.Event) {
 		p.addItem(kind.ItemCompleted)
 	case *spindlev1.Event_HistoryRepaired:
 		p.prompt, _ = p.prompt.Repaired(kind.HistoryRepaired.GetRepair())
+		p.held, p.estimate, p.measured = nil, Tokens(p.prompt.Items...), measurement{}
+	case *spindlev1.Event_StepStarted:
+		p.held, p.joinable, p.compacting = nil, false, kind.StepStarted.GetCompaction() != 0
+	case *spindlev1.Event_StepRetried:
 		p.held = nil
-	case *spindlev1.Event_StepStarted, *spindlev1.Event_StepRetried:
-		p.held = nil
+	case *spindlev1.Event_StepCompleted:
+		if usage := kind.StepCompleted.GetUsage(); usage.GetInputTokens() > 0 && !p.compacting {
+			p.measured = measurement{usage.GetInputTokens() + usage.GetOutputTokens(), p.estimate}
+		}
+		p.compacting = false
 	}
 }
 
 func (p *Projection) addItem(item *spindlev1.Item) {
 	switch kind := item.GetKind().(type) {
 	case *spindlev1.Item_ContextMessage:
-		p.addMessage(kind.ContextMessage.GetRole(), "", textContent(kind.ContextMessage.GetText()))
+		p.addContext(kind.ContextMessage)
 	case *spindlev1.Item_UserMessage:
 		p.addMessage(spindlev1.Role_ROLE_USER, "", partsContent(kind.UserMessage.GetParts()))
 		for _, part := range kind.UserMessage.GetParts() {
@@ -75,7 +92,7 @@ func (p *Projection) addItem(item *spindlev1.Item) {
 			}
 		}
 	case *spindlev1.Item_Compaction:
-		p.compact(kind.Compaction.GetSummary())
+		p.compact(kind.Compaction)
 	case *spindlev1.Item_Reasoning:
 		p.held = append(p.held, &samplerv1.Item{Kind: &samplerv1.Item_Reasoning{Reasoning: kind.Reasoning}})
 	case *spindlev1.Item_AgentMessage:
@@ -87,6 +104,24 @@ func (p *Projection) addItem(item *spindlev1.Item) {
 	}
 }
 
+func (p *Projection) add(items ...*samplerv1.Item) {
+	p.prompt.Items, p.estimate = append(p.prompt.Items, items...), p.estimate+Tokens(items...)
+	p.joinable, p.grown = false, true
+}
+
+func (p *Projection) addContext(context *spindlev1.ContextMessage) {
+	content, last, grown := textContent(context.GetText()), len(p.prompt.Items)-1, p.grown
+	if len(content) == 0 {
+		return
+	}
+	if p.joinable && !context.GetStandsAlone() && p.prompt.Items[last].GetMessage().GetRole() == context.GetRole() {
+		content = slices.Concat(Content(p.prompt.Items[last]), content)
+		p.prompt.Items, p.estimate = p.prompt.Items[:last], p.estimate-Tokens(p.prompt.Items[last])
+	}
+	p.add(message(context.GetRole(), "", content))
+	p.joinable, p.grown = !context.GetStandsAlone(), grown
+}
+
 func (p *Projection) addMessage(role spindlev1.Role, phase string, content []*samplerv1.Content) {
 	if len(content) == 0 {
 		return
@@ -94,7 +129,7 @@ func (p *Projection) addMessage(role spindlev1.Role, phase string, content []*sa
 	if role == spindlev1.Role_ROLE_ASSISTANT {
 		p.releaseReasoning()
 	}
-	p.prompt.Items = append(p.prompt.Items, message(role, phase, content))
+	p.add(message(role, phase, content))
 }
 
 func message(role spindlev1.Role, phase string, content []*samplerv1.Content) *samplerv1.Item {
@@ -102,7 +137,8 @@ func message(role spindlev1.Role, phase string, content []*samplerv1.Content) *s
 }
 
 func (p *Projection) releaseReasoning() {
-	p.prompt.Items, p.held = append(p.prompt.Items, p.held...), nil
+	p.add(p.held...)
+	p.held = nil
 }
 
 func (p *Projection) addCall(itemID string, call *spindlev1.ToolCall) {
@@ -128,7 +164,7 @@ func (p *Projection) addCall(itemID string, call *spindlev1.ToolCall) {
 	}
 	p.usedIDs[id], p.openCalls[itemID] = true, shown
 	p.releaseReasoning()
-	p.prompt.Items = append(p.prompt.Items, &samplerv1.Item{Kind: &samplerv1.Item_ToolCall{ToolCall: shown}})
+	p.add(&samplerv1.Item{Kind: &samplerv1.Item_ToolCall{ToolCall: shown}})
 }
 
 func (p *Projection) addOutput(result *spindlev1.ToolResult) {
@@ -142,7 +178,7 @@ func (p *Projection) addOutput(result *spindlev1.ToolResult) {
 	if len(output.GetContent()) == 0 {
 		output.Content = textContent("(no output)")
 	}
-	p.prompt.Items = append(p.prompt.Items, &samplerv1.Item{Kind: &samplerv1.Item_ToolOutput{ToolOutput: output}})
+	p.add(&samplerv1.Item{Kind: &samplerv1.Item_ToolOutput{ToolOutput: output}})
 }
 
 func (p *Projection) addUserCommand(result *spindlev1.ToolResult) {

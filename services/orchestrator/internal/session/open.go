@@ -7,7 +7,10 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+	"github.com/spindle/spindle/services/orchestrator/internal/turn"
 )
+
+const prewarmTimeout = 10 * time.Second
 
 // A Draft is a thread that is about to be created.
 type Draft struct {
@@ -46,9 +49,23 @@ func (r *Registry) Create(ctx context.Context, draft Draft, write func(*thread.L
 		case r.created <- key:
 		default:
 		}
-		return r.newSession(claim, log, draft.Environments), nil
+		created := r.newSession(claim, log, draft.Environments)
+		if log.Turn == nil {
+			r.prewarm(created)
+		}
+		return created, nil
 	})
 	return err
+}
+
+// prewarm uses the time until a new thread's first input. The session must not be running yet.
+func (r *Registry) prewarm(s *session) {
+	work := turn.Prewarm(s.turnConfig(), s.log)
+	r.active.Go(func() {
+		ctx, cancel := context.WithTimeout(r.life, prewarmTimeout)
+		defer cancel()
+		_ = r.config.guard(s.claim.Key, func() error { work(ctx); return nil })
+	})
 }
 
 // load claims a thread and folds its log.

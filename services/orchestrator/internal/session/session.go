@@ -145,11 +145,15 @@ func (s *session) startTurn(ctx context.Context) {
 		return
 	}
 	s.runningID = s.log.Turn.ID()
-	s.running = turn.Start(ctx, turn.Config{
+	s.running = turn.Start(ctx, s.turnConfig(), s.log)
+}
+
+func (s *session) turnConfig() turn.Config {
+	return turn.Config{
 		Journal: s, Sampler: s.conversation, Extensions: s.config.Extensions, Settings: s.config.Settings, Thread: s.thread,
 		LastOwnerSeen: s.claim.LastOwnerSeen, ParkAfter: s.config.ParkAfter, Trials: s.node.trials,
 		Tracer: s.config.Tracer, Logger: s.config.Logger.With("thread", s.claim.Key.ID),
-	}, s.log)
+	}
 }
 
 // haltTurn passes on to the turn's goroutine that it should stop, or be suspended.

@@ -145,13 +145,6 @@ func (l *Log) AddContext(message *spindlev1.ContextMessage) {
 	l.AddItem(&spindlev1.Item{Kind: &spindlev1.Item_ContextMessage{ContextMessage: message}})
 }
 
-// Configure names the running turn's configuration, unless that is the last turn's too.
-func (l *Log) Configure(sha256 string) {
-	if sha256 != l.ConfigurationSHA256 {
-		l.Add(&spindlev1.Event{Kind: &spindlev1.Event_TurnConfigured{TurnConfigured: &spindlev1.TurnConfigured{Sha256: sha256}}})
-	}
-}
-
 // WarnOnce shows followers each of the messages that this thread has not shown before.
 func (l *Log) WarnOnce(messages ...string) {
 	for _, message := range messages {

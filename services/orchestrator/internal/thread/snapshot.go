@@ -22,7 +22,7 @@ func (s *State) Snapshot() *storedv1.Snapshot {
 	snapshot := &storedv1.Snapshot{
 		Summary: s.summary, Archived: s.archived, RootId: s.RootID, SetupSha256: s.SetupSHA256, Window: int32(s.Window),
 		Context: s.Context, Files: s.Files, Grants: s.consent.grants, Warnings: slices.Collect(maps.Keys(s.warned)),
-		Sightings: map[string]*storedv1.Sighting{}, Projection: s.projection.Snapshot(), Turn: s.Turn.snapshot(),
+		Sightings: map[string]*storedv1.Sighting{}, Projection: s.Projection.Snapshot(), Turn: s.Turn.snapshot(),
 		ConfigurationSha256: s.ConfigurationSHA256, Steps: s.Steps, Model: s.Model, WindowId: s.WindowID,
 	}
 	for about := range s.consent.subjects {
@@ -41,7 +41,7 @@ func (s *State) Snapshot() *storedv1.Snapshot {
 func (s *State) Restore(snapshot *storedv1.Snapshot) {
 	s.create(snapshot.GetSummary())
 	s.archived, s.RootID, s.SetupSHA256, s.Window = snapshot.GetArchived(), snapshot.GetRootId(), snapshot.GetSetupSha256(), int(snapshot.GetWindow())
-	s.Files, s.projection, s.Turn = snapshot.GetFiles(), prompt.Restore(snapshot.GetProjection()), restoreTurn(snapshot.GetTurn())
+	s.Files, s.Projection, s.Turn = snapshot.GetFiles(), prompt.Restore(snapshot.GetProjection()), restoreTurn(snapshot.GetTurn())
 	s.ConfigurationSHA256, s.Steps, s.Model, s.WindowID = snapshot.GetConfigurationSha256(), snapshot.GetSteps(), snapshot.GetModel(), snapshot.GetWindowId()
 	s.consent = consent{grants: snapshot.GetGrants(), subjects: map[[sha256.Size]byte]bool{}}
 	maps.Copy(s.Context, snapshot.GetContext())

@@ -36,7 +36,8 @@ type State struct {
 	// Turn is the running turn, or nil.
 	Turn *Turn
 	// Queue holds the turns that wait for it, in order.
-	Queue []*Turn
+	Queue      []*Turn
+	Projection prompt.Projection
 	// Context has the newest context message of each kind.
 	Context map[string]string
 	// SetupSHA256 names the setup of the newest step.
@@ -56,11 +57,10 @@ type State struct {
 	// Sightings has, by environment, what the model takes its workspace to be.
 	Sightings map[string]Sighting
 
-	summary    *spindlev1.Thread // The one message that is the state's own.
-	archived   bool
-	consent    consent
-	warned     map[string]bool
-	projection prompt.Projection
+	summary  *spindlev1.Thread // The one message that is the state's own.
+	archived bool
+	consent  consent
+	warned   map[string]bool
 	// opening is an accepted input whose turn is the next event.
 	opening *spindlev1.InputAccepted
 }
@@ -68,15 +68,18 @@ type State struct {
 // Summary returns the thread as the API shows it.
 func (s *State) Summary() *spindlev1.Thread { return proto.CloneOf(s.summary) }
 
+// Fork returns where the thread was forked from, or nil.
+func (s *State) Fork() *spindlev1.Fork { return s.summary.GetFork() }
+
 // LastSeq returns the number of events folded in.
 func (s *State) LastSeq() int64 { return s.summary.GetLastSeq() }
 
 // Prompt returns what the model would be shown now.
-func (s *State) Prompt() prompt.Prompt { return s.projection.Prompt() }
+func (s *State) Prompt() prompt.Prompt { return s.Projection.Prompt() }
 
 // Apply folds in the log's next event.
 func (s *State) Apply(event *spindlev1.Event) {
-	s.projection.Apply(event)
+	s.Projection.Apply(event)
 	s.applyToWorkspaces(event)
 	if s.applyToThread(event) {
 		s.summary.UpdateTime = event.GetTime()

@@ -71,8 +71,8 @@ func (l *life) step(t *rapid.T) {
 	l.log.Add(&spindlev1.Event{Kind: &spindlev1.Event_StepStarted{StepStarted: &spindlev1.StepStarted{}}})
 	next := l.log.Prompt()
 	checkAcceptable(t, next)
-	for shorter, ok := next.Shortened(); ok; shorter, ok = shorter.Shortened() {
-		checkAcceptable(t, shorter.ForSummary())
+	for cut, ok := next.NextCut(0); ok; cut, ok = next.NextCut(cut) {
+		checkAcceptable(t, next.Without(cut).ForSummary(""))
 	}
 	if next.Revision == l.last.Revision && !samePrompt(l.last.Items, next.Items[:min(len(l.last.Items), len(next.Items))]) {
 		t.Fatal("the prompt does not extend the last")
@@ -115,7 +115,7 @@ func (l *life) rewrite(t *rapid.T) {
 	l.step(t)
 	l.answerCalls()
 	if rapid.Bool().Draw(t, "compact") {
-		l.log.AddItem(&spindlev1.Item{Kind: &spindlev1.Item_Compaction{Compaction: &spindlev1.Compaction{Summary: "notes"}}})
+		l.log.AddItem(&spindlev1.Item{Kind: &spindlev1.Item_Compaction{Compaction: &spindlev1.Compaction{Summary: "notes", KeptUserBytes: rapid.Int64Range(0, 60).Draw(t, "kept")}}})
 		l.log.Add(&spindlev1.Event{Kind: &spindlev1.Event_StepCompleted{StepCompleted: &spindlev1.StepCompleted{Usage: &spindlev1.Usage{TotalTokens: 1}}}})
 		l.snapshot, _ = proto.Marshal(l.log.Snapshot())
 	} else {

@@ -243,7 +243,9 @@ func (t *Turn) addItem(item *spindlev1.Item) {
 			t.unseen = true
 		}
 	case *spindlev1.Item_Compaction:
-		t.wantsCompaction, t.Pending = false, nil
+		if t.unseen = !t.wantsCompaction; t.wantsCompaction { // It was all that the turn was for.
+			t.wantsCompaction, t.Pending = false, nil
+		}
 		t.Asked, t.Answers, t.dispatches = nil, map[string]*spindlev1.Answer{}, nil // They concern calls that are closed.
 	case *spindlev1.Item_ToolResult:
 		t.answerCall(item)
@@ -284,6 +286,7 @@ func addUsage(a, b *spindlev1.Usage) *spindlev1.Usage {
 		CachedInputTokens:     a.GetCachedInputTokens() + b.GetCachedInputTokens(),
 		OutputTokens:          a.GetOutputTokens() + b.GetOutputTokens(),
 		ReasoningOutputTokens: a.GetReasoningOutputTokens() + b.GetReasoningOutputTokens(),
+		CacheWriteInputTokens: a.GetCacheWriteInputTokens() + b.GetCacheWriteInputTokens(),
 		TotalTokens:           a.GetTotalTokens() + b.GetTotalTokens(),
 	}
 }

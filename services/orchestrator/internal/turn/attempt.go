@@ -26,6 +26,8 @@ type response struct {
 	// unfinished holds the id and first start time of each item that has begun, by its index.
 	unfinished map[int32]*spindlev1.Item
 	failure    *samplerv1.Failure
+	// warnings are the sampler's doubts about the response.
+	warnings []string
 }
 
 // attempt streams one response into the log, and starts each call as soon as it is committed.
@@ -79,6 +81,7 @@ func (r *response) commit(ctx context.Context, events []*spindlev1.Event) error 
 		for _, event := range events {
 			log.Add(event)
 		}
+		log.WarnOnce(r.warnings...)
 	})
 	if err != nil {
 		return err
@@ -109,6 +112,10 @@ func (r *response) translate(sampled *samplerv1.SampleEvent) *spindlev1.Event {
 		event.Kind = &spindlev1.Event_ItemCompleted{ItemCompleted: r.finished(kind.ItemDone, event.GetTime())}
 	case *samplerv1.SampleEvent_Completed:
 		r.endSampling()
+		r.room.answered(r.step.model, kind.Completed.GetUsage())
+		if warning := kind.Completed.GetWarning(); warning != "" {
+			r.warnings = append(r.warnings, warning)
+		}
 		event.Kind = &spindlev1.Event_StepCompleted{StepCompleted: &spindlev1.StepCompleted{
 			Step: r.step.number, Usage: kind.Completed.GetUsage(), Continues: kind.Completed.GetContinues(), Profile: r.clock.Snapshot(),
 		}}

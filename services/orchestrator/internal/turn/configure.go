@@ -61,7 +61,10 @@ func (t *runner) recordConfiguration(ctx context.Context, files []*spindlev1.Ins
 	}
 	c.recorded = true
 	return t.Journal.Stage(func(log *thread.Log) {
-		log.Configure(c.stored)
+		if !c.inherited || c.stored != log.ConfigurationSHA256 {
+			configured := &spindlev1.TurnConfigured{Sha256: c.stored, Settings: settings.Brief(t.info.Settings)}
+			log.Add(&spindlev1.Event{Kind: &spindlev1.Event_TurnConfigured{TurnConfigured: configured}})
+		}
 		log.WarnOnce(c.warnings...)
 	})
 }

@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 
+	"google.golang.org/protobuf/proto"
+
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/prompt"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -60,6 +63,21 @@ func (n news) changed(state *thread.State) (messages []*spindlev1.ContextMessage
 		}
 	}
 	return messages
+}
+
+// tokens estimates what the news would add to the context.
+func (n news) tokens(state *thread.State) int64 {
+	size := 0
+	for i, fragment := range n.fragments {
+		size += max(0, len(n.renderings[i].Text)-len(state.Context[fragment.Kind]))
+	}
+	for i, input := range n.inputs {
+		size += proto.Size(input)
+		for _, companion := range n.companions[i] {
+			size += len(companion.Text)
+		}
+	}
+	return prompt.TextTokens(size)
 }
 
 func (n news) addTo(log *thread.Log) {

@@ -59,6 +59,7 @@ func (t *runner) takeUp(log *thread.Log) opening {
 		Settings: turn.Record.GetSettings(), OutputSchema: turn.OutputSchema, Notes: &sync.Map{}, EarlierModel: log.Model,
 	}
 	t.info.AgentName, t.info.Sandboxes = turn.Agent.GetName(), t.sandboxes()
+	t.room.estimate = log.Projection.ContextUse(0)
 	if !found.resumed {
 		t.clock.Start(log.TurnBegan, profileSoFar(turn))
 	}
@@ -74,7 +75,7 @@ func (t *runner) open(ctx context.Context, found opening) (err error) {
 	if err := t.configure(ctx); err != nil {
 		return err
 	}
-	if t.info.Model, err = t.Sampler.Lookup(ctx, t.info.Settings.GetModelProvider(), t.info.Settings.GetModel()); err != nil {
+	if err := t.chooseModel(ctx); err != nil {
 		return err
 	}
 	if err := t.hold(ctx, found); err != nil {

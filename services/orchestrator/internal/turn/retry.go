@@ -1,7 +1,9 @@
 package turn
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -21,12 +23,18 @@ const (
 	// maxRetryAfter is the longest that a provider may ask a turn to wait.
 	maxRetryAfter     = 15 * time.Minute
 	maxRepairsPerStep = 16
+	maxSamplersLost   = 10
+	// outagesToFallBack is how many attempts a model that has a fallback gets.
+	outagesToFallBack = 3
 )
+
+// errStepGivenUp says that a step has made way for another: a compaction, or one with another model.
+var errStepGivenUp = errors.New("the step was given up")
 
 // sample makes attempts at a step until one completes. Calls that a failed
 // attempt made keep their place: the next attempt sees them and their results.
 func (t *runner) sample(ctx context.Context, s *step, try func(context.Context, *step, int32) (*samplerv1.Failure, error)) error {
-	policy := retryPolicy{model: t.info.Model}
+	policy := retryPolicy{model: s.model}
 	for attempt := int32(1); ; attempt++ {
 		failure, err := try(ctx, s, attempt)
 		if failure == nil || err != nil {
@@ -36,7 +44,9 @@ func (t *runner) sample(ctx context.Context, s *step, try func(context.Context, 
 			return err
 		}
 		next, err := policy.decide(failure, s.request.Prompt)
-		if err != nil {
+		if t.givesUp(ctx, s, failure, err != nil || policy.outages >= outagesToFallBack) {
+			return cmp.Or(t.logRetry(s, attempt, failure, retry{givenUp: true}), errStepGivenUp)
+		} else if err != nil {
 			return err
 		}
 		if err := t.logRetry(s, attempt, failure, next); err != nil {
@@ -44,7 +54,7 @@ func (t *runner) sample(ctx context.Context, s *step, try func(context.Context, 
 		}
 		select {
 		case <-time.After(next.delay):
-			if !s.compacts {
+			if s.compaction == nil {
 				t.clock.Retried()
 			}
 		case <-ctx.Done():
@@ -53,13 +63,27 @@ func (t *runner) sample(ctx context.Context, s *step, try func(context.Context, 
 	}
 }
 
+// givesUp reports whether another step can do what this one cannot, and readies the turn for that.
+func (t *runner) givesUp(ctx context.Context, s *step, failure *samplerv1.Failure, triedEnough bool) bool {
+	if isOverflow(failure) && s.compaction == nil {
+		t.room.overflow = failure
+		return true
+	}
+	if failure.GetOutage() && triedEnough && s.model == t.info.Model {
+		if fallback := t.fallback(ctx); fallback != nil {
+			return t.fallBack(fallback, failure.GetError()) == nil
+		}
+	}
+	return false
+}
+
 func (t *runner) logRetry(s *step, attempt int32, failure *samplerv1.Failure, next retry) error {
 	return t.Journal.Commit(func(log *thread.Log) {
 		if next.repair {
 			repaired := &spindlev1.HistoryRepaired{Repair: failure.GetRepair(), Cause: failure.GetError()}
 			log.Add(&spindlev1.Event{Kind: &spindlev1.Event_HistoryRepaired{HistoryRepaired: repaired}})
 		}
-		retried := &spindlev1.StepRetried{Step: s.number, Attempt: attempt, Error: failure.GetError(), Delay: durationpb.New(next.delay)}
+		retried := &spindlev1.StepRetried{Step: s.number, Attempt: attempt, Error: failure.GetError(), Delay: durationpb.New(next.delay), GivenUp: next.givenUp}
 		log.Add(&spindlev1.Event{Kind: &spindlev1.Event_StepRetried{StepRetried: retried}})
 		s.request.Prompt = log.Prompt()
 	})
@@ -67,13 +91,13 @@ func (t *runner) logRetry(s *step, attempt int32, failure *samplerv1.Failure, ne
 
 // A retryPolicy decides on the failures of one step.
 type retryPolicy struct {
-	model                      *samplerv1.Model
-	requests, streams, repairs int32
+	model                                         *samplerv1.Model
+	requests, streams, repairs, samplers, outages int32
 }
 
 type retry struct {
-	delay  time.Duration
-	repair bool
+	delay           time.Duration
+	repair, givenUp bool
 }
 
 // decide returns how to try again, or the error that fails the turn.
@@ -82,8 +106,13 @@ func (p *retryPolicy) decide(failure *samplerv1.Failure, refused prompt.Prompt) 
 		p.repairs++
 		return retry{repair: true}, nil
 	}
+	if failure.GetOutage() {
+		p.outages++
+	}
 	used, limit := &p.requests, p.model.GetRequestMaxRetries()
-	if failure.GetMidStream() {
+	if failure.GetError().GetCode() == spindlev1.ErrorCode_ERROR_CODE_SAMPLER_UNAVAILABLE {
+		used, limit = &p.samplers, maxSamplersLost // That is no fault of the provider's.
+	} else if failure.GetMidStream() {
 		used, limit = &p.streams, p.model.GetStreamMaxRetries()
 	}
 	final := &fault.Turn{Code: failure.GetError().GetCode(), Message: failure.GetError().GetMessage()}

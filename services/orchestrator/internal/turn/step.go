@@ -1,8 +1,8 @@
 package turn
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -17,10 +17,13 @@ import (
 
 // A step is one snapshot of what the model is shown and of what its calls run.
 type step struct {
-	number   int32
-	compacts bool
-	tools    toolbox
-	request  model.Request
+	number int32
+	model  *samplerv1.Model
+	tools  toolbox
+	// compaction is set if it asks for a summary, and remotely if that is to be the provider's own.
+	compaction *spindlev1.Compaction
+	remotely   bool
+	request    model.Request
 }
 
 // next reads from the log what the turn needs now. An answer stands only once its reviewers have no feedback.
@@ -46,14 +49,14 @@ func (t *runner) next(ctx context.Context) (need thread.Need, err error) {
 		}
 		if feedback != "" {
 			return thread.NeedsStep, t.Journal.Stage(func(log *thread.Log) {
-				log.AddContext(&spindlev1.ContextMessage{Kind: thread.FeedbackKind, Role: spindlev1.Role_ROLE_USER, Text: feedback})
+				log.AddContext(&spindlev1.ContextMessage{Kind: thread.FeedbackKind, Role: spindlev1.Role_ROLE_USER, Text: feedback, StandsAlone: true})
 			})
 		}
 	}
 	return need, nil
 }
 
-// step samples once. Its first commit holds the last results, changed context, waiting input and the step itself.
+// step samples once, unless the history must be compacted first. Its first commit holds the last results, changed context, waiting input and the step itself.
 func (t *runner) step(ctx context.Context) error {
 	if err := t.runHooks(ctx, t.Extensions.BeforeStep); err != nil {
 		return err
@@ -62,7 +65,19 @@ func (t *runner) step(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s := &step{tools: t.toolbox()}
+	s := &step{model: t.info.Model, tools: t.toolbox()}
+	var (
+		compaction *spindlev1.Compaction
+		futile     error
+	)
+	err = t.Journal.Read(func(log *thread.Log) {
+		compaction, futile = t.planCompaction(&log.State, s.tools, news.tokens(&log.State))
+	})
+	if err := cmp.Or(err, futile); err != nil {
+		return err
+	} else if compaction != nil {
+		return t.compact(ctx, compaction)
+	}
 	if err := t.commitStep(ctx, s, news.addTo); err != nil {
 		return err
 	}
@@ -79,9 +94,10 @@ func (t *runner) runHooks(ctx context.Context, hooks []func(context.Context, *ex
 }
 
 // commitStep logs a step after whatever `before` adds, and completes its request.
-func (t *runner) commitStep(ctx context.Context, s *step, before func(*thread.Log)) error {
-	if err := t.prepareRequest(ctx, s); err != nil {
-		return err
+func (t *runner) commitStep(ctx context.Context, s *step, before func(*thread.Log)) (unsendable error) {
+	setup := t.setupOf(s)
+	if err := t.storeSetup(ctx, setup); err != nil {
+		return fmt.Errorf("store the step's setup: %w", err)
 	}
 	// Here it overlaps the commit, and does not compete with what the first request waits for.
 	t.backgroundStarted.Do(func() {
@@ -90,46 +106,66 @@ func (t *runner) commitStep(ctx context.Context, s *step, before func(*thread.Lo
 			t.background.Go(func() { work(ctx, info) })
 		}
 	})
-	notes := &extension.Request{Compaction: s.compacts}
 	err := t.Journal.Commit(func(log *thread.Log) {
 		before(log)
 		s.number = log.Turn.Steps + 1
-		started := &spindlev1.StepStarted{Step: s.number, SetupSha256: s.request.SetupSHA256, Profile: t.clock.Snapshot()}
-		if name := (&spindlev1.ModelName{Provider: t.info.Model.GetProvider(), Model: t.info.Model.GetName()}); !proto.Equal(name, log.Model) {
-			started.Model = name
-		}
-		if s.compacts {
-			started.Compaction = spindlev1.CompactionReason_COMPACTION_REASON_USER_REQUESTED
-		}
-		log.Add(&spindlev1.Event{Kind: &spindlev1.Event_StepStarted{StepStarted: started}})
-		s.request.Prompt, s.request.CacheKey = log.Prompt(), log.RootID
-		notes.Window, notes.Extras = log.Window, log.Turn.Metadata
+		log.Add(&spindlev1.Event{Kind: &spindlev1.Event_StepStarted{StepStarted: t.startOf(s, &log.State)}})
+		s.request, unsendable = model.RequestOf(&log.State, setup)
 	})
 	if err != nil {
 		return err
 	}
-	for _, annotate := range t.Extensions.StepStarted {
-		annotate(t.info, notes)
+	for _, observe := range t.Extensions.StepStarted {
+		observe(t.info)
 	}
-	s.request.Metadata, s.request.Headers = notes.Metadata, notes.Headers
-	return nil
+	return unsendable
 }
 
-// prepareRequest fills in what does not depend on the log, and stores the setup so that the step can be rendered again.
-func (t *runner) prepareRequest(ctx context.Context, s *step) (err error) {
-	s.request.Setup = &samplerv1.Setup{Model: t.info.Model, ReasoningEffort: t.info.Settings.GetReasoningEffort(), Tools: s.tools.specs()}
-	if schema := t.info.OutputSchema; schema != nil {
-		if s.request.OutputSchema, err = json.Marshal(schema.AsMap()); err != nil {
-			return fmt.Errorf("encode the output schema: %w", err)
-		}
+// startOf leaves out what is the same as in the last step.
+func (t *runner) startOf(s *step, state *thread.State) *spindlev1.StepStarted {
+	started := &spindlev1.StepStarted{
+		Step: s.number, SetupSha256: t.storedSetup, Profile: t.clock.Snapshot(), Compaction: s.compaction.GetReason(), CompactsRemotely: s.remotely,
 	}
-	// Specs are shared and never change, so the same ones give the same bytes.
-	if last := t.lastSetup; last != nil && slices.Equal(last.GetTools(), s.request.Setup.GetTools()) {
-		s.request.SetupSHA256 = t.storedSetup
+	if name := nameOf(s.model); !proto.Equal(name, state.Model) {
+		started.Model = name
+	}
+	if metadata := t.describe(occasionIn(state, s)); metadata != state.Turn.MetadataBlob {
+		started.Metadata = metadata
+	}
+	return started
+}
+
+func (t *runner) describe(occasion extension.Occasion) string {
+	if t.Extensions.Describe == nil {
+		return ""
+	}
+	return t.Extensions.Describe(t.info, occasion)
+}
+
+func occasionIn(state *thread.State, s *step) extension.Occasion {
+	turn := state.Turn
+	return extension.Occasion{
+		Compaction: s.compaction.GetReason(), Remotely: s.remotely, Tools: s.tools.specs(),
+		Window: state.Window, WindowID: state.WindowID, Fork: state.Fork(), Origin: turn.Origin, Extras: turn.Metadata,
+		MidTurn: turn.Steps > 0, Review: turn.Record.GetKind() == spindlev1.TurnKind_TURN_KIND_REVIEW,
+		UserInputRequested: slices.ContainsFunc(turn.Asked, func(question *spindlev1.Question) bool { return question.GetUserInput() != nil }),
+	}
+}
+
+func (t *runner) setupOf(s *step) *samplerv1.Setup {
+	setup := &samplerv1.Setup{Model: s.model, Tools: s.tools.specs()}
+	if s.model == t.info.Model { // The effort was chosen for that one.
+		setup.ReasoningEffort = t.info.Settings.GetReasoningEffort()
+	}
+	return setup
+}
+
+// storeSetup keeps a setup so that its step can be rendered again.
+func (t *runner) storeSetup(ctx context.Context, setup *samplerv1.Setup) error {
+	// Models and specs are shared and never change, so the same ones give the same bytes.
+	if last := t.lastSetup; last != nil && last.GetModel() == setup.GetModel() && slices.Equal(last.GetTools(), setup.GetTools()) {
 		return nil
 	}
-	t.lastSetup = s.request.Setup
-	err = t.storeOnce(ctx, s.request.Setup, &t.storedSetup)
-	s.request.SetupSHA256 = t.storedSetup
-	return err
+	t.lastSetup = setup
+	return t.storeOnce(ctx, setup, &t.storedSetup)
 }

@@ -41,6 +41,7 @@ type Journal interface {
 type Sampler interface {
 	Lookup(ctx context.Context, provider, model string) (*samplerv1.Model, error)
 	Sample(ctx context.Context, request model.Request, handle func([]*samplerv1.SampleEvent) error) error
+	Prewarm(ctx context.Context, request model.Request)
 }
 
 // Config is all that a turn works with.
@@ -84,6 +85,9 @@ type runner struct {
 	acquit func()
 	// files are the attachments that its sandboxes should have.
 	files []*spindlev1.Attachment
+	room  room
+	// down has the models that have had an outage, as "provider/name".
+	down map[string]bool
 	// pending are the inputs that the next step delivers.
 	pending       []*spindlev1.InputAccepted
 	configuration configuration
@@ -100,7 +104,7 @@ func Start(ctx context.Context, config Config, log *thread.Log) *Running {
 	ctx, span := startTrace(ctx, config, log.Turn.ID())
 	work, halt := context.WithCancelCause(ctx)
 	done := make(chan error, 1)
-	t := &runner{Config: config, clock: timing.New(time.Now), calls: &router{}, acquit: func() {}, vetted: map[string]vettedGrant{}}
+	t := &runner{Config: config, clock: timing.New(time.Now), calls: &router{}, acquit: func() {}, down: map[string]bool{}, vetted: map[string]vettedGrant{}}
 	found := t.takeUp(log)
 	go func() {
 		err := t.run(ctx, work, halt, t.guard(func() error { return t.open(work, found) }))
@@ -149,14 +153,15 @@ func (t *runner) loop(ctx context.Context) error {
 		case err != nil || need == thread.NeedsNothing:
 			return err
 		case need == thread.NeedsCompaction:
-			err = t.compact(ctx)
+			err = t.compact(ctx, t.compactionFor(reasonUserRequested))
 		default:
 			err = t.step(ctx)
 		}
-		if err != nil {
+		if err == nil {
+			t.acquit()
+		} else if !errors.Is(err, errStepGivenUp) {
 			return err
 		}
-		t.acquit()
 	}
 }
 

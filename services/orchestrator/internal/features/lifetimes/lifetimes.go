@@ -14,7 +14,7 @@ const releaseTimeout = time.Second
 // Register adds the hooks. It must come before whatever looks at a workspace
 // when a turn ends, so that nothing is still writing there.
 func Register(registry *extension.Registry) {
-	registry.StepStarted = append(registry.StepStarted, func(turn *extension.Turn, _ *extension.Request) { turn.Executor.ResultsCommitted() })
+	registry.StepStarted = append(registry.StepStarted, func(turn *extension.Turn) { turn.Executor.ResultsCommitted() })
 	registry.TurnEnding = append(registry.TurnEnding, cancelAbandoned)
 	registry.Cleanup = append(registry.Cleanup, release)
 }

@@ -1,34 +1,27 @@
-// Package turnmeta tells providers which thread, turn and repository a request
-// belongs to, in the fields and headers that Codex uses.
+// Package turnmeta tells providers and MCP servers which thread, turn and repository a request
+// belongs to, in the fields that Codex uses.
 package turnmeta
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
+	"maps"
 	"strings"
 	"unicode"
 	"unicode/utf16"
 
+	"github.com/google/uuid"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/model"
+	"github.com/spindle/spindle/services/orchestrator/internal/permission"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 )
 
-const (
-	blobKey   = "x-codex-turn-metadata"
-	windowKey = "x-codex-window-id"
-	// maxHeaderBytes stays under what common proxies take. A larger blob goes in the body alone.
-	maxHeaderBytes = 8000
-)
-
-// reserved keys mean something to providers, so no caller may set them.
-var reserved = strings.Fields(`installation_id session_id thread_id agent_name turn_id window_id window_number
-	context_window_id request_kind compaction code_mode_tool_names tool_namespaces_info turn_started_at_unix_ms
-	history_ingest_requested analytics_enabled history_initialization forked_from_thread_id
-	forked_from_ordinal_exclusive parent_thread_id parent_turn_id root_turn_id subagent_kind thread_source
-	turn_trigger sandbox sandbox_mode auto_review_enabled node_repl_auto_review_required node_repl_disabled
-	workspaces mcp_attribution guardian_credits_requested guardian_recorded_items x-codex-installation-id
-	x-codex-window-id x-codex-turn-metadata x-codex-parent-thread-id x-openai-subagent`)
+type fields = map[string]any
 
 type repository struct {
 	Remotes    map[string]string `json:"associated_remote_urls,omitempty"`
@@ -41,7 +34,7 @@ type noteKey struct{}
 // Register adds the hooks.
 func Register(registry *extension.Registry) {
 	registry.Background = append(registry.Background, askGit)
-	registry.StepStarted = append(registry.StepStarted, annotate)
+	registry.Describe = describe
 }
 
 // askGit leaves its findings for whichever requests come after it. None waits for them.
@@ -57,30 +50,122 @@ func askGit(ctx context.Context, turn *extension.Turn) {
 	}
 }
 
-func annotate(turn *extension.Turn, request *extension.Request) {
+// template has what every receiver gets.
+func template(turn *extension.Turn, occasion extension.Occasion) fields {
 	threadID := turn.Key.ID.String()
-	windowID := fmt.Sprintf("%s:%d", threadID, request.Window)
-	fields := map[string]any{
-		"session_id": threadID, "thread_id": threadID, "turn_id": turn.ID, "request_kind": "turn",
-		"window_id": windowID, "window_number": request.Window, "turn_started_at_unix_ms": turn.Started.UnixMilli(),
+	f := fields{"session_id": threadID, "thread_id": threadID}
+	if !occasion.Prewarm {
+		f["turn_id"], f["turn_started_at_unix_ms"] = turn.ID, turn.Started.UnixMilli()
 	}
-	if request.Compaction {
-		fields["request_kind"] = "compaction"
+	if len(turn.Environments) > 0 {
+		mode := permission.Mode(turn.Settings.GetPermissions())
+		f["sandbox_mode"] = strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(mode.String(), "SANDBOX_MODE_"), "_", "-"))
+	}
+	if fork := occasion.Fork; fork != nil {
+		f["forked_from_thread_id"], f["forked_from_ordinal_exclusive"] = fork.GetParentThreadId(), fork.GetSeq()+1
+	}
+	setIfAny(f, "parent_thread_id", occasion.Origin.ParentThreadID)
+	if occasion.Review {
+		f["subagent_kind"] = "review"
 	}
 	if repositories, known := turn.Notes.Load(noteKey{}); known {
-		fields["workspaces"] = repositories
+		f["workspaces"] = repositories
 	}
-	for key, value := range request.Extras {
-		if !slices.Contains(reserved, key) {
-			fields[key] = value
+	for key, value := range occasion.Extras {
+		if !settings.IsReservedMetadataKey(key) {
+			f[key] = value
 		}
 	}
-	blob := asciiJSON(fields)
-	request.Metadata = map[string]string{"session_id": threadID, "thread_id": threadID, "turn_id": turn.ID, windowKey: windowID, blobKey: blob}
-	request.Headers = map[string]string{"session-id": threadID, "thread-id": threadID, windowKey: windowID}
-	if len(blob) <= maxHeaderBytes {
-		request.Headers[blobKey] = blob
+	return f
+}
+
+func setIfAny(f fields, key, value string) {
+	if value != "" {
+		f[key] = value
 	}
+}
+
+// describe returns the metadata of a request to a model.
+func describe(turn *extension.Turn, occasion extension.Occasion) string {
+	f := template(turn, occasion)
+	// Every tenant looks like an installation of its own.
+	f["installation_id"] = uuid.NewSHA1(turn.Key.Tenant, []byte("installation")).String()
+	f["window_id"], f["window_number"], f["context_window_id"] = fmt.Sprintf("%s:%d", turn.Key.ID, occasion.Window), occasion.Window, occasion.WindowID
+	setIfAny(f, "agent_name", turn.AgentName)
+	setIfAny(f, "parent_turn_id", occasion.Origin.ParentTurnID)
+	setIfAny(f, "root_turn_id", occasion.Origin.RootTurnID())
+	switch {
+	case occasion.Prewarm:
+		f["request_kind"] = "prewarm"
+	case occasion.Compaction != 0:
+		f["request_kind"], f["compaction"] = "compaction", compactionDetails(occasion)
+	default:
+		f["request_kind"] = "turn"
+	}
+	for key, value := range turn.Settings.GetResponsesApiMetadata() {
+		f[key] = value
+	}
+	shorten(f)
+	if turn.Settings.GetToolsInMetadata() && turn.Model.GetResponsesLite() {
+		tools := fields{}
+		for _, tool := range occasion.Tools {
+			tools[tool.GetName()] = fields{"name": tool.GetName()}
+		}
+		f[model.ToolsKey] = fields{"functions": fields{"name": "functions", "functions": tools}}
+	}
+	return asciiJSON(f)
+}
+
+func compactionDetails(occasion extension.Occasion) fields {
+	details := fields{"trigger": "auto", "reason": "context_limit", "implementation": "responses", "phase": "pre_turn", "strategy": "memento"}
+	if occasion.MidTurn {
+		details["phase"] = "mid_turn"
+	}
+	if occasion.Remotely {
+		details["implementation"] = "responses_compaction_v2"
+	}
+	switch occasion.Compaction {
+	case spindlev1.CompactionReason_COMPACTION_REASON_USER_REQUESTED:
+		details["trigger"], details["reason"], details["phase"] = "manual", "user_requested", "standalone_turn"
+	case spindlev1.CompactionReason_COMPACTION_REASON_MODEL_DOWNSHIFT:
+		details["reason"] = "model_downshift"
+	case spindlev1.CompactionReason_COMPACTION_REASON_PROVIDER_SWITCH:
+		details["reason"] = "comp_hash_changed"
+	}
+	return details
+}
+
+// shorten drops whole remote URLs, origin's last, until the metadata fits a header.
+func shorten(f fields) {
+	repositories, _ := f["workspaces"].(map[string]repository)
+	for _, keep := range []string{"origin", ""} {
+		if len(repositories) == 0 || len(asciiJSON(f)) < model.MaxHeaderBytes {
+			return
+		}
+		repositories = maps.Clone(repositories)
+		for root, found := range repositories {
+			found.Remotes = maps.Clone(found.Remotes)
+			maps.DeleteFunc(found.Remotes, func(name, _ string) bool { return name != keep })
+			repositories[root] = found
+		}
+		f["workspaces"] = repositories
+	}
+}
+
+// ForMCP returns the `_meta` of a call to an MCP server, which learns nothing of the agent, of its ancestry or of configured keys.
+func ForMCP(turn *extension.Turn, occasion extension.Occasion, callID string) map[string]any {
+	f := template(turn, occasion)
+	for key := range turn.Settings.GetResponsesApiMetadata() {
+		delete(f, key)
+	}
+	delete(f, "reasoning_effort")
+	delete(f, "user_input_requested_during_turn")
+	f["model"] = turn.Model.GetName()
+	setIfAny(f, "reasoning_effort", cmp.Or(turn.Settings.GetReasoningEffort(), turn.Model.GetDefaultReasoningEffort()))
+	if occasion.UserInputRequested {
+		f["user_input_requested_during_turn"] = true
+	}
+	return fields{"callId": callID, "x-codex-turn-metadata": f}
 }
 
 // asciiJSON returns JSON that is also a legal header value.

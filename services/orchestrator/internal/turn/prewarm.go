@@ -1,0 +1,28 @@
+package turn
+
+import (
+	"context"
+	"sync"
+
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/model"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+)
+
+// Prewarm returns the work that readies an idle thread's provider for its next turn, if that
+// provider can be. The work does not use the log, or change anything, and its failure is harmless.
+func Prewarm(config Config, log *thread.Log) func(context.Context) {
+	likely := *log
+	likely.Turn = &thread.Turn{ThreadSettings: log.Summary().GetSettings()}
+	t := &runner{Config: config, info: &extension.Turn{Thread: config.Thread, Notes: &sync.Map{}}}
+	t.configuration = t.configurationIn(&likely)
+	occasion, cacheKey := occasionIn(&likely.State, &step{}), log.RootID
+	occasion.Prewarm = true
+	return func(ctx context.Context) {
+		if t.configure(ctx) == nil && t.chooseModel(ctx) == nil && t.info.Model.GetPrewarms() {
+			s := &step{model: t.info.Model, tools: t.toolbox()}
+			occasion.Tools = s.tools.specs()
+			t.Sampler.Prewarm(ctx, model.Request{Setup: t.setupOf(s), CacheKey: cacheKey, Metadata: t.describe(occasion)})
+		}
+	}
+}

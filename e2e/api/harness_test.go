@@ -77,10 +77,14 @@ type cluster struct {
 }
 
 type options struct {
-	orchestrator func(*orchestrator.Config)
-	executor     func(*executor.Config)
-	provider     func(*config.Provider)
-	tracing      func(service string) trace.TracerProvider
+	// everyFormat adds a provider under the name of each scripted.Format, and may change it.
+	everyFormat func(scripted.Format, *config.Provider)
+	// contextWindow is the most tokens that the model takes, whatever its catalog says.
+	contextWindow int
+	orchestrator  func(*orchestrator.Config)
+	executor      func(*executor.Config)
+	provider      func(*config.Provider)
+	tracing       func(service string) trace.TracerProvider
 	// postgres may put something between the orchestrator and its database.
 	postgres func(url string) string
 	// database may replace the database of every service.
@@ -98,7 +102,7 @@ func newCluster(t testing.TB, respond func(*scripted.Request) scripted.Reply, wi
 		allowDir: t.TempDir(), executorDir: t.TempDir(), objectStore: t.TempDir(), options: append(with, options{})[0],
 		logger: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
-	model := httptest.NewServer(&scripted.Server{Respond: respond, Recorder: c.requests})
+	model := httptest.NewServer(&scripted.Server{Respond: respond, Recorder: c.requests, ContextWindow: c.options.contextWindow})
 	t.Cleanup(model.Close)
 	c.provider = config.Provider{BaseURL: model.URL + "/v1"}
 	if c.options.provider != nil {
@@ -143,10 +147,17 @@ func changed[T any](value T, changes ...func(*T)) T {
 }
 
 func (c *cluster) addSampler(with ...func(*sampler.Config)) *service {
+	providers := map[string]config.Provider{"test": c.provider}
+	for _, format := range scripted.Formats {
+		if provider := format.Provider(strings.TrimSuffix(c.provider.BaseURL, "/v1")); c.options.everyFormat != nil {
+			c.options.everyFormat(format, &provider)
+			providers[string(format)] = provider
+		}
+	}
 	return newService(c.t, func(ctx context.Context, l net.Listener) error {
 		return sampler.Run(ctx, changed(sampler.Config{
 			Listener: l, Mesh: c.mesh("sampler"), Orchestrator: strings.Join(c.clusterPorts, ","),
-			Providers: map[string]config.Provider{"test": c.provider}, Logger: c.logger,
+			Providers: providers, Logger: c.logger,
 		}, with...))
 	})
 }

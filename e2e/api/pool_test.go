@@ -31,16 +31,15 @@ func named(name string, more ...func(*executor.Config)) func(*executor.Config) {
 func oneSlot(config *executor.Config) { config.Capacity = 1 }
 
 // saved waits until the log names a checkpoint of all that a turn did.
-func (c chat) saved(turn *spindlev1.Turn) *spindlev1.WorkspaceCheckpointed {
+func (c chat) saved(turn *spindlev1.Turn) {
 	c.tb.Helper()
 	var started int64
-	events := c.follow(0, func(e *spindlev1.Event) bool {
+	c.follow(0, func(e *spindlev1.Event) bool {
 		if e.GetTurnId() == turn.GetId() && e.GetItemCompleted().GetToolResult() != nil {
 			started = e.GetSeq()
 		}
 		return started > 0 && e.GetWorkspaceCheckpointed().GetThroughSeq() >= started
 	})
-	return events[len(events)-1].GetWorkspaceCheckpointed()
 }
 
 func (c chat) moves() (moves []*spindlev1.WorkspaceMoved) {
@@ -310,4 +309,57 @@ func TestAParkedTurnCanBeInterrupted(t *testing.T) {
 	thread.await(thread.interrupt(turnID), interrupted)
 	contains(t, thread.results()[0].GetParts()[0].GetText(), "did not run")
 	equal(t, "questions", len(thread.get().GetQuestions()), 0)
+}
+
+func TestCallsInAGenerationThatTheModelHadNotHeardOfAreReportedLost(t *testing.T) {
+	t.Parallel()
+	moved, proceed := gate()
+	crashed, answer := gate()
+	c := newCluster(t, steps(
+		reply{scripted.Command("echo one > one")},
+		reply{scripted.Hold(moved), scripted.Command("echo two > two")},
+		reply{scripted.Hold(crashed), scripted.Text("written")},
+	), options{orchestrator: shortPatience, executor: func(config *executor.Config) { config.DrainGrace = patience }})
+	thread := c.newThread()
+	turnID := thread.send("go")
+	c.request(1)
+	next := c.addExecutor(func(config *executor.Config) { config.DrainGrace = 0 })
+	c.executor.stop()
+	proceed()
+	c.request(2)
+	next.crash()
+	c.addExecutor(nil)
+	answer()
+
+	thread.await(turnID, completed)
+	moves := thread.moves()
+	equal(t, "lost calls", moves[len(moves)-1].GetLostCallIds(), []string{thread.results()[1].GetCallId()})
+	equal(t, "files", []string{thread.file("one"), thread.file("two")}, []string{"one\n", "404"})
+}
+
+func TestAnInterruptedTurnTellsOfItsOwnLosses(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, steps(reply{scripted.Command("echo one > one")}, reply{scripted.Silence()}), options{orchestrator: shortPatience})
+	thread := c.newThread()
+	turnID := thread.send("go")
+	c.request(1)
+	c.executor.crash()
+	c.addExecutor(nil)
+	thread.await(thread.interrupt(turnID), interrupted)
+	fork := thread.fork("")
+	equal(t, "lost calls", fork.moves()[0].GetLostCallIds(), []string{thread.results()[0].GetCallId()})
+	equal(t, "the file", fork.file("one"), "404")
+}
+
+func TestAParkedTurnEndsWithItsFilesThoughTheExecutorIsFull(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, steps(reply{scripted.Command("echo kept > f")}, reply{escalated("true")}),
+		options{executor: oneSlot, orchestrator: func(config *orchestrator.Config) { config.ParkAfter = time.Millisecond }})
+	thread, other := c.create(&spindlev1.CreateThreadRequest{Settings: &spindlev1.Settings{Approvals: onRequest}}), c.newThread()
+	turnID := thread.send("go")
+	thread.follow(0, func(e *spindlev1.Event) bool { return e.GetTurnSuspended().GetParked() })
+	other.submit(userCommand("touch running; sleep 600"), 0)
+	eventually(t, "the slot to be taken", func() bool { return other.file("running") == "" })
+	contains(t, thread.await(thread.interrupt(turnID), interrupted).GetDiffs()[0].GetPatch(), "+kept")
+	equal(t, "the fork's file", thread.fork("").file("f"), "kept\n")
 }

@@ -169,7 +169,7 @@ func TestDeletingAThreadLeavesOnlyItsFacts(t *testing.T) {
 func TestTurnsAndItemsArePagedBothWays(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, scripted.Echo)
-	thread := c.newThread()
+	thread := c.create(&spindlev1.CreateThreadRequest{Settings: &spindlev1.Settings{ModelContextWindow: 10_000_000}})
 	var turnIDs, itemIDs []string
 	for i := range 7 {
 		// Together these are more than one gRPC message may hold.

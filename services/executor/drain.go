@@ -20,7 +20,7 @@ func (e *executor) drain() time.Time {
 	e.threads.Drain()
 	// Threads come first, since their last requests leave captures behind.
 	needed := func() bool {
-		return e.config.DrainGrace > 0 && e.threads.Owing() || e.threads.Serving() || e.replicas.Busy()
+		return e.config.DrainGrace > 0 && (e.threads.Owing() || e.replicas.Unclaimed()) || e.threads.Serving() || e.replicas.Busy()
 	}
 	waitWhile(needed, time.Now().Add(e.config.DrainGrace))
 	e.threads.EndCommands()

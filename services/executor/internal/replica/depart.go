@@ -37,17 +37,26 @@ func (k *Keeper) HandOver(ctx context.Context, tenant string, workspace *executo
 		err = p.departed(generation)
 	}
 	if err == nil && sealed.Final != refOf(workspace.GetBase()) {
-		_, err = k.Store.Await(ctx, familyOf(tenant, workspace), sealed.Final)
+		_, err = k.fetch(ctx, familyOf(tenant, workspace), sealed.Final)
 	}
 	if err != nil {
 		return nil, classify(err)
 	}
+	defer k.unclaimed.Delete(p.key)
 	return Checkpoint(sealed.Final), p.change(ctx, func() error {
 		if now, _ := p.state(); now.Generation != generation {
 			return nil
 		}
 		return p.forget()
 	})
+}
+
+// Unclaimed reports whether a hand-over has made a last checkpoint that no caller has learnt of.
+func (k *Keeper) Unclaimed() bool {
+	for range k.unclaimed.Range {
+		return true
+	}
+	return false
 }
 
 // seal ends a generation here, unless it has ended. Its last checkpoint may still be on its way.
@@ -70,7 +79,10 @@ func (p *place) seal(workspace *executorv1.Workspace) error {
 		if err != nil {
 			return err
 		}
-		return p.leave(generation, final)
+		if err = p.leave(generation, final); err == nil {
+			p.keeper.unclaimed.Store(p.key, nil)
+		}
+		return err
 	})
 }
 
@@ -90,6 +102,7 @@ func (k *Keeper) Delete(ctx context.Context, tenant, id string, below int64) err
 	if err != nil {
 		return err
 	}
+	k.unclaimed.Delete(p.key)
 	return p.change(ctx, func() error {
 		next, _ := p.state()
 		switch {

@@ -61,6 +61,8 @@ type Keeper struct {
 
 	mu     sync.Mutex
 	places map[key]*place
+	// unclaimed has the keys of the places whose hand-over has yet to be answered.
+	unclaimed sync.Map
 }
 
 type key struct{ tenant, id string }

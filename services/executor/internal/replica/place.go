@@ -89,7 +89,7 @@ func (p *place) load() error {
 		err = json.Unmarshal(data, &saved)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot read %s: move its folder away to start without that workspace (%w)", p.recordPath(), err)
+		return fmt.Errorf("cannot read %s: empty the data folder, and its workspaces come back from their checkpoints (%w)", p.recordPath(), err)
 	}
 	if !saved.Whole {
 		p.set(saved, nil)

@@ -95,6 +95,9 @@ func (r *Registry) Attach(ctx context.Context, request *executorv1.AttachRequest
 	scope := &executorv1.Scope{Workspace: request.GetWorkspace(), TurnId: request.GetTurnId()}
 	response := &executorv1.AttachResponse{Incarnation: r.incarnation}
 	t, err := r.asOwner(request.GetOwner(), func(t *thread) error {
+		if ctx.Err() != nil { // The end of its turn may have overtaken it.
+			return ctx.Err()
+		}
 		response.NoRoom = request.GetBehindOthers() && t.hold.needsSlot(scope.GetTurnId(), scope.GetWorkspace()) ||
 			!t.hold.try(scope.GetTurnId(), scope.GetWorkspace(), false)
 		return nil

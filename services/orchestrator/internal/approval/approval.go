@@ -50,7 +50,10 @@ func Require(ctx context.Context, turn *extension.Turn, call extension.Call, in 
 	if !MayAsk(turn) {
 		return in, fmt.Errorf("%w: %s, and the approval policy lets nobody be asked. Do without it", extension.ErrDeclined, need)
 	}
-	if err := CheckGrant(ctx, in, question.GetGrant()); err != nil {
+	// What an earlier owner asked stands, though the files have changed since, perhaps by the very call that it allowed.
+	if earlier := call.Unreached(); earlier != nil {
+		question = earlier
+	} else if err := CheckGrant(ctx, in, question.GetGrant()); err != nil {
 		return in, err
 	}
 	question.EnvironmentId = in.Environment().GetId()

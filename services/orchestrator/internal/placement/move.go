@@ -17,6 +17,7 @@ import (
 const (
 	handOverTimeout = time.Hour
 	findTimeout     = time.Minute
+	recordGrace     = time.Second
 )
 
 // handOver has an executor put all of a workspace in the object store, and records that it is nowhere else.
@@ -35,7 +36,17 @@ func (w *Workspace) handOver(ctx context.Context, from Site) error {
 	if err != nil {
 		return asObstacle(ctx, err, "the executor at "+from.GetAddress()+" cannot hand the workspace over")
 	}
-	return cmp.Or(w.pool.store.MoveWorkspace(ctx, w.tenant, store.Move{From: from.record, To: next}), errMoved)
+	// The executor may exit now that it has answered, so its answer is recorded even if this node is stopping.
+	recording, cancel := outlast(ctx, recordGrace)
+	defer cancel()
+	return cmp.Or(w.pool.store.MoveWorkspace(recording, w.tenant, store.Move{From: from.record, To: next}), errMoved)
+}
+
+// outlast returns a context that ends a while after ctx does.
+func outlast(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
+	return longer, func() { stop(); cancel() }
 }
 
 // place gives a workspace that has no executor, or whose executor is gone, to the best one that can restore it.
@@ -93,12 +104,9 @@ func (w *Workspace) plan(ctx context.Context, from *storedv1.Workspace, to Execu
 		move.To.Base = whole[len(whole)-1]
 	}
 	for _, checkpoint := range begun {
-		switch {
-		case slices.ContainsFunc(whole, func(ref *executorv1.Checkpoint) bool { return ref.GetId() == checkpoint.ID.String() }):
+		if slices.ContainsFunc(whole, func(ref *executorv1.Checkpoint) bool { return ref.GetId() == checkpoint.ID.String() }) {
 			move.Whole = append(move.Whole, checkpoint.ID)
-		case checkpoint.State == store.CheckpointPending:
-			move.Lost = append(move.Lost, checkpoint.ID)
-		default:
+		} else if checkpoint.State == store.CheckpointStored {
 			err = cmp.Or(err, blind(to))
 		}
 	}

@@ -82,10 +82,7 @@ func (p *Pool) Present(labels map[string]string) (present []Executor) {
 	rand.Shuffle(len(members), func(i, j int) { members[i], members[j] = members[j], members[i] }) // So that nodes break ties differently.
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if time.Since(p.unannouncedSince) > member.Interval {
-		clear(p.unannounced)
-		p.unannouncedSince = time.Now()
-	}
+	p.forgetAnnounced()
 	for _, m := range members {
 		if e := executorOf(m); m.Reachable && !e.gone() && hasLabels(m.GetLabels(), labels) {
 			e.load = m.GetLoad() + p.unannounced[m.ID]
@@ -108,7 +105,16 @@ func (p *Pool) Count(e Executor) { p.addLoad(e, 1) }
 func (p *Pool) addLoad(e Executor, load int32) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.forgetAnnounced()
 	p.unannounced[e.ID] = min(p.unannounced[e.ID]+load, 1<<20)
+}
+
+// forgetAnnounced needs the mutex held.
+func (p *Pool) forgetAnnounced() {
+	if time.Since(p.unannouncedSince) > member.Interval {
+		clear(p.unannounced)
+		p.unannouncedSince = time.Now()
+	}
 }
 
 func hasLabels(has, wanted map[string]string) bool {

@@ -117,7 +117,8 @@ func (w *Workspace) attempt(ctx context.Context, waiter *waiter, try func(contex
 		return w.full()
 	}
 	w.pool.addLoad(site.Executor, site.GetCapacity())
-	if w.Environment().Managed() && slices.ContainsFunc(w.pool.Present(w.labels()), Executor.hasRoom) {
+	anotherHasRoom := func(e Executor) bool { return e.ID != site.ID && e.hasRoom() }
+	if w.Environment().Managed() && slices.ContainsFunc(w.pool.Present(w.labels()), anotherHasRoom) {
 		return w.handOver(ctx, site)
 	}
 	return w.full()

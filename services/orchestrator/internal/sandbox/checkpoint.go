@@ -4,6 +4,7 @@ import (
 	"context"
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/placement"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
@@ -11,6 +12,7 @@ import (
 // beginCheckpoint names a new checkpoint to `ask`, and returns it for the log. It does so after a failure
 // too, so that the log never passes older files off as these. A bound folder has no checkpoints, and gets nil.
 func (s Sandbox) beginCheckpoint(ctx context.Context, ask func(ctx context.Context, on session, checkpointID string) error) (*thread.Checkpoint, error) {
+	s.admitted = true // A turn that is being put down needs no slot.
 	environment := s.Workspace().Environment()
 	checkpoint := &thread.Checkpoint{
 		ID: thread.NewID(), Workspace: store.WorkspaceID(environment.Workspace), Family: store.FamilyID(environment.Workspace),
@@ -59,7 +61,13 @@ func (s Sandbox) FinishTurn(ctx context.Context) (changed *executorv1.FinishTurn
 
 // Release gives up the slot of a turn that has changed nothing, if it has one. A slot that stays runs out by itself.
 func (s Sandbox) Release(ctx context.Context) {
-	if site, present := s.Workspace().Site(); present {
-		_, _ = site.RPC.FinishTurn(ctx, &executorv1.FinishTurnRequest{Scope: s.scope(site)})
+	site, present := s.Workspace().Site()
+	if !present || s.link.refused.Load() {
+		return
 	}
+	client := s.link.thread.client
+	_ = client.Pool.At(ctx, client.briefly(), site.ID, func(ctx context.Context, on placement.Executor) error {
+		_, err := on.RPC.FinishTurn(ctx, &executorv1.FinishTurnRequest{Scope: s.scope(site)})
+		return err
+	})
 }

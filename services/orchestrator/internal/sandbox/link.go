@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/placement"
@@ -15,6 +16,8 @@ type link struct {
 	thread    *Thread
 	position  int
 	workspace *placement.Workspace
+	// refused is whether the last request for a slot was.
+	refused atomic.Bool
 
 	mu       sync.Mutex
 	attached attachment
@@ -49,13 +52,16 @@ func (l *link) setAttachment(attached attachment) {
 }
 
 // attach readies a site for a purpose. Doing that for the first time fences the thread's earlier owners there.
-func (l *link) attach(ctx context.Context, at placement.Attempt, purpose Purpose) (thread.Address, error) {
+func (l *link) attach(ctx context.Context, at placement.Attempt, purpose Purpose, needsSlot bool) (thread.Address, error) {
+	if !needsSlot {
+		purpose.TurnID = ""
+	}
 	attached := l.attachmentAt(at.Site)
 	if attached.life == nil || purpose.TurnID != "" && purpose.TurnID != attached.turnID {
 		answer, err := within(ctx, treeTimeout, func(ctx context.Context) (*executorv1.AttachResponse, error) {
 			return at.RPC.Attach(ctx, &executorv1.AttachRequest{Owner: l.thread.owner, Workspace: at.Workspace, TurnId: purpose.TurnID, BehindOthers: at.BehindOthers})
 		})
-		if err != nil {
+		if l.refused.Store(answer.GetNoRoom()); err != nil {
 			return thread.Address{}, err
 		} else if answer.GetNoRoom() {
 			return thread.Address{}, placement.ErrNoRoom

@@ -19,6 +19,8 @@ type Sandbox struct {
 	link        *link
 	purpose     Purpose
 	environment *spindlev1.Environment
+	// admitted spares its requests the wait for a slot.
+	admitted bool
 }
 
 // Environment returns the environment that the sandbox is for, with its own working folder.
@@ -64,7 +66,7 @@ type session struct {
 // send repeats a request until an executor that has the workspace answers it.
 func send[Response any](ctx context.Context, s Sandbox, timeout time.Duration, try func(context.Context, session) (Response, error)) (response Response, _ error) {
 	err := s.Workspace().Use(ctx, s.wait(), func(ctx context.Context, at placement.Attempt) error {
-		address, err := s.link.attach(ctx, at, s.purpose)
+		address, err := s.link.attach(ctx, at, s.purpose, !s.admitted)
 		if err != nil {
 			return err
 		}

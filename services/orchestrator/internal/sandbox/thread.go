@@ -136,7 +136,8 @@ type Purpose struct {
 func (t *Thread) Sandboxes(purpose Purpose) Set {
 	set := make(Set, len(t.links))
 	for i, l := range t.links {
-		set[i] = Sandbox{link: l, purpose: purpose, environment: l.workspace.Environment().Proto}
+		// A turn waits for one slot only: two turns that each held one and waited for the other's would wait for ever.
+		set[i] = Sandbox{link: l, purpose: purpose, environment: l.workspace.Environment().Proto, admitted: i > 0}
 		if i == 0 && purpose.Cwd != "" {
 			set[i].environment = proto.CloneOf(set[i].environment)
 			set[i].environment.Cwd = permission.Resolve(set[i].environment.GetCwd(), purpose.Cwd)

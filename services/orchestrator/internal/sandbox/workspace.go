@@ -89,6 +89,11 @@ func (c *Client) Export(ctx context.Context, tenant uuid.UUID, from store.Enviro
 	}))
 }
 
+// Rescue gives a workspace whose executor is gone to another, which settles what is left of it.
+func (c *Client) Rescue(ctx context.Context, tenant uuid.UUID, environment store.Environment) error {
+	return c.Pool.Workspace(tenant, environment).Use(ctx, c.briefly(), func(context.Context, placement.Attempt) error { return nil })
+}
+
 // Remove takes leftovers off one executor.
 func (c *Client) Remove(ctx context.Context, from placement.Executor, leftovers store.Leftovers) error {
 	tenant := leftovers.Tenant.String()

@@ -139,15 +139,19 @@ func (s *Store) CloseCheckpoint(ctx context.Context, checkpoint Checkpoint) erro
 func (s *Store) RecoverableCheckpoints(ctx context.Context, tenant uuid.UUID, workspace *storedv1.Workspace) ([]Checkpoint, error) {
 	var rows []db.OrchestratorCheckpoint
 	err := s.persist(ctx, "list checkpoints", func(ctx context.Context) (err error) {
-		rows, err = s.queries.ListRecoverableCheckpoints(ctx, db.ListRecoverableCheckpointsParams{
-			TenantID: tenant, FamilyID: FamilyID(workspace), WorkspaceID: WorkspaceID(workspace), Generation: workspace.GetGeneration(),
-		})
+		rows, err = listRecoverable(ctx, s.queries, tenant, workspace)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	return decodeAll(rows, decodeCheckpoint)
+}
+
+func listRecoverable(ctx context.Context, queries *db.Queries, tenant uuid.UUID, workspace *storedv1.Workspace) ([]db.OrchestratorCheckpoint, error) {
+	return queries.ListRecoverableCheckpoints(ctx, db.ListRecoverableCheckpointsParams{
+		TenantID: tenant, FamilyID: FamilyID(workspace), WorkspaceID: WorkspaceID(workspace), Generation: workspace.GetGeneration(),
+	})
 }
 
 // LastStoredCheckpoint returns a thread's newest of one generation of a workspace, or a zero one. It goes on through an outage.

@@ -64,8 +64,8 @@ func (s *Store) Workspace(ctx context.Context, tenant, id uuid.UUID) (*storedv1.
 // A Move takes a workspace from one generation to the next.
 type Move struct {
 	From, To *storedv1.Workspace
-	// Whole and Lost are the checkpoints of a lost generation that were pending, as they turned out.
-	Whole, Lost []uuid.UUID
+	// Whole has the checkpoints of a lost generation that were found in the object store. Its others are given up.
+	Whole []uuid.UUID
 }
 
 // MoveWorkspace makes a move, unless another was first or a checkpoint that it gives up has
@@ -76,13 +76,8 @@ func (s *Store) MoveWorkspace(ctx context.Context, tenant uuid.UUID, move Move) 
 			if err := replaceWorkspace(ctx, queries, tenant, move.To); err != nil {
 				return err
 			}
-			if _, err := settle(ctx, queries, tenant, CheckpointStored, move.Whole...); err != nil {
+			if err := settleLoss(ctx, queries, tenant, move); err != nil {
 				return err
-			}
-			if lost, err := settle(ctx, queries, tenant, CheckpointLost, move.Lost...); err != nil {
-				return err
-			} else if lost < len(move.Lost) {
-				return errOvertaken
 			}
 			if former := ExecutorID(move.From); former != uuid.Nil && former != ExecutorID(move.To) {
 				copies := Leftovers{ID: uuid.New(), Tenant: tenant, Executor: former, Workspaces: []*storedv1.Workspace{move.To}, Superseded: true}
@@ -94,6 +89,31 @@ func (s *Store) MoveWorkspace(ctx context.Context, tenant uuid.UUID, move Move) 
 	if errors.Is(err, errOvertaken) {
 		return nil
 	}
+	return err
+}
+
+// settleLoss needs the workspace's row locked, which keeps any further checkpoint of the generation from counting.
+func settleLoss(ctx context.Context, queries *db.Queries, tenant uuid.UUID, move Move) error {
+	if !slices.Contains(move.To.GetLostGenerations(), move.From.GetGeneration()) {
+		return nil
+	}
+	rows, err := listRecoverable(ctx, queries, tenant, move.From)
+	if err != nil {
+		return err
+	}
+	var lost []uuid.UUID
+	for _, row := range rows {
+		if slices.Contains(move.Whole, row.ID) {
+			continue
+		} else if CheckpointState(row.State) == CheckpointStored {
+			return errOvertaken
+		}
+		lost = append(lost, row.ID)
+	}
+	if _, err := settle(ctx, queries, tenant, CheckpointStored, move.Whole...); err != nil {
+		return err
+	}
+	_, err = settle(ctx, queries, tenant, CheckpointLost, lost...)
 	return err
 }
 

@@ -109,6 +109,9 @@ func (l *Log) AddResult(result *spindlev1.Item) {
 		}
 	}
 	l.AddItem(result)
+	for i := range l.batch.Begun { // No call runs while a checkpoint is begun, so this one was over by then.
+		l.batch.Begun[i].Seq = l.LastSeq()
+	}
 }
 
 func (s *State) pending(questionID string) int {

@@ -9,7 +9,7 @@ import (
 )
 
 // A Sighting is the generation of a workspace in which the model first
-// worked, or of which it was last told, and the event where that was.
+// worked, or of which it was last told, and an event before all its work there.
 type Sighting struct{ Generation, Seq int64 }
 
 // A Checkpoint is a managed workspace's files at one place in a thread's log.
@@ -75,7 +75,8 @@ func (l *Log) Revert(revert Revert) error {
 func (s *State) applyToWorkspaces(event *spindlev1.Event) {
 	switch kind := event.GetKind().(type) {
 	case *spindlev1.Event_WorkspaceMoved:
-		s.Sightings[kind.WorkspaceMoved.GetEnvironmentId()] = Sighting{kind.WorkspaceMoved.GetGeneration(), event.GetSeq()}
+		id := kind.WorkspaceMoved.GetEnvironmentId() // Calls may have run in the new generation before the model is told of it.
+		s.Sightings[id] = Sighting{kind.WorkspaceMoved.GetGeneration(), s.Sightings[id].Seq}
 	case *spindlev1.Event_ExecutorWait:
 		if s.summary.GetWaitingForExecutor() != "" {
 			s.Turn.Queued += event.GetTime().AsTime().Sub(s.Turn.queuedSince)

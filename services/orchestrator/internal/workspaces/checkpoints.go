@@ -2,6 +2,7 @@ package workspaces
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -32,7 +33,10 @@ func (k Keeper) FilesAt(ctx context.Context, key thread.Key, nth int, environmen
 	if checkpoint.State == store.CheckpointPending {
 		waiting, cancel := context.WithTimeout(ctx, uploadPatience)
 		defer cancel()
-		if checkpoint.State, _, err = k.settle(waiting, checkpoint); err != nil {
+		if checkpoint.State, _, err = k.settle(waiting, checkpoint); errors.Is(err, errStillPending) && k.Executor.Rescue(waiting, key.Tenant, environment) == nil {
+			checkpoint.State, _, err = k.settle(waiting, checkpoint)
+		}
+		if err != nil {
 			return nil, errStillPending
 		}
 	}

@@ -100,6 +100,7 @@ func (k Keeper) sweepSome(ctx context.Context) (more bool) {
 	for _, leftovers := range due {
 		if err := k.remove(ctx, leftovers); err != nil && ctx.Err() == nil {
 			k.Logger.Warn("cannot remove the files of a deleted thread or environment yet", "error", err)
+			_, _ = k.Store.Condemn(ctx, leftovers) // That puts them behind all others that are due.
 			more = false
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
 type keeper struct {
@@ -66,18 +67,21 @@ func (k keeper) catchUp(ctx context.Context, turn *extension.Turn, in sandbox.Sa
 		}
 		turn.BeginCheckpoint(checkpoint)
 	}
-	return k.tell(ctx, turn, in.Workspace().Environment(), false)
+	return k.tell(ctx, turn, in.Workspace().Environment(), false, (*thread.Log).AddContext)
 }
 
-// beforeEnd sends the model back to work if its answer speaks of files that have just been lost.
-// Whatever is not told here, the next turn tells.
+// beforeEnd tells of losses within the turn that had them, so that no fork of it is left unaware.
+// That sends the model back to work, if its answer speaks of files that have just been lost.
 func (k keeper) beforeEnd(ctx context.Context, turn *extension.Turn, ending *extension.Ending) {
-	if ending.Record.GetStatus() != spindlev1.TurnStatus_TURN_STATUS_COMPLETED || !ending.UsedExecutor {
-		return
+	say := (*thread.Log).AddContext
+	if ending.Record.GetStatus() != spindlev1.TurnStatus_TURN_STATUS_COMPLETED { // Its calls have yet to get their results.
+		say = func(_ *thread.Log, message *spindlev1.ContextMessage) {
+			ending.Parting = append(ending.Parting, message)
+		}
 	}
 	for _, in := range managed(turn) {
-		if in.Workspace().Refresh(ctx) == nil {
-			_ = k.tell(ctx, turn, in.Workspace().Environment(), true)
+		if ending.UsedExecutor && in.Workspace().Refresh(ctx) == nil {
+			_ = k.tell(ctx, turn, in.Workspace().Environment(), true, say) // Otherwise the next turn does.
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -21,8 +22,9 @@ const (
 
 var noticeForm = extension.Form{Kind: "workspace_moved", Role: spindlev1.Role_ROLE_USER, Marker: "workspace_moved", StandsAlone: true}
 
-// tell logs a move that the model does not know of. With onlyLosses, one that lost no call can wait.
-func (k keeper) tell(ctx context.Context, turn *extension.Turn, environment store.Environment, onlyLosses bool) error {
+// tell logs a move that the model does not know of, and has `say` tell it.
+// With onlyLosses, one that lost no call can wait.
+func (k keeper) tell(ctx context.Context, turn *extension.Turn, environment store.Environment, onlyLosses bool, say func(*thread.Log, *spindlev1.ContextMessage)) error {
 	id, workspace := environment.Proto.GetId(), environment.Workspace
 	var sighting thread.Sighting
 	err := turn.Journal.Read(func(log *thread.Log) { sighting = log.Sightings[id] })
@@ -39,7 +41,7 @@ func (k keeper) tell(ctx context.Context, turn *extension.Turn, environment stor
 	}
 	return turn.Journal.Stage(func(log *thread.Log) {
 		log.Add(&spindlev1.Event{Kind: &spindlev1.Event_WorkspaceMoved{WorkspaceMoved: moved}})
-		log.AddContext(noticeForm.Message(notice(turn, environment, lost)))
+		say(log, noticeForm.Message(notice(turn, environment, lost)))
 	})
 }
 
@@ -47,7 +49,8 @@ func (k keeper) tell(ctx context.Context, turn *extension.Turn, environment stor
 type call struct {
 	id, turnID, description string
 	step                    int32
-	lost                    bool
+	// to is its last address.
+	to thread.Address
 }
 
 // lostCalls returns, in order, the calls that ran in a generation that was lost, after its last checkpoint.
@@ -74,6 +77,9 @@ func (k keeper) lostCalls(ctx context.Context, turn *extension.Turn, environment
 	}
 	found := search{environments: turn.Environments, environmentID: environment.Proto.GetId(), savedThrough: savedThrough, open: map[string]*call{}}
 	err := k.store.Scan(ctx, turn.Key, from, through, found.see)
+	for _, unanswered := range slices.Sorted(maps.Keys(found.open)) { // Ids sort by time.
+		found.close(unanswered, through+1)
+	}
 	return found.lost, err
 }
 
@@ -99,15 +105,23 @@ func (s *search) see(event *spindlev1.Event) {
 		s.open[item.GetId()] = &call{id: item.GetId(), turnID: item.GetTurnId(), step: s.step, description: description}
 	}
 	if id, to := thread.AddressIn(event, s.environments); s.open[id] != nil {
-		saved, generationLost := s.savedThrough[to.Generation]
-		s.open[id].lost = to.EnvironmentID == s.environmentID && generationLost && event.GetSeq() > saved
+		s.open[id].to = to
 	}
-	if result := item.GetToolResult(); s.open[result.GetCallId()] != nil {
-		changedNothing := []spindlev1.ToolStatus{spindlev1.ToolStatus_TOOL_STATUS_FAILED, spindlev1.ToolStatus_TOOL_STATUS_DECLINED}
-		if closed := s.open[result.GetCallId()]; closed.lost && !slices.Contains(changedNothing, result.GetStatus()) {
+	switch result := item.GetToolResult(); result.GetStatus() {
+	case spindlev1.ToolStatus_TOOL_STATUS_FAILED, spindlev1.ToolStatus_TOOL_STATUS_DECLINED: // It changed nothing.
+		delete(s.open, result.GetCallId())
+	default:
+		s.close(result.GetCallId(), event.GetSeq())
+	}
+}
+
+// close judges a call, if it is open, by where its result stands in the log.
+func (s *search) close(id string, seq int64) {
+	if closed := s.open[id]; closed != nil {
+		if saved, lost := s.savedThrough[closed.to.Generation]; lost && closed.to.EnvironmentID == s.environmentID && seq > saved {
 			s.lost = append(s.lost, closed)
 		}
-		delete(s.open, result.GetCallId())
+		delete(s.open, id)
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 )
 
-const releaseTimeout = time.Second
+const releaseTimeout = 3 * time.Second
 
 // Register adds the hooks. It must come before whatever looks at a workspace
 // when a turn ends, so that nothing is still writing there.

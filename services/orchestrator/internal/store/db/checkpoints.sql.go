@@ -40,7 +40,7 @@ func (q *Queries) DeleteCheckpointsOfFamily(ctx context.Context, arg DeleteCheck
 }
 
 const getCheckpointBefore = `-- name: GetCheckpointBefore :one
-SELECT tenant_id, id, family_id, workspace_id, generation, thread_id, environment_id, position, seq, turn_seq, state, due_at FROM orchestrator.checkpoints
+SELECT tenant_id, id, family_id, workspace_id, generation, thread_id, environment_id, position, seq, turn_seq, state, due_at, times_due FROM orchestrator.checkpoints
 WHERE tenant_id = $1 AND thread_id = $2 AND position = $3 AND seq > $4 AND seq <= $5
 ORDER BY seq DESC, id DESC LIMIT 1
 `
@@ -75,6 +75,7 @@ func (q *Queries) GetCheckpointBefore(ctx context.Context, arg GetCheckpointBefo
 		&i.TurnSeq,
 		&i.State,
 		&i.DueAt,
+		&i.TimesDue,
 	)
 	return i, err
 }
@@ -96,7 +97,7 @@ func (q *Queries) GetCheckpointState(ctx context.Context, arg GetCheckpointState
 }
 
 const getLastStoredCheckpoint = `-- name: GetLastStoredCheckpoint :one
-SELECT tenant_id, id, family_id, workspace_id, generation, thread_id, environment_id, position, seq, turn_seq, state, due_at FROM orchestrator.checkpoints
+SELECT tenant_id, id, family_id, workspace_id, generation, thread_id, environment_id, position, seq, turn_seq, state, due_at, times_due FROM orchestrator.checkpoints
 WHERE tenant_id = $1 AND family_id = $2 AND workspace_id = $3 AND generation = $4
   AND thread_id = $5 AND state = 'stored'
 ORDER BY seq DESC LIMIT 1
@@ -132,6 +133,7 @@ func (q *Queries) GetLastStoredCheckpoint(ctx context.Context, arg GetLastStored
 		&i.TurnSeq,
 		&i.State,
 		&i.DueAt,
+		&i.TimesDue,
 	)
 	return i, err
 }
@@ -210,7 +212,7 @@ func (q *Queries) ListCheckpointsOfWorkspaces(ctx context.Context, arg ListCheck
 }
 
 const listRecoverableCheckpoints = `-- name: ListRecoverableCheckpoints :many
-SELECT c.tenant_id, c.id, c.family_id, c.workspace_id, c.generation, c.thread_id, c.environment_id, c.position, c.seq, c.turn_seq, c.state, c.due_at FROM orchestrator.checkpoints c
+SELECT c.tenant_id, c.id, c.family_id, c.workspace_id, c.generation, c.thread_id, c.environment_id, c.position, c.seq, c.turn_seq, c.state, c.due_at, c.times_due FROM orchestrator.checkpoints c
 WHERE c.tenant_id = $1 AND c.family_id = $2 AND c.workspace_id = $3 AND c.generation = $4
   AND (c.state = 'pending' OR c.id IN (
       SELECT s.id FROM orchestrator.checkpoints s
@@ -254,6 +256,7 @@ func (q *Queries) ListRecoverableCheckpoints(ctx context.Context, arg ListRecove
 			&i.TurnSeq,
 			&i.State,
 			&i.DueAt,
+			&i.TimesDue,
 		); err != nil {
 			return nil, err
 		}
@@ -285,7 +288,7 @@ func (q *Queries) SettleCheckpoints(ctx context.Context, arg SettleCheckpointsPa
 }
 
 const takeDueCheckpoints = `-- name: TakeDueCheckpoints :many
-UPDATE orchestrator.checkpoints SET due_at = now() + make_interval(secs => $1::float8)
+UPDATE orchestrator.checkpoints SET due_at = now() + make_interval(secs => $1::float8 * (1 + times_due / 4)), times_due = times_due + 1
 WHERE (tenant_id, id) IN (
     SELECT c.tenant_id, c.id FROM orchestrator.checkpoints c
     WHERE c.due_at <= now() AND NOT EXISTS (
@@ -293,7 +296,7 @@ WHERE (tenant_id, id) IN (
         WHERE (t.tenant_id, t.id) = (c.tenant_id, c.thread_id) AND n.id <> $2
           AND n.renewed_at >= now() - make_interval(secs => $3::float8))
     ORDER BY c.due_at LIMIT $4 FOR UPDATE SKIP LOCKED)
-RETURNING tenant_id, id, family_id, workspace_id, generation, thread_id, environment_id, position, seq, turn_seq, state, due_at
+RETURNING tenant_id, id, family_id, workspace_id, generation, thread_id, environment_id, position, seq, turn_seq, state, due_at, times_due
 `
 
 type TakeDueCheckpointsParams struct {
@@ -303,7 +306,7 @@ type TakeDueCheckpointsParams struct {
 	MaxRows      int32
 }
 
-// Those of threads that this node could write to.
+// Those of threads that this node could write to. One whose executor stays away falls due ever more seldom.
 func (q *Queries) TakeDueCheckpoints(ctx context.Context, arg TakeDueCheckpointsParams) ([]OrchestratorCheckpoint, error) {
 	rows, err := q.db.Query(ctx, takeDueCheckpoints,
 		arg.DelaySeconds,
@@ -331,6 +334,7 @@ func (q *Queries) TakeDueCheckpoints(ctx context.Context, arg TakeDueCheckpoints
 			&i.TurnSeq,
 			&i.State,
 			&i.DueAt,
+			&i.TimesDue,
 		); err != nil {
 			return nil, err
 		}

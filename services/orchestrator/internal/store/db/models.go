@@ -24,6 +24,7 @@ type OrchestratorCheckpoint struct {
 	TurnSeq       int64
 	State         string
 	DueAt         pgtype.Timestamptz
+	TimesDue      int32
 }
 
 type OrchestratorEnvironment struct {

@@ -154,6 +154,7 @@ CREATE TABLE orchestrator.checkpoints (
     state          text NOT NULL DEFAULT 'pending' CHECK (state IN ('pending', 'stored', 'lost')),
     -- When to ask after it again. NULL once the log has named it, or never will.
     due_at         timestamptz,
+    times_due      integer NOT NULL DEFAULT 0,
     PRIMARY KEY (tenant_id, id)
 );
 CREATE INDEX checkpoints_by_workspace ON orchestrator.checkpoints (tenant_id, family_id, workspace_id, generation, id);

@@ -14,8 +14,8 @@ WHERE tenant_id = @tenant_id AND id = ANY (@ids::uuid[]) AND state = 'pending';
 SELECT state FROM orchestrator.checkpoints WHERE tenant_id = @tenant_id AND id = @id;
 
 -- name: TakeDueCheckpoints :many
--- Those of threads that this node could write to.
-UPDATE orchestrator.checkpoints SET due_at = now() + make_interval(secs => @delay_seconds::float8)
+-- Those of threads that this node could write to. One whose executor stays away falls due ever more seldom.
+UPDATE orchestrator.checkpoints SET due_at = now() + make_interval(secs => sqlc.arg(delay_seconds)::float8 * (1 + times_due / 4)), times_due = times_due + 1
 WHERE (tenant_id, id) IN (
     SELECT c.tenant_id, c.id FROM orchestrator.checkpoints c
     WHERE c.due_at <= now() AND NOT EXISTS (

@@ -345,6 +345,7 @@ func TestAnInterruptedTurnTellsOfItsOwnLosses(t *testing.T) {
 	c.request(1)
 	c.executor.crash()
 	c.addExecutor(nil)
+	eventually(t, "the executor to be lost", func() bool { _, members := c.rest("GET", "/v1/members", ""); return strings.Contains(members, "LOST") })
 	thread.await(thread.interrupt(turnID), interrupted)
 	fork := thread.fork("")
 	equal(t, "lost calls", fork.moves()[0].GetLostCallIds(), []string{thread.results()[0].GetCallId()})

@@ -160,7 +160,7 @@ func TestImagesAreCheckedBeforeTheyAreStored(t *testing.T) {
 	if len(big) < 6e6 {
 		t.Fatalf("the large image has only %d bytes", len(big))
 	}
-	thread := c.threadIn(c.folder("big.png", string(big)))
+	thread := c.create(&spindlev1.CreateThreadRequest{Environments: bound(c.folder("big.png", string(big))), Settings: &spindlev1.Settings{ModelContextWindow: 10_000_000}}) // The script counts an image by its bytes.
 	for _, bad := range [][]byte{[]byte("\x00\x00\x00\x18ftypheic\x00\x00\x00\x00mif1heic"), small[:len(small)/2]} {
 		wantCode(t, second(c.threads.SubmitInput(t.Context(), &spindlev1.SubmitInputRequest{ThreadId: thread.id, Input: withImage(bad)})),
 			codes.InvalidArgument, "input.parts[0].image")

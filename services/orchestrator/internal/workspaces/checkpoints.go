@@ -19,7 +19,8 @@ const (
 	confirmationsAtOnce  = 256
 	confirmationInterval = time.Second
 	// uploadPatience is how long a fork or a revert waits for the checkpoint that it needs.
-	uploadPatience = time.Minute
+	uploadPatience   = 30 * time.Second
+	uploadRetryDelay = 250 * time.Millisecond
 )
 
 var errStillPending = fault.New(fault.KindUnavailable, "the files of that turn have not reached the object store yet: try again")
@@ -30,13 +31,20 @@ func (k Keeper) FilesAt(ctx context.Context, key thread.Key, nth int, environmen
 	if err != nil || !found {
 		return environment.Workspace.GetOrigin(), err
 	}
-	if checkpoint.State == store.CheckpointPending {
-		waiting, cancel := context.WithTimeout(ctx, uploadPatience)
-		defer cancel()
-		if checkpoint.State, _, err = k.settle(waiting, checkpoint); errors.Is(err, errStillPending) && k.Executor.Rescue(waiting, key.Tenant, environment) == nil {
-			checkpoint.State, _, err = k.settle(waiting, checkpoint)
+	waiting, cancel := context.WithTimeout(ctx, uploadPatience)
+	defer cancel()
+	for checkpoint.State == store.CheckpointPending {
+		state, _, err := k.settle(waiting, checkpoint)
+		if err == nil {
+			checkpoint.State = state
+			continue
 		}
-		if err != nil {
+		if errors.Is(err, errStillPending) {
+			_ = k.Executor.Rescue(waiting, key.Tenant, environment) // Otherwise it is tried again.
+		}
+		select {
+		case <-time.After(uploadRetryDelay):
+		case <-waiting.Done():
 			return nil, errStillPending
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/spindle/spindle/internal/rpc"
 	"github.com/spindle/spindle/internal/text"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor/internal/fault"
@@ -46,7 +47,11 @@ func toStatus(err error) error {
 	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return status.FromContextError(err).Err()
 	}
-	return status.Error(statusCodes[fault.KindOf(err)], text.Head(text.FromBytes([]byte(err.Error())), maxStatusBytes))
+	message := text.Head(text.FromBytes([]byte(err.Error())), maxStatusBytes)
+	if fault.KindOf(err) == fault.Unavailable {
+		return rpc.Refusal(message)
+	}
+	return status.Error(statusCodes[fault.KindOf(err)], message)
 }
 
 func (s *service) Attach(ctx context.Context, request *executorv1.AttachRequest) (*executorv1.AttachResponse, error) {

@@ -9,8 +9,10 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
+	"github.com/spindle/spindle/internal/rpc"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/placement"
@@ -54,6 +56,7 @@ func cause[Response any](ctx context.Context, s Sandbox, effect *Effect, timeout
 	try func(context.Context, session, *executorv1.Call) (Response, error),
 ) (Response, error) {
 	response, err := send(ctx, s, timeout, func(ctx context.Context, on session) (none Response, _ error) {
+		sentBefore := effect.Sent
 		call, err := effect.dispatch(on.address)
 		if err != nil {
 			return none, err
@@ -61,6 +64,8 @@ func cause[Response any](ctx context.Context, s Sandbox, effect *Effect, timeout
 		response, err := try(ctx, on, call)
 		if status.Code(err) == codes.OutOfRange {
 			effect.Sent = false // The one executor that could have started it says that it never will.
+		} else if err != nil && rpc.IsRefusal(err) {
+			effect.Sent = sentBefore
 		}
 		return response, err
 	})
@@ -71,6 +76,14 @@ func cause[Response any](ctx context.Context, s Sandbox, effect *Effect, timeout
 		err = UnknownOutcome(err)
 	}
 	return response, err
+}
+
+// unsent marks the failure of a request that found no connection as one that did nothing.
+func unsent(err error) error {
+	if status.Code(err) == codes.Unavailable {
+		return rpc.Refusal(status.Convert(err).Message())
+	}
+	return err
 }
 
 // Exec starts a command, and writes a preview of its output until it exits or yields. It fills in the request's scope and call.
@@ -101,7 +114,7 @@ func awaitProcess(ctx context.Context, s Sandbox, effect *Effect, yield time.Dur
 		}
 		stream, err := open(ctx, on, call)
 		if err != nil {
-			return nil, err
+			return nil, unsent(err)
 		}
 		for {
 			event, err := stream.Recv()
@@ -121,7 +134,12 @@ func awaitProcess(ctx context.Context, s Sandbox, effect *Effect, yield time.Dur
 // ApplyPatch applies a patch wholly or not at all.
 func (s Sandbox) ApplyPatch(ctx context.Context, effect *Effect, patch, workdir string) ([]*spindlev1.FileChange, error) {
 	applied, err := cause(ctx, s, effect, fileTimeout, func(ctx context.Context, on session, call *executorv1.Call) (*executorv1.ApplyPatchResponse, error) {
-		return on.ApplyPatch(ctx, &executorv1.ApplyPatchRequest{Scope: on.scope, Call: call, Patch: patch, Workdir: workdir})
+		var reached peer.Peer
+		applied, err := on.ApplyPatch(ctx, &executorv1.ApplyPatchRequest{Scope: on.scope, Call: call, Patch: patch, Workdir: workdir}, grpc.Peer(&reached))
+		if reached.Addr == nil {
+			err = unsent(err)
+		}
+		return applied, err
 	})
 	return applied.GetChanges(), err
 }

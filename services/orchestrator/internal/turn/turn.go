@@ -125,6 +125,9 @@ func (t *runner) run(ctx, work context.Context, halt context.CancelCauseFunc, ou
 		if outcome == nil {
 			outcome = t.guard(func() error { return t.loop(work) })
 		}
+		if outcome != nil && work.Err() != nil {
+			outcome = context.Cause(work) // Whatever failed may have done so only because of that.
+		}
 		if outcome != nil {
 			halt(outcome) // Calls that are still running are abandoned.
 		}

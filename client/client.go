@@ -53,6 +53,7 @@ type Client struct {
 	Facts        spindlev1.FactServiceClient
 	Models       spindlev1.ModelServiceClient
 	Members      spindlev1.MemberServiceClient
+	Skills       spindlev1.SkillServiceClient
 
 	conn        *grpc.ClientConn
 	patience    time.Duration
@@ -107,6 +108,7 @@ func New(address, key string, options ...Option) (*Client, error) {
 }
 
 func (c *Client) use(conn grpc.ClientConnInterface) {
+	c.Skills = spindlev1.NewSkillServiceClient(conn)
 	c.Threads = spindlev1.NewThreadServiceClient(conn)
 	c.Environments = spindlev1.NewEnvironmentServiceClient(conn)
 	c.Facts = spindlev1.NewFactServiceClient(conn)

@@ -21,6 +21,7 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/remote"
 	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
+	"github.com/spindle/spindle/services/executor/internal/shelf"
 	"github.com/spindle/spindle/services/executor/internal/thread"
 	"github.com/spindle/spindle/services/executor/internal/workspace"
 )
@@ -41,6 +42,7 @@ type executor struct {
 	sandboxes  *sandbox.Host
 	workspaces *workspace.Store
 	replicas   *replica.Keeper
+	skills     *shelf.Shelf
 	slots      *thread.Slots
 	threads    *thread.Registry
 	// spent means that it has stopped, and holds nothing that is worth waiting for.
@@ -76,7 +78,7 @@ func Run(ctx context.Context, config Config) (err error) {
 // serve goes on through the drain, and then retires.
 func (e *executor) serve(ctx context.Context) error {
 	server := e.config.Mesh.NewMemberServer(e.id, healthOptions(e.slots.Open)...)
-	executorv1.RegisterExecutorServiceServer(server, &service{threads: e.threads, workspaces: e.workspaces, replicas: e.replicas})
+	executorv1.RegisterExecutorServiceServer(server, &service{threads: e.threads, workspaces: e.workspaces, replicas: e.replicas, skills: e.skills})
 	serving, drained := context.WithCancel(context.WithoutCancel(ctx))
 	var deadline time.Time
 	stopWatching := inBackground(func(running context.Context) {
@@ -146,9 +148,9 @@ func (e *executor) openWorkspaces() (err error) {
 		store.Close()
 		return nil
 	})
-	e.slots = thread.NewSlots(config.Capacity)
+	e.slots, e.skills = thread.NewSlots(config.Capacity), shelf.New(e.data)
 	e.threads = thread.NewRegistry(thread.Config{
-		Data: e.data, Workspaces: e.workspaces, Replicas: e.replicas, Slots: e.slots,
+		Data: e.data, Workspaces: e.workspaces, Replicas: e.replicas, Slots: e.slots, Skills: e.skills,
 		ReleaseDelay: config.ReleaseDelay, IdleLimit: config.IdleLimit, Logger: config.Logger,
 	})
 	return e.replicas.Open(e.threads)

@@ -12,6 +12,7 @@ import (
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/replica"
+	"github.com/spindle/spindle/services/executor/internal/shelf"
 	"github.com/spindle/spindle/services/executor/internal/thread"
 	"github.com/spindle/spindle/services/executor/internal/workspace"
 )
@@ -22,6 +23,7 @@ type service struct {
 	threads    *thread.Registry
 	workspaces *workspace.Store
 	replicas   *replica.Keeper
+	skills     *shelf.Shelf
 }
 
 var statusCodes = map[fault.Kind]codes.Code{
@@ -99,9 +101,18 @@ func (s *service) ReadChain(ctx context.Context, request *executorv1.ReadChainRe
 	return &executorv1.ReadChainResponse{Files: files}, toStatus(err)
 }
 
-func (s *service) ReadInstructions(ctx context.Context, request *executorv1.ReadInstructionsRequest) (*executorv1.ReadInstructionsResponse, error) {
-	files, err := s.threads.ReadInstructions(ctx, request)
-	return &executorv1.ReadInstructionsResponse{Files: files}, toStatus(err)
+func (s *service) ReadProject(ctx context.Context, request *executorv1.ReadProjectRequest) (*executorv1.ReadProjectResponse, error) {
+	response, err := s.threads.ReadProject(ctx, request)
+	return response, toStatus(err)
+}
+
+func (s *service) HoldSkills(_ context.Context, request *executorv1.HoldSkillsRequest) (*executorv1.HoldSkillsResponse, error) {
+	missing, err := s.threads.HoldSkills(request)
+	return &executorv1.HoldSkillsResponse{Missing: missing}, toStatus(err)
+}
+
+func (s *service) PutSkill(_ context.Context, request *executorv1.PutSkillRequest) (*executorv1.PutSkillResponse, error) {
+	return &executorv1.PutSkillResponse{}, toStatus(s.skills.Put(request.GetTenantId(), request.GetFolder(), request.GetFiles()))
 }
 
 func (s *service) DescribeRepository(ctx context.Context, request *executorv1.DescribeRepositoryRequest) (*executorv1.DescribeRepositoryResponse, error) {

@@ -50,6 +50,7 @@ func Run(ctx context.Context, c Config) error {
 	defer js.Conn().Close()
 	api, grpcServer := server.New(c.Logger), c.Mesh.NewServer()
 	metadatav1.RegisterMetadataServiceServer(grpcServer, api)
+	metadatav1.RegisterSkillStoreServiceServer(grpcServer, api.Skills())
 
 	var opened *store.Store
 	group, ctx := errgroup.WithContext(ctx)

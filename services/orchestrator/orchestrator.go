@@ -39,8 +39,10 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/features/outputschema"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/patching"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/plan"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/project"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/review"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/shell"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/skills"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/surroundings"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/turnmeta"
 	"github.com/spindle/spindle/services/orchestrator/internal/feed"
@@ -76,6 +78,8 @@ type Config struct {
 	Metadata string
 	// Model, ModelProvider and ReasoningEffort are for threads that name none.
 	Model, ModelProvider, ReasoningEffort string
+	// SkillsDirs are folders of skills that every tenant's threads are offered.
+	SkillsDirs []string
 
 	// Lease is how long this node may go silent before others take its threads. The default is 3 s.
 	Lease time.Duration
@@ -127,6 +131,8 @@ func features(config Config, peers *peers, gauges prometheus.Registerer) *extens
 		asking.Register,
 		briefing.Register,
 		surroundings.RegisterRules,
+		project.Register,
+		skills.Extension(peers.executor.Library),
 		instructions.Register,
 		surroundings.RegisterPlace,
 		review.Register,
@@ -187,7 +193,7 @@ func Run(ctx context.Context, config Config) error {
 	})
 	defer context.AfterFunc(ctx, leave)()
 	err = api.Serve(serving, config.Listener, config.ClusterListener, api.Config{
-		Roster: peers.roster, Siblings: peers.siblings, Mesh: config.Mesh,
+		Roster: peers.roster, Siblings: peers.siblings, Mesh: config.Mesh, Skills: peers.skills,
 		Store: peers.store, Sessions: sessions, Feeds: shared.Feeds, Workspaces: keeper, Extensions: shared.Extensions,
 		Sampler: peers.sampler, Executor: peers.executor, Metadata: peers.metadata, Defaults: shared.Settings.Operator, Lease: config.Lease,
 		Metrics: promhttp.HandlerFor(gauges, promhttp.HandlerOpts{}), Frontend: config.Frontend, TLS: config.TLS, Logger: config.Logger,

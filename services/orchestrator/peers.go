@@ -9,6 +9,7 @@ import (
 	"github.com/spindle/spindle/internal/facts"
 	"github.com/spindle/spindle/internal/rpc"
 	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/library"
 	"github.com/spindle/spindle/services/orchestrator/internal/model"
 	"github.com/spindle/spindle/services/orchestrator/internal/placement"
 	"github.com/spindle/spindle/services/orchestrator/internal/roster"
@@ -26,6 +27,7 @@ type peers struct {
 	sampler  *model.Client
 	executor *sandbox.Client
 	metadata metadatav1.MetadataServiceClient
+	skills   metadatav1.SkillStoreServiceClient
 	conn     *grpc.ClientConn // To the metadata service.
 }
 
@@ -47,6 +49,9 @@ func connect(ctx context.Context, config Config) (p *peers, err error) {
 	p.roster, err = roster.Load(ctx, roster.Config{Table: p.store, Mesh: config.Mesh, Patience: config.Patience, Logger: config.Logger})
 	// A request's patience has room for an executor to be found lost, and replaced.
 	p.executor = &sandbox.Client{Pool: placement.NewPool(p.store, p.roster), Patience: 2 * config.Patience, QueueTimeout: config.QueueTimeout}
+	// A repeated deletion would find nothing, so only the library's reads are hedged.
+	p.skills = metadatav1.NewSkillStoreServiceClient(p.conn)
+	p.executor.Library = library.New(metadatav1.NewSkillStoreServiceClient(rpc.Hedged(p.conn)), config.SkillsDirs)
 	p.sampler = model.NewClient(p.roster, config.Patience)
 	return p, err
 }

@@ -453,6 +453,7 @@ type Part struct {
 	//	*Part_Text
 	//	*Part_Image
 	//	*Part_File
+	//	*Part_Skill
 	Kind          isPart_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -522,6 +523,15 @@ func (x *Part) GetFile() *Attachment {
 	return nil
 }
 
+func (x *Part) GetSkill() *SkillMention {
+	if x != nil {
+		if x, ok := x.Kind.(*Part_Skill); ok {
+			return x.Skill
+		}
+	}
+	return nil
+}
+
 type isPart_Kind interface {
 	isPart_Kind()
 }
@@ -540,11 +550,72 @@ type Part_File struct {
 	File *Attachment `protobuf:"bytes,3,opt,name=file,proto3,oneof"`
 }
 
+type Part_Skill struct {
+	// Gives the model a skill, as `$name` in a text does.
+	Skill *SkillMention `protobuf:"bytes,4,opt,name=skill,proto3,oneof"`
+}
+
 func (*Part_Text) isPart_Kind() {}
 
 func (*Part_Image) isPart_Kind() {}
 
 func (*Part_File) isPart_Kind() {}
+
+func (*Part_Skill) isPart_Kind() {}
+
+// A SkillMention is resolved by its path, or failing that by its name.
+type SkillMention struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Of its SKILL.md, as commands see it.
+	Path          string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SkillMention) Reset() {
+	*x = SkillMention{}
+	mi := &file_spindle_v1_item_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SkillMention) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SkillMention) ProtoMessage() {}
+
+func (x *SkillMention) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_item_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SkillMention.ProtoReflect.Descriptor instead.
+func (*SkillMention) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SkillMention) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SkillMention) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
 
 // An Attachment is sent with `data` and comes back with `sha256`, which GetBlob takes.
 type Attachment struct {
@@ -568,7 +639,7 @@ type Attachment struct {
 
 func (x *Attachment) Reset() {
 	*x = Attachment{}
-	mi := &file_spindle_v1_item_proto_msgTypes[2]
+	mi := &file_spindle_v1_item_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -580,7 +651,7 @@ func (x *Attachment) String() string {
 func (*Attachment) ProtoMessage() {}
 
 func (x *Attachment) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_item_proto_msgTypes[2]
+	mi := &file_spindle_v1_item_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -593,7 +664,7 @@ func (x *Attachment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attachment.ProtoReflect.Descriptor instead.
 func (*Attachment) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{2}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Attachment) GetName() string {
@@ -658,7 +729,7 @@ type UserMessage struct {
 
 func (x *UserMessage) Reset() {
 	*x = UserMessage{}
-	mi := &file_spindle_v1_item_proto_msgTypes[3]
+	mi := &file_spindle_v1_item_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -670,7 +741,7 @@ func (x *UserMessage) String() string {
 func (*UserMessage) ProtoMessage() {}
 
 func (x *UserMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_item_proto_msgTypes[3]
+	mi := &file_spindle_v1_item_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -683,7 +754,7 @@ func (x *UserMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UserMessage.ProtoReflect.Descriptor instead.
 func (*UserMessage) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{3}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *UserMessage) GetInputId() string {
@@ -718,7 +789,7 @@ type AgentMessage struct {
 
 func (x *AgentMessage) Reset() {
 	*x = AgentMessage{}
-	mi := &file_spindle_v1_item_proto_msgTypes[4]
+	mi := &file_spindle_v1_item_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -730,7 +801,7 @@ func (x *AgentMessage) String() string {
 func (*AgentMessage) ProtoMessage() {}
 
 func (x *AgentMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_item_proto_msgTypes[4]
+	mi := &file_spindle_v1_item_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -743,7 +814,7 @@ func (x *AgentMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentMessage.ProtoReflect.Descriptor instead.
 func (*AgentMessage) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{4}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *AgentMessage) GetText() string {
@@ -771,7 +842,7 @@ type Reasoning struct {
 
 func (x *Reasoning) Reset() {
 	*x = Reasoning{}
-	mi := &file_spindle_v1_item_proto_msgTypes[5]
+	mi := &file_spindle_v1_item_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -783,7 +854,7 @@ func (x *Reasoning) String() string {
 func (*Reasoning) ProtoMessage() {}
 
 func (x *Reasoning) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_item_proto_msgTypes[5]
+	mi := &file_spindle_v1_item_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -796,7 +867,7 @@ func (x *Reasoning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reasoning.ProtoReflect.Descriptor instead.
 func (*Reasoning) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{5}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Reasoning) GetSummary() []string {
@@ -831,7 +902,7 @@ type Opaque struct {
 
 func (x *Opaque) Reset() {
 	*x = Opaque{}
-	mi := &file_spindle_v1_item_proto_msgTypes[6]
+	mi := &file_spindle_v1_item_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -843,7 +914,7 @@ func (x *Opaque) String() string {
 func (*Opaque) ProtoMessage() {}
 
 func (x *Opaque) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_item_proto_msgTypes[6]
+	mi := &file_spindle_v1_item_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -856,7 +927,7 @@ func (x *Opaque) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opaque.ProtoReflect.Descriptor instead.
 func (*Opaque) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{6}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Opaque) GetOrigin() string {
@@ -894,7 +965,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_spindle_v1_item_proto_msgTypes[7]
+	mi := &file_spindle_v1_item_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -906,7 +977,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_item_proto_msgTypes[7]
+	mi := &file_spindle_v1_item_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -919,7 +990,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{7}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ToolCall) GetName() string {
@@ -991,7 +1062,7 @@ type ToolResult struct {
 
 func (x *ToolResult) Reset() {
 	*x = ToolResult{}
-	mi := &file_spindle_v1_item_proto_msgTypes[8]
+	mi := &file_spindle_v1_item_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1003,7 +1074,7 @@ func (x *ToolResult) String() string {
 func (*ToolResult) ProtoMessage() {}
 
 func (x *ToolResult) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_item_proto_msgTypes[8]
+	mi := &file_spindle_v1_item_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1016,7 +1087,7 @@ func (x *ToolResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolResult.ProtoReflect.Descriptor instead.
 func (*ToolResult) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{8}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ToolResult) GetCallId() string {
@@ -1111,7 +1182,7 @@ type CommandResult struct {
 
 func (x *CommandResult) Reset() {
 	*x = CommandResult{}
-	mi := &file_spindle_v1_item_proto_msgTypes[9]
+	mi := &file_spindle_v1_item_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1123,7 +1194,7 @@ func (x *CommandResult) String() string {
 func (*CommandResult) ProtoMessage() {}
 
 func (x *CommandResult) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_item_proto_msgTypes[9]
+	mi := &file_spindle_v1_item_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1136,7 +1207,7 @@ func (x *CommandResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandResult.ProtoReflect.Descriptor instead.
 func (*CommandResult) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{9}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CommandResult) GetCommand() string {
@@ -1183,7 +1254,7 @@ type PatchResult struct {
 
 func (x *PatchResult) Reset() {
 	*x = PatchResult{}
-	mi := &file_spindle_v1_item_proto_msgTypes[10]
+	mi := &file_spindle_v1_item_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1195,7 +1266,7 @@ func (x *PatchResult) String() string {
 func (*PatchResult) ProtoMessage() {}
 
 func (x *PatchResult) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_item_proto_msgTypes[10]
+	mi := &file_spindle_v1_item_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1208,7 +1279,7 @@ func (x *PatchResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PatchResult.ProtoReflect.Descriptor instead.
 func (*PatchResult) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{10}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *PatchResult) GetChanges() []*FileChange {
@@ -1232,7 +1303,7 @@ type FileChange struct {
 
 func (x *FileChange) Reset() {
 	*x = FileChange{}
-	mi := &file_spindle_v1_item_proto_msgTypes[11]
+	mi := &file_spindle_v1_item_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1244,7 +1315,7 @@ func (x *FileChange) String() string {
 func (*FileChange) ProtoMessage() {}
 
 func (x *FileChange) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_item_proto_msgTypes[11]
+	mi := &file_spindle_v1_item_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1257,7 +1328,7 @@ func (x *FileChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileChange.ProtoReflect.Descriptor instead.
 func (*FileChange) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{11}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *FileChange) GetPath() string {
@@ -1298,7 +1369,7 @@ type Plan struct {
 
 func (x *Plan) Reset() {
 	*x = Plan{}
-	mi := &file_spindle_v1_item_proto_msgTypes[12]
+	mi := &file_spindle_v1_item_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1310,7 +1381,7 @@ func (x *Plan) String() string {
 func (*Plan) ProtoMessage() {}
 
 func (x *Plan) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_item_proto_msgTypes[12]
+	mi := &file_spindle_v1_item_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1323,7 +1394,7 @@ func (x *Plan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Plan.ProtoReflect.Descriptor instead.
 func (*Plan) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{12}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Plan) GetExplanation() string {
@@ -1351,7 +1422,7 @@ type PlanStep struct {
 
 func (x *PlanStep) Reset() {
 	*x = PlanStep{}
-	mi := &file_spindle_v1_item_proto_msgTypes[13]
+	mi := &file_spindle_v1_item_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1363,7 +1434,7 @@ func (x *PlanStep) String() string {
 func (*PlanStep) ProtoMessage() {}
 
 func (x *PlanStep) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_item_proto_msgTypes[13]
+	mi := &file_spindle_v1_item_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1376,7 +1447,7 @@ func (x *PlanStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanStep.ProtoReflect.Descriptor instead.
 func (*PlanStep) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{13}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PlanStep) GetStep() string {
@@ -1408,7 +1479,7 @@ type ContextMessage struct {
 
 func (x *ContextMessage) Reset() {
 	*x = ContextMessage{}
-	mi := &file_spindle_v1_item_proto_msgTypes[14]
+	mi := &file_spindle_v1_item_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1420,7 +1491,7 @@ func (x *ContextMessage) String() string {
 func (*ContextMessage) ProtoMessage() {}
 
 func (x *ContextMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_item_proto_msgTypes[14]
+	mi := &file_spindle_v1_item_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1433,7 +1504,7 @@ func (x *ContextMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContextMessage.ProtoReflect.Descriptor instead.
 func (*ContextMessage) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{14}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ContextMessage) GetKind() string {
@@ -1484,7 +1555,7 @@ type Compaction struct {
 
 func (x *Compaction) Reset() {
 	*x = Compaction{}
-	mi := &file_spindle_v1_item_proto_msgTypes[15]
+	mi := &file_spindle_v1_item_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1496,7 +1567,7 @@ func (x *Compaction) String() string {
 func (*Compaction) ProtoMessage() {}
 
 func (x *Compaction) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_item_proto_msgTypes[15]
+	mi := &file_spindle_v1_item_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1509,7 +1580,7 @@ func (x *Compaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compaction.ProtoReflect.Descriptor instead.
 func (*Compaction) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{15}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Compaction) GetSummary() string {
@@ -1577,12 +1648,16 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\n" +
 	"compaction\x18\x10 \x01(\v2\x16.spindle.v1.CompactionH\x00R\n" +
 	"compactionB\x06\n" +
-	"\x04kind\"\x94\x01\n" +
+	"\x04kind\"\xc6\x01\n" +
 	"\x04Part\x12\x1f\n" +
 	"\x04text\x18\x01 \x01(\tB\t\xbaH\x06r\x04(\x80\x80@H\x00R\x04text\x12.\n" +
 	"\x05image\x18\x02 \x01(\v2\x16.spindle.v1.AttachmentH\x00R\x05image\x12,\n" +
-	"\x04file\x18\x03 \x01(\v2\x16.spindle.v1.AttachmentH\x00R\x04fileB\r\n" +
-	"\x04kind\x12\x05\xbaH\x02\b\x01\"\xd2\x01\n" +
+	"\x04file\x18\x03 \x01(\v2\x16.spindle.v1.AttachmentH\x00R\x04file\x120\n" +
+	"\x05skill\x18\x04 \x01(\v2\x18.spindle.v1.SkillMentionH\x00R\x05skillB\r\n" +
+	"\x04kind\x12\x05\xbaH\x02\b\x01\"J\n" +
+	"\fSkillMention\x12\x1c\n" +
+	"\x04name\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x04name\x12\x1c\n" +
+	"\x04path\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80 R\x04path\"\xd2\x01\n" +
 	"\n" +
 	"Attachment\x12\x1c\n" +
 	"\x04name\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x04name\x12\x1e\n" +
@@ -1701,7 +1776,7 @@ func file_spindle_v1_item_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_item_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_spindle_v1_item_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_spindle_v1_item_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_spindle_v1_item_proto_goTypes = []any{
 	(ToolStatus)(0),               // 0: spindle.v1.ToolStatus
 	(FileChangeKind)(0),           // 1: spindle.v1.FileChangeKind
@@ -1709,52 +1784,54 @@ var file_spindle_v1_item_proto_goTypes = []any{
 	(Role)(0),                     // 3: spindle.v1.Role
 	(*Item)(nil),                  // 4: spindle.v1.Item
 	(*Part)(nil),                  // 5: spindle.v1.Part
-	(*Attachment)(nil),            // 6: spindle.v1.Attachment
-	(*UserMessage)(nil),           // 7: spindle.v1.UserMessage
-	(*AgentMessage)(nil),          // 8: spindle.v1.AgentMessage
-	(*Reasoning)(nil),             // 9: spindle.v1.Reasoning
-	(*Opaque)(nil),                // 10: spindle.v1.Opaque
-	(*ToolCall)(nil),              // 11: spindle.v1.ToolCall
-	(*ToolResult)(nil),            // 12: spindle.v1.ToolResult
-	(*CommandResult)(nil),         // 13: spindle.v1.CommandResult
-	(*PatchResult)(nil),           // 14: spindle.v1.PatchResult
-	(*FileChange)(nil),            // 15: spindle.v1.FileChange
-	(*Plan)(nil),                  // 16: spindle.v1.Plan
-	(*PlanStep)(nil),              // 17: spindle.v1.PlanStep
-	(*ContextMessage)(nil),        // 18: spindle.v1.ContextMessage
-	(*Compaction)(nil),            // 19: spindle.v1.Compaction
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
+	(*SkillMention)(nil),          // 6: spindle.v1.SkillMention
+	(*Attachment)(nil),            // 7: spindle.v1.Attachment
+	(*UserMessage)(nil),           // 8: spindle.v1.UserMessage
+	(*AgentMessage)(nil),          // 9: spindle.v1.AgentMessage
+	(*Reasoning)(nil),             // 10: spindle.v1.Reasoning
+	(*Opaque)(nil),                // 11: spindle.v1.Opaque
+	(*ToolCall)(nil),              // 12: spindle.v1.ToolCall
+	(*ToolResult)(nil),            // 13: spindle.v1.ToolResult
+	(*CommandResult)(nil),         // 14: spindle.v1.CommandResult
+	(*PatchResult)(nil),           // 15: spindle.v1.PatchResult
+	(*FileChange)(nil),            // 16: spindle.v1.FileChange
+	(*Plan)(nil),                  // 17: spindle.v1.Plan
+	(*PlanStep)(nil),              // 18: spindle.v1.PlanStep
+	(*ContextMessage)(nil),        // 19: spindle.v1.ContextMessage
+	(*Compaction)(nil),            // 20: spindle.v1.Compaction
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
 }
 var file_spindle_v1_item_proto_depIdxs = []int32{
-	20, // 0: spindle.v1.Item.start_time:type_name -> google.protobuf.Timestamp
-	20, // 1: spindle.v1.Item.end_time:type_name -> google.protobuf.Timestamp
-	7,  // 2: spindle.v1.Item.user_message:type_name -> spindle.v1.UserMessage
-	8,  // 3: spindle.v1.Item.agent_message:type_name -> spindle.v1.AgentMessage
-	9,  // 4: spindle.v1.Item.reasoning:type_name -> spindle.v1.Reasoning
-	11, // 5: spindle.v1.Item.tool_call:type_name -> spindle.v1.ToolCall
-	12, // 6: spindle.v1.Item.tool_result:type_name -> spindle.v1.ToolResult
-	18, // 7: spindle.v1.Item.context_message:type_name -> spindle.v1.ContextMessage
-	19, // 8: spindle.v1.Item.compaction:type_name -> spindle.v1.Compaction
-	6,  // 9: spindle.v1.Part.image:type_name -> spindle.v1.Attachment
-	6,  // 10: spindle.v1.Part.file:type_name -> spindle.v1.Attachment
-	5,  // 11: spindle.v1.UserMessage.parts:type_name -> spindle.v1.Part
-	10, // 12: spindle.v1.Reasoning.opaque:type_name -> spindle.v1.Opaque
-	0,  // 13: spindle.v1.ToolResult.status:type_name -> spindle.v1.ToolStatus
-	5,  // 14: spindle.v1.ToolResult.parts:type_name -> spindle.v1.Part
-	13, // 15: spindle.v1.ToolResult.command:type_name -> spindle.v1.CommandResult
-	14, // 16: spindle.v1.ToolResult.patch:type_name -> spindle.v1.PatchResult
-	16, // 17: spindle.v1.ToolResult.plan:type_name -> spindle.v1.Plan
-	15, // 18: spindle.v1.PatchResult.changes:type_name -> spindle.v1.FileChange
-	1,  // 19: spindle.v1.FileChange.kind:type_name -> spindle.v1.FileChangeKind
-	17, // 20: spindle.v1.Plan.steps:type_name -> spindle.v1.PlanStep
-	3,  // 21: spindle.v1.ContextMessage.role:type_name -> spindle.v1.Role
-	10, // 22: spindle.v1.Compaction.opaque:type_name -> spindle.v1.Opaque
-	2,  // 23: spindle.v1.Compaction.reason:type_name -> spindle.v1.CompactionReason
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	21, // 0: spindle.v1.Item.start_time:type_name -> google.protobuf.Timestamp
+	21, // 1: spindle.v1.Item.end_time:type_name -> google.protobuf.Timestamp
+	8,  // 2: spindle.v1.Item.user_message:type_name -> spindle.v1.UserMessage
+	9,  // 3: spindle.v1.Item.agent_message:type_name -> spindle.v1.AgentMessage
+	10, // 4: spindle.v1.Item.reasoning:type_name -> spindle.v1.Reasoning
+	12, // 5: spindle.v1.Item.tool_call:type_name -> spindle.v1.ToolCall
+	13, // 6: spindle.v1.Item.tool_result:type_name -> spindle.v1.ToolResult
+	19, // 7: spindle.v1.Item.context_message:type_name -> spindle.v1.ContextMessage
+	20, // 8: spindle.v1.Item.compaction:type_name -> spindle.v1.Compaction
+	7,  // 9: spindle.v1.Part.image:type_name -> spindle.v1.Attachment
+	7,  // 10: spindle.v1.Part.file:type_name -> spindle.v1.Attachment
+	6,  // 11: spindle.v1.Part.skill:type_name -> spindle.v1.SkillMention
+	5,  // 12: spindle.v1.UserMessage.parts:type_name -> spindle.v1.Part
+	11, // 13: spindle.v1.Reasoning.opaque:type_name -> spindle.v1.Opaque
+	0,  // 14: spindle.v1.ToolResult.status:type_name -> spindle.v1.ToolStatus
+	5,  // 15: spindle.v1.ToolResult.parts:type_name -> spindle.v1.Part
+	14, // 16: spindle.v1.ToolResult.command:type_name -> spindle.v1.CommandResult
+	15, // 17: spindle.v1.ToolResult.patch:type_name -> spindle.v1.PatchResult
+	17, // 18: spindle.v1.ToolResult.plan:type_name -> spindle.v1.Plan
+	16, // 19: spindle.v1.PatchResult.changes:type_name -> spindle.v1.FileChange
+	1,  // 20: spindle.v1.FileChange.kind:type_name -> spindle.v1.FileChangeKind
+	18, // 21: spindle.v1.Plan.steps:type_name -> spindle.v1.PlanStep
+	3,  // 22: spindle.v1.ContextMessage.role:type_name -> spindle.v1.Role
+	11, // 23: spindle.v1.Compaction.opaque:type_name -> spindle.v1.Opaque
+	2,  // 24: spindle.v1.Compaction.reason:type_name -> spindle.v1.CompactionReason
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_item_proto_init() }
@@ -1775,20 +1852,21 @@ func file_spindle_v1_item_proto_init() {
 		(*Part_Text)(nil),
 		(*Part_Image)(nil),
 		(*Part_File)(nil),
+		(*Part_Skill)(nil),
 	}
-	file_spindle_v1_item_proto_msgTypes[8].OneofWrappers = []any{
+	file_spindle_v1_item_proto_msgTypes[9].OneofWrappers = []any{
 		(*ToolResult_Command)(nil),
 		(*ToolResult_Patch)(nil),
 		(*ToolResult_Plan)(nil),
 	}
-	file_spindle_v1_item_proto_msgTypes[9].OneofWrappers = []any{}
+	file_spindle_v1_item_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_item_proto_rawDesc), len(file_spindle_v1_item_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -447,7 +447,9 @@ type AttachResponse struct {
 	// The executor is full or draining, and has given no slot and restored nothing. The epoch is raised all the same.
 	NoRoom bool `protobuf:"varint,2,opt,name=no_room,json=noRoom,proto3" json:"no_room,omitempty"`
 	// The names that PutInput has placed here for the thread.
-	Inputs        []string `protobuf:"bytes,3,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	Inputs []string `protobuf:"bytes,3,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	// The last set that HoldSkills found whole for the tenant, if any. The thread now holds it.
+	SkillSetId    string `protobuf:"bytes,4,opt,name=skill_set_id,json=skillSetId,proto3" json:"skill_set_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -501,6 +503,13 @@ func (x *AttachResponse) GetInputs() []string {
 		return x.Inputs
 	}
 	return nil
+}
+
+func (x *AttachResponse) GetSkillSetId() string {
+	if x != nil {
+		return x.SkillSetId
+	}
+	return ""
 }
 
 type CreateWorkspaceRequest struct {
@@ -2489,29 +2498,33 @@ func (x *ReadChainResponse) GetFiles() []*ProjectFile {
 	return nil
 }
 
-type ReadInstructionsRequest struct {
+type ReadProjectRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Scope *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
-	// The most to return of each file.
-	MaxBytes      int64 `protobuf:"varint,2,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	// The names of instruction files, without folders.
+	Names []string `protobuf:"bytes,2,rep,name=names,proto3" json:"names,omitempty"`
+	// The most to return of each.
+	MaxBytes int64 `protobuf:"varint,3,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	// If the project still has this digest, the response has nothing else.
+	KnownDigest   string `protobuf:"bytes,4,opt,name=known_digest,json=knownDigest,proto3" json:"known_digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ReadInstructionsRequest) Reset() {
-	*x = ReadInstructionsRequest{}
+func (x *ReadProjectRequest) Reset() {
+	*x = ReadProjectRequest{}
 	mi := &file_spindle_executor_v1_executor_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ReadInstructionsRequest) String() string {
+func (x *ReadProjectRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ReadInstructionsRequest) ProtoMessage() {}
+func (*ReadProjectRequest) ProtoMessage() {}
 
-func (x *ReadInstructionsRequest) ProtoReflect() protoreflect.Message {
+func (x *ReadProjectRequest) ProtoReflect() protoreflect.Message {
 	mi := &file_spindle_executor_v1_executor_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -2523,48 +2536,66 @@ func (x *ReadInstructionsRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ReadInstructionsRequest.ProtoReflect.Descriptor instead.
-func (*ReadInstructionsRequest) Descriptor() ([]byte, []int) {
+// Deprecated: Use ReadProjectRequest.ProtoReflect.Descriptor instead.
+func (*ReadProjectRequest) Descriptor() ([]byte, []int) {
 	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{41}
 }
 
-func (x *ReadInstructionsRequest) GetScope() *Scope {
+func (x *ReadProjectRequest) GetScope() *Scope {
 	if x != nil {
 		return x.Scope
 	}
 	return nil
 }
 
-func (x *ReadInstructionsRequest) GetMaxBytes() int64 {
+func (x *ReadProjectRequest) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+func (x *ReadProjectRequest) GetMaxBytes() int64 {
 	if x != nil {
 		return x.MaxBytes
 	}
 	return 0
 }
 
-type ReadInstructionsResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// From each folder, AGENTS.override.md or else AGENTS.md. The project's root is the nearest
-	// folder of the workspace, from the cwd up, that has a .git; with none, only the cwd counts.
-	Files         []*ProjectFile `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
+func (x *ReadProjectRequest) GetKnownDigest() string {
+	if x != nil {
+		return x.KnownDigest
+	}
+	return ""
+}
+
+type ReadProjectResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Digest string                 `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
+	// In ReadChain's order. After a folder's own come those whose names differ only in letter case, without data.
+	Instructions []*ProjectFile `protobuf:"bytes,2,rep,name=instructions,proto3" json:"instructions,omitempty"`
+	// From .codex/skills and .agents/skills in each folder.
+	Skills []*ProjectSkill `protobuf:"bytes,3,rep,name=skills,proto3" json:"skills,omitempty"`
+	// Set if the environment's cwd is no folder of the workspace, and says why.
+	CwdError      string `protobuf:"bytes,4,opt,name=cwd_error,json=cwdError,proto3" json:"cwd_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ReadInstructionsResponse) Reset() {
-	*x = ReadInstructionsResponse{}
+func (x *ReadProjectResponse) Reset() {
+	*x = ReadProjectResponse{}
 	mi := &file_spindle_executor_v1_executor_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ReadInstructionsResponse) String() string {
+func (x *ReadProjectResponse) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ReadInstructionsResponse) ProtoMessage() {}
+func (*ReadProjectResponse) ProtoMessage() {}
 
-func (x *ReadInstructionsResponse) ProtoReflect() protoreflect.Message {
+func (x *ReadProjectResponse) ProtoReflect() protoreflect.Message {
 	mi := &file_spindle_executor_v1_executor_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -2576,14 +2607,89 @@ func (x *ReadInstructionsResponse) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ReadInstructionsResponse.ProtoReflect.Descriptor instead.
-func (*ReadInstructionsResponse) Descriptor() ([]byte, []int) {
+// Deprecated: Use ReadProjectResponse.ProtoReflect.Descriptor instead.
+func (*ReadProjectResponse) Descriptor() ([]byte, []int) {
 	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{42}
 }
 
-func (x *ReadInstructionsResponse) GetFiles() []*ProjectFile {
+func (x *ReadProjectResponse) GetDigest() string {
 	if x != nil {
-		return x.Files
+		return x.Digest
+	}
+	return ""
+}
+
+func (x *ReadProjectResponse) GetInstructions() []*ProjectFile {
+	if x != nil {
+		return x.Instructions
+	}
+	return nil
+}
+
+func (x *ReadProjectResponse) GetSkills() []*ProjectSkill {
+	if x != nil {
+		return x.Skills
+	}
+	return nil
+}
+
+func (x *ReadProjectResponse) GetCwdError() string {
+	if x != nil {
+		return x.CwdError
+	}
+	return ""
+}
+
+type ProjectSkill struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A SKILL.md, as far as the end of its front matter at least, or a folder that could not be searched.
+	Manifest *ProjectFile `protobuf:"bytes,1,opt,name=manifest,proto3" json:"manifest,omitempty"`
+	// Its agents/openai.yaml, if it has one.
+	Policy        *ProjectFile `protobuf:"bytes,2,opt,name=policy,proto3" json:"policy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProjectSkill) Reset() {
+	*x = ProjectSkill{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProjectSkill) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProjectSkill) ProtoMessage() {}
+
+func (x *ProjectSkill) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProjectSkill.ProtoReflect.Descriptor instead.
+func (*ProjectSkill) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *ProjectSkill) GetManifest() *ProjectFile {
+	if x != nil {
+		return x.Manifest
+	}
+	return nil
+}
+
+func (x *ProjectSkill) GetPolicy() *ProjectFile {
+	if x != nil {
+		return x.Policy
 	}
 	return nil
 }
@@ -2603,7 +2709,7 @@ type ProjectFile struct {
 
 func (x *ProjectFile) Reset() {
 	*x = ProjectFile{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[43]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2615,7 +2721,7 @@ func (x *ProjectFile) String() string {
 func (*ProjectFile) ProtoMessage() {}
 
 func (x *ProjectFile) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[43]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2628,7 +2734,7 @@ func (x *ProjectFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProjectFile.ProtoReflect.Descriptor instead.
 func (*ProjectFile) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{43}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ProjectFile) GetPath() string {
@@ -2668,7 +2774,7 @@ type DescribeRepositoryRequest struct {
 
 func (x *DescribeRepositoryRequest) Reset() {
 	*x = DescribeRepositoryRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[44]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2680,7 +2786,7 @@ func (x *DescribeRepositoryRequest) String() string {
 func (*DescribeRepositoryRequest) ProtoMessage() {}
 
 func (x *DescribeRepositoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[44]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2693,7 +2799,7 @@ func (x *DescribeRepositoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRepositoryRequest.ProtoReflect.Descriptor instead.
 func (*DescribeRepositoryRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{44}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *DescribeRepositoryRequest) GetScope() *Scope {
@@ -2718,7 +2824,7 @@ type DescribeRepositoryResponse struct {
 
 func (x *DescribeRepositoryResponse) Reset() {
 	*x = DescribeRepositoryResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[45]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2730,7 +2836,7 @@ func (x *DescribeRepositoryResponse) String() string {
 func (*DescribeRepositoryResponse) ProtoMessage() {}
 
 func (x *DescribeRepositoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[45]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2743,7 +2849,7 @@ func (x *DescribeRepositoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRepositoryResponse.ProtoReflect.Descriptor instead.
 func (*DescribeRepositoryResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{45}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *DescribeRepositoryResponse) GetRoot() string {
@@ -2786,7 +2892,7 @@ type PutInputRequest struct {
 
 func (x *PutInputRequest) Reset() {
 	*x = PutInputRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[46]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2798,7 +2904,7 @@ func (x *PutInputRequest) String() string {
 func (*PutInputRequest) ProtoMessage() {}
 
 func (x *PutInputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[46]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2811,7 +2917,7 @@ func (x *PutInputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutInputRequest.ProtoReflect.Descriptor instead.
 func (*PutInputRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{46}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *PutInputRequest) GetOwner() *Owner {
@@ -2843,7 +2949,7 @@ type PutInputResponse struct {
 
 func (x *PutInputResponse) Reset() {
 	*x = PutInputResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[47]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2855,7 +2961,7 @@ func (x *PutInputResponse) String() string {
 func (*PutInputResponse) ProtoMessage() {}
 
 func (x *PutInputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[47]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2868,7 +2974,210 @@ func (x *PutInputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutInputResponse.ProtoReflect.Descriptor instead.
 func (*PutInputResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{47}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{48}
+}
+
+type HoldSkillsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Owner *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	// Differs if the folders do.
+	SetId string `protobuf:"bytes,2,opt,name=set_id,json=setId,proto3" json:"set_id,omitempty"`
+	// Each is named after its content, which therefore never changes.
+	Folders       []string `protobuf:"bytes,3,rep,name=folders,proto3" json:"folders,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HoldSkillsRequest) Reset() {
+	*x = HoldSkillsRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[49]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HoldSkillsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HoldSkillsRequest) ProtoMessage() {}
+
+func (x *HoldSkillsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[49]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HoldSkillsRequest.ProtoReflect.Descriptor instead.
+func (*HoldSkillsRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{49}
+}
+
+func (x *HoldSkillsRequest) GetOwner() *Owner {
+	if x != nil {
+		return x.Owner
+	}
+	return nil
+}
+
+func (x *HoldSkillsRequest) GetSetId() string {
+	if x != nil {
+		return x.SetId
+	}
+	return ""
+}
+
+func (x *HoldSkillsRequest) GetFolders() []string {
+	if x != nil {
+		return x.Folders
+	}
+	return nil
+}
+
+type HoldSkillsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The folders that are not here yet.
+	Missing       []string `protobuf:"bytes,1,rep,name=missing,proto3" json:"missing,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HoldSkillsResponse) Reset() {
+	*x = HoldSkillsResponse{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[50]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HoldSkillsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HoldSkillsResponse) ProtoMessage() {}
+
+func (x *HoldSkillsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[50]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HoldSkillsResponse.ProtoReflect.Descriptor instead.
+func (*HoldSkillsResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{50}
+}
+
+func (x *HoldSkillsResponse) GetMissing() []string {
+	if x != nil {
+		return x.Missing
+	}
+	return nil
+}
+
+type PutSkillRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TenantId      string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	Folder        string                 `protobuf:"bytes,2,opt,name=folder,proto3" json:"folder,omitempty"`
+	Files         []*v1.SkillFile        `protobuf:"bytes,3,rep,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PutSkillRequest) Reset() {
+	*x = PutSkillRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[51]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PutSkillRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PutSkillRequest) ProtoMessage() {}
+
+func (x *PutSkillRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[51]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PutSkillRequest.ProtoReflect.Descriptor instead.
+func (*PutSkillRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{51}
+}
+
+func (x *PutSkillRequest) GetTenantId() string {
+	if x != nil {
+		return x.TenantId
+	}
+	return ""
+}
+
+func (x *PutSkillRequest) GetFolder() string {
+	if x != nil {
+		return x.Folder
+	}
+	return ""
+}
+
+func (x *PutSkillRequest) GetFiles() []*v1.SkillFile {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+type PutSkillResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PutSkillResponse) Reset() {
+	*x = PutSkillResponse{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[52]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PutSkillResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PutSkillResponse) ProtoMessage() {}
+
+func (x *PutSkillResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[52]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PutSkillResponse.ProtoReflect.Descriptor instead.
+func (*PutSkillResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{52}
 }
 
 type FinishTurnRequest struct {
@@ -2882,7 +3191,7 @@ type FinishTurnRequest struct {
 
 func (x *FinishTurnRequest) Reset() {
 	*x = FinishTurnRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[48]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2894,7 +3203,7 @@ func (x *FinishTurnRequest) String() string {
 func (*FinishTurnRequest) ProtoMessage() {}
 
 func (x *FinishTurnRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[48]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2907,7 +3216,7 @@ func (x *FinishTurnRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishTurnRequest.ProtoReflect.Descriptor instead.
 func (*FinishTurnRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{48}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *FinishTurnRequest) GetScope() *Scope {
@@ -2939,7 +3248,7 @@ type FinishTurnResponse struct {
 
 func (x *FinishTurnResponse) Reset() {
 	*x = FinishTurnResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[49]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2951,7 +3260,7 @@ func (x *FinishTurnResponse) String() string {
 func (*FinishTurnResponse) ProtoMessage() {}
 
 func (x *FinishTurnResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[49]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2964,7 +3273,7 @@ func (x *FinishTurnResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishTurnResponse.ProtoReflect.Descriptor instead.
 func (*FinishTurnResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{49}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *FinishTurnResponse) GetPatch() []byte {
@@ -3012,7 +3321,7 @@ type ListProcessesRequest struct {
 
 func (x *ListProcessesRequest) Reset() {
 	*x = ListProcessesRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[50]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3024,7 +3333,7 @@ func (x *ListProcessesRequest) String() string {
 func (*ListProcessesRequest) ProtoMessage() {}
 
 func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[50]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3037,7 +3346,7 @@ func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesRequest.ProtoReflect.Descriptor instead.
 func (*ListProcessesRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{50}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *ListProcessesRequest) GetTenantId() string {
@@ -3063,7 +3372,7 @@ type ListProcessesResponse struct {
 
 func (x *ListProcessesResponse) Reset() {
 	*x = ListProcessesResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[51]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3075,7 +3384,7 @@ func (x *ListProcessesResponse) String() string {
 func (*ListProcessesResponse) ProtoMessage() {}
 
 func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[51]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3088,7 +3397,7 @@ func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesResponse.ProtoReflect.Descriptor instead.
 func (*ListProcessesResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{51}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *ListProcessesResponse) GetProcesses() []*v1.Process {
@@ -3110,7 +3419,7 @@ type CloseThreadRequest struct {
 
 func (x *CloseThreadRequest) Reset() {
 	*x = CloseThreadRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[52]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3122,7 +3431,7 @@ func (x *CloseThreadRequest) String() string {
 func (*CloseThreadRequest) ProtoMessage() {}
 
 func (x *CloseThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[52]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3135,7 +3444,7 @@ func (x *CloseThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseThreadRequest.ProtoReflect.Descriptor instead.
 func (*CloseThreadRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{52}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *CloseThreadRequest) GetTenantId() string {
@@ -3167,7 +3476,7 @@ type CloseThreadResponse struct {
 
 func (x *CloseThreadResponse) Reset() {
 	*x = CloseThreadResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[53]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3179,7 +3488,7 @@ func (x *CloseThreadResponse) String() string {
 func (*CloseThreadResponse) ProtoMessage() {}
 
 func (x *CloseThreadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[53]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3192,14 +3501,14 @@ func (x *CloseThreadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseThreadResponse.ProtoReflect.Descriptor instead.
 func (*CloseThreadResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{53}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{58}
 }
 
 var File_spindle_executor_v1_executor_proto protoreflect.FileDescriptor
 
 const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\n" +
-	"\"spindle/executor/v1/executor.proto\x12\x13spindle.executor.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\"W\n" +
+	"\"spindle/executor/v1/executor.proto\x12\x13spindle.executor.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\x1a\x16spindle/v1/skill.proto\"W\n" +
 	"\x05Owner\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12\x14\n" +
@@ -3231,11 +3540,13 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\x05owner\x18\x01 \x01(\v2\x1a.spindle.executor.v1.OwnerR\x05owner\x12<\n" +
 	"\tworkspace\x18\x02 \x01(\v2\x1e.spindle.executor.v1.WorkspaceR\tworkspace\x12\x17\n" +
 	"\aturn_id\x18\x03 \x01(\tR\x06turnId\x12#\n" +
-	"\rbehind_others\x18\x04 \x01(\bR\fbehindOthers\"c\n" +
+	"\rbehind_others\x18\x04 \x01(\bR\fbehindOthers\"\x85\x01\n" +
 	"\x0eAttachResponse\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\tR\vincarnation\x12\x17\n" +
 	"\ano_room\x18\x02 \x01(\bR\x06noRoom\x12\x16\n" +
-	"\x06inputs\x18\x03 \x03(\tR\x06inputs\"\xa3\x01\n" +
+	"\x06inputs\x18\x03 \x03(\tR\x06inputs\x12 \n" +
+	"\fskill_set_id\x18\x04 \x01(\tR\n" +
+	"skillSetId\"\xa3\x01\n" +
 	"\x16CreateWorkspaceRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12!\n" +
 	"\fworkspace_id\x18\x02 \x01(\tR\vworkspaceId\x12/\n" +
@@ -3367,12 +3678,20 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\x05names\x18\x02 \x03(\tR\x05names\x12\x1b\n" +
 	"\tmax_bytes\x18\x03 \x01(\x03R\bmaxBytes\"K\n" +
 	"\x11ReadChainResponse\x126\n" +
-	"\x05files\x18\x01 \x03(\v2 .spindle.executor.v1.ProjectFileR\x05files\"h\n" +
-	"\x17ReadInstructionsRequest\x120\n" +
-	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12\x1b\n" +
-	"\tmax_bytes\x18\x02 \x01(\x03R\bmaxBytes\"R\n" +
-	"\x18ReadInstructionsResponse\x126\n" +
-	"\x05files\x18\x01 \x03(\v2 .spindle.executor.v1.ProjectFileR\x05files\"_\n" +
+	"\x05files\x18\x01 \x03(\v2 .spindle.executor.v1.ProjectFileR\x05files\"\x9c\x01\n" +
+	"\x12ReadProjectRequest\x120\n" +
+	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12\x14\n" +
+	"\x05names\x18\x02 \x03(\tR\x05names\x12\x1b\n" +
+	"\tmax_bytes\x18\x03 \x01(\x03R\bmaxBytes\x12!\n" +
+	"\fknown_digest\x18\x04 \x01(\tR\vknownDigest\"\xcb\x01\n" +
+	"\x13ReadProjectResponse\x12\x16\n" +
+	"\x06digest\x18\x01 \x01(\tR\x06digest\x12D\n" +
+	"\finstructions\x18\x02 \x03(\v2 .spindle.executor.v1.ProjectFileR\finstructions\x129\n" +
+	"\x06skills\x18\x03 \x03(\v2!.spindle.executor.v1.ProjectSkillR\x06skills\x12\x1b\n" +
+	"\tcwd_error\x18\x04 \x01(\tR\bcwdError\"\x86\x01\n" +
+	"\fProjectSkill\x12<\n" +
+	"\bmanifest\x18\x01 \x01(\v2 .spindle.executor.v1.ProjectFileR\bmanifest\x128\n" +
+	"\x06policy\x18\x02 \x01(\v2 .spindle.executor.v1.ProjectFileR\x06policy\"_\n" +
 	"\vProjectFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x12\x12\n" +
@@ -3395,7 +3714,18 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\x05owner\x18\x01 \x01(\v2\x1a.spindle.executor.v1.OwnerR\x05owner\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\fR\x04data\"\x12\n" +
-	"\x10PutInputResponse\"j\n" +
+	"\x10PutInputResponse\"v\n" +
+	"\x11HoldSkillsRequest\x120\n" +
+	"\x05owner\x18\x01 \x01(\v2\x1a.spindle.executor.v1.OwnerR\x05owner\x12\x15\n" +
+	"\x06set_id\x18\x02 \x01(\tR\x05setId\x12\x18\n" +
+	"\afolders\x18\x03 \x03(\tR\afolders\".\n" +
+	"\x12HoldSkillsResponse\x12\x18\n" +
+	"\amissing\x18\x01 \x03(\tR\amissing\"s\n" +
+	"\x0fPutSkillRequest\x12\x1b\n" +
+	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x16\n" +
+	"\x06folder\x18\x02 \x01(\tR\x06folder\x12+\n" +
+	"\x05files\x18\x03 \x03(\v2\x15.spindle.v1.SkillFileR\x05files\"\x12\n" +
+	"\x10PutSkillResponse\"j\n" +
 	"\x11FinishTurnRequest\x120\n" +
 	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12#\n" +
 	"\rcheckpoint_id\x18\x02 \x01(\tR\fcheckpointId\"\xaf\x01\n" +
@@ -3415,7 +3745,7 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12!\n" +
 	"\fdelete_files\x18\x03 \x01(\bR\vdeleteFiles\"\x15\n" +
-	"\x13CloseThreadResponse2\xcf\x12\n" +
+	"\x13CloseThreadResponse2\xf8\x13\n" +
 	"\x0fExecutorService\x12Q\n" +
 	"\x06Attach\x12\".spindle.executor.v1.AttachRequest\x1a#.spindle.executor.v1.AttachResponse\x12n\n" +
 	"\x0fCreateWorkspace\x12+.spindle.executor.v1.CreateWorkspaceRequest\x1a,.spindle.executor.v1.CreateWorkspaceResponse(\x01\x12o\n" +
@@ -3435,10 +3765,13 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"ApplyPatch\x12&.spindle.executor.v1.ApplyPatchRequest\x1a'.spindle.executor.v1.ApplyPatchResponse\x12Q\n" +
 	"\x06Cancel\x12\".spindle.executor.v1.CancelRequest\x1a#.spindle.executor.v1.CancelResponse\x12W\n" +
 	"\bReadFile\x12$.spindle.executor.v1.ReadFileRequest\x1a%.spindle.executor.v1.ReadFileResponse\x12Z\n" +
-	"\tReadChain\x12%.spindle.executor.v1.ReadChainRequest\x1a&.spindle.executor.v1.ReadChainResponse\x12o\n" +
-	"\x10ReadInstructions\x12,.spindle.executor.v1.ReadInstructionsRequest\x1a-.spindle.executor.v1.ReadInstructionsResponse\x12u\n" +
+	"\tReadChain\x12%.spindle.executor.v1.ReadChainRequest\x1a&.spindle.executor.v1.ReadChainResponse\x12`\n" +
+	"\vReadProject\x12'.spindle.executor.v1.ReadProjectRequest\x1a(.spindle.executor.v1.ReadProjectResponse\x12u\n" +
 	"\x12DescribeRepository\x12..spindle.executor.v1.DescribeRepositoryRequest\x1a/.spindle.executor.v1.DescribeRepositoryResponse\x12W\n" +
 	"\bPutInput\x12$.spindle.executor.v1.PutInputRequest\x1a%.spindle.executor.v1.PutInputResponse\x12]\n" +
+	"\n" +
+	"HoldSkills\x12&.spindle.executor.v1.HoldSkillsRequest\x1a'.spindle.executor.v1.HoldSkillsResponse\x12W\n" +
+	"\bPutSkill\x12$.spindle.executor.v1.PutSkillRequest\x1a%.spindle.executor.v1.PutSkillResponse\x12]\n" +
 	"\n" +
 	"FinishTurn\x12&.spindle.executor.v1.FinishTurnRequest\x1a'.spindle.executor.v1.FinishTurnResponse\x12K\n" +
 	"\x04Park\x12 .spindle.executor.v1.ParkRequest\x1a!.spindle.executor.v1.ParkResponse\x12f\n" +
@@ -3457,7 +3790,7 @@ func file_spindle_executor_v1_executor_proto_rawDescGZIP() []byte {
 	return file_spindle_executor_v1_executor_proto_rawDescData
 }
 
-var file_spindle_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
+var file_spindle_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 60)
 var file_spindle_executor_v1_executor_proto_goTypes = []any{
 	(*Owner)(nil),                      // 0: spindle.executor.v1.Owner
 	(*Workspace)(nil),                  // 1: spindle.executor.v1.Workspace
@@ -3500,43 +3833,49 @@ var file_spindle_executor_v1_executor_proto_goTypes = []any{
 	(*ReadFileResponse)(nil),           // 38: spindle.executor.v1.ReadFileResponse
 	(*ReadChainRequest)(nil),           // 39: spindle.executor.v1.ReadChainRequest
 	(*ReadChainResponse)(nil),          // 40: spindle.executor.v1.ReadChainResponse
-	(*ReadInstructionsRequest)(nil),    // 41: spindle.executor.v1.ReadInstructionsRequest
-	(*ReadInstructionsResponse)(nil),   // 42: spindle.executor.v1.ReadInstructionsResponse
-	(*ProjectFile)(nil),                // 43: spindle.executor.v1.ProjectFile
-	(*DescribeRepositoryRequest)(nil),  // 44: spindle.executor.v1.DescribeRepositoryRequest
-	(*DescribeRepositoryResponse)(nil), // 45: spindle.executor.v1.DescribeRepositoryResponse
-	(*PutInputRequest)(nil),            // 46: spindle.executor.v1.PutInputRequest
-	(*PutInputResponse)(nil),           // 47: spindle.executor.v1.PutInputResponse
-	(*FinishTurnRequest)(nil),          // 48: spindle.executor.v1.FinishTurnRequest
-	(*FinishTurnResponse)(nil),         // 49: spindle.executor.v1.FinishTurnResponse
-	(*ListProcessesRequest)(nil),       // 50: spindle.executor.v1.ListProcessesRequest
-	(*ListProcessesResponse)(nil),      // 51: spindle.executor.v1.ListProcessesResponse
-	(*CloseThreadRequest)(nil),         // 52: spindle.executor.v1.CloseThreadRequest
-	(*CloseThreadResponse)(nil),        // 53: spindle.executor.v1.CloseThreadResponse
-	nil,                                // 54: spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
-	(*v1.Environment)(nil),             // 55: spindle.v1.Environment
-	(*v1.Permissions)(nil),             // 56: spindle.v1.Permissions
-	(*v1.EnvironmentSpec)(nil),         // 57: spindle.v1.EnvironmentSpec
-	(v1.DownloadKind)(0),               // 58: spindle.v1.DownloadKind
-	(*durationpb.Duration)(nil),        // 59: google.protobuf.Duration
-	(*v1.FileChange)(nil),              // 60: spindle.v1.FileChange
-	(*v1.Process)(nil),                 // 61: spindle.v1.Process
+	(*ReadProjectRequest)(nil),         // 41: spindle.executor.v1.ReadProjectRequest
+	(*ReadProjectResponse)(nil),        // 42: spindle.executor.v1.ReadProjectResponse
+	(*ProjectSkill)(nil),               // 43: spindle.executor.v1.ProjectSkill
+	(*ProjectFile)(nil),                // 44: spindle.executor.v1.ProjectFile
+	(*DescribeRepositoryRequest)(nil),  // 45: spindle.executor.v1.DescribeRepositoryRequest
+	(*DescribeRepositoryResponse)(nil), // 46: spindle.executor.v1.DescribeRepositoryResponse
+	(*PutInputRequest)(nil),            // 47: spindle.executor.v1.PutInputRequest
+	(*PutInputResponse)(nil),           // 48: spindle.executor.v1.PutInputResponse
+	(*HoldSkillsRequest)(nil),          // 49: spindle.executor.v1.HoldSkillsRequest
+	(*HoldSkillsResponse)(nil),         // 50: spindle.executor.v1.HoldSkillsResponse
+	(*PutSkillRequest)(nil),            // 51: spindle.executor.v1.PutSkillRequest
+	(*PutSkillResponse)(nil),           // 52: spindle.executor.v1.PutSkillResponse
+	(*FinishTurnRequest)(nil),          // 53: spindle.executor.v1.FinishTurnRequest
+	(*FinishTurnResponse)(nil),         // 54: spindle.executor.v1.FinishTurnResponse
+	(*ListProcessesRequest)(nil),       // 55: spindle.executor.v1.ListProcessesRequest
+	(*ListProcessesResponse)(nil),      // 56: spindle.executor.v1.ListProcessesResponse
+	(*CloseThreadRequest)(nil),         // 57: spindle.executor.v1.CloseThreadRequest
+	(*CloseThreadResponse)(nil),        // 58: spindle.executor.v1.CloseThreadResponse
+	nil,                                // 59: spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
+	(*v1.Environment)(nil),             // 60: spindle.v1.Environment
+	(*v1.Permissions)(nil),             // 61: spindle.v1.Permissions
+	(*v1.EnvironmentSpec)(nil),         // 62: spindle.v1.EnvironmentSpec
+	(v1.DownloadKind)(0),               // 63: spindle.v1.DownloadKind
+	(*durationpb.Duration)(nil),        // 64: google.protobuf.Duration
+	(*v1.FileChange)(nil),              // 65: spindle.v1.FileChange
+	(*v1.SkillFile)(nil),               // 66: spindle.v1.SkillFile
+	(*v1.Process)(nil),                 // 67: spindle.v1.Process
 }
 var file_spindle_executor_v1_executor_proto_depIdxs = []int32{
-	55, // 0: spindle.executor.v1.Workspace.environment:type_name -> spindle.v1.Environment
+	60, // 0: spindle.executor.v1.Workspace.environment:type_name -> spindle.v1.Environment
 	2,  // 1: spindle.executor.v1.Workspace.base:type_name -> spindle.executor.v1.Checkpoint
 	2,  // 2: spindle.executor.v1.Workspace.origin:type_name -> spindle.executor.v1.Checkpoint
 	0,  // 3: spindle.executor.v1.Scope.owner:type_name -> spindle.executor.v1.Owner
 	1,  // 4: spindle.executor.v1.Scope.workspace:type_name -> spindle.executor.v1.Workspace
-	56, // 5: spindle.executor.v1.Scope.permissions:type_name -> spindle.v1.Permissions
+	61, // 5: spindle.executor.v1.Scope.permissions:type_name -> spindle.v1.Permissions
 	0,  // 6: spindle.executor.v1.AttachRequest.owner:type_name -> spindle.executor.v1.Owner
 	1,  // 7: spindle.executor.v1.AttachRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	57, // 8: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
+	62, // 8: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
 	2,  // 9: spindle.executor.v1.CreateWorkspaceResponse.origin:type_name -> spindle.executor.v1.Checkpoint
 	1,  // 10: spindle.executor.v1.CheckPermissionsRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	56, // 11: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
+	61, // 11: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
 	1,  // 12: spindle.executor.v1.ExportRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	58, // 13: spindle.executor.v1.ExportRequest.kind:type_name -> spindle.v1.DownloadKind
+	63, // 13: spindle.executor.v1.ExportRequest.kind:type_name -> spindle.v1.DownloadKind
 	3,  // 14: spindle.executor.v1.FetchRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
 	3,  // 15: spindle.executor.v1.TakeCheckpointRequest.scope:type_name -> spindle.executor.v1.Scope
 	2,  // 16: spindle.executor.v1.AwaitCheckpointRequest.checkpoint:type_name -> spindle.executor.v1.Checkpoint
@@ -3548,79 +3887,88 @@ var file_spindle_executor_v1_executor_proto_depIdxs = []int32{
 	3,  // 22: spindle.executor.v1.ParkRequest.scope:type_name -> spindle.executor.v1.Scope
 	3,  // 23: spindle.executor.v1.ExecRequest.scope:type_name -> spindle.executor.v1.Scope
 	4,  // 24: spindle.executor.v1.ExecRequest.call:type_name -> spindle.executor.v1.Call
-	59, // 25: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
+	64, // 25: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
 	3,  // 26: spindle.executor.v1.WriteStdinRequest.scope:type_name -> spindle.executor.v1.Scope
 	4,  // 27: spindle.executor.v1.WriteStdinRequest.call:type_name -> spindle.executor.v1.Call
-	59, // 28: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
+	64, // 28: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
 	32, // 29: spindle.executor.v1.ProcessEvent.result:type_name -> spindle.executor.v1.ProcessResult
-	59, // 30: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
+	64, // 30: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
 	3,  // 31: spindle.executor.v1.ApplyPatchRequest.scope:type_name -> spindle.executor.v1.Scope
 	4,  // 32: spindle.executor.v1.ApplyPatchRequest.call:type_name -> spindle.executor.v1.Call
-	60, // 33: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
+	65, // 33: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
 	0,  // 34: spindle.executor.v1.CancelRequest.owner:type_name -> spindle.executor.v1.Owner
 	3,  // 35: spindle.executor.v1.ReadFileRequest.scope:type_name -> spindle.executor.v1.Scope
 	3,  // 36: spindle.executor.v1.ReadChainRequest.scope:type_name -> spindle.executor.v1.Scope
-	43, // 37: spindle.executor.v1.ReadChainResponse.files:type_name -> spindle.executor.v1.ProjectFile
-	3,  // 38: spindle.executor.v1.ReadInstructionsRequest.scope:type_name -> spindle.executor.v1.Scope
-	43, // 39: spindle.executor.v1.ReadInstructionsResponse.files:type_name -> spindle.executor.v1.ProjectFile
-	3,  // 40: spindle.executor.v1.DescribeRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
-	54, // 41: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
-	0,  // 42: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
-	3,  // 43: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
-	61, // 44: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
-	5,  // 45: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
-	7,  // 46: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
-	9,  // 47: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
-	11, // 48: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
-	13, // 49: spindle.executor.v1.ExecutorService.Export:input_type -> spindle.executor.v1.ExportRequest
-	15, // 50: spindle.executor.v1.ExecutorService.FetchRepository:input_type -> spindle.executor.v1.FetchRepositoryRequest
-	17, // 51: spindle.executor.v1.ExecutorService.TakeCheckpoint:input_type -> spindle.executor.v1.TakeCheckpointRequest
-	19, // 52: spindle.executor.v1.ExecutorService.AwaitCheckpoint:input_type -> spindle.executor.v1.AwaitCheckpointRequest
-	21, // 53: spindle.executor.v1.ExecutorService.FindCheckpoints:input_type -> spindle.executor.v1.FindCheckpointsRequest
-	23, // 54: spindle.executor.v1.ExecutorService.PruneCheckpoints:input_type -> spindle.executor.v1.PruneCheckpointsRequest
-	25, // 55: spindle.executor.v1.ExecutorService.HandOver:input_type -> spindle.executor.v1.HandOverRequest
-	29, // 56: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
-	30, // 57: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
-	33, // 58: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
-	35, // 59: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
-	37, // 60: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
-	39, // 61: spindle.executor.v1.ExecutorService.ReadChain:input_type -> spindle.executor.v1.ReadChainRequest
-	41, // 62: spindle.executor.v1.ExecutorService.ReadInstructions:input_type -> spindle.executor.v1.ReadInstructionsRequest
-	44, // 63: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
-	46, // 64: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
-	48, // 65: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
-	27, // 66: spindle.executor.v1.ExecutorService.Park:input_type -> spindle.executor.v1.ParkRequest
-	50, // 67: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
-	52, // 68: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
-	6,  // 69: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
-	8,  // 70: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
-	10, // 71: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
-	12, // 72: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
-	14, // 73: spindle.executor.v1.ExecutorService.Export:output_type -> spindle.executor.v1.ExportResponse
-	16, // 74: spindle.executor.v1.ExecutorService.FetchRepository:output_type -> spindle.executor.v1.FetchRepositoryResponse
-	18, // 75: spindle.executor.v1.ExecutorService.TakeCheckpoint:output_type -> spindle.executor.v1.TakeCheckpointResponse
-	20, // 76: spindle.executor.v1.ExecutorService.AwaitCheckpoint:output_type -> spindle.executor.v1.AwaitCheckpointResponse
-	22, // 77: spindle.executor.v1.ExecutorService.FindCheckpoints:output_type -> spindle.executor.v1.FindCheckpointsResponse
-	24, // 78: spindle.executor.v1.ExecutorService.PruneCheckpoints:output_type -> spindle.executor.v1.PruneCheckpointsResponse
-	26, // 79: spindle.executor.v1.ExecutorService.HandOver:output_type -> spindle.executor.v1.HandOverResponse
-	31, // 80: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
-	31, // 81: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
-	34, // 82: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
-	36, // 83: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
-	38, // 84: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
-	40, // 85: spindle.executor.v1.ExecutorService.ReadChain:output_type -> spindle.executor.v1.ReadChainResponse
-	42, // 86: spindle.executor.v1.ExecutorService.ReadInstructions:output_type -> spindle.executor.v1.ReadInstructionsResponse
-	45, // 87: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
-	47, // 88: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
-	49, // 89: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
-	28, // 90: spindle.executor.v1.ExecutorService.Park:output_type -> spindle.executor.v1.ParkResponse
-	51, // 91: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
-	53, // 92: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
-	69, // [69:93] is the sub-list for method output_type
-	45, // [45:69] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	44, // 37: spindle.executor.v1.ReadChainResponse.files:type_name -> spindle.executor.v1.ProjectFile
+	3,  // 38: spindle.executor.v1.ReadProjectRequest.scope:type_name -> spindle.executor.v1.Scope
+	44, // 39: spindle.executor.v1.ReadProjectResponse.instructions:type_name -> spindle.executor.v1.ProjectFile
+	43, // 40: spindle.executor.v1.ReadProjectResponse.skills:type_name -> spindle.executor.v1.ProjectSkill
+	44, // 41: spindle.executor.v1.ProjectSkill.manifest:type_name -> spindle.executor.v1.ProjectFile
+	44, // 42: spindle.executor.v1.ProjectSkill.policy:type_name -> spindle.executor.v1.ProjectFile
+	3,  // 43: spindle.executor.v1.DescribeRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
+	59, // 44: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
+	0,  // 45: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
+	0,  // 46: spindle.executor.v1.HoldSkillsRequest.owner:type_name -> spindle.executor.v1.Owner
+	66, // 47: spindle.executor.v1.PutSkillRequest.files:type_name -> spindle.v1.SkillFile
+	3,  // 48: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
+	67, // 49: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
+	5,  // 50: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
+	7,  // 51: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
+	9,  // 52: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
+	11, // 53: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
+	13, // 54: spindle.executor.v1.ExecutorService.Export:input_type -> spindle.executor.v1.ExportRequest
+	15, // 55: spindle.executor.v1.ExecutorService.FetchRepository:input_type -> spindle.executor.v1.FetchRepositoryRequest
+	17, // 56: spindle.executor.v1.ExecutorService.TakeCheckpoint:input_type -> spindle.executor.v1.TakeCheckpointRequest
+	19, // 57: spindle.executor.v1.ExecutorService.AwaitCheckpoint:input_type -> spindle.executor.v1.AwaitCheckpointRequest
+	21, // 58: spindle.executor.v1.ExecutorService.FindCheckpoints:input_type -> spindle.executor.v1.FindCheckpointsRequest
+	23, // 59: spindle.executor.v1.ExecutorService.PruneCheckpoints:input_type -> spindle.executor.v1.PruneCheckpointsRequest
+	25, // 60: spindle.executor.v1.ExecutorService.HandOver:input_type -> spindle.executor.v1.HandOverRequest
+	29, // 61: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
+	30, // 62: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
+	33, // 63: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
+	35, // 64: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
+	37, // 65: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
+	39, // 66: spindle.executor.v1.ExecutorService.ReadChain:input_type -> spindle.executor.v1.ReadChainRequest
+	41, // 67: spindle.executor.v1.ExecutorService.ReadProject:input_type -> spindle.executor.v1.ReadProjectRequest
+	45, // 68: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
+	47, // 69: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
+	49, // 70: spindle.executor.v1.ExecutorService.HoldSkills:input_type -> spindle.executor.v1.HoldSkillsRequest
+	51, // 71: spindle.executor.v1.ExecutorService.PutSkill:input_type -> spindle.executor.v1.PutSkillRequest
+	53, // 72: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
+	27, // 73: spindle.executor.v1.ExecutorService.Park:input_type -> spindle.executor.v1.ParkRequest
+	55, // 74: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
+	57, // 75: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
+	6,  // 76: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
+	8,  // 77: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
+	10, // 78: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
+	12, // 79: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
+	14, // 80: spindle.executor.v1.ExecutorService.Export:output_type -> spindle.executor.v1.ExportResponse
+	16, // 81: spindle.executor.v1.ExecutorService.FetchRepository:output_type -> spindle.executor.v1.FetchRepositoryResponse
+	18, // 82: spindle.executor.v1.ExecutorService.TakeCheckpoint:output_type -> spindle.executor.v1.TakeCheckpointResponse
+	20, // 83: spindle.executor.v1.ExecutorService.AwaitCheckpoint:output_type -> spindle.executor.v1.AwaitCheckpointResponse
+	22, // 84: spindle.executor.v1.ExecutorService.FindCheckpoints:output_type -> spindle.executor.v1.FindCheckpointsResponse
+	24, // 85: spindle.executor.v1.ExecutorService.PruneCheckpoints:output_type -> spindle.executor.v1.PruneCheckpointsResponse
+	26, // 86: spindle.executor.v1.ExecutorService.HandOver:output_type -> spindle.executor.v1.HandOverResponse
+	31, // 87: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
+	31, // 88: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
+	34, // 89: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
+	36, // 90: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
+	38, // 91: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
+	40, // 92: spindle.executor.v1.ExecutorService.ReadChain:output_type -> spindle.executor.v1.ReadChainResponse
+	42, // 93: spindle.executor.v1.ExecutorService.ReadProject:output_type -> spindle.executor.v1.ReadProjectResponse
+	46, // 94: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
+	48, // 95: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
+	50, // 96: spindle.executor.v1.ExecutorService.HoldSkills:output_type -> spindle.executor.v1.HoldSkillsResponse
+	52, // 97: spindle.executor.v1.ExecutorService.PutSkill:output_type -> spindle.executor.v1.PutSkillResponse
+	54, // 98: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
+	28, // 99: spindle.executor.v1.ExecutorService.Park:output_type -> spindle.executor.v1.ParkResponse
+	56, // 100: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
+	58, // 101: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
+	76, // [76:102] is the sub-list for method output_type
+	50, // [50:76] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_spindle_executor_v1_executor_proto_init() }
@@ -3633,14 +3981,14 @@ func file_spindle_executor_v1_executor_proto_init() {
 		(*ProcessEvent_Result)(nil),
 	}
 	file_spindle_executor_v1_executor_proto_msgTypes[32].OneofWrappers = []any{}
-	file_spindle_executor_v1_executor_proto_msgTypes[45].OneofWrappers = []any{}
+	file_spindle_executor_v1_executor_proto_msgTypes[46].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_executor_v1_executor_proto_rawDesc), len(file_spindle_executor_v1_executor_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   55,
+			NumMessages:   60,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

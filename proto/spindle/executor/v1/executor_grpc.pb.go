@@ -36,9 +36,11 @@ const (
 	ExecutorService_Cancel_FullMethodName             = "/spindle.executor.v1.ExecutorService/Cancel"
 	ExecutorService_ReadFile_FullMethodName           = "/spindle.executor.v1.ExecutorService/ReadFile"
 	ExecutorService_ReadChain_FullMethodName          = "/spindle.executor.v1.ExecutorService/ReadChain"
-	ExecutorService_ReadInstructions_FullMethodName   = "/spindle.executor.v1.ExecutorService/ReadInstructions"
+	ExecutorService_ReadProject_FullMethodName        = "/spindle.executor.v1.ExecutorService/ReadProject"
 	ExecutorService_DescribeRepository_FullMethodName = "/spindle.executor.v1.ExecutorService/DescribeRepository"
 	ExecutorService_PutInput_FullMethodName           = "/spindle.executor.v1.ExecutorService/PutInput"
+	ExecutorService_HoldSkills_FullMethodName         = "/spindle.executor.v1.ExecutorService/HoldSkills"
+	ExecutorService_PutSkill_FullMethodName           = "/spindle.executor.v1.ExecutorService/PutSkill"
 	ExecutorService_FinishTurn_FullMethodName         = "/spindle.executor.v1.ExecutorService/FinishTurn"
 	ExecutorService_Park_FullMethodName               = "/spindle.executor.v1.ExecutorService/Park"
 	ExecutorService_ListProcesses_FullMethodName      = "/spindle.executor.v1.ExecutorService/ListProcesses"
@@ -117,13 +119,18 @@ type ExecutorServiceClient interface {
 	// Reads the files of these names in each folder from the project's root down to the environment's cwd.
 	// The project's root is the nearest folder, from the cwd up, that has a .git, or else the workspace's root.
 	ReadChain(ctx context.Context, in *ReadChainRequest, opts ...grpc.CallOption) (*ReadChainResponse, error)
-	// Reads the AGENTS.md chain, from the project's root down to the environment's cwd.
-	ReadInstructions(ctx context.Context, in *ReadInstructionsRequest, opts ...grpc.CallOption) (*ReadInstructionsResponse, error)
+	// Reads the instructions and finds the skills of those same folders. It sees every edit that came before it.
+	ReadProject(ctx context.Context, in *ReadProjectRequest, opts ...grpc.CallOption) (*ReadProjectResponse, error)
 	// Asks git about the workspace. Concurrent calls for one workspace share a run of `git status`,
 	// which ends when the last of them goes away.
 	DescribeRepository(ctx context.Context, in *DescribeRepositoryRequest, opts ...grpc.CallOption) (*DescribeRepositoryResponse, error)
 	// Places a file at /inputs/NAME, read-only, in all the thread's sandboxes. Repeating it is harmless.
 	PutInput(ctx context.Context, in *PutInputRequest, opts ...grpc.CallOption) (*PutInputResponse, error)
+	// Says which folders a thread needs under /skills, which all the tenant's sandboxes here see, read-only.
+	// Those that no thread in memory needs any longer are removed.
+	HoldSkills(ctx context.Context, in *HoldSkillsRequest, opts ...grpc.CallOption) (*HoldSkillsResponse, error)
+	// Places one of those folders, whole or not at all. Repeating it is harmless.
+	PutSkill(ctx context.Context, in *PutSkillRequest, opts ...grpc.CallOption) (*PutSkillResponse, error)
 	// Returns what has changed in the workspace since just before the turn's first Exec,
 	// WriteStdin or ApplyPatch there, and lets the sandbox go idle. It may be repeated,
 	// also after further calls of that turn, a restart or a move.
@@ -343,10 +350,10 @@ func (c *executorServiceClient) ReadChain(ctx context.Context, in *ReadChainRequ
 	return out, nil
 }
 
-func (c *executorServiceClient) ReadInstructions(ctx context.Context, in *ReadInstructionsRequest, opts ...grpc.CallOption) (*ReadInstructionsResponse, error) {
+func (c *executorServiceClient) ReadProject(ctx context.Context, in *ReadProjectRequest, opts ...grpc.CallOption) (*ReadProjectResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(ReadInstructionsResponse)
-	err := c.cc.Invoke(ctx, ExecutorService_ReadInstructions_FullMethodName, in, out, cOpts...)
+	out := new(ReadProjectResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_ReadProject_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -367,6 +374,26 @@ func (c *executorServiceClient) PutInput(ctx context.Context, in *PutInputReques
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(PutInputResponse)
 	err := c.cc.Invoke(ctx, ExecutorService_PutInput_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *executorServiceClient) HoldSkills(ctx context.Context, in *HoldSkillsRequest, opts ...grpc.CallOption) (*HoldSkillsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(HoldSkillsResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_HoldSkills_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *executorServiceClient) PutSkill(ctx context.Context, in *PutSkillRequest, opts ...grpc.CallOption) (*PutSkillResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PutSkillResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_PutSkill_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -485,13 +512,18 @@ type ExecutorServiceServer interface {
 	// Reads the files of these names in each folder from the project's root down to the environment's cwd.
 	// The project's root is the nearest folder, from the cwd up, that has a .git, or else the workspace's root.
 	ReadChain(context.Context, *ReadChainRequest) (*ReadChainResponse, error)
-	// Reads the AGENTS.md chain, from the project's root down to the environment's cwd.
-	ReadInstructions(context.Context, *ReadInstructionsRequest) (*ReadInstructionsResponse, error)
+	// Reads the instructions and finds the skills of those same folders. It sees every edit that came before it.
+	ReadProject(context.Context, *ReadProjectRequest) (*ReadProjectResponse, error)
 	// Asks git about the workspace. Concurrent calls for one workspace share a run of `git status`,
 	// which ends when the last of them goes away.
 	DescribeRepository(context.Context, *DescribeRepositoryRequest) (*DescribeRepositoryResponse, error)
 	// Places a file at /inputs/NAME, read-only, in all the thread's sandboxes. Repeating it is harmless.
 	PutInput(context.Context, *PutInputRequest) (*PutInputResponse, error)
+	// Says which folders a thread needs under /skills, which all the tenant's sandboxes here see, read-only.
+	// Those that no thread in memory needs any longer are removed.
+	HoldSkills(context.Context, *HoldSkillsRequest) (*HoldSkillsResponse, error)
+	// Places one of those folders, whole or not at all. Repeating it is harmless.
+	PutSkill(context.Context, *PutSkillRequest) (*PutSkillResponse, error)
 	// Returns what has changed in the workspace since just before the turn's first Exec,
 	// WriteStdin or ApplyPatch there, and lets the sandbox go idle. It may be repeated,
 	// also after further calls of that turn, a restart or a move.
@@ -562,14 +594,20 @@ func (UnimplementedExecutorServiceServer) ReadFile(context.Context, *ReadFileReq
 func (UnimplementedExecutorServiceServer) ReadChain(context.Context, *ReadChainRequest) (*ReadChainResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadChain not implemented")
 }
-func (UnimplementedExecutorServiceServer) ReadInstructions(context.Context, *ReadInstructionsRequest) (*ReadInstructionsResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method ReadInstructions not implemented")
+func (UnimplementedExecutorServiceServer) ReadProject(context.Context, *ReadProjectRequest) (*ReadProjectResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadProject not implemented")
 }
 func (UnimplementedExecutorServiceServer) DescribeRepository(context.Context, *DescribeRepositoryRequest) (*DescribeRepositoryResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DescribeRepository not implemented")
 }
 func (UnimplementedExecutorServiceServer) PutInput(context.Context, *PutInputRequest) (*PutInputResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PutInput not implemented")
+}
+func (UnimplementedExecutorServiceServer) HoldSkills(context.Context, *HoldSkillsRequest) (*HoldSkillsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method HoldSkills not implemented")
+}
+func (UnimplementedExecutorServiceServer) PutSkill(context.Context, *PutSkillRequest) (*PutSkillResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PutSkill not implemented")
 }
 func (UnimplementedExecutorServiceServer) FinishTurn(context.Context, *FinishTurnRequest) (*FinishTurnResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method FinishTurn not implemented")
@@ -878,20 +916,20 @@ func _ExecutorService_ReadChain_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
-func _ExecutorService_ReadInstructions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(ReadInstructionsRequest)
+func _ExecutorService_ReadProject_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadProjectRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(ExecutorServiceServer).ReadInstructions(ctx, in)
+		return srv.(ExecutorServiceServer).ReadProject(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: ExecutorService_ReadInstructions_FullMethodName,
+		FullMethod: ExecutorService_ReadProject_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(ExecutorServiceServer).ReadInstructions(ctx, req.(*ReadInstructionsRequest))
+		return srv.(ExecutorServiceServer).ReadProject(ctx, req.(*ReadProjectRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -928,6 +966,42 @@ func _ExecutorService_PutInput_Handler(srv interface{}, ctx context.Context, dec
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ExecutorServiceServer).PutInput(ctx, req.(*PutInputRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ExecutorService_HoldSkills_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HoldSkillsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).HoldSkills(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_HoldSkills_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).HoldSkills(ctx, req.(*HoldSkillsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ExecutorService_PutSkill_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PutSkillRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).PutSkill(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_PutSkill_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).PutSkill(ctx, req.(*PutSkillRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1064,8 +1138,8 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _ExecutorService_ReadChain_Handler,
 		},
 		{
-			MethodName: "ReadInstructions",
-			Handler:    _ExecutorService_ReadInstructions_Handler,
+			MethodName: "ReadProject",
+			Handler:    _ExecutorService_ReadProject_Handler,
 		},
 		{
 			MethodName: "DescribeRepository",
@@ -1074,6 +1148,14 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "PutInput",
 			Handler:    _ExecutorService_PutInput_Handler,
+		},
+		{
+			MethodName: "HoldSkills",
+			Handler:    _ExecutorService_HoldSkills_Handler,
+		},
+		{
+			MethodName: "PutSkill",
+			Handler:    _ExecutorService_PutSkill_Handler,
 		},
 		{
 			MethodName: "FinishTurn",

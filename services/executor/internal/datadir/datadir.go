@@ -3,6 +3,7 @@
 //	workspaces/TENANT/WORKSPACE/  a managed workspace, or the record that it has left
 //	repositories/TENANT/HASH/     a mirror of a git repository
 //	threads/TENANT/THREAD/        a thread's epoch, inputs, homes and /tmp
+//	skills/TENANT/SKILL/          one version of a tenant's or the operator's skill
 //	checkpoints/                  indexes, and checkpoints that wait for their upload
 //	objects/                      the default object store
 //	scratch/                      what is half made or half removed; emptied at each start
@@ -88,6 +89,11 @@ func (d *Dir) Workspace(tenant, id string) (string, error) {
 // Repository returns where a mirror is kept.
 func (d *Dir) Repository(tenant, name string) (string, error) {
 	return d.place(Repositories, tenant, "a repository's name", name)
+}
+
+// Skills returns where a tenant's skills are kept.
+func (d *Dir) Skills(tenant string) (string, error) {
+	return filepath.Join(d.Path, "skills", tenant), CheckID("tenant_id", tenant)
 }
 
 // Checkpoints returns the checkpoint store's private folder.

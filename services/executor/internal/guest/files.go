@@ -13,30 +13,15 @@ import (
 
 	"github.com/spindle/spindle/services/executor/internal/changes"
 	"github.com/spindle/spindle/services/executor/internal/patch"
+	"github.com/spindle/spindle/services/executor/internal/project"
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
 // changesTimeout bounds the recording of a workspace, and the diff against it.
 const changesTimeout = 2 * time.Minute
 
-// readStart returns the first bytes of a regular file, and its size.
-func readStart(path string, limit int64) (data []byte, size int64, err error) {
-	// Opening a pipe would otherwise wait for a writer.
-	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
-	if err != nil {
-		return nil, 0, err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		return nil, 0, fmt.Errorf("%s is not a regular file", path)
-	}
-	data, err = io.ReadAll(io.LimitReader(file, limit))
-	return data, max(info.Size(), int64(len(data))), err
-}
-
 func readFile(query wire.FileQuery) ([]byte, error) {
-	data, _, err := readStart(query.Path, query.MaxBytes+1)
+	data, _, err := project.ReadStart(query.Path, query.MaxBytes+1)
 	if int64(len(data)) > query.MaxBytes {
 		return nil, fmt.Errorf("%s is larger than %d bytes", query.Path, query.MaxBytes)
 	}

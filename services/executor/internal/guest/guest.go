@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/spindle/spindle/services/executor/internal/project"
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
@@ -38,6 +39,7 @@ type guest struct {
 	env      []string
 	children *children
 	pause    pause
+	project  project.Reader
 	// tools numbers the programs that the init runs for itself.
 	tools atomic.Int32
 	// surveys has a context.CancelFunc for the id of each that is under way.
@@ -94,11 +96,11 @@ func (g *guest) dispatch(request wire.Frame) {
 		go serve(g, request, wire.Mark, g.mark)
 	case uint8(wire.Diff):
 		go serve(g, request, wire.Diff, g.diff)
-	case uint8(wire.Instructions):
+	case uint8(wire.Project):
 		// Every turn waits for these few small reads, and waking another thread would double their cost.
-		serve(g, request, wire.Instructions, readInstructions)
+		serve(g, request, wire.Project, g.project.Read)
 	case uint8(wire.Chain):
-		serve(g, request, wire.Chain, readChain)
+		serve(g, request, wire.Chain, project.Chain)
 	case uint8(wire.Survey):
 		g.startSurvey(request)
 	case uint8(wire.Abandon):

@@ -99,9 +99,9 @@ type Spec struct {
 	User User
 	// Dir keeps the home, /tmp and the record of changes. Sandboxes with one Dir share them.
 	Dir string
-	// Inputs is the host folder to show at /inputs, if any.
-	Inputs string
-	Mounts []Mount
+	// Inputs and Skills are the host folders to show at /inputs and /skills, if any.
+	Inputs, Skills string
+	Mounts         []Mount
 	// Guards are those of the mounts that keep a path read-only. Removing one's file
 	// from outside undoes the mount, and the sandbox then takes no more requests.
 	Guards []Mount
@@ -136,8 +136,10 @@ func (h *Host) layout(spec Spec) (layout, error) {
 		}
 		mounts = append(mounts, Mount{Source: dir, Target: target, Writable: true, private: true})
 	}
-	if spec.Inputs != "" {
-		mounts = append(mounts, Mount{Source: spec.Inputs, Target: Inputs})
+	for target, source := range map[string]string{Inputs: spec.Inputs, Skills: spec.Skills} {
+		if source != "" {
+			mounts = append(mounts, Mount{Source: source, Target: target})
+		}
 	}
 	mounts = append(mounts, spec.Mounts...)
 	for _, secret := range h.config.Hidden {

@@ -18,6 +18,7 @@ import (
 const (
 	Home     = "/home/agent"
 	Inputs   = "/inputs"
+	Skills   = "/skills"
 	stateDir = "/run/spindle"
 )
 
@@ -28,7 +29,7 @@ const stateName = "state"
 var Scratch = []string{Home, "/tmp", "/var/tmp", "/dev/shm"}
 
 // fixtures are the folders in which nothing of the host's can be mounted.
-var fixtures = []string{"/proc", "/dev", Inputs, stateDir}
+var fixtures = []string{"/proc", "/dev", Inputs, Skills, stateDir}
 
 // Builtin reports whether every sandbox shows a clean path, if it exists, with no mount of its own.
 func Builtin(path string) bool {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spindle/spindle/services/executor/internal/changes"
 	"github.com/spindle/spindle/services/executor/internal/patch"
+	"github.com/spindle/spindle/services/executor/internal/project"
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
@@ -108,17 +109,17 @@ func (s *Sandbox) Diff(root, turnID string) (changes.Result, error) {
 // Marked reports whether the sandboxes of a Spec.Dir may have a turn's Mark. It starts none.
 func Marked(dir, turnID string) bool { return changes.Marked(filepath.Join(dir, stateName), turnID) }
 
-// Instructions returns the start of each of a project's AGENTS.md files.
-func (s *Sandbox) Instructions(ctx context.Context, place wire.Place, maxBytes int64) ([]wire.Instruction, error) {
-	return ask(ctx, s, wire.Instructions, wire.InstructionQuery{Place: place, MaxBytes: maxBytes})
+// Project returns a project's instructions and skills.
+func (s *Sandbox) Project(ctx context.Context, request project.Request) (project.Project, error) {
+	return ask(ctx, s, wire.Project, request)
 }
 
 // Survey tells what a project's git files show by themselves. It starts no process.
-func (s *Sandbox) Survey(ctx context.Context, place wire.Place) (changes.Survey, error) {
+func (s *Sandbox) Survey(ctx context.Context, place project.Place) (changes.Survey, error) {
 	return ask(ctx, s, wire.Survey, place)
 }
 
 // Chain returns the start of each file of some names, from a project's root down to the working folder.
-func (s *Sandbox) Chain(ctx context.Context, query wire.ChainQuery) ([]wire.Instruction, error) {
+func (s *Sandbox) Chain(ctx context.Context, query project.Query) ([]project.File, error) {
 	return ask(ctx, s, wire.Chain, query)
 }

@@ -1,6 +1,7 @@
 package thread
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -12,9 +13,9 @@ import (
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/project"
 	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
-	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
 // maxBoxes bounds the sandboxes that one thread has at a time.
@@ -31,9 +32,9 @@ type box struct {
 }
 
 // placeOf is the scope's and not a sandbox's, which outlives a change of the working folder.
-func placeOf(scope *executorv1.Scope) wire.Place {
+func placeOf(scope *executorv1.Scope) project.Place {
 	environment := scope.GetWorkspace().GetEnvironment()
-	return wire.Place{Root: environment.GetRoot(), Cwd: environment.GetCwd()}
+	return project.Place{Root: environment.GetRoot(), Cwd: environment.GetCwd()}
 }
 
 // pathIn resolves a name against a scope's working folder. It leaves
@@ -108,14 +109,15 @@ func (v *visit) startBox() (*box, error) {
 		return nil, err
 	}
 	inputs, err := v.makeInputDir(".")
-	if err != nil {
+	skills, skillsErr := v.registry.config.Skills.Dir(v.key.tenant)
+	if err := cmp.Or(err, skillsErr); err != nil {
 		return nil, fault.Unready.Errorf("cannot start a sandbox: %w", err)
 	}
 	spec, err := view.Open()
 	if err != nil {
 		return nil, err
 	}
-	spec.Dir, spec.Inputs, b.writes = homeDir(v.dir, b.workspace.GetId()), inputs, spec.Writes()
+	spec.Dir, spec.Inputs, spec.Skills, b.writes = homeDir(v.dir, b.workspace.GetId()), inputs, skills, spec.Writes()
 	b.Sandbox, err = v.site.Start(spec)
 	return b, err
 }

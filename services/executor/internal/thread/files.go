@@ -9,7 +9,6 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/patch"
 	"github.com/spindle/spindle/services/executor/internal/process"
-	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
 // maxFileBytes is the largest file that ReadFile returns.
@@ -53,31 +52,4 @@ func readLimit(asked int64) int64 {
 		return maxFileBytes
 	}
 	return min(asked, maxFileBytes)
-}
-
-// ReadInstructions reads the AGENTS.md chain.
-func (r *Registry) ReadInstructions(ctx context.Context, request *executorv1.ReadInstructionsRequest) ([]*executorv1.ProjectFile, error) {
-	return inBox(ctx, r, request.GetScope(), takeUnlessEnded(ctx), func(b *box) (files []*executorv1.ProjectFile, err error) {
-		found, err := b.Instructions(ctx, placeOf(request.GetScope()), readLimit(request.GetMaxBytes()))
-		for _, file := range found {
-			files = append(files, &executorv1.ProjectFile{Path: file.Path, Data: file.Data, Size: file.Size, Error: file.Error})
-		}
-		return files, err
-	})
-}
-
-// ReadChain reads the files of some names, from the project's root down to the working folder.
-func (r *Registry) ReadChain(ctx context.Context, request *executorv1.ReadChainRequest) ([]*executorv1.ProjectFile, error) {
-	query := wire.ChainQuery{Place: placeOf(request.GetScope()), Names: request.GetNames(), MaxBytes: readLimit(request.GetMaxBytes())}
-	return inBox(ctx, r, request.GetScope(), takeUnlessEnded(ctx), func(b *box) ([]*executorv1.ProjectFile, error) {
-		found, err := b.Chain(ctx, query)
-		return projectFiles(found), err
-	})
-}
-
-func projectFiles(found []wire.Instruction) (files []*executorv1.ProjectFile) {
-	for _, file := range found {
-		files = append(files, &executorv1.ProjectFile{Path: file.Path, Data: file.Data, Size: file.Size, Error: file.Error})
-	}
-	return files
 }

@@ -118,6 +118,7 @@ func (r *Registry) Attach(ctx context.Context, request *executorv1.AttachRequest
 		}
 		v.site.Release()
 	}
+	response.SkillSetId = r.config.Skills.HoldLatest(t.key.tenant, t.key.thread)
 	response.Inputs, err = t.inputs()
 	return response, err
 }

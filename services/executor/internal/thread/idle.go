@@ -70,6 +70,7 @@ func (t *thread) forget() {
 	if t.timer != nil {
 		t.timer.Stop()
 	}
+	t.registry.config.Skills.Release(t.key.tenant, t.key.thread)
 	t.registry.forget(t.key)
 }
 

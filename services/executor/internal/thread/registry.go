@@ -15,6 +15,7 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/datadir"
 	"github.com/spindle/spindle/services/executor/internal/gitstatus"
 	"github.com/spindle/spindle/services/executor/internal/replica"
+	"github.com/spindle/spindle/services/executor/internal/shelf"
 	"github.com/spindle/spindle/services/executor/internal/workspace"
 )
 
@@ -24,6 +25,7 @@ type Config struct {
 	Workspaces *workspace.Store
 	Replicas   *replica.Keeper
 	Slots      *Slots
+	Skills     *shelf.Shelf
 	// ReleaseDelay is how long a sandbox outlives the last request, if nothing holds it.
 	ReleaseDelay time.Duration
 	// IdleLimit is how long anything of a thread's, but its files, outlives the last request.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spindle/spindle/services/executor/internal/changes"
 	"github.com/spindle/spindle/services/executor/internal/patch"
+	"github.com/spindle/spindle/services/executor/internal/project"
 )
 
 const (
@@ -50,12 +51,12 @@ const (
 	Mark Method[Turn, None] = iota
 	// Diff returns what has changed since a turn's Mark.
 	Diff Method[Turn, changes.Result] = iota
-	// Instructions returns a project's AGENTS.md files, the outermost first.
-	Instructions Method[InstructionQuery, []Instruction] = iota
+	// Project returns a project's instructions and skills.
+	Project Method[project.Request, project.Project] = iota
 	// Chain returns the files of some names in each of a project's folders, the outermost first.
-	Chain Method[ChainQuery, []Instruction] = iota
+	Chain Method[project.Query, []project.File] = iota
 	// Survey tells what a project's git files show by themselves.
-	Survey Method[Place, changes.Survey] = iota
+	Survey Method[project.Place, changes.Survey] = iota
 	// Abandon cuts short the Survey with this id. It has no reply.
 	Abandon Method[uint32, None] = iota
 )
@@ -110,27 +111,3 @@ type Patch struct{ Dir, Text string }
 
 // A Turn names a turn's record of changes to a workspace.
 type Turn struct{ ID, Root, StateDir string }
-
-// A Place is a working folder, and the root of the workspace that it lies in.
-type Place struct{ Root, Cwd string }
-
-// An InstructionQuery has the most to read of each file.
-type InstructionQuery struct {
-	Place
-	MaxBytes int64
-}
-
-// An Instruction is the start of a file, or why it cannot be read.
-type Instruction struct {
-	Path  string
-	Data  []byte
-	Size  int64
-	Error string
-}
-
-// A ChainQuery has the names to look for in each folder, and the most to read of each file.
-type ChainQuery struct {
-	Place
-	Names    []string
-	MaxBytes int64
-}

@@ -175,7 +175,7 @@ func (v *View) assemble(readable []sandbox.Mount) error {
 	return nil
 }
 
-// Open returns the view as a sandbox's Spec, which lacks only its Dir and Inputs.
+// Open returns the view as a sandbox's Spec, which lacks only its Dir, Inputs and Skills.
 // The Spec's Release must be called, as sandbox.Host.Start does.
 func (v *View) Open() (sandbox.Spec, error) {
 	spec := v.spec

@@ -109,6 +109,8 @@ func read[T any](ctx context.Context, s *Server, notFound string, query func(con
 		return result, nil
 	case errors.Is(err, store.ErrNotFound):
 		return nil, status.Error(codes.NotFound, notFound)
+	case errors.Is(err, store.ErrTooManySkills):
+		return nil, status.Error(codes.ResourceExhausted, err.Error())
 	case ctx.Err() != nil:
 		return nil, status.FromContextError(ctx.Err()).Err()
 	case limited.Err() != nil || store.IsOutage(err):

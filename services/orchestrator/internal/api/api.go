@@ -40,6 +40,7 @@ type Config struct {
 	Executor   *sandbox.Client
 	Roster     *roster.Roster
 	Metadata   metadatav1.MetadataServiceClient
+	Skills     metadatav1.SkillStoreServiceClient
 	Siblings   *siblings.Set
 	// Mesh guards the cluster's port.
 	Mesh rpc.Mesh

@@ -46,6 +46,7 @@ func (s *server) registerServices(serving context.Context) {
 	s.threads = &threadService{Config: s.Config, receipts: receipts}
 	for _, server := range []*grpc.Server{s.grpc, s.cluster} {
 		spindlev1.RegisterThreadServiceServer(server, s.threads)
+		spindlev1.RegisterSkillServiceServer(server, &skillService{Config: s.Config})
 		spindlev1.RegisterEnvironmentServiceServer(server, &environmentService{Config: s.Config, receipts: receipts})
 	}
 	clusterv1.RegisterClusterServiceServer(s.cluster, &clusterService{Config: s.Config, serving: serving})

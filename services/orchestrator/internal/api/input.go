@@ -75,7 +75,7 @@ func checkInput(input *spindlev1.Input) error {
 	size, blank := len(input.GetText()), strings.TrimSpace(input.GetText()) == ""
 	for _, part := range input.GetParts() {
 		size += len(part.GetText())
-		blank = blank && !isAttachment(part) && strings.TrimSpace(part.GetText()) == ""
+		blank = blank && !isAttachment(part) && part.GetSkill() == nil && strings.TrimSpace(part.GetText()) == ""
 	}
 	switch {
 	case input.GetTask() != nil && (!blank || input.GetOutputSchema() != nil && input.GetReview() == nil):

@@ -12,6 +12,7 @@ import (
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/library"
 	"github.com/spindle/spindle/services/orchestrator/internal/placement"
 )
 
@@ -29,6 +30,8 @@ var ErrUnknownOutcome = errors.New("the outcome is unknown")
 // A Client calls the executors. It is safe for concurrent use.
 type Client struct {
 	Pool *placement.Pool
+	// Library, if set, has the skills that sandboxes should find.
+	Library *library.Library
 	// Patience is how long a request waits for an executor, and QueueTimeout how long a turn does.
 	Patience, QueueTimeout time.Duration
 }

@@ -18,6 +18,9 @@ type link struct {
 	workspace *placement.Workspace
 	// refused is whether the last request for a slot was.
 	refused atomic.Bool
+	// These are as they were last read, and last placed.
+	project atomic.Pointer[Project]
+	skills  atomic.Pointer[Skills]
 
 	mu       sync.Mutex
 	attached attachment
@@ -65,6 +68,10 @@ func (l *link) attach(ctx context.Context, at placement.Attempt, purpose Purpose
 			return thread.Address{}, err
 		} else if answer.GetNoRoom() {
 			return thread.Address{}, placement.ErrNoRoom
+		}
+		at.Admitted()
+		if err := l.placeSkills(ctx, at, answer.GetSkillSetId()); err != nil {
+			return thread.Address{}, err
 		}
 		address := thread.Address{EnvironmentID: at.Workspace.GetEnvironment().GetId(), Generation: at.Workspace.GetGeneration(), Incarnation: answer.GetIncarnation()}
 		attached = attachment{address: address, life: at.Life, turnID: purpose.TurnID, inputs: answer.GetInputs()}

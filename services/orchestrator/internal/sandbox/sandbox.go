@@ -111,23 +111,6 @@ func (s Sandbox) ReadFile(ctx context.Context, path string, maxBytes int64) ([]b
 	return file.GetData(), err
 }
 
-// ReadChain returns the files of these relative names in each folder from the project's root down to the
-// working folder, the outermost first, with at most maxBytes of each. One that cannot be read has an error.
-func (s Sandbox) ReadChain(ctx context.Context, maxBytes int64, names ...string) ([]*executorv1.ProjectFile, error) {
-	read, err := send(ctx, s, controlTimeout, func(ctx context.Context, on session) (*executorv1.ReadChainResponse, error) {
-		return on.ReadChain(ctx, &executorv1.ReadChainRequest{Scope: on.scope, Names: names, MaxBytes: maxBytes})
-	})
-	return read.GetFiles(), err
-}
-
-// ReadInstructions returns the AGENTS.md chain, outermost first, with at most maxBytes of each file.
-func (s Sandbox) ReadInstructions(ctx context.Context, maxBytes int64) ([]*executorv1.ProjectFile, error) {
-	read, err := send(ctx, s, controlTimeout, func(ctx context.Context, on session) (*executorv1.ReadInstructionsResponse, error) {
-		return on.ReadInstructions(ctx, &executorv1.ReadInstructionsRequest{Scope: on.scope, MaxBytes: maxBytes})
-	})
-	return read.GetFiles(), err
-}
-
 // FetchRepository fetches a git workspace's remote, and returns a warning if that failed.
 func (s Sandbox) FetchRepository(ctx context.Context) (warning string, _ error) {
 	fetched, err := send(ctx, s, treeTimeout, func(ctx context.Context, on session) (*executorv1.FetchRepositoryResponse, error) {

@@ -123,6 +123,7 @@ type Set []Sandbox
 type Purpose struct {
 	Permissions *spindlev1.Permissions
 	// Cwd, if set, is where commands start in the first environment: absolute, or relative to its own.
+	// One that WorkingFolder refuses is not used.
 	Cwd string
 	// Files are the attachments that commands should find.
 	Files []*spindlev1.Attachment
@@ -138,12 +139,21 @@ func (t *Thread) Sandboxes(purpose Purpose) Set {
 	for i, l := range t.links {
 		// A turn waits for one slot only: two turns that each held one and waited for the other's would wait for ever.
 		set[i] = Sandbox{link: l, purpose: purpose, environment: l.workspace.Environment().Proto, admitted: i > 0}
-		if i == 0 && purpose.Cwd != "" {
+		if cwd, err := WorkingFolder(set[i].environment, purpose.Cwd); i == 0 && purpose.Cwd != "" && err == nil {
 			set[i].environment = proto.CloneOf(set[i].environment)
-			set[i].environment.Cwd = permission.Resolve(set[i].environment.GetCwd(), purpose.Cwd)
+			set[i].environment.Cwd = cwd
 		}
 	}
 	return set
+}
+
+// WorkingFolder resolves a cwd against an environment's own. It fails for one outside the workspace.
+func WorkingFolder(environment *spindlev1.Environment, cwd string) (string, error) {
+	resolved, root := permission.Resolve(environment.GetCwd(), cwd), environment.GetRoot()
+	if !strings.HasPrefix(resolved+"/", strings.TrimSuffix(root, "/")+"/") {
+		return "", fmt.Errorf("%s is outside the workspace: choose a folder in %s", resolved, root)
+	}
+	return resolved, nil
 }
 
 // Select returns an environment's sandbox, or the first for no id. The set must not be empty.

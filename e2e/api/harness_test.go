@@ -246,7 +246,7 @@ func (c *cluster) folder(files ...string) string {
 	dir := filepath.Join(c.allowDir, uuid.NewString())
 	check(c.t, os.Mkdir(dir, 0o755))
 	for file := range slices.Chunk(files, 2) {
-		check(c.t, os.WriteFile(filepath.Join(dir, file[0]), []byte(file[1]), 0o644))
+		writeFile(c.t, dir, file[0], file[1])
 	}
 	return dir
 }
@@ -335,6 +335,7 @@ type caller struct {
 	threads      spindlev1.ThreadServiceClient
 	environments spindlev1.EnvironmentServiceClient
 	facts        spindlev1.FactServiceClient
+	skills       spindlev1.SkillServiceClient
 	http         *http.Client
 }
 
@@ -354,7 +355,7 @@ func newCaller(t testing.TB, address, key string) caller {
 		web.CloseIdleConnections()
 	})
 	return caller{
-		tb: t, address: address, key: key, conn: conn, http: web,
+		tb: t, address: address, key: key, conn: conn, http: web, skills: spindlev1.NewSkillServiceClient(conn),
 		threads: spindlev1.NewThreadServiceClient(conn), environments: spindlev1.NewEnvironmentServiceClient(conn), facts: spindlev1.NewFactServiceClient(conn),
 	}
 }

@@ -21,6 +21,7 @@ type devFlags struct {
 	listen, dataDir string
 	config          configFlag
 	access          accessFlags
+	skills          skillsFlag
 	tls             tlsFlags
 	pool            poolFlags
 }
@@ -42,6 +43,7 @@ SPINDLE_TOKEN, or else one that is made once and kept in the data folder.`,
 	command.Flags().StringVar(&f.dataDir, "data-dir", "", "keep state in a private folder within `DIR` (default ~/.local/state/spindle)")
 	f.tls.register(command)
 	f.config.register(command)
+	f.skills.registerLocal(command)
 	f.access.registerForServer(command)
 	f.pool.register(command)
 	return command
@@ -88,6 +90,9 @@ func (f *devFlags) read(config *cluster.Config) (err error) {
 		return err
 	}
 	if config.Access, err = f.access.parse(); err != nil {
+		return err
+	}
+	if config.SkillsDirs, err = f.skills.parseLocal(); err != nil {
 		return err
 	}
 	if config.Pool, err = f.pool.parse(); err != nil {

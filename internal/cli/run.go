@@ -27,6 +27,7 @@ type runFlags struct {
 	settings       settingsFlags
 	access         accessFlags
 	config         configFlag
+	skills         skillsFlag
 	json           bool
 	server, thread string
 }
@@ -57,6 +58,7 @@ Exit codes: 0 completed, 1 turn failed, 2 usage, 3 cannot run, 130 interrupted.`
 	f.settings.register(command)
 	f.access.register(command)
 	f.config.register(command)
+	f.skills.registerLocal(command)
 	flags.BoolVar(&f.json, "json", false, "print each event as a line of JSON, ending with the turn")
 	flags.StringVar(&f.server, "server", "", "use the Spindle at `ADDRESS`, with the key in SPINDLE_TOKEN")
 	flags.StringVar(&f.thread, "thread", "", "continue the thread with this `ID` on the server")
@@ -74,7 +76,7 @@ func (f *runFlags) refuseConflicts(command *cobra.Command, _ []string) error {
 	if given("thread") && !given("server") {
 		return errors.New("--thread needs --server, since a run without one keeps no threads")
 	}
-	for _, name := range []string{"config", "allow-private"} {
+	for _, name := range []string{"config", "allow-private", "skills-dir"} {
 		if given(name) && given("server") {
 			return fmt.Errorf("--%s cannot be used with --server: give it to the server itself", name)
 		}
@@ -119,6 +121,9 @@ func (f *runFlags) run(ctx context.Context, args []string) (err error) {
 func (f *runFlags) runHere(ctx context.Context, job *task) error {
 	root, err := workspaceRoot(job.cwd)
 	if err != nil {
+		return err
+	}
+	if job.skillsDirs, err = f.skills.parseLocal(); err != nil {
 		return err
 	}
 	models, err := f.config.load()

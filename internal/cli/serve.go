@@ -42,7 +42,7 @@ Each flag has a variable too: SPINDLE_NATS_URL for --nats-url, and so on.`,
 		},
 	}
 	command.AddCommand(
-		newServer(cluster.Orchestrator, apiAddress, "Serve the public API and run turns", withPublicAPI, withPeers, withClusterPort, withDefaultModel, withStores),
+		newServer(cluster.Orchestrator, apiAddress, "Serve the public API and run turns", withPublicAPI, withPeers, withClusterPort, withDefaultModel, withSkills, withStores),
 		newServer(cluster.Sampler, samplerAddress, "Talk to model providers, with their keys", withMembership, withProviders),
 		newServer(cluster.Executor, executorAddress, "Run commands and patches in sandboxes", withMembership, withPool, withSandboxes),
 		newServer(cluster.Metadata, metadataAddress, "Keep tenants, keys and facts; SPINDLE_TOKEN sets the operator's key", withOperatorKey, withStores),

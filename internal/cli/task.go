@@ -22,12 +22,13 @@ import (
 
 // A task is one turn in a folder, shown as it happens.
 type task struct {
-	input    *spindlev1.Input
-	settings *spindlev1.Settings
-	cwd      string
-	access   cluster.Access
-	view     terminal.View
-	asker    terminal.Asker
+	input      *spindlev1.Input
+	settings   *spindlev1.Settings
+	cwd        string
+	access     cluster.Access
+	skillsDirs []string
+	view       terminal.View
+	asker      terminal.Asker
 
 	// threadID is the thread to continue, if any, and once the task has started its own.
 	threadID string
@@ -36,7 +37,7 @@ type task struct {
 
 // runPrivately runs the task on a cluster of its own, of which nothing is left afterwards.
 func (t *task) runPrivately(user attention, models config.File) (err error) {
-	private := cluster.Config{OperatorKey: cluster.NewKey(), Models: models, Access: t.access}
+	private := cluster.Config{OperatorKey: cluster.NewKey(), Models: models, Access: t.access, SkillsDirs: t.skillsDirs}
 	if private.Logger, err = newLogger(slog.LevelError); err != nil {
 		return err
 	}

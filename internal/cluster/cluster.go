@@ -38,6 +38,7 @@ type Config struct {
 	Models      config.File
 	Access      Access
 	Pool        Pool
+	SkillsDirs  []string
 	Logger      *slog.Logger
 }
 
@@ -51,7 +52,7 @@ func Run(ctx context.Context, config Config, use func(context.Context, *client.C
 
 	shared := Settings{
 		ServiceToken: rand.Text(), OperatorKey: config.OperatorKey, Models: config.Models, Access: config.Access, Pool: config.Pool,
-		ExecutorDir: config.Folder.join("executor"), hidden: []string{config.Folder.Path}, TLS: config.TLS, Logger: config.Logger,
+		ExecutorDir: config.Folder.join("executor"), hidden: []string{config.Folder.Path}, TLS: config.TLS, SkillsDirs: config.SkillsDirs, Logger: config.Logger,
 	}
 	if err := startStores(ctx, parts, config.Folder, &shared); err != nil {
 		// The signal that ended ctx may also have hit a program that was being tried.

@@ -33,6 +33,7 @@ type Settings struct {
 	Orchestrator, Metadata string
 	OperatorKey            string
 	Models                 config.File
+	SkillsDirs             []string
 	ExecutorDir            string
 	Access                 Access
 	Logger                 *slog.Logger
@@ -98,7 +99,7 @@ func (s Service) Run(ctx context.Context, listener net.Listener, settings Settin
 func runOrchestrator(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Settings) error {
 	return orchestrator.Run(ctx, orchestrator.Config{
 		Listener: listener, Mesh: mesh, PostgresURL: s.PostgresURL, NATSURL: s.NATSURL, NATSCA: s.NATSCA,
-		Advertise: s.Advertise, TLS: s.TLS, ClusterListener: s.ClusterListener, Metadata: s.Metadata,
+		Advertise: s.Advertise, TLS: s.TLS, ClusterListener: s.ClusterListener, Metadata: s.Metadata, SkillsDirs: s.SkillsDirs,
 		Model: s.Models.Model, ModelProvider: s.Models.ModelProvider, ReasoningEffort: s.Models.ModelReasoningEffort,
 		Frontend: func(api grpc.ClientConnInterface) http.Handler { return codex.NewHandler(api, s.Logger) },
 		Logger:   s.Logger,

@@ -53,10 +53,12 @@ func warm(b *testing.B) agent {
 	return a
 }
 
-func BenchmarkReadInstructions(b *testing.B) {
-	a := warm(b)
+func BenchmarkReadUnchangedProject(b *testing.B) {
+	a := warm(b).mode(fullAccess)
+	a.run("for i in $(seq 200); do mkdir -p .agents/skills/$i; seq 200 >.agents/skills/$i/SKILL.md; done; sleep 0.05")
+	known := a.project("").GetDigest()
 	for b.Loop() {
-		a.instructions()
+		a.project(known)
 	}
 }
 

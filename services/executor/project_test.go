@@ -15,12 +15,15 @@ import (
 	"github.com/spindle/spindle/services/executor"
 )
 
-func (a agent) instructions() []*executorv1.ProjectFile {
+func (a agent) project(known string) *executorv1.ReadProjectResponse {
 	a.t.Helper()
-	read, err := a.ReadInstructions(a.t.Context(), &executorv1.ReadInstructionsRequest{Scope: a.scope(), MaxBytes: 8})
+	request := &executorv1.ReadProjectRequest{Scope: a.scope(), Names: []string{"AGENTS.override.md", "AGENTS.md"}, MaxBytes: 8, KnownDigest: known}
+	read, err := a.ReadProject(a.t.Context(), request)
 	check(a.t, err)
-	return read.GetFiles()
+	return read
 }
+
+func (a agent) instructions() []*executorv1.ProjectFile { return a.project("").GetInstructions() }
 
 func (a agent) describe() *executorv1.DescribeRepositoryResponse {
 	a.t.Helper()
@@ -41,15 +44,19 @@ func TestReadInstructions(t *testing.T) {
 	}{
 		{"", []string{top}},
 		{"ln -s ../f deep/AGENTS.md; echo mid >AGENTS.md", []string{top, `sub/AGENTS.md 4 "mid\n"`, `sub/deep/AGENTS.md 4 "one\n"`}},
-		{"touch AGENTS.override.md; mkfifo deep/AGENTS.override.md", []string{top, `sub/AGENTS.override.md 0 ""`, "sub/deep/AGENTS.override.md is not a regular file"}},
-		{"git init -q deep; ln -sf ../../../AGENTS.md deep/AGENTS.override.md", []string{"sub/deep/AGENTS.override.md: no such file or directory"}},
+		{"rm deep/AGENTS.md; touch AGENTS.override.md deep/Agents.MD; mkfifo deep/AGENTS.override.md", []string{
+			top, `sub/AGENTS.override.md 0 ""`, `sub/AGENTS.md 4 "mid\n"`, "sub/deep/AGENTS.override.md: it is not a regular file", `sub/deep/Agents.MD 0 ""`,
+		}},
+		{"git init -q deep; ln -sf ../../../AGENTS.md deep/AGENTS.override.md; mkdir deep/AGENTS.md", []string{
+			"sub/deep/AGENTS.override.md: it is a link to nothing that the sandbox can see", "sub/deep/AGENTS.md: it is a folder, not a regular file",
+		}},
 	} {
 		onHost(t, dir+"/repo/sub", step.change)
 		var got []string
 		for _, file := range a.instructions() {
 			line := fmt.Sprintf("%s %d %q", file.GetPath(), file.GetSize(), file.GetData())
 			if file.GetError() != "" {
-				line = strings.TrimPrefix(file.GetError(), "open ")
+				line = file.GetPath() + ": " + file.GetError()
 			}
 			got = append(got, strings.TrimPrefix(line, dir+"/repo/"))
 		}

@@ -24,11 +24,11 @@ var methods = map[string]method{
 	"config/value/write":       handle((*exchange).writeConfig),
 	"configRequirements/read":  constant(`{"requirements":{"allowedApprovalsReviewers":["user"]}}`),
 	"experimentalFeature/list": constant(`{"data":[]}`),
-	"hooks/list":               handle((*exchange).listExtensions),
+	"hooks/list":               handle((*exchange).listHooks),
 	"mcpServerStatus/list":     constant(`{"data":[]}`),
 	"model/list":               handle((*exchange).listModels),
 	"permissionProfile/list":   handle((*exchange).listProfiles),
-	"skills/list":              handle((*exchange).listExtensions),
+	"skills/list":              handle((*exchange).listSkills),
 
 	"thread/start":           handle((*exchange).startThread),
 	"thread/resume":          handle((*exchange).resumeThread),

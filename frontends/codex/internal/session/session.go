@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -40,6 +41,8 @@ type session struct {
 	workers sync.WaitGroup
 	lanes   lanes
 	threads subscriptions
+	// skillsListed means that the client has asked for skills since it last opened a thread.
+	skillsListed atomic.Bool
 }
 
 // Serve returns when the connection or ctx has ended, and all its work with it. Turns go on.

@@ -62,15 +62,15 @@ type listExtensionsParams struct {
 	Cwds []string `json:"cwds"`
 }
 
-// listExtensions says that no folder has hooks or skills.
-func (*exchange) listExtensions(_ context.Context, params *listExtensionsParams) (any, error) {
+// listHooks says that no folder has any.
+func (*exchange) listHooks(_ context.Context, params *listExtensionsParams) (any, error) {
 	var page wire.Page[map[string]any]
 	if len(params.Cwds) == 0 {
 		params.Cwds = []string{"/"}
 	}
 	for _, cwd := range params.Cwds {
 		none := []wire.Empty{}
-		page.Data = append(page.Data, map[string]any{"cwd": cwd, "hooks": none, "skills": none, "errors": none, "warnings": none})
+		page.Data = append(page.Data, map[string]any{"cwd": cwd, "hooks": none, "errors": none, "warnings": none})
 	}
 	return page, nil
 }

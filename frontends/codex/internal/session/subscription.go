@@ -161,6 +161,7 @@ func (x *exchange) subscribe(now snapshot) *subscription {
 	sub := &subscription{threadID: thread.GetId(), environments: thread.GetEnvironments(), stop: stop, narrator: translate.NewNarrator(x.catalog, thread)}
 	x.take(sub)
 	x.threads.add(sub)
+	x.outdateSkills()
 	if now.running != nil {
 		sub.narrator.Join(&x.after, now.running, now.recent)
 	}

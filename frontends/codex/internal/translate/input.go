@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -28,10 +29,12 @@ func Parts(input []wire.UserInput) ([]*spindlev1.Part, error) {
 			parts = append(parts, &spindlev1.Part{Kind: &spindlev1.Part_Image{Image: image}})
 		case "mention":
 			parts = append(parts, &spindlev1.Part{Kind: &spindlev1.Part_Text{Text: piece.Path}})
+		case "skill":
+			parts = append(parts, &spindlev1.Part{Kind: &spindlev1.Part_Skill{Skill: &spindlev1.SkillMention{Name: piece.Name, Path: piece.Path}}})
 		case "localImage":
 			return nil, fmt.Errorf("input[%d]: the server cannot read %q from the client's disk: send the image as a data: URL", i, piece.Path)
 		default:
-			return nil, fmt.Errorf("input[%d]: the type %q is not supported: send text or an image", i, piece.Type)
+			return nil, fmt.Errorf("input[%d]: the type %q is not supported: send text, an image or a skill", i, piece.Type)
 		}
 	}
 	return parts, nil
@@ -58,6 +61,9 @@ func userInput(threadID string, parts []*spindlev1.Part) []wire.UserInput {
 			input = append(input, wire.UserInput{Type: "image", URL: "/v1/threads/" + threadID + "/blobs/" + part.GetImage().GetSha256()})
 		case part.GetFile() != nil:
 			input = append(input, wire.UserInput{Type: "text", Text: "[file " + part.GetFile().GetPath() + "]"})
+		case part.GetSkill() != nil: // A client needs both fields.
+			name, path := part.GetSkill().GetName(), part.GetSkill().GetPath()
+			input = append(input, wire.UserInput{Type: "skill", Name: cmp.Or(name, path, "?"), Path: cmp.Or(path, name, "?")})
 		case part.GetText() != "":
 			input = append(input, wire.UserInput{Type: "text", Text: part.GetText()})
 		}

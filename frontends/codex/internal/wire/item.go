@@ -25,6 +25,7 @@ type UserInput struct {
 	Text   string `json:"text,omitempty"`
 	URL    string `json:"url,omitempty"`
 	Detail string `json:"detail,omitempty"`
+	Name   string `json:"name,omitempty"`
 	Path   string `json:"path,omitempty"`
 }
 

@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	errFolder    = errors.New("it is a folder")
+	errFolder    = errors.New("it is a folder, not a regular file")
 	errIrregular = errors.New("it is not a regular file")
 	errDangling  = errors.New("it is a link to nothing that the sandbox can see")
 )

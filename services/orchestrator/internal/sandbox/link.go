@@ -33,9 +33,9 @@ type attachment struct {
 	address thread.Address
 	// life is the executor's when it was made, which another incarnation does not share.
 	life context.Context
-	// turnID is the turn that has a slot there.
-	turnID string
-	inputs []string
+	// turnID is the turn that has a slot there, and readyFor the one whose skills are there.
+	turnID, readyFor string
+	inputs           []string
 }
 
 // attachmentAt returns the zero attachment if there is none to a site.
@@ -56,11 +56,12 @@ func (l *link) setAttachment(attached attachment) {
 
 // attach readies a site for a purpose. Doing that for the first time fences the thread's earlier owners there.
 func (l *link) attach(ctx context.Context, at placement.Attempt, purpose Purpose, needsSlot bool) (thread.Address, error) {
+	turnID := purpose.TurnID
 	if !needsSlot {
 		purpose.TurnID = ""
 	}
 	attached := l.attachmentAt(at.Site)
-	if attached.life == nil || purpose.TurnID != "" && purpose.TurnID != attached.turnID {
+	if attached.life == nil || turnID != "" && turnID != attached.readyFor || purpose.TurnID != "" && purpose.TurnID != attached.turnID {
 		answer, err := within(ctx, treeTimeout, func(ctx context.Context) (*executorv1.AttachResponse, error) {
 			return at.RPC.Attach(ctx, &executorv1.AttachRequest{Owner: l.thread.owner, Workspace: at.Workspace, TurnId: purpose.TurnID, BehindOthers: at.BehindOthers})
 		})
@@ -74,7 +75,7 @@ func (l *link) attach(ctx context.Context, at placement.Attempt, purpose Purpose
 			return thread.Address{}, err
 		}
 		address := thread.Address{EnvironmentID: at.Workspace.GetEnvironment().GetId(), Generation: at.Workspace.GetGeneration(), Incarnation: answer.GetIncarnation()}
-		attached = attachment{address: address, life: at.Life, turnID: purpose.TurnID, inputs: answer.GetInputs()}
+		attached = attachment{address: address, life: at.Life, turnID: purpose.TurnID, readyFor: turnID, inputs: answer.GetInputs()}
 		l.setAttachment(attached)
 	}
 	at.Admitted()

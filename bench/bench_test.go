@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/spindle/spindle/e2e/rig"
+	"github.com/spindle/spindle/internal/scripted"
 )
 
 func TestMain(m *testing.M) { os.Exit(rig.Main(m.Run)) }
@@ -29,7 +30,7 @@ func tinyOptions(t *testing.T) options {
 		}
 	})
 	return options{
-		spindle: rig.Binary(), codex: nativeCodex(".."), parent: parent, workloads: workloads, systems: systems,
+		spindle: rig.Binary(), codex: nativeCodex(".."), parent: parent, workloads: workloads, systems: systems, format: scripted.Responses,
 		sizes: sizes{scale: 0.01, steps: 2, historyBytes: 30_000, deltas: 100, busyThreads: 2, idleThreads: 2},
 	}
 }
@@ -50,9 +51,24 @@ func TestEveryWorkloadDoesItsWorkOnBothSystems(t *testing.T) {
 		}
 		for _, sys := range systems {
 			measured, ran := row.results[sys.name]
-			if want := !row.throughAPI || sys.name == spindleName; ran != want || measured.err != nil {
+			if want := !row.spindleOnly() || sys.name == spindleName; ran != want || measured.err != nil {
 				t.Errorf("%s on %s: ran is %t, want %t; error: %v", row, sys, ran, want, measured.err)
 			}
+		}
+	}
+}
+
+func TestSpindleIsMeasuredInEveryFormat(t *testing.T) {
+	for _, format := range scripted.Formats[1:] {
+		opts := tinyOptions(t)
+		opts.format, opts.systems = format, systems[1:]
+		opts.workloads, _ = choose(workloads, "patch,long")
+		got, err := run(t.Context(), opts, io.Discard)
+		if err == nil {
+			err = got.verdict()
+		}
+		if err != nil {
+			t.Errorf("%s: %v", format, err)
 		}
 	}
 }

@@ -71,7 +71,7 @@ func (t *trial) loadTurn(th *thread) *turn {
 		replies = append(replies, scripted.Reply{scripted.Phase("commentary"), sayRemark, scripted.Command(th.nextCommand())})
 	}
 	replies = append(replies, scripted.Reply{scripted.Phase("final_answer"), sayAnswer})
-	return &turn{script: t.model.prepare(replies...), answer: answer, streamed: strings.Repeat(remark, loadCommands) + answer}
+	return &turn{script: t.model.prepare(t.format, replies...), answer: answer, streamed: strings.Repeat(remark, loadCommands) + answer}
 }
 
 // idleMemory divides a warm server's growth among the threads that caused it. Their client stays subscribed.

@@ -81,7 +81,7 @@ func commitFloor(ctx context.Context, dir string) (_ float64, err error) {
 }
 
 func (r *runner) roundTripFloor(ctx context.Context, historyBytes int, part scripted.Part) (float64, error) {
-	reply, history := render(scripted.Reply{part}), strings.Repeat("x", historyBytes)
+	reply, history := render(scripted.Responses, scripted.Reply{part}), strings.Repeat("x", historyBytes)
 	return median(floorSamples, func() (time.Duration, error) {
 		s := r.model.serve(reply)
 		defer r.model.finish(s)

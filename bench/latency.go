@@ -80,6 +80,21 @@ func (t *trial) longSteps(ctx context.Context) (float64, error) {
 	return took / float64(t.steps), err
 }
 
+// historyGrowth is how many times longer the history is, in the workload of that name, and how many times dearer a step may then be.
+const historyGrowth = 10
+
+// historyGrowth returns how much more a step costs with a much longer history.
+func (t *trial) historyGrowth(ctx context.Context) (float64, error) {
+	usual, err := t.longSteps(ctx)
+	if err != nil {
+		return 0, err
+	}
+	t.historyBytes *= historyGrowth
+	longer, err := t.longSteps(ctx)
+	t.note = fmt.Sprintf("a step took %s, and %s with %d KB of history", seconds(usual), seconds(longer), t.historyBytes/1000)
+	return longer / usual, err
+}
+
 // growHistory fills a history as real work does, with commands' output, in pieces too small for any
 // system to cut short. It returns the least size of a request that has it all.
 func (t *trial) growHistory(ctx context.Context, th *thread) (least int, err error) {
@@ -106,7 +121,7 @@ func (t *trial) streamedDeltas(ctx context.Context) (float64, error) {
 	text, part := prose(t.deltas)
 	var last *turn
 	took, err := t.medianTurn(ctx, 5, func(*thread) *turn {
-		last = &turn{script: t.model.prepare(scripted.Reply{part}), answer: text, streamed: text}
+		last = &turn{script: t.model.prepare(t.format, scripted.Reply{part}), answer: text, streamed: text}
 		return last
 	})
 	if err != nil {

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/spindle/spindle/internal/scripted"
 )
 
 const maxScale = 1000
@@ -26,7 +28,9 @@ type options struct {
 	workloads []workload
 	systems   []system
 	sizes     sizes
-	markdown  bool
+	// format is the one in which Spindle speaks to the model.
+	format   scripted.Format
+	markdown bool
 }
 
 func main() {
@@ -62,6 +66,7 @@ func parseFlags() (opts options, err error) {
 	flag.BoolVar(&opts.markdown, "markdown", false, "print the tables as Markdown")
 	workloadNames := flag.String("workloads", names(workloads), "the workloads to run, as a `list`")
 	systemNames := flag.String("systems", names(systems), "the systems to measure, as a `list`; Spindle is given SPINDLE_PPROF")
+	flag.StringVar((*string)(&opts.format), "format", string(scripted.Responses), fmt.Sprintf("the `API` in which Spindle calls the model: one of %s", scripted.Formats))
 	scale := flag.Float64("scale", 1, "multiply the number of timed repeats by this `factor`")
 	flag.Parse()
 	if flag.NArg() > 0 {
@@ -69,6 +74,9 @@ func parseFlags() (opts options, err error) {
 	}
 	if !(*scale > 0 && *scale <= maxScale) {
 		return opts, fmt.Errorf("--scale must be above 0 and at most %d", maxScale)
+	}
+	if formatKeys[opts.format] == "" {
+		return opts, fmt.Errorf("--format must be one of %s", scripted.Formats)
 	}
 	opts.sizes = fullSizes
 	opts.sizes.scale = *scale

@@ -48,10 +48,10 @@ func (m *model) close() {
 }
 
 // prepare renders the replies that a new prompt will get, in order.
-func (m *model) prepare(replies ...scripted.Reply) *script {
+func (m *model) prepare(format scripted.Format, replies ...scripted.Reply) *script {
 	var rendered [][]byte
 	for _, reply := range replies {
-		rendered = append(rendered, render(reply))
+		rendered = append(rendered, render(format, reply))
 	}
 	return m.serve(rendered...)
 }
@@ -74,22 +74,22 @@ func (m *model) finish(s *script) []int {
 }
 
 // render reports little usage whatever the history, so that no system compacts it.
-func render(reply scripted.Reply) []byte {
-	reply = append(scripted.Reply{scripted.Usage(scripted.Tokens{Input: 1000, Output: 10})}, reply...)
-	server := scripted.Server{Lax: true, Respond: func(*scripted.Request) scripted.Reply { return reply }}
-	recorder := httptest.NewRecorder()
-	server.ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, "/responses", nil))
-	return recorder.Body.Bytes()
+func render(format scripted.Format, reply scripted.Reply) []byte {
+	return format.Render(append(scripted.Reply{scripted.Usage(scripted.Tokens{Input: 1000, Output: 10})}, reply...))
 }
 
 func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Header.Get("Upgrade") != "" {
+		m.serveSocket(w, r)
+		return
+	}
 	body := m.bodies.Get().(*bytes.Buffer)
 	defer m.bodies.Put(body)
 	body.Reset()
 	if _, err := body.ReadFrom(r.Body); err != nil {
 		return
 	}
-	reply := m.next(body.Bytes())
+	reply := m.next(promptIn(body.Bytes()), body.Len())
 	if reply == nil {
 		http.Error(w, "The benchmark's model has no reply for this request.", http.StatusBadRequest)
 		return
@@ -99,19 +99,24 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(reply) // A client that has left fails its own turn.
 }
 
-func (m *model) next(request []byte) []byte {
+// promptIn returns a request's last prompt, or nil.
+func promptIn(request []byte) []byte {
 	at := bytes.LastIndex(request, []byte(promptStart))
 	if at < 0 {
 		return nil
 	}
-	prompt := request[at:min(len(request), at+len(promptStart)+scriptIDSize)]
+	return request[at:min(len(request), at+len(promptStart)+scriptIDSize)]
+}
+
+// next returns the reply to a prompt's next request, which has a size in bytes.
+func (m *model) next(prompt []byte, size int) []byte {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := m.scripts[string(prompt)]
 	if s == nil {
 		return nil
 	}
-	if s.requests = append(s.requests, len(request)); len(s.requests) > len(s.replies) {
+	if s.requests = append(s.requests, size); len(s.requests) > len(s.replies) {
 		return nil
 	}
 	return s.replies[len(s.requests)-1]

@@ -50,6 +50,8 @@ func seconds(figure float64) string {
 	return rounded(figure*1e3) + " ms"
 }
 
+func factor(figure float64) string { return rounded(figure) + "x" }
+
 func megabytes(figure float64) string { return rounded(figure/1e6) + " MB" }
 
 // rounded keeps about three digits, and no more than two of them after the point.
@@ -84,6 +86,8 @@ func (r row) judge(f floors) (ratio, verdict string) {
 	switch {
 	case spindle.err != nil || codex.err != nil:
 		return absent, failed
+	case hasSpindle && r.growth:
+		times, met = spindle.figure, spindle.figure <= r.target
 	case hasSpindle && r.throughAPI:
 		times = spindle.figure / f.command
 		met = times <= r.target
@@ -125,9 +129,12 @@ func (r *report) print(w io.Writer, markdown bool) {
 	direct := table{{"Workload", "Bare command", "Spindle", "Dearer by", "At most", "Result", "Floor"}}
 	notes := table{{"Workload", "System", "Note"}}
 	for _, row := range r.rows {
-		if row.throughAPI {
+		switch {
+		case row.throughAPI:
 			direct = append(direct, r.cells(row, seconds(r.floors.command)))
-		} else {
+		case row.growth:
+			direct = append(direct, r.cells(row, absent))
+		default:
 			beside = append(beside, r.cells(row, row.figure(codexName)))
 		}
 		for _, sys := range systems {

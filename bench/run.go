@@ -62,7 +62,7 @@ func makeFolder(parent string) (string, error) {
 func (r *runner) compare(ctx context.Context, load workload, progress io.Writer) row {
 	compared := row{workload: load, results: map[string]result{}}
 	for _, sys := range r.systems {
-		if ctx.Err() != nil || load.throughAPI && sys.name != spindleName {
+		if ctx.Err() != nil || load.spindleOnly() && sys.name != spindleName {
 			continue
 		}
 		began := time.Now()
@@ -90,7 +90,7 @@ func (r *runner) measure(ctx context.Context, load workload, sys system) result 
 		return result{err: srv.explain(err)}
 	}
 	defer conn.close()
-	t := &trial{sizes: r.sizes, model: r.model, driver: conn, workspaces: srv.workspaces}
+	t := &trial{sizes: r.sizes, model: r.model, format: r.formatOf(sys), driver: conn, workspaces: srv.workspaces}
 	if err := t.proveSandbox(ctx); err != nil {
 		return result{err: srv.explain(fmt.Errorf("check the sandbox: %w", err))}
 	}

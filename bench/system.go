@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/spindle/spindle/internal/scripted"
 )
 
 const (
@@ -30,8 +32,25 @@ const (
 // providerConfig is all of Spindle's configuration, and the start of Codex's.
 const providerConfig = `model = "` + modelName + `"
 model_provider = "bench"
-model_providers.bench = { name = "bench", base_url = %q, wire_api = "responses" }
+model_providers.bench = { name = "bench", base_url = %q, %s }
 `
+
+// formatKeys has the keys of a provider that speaks each format.
+var formatKeys = map[scripted.Format]string{
+	scripted.Responses:       `wire_api = "responses"`,
+	scripted.ResponsesLite:   `wire_api = "responses", models = { "` + modelName + `" = { responses_lite = true } }`,
+	scripted.ResponsesSocket: `wire_api = "responses", supports_websockets = true`,
+	scripted.Chat:            `wire_api = "chat"`,
+	scripted.Messages:        `wire_api = "messages"`,
+}
+
+// formatOf gives Codex the one format that every run compares with.
+func (o *options) formatOf(sys system) scripted.Format {
+	if sys.name == codexName {
+		return scripted.Responses
+	}
+	return o.format
+}
 
 // offlineConfig turns off what would make Codex reach beyond this machine, and nothing else.
 const offlineConfig = `check_for_update_on_startup = false
@@ -116,7 +135,7 @@ func (r *runner) start(ctx context.Context, sys system) (*server, error) {
 			return nil, err
 		}
 	}
-	if err := os.WriteFile(s.config, []byte(fmt.Sprintf(providerConfig, r.model.baseURL())+sys.config), 0o644); err != nil {
+	if err := os.WriteFile(s.config, []byte(fmt.Sprintf(providerConfig, r.model.baseURL(), formatKeys[r.formatOf(sys)])+sys.config), 0o644); err != nil {
 		return nil, err
 	}
 	if s.address, err = freeAddress(); err != nil {

@@ -35,6 +35,7 @@ type outcome struct {
 type trial struct {
 	sizes
 	model      *model
+	format     scripted.Format
 	driver     driver
 	workspaces string
 	// note is what the workload has to add to its figure.
@@ -68,7 +69,7 @@ func (t *trial) newThread(ctx context.Context) (*thread, error) {
 // newTurn prepares some steps, and then an answer that no other turn has.
 func (t *trial) newTurn(steps ...scripted.Reply) *turn {
 	answer := "Done: " + rand.Text()
-	return &turn{script: t.model.prepare(append(steps, scripted.Reply{scripted.Text(answer)})...), answer: answer}
+	return &turn{script: t.model.prepare(t.format, append(steps, scripted.Reply{scripted.Text(answer)})...), answer: answer}
 }
 
 func (t *trial) commandTurn(th *thread, commands int) *turn {

@@ -21,7 +21,11 @@ type workload struct {
 	alone bool
 	// throughAPI uses Spindle's own API, and so leaves Codex out.
 	throughAPI bool
+	// growth makes the figure a ratio of Spindle to itself, and the target the most that it may be.
+	growth bool
 }
+
+func (w workload) spindleOnly() bool { return w.throughAPI || w.growth }
 
 func (w workload) String() string { return w.name }
 
@@ -46,6 +50,7 @@ var workloads = []workload{
 		return f.turn(f.roundTrip, loadCommands, f.command) / float64(min(runtime.NumCPU(), s.busyThreads))
 	}},
 	{name: "api", measure: (*trial).commandSteps, unit: seconds, target: 10, floor: commandStepFloor, throughAPI: true},
+	{name: "growth", measure: (*trial).historyGrowth, unit: factor, target: historyGrowth, growth: true},
 	{name: "memory", measure: (*trial).idleMemory, unit: megabytes, target: 2, alone: true},
 }
 

@@ -282,3 +282,66 @@ func TestAFallbackTakesOverForOneTurn(t *testing.T) {
 	equal(t, "the model afterwards", thread.ask("after").GetSettings().GetModel(), "main")
 	equal(t, "refusals", c.refusals(), 0)
 }
+
+func TestAProvidersOwnSummaryOutlivesItsOutage(t *testing.T) {
+	t.Parallel()
+	var down atomic.Bool
+	c := newCluster(t, func(r *scripted.Request) reply {
+		if down.Load() && r.Format == scripted.Responses {
+			return reply{scripted.Header("Retry-After", "0"), scripted.Fail(503, "", "Down.")}
+		}
+		return summarising(scripted.Echo)(r)
+	}, options{everyFormat: func(format scripted.Format, p *config.Provider) {
+		p.RemoteCompaction = format == scripted.Responses
+		p.Models = map[string]config.Model{"gpt-5.5": {FallbackProvider: string(scripted.Chat), FallbackModel: "spare"}}
+	}})
+	thread := c.threadUnder(&spindlev1.Settings{ModelProvider: string(scripted.Responses)})
+	thread.ask("one")
+	thread.run(compaction, completed)
+	down.Store(true)
+	thread.ask("two")
+	contains(t, thread.warnings(), "does without that part")
+	down.Store(false)
+	thread.ask("three")
+	contains(t, shown(c.lastRequest()), "the provider's notes")
+
+	thread.run(&spindlev1.Input{Task: compaction.GetTask(), Settings: &spindlev1.Settings{ModelProvider: string(scripted.Messages)}}, completed)
+	equal(t, "who read it for the next provider", c.lastRequest().Format, scripted.Responses)
+}
+
+func TestAMidTurnCompactionKeepsTheWholeTaskAndShowsTheCallsThatFilledTheContext(t *testing.T) {
+	t.Parallel()
+	var count atomic.Int64
+	c := newCluster(t, summarising(func(*scripted.Request) reply {
+		if count.Add(1) > 1 {
+			return done
+		}
+		return slices.Repeat(reply{scripted.Command("seq 9000")}, 8)
+	}), options{contextWindow: 40_000})
+	thread := c.create(&spindlev1.CreateThreadRequest{Settings: &spindlev1.Settings{ModelContextWindow: 40_000}})
+	task := withImage(noise(t, 8, 8))
+	task.Parts = append(task.Parts, &spindlev1.Part{Kind: &spindlev1.Part_File{File: &spindlev1.Attachment{Name: "log", Data: []byte("x")}}})
+	thread.run(task, completed)
+	summary, next := c.request(1), c.request(2)
+	equal(t, "outputs that were summarised", strings.Count(shown(summary), "\n9000\n"), 8)
+	equal(t, "tools", len(summary.Tools()), len(next.Tools()))
+	equal(t, "images", len(imagesIn(next)), 1)
+	contains(t, next.UserText(), "look", "/inputs/")
+	contains(t, next.Input()[len(next.Input())-1].Text, "Carry on")
+	equal(t, "refusals", c.refusals(), 0)
+}
+
+func TestASummaryThatRunsOutOfRoomIsAskedForWithLessHistory(t *testing.T) {
+	t.Parallel()
+	var asked atomic.Int64
+	c := newCluster(t, func(r *scripted.Request) reply {
+		if asksForSummary(r) && asked.Add(1) == 1 {
+			return reply{scripted.Delta("my"), scripted.Incomplete("max_output_tokens")}
+		}
+		return summarising(steps(ponder(100)))(r)
+	})
+	thread := c.threadUnder(nil)
+	thread.ask("work")
+	thread.run(compaction, completed)
+	contains(t, thread.warnings(), "oldest items")
+}

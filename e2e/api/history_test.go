@@ -117,7 +117,9 @@ func TestAnyHistoryIsAcceptedAndExtendsTheRequestBefore(t *testing.T) {
 	t.Parallel()
 	w := &wanderer{}
 	w.c = newCluster(t, summarising(w.respond), options{
-		everyFormat: func(format scripted.Format, p *config.Provider) { p.RemoteCompaction = format == scripted.ResponsesLite },
+		everyFormat: func(format scripted.Format, p *config.Provider) {
+			p.RemoteCompaction = format == scripted.ResponsesLite
+		},
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		w.thread, w.turns, w.last = w.c.threadUnder(&spindlev1.Settings{ModelAutoCompactTokenLimit: 4000}), nil, nil

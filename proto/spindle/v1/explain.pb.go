@@ -110,7 +110,7 @@ type Explanation struct {
 	Usage *Usage `protobuf:"bytes,9,opt,name=usage,proto3" json:"usage,omitempty"`
 	// Unset if the request extends the one before it, or is the first.
 	CacheBreak *CacheBreak `protobuf:"bytes,10,opt,name=cache_break,json=cacheBreak,proto3" json:"cache_break,omitempty"`
-	// These three are as the provider's configuration has them now, with no secret.
+	// These three are as the provider's configuration has them now, with no secret. Only an operator is shown the first two.
 	Url           string            `protobuf:"bytes,11,opt,name=url,proto3" json:"url,omitempty"`
 	HttpHeaders   map[string]string `protobuf:"bytes,12,rep,name=http_headers,json=httpHeaders,proto3" json:"http_headers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Body          []byte            `protobuf:"bytes,13,opt,name=body,proto3" json:"body,omitempty"`

@@ -76,9 +76,11 @@ func (BodyPartKind) EnumDescriptor() ([]byte, []int) {
 }
 
 type GetModelRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Provider      string                 `protobuf:"bytes,1,opt,name=provider,proto3" json:"provider,omitempty"`
-	Model         string                 `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Provider string                 `protobuf:"bytes,1,opt,name=provider,proto3" json:"provider,omitempty"`
+	Model    string                 `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
+	// The two are those of an earlier answer, so the name chooses no provider.
+	Exact         bool `protobuf:"varint,3,opt,name=exact,proto3" json:"exact,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -125,6 +127,13 @@ func (x *GetModelRequest) GetModel() string {
 		return x.Model
 	}
 	return ""
+}
+
+func (x *GetModelRequest) GetExact() bool {
+	if x != nil {
+		return x.Exact
+	}
+	return false
 }
 
 type ListModelsRequest struct {
@@ -632,9 +641,11 @@ type Header struct {
 	// Asks the provider to compact the prompt and not to answer it. Send the prompt as it stands, tools
 	// included, with no request for a summary. A response that completes has exactly one done item, a
 	// `compaction`, and no deltas. It is INVALID_ARGUMENT unless the model has `compacts_remotely`.
-	Compact       bool `protobuf:"varint,10,opt,name=compact,proto3" json:"compact,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Compact bool `protobuf:"varint,10,opt,name=compact,proto3" json:"compact,omitempty"`
+	// The tools are shown, so that the prompt's prefix stays as it was, and the model may call none.
+	ForbidToolCalls bool `protobuf:"varint,11,opt,name=forbid_tool_calls,json=forbidToolCalls,proto3" json:"forbid_tool_calls,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Header) Reset() {
@@ -744,6 +755,13 @@ func (x *Header) GetHttpHeaders() map[string]string {
 func (x *Header) GetCompact() bool {
 	if x != nil {
 		return x.Compact
+	}
+	return false
+}
+
+func (x *Header) GetForbidToolCalls() bool {
+	if x != nil {
+		return x.ForbidToolCalls
 	}
 	return false
 }
@@ -1783,6 +1801,8 @@ type Failure struct {
 	// For CONTEXT_OVERFLOW, the provider's own figures in tokens. Each is zero if it gave none.
 	ContextWindow int64 `protobuf:"varint,8,opt,name=context_window,json=contextWindow,proto3" json:"context_window,omitempty"`
 	PromptTokens  int64 `protobuf:"varint,9,opt,name=prompt_tokens,json=promptTokens,proto3" json:"prompt_tokens,omitempty"`
+	// The server read only a part of the prompt, so a shorter one may do.
+	PromptCut     bool `protobuf:"varint,10,opt,name=prompt_cut,json=promptCut,proto3" json:"prompt_cut,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1878,6 +1898,13 @@ func (x *Failure) GetPromptTokens() int64 {
 		return x.PromptTokens
 	}
 	return 0
+}
+
+func (x *Failure) GetPromptCut() bool {
+	if x != nil {
+		return x.PromptCut
+	}
+	return false
 }
 
 type PrefixMissing struct {
@@ -2198,10 +2225,11 @@ var File_spindle_sampler_v1_sampler_proto protoreflect.FileDescriptor
 
 const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\n" +
-	" spindle/sampler/v1/sampler.proto\x12\x12spindle.sampler.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x15spindle/v1/turn.proto\"C\n" +
+	" spindle/sampler/v1/sampler.proto\x12\x12spindle.sampler.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x15spindle/v1/turn.proto\"Y\n" +
 	"\x0fGetModelRequest\x12\x1a\n" +
 	"\bprovider\x18\x01 \x01(\tR\bprovider\x12\x14\n" +
-	"\x05model\x18\x02 \x01(\tR\x05model\"/\n" +
+	"\x05model\x18\x02 \x01(\tR\x05model\x12\x14\n" +
+	"\x05exact\x18\x03 \x01(\bR\x05exact\"/\n" +
 	"\x11ListModelsRequest\x12\x1a\n" +
 	"\bprovider\x18\x01 \x01(\tR\bprovider\"G\n" +
 	"\x12ListModelsResponse\x121\n" +
@@ -2242,7 +2270,7 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\x06output\x18\x04 \x01(\x03R\x06output\"s\n" +
 	"\rSampleRequest\x122\n" +
 	"\x06header\x18\x01 \x01(\v2\x1a.spindle.sampler.v1.HeaderR\x06header\x12.\n" +
-	"\x05items\x18\x02 \x03(\v2\x18.spindle.sampler.v1.ItemR\x05items\"\xcb\x04\n" +
+	"\x05items\x18\x02 \x03(\v2\x18.spindle.sampler.v1.ItemR\x05items\"\xf7\x04\n" +
 	"\x06Header\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12\x1b\n" +
@@ -2256,7 +2284,8 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\x0fclient_metadata\x18\b \x03(\v2..spindle.sampler.v1.Header.ClientMetadataEntryR\x0eclientMetadata\x12N\n" +
 	"\fhttp_headers\x18\t \x03(\v2+.spindle.sampler.v1.Header.HttpHeadersEntryR\vhttpHeaders\x12\x18\n" +
 	"\acompact\x18\n" +
-	" \x01(\bR\acompact\x1aA\n" +
+	" \x01(\bR\acompact\x12*\n" +
+	"\x11forbid_tool_calls\x18\v \x01(\bR\x0fforbidToolCalls\x1aA\n" +
 	"\x13ClientMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
@@ -2328,7 +2357,7 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\tCompleted\x12'\n" +
 	"\x05usage\x18\x01 \x01(\v2\x11.spindle.v1.UsageR\x05usage\x12\x1c\n" +
 	"\tcontinues\x18\x02 \x01(\bR\tcontinues\x12\x18\n" +
-	"\awarning\x18\x03 \x01(\tR\awarning\"\xe4\x02\n" +
+	"\awarning\x18\x03 \x01(\tR\awarning\"\x83\x03\n" +
 	"\aFailure\x12'\n" +
 	"\x05error\x18\x01 \x01(\v2\x11.spindle.v1.ErrorR\x05error\x12\x1c\n" +
 	"\tretryable\x18\x02 \x01(\bR\tretryable\x12:\n" +
@@ -2340,7 +2369,10 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\x05usage\x18\x06 \x01(\v2\x11.spindle.v1.UsageR\x05usage\x12\x16\n" +
 	"\x06outage\x18\a \x01(\bR\x06outage\x12%\n" +
 	"\x0econtext_window\x18\b \x01(\x03R\rcontextWindow\x12#\n" +
-	"\rprompt_tokens\x18\t \x01(\x03R\fpromptTokens\"\x0f\n" +
+	"\rprompt_tokens\x18\t \x01(\x03R\fpromptTokens\x12\x1d\n" +
+	"\n" +
+	"prompt_cut\x18\n" +
+	" \x01(\bR\tpromptCut\"\x0f\n" +
 	"\rPrefixMissing\"s\n" +
 	"\rRenderRequest\x122\n" +
 	"\x06header\x18\x01 \x01(\v2\x1a.spindle.sampler.v1.HeaderR\x06header\x12.\n" +

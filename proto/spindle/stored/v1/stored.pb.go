@@ -435,6 +435,7 @@ type Projection struct {
 	Items         []*v12.Item            `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
 	Revision      int32                  `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	UserTexts     []string               `protobuf:"bytes,3,rep,name=user_texts,json=userTexts,proto3" json:"user_texts,omitempty"`
+	UserImages    []*v12.Content         `protobuf:"bytes,4,rep,name=user_images,json=userImages,proto3" json:"user_images,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -486,6 +487,13 @@ func (x *Projection) GetRevision() int32 {
 func (x *Projection) GetUserTexts() []string {
 	if x != nil {
 		return x.UserTexts
+	}
+	return nil
+}
+
+func (x *Projection) GetUserImages() []*v12.Content {
+	if x != nil {
+		return x.UserImages
 	}
 	return nil
 }
@@ -879,13 +887,15 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
 	"generation\x12\x10\n" +
-	"\x03seq\x18\x02 \x01(\x03R\x03seq\"w\n" +
+	"\x03seq\x18\x02 \x01(\x03R\x03seq\"\xb5\x01\n" +
 	"\n" +
 	"Projection\x12.\n" +
 	"\x05items\x18\x01 \x03(\v2\x18.spindle.sampler.v1.ItemR\x05items\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12\x1d\n" +
 	"\n" +
-	"user_texts\x18\x03 \x03(\tR\tuserTexts\"\xed\v\n" +
+	"user_texts\x18\x03 \x03(\tR\tuserTexts\x12<\n" +
+	"\vuser_images\x18\x04 \x03(\v2\x1b.spindle.sampler.v1.ContentR\n" +
+	"userImages\"\xed\v\n" +
 	"\tTurnState\x12(\n" +
 	"\x06record\x18\x01 \x01(\v2\x10.spindle.v1.TurnR\x06record\x12\x1b\n" +
 	"\tstart_seq\x18\x02 \x01(\x03R\bstartSeq\x12<\n" +
@@ -968,16 +978,17 @@ var file_spindle_stored_v1_stored_proto_goTypes = []any{
 	(*v11.Attachment)(nil),        // 15: spindle.v1.Attachment
 	(*v11.ModelName)(nil),         // 16: spindle.v1.ModelName
 	(*v12.Item)(nil),              // 17: spindle.sampler.v1.Item
-	(*v11.Turn)(nil),              // 18: spindle.v1.Turn
-	(*structpb.Struct)(nil),       // 19: google.protobuf.Struct
-	(*v11.InputAccepted)(nil),     // 20: spindle.v1.InputAccepted
-	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
-	(*v11.Usage)(nil),             // 22: spindle.v1.Usage
-	(*v11.Profile)(nil),           // 23: spindle.v1.Profile
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
-	(*v11.Settings)(nil),          // 25: spindle.v1.Settings
-	(*v11.AgentCopy)(nil),         // 26: spindle.v1.AgentCopy
-	(*v11.Permissions)(nil),       // 27: spindle.v1.Permissions
+	(*v12.Content)(nil),           // 18: spindle.sampler.v1.Content
+	(*v11.Turn)(nil),              // 19: spindle.v1.Turn
+	(*structpb.Struct)(nil),       // 20: google.protobuf.Struct
+	(*v11.InputAccepted)(nil),     // 21: spindle.v1.InputAccepted
+	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
+	(*v11.Usage)(nil),             // 23: spindle.v1.Usage
+	(*v11.Profile)(nil),           // 24: spindle.v1.Profile
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*v11.Settings)(nil),          // 26: spindle.v1.Settings
+	(*v11.AgentCopy)(nil),         // 27: spindle.v1.AgentCopy
+	(*v11.Permissions)(nil),       // 28: spindle.v1.Permissions
 }
 var file_spindle_stored_v1_stored_proto_depIdxs = []int32{
 	13, // 0: spindle.stored.v1.Workspace.base:type_name -> spindle.executor.v1.Checkpoint
@@ -993,31 +1004,32 @@ var file_spindle_stored_v1_stored_proto_depIdxs = []int32{
 	5,  // 10: spindle.stored.v1.Snapshot.queue:type_name -> spindle.stored.v1.TurnState
 	16, // 11: spindle.stored.v1.Snapshot.model:type_name -> spindle.v1.ModelName
 	17, // 12: spindle.stored.v1.Projection.items:type_name -> spindle.sampler.v1.Item
-	18, // 13: spindle.stored.v1.TurnState.record:type_name -> spindle.v1.Turn
-	19, // 14: spindle.stored.v1.TurnState.output_schema:type_name -> google.protobuf.Struct
-	20, // 15: spindle.stored.v1.TurnState.pending:type_name -> spindle.v1.InputAccepted
-	10, // 16: spindle.stored.v1.TurnState.metadata:type_name -> spindle.stored.v1.TurnState.MetadataEntry
-	21, // 17: spindle.stored.v1.TurnState.waited:type_name -> google.protobuf.Duration
-	21, // 18: spindle.stored.v1.TurnState.queued:type_name -> google.protobuf.Duration
-	22, // 19: spindle.stored.v1.TurnState.usage:type_name -> spindle.v1.Usage
-	23, // 20: spindle.stored.v1.TurnState.profile:type_name -> spindle.v1.Profile
-	24, // 21: spindle.stored.v1.TurnState.profile_time:type_name -> google.protobuf.Timestamp
-	25, // 22: spindle.stored.v1.TurnState.overrides:type_name -> spindle.v1.Settings
-	11, // 23: spindle.stored.v1.TurnState.grants:type_name -> spindle.stored.v1.TurnState.GrantsEntry
-	12, // 24: spindle.stored.v1.TurnState.step_grants:type_name -> spindle.stored.v1.TurnState.StepGrantsEntry
-	6,  // 25: spindle.stored.v1.TurnState.tools:type_name -> spindle.stored.v1.ToolTally
-	25, // 26: spindle.stored.v1.TurnState.thread_settings:type_name -> spindle.v1.Settings
-	26, // 27: spindle.stored.v1.TurnState.agent:type_name -> spindle.v1.AgentCopy
-	21, // 28: spindle.stored.v1.ToolTally.duration:type_name -> google.protobuf.Duration
-	27, // 29: spindle.stored.v1.Snapshot.GrantsEntry.value:type_name -> spindle.v1.Permissions
-	3,  // 30: spindle.stored.v1.Snapshot.SightingsEntry.value:type_name -> spindle.stored.v1.Sighting
-	27, // 31: spindle.stored.v1.TurnState.GrantsEntry.value:type_name -> spindle.v1.Permissions
-	27, // 32: spindle.stored.v1.TurnState.StepGrantsEntry.value:type_name -> spindle.v1.Permissions
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	18, // 13: spindle.stored.v1.Projection.user_images:type_name -> spindle.sampler.v1.Content
+	19, // 14: spindle.stored.v1.TurnState.record:type_name -> spindle.v1.Turn
+	20, // 15: spindle.stored.v1.TurnState.output_schema:type_name -> google.protobuf.Struct
+	21, // 16: spindle.stored.v1.TurnState.pending:type_name -> spindle.v1.InputAccepted
+	10, // 17: spindle.stored.v1.TurnState.metadata:type_name -> spindle.stored.v1.TurnState.MetadataEntry
+	22, // 18: spindle.stored.v1.TurnState.waited:type_name -> google.protobuf.Duration
+	22, // 19: spindle.stored.v1.TurnState.queued:type_name -> google.protobuf.Duration
+	23, // 20: spindle.stored.v1.TurnState.usage:type_name -> spindle.v1.Usage
+	24, // 21: spindle.stored.v1.TurnState.profile:type_name -> spindle.v1.Profile
+	25, // 22: spindle.stored.v1.TurnState.profile_time:type_name -> google.protobuf.Timestamp
+	26, // 23: spindle.stored.v1.TurnState.overrides:type_name -> spindle.v1.Settings
+	11, // 24: spindle.stored.v1.TurnState.grants:type_name -> spindle.stored.v1.TurnState.GrantsEntry
+	12, // 25: spindle.stored.v1.TurnState.step_grants:type_name -> spindle.stored.v1.TurnState.StepGrantsEntry
+	6,  // 26: spindle.stored.v1.TurnState.tools:type_name -> spindle.stored.v1.ToolTally
+	26, // 27: spindle.stored.v1.TurnState.thread_settings:type_name -> spindle.v1.Settings
+	27, // 28: spindle.stored.v1.TurnState.agent:type_name -> spindle.v1.AgentCopy
+	22, // 29: spindle.stored.v1.ToolTally.duration:type_name -> google.protobuf.Duration
+	28, // 30: spindle.stored.v1.Snapshot.GrantsEntry.value:type_name -> spindle.v1.Permissions
+	3,  // 31: spindle.stored.v1.Snapshot.SightingsEntry.value:type_name -> spindle.stored.v1.Sighting
+	28, // 32: spindle.stored.v1.TurnState.GrantsEntry.value:type_name -> spindle.v1.Permissions
+	28, // 33: spindle.stored.v1.TurnState.StepGrantsEntry.value:type_name -> spindle.v1.Permissions
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_spindle_stored_v1_stored_proto_init() }

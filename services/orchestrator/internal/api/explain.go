@@ -4,6 +4,7 @@ import (
 	"context"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/explain"
 )
 
@@ -13,5 +14,9 @@ func (s *threadService) ExplainStep(ctx context.Context, request *spindlev1.Expl
 	if err != nil {
 		return nil, err
 	}
-	return explain.Thread{Store: s.Store, Sampler: s.Sampler, Key: key, LastSeq: current.GetLastSeq()}.Explain(ctx, request)
+	explanation, err := explain.Thread{Store: s.Store, Sampler: s.Sampler, Key: key, LastSeq: current.GetLastSeq()}.Explain(ctx, request)
+	if err == nil && !auth.From(ctx).Operator {
+		explanation.Url, explanation.HttpHeaders = "", nil
+	}
+	return explanation, err
 }

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"bytes"
 	"fmt"
 	"regexp"
 	"strings"
@@ -94,6 +95,9 @@ func describe(parts []part, find string, reported int64) []*spindlev1.PromptPart
 func cacheBreak(before, now *step, parts []part, described []*spindlev1.PromptPart) *spindlev1.CacheBreak {
 	if !proto.Equal(before.state.Model, now.state.Model) {
 		return &spindlev1.CacheBreak{Reason: fmt.Sprintf("the step before used %s of %s", before.state.Model.GetModel(), before.state.Model.GetProvider())}
+	}
+	if !bytes.Equal(before.request.OutputSchema, now.request.OutputSchema) || before.request.Setup.GetReasoningEffort() != now.request.Setup.GetReasoningEffort() {
+		return &spindlev1.CacheBreak{Reason: "the output schema or the reasoning effort changed, which providers count as part of the prefix"}
 	}
 	broken, earlier := &spindlev1.CacheBreak{}, partsOf(before.request)
 	for ; int(broken.GetPart()) < len(earlier); broken.Part++ {

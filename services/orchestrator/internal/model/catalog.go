@@ -30,7 +30,10 @@ type Client struct {
 	catalog map[modelName]catalogEntry
 }
 
-type modelName struct{ provider, model string }
+type modelName struct {
+	provider, model string
+	exact           bool
+}
 
 type catalogEntry struct {
 	model   *samplerv1.Model
@@ -44,14 +47,17 @@ func NewClient(samplers *roster.Roster, patience time.Duration) *Client {
 
 // Lookup returns a model's catalog entry, which the caller must not change.
 func (c *Client) Lookup(ctx context.Context, provider, model string) (*samplerv1.Model, error) {
-	name := modelName{provider, model}
+	return c.lookup(ctx, modelName{provider: provider, model: model})
+}
+
+func (c *Client) lookup(ctx context.Context, name modelName) (*samplerv1.Model, error) {
 	c.mu.Lock()
 	entry := c.catalog[name]
 	c.mu.Unlock()
 	if time.Since(entry.fetched) < catalogFreshFor {
 		return entry.model, nil
 	}
-	found, err := ask(ctx, c, samplerv1.SamplerServiceClient.GetModel, &samplerv1.GetModelRequest{Provider: provider, Model: model})
+	found, err := ask(ctx, c, samplerv1.SamplerServiceClient.GetModel, &samplerv1.GetModelRequest{Provider: name.provider, Model: name.model, Exact: name.exact})
 	switch {
 	case err == nil:
 	case ctx.Err() != nil:

@@ -44,6 +44,8 @@ type Request struct {
 	Metadata string
 	// Compact asks the provider for its own compaction, and not for an answer.
 	Compact bool
+	// Summarises keeps the model from calling the tools.
+	Summarises bool
 }
 
 // RequestOf returns the request of the step that a thread has just begun, or is about to try again.
@@ -60,14 +62,14 @@ func RequestOf(state *thread.State, setup *samplerv1.Setup) (request Request, er
 // ForCompaction returns the request for a summary of all but some items, by the provider's own means or by asking in words.
 func (r Request) ForCompaction(unread int, remotely bool, words string) Request {
 	if r.Prompt, r.OutputSchema, r.Compact = r.Prompt.Without(unread), nil, remotely; !remotely {
-		r.Prompt = r.Prompt.ForSummary(words)
+		r.Prompt, r.Summarises = r.Prompt.ForSummary(words), true
 	}
 	return r
 }
 
 func (r Request) header(key thread.Key) *samplerv1.Header {
 	header := &samplerv1.Header{
-		TenantId: key.Tenant.String(), ThreadId: key.ID.String(), CacheKey: r.CacheKey, OutputSchema: r.OutputSchema, Compact: r.Compact,
+		TenantId: key.Tenant.String(), ThreadId: key.ID.String(), CacheKey: r.CacheKey, OutputSchema: r.OutputSchema, Compact: r.Compact, ForbidToolCalls: r.Summarises,
 		Prefix: &samplerv1.Header_Setup{Setup: r.Setup},
 	}
 	header.ClientMetadata, header.HttpHeaders = carriers(r.Metadata)

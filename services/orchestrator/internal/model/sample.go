@@ -6,8 +6,12 @@ import (
 	"fmt"
 	"io"
 
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+
 	"github.com/google/uuid"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/spindle/spindle/internal/rpc"
@@ -26,7 +30,7 @@ type Blobs interface {
 	Get(ctx context.Context, sha256 string) ([]byte, error)
 }
 
-// A position names a prompt. Within a thread it stands for the bytes, since the
+// A position names a prompt. Within a conversation it stands for the bytes, since the
 // projection is deterministic and append-only.
 type position struct {
 	setup    string
@@ -34,13 +38,17 @@ type position struct {
 	items    int
 }
 
-func (p position) hash() []byte { return fmt.Appendf(nil, "%s/%d/%d", p.setup, p.revision, p.items) }
+func (c *Conversation) hash(p position) []byte {
+	return fmt.Appendf(nil, "%s/%s/%d/%d", c.id, p.setup, p.revision, p.items)
+}
 
 // A Conversation samples for one thread, one attempt at a time.
 type Conversation struct {
 	client *Client
 	key    thread.Key
 	blobs  Blobs
+	// id tells its prompts from those of an earlier load of the thread, whose history may have been reverted.
+	id uuid.UUID
 	// sent is what that sampler is believed to have cached.
 	sampler uuid.UUID
 	sent    position
@@ -48,12 +56,17 @@ type Conversation struct {
 
 // Conversation returns a thread's access to the sampler.
 func (c *Client) Conversation(key thread.Key, blobs Blobs) *Conversation {
-	return &Conversation{client: c, key: key, blobs: blobs}
+	return &Conversation{client: c, key: key, blobs: blobs, id: uuid.New()}
 }
 
 // Lookup returns a model's catalog entry.
 func (c *Conversation) Lookup(ctx context.Context, provider, model string) (*samplerv1.Model, error) {
 	return c.client.Lookup(ctx, provider, model)
+}
+
+// Recall is Lookup for a name that an entry has given, and that therefore chooses no provider.
+func (c *Conversation) Recall(ctx context.Context, name *spindlev1.ModelName) (*samplerv1.Model, error) {
+	return c.client.lookup(ctx, modelName{provider: name.GetProvider(), model: name.GetModel(), exact: true})
 }
 
 // Sample makes one attempt, and hands its events to handle as they arrive. The
@@ -71,9 +84,9 @@ func (c *Conversation) Sample(ctx context.Context, request Request, handle func(
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	_, lost := errors.AsType[*lostError](err)
+	loss, lost := errors.AsType[*lostError](err)
 	if _, none := errors.AsType[*noSamplerError](err); lost || none {
-		failure := &samplerv1.Failure{Error: unavailable(err).Proto(), Retryable: lost}
+		failure := &samplerv1.Failure{Error: unavailable(err).Proto(), Retryable: lost && status.Code(loss.cause) != codes.InvalidArgument}
 		return handle([]*samplerv1.SampleEvent{{Kind: &samplerv1.SampleEvent_Failed{Failed: failure}}})
 	}
 	return err
@@ -118,9 +131,9 @@ func (c *Conversation) sendPrompt(ctx context.Context, stream sampleStream, requ
 	items := request.Prompt.Items
 	next := position{setup: request.SetupSHA256, revision: request.Prompt.Revision, items: len(items)}
 	header := request.header(c.key)
-	header.PromptHash = next.hash()
+	header.PromptHash = c.hash(next)
 	if c.sent.setup == next.setup && c.sent.revision == next.revision && next.revision != prompt.OneOff {
-		header.Prefix, items = &samplerv1.Header_PrefixHash{PrefixHash: c.sent.hash()}, items[c.sent.items:]
+		header.Prefix, items = &samplerv1.Header_PrefixHash{PrefixHash: c.hash(c.sent)}, items[c.sent.items:]
 	}
 	c.sent = next
 

@@ -31,7 +31,7 @@ type Detail struct{ side, patches float64 }
 
 // The details that models know.
 var (
-	High     = Detail{side: 2048, patches: 2500}
+	High     = Detail{side: 2000, patches: 2500}
 	Original = Detail{side: 6000, patches: 10_000}
 )
 

@@ -34,9 +34,14 @@ func (p *Projection) compact(compaction *spindlev1.Compaction) {
 		p.userTexts[first-1] = abridge(p.userTexts[first-1], budget)
 		budget -= max(1, size)
 	}
-	*p = Projection{prompt: Prompt{Revision: p.prompt.Revision + 1}, userTexts: slices.Clone(p.userTexts[first:]), compacting: true}
-	for _, said := range p.userTexts {
-		p.addMessage(spindlev1.Role_ROLE_USER, "", textContent(said))
+	images := p.userImages[:min(len(p.userImages), int(compaction.GetKeptUserBytes())/(imageTokens*BytesPerToken))]
+	*p = Projection{prompt: Prompt{Revision: p.prompt.Revision + 1}, userTexts: slices.Clone(p.userTexts[first:]), userImages: images, compacting: true}
+	for i, said := range p.userTexts {
+		content := textContent(said)
+		if i == len(p.userTexts)-1 {
+			content = append(content, images...)
+		}
+		p.addMessage(spindlev1.Role_ROLE_USER, "", content)
 	}
 	if opaque := compaction.GetOpaque(); opaque != nil {
 		p.add(&samplerv1.Item{Kind: &samplerv1.Item_Compaction{Compaction: opaque}})
@@ -70,14 +75,15 @@ func (p *Projection) LastUserBytes() int {
 
 // Snapshot returns all that a projection holds just after a compaction.
 func (p *Projection) Snapshot() *storedv1.Projection {
-	return &storedv1.Projection{Items: p.prompt.Items, Revision: int32(p.prompt.Revision), UserTexts: p.userTexts}
+	return &storedv1.Projection{Items: p.prompt.Items, Revision: int32(p.prompt.Revision), UserTexts: p.userTexts, UserImages: p.userImages}
 }
 
 // Restore returns the projection of a snapshot.
 func Restore(snapshot *storedv1.Projection) Projection {
 	items := snapshot.GetItems()
 	return Projection{
-		prompt: Prompt{Items: items, Revision: int(snapshot.GetRevision()), kept: len(items)}, userTexts: snapshot.GetUserTexts(), estimate: Tokens(items...),
+		prompt: Prompt{Items: items, Revision: int(snapshot.GetRevision()), kept: len(items)}, estimate: Tokens(items...),
+		userTexts: snapshot.GetUserTexts(), userImages: snapshot.GetUserImages(),
 	}
 }
 

@@ -44,7 +44,9 @@ type Projection struct {
 	openCalls map[string]*samplerv1.ToolCall // By item id.
 	// userCommand is the script of a user's own command, which the model is told of with its result.
 	userCommand string
-	userTexts   []string
+	// userTexts has the text of each of the user's messages, and userImages the images of the last.
+	userTexts  []string
+	userImages []*samplerv1.Content
 	// joinable is whether the last item is context that no model has seen, and that more can join.
 	joinable bool
 
@@ -85,12 +87,7 @@ func (p *Projection) addItem(item *spindlev1.Item) {
 	case *spindlev1.Item_ContextMessage:
 		p.addContext(kind.ContextMessage)
 	case *spindlev1.Item_UserMessage:
-		p.addMessage(spindlev1.Role_ROLE_USER, "", partsContent(kind.UserMessage.GetParts()))
-		for _, part := range kind.UserMessage.GetParts() {
-			if part.GetText() != "" {
-				p.userTexts = append(p.userTexts, part.GetText())
-			}
-		}
+		p.addUserMessage(partsContent(kind.UserMessage.GetParts()))
 	case *spindlev1.Item_Compaction:
 		p.compact(kind.Compaction)
 	case *spindlev1.Item_Reasoning:
@@ -120,6 +117,20 @@ func (p *Projection) addContext(context *spindlev1.ContextMessage) {
 	}
 	p.add(message(context.GetRole(), "", content))
 	p.joinable, p.grown = !context.GetStandsAlone(), grown
+}
+
+func (p *Projection) addUserMessage(content []*samplerv1.Content) {
+	p.addMessage(spindlev1.Role_ROLE_USER, "", content)
+	var texts []string
+	p.userImages = nil
+	for _, piece := range content {
+		if piece.GetImage() != nil {
+			p.userImages = append(p.userImages, piece)
+		} else {
+			texts = append(texts, piece.GetText())
+		}
+	}
+	p.userTexts = append(p.userTexts, strings.Join(texts, "\n\n"))
 }
 
 func (p *Projection) addMessage(role spindlev1.Role, phase string, content []*samplerv1.Content) {

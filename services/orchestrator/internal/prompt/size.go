@@ -76,3 +76,11 @@ func Fit(item *samplerv1.Item, outputTokens int64) *samplerv1.Item {
 	}
 	return item
 }
+
+// FittedTokens estimates the prompt as a model sees it that is shown so much of each output.
+func (p Prompt) FittedTokens(outputTokens int64) (tokens int64) {
+	for _, item := range p.Items {
+		tokens += Tokens(Fit(item, outputTokens))
+	}
+	return tokens
+}

@@ -13,85 +13,132 @@ import (
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/prompt"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 	"github.com/spindle/spindle/services/orchestrator/internal/timing"
 )
 
+// leastOutputTokens is the least of each tool's output that a model is shown when it summarises.
+const leastOutputTokens = 100
+
 // compact replaces the history by a summary, in the best way that works. Nothing is replaced unless a whole summary is committed.
 func (t *runner) compact(ctx context.Context, plan *spindlev1.Compaction) (err error) {
-	if err := t.recordConfiguration(ctx, nil); err != nil {
+	var history prompt.Prompt
+	if err := cmp.Or(t.recordConfiguration(ctx, nil), t.Journal.Read(func(log *thread.Log) { history = log.Prompt() })); err != nil {
 		return err
 	}
-	for _, s := range t.waysToCompact(ctx, plan) {
+	for _, s := range t.waysToCompact(ctx, plan, history) {
+		t.fit(s, history)
 		if err = t.commitStep(ctx, s, func(*thread.Log) {}); err == nil {
 			err = t.sample(ctx, s, t.summarize)
 		}
 		if _, failed := errors.AsType[*fault.Turn](err); !failed {
-			break
+			return err
 		}
 	}
-	return err
+	if plan.GetReason() != reasonProviderSwitch {
+		return err
+	}
+	// The summary stays, for when its provider is back.
+	t.room.unreadable = true
+	return t.Journal.Stage(func(log *thread.Log) {
+		log.Warn("an earlier summary can be read only by the provider that made it, so the model does without that part of the history")
+	})
 }
 
-func (t *runner) waysToCompact(ctx context.Context, plan *spindlev1.Compaction) (ways []*step) {
+// waysToCompact shows the tools wherever it can: that keeps the cached prefix, and some providers refuse calls in a history without them.
+func (t *runner) waysToCompact(ctx context.Context, plan *spindlev1.Compaction, history prompt.Prompt) (ways []*step) {
+	own := t.info.Model
 	// The model that made the history can read all of it.
-	if reason := plan.GetReason(); reason == reasonDownshift || reason == reasonProviderSwitch {
-		if earlier := t.other(ctx, t.info.EarlierModel.GetProvider(), t.info.EarlierModel.GetModel()); earlier != nil {
-			ways = append(ways, &step{model: earlier, compaction: plan})
+	if t.info.EarlierModel != nil && (plan.GetReason() == reasonDownshift || history.ForeignSummary(own.GetOrigin())) {
+		if earlier := t.usable(t.Sampler.Recall(ctx, t.info.EarlierModel)); earlier != nil && !history.ForeignSummary(earlier.GetOrigin()) {
+			ways = append(ways, &step{model: earlier, tools: t.toolbox(earlier), compaction: plan})
 		}
 	}
-	if t.info.Model.GetCompactsRemotely() && t.info.Settings.GetCompactPrompt() == "" {
-		ways = append(ways, &step{model: t.info.Model, tools: t.toolbox(), compaction: plan, remotely: true})
+	if plan.GetReason() == reasonProviderSwitch {
+		return ways
 	}
-	return append(ways, &step{model: t.info.Model, compaction: plan})
+	if own.GetCompactsRemotely() && t.info.Settings.GetCompactPrompt() == "" {
+		ways = append(ways, &step{model: own, tools: t.toolbox(own), compaction: plan, remotely: true})
+	}
+	// The last is for a server that lets the model call a tool all the same.
+	return append(ways, &step{model: own, tools: t.toolbox(own), compaction: plan}, &step{model: own, compaction: plan})
 }
 
-// summarize leaves out ever more of the oldest history until the request fits.
+// fit makes a request for a summary short enough, as far as estimates tell: by abridging tools' outputs, and then by leaving out the oldest items.
+func (t *runner) fit(s *step, history prompt.Prompt) {
+	room := t.room.forSummary(s.model, s.model == t.info.Model) - setupTokens(s.model, s.tools)
+	outputTokens := s.model.GetToolOutputTokens()
+	for outputTokens > leastOutputTokens && history.FittedTokens(outputTokens) > room {
+		outputTokens /= 2
+	}
+	if history.FittedTokens(outputTokens) < history.FittedTokens(s.model.GetToolOutputTokens()) {
+		s.model = proto.CloneOf(s.model)
+		s.model.ToolOutputTokens = outputTokens
+	}
+	for possible := true; possible && history.Without(s.unread).FittedTokens(outputTokens) > room; {
+		s.unread, possible = history.NextCut(s.unread)
+	}
+}
+
+// summarize leaves out ever more of the oldest history until the request, and its answer, fit.
 func (t *runner) summarize(ctx context.Context, s *step, _ int32) (*samplerv1.Failure, error) {
 	defer t.clock.Begin(timing.Compaction)()
 	item := &spindlev1.Item{StartTime: timestamppb.Now()}
-	for unread, possible := 0, true; ; {
-		var (
-			summary strings.Builder
-			last    *samplerv1.SampleEvent
-			made    = proto.CloneOf(s.compaction)
-		)
-		err := t.Sampler.Sample(ctx, s.request.ForCompaction(unread, s.remotely, t.info.Settings.GetCompactPrompt()), func(events []*samplerv1.SampleEvent) error {
-			for _, last = range events {
-				summary.WriteString(textOf(last.GetItemDone().GetItem().GetMessage()))
-				made.Opaque = cmp.Or(last.GetItemDone().GetItem().GetCompaction(), made.GetOpaque())
-			}
-			return nil
-		})
+	for possible := true; ; {
+		made, last, err := t.askForSummary(ctx, s)
 		if err != nil {
 			return nil, err
 		}
-		if last.GetCompleted() != nil {
-			made.Summary, made.UnreadItems, item.Kind = summary.String(), int32(unread), &spindlev1.Item_Compaction{Compaction: made}
+		if last.GetCompleted() != nil && (strings.TrimSpace(made.GetSummary()) != "" || made.GetOpaque() != nil) {
+			item.Kind = &spindlev1.Item_Compaction{Compaction: made}
 			return nil, t.commitSummary(s, item, last.GetCompleted().GetUsage())
 		}
-		if unread, possible = s.request.Prompt.NextCut(unread); !possible || !isOverflow(last.GetFailed()) {
-			return last.GetFailed(), nil
+		if usage := cmp.Or(last.GetCompleted().GetUsage(), last.GetFailed().GetUsage()); usage != nil {
+			err = t.Journal.Stage(func(log *thread.Log) {
+				log.Add(&spindlev1.Event{Kind: &spindlev1.Event_UsageReported{UsageReported: usage}})
+			})
+		}
+		failure := last.GetFailed()
+		if failure == nil {
+			return nil, cmp.Or(err, fault.FailTurn(spindlev1.ErrorCode_ERROR_CODE_STREAM_BROKEN, "the model wrote no summary, so the history is as it was"))
+		}
+		tooLong := isOverflow(failure) || failure.GetPromptCut() || failure.GetError().GetCode() == spindlev1.ErrorCode_ERROR_CODE_OUTPUT_LIMIT
+		if err != nil || !tooLong {
+			return failure, err
+		}
+		if s.unread, possible = s.request.Prompt.NextCut(s.unread); !possible {
+			return failure, nil
 		}
 	}
 }
 
-func (t *runner) commitSummary(s *step, item *spindlev1.Item, usage *spindlev1.Usage) (failure error) {
-	made := item.GetCompaction()
-	err := t.Journal.Commit(func(log *thread.Log) {
-		if strings.TrimSpace(made.GetSummary()) == "" && made.GetOpaque() == nil {
-			failure = fault.FailTurn(spindlev1.ErrorCode_ERROR_CODE_STREAM_BROKEN, "the model wrote no summary, so the history is as it was")
-		} else {
-			warnOfLosses(log, s, made)
-			if made.GetReason() == reasonUserRequested {
-				t.clock.FirstToken()
-			}
-			log.AddItem(item)
+// askForSummary returns what came of one request, and the event that ended it.
+func (t *runner) askForSummary(ctx context.Context, s *step) (made *spindlev1.Compaction, last *samplerv1.SampleEvent, _ error) {
+	made = proto.CloneOf(s.compaction)
+	made.UnreadItems = int32(s.unread)
+	err := t.Sampler.Sample(ctx, s.request.ForCompaction(s.unread, s.remotely, t.info.Settings.GetCompactPrompt()), func(events []*samplerv1.SampleEvent) error {
+		for _, last = range events {
+			made.Summary += textOf(last.GetItemDone().GetItem().GetMessage())
+			made.Opaque = cmp.Or(last.GetItemDone().GetItem().GetCompaction(), made.GetOpaque())
 		}
+		return nil
+	})
+	return made, last, err
+}
+
+func (t *runner) commitSummary(s *step, item *spindlev1.Item, usage *spindlev1.Usage) error {
+	// A model that was not shown its last calls may only make them again, so one request that fits then proves nothing.
+	t.room.owed = min(s.unread, 1) + 1
+	return t.Journal.Commit(func(log *thread.Log) {
+		warnOfLosses(log, s, item.GetCompaction())
+		if s.compaction.GetReason() == reasonUserRequested {
+			t.clock.FirstToken()
+		}
+		log.AddItem(item)
 		completed := &spindlev1.StepCompleted{Step: s.number, Usage: usage, Profile: t.clock.Snapshot()}
 		log.Add(&spindlev1.Event{Kind: &spindlev1.Event_StepCompleted{StepCompleted: completed}})
 	})
-	return cmp.Or(err, failure)
 }
 
 func warnOfLosses(log *thread.Log, s *step, made *spindlev1.Compaction) {

@@ -47,10 +47,10 @@ func adjusted(entry *samplerv1.Model, chosen *spindlev1.Settings) *samplerv1.Mod
 	return model
 }
 
-// other returns a model that is not the one of the settings, or nil if it is unknown, not allowed, or has had an outage in this turn.
-func (t *runner) other(ctx context.Context, provider, name string) *samplerv1.Model {
-	entry, err := t.Sampler.Lookup(ctx, provider, name)
-	if err != nil || t.down[entry.GetProvider()+"/"+entry.GetName()] || !settings.AllowsModel(t.info.Requirements, entry.GetProvider(), entry.GetName()) {
+// usable returns the entry of a model that is not the one of the settings, or nil if it is unknown, not allowed, or has had an outage in this turn.
+func (t *runner) usable(entry *samplerv1.Model, err error) *samplerv1.Model {
+	if err != nil || t.down[entry.GetProvider()+"/"+entry.GetName()] || !settings.AllowsModel(t.info.Requirements, entry.GetProvider(), entry.GetName()) ||
+		proto.Equal(nameOf(entry), nameOf(t.info.Model)) {
 		return nil
 	}
 	// The settings' window was meant for their own model.
@@ -59,12 +59,8 @@ func (t *runner) other(ctx context.Context, provider, name string) *samplerv1.Mo
 
 // fallback returns the model that stands in for the turn's, or nil.
 func (t *runner) fallback(ctx context.Context) *samplerv1.Model {
-	named := t.info.Model.GetFallback()
-	if named == nil {
-		return nil
-	}
-	if model := t.other(ctx, named.GetProvider(), named.GetModel()); !proto.Equal(nameOf(model), nameOf(t.info.Model)) {
-		return model
+	if named := t.info.Model.GetFallback(); named != nil {
+		return t.usable(t.Sampler.Lookup(ctx, named.GetProvider(), named.GetModel()))
 	}
 	return nil
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
+// carryOn follows a compaction in mid-turn, after which the prompt would end with nothing to answer.
+var carryOn = extension.Form{Kind: "context_compacted", Role: spindlev1.Role_ROLE_USER, Marker: "context_compacted", StandsAlone: true}
+
 // news is what joins the history before a step: context that has changed, and then inputs with their companions.
 type news struct {
 	fragments  []extension.Fragment
@@ -86,6 +89,9 @@ func (n news) addTo(log *thread.Log) {
 	}
 	for _, message := range n.changed(&log.State) {
 		log.AddContext(message)
+	}
+	if len(n.inputs) == 0 && log.Window > 0 && !log.Projection.Compactable() && log.Context[carryOn.Kind] == "" {
+		log.AddContext(carryOn.Message("Carry on with the user's task, from where your summary leaves it."))
 	}
 	for i, input := range n.inputs {
 		log.Deliver(input)

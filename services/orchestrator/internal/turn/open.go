@@ -87,7 +87,7 @@ func (t *runner) open(ctx context.Context, found opening) (err error) {
 		}
 	}
 	for i, call := range found.calls {
-		t.dispatch(ctx, t.toolbox().find(call.GetToolCall()), call, newCallJournal(t.Journal, call.GetId(), found.addresses[i], found.resumed))
+		t.dispatch(ctx, t.toolbox(t.info.Model).find(call.GetToolCall()), call, newCallJournal(t.Journal, call.GetId(), found.addresses[i], found.resumed))
 	}
 	if !found.resumed && found.need == thread.NeedsStep {
 		_, err = t.render(ctx) // What fragments read once a turn, they read during that commit.

@@ -20,7 +20,7 @@ func Prewarm(config Config, log *thread.Log) func(context.Context) {
 	occasion.Prewarm = true
 	return func(ctx context.Context) {
 		if t.configure(ctx) == nil && t.chooseModel(ctx) == nil && t.info.Model.GetPrewarms() {
-			s := &step{model: t.info.Model, tools: t.toolbox()}
+			s := &step{model: t.info.Model, tools: t.toolbox(t.info.Model)}
 			occasion.Tools = s.tools.specs()
 			t.Sampler.Prewarm(ctx, model.Request{Setup: t.setupOf(s), CacheKey: cacheKey, Metadata: t.describe(occasion)})
 		}

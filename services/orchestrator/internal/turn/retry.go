@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
@@ -69,7 +70,7 @@ func (t *runner) givesUp(ctx context.Context, s *step, failure *samplerv1.Failur
 		t.room.overflow = failure
 		return true
 	}
-	if failure.GetOutage() && triedEnough && s.model == t.info.Model {
+	if failure.GetOutage() && triedEnough && proto.Equal(nameOf(s.model), nameOf(t.info.Model)) {
 		if fallback := t.fallback(ctx); fallback != nil {
 			return t.fallBack(fallback, failure.GetError()) == nil
 		}

@@ -24,16 +24,21 @@ const (
 	maxKeptUserBytes = 80_000
 	// maxFruitless is how many compactions in a row may leave the next request too long.
 	maxFruitless = 3
+	// summaryTokens is about the most that a summary takes.
+	summaryTokens = 8000
 )
 
 // room is what a turn has learnt of how much its model takes.
 type room struct {
 	// overflow is set from a request's refusal as too long until the compaction that answers it.
 	overflow *samplerv1.Failure
-	// window is the provider's own word on its size.
-	window int64
-	// fruitless counts the compactions since a request last fitted below the limit.
-	fruitless int
+	// window is the provider's own word on its size, and refused the estimate of the last request that was too long.
+	window, refused int64
+	// fruitless counts the compactions since the turn last got further, and owed the requests
+	// that must fit below the limit before it counts as having done so.
+	fruitless, owed int
+	// unreadable is whether the history begins with a summary that no model at hand can read.
+	unreadable bool
 	// estimate is the size that the newest request was thought to have.
 	estimate int64
 }
@@ -52,8 +57,19 @@ func (r *room) limit(model *samplerv1.Model) int64 {
 // answered takes note of a request that the provider has taken.
 func (r *room) answered(model *samplerv1.Model, usage *spindlev1.Usage) {
 	if cmp.Or(usage.GetInputTokens(), r.estimate) < r.limit(model) {
-		r.fruitless = 0
+		if r.owed--; r.owed <= 0 {
+			r.fruitless = 0
+		}
 	}
+}
+
+// forSummary returns how many tokens a request for a summary may have, so that the answer fits too.
+func (r *room) forSummary(model *samplerv1.Model, own bool) int64 {
+	window := model.GetContextWindow()
+	if known := cmp.Or(r.window, r.refused); own && known > 0 {
+		window = min(window, known)
+	}
+	return window - min(summaryTokens, window/10)
 }
 
 // planCompaction returns the compaction that must come before a step with these additions, or nil.
@@ -63,8 +79,8 @@ func (t *runner) planCompaction(state *thread.State, tools toolbox, addedTokens 
 	var reason spindlev1.CompactionReason
 	switch {
 	case r.overflow != nil:
-		reason, r.window = reasonOverflow, r.overflow.GetContextWindow()
-	case state.Prompt().ForeignSummary(model.GetOrigin()):
+		reason, r.window, r.refused = reasonOverflow, r.overflow.GetContextWindow(), r.estimate
+	case !r.unreadable && state.Prompt().ForeignSummary(model.GetOrigin()):
 		reason = reasonProviderSwitch
 	case r.estimate < r.limit(model) || !state.Projection.Compactable():
 		return nil, nil

@@ -23,7 +23,9 @@ type step struct {
 	// compaction is set if it asks for a summary, and remotely if that is to be the provider's own.
 	compaction *spindlev1.Compaction
 	remotely   bool
-	request    model.Request
+	// unread is how many of the oldest items it leaves out.
+	unread  int
+	request model.Request
 }
 
 // next reads from the log what the turn needs now. An answer stands only once its reviewers have no feedback.
@@ -65,7 +67,7 @@ func (t *runner) step(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s := &step{model: t.info.Model, tools: t.toolbox()}
+	s := &step{model: t.info.Model, tools: t.toolbox(t.info.Model)}
 	var (
 		compaction *spindlev1.Compaction
 		futile     error
@@ -154,7 +156,7 @@ func occasionIn(state *thread.State, s *step) extension.Occasion {
 
 func (t *runner) setupOf(s *step) *samplerv1.Setup {
 	setup := &samplerv1.Setup{Model: s.model, Tools: s.tools.specs()}
-	if s.model == t.info.Model { // The effort was chosen for that one.
+	if proto.Equal(nameOf(s.model), nameOf(t.info.Model)) { // The effort was chosen for that one.
 		setup.ReasoningEffort = t.info.Settings.GetReasoningEffort()
 	}
 	return setup

@@ -26,9 +26,15 @@ const maxToolErrorBytes = 16 << 10
 // A toolbox is one step's tools.
 type toolbox []extension.Tool
 
-func (t *runner) toolbox() (tools toolbox) {
+// toolbox returns the tools as a model is offered them.
+func (t *runner) toolbox(model *samplerv1.Model) (tools toolbox) {
+	info := t.info
+	if model != info.Model {
+		info = new(*info)
+		info.Model = model
+	}
 	for _, offer := range t.Extensions.Tools {
-		tools = append(tools, offer(t.info)...)
+		tools = append(tools, offer(info)...)
 	}
 	return tools
 }

@@ -40,6 +40,7 @@ type Journal interface {
 // A Sampler calls models.
 type Sampler interface {
 	Lookup(ctx context.Context, provider, model string) (*samplerv1.Model, error)
+	Recall(ctx context.Context, name *spindlev1.ModelName) (*samplerv1.Model, error)
 	Sample(ctx context.Context, request model.Request, handle func([]*samplerv1.SampleEvent) error) error
 	Prewarm(ctx context.Context, request model.Request)
 }

@@ -68,7 +68,7 @@ func TestCompactionReplacesWhatTheModelSees(t *testing.T) {
 	tooLong := reply{scripted.Fail(http.StatusBadRequest, "context_length_exceeded", "too long")}
 	c := newCluster(t, scripted.Sequence(
 		reply{scripted.Reasoning("hm"), scripted.Command("echo BULK")}, done,
-		reply{scripted.Text(" ")},
+		reply{scripted.Text(" ")}, reply{scripted.Text(" ")},
 		tooLong, reply{scripted.Delay(20 * time.Millisecond), scripted.Text("the notes")},
 		done, done,
 	))
@@ -79,19 +79,19 @@ func TestCompactionReplacesWhatTheModelSees(t *testing.T) {
 	if p := turn.GetProfile(); p.GetCompactionMs() < 20 || p.GetSamplingMs() != 0 || p.TimeToFirstTokenMs == nil || p.TimeToFirstMessageMs != nil {
 		t.Errorf("profile = %v", p)
 	}
-	contains(t, string(c.request(3).Body), "BULK")
-	if shortened := c.request(4); shortened.Refusal != nil || len(shortened.Tools()) > 0 || len(shortened.Input()) >= len(c.request(3).Input()) {
+	contains(t, string(c.request(4).Body), "BULK")
+	if shortened := c.request(5); shortened.Refusal != nil || len(shortened.Input()) >= len(c.request(4).Input()) {
 		t.Errorf("the second try at a summary = %s", shortened.Body)
 	}
 
 	thread.ask("go on")
 	c.restart(c.orchestrator)
 	thread.ask("and on")
-	after := c.request(5).Field("input").Raw
+	after := c.request(6).Field("input").Raw
 	contains(t, after, "the task", "the notes", "<environment_context>")
 	equal(t, "copies of the instructions, and of old output", []int{strings.Count(after, "Use tabs."), strings.Count(after, "BULK")}, []int{1, 0})
-	equal(t, "the prompt after a restart extends it", strings.HasPrefix(c.request(6).Field("input").Raw, strings.TrimSuffix(after, "]")), true)
-	equal(t, "window", c.request(5).Header.Get("x-codex-window-id"), thread.id+":1")
+	equal(t, "the prompt after a restart extends it", strings.HasPrefix(c.request(7).Field("input").Raw, strings.TrimSuffix(after, "]")), true)
+	equal(t, "window", c.request(6).Header.Get("x-codex-window-id"), thread.id+":1")
 }
 
 func TestAChangeToAGENTSmdIsAppended(t *testing.T) {

@@ -172,6 +172,9 @@ func (r *Registry) inhabit(key thread.Key, place *slot, open opener) {
 		return err
 	})
 	cancel()
+	if place.err != nil && ctx.Err() != nil {
+		place.err = context.Cause(ctx)
+	}
 	if place.err == nil {
 		place.session.abort = abort
 		close(place.ready)

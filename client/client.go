@@ -48,12 +48,14 @@ const (
 
 // A Client is safe for concurrent use.
 type Client struct {
-	Threads      spindlev1.ThreadServiceClient
-	Environments spindlev1.EnvironmentServiceClient
-	Facts        spindlev1.FactServiceClient
-	Models       spindlev1.ModelServiceClient
-	Members      spindlev1.MemberServiceClient
-	Skills       spindlev1.SkillServiceClient
+	Threads       spindlev1.ThreadServiceClient
+	Environments  spindlev1.EnvironmentServiceClient
+	Agents        spindlev1.AgentServiceClient
+	Configuration spindlev1.ConfigurationServiceClient
+	Facts         spindlev1.FactServiceClient
+	Models        spindlev1.ModelServiceClient
+	Members       spindlev1.MemberServiceClient
+	Skills        spindlev1.SkillServiceClient
 
 	conn        *grpc.ClientConn
 	patience    time.Duration
@@ -111,6 +113,8 @@ func (c *Client) use(conn grpc.ClientConnInterface) {
 	c.Skills = spindlev1.NewSkillServiceClient(conn)
 	c.Threads = spindlev1.NewThreadServiceClient(conn)
 	c.Environments = spindlev1.NewEnvironmentServiceClient(conn)
+	c.Agents = spindlev1.NewAgentServiceClient(conn)
+	c.Configuration = spindlev1.NewConfigurationServiceClient(conn)
 	c.Facts = spindlev1.NewFactServiceClient(conn)
 	c.Models = spindlev1.NewModelServiceClient(conn)
 	c.Members = spindlev1.NewMemberServiceClient(conn)

@@ -100,7 +100,7 @@ func runOrchestrator(ctx context.Context, listener net.Listener, mesh rpc.Mesh, 
 	return orchestrator.Run(ctx, orchestrator.Config{
 		Listener: listener, Mesh: mesh, PostgresURL: s.PostgresURL, NATSURL: s.NATSURL, NATSCA: s.NATSCA,
 		Advertise: s.Advertise, TLS: s.TLS, ClusterListener: s.ClusterListener, Metadata: s.Metadata, SkillsDirs: s.SkillsDirs,
-		Model: s.Models.Model, ModelProvider: s.Models.ModelProvider, ReasoningEffort: s.Models.ModelReasoningEffort,
+		Model: s.Models.Model, ModelProvider: s.Models.ModelProvider, Policy: s.Models.Policy,
 		Frontend: func(api grpc.ClientConnInterface) http.Handler { return codex.NewHandler(api, s.Logger) },
 		Logger:   s.Logger,
 	})

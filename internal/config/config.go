@@ -11,7 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spindle/spindle/internal/config/settingsfile"
 	"github.com/spindle/spindle/internal/config/tomlfile"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
 const (
@@ -32,8 +34,8 @@ type File struct {
 	Model string
 	// ModelProvider is a key of Providers.
 	ModelProvider string
-	// ModelReasoningEffort is empty for the model's default.
-	ModelReasoningEffort string
+	// Policy has the settings, profiles and requirements as the file gives them, with no defaults.
+	Policy *spindlev1.Policy
 	// Providers has the built-in providers and the file's usable ones.
 	Providers map[string]Provider
 }
@@ -100,11 +102,12 @@ func (l *loader) defaultProvider() string {
 }
 
 func (l *loader) file() File {
+	reader := settingsfile.Reader{Dir: l.dir}
 	file := File{
-		Model:                l.doc.Text("model"),
-		ModelProvider:        l.selected,
-		ModelReasoningEffort: l.doc.Text("model_reasoning_effort"),
-		Providers:            l.providers(),
+		Model:         l.doc.Text("model"),
+		ModelProvider: l.selected,
+		Policy:        reader.Policy(l.doc.Table),
+		Providers:     l.providers(),
 	}
 	provider, ok := file.Providers[l.selected]
 	if !ok {
@@ -113,7 +116,11 @@ func (l *loader) file() File {
 	}
 	usual := map[string]string{WireScripted: ScriptedModel, WireMessages: DefaultClaudeModel}
 	file.Model = cmp.Or(file.Model, usual[provider.WireAPI], DefaultModel)
+	if profile := file.Policy.GetSettings().GetProfile(); profile != "" && file.Policy.GetProfiles()[profile] == nil {
+		l.doc.Fail("profile", "is %q, which is not defined: add it under [profiles]", profile)
+	}
 	l.warnOfUnread(l.doc.Table)
+	l.warnings = append(l.warnings, reader.Ignored()...)
 	return file
 }
 

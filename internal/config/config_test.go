@@ -113,7 +113,7 @@ func TestEveryKeyInEveryEncoding(t *testing.T) {
 	}
 	for name, content := range map[string]string{"plain": gateway, "BOM": "\uFEFF" + crlf, "UTF-16LE": little, "UTF-16BE": big} {
 		file, warnings := load(t, content)
-		if diff := cmp.Diff(want, file.Providers[file.ModelProvider]); diff != "" || warnings != nil || file.Model != "m" || file.ModelReasoningEffort != "high" {
+		if diff := cmp.Diff(want, file.Providers[file.ModelProvider]); diff != "" || warnings != nil || file.Model != "m" || file.Policy.GetSettings().GetReasoningEffort() != "high" {
 			t.Error(name, diff, warnings, file)
 		}
 	}

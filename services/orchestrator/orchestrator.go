@@ -8,6 +8,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -76,8 +77,10 @@ type Config struct {
 	NATSCA string
 	// Metadata is a target for Mesh.Dial, such as "host:port".
 	Metadata string
-	// Model, ModelProvider and ReasoningEffort are for threads that name none.
-	Model, ModelProvider, ReasoningEffort string
+	// Model and ModelProvider are for threads for which no layer names one.
+	Model, ModelProvider string
+	// Policy is the operator's, and may be nil.
+	Policy *spindlev1.Policy
 	// SkillsDirs are folders of skills that every tenant's threads are offered.
 	SkillsDirs []string
 
@@ -151,6 +154,9 @@ func Run(ctx context.Context, config Config) error {
 	defer config.Listener.Close()
 	defer config.ClusterListener.Close()
 	config = config.withDefaults()
+	if err := settings.ValidateWithProfiles(config.Policy.GetSettings(), config.Policy.GetProfiles(), nil, settings.Validate); err != nil {
+		return fmt.Errorf("the operator's configuration: %w", err)
+	}
 	peers, err := connect(ctx, config)
 	if err != nil {
 		return errors.Join(err, peers.close())
@@ -160,8 +166,10 @@ func Run(ctx context.Context, config Config) error {
 	shared := session.Config{
 		Store: peers.store, Feeds: feed.NewHub(peers.store), Sampler: peers.sampler, Executor: peers.executor,
 		Extensions: features(config, peers, gauges),
-		Settings:   &settings.Resolver{Operator: &spindlev1.Settings{Model: config.Model, ModelProvider: config.ModelProvider, ReasoningEffort: config.ReasoningEffort}},
-		Lease:      config.Lease, IdleTimeout: config.IdleTimeout, ParkAfter: config.ParkAfter, Logger: config.Logger,
+		Settings: &settings.Resolver{
+			Usual: &spindlev1.Settings{Model: config.Model, ModelProvider: config.ModelProvider}, Operator: config.Policy, Tenants: peers.tenants, Catalog: peers.sampler,
+		},
+		Lease: config.Lease, IdleTimeout: config.IdleTimeout, ParkAfter: config.ParkAfter, Logger: config.Logger,
 		Tracer: cmp.Or[trace.TracerProvider](config.Mesh.Tracing, noop.NewTracerProvider()).Tracer("spindle/orchestrator"),
 	}
 	sessions := session.NewRegistry(shared)
@@ -176,6 +184,7 @@ func Run(ctx context.Context, config Config) error {
 	background, stopChores := context.WithCancel(context.WithoutCancel(ctx))
 	var chores sync.WaitGroup
 	chores.Go(func() { peers.roster.Run(background) })
+	chores.Go(func() { peers.tenants.Run(background) })
 	chores.Go(func() { outbox.Relay(background, peers.store, peers.facts, config.Logger) })
 	chores.Go(func() { shared.Feeds.Poll(background, peers.siblings) })
 	chores.Go(func() { peers.siblings.Run(background, shared.Feeds.LoadedAt) })
@@ -195,7 +204,7 @@ func Run(ctx context.Context, config Config) error {
 	err = api.Serve(serving, config.Listener, config.ClusterListener, api.Config{
 		Roster: peers.roster, Siblings: peers.siblings, Mesh: config.Mesh, Skills: peers.skills,
 		Store: peers.store, Sessions: sessions, Feeds: shared.Feeds, Workspaces: keeper, Extensions: shared.Extensions,
-		Sampler: peers.sampler, Executor: peers.executor, Metadata: peers.metadata, Defaults: shared.Settings.Operator, Lease: config.Lease,
+		Sampler: peers.sampler, Executor: peers.executor, Metadata: peers.metadata, Settings: shared.Settings, Tenants: peers.tenants, Lease: config.Lease,
 		Metrics: promhttp.HandlerFor(gauges, promhttp.HandlerOpts{}), Frontend: config.Frontend, TLS: config.TLS, Logger: config.Logger,
 	})
 	leave()

@@ -16,6 +16,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/siblings"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
+	"github.com/spindle/spindle/services/orchestrator/internal/tenants"
 )
 
 // peers holds the orchestrator's connections. Only Postgres has to be up at the start.
@@ -28,6 +29,7 @@ type peers struct {
 	executor *sandbox.Client
 	metadata metadatav1.MetadataServiceClient
 	skills   metadatav1.SkillStoreServiceClient
+	tenants  *tenants.Cache
 	conn     *grpc.ClientConn // To the metadata service.
 }
 
@@ -39,6 +41,7 @@ func connect(ctx context.Context, config Config) (p *peers, err error) {
 	}
 	p.conn.Connect()
 	p.metadata = metadatav1.NewMetadataServiceClient(rpc.Hedged(p.conn))
+	p.tenants = tenants.NewCache(p.metadata)
 	if p.facts, err = facts.Connect(config.NATSURL, config.NATSCA, "spindle-orchestrator"); err != nil {
 		return p, err
 	}

@@ -111,6 +111,8 @@ func read[T any](ctx context.Context, s *Server, notFound string, query func(con
 		return nil, status.Error(codes.NotFound, notFound)
 	case errors.Is(err, store.ErrTooManySkills):
 		return nil, status.Error(codes.ResourceExhausted, err.Error())
+	case errors.Is(err, store.ErrChanged):
+		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	case ctx.Err() != nil:
 		return nil, status.FromContextError(ctx.Err()).Err()
 	case limited.Err() != nil || store.IsOutage(err):

@@ -15,7 +15,6 @@ import (
 
 	"github.com/spindle/spindle/internal/rpc"
 	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
-	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/feed"
@@ -23,8 +22,10 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/roster"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/session"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/siblings"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
+	"github.com/spindle/spindle/services/orchestrator/internal/tenants"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 	"github.com/spindle/spindle/services/orchestrator/internal/workspaces"
 )
@@ -43,9 +44,9 @@ type Config struct {
 	Skills     metadatav1.SkillStoreServiceClient
 	Siblings   *siblings.Set
 	// Mesh guards the cluster's port.
-	Mesh rpc.Mesh
-	// Defaults fill in what a thread's settings leave open.
-	Defaults *spindlev1.Settings
+	Mesh     rpc.Mesh
+	Settings *settings.Resolver
+	Tenants  *tenants.Cache
 	// Lease is the store's, and so about how long a takeover needs.
 	Lease time.Duration
 	// Metrics is served to operators at /metrics.

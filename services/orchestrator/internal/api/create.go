@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,31 +45,36 @@ func (s *threadService) findByKey(ctx context.Context, key string, receipt *thre
 
 // create makes the thread with its environments and its first turn.
 func (s *threadService) create(ctx context.Context, request *spindlev1.CreateThreadRequest, receipt *thread.Receipt) (*spindlev1.CreateThreadResponse, error) {
-	choices, err := s.checkCreation(ctx, request)
+	agent, err := s.chooseAgent(ctx, request.GetAgent())
+	if err != nil {
+		return nil, err
+	}
+	choices, err := checkCreation(ctx, request, agent)
 	if err != nil {
 		return nil, err
 	}
 	response := &spindlev1.CreateThreadResponse{Created: true}
 	err = s.drafting(ctx, len(choices), func(draft session.Draft) (err error) {
+		created := &spindlev1.Thread{
+			Name: request.GetName(), Key: request.GetKey(), Labels: request.GetLabels(), Ephemeral: request.GetEphemeral(), Settings: request.GetSettings(),
+		}
+		if created.Agent, err = s.checkLayers(ctx, draft.Key, request, agent); err != nil {
+			return err
+		}
 		if draft.Environments, err = s.provide(ctx, draft.Reservation, choices); err != nil {
 			return err
 		}
 		preview := s.Sessions.Preview(draft)
-		if err := checkPermissions(ctx, preview, request.GetSettings().GetPermissions()); err != nil {
+		created.Environments = preview.Environments
+		if err := cmp.Or(checkPermissions(ctx, preview, request.GetSettings()), fault.Within("input", checkPermissions(ctx, preview, request.GetInput().GetSettings()))); err != nil {
 			return err
-		}
-		if err := checkPermissions(ctx, preview, request.GetInput().GetSettings().GetPermissions()); err != nil {
-			return fault.Within("input", err)
 		}
 		input, err := s.admit(ctx, preview, request.GetInput())
 		if err != nil {
 			return err
 		}
 		return s.Sessions.Create(ctx, draft, func(log *thread.Log) (err error) {
-			log.Create(&spindlev1.Thread{
-				Name: request.GetName(), Key: request.GetKey(), Labels: request.GetLabels(), Ephemeral: request.GetEphemeral(),
-				Settings: request.GetSettings(), Environments: preview.Environments,
-			})
+			log.Create(created)
 			if input != nil {
 				response.Routing, err = log.Submit(thread.Submission{Input: input})
 			}
@@ -81,6 +87,23 @@ func (s *threadService) create(ctx context.Context, request *spindlev1.CreateThr
 		return nil, err
 	}
 	return response, nil
+}
+
+// checkLayers checks a new thread's settings and its first input's, and gives it its copy of an agent.
+func (s *threadService) checkLayers(ctx context.Context, key thread.Key, request *spindlev1.CreateThreadRequest, agent *spindlev1.Agent) (_ *spindlev1.AgentCopy, err error) {
+	layers := settings.Request{Blobs: s.Store.Blobs(key), Thread: request.GetSettings()}
+	if agent != nil {
+		if layers.Agent, err = copyAgent(ctx, s.Store.Blobs(key), agent); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.checkSettings(ctx, layers, layers.Thread); err != nil {
+		return nil, err
+	}
+	if layers.Turn = request.GetInput().GetSettings(); layers.Turn != nil {
+		err = fault.Within("input", s.checkSettings(ctx, layers, layers.Turn))
+	}
+	return layers.Agent, err
 }
 
 // drafting gives build a new thread's key and room for its workspaces. If build fails, nothing is left behind.
@@ -96,13 +119,14 @@ func (s *threadService) drafting(ctx context.Context, workspaces int, build func
 }
 
 // checkCreation refuses what it can before anything is made, and returns the environments to provide.
-func (s *threadService) checkCreation(ctx context.Context, request *spindlev1.CreateThreadRequest) ([]*spindlev1.EnvironmentChoice, error) {
+func checkCreation(ctx context.Context, request *spindlev1.CreateThreadRequest, agent *spindlev1.Agent) ([]*spindlev1.EnvironmentChoice, error) {
 	choices := request.GetEnvironments()
 	switch {
 	case request.GetNoEnvironment() && len(choices) > 0:
 		return nil, fault.Invalid("no_environment", "it cannot be set together with environments")
 	case !request.GetNoEnvironment() && len(choices) == 0:
-		choices = []*spindlev1.EnvironmentChoice{{Choice: &spindlev1.EnvironmentChoice_Create{Create: &spindlev1.EnvironmentSpec{}}}}
+		usual := cmp.Or(agent.GetSpec().GetEnvironment(), &spindlev1.EnvironmentSpec{})
+		choices = []*spindlev1.EnvironmentChoice{{Choice: &spindlev1.EnvironmentChoice_Create{Create: usual}}}
 	}
 	for i, choice := range choices {
 		field := fmt.Sprintf("environments[%d]", i)
@@ -114,10 +138,7 @@ func (s *threadService) checkCreation(ctx context.Context, request *spindlev1.Cr
 			return nil, fault.Invalid(field+".id", "environment %s is selected twice", choice.GetId())
 		}
 	}
-	if err := checkInput(request.GetInput()); err != nil {
-		return nil, err
-	}
-	return choices, s.checkModel(ctx, settings.Merge(request.GetSettings(), request.GetInput().GetSettings()))
+	return choices, checkInput(request.GetInput())
 }
 
 func (s *threadService) provide(ctx context.Context, reservation store.Leftovers, choices []*spindlev1.EnvironmentChoice) (_ []store.Environment, err error) {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -24,7 +25,7 @@ func (s *threadService) ForkThread(ctx context.Context, request *spindlev1.ForkT
 			return nil, err
 		}
 		fork := &spindlev1.Thread{
-			Name: parent.GetName(), Labels: parent.GetLabels(), Preview: parent.GetPreview(), Ephemeral: request.GetEphemeral(),
+			Name: parent.GetName(), Labels: parent.GetLabels(), Preview: parent.GetPreview(), Ephemeral: request.GetEphemeral(), Agent: parent.GetAgent(),
 			Settings: settings.Amend(parent.GetSettings(), request.GetSettings()), Fork: &spindlev1.Fork{ParentThreadId: parent.GetId()},
 		}
 		if request.Name != nil {
@@ -33,7 +34,8 @@ func (s *threadService) ForkThread(ctx context.Context, request *spindlev1.ForkT
 		if fork.LastTurnId, fork.Fork.Seq, err = s.forkPoint(ctx, key, request.GetLastTurnId()); err != nil {
 			return nil, err
 		}
-		if err := s.checkModel(ctx, fork.GetSettings()); err != nil {
+		layers := settings.Request{Blobs: s.Store.Blobs(key), Agent: fork.GetAgent(), Thread: fork.GetSettings()}
+		if err := cmp.Or(checkHostPaths(ctx, fork.GetSettings()), s.checkSettings(ctx, layers, request.GetSettings())); err != nil {
 			return nil, err
 		}
 		return s.fork(ctx, key, fork, receipt)
@@ -95,7 +97,7 @@ func (s *threadService) fork(ctx context.Context, parent thread.Key, fork *spind
 			draft.Environments = append(draft.Environments, environment)
 		}
 		preview := s.Sessions.Preview(draft)
-		if err := checkPermissions(ctx, preview, fork.GetSettings().GetPermissions()); err != nil {
+		if err := checkPermissions(ctx, preview, fork.GetSettings()); err != nil {
 			return err
 		}
 		return s.Sessions.Create(ctx, draft, func(log *thread.Log) error {

@@ -51,6 +51,9 @@ func (s *server) registerServices(serving context.Context) {
 	}
 	clusterv1.RegisterClusterServiceServer(s.cluster, &clusterService{Config: s.Config, serving: serving})
 	spindlev1.RegisterMemberServiceServer(s.grpc, &memberService{roster: s.Roster})
+	agents := &agentService{Config: s.Config, receipts: receipts}
+	spindlev1.RegisterAgentServiceServer(s.grpc, agents)
+	spindlev1.RegisterConfigurationServiceServer(s.grpc, agents)
 	spindlev1.RegisterModelServiceServer(s.grpc, &modelService{Config: s.Config})
 	spindlev1.RegisterFactServiceServer(s.grpc, &factService{metadata: s.Metadata})
 	healthy := health.NewServer()
@@ -66,6 +69,9 @@ func (s *server) identify(ctx context.Context) (context.Context, error) {
 		return ctx, nil
 	}
 	principal, err := s.keys.Authenticate(ctx, strings.Join(metadata.ValueFromIncomingContext(ctx, "authorization"), ","))
+	if err == nil {
+		s.Tenants.Meet(ctx, principal.Tenant)
+	}
 	return auth.NewContext(ctx, principal), err
 }
 

@@ -11,6 +11,7 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -26,7 +27,7 @@ func (s *threadService) SubmitInput(ctx context.Context, request *spindlev1.Subm
 		if err != nil {
 			return nil, err
 		}
-		if err := s.checkSettingsChange(ctx, key, request.GetInput().GetSettings()); err != nil {
+		if err := s.checkOverrides(ctx, key, request.GetInput().GetSettings()); err != nil {
 			return nil, fault.Within("input", err)
 		}
 		submission := thread.Submission{Input: request.GetInput(), IfBusy: request.GetIfBusy(), ExpectedTurnID: strings.ToLower(request.GetExpectedTurnId())}
@@ -37,6 +38,16 @@ func (s *threadService) SubmitInput(ctx context.Context, request *spindlev1.Subm
 			return nil, err
 		}
 		return update(ctx, s.Sessions.Update, key, receipt, func(log *thread.Log) (*spindlev1.Routing, error) { return log.Submit(submission) })
+	})
+}
+
+func (s *threadService) checkOverrides(ctx context.Context, key thread.Key, overrides *spindlev1.Settings) error {
+	if overrides == nil {
+		return nil
+	}
+	return s.checkChange(ctx, key, overrides, func(layers *settings.Request) error {
+		layers.Turn = overrides
+		return nil
 	})
 }
 

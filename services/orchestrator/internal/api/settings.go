@@ -2,9 +2,6 @@ package api
 
 import (
 	"context"
-	"errors"
-	"slices"
-	"strings"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
@@ -16,30 +13,38 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
-// checkModel refuses now what would fail every turn later.
-func (s *threadService) checkModel(ctx context.Context, chosen *spindlev1.Settings) error {
-	if chosen.GetModel() == "" && chosen.GetModelProvider() == "" && chosen.GetReasoningEffort() == "" {
-		return nil
+// checkLayer refuses what is wrong in a layer, or not the caller's to give, whatever the other layers have.
+func checkLayer(ctx context.Context, layer *spindlev1.Settings) error {
+	if err := settings.Validate(layer); err != nil {
+		return err
 	}
-	effective := settings.Merge(s.Defaults, chosen)
-	model, err := s.Sampler.Lookup(ctx, effective.GetModelProvider(), effective.GetModel())
-	if err != nil {
-		return blameProvider("settings.model_provider", err)
-	}
-	if effort, efforts := chosen.GetReasoningEffort(), model.GetReasoningEfforts(); effort != "" && model.GetKnown() && !slices.Contains(efforts, effort) {
-		return fault.Invalid("settings.reasoning_effort", "%s takes one of: %s", model.GetName(), strings.Join(efforts, ", "))
+	return checkHostPaths(ctx, layer)
+}
+
+func checkHostPaths(ctx context.Context, layer *spindlev1.Settings) error {
+	if given := layer.GetPermissions(); len(given.GetWritablePaths())+len(given.GetReadablePaths()) > 0 && !auth.From(ctx).Operator {
+		return fault.New(fault.KindForbidden, "writable_paths and readable_paths need an operator's key")
 	}
 	return nil
 }
 
-func checkPermissions(ctx context.Context, of extension.Thread, permissions *spindlev1.Permissions) error {
-	if permissions == nil {
+// checkSettings refuses now what would fail every turn later, or be set aside in it.
+// `given` is what the caller has added to the layers.
+func (s *threadService) checkSettings(ctx context.Context, layers settings.Request, given *spindlev1.Settings) error {
+	err := checkLayer(ctx, given)
+	if err == nil {
+		layers.Tenant = auth.From(ctx).Tenant
+		err = s.Settings.Check(ctx, layers, given)
+	}
+	return fault.Within("settings", blameProvider("model_provider", err))
+}
+
+// checkPermissions asks the executors whether they would make a layer's sandboxes.
+func checkPermissions(ctx context.Context, of extension.Thread, layer *spindlev1.Settings) error {
+	if layer.GetPermissions() == nil {
 		return nil
 	}
-	if len(permissions.GetWritablePaths())+len(permissions.GetReadablePaths()) > 0 && !auth.From(ctx).Operator {
-		return fault.New(fault.KindForbidden, "writable_paths and readable_paths need an operator's key")
-	}
-	for _, in := range of.Executor.Sandboxes(sandbox.Purpose{Permissions: permissions}) {
+	for _, in := range of.Executor.Sandboxes(sandbox.Purpose{Permissions: layer.GetPermissions()}) {
 		if err := in.Check(ctx); err != nil {
 			return fault.Within("settings.permissions", err)
 		}
@@ -47,22 +52,24 @@ func checkPermissions(ctx context.Context, of extension.Thread, permissions *spi
 	return nil
 }
 
-func (s *threadService) checkSettingsChange(ctx context.Context, key thread.Key, change *spindlev1.Settings) error {
-	if change == nil {
-		return nil
-	}
+// checkChange checks settings that come to a thread that exists, once `place` has put them among its layers.
+func (s *threadService) checkChange(ctx context.Context, key thread.Key, given *spindlev1.Settings, place func(*settings.Request) error) error {
 	current, err := s.Store.Thread(ctx, key)
 	if err != nil {
 		return err
 	}
-	if err := s.checkModel(ctx, settings.Merge(current.GetSettings(), change)); err != nil {
+	layers := settings.Request{Blobs: s.Store.Blobs(key), Agent: current.GetAgent(), Thread: current.GetSettings()}
+	if err := place(&layers); err != nil {
+		return err
+	}
+	if err := s.checkSettings(ctx, layers, given); err != nil || given.GetPermissions() == nil {
 		return err
 	}
 	preview, err := s.preview(ctx, key)
 	if err != nil {
 		return err
 	}
-	return checkPermissions(ctx, preview, change.GetPermissions())
+	return checkPermissions(ctx, preview, given)
 }
 
 // preview returns what can be used of a thread without loading it.
@@ -73,8 +80,8 @@ func (s *threadService) preview(ctx context.Context, key thread.Key) (extension.
 
 // blameProvider makes the lookup of an unknown provider the fault of a request's field.
 func blameProvider(field string, err error) error {
-	if failure, ok := errors.AsType[*fault.Turn](err); ok && failure.Code == spindlev1.ErrorCode_ERROR_CODE_MODEL_NOT_FOUND {
-		return fault.Invalid(field, "%s", failure.Message)
+	if settings.IsUnknownProvider(err) {
+		return fault.Invalid(field, "%s", err)
 	}
 	return err
 }

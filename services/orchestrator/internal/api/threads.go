@@ -13,6 +13,7 @@ import (
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
@@ -55,13 +56,31 @@ func (s *threadService) ListThreads(ctx context.Context, request *spindlev1.List
 func (s *threadService) UpdateThread(ctx context.Context, request *spindlev1.UpdateThreadRequest) (*spindlev1.Thread, error) {
 	key := threadKey(ctx, request.GetThreadId())
 	return once(ctx, s.receipts, request, func(ctx context.Context, receipt *thread.Receipt) (*spindlev1.Thread, error) {
-		if err := s.checkSettingsChange(ctx, key, request.GetSettings()); err != nil {
+		change, err := s.checkUpdate(ctx, key, request)
+		if err != nil {
 			return nil, err
 		}
 		return update(ctx, s.Sessions.Amend, key, receipt, func(log *thread.Log) (*spindlev1.Thread, error) {
-			log.Update(&spindlev1.ThreadUpdated{Name: request.Name, Archived: request.Archived, Settings: request.GetSettings()})
+			log.Update(change)
 			return log.Summary(), nil
 		})
+	})
+}
+
+// checkUpdate returns the change, once the thread has a copy of any agent that it moves to.
+func (s *threadService) checkUpdate(ctx context.Context, key thread.Key, request *spindlev1.UpdateThreadRequest) (*spindlev1.ThreadUpdated, error) {
+	change := &spindlev1.ThreadUpdated{Name: request.Name, Archived: request.Archived, Settings: request.GetSettings()}
+	if request.GetSettings() == nil && request.GetAgent() == nil {
+		return change, nil
+	}
+	return change, s.checkChange(ctx, key, request.GetSettings(), func(layers *settings.Request) error {
+		layers.Thread = settings.Amend(layers.Thread, request.GetSettings())
+		agent, err := s.chooseAgent(ctx, request.GetAgent())
+		if agent != nil {
+			change.Agent, err = copyAgent(ctx, s.Store.Blobs(key), agent)
+			layers.Agent = change.GetAgent()
+		}
+		return err
 	})
 }
 

@@ -11,37 +11,38 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/permission"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 )
 
-const (
-	onRequest = spindlev1.ApprovalPolicy_APPROVAL_POLICY_ON_REQUEST
-	granular  = spindlev1.ApprovalPolicy_APPROVAL_POLICY_GRANULAR
-	untrusted = spindlev1.ApprovalPolicy_APPROVAL_POLICY_UNTRUSTED
-
-	maxGrantPaths = 32
-)
+const maxGrantPaths = 32
 
 // MayAsk reports whether a turn may ask about a command, a patch or a host.
 func MayAsk(turn *extension.Turn) bool {
-	approvals := turn.Settings.GetApprovals()
-	return approvals.GetPolicy() == onRequest || AlwaysAsks(turn) || approvals.GetPolicy() == granular && approvals.GetSandboxApproval()
+	return permission.AskingOf(turn.Settings.GetApprovals()).ForCalls
 }
 
 // MayRequestPermissions reports whether a turn's model may ask for permissions ahead of its calls.
 func MayRequestPermissions(turn *extension.Turn) bool {
-	approvals := turn.Settings.GetApprovals()
-	return approvals.GetPolicy() == onRequest || AlwaysAsks(turn) || approvals.GetPolicy() == granular && approvals.GetRequestPermissions()
+	return permission.AskingOf(turn.Settings.GetApprovals()).Ahead
 }
 
 // AlwaysAsks reports whether every command and patch of a turn needs consent.
 func AlwaysAsks(turn *extension.Turn) bool {
-	return turn.Settings.GetApprovals().GetPolicy() == untrusted
+	return permission.AskingOf(turn.Settings.GetApprovals()).Always
+}
+
+// CheckBounds returns extension.ErrDeclined for a grant that the requirements, or plan mode, let nobody give.
+func CheckBounds(turn *extension.Turn, grant *spindlev1.Permissions) error {
+	if _, why := settings.ConfineGrant(grant, turn.Settings, turn.Requirements); why != "" {
+		return fmt.Errorf("%w: nobody can approve this, because %s. Ask for less, or do without it", extension.ErrDeclined, why)
+	}
+	return nil
 }
 
 // OffersRerun reports whether Spindle itself asks to repeat a command that the
 // sandbox got in the way of. Under ON_REQUEST that is for the model to ask.
 func OffersRerun(turn *extension.Turn) bool {
-	return MayAsk(turn) && turn.Settings.GetApprovals().GetPolicy() != onRequest
+	return MayAsk(turn) && turn.Settings.GetApprovals().GetPolicy() != spindlev1.ApprovalPolicy_APPROVAL_POLICY_ON_REQUEST
 }
 
 // Require returns the sandbox in which a call may run once a person has accepted
@@ -53,7 +54,7 @@ func Require(ctx context.Context, turn *extension.Turn, call extension.Call, in 
 	// What an earlier owner asked stands, though the files have changed since, perhaps by the very call that it allowed.
 	if earlier := call.Unreached(); earlier != nil {
 		question = earlier
-	} else if err := CheckGrant(ctx, in, question.GetGrant()); err != nil {
+	} else if err := CheckGrant(ctx, turn, in, question.GetGrant()); err != nil {
 		return in, err
 	}
 	question.EnvironmentId = in.Environment().GetId()
@@ -67,8 +68,11 @@ func Require(ctx context.Context, turn *extension.Turn, call extension.Call, in 
 	return in.With(question.GetGrant()), nil
 }
 
-// CheckGrant fails, before anyone is asked, for paths that no approval could open.
-func CheckGrant(ctx context.Context, in sandbox.Sandbox, grant *spindlev1.Permissions) error {
+// CheckGrant fails, before anyone is asked, for what no approval could give.
+func CheckGrant(ctx context.Context, turn *extension.Turn, in sandbox.Sandbox, grant *spindlev1.Permissions) error {
+	if err := CheckBounds(turn, grant); err != nil {
+		return err
+	}
 	paths := slices.Concat(grant.GetWritablePaths(), grant.GetReadablePaths())
 	if len(paths) == 0 {
 		return nil

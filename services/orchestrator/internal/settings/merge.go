@@ -2,62 +2,39 @@
 package settings
 
 import (
-	"strings"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
-// Merge lays each layer over those before it, field by field.
+// Merge lays each layer over those before it, field by field. The result shares their lists.
 func Merge(layers ...*spindlev1.Settings) *spindlev1.Settings {
-	merged := &spindlev1.Settings{}
+	l := newLedger()
 	for _, layer := range layers {
-		for _, path := range layer.GetClear() {
-			clearPath(merged.ProtoReflect(), path)
-		}
-		if layer != nil {
-			mergeFields(merged.ProtoReflect(), proto.CloneOf(layer).ProtoReflect())
-		}
+		l.apply(author{}, layer.GetClear(), entriesOf(author{}, layer))
 	}
-	merged.Clear = nil
-	return merged
+	return l.merged
 }
 
-func mergeFields(into, from protoreflect.Message) {
-	for field, value := range from.Range {
-		switch {
-		case field.IsMap():
-			for key, entry := range value.Map().Range {
-				into.Mutable(field).Map().Set(key, entry)
-			}
-		case field.Message() != nil && !field.IsList():
-			mergeFields(into.Mutable(field).Message(), value.Message())
-		default:
-			into.Set(field, value)
-		}
-	}
-}
-
-func clearPath(message protoreflect.Message, path string) {
-	name, rest, nested := strings.Cut(path, ".")
-	switch field := message.Descriptor().Fields().ByName(protoreflect.Name(name)); {
-	case field == nil:
-	case !nested:
-		message.Clear(field)
-	case message.Has(field) && field.Message() != nil && !field.IsMap():
-		clearPath(message.Mutable(field).Message(), rest)
-	}
-}
-
-// Amend returns a layer with each field replaced, whole, that a change has.
+// Amend returns a layer with each field replaced, whole, that a change has. What the change
+// clears goes from the layer too, as do the token limits of a model that the change replaces.
 func Amend(layer, change *spindlev1.Settings) *spindlev1.Settings {
 	amended := &spindlev1.Settings{}
 	proto.Merge(amended, layer)
-	for field, value := range change.ProtoReflect().Range {
-		amended.ProtoReflect().Set(field, value)
+	for _, f := range fields {
+		if slices.ContainsFunc(change.GetClear(), f.within) {
+			f.clear(amended)
+		}
 	}
+	if model := change.GetModel(); model != "" && model != layer.GetModel() {
+		amended.ModelContextWindow, amended.ModelAutoCompactTokenLimit = 0, 0
+	}
+	for descriptor, value := range change.ProtoReflect().Range {
+		amended.ProtoReflect().Set(descriptor, value)
+	}
+	amended.Clear = slices.Compact(slices.Sorted(slices.Values(slices.Concat(layer.GetClear(), change.GetClear()))))
 	return amended
 }
 

@@ -2,29 +2,23 @@ package settings
 
 import (
 	"context"
+	"crypto/sha256"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
 
+	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 )
 
-// A Resolver knows the layers that come before a thread's. It is safe for concurrent use.
-type Resolver struct {
-	Operator *spindlev1.Settings
-}
-
-// A Request is what a turn brings to its configuration.
-type Request struct {
-	Tenant uuid.UUID
-	// Thread and Turn are the last two layers.
-	Thread, Turn *spindlev1.Settings
-}
-
-// Resolve returns a configuration, which the caller must not change, and warnings for followers.
-func (r *Resolver) Resolve(_ context.Context, request Request) (_ *spindlev1.Configuration, warnings []string, _ error) {
-	return &spindlev1.Configuration{Settings: Merge(r.Operator, request.Thread, request.Turn)}, nil, nil
+// Tenants knows each tenant's configuration, and returns the same message until that changes.
+// It calls lastKnown, which may return nil, only when it cannot be sure of its own.
+type Tenants interface {
+	Get(ctx context.Context, tenant uuid.UUID, lastKnown func() (*spindlev1.TenantConfiguration, error)) (*spindlev1.TenantConfiguration, error)
 }
 
 // Blobs holds a thread's large payloads.
@@ -32,12 +26,149 @@ type Blobs interface {
 	Get(ctx context.Context, sha256 string) ([]byte, error)
 }
 
+// A Resolver knows the layers that come before a thread's. It is safe for concurrent use.
+type Resolver struct {
+	// Usual has the model and the provider of threads for which no layer names one.
+	Usual    *spindlev1.Settings
+	Operator *spindlev1.Policy
+	Tenants  Tenants
+	Catalog  Catalog
+
+	memo memo
+}
+
+// A Request is what a turn brings to its configuration. None of its messages may change afterwards.
+type Request struct {
+	Tenant uuid.UUID
+	Blobs  Blobs
+	// Earlier names the last configuration among the blobs, if there is one.
+	Earlier string
+	Agent   *spindlev1.AgentCopy
+	// Thread and Turn are the last two layers.
+	Thread, Turn *spindlev1.Settings
+	// Project opens a trusted project, in the place and with the permissions that the other layers give. It may return nil.
+	Project func(*spindlev1.Settings) Project
+}
+
+// Resolve returns a configuration, which the caller must not change, and warnings for followers.
+// An error may come with the configuration as far as it got.
+func (r *Resolver) Resolve(ctx context.Context, request Request) (_ *spindlev1.Configuration, warnings []string, _ error) {
+	tenant, err := r.tenant(ctx, request)
+	if err != nil {
+		return nil, nil, asTurnsFailure(err)
+	}
+	key := identity{tenant: tenant, agent: request.Agent, thread: request.Thread, turn: request.Turn}
+	base, err := r.memo.recall(key, func() (resolution, error) { return r.resolve(ctx, request, tenant, nil, false) })
+	if err != nil || !base.configuration.GetSettings().GetTrustProject() {
+		return base.configuration, base.warnings, asTurnsFailure(err)
+	}
+	project := request.Project(base.configuration.GetSettings())
+	if project == nil {
+		return base.configuration, base.warnings, nil
+	}
+	read, err := project.ReadChain(ctx, maxProjectBytes, projectFileName)
+	if err != nil || len(read) == 0 {
+		return base.configuration, base.warnings, err
+	}
+	key.project = digest(project.Environment().GetId(), read)
+	whole, err := r.memo.recall(key, func() (resolution, error) {
+		files, err := parseProject(project.Environment().GetId(), read)
+		if err != nil {
+			return base, err
+		}
+		if whole, err := r.resolve(ctx, request, tenant, files, false); err == nil && whole.provider == base.provider {
+			return whole, nil
+		}
+		return r.resolve(ctx, request, tenant, files, true)
+	})
+	return whole.configuration, whole.warnings, asTurnsFailure(err)
+}
+
+func asTurnsFailure(err error) error {
+	if refusal, ok := errors.AsType[*fault.Request](err); ok {
+		return failTurn("%s", refusal)
+	}
+	return err
+}
+
+func digest(environmentID string, files []*executorv1.ProjectFile) [sha256.Size]byte {
+	encoded, _ := proto.MarshalOptions{}.MarshalAppend([]byte(environmentID), &executorv1.ReadChainResponse{Files: files}) // It was decoded just now.
+	return sha256.Sum256(encoded)
+}
+
+func (r *Resolver) tenant(ctx context.Context, request Request) (*spindlev1.TenantConfiguration, error) {
+	return r.Tenants.Get(ctx, request.Tenant, func() (*spindlev1.TenantConfiguration, error) {
+		if request.Earlier == "" {
+			return nil, nil
+		}
+		earlier, err := Load(ctx, request.Blobs, request.Earlier)
+		return earlier.GetTenant(), err
+	})
+}
+
+func (r *Resolver) stack(ctx context.Context, request Request, tenant *spindlev1.TenantConfiguration) (stack, error) {
+	s := stack{usual: r.Usual, operator: r.Operator, tenant: tenant.GetPolicy(), thread: request.Thread, turn: request.Turn}
+	if request.Agent == nil {
+		return s, nil
+	}
+	s.agent, s.agentName = &spindlev1.AgentSpec{}, fmt.Sprintf("%s@%d", request.Agent.GetName(), request.Agent.GetVersion())
+	return s, load(ctx, request.Blobs, request.Agent.GetSha256(), s.agent)
+}
+
+func (r *Resolver) resolve(ctx context.Context, request Request, tenant *spindlev1.TenantConfiguration, projects []projectFile, pinProvider bool) (found resolution, _ error) {
+	s, err := r.stack(ctx, request, tenant)
+	if err != nil {
+		return found, err
+	}
+	s.projects, s.pinProvider = projects, pinProvider
+	c, err := s.compose()
+	if err != nil {
+		return found, err
+	}
+	model, err := c.settleModel(ctx, r.Catalog)
+	found.configuration, found.warnings = c.result()
+	found.configuration.Tenant, found.provider = tenant, model.GetProvider()
+	return found, err
+}
+
+// Check refuses those of the values in `given` that a turn would set aside, and layers that would fail it.
+// `given` is what a caller has just added to the thread's or the turn's layer.
+func (r *Resolver) Check(ctx context.Context, request Request, given *spindlev1.Settings) error {
+	tenant, err := r.tenant(ctx, request)
+	if err != nil {
+		return err
+	}
+	s, err := r.stack(ctx, request, tenant)
+	if err != nil {
+		return err
+	}
+	c, err := s.compose()
+	if err != nil {
+		return err
+	}
+	isGiven := func(f *field) bool { _, has := f.in(given); return has }
+	// Only a choice of model is worth waiting for a sampler.
+	if slices.ContainsFunc([]*field{modelField, providerField, effortField}, isGiven) {
+		_, err = c.settleModel(ctx, r.Catalog)
+	}
+	for _, o := range c.objections {
+		if o.layer >= spindlev1.Layer_LAYER_THREAD && isGiven(o.field) {
+			return fault.Invalid(o.field.path, "%s", o.why)
+		}
+	}
+	return err
+}
+
 // Load returns a configuration that a turn has recorded.
 func Load(ctx context.Context, blobs Blobs, sha256 string) (*spindlev1.Configuration, error) {
+	configuration := &spindlev1.Configuration{}
+	return configuration, load(ctx, blobs, sha256, configuration)
+}
+
+func load(ctx context.Context, blobs Blobs, sha256 string, into proto.Message) error {
 	encoded, err := blobs.Get(ctx, sha256)
 	if err != nil {
-		return nil, fmt.Errorf("load a turn's configuration: %w", err)
+		return fmt.Errorf("load a thread's %s: %w", into.ProtoReflect().Descriptor().Name(), err)
 	}
-	configuration := &spindlev1.Configuration{}
-	return configuration, proto.Unmarshal(encoded, configuration)
+	return proto.Unmarshal(encoded, into)
 }

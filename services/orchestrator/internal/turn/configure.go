@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -27,8 +28,11 @@ type configuration struct {
 
 func (t *runner) configurationIn(log *thread.Log) configuration {
 	return configuration{
-		request: settings.Request{Tenant: t.Thread.Key.Tenant, Thread: log.Turn.ThreadSettings, Turn: log.Turn.Overrides},
-		stored:  log.ConfigurationSHA256, inherited: log.Turn.Steps > 0 || log.Turn.UsedExecutor,
+		request: settings.Request{
+			Tenant: t.Thread.Key.Tenant, Blobs: t.Thread.Blobs, Earlier: log.ConfigurationSHA256,
+			Agent: log.Turn.Agent, Thread: log.Turn.ThreadSettings, Turn: log.Turn.Overrides, Project: t.project,
+		},
+		stored: log.ConfigurationSHA256, inherited: log.Turn.Steps > 0 || log.Turn.UsedExecutor,
 	}
 }
 
@@ -40,12 +44,19 @@ func (t *runner) configure(ctx context.Context) (err error) {
 	} else {
 		c.Configuration, c.warnings, err = t.Settings.Resolve(ctx, c.request)
 	}
-	if err != nil {
-		return err
-	}
-	t.info.Settings, t.info.Requirements = c.GetSettings(), c.GetRequirements()
+	// A turn that fails here still says which model it was to have.
+	t.info.Settings, t.info.Requirements = cmp.Or(c.GetSettings(), t.info.Settings), c.GetRequirements()
 	t.info.Sandboxes = t.sandboxes()
-	return nil
+	return err
+}
+
+// project returns the first environment's sandbox, under the settings that are known so far.
+func (t *runner) project(soFar *spindlev1.Settings) settings.Project {
+	if len(t.Thread.Environments) == 0 {
+		return nil
+	}
+	t.info.Settings = soFar
+	return t.sandboxes()[0]
 }
 
 // recordConfiguration has the next commit name the configuration, with the files that the model is shown.
@@ -55,7 +66,9 @@ func (t *runner) recordConfiguration(ctx context.Context, files []*spindlev1.Ins
 		return nil
 	}
 	configFiles := slices.DeleteFunc(slices.Clone(c.GetInstructions()), func(file *spindlev1.InstructionSource) bool { return file.GetKind() != "config" })
-	whole := &spindlev1.Configuration{Settings: c.GetSettings(), Sources: c.GetSources(), Requirements: c.GetRequirements(), Instructions: append(configFiles, files...)}
+	whole := &spindlev1.Configuration{
+		Settings: c.GetSettings(), Sources: c.GetSources(), Requirements: c.GetRequirements(), Tenant: c.GetTenant(), Instructions: append(configFiles, files...),
+	}
 	if err := t.storeOnce(ctx, whole, &c.stored); err != nil {
 		return fmt.Errorf("store the turn's configuration: %w", err)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -40,7 +41,8 @@ func (t *runner) grant(ctx context.Context, granted thread.Grants) error {
 	info := *t.info
 	info.Sandboxes = t.sandboxes()
 	for i, in := range info.Sandboxes {
-		usable, err := t.vet(ctx, in, granted[in.Environment().GetId()])
+		allowed, _ := settings.ConfineGrant(granted[in.Environment().GetId()], info.Settings, info.Requirements)
+		usable, err := t.vet(ctx, in, allowed)
 		if err != nil {
 			return err
 		}

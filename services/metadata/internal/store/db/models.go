@@ -3,3 +3,24 @@
 //   sqlc v1.31.1
 
 package db
+
+import (
+	"time"
+
+	"github.com/google/uuid"
+)
+
+type MetadataAgentVersion struct {
+	TenantID    uuid.UUID
+	Name        string
+	Version     int64
+	Description []byte
+	Spec        []byte
+	CreateTime  time.Time
+}
+
+type MetadataConfiguration struct {
+	TenantID uuid.UUID
+	Version  int64
+	Policy   []byte
+}

@@ -91,7 +91,7 @@ func requestPermissions(ctx context.Context, turn *extension.Turn, call extensio
 	if proto.Size(asked) == 0 {
 		return nil, errors.New("name at least one permission")
 	}
-	if err := approval.CheckGrant(ctx, in, asked); err != nil {
+	if err := approval.CheckGrant(ctx, turn, in, asked); err != nil {
 		return nil, err
 	}
 	answer, err := call.Ask(ctx, &spindlev1.Question{

@@ -10,6 +10,7 @@ import (
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 )
 
 var statuses = []any{"pending", "in_progress", "completed"}
@@ -22,12 +23,15 @@ type planArgs struct {
 	} `json:"plan" jsonschema:"Every step, in order."`
 }
 
-// Register offers the tool to every turn.
+// Register offers the tool to every turn, except in plan mode, where the plan is the answer.
 func Register(registry *extension.Registry) {
 	function := extension.NewFunction[planArgs]("update_plan",
 		"Shows the user your plan for a task of several steps, replacing the last one. Keep one step in progress at a time.",
 		func(schema *jsonschema.Schema) { schema.Properties["plan"].Items.Properties["status"].Enum = statuses })
 	registry.Tools = append(registry.Tools, func(turn *extension.Turn) []extension.Tool {
+		if settings.Planning(turn.Settings) {
+			return nil
+		}
 		return []extension.Tool{{Spec: function.Spec(turn), Run: function.Bind(update)}}
 	})
 }

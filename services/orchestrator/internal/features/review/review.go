@@ -34,7 +34,7 @@ func admit(_ context.Context, into extension.Thread, input *spindlev1.Input) err
 	}
 	input.Text = target(review) + "\n\n" + rubric
 	input.Settings = settings.Amend(input.GetSettings(), &spindlev1.Settings{
-		Clear:       append(input.GetSettings().GetClear(), "permissions", "approvals", "mode"),
+		Clear:       []string{"permissions", "approvals", "mode"},
 		Permissions: &spindlev1.Permissions{SandboxMode: permission.ReadOnly},
 		Approvals:   &spindlev1.Approvals{Policy: spindlev1.ApprovalPolicy_APPROVAL_POLICY_NEVER},
 	})

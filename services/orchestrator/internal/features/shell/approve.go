@@ -109,6 +109,9 @@ func (s shell) approveTyping(ctx context.Context, call extension.Call, in sandbo
 	if permission.Covers(in.Permissions(), held) && !approval.AlwaysAsks(s.turn) {
 		return nil
 	}
+	if err := approval.CheckBounds(s.turn, held); err != nil {
+		return err
+	}
 	question := commandQuestion("Type into this command, which is still running?", nil,
 		&spindlev1.CommandApproval{Command: process.GetCommand(), Cwd: process.GetCwd(), Stdin: request.GetChars()})
 	_, err = approval.Require(ctx, s.turn, call, in, question, "that session has more permissions than this turn")

@@ -134,7 +134,7 @@ func (s shell) runWithReruns(ctx context.Context, call extension.Call, in sandbo
 			question = s.rerunQuestion(in, args, process)
 		}
 		var notes []string
-		if question != nil {
+		if question != nil && approval.CheckBounds(s.turn, question.GetGrant()) == nil {
 			var err error
 			if in, err = approval.Require(ctx, s.turn, call, in, question, ""); err == nil {
 				continue

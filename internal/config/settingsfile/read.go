@@ -1,0 +1,147 @@
+// Package settingsfile reads and writes settings, policies and agents as TOML. A key is the
+// name of its field in the API, except where Codex's config.toml has a name of its own for it.
+package settingsfile
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"buf.build/go/protovalidate"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/spindle/spindle/internal/config/tomlfile"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+// A Reader leaves its mistakes with the document that it reads. Its zero value opens no file that a key names.
+type Reader struct {
+	// Dir is where relative paths start.
+	Dir string
+	// inner are the tables that it has entered.
+	inner []tomlfile.Table
+}
+
+// Policy reads the settings, [profiles.NAME] and [requirements] of an operator or a tenant.
+func (r *Reader) Policy(table tomlfile.Table) *spindlev1.Policy {
+	policy := &spindlev1.Policy{Settings: r.Settings(table), Profiles: r.profiles(table)}
+	if table.Has("requirements") {
+		policy.Requirements = &spindlev1.Requirements{}
+		r.message(r.enter(table, "requirements"), policy.GetRequirements())
+	}
+	return policy
+}
+
+// Agent reads an agent's description, settings, [profiles.NAME] and [environment].
+func (r *Reader) Agent(table tomlfile.Table) *spindlev1.AgentSpec {
+	spec := &spindlev1.AgentSpec{}
+	r.message(table, spec, "settings", "profiles")
+	spec.Settings, spec.Profiles = r.Settings(table), r.profiles(table)
+	return spec
+}
+
+// Ignored returns a warning for each key that nobody has read, in these tables and in those that the reader has entered.
+func (r *Reader) Ignored(tables ...tomlfile.Table) (warnings []string) {
+	for _, table := range slices.Concat(tables, r.inner) {
+		for _, key := range table.Unread() {
+			warnings = append(warnings, table.Remark(key, "is ignored: Spindle does not act on it here"))
+		}
+	}
+	return warnings
+}
+
+func (r *Reader) enter(table tomlfile.Table, key string) tomlfile.Table {
+	r.inner = append(r.inner, table.Table(key))
+	return r.inner[len(r.inner)-1]
+}
+
+func (r *Reader) profiles(table tomlfile.Table) map[string]*spindlev1.Settings {
+	all, profiles := table.Table("profiles"), map[string]*spindlev1.Settings{}
+	for _, name := range all.Keys() {
+		own := r.enter(all, name)
+		if profiles[name] = r.Settings(own); own.Has("profile") {
+			own.Fail("profile", "cannot be set: a profile cannot select another")
+		}
+		check(all, name, &spindlev1.Policy{Profiles: map[string]*spindlev1.Settings{name: {}}})
+	}
+	return profiles
+}
+
+// message reads all of a message's fields but some.
+func (r *Reader) message(table tomlfile.Table, into proto.Message, except ...string) {
+	message := into.ProtoReflect()
+	for fields, i := message.Descriptor().Fields(), 0; i < fields.Len(); i++ {
+		field := fields.Get(i)
+		key := keyOf(field)
+		if !table.Has(key) || slices.Contains(except, field.TextName()) || field.Kind() == protoreflect.BytesKind {
+			continue
+		}
+		if oneof := field.ContainingOneof(); oneof != nil && message.WhichOneof(oneof) != nil {
+			table.Fail(key, "cannot be set together with %s", keyOf(message.WhichOneof(oneof)))
+		}
+		r.field(table, key, message, field)
+		check(table, key, into, field)
+	}
+}
+
+func (r *Reader) field(table tomlfile.Table, key string, message protoreflect.Message, field protoreflect.FieldDescriptor) {
+	switch {
+	case field.IsMap():
+		entries := table.Table(key)
+		for _, name := range entries.Keys() {
+			message.Mutable(field).Map().Set(protoreflect.ValueOfString(name).MapKey(), protoreflect.ValueOfString(entries.Text(name)))
+		}
+	case field.IsList():
+		for _, text := range table.Texts(key) {
+			message.Mutable(field).List().Append(fromText(table, key, field, text))
+		}
+	case field.Message() != nil:
+		r.message(r.enter(table, key), message.Mutable(field).Message().Interface())
+	case field.Kind() == protoreflect.BoolKind:
+		message.Set(field, protoreflect.ValueOfBool(table.Bool(key)))
+	case field.Kind() == protoreflect.Int32Kind:
+		message.Set(field, protoreflect.ValueOfInt32(int32(table.Int(key, 0, math.MaxInt32))))
+	default:
+		message.Set(field, fromText(table, key, field, table.Text(key)))
+	}
+}
+
+func fromText(table tomlfile.Table, key string, field protoreflect.FieldDescriptor, text string) protoreflect.Value {
+	if field.Enum() == nil {
+		return protoreflect.ValueOfString(text)
+	}
+	var names []string
+	for values, i := field.Enum().Values(), 1; i < values.Len(); i++ {
+		number := values.Get(i).Number()
+		if names = append(names, EnumName(field.Enum(), number)); names[i-1] == text {
+			return protoreflect.ValueOfEnum(number)
+		}
+	}
+	table.Fail(key, "cannot be %q: use one of %s", text, strings.Join(names, ", "))
+	return protoreflect.ValueOfEnum(0)
+}
+
+// EnumName returns a value as a file spells it, such as "read-only".
+func EnumName(enum protoreflect.EnumDescriptor, number protoreflect.EnumNumber) string {
+	value := enum.Values().ByNumber(number)
+	if value == nil {
+		return fmt.Sprint(number)
+	}
+	prefix := strings.TrimSuffix(string(enum.Values().Get(0).Name()), "UNSPECIFIED")
+	return strings.ReplaceAll(strings.ToLower(strings.TrimPrefix(string(value.Name()), prefix)), "_", "-")
+}
+
+// check blames a key if a message, or only some of its fields, breaks the API's rules.
+func check(table tomlfile.Table, key string, message proto.Message, only ...protoreflect.FieldDescriptor) {
+	wanted := protovalidate.FilterFunc(func(_ protoreflect.Message, descriptor protoreflect.Descriptor) bool {
+		field, isField := descriptor.(protoreflect.FieldDescriptor)
+		return !isField || len(only) == 0 || field.Parent() != only[0].Parent() || slices.Contains(only, field)
+	})
+	err := protovalidate.Validate(message, protovalidate.WithFailFast(), protovalidate.WithFilter(wanted))
+	if invalid, ok := errors.AsType[*protovalidate.ValidationError](err); ok {
+		table.Fail(key, "is not valid: %s", invalid.Violations[0].Proto.GetMessage())
+	}
+}

@@ -1,0 +1,164 @@
+package settingsfile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+	_ "time/tzdata" // So that every machine knows the same zones.
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/spindle/spindle/internal/config/tomlfile"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+// MaxInstructionBytes is the API's limit for each kind of instructions.
+const MaxInstructionBytes = 256 << 10
+
+// codexKeys are Codex's names for some fields.
+var codexKeys = map[protoreflect.FullName]string{
+	"spindle.v1.Settings.reasoning_effort":  "model_reasoning_effort",
+	"spindle.v1.Settings.base_instructions": "instructions",
+	"spindle.v1.Approvals.policy":           "approval_policy",
+}
+
+func keyOf(field protoreflect.FieldDescriptor) string {
+	if key, renamed := codexKeys[field.FullName()]; renamed {
+		return key
+	}
+	return field.TextName()
+}
+
+// Settings reads one layer. The fields of its permissions are keys of the table itself.
+func (r *Reader) Settings(table tomlfile.Table) *spindlev1.Settings {
+	settings := &spindlev1.Settings{}
+	r.message(table, settings, "permissions", "approvals", "skills")
+	if err := CheckZone(settings.GetTimezone()); err != nil {
+		table.Fail("timezone", "%v", err)
+	}
+	r.permissions(table, settings)
+	if table.Has("approval_policy") {
+		settings.Approvals = r.approvals(table)
+	}
+	if table.Has("skills") {
+		settings.Skills = r.skills(r.enter(table, "skills"))
+	}
+	if r.Dir != "" && table.Has("model_instructions_file") {
+		var err error
+		if settings.BaseInstructions, err = ReadInstructions(r.path(table.Text("model_instructions_file"))); err != nil {
+			table.Fail("model_instructions_file", "cannot be used: %v", err)
+		}
+	}
+	return settings
+}
+
+// path resolves a name that a file gives.
+func (r *Reader) path(name string) string {
+	if r.Dir == "" || filepath.IsAbs(name) {
+		return name
+	}
+	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(name, "~/") {
+		return filepath.Join(home, name[1:])
+	}
+	return filepath.Join(r.Dir, name)
+}
+
+func (r *Reader) permissions(table tomlfile.Table, settings *spindlev1.Settings) {
+	const options = "sandbox_workspace_write"
+	permissions, codex := &spindlev1.Permissions{}, r.enter(table, options)
+	r.message(table, permissions)
+	for _, root := range codex.Texts("writable_roots") {
+		permissions.WritablePaths = append(permissions.WritablePaths, r.path(root))
+	}
+	if codex.Bool("network_access") {
+		permissions.AllowedHosts = []string{"*"}
+	}
+	// An empty list in a file means none, where in the API it means no change.
+	unset := func(given bool, list []string, name string) {
+		if path := "permissions." + name; given && len(list) == 0 && !slices.Contains(settings.GetClear(), path) {
+			settings.Clear = append(settings.Clear, path)
+		}
+	}
+	unset(table.Has("allowed_hosts") || codex.Has("network_access"), permissions.GetAllowedHosts(), "allowed_hosts")
+	unset(table.Has("writable_paths") || codex.Has("writable_roots"), permissions.GetWritablePaths(), "writable_paths")
+	unset(table.Has("readable_paths"), permissions.GetReadablePaths(), "readable_paths")
+	if proto.Size(permissions) > 0 {
+		check(codex, "writable_roots", permissions)
+		settings.Permissions = permissions
+	}
+}
+
+// approvals reads a policy's name, or { granular = { ... } }.
+func (r *Reader) approvals(table tomlfile.Table) *spindlev1.Approvals {
+	const key = "approval_policy"
+	approvals := &spindlev1.Approvals{}
+	if _, isTable := table.Values()[key].(map[string]any); isTable {
+		policy := r.enter(table, key)
+		if !policy.Has("granular") {
+			table.Fail(key, "must be a name, or { granular = { sandbox_approval = true, request_permissions = true } }")
+		}
+		r.message(r.enter(policy, "granular"), approvals, "policy")
+		approvals.Policy = spindlev1.ApprovalPolicy_APPROVAL_POLICY_GRANULAR
+		return approvals
+	}
+	if table.Text(key) == "on-failure" { // Older files have it.
+		return &spindlev1.Approvals{Policy: spindlev1.ApprovalPolicy_APPROVAL_POLICY_ON_REQUEST}
+	}
+	r.message(table, approvals, "sandbox_approval", "request_permissions")
+	if approvals.GetPolicy() == spindlev1.ApprovalPolicy_APPROVAL_POLICY_GRANULAR {
+		approvals.SandboxApproval, approvals.RequestPermissions = true, true
+	}
+	return approvals
+}
+
+func (r *Reader) skills(table tomlfile.Table) *spindlev1.SkillSettings {
+	skills := &spindlev1.SkillSettings{}
+	r.message(table, skills)
+	for _, skill := range table.Tables("config") {
+		r.inner = append(r.inner, skill)
+		name := skill.Text("name")
+		if skill.Has("path") == skill.Has("name") {
+			skill.Fail("name", "or path must be set, and not both")
+		} else if skill.Has("path") {
+			name = r.path(skill.Text("path"))
+		}
+		if skill.Has("enabled") && !skill.Bool("enabled") {
+			skills.Disabled = append(skills.Disabled, name)
+		}
+	}
+	check(table, "config", skills)
+	return skills
+}
+
+// CheckZone takes the name of a time zone, or none. Its error completes a sentence about the setting.
+func CheckZone(name string) error {
+	if _, err := time.LoadLocation(name); err != nil || name == "Local" {
+		return fmt.Errorf("cannot be %q: use an IANA name such as Europe/Paris", name)
+	}
+	return nil
+}
+
+// ReadInstructions returns the text of a file in UTF-8, or in UTF-16 with a byte order mark.
+func ReadInstructions(path string) (string, error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return "", errors.New(path + " is not a regular file")
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder())), MaxInstructionBytes+1))
+	if len(data) > MaxInstructionBytes {
+		return "", fmt.Errorf("%s is larger than the limit of %d KiB", path, MaxInstructionBytes>>10)
+	}
+	return string(data), err
+}

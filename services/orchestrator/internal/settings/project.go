@@ -1,0 +1,137 @@
+package settings
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spindle/spindle/internal/config/settingsfile"
+	"github.com/spindle/spindle/internal/config/tomlfile"
+	"github.com/spindle/spindle/internal/text"
+	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/permission"
+)
+
+const (
+	projectFileName = ".codex/config.toml"
+	// maxProjectBytes bounds a project's files together. A model can write them, and parsing takes the orchestrator's time.
+	maxProjectBytes    = 64 << 10
+	maxProjectWarnings = 8
+	maxComplaintBytes  = 1024
+)
+
+// A Project reads the files of a turn's first environment.
+type Project interface {
+	Environment() *spindlev1.Environment
+	ReadChain(ctx context.Context, maxBytes int64, names ...string) ([]*executorv1.ProjectFile, error)
+}
+
+type projectFile struct {
+	source   *spindlev1.InstructionSource
+	settings *spindlev1.Settings
+	warnings []string
+}
+
+// projectsOwn are the settings that a project may choose freely. One that is not named here or in vet is not its to set.
+var projectsOwn = []string{
+	"reasoning_effort", "base_instructions", "developer_instructions", "user_instructions", "timezone", "project_doc_max_bytes",
+	"project_doc_fallback_filenames", "skills", "model_context_window", "model_auto_compact_token_limit", "tool_output_token_limit", "compact_prompt",
+}
+
+func failTurn(format string, args ...any) error {
+	return fault.FailTurn(spindlev1.ErrorCode_ERROR_CODE_CONFIGURATION, format, args...)
+}
+
+func parseProject(environmentID string, read []*executorv1.ProjectFile) (files []projectFile, _ error) {
+	var size int64
+	for _, file := range read {
+		if size += file.GetSize(); file.GetError() != "" {
+			return nil, failTurn("%s cannot be read: %s", file.GetPath(), file.GetError())
+		} else if size > maxProjectBytes {
+			return nil, failTurn("%s is too large: a project's config files may have %d KiB together", file.GetPath(), maxProjectBytes>>10)
+		}
+		parsed, err := parseProjectFile(file)
+		if err != nil {
+			return nil, failTurn("%s", complaint(err.Error()))
+		}
+		parsed.source = &spindlev1.InstructionSource{
+			Path: file.GetPath(), EnvironmentId: environmentID, Kind: "config",
+			Use: spindlev1.InstructionUse_INSTRUCTION_USE_USED, Size: file.GetSize(), UsedBytes: file.GetSize(),
+		}
+		files = append(files, parsed)
+	}
+	return files, nil
+}
+
+func parseProjectFile(file *executorv1.ProjectFile) (parsed projectFile, _ error) {
+	doc, err := tomlfile.Parse(file.GetPath(), bytes.NewReader(file.GetData()))
+	if err != nil {
+		return parsed, err
+	}
+	var reader settingsfile.Reader // It has no folder, and so opens no file.
+	parsed.settings = reader.Settings(doc.Table)
+	ignored := reader.Ignored(doc.Table)
+	for _, warning := range ignored[:min(len(ignored), maxProjectWarnings)] {
+		parsed.warnings = append(parsed.warnings, complaint(warning))
+	}
+	return parsed, doc.Err()
+}
+
+// complaint makes text that quotes a file fit for the log.
+func complaint(about string) string {
+	return text.Head(text.FromBytes([]byte(about)), maxComplaintBytes)
+}
+
+func (c *composition) layProject(file projectFile) {
+	by := author{spindlev1.Layer_LAYER_PROJECT, file.source.GetPath()}
+	entries := entriesOf(by, file.settings)
+	for _, e := range entries {
+		if e.setAside = c.vet(e.field, file.settings); e.setAside != "" {
+			c.objections = append(c.objections, objection{e, e.setAside})
+		}
+	}
+	// To clear most settings could widen them, back to their defaults.
+	cleared := slices.DeleteFunc(slices.Clone(file.settings.GetClear()), func(path string) bool {
+		narrows := path == hostsField.path || path == writablePathsField.path || path == readablePathsField.path
+		if !narrows && len(c.warnings) < maxProjectWarnings {
+			c.warnings = append(c.warnings, fmt.Sprintf("%s cannot clear %q", by, path))
+		}
+		return !narrows
+	})
+	c.warnings = append(c.warnings, file.warnings...)
+	c.lay(by, cleared, entries)
+}
+
+// vet says why a project may not have its value for a field, if it may not.
+func (c *composition) vet(f *field, wanted *spindlev1.Settings) string {
+	const widens = "a project can only narrow its permissions and approvals"
+	held, asked := c.merged.GetPermissions(), wanted.GetPermissions()
+	// A path below one that is held could be a link to anywhere.
+	among := func(paths []string, held ...[]string) bool {
+		return !slices.ContainsFunc(paths, func(path string) bool { return !slices.Contains(slices.Concat(held...), path) })
+	}
+	switch {
+	case f == providerField, f == modelField:
+		return unless(f == modelField && !c.pinProvider, "a project cannot choose a provider")
+	case f == sandboxModeField:
+		return unless(asked.GetSandboxMode() <= permission.Mode(held), widens)
+	case f == hostsField:
+		return unless(permission.HostsCover(held.GetAllowedHosts(), asked.GetAllowedHosts()), widens)
+	case f == writablePathsField:
+		return unless(among(asked.GetWritablePaths(), held.GetWritablePaths()), widens)
+	case f == readablePathsField:
+		return unless(among(asked.GetReadablePaths(), held.GetReadablePaths()), widens)
+	case f.within("approvals"):
+		if broken, is := againstApprovals(c.requirements, wanted.GetApprovals()); is {
+			_, why := c.blame(broken)
+			return why
+		}
+		return unless(permission.NarrowsApprovals(wanted.GetApprovals(), Merge(c.defaults, c.merged).GetApprovals()), widens)
+	case f.path == "ask_user":
+		return unless(!wanted.GetAskUser(), "a project cannot make a turn wait for a person")
+	}
+	return unless(slices.ContainsFunc(projectsOwn, f.within), "it is not a project's to set")
+}

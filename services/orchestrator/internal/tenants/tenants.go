@@ -1,0 +1,137 @@
+// Package tenants keeps each tenant's configuration at hand, so that no turn waits for the metadata service.
+package tenants
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+
+	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+)
+
+const (
+	recheckEvery = 2 * time.Second
+	// doubtAfter is when a thread may have seen a newer configuration on another node.
+	doubtAfter = 2 * recheckEvery
+	// firstTimeout is how long a turn waits when nothing at all is known of its tenant's requirements.
+	firstTimeout = 5 * time.Minute
+)
+
+// A Cache has the configuration of every tenant that this node has served. It is safe for concurrent use.
+type Cache struct {
+	metadata metadatav1.MetadataServiceClient
+
+	mu    sync.RWMutex
+	known map[uuid.UUID]entry
+}
+
+type entry struct {
+	configuration *spindlev1.TenantConfiguration
+	// confirmed is zero if the metadata service has never vouched for it.
+	confirmed time.Time
+}
+
+// NewCache returns an empty cache.
+func NewCache(metadata metadatav1.MetadataServiceClient) *Cache {
+	return &Cache{metadata: metadata, known: map[uuid.UUID]entry{}}
+}
+
+func (c *Cache) entry(tenant uuid.UUID) entry {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.known[tenant]
+}
+
+// Get returns a tenant's configuration, which the caller must not change. While the metadata service is
+// away, that is the newest of its own and of what lastKnown returns. It never guesses that there is none.
+func (c *Cache) Get(ctx context.Context, tenant uuid.UUID, lastKnown func() (*spindlev1.TenantConfiguration, error)) (*spindlev1.TenantConfiguration, error) {
+	found := c.entry(tenant)
+	if time.Since(found.confirmed) < doubtAfter {
+		return found.configuration, nil
+	}
+	copied, err := lastKnown()
+	if err != nil {
+		return nil, err
+	}
+	if found.configuration == nil {
+		timeout := firstTimeout
+		if copied != nil {
+			timeout = recheckEvery
+		}
+		if err := c.check(ctx, timeout, tenant); err == nil {
+			return c.entry(tenant).configuration, nil
+		} else if copied == nil {
+			return nil, fault.New(fault.KindUnavailable, "the tenant's requirements are not known, because the metadata service does not answer: %s", status.Convert(err).Message())
+		}
+	}
+	return c.Offer(tenant, copied), nil
+}
+
+// Meet fetches the configuration of a tenant that is new to this node, so that it is there in an outage.
+func (c *Cache) Meet(ctx context.Context, tenant uuid.UUID) {
+	if c.entry(tenant).configuration == nil {
+		_ = c.check(ctx, recheckEvery, tenant) // Whoever needs it asks again.
+	}
+}
+
+// Offer takes a configuration that is newer than the cache's, and returns the one that holds.
+func (c *Cache) Offer(tenant uuid.UUID, configuration *spindlev1.TenantConfiguration) *spindlev1.TenantConfiguration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	found := c.known[tenant]
+	if found.configuration == nil || configuration.GetVersion() > found.configuration.GetVersion() {
+		found.configuration = configuration
+		c.known[tenant] = found
+	}
+	return found.configuration
+}
+
+// Run rechecks all the tenants, in one call each time, until ctx ends.
+func (c *Cache) Run(ctx context.Context) {
+	for tick := time.Tick(recheckEvery); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
+		c.mu.RLock()
+		all := slices.Collect(maps.Keys(c.known))
+		c.mu.RUnlock()
+		if len(all) > 0 {
+			_ = c.check(ctx, recheckEvery, all...) // What is known goes on holding.
+		}
+	}
+}
+
+func (c *Cache) check(ctx context.Context, timeout time.Duration, tenants ...uuid.UUID) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	versions := make(map[string]int64, len(tenants))
+	for _, tenant := range tenants {
+		versions[tenant.String()] = c.entry(tenant).configuration.GetVersion()
+	}
+	checked, err := c.metadata.CheckConfigurations(ctx, &metadatav1.CheckConfigurationsRequest{Versions: versions}, grpc.WaitForReady(true))
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, tenant := range tenants {
+		held, told := c.known[tenant].configuration, checked.GetChanged()[tenant.String()]
+		// The answer wins, even with a lower version, as after a restore, unless a newer one was offered meanwhile.
+		if told != nil && (held.GetVersion() == versions[tenant.String()] || told.GetVersion() > held.GetVersion()) {
+			held = told
+		}
+		c.known[tenant] = entry{cmp.Or(held, &spindlev1.TenantConfiguration{}), time.Now()}
+	}
+	return nil
+}

@@ -126,13 +126,19 @@ func TestEveryMethodNeedsAKeyAndSeesOneTenant(t *testing.T) {
 		"sha256": events[len(events)-1].GetStepStarted().GetSetupSha256(),
 	}
 	stranger, neighbour := newCaller(t, c.address, "wrong"), c.tenant()
-	services := spindlev1.File_spindle_v1_api_proto.Services()
-	for i := range services.Len() {
-		for j := range services.Get(i).Methods().Len() {
-			method := services.Get(i).Methods().Get(j)
+	ours["name"] = must(c.putAgent("private", briefed("private")))(t).GetName()
+	var services []protoreflect.ServiceDescriptor
+	for _, file := range []protoreflect.FileDescriptor{spindlev1.File_spindle_v1_agent_proto, spindlev1.File_spindle_v1_api_proto} {
+		for i := range file.Services().Len() {
+			services = append(services, file.Services().Get(i))
+		}
+	}
+	for _, service := range services {
+		for j := range service.Methods().Len() {
+			method := service.Methods().Get(j)
 			wantCode(t, stranger.invoke(method, ours), codes.Unauthenticated)
 			switch name := string(method.Name()); name {
-			case "CreateThread", "CreateEnvironment", "ListThreads", "ListEnvironments", "ListFacts", "ListModels":
+			case "CreateThread", "CreateEnvironment", "ListThreads", "ListEnvironments", "ListFacts", "ListModels", "PutAgent", "ListAgents", "GetConfiguration", "PutConfiguration":
 			default:
 				if err := neighbour.invoke(method, ours); !strings.Contains(fmt.Sprint(err), "NotFound") {
 					t.Errorf("%s with another tenant's ids: %v", name, err)
@@ -140,6 +146,7 @@ func TestEveryMethodNeedsAKeyAndSeesOneTenant(t *testing.T) {
 			}
 		}
 	}
+	equal(t, "the neighbour's agents", len(must(neighbour.agents().ListAgents(t.Context(), &spindlev1.ListAgentsRequest{}))(t).GetAgents()), 0)
 	equal(t, "the neighbour's threads", neighbour.listNames(&spindlev1.ListThreadsRequest{}), nil)
 	equal(t, "the neighbour's facts", len(must(neighbour.facts.ListFacts(t.Context(), &spindlev1.ListFactsRequest{ThreadId: thread.id}))(t).GetFacts()), 0)
 	equal(t, "our thread", thread.get().GetState(), spindlev1.ThreadState_THREAD_STATE_IDLE)

@@ -24,8 +24,8 @@ func TestWorkspaces(t *testing.T) {
 	p.refused("thread/start", object{"cwd": w.Path("work/missing")}, "missing")
 	p.refused("thread/start", object{"dynamicTools": []object{{"type": "function", "name": "mine"}}}, "dynamicTools")
 	p.refused("turn/start", object{"threadId": bound.Get("thread.id").Str, "input": words("move"), "cwd": w.Path("home")}, "cannot move")
-	p.startThread(object{"baseInstructions": "Be brief.", "config": object{"web_search": "live", "features.apps": false}})
-	contains(t, "the warning", p.await("warning").Get("params.message").Str, "baseInstructions, config.web_search.")
+	p.startThread(object{"personality": "friendly", "config": object{"web_search": "live", "features.apps": false}})
+	contains(t, "the warning", p.await("warning").Get("params.message").Str, "personality, config.web_search.")
 
 	title := p.startThread(object{
 		"ephemeral": true, "cwd": w.Cwd, "environments": []object{}, "permissions": ":read-only",
@@ -73,7 +73,7 @@ func TestOverridesPersist(t *testing.T) {
 	p.call("thread/settings/update", object{"threadId": thread, "permissions": ":danger-full-access"})
 	p.await("thread/settings/updated", "threadSettings.sandboxPolicy.type", "dangerFullAccess")
 	for reason, change := range map[string]object{
-		"collaboration mode": {"collaborationMode": object{"mode": "plan", "settings": object{"model": "any"}}},
+		"collaboration mode": {"collaborationMode": object{"mode": "pair", "settings": object{"model": "any"}}},
 		"externalSandbox":    {"sandboxPolicy": object{"type": "externalSandbox", "networkAccess": "enabled"}},
 		":read-only":         {"permissions": "custom"},
 		"on-failure":         {"approvalPolicy": "on-failure"},

@@ -98,7 +98,9 @@ func (f *devFlags) read(config *cluster.Config) (err error) {
 	if config.Pool, err = f.pool.parse(); err != nil {
 		return err
 	}
-	config.Models, err = f.config.loadForServer()
+	if config.Models, err = f.config.loadForServer(); err == nil {
+		f.config.addOwnInstructions(config.Models)
+	}
 	return err
 }
 

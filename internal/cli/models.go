@@ -7,33 +7,54 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/spindle/spindle/internal/config"
+	"github.com/spindle/spindle/internal/config/settingsfile"
 )
 
 // A configFlag is the path given with --config.
 type configFlag string
 
 func (f *configFlag) register(command *cobra.Command) {
-	command.Flags().StringVar((*string)(f), "config", "", "read models and providers from `FILE` (default $SPINDLE_CONFIG, else ~/.config/spindle/config.toml)")
+	command.Flags().StringVar((*string)(f), "config", "", "read settings and providers from `FILE` (default $SPINDLE_CONFIG, else ~/.config/spindle/config.toml)")
+}
+
+// place returns where the file is, or would be.
+func (f configFlag) place() (path string, named bool) {
+	if path := cmp.Or(string(f), os.Getenv("SPINDLE_CONFIG")); path != "" {
+		return path, true
+	}
+	if dir, err := os.UserConfigDir(); err == nil {
+		path = filepath.Join(dir, "spindle", "config.toml")
+	}
+	return path, false
 }
 
 // path returns the file to read, or nothing for the built-in defaults.
 func (f configFlag) path() string {
-	if path := cmp.Or(string(f), os.Getenv("SPINDLE_CONFIG")); path != "" {
-		return path
-	}
-	dir, err := os.UserConfigDir()
-	if err != nil {
-		return ""
-	}
-	path := filepath.Join(dir, "spindle", "config.toml")
-	if _, err := os.Stat(path); err != nil {
+	path, named := f.place()
+	if _, err := os.Stat(path); err != nil && !named {
 		return ""
 	}
 	return path
+}
+
+// addOwnInstructions puts the AGENTS.md beside the config file before the file's user_instructions.
+func (f configFlag) addOwnInstructions(file config.File) {
+	path, _ := f.place()
+	if path == "" {
+		return
+	}
+	settings, own := file.Policy.GetSettings(), filepath.Join(filepath.Dir(path), "AGENTS.md")
+	switch instructions, err := settingsfile.ReadInstructions(own); {
+	case err == nil:
+		settings.UserInstructions = strings.TrimSpace(instructions + "\n\n" + settings.GetUserInstructions())
+	case !errors.Is(err, fs.ErrNotExist):
+		warn("your own instructions are left out: " + err.Error())
+	}
 }
 
 func (f configFlag) read() (file config.File, warnings []string, err error) {

@@ -3,10 +3,10 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,13 +23,13 @@ import (
 const greetingPatience = time.Second
 
 type runFlags struct {
-	input          inputFlags
-	settings       settingsFlags
-	access         accessFlags
-	config         configFlag
-	skills         skillsFlag
-	json           bool
-	server, thread string
+	input                 inputFlags
+	settings              settingsFlags
+	access                accessFlags
+	config                configFlag
+	skills                skillsFlag
+	json                  bool
+	server, thread, agent string
 }
 
 func runCommand() *cobra.Command {
@@ -62,19 +62,22 @@ Exit codes: 0 completed, 1 turn failed, 2 usage, 3 cannot run, 130 interrupted.`
 	flags.BoolVar(&f.json, "json", false, "print each event as a line of JSON, ending with the turn")
 	flags.StringVar(&f.server, "server", "", "use the Spindle at `ADDRESS`, with the key in SPINDLE_TOKEN")
 	flags.StringVar(&f.thread, "thread", "", "continue the thread with this `ID` on the server")
+	flags.StringVar(&f.agent, "agent", "", "run the server's agent `NAME[@VERSION]`")
 	return command
 }
 
 func (f *runFlags) refuseConflicts(command *cobra.Command, _ []string) error {
 	given := command.Flags().Changed
 	// An unset shell variable must not turn a run on a server into a local one.
-	for _, name := range []string{"server", "thread", "sandbox", "ask-for-approval", "output-schema"} {
+	for _, name := range []string{"server", "thread", "agent", "profile", "sandbox", "ask-for-approval", "output-schema"} {
 		if given(name) && command.Flag(name).Value.String() == "" {
 			return fmt.Errorf("--%s is empty", name)
 		}
 	}
-	if given("thread") && !given("server") {
-		return errors.New("--thread needs --server, since a run without one keeps no threads")
+	for _, name := range []string{"thread", "agent"} {
+		if given(name) && !given("server") {
+			return fmt.Errorf("--%s needs --server, since a run without one keeps no %[1]ss", name)
+		}
 	}
 	for _, name := range []string{"config", "allow-private", "skills-dir"} {
 		if given(name) && given("server") {
@@ -94,14 +97,11 @@ func (f *runFlags) run(ctx context.Context, args []string) (err error) {
 	if f.json {
 		job.view = terminal.JSONLines{Out: os.Stdout}
 	}
-	if job.settings, err = f.settings.parse(); err != nil {
+	if job.cwd, err = realWorkingDir(); err != nil {
 		return err
 	}
-	var hasPerson bool
-	job.asker, hasPerson = newAsker(args)
-	if f.thread == "" { // A thread that exists keeps what no flag names.
-		job.settings.Approvals = cmp.Or(job.settings.GetApprovals(), &spindlev1.Approvals{Policy: spindlev1.ApprovalPolicy_APPROVAL_POLICY_ON_REQUEST})
-		job.settings.AskUser = &hasPerson
+	if err := f.configure(&job, args); err != nil {
+		return err
 	}
 	if job.access, err = f.access.parse(); err != nil {
 		return err
@@ -109,13 +109,29 @@ func (f *runFlags) run(ctx context.Context, args []string) (err error) {
 	if job.input, err = f.input.parse(args); err != nil {
 		return err
 	}
-	if job.cwd, err = realWorkingDir(); err != nil {
-		return err
-	}
 	if f.server != "" {
 		return attended(ctx, func(user attention) error { return f.runOnServer(user, &job) })
 	}
 	return f.runHere(ctx, &job)
+}
+
+// configure gives the task its settings, its agent and someone to ask.
+func (f *runFlags) configure(job *task, args []string) (err error) {
+	if job.settings, err = f.settings.parse(job.cwd); err != nil {
+		return err
+	}
+	var hasPerson bool
+	job.asker, hasPerson = newAsker(args)
+	if f.thread == "" { // A thread that exists keeps what no flag names.
+		job.settings.Attended = cmp.Or(job.settings.Attended, new(true)) // With nobody there, the asker declines.
+		if !hasPerson {
+			job.settings.AskUser = cmp.Or(job.settings.AskUser, new(false))
+		}
+	}
+	if f.agent != "" {
+		job.agent, err = parseAgent(f.agent)
+	}
+	return err
 }
 
 func (f *runFlags) runHere(ctx context.Context, job *task) error {
@@ -130,7 +146,11 @@ func (f *runFlags) runHere(ctx context.Context, job *task) error {
 	if err != nil {
 		return err
 	}
-	if err := models.Choose(job.settings.GetModelProvider(), job.settings.GetModel()).CheckKey(os.Getenv); err != nil {
+	f.config.addOwnInstructions(models)
+	configured := models.Policy.GetSettings()
+	profile := models.Policy.GetProfiles()[cmp.Or(job.settings.GetProfile(), configured.GetProfile())]
+	provider, model := cmp.Or(job.settings.GetModelProvider(), profile.GetModelProvider()), cmp.Or(job.settings.GetModel(), profile.GetModel())
+	if err := models.Choose(provider, model).CheckKey(os.Getenv); err != nil {
 		return withoutKey(err)
 	}
 	logger, err := newLogger(slog.LevelError)
@@ -138,10 +158,17 @@ func (f *runFlags) runHere(ctx context.Context, job *task) error {
 		return err
 	}
 	job.access = withToolchains(job.access, root, logger)
-	if job.access.AllowDirs, err = allowedDirs(root, job.settings.GetPermissions().GetWritablePaths()); err != nil {
+	if job.access.AllowDirs, err = allowedDirs(root, hostPaths(configured, profile, job.settings)); err != nil {
 		return err
 	}
 	return attended(ctx, func(user attention) error { return job.runPrivately(user, models) })
+}
+
+func hostPaths(layers ...*spindlev1.Settings) (paths []string) {
+	for _, layer := range layers {
+		paths = slices.Concat(paths, layer.GetPermissions().GetWritablePaths(), layer.GetPermissions().GetReadablePaths())
+	}
+	return paths
 }
 
 func (f *runFlags) runOnServer(user attention, job *task) error {

@@ -7,8 +7,10 @@ import (
 
 	"buf.build/go/protovalidate"
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/config/settingsfile"
 	"github.com/spindle/spindle/internal/toolchain"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -20,22 +22,54 @@ var granularPolicy = regexp.MustCompile(`^granular\[(sandbox_approval|request_pe
 
 // settingsFlags say which model works, and what it may do.
 type settingsFlags struct {
-	model, mode, approvals string
-	hosts, writable        []string
+	model, profile, mode, approvals string
+	hosts, writable, overrides      []string
+	plan, trust                     bool
 }
 
 func (f *settingsFlags) register(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&f.model, "model", "", "use the model `NAME`, or PROVIDER/NAME, in place of the configured one")
+	flags.StringVar(&f.profile, "profile", "", "use the configured profile `NAME`")
+	flags.BoolVar(&f.plan, "plan", false, "only look, ask and propose a plan")
+	flags.BoolVar(&f.trust, "trust-project", false, "read the project's .codex/config.toml")
+	flags.StringArrayVarP(&f.overrides, "set", "c", nil, "set a key of config.toml, as `KEY=VALUE` (repeatable)")
 	flags.StringVar(&f.mode, "sandbox", "", "run in `MODE`: read-only, workspace-write (default) or danger-full-access")
 	flags.StringVar(&f.approvals, "ask-for-approval", "", "ask by `POLICY`: on-request (default), never, untrusted or granular[KIND,...]")
 	flags.StringSliceVar(&f.hosts, "allow-host", nil, "let commands reach `HOST`, *.HOST, or the package \""+registriesPreset+"\" (repeatable)")
 	flags.StringArrayVar(&f.writable, "writable", nil, "let commands also write `PATH`, such as .git (repeatable)")
 }
 
-// parse leaves unset what no flag names.
-func (f *settingsFlags) parse() (settings *spindlev1.Settings, err error) {
-	settings = &spindlev1.Settings{Model: f.model}
+// parse leaves unset what no flag names. A setting's own flag wins over -c, and their lists add up.
+func (f *settingsFlags) parse(cwd string) (*spindlev1.Settings, error) {
+	settings := &spindlev1.Settings{}
+	for _, override := range f.overrides {
+		key, value, has := strings.Cut(override, "=")
+		if !has {
+			return nil, exitUsage.errorf("-c is %q: use KEY=VALUE, such as model_reasoning_effort=high", override)
+		}
+		given, err := settingsfile.Override(cwd, strings.TrimSpace(key), settingsfile.ParseValue(value))
+		if err != nil {
+			return nil, exitUsage.errorf("-c: %w", err)
+		}
+		proto.Merge(settings, given)
+	}
+	named, err := f.parseNamed()
+	if named.GetApprovals() != nil {
+		settings.Approvals = nil
+	}
+	proto.Merge(settings, named)
+	return settings, err
+}
+
+func (f *settingsFlags) parseNamed() (settings *spindlev1.Settings, err error) {
+	settings = &spindlev1.Settings{Model: f.model, Profile: f.profile}
+	if f.plan {
+		settings.Mode = spindlev1.Mode_MODE_PLAN
+	}
+	if f.trust {
+		settings.TrustProject = &f.trust
+	}
 	if f.approvals != "" {
 		if settings.Approvals, err = parseApprovals(f.approvals); err != nil {
 			return nil, err

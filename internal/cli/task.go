@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -24,6 +25,7 @@ import (
 type task struct {
 	input      *spindlev1.Input
 	settings   *spindlev1.Settings
+	agent      *spindlev1.AgentChoice
 	cwd        string
 	access     cluster.Access
 	skillsDirs []string
@@ -86,13 +88,27 @@ func (t *task) run(user attention, api *client.Client, environment *spindlev1.En
 }
 
 func (t *task) createThread(ctx context.Context, api *client.Client, environment *spindlev1.EnvironmentSpec) (turnID string, err error) {
+	if t.agent != nil {
+		if environment, err = t.withAgents(ctx, api, environment); err != nil {
+			return "", err
+		}
+	}
 	environment.Source = &spindlev1.EnvironmentSpec_Bound{Bound: &spindlev1.BoundSource{Cwd: t.cwd}}
 	created, err := api.Threads.CreateThread(ctx, &spindlev1.CreateThreadRequest{
-		Settings: t.settings, Input: t.input,
+		Settings: t.settings, Agent: t.agent, Input: t.input,
 		Environments: []*spindlev1.EnvironmentChoice{{Choice: &spindlev1.EnvironmentChoice_Create{Create: environment}}},
 	})
 	t.threadID = created.GetThread().GetId()
 	return created.GetRouting().GetTurnId(), err
+}
+
+// withAgents lays an environment over that of the task's agent, and pins the version that it is from.
+func (t *task) withAgents(ctx context.Context, api *client.Client, environment *spindlev1.EnvironmentSpec) (*spindlev1.EnvironmentSpec, error) {
+	agent, err := api.Agents.GetAgent(ctx, &spindlev1.GetAgentRequest{Name: t.agent.GetName(), Version: t.agent.GetVersion()})
+	t.agent.Version = agent.GetVersion()
+	merged := cmp.Or(agent.GetSpec().GetEnvironment(), &spindlev1.EnvironmentSpec{})
+	proto.Merge(merged, environment)
+	return merged, err
 }
 
 // continueThread gives the task a turn of its own, after any that is running.
@@ -102,10 +118,13 @@ func (t *task) continueThread(ctx context.Context, api *client.Client) (turnID s
 		return "", 0, err
 	}
 	if given := t.settings.GetPermissions(); given != nil {
-		keepUnset(given, thread.GetSettings().GetPermissions())
+		keepUnset(given, thread.GetSettings().GetPermissions(), t.settings.GetClear())
 	}
-	if proto.Size(t.settings) > 0 {
-		if _, err := api.Threads.UpdateThread(ctx, &spindlev1.UpdateThreadRequest{ThreadId: t.threadID, Settings: t.settings}); err != nil {
+	if t.settings.GetMode() == spindlev1.Mode_MODE_UNSPECIFIED && thread.GetSettings().GetMode() == spindlev1.Mode_MODE_PLAN {
+		t.settings.Mode = spindlev1.Mode_MODE_DEFAULT // To go on without --plan is to carry the plan out.
+	}
+	if proto.Size(t.settings) > 0 || t.agent != nil {
+		if _, err := api.Threads.UpdateThread(ctx, &spindlev1.UpdateThreadRequest{ThreadId: t.threadID, Settings: t.settings, Agent: t.agent}); err != nil {
 			return "", 0, err
 		}
 	}
@@ -114,15 +133,16 @@ func (t *task) continueThread(ctx context.Context, api *client.Client) (turnID s
 }
 
 // keepUnset spares the permissions that no flag names, since the API replaces them whole.
-func keepUnset(given, current *spindlev1.Permissions) {
+func keepUnset(given, current *spindlev1.Permissions, cleared []string) {
+	keep := func(list *[]string, name string, held []string) {
+		if len(*list) == 0 && !slices.Contains(cleared, "permissions."+name) {
+			*list = held
+		}
+	}
 	given.SandboxMode = cmp.Or(given.GetSandboxMode(), current.GetSandboxMode())
-	given.ReadablePaths = current.GetReadablePaths()
-	if len(given.GetAllowedHosts()) == 0 {
-		given.AllowedHosts = current.GetAllowedHosts()
-	}
-	if len(given.GetWritablePaths()) == 0 {
-		given.WritablePaths = current.GetWritablePaths()
-	}
+	keep(&given.AllowedHosts, "allowed_hosts", current.GetAllowedHosts())
+	keep(&given.WritablePaths, "writable_paths", current.GetWritablePaths())
+	keep(&given.ReadablePaths, "readable_paths", current.GetReadablePaths())
 }
 
 func refusal(err error) error {

@@ -67,7 +67,7 @@ func allowedDirs(root string, writable []string) ([]string, error) {
 		if info, err := os.Stat(path); err == nil && info.IsDir() {
 			dirs = append(dirs, path)
 		} else if !holds(root, path) {
-			return nil, exitUsage.errorf("--writable %q: outside the workspace, only a folder can be made writable", path)
+			return nil, exitUsage.errorf("%q cannot be used with --writable, writable_roots or readable_paths: outside the workspace, only a folder can", path)
 		}
 	}
 	return dirs, nil

@@ -9,8 +9,11 @@ import (
 	"testing"
 	"time"
 
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
+	"google.golang.org/protobuf/testing/protocmp"
 	"pgregory.net/rapid"
 
 	"github.com/spindle/spindle/internal/config"
@@ -44,7 +47,7 @@ func load(t *testing.T, content string) (config.File, []string) {
 
 func TestDefaults(t *testing.T) {
 	file, warnings, err := config.Load("")
-	want := config.File{Model: "gpt-5.5", ModelProvider: "openai", Providers: map[string]config.Provider{
+	want := config.File{Model: "gpt-5.5", ModelProvider: "openai", Policy: &spindlev1.Policy{Settings: &spindlev1.Settings{}}, Providers: map[string]config.Provider{
 		"openai": {
 			Name: "OpenAI", BaseURL: "https://api.openai.com/v1", WireAPI: "responses", EnvKey: "OPENAI_API_KEY",
 			WebSockets: true, RemoteCompaction: true, RefreshModels: true,
@@ -54,7 +57,7 @@ func TestDefaults(t *testing.T) {
 		"openrouter": {Name: "OpenRouter", BaseURL: "https://openrouter.ai/api/v1", WireAPI: "chat", EnvKey: "OPENROUTER_API_KEY", Gateway: true, RefreshModels: true},
 		"scripted":   {WireAPI: "scripted"},
 	}}
-	if diff := cmp.Diff(want, file); diff != "" || err != nil || warnings != nil {
+	if diff := cmp.Diff(want, file, protocmp.Transform()); diff != "" || err != nil || warnings != nil {
 		t.Fatal(diff, warnings, err)
 	}
 }
@@ -125,7 +128,7 @@ notify = ["say", { x = 1 }]
 [mcp_servers.docs]
 command = "npx"
 [profiles.fast]
-model = 4
+personality = 4
 [projects."/home/me/a.b"]
 trust_level = "trusted"
 [[hooks.Stop]]
@@ -141,7 +144,7 @@ region = "x"
 `)
 	want := []string{
 		":13: model_providers.old.wire_api ", ":16: model_providers.openai.requires_openai_auth ", ":17: model_providers.bedrock.base_url ",
-		":1: approval_policy ", ":2: notify ", "(mcp_servers.docs)", ":5: profiles ", `(projects."/home/me/a.b")`, ":9: hooks ",
+		":2: notify ", "(mcp_servers.docs)", `(projects."/home/me/a.b")`, ":9: hooks ", ":6: profiles.fast.personality ",
 	}
 	if len(warnings) != len(want) {
 		t.Fatalf("warnings: %q", warnings)

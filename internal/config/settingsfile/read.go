@@ -30,7 +30,8 @@ func (r *Reader) Policy(table tomlfile.Table) *spindlev1.Policy {
 	policy := &spindlev1.Policy{Settings: r.Settings(table), Profiles: r.profiles(table)}
 	if table.Has("requirements") {
 		policy.Requirements = &spindlev1.Requirements{}
-		r.message(r.enter(table, "requirements"), policy.GetRequirements())
+		r.message(table.Table("requirements"), policy.GetRequirements())
+		refuseUnread(table.Table("requirements")) // One that is misspelt would bind nobody.
 	}
 	return policy
 }
@@ -51,6 +52,19 @@ func (r *Reader) Ignored(tables ...tomlfile.Table) (warnings []string) {
 		}
 	}
 	return warnings
+}
+
+// Refuse makes a mistake of the first key that Ignored would warn of.
+func (r *Reader) Refuse(tables ...tomlfile.Table) {
+	for _, table := range slices.Concat(tables, r.inner) {
+		refuseUnread(table)
+	}
+}
+
+func refuseUnread(table tomlfile.Table) {
+	for _, key := range table.Unread() {
+		table.Fail(key, "is not a key that Spindle knows here: correct it or remove it")
+	}
 }
 
 func (r *Reader) enter(table tomlfile.Table, key string) tomlfile.Table {

@@ -72,6 +72,36 @@ func (x *exchange) update(ctx context.Context, threadID string, name *string, ar
 	return thread, err
 }
 
+type revertParams struct {
+	wire.ThreadRef
+	BeforeTurnID string `json:"beforeTurnId"`
+}
+
+type revertResult struct {
+	wire.ThreadBody
+	TurnsBackwardsCursor string `json:"turnsBackwardsCursor,omitempty"`
+	ItemsBackwardsCursor string `json:"itemsBackwardsCursor,omitempty"`
+}
+
+// revertThread takes a managed workspace back too. A bound folder stays as it is, as in Codex.
+func (x *exchange) revertThread(ctx context.Context, params *revertParams) (any, error) {
+	followed := x.hold(params.ThreadID) != nil
+	point := &spindlev1.RevertThreadRequest_BeforeTurnId{BeforeTurnId: params.BeforeTurnID}
+	if _, err := x.api.Threads.RevertThread(ctx, &spindlev1.RevertThreadRequest{ThreadId: params.ThreadID, Point: point}); err != nil {
+		return nil, err
+	}
+	now, err := x.snapshot(ctx, params.ThreadID)
+	if err != nil {
+		return nil, err
+	}
+	result := revertResult{ThreadBody: wire.ThreadBody{Thread: x.catalog.Thread(now.thread)}}
+	result.TurnsBackwardsCursor, result.ItemsBackwardsCursor = backwardsCursors(now)
+	if !followed {
+		x.after.Notify("thread/reverted", params.ThreadRef)
+	}
+	return result, nil
+}
+
 func (x *exchange) deleteThread(ctx context.Context, params *wire.ThreadRef) (any, error) {
 	sub := x.hold(params.ThreadID)
 	if _, err := x.api.Threads.DeleteThread(ctx, &spindlev1.DeleteThreadRequest{ThreadId: params.ThreadID}); err != nil {

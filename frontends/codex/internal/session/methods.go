@@ -18,7 +18,7 @@ import (
 // methods has all but initialize.
 var methods = map[string]method{
 	"account/read":             constant(`{"requiresOpenaiAuth":false}`),
-	"collaborationMode/list":   constant(`{"data":[{"name":"Default","mode":"default"}]}`),
+	"collaborationMode/list":   constant(`{"data":[{"name":"Plan","mode":"plan"},{"name":"Default","mode":"default"}]}`),
 	"config/batchWrite":        handle((*exchange).writeConfig),
 	"config/read":              handle((*exchange).readConfig),
 	"config/value/write":       handle((*exchange).writeConfig),
@@ -33,6 +33,7 @@ var methods = map[string]method{
 	"thread/start":           handle((*exchange).startThread),
 	"thread/resume":          handle((*exchange).resumeThread),
 	"thread/fork":            handle((*exchange).forkThread),
+	"thread/revert":          handle((*exchange).revertThread),
 	"thread/unsubscribe":     handle((*exchange).unsubscribe),
 	"thread/settings/update": handle((*exchange).updateSettings),
 	"thread/name/set":        handle((*exchange).setName),

@@ -3,7 +3,8 @@ package session
 import (
 	"context"
 
-	"google.golang.org/protobuf/proto"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/spindle/spindle/frontends/codex/internal/translate"
 	"github.com/spindle/spindle/frontends/codex/internal/wire"
@@ -38,7 +39,8 @@ type shellCommandParams struct {
 	TimeoutMS wire.Given `json:"timeoutMs"`
 }
 
-// shellCommand gives the user's own command all the access that a sandbox can have.
+// shellCommand gives the user's own command all the access that a sandbox can have, in plan mode too.
+// Where requirements forbid that, it has the thread's.
 func (x *exchange) shellCommand(ctx context.Context, params *shellCommandParams) (any, error) {
 	sub, err := x.attach(ctx, params.ThreadID)
 	if err != nil {
@@ -47,12 +49,15 @@ func (x *exchange) shellCommand(ctx context.Context, params *shellCommandParams)
 	if params.TimeoutMS {
 		x.warnOfIgnored(sub, translate.Change{Ignored: []string{"timeoutMs"}})
 	}
-	permissions := &spindlev1.Permissions{}
-	proto.Merge(permissions, sub.narrator.Thread().GetSettings().GetPermissions())
-	permissions.SandboxMode = spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS
-	_, err = x.submitTask(ctx, params.ThreadID, &spindlev1.Input{
-		Task: &spindlev1.Input_Command{Command: params.Command}, Settings: &spindlev1.Settings{Permissions: permissions},
-	})
+	input := &spindlev1.Input{Task: &spindlev1.Input_Command{Command: params.Command}, Settings: &spindlev1.Settings{
+		Mode: spindlev1.Mode_MODE_DEFAULT, Permissions: &spindlev1.Permissions{SandboxMode: spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS},
+	}}
+	_, err = x.submit(ctx, &spindlev1.SubmitInputRequest{ThreadId: params.ThreadID, Input: input, IfBusy: spindlev1.IfBusy_IF_BUSY_QUEUE})
+	if status.Code(err) != codes.InvalidArgument {
+		return wire.Empty{}, x.soften(params.ThreadID, err)
+	}
+	input.Settings.Permissions = nil
+	_, err = x.submitTask(ctx, params.ThreadID, input)
 	return wire.Empty{}, err
 }
 

@@ -2,6 +2,7 @@ package translate
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/spindle/spindle/frontends/codex/internal/wire"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -52,7 +53,11 @@ func (c *Catalog) Models(includeHidden bool) []wire.Model {
 
 // effort is the one that a model runs with, given a thread's choice.
 func (c *Catalog) effort(model, chosen string) string {
-	return cmp.Or(chosen, c.listed.GetDefaults().GetReasoningEffort(), c.model(model).GetDefaultReasoningEffort())
+	usual, entry := c.listed.GetDefaults(), c.model(model)
+	if model == usual.GetModel() || slices.Contains(entry.GetReasoningEfforts(), usual.GetReasoningEffort()) {
+		chosen = cmp.Or(chosen, usual.GetReasoningEffort())
+	}
+	return cmp.Or(chosen, entry.GetDefaultReasoningEffort())
 }
 
 // Settings are those that a thread's next turn will have. For nil, they are the server's defaults.
@@ -68,13 +73,37 @@ func (c *Catalog) Settings(thread *spindlev1.Thread) wire.ThreadSettings {
 	}
 	mode := &told.CollaborationMode
 	mode.Mode, mode.Settings.Model, mode.Settings.ReasoningEffort = "default", model, told.Effort
+	if cmp.Or(own.GetMode(), defaults.GetMode()) == spindlev1.Mode_MODE_PLAN {
+		mode.Mode = "plan"
+	}
 	return told
 }
 
 func (c *Catalog) approvals(thread *spindlev1.Thread) *spindlev1.Approvals {
-	return cmp.Or(thread.GetSettings().GetApprovals(), c.listed.GetDefaults().GetApprovals())
+	defaults := c.listed.GetDefaults()
+	if thread.GetSettings().GetAttended() {
+		defaults = c.listed.GetAttendedDefaults()
+	}
+	return cmp.Or(thread.GetSettings().GetApprovals(), defaults.GetApprovals())
 }
 
+// permissions lays a thread's own over the server's, as its turns will.
 func (c *Catalog) permissions(thread *spindlev1.Thread) *spindlev1.Permissions {
-	return cmp.Or(thread.GetSettings().GetPermissions(), c.listed.GetDefaults().GetPermissions())
+	own, usual, cleared := thread.GetSettings().GetPermissions(), c.listed.GetDefaults().GetPermissions(), thread.GetSettings().GetClear()
+	if slices.Contains(cleared, "permissions") {
+		return own
+	}
+	list := func(path string, own, usual []string) []string {
+		if len(own) > 0 || slices.Contains(cleared, path) {
+			return own
+		}
+		return usual
+	}
+	return &spindlev1.Permissions{
+		SandboxMode:   cmp.Or(own.GetSandboxMode(), usual.GetSandboxMode()),
+		AllowedHosts:  list(hostsPath, own.GetAllowedHosts(), usual.GetAllowedHosts()),
+		WritablePaths: list(writablePath, own.GetWritablePaths(), usual.GetWritablePaths()),
+		// A client has no words for these, so the server's are never sent back.
+		ReadablePaths: own.GetReadablePaths(),
+	}
 }

@@ -1,24 +1,34 @@
 package translate
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/spindle/spindle/internal/config/settingsfile"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 
 	"github.com/spindle/spindle/frontends/codex/internal/wire"
 )
 
 // A config is the overrides of Codex's config.toml that come with a request.
 type config struct {
-	model, effort string
-	askUser       *bool
-	networkAccess *bool
-	writableRoots []string
-	ignored       []string
+	model, provider, effort, sandbox string
+	networkAccess                    *bool
+	writableRoots                    []string
+	// settings has the rest.
+	settings *spindlev1.Settings
+	ignored  []string
 }
 
 func readConfig(given map[string]any) (c config, err error) {
+	c.settings = &spindlev1.Settings{}
 	err = c.read("", given)
 	return c, err
 }
@@ -34,11 +44,40 @@ func (c *config) read(prefix string, table map[string]any) error {
 			if encoded, err := json.Marshal(value); err != nil || json.Unmarshal(encoded, field) != nil {
 				return fmt.Errorf("config.%s cannot be %s", key, encoded)
 			}
-		} else if !isSoAlready(key, value) {
-			c.ignored = append(c.ignored, "config."+key)
+		} else if err := c.readSetting(key, value); err != nil {
+			return fmt.Errorf("config.%w", err)
 		}
 	}
 	return nil
+}
+
+// readSetting takes any key of Spindle's own config.toml, except those for which the protocol has parameters.
+func (c *config) readSetting(key string, value any) error {
+	if value == nil {
+		return nil
+	}
+	if number, is := value.(float64); is && number == math.Trunc(number) {
+		value = int64(number)
+	}
+	switch given, err := settingsfile.Override("", key, value); {
+	case err != nil && !errors.Is(err, settingsfile.ErrNoSetting):
+		return err
+	case err == nil && given.GetPermissions() == nil && len(given.GetClear()) == 0 && given.GetCwd() == "":
+		proto.Merge(c.settings, given)
+	case !isSoAlready(key, value):
+		c.ignored = append(c.ignored, "config."+key)
+	}
+	return nil
+}
+
+// under returns the overrides with the config's values for the parameters that they leave out.
+func (c *config) under(asked *wire.Overrides) *wire.Overrides {
+	all := *asked
+	all.Model, all.ModelProvider, all.Effort = cmp.Or(all.Model, c.model), cmp.Or(all.ModelProvider, c.provider), cmp.Or(all.Effort, c.effort)
+	if all.Permissions == "" {
+		all.Sandbox = cmp.Or(all.Sandbox, c.sandbox)
+	}
+	return &all
 }
 
 func (c *config) field(key string) any {
@@ -48,7 +87,11 @@ func (c *config) field(key string) any {
 	case "model_reasoning_effort":
 		return &c.effort
 	case "tools.experimental_request_user_input.enabled":
-		return &c.askUser
+		return &c.settings.AskUser
+	case "model_provider":
+		return &c.provider
+	case "sandbox_mode":
+		return &c.sandbox
 	case "sandbox_workspace_write.network_access":
 		return &c.networkAccess
 	case "sandbox_workspace_write.writable_roots":
@@ -62,7 +105,7 @@ var ownFeatures = []string{"features.shell_tool", "features.unified_exec", "feat
 
 // isSoAlready recognises a value that switches on what Spindle has, or off what it lacks.
 func isSoAlready(key string, value any) bool {
-	return value == nil || value == "disabled" || value == slices.Contains(ownFeatures, key)
+	return value == "disabled" || value == slices.Contains(ownFeatures, key)
 }
 
 func (c *config) applyTo(policy wire.SandboxPolicy) wire.SandboxPolicy {

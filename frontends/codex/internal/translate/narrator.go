@@ -67,6 +67,8 @@ func (n *Narrator) tell(out Listener, event *spindlev1.Event) {
 	switch kind := event.GetKind().(type) {
 	case *spindlev1.Event_ThreadUpdated:
 		n.updated(out, event.GetSeq(), kind.ThreadUpdated)
+	case *spindlev1.Event_ThreadReverted:
+		out.Notify("thread/reverted", wire.ThreadRef{ThreadID: n.thread.GetId()})
 	case *spindlev1.Event_InputAccepted:
 		n.accepted(event.GetTurnId(), kind.InputAccepted)
 	case *spindlev1.Event_TurnStarted:

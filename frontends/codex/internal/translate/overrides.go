@@ -2,10 +2,10 @@ package translate
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -25,18 +25,37 @@ type Change struct {
 func (c *Catalog) Start(asked *wire.Overrides) (Change, error) {
 	change, err := c.change(nil, asked, asked.Cwd)
 	change.Settings = cmp.Or(change.Settings, &spindlev1.Settings{})
-	change.Settings.AskUser = cmp.Or(change.Settings.AskUser, new(true))
-	change.Settings.Approvals = cmp.Or(change.Settings.GetApprovals(), &spindlev1.Approvals{Policy: spindlev1.ApprovalPolicy_APPROVAL_POLICY_ON_REQUEST})
+	change.Settings.Attended = cmp.Or(change.Settings.Attended, new(true))
 	return change, err
 }
 
 // Change compares overrides with a thread's settings.
 func (c *Catalog) Change(thread *spindlev1.Thread, asked *wire.Overrides) (Change, error) {
-	cwd := Cwd(thread)
-	if asked.Cwd != "" && path.Clean(asked.Cwd) != cwd && path.Clean(asked.Cwd) != boundCwd(thread) {
-		return Change{}, fmt.Errorf("this thread works in %s and cannot move to %q: start a new thread there", cwd, asked.Cwd)
+	cwd, err := askedCwd(thread, asked.Cwd)
+	if err != nil {
+		return Change{}, err
 	}
-	return c.change(thread, asked, cwd)
+	change, err := c.change(thread, asked, cwd)
+	if cwd != Cwd(thread) {
+		change.Settings = cmp.Or(change.Settings, &spindlev1.Settings{})
+		change.Settings.Cwd = cwd
+	}
+	return change, err
+}
+
+func askedCwd(thread *spindlev1.Thread, asked string) (string, error) {
+	cwd, environments := path.Clean(asked), thread.GetEnvironments()
+	switch {
+	case asked == "" || cwd == Cwd(thread):
+		return Cwd(thread), nil
+	case len(environments) == 0:
+		return "", fmt.Errorf("this thread has no workspace, and cannot move to %q: start a new thread there", asked)
+	case cwd == boundCwd(thread):
+		return environments[0].GetCwd(), nil
+	case !strings.HasPrefix(cwd+"/", environments[0].GetRoot()+"/"):
+		return "", fmt.Errorf("this thread works within %s and cannot move to %q: start a new thread there", environments[0].GetRoot(), asked)
+	}
+	return cwd, nil
 }
 
 // boundCwd is the folder as it was asked for, perhaps through a link.
@@ -54,41 +73,61 @@ func (c *Catalog) change(thread *spindlev1.Thread, asked *wire.Overrides, cwd st
 	if err != nil {
 		return Change{}, err
 	}
+	asked = config.under(asked)
 	current := c.Settings(thread)
-	settings, err := c.changeModel(thread, current, asked, config)
-	if err != nil {
-		return Change{}, err
-	}
+	settings := c.changeModel(thread, current, asked)
 	policy, err := askedPolicy(asked, current.SandboxPolicy)
 	if err != nil {
 		return Change{}, err
 	}
 	if settings.Permissions, err = changePermissions(c.permissions(thread), config.applyTo(policy), cwd); err != nil {
 		return Change{}, err
+	} else if settings.GetPermissions() != nil {
+		settings.Clear = []string{hostsPath, writablePath}
 	}
-	if asked.ApprovalPolicy != nil {
-		if settings.Approvals, err = approvals(asked.ApprovalPolicy); err != nil {
-			return Change{}, err
-		}
-		if proto.Equal(settings.GetApprovals(), thread.GetSettings().GetApprovals()) {
-			settings.Approvals = nil
-		}
+	rest, err := plainSettings(asked, config.settings, current)
+	if err != nil {
+		return Change{}, err
 	}
-	if config.askUser != nil && (thread == nil || *config.askUser != thread.GetSettings().GetAskUser()) {
-		settings.AskUser = config.askUser
-	}
+	proto.Merge(settings, unlike(rest, thread.GetSettings()))
 	if proto.Size(settings) == 0 {
 		settings = nil
 	}
 	return Change{Settings: settings, Ignored: append(ignored(asked, cwd), config.ignored...)}, nil
 }
 
-func (c *Catalog) changeModel(thread *spindlev1.Thread, current wire.ThreadSettings, asked *wire.Overrides, config config) (*spindlev1.Settings, error) {
-	model, effort := cmp.Or(asked.Model, config.model, current.Model), cmp.Or(asked.Effort, config.effort)
-	if mode := asked.CollaborationMode; mode != nil {
-		if mode.Mode != "default" {
-			return nil, errors.New("only the default collaboration mode is supported: ask for a plan in your message instead")
+// plainSettings adds to those of a request's config the parameters that need no thought of the model or the sandbox.
+func plainSettings(asked *wire.Overrides, settings *spindlev1.Settings, current wire.ThreadSettings) (_ *spindlev1.Settings, err error) {
+	proto.Merge(settings, &spindlev1.Settings{BaseInstructions: asked.BaseInstructions, DeveloperInstructions: asked.DeveloperInstructions})
+	switch mode := asked.CollaborationMode; {
+	case mode == nil || mode.Mode == current.CollaborationMode.Mode:
+	case mode.Mode == "plan":
+		settings.Mode = spindlev1.Mode_MODE_PLAN
+	case mode.Mode == "default":
+		settings.Mode = spindlev1.Mode_MODE_DEFAULT
+	default:
+		return nil, fmt.Errorf("the collaboration mode %q is not supported: use default or plan", mode.Mode)
+	}
+	if asked.ApprovalPolicy != nil {
+		settings.Approvals, err = approvals(asked.ApprovalPolicy)
+	}
+	return settings, err
+}
+
+// unlike removes from settings the fields that a thread has already.
+func unlike(settings, own *spindlev1.Settings) *spindlev1.Settings {
+	held := own.ProtoReflect()
+	for field, value := range settings.ProtoReflect().Range {
+		if held.Has(field) && held.Get(field).Equal(value) {
+			settings.ProtoReflect().Clear(field)
 		}
+	}
+	return settings
+}
+
+func (c *Catalog) changeModel(thread *spindlev1.Thread, current wire.ThreadSettings, asked *wire.Overrides) *spindlev1.Settings {
+	model, effort := cmp.Or(asked.Model, current.Model), asked.Effort
+	if mode := asked.CollaborationMode; mode != nil {
 		model, effort = cmp.Or(mode.Settings.Model, model), cmp.Or(mode.Settings.ReasoningEffort, effort)
 	}
 	efforts, kept := c.model(model).GetReasoningEfforts(), c.effort(model, thread.GetSettings().GetReasoningEffort())
@@ -105,7 +144,7 @@ func (c *Catalog) changeModel(thread *spindlev1.Thread, current wire.ThreadSetti
 	if asked.ModelProvider != current.ModelProvider {
 		settings.ModelProvider = asked.ModelProvider
 	}
-	return settings, nil
+	return settings
 }
 
 // ignored passes over a value that asks for what Spindle does anyway.
@@ -117,8 +156,7 @@ func ignored(asked *wire.Overrides, cwd string) (names []string) {
 	}
 	other := func(value, usual string) wire.Given { return value != "" && value != usual }
 	note("approvalsReviewer", other(asked.ApprovalsReviewer, "user"))
-	note("baseInstructions", asked.BaseInstructions)
-	note("developerInstructions", asked.DeveloperInstructions || asked.CollaborationMode != nil && asked.CollaborationMode.Settings.DeveloperInstructions)
+	note("collaborationMode.settings.developer_instructions", asked.CollaborationMode != nil && asked.CollaborationMode.Settings.DeveloperInstructions)
 	note("experimentalRawEvents", asked.ExperimentalRawEvents)
 	note("multiAgentMode", asked.MultiAgentMode)
 	note("personality", other(asked.Personality, "none"))

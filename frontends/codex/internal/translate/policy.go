@@ -9,7 +9,13 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
-const anyHost = "*"
+const (
+	anyHost = "*"
+
+	// A policy is the whole truth about these, so it clears what earlier layers have.
+	hostsPath    = "permissions.allowed_hosts"
+	writablePath = "permissions.writable_paths"
+)
 
 // A mode has a name for each of the three parameters that can choose it.
 type mode struct {

@@ -3,6 +3,7 @@
 package translate
 
 import (
+	"path"
 	"strings"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -17,7 +18,11 @@ const ProtocolVersion = "0.177.4"
 // Cwd is where a thread's commands start. Clients need one even if it has no environment.
 func Cwd(thread *spindlev1.Thread) string {
 	if environments := thread.GetEnvironments(); len(environments) > 0 {
-		return environments[0].GetCwd()
+		own := thread.GetSettings().GetCwd()
+		if path.IsAbs(own) {
+			return path.Clean(own)
+		}
+		return path.Join(environments[0].GetCwd(), own)
 	}
 	return "/"
 }

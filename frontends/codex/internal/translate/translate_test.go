@@ -29,6 +29,7 @@ func TestOnlyWhatDiffersIsChanged(t *testing.T) {
 		models {name: "plain"}
 		defaults {model: "large" model_provider: "ours"}`))
 	const own = `reasoning_effort: "max" approvals {policy: APPROVAL_POLICY_ON_REQUEST} permissions {allowed_hosts: "a.test" readable_paths: "/data"}`
+	const whole = ` clear: ["permissions.allowed_hosts", "permissions.writable_paths"]`
 	const kept = `allowed_hosts: "a.test" readable_paths: "/data"`
 	for _, c := range []struct{ settings, asked, want string }{
 		{"", `{"model":"large","modelProvider":"ours","effort":"medium","sandbox":"workspace-write","cwd":"/src/"}`, ""},
@@ -36,16 +37,19 @@ func TestOnlyWhatDiffersIsChanged(t *testing.T) {
 		{own, `{"approvalPolicy":"on-request","sandboxPolicy":{"type":"workspaceWrite","networkAccess":false,"writableRoots":["/src"]}}`, ""},
 		{own, `{"model":"small"}`, `model: "small" reasoning_effort: "low"`},
 		{own, `{"model":"small","collaborationMode":{"mode":"default","settings":{"model":"large","reasoning_effort":"low"}}}`, `reasoning_effort: "low"`},
-		{own, `{"permissions":":read-only"}`, `permissions {sandbox_mode: SANDBOX_MODE_READ_ONLY ` + kept + `}`},
-		{own, `{"config":{"sandbox_workspace_write":{"network_access":true}}}`, `permissions {sandbox_mode: SANDBOX_MODE_WORKSPACE_WRITE ` + kept + ` allowed_hosts: "*"}`},
-		{`permissions {allowed_hosts: "*" writable_paths: "/cache"}`, `{"sandbox":"read-only"}`, `permissions {sandbox_mode: SANDBOX_MODE_READ_ONLY}`},
+		{own, `{"permissions":":read-only"}`, `permissions {sandbox_mode: SANDBOX_MODE_READ_ONLY ` + kept + `}` + whole},
+		{own, `{"config":{"sandbox_workspace_write":{"network_access":true}}}`, `permissions {sandbox_mode: SANDBOX_MODE_WORKSPACE_WRITE ` + kept + ` allowed_hosts: "*"}` + whole},
+		{`permissions {allowed_hosts: "*" writable_paths: "/cache"}`, `{"sandbox":"read-only"}`, `permissions {sandbox_mode: SANDBOX_MODE_READ_ONLY}` + whole},
+		{`developer_instructions: "d"`, `{"baseInstructions":"b","developerInstructions":"d","cwd":"/src/sub"}`, `base_instructions: "b" cwd: "/src/sub"`},
+		{`cwd: "sub" mode: MODE_PLAN`, `{"cwd":"/src","collaborationMode":{"mode":"default"}}`, `cwd: "/src" mode: MODE_DEFAULT`},
+		{`timezone: "UTC"`, `{"config":{"timezone":"UTC","model_context_window":9000,"skills":{"config":[{"name":"x","enabled":false}]}}}`, `model_context_window: 9000 skills {disabled: "x"}`},
 		{own, `{"approvalPolicy":"untrusted"}`, `approvals {policy: APPROVAL_POLICY_UNTRUSTED}`},
 	} {
 		var asked wire.Overrides
 		if err := json.Unmarshal([]byte(c.asked), &asked); err != nil {
 			t.Fatal(err)
 		}
-		change, err := catalog.Change(parse(t, &spindlev1.Thread{}, `environments {cwd: "/src"} settings {`+c.settings+`}`), &asked)
+		change, err := catalog.Change(parse(t, &spindlev1.Thread{}, `environments {root: "/src" cwd: "/src"} settings {`+c.settings+`}`), &asked)
 		if err != nil || c.want == "" && change.Settings != nil || c.want != "" && !proto.Equal(change.Settings, parse(t, &spindlev1.Settings{}, c.want)) {
 			t.Errorf("%s gives %v and %v, want %s", c.asked, change.Settings, err, c.want)
 		}

@@ -57,14 +57,16 @@ type CollaborationMode struct {
 
 // Overrides are the settings that come with a request about a thread or a turn. Each method has some of them.
 type Overrides struct {
-	Cwd               string             `json:"cwd"`
-	Model             string             `json:"model"`
-	ModelProvider     string             `json:"modelProvider"`
-	Effort            string             `json:"effort"`
-	CollaborationMode *CollaborationMode `json:"collaborationMode"`
-	ApprovalPolicy    *ApprovalPolicy    `json:"approvalPolicy"`
-	Sandbox           string             `json:"sandbox"`
-	SandboxPolicy     *SandboxPolicy     `json:"sandboxPolicy"`
+	Cwd                   string             `json:"cwd"`
+	Model                 string             `json:"model"`
+	ModelProvider         string             `json:"modelProvider"`
+	Effort                string             `json:"effort"`
+	CollaborationMode     *CollaborationMode `json:"collaborationMode"`
+	ApprovalPolicy        *ApprovalPolicy    `json:"approvalPolicy"`
+	Sandbox               string             `json:"sandbox"`
+	SandboxPolicy         *SandboxPolicy     `json:"sandboxPolicy"`
+	BaseInstructions      string             `json:"baseInstructions"`
+	DeveloperInstructions string             `json:"developerInstructions"`
 	// Permissions names a profile.
 	Permissions string `json:"permissions"`
 	// Config has keys of Codex's config.toml, dotted or nested.
@@ -77,8 +79,6 @@ type Overrides struct {
 	ServiceTierForTurn      string   `json:"serviceTierForTurn"`
 	Summary                 string   `json:"summary"`
 	RuntimeWorkspaceRoots   []string `json:"runtimeWorkspaceRoots"`
-	BaseInstructions        Given    `json:"baseInstructions"`
-	DeveloperInstructions   Given    `json:"developerInstructions"`
 	MultiAgentMode          Given    `json:"multiAgentMode"`
 	SelectedCapabilityRoots Given    `json:"selectedCapabilityRoots"`
 	ExperimentalRawEvents   Given    `json:"experimentalRawEvents"`

@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/config/settingsfile"
+	"github.com/spindle/spindle/internal/text"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+func agentCommand() *cobra.Command {
+	return serverGroup(&cobra.Command{
+		Use:   "agent",
+		Short: "Keep named, versioned agents on a server",
+		Long: `An agent is a model, instructions, permissions and an environment, in a TOML file with
+the keys of config.toml. Each change is a new version, and a thread keeps the one that it started with.`,
+		Example: `  spindle agent put reviewer reviewer.toml
+  spindle run --server localhost:7480 --agent reviewer "look at the last commit"`,
+	},
+		serverAction{"put NAME FILE", "Store the file as the agent's next version", cobra.ExactArgs(2), putAgent},
+		serverAction{"get NAME[@VERSION]", "Print an agent as a file", cobra.ExactArgs(1), getAgent},
+		serverAction{"list [NAME]", "List the agents, or the versions of one", cobra.MaximumNArgs(1), listAgents},
+		serverAction{"delete NAME", "Remove all of an agent's versions; its threads go on", cobra.ExactArgs(1), deleteAgent},
+	)
+}
+
+func parseAgent(given string) (*spindlev1.AgentChoice, error) {
+	name, suffix, pinned := strings.Cut(given, "@")
+	version, err := strconv.ParseInt(suffix, 10, 64)
+	if name == "" || pinned && (err != nil || version < 1) {
+		return nil, exitUsage.errorf("the agent is %q: use NAME or NAME@VERSION, such as reviewer@2", given)
+	}
+	return &spindlev1.AgentChoice{Name: name, Version: version}, nil
+}
+
+func putAgent(ctx context.Context, api *client.Client, args []string) error {
+	spec, err := readSettingsFile(args[1], (*settingsfile.Reader).Agent)
+	if err != nil {
+		return err
+	}
+	agent, err := api.Agents.PutAgent(ctx, &spindlev1.PutAgentRequest{Name: args[0], Spec: spec})
+	if err == nil {
+		_, err = fmt.Printf("%s@%d\n", agent.GetName(), agent.GetVersion())
+	}
+	return err
+}
+
+func getAgent(ctx context.Context, api *client.Client, args []string) error {
+	choice, err := parseAgent(args[0])
+	if err != nil {
+		return err
+	}
+	agent, err := api.Agents.GetAgent(ctx, &spindlev1.GetAgentRequest{Name: choice.GetName(), Version: choice.GetVersion()})
+	if err != nil {
+		return err
+	}
+	return printSettingsFile(fmt.Sprintf("%s@%d", agent.GetName(), agent.GetVersion()), agent.GetSpec())
+}
+
+func listAgents(ctx context.Context, api *client.Client, args []string) error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	for token, more := "", true; more; more = token != "" {
+		page, err := agentsPage(ctx, api, args, token)
+		if err != nil {
+			return err
+		}
+		for _, agent := range page.GetAgents() {
+			fmt.Fprintf(table, "%s@%d\t%s\t%s\n", agent.GetName(), agent.GetVersion(),
+				agent.GetCreateTime().AsTime().Format(time.RFC3339), terminal.Harmless(text.OneLine(agent.GetSpec().GetDescription())))
+		}
+		token = page.GetNextPageToken()
+	}
+	return table.Flush()
+}
+
+func agentsPage(ctx context.Context, api *client.Client, args []string, token string) (*spindlev1.ListAgentsResponse, error) {
+	if len(args) == 0 {
+		return api.Agents.ListAgents(ctx, &spindlev1.ListAgentsRequest{PageToken: token})
+	}
+	return api.Agents.ListAgentVersions(ctx, &spindlev1.ListAgentVersionsRequest{Name: args[0], PageToken: token})
+}
+
+func deleteAgent(ctx context.Context, api *client.Client, args []string) error {
+	_, err := api.Agents.DeleteAgent(ctx, &spindlev1.DeleteAgentRequest{Name: args[0]})
+	return err
+}

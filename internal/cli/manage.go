@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/config/settingsfile"
+	"github.com/spindle/spindle/internal/config/tomlfile"
+)
+
+// A serverAction is a command that calls a server's API.
+type serverAction struct {
+	use, short string
+	args       cobra.PositionalArgs
+	run        func(ctx context.Context, api *client.Client, args []string) error
+}
+
+// serverGroup gives a command its actions, in order.
+func serverGroup(group *cobra.Command, actions ...serverAction) *cobra.Command {
+	group.Long += "\n\nThe key of the server is in " + keyVariable + "."
+	group.Args, group.RunE = cobra.NoArgs, func(group *cobra.Command, _ []string) error { return group.Help() }
+	for _, a := range actions {
+		command := &cobra.Command{Use: a.use, Short: a.short, Args: a.args}
+		server := command.Flags().String("server", apiAddress, "use the Spindle at `ADDRESS`")
+		command.RunE = action(func(ctx context.Context, args []string) error {
+			api, err := dialServer(ctx, *server)
+			if err != nil {
+				return err
+			}
+			defer api.Close()
+			err = a.run(ctx, api, args)
+			if _, fromServer := status.FromError(err); err != nil && fromServer {
+				return refusal(err)
+			}
+			return err
+		})
+		group.AddCommand(command)
+	}
+	return group
+}
+
+// readSettingsFile refuses a key that it does not know, since such a file is written for Spindle alone.
+func readSettingsFile[Content any](path string, read func(*settingsfile.Reader, tomlfile.Table) Content) (content Content, _ error) {
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return content, err
+	}
+	doc, err := tomlfile.Open(path)
+	if err != nil {
+		return content, exitUsage.wrap(err)
+	}
+	reader := &settingsfile.Reader{Dir: dir}
+	content = read(reader, doc.Table)
+	reader.Refuse(doc.Table)
+	return content, exitUsage.wrap(doc.Err())
+}
+
+func printSettingsFile(heading string, content proto.Message) error {
+	encoded, err := settingsfile.Marshal(content)
+	if err != nil {
+		return err
+	}
+	file := fmt.Sprintf("# %s\n%s", heading, encoded)
+	if terminal.LookOf(os.Stdout).Width > 0 {
+		file = terminal.Harmless(file)
+	}
+	_, err = os.Stdout.WriteString(file)
+	return err
+}

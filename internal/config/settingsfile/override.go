@@ -1,0 +1,51 @@
+package settingsfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/spindle/spindle/internal/config/tomlfile"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+// ErrNoSetting reports a key that a file of settings would not act on.
+var ErrNoSetting = errors.New("is not a setting")
+
+// Override returns the settings of a file that has only one dotted key. `dir` is a Reader's Dir. Its errors start with the key.
+func Override(dir, key string, value any) (*spindlev1.Settings, error) {
+	r := Reader{Dir: dir}
+	for _, name := range slices.Backward(strings.Split(key, ".")) {
+		value = map[string]any{name: value}
+	}
+	encoded, err := toml.Marshal(value)
+	if err != nil {
+		return nil, fmt.Errorf("%s cannot have that value: %w", key, err)
+	}
+	doc, err := tomlfile.Parse("", bytes.NewReader(encoded))
+	if err != nil {
+		return nil, fmt.Errorf("%s cannot have that value%w", key, err)
+	}
+	switch settings := r.Settings(doc.Table); {
+	case doc.Err() != nil:
+		_, complaint, _ := strings.Cut(doc.Err().Error(), ": ") // The line is of no file that anyone has seen.
+		return nil, errors.New(complaint)
+	case len(r.Ignored(doc.Table)) > 0:
+		return nil, fmt.Errorf("%s %w", key, ErrNoSetting)
+	default:
+		return settings, nil
+	}
+}
+
+// ParseValue reads a value as TOML or, if it is not that, as bare text.
+func ParseValue(text string) any {
+	var parsed map[string]any
+	if toml.Unmarshal([]byte("value = "+text), &parsed) != nil || len(parsed) != 1 {
+		return text
+	}
+	return parsed["value"]
+}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spindle/spindle/internal/scripted"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
 // BenchmarkFirstRequest times warm turns from their input to their first request, by turns
@@ -32,7 +33,8 @@ func BenchmarkFirstRequest(b *testing.B) {
 		commit := exec.CommandContext(b.Context(), "sh", "-ec", "git init -q; git add .; git -c user.name=a -c user.email=a@a.test -c gc.auto=0 commit -qm one --allow-empty; sync")
 		commit.Dir = dir
 		check(b, commit.Run())
-		threads = append(threads, c.threadIn(dir))
+		roomy := &spindlev1.Settings{Skills: &spindlev1.SkillSettings{MaxContextTokens: 10_000}}
+		threads = append(threads, c.create(&spindlev1.CreateThreadRequest{Environments: bound(dir), Settings: roomy}))
 	}
 	timeTurn := func(thread chat) time.Duration {
 		began := time.Now()
@@ -50,8 +52,13 @@ func BenchmarkFirstRequest(b *testing.B) {
 			times[i] = append(times[i], timeTurn(thread))
 		}
 	}
-	median := func(of []time.Duration) float64 { return slices.Sorted(slices.Values(of))[len(of)/2].Seconds() * 1000 }
-	b.ReportMetric(median(times[0]), "empty-ms")
-	b.ReportMetric(median(times[1]), "large-ms")
-	b.ReportMetric(median(times[1])/median(times[0]), "ratio")
+	quantile := func(of []time.Duration, n int) float64 {
+		return slices.Sorted(slices.Values(of))[len(of)/n].Seconds() * 1000
+	}
+	b.ReportMetric(quantile(times[0], 2), "empty-ms")
+	b.ReportMetric(quantile(times[1], 2), "large-ms")
+	b.ReportMetric(quantile(times[1], 2)/quantile(times[0], 2), "ratio")
+	// On a busy machine the medians are mostly waits for a processor, which flatters their ratio.
+	b.ReportMetric(quantile(times[0], 20), "empty-p5-ms")
+	b.ReportMetric(quantile(times[1], 20)/quantile(times[0], 20), "p5-ratio")
 }

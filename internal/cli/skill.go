@@ -31,16 +31,20 @@ func skillCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(*cobra.Command, []string) error { return errors.New("name an action: put, list or delete") },
 	}
+	server := command.PersistentFlags().String("server", apiAddress, "use the Spindle at `ADDRESS`, with the key in SPINDLE_TOKEN")
 	add := func(use, short string, args cobra.PositionalArgs, body func(context.Context, *client.Client, []string) error) {
 		sub := &cobra.Command{Use: use, Short: short, Args: args}
-		server := sub.Flags().String("server", apiAddress, "use the Spindle at `ADDRESS`, with the key in SPINDLE_TOKEN")
 		sub.RunE = action(func(ctx context.Context, args []string) error {
 			api, err := dialServer(ctx, *server)
 			if err != nil {
 				return err
 			}
 			defer api.Close()
-			return inPlainWords(body(ctx, api, args))
+			err = body(ctx, api, args)
+			if status.Code(err) == codes.Unknown || err == nil { // It is not the server's.
+				return err
+			}
+			return refusal(err)
 		})
 		command.AddCommand(sub)
 	}
@@ -48,18 +52,6 @@ func skillCommand() *cobra.Command {
 	add("list", "List the tenant's skills", cobra.NoArgs, listSkills)
 	add("delete NAME", "Delete a skill", cobra.ExactArgs(1), deleteSkill)
 	return command
-}
-
-// inPlainWords leaves only the message of the server's answer.
-func inPlainWords(err error) error {
-	answer, fromServer := status.FromError(err)
-	switch {
-	case err == nil || !fromServer:
-		return err
-	case answer.Code() == codes.Unavailable:
-		return errors.New(answer.Message())
-	}
-	return exitFailed.errorf("%s", answer.Message())
 }
 
 // putSkills stores none unless all the folders hold skills.

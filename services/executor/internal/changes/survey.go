@@ -45,6 +45,9 @@ func Inspect(ctx context.Context, root string, env []string) Survey {
 		return Survey{Root: root, Unusual: true}
 	}
 	survey := Survey{Root: root, Head: head, Remotes: own.remotes}
+	if !r.giveWay(ctx) {
+		return survey
+	}
 	f.add(root, statPath(root))
 	found, err := scan(ctx, root, nil)
 	if err != nil || len(found.repositories) == 0 || found.repositories[0].prefix != "" {
@@ -54,6 +57,21 @@ func Inspect(ctx context.Context, root string, env []string) Survey {
 		survey.Fingerprint, survey.Settled = hex.EncodeToString(f.hash.Sum(nil)), !f.fresh
 	}
 	return survey
+}
+
+// giveWay waits before the scan of a large repository, and reports false if ctx ends meanwhile. A survey
+// begins just before a turn's first request leaves, and its scan would take every processor from that.
+func (r *repository) giveWay(ctx context.Context) bool {
+	const largeIndexBytes, headStart = 100 * manyFiles, 20 * time.Millisecond
+	if statPath(pathpkg.Join(r.gitDir, "index")).size < largeIndexBytes {
+		return true
+	}
+	select {
+	case <-time.After(headStart):
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // plainlyDirty looks for a file that is untracked, is missing, or has another size than in the index.

@@ -88,11 +88,11 @@ func fit(candidates []*candidate, budget int) {
 			continue
 		}
 		kept := text.Head(c.text, left)
-		switch left -= len(kept); {
-		case kept == "":
-			c.skip(false, reason)
-		case len(kept) < len(c.text) || c.partlyRead():
+		if left -= len(kept); len(kept) < len(c.text) || c.partlyRead() {
 			c.text, c.use, c.reason, left = kept, cut, reason, 0
+		}
+		if kept == "" {
+			c.skip(false, reason)
 		}
 	}
 }

@@ -107,3 +107,19 @@ func TestAWorkingFolderHoldsEverywhereAndABadOneEndsNothing(t *testing.T) {
 	thread.change(&spindlev1.Settings{Cwd: "."})
 	contains(t, thread.ask("pwd").GetAnswer(), "/workspace\n")
 }
+
+func TestExplainNamesEveryFileAndWhatBecameOfIt(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, scripted.Echo)
+	dir := c.folder("AGENTS.override.md", "rule", "AGENTS.md", "old rule", ".agents/skills/a/SKILL.md", manifest("a"), ".agents/skills/b/SKILL.md", "")
+	thread := c.threadIn(dir)
+	thread.ask("go")
+	var got []string
+	for _, source := range must(c.threads.ExplainStep(t.Context(), &spindlev1.ExplainStepRequest{ThreadId: thread.id}))(t).GetConfiguration().GetInstructions() {
+		got = append(got, strings.Join([]string{strings.TrimPrefix(source.GetPath(), dir), source.GetUse().String(), source.GetReason()}, " "))
+	}
+	equal(t, "the sources", got, []string{
+		"/.agents/skills/a/SKILL.md INSTRUCTION_USE_USED ", "/.agents/skills/b/SKILL.md INSTRUCTION_USE_SKIPPED it is blank",
+		"/AGENTS.override.md INSTRUCTION_USE_USED ", "/AGENTS.md INSTRUCTION_USE_SKIPPED AGENTS.override.md takes its place",
+	})
+}

@@ -127,8 +127,9 @@ func TestEveryMethodNeedsAKeyAndSeesOneTenant(t *testing.T) {
 	}
 	stranger, neighbour := newCaller(t, c.address, "wrong"), c.tenant()
 	ours["name"] = must(c.putAgent("private", briefed("private")))(t).GetName()
+	c.putSkill(ours["name"], "")
 	var services []protoreflect.ServiceDescriptor
-	for _, file := range []protoreflect.FileDescriptor{spindlev1.File_spindle_v1_agent_proto, spindlev1.File_spindle_v1_api_proto} {
+	for _, file := range []protoreflect.FileDescriptor{spindlev1.File_spindle_v1_agent_proto, spindlev1.File_spindle_v1_api_proto, spindlev1.File_spindle_v1_skill_proto} {
 		for i := range file.Services().Len() {
 			services = append(services, file.Services().Get(i))
 		}
@@ -138,7 +139,8 @@ func TestEveryMethodNeedsAKeyAndSeesOneTenant(t *testing.T) {
 			method := service.Methods().Get(j)
 			wantCode(t, stranger.invoke(method, ours), codes.Unauthenticated)
 			switch name := string(method.Name()); name {
-			case "CreateThread", "CreateEnvironment", "ListThreads", "ListEnvironments", "ListFacts", "ListModels", "PutAgent", "ListAgents", "GetConfiguration", "PutConfiguration":
+			case "CreateThread", "CreateEnvironment", "ListThreads", "ListEnvironments", "ListFacts", "ListModels", "PutAgent", "ListAgents", "GetConfiguration", "PutConfiguration",
+				"PutSkill", "ListSkills":
 			default:
 				if err := neighbour.invoke(method, ours); !strings.Contains(fmt.Sprint(err), "NotFound") {
 					t.Errorf("%s with another tenant's ids: %v", name, err)
@@ -147,6 +149,7 @@ func TestEveryMethodNeedsAKeyAndSeesOneTenant(t *testing.T) {
 		}
 	}
 	equal(t, "the neighbour's agents", len(must(neighbour.agents().ListAgents(t.Context(), &spindlev1.ListAgentsRequest{}))(t).GetAgents()), 0)
+	equal(t, "the neighbour's skills", len(must(neighbour.skills.ListSkills(t.Context(), &spindlev1.ListSkillsRequest{}))(t).GetSkills()), 0)
 	equal(t, "the neighbour's threads", neighbour.listNames(&spindlev1.ListThreadsRequest{}), nil)
 	equal(t, "the neighbour's facts", len(must(neighbour.facts.ListFacts(t.Context(), &spindlev1.ListFactsRequest{ThreadId: thread.id}))(t).GetFacts()), 0)
 	equal(t, "our thread", thread.get().GetState(), spindlev1.ThreadState_THREAD_STATE_IDLE)

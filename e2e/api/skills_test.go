@@ -175,7 +175,6 @@ func TestSkillsThroughREST(t *testing.T) {
 		contains(t, body, step.want)
 	}
 	c.putSkill("last", "")
-	equal(t, "a neighbour's skills", len(must(c.tenant().skills.ListSkills(t.Context(), &spindlev1.ListSkillsRequest{}))(t).GetSkills()), 0)
 	c.sql(`WITH more AS (INSERT INTO metadata.skills SELECT tenant_id, n, sha256, size, summary, files FROM metadata.skills, generate_series(2, 500) n) SELECT 1`)
 	c.putSkill("last", "replaced")
 	extra := &spindlev1.PutSkillRequest{Files: []*spindlev1.SkillFile{{Path: "SKILL.md", Data: []byte(manifest("extra"))}}}

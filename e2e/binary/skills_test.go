@@ -18,19 +18,15 @@ func TestSkillsOfTheUserAndOfATenant(t *testing.T) {
 		return scripted.Reply{scripted.Text("done")}
 	}})
 	write := func(dir, word string) string {
-		dir = user.Mkdir(dir)
-		name, _ := filepath.Rel(user.Dir, dir)
-		user.Write(name+"/SKILL.md", "---\ndescription: Says "+word+".\n---\n")
-		user.Write(name+"/word", word+"\n")
-		return dir
+		user.Write(dir+"/SKILL.md", "---\ndescription: Says "+word+".\n---\n")
+		return filepath.Dir(user.Write(dir+"/word", word+"\n"))
 	}
-	home, _ := filepath.Rel(user.Dir, user.Env["HOME"])
-	write(home+"/.agents/skills/a", "mine")
-	shared, theirs := write("../shared/b", "shared"), write("../c", "stored")
+	write("home/.agents/skills/a", "mine")
+	shared, theirs := write("shared/b", "shared"), write("c", "stored")
 	expect(t, user.Run("run", "--skills-dir", filepath.Dir(shared), "look"), 0, "found mine shared")
 	expectOneLine(t, user.Run("run", "--skills-dir", "missing", "look"), 2, "not a folder")
 
-	dev := user.Dev("--allow-dir", user.Dir)
+	dev := user.Dev("--allow-dir", user.Cwd)
 	user.Env["SPINDLE_TOKEN"] = user.Key()
 	skill := func(args ...string) rig.Result {
 		return user.Run(append([]string{"skill", "--server", dev.Address}, args...)...)

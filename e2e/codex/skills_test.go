@@ -4,13 +4,11 @@ import "testing"
 
 func TestSkillsAreListedAndTaken(t *testing.T) {
 	w := newWorld(t)
-	w.user.Mkdir(".agents/skills/tidy")
-	w.user.Mkdir(".agents/skills/broken")
-	path := w.user.Write(".agents/skills/tidy/SKILL.md", "---\ndescription: Tidies.\n---\nSweep first.")
-	w.user.Write(".agents/skills/broken/SKILL.md", "")
-	p, folders := w.connect(), object{"cwds": []string{w.user.Dir}}
+	path := w.Write("work/.agents/skills/tidy/SKILL.md", "---\ndescription: Tidies.\n---\nSweep first.")
+	w.Write("work/.agents/skills/broken/SKILL.md", "")
+	p, folders := w.connect(), object{"cwds": []string{w.Cwd}}
 	equal(t, "skills before a thread", p.call("skills/list", folders).Get("data.0.skills.#").Int(), 0)
-	thread := p.startThread(object{"cwd": w.user.Dir})
+	thread := p.startThread(object{"cwd": w.Cwd})
 	p.await("skills/changed")
 	listed := p.call("skills/list", folders).Get("data.0")
 	equal(t, "the skills", listed.Get("skills.#.path").Raw, `["`+path+`"]`)
@@ -18,6 +16,7 @@ func TestSkillsAreListedAndTaken(t *testing.T) {
 
 	input := append(words("clean"), object{"type": "skill", "name": "tidy", "path": path})
 	turn := p.call("turn/start", object{"threadId": thread, "input": input}).Get("turn.id").Str
-	contains(t, "the answer", p.answer(turn), "Sweep first.")
+	contains(t, "the answer", p.answer(turn), "Heard: <skill>")
+	contains(t, "the request", string(w.requests.Requests()[0].Body), "Sweep first.")
 	equal(t, "the skill in the message", p.item(turn, "userMessage").Get("content.1.path").Str, path)
 }

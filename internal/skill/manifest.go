@@ -109,8 +109,11 @@ func asPlainText(front string) string {
 	var out strings.Builder
 	within := "" // The indentation from which a line continues a value.
 	for line := range strings.Lines(front) {
+		if !strings.HasPrefix(line, within) && strings.TrimSpace(line) != "" {
+			within = ""
+		}
 		match := pair.FindStringSubmatch(line)
-		if match == nil || within != "" && strings.HasPrefix(line, within) {
+		if match == nil || within != "" {
 			out.WriteString(line)
 			continue
 		}

@@ -10,9 +10,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/spindle/spindle/internal/skill"
@@ -28,7 +30,10 @@ const (
 	maxCachedTenants = 4096
 )
 
-var errReplaced = errors.New("it has just been changed")
+var (
+	errReplaced = errors.New("it has just been changed")
+	errNoFiles  = errors.New("the metadata service does not answer, so its files cannot be had")
+)
 
 // A Set is the skills of one tenant and of the operator, at one moment. It never changes.
 type Set struct {
@@ -47,6 +52,8 @@ type Library struct {
 	store   metadatav1.SkillStoreServiceClient
 	folder  folder
 	tenants *lru.Cache[string, *tenant]
+	// down is set from a failure to fetch files until the service next answers, so that no turn waits for each in turn.
+	down atomic.Bool
 }
 
 type tenant struct {
@@ -104,7 +111,10 @@ func (l *Library) recheck(ctx context.Context, id string, t *tenant) (changed bo
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
 	listed, err := l.store.ListSkills(ctx, &metadatav1.ListSkillsRequest{TenantId: id, KnownVersion: t.listed.GetVersion()})
-	if t.checked = time.Now(); err != nil || listed.GetVersion() == t.listed.GetVersion() {
+	if t.checked = time.Now(); err == nil {
+		l.down.Store(false)
+	}
+	if err != nil || listed.GetVersion() == t.listed.GetVersion() {
 		return false
 	}
 	t.listed = listed
@@ -140,14 +150,27 @@ func (l *Library) Files(ctx context.Context, set *Set, of *spindlev1.Skill) (_ [
 	if listing := set.operator.listings[of.GetSha256()]; listing != nil {
 		whole, err = listing.Read()
 	} else {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
-		if whole, err = l.store.GetSkill(ctx, &metadatav1.GetSkillRequest{TenantId: set.tenant, Name: of.GetName()}); err != nil {
-			err = errors.New("the metadata service did not give its files: " + status.Code(err).String())
-		}
+		whole, err = l.fetch(ctx, set.tenant, of.GetName())
 	}
 	if err == nil && whole.GetSha256() != of.GetSha256() {
 		err = errReplaced
 	}
 	return whole.GetFiles(), err
+}
+
+func (l *Library) fetch(ctx context.Context, tenantID, name string) (*spindlev1.Skill, error) {
+	if l.down.Load() {
+		return nil, errNoFiles
+	}
+	limited, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	whole, err := l.store.GetSkill(limited, &metadatav1.GetSkillRequest{TenantId: tenantID, Name: name})
+	switch {
+	case err == nil || ctx.Err() != nil:
+		return whole, ctx.Err()
+	case status.Code(err) == codes.NotFound:
+		return nil, errReplaced
+	}
+	l.down.Store(true)
+	return nil, errNoFiles
 }

@@ -13,11 +13,26 @@ func HostsCover(bound, patterns []string) bool {
 	})
 }
 
-// CommonHosts returns the patterns of each list that the other covers.
-func CommonHosts(a, b []string) []string {
-	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b)))), func(pattern string) bool {
-		return !HostsCover(a, []string{pattern}) || !HostsCover(b, []string{pattern})
-	})
+// CommonHosts returns patterns for what two lists both let through, up to as many as Permissions may have.
+func CommonHosts(a, b []string) (common []string) {
+	const maxHosts = 256
+	for _, lists := range [][2][]string{{a, b}, {b, a}} {
+		for _, text := range lists[0] {
+			narrow := parseHost(text)
+			for _, other := range lists[1] {
+				switch wide := parseHost(other); {
+				case !wide.coversName(narrow):
+				case wide.port == "" || wide.port == narrow.port:
+					common = append(common, text)
+				case narrow.port == "":
+					common = append(common, text+":"+wide.port)
+				}
+			}
+		}
+	}
+	slices.Sort(common)
+	common = slices.Compact(common)
+	return common[:min(len(common), maxHosts)]
 }
 
 // A hostPattern is an entry of Permissions.allowed_hosts.
@@ -42,15 +57,19 @@ func parseHost(text string) hostPattern {
 }
 
 func (p hostPattern) covers(other hostPattern) bool {
+	return (p.port == "" || p.port == other.port) && p.coversName(other)
+}
+
+func (p hostPattern) coversName(other hostPattern) bool {
 	switch {
-	case p.port != "" && p.port != other.port:
-		return false
 	case p.name == "*":
 		return true
 	case p.name == other.name:
 		return (p.itself || !other.itself) && (p.subdomains || !other.subdomains)
 	}
-	// An address is no subdomain, however its end is spelt.
-	_, notAddress := netip.ParseAddr(other.name)
-	return p.subdomains && notAddress != nil && strings.HasSuffix(other.name, "."+p.name)
+	if !p.subdomains || !strings.HasSuffix(other.name, "."+p.name) {
+		return false
+	}
+	_, notAddress := netip.ParseAddr(other.name) // An address is no subdomain, however its end is spelt.
+	return notAddress != nil
 }

@@ -18,10 +18,8 @@ type stack struct {
 	agent            *spindlev1.AgentSpec
 	// agentName has its version too.
 	agentName    string
-	projects     []projectFile
+	project      project
 	thread, turn *spindlev1.Settings
-	// pinProvider keeps out the projects' models, one of which has been found to choose a provider.
-	pinProvider bool
 }
 
 type layer struct {
@@ -33,7 +31,6 @@ type layer struct {
 type composition struct {
 	*ledger
 	stack
-	defaults *spindlev1.Settings
 	// requirements are the operator's and the tenant's, and either may be nil.
 	requirements []*spindlev1.Requirements
 	// choices are the models that were in force after each layer.
@@ -56,7 +53,7 @@ func (s stack) layers() (before, after []layer, _ error) {
 		{author{spindlev1.Layer_LAYER_AGENT, s.agentName}, s.agent.GetSettings()},
 	}
 	after = []layer{{author{spindlev1.Layer_LAYER_THREAD, ""}, s.thread}, {author{spindlev1.Layer_LAYER_TURN, ""}, s.turn}}
-	name := mergeLayers(before, after).GetProfile()
+	name := Merge(s.operator.GetSettings(), s.tenant.GetSettings(), s.agent.GetSettings(), s.thread, s.turn).GetProfile()
 	defined := []profiles{s.operator.GetProfiles(), s.tenant.GetProfiles(), s.agent.GetProfiles()}
 	for i, some := range defined {
 		if profile := some[name]; profile != nil {
@@ -66,16 +63,6 @@ func (s stack) layers() (before, after []layer, _ error) {
 	return before, after, checkProfile(name, defined...)
 }
 
-func mergeLayers(before, after []layer) *spindlev1.Settings {
-	var all []*spindlev1.Settings
-	for _, some := range [][]layer{before, after} {
-		for _, l := range some {
-			all = append(all, l.settings)
-		}
-	}
-	return Merge(all...)
-}
-
 // compose does all that needs no catalog.
 func (s stack) compose() (*composition, error) {
 	before, after, err := s.layers()
@@ -83,20 +70,20 @@ func (s stack) compose() (*composition, error) {
 		return nil, err
 	}
 	c := &composition{
-		ledger: newLedger(), stack: s, defaults: s.defaultsFor(mergeLayers(before, after)),
+		ledger: newLedger(), stack: s,
 		requirements: []*spindlev1.Requirements{s.operator.GetRequirements(), s.tenant.GetRequirements()},
 		choices:      []choice{{s.usual.GetModelProvider(), s.usual.GetModel()}},
 	}
 	for _, l := range before {
 		c.lay(l.author, l.settings.GetClear(), entriesOf(l.author, l.settings))
 	}
-	for _, file := range s.projects {
+	for _, file := range s.project.files {
 		c.layProject(file)
 	}
 	for _, l := range after {
 		c.lay(l.author, l.settings.GetClear(), entriesOf(l.author, l.settings))
 	}
-	c.fill(c.defaults)
+	c.fill(s.defaultsFor(c.merged))
 	c.requirePermissions()
 	c.requireTrust()
 	c.restrictToPlanning()
@@ -155,7 +142,7 @@ func (c *composition) result() (*spindlev1.Configuration, []string) {
 			configuration.Requirements = append(configuration.Requirements, requirements)
 		}
 	}
-	for _, file := range c.projects {
+	for _, file := range c.project.files {
 		configuration.Instructions = append(configuration.Instructions, file.source)
 	}
 	warnings := c.warnings

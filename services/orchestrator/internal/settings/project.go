@@ -29,6 +29,15 @@ type Project interface {
 	ReadChain(ctx context.Context, maxBytes int64, names ...string) ([]*executorv1.ProjectFile, error)
 }
 
+// A project is the project's layer.
+type project struct {
+	files []projectFile
+	// without are the settings that the turn would have with no project.
+	without *spindlev1.Settings
+	// pinProvider keeps out the files' models, one of which has been found to choose a provider.
+	pinProvider bool
+}
+
 type projectFile struct {
 	source   *spindlev1.InstructionSource
 	settings *spindlev1.Settings
@@ -115,7 +124,7 @@ func (c *composition) vet(f *field, wanted *spindlev1.Settings) string {
 	}
 	switch {
 	case f == providerField, f == modelField:
-		return unless(f == modelField && !c.pinProvider, "a project cannot choose a provider")
+		return unless(f == modelField && !c.project.pinProvider, "a project cannot choose a provider")
 	case f == sandboxModeField:
 		return unless(asked.GetSandboxMode() <= permission.Mode(held), widens)
 	case f == hostsField:
@@ -129,7 +138,7 @@ func (c *composition) vet(f *field, wanted *spindlev1.Settings) string {
 			_, why := c.blame(broken)
 			return why
 		}
-		return unless(permission.NarrowsApprovals(wanted.GetApprovals(), Merge(c.defaults, c.merged).GetApprovals()), widens)
+		return unless(permission.NarrowsApprovals(wanted.GetApprovals(), c.project.without.GetApprovals()), widens)
 	case f.path == "ask_user":
 		return unless(!wanted.GetAskUser(), "a project cannot make a turn wait for a person")
 	}

@@ -58,30 +58,37 @@ func (r *Resolver) Resolve(ctx context.Context, request Request) (_ *spindlev1.C
 		return nil, nil, asTurnsFailure(err)
 	}
 	key := identity{tenant: tenant, agent: request.Agent, thread: request.Thread, turn: request.Turn}
-	base, err := r.memo.recall(key, func() (resolution, error) { return r.resolve(ctx, request, tenant, nil, false) })
+	base, err := r.memo.recall(key, func() (resolution, error) { return r.resolve(ctx, request, tenant, project{}) })
 	if err != nil || !base.configuration.GetSettings().GetTrustProject() {
 		return base.configuration, base.warnings, asTurnsFailure(err)
 	}
-	project := request.Project(base.configuration.GetSettings())
-	if project == nil {
-		return base.configuration, base.warnings, nil
+	whole, err := r.withProject(ctx, request, key, base)
+	return whole.configuration, whole.warnings, err
+}
+
+// withProject adds a trusted project's files to what the other layers come to.
+func (r *Resolver) withProject(ctx context.Context, request Request, key identity, base resolution) (resolution, error) {
+	folder := request.Project(base.configuration.GetSettings())
+	if folder == nil {
+		return base, nil
 	}
-	read, err := project.ReadChain(ctx, maxProjectBytes, projectFileName)
+	read, err := folder.ReadChain(ctx, maxProjectBytes, projectFileName)
 	if err != nil || len(read) == 0 {
-		return base.configuration, base.warnings, err
+		return base, err
 	}
-	key.project = digest(project.Environment().GetId(), read)
-	whole, err := r.memo.recall(key, func() (resolution, error) {
-		files, err := parseProject(project.Environment().GetId(), read)
-		if err != nil {
+	key.project = digest(folder.Environment().GetId(), read)
+	whole, err := r.memo.recall(key, func() (_ resolution, err error) {
+		own := project{without: base.configuration.GetSettings()}
+		if own.files, err = parseProject(folder.Environment().GetId(), read); err != nil {
 			return base, err
 		}
-		if whole, err := r.resolve(ctx, request, tenant, files, false); err == nil && whole.provider == base.provider {
+		if whole, err := r.resolve(ctx, request, key.tenant, own); err == nil && whole.provider == base.provider {
 			return whole, nil
 		}
-		return r.resolve(ctx, request, tenant, files, true)
+		own.pinProvider = true
+		return r.resolve(ctx, request, key.tenant, own)
 	})
-	return whole.configuration, whole.warnings, asTurnsFailure(err)
+	return whole, asTurnsFailure(err)
 }
 
 func asTurnsFailure(err error) error {
@@ -115,12 +122,12 @@ func (r *Resolver) stack(ctx context.Context, request Request, tenant *spindlev1
 	return s, load(ctx, request.Blobs, request.Agent.GetSha256(), s.agent)
 }
 
-func (r *Resolver) resolve(ctx context.Context, request Request, tenant *spindlev1.TenantConfiguration, projects []projectFile, pinProvider bool) (found resolution, _ error) {
+func (r *Resolver) resolve(ctx context.Context, request Request, tenant *spindlev1.TenantConfiguration, own project) (found resolution, _ error) {
 	s, err := r.stack(ctx, request, tenant)
 	if err != nil {
 		return found, err
 	}
-	s.projects, s.pinProvider = projects, pinProvider
+	s.project = own
 	c, err := s.compose()
 	if err != nil {
 		return found, err

@@ -51,7 +51,7 @@ func (s *server) transcoder() (http.Handler, error) {
 func (s *server) serveTranscoded(w http.ResponseWriter, r *http.Request) {
 	if request, err := io.ReadAll(r.Body); err == nil {
 		r.Body = io.NopCloser(bytes.NewReader(request))
-		s.grpc.ServeHTTP(w, r)
+		s.serveGRPC(w, r)
 	}
 }
 

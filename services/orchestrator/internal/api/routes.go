@@ -3,9 +3,11 @@ package api
 import (
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
@@ -67,7 +69,9 @@ func (s *server) serveGRPC(w http.ResponseWriter, r *http.Request) {
 	}
 	s.grpc.ServeHTTP(w, r)
 	// Once a request is ended, as by a shutdown, gRPC sends no status, which clients take for INTERNAL.
-	if err := r.Context().Err(); err != nil && w.Header().Get("Grpc-Status") == "" {
+	// Or it cancels the handler before the cause has reached it. Clients would try again after neither.
+	sent := w.Header().Get("Grpc-Status")
+	if err := r.Context().Err(); err != nil && (sent == "" || sent == strconv.Itoa(int(codes.Canceled))) {
 		s.refuse(err).ServeHTTP(w, r)
 	}
 }

@@ -27,7 +27,7 @@ func (s *threadService) GetTurn(ctx context.Context, request *spindlev1.GetTurnR
 	defer cancel()
 	for turn.GetEndTime() == nil && waiting.Err() == nil {
 		events, err := reader.Next(waiting)
-		if err != nil && (waiting.Err() == nil || ctx.Err() != nil) {
+		if err != nil && waiting.Err() == nil {
 			return nil, err
 		}
 		for _, event := range events {
@@ -35,6 +35,9 @@ func (s *threadService) GetTurn(ctx context.Context, request *spindlev1.GetTurnR
 				turn = newer
 			}
 		}
+	}
+	if turn.GetEndTime() == nil && ctx.Err() != nil { // The wait was cut short, as by a shutdown.
+		return nil, ctx.Err()
 	}
 	return turn, nil
 }

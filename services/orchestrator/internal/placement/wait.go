@@ -23,6 +23,9 @@ const (
 	hiccup = time.Second
 	// lineWidth is how many at the head of a line try at once, so that one slow restore does not hold up all.
 	lineWidth = 4
+	// slowAttempts is how many attempts use up a wait, however long each took to fail. One alone
+	// must not, since it may be a long command whose connection broke.
+	slowAttempts = 4
 )
 
 // An obstacle is a reason to wait and try again.
@@ -81,7 +84,7 @@ type line struct {
 type waiter struct {
 	Wait
 	pool *Pool
-	// waited leaves out the attempts, any of which may be a long command.
+	// waited has the pauses, and of each attempt no more than its share.
 	waited, unreported time.Duration
 	reported           bool
 	// leaveLine is set while it is at the head of a line.
@@ -92,7 +95,7 @@ type waiter struct {
 func (w *waiter) persist(ctx context.Context, try func() error) error {
 	defer w.over()
 	for delay := firstRetryDelay; ; delay = min(2*delay, maxRetryDelay) {
-		changed := w.pool.roster.Changed()
+		changed, tried := w.pool.roster.Changed(), time.Now()
 		err := try()
 		blocked, is := errors.AsType[*obstacle](err)
 		if !is {
@@ -102,6 +105,7 @@ func (w *waiter) persist(ctx context.Context, try func() error) error {
 			w.report(blocked.reason)
 		}
 		began := time.Now()
+		w.waited += min(began.Sub(tried), w.Limit/slowAttempts)
 		limited, cancel := context.WithTimeout(ctx, w.Limit-w.waited)
 		w.pause(limited, blocked, delay, changed)
 		cancel()

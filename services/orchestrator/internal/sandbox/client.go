@@ -62,6 +62,9 @@ func explain(err error) error {
 		return fault.New(fault.KindForbidden, "%s", message)
 	case codes.FailedPrecondition, codes.Unauthenticated:
 		return fault.FailTurn(spindlev1.ErrorCode_ERROR_CODE_EXECUTOR_UNAVAILABLE, "%s", message)
+	case codes.Unimplemented:
+		return fault.FailTurn(spindlev1.ErrorCode_ERROR_CODE_EXECUTOR_UNAVAILABLE,
+			"the executor runs a release that cannot do this: try again once it has been upgraded (%s)", message)
 	default:
 		return UnknownOutcome(errors.New(message))
 	}

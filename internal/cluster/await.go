@@ -3,8 +3,10 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"time"
 
@@ -20,10 +22,12 @@ const (
 )
 
 // AwaitPostgres waits up to a minute for a Postgres that may be starting
-// alongside. One that refuses, as for a wrong password, is an error at once.
+// alongside. One that refuses, as for a wrong password, or is not trusted, is an error at once.
 func AwaitPostgres(ctx context.Context, url string, logger *slog.Logger) error {
 	config, err := pgxpool.ParseConfig(url)
-	if err != nil {
+	if file, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("the Postgres URL names a file that cannot be read: %w", file)
+	} else if err != nil {
 		// The parser's error quotes the URL, and cannot always find the password in a malformed one.
 		return errors.New("the Postgres URL is malformed")
 	}
@@ -37,6 +41,9 @@ func AwaitPostgres(ctx context.Context, url string, logger *slog.Logger) error {
 		}
 		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code != cannotConnectNow {
 			return fmt.Errorf("the Postgres server refuses: %s", refusal.Message)
+		}
+		if distrust, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+			return fmt.Errorf("the Postgres server's certificate is not trusted: check the URL's host and sslrootcert (%w)", distrust.Err)
 		}
 		if away == nil {
 			away = err

@@ -70,23 +70,44 @@ func (h *blackHole) carry(from, to net.Conn) {
 func TestAFailoverOfPostgresFailsNoTurnAndMovesNoThread(t *testing.T) {
 	t.Parallel()
 	var hole blackHole
-	c := newCluster(t, obey, options{postgres: func(url string) string { return hole.before(t, url) }})
+	var over atomic.Bool
+	c := newCluster(t, func(r *scripted.Request) reply {
+		switch {
+		case r.UserText() != "keep stepping":
+			return obey(r)
+		case over.Load():
+			return done
+		}
+		return reply{scripted.Command("echo >> steps")}
+	}, options{postgres: func(url string) string { return hole.before(t, url) }})
 	other := newCaller(t, c.addOrchestrator().address, operatorKey)
 	other.awaitSamplers(spindlev1.MemberState_MEMBER_STATE_SERVING, 1)
 	dir := c.folder()
 	thread := c.threadIn(dir)
 	turnID := thread.send(appendAndWait)
 	awaitFile(t, dir, "log")
+	// Some are at each point of a step when Postgres goes.
+	stepping := map[chat]string{}
+	for range 3 {
+		managed := c.newThread()
+		stepping[managed] = managed.send("keep stepping")
+		eventually(t, "a step", func() bool { return len(managed.results()) > 0 })
+	}
 
 	hole.open.Store(true)
 	letFinish(t, dir)
 	time.Sleep(*outage)
 	hole.open.Store(false)
+	over.Store(true)
 	eventually(t, "the turn to end", func() bool { return c.sql("SELECT count(*) FROM orchestrator.threads WHERE busy") == 0 })
 	c.awaitReady()
 	contains(t, thread.await(turnID, completed).GetAnswer(), "finished")
 	equal(t, "effects", readFile(t, dir, "log"), "ran\n")
-	equal(t, "the epoch", c.sql("SELECT epoch FROM orchestrator.threads"), 1)
+	for managed, turnID := range stepping {
+		managed.await(turnID, completed)
+		equal(t, "steps", len(managed.file("steps")), len(managed.results()))
+	}
+	equal(t, "the epoch", c.sql("SELECT max(epoch) FROM orchestrator.threads"), 1)
 	c.fact(turnID)
 }
 

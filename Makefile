@@ -28,6 +28,7 @@ test-conda: $(CONDA)/installed
 	scripts/install-packages $(RUN_NEEDS) apparmor_parser
 	PATH="$(abspath $(CONDA))/bin:$$PATH:/usr/sbin:/sbin" RAPID_SEED=$(SEED) \
 		go test -count 1 -tags conda ./e2e/deploy ./services/executor/internal/checkpoint/...
+	PATH="$(abspath $(CONDA))/bin:$$PATH" go test -count 1 -tags conda -run S3 ./e2e/binary
 
 # `make test` runs a short version. CHAOS='-seed N' repeats a run's faults.
 chaos:

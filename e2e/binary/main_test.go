@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 	os.Exit(rig.Main(func() int { return pgtest.Run(m) }))
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -68,7 +68,7 @@ func expectEmpty(t *testing.T, dirs ...string) {
 }
 
 // eventually polls for what gives no signal.
-func eventually(t *testing.T, what string, happened func() bool) {
+func eventually(t testing.TB, what string, happened func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(rig.Patience); !happened(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {

@@ -24,7 +24,7 @@ func reserve(t *testing.T, host string) string {
 	return listener.Addr().String()
 }
 
-func awaitOK(t *testing.T, url, key string) {
+func awaitOK(t testing.TB, url, key string) {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
 	must(t, err)

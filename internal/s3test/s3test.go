@@ -101,8 +101,7 @@ func (s *Server) Start() {
 func (s *Server) awaitReady() error {
 	ctx, cancel := context.WithTimeout(s.t.Context(), startTimeout)
 	defer cancel()
-	client, err := minio.New(s.address, &minio.Options{Creds: credentials.NewStaticV4(AccessKey, SecretKey, ""), Region: "us-east-1", MaxRetries: 1})
-	s.must(err)
+	client := s.client()
 	for {
 		_ = client.MakeBucket(ctx, Bucket, minio.MakeBucketOptions{}) // It may exist. The put tells.
 		_, err := client.PutObject(ctx, Bucket, "ready", bytes.NewReader(make([]byte, 4096)), 4096, minio.PutObjectOptions{})
@@ -117,6 +116,21 @@ func (s *Server) awaitReady() error {
 		case <-time.After(pollInterval):
 		}
 	}
+}
+
+func (s *Server) client() *minio.Client {
+	client, err := minio.New(s.address, &minio.Options{Creds: credentials.NewStaticV4(AccessKey, SecretKey, ""), Region: "us-east-1", MaxRetries: 1})
+	s.must(err)
+	return client
+}
+
+// Keys lists the objects below a prefix.
+func (s *Server) Keys(prefix string) (keys []string) {
+	for object := range s.client().ListObjects(s.t.Context(), Bucket, minio.ListObjectsOptions{Prefix: prefix + "/", Recursive: true}) {
+		s.must(object.Err)
+		keys = append(keys, object.Key)
+	}
+	return keys
 }
 
 // Kill ends the server at once.

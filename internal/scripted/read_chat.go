@@ -7,8 +7,12 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// maxChatIDBytes is OpenAI's limit on a call's id.
-const maxChatIDBytes = 40
+const (
+	// maxChatIDBytes is OpenAI's limit on a call's id.
+	maxChatIDBytes = 40
+	// bridge is what a harness says in the model's name, so that the user may speak after a tool.
+	bridge = "(Tool results received.)"
+)
 
 // toolImages labels images that a tool's message could not hold.
 var toolImages = regexp.MustCompile(`^<tool_images call_id="(.*)"/>$`)
@@ -23,6 +27,13 @@ func (p *prompt) readChat() {
 		p.addTool("function", tool.Get("function"), "parameters")
 	}
 	p.schema = p.fields["response_format"].Get("json_schema.schema").Raw
+	if p.fields["tool_choice"].Exists() && len(p.tools) == 0 {
+		p.refuse("'tool_choice' is only allowed when 'tools' are specified.")
+	}
+	p.readChatMessages()
+}
+
+func (p *prompt) readChatMessages() {
 	last := ""
 	for i, message := range p.fields["messages"].Array() {
 		role := message.Get("role").Str
@@ -30,6 +41,9 @@ func (p *prompt) readChat() {
 		case role == "system" && i == 0:
 			p.readSystem(message.Get("content"))
 			continue
+		case role == "user" && last == "tool":
+			p.refuse("Unexpected role 'user' after role 'tool'")
+		case role == "assistant" && last == "tool" && message.Get("content").Str == bridge && !message.Get("tool_calls").Exists():
 		case role == "user" && last != role:
 			p.readChatUser(message.Get("content"))
 		case role == "assistant" && last != role && last != "":

@@ -52,6 +52,8 @@ func (p *prompt) checkMessagesSettings(header http.Header) {
 	switch schema := p.fields["output_config"].Get("format.schema"); {
 	case header.Get("Anthropic-Version") == "":
 		p.refuse("anthropic-version: header is required")
+	case p.fields["tool_choice"].Get("type").Str == "none" && len(p.fields["tool_choice"].Map()) > 1:
+		p.refuse("tool_choice.none: Extra inputs are not permitted")
 	case limit <= 0:
 		p.refuse("max_tokens: Field required")
 	case p.fields["thinking"].Get("type").Str == "enabled" && (budget < minThinkingTokens || budget >= limit):

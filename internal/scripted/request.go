@@ -54,11 +54,17 @@ func (r *Request) Field(name string) gjson.Result { return r.parse().fields[name
 func (r *Request) Instructions() string { return r.parse().instructions }
 
 // Input returns the whole history. Where the format merges messages, they are apart again, a
-// developer's has its role back, and a bare request to continue is left out.
+// developer's has its role back, and what only keeps the roles in order is left out.
 func (r *Request) Input() []Item { return r.parse().input }
 
 // Tools returns those on offer.
 func (r *Request) Tools() []Tool { return r.parse().tools }
+
+// ForbidsCalls reports whether the model is told to call none of its Tools.
+func (r *Request) ForbidsCalls() bool {
+	choice := r.Field("tool_choice")
+	return choice.Str == "none" || choice.Get("type").Str == "none"
+}
 
 // OutputSchema returns the JSON Schema of the final message, if one is asked for.
 func (r *Request) OutputSchema() string { return r.parse().schema }

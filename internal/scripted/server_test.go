@@ -83,6 +83,23 @@ func TestStrictness(t *testing.T) {
 	}
 }
 
+func TestChatWantsTheModelBetweenAToolAndTheUser(t *testing.T) {
+	const called = `{"role":"assistant","content":null,"tool_calls":[{"id":"a","function":{"name":"t","arguments":"{}"}}]},{"role":"tool","tool_call_id":"a","content":"x"},`
+	send := func(between string) *scripted.Request {
+		var recorder scripted.Recorder
+		body := `{"model":"m","stream":true,"messages":[` + user("hi") + "," + called + between + user("<turn_aborted>") + `]}`
+		server := &scripted.Server{Respond: scripted.Echo, Recorder: &recorder}
+		server.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/v1/chat/completions", strings.NewReader(body)))
+		return recorder.Requests()[0]
+	}
+	if r := send(""); r.Refusal == nil || !strings.Contains(r.Refusal.Message, "after role 'tool'") {
+		t.Errorf("got %v", r.Refusal)
+	}
+	if r := send(`{"role":"assistant","content":"(Tool results received.)"},`); r.Refusal != nil || len(r.Input()) != 4 || r.Step() != 1 {
+		t.Errorf("got %v at step %d (%v)", r.Input(), r.Step(), r.Refusal)
+	}
+}
+
 func TestARequestKnowsItsPlaceInTheTurn(t *testing.T) {
 	var recorder scripted.Recorder
 	post(&scripted.Server{Respond: scripted.Echo, Recorder: &recorder},

@@ -51,14 +51,15 @@ func TestProvidersOwnLists(t *testing.T) {
 		{scripted.Responses, `{'models':[{'slug':'m','context_window':50000,'input_modalities':['text','image']}]}`, "true 50000 45000 0 true [low medium high] [0 0 0 0]"},
 	} {
 		h := startIn(t, test.format, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, quoted(test.list)) }), refreshing)
-		list := h.list()
-		if got := facts(h.model("m")); got != test.want || list[len(list)-1].GetName() != "m" {
+		// The model is asked for first, as by a thread that comes to a fresh sampler.
+		if got, list := facts(h.model("m")), h.list(); got != test.want || list[len(list)-1].GetName() != "m" {
 			t.Errorf("%s: got %s", test.list, got)
 		}
 	}
 }
 
 func TestTheListIsRefreshedBesideTheSteps(t *testing.T) {
+	t.Parallel()
 	asked, answers, steps := make(chan string), make(chan string), new(atomic.Int32)
 	h := startIn(t, scripted.Chat, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodPost {
@@ -132,5 +133,12 @@ func TestEachModelCanEdit(t *testing.T) {
 func TestANameChoosesItsProvider(t *testing.T) {
 	if m := start(t, always()).model("other/a/b"); m.GetProvider() != "other" || m.GetName() != "a/b" {
 		t.Errorf("got %s of %s", m.GetName(), m.GetProvider())
+	}
+}
+
+func TestAnExactNameChoosesNoProvider(t *testing.T) {
+	m, err := start(t, always()).GetModel(t.Context(), &samplerv1.GetModelRequest{Provider: "p", Model: "other/a", Exact: true})
+	if err != nil || m.GetProvider() != "p" || m.GetName() != "other/a" {
+		t.Errorf("got %s of %s (%v)", m.GetName(), m.GetProvider(), err)
 	}
 }

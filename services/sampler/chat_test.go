@@ -112,6 +112,7 @@ func TestAWholeChatRequest(t *testing.T) {
 			{"role": "user", "content": [{"type": "text", "text": "hi"}]},
 			{"role": "assistant", "content": null, "tool_calls": [{"id": "a", "type": "function", "function": {"name": "t", "arguments": "{}"}}]},
 			{"role": "tool", "tool_call_id": "a", "content": "The images follow."},
+			{"role": "assistant", "content": "(Tool results received.)"},
 			{"role": "user", "content": [
 				{"type": "text", "text": "<tool_images call_id=\"a\"/>"}, {"type": "image_url", "image_url": {"url": "data:image/png;base64,%s"}},
 				{"type": "text", "text": "<developer_message>\nPlan.\n</developer_message>"}]}]}`,

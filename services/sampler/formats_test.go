@@ -208,6 +208,9 @@ func TestACutPromptIsNoticed(t *testing.T) {
 	cut := scripted.Tokens{Input: 4096}
 	checkFailure(t, ask(scripted.Chat, "", cut, user(long)), "REQUEST_REJECTED mid-stream", "OLLAMA_CONTEXT_LENGTH")
 	checkFailure(t, ask(scripted.Chat, "", cut, step...), "REQUEST_REJECTED mid-stream", `[model_providers.p.models."qwen3:8b"]`)
+	if got := ask(scripted.Chat, "", cut, step...).last(); !got.GetFailed().GetPromptCut() {
+		t.Errorf("got %v", got)
+	}
 	for _, got := range []result{ask(scripted.Responses, "", cut, step...), ask(scripted.Chat, config.CutWarns, cut, step...)} {
 		if !strings.Contains(got.last().GetCompleted().GetWarning(), "OLLAMA_CONTEXT_LENGTH") {
 			t.Errorf("got %v", got.last())

@@ -121,6 +121,31 @@ func TestACachedPromptIsTheSameAsAFreshOne(t *testing.T) {
 	}
 }
 
+func TestForbiddingCallsLeavesThePrefixAlone(t *testing.T) {
+	inEveryFormat(t, func(t *testing.T, format scripted.Format) {
+		model, recorder := recorded(always())
+		h := startIn(t, format, model)
+		header := h.header("p", "gpt-5.5", function("t"))
+		header.GetSetup().GetModel().ParallelToolCalls = false
+		h.sample(header, user(words("hi")))
+		prefix, _, _ := bytes.Cut(lastOf(recorder).Body, []byte(`"hi"`))
+		for _, forbid := range []bool{true, false} {
+			next := extending(0, 0)
+			next.ForbidToolCalls = forbid
+			h.sample(next)
+			r := lastOf(recorder)
+			keepsPrefix := bytes.HasPrefix(r.Body, prefix) || r.Field("previous_response_id").Exists()
+			if r.Refusal != nil || r.ForbidsCalls() != forbid || len(r.Tools()) != 1 || !keepsPrefix {
+				t.Errorf("forbid is %v: got %s (%v)", forbid, r.Body, r.Refusal)
+			}
+		}
+		header = h.header("p", "gpt-5.5")
+		if header.ForbidToolCalls = true; h.sample(header, user(words("hi"))).String() != "completed" {
+			t.Errorf("with no tools, got %v", lastOf(recorder).Refusal)
+		}
+	})
+}
+
 func TestAPrefixMustMatch(t *testing.T) {
 	model, recorder := recorded(always(scripted.Fail(500, "", "")))
 	h := start(t, model)

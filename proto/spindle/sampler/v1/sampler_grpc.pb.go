@@ -35,7 +35,8 @@ const (
 type SamplerServiceClient interface {
 	// An unknown provider is NOT_FOUND. An unknown model gets stated defaults. A name such as
 	// `ollama/qwen3` chooses its own provider, so the answer's `provider` and `name` may differ from
-	// the request's. It never waits for a provider.
+	// the request's. For a model whose window is neither bundled nor configured, it may wait 2 s for
+	// the provider's first list.
 	GetModel(ctx context.Context, in *GetModelRequest, opts ...grpc.CallOption) (*Model, error)
 	// The entries have no instructions. A provider's first listing may wait 2 s for its own list.
 	ListModels(ctx context.Context, in *ListModelsRequest, opts ...grpc.CallOption) (*ListModelsResponse, error)
@@ -126,7 +127,8 @@ func (c *samplerServiceClient) Prewarm(ctx context.Context, in *PrewarmRequest, 
 type SamplerServiceServer interface {
 	// An unknown provider is NOT_FOUND. An unknown model gets stated defaults. A name such as
 	// `ollama/qwen3` chooses its own provider, so the answer's `provider` and `name` may differ from
-	// the request's. It never waits for a provider.
+	// the request's. For a model whose window is neither bundled nor configured, it may wait 2 s for
+	// the provider's first list.
 	GetModel(context.Context, *GetModelRequest) (*Model, error)
 	// The entries have no instructions. A provider's first listing may wait 2 s for its own list.
 	ListModels(context.Context, *ListModelsRequest) (*ListModelsResponse, error)

@@ -10,11 +10,16 @@ import (
 	"github.com/spindle/spindle/services/sampler/internal/wire"
 )
 
-// maxCallIDBytes is the longest id that OpenAI and Azure take.
-const maxCallIDBytes = 40
+const (
+	// maxCallIDBytes is the longest id that OpenAI and Azure take.
+	maxCallIDBytes = 40
+	// bridge stands between a tool's message and the user's. Mistral's templates refuse the two as neighbours.
+	bridge = `,{"role":"assistant","content":"(Tool results received.)"}`
+)
 
 // A history writes messages as the strictest chat templates want them: the user
-// speaks first and last, and no two messages of the user or the model are neighbours.
+// speaks first and last, never straight after a tool, and no two messages of the user
+// or the model are neighbours.
 type history struct {
 	body *wire.Body
 	// last is the role of the last message that was written. If it is the user's, that message is still open.
@@ -74,9 +79,12 @@ func (h *history) yieldToModel() {
 
 func (h *history) writeUser(index int, content []*samplerv1.Content) {
 	for _, piece := range content {
-		if h.last == "user" {
+		switch h.last {
+		case "user":
 			h.body.Syntax(",")
-		} else {
+		case "tool":
+			h.body.Syntax(bridge + `,{"role":"user","content":[`)
+		default:
 			h.body.Syntax(`,{"role":"user","content":[`)
 		}
 		h.last = "user"

@@ -97,6 +97,7 @@ type encoder struct {
 }
 
 type tail struct {
+	ToolChoice     string          `json:"tool_choice,omitempty"`
 	ResponseFormat *responseFormat `json:"response_format,omitempty"`
 }
 
@@ -117,6 +118,9 @@ func (e *encoder) Finish(header *samplerv1.Header) wire.Encoded {
 	h.finish()
 	h.body.Syntax("]")
 	var t tail
+	if e.hasTools && header.GetForbidToolCalls() {
+		t.ToolChoice = "none"
+	}
 	if schema := header.GetOutputSchema(); len(schema) > 0 {
 		// A server that enforces a schema does not show it to the model, and lets it write nothing else: not even a call.
 		h.body.Insert(e.systemEnd, wire.SchemaInWords(schema))

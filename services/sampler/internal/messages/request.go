@@ -37,11 +37,10 @@ func (Format) Header(*samplerv1.Model) http.Header {
 func (Format) KeyHeader(key string) (name, value string) { return "X-Api-Key", key }
 
 type head struct {
-	Model      string          `json:"model"`
-	Stream     bool            `json:"stream"`
-	MaxTokens  int64           `json:"max_tokens"`
-	Thinking   thinking        `json:"thinking,omitzero"`
-	ToolChoice json.RawMessage `json:"tool_choice,omitempty"`
+	Model     string   `json:"model"`
+	Stream    bool     `json:"stream"`
+	MaxTokens int64    `json:"max_tokens"`
+	Thinking  thinking `json:"thinking,omitzero"`
 }
 
 type thinking struct {
@@ -59,7 +58,8 @@ type tool struct {
 type encoder struct {
 	history
 
-	effort string
+	effort             string
+	hasTools, parallel bool
 	// systemEnd is where the text of the system prompt ends.
 	systemEnd int
 }
@@ -77,9 +77,7 @@ func (Format) NewEncoder(setup *samplerv1.Setup, body *wire.Body) wire.Encoder {
 		budget := min(cmp.Or(budgets[effort], budgets["medium"]), h.MaxTokens*3/4)
 		h.Thinking = thinking{Type: "enabled", Budget: max(budget, minThinkingTokens)}
 	}
-	if len(setup.GetTools()) > 0 && !model.GetParallelToolCalls() {
-		h.ToolChoice = json.RawMessage(`{"type":"auto","disable_parallel_tool_use":true}`)
-	}
+	e.hasTools, e.parallel = len(setup.GetTools()) > 0, model.GetParallelToolCalls()
 	body.Open(h)
 	if len(setup.GetTools()) > 0 {
 		body.Syntax(`,"tools":`)
@@ -95,7 +93,8 @@ func (Format) NewEncoder(setup *samplerv1.Setup, body *wire.Body) wire.Encoder {
 }
 
 type tail struct {
-	OutputConfig outputConfig `json:"output_config,omitzero"`
+	ToolChoice   json.RawMessage `json:"tool_choice,omitempty"`
+	OutputConfig outputConfig    `json:"output_config,omitzero"`
 }
 
 type outputConfig struct {
@@ -120,7 +119,7 @@ func (e *encoder) Finish(header *samplerv1.Header) wire.Encoded {
 			h.body.Insert(end, breakpoint)
 		}
 	}
-	t := tail{OutputConfig: outputConfig{Effort: e.effort}}
+	t := tail{ToolChoice: e.toolChoice(header), OutputConfig: outputConfig{Effort: e.effort}}
 	if schema := header.GetOutputSchema(); len(schema) > 0 && wire.AnthropicSchemas.Has(schema) {
 		t.OutputConfig.Format = &outputFormat{Type: "json_schema", Schema: schema}
 	} else if len(schema) > 0 {
@@ -128,4 +127,14 @@ func (e *encoder) Finish(header *samplerv1.Header) wire.Encoded {
 	}
 	h.body.Close(t)
 	return wire.Encoded{Body: h.body}
+}
+
+func (e *encoder) toolChoice(header *samplerv1.Header) json.RawMessage {
+	switch {
+	case e.hasTools && header.GetForbidToolCalls():
+		return json.RawMessage(`{"type":"none"}`)
+	case e.hasTools && !e.parallel:
+		return json.RawMessage(`{"type":"auto","disable_parallel_tool_use":true}`)
+	}
+	return nil
 }

@@ -146,7 +146,9 @@ func (a *attempt) conclude(end *wire.End, out *wire.Batch) *samplerv1.Failure {
 	if policy := a.cutPolicy(); policy != config.CutIgnored && a.request.Size.WasCut(end.Usage.GetInputTokens()) {
 		if policy == config.CutFails {
 			out.Take() // What the model did without the whole prompt is not to be acted on.
-			return reject("%s read only %d tokens of a prompt that has at least %d: %s", a.label(), end.Usage.GetInputTokens(), a.request.Size.Least(), a.cutAdvice())
+			failure := reject("%s read only %d tokens of a prompt that has at least %d: %s", a.label(), end.Usage.GetInputTokens(), a.request.Size.Least(), a.cutAdvice())
+			failure.PromptCut = true
+			return failure
 		}
 		completed.Warning = fmt.Sprintf("%s seems to read only a part of the prompt: %s", a.label(), a.cutAdvice())
 	}

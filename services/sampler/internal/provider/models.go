@@ -36,22 +36,31 @@ type listing struct {
 	etag string
 }
 
-// Model returns a catalog entry, without waiting for the provider.
-func (p *Provider) Model(name string) *samplerv1.Model {
-	p.refreshIfDue()
+// Model returns a catalog entry. It waits for the provider's first list only if nothing else gives the model's window.
+func (p *Provider) Model(ctx context.Context, name string) *samplerv1.Model {
+	loaded := p.refreshIfDue()
+	if model := p.catalog.Model(name); model.GetKnown() {
+		return model
+	}
+	awaitList(ctx, loaded)
 	return p.catalog.Model(name)
 }
 
 // Models lists the catalog.
 func (p *Provider) Models(ctx context.Context) []*samplerv1.Model {
-	if loaded := p.refreshIfDue(); loaded != nil {
+	awaitList(ctx, p.refreshIfDue())
+	return p.catalog.Models()
+}
+
+// awaitList takes nil for a provider that is never asked for its list.
+func awaitList(ctx context.Context, loaded <-chan struct{}) {
+	if loaded != nil {
 		select {
 		case <-loaded:
 		case <-ctx.Done():
 		case <-time.After(firstListWait):
 		}
 	}
-	return p.catalog.Models()
 }
 
 // refreshIfDue is called on use, so a provider that nobody uses is never asked.

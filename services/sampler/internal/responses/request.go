@@ -41,8 +41,9 @@ func (Format) KeyHeader(key string) (name, value string) { return wire.Bearer(ke
 
 // An encoder's body ends within the list of input.
 type encoder struct {
-	model *samplerv1.Model
-	body  *wire.Body
+	model        *samplerv1.Model
+	body         *wire.Body
+	choosesTools bool
 	// links has one for the body before its input, and then one for each item of that.
 	links []link
 }
@@ -54,7 +55,6 @@ type head struct {
 	MaxOutputTokens   int64              `json:"max_output_tokens,omitempty"`
 	Reasoning         *reasoningSettings `json:"reasoning,omitempty"`
 	Include           []string           `json:"include,omitempty"`
-	ToolChoice        string             `json:"tool_choice,omitempty"`
 	ParallelToolCalls *bool              `json:"parallel_tool_calls,omitempty"`
 }
 
@@ -73,15 +73,19 @@ func newHead(setup *samplerv1.Setup) head {
 			h.Reasoning.Context = "all_turns"
 		}
 	}
-	if len(setup.GetTools()) > 0 || model.GetResponsesLite() {
-		h.ToolChoice, h.ParallelToolCalls = "auto", new(model.GetParallelToolCalls() && !model.GetResponsesLite())
+	if takesToolSettings(setup) {
+		h.ParallelToolCalls = new(model.GetParallelToolCalls() && !model.GetResponsesLite())
 	}
 	return h
 }
 
+func takesToolSettings(setup *samplerv1.Setup) bool {
+	return len(setup.GetTools()) > 0 || setup.GetModel().GetResponsesLite()
+}
+
 // NewEncoder implements wire.Format.
 func (Format) NewEncoder(setup *samplerv1.Setup, body *wire.Body) wire.Encoder {
-	e := &encoder{model: setup.GetModel(), body: body}
+	e := &encoder{model: setup.GetModel(), body: body, choosesTools: takesToolSettings(setup)}
 	instructions, tools := e.model.GetInstructions(), setup.GetTools()
 	body.Open(newHead(setup))
 	if e.model.GetResponsesLite() {
@@ -145,7 +149,7 @@ func (e *encoder) Finish(header *samplerv1.Header) wire.Encoded {
 		body.Syntax(`{"type":"compaction_trigger"}`)
 	}
 	body.Syntax("]")
-	c := &chain{model: e.model, body: body, links: slices.Clip(e.links), inputEnd: body.Len(), tail: newTail(header, e.model), compacts: header.GetCompact()}
+	c := &chain{model: e.model, body: body, links: slices.Clip(e.links), inputEnd: body.Len(), tail: e.newTail(header), compacts: header.GetCompact()}
 	body.Close(c.tail)
 	return wire.Encoded{Body: body, Chain: c}
 }
@@ -179,7 +183,9 @@ func encodeTool(t *samplerv1.Tool) any {
 	return encoded
 }
 
+// A tail has the settings that may differ from step to step.
 type tail struct {
+	ToolChoice     string            `json:"tool_choice,omitempty"`
 	PromptCacheKey string            `json:"prompt_cache_key,omitempty"`
 	Text           textSettings      `json:"text,omitzero"`
 	ClientMetadata map[string]string `json:"client_metadata,omitempty"`
@@ -197,8 +203,13 @@ type jsonFormat struct {
 	Schema json.RawMessage `json:"schema"`
 }
 
-func newTail(header *samplerv1.Header, model *samplerv1.Model) tail {
-	t := tail{PromptCacheKey: header.GetCacheKey(), ClientMetadata: header.GetClientMetadata(), Text: textSettings{Verbosity: model.GetDefaultVerbosity()}}
+func (e *encoder) newTail(header *samplerv1.Header) tail {
+	t := tail{PromptCacheKey: header.GetCacheKey(), ClientMetadata: header.GetClientMetadata(), Text: textSettings{Verbosity: e.model.GetDefaultVerbosity()}}
+	if e.choosesTools {
+		if t.ToolChoice = "auto"; header.GetForbidToolCalls() {
+			t.ToolChoice = "none"
+		}
+	}
 	if len(t.PromptCacheKey) > maxCacheKeyBytes {
 		t.PromptCacheKey = fmt.Sprintf("%x", sha256.Sum256([]byte(t.PromptCacheKey)))
 	}

@@ -34,8 +34,11 @@ func New(providers map[string]*provider.Provider, cache *prompt.Cache, logger *s
 	return &server{providers: providers, settings: settings, cache: cache, logger: logger}
 }
 
-func (s *server) GetModel(_ context.Context, request *samplerv1.GetModelRequest) (*samplerv1.Model, error) {
-	id, name := config.Resolve(s.settings, request.GetProvider(), request.GetModel())
+func (s *server) GetModel(ctx context.Context, request *samplerv1.GetModelRequest) (*samplerv1.Model, error) {
+	id, name := request.GetProvider(), request.GetModel()
+	if !request.GetExact() {
+		id, name = config.Resolve(s.settings, id, name)
+	}
 	p, err := s.provider(id)
 	if err != nil {
 		return nil, err
@@ -43,7 +46,7 @@ func (s *server) GetModel(_ context.Context, request *samplerv1.GetModelRequest)
 	if name == "" {
 		return nil, status.Error(codes.InvalidArgument, "model is required")
 	}
-	return p.Model(name), nil
+	return p.Model(ctx, name), nil
 }
 
 func (s *server) ListModels(ctx context.Context, request *samplerv1.ListModelsRequest) (*samplerv1.ListModelsResponse, error) {

@@ -28,7 +28,7 @@ type runFlags struct {
 	access                accessFlags
 	config                configFlag
 	skills                skillsFlag
-	json                  bool
+	json, explain         bool
 	server, thread, agent string
 }
 
@@ -60,6 +60,8 @@ Exit codes: 0 completed, 1 turn failed, 2 usage, 3 cannot run, 130 interrupted.`
 	f.config.register(command)
 	f.skills.registerLocal(command)
 	flags.BoolVar(&f.json, "json", false, "print each event as a line of JSON, ending with the turn")
+	flags.BoolVar(&f.explain, "explain", false, "afterwards, show what the model was last sent, as spindle explain does")
+	command.MarkFlagsMutuallyExclusive("json", "explain")
 	flags.StringVar(&f.server, "server", "", "use the Spindle at `ADDRESS`, with the key in SPINDLE_TOKEN")
 	flags.StringVar(&f.thread, "thread", "", "continue the thread with this `ID` on the server")
 	flags.StringVar(&f.agent, "agent", "", "run the server's agent `NAME[@VERSION]`")
@@ -93,7 +95,7 @@ func (f *runFlags) refuseConflicts(command *cobra.Command, _ []string) error {
 }
 
 func (f *runFlags) run(ctx context.Context, args []string) (err error) {
-	job := task{threadID: f.thread, view: terminal.NewTranscript(os.Stdout, terminal.LookOf(os.Stdout))}
+	job := task{threadID: f.thread, explains: f.explain, view: terminal.NewTranscript(os.Stdout, terminal.LookOf(os.Stdout))}
 	if f.json {
 		job.view = terminal.JSONLines{Out: os.Stdout}
 	}

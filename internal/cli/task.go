@@ -31,6 +31,7 @@ type task struct {
 	skillsDirs []string
 	view       terminal.View
 	asker      terminal.Asker
+	explains   bool
 
 	// threadID is the thread to continue, if any, and once the task has started its own.
 	threadID string
@@ -84,7 +85,11 @@ func (t *task) run(user attention, api *client.Client, environment *spindlev1.En
 	} else if err != nil {
 		return err
 	}
-	return outcome(turn)
+	if t.explains {
+		fmt.Println()
+		err = new(explainFlags).explain(user.present, api, t.threadID)
+	}
+	return cmp.Or(outcome(turn), err)
 }
 
 func (t *task) createThread(ctx context.Context, api *client.Client, environment *spindlev1.EnvironmentSpec) (turnID string, err error) {

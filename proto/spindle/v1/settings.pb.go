@@ -687,7 +687,9 @@ type TenantConfiguration struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Policy *Policy                `protobuf:"bytes,1,opt,name=policy,proto3" json:"policy,omitempty"`
 	// Each change raises it by one. It is zero for a tenant that has never had a configuration.
-	Version       int64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	Version int64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	// The operator's to set. A change of it raises the version too.
+	Allowance     *Allowance `protobuf:"bytes,3,opt,name=allowance,proto3" json:"allowance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -734,6 +736,13 @@ func (x *TenantConfiguration) GetVersion() int64 {
 		return x.Version
 	}
 	return 0
+}
+
+func (x *TenantConfiguration) GetAllowance() *Allowance {
+	if x != nil {
+		return x.Allowance
+	}
+	return nil
 }
 
 // A Configuration is what a turn ran with, and why.
@@ -999,7 +1008,7 @@ var File_spindle_v1_settings_proto protoreflect.FileDescriptor
 const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\n" +
 	"\x19spindle/v1/settings.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cspindle/v1/environment.proto\x1a\x19spindle/v1/question.proto\"\xb0\f\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x1cspindle/v1/environment.proto\x1a\x19spindle/v1/question.proto\"\xb0\f\n" +
 	"\bSettings\x12\x1e\n" +
 	"\x05model\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05model\x12/\n" +
 	"\x0emodel_provider\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\rmodelProvider\x122\n" +
@@ -1060,10 +1069,11 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\frequirements\x18\x03 \x01(\v2\x18.spindle.v1.RequirementsR\frequirements\x1aQ\n" +
 	"\rProfilesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\v2\x14.spindle.v1.SettingsR\x05value:\x028\x01\"[\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.spindle.v1.SettingsR\x05value:\x028\x01\"\x90\x01\n" +
 	"\x13TenantConfiguration\x12*\n" +
 	"\x06policy\x18\x01 \x01(\v2\x12.spindle.v1.PolicyR\x06policy\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x03R\aversion\"\xb0\x02\n" +
+	"\aversion\x18\x02 \x01(\x03R\aversion\x123\n" +
+	"\tallowance\x18\x03 \x01(\v2\x15.spindle.v1.AllowanceR\tallowance\"\xb0\x02\n" +
 	"\rConfiguration\x120\n" +
 	"\bsettings\x18\x01 \x01(\v2\x14.spindle.v1.SettingsR\bsettings\x123\n" +
 	"\asources\x18\x02 \x03(\v2\x19.spindle.v1.SettingSourceR\asources\x12<\n" +
@@ -1138,6 +1148,7 @@ var file_spindle_v1_settings_proto_goTypes = []any{
 	(*Approvals)(nil),           // 14: spindle.v1.Approvals
 	(SandboxMode)(0),            // 15: spindle.v1.SandboxMode
 	(ApprovalPolicy)(0),         // 16: spindle.v1.ApprovalPolicy
+	(*Allowance)(nil),           // 17: spindle.v1.Allowance
 }
 var file_spindle_v1_settings_proto_depIdxs = []int32{
 	13, // 0: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
@@ -1151,19 +1162,20 @@ var file_spindle_v1_settings_proto_depIdxs = []int32{
 	12, // 8: spindle.v1.Policy.profiles:type_name -> spindle.v1.Policy.ProfilesEntry
 	5,  // 9: spindle.v1.Policy.requirements:type_name -> spindle.v1.Requirements
 	6,  // 10: spindle.v1.TenantConfiguration.policy:type_name -> spindle.v1.Policy
-	3,  // 11: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
-	9,  // 12: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
-	5,  // 13: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
-	10, // 14: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
-	7,  // 15: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
-	1,  // 16: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
-	2,  // 17: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
-	3,  // 18: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	17, // 11: spindle.v1.TenantConfiguration.allowance:type_name -> spindle.v1.Allowance
+	3,  // 12: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
+	9,  // 13: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
+	5,  // 14: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
+	10, // 15: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
+	7,  // 16: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
+	1,  // 17: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
+	2,  // 18: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
+	3,  // 19: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_settings_proto_init() }
@@ -1171,6 +1183,7 @@ func file_spindle_v1_settings_proto_init() {
 	if File_spindle_v1_settings_proto != nil {
 		return
 	}
+	file_spindle_v1_allowance_proto_init()
 	file_spindle_v1_environment_proto_init()
 	file_spindle_v1_question_proto_init()
 	file_spindle_v1_settings_proto_msgTypes[0].OneofWrappers = []any{}

@@ -248,8 +248,10 @@ type Scope struct {
 	TurnId string `protobuf:"bytes,4,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
 	// Calls whose results are committed, and need not be kept any longer.
 	ConfirmedCallIds []string `protobuf:"bytes,5,rep,name=confirmed_call_ids,json=confirmedCallIds,proto3" json:"confirmed_call_ids,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// What the operator lets the tenant have: its private hosts and the size of its sandboxes.
+	Allowance     *v1.Allowance `protobuf:"bytes,6,opt,name=allowance,proto3" json:"allowance,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Scope) Reset() {
@@ -313,6 +315,13 @@ func (x *Scope) GetTurnId() string {
 func (x *Scope) GetConfirmedCallIds() []string {
 	if x != nil {
 		return x.ConfirmedCallIds
+	}
+	return nil
+}
+
+func (x *Scope) GetAllowance() *v1.Allowance {
+	if x != nil {
+		return x.Allowance
 	}
 	return nil
 }
@@ -519,7 +528,9 @@ type CreateWorkspaceRequest struct {
 	WorkspaceId string              `protobuf:"bytes,2,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
 	Spec        *v1.EnvironmentSpec `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
 	// The next piece of an upload.
-	Archive       []byte `protobuf:"bytes,4,opt,name=archive,proto3" json:"archive,omitempty"`
+	Archive []byte `protobuf:"bytes,4,opt,name=archive,proto3" json:"archive,omitempty"`
+	// In the first request only.
+	Allowance     *v1.Allowance `protobuf:"bytes,5,opt,name=allowance,proto3" json:"allowance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -578,6 +589,13 @@ func (x *CreateWorkspaceRequest) GetSpec() *v1.EnvironmentSpec {
 func (x *CreateWorkspaceRequest) GetArchive() []byte {
 	if x != nil {
 		return x.Archive
+	}
+	return nil
+}
+
+func (x *CreateWorkspaceRequest) GetAllowance() *v1.Allowance {
+	if x != nil {
+		return x.Allowance
 	}
 	return nil
 }
@@ -3508,7 +3526,7 @@ var File_spindle_executor_v1_executor_proto protoreflect.FileDescriptor
 
 const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\n" +
-	"\"spindle/executor/v1/executor.proto\x12\x13spindle.executor.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\x1a\x16spindle/v1/skill.proto\"W\n" +
+	"\"spindle/executor/v1/executor.proto\x12\x13spindle.executor.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\x1a\x16spindle/v1/skill.proto\"W\n" +
 	"\x05Owner\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12\x14\n" +
@@ -3526,13 +3544,14 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\n" +
 	"Checkpoint\x12!\n" +
 	"\fworkspace_id\x18\x01 \x01(\tR\vworkspaceId\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\tR\x02id\"\xf9\x01\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"\xae\x02\n" +
 	"\x05Scope\x120\n" +
 	"\x05owner\x18\x01 \x01(\v2\x1a.spindle.executor.v1.OwnerR\x05owner\x12<\n" +
 	"\tworkspace\x18\x02 \x01(\v2\x1e.spindle.executor.v1.WorkspaceR\tworkspace\x129\n" +
 	"\vpermissions\x18\x03 \x01(\v2\x17.spindle.v1.PermissionsR\vpermissions\x12\x17\n" +
 	"\aturn_id\x18\x04 \x01(\tR\x06turnId\x12,\n" +
-	"\x12confirmed_call_ids\x18\x05 \x03(\tR\x10confirmedCallIds\"8\n" +
+	"\x12confirmed_call_ids\x18\x05 \x03(\tR\x10confirmedCallIds\x123\n" +
+	"\tallowance\x18\x06 \x01(\v2\x15.spindle.v1.AllowanceR\tallowance\"8\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\tR\vincarnation\"\xbd\x01\n" +
@@ -3546,12 +3565,13 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\ano_room\x18\x02 \x01(\bR\x06noRoom\x12\x16\n" +
 	"\x06inputs\x18\x03 \x03(\tR\x06inputs\x12 \n" +
 	"\fskill_set_id\x18\x04 \x01(\tR\n" +
-	"skillSetId\"\xa3\x01\n" +
+	"skillSetId\"\xd8\x01\n" +
 	"\x16CreateWorkspaceRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12!\n" +
 	"\fworkspace_id\x18\x02 \x01(\tR\vworkspaceId\x12/\n" +
 	"\x04spec\x18\x03 \x01(\v2\x1b.spindle.v1.EnvironmentSpecR\x04spec\x12\x18\n" +
-	"\aarchive\x18\x04 \x01(\fR\aarchive\"\xbe\x01\n" +
+	"\aarchive\x18\x04 \x01(\fR\aarchive\x123\n" +
+	"\tallowance\x18\x05 \x01(\v2\x15.spindle.v1.AllowanceR\tallowance\"\xbe\x01\n" +
 	"\x17CreateWorkspaceResponse\x12\x12\n" +
 	"\x04root\x18\x01 \x01(\tR\x04root\x12\x10\n" +
 	"\x03cwd\x18\x02 \x01(\tR\x03cwd\x127\n" +
@@ -3854,12 +3874,13 @@ var file_spindle_executor_v1_executor_proto_goTypes = []any{
 	nil,                                // 59: spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
 	(*v1.Environment)(nil),             // 60: spindle.v1.Environment
 	(*v1.Permissions)(nil),             // 61: spindle.v1.Permissions
-	(*v1.EnvironmentSpec)(nil),         // 62: spindle.v1.EnvironmentSpec
-	(v1.DownloadKind)(0),               // 63: spindle.v1.DownloadKind
-	(*durationpb.Duration)(nil),        // 64: google.protobuf.Duration
-	(*v1.FileChange)(nil),              // 65: spindle.v1.FileChange
-	(*v1.SkillFile)(nil),               // 66: spindle.v1.SkillFile
-	(*v1.Process)(nil),                 // 67: spindle.v1.Process
+	(*v1.Allowance)(nil),               // 62: spindle.v1.Allowance
+	(*v1.EnvironmentSpec)(nil),         // 63: spindle.v1.EnvironmentSpec
+	(v1.DownloadKind)(0),               // 64: spindle.v1.DownloadKind
+	(*durationpb.Duration)(nil),        // 65: google.protobuf.Duration
+	(*v1.FileChange)(nil),              // 66: spindle.v1.FileChange
+	(*v1.SkillFile)(nil),               // 67: spindle.v1.SkillFile
+	(*v1.Process)(nil),                 // 68: spindle.v1.Process
 }
 var file_spindle_executor_v1_executor_proto_depIdxs = []int32{
 	60, // 0: spindle.executor.v1.Workspace.environment:type_name -> spindle.v1.Environment
@@ -3868,107 +3889,109 @@ var file_spindle_executor_v1_executor_proto_depIdxs = []int32{
 	0,  // 3: spindle.executor.v1.Scope.owner:type_name -> spindle.executor.v1.Owner
 	1,  // 4: spindle.executor.v1.Scope.workspace:type_name -> spindle.executor.v1.Workspace
 	61, // 5: spindle.executor.v1.Scope.permissions:type_name -> spindle.v1.Permissions
-	0,  // 6: spindle.executor.v1.AttachRequest.owner:type_name -> spindle.executor.v1.Owner
-	1,  // 7: spindle.executor.v1.AttachRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	62, // 8: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
-	2,  // 9: spindle.executor.v1.CreateWorkspaceResponse.origin:type_name -> spindle.executor.v1.Checkpoint
-	1,  // 10: spindle.executor.v1.CheckPermissionsRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	61, // 11: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
-	1,  // 12: spindle.executor.v1.ExportRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	63, // 13: spindle.executor.v1.ExportRequest.kind:type_name -> spindle.v1.DownloadKind
-	3,  // 14: spindle.executor.v1.FetchRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
-	3,  // 15: spindle.executor.v1.TakeCheckpointRequest.scope:type_name -> spindle.executor.v1.Scope
-	2,  // 16: spindle.executor.v1.AwaitCheckpointRequest.checkpoint:type_name -> spindle.executor.v1.Checkpoint
-	2,  // 17: spindle.executor.v1.FindCheckpointsRequest.checkpoints:type_name -> spindle.executor.v1.Checkpoint
-	2,  // 18: spindle.executor.v1.FindCheckpointsResponse.whole:type_name -> spindle.executor.v1.Checkpoint
-	2,  // 19: spindle.executor.v1.PruneCheckpointsRequest.keep:type_name -> spindle.executor.v1.Checkpoint
-	1,  // 20: spindle.executor.v1.HandOverRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	2,  // 21: spindle.executor.v1.HandOverResponse.checkpoint:type_name -> spindle.executor.v1.Checkpoint
-	3,  // 22: spindle.executor.v1.ParkRequest.scope:type_name -> spindle.executor.v1.Scope
-	3,  // 23: spindle.executor.v1.ExecRequest.scope:type_name -> spindle.executor.v1.Scope
-	4,  // 24: spindle.executor.v1.ExecRequest.call:type_name -> spindle.executor.v1.Call
-	64, // 25: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
-	3,  // 26: spindle.executor.v1.WriteStdinRequest.scope:type_name -> spindle.executor.v1.Scope
-	4,  // 27: spindle.executor.v1.WriteStdinRequest.call:type_name -> spindle.executor.v1.Call
-	64, // 28: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
-	32, // 29: spindle.executor.v1.ProcessEvent.result:type_name -> spindle.executor.v1.ProcessResult
-	64, // 30: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
-	3,  // 31: spindle.executor.v1.ApplyPatchRequest.scope:type_name -> spindle.executor.v1.Scope
-	4,  // 32: spindle.executor.v1.ApplyPatchRequest.call:type_name -> spindle.executor.v1.Call
-	65, // 33: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
-	0,  // 34: spindle.executor.v1.CancelRequest.owner:type_name -> spindle.executor.v1.Owner
-	3,  // 35: spindle.executor.v1.ReadFileRequest.scope:type_name -> spindle.executor.v1.Scope
-	3,  // 36: spindle.executor.v1.ReadChainRequest.scope:type_name -> spindle.executor.v1.Scope
-	44, // 37: spindle.executor.v1.ReadChainResponse.files:type_name -> spindle.executor.v1.ProjectFile
-	3,  // 38: spindle.executor.v1.ReadProjectRequest.scope:type_name -> spindle.executor.v1.Scope
-	44, // 39: spindle.executor.v1.ReadProjectResponse.instructions:type_name -> spindle.executor.v1.ProjectFile
-	43, // 40: spindle.executor.v1.ReadProjectResponse.skills:type_name -> spindle.executor.v1.ProjectSkill
-	44, // 41: spindle.executor.v1.ProjectSkill.manifest:type_name -> spindle.executor.v1.ProjectFile
-	44, // 42: spindle.executor.v1.ProjectSkill.policy:type_name -> spindle.executor.v1.ProjectFile
-	3,  // 43: spindle.executor.v1.DescribeRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
-	59, // 44: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
-	0,  // 45: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
-	0,  // 46: spindle.executor.v1.HoldSkillsRequest.owner:type_name -> spindle.executor.v1.Owner
-	66, // 47: spindle.executor.v1.PutSkillRequest.files:type_name -> spindle.v1.SkillFile
-	3,  // 48: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
-	67, // 49: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
-	5,  // 50: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
-	7,  // 51: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
-	9,  // 52: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
-	11, // 53: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
-	13, // 54: spindle.executor.v1.ExecutorService.Export:input_type -> spindle.executor.v1.ExportRequest
-	15, // 55: spindle.executor.v1.ExecutorService.FetchRepository:input_type -> spindle.executor.v1.FetchRepositoryRequest
-	17, // 56: spindle.executor.v1.ExecutorService.TakeCheckpoint:input_type -> spindle.executor.v1.TakeCheckpointRequest
-	19, // 57: spindle.executor.v1.ExecutorService.AwaitCheckpoint:input_type -> spindle.executor.v1.AwaitCheckpointRequest
-	21, // 58: spindle.executor.v1.ExecutorService.FindCheckpoints:input_type -> spindle.executor.v1.FindCheckpointsRequest
-	23, // 59: spindle.executor.v1.ExecutorService.PruneCheckpoints:input_type -> spindle.executor.v1.PruneCheckpointsRequest
-	25, // 60: spindle.executor.v1.ExecutorService.HandOver:input_type -> spindle.executor.v1.HandOverRequest
-	29, // 61: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
-	30, // 62: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
-	33, // 63: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
-	35, // 64: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
-	37, // 65: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
-	39, // 66: spindle.executor.v1.ExecutorService.ReadChain:input_type -> spindle.executor.v1.ReadChainRequest
-	41, // 67: spindle.executor.v1.ExecutorService.ReadProject:input_type -> spindle.executor.v1.ReadProjectRequest
-	45, // 68: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
-	47, // 69: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
-	49, // 70: spindle.executor.v1.ExecutorService.HoldSkills:input_type -> spindle.executor.v1.HoldSkillsRequest
-	51, // 71: spindle.executor.v1.ExecutorService.PutSkill:input_type -> spindle.executor.v1.PutSkillRequest
-	53, // 72: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
-	27, // 73: spindle.executor.v1.ExecutorService.Park:input_type -> spindle.executor.v1.ParkRequest
-	55, // 74: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
-	57, // 75: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
-	6,  // 76: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
-	8,  // 77: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
-	10, // 78: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
-	12, // 79: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
-	14, // 80: spindle.executor.v1.ExecutorService.Export:output_type -> spindle.executor.v1.ExportResponse
-	16, // 81: spindle.executor.v1.ExecutorService.FetchRepository:output_type -> spindle.executor.v1.FetchRepositoryResponse
-	18, // 82: spindle.executor.v1.ExecutorService.TakeCheckpoint:output_type -> spindle.executor.v1.TakeCheckpointResponse
-	20, // 83: spindle.executor.v1.ExecutorService.AwaitCheckpoint:output_type -> spindle.executor.v1.AwaitCheckpointResponse
-	22, // 84: spindle.executor.v1.ExecutorService.FindCheckpoints:output_type -> spindle.executor.v1.FindCheckpointsResponse
-	24, // 85: spindle.executor.v1.ExecutorService.PruneCheckpoints:output_type -> spindle.executor.v1.PruneCheckpointsResponse
-	26, // 86: spindle.executor.v1.ExecutorService.HandOver:output_type -> spindle.executor.v1.HandOverResponse
-	31, // 87: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
-	31, // 88: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
-	34, // 89: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
-	36, // 90: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
-	38, // 91: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
-	40, // 92: spindle.executor.v1.ExecutorService.ReadChain:output_type -> spindle.executor.v1.ReadChainResponse
-	42, // 93: spindle.executor.v1.ExecutorService.ReadProject:output_type -> spindle.executor.v1.ReadProjectResponse
-	46, // 94: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
-	48, // 95: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
-	50, // 96: spindle.executor.v1.ExecutorService.HoldSkills:output_type -> spindle.executor.v1.HoldSkillsResponse
-	52, // 97: spindle.executor.v1.ExecutorService.PutSkill:output_type -> spindle.executor.v1.PutSkillResponse
-	54, // 98: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
-	28, // 99: spindle.executor.v1.ExecutorService.Park:output_type -> spindle.executor.v1.ParkResponse
-	56, // 100: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
-	58, // 101: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
-	76, // [76:102] is the sub-list for method output_type
-	50, // [50:76] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	62, // 6: spindle.executor.v1.Scope.allowance:type_name -> spindle.v1.Allowance
+	0,  // 7: spindle.executor.v1.AttachRequest.owner:type_name -> spindle.executor.v1.Owner
+	1,  // 8: spindle.executor.v1.AttachRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	63, // 9: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
+	62, // 10: spindle.executor.v1.CreateWorkspaceRequest.allowance:type_name -> spindle.v1.Allowance
+	2,  // 11: spindle.executor.v1.CreateWorkspaceResponse.origin:type_name -> spindle.executor.v1.Checkpoint
+	1,  // 12: spindle.executor.v1.CheckPermissionsRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	61, // 13: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
+	1,  // 14: spindle.executor.v1.ExportRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	64, // 15: spindle.executor.v1.ExportRequest.kind:type_name -> spindle.v1.DownloadKind
+	3,  // 16: spindle.executor.v1.FetchRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
+	3,  // 17: spindle.executor.v1.TakeCheckpointRequest.scope:type_name -> spindle.executor.v1.Scope
+	2,  // 18: spindle.executor.v1.AwaitCheckpointRequest.checkpoint:type_name -> spindle.executor.v1.Checkpoint
+	2,  // 19: spindle.executor.v1.FindCheckpointsRequest.checkpoints:type_name -> spindle.executor.v1.Checkpoint
+	2,  // 20: spindle.executor.v1.FindCheckpointsResponse.whole:type_name -> spindle.executor.v1.Checkpoint
+	2,  // 21: spindle.executor.v1.PruneCheckpointsRequest.keep:type_name -> spindle.executor.v1.Checkpoint
+	1,  // 22: spindle.executor.v1.HandOverRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	2,  // 23: spindle.executor.v1.HandOverResponse.checkpoint:type_name -> spindle.executor.v1.Checkpoint
+	3,  // 24: spindle.executor.v1.ParkRequest.scope:type_name -> spindle.executor.v1.Scope
+	3,  // 25: spindle.executor.v1.ExecRequest.scope:type_name -> spindle.executor.v1.Scope
+	4,  // 26: spindle.executor.v1.ExecRequest.call:type_name -> spindle.executor.v1.Call
+	65, // 27: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
+	3,  // 28: spindle.executor.v1.WriteStdinRequest.scope:type_name -> spindle.executor.v1.Scope
+	4,  // 29: spindle.executor.v1.WriteStdinRequest.call:type_name -> spindle.executor.v1.Call
+	65, // 30: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
+	32, // 31: spindle.executor.v1.ProcessEvent.result:type_name -> spindle.executor.v1.ProcessResult
+	65, // 32: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
+	3,  // 33: spindle.executor.v1.ApplyPatchRequest.scope:type_name -> spindle.executor.v1.Scope
+	4,  // 34: spindle.executor.v1.ApplyPatchRequest.call:type_name -> spindle.executor.v1.Call
+	66, // 35: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
+	0,  // 36: spindle.executor.v1.CancelRequest.owner:type_name -> spindle.executor.v1.Owner
+	3,  // 37: spindle.executor.v1.ReadFileRequest.scope:type_name -> spindle.executor.v1.Scope
+	3,  // 38: spindle.executor.v1.ReadChainRequest.scope:type_name -> spindle.executor.v1.Scope
+	44, // 39: spindle.executor.v1.ReadChainResponse.files:type_name -> spindle.executor.v1.ProjectFile
+	3,  // 40: spindle.executor.v1.ReadProjectRequest.scope:type_name -> spindle.executor.v1.Scope
+	44, // 41: spindle.executor.v1.ReadProjectResponse.instructions:type_name -> spindle.executor.v1.ProjectFile
+	43, // 42: spindle.executor.v1.ReadProjectResponse.skills:type_name -> spindle.executor.v1.ProjectSkill
+	44, // 43: spindle.executor.v1.ProjectSkill.manifest:type_name -> spindle.executor.v1.ProjectFile
+	44, // 44: spindle.executor.v1.ProjectSkill.policy:type_name -> spindle.executor.v1.ProjectFile
+	3,  // 45: spindle.executor.v1.DescribeRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
+	59, // 46: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
+	0,  // 47: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
+	0,  // 48: spindle.executor.v1.HoldSkillsRequest.owner:type_name -> spindle.executor.v1.Owner
+	67, // 49: spindle.executor.v1.PutSkillRequest.files:type_name -> spindle.v1.SkillFile
+	3,  // 50: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
+	68, // 51: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
+	5,  // 52: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
+	7,  // 53: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
+	9,  // 54: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
+	11, // 55: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
+	13, // 56: spindle.executor.v1.ExecutorService.Export:input_type -> spindle.executor.v1.ExportRequest
+	15, // 57: spindle.executor.v1.ExecutorService.FetchRepository:input_type -> spindle.executor.v1.FetchRepositoryRequest
+	17, // 58: spindle.executor.v1.ExecutorService.TakeCheckpoint:input_type -> spindle.executor.v1.TakeCheckpointRequest
+	19, // 59: spindle.executor.v1.ExecutorService.AwaitCheckpoint:input_type -> spindle.executor.v1.AwaitCheckpointRequest
+	21, // 60: spindle.executor.v1.ExecutorService.FindCheckpoints:input_type -> spindle.executor.v1.FindCheckpointsRequest
+	23, // 61: spindle.executor.v1.ExecutorService.PruneCheckpoints:input_type -> spindle.executor.v1.PruneCheckpointsRequest
+	25, // 62: spindle.executor.v1.ExecutorService.HandOver:input_type -> spindle.executor.v1.HandOverRequest
+	29, // 63: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
+	30, // 64: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
+	33, // 65: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
+	35, // 66: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
+	37, // 67: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
+	39, // 68: spindle.executor.v1.ExecutorService.ReadChain:input_type -> spindle.executor.v1.ReadChainRequest
+	41, // 69: spindle.executor.v1.ExecutorService.ReadProject:input_type -> spindle.executor.v1.ReadProjectRequest
+	45, // 70: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
+	47, // 71: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
+	49, // 72: spindle.executor.v1.ExecutorService.HoldSkills:input_type -> spindle.executor.v1.HoldSkillsRequest
+	51, // 73: spindle.executor.v1.ExecutorService.PutSkill:input_type -> spindle.executor.v1.PutSkillRequest
+	53, // 74: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
+	27, // 75: spindle.executor.v1.ExecutorService.Park:input_type -> spindle.executor.v1.ParkRequest
+	55, // 76: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
+	57, // 77: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
+	6,  // 78: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
+	8,  // 79: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
+	10, // 80: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
+	12, // 81: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
+	14, // 82: spindle.executor.v1.ExecutorService.Export:output_type -> spindle.executor.v1.ExportResponse
+	16, // 83: spindle.executor.v1.ExecutorService.FetchRepository:output_type -> spindle.executor.v1.FetchRepositoryResponse
+	18, // 84: spindle.executor.v1.ExecutorService.TakeCheckpoint:output_type -> spindle.executor.v1.TakeCheckpointResponse
+	20, // 85: spindle.executor.v1.ExecutorService.AwaitCheckpoint:output_type -> spindle.executor.v1.AwaitCheckpointResponse
+	22, // 86: spindle.executor.v1.ExecutorService.FindCheckpoints:output_type -> spindle.executor.v1.FindCheckpointsResponse
+	24, // 87: spindle.executor.v1.ExecutorService.PruneCheckpoints:output_type -> spindle.executor.v1.PruneCheckpointsResponse
+	26, // 88: spindle.executor.v1.ExecutorService.HandOver:output_type -> spindle.executor.v1.HandOverResponse
+	31, // 89: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
+	31, // 90: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
+	34, // 91: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
+	36, // 92: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
+	38, // 93: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
+	40, // 94: spindle.executor.v1.ExecutorService.ReadChain:output_type -> spindle.executor.v1.ReadChainResponse
+	42, // 95: spindle.executor.v1.ExecutorService.ReadProject:output_type -> spindle.executor.v1.ReadProjectResponse
+	46, // 96: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
+	48, // 97: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
+	50, // 98: spindle.executor.v1.ExecutorService.HoldSkills:output_type -> spindle.executor.v1.HoldSkillsResponse
+	52, // 99: spindle.executor.v1.ExecutorService.PutSkill:output_type -> spindle.executor.v1.PutSkillResponse
+	54, // 100: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
+	28, // 101: spindle.executor.v1.ExecutorService.Park:output_type -> spindle.executor.v1.ParkResponse
+	56, // 102: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
+	58, // 103: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
+	78, // [78:104] is the sub-list for method output_type
+	52, // [52:78] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_spindle_executor_v1_executor_proto_init() }

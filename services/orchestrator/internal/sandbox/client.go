@@ -7,6 +7,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/google/uuid"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -32,6 +33,8 @@ type Client struct {
 	Pool *placement.Pool
 	// Library, if set, has the skills that sandboxes should find.
 	Library *library.Library
+	// Allowance returns what executors hold a tenant to.
+	Allowance func(tenant uuid.UUID) *spindlev1.Allowance
 	// Patience is how long a request waits for an executor, and QueueTimeout how long a turn does.
 	Patience, QueueTimeout time.Duration
 }

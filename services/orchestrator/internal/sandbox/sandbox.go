@@ -53,7 +53,10 @@ func (s Sandbox) wait() placement.Wait {
 
 func (s Sandbox) scope(site placement.Site) *executorv1.Scope {
 	site.Workspace.Environment = s.environment
-	return &executorv1.Scope{Owner: s.link.thread.owner, Workspace: site.Workspace, Permissions: s.purpose.Permissions, TurnId: s.purpose.TurnID}
+	thread := s.link.thread
+	return &executorv1.Scope{
+		Owner: thread.owner, Workspace: site.Workspace, Permissions: s.purpose.Permissions, TurnId: s.purpose.TurnID, Allowance: thread.client.Allowance(thread.tenant),
+	}
 }
 
 // A session is a sandbox on an executor that is ready for it.

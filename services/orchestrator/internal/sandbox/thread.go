@@ -39,6 +39,7 @@ type Blobs interface {
 // A Thread is one owner's access to one thread's sandboxes. It is safe for concurrent use.
 type Thread struct {
 	client *Client
+	tenant uuid.UUID
 	owner  *executorv1.Owner
 	blobs  Blobs
 	links  []*link
@@ -46,7 +47,7 @@ type Thread struct {
 
 // Thread returns the access that an epoch gives to a thread's workspaces.
 func (c *Client) Thread(key thread.Key, epoch int64, environments []store.Environment, blobs Blobs) *Thread {
-	t := &Thread{client: c, owner: &executorv1.Owner{TenantId: key.Tenant.String(), ThreadId: key.ID.String(), Epoch: epoch}, blobs: blobs}
+	t := &Thread{client: c, tenant: key.Tenant, owner: &executorv1.Owner{TenantId: key.Tenant.String(), ThreadId: key.ID.String(), Epoch: epoch}, blobs: blobs}
 	for i, environment := range environments {
 		t.links = append(t.links, &link{thread: t, position: i, workspace: c.Pool.Workspace(key.Tenant, environment)})
 	}

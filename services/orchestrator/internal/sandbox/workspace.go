@@ -24,7 +24,7 @@ const uploadChunkBytes = 1 << 20
 func (c *Client) CreateWorkspace(ctx context.Context, tenant, id uuid.UUID, spec *spindlev1.EnvironmentSpec) (
 	created *executorv1.CreateWorkspaceResponse, on uuid.UUID, _ error,
 ) {
-	first := &executorv1.CreateWorkspaceRequest{TenantId: tenant.String(), WorkspaceId: id.String(), Spec: WithoutArchive(spec)}
+	first := &executorv1.CreateWorkspaceRequest{TenantId: tenant.String(), WorkspaceId: id.String(), Spec: WithoutArchive(spec), Allowance: c.Allowance(tenant)}
 	anotherHostMay := func(err error) bool {
 		return status.Code(err) == codes.PermissionDenied || spec.GetBound() != nil && status.Code(err) == codes.InvalidArgument
 	}

@@ -76,6 +76,11 @@ func (c *Cache) Get(ctx context.Context, tenant uuid.UUID, lastKnown func() (*sp
 	return c.Offer(tenant, copied), nil
 }
 
+// Allowance returns what a tenant that this node has met is allowed. It never waits.
+func (c *Cache) Allowance(tenant uuid.UUID) *spindlev1.Allowance {
+	return c.entry(tenant).configuration.GetAllowance()
+}
+
 // Meet fetches the configuration of a tenant that is new to this node, so that it is there in an outage.
 func (c *Cache) Meet(ctx context.Context, tenant uuid.UUID) {
 	if c.entry(tenant).configuration == nil {

@@ -7,9 +7,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -26,7 +23,6 @@ const (
 	_ // The other end of infoFD. Were it closed, bubblewrap would die and leave its child waiting.
 	blockFD
 
-	sharedMemoryBytes = 1 << 30
 	maxComplaintBytes = 2048
 )
 
@@ -36,58 +32,6 @@ type bubblewrap struct {
 	// init is nil if bubblewrap gave up before it made one.
 	init   *os.Process
 	stderr *os.File
-}
-
-// arguments returns bubblewrap's command line, using no option newer than 0.8.
-func (h *Host) arguments(user User, mounts layout, pins []string) []string {
-	args := []string{
-		"--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-net", "--unshare-uts", "--unshare-cgroup-try",
-		"--hostname", hostname, "--as-pid-1", "--new-session", "--cap-drop", "ALL", "--info-fd", strconv.Itoa(infoFD),
-		"--proc", "/proc", "--dev", "/dev",
-		"--perms", "1777", "--size", strconv.Itoa(sharedMemoryBytes), "--tmpfs", "/dev/shm",
-	}
-	if h.root {
-		args = append(args, "--userns-block-fd", strconv.Itoa(blockFD))
-	}
-	if h.root && user.UID != 0 {
-		args = append(args, "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP")
-	}
-	if user.UID == 0 {
-		// The kernel lets its root change settings there, with no capability at all.
-		args = append(args, "--remount-ro", "/proc")
-	}
-	args = append(args, h.image.links...)
-	if mounts.at("/var/tmp").Target == "" && !mounts.below("/var/tmp") {
-		args = append(args, "--dir", "/var", "--symlink", "../tmp", "/var/tmp")
-	}
-	// Some hosts deny an ordinary user's bubblewrap the right to pass on capabilities, so it is asked only for pins.
-	binds, forInit := bindArguments(mounts, h.root || len(pins) > 0)
-	if forInit = append(forInit, pins...); len(forInit) > 0 {
-		args = append(args, "--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_DAC_READ_SEARCH", "--cap-add", "CAP_SETPCAP", "--dir", wire.StagingDir)
-	}
-	// Run by descriptor, the binary need not be visible inside, nor still be on disk.
-	return slices.Concat(args, binds, []string{
-		"--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/", "--", "/proc/self/fd/" + strconv.Itoa(binaryFD), wire.InitArg,
-	}, forInit)
-}
-
-// bindArguments may stage the mounts whose paths a command could tamper with, and then returns their targets.
-func bindArguments(mounts layout, stage bool) (args, staged []string) {
-	for _, mount := range mounts {
-		option, target, parent := "--ro-bind", mount.Target, filepath.Dir(mount.Target)
-		if mount.Writable {
-			option = "--bind"
-		}
-		switch {
-		case stage && mounts.exposed(target):
-			target, staged = wire.Staged(len(staged)), append(staged, target)
-		case parent != "/" && mounts.at(parent).Target == "":
-			// The folders that a bind makes on its way would be root's alone.
-			args = append(args, "--dir", parent)
-		}
-		args = append(args, option, mount.Source, target)
-	}
-	return args, staged
 }
 
 // launch starts bubblewrap and hands it one end of the control socket. What it

@@ -34,8 +34,8 @@ func InImage(path string) bool {
 type image struct {
 	dir    string
 	mounts layout
-	// links are bubblewrap's arguments for the system folders that are links.
-	links []string
+	// links are the system folders that are links.
+	links []link
 
 	mu sync.Mutex
 	// etc has a folder for each user, since that user must be in its passwd.
@@ -50,7 +50,7 @@ func newImage(dir string) *image {
 	}
 	for _, path := range paths {
 		if target, err := os.Readlink(path); err == nil && InImage(path) {
-			img.links = append(img.links, "--symlink", target, path)
+			img.links = append(img.links, link{path: path, to: target})
 		} else if _, err := os.Stat(path); err == nil {
 			img.mounts = append(img.mounts, Mount{Source: path, Target: path})
 		}

@@ -71,7 +71,7 @@ func (h *Host) Start(spec Spec) (*Sandbox, error) {
 }
 
 func (h *Host) start(s *Sandbox, spec Spec) error {
-	mounts, err := h.layout(spec)
+	tree, err := h.tree(spec)
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func (h *Host) start(s *Sandbox, spec Spec) error {
 	if err != nil {
 		return fmt.Errorf("make a cgroup: %w", err)
 	}
-	if err := h.connect(s, h.arguments(spec.User, mounts, spec.Pins)); err != nil {
+	if err := h.connect(s, h.arguments(tree)); err != nil {
 		return err
 	}
 	watchdog := time.AfterFunc(startTimeout, func() { s.conn.Close() })
@@ -93,7 +93,7 @@ func (h *Host) start(s *Sandbox, spec Spec) error {
 		UID: spec.User.UID, GID: spec.User.GID,
 		Env:       environ(spec.User, spec.Defaults, h.config.Env, spec.Env),
 		ProxyPort: proxyPort,
-		Mounts:    mounts.checkedFiles(),
+		Mounts:    tree.mounts.checkedFiles(),
 	})
 	if err != nil {
 		return err

@@ -1,0 +1,55 @@
+package sandbox
+
+import (
+	"os"
+	"slices"
+)
+
+// unprivilegedID is the user and group of managed workspaces when the executor
+// is root. No common distribution hands it out, and a container's range has it.
+const unprivilegedID = 61000
+
+// A User is who a sandbox's processes are, inside it and on the host alike.
+type User struct{ UID, GID int }
+
+// Unprivileged returns the user for a sandbox that has no reason to be anyone else.
+func Unprivileged() User {
+	if os.Geteuid() == 0 {
+		return User{unprivilegedID, unprivilegedID}
+	}
+	return User{os.Geteuid(), os.Getegid()}
+}
+
+func (u User) name() string {
+	if u.UID == 0 {
+		return "root"
+	}
+	return "agent"
+}
+
+// A Spec describes one sandbox.
+type Spec struct {
+	User User
+	// Dir keeps the home, /tmp and the record of changes. Sandboxes with one Dir share them.
+	Dir string
+	// Inputs and Skills are the host folders to show at /inputs and /skills, if any.
+	Inputs, Skills string
+	Mounts         []Mount
+	// Guards are those of the mounts that keep a path read-only. Removing one's file
+	// from outside undoes the mount, and the sandbox then takes no more requests.
+	Guards []Mount
+	// Pins are links and folders, each at a path free of links, that commands can neither remove nor rename.
+	Pins []string
+	// Env overrides the operator's variables, and Defaults gives way to them.
+	Env, Defaults map[string]string
+	AllowedHosts  []string
+	// Pausable asks for a cgroup that can freeze. Without one, Pause uses signals.
+	Pausable bool
+	// Release, if set, is called once the sandbox is gone or has failed to start.
+	Release func()
+}
+
+// Writes reports whether the sandbox can change any of its Mounts.
+func (s Spec) Writes() bool {
+	return slices.ContainsFunc(s.Mounts, func(mount Mount) bool { return mount.Writable })
+}

@@ -21,6 +21,7 @@ type devFlags struct {
 	listen, dataDir string
 	config          configFlag
 	access          accessFlags
+	network         networkFlags
 	skills          skillsFlag
 	tls             tlsFlags
 	pool            poolFlags
@@ -45,6 +46,7 @@ SPINDLE_TOKEN, or else one that is made once and kept in the data folder.`,
 	f.config.register(command)
 	f.skills.registerLocal(command)
 	f.access.registerForServer(command)
+	f.network.register(command)
 	f.pool.register(command)
 	return command
 }
@@ -90,6 +92,9 @@ func (f *devFlags) read(config *cluster.Config) (err error) {
 		return err
 	}
 	if config.Access, err = f.access.parse(); err != nil {
+		return err
+	}
+	if config.Outbound, err = f.network.route(); err != nil {
 		return err
 	}
 	if config.SkillsDirs, err = f.skills.parseLocal(); err != nil {

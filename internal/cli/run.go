@@ -26,6 +26,7 @@ type runFlags struct {
 	input                 inputFlags
 	settings              settingsFlags
 	access                accessFlags
+	network               networkFlags
 	config                configFlag
 	skills                skillsFlag
 	json, explain         bool
@@ -57,6 +58,7 @@ Exit codes: 0 completed, 1 turn failed, 2 usage, 3 cannot run, 130 interrupted.`
 	f.input.register(command)
 	f.settings.register(command)
 	f.access.register(command)
+	f.network.register(command)
 	f.config.register(command)
 	f.skills.registerLocal(command)
 	flags.BoolVar(&f.json, "json", false, "print each event as a line of JSON, ending with the turn")
@@ -81,7 +83,7 @@ func (f *runFlags) refuseConflicts(command *cobra.Command, _ []string) error {
 			return fmt.Errorf("--%s needs --server, since a run without one keeps no %[1]ss", name)
 		}
 	}
-	for _, name := range []string{"config", "allow-private", "skills-dir"} {
+	for _, name := range []string{"config", "allow-private", "extra-ca", "skills-dir"} {
 		if given(name) && given("server") {
 			return fmt.Errorf("--%s cannot be used with --server: give it to the server itself", name)
 		}
@@ -142,6 +144,9 @@ func (f *runFlags) runHere(ctx context.Context, job *task) error {
 		return err
 	}
 	if job.skillsDirs, err = f.skills.parseLocal(); err != nil {
+		return err
+	}
+	if job.outbound, err = f.network.route(); err != nil {
 		return err
 	}
 	models, err := f.config.load()

@@ -60,7 +60,7 @@ func newServer(service cluster.Service, defaultAddress, summary string, needs ..
 	listen := command.Flags().String("listen", defaultAddress, "serve on `HOST:PORT`")
 	var settings cluster.Settings
 	var steps []func(context.Context) error
-	for _, need := range append([]need{withMesh, withServiceTLS, withProbes}, needs...) {
+	for _, need := range append([]need{withMesh, withServiceTLS, withProbes, withNetwork}, needs...) {
 		steps = append(steps, need(command, &settings))
 	}
 	command.Flags().VisitAll(func(flag *pflag.Flag) { flag.Usage += " [" + twin(flag) + "]" })

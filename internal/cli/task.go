@@ -17,6 +17,7 @@ import (
 	"github.com/spindle/spindle/frontends/terminal"
 	"github.com/spindle/spindle/internal/cluster"
 	"github.com/spindle/spindle/internal/config"
+	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/rpc"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -28,6 +29,7 @@ type task struct {
 	agent      *spindlev1.AgentChoice
 	cwd        string
 	access     cluster.Access
+	outbound   *outbound.Route
 	skillsDirs []string
 	view       terminal.View
 	asker      terminal.Asker
@@ -40,7 +42,7 @@ type task struct {
 
 // runPrivately runs the task on a cluster of its own, of which nothing is left afterwards.
 func (t *task) runPrivately(user attention, models config.File) (err error) {
-	private := cluster.Config{OperatorKey: cluster.NewKey(), Models: models, Access: t.access, SkillsDirs: t.skillsDirs}
+	private := cluster.Config{OperatorKey: cluster.NewKey(), Models: models, Access: t.access, Outbound: t.outbound, SkillsDirs: t.skillsDirs}
 	if private.Logger, err = newLogger(slog.LevelError); err != nil {
 		return err
 	}

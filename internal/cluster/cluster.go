@@ -19,6 +19,7 @@ import (
 	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/internal/config"
 	"github.com/spindle/spindle/internal/localpg"
+	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/rpc"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor"
@@ -40,6 +41,8 @@ type Config struct {
 	Pool        Pool
 	SkillsDirs  []string
 	Logger      *slog.Logger
+	// Outbound is as in Settings.
+	Outbound *outbound.Route
 }
 
 // Run starts a cluster, calls use once the API answers, and stops the cluster
@@ -53,6 +56,7 @@ func Run(ctx context.Context, config Config, use func(context.Context, *client.C
 	shared := Settings{
 		ServiceToken: rand.Text(), OperatorKey: config.OperatorKey, Models: config.Models, Access: config.Access, Pool: config.Pool,
 		ExecutorDir: config.Folder.join("executor"), hidden: []string{config.Folder.Path}, TLS: config.TLS, SkillsDirs: config.SkillsDirs, Logger: config.Logger,
+		Outbound: config.Outbound,
 	}
 	if err := startStores(ctx, parts, config.Folder, &shared); err != nil {
 		// The signal that ended ctx may also have hit a program that was being tried.

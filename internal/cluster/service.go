@@ -13,6 +13,7 @@ import (
 
 	"github.com/spindle/spindle/frontends/codex"
 	"github.com/spindle/spindle/internal/config"
+	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/rpc"
 	"github.com/spindle/spindle/internal/telemetry"
 	"github.com/spindle/spindle/services/executor"
@@ -37,6 +38,8 @@ type Settings struct {
 	ExecutorDir            string
 	Access                 Access
 	Logger                 *slog.Logger
+	// Outbound is the operator's way out of the cluster. The default is outbound.Direct.
+	Outbound *outbound.Route
 	// Advertise is where orchestrators reach the service. The default is where it listens.
 	Advertise string
 	// DrainGrace is how long a sampler's or an executor's work may go on once it is told to stop.
@@ -79,6 +82,7 @@ var (
 // Run serves until ctx ends, with traces and logs under the service's name. It closes the listener.
 func (s Service) Run(ctx context.Context, listener net.Listener, settings Settings) error {
 	defer listener.Close()
+	settings.Outbound = cmp.Or(settings.Outbound, outbound.Direct())
 	tracing, flush, err := telemetry.Tracing(ctx, s.Name)
 	if err != nil {
 		return err
@@ -119,7 +123,7 @@ func runExecutor(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Se
 		Orchestrator: s.Orchestrator, Advertise: cmp.Or(s.Advertise, listener.Addr().String()), DrainGrace: s.DrainGrace,
 		Labels: s.Pool.Labels, Capacity: s.Pool.Capacity, ObjectStore: s.Pool.ObjectStore,
 		AllowDirs: s.Access.AllowDirs, AllowPrivate: s.Access.AllowPrivate, Mounts: s.Access.Mounts, Env: s.Access.Env,
-		Logger: s.Logger,
+		Outbound: s.Outbound, Logger: s.Logger,
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/rpc"
 	"github.com/spindle/spindle/services/executor/internal/machine"
 )
@@ -41,7 +42,9 @@ type Config struct {
 	AllowDirs []string
 	// HideDirs are host folders that, like DataDir, no workspace or mount reveals. They must exist.
 	HideDirs []string
-	// AllowPrivate are the hosts, addresses and CIDR ranges that the proxy may reach though they are private.
+	// Outbound is the operator's way out of the cluster. The default is outbound.Direct.
+	Outbound *outbound.Route
+	// AllowPrivate are the hosts, addresses and CIDR ranges that every tenant may reach though they are private.
 	AllowPrivate []string
 	// Mounts are host paths that every sandbox may read.
 	Mounts []string
@@ -64,6 +67,7 @@ func (c *Config) complete() error {
 	c.IdleLimit = cmp.Or(c.IdleLimit, time.Hour)
 	c.MaxTasks = cmp.Or(c.MaxTasks, 4096)
 	c.Capacity = cmp.Or(c.Capacity, int(max(machine.Memory()/slotBytes, 1)))
+	c.Outbound = cmp.Or(c.Outbound, outbound.Direct())
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.DataDir == "" {
 		return errors.New("the executor needs a data folder")

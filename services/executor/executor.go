@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/rpc"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor/internal/checkpoint"
@@ -45,6 +46,8 @@ type executor struct {
 	skills     *shelf.Shelf
 	slots      *thread.Slots
 	threads    *thread.Registry
+	// guarded is the way out that all tenants have. Each one's is derived from it.
+	guarded *outbound.Route
 	// spent means that it has stopped, and holds nothing that is worth waiting for.
 	spent atomic.Bool
 	// closers are called in reverse.
@@ -108,6 +111,9 @@ func (e *executor) openHost() (err error) {
 	if err := config.complete(); err != nil {
 		return err
 	}
+	if e.guarded, err = config.Outbound.Guarded(config.AllowPrivate); err != nil {
+		return err
+	}
 	if e.data, err = datadir.Open(config.DataDir); err != nil {
 		return err
 	}
@@ -120,7 +126,7 @@ func (e *executor) openHost() (err error) {
 	if err != nil {
 		return err
 	}
-	if e.sandboxes, err = newHost(config, e.data, policy.Hidden()); err != nil {
+	if e.sandboxes, err = newHost(config, e.guarded, e.data, policy.Hidden()); err != nil {
 		return err
 	}
 	e.closers = append(e.closers, e.sandboxes.Close)
@@ -156,11 +162,7 @@ func (e *executor) openWorkspaces() (err error) {
 	return e.replicas.Open(e.threads)
 }
 
-func newHost(config *Config, data *datadir.Dir, hidden []string) (*sandbox.Host, error) {
-	guard, err := egress.NewGuard(config.AllowPrivate, nil)
-	if err != nil {
-		return nil, err
-	}
+func newHost(config *Config, guarded *outbound.Route, data *datadir.Dir, hidden []string) (*sandbox.Host, error) {
 	dir, err := data.Scratch()
 	if err != nil {
 		return nil, err
@@ -168,11 +170,11 @@ func newHost(config *Config, data *datadir.Dir, hidden []string) (*sandbox.Host,
 	return sandbox.NewHost(sandbox.Config{
 		Dir: dir, Hidden: hidden, Env: config.Env, MaxTasks: config.MaxTasks, Logger: config.Logger,
 		Proxy: func(ctx context.Context, listener net.Listener, allowedHosts []string, blocked func(string)) error {
-			allow, err := egress.ParseAllowList(allowedHosts)
+			allow, err := outbound.ParseHosts(allowedHosts)
 			if err != nil {
 				return errors.Join(err, listener.Close())
 			}
-			return (&egress.Proxy{Guard: guard, Allow: allow, OnBlocked: blocked}).Serve(ctx, listener)
+			return (&egress.Proxy{Route: guarded, Allow: allow, OnBlocked: blocked}).Serve(ctx, listener)
 		},
 	})
 }

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"time"
+
+	"github.com/spindle/spindle/internal/outbound"
 )
 
 // The values of the X-Proxy-Error header on a refusal.
@@ -33,15 +35,10 @@ type handler struct {
 
 func newHandler(running context.Context, p *Proxy, gate *gate) *handler {
 	h := &handler{Proxy: p, running: running, gate: gate}
-	h.transport = &http.Transport{
-		DialContext:            h.dialUpstream,
-		DisableCompression:     true,
-		MaxIdleConns:           maxIdleUpstreams,
-		MaxIdleConnsPerHost:    maxIdleUpstreams,
-		IdleConnTimeout:        keepAliveTimeout,
-		TLSHandshakeTimeout:    dialTimeout,
-		MaxResponseHeaderBytes: maxHeaderBytes,
-	}
+	h.transport = p.Route.Transport()
+	h.transport.DialContext = h.supervised(h.transport.DialContext)
+	h.transport.DisableCompression, h.transport.MaxResponseHeaderBytes = true, maxHeaderBytes
+	h.transport.MaxIdleConns, h.transport.MaxIdleConnsPerHost = maxIdleUpstreams, maxIdleUpstreams
 	return h
 }
 
@@ -56,7 +53,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case err != nil:
 		http.Error(client, "Bad proxy request: "+err.Error()+".", http.StatusBadRequest)
-	case !h.Allow.allows(t):
+	case !h.Allow.Has(t):
 		h.fail(client, t, errNotAllowed)
 	case r.Method == http.MethodConnect:
 		h.connect(client, t)
@@ -65,30 +62,30 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func targetOf(r *http.Request) (target, error) {
+func targetOf(r *http.Request) (outbound.Target, error) {
 	switch {
 	case r.Method == http.MethodConnect, r.URL.Scheme == "https":
-		return parseTarget(r.URL.Host, 443)
+		return outbound.ParseTarget(r.URL.Host, 443)
 	case r.URL.Scheme == "http":
-		return parseTarget(r.URL.Host, 80)
+		return outbound.ParseTarget(r.URL.Host, 80)
 	}
-	return target{}, errors.New("send CONNECT, or a request for a whole http:// or https:// URL")
+	return outbound.Target{}, errors.New("send CONNECT, or a request for a whole http:// or https:// URL")
 }
 
 // fail answers a request that reached no server.
-func (h *handler) fail(w http.ResponseWriter, t target, err error) {
+func (h *handler) fail(w http.ResponseWriter, t outbound.Target, err error) {
 	var reason, advice string
 	switch {
 	case errors.Is(err, errNotAllowed):
 		reason, advice = blockedByAllowList, "it is not an allowed host. The user can allow it with --allow-host, or in the thread's allowed_hosts"
-	case errors.Is(err, errPrivate):
+	case errors.Is(err, outbound.ErrPrivate):
 		reason, advice = blockedByPolicy, "its address is not public. The operator can allow it by listing it among the executor's private hosts"
 	default:
 		http.Error(w, fmt.Sprintf("The sandbox's proxy cannot reach %s: %s.", t, describe(err)), http.StatusBadGateway)
 		return
 	}
 	if h.OnBlocked != nil && reason == blockedByAllowList {
-		h.OnBlocked(t.hostPattern())
+		h.OnBlocked(t.HostPattern())
 	}
 	w.Header().Set("X-Proxy-Error", reason)
 	http.Error(w, fmt.Sprintf("The sandbox blocks %s: %s.", t, advice), http.StatusForbidden)
@@ -109,7 +106,7 @@ func describe(err error) string {
 }
 
 // forward passes a request on, less its hop-by-hop headers, and streams the response back.
-func (h *handler) forward(w http.ResponseWriter, r *http.Request, t target) {
+func (h *handler) forward(w http.ResponseWriter, r *http.Request, t outbound.Target) {
 	w.Header()["Content-Type"] = nil // Do not guess one where the server gave none.
 	proxy := httputil.ReverseProxy{
 		Rewrite: func(pr *httputil.ProxyRequest) {
@@ -123,20 +120,20 @@ func (h *handler) forward(w http.ResponseWriter, r *http.Request, t target) {
 	proxy.ServeHTTP(w, r)
 }
 
-// dialUpstream ends with the proxy, since the transport lets a dial outlive its request.
-func (h *handler) dialUpstream(ctx context.Context, _, address string) (net.Conn, error) {
-	t, err := parseTarget(address, 0)
-	if err != nil {
-		return nil, err
+type dialer = func(ctx context.Context, network, address string) (net.Conn, error)
+
+// supervised makes a dial end with the proxy, since the transport lets one outlive its request.
+func (h *handler) supervised(dial dialer) dialer {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(h.running, cancel)()
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return upstreamConn{conn}, nil
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(h.running, cancel)()
-	conn, err := h.Guard.dial(ctx, t)
-	if err != nil {
-		return nil, err
-	}
-	return upstreamConn{conn}, nil
 }
 
 // An upstreamConn fails once it has stalled.

@@ -1,7 +1,7 @@
 // Package egress is the HTTP proxy that is a sandbox's only way to the network.
 //
-// A destination must pass twice: the sandbox's AllowList, by name and before any lookup,
-// and then the operator's Guard, by the addresses that the name has.
+// A destination must pass twice: the sandbox's allow-list, by name and before any lookup,
+// and then the route's guard, by the addresses that the name has.
 package egress
 
 import (
@@ -12,6 +12,8 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/spindle/spindle/internal/outbound"
 )
 
 const (
@@ -33,9 +35,9 @@ var quiet = log.New(io.Discard, "", 0)
 // A Proxy serves one sandbox: CONNECT, and requests for absolute http URLs.
 // While nothing is connected it holds one goroutine.
 type Proxy struct {
-	// Guard is required.
-	Guard *Guard
-	Allow AllowList
+	// Route is required, and guarded.
+	Route *outbound.Route
+	Allow outbound.Hosts
 	// OnBlocked, if set, is told the host of each request that Allow refuses, as a pattern that
 	// would allow it, before the refusal is sent. It is called from many goroutines.
 	OnBlocked func(host string)

@@ -19,9 +19,36 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/spindle/spindle/internal/outbound"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// A zone is a resolver with fixed answers, separated by spaces.
+type zone map[string]string
+
+func (z zone) LookupNetIP(_ context.Context, _, host string) ([]netip.Addr, error) {
+	var found []netip.Addr
+	for text := range strings.FieldsSeq(z[host]) {
+		found = append(found, netip.MustParseAddr(text))
+	}
+	if found == nil {
+		return nil, &net.DNSError{Name: host, IsNotFound: true}
+	}
+	return found, nil
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func guarded(config outbound.Config, private ...string) *outbound.Route {
+	return must(must(outbound.New(config)).Guarded(private))
+}
 
 func listen(t testing.TB) net.Listener {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
@@ -36,8 +63,8 @@ func portOf(listener net.Listener) uint16 {
 // openProxy allows site.test, which is this machine's loopback.
 func openProxy() *Proxy {
 	return &Proxy{
-		Guard: must(NewGuard([]string{"127.0.0.1"}, zone{"site.test": "127.0.0.1"})),
-		Allow: must(ParseAllowList([]string{"*.test"})),
+		Route: guarded(outbound.Config{Resolver: zone{"site.test": "127.0.0.1"}}, "127.0.0.1"),
+		Allow: must(outbound.ParseHosts([]string{"*.test"})),
 	}
 }
 
@@ -98,7 +125,7 @@ func TestCarriesTLS(t *testing.T) {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { must(w.Write(must(io.ReadAll(r.Body)))) }))
 	defer server.Close()
 	p := openProxy()
-	p.Allow = must(ParseAllowList([]string{"127.0.0.1"}))
+	p.Allow = must(outbound.ParseHosts([]string{"127.0.0.1"}))
 	address, _ := start(t, p)
 	client := server.Client()
 	client.Transport.(*http.Transport).Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: address})
@@ -139,8 +166,8 @@ func TestRefusals(t *testing.T) {
 	port := portOf(listen(t))
 	resolver, blocked := watchedZone{zone{"site.test": "127.0.0.1"}, make(chan string, 9)}, make(chan string, 9)
 	address, _ := start(t, &Proxy{
-		Guard:     must(NewGuard(nil, resolver)),
-		Allow:     must(ParseAllowList([]string{"site.test", "gone.test"})),
+		Route:     guarded(outbound.Config{Resolver: resolver}),
+		Allow:     must(outbound.ParseHosts([]string{"site.test", "gone.test"})),
 		OnBlocked: func(host string) { blocked <- host },
 	})
 	for _, c := range []struct {
@@ -228,21 +255,6 @@ func TestAStalledTunnelEnds(t *testing.T) {
 			t.Errorf("it ended after %v", waited)
 		}
 	})
-}
-
-func TestDialTriesTheNextAddress(t *testing.T) {
-	t.Parallel()
-	server := listen(t)
-	good := netip.MustParseAddrPort(server.Addr().String())
-	// The zero address fails before anything is sent.
-	conn := must(dialFirst(t.Context(), []netip.AddrPort{{}, {}, good, good}))
-	defer conn.Close()
-	if conn.RemoteAddr().String() != good.String() {
-		t.Errorf("reached %s", conn.RemoteAddr())
-	}
-	if _, err := dialFirst(t.Context(), []netip.AddrPort{{}, {}}); err == nil {
-		t.Error("no address works, yet there is no error")
-	}
 }
 
 func BenchmarkTunnel(b *testing.B) {

@@ -8,10 +8,12 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/spindle/spindle/internal/outbound"
 )
 
-func (h *handler) connect(w *clientWriter, t target) {
-	server, err := h.Guard.dial(h.running, t)
+func (h *handler) connect(w *clientWriter, t outbound.Target) {
+	server, err := h.Route.Dial(h.running, t)
 	if err != nil {
 		h.fail(w, t, err)
 		return

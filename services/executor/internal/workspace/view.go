@@ -7,9 +7,9 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/spindle/spindle/internal/outbound"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
-	"github.com/spindle/spindle/services/executor/internal/egress"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 )
@@ -88,7 +88,7 @@ func (v *View) bindRoot(policy *Policy, root string) (err error) {
 }
 
 func (v *View) setMode(mode spindlev1.SandboxMode) error {
-	if _, err := egress.ParseAllowList(v.spec.AllowedHosts); err != nil {
+	if _, err := outbound.ParseHosts(v.spec.AllowedHosts); err != nil {
 		return fault.Invalid.Errorf("allowed_hosts: %w", err)
 	}
 	switch mode {

@@ -1,10 +1,11 @@
-package egress
+package outbound
 
 import (
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,30 +14,41 @@ import (
 // maxHostBytes is the length of the longest name in the DNS.
 const maxHostBytes = 253
 
-// A target is where a request wants to go. Its host is in canonical form.
-type target struct {
-	host string
-	port uint16
+var defaultPorts = map[string]uint16{"http": 80, "https": 443}
+
+// A Target is where a request wants to go. Its host is in canonical form.
+type Target struct {
+	Host string
+	Port uint16
 }
 
-func (t target) String() string { return net.JoinHostPort(t.host, strconv.Itoa(int(t.port))) }
+func (t Target) String() string { return net.JoinHostPort(t.Host, strconv.Itoa(int(t.Port))) }
 
-// hostPattern returns the pattern that allows this host, on any port.
-func (t target) hostPattern() string { return strings.TrimSuffix(net.JoinHostPort(t.host, ""), ":") }
+// HostPattern returns the pattern that allows this host, on any port.
+func (t Target) HostPattern() string { return strings.TrimSuffix(net.JoinHostPort(t.Host, ""), ":") }
 
-// parseTarget reads "host", "host:port" or "[address]:port". With no port it takes fallback.
-func parseTarget(authority string, fallback uint16) (target, error) {
-	t := target{host: authority, port: fallback}
+// ParseTarget reads "host", "host:port" or "[address]:port". With no port it takes fallback.
+func ParseTarget(authority string, fallback uint16) (Target, error) {
+	t := Target{Host: authority, Port: fallback}
 	if colon := strings.LastIndexByte(authority, ':'); colon > strings.LastIndexByte(authority, ']') {
 		port, err := strconv.ParseUint(authority[colon+1:], 10, 16)
 		if err != nil || port == 0 {
 			return t, errors.New("the port must be from 1 to 65535, and an IPv6 address must be in brackets")
 		}
-		t.host, t.port = authority[:colon], uint16(port)
+		t.Host, t.Port = authority[:colon], uint16(port)
 	}
 	var err error
-	t.host, err = canonicalHost(t.host)
+	t.Host, err = canonicalHost(t.Host)
 	return t, err
+}
+
+// TargetOf returns where an http or https URL leads.
+func TargetOf(address *url.URL) (Target, error) {
+	port, known := defaultPorts[address.Scheme]
+	if !known {
+		return Target{}, errors.New("a URL must start with http:// or https://")
+	}
+	return ParseTarget(address.Host, port)
 }
 
 // canonicalHost gives each host one spelling: lower case, no trailing dot, no brackets.
@@ -59,26 +71,26 @@ func notInName(r rune) bool {
 	return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '-' && r != '_' && r != '.'
 }
 
-// An AllowList is a set of host patterns. The zero value allows nothing.
-type AllowList struct {
+// Hosts is a set of host patterns. The zero value is empty.
+type Hosts struct {
 	patterns []pattern
 }
 
 type pattern struct {
 	// A port of zero is any port.
-	target
+	Target
 	any, itself, subdomains bool
 }
 
-// ParseAllowList reads patterns: "example.com", "*.example.com" (its subdomains),
+// ParseHosts reads patterns: "example.com", "*.example.com" (its subdomains),
 // "**.example.com" (both), an IP address, or "*". Each may end in ":port"; without
 // one it allows every port. Case and a trailing dot do not matter.
-func ParseAllowList(patterns []string) (AllowList, error) {
-	var list AllowList
+func ParseHosts(patterns []string) (Hosts, error) {
+	var list Hosts
 	for _, text := range patterns {
 		p, err := parsePattern(text)
 		if err != nil {
-			return AllowList{}, fmt.Errorf("allowed host %q: %w", text, err)
+			return Hosts{}, fmt.Errorf("host %q: %w", text, err)
 		}
 		list.patterns = append(list.patterns, p)
 	}
@@ -98,23 +110,24 @@ func parsePattern(text string) (pattern, error) {
 		p.itself = true
 	}
 	var err error
-	p.target, err = parseTarget(text, 0)
+	p.Target, err = ParseTarget(text, 0)
 	return p, err
 }
 
-func (l AllowList) allows(t target) bool {
+// Has reports whether any pattern matches.
+func (l Hosts) Has(t Target) bool {
 	return slices.ContainsFunc(l.patterns, func(p pattern) bool { return p.matches(t) })
 }
 
-func (p pattern) matches(t target) bool {
+func (p pattern) matches(t Target) bool {
 	switch {
-	case p.port != 0 && p.port != t.port:
+	case p.Port != 0 && p.Port != t.Port:
 		return false
-	case p.any, p.itself && t.host == p.host:
+	case p.any, p.itself && t.Host == p.Host:
 		return true
-	case !p.subdomains || !strings.HasSuffix(t.host, "."+p.host):
+	case !p.subdomains || !strings.HasSuffix(t.Host, "."+p.Host):
 		return false
 	}
-	_, err := netip.ParseAddr(t.host)
+	_, err := netip.ParseAddr(t.Host)
 	return err != nil // An address is nobody's subdomain.
 }

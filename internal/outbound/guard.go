@@ -1,17 +1,18 @@
-package egress
+package outbound
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 	"strings"
+
+	"golang.org/x/net/publicsuffix"
 )
 
-// errPrivate means that a host has no address which the guard lets through.
-var errPrivate = errors.New("no public address")
+// ErrPrivate means that a host has no address which the guard lets through.
+var ErrPrivate = errors.New("its address is not public, and the operator has not opened it to this tenant")
 
 var (
 	// globalUnicast holds every public IPv6 address. Outside it lie loopback, link-local,
@@ -60,32 +61,29 @@ type Resolver interface {
 	LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error)
 }
 
-// A Guard keeps sandboxes from every address that is not public, save those that the
-// operator lists. It never changes, and one serves all proxies.
-type Guard struct {
-	resolver Resolver
-	hosts    AllowList
+// A guard holds the private destinations that are open. A listed name may have any address.
+type guard struct {
+	hosts    Hosts
 	networks []netip.Prefix
 }
 
-// NewGuard returns a guard that also lets through the private destinations given: CIDR
-// ranges, IP addresses, and host patterns as in an AllowList. A listed name may have any
-// address. A sandbox still reaches only what its own allow-list has.
-// A nil resolver is the system's.
-func NewGuard(private []string, resolver Resolver) (*Guard, error) {
-	if resolver == nil {
-		resolver = net.DefaultResolver
-	}
-	g := &Guard{resolver: resolver}
+// CheckPrivate says what is wrong with a list that is meant for Route.Guarded.
+func CheckPrivate(private []string) error {
+	_, err := guard{}.opening(private)
+	return err
+}
+
+func (g guard) opening(private []string) (*guard, error) {
+	g.hosts.patterns, g.networks = slices.Clip(g.hosts.patterns), slices.Clip(g.networks)
 	for _, entry := range private {
 		if err := g.add(entry); err != nil {
 			return nil, fmt.Errorf("private host %q: %w", entry, err)
 		}
 	}
-	return g, nil
+	return &g, nil
 }
 
-func (g *Guard) add(entry string) error {
+func (g *guard) add(entry string) error {
 	if strings.Contains(entry, "/") {
 		network, err := netip.ParsePrefix(entry)
 		if err != nil || network.Addr().Is4In6() {
@@ -104,36 +102,25 @@ func (g *Guard) add(entry string) error {
 	if p.any {
 		return errors.New("name hosts or ranges; to open every address, give 0.0.0.0/0 and ::/0")
 	}
-	if _, err := netip.ParseAddr(p.host); err != nil && strings.Trim(p.host, "0123456789.") == "" {
+	if _, err := netip.ParseAddr(p.Host); err != nil && strings.Trim(p.Host, "0123456789.") == "" {
 		return errors.New("an IPv4 address is four numbers from 0 to 255")
 	}
 	g.hosts.patterns = append(g.hosts.patterns, p)
 	return nil
 }
 
-// addresses resolves a target once, and returns those of its addresses that may be dialled.
-func (g *Guard) addresses(ctx context.Context, t target) ([]netip.AddrPort, error) {
-	found, err := g.resolve(ctx, t.host)
-	if err != nil {
-		return nil, err
-	}
-	listed := g.hosts.allows(t)
-	var passed []netip.AddrPort
-	for _, addr := range found {
-		addr = addr.Unmap().WithZone("")
-		if listed || isPublic(addr) || within(g.networks, addr) || g.hosts.allows(target{addr.String(), t.port}) {
-			passed = append(passed, netip.AddrPortFrom(addr, t.port))
-		}
-	}
-	if len(passed) == 0 {
-		return nil, errPrivate
-	}
-	return passed, nil
+// passes judges one of a target's addresses.
+func (g *guard) passes(t Target, addr netip.Addr) bool {
+	return isPublic(addr) || g.hosts.Has(t) || within(g.networks, addr) || g.hosts.Has(Target{addr.String(), t.Port})
 }
 
-func (g *Guard) resolve(ctx context.Context, host string) ([]netip.Addr, error) {
-	if addr, err := netip.ParseAddr(host); err == nil {
-		return []netip.Addr{addr}, nil
+// looksPublic reports whether a name lies under one of the Internet's top-level domains. That rules out the names
+// of a company's or a cluster's own zones, and the spellings of an address that only some resolvers know, such as 0x7f.1.
+func looksPublic(name string) bool {
+	dot := strings.LastIndexByte(name, '.')
+	if dot < 0 {
+		return false
 	}
-	return g.resolver.LookupNetIP(ctx, "ip", host)
+	_, delegated := publicsuffix.PublicSuffix("_" + name[dot:])
+	return delegated
 }

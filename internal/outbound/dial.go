@@ -1,7 +1,8 @@
-package egress
+package outbound
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"net/netip"
 	"time"
@@ -14,16 +15,48 @@ const (
 	dialStagger = 250 * time.Millisecond
 )
 
-// dial connects to an address that the guard has passed, and never to a name, which could
+// dialDirect connects to an address that the guard has passed, and never to a name, which could
 // resolve differently a second time.
-func (g *Guard) dial(ctx context.Context, t target) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	addresses, err := g.addresses(ctx, t)
+func (r *Route) dialDirect(ctx context.Context, t Target) (net.Conn, error) {
+	if r.guard == nil {
+		return new(net.Dialer).DialContext(ctx, "tcp", t.String())
+	}
+	addresses, err := r.addresses(ctx, t)
 	if err != nil {
 		return nil, err
 	}
 	return dialFirst(ctx, addresses)
+}
+
+// addresses resolves a target once, and returns those of its addresses that may be dialled.
+func (r *Route) addresses(ctx context.Context, t Target) ([]netip.AddrPort, error) {
+	found, err := r.resolve(ctx, t.Host)
+	if err != nil {
+		return nil, err
+	}
+	var passed []netip.AddrPort
+	for _, addr := range found {
+		if r.guard.passes(t, addr) {
+			passed = append(passed, netip.AddrPortFrom(addr, t.Port))
+		}
+	}
+	if len(passed) == 0 {
+		return nil, refusal(t)
+	}
+	return passed, nil
+}
+
+func refusal(t Target) error { return fmt.Errorf("%s is refused: %w", t, ErrPrivate) }
+
+func (r *Route) resolve(ctx context.Context, host string) ([]netip.Addr, error) {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return []netip.Addr{addr.Unmap().WithZone("")}, nil
+	}
+	found, err := r.resolver.LookupNetIP(ctx, "ip", host)
+	for i, addr := range found {
+		found[i] = addr.Unmap().WithZone("")
+	}
+	return found, err
 }
 
 // dialFirst returns the first connection that succeeds, so that a silent address or a

@@ -9,6 +9,7 @@ import (
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/session"
 	"github.com/spindle/spindle/services/orchestrator/internal/settings"
@@ -141,8 +142,8 @@ func checkCreation(ctx context.Context, request *spindlev1.CreateThreadRequest, 
 	return choices, checkInput(request.GetInput())
 }
 
-func (s *threadService) provide(ctx context.Context, reservation store.Leftovers, choices []*spindlev1.EnvironmentChoice) (_ []store.Environment, err error) {
-	environments := make([]store.Environment, len(choices))
+func (s *threadService) provide(ctx context.Context, reservation custody.Leftovers, choices []*spindlev1.EnvironmentChoice) (_ []custody.Environment, err error) {
+	environments := make([]custody.Environment, len(choices))
 	for i, choice := range choices {
 		if spec := choice.GetCreate(); spec != nil {
 			environments[i], err = s.Workspaces.Make(ctx, reservation, i, spec)
@@ -157,7 +158,7 @@ func (s *threadService) provide(ctx context.Context, reservation store.Leftovers
 	return environments, nil
 }
 
-func (s *threadService) selectEnvironment(ctx context.Context, id string) (store.Environment, error) {
+func (s *threadService) selectEnvironment(ctx context.Context, id string) (custody.Environment, error) {
 	environment, err := s.Store.Environment(ctx, auth.From(ctx).Tenant, id)
 	switch {
 	case fault.Is(err, fault.KindNotFound):

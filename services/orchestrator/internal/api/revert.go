@@ -7,7 +7,7 @@ import (
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
-	"github.com/spindle/spindle/services/orchestrator/internal/store"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -41,7 +41,7 @@ func (s *threadService) planRevert(ctx context.Context, key thread.Key, request 
 	revert.Files = map[uuid.UUID]*executorv1.Checkpoint{}
 	for i, environment := range environments {
 		if err == nil && environment.Managed() && environment.Own() {
-			revert.Files[store.WorkspaceID(environment.Workspace)], err = s.Workspaces.FilesAt(ctx, key, i, environment, revert.ThroughSeq)
+			revert.Files[custody.WorkspaceID(environment.Workspace)], err = s.Workspaces.FilesAt(ctx, key, i, environment, revert.ThroughSeq)
 		}
 	}
 	return revert, err

@@ -11,7 +11,7 @@ import (
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	storedv1 "github.com/spindle/spindle/proto/spindle/stored/v1"
-	"github.com/spindle/spindle/services/orchestrator/internal/store"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 )
 
 const (
@@ -25,7 +25,7 @@ func (w *Workspace) handOver(ctx context.Context, from Site) error {
 	if err := w.Refresh(ctx); err != nil || w.record.Load() != from.record {
 		return cmp.Or(err, errMoved)
 	}
-	next := store.NextGeneration(from.record)
+	next := custody.NextGeneration(from.record)
 	err := from.Do(ctx, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
 		defer cancel()
@@ -39,7 +39,7 @@ func (w *Workspace) handOver(ctx context.Context, from Site) error {
 	// The executor may exit now that it has answered, so its answer is recorded even if this node is stopping.
 	recording, cancel := outlast(ctx, recordGrace)
 	defer cancel()
-	return cmp.Or(w.pool.store.MoveWorkspace(recording, w.tenant, store.Move{From: from.record, To: next}), errMoved)
+	return cmp.Or(w.pool.store.MoveWorkspace(recording, w.tenant, custody.Move{From: from.record, To: next}), errMoved)
 }
 
 // outlast returns a context that ends a while after ctx does.
@@ -51,7 +51,7 @@ func outlast(ctx context.Context, grace time.Duration) (context.Context, context
 
 // place gives a workspace that has no executor, or whose executor is gone, to the best one that can restore it.
 func (w *Workspace) place(ctx context.Context, from *storedv1.Workspace) error {
-	if _, known := w.pool.roster.Find(store.ExecutorID(from)); !known && from.GetPlaced() {
+	if _, known := w.pool.roster.Find(custody.ExecutorID(from)); !known && from.GetPlaced() {
 		// It may have announced itself to another node a moment ago.
 		if err := w.pool.roster.Refresh(ctx); err != nil {
 			return asObstacle(ctx, err, "the executors cannot be listed")
@@ -64,7 +64,7 @@ func (w *Workspace) place(ctx context.Context, from *storedv1.Workspace) error {
 	}
 	candidates := w.pool.Present(w.labels())
 	// The one that had it last has most of its files, and the thread's home.
-	if i := slices.IndexFunc(candidates, func(e Executor) bool { return e.ID == store.ExecutorID(from) && e.hasRoom() }); i > 0 {
+	if i := slices.IndexFunc(candidates, func(e Executor) bool { return e.ID == custody.ExecutorID(from) && e.hasRoom() }); i > 0 {
 		candidates[0], candidates[i] = candidates[i], candidates[0]
 	}
 	var failure error = noneRunning(w.labels())
@@ -80,10 +80,10 @@ func (w *Workspace) place(ctx context.Context, from *storedv1.Workspace) error {
 
 // plan finds the newest checkpoint that an executor can restore. It fails if that
 // one cannot see a checkpoint that has counted, since going on there would lose it.
-func (w *Workspace) plan(ctx context.Context, from *storedv1.Workspace, to Executor) (_ store.Move, err error) {
-	move := store.Move{From: from, To: store.NextGeneration(from)}
+func (w *Workspace) plan(ctx context.Context, from *storedv1.Workspace, to Executor) (_ custody.Move, err error) {
+	move := custody.Move{From: from, To: custody.NextGeneration(from)}
 	move.To.ExecutorId, move.To.Placed = to.ID.String(), true
-	var begun []store.Checkpoint
+	var begun []custody.Checkpoint
 	if from.GetPlaced() {
 		move.To.LostGenerations = append(move.To.LostGenerations, from.GetGeneration())
 		if begun, err = w.pool.store.RecoverableCheckpoints(ctx, w.tenant, from); err != nil {
@@ -106,7 +106,7 @@ func (w *Workspace) plan(ctx context.Context, from *storedv1.Workspace, to Execu
 	for _, checkpoint := range begun {
 		if slices.ContainsFunc(whole, func(ref *executorv1.Checkpoint) bool { return ref.GetId() == checkpoint.ID.String() }) {
 			move.Whole = append(move.Whole, checkpoint.ID)
-		} else if checkpoint.State == store.CheckpointStored {
+		} else if checkpoint.State == custody.CheckpointStored {
 			err = cmp.Or(err, blind(to))
 		}
 	}
@@ -117,7 +117,7 @@ func (w *Workspace) find(ctx context.Context, on Executor, refs ...*executorv1.C
 	if len(refs) == 0 {
 		return nil, nil
 	}
-	request := &executorv1.FindCheckpointsRequest{TenantId: w.tenant.String(), FamilyId: store.FamilyID(w.record.Load()).String(), Checkpoints: refs}
+	request := &executorv1.FindCheckpointsRequest{TenantId: w.tenant.String(), FamilyId: custody.FamilyID(w.record.Load()).String(), Checkpoints: refs}
 	err := on.Do(ctx, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, findTimeout)
 		defer cancel()

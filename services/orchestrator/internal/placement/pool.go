@@ -21,14 +21,24 @@ import (
 
 	"github.com/spindle/spindle/internal/member"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	storedv1 "github.com/spindle/spindle/proto/spindle/stored/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/roster"
-	"github.com/spindle/spindle/services/orchestrator/internal/store"
 )
+
+// A Table says where each workspace is. Its methods go on through an outage until ctx ends.
+type Table interface {
+	Workspace(ctx context.Context, tenant, id uuid.UUID) (*storedv1.Workspace, error)
+	// MoveWorkspace makes a move unless another was first. Either way the caller reads the workspace again.
+	MoveWorkspace(ctx context.Context, tenant uuid.UUID, move custody.Move) error
+	// RecoverableCheckpoints returns those that a workspace could go on from if it lost its executor now.
+	RecoverableCheckpoints(ctx context.Context, tenant uuid.UUID, workspace *storedv1.Workspace) ([]custody.Checkpoint, error)
+}
 
 // A Pool is the cluster's executors, as one node places work on them. It is safe for concurrent use.
 type Pool struct {
-	store  *store.Store
+	store  Table
 	roster *roster.Roster
 	// waiting counts the workspaces for which a turn has said that it waits.
 	waiting atomic.Int64
@@ -41,7 +51,7 @@ type Pool struct {
 }
 
 // NewPool returns the pool of a roster's executors.
-func NewPool(workspaces *store.Store, members *roster.Roster) *Pool {
+func NewPool(workspaces Table, members *roster.Roster) *Pool {
 	return &Pool{store: workspaces, roster: members, unannounced: map[uuid.UUID]int32{}, lines: map[string]*line{}}
 }
 

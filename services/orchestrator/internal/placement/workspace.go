@@ -14,7 +14,7 @@ import (
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	storedv1 "github.com/spindle/spindle/proto/spindle/stored/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
-	"github.com/spindle/spindle/services/orchestrator/internal/store"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 )
 
 // ErrNoRoom is what an attempt returns when its executor has refused it a slot.
@@ -30,20 +30,20 @@ type Workspace struct {
 }
 
 // Workspace returns the way to an environment's files.
-func (p *Pool) Workspace(tenant uuid.UUID, environment store.Environment) *Workspace {
+func (p *Pool) Workspace(tenant uuid.UUID, environment custody.Environment) *Workspace {
 	w := &Workspace{pool: p, tenant: tenant, environment: environment.Proto}
 	w.record.Store(environment.Workspace)
 	return w
 }
 
 // Environment returns the workspace with its record as it was last read.
-func (w *Workspace) Environment() store.Environment {
-	return store.Environment{Proto: w.environment, Workspace: w.record.Load()}
+func (w *Workspace) Environment() custody.Environment {
+	return custody.Environment{Proto: w.environment, Workspace: w.record.Load()}
 }
 
 // Refresh reads the record again, since another node may have moved the workspace.
 func (w *Workspace) Refresh(ctx context.Context) error {
-	read, err := w.pool.store.Workspace(ctx, w.tenant, store.WorkspaceID(w.record.Load()))
+	read, err := w.pool.store.Workspace(ctx, w.tenant, custody.WorkspaceID(w.record.Load()))
 	for known := w.record.Load(); read.GetGeneration() > known.GetGeneration(); known = w.record.Load() {
 		w.record.CompareAndSwap(known, read)
 	}
@@ -60,9 +60,9 @@ type Site struct {
 // Site returns where the workspace is believed to be, and whether it is anywhere that might answer.
 func (w *Workspace) Site() (Site, bool) {
 	record := w.record.Load()
-	executor, found := w.pool.Find(store.ExecutorID(record))
+	executor, found := w.pool.Find(custody.ExecutorID(record))
 	return Site{Executor: executor, record: record, Workspace: &executorv1.Workspace{
-		Id: record.GetId(), Generation: record.GetGeneration(), Environment: w.environment, FamilyId: store.FamilyID(record).String(),
+		Id: record.GetId(), Generation: record.GetGeneration(), Environment: w.environment, FamilyId: custody.FamilyID(record).String(),
 		Base: record.GetBase(), Origin: record.GetOrigin(), SealedRemote: record.GetSealedRemote(),
 	}}, found && record.GetPlaced()
 }

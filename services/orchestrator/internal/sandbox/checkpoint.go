@@ -4,8 +4,8 @@ import (
 	"context"
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/placement"
-	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -15,7 +15,7 @@ func (s Sandbox) beginCheckpoint(ctx context.Context, ask func(ctx context.Conte
 	s.admitted = true // A turn that is being put down needs no slot.
 	environment := s.Workspace().Environment()
 	checkpoint := &thread.Checkpoint{
-		ID: thread.NewID(), Workspace: store.WorkspaceID(environment.Workspace), Family: store.FamilyID(environment.Workspace),
+		ID: thread.NewID(), Workspace: custody.WorkspaceID(environment.Workspace), Family: custody.FamilyID(environment.Workspace),
 		Generation: environment.Workspace.GetGeneration(), EnvironmentID: environment.Proto.GetId(), Position: int32(s.link.position),
 	}
 	_, err := send(ctx, s, fileTimeout, func(ctx context.Context, on session) (any, error) {

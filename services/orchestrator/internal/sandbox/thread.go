@@ -12,9 +12,9 @@ import (
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/permission"
 	"github.com/spindle/spindle/services/orchestrator/internal/placement"
-	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -46,7 +46,7 @@ type Thread struct {
 }
 
 // Thread returns the access that an epoch gives to a thread's workspaces.
-func (c *Client) Thread(key thread.Key, epoch int64, environments []store.Environment, blobs Blobs) *Thread {
+func (c *Client) Thread(key thread.Key, epoch int64, environments []custody.Environment, blobs Blobs) *Thread {
 	t := &Thread{client: c, tenant: key.Tenant, owner: &executorv1.Owner{TenantId: key.Tenant.String(), ThreadId: key.ID.String(), Epoch: epoch}, blobs: blobs}
 	for i, environment := range environments {
 		t.links = append(t.links, &link{thread: t, position: i, workspace: c.Pool.Workspace(key.Tenant, environment)})
@@ -76,7 +76,7 @@ func (t *Thread) ResultsCommitted() {
 func (t *Thread) each(ctx context.Context, send func(context.Context, placement.Executor) error) error {
 	var asked []uuid.UUID
 	for _, l := range t.links {
-		if id := store.ExecutorID(l.workspace.Environment().Workspace); !slices.Contains(asked, id) {
+		if id := custody.ExecutorID(l.workspace.Environment().Workspace); !slices.Contains(asked, id) {
 			asked = append(asked, id)
 			err := t.client.Pool.At(ctx, t.client.briefly(), id, func(ctx context.Context, e placement.Executor) error {
 				ctx, cancel := context.WithTimeout(ctx, controlTimeout)

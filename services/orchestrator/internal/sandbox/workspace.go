@@ -13,9 +13,9 @@ import (
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/placement"
-	"github.com/spindle/spindle/services/orchestrator/internal/store"
 )
 
 const uploadChunkBytes = 1 << 20
@@ -69,7 +69,7 @@ func WithoutArchive(spec *spindlev1.EnvironmentSpec) *spindlev1.EnvironmentSpec 
 }
 
 // Export hands a part of a workspace to write, a piece at a time.
-func (c *Client) Export(ctx context.Context, tenant uuid.UUID, from store.Environment, what *spindlev1.DownloadRequest, write func([]byte) error) error {
+func (c *Client) Export(ctx context.Context, tenant uuid.UUID, from custody.Environment, what *spindlev1.DownloadRequest, write func([]byte) error) error {
 	return explain(c.Pool.Workspace(tenant, from).Use(ctx, c.briefly(), func(ctx context.Context, at placement.Attempt) error {
 		ctx, cancel := context.WithTimeout(ctx, treeTimeout)
 		defer cancel()
@@ -90,12 +90,12 @@ func (c *Client) Export(ctx context.Context, tenant uuid.UUID, from store.Enviro
 }
 
 // Rescue gives a workspace whose executor is gone to another, which settles what is left of it.
-func (c *Client) Rescue(ctx context.Context, tenant uuid.UUID, environment store.Environment) error {
+func (c *Client) Rescue(ctx context.Context, tenant uuid.UUID, environment custody.Environment) error {
 	return c.Pool.Workspace(tenant, environment).Use(ctx, c.briefly(), func(context.Context, placement.Attempt) error { return nil })
 }
 
 // Remove takes leftovers off one executor.
-func (c *Client) Remove(ctx context.Context, from placement.Executor, leftovers store.Leftovers) error {
+func (c *Client) Remove(ctx context.Context, from placement.Executor, leftovers custody.Leftovers) error {
 	tenant := leftovers.Tenant.String()
 	return from.Do(ctx, func(ctx context.Context) (err error) {
 		ctx, cancel := context.WithTimeout(ctx, fileTimeout)
@@ -128,7 +128,7 @@ func (c *Client) Prune(ctx context.Context, through placement.Executor, garbage 
 
 // AwaitCheckpoint waits for an executor to find a checkpoint whole in the object store.
 // It returns nil, and no error, if it is not and that executor will not put it there.
-func (c *Client) AwaitCheckpoint(ctx context.Context, on placement.Executor, checkpoint store.Checkpoint) (stored *executorv1.AwaitCheckpointResponse, err error) {
+func (c *Client) AwaitCheckpoint(ctx context.Context, on placement.Executor, checkpoint custody.Checkpoint) (stored *executorv1.AwaitCheckpointResponse, err error) {
 	err = on.Do(ctx, func(ctx context.Context) error {
 		stored, err = on.RPC.AwaitCheckpoint(ctx, &executorv1.AwaitCheckpointRequest{
 			TenantId: checkpoint.Thread.Tenant.String(), FamilyId: checkpoint.Family.String(), Checkpoint: checkpoint.Ref(),

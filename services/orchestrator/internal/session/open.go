@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
@@ -15,12 +16,12 @@ const prewarmTimeout = 10 * time.Second
 // A Draft is a thread that is about to be created.
 type Draft struct {
 	Key          thread.Key
-	Environments []store.Environment
+	Environments []custody.Environment
 	// For a fork, Parent has the first ForkSeq events.
 	Parent  thread.Key
 	ForkSeq int64
 	// Reservation covers what has been made for it already.
-	Reservation store.Leftovers
+	Reservation custody.Leftovers
 }
 
 // Preview returns what extensions may use of a thread that is not loaded, or not yet created.
@@ -99,7 +100,7 @@ func (r *Registry) fold(ctx context.Context, key, source thread.Key, through int
 	return log, r.config.Store.Fold(ctx, source, through, &log.State)
 }
 
-func (r *Registry) newSession(claim store.Claim, log *thread.Log, environments []store.Environment) *session {
+func (r *Registry) newSession(claim store.Claim, log *thread.Log, environments []custody.Environment) *session {
 	return &session{
 		config:       &r.config,
 		node:         &r.node,
@@ -114,7 +115,7 @@ func (r *Registry) newSession(claim store.Claim, log *thread.Log, environments [
 	}
 }
 
-func (r *Registry) describe(claim store.Claim, environments []store.Environment) extension.Thread {
+func (r *Registry) describe(claim store.Claim, environments []custody.Environment) extension.Thread {
 	described := extension.Thread{Key: claim.Key, Blobs: r.config.Store.Blobs(claim.Key)}
 	for _, environment := range environments {
 		described.Environments = append(described.Environments, environment.Proto)

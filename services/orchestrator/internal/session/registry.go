@@ -10,6 +10,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/feed"
@@ -67,7 +68,7 @@ type Registry struct {
 // A node is what a registry's sessions share at run time.
 type node struct {
 	trials      turn.Trials
-	checkpoints chan store.Checkpoint
+	checkpoints chan custody.Checkpoint
 }
 
 // A slot is a thread's place in the map, from before it is loaded until its session has ended.
@@ -83,7 +84,7 @@ func (s *slot) inhabited() bool { return isClosed(s.ready) && s.err == nil }
 // NewRegistry returns an empty registry. Call Shutdown when done with it.
 func NewRegistry(config Config) *Registry {
 	r := &Registry{config: config, created: make(chan thread.Key, createdBacklog), slots: map[thread.Key]*slot{}}
-	r.node = node{trials: turn.NewTrials(), checkpoints: make(chan store.Checkpoint, checkpointBacklog)}
+	r.node = node{trials: turn.NewTrials(), checkpoints: make(chan custody.Checkpoint, checkpointBacklog)}
 	r.life, r.end = context.WithCancelCause(context.Background())
 	return r
 }
@@ -92,7 +93,7 @@ func NewRegistry(config Config) *Registry {
 func (r *Registry) Created() <-chan thread.Key { return r.created }
 
 // Checkpoints gives notice of those that turns have begun, and drops notices that are not taken in time.
-func (r *Registry) Checkpoints() <-chan store.Checkpoint { return r.node.checkpoints }
+func (r *Registry) Checkpoints() <-chan custody.Checkpoint { return r.node.checkpoints }
 
 // Loaded returns the number of threads in the live map.
 func (r *Registry) Loaded() int {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spindle/spindle/internal/localpg/pgtest"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/feed"
@@ -61,7 +62,7 @@ func newNode(t *testing.T) node {
 }
 
 func (n node) draft(internal bool) session.Draft {
-	draft := session.Draft{Key: thread.Key{Tenant: n.tenant, ID: thread.NewID(), Internal: internal}, Reservation: store.Leftovers{ID: uuid.New()}}
+	draft := session.Draft{Key: thread.Key{Tenant: n.tenant, ID: thread.NewID(), Internal: internal}, Reservation: custody.Leftovers{ID: uuid.New()}}
 	check(n.t, n.store.Reserve(n.t.Context(), draft.Reservation))
 	return draft
 }

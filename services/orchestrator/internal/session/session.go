@@ -9,6 +9,7 @@ import (
 	"time"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/feed"
 	"github.com/spindle/spindle/services/orchestrator/internal/model"
@@ -125,7 +126,7 @@ func (s *session) committed(ctx context.Context, batch thread.Batch) {
 	}
 	for _, checkpoint := range batch.Begun {
 		select {
-		case s.node.checkpoints <- store.Checkpoint{Checkpoint: checkpoint, Thread: s.claim.Key}:
+		case s.node.checkpoints <- custody.Checkpoint{Checkpoint: checkpoint, Thread: s.claim.Key}:
 		default:
 		}
 	}

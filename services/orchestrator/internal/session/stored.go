@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/spindle/spindle/services/orchestrator/internal/chore"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
@@ -40,12 +41,12 @@ func (r *Registry) Amend(ctx context.Context, key thread.Key, change func(*threa
 }
 
 // Delete stops a thread's turns, so that each has its fact, and removes the thread.
-func (r *Registry) Delete(ctx context.Context, key thread.Key, receipt *thread.Receipt) (store.Leftovers, error) {
+func (r *Registry) Delete(ctx context.Context, key thread.Key, receipt *thread.Receipt) (custody.Leftovers, error) {
 	return r.deleteIf(ctx, key, receipt, func(*thread.Log) error { return nil })
 }
 
-func (r *Registry) deleteIf(ctx context.Context, key thread.Key, receipt *thread.Receipt, check func(*thread.Log) error) (store.Leftovers, error) {
-	left := make(chan store.Leftovers, 1)
+func (r *Registry) deleteIf(ctx context.Context, key thread.Key, receipt *thread.Receipt, check func(*thread.Log) error) (custody.Leftovers, error) {
+	left := make(chan custody.Leftovers, 1)
 	remove := func(ctx context.Context, claim store.Claim) error {
 		leftovers, err := r.config.Store.DeleteThread(ctx, claim, receipt)
 		left <- leftovers
@@ -61,7 +62,7 @@ func (r *Registry) deleteIf(ctx context.Context, key thread.Key, receipt *thread
 		err = r.deleteLoaded(ctx, key, check, remove)
 	}
 	if err != nil {
-		return store.Leftovers{}, err
+		return custody.Leftovers{}, err
 	}
 	return <-left, nil
 }

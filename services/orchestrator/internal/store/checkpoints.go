@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	storedv1 "github.com/spindle/spindle/proto/spindle/stored/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/store/db"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
@@ -17,26 +18,9 @@ import (
 // CheckpointPatience is how long the node that takes a pending checkpoint up has it to itself.
 const CheckpointPatience = 5 * time.Second
 
-// A CheckpointState says whether a checkpoint's files can be had.
-type CheckpointState string
-
-// A checkpoint is pending until it is known to be whole in the object store, or never to count.
-const (
-	CheckpointPending CheckpointState = "pending"
-	CheckpointStored  CheckpointState = "stored"
-	CheckpointLost    CheckpointState = "lost"
-)
-
-// A Checkpoint is one that a thread has begun.
-type Checkpoint struct {
-	thread.Checkpoint
-	Thread thread.Key
-	State  CheckpointState
-}
-
-func decodeCheckpoint(row db.OrchestratorCheckpoint) (Checkpoint, error) {
-	return Checkpoint{
-		Thread: thread.Key{Tenant: row.TenantID, ID: row.ThreadID}, State: CheckpointState(row.State),
+func decodeCheckpoint(row db.OrchestratorCheckpoint) (custody.Checkpoint, error) {
+	return custody.Checkpoint{
+		Thread: thread.Key{Tenant: row.TenantID, ID: row.ThreadID}, State: custody.CheckpointState(row.State),
 		Checkpoint: thread.Checkpoint{
 			ID: row.ID, Workspace: row.WorkspaceID, Family: row.FamilyID, Generation: row.Generation,
 			EnvironmentID: row.EnvironmentID, Position: row.Position, Seq: row.Seq, TurnSeq: row.TurnSeq,
@@ -87,7 +71,7 @@ func insertRevert(ctx context.Context, queries *db.Queries, events db.AppendToLo
 }
 
 // DueCheckpoints hands this node some of the checkpoints that no log names yet, and that nobody is seeing to.
-func (s *Store) DueCheckpoints(ctx context.Context, limit int32) ([]Checkpoint, error) {
+func (s *Store) DueCheckpoints(ctx context.Context, limit int32) ([]custody.Checkpoint, error) {
 	rows, err := s.queries.TakeDueCheckpoints(ctx, db.TakeDueCheckpointsParams{
 		Node: s.node, LeaseSeconds: s.lease.Seconds(), DelaySeconds: CheckpointPatience.Seconds(), MaxRows: limit,
 	})
@@ -99,30 +83,30 @@ func (s *Store) DueCheckpoints(ctx context.Context, limit int32) ([]Checkpoint, 
 
 // SettleCheckpoint records whether a pending checkpoint is whole, and returns its state.
 // One that arrives after its generation has been given up for lost is refused.
-func (s *Store) SettleCheckpoint(ctx context.Context, checkpoint Checkpoint, whole bool) (state CheckpointState, err error) {
+func (s *Store) SettleCheckpoint(ctx context.Context, checkpoint custody.Checkpoint, whole bool) (state custody.CheckpointState, err error) {
 	tenant := checkpoint.Thread.Tenant
 	err = s.inTransaction(ctx, func(queries *db.Queries) error {
 		workspace, err := lockWorkspace(ctx, queries, tenant, checkpoint.Workspace)
 		if err != nil && !errors.Is(err, pgx.ErrNoRows) {
 			return err
 		}
-		if state = CheckpointLost; whole && !slices.Contains(workspace.GetLostGenerations(), checkpoint.Generation) {
-			state = CheckpointStored
+		if state = custody.CheckpointLost; whole && !slices.Contains(workspace.GetLostGenerations(), checkpoint.Generation) {
+			state = custody.CheckpointStored
 		}
 		if settled, err := settle(ctx, queries, tenant, state, checkpoint.ID); err != nil || settled > 0 {
 			return err
 		}
 		earlier, err := queries.GetCheckpointState(ctx, db.GetCheckpointStateParams{TenantID: tenant, ID: checkpoint.ID})
-		state = CheckpointState(earlier)
+		state = custody.CheckpointState(earlier)
 		return err
 	})
 	if errors.Is(err, pgx.ErrNoRows) {
-		return CheckpointLost, nil // Its thread has been deleted.
+		return custody.CheckpointLost, nil // Its thread has been deleted.
 	}
 	return state, wrap("settle checkpoint", err)
 }
 
-func settle(ctx context.Context, queries *db.Queries, tenant uuid.UUID, state CheckpointState, ids ...uuid.UUID) (int, error) {
+func settle(ctx context.Context, queries *db.Queries, tenant uuid.UUID, state custody.CheckpointState, ids ...uuid.UUID) (int, error) {
 	if len(ids) == 0 {
 		return 0, nil
 	}
@@ -131,12 +115,12 @@ func settle(ctx context.Context, queries *db.Queries, tenant uuid.UUID, state Ch
 }
 
 // CloseCheckpoint ends the asking after a checkpoint whose thread is gone.
-func (s *Store) CloseCheckpoint(ctx context.Context, checkpoint Checkpoint) error {
+func (s *Store) CloseCheckpoint(ctx context.Context, checkpoint custody.Checkpoint) error {
 	return wrap("close checkpoint", s.queries.CloseCheckpoint(ctx, db.CloseCheckpointParams{TenantID: checkpoint.Thread.Tenant, ID: checkpoint.ID}))
 }
 
 // RecoverableCheckpoints returns those that a workspace could go on from if it lost its executor now. It goes on through an outage.
-func (s *Store) RecoverableCheckpoints(ctx context.Context, tenant uuid.UUID, workspace *storedv1.Workspace) ([]Checkpoint, error) {
+func (s *Store) RecoverableCheckpoints(ctx context.Context, tenant uuid.UUID, workspace *storedv1.Workspace) ([]custody.Checkpoint, error) {
 	var rows []db.OrchestratorCheckpoint
 	err := s.persist(ctx, "list checkpoints", func(ctx context.Context) (err error) {
 		rows, err = listRecoverable(ctx, s.queries, tenant, workspace)
@@ -150,30 +134,30 @@ func (s *Store) RecoverableCheckpoints(ctx context.Context, tenant uuid.UUID, wo
 
 func listRecoverable(ctx context.Context, queries *db.Queries, tenant uuid.UUID, workspace *storedv1.Workspace) ([]db.OrchestratorCheckpoint, error) {
 	return queries.ListRecoverableCheckpoints(ctx, db.ListRecoverableCheckpointsParams{
-		TenantID: tenant, FamilyID: FamilyID(workspace), WorkspaceID: WorkspaceID(workspace), Generation: workspace.GetGeneration(),
+		TenantID: tenant, FamilyID: custody.FamilyID(workspace), WorkspaceID: custody.WorkspaceID(workspace), Generation: workspace.GetGeneration(),
 	})
 }
 
 // LastStoredCheckpoint returns a thread's newest of one generation of a workspace, or a zero one. It goes on through an outage.
-func (s *Store) LastStoredCheckpoint(ctx context.Context, key thread.Key, workspace *storedv1.Workspace, generation int64) (Checkpoint, error) {
+func (s *Store) LastStoredCheckpoint(ctx context.Context, key thread.Key, workspace *storedv1.Workspace, generation int64) (custody.Checkpoint, error) {
 	var row db.OrchestratorCheckpoint
 	err := s.persist(ctx, "read checkpoint", func(ctx context.Context) (err error) {
 		row, err = s.queries.GetLastStoredCheckpoint(ctx, db.GetLastStoredCheckpointParams{
-			TenantID: key.Tenant, ThreadID: key.ID, FamilyID: FamilyID(workspace), WorkspaceID: WorkspaceID(workspace), Generation: generation,
+			TenantID: key.Tenant, ThreadID: key.ID, FamilyID: custody.FamilyID(workspace), WorkspaceID: custody.WorkspaceID(workspace), Generation: generation,
 		})
 		return err
 	})
 	if err != nil && !errors.Is(err, pgx.ErrNoRows) {
-		return Checkpoint{}, err
+		return custody.Checkpoint{}, err
 	}
 	return decodeCheckpoint(row)
 }
 
 // CheckpointAt returns the one that has a thread's nth environment as it stood after an event, if the thread had changed it by then.
-func (s *Store) CheckpointAt(ctx context.Context, key thread.Key, position int, seq int64) (_ Checkpoint, found bool, _ error) {
+func (s *Store) CheckpointAt(ctx context.Context, key thread.Key, position int, seq int64) (_ custody.Checkpoint, found bool, _ error) {
 	history, err := s.history(ctx, key, seq)
 	if err != nil {
-		return Checkpoint{}, false, err
+		return custody.Checkpoint{}, false, err
 	}
 	row, found, err := newestIn(history, func(in segment) (db.OrchestratorCheckpoint, error) {
 		return s.queries.GetCheckpointBefore(ctx, db.GetCheckpointBeforeParams{

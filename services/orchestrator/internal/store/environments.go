@@ -10,25 +10,14 @@ import (
 
 	storedv1 "github.com/spindle/spindle/proto/spindle/stored/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/store/db"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
-// An Environment is the API's, with the workspace that holds its files.
-type Environment struct {
-	Proto     *spindlev1.Environment
-	Workspace *storedv1.Workspace
-}
-
-// Managed reports whether its files are Spindle's to keep.
-func (e Environment) Managed() bool { return e.Proto.GetSpec().GetBound() == nil }
-
-// Own reports whether it belongs to one thread.
-func (e Environment) Own() bool { return e.Proto.GetThreadId() != "" }
-
 // CreateEnvironment stores an environment that belongs to no thread, and whose workspace the reservation covers.
-func (s *Store) CreateEnvironment(ctx context.Context, environment Environment, reservation Leftovers, receipt *thread.Receipt) error {
+func (s *Store) CreateEnvironment(ctx context.Context, environment custody.Environment, reservation custody.Leftovers, receipt *thread.Receipt) error {
 	err := s.inTransaction(ctx, func(queries *db.Queries) error {
 		if err := insertEnvironment(ctx, queries, reservation.Tenant, environment); err != nil {
 			return err
@@ -44,7 +33,7 @@ func (s *Store) CreateEnvironment(ctx context.Context, environment Environment, 
 	return wrap("create environment", err)
 }
 
-func insertEnvironment(ctx context.Context, queries *db.Queries, tenant uuid.UUID, environment Environment) error {
+func insertEnvironment(ctx context.Context, queries *db.Queries, tenant uuid.UUID, environment custody.Environment) error {
 	payload, err := proto.Marshal(environment.Proto)
 	workspace, workspaceErr := proto.Marshal(environment.Workspace)
 	if err := errors.Join(err, workspaceErr); err != nil {
@@ -53,25 +42,25 @@ func insertEnvironment(ctx context.Context, queries *db.Queries, tenant uuid.UUI
 	owner, notOwned := uuid.Parse(environment.Proto.GetThreadId())
 	return queries.InsertEnvironment(ctx, db.InsertEnvironmentParams{
 		TenantID: tenant, ID: environment.Proto.GetId(), ThreadID: uuid.NullUUID{UUID: owner, Valid: notOwned == nil},
-		WorkspaceID: WorkspaceID(environment.Workspace), FamilyID: FamilyID(environment.Workspace), Generation: environment.Workspace.GetGeneration(),
+		WorkspaceID: custody.WorkspaceID(environment.Workspace), FamilyID: custody.FamilyID(environment.Workspace), Generation: environment.Workspace.GetGeneration(),
 		Payload: payload, Workspace: workspace,
 	})
 }
 
 // Environment returns one of a tenant's environments.
-func (s *Store) Environment(ctx context.Context, tenant uuid.UUID, id string) (Environment, error) {
+func (s *Store) Environment(ctx context.Context, tenant uuid.UUID, id string) (custody.Environment, error) {
 	row, err := s.queries.GetEnvironment(ctx, db.GetEnvironmentParams{TenantID: tenant, ID: id})
 	if errors.Is(err, pgx.ErrNoRows) {
-		return Environment{}, fault.NotFound("environment", id)
+		return custody.Environment{}, fault.NotFound("environment", id)
 	}
 	if err != nil {
-		return Environment{}, wrap("read environment", err)
+		return custody.Environment{}, wrap("read environment", err)
 	}
 	return decodeEnvironment(row)
 }
 
 // Environments lists, by id, those of a tenant's environments that belong to no thread.
-func (s *Store) Environments(ctx context.Context, tenant uuid.UUID, afterID string, limit int32) ([]Environment, error) {
+func (s *Store) Environments(ctx context.Context, tenant uuid.UUID, afterID string, limit int32) ([]custody.Environment, error) {
 	rows, err := s.queries.ListEnvironments(ctx, db.ListEnvironmentsParams{TenantID: tenant, AfterID: afterID, MaxRows: limit})
 	if err != nil {
 		return nil, wrap("list environments", err)
@@ -80,7 +69,7 @@ func (s *Store) Environments(ctx context.Context, tenant uuid.UUID, afterID stri
 }
 
 // ThreadEnvironments returns the environments that a thread has selected, in its order.
-func (s *Store) ThreadEnvironments(ctx context.Context, key thread.Key) ([]Environment, error) {
+func (s *Store) ThreadEnvironments(ctx context.Context, key thread.Key) ([]custody.Environment, error) {
 	rows, err := s.queries.ListThreadEnvironments(ctx, db.ListThreadEnvironmentsParams{TenantID: key.Tenant, ThreadID: key.ID})
 	if err != nil {
 		return nil, wrap("list a thread's environments", err)
@@ -88,15 +77,15 @@ func (s *Store) ThreadEnvironments(ctx context.Context, key thread.Key) ([]Envir
 	return decodeAll(rows, decodeEnvironment)
 }
 
-func decodeEnvironment(row db.OrchestratorEnvironment) (Environment, error) {
+func decodeEnvironment(row db.OrchestratorEnvironment) (custody.Environment, error) {
 	workspace, err := decodeWorkspace(row.Workspace)
-	environment := Environment{Proto: &spindlev1.Environment{}, Workspace: workspace}
+	environment := custody.Environment{Proto: &spindlev1.Environment{}, Workspace: workspace}
 	return environment, wrap("decode environment", errors.Join(err, proto.Unmarshal(row.Payload, environment.Proto)))
 }
 
 // DeleteEnvironment removes an environment that no thread has selected, and returns what it has left elsewhere.
-func (s *Store) DeleteEnvironment(ctx context.Context, tenant uuid.UUID, id string, receipt *thread.Receipt) (Leftovers, error) {
-	leftovers := Leftovers{ID: uuid.New(), Tenant: tenant}
+func (s *Store) DeleteEnvironment(ctx context.Context, tenant uuid.UUID, id string, receipt *thread.Receipt) (custody.Leftovers, error) {
+	leftovers := custody.Leftovers{ID: uuid.New(), Tenant: tenant}
 	err := s.inTransaction(ctx, func(queries *db.Queries) error {
 		payload, err := queries.DeleteEnvironment(ctx, db.DeleteEnvironmentParams{TenantID: tenant, ID: id})
 		if err != nil {
@@ -107,7 +96,7 @@ func (s *Store) DeleteEnvironment(ctx context.Context, tenant uuid.UUID, id stri
 			return err
 		}
 		leftovers.Workspaces = []*storedv1.Workspace{workspace}
-		if err := queries.DeleteCheckpointsOfFamily(ctx, db.DeleteCheckpointsOfFamilyParams{TenantID: tenant, FamilyID: FamilyID(workspace)}); err != nil {
+		if err := queries.DeleteCheckpointsOfFamily(ctx, db.DeleteCheckpointsOfFamilyParams{TenantID: tenant, FamilyID: custody.FamilyID(workspace)}); err != nil {
 			return err
 		}
 		if err := insertLeftovers(ctx, queries, leftovers, 0); err != nil {

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	storedv1 "github.com/spindle/spindle/proto/spindle/stored/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/store/db"
 )
@@ -18,33 +19,19 @@ const ReservationPeriod = time.Hour
 // LeftoversPerSweep is the most that DueLeftovers returns.
 const LeftoversPerSweep = 100
 
-// Leftovers are things outside a transaction's reach: an executor's files and
-// processes, and a thread's blobs. Their row stays until they are removed, so
-// no crash leaks them.
-type Leftovers struct {
-	ID         uuid.UUID
-	Tenant     uuid.UUID
-	Thread     uuid.UUID // Zero if there is none.
-	Workspaces []*storedv1.Workspace
-	// Executor, if not zero, is the only one that still has any.
-	Executor uuid.UUID
-	// Superseded says that the workspaces live on, and only copies of earlier generations are left over.
-	Superseded bool
-}
-
 // Reserve records what is about to be made. It is removed in time, unless the
 // thread or environment that it is for is created first.
-func (s *Store) Reserve(ctx context.Context, leftovers Leftovers) error {
+func (s *Store) Reserve(ctx context.Context, leftovers custody.Leftovers) error {
 	return wrap("reserve", insertLeftovers(ctx, s.queries, leftovers, ReservationPeriod))
 }
 
 // Condemn ends a reservation early. It reports false if the creation was committed after all.
-func (s *Store) Condemn(ctx context.Context, reservation Leftovers) (bool, error) {
+func (s *Store) Condemn(ctx context.Context, reservation custody.Leftovers) (bool, error) {
 	changed, err := s.queries.CondemnLeftovers(ctx, reservation.ID)
 	return changed > 0, wrap("end reservation", err)
 }
 
-func insertLeftovers(ctx context.Context, queries *db.Queries, leftovers Leftovers, delay time.Duration) error {
+func insertLeftovers(ctx context.Context, queries *db.Queries, leftovers custody.Leftovers, delay time.Duration) error {
 	payload, err := proto.MarshalOptions{}.MarshalAppend([]byte{}, &storedv1.Leftovers{Workspaces: leftovers.Workspaces, Superseded: leftovers.Superseded})
 	if err != nil {
 		return err
@@ -57,7 +44,7 @@ func insertLeftovers(ctx context.Context, queries *db.Queries, leftovers Leftove
 
 func nullIfZero(id uuid.UUID) uuid.NullUUID { return uuid.NullUUID{UUID: id, Valid: id != uuid.Nil} }
 
-func keep(ctx context.Context, queries *db.Queries, reservation Leftovers) error {
+func keep(ctx context.Context, queries *db.Queries, reservation custody.Leftovers) error {
 	kept, err := queries.KeepLeftovers(ctx, reservation.ID)
 	if err == nil && kept == 0 {
 		return fault.New(fault.KindUnavailable, "creating took more than %s, and was given up", ReservationPeriod)
@@ -66,15 +53,15 @@ func keep(ctx context.Context, queries *db.Queries, reservation Leftovers) error
 }
 
 // DueLeftovers returns some of the leftovers that should be removed now, and that these executors can remove.
-func (s *Store) DueLeftovers(ctx context.Context, executors []uuid.UUID) ([]Leftovers, error) {
+func (s *Store) DueLeftovers(ctx context.Context, executors []uuid.UUID) ([]custody.Leftovers, error) {
 	rows, err := s.queries.ListDueLeftovers(ctx, db.ListDueLeftoversParams{ExecutorIds: executors, MaxRows: LeftoversPerSweep})
 	if err != nil {
 		return nil, wrap("list leftovers", err)
 	}
-	return decodeAll(rows, func(row db.OrchestratorLeftover) (Leftovers, error) {
+	return decodeAll(rows, func(row db.OrchestratorLeftover) (custody.Leftovers, error) {
 		var left storedv1.Leftovers
 		err := proto.Unmarshal(row.Payload, &left)
-		return Leftovers{
+		return custody.Leftovers{
 			ID: row.ID, Tenant: row.TenantID, Thread: row.ThreadID.UUID, Executor: row.ExecutorID.UUID,
 			Workspaces: left.GetWorkspaces(), Superseded: left.GetSuperseded(),
 		}, wrap("decode leftovers", err)
@@ -83,7 +70,7 @@ func (s *Store) DueLeftovers(ctx context.Context, executors []uuid.UUID) ([]Left
 
 // Cleared finishes with leftovers whose files are gone, and frees the blobs that only their
 // thread used. Executors that were away, and may have some, stay on record for their return.
-func (s *Store) Cleared(ctx context.Context, leftovers Leftovers, away []uuid.UUID) error {
+func (s *Store) Cleared(ctx context.Context, leftovers custody.Leftovers, away []uuid.UUID) error {
 	return wrap("clear leftovers", s.inTransaction(ctx, func(queries *db.Queries) error {
 		if mine, err := queries.DeleteLeftovers(ctx, leftovers.ID); err != nil || mine == 0 {
 			return err

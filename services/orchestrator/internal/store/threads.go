@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/store/db"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
@@ -30,9 +31,9 @@ type NewThread struct {
 	// Batch starts with the thread's creation.
 	Batch thread.Batch
 	// Environments are those that it selects. The ones that name it as their thread are new.
-	Environments []Environment
+	Environments []custody.Environment
 	// Reservation covers what was made for it elsewhere.
-	Reservation Leftovers
+	Reservation custody.Leftovers
 }
 
 // CreateThread stores a thread, owned by this node.
@@ -154,9 +155,9 @@ func decodeAll[Row, Value any](rows []Row, decode func(Row) (Value, error)) (val
 }
 
 // DeleteThread removes a thread's rows, less the events that its forks share, and returns what it has left elsewhere.
-func (s *Store) DeleteThread(ctx context.Context, claim Claim, receipt *thread.Receipt) (Leftovers, error) {
+func (s *Store) DeleteThread(ctx context.Context, claim Claim, receipt *thread.Receipt) (custody.Leftovers, error) {
 	key := claim.Key
-	leftovers := Leftovers{ID: uuid.New(), Tenant: key.Tenant, Thread: key.ID}
+	leftovers := custody.Leftovers{ID: uuid.New(), Tenant: key.Tenant, Thread: key.ID}
 	err := s.inTransaction(ctx, func(queries *db.Queries) error {
 		lineage, err := lockLineage(ctx, queries, key)
 		if err != nil {

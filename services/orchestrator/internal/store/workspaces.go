@@ -11,35 +11,12 @@ import (
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	storedv1 "github.com/spindle/spindle/proto/spindle/stored/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/store/db"
 )
 
 var errOvertaken = errors.New("the workspace has changed meanwhile")
-
-// WorkspaceID returns a workspace's id.
-func WorkspaceID(workspace *storedv1.Workspace) uuid.UUID { return uuid.MustParse(workspace.GetId()) }
-
-// FamilyID returns the id of the first workspace in a line of forks.
-func FamilyID(workspace *storedv1.Workspace) uuid.UUID {
-	if ancestors := workspace.GetAncestorIds(); len(ancestors) > 0 {
-		return uuid.MustParse(ancestors[0])
-	}
-	return WorkspaceID(workspace)
-}
-
-// ExecutorID returns the executor that has a workspace, or had it last. It is zero if none ever did.
-func ExecutorID(workspace *storedv1.Workspace) uuid.UUID {
-	id, _ := uuid.Parse(workspace.GetExecutorId())
-	return id
-}
-
-// NextGeneration returns a copy of a workspace, for a change to it.
-func NextGeneration(workspace *storedv1.Workspace) *storedv1.Workspace {
-	next := proto.CloneOf(workspace)
-	next.Generation++
-	return next
-}
 
 func decodeWorkspace(payload []byte) (*storedv1.Workspace, error) {
 	workspace := &storedv1.Workspace{}
@@ -61,16 +38,9 @@ func (s *Store) Workspace(ctx context.Context, tenant, id uuid.UUID) (*storedv1.
 	return decodeWorkspace(payload)
 }
 
-// A Move takes a workspace from one generation to the next.
-type Move struct {
-	From, To *storedv1.Workspace
-	// Whole has the checkpoints of a lost generation that were found in the object store. Its others are given up.
-	Whole []uuid.UUID
-}
-
 // MoveWorkspace makes a move, unless another was first or a checkpoint that it gives up has
 // arrived after all. Either way the caller reads the workspace again. It goes on through an outage.
-func (s *Store) MoveWorkspace(ctx context.Context, tenant uuid.UUID, move Move) error {
+func (s *Store) MoveWorkspace(ctx context.Context, tenant uuid.UUID, move custody.Move) error {
 	err := s.persist(ctx, "move workspace", func(ctx context.Context) error {
 		return s.inTransaction(ctx, func(queries *db.Queries) error {
 			if err := replaceWorkspace(ctx, queries, tenant, move.To); err != nil {
@@ -79,8 +49,8 @@ func (s *Store) MoveWorkspace(ctx context.Context, tenant uuid.UUID, move Move) 
 			if err := settleLoss(ctx, queries, tenant, move); err != nil {
 				return err
 			}
-			if former := ExecutorID(move.From); former != uuid.Nil && former != ExecutorID(move.To) {
-				copies := Leftovers{ID: uuid.New(), Tenant: tenant, Executor: former, Workspaces: []*storedv1.Workspace{move.To}, Superseded: true}
+			if former := custody.ExecutorID(move.From); former != uuid.Nil && former != custody.ExecutorID(move.To) {
+				copies := custody.Leftovers{ID: uuid.New(), Tenant: tenant, Executor: former, Workspaces: []*storedv1.Workspace{move.To}, Superseded: true}
 				return insertLeftovers(ctx, queries, copies, 0)
 			}
 			return nil
@@ -93,7 +63,7 @@ func (s *Store) MoveWorkspace(ctx context.Context, tenant uuid.UUID, move Move) 
 }
 
 // settleLoss needs the workspace's row locked, which keeps any further checkpoint of the generation from counting.
-func settleLoss(ctx context.Context, queries *db.Queries, tenant uuid.UUID, move Move) error {
+func settleLoss(ctx context.Context, queries *db.Queries, tenant uuid.UUID, move custody.Move) error {
 	if !slices.Contains(move.To.GetLostGenerations(), move.From.GetGeneration()) {
 		return nil
 	}
@@ -105,15 +75,15 @@ func settleLoss(ctx context.Context, queries *db.Queries, tenant uuid.UUID, move
 	for _, row := range rows {
 		if slices.Contains(move.Whole, row.ID) {
 			continue
-		} else if CheckpointState(row.State) == CheckpointStored {
+		} else if custody.CheckpointState(row.State) == custody.CheckpointStored {
 			return errOvertaken
 		}
 		lost = append(lost, row.ID)
 	}
-	if _, err := settle(ctx, queries, tenant, CheckpointStored, move.Whole...); err != nil {
+	if _, err := settle(ctx, queries, tenant, custody.CheckpointStored, move.Whole...); err != nil {
 		return err
 	}
-	_, err = settle(ctx, queries, tenant, CheckpointLost, lost...)
+	_, err = settle(ctx, queries, tenant, custody.CheckpointLost, lost...)
 	return err
 }
 
@@ -123,7 +93,7 @@ func replaceWorkspace(ctx context.Context, queries *db.Queries, tenant uuid.UUID
 		return err
 	}
 	replaced, err := queries.ReplaceWorkspace(ctx, db.ReplaceWorkspaceParams{
-		TenantID: tenant, WorkspaceID: WorkspaceID(next), Generation: next.GetGeneration(), PreviousGeneration: next.GetGeneration() - 1, Workspace: payload,
+		TenantID: tenant, WorkspaceID: custody.WorkspaceID(next), Generation: next.GetGeneration(), PreviousGeneration: next.GetGeneration() - 1, Workspace: payload,
 	})
 	if err == nil && replaced == 0 {
 		return errOvertaken
@@ -145,14 +115,14 @@ func rewind(ctx context.Context, queries *db.Queries, tenant, id uuid.UUID, to *
 	if err != nil {
 		return err
 	}
-	next := NextGeneration(workspace)
+	next := custody.NextGeneration(workspace)
 	next.Base = to
 	return replaceWorkspace(ctx, queries, tenant, next)
 }
 
 // Garbage says what can leave the object store now that a workspace has been deleted.
 func (s *Store) Garbage(ctx context.Context, tenant uuid.UUID, deleted *storedv1.Workspace) (*executorv1.PruneCheckpointsRequest, error) {
-	family := FamilyID(deleted)
+	family := custody.FamilyID(deleted)
 	payloads, err := s.queries.ListFamily(ctx, db.ListFamilyParams{TenantID: tenant, FamilyID: family})
 	if err != nil {
 		return nil, wrap("list a workspace's family", err)

@@ -10,6 +10,7 @@ import (
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/chore"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
@@ -26,14 +27,14 @@ const (
 var errStillPending = fault.New(fault.KindUnavailable, "the files of that turn have not reached the object store yet: try again")
 
 // FilesAt returns the checkpoint that has a thread's nth environment as it stood after an event. Nil is no files.
-func (k Keeper) FilesAt(ctx context.Context, key thread.Key, nth int, environment store.Environment, seq int64) (*executorv1.Checkpoint, error) {
+func (k Keeper) FilesAt(ctx context.Context, key thread.Key, nth int, environment custody.Environment, seq int64) (*executorv1.Checkpoint, error) {
 	checkpoint, found, err := k.Store.CheckpointAt(ctx, key, nth, seq)
 	if err != nil || !found {
 		return environment.Workspace.GetOrigin(), err
 	}
 	waiting, cancel := context.WithTimeout(ctx, uploadPatience)
 	defer cancel()
-	for checkpoint.State == store.CheckpointPending {
+	for checkpoint.State == custody.CheckpointPending {
 		state, _, err := k.settle(waiting, checkpoint)
 		if err == nil {
 			checkpoint.State = state
@@ -48,19 +49,19 @@ func (k Keeper) FilesAt(ctx context.Context, key thread.Key, nth int, environmen
 			return nil, errStillPending
 		}
 	}
-	if checkpoint.State == store.CheckpointLost {
+	if checkpoint.State == custody.CheckpointLost {
 		return nil, fault.New(fault.KindConflict, "the files of that turn were lost with an executor: choose an earlier turn or a later one")
 	}
 	return checkpoint.Ref(), nil
 }
 
 // settle finds out whether a checkpoint counts, and fails while that is still open. It moves no workspace.
-func (k Keeper) settle(ctx context.Context, checkpoint store.Checkpoint) (store.CheckpointState, *executorv1.AwaitCheckpointResponse, error) {
+func (k Keeper) settle(ctx context.Context, checkpoint custody.Checkpoint) (custody.CheckpointState, *executorv1.AwaitCheckpointResponse, error) {
 	workspace, err := k.Store.Workspace(ctx, checkpoint.Thread.Tenant, checkpoint.Workspace)
 	if err != nil && !fault.Is(err, fault.KindNotFound) {
 		return "", nil, err
 	}
-	asked, isHolder := k.Executor.Pool.Find(store.ExecutorID(workspace))
+	asked, isHolder := k.Executor.Pool.Find(custody.ExecutorID(workspace))
 	if !isHolder {
 		present := k.Executor.Pool.Present(nil)
 		if len(present) == 0 {
@@ -84,10 +85,10 @@ type Amender func(context.Context, thread.Key, func(*thread.Log) error) error
 
 // Confirm has logs name their checkpoints once those are whole in the object store, until ctx ends.
 // It hears of this node's from `begun`, and finds in the store those that were missed or took long.
-func (k Keeper) Confirm(ctx context.Context, begun <-chan store.Checkpoint, amend Amender) {
+func (k Keeper) Confirm(ctx context.Context, begun <-chan custody.Checkpoint, amend Amender) {
 	var workers errgroup.Group
 	workers.SetLimit(confirmationsAtOnce)
-	take := func(checkpoint store.Checkpoint) {
+	take := func(checkpoint custody.Checkpoint) {
 		workers.Go(func() error { return k.confirm(ctx, checkpoint, amend) })
 	}
 	var sweeper sync.WaitGroup
@@ -110,11 +111,11 @@ func (k Keeper) Confirm(ctx context.Context, begun <-chan store.Checkpoint, amen
 	_ = workers.Wait() // One that failed falls due again.
 }
 
-func (k Keeper) confirm(ctx context.Context, checkpoint store.Checkpoint, amend Amender) error {
+func (k Keeper) confirm(ctx context.Context, checkpoint custody.Checkpoint, amend Amender) error {
 	ctx, cancel := context.WithTimeout(ctx, store.CheckpointPatience-confirmationInterval)
 	defer cancel()
 	state, stored, err := k.settle(ctx, checkpoint)
-	if err != nil || state != store.CheckpointStored {
+	if err != nil || state != custody.CheckpointStored {
 		return err
 	}
 	err = amend(ctx, checkpoint.Thread, func(log *thread.Log) error {

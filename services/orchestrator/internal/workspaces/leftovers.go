@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/spindle/spindle/services/orchestrator/internal/chore"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/placement"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 )
@@ -23,7 +24,7 @@ const (
 var errNoExecutor = errors.New("no executor is running")
 
 // Abandon removes what was made for a creation that failed.
-func (k Keeper) Abandon(ctx context.Context, reservation store.Leftovers) {
+func (k Keeper) Abandon(ctx context.Context, reservation custody.Leftovers) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), promptRemoval)
 	defer cancel()
 	// After an error the reservation runs out by itself.
@@ -33,14 +34,14 @@ func (k Keeper) Abandon(ctx context.Context, reservation store.Leftovers) {
 }
 
 // Remove removes leftovers now if it can, and otherwise leaves them to the sweep.
-func (k Keeper) Remove(ctx context.Context, leftovers store.Leftovers) {
+func (k Keeper) Remove(ctx context.Context, leftovers custody.Leftovers) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), promptRemoval)
 	defer cancel()
 	_ = k.remove(ctx, leftovers)
 }
 
 // remove asks every executor, since a thread leaves a home folder wherever it has worked.
-func (k Keeper) remove(ctx context.Context, leftovers store.Leftovers) error {
+func (k Keeper) remove(ctx context.Context, leftovers custody.Leftovers) error {
 	present := k.Executor.Pool.Present(nil)
 	if leftovers.Executor != uuid.Nil {
 		present = slices.DeleteFunc(present, func(e placement.Executor) bool { return e.ID != leftovers.Executor })
@@ -60,7 +61,7 @@ func (k Keeper) remove(ctx context.Context, leftovers store.Leftovers) error {
 	}
 	var away []uuid.UUID
 	for _, workspace := range leftovers.Workspaces {
-		holder, through := store.ExecutorID(workspace), present[0]
+		holder, through := custody.ExecutorID(workspace), present[0]
 		if i := slices.IndexFunc(present, func(e placement.Executor) bool { return e.ID == holder }); i >= 0 {
 			through = present[i]
 		} else if holder != uuid.Nil && leftovers.Executor == uuid.Nil {

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
@@ -31,8 +32,8 @@ type Keeper struct {
 }
 
 // Reserve records that up to n workspaces, and a thread's files if threadID is not zero, are about to be made.
-func (k Keeper) Reserve(ctx context.Context, tenant, threadID uuid.UUID, n int) (store.Leftovers, error) {
-	reservation := store.Leftovers{ID: uuid.New(), Tenant: tenant, Thread: threadID}
+func (k Keeper) Reserve(ctx context.Context, tenant, threadID uuid.UUID, n int) (custody.Leftovers, error) {
+	reservation := custody.Leftovers{ID: uuid.New(), Tenant: tenant, Thread: threadID}
 	for range n {
 		reservation.Workspaces = append(reservation.Workspaces, &storedv1.Workspace{Id: uuid.NewString(), Generation: firstGeneration})
 	}
@@ -40,11 +41,11 @@ func (k Keeper) Reserve(ctx context.Context, tenant, threadID uuid.UUID, n int) 
 }
 
 // Make makes a reservation's nth workspace, and returns the environment to store for it.
-func (k Keeper) Make(ctx context.Context, reservation store.Leftovers, nth int, spec *spindlev1.EnvironmentSpec) (store.Environment, error) {
+func (k Keeper) Make(ctx context.Context, reservation custody.Leftovers, nth int, spec *spindlev1.EnvironmentSpec) (custody.Environment, error) {
 	workspace := proto.CloneOf(reservation.Workspaces[nth])
-	created, executor, err := k.Executor.CreateWorkspace(ctx, reservation.Tenant, store.WorkspaceID(workspace), spec)
+	created, executor, err := k.Executor.CreateWorkspace(ctx, reservation.Tenant, custody.WorkspaceID(workspace), spec)
 	if err != nil {
-		return store.Environment{}, err
+		return custody.Environment{}, err
 	}
 	workspace.ExecutorId, workspace.Placed = executor.String(), true
 	workspace.Base, workspace.Origin, workspace.SealedRemote = created.GetOrigin(), created.GetOrigin(), created.GetSealedRemote()
@@ -54,7 +55,7 @@ func (k Keeper) Make(ctx context.Context, reservation store.Leftovers, nth int, 
 
 // Fork returns what a fork at an event has in place of its parent's nth environment: the same one if that
 // is shared, the same folder if it is bound, and otherwise the files as they stood. It copies nothing.
-func (k Keeper) Fork(ctx context.Context, reservation store.Leftovers, parent thread.Key, seq int64, nth int, original store.Environment) (_ store.Environment, err error) {
+func (k Keeper) Fork(ctx context.Context, reservation custody.Leftovers, parent thread.Key, seq int64, nth int, original custody.Environment) (_ custody.Environment, err error) {
 	if !original.Own() {
 		return original, nil
 	}
@@ -69,12 +70,12 @@ func (k Keeper) Fork(ctx context.Context, reservation store.Leftovers, parent th
 	return newEnvironment(reservation, proto.CloneOf(original.Proto), workspace), err
 }
 
-func newEnvironment(reservation store.Leftovers, environment *spindlev1.Environment, workspace *storedv1.Workspace) store.Environment {
+func newEnvironment(reservation custody.Leftovers, environment *spindlev1.Environment, workspace *storedv1.Workspace) custody.Environment {
 	environment.Id, environment.CreateTime = workspace.GetId(), timestamppb.Now()
 	if reservation.Thread != uuid.Nil {
 		environment.ThreadId = reservation.Thread.String()
 	}
-	return store.Environment{Proto: environment, Workspace: workspace}
+	return custody.Environment{Proto: environment, Workspace: workspace}
 }
 
 // recorded leaves out what was needed only to make the workspace.

@@ -8,15 +8,23 @@ import (
 	"sync"
 	"time"
 
+	storedv1 "github.com/spindle/spindle/proto/spindle/stored/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
-	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
+// A History has what a thread has done and saved, further back than its session remembers.
+type History interface {
+	// LastStoredCheckpoint returns a thread's newest of one generation of a workspace, or a zero one.
+	LastStoredCheckpoint(ctx context.Context, key thread.Key, workspace *storedv1.Workspace, generation int64) (custody.Checkpoint, error)
+	Scan(ctx context.Context, key thread.Key, after, through int64, see func(*spindlev1.Event)) error
+}
+
 type keeper struct {
-	store    *store.Store
+	store    History
 	interval time.Duration
 }
 
@@ -25,7 +33,7 @@ type lastTakenKey struct{}
 
 // Extension checkpoints a long turn before the first step of each interval. It must come
 // after whatever else uses an executor when a turn ends, since that may find one lost.
-func Extension(log *store.Store, interval time.Duration) extension.Extension {
+func Extension(log History, interval time.Duration) extension.Extension {
 	k := keeper{store: log, interval: interval}
 	return func(registry *extension.Registry) {
 		registry.BeforeStep = append(registry.BeforeStep, k.beforeStep)

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spindle/spindle/internal/text"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
-	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -24,7 +24,7 @@ var noticeForm = extension.Form{Kind: "workspace_moved", Role: spindlev1.Role_RO
 
 // tell logs a move that the model does not know of, and has `say` tell it.
 // With onlyLosses, one that lost no call can wait.
-func (k keeper) tell(ctx context.Context, turn *extension.Turn, environment store.Environment, onlyLosses bool, say func(*thread.Log, *spindlev1.ContextMessage)) error {
+func (k keeper) tell(ctx context.Context, turn *extension.Turn, environment custody.Environment, onlyLosses bool, say func(*thread.Log, *spindlev1.ContextMessage)) error {
 	id, workspace := environment.Proto.GetId(), environment.Workspace
 	var sighting thread.Sighting
 	err := turn.Journal.Read(func(log *thread.Log) { sighting = log.Sightings[id] })
@@ -54,7 +54,7 @@ type call struct {
 }
 
 // lostCalls returns, in order, the calls that ran in a generation that was lost, after its last checkpoint.
-func (k keeper) lostCalls(ctx context.Context, turn *extension.Turn, environment store.Environment, sighting thread.Sighting) ([]*call, error) {
+func (k keeper) lostCalls(ctx context.Context, turn *extension.Turn, environment custody.Environment, sighting thread.Sighting) ([]*call, error) {
 	from, savedThrough := sighting.Seq, map[int64]int64{}
 	for _, generation := range environment.Workspace.GetLostGenerations() {
 		if generation < sighting.Generation {
@@ -125,7 +125,7 @@ func (s *search) close(id string, seq int64) {
 	}
 }
 
-func notice(turn *extension.Turn, environment store.Environment, lost []*call) string {
+func notice(turn *extension.Turn, environment custody.Environment, lost []*call) string {
 	subject := "Your workspace"
 	if len(turn.Environments) > 1 {
 		subject = "The workspace of environment " + environment.Proto.GetId()

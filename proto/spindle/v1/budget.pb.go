@@ -22,11 +22,130 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Periods begin at midnight, UTC.
+type BudgetPeriod int32
+
+const (
+	BudgetPeriod_BUDGET_PERIOD_UNSPECIFIED BudgetPeriod = 0
+	BudgetPeriod_BUDGET_PERIOD_DAY         BudgetPeriod = 1
+	// From Monday.
+	BudgetPeriod_BUDGET_PERIOD_WEEK  BudgetPeriod = 2
+	BudgetPeriod_BUDGET_PERIOD_MONTH BudgetPeriod = 3
+	// It never starts again.
+	BudgetPeriod_BUDGET_PERIOD_TOTAL BudgetPeriod = 4
+)
+
+// Enum value maps for BudgetPeriod.
+var (
+	BudgetPeriod_name = map[int32]string{
+		0: "BUDGET_PERIOD_UNSPECIFIED",
+		1: "BUDGET_PERIOD_DAY",
+		2: "BUDGET_PERIOD_WEEK",
+		3: "BUDGET_PERIOD_MONTH",
+		4: "BUDGET_PERIOD_TOTAL",
+	}
+	BudgetPeriod_value = map[string]int32{
+		"BUDGET_PERIOD_UNSPECIFIED": 0,
+		"BUDGET_PERIOD_DAY":         1,
+		"BUDGET_PERIOD_WEEK":        2,
+		"BUDGET_PERIOD_MONTH":       3,
+		"BUDGET_PERIOD_TOTAL":       4,
+	}
+)
+
+func (x BudgetPeriod) Enum() *BudgetPeriod {
+	p := new(BudgetPeriod)
+	*p = x
+	return p
+}
+
+func (x BudgetPeriod) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (BudgetPeriod) Descriptor() protoreflect.EnumDescriptor {
+	return file_spindle_v1_budget_proto_enumTypes[0].Descriptor()
+}
+
+func (BudgetPeriod) Type() protoreflect.EnumType {
+	return &file_spindle_v1_budget_proto_enumTypes[0]
+}
+
+func (x BudgetPeriod) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use BudgetPeriod.Descriptor instead.
+func (BudgetPeriod) EnumDescriptor() ([]byte, []int) {
+	return file_spindle_v1_budget_proto_rawDescGZIP(), []int{0}
+}
+
+// A Priority decides who goes first when models, executors or a tenant's quota are scarce. It never changes a tenant's share.
+type Priority int32
+
+const (
+	Priority_PRIORITY_UNSPECIFIED Priority = 0
+	Priority_PRIORITY_INTERACTIVE Priority = 1
+	Priority_PRIORITY_BATCH       Priority = 2
+)
+
+// Enum value maps for Priority.
+var (
+	Priority_name = map[int32]string{
+		0: "PRIORITY_UNSPECIFIED",
+		1: "PRIORITY_INTERACTIVE",
+		2: "PRIORITY_BATCH",
+	}
+	Priority_value = map[string]int32{
+		"PRIORITY_UNSPECIFIED": 0,
+		"PRIORITY_INTERACTIVE": 1,
+		"PRIORITY_BATCH":       2,
+	}
+)
+
+func (x Priority) Enum() *Priority {
+	p := new(Priority)
+	*p = x
+	return p
+}
+
+func (x Priority) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Priority) Descriptor() protoreflect.EnumDescriptor {
+	return file_spindle_v1_budget_proto_enumTypes[1].Descriptor()
+}
+
+func (Priority) Type() protoreflect.EnumType {
+	return &file_spindle_v1_budget_proto_enumTypes[1]
+}
+
+func (x Priority) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Priority.Descriptor instead.
+func (Priority) EnumDescriptor() ([]byte, []int) {
+	return file_spindle_v1_budget_proto_rawDescGZIP(), []int{1}
+}
+
 // Quotas hold across all replicas. Zero is no limit.
 type Quotas struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its share of models and executors when they are scarce, against other tenants'. The default is 1.
-	Weight        int32 `protobuf:"varint,1,opt,name=weight,proto3" json:"weight,omitempty"`
+	Weight int32 `protobuf:"varint,1,opt,name=weight,proto3" json:"weight,omitempty"`
+	// A whole minute's requests may come at once. Interrupts and answers always get through.
+	RequestsPerMinute int32 `protobuf:"varint,2,opt,name=requests_per_minute,json=requestsPerMinute,proto3" json:"requests_per_minute,omitempty"`
+	// Further turns wait. One that is parked on a question does not count.
+	RunningTurns int32 `protobuf:"varint,3,opt,name=running_turns,json=runningTurns,proto3" json:"running_turns,omitempty"`
+	// How many turns there may be beyond `running_turns` before inputs are refused.
+	// The default is 10000 if running turns or sandboxes are limited.
+	QueuedTurns int32 `protobuf:"varint,4,opt,name=queued_turns,json=queuedTurns,proto3" json:"queued_turns,omitempty"`
+	// Each environment of a thread counts while a turn or a process runs there. Further turns wait.
+	Sandboxes int32 `protobuf:"varint,5,opt,name=sandboxes,proto3" json:"sandboxes,omitempty"`
+	// For logs, blobs and checkpoints together.
+	StorageBytes  int64 `protobuf:"varint,6,opt,name=storage_bytes,json=storageBytes,proto3" json:"storage_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -68,9 +187,50 @@ func (x *Quotas) GetWeight() int32 {
 	return 0
 }
 
-// A TenantBudget bounds what a tenant spends on models.
+func (x *Quotas) GetRequestsPerMinute() int32 {
+	if x != nil {
+		return x.RequestsPerMinute
+	}
+	return 0
+}
+
+func (x *Quotas) GetRunningTurns() int32 {
+	if x != nil {
+		return x.RunningTurns
+	}
+	return 0
+}
+
+func (x *Quotas) GetQueuedTurns() int32 {
+	if x != nil {
+		return x.QueuedTurns
+	}
+	return 0
+}
+
+func (x *Quotas) GetSandboxes() int32 {
+	if x != nil {
+		return x.Sandboxes
+	}
+	return 0
+}
+
+func (x *Quotas) GetStorageBytes() int64 {
+	if x != nil {
+		return x.StorageBytes
+	}
+	return 0
+}
+
+// A TenantBudget bounds what a tenant spends on models. Zero is no limit.
 type TenantBudget struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Input and output together.
+	Tokens int64 `protobuf:"varint,1,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	// In US dollars, at the catalog's prices.
+	Usd float64 `protobuf:"fixed64,2,opt,name=usd,proto3" json:"usd,omitempty"`
+	// The default is MONTH.
+	Period        BudgetPeriod `protobuf:"varint,3,opt,name=period,proto3,enum=spindle.v1.BudgetPeriod" json:"period,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -105,16 +265,219 @@ func (*TenantBudget) Descriptor() ([]byte, []int) {
 	return file_spindle_v1_budget_proto_rawDescGZIP(), []int{1}
 }
 
+func (x *TenantBudget) GetTokens() int64 {
+	if x != nil {
+		return x.Tokens
+	}
+	return 0
+}
+
+func (x *TenantBudget) GetUsd() float64 {
+	if x != nil {
+		return x.Usd
+	}
+	return 0
+}
+
+func (x *TenantBudget) GetPeriod() BudgetPeriod {
+	if x != nil {
+		return x.Period
+	}
+	return BudgetPeriod_BUDGET_PERIOD_UNSPECIFIED
+}
+
+// Limits end a turn that would go past them. Of the layers that set one, the lowest value holds. Zero sets none.
+type Limits struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The default is 2000.
+	MaxSteps int32 `protobuf:"varint,1,opt,name=max_steps,json=maxSteps,proto3" json:"max_steps,omitempty"`
+	// Waits for people, for executors and for the tenant's share do not count. The default is 12 hours.
+	MaxRunningSeconds int32 `protobuf:"varint,2,opt,name=max_running_seconds,json=maxRunningSeconds,proto3" json:"max_running_seconds,omitempty"`
+	// A question that has had no answer for this long expires, and the turn goes on without.
+	ApprovalTimeoutSeconds int32   `protobuf:"varint,3,opt,name=approval_timeout_seconds,json=approvalTimeoutSeconds,proto3" json:"approval_timeout_seconds,omitempty"`
+	TurnTokens             int64   `protobuf:"varint,4,opt,name=turn_tokens,json=turnTokens,proto3" json:"turn_tokens,omitempty"`
+	TurnUsd                float64 `protobuf:"fixed64,5,opt,name=turn_usd,json=turnUsd,proto3" json:"turn_usd,omitempty"`
+	// For all of a thread's turns. A revert gives nothing back, and a fork starts from nothing.
+	ThreadTokens  int64   `protobuf:"varint,6,opt,name=thread_tokens,json=threadTokens,proto3" json:"thread_tokens,omitempty"`
+	ThreadUsd     float64 `protobuf:"fixed64,7,opt,name=thread_usd,json=threadUsd,proto3" json:"thread_usd,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Limits) Reset() {
+	*x = Limits{}
+	mi := &file_spindle_v1_budget_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Limits) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Limits) ProtoMessage() {}
+
+func (x *Limits) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_budget_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Limits.ProtoReflect.Descriptor instead.
+func (*Limits) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_budget_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Limits) GetMaxSteps() int32 {
+	if x != nil {
+		return x.MaxSteps
+	}
+	return 0
+}
+
+func (x *Limits) GetMaxRunningSeconds() int32 {
+	if x != nil {
+		return x.MaxRunningSeconds
+	}
+	return 0
+}
+
+func (x *Limits) GetApprovalTimeoutSeconds() int32 {
+	if x != nil {
+		return x.ApprovalTimeoutSeconds
+	}
+	return 0
+}
+
+func (x *Limits) GetTurnTokens() int64 {
+	if x != nil {
+		return x.TurnTokens
+	}
+	return 0
+}
+
+func (x *Limits) GetTurnUsd() float64 {
+	if x != nil {
+		return x.TurnUsd
+	}
+	return 0
+}
+
+func (x *Limits) GetThreadTokens() int64 {
+	if x != nil {
+		return x.ThreadTokens
+	}
+	return 0
+}
+
+func (x *Limits) GetThreadUsd() float64 {
+	if x != nil {
+		return x.ThreadUsd
+	}
+	return 0
+}
+
+// Spend is what budgets count.
+type Spend struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tokens int64                  `protobuf:"varint,1,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	// In billionths of a US dollar. A model that has no prices adds none.
+	NanoUsd       int64 `protobuf:"varint,2,opt,name=nano_usd,json=nanoUsd,proto3" json:"nano_usd,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Spend) Reset() {
+	*x = Spend{}
+	mi := &file_spindle_v1_budget_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Spend) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Spend) ProtoMessage() {}
+
+func (x *Spend) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_budget_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Spend.ProtoReflect.Descriptor instead.
+func (*Spend) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_budget_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Spend) GetTokens() int64 {
+	if x != nil {
+		return x.Tokens
+	}
+	return 0
+}
+
+func (x *Spend) GetNanoUsd() int64 {
+	if x != nil {
+		return x.NanoUsd
+	}
+	return 0
+}
+
 var File_spindle_v1_budget_proto protoreflect.FileDescriptor
 
 const file_spindle_v1_budget_proto_rawDesc = "" +
 	"\n" +
 	"\x17spindle/v1/budget.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\",\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\"\x94\x02\n" +
 	"\x06Quotas\x12\"\n" +
 	"\x06weight\x18\x01 \x01(\x05B\n" +
-	"\xbaH\a\x1a\x05\x18\xe8\a(\x00R\x06weight\"\x0e\n" +
-	"\fTenantBudgetB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
+	"\xbaH\a\x1a\x05\x18\xe8\a(\x00R\x06weight\x127\n" +
+	"\x13requests_per_minute\x18\x02 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x11requestsPerMinute\x12,\n" +
+	"\rrunning_turns\x18\x03 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\frunningTurns\x12*\n" +
+	"\fqueued_turns\x18\x04 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\vqueuedTurns\x12%\n" +
+	"\tsandboxes\x18\x05 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\tsandboxes\x12,\n" +
+	"\rstorage_bytes\x18\x06 \x01(\x03B\a\xbaH\x04\"\x02(\x00R\fstorageBytes\"\x9f\x01\n" +
+	"\fTenantBudget\x12(\n" +
+	"\x06tokens\x18\x01 \x01(\x03B\x10\xbaH\r\"\v\x18\x80\x80\x9a\xa6\xea\xaf\xe3\x01(\x00R\x06tokens\x12)\n" +
+	"\x03usd\x18\x02 \x01(\x01B\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00e\xcd\xcdA)\x00\x00\x00\x00\x00\x00\x00\x00R\x03usd\x12:\n" +
+	"\x06period\x18\x03 \x01(\x0e2\x18.spindle.v1.BudgetPeriodB\b\xbaH\x05\x82\x01\x02\x10\x01R\x06period\"\x80\x03\n" +
+	"\x06Limits\x12$\n" +
+	"\tmax_steps\x18\x01 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\bmaxSteps\x127\n" +
+	"\x13max_running_seconds\x18\x02 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x11maxRunningSeconds\x12A\n" +
+	"\x18approval_timeout_seconds\x18\x03 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x16approvalTimeoutSeconds\x121\n" +
+	"\vturn_tokens\x18\x04 \x01(\x03B\x10\xbaH\r\"\v\x18\x80\x80\x9a\xa6\xea\xaf\xe3\x01(\x00R\n" +
+	"turnTokens\x122\n" +
+	"\bturn_usd\x18\x05 \x01(\x01B\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00e\xcd\xcdA)\x00\x00\x00\x00\x00\x00\x00\x00R\aturnUsd\x125\n" +
+	"\rthread_tokens\x18\x06 \x01(\x03B\x10\xbaH\r\"\v\x18\x80\x80\x9a\xa6\xea\xaf\xe3\x01(\x00R\fthreadTokens\x126\n" +
+	"\n" +
+	"thread_usd\x18\a \x01(\x01B\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00e\xcd\xcdA)\x00\x00\x00\x00\x00\x00\x00\x00R\tthreadUsd\":\n" +
+	"\x05Spend\x12\x16\n" +
+	"\x06tokens\x18\x01 \x01(\x03R\x06tokens\x12\x19\n" +
+	"\bnano_usd\x18\x02 \x01(\x03R\ananoUsd*\x8e\x01\n" +
+	"\fBudgetPeriod\x12\x1d\n" +
+	"\x19BUDGET_PERIOD_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11BUDGET_PERIOD_DAY\x10\x01\x12\x16\n" +
+	"\x12BUDGET_PERIOD_WEEK\x10\x02\x12\x17\n" +
+	"\x13BUDGET_PERIOD_MONTH\x10\x03\x12\x17\n" +
+	"\x13BUDGET_PERIOD_TOTAL\x10\x04*R\n" +
+	"\bPriority\x12\x18\n" +
+	"\x14PRIORITY_UNSPECIFIED\x10\x00\x12\x18\n" +
+	"\x14PRIORITY_INTERACTIVE\x10\x01\x12\x12\n" +
+	"\x0ePRIORITY_BATCH\x10\x02B=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
 
 var (
 	file_spindle_v1_budget_proto_rawDescOnce sync.Once
@@ -128,17 +491,23 @@ func file_spindle_v1_budget_proto_rawDescGZIP() []byte {
 	return file_spindle_v1_budget_proto_rawDescData
 }
 
-var file_spindle_v1_budget_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_spindle_v1_budget_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_spindle_v1_budget_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_spindle_v1_budget_proto_goTypes = []any{
-	(*Quotas)(nil),       // 0: spindle.v1.Quotas
-	(*TenantBudget)(nil), // 1: spindle.v1.TenantBudget
+	(BudgetPeriod)(0),    // 0: spindle.v1.BudgetPeriod
+	(Priority)(0),        // 1: spindle.v1.Priority
+	(*Quotas)(nil),       // 2: spindle.v1.Quotas
+	(*TenantBudget)(nil), // 3: spindle.v1.TenantBudget
+	(*Limits)(nil),       // 4: spindle.v1.Limits
+	(*Spend)(nil),        // 5: spindle.v1.Spend
 }
 var file_spindle_v1_budget_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	0, // 0: spindle.v1.TenantBudget.period:type_name -> spindle.v1.BudgetPeriod
+	1, // [1:1] is the sub-list for method output_type
+	1, // [1:1] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_budget_proto_init() }
@@ -151,13 +520,14 @@ func file_spindle_v1_budget_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_budget_proto_rawDesc), len(file_spindle_v1_budget_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   2,
+			NumEnums:      2,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_spindle_v1_budget_proto_goTypes,
 		DependencyIndexes: file_spindle_v1_budget_proto_depIdxs,
+		EnumInfos:         file_spindle_v1_budget_proto_enumTypes,
 		MessageInfos:      file_spindle_v1_budget_proto_msgTypes,
 	}.Build()
 	File_spindle_v1_budget_proto = out.File

@@ -163,6 +163,8 @@ type Event struct {
 	//	*Event_ExecutorWait
 	//	*Event_ThreadReverted
 	//	*Event_TurnConfigured
+	//	*Event_SpendReserved
+	//	*Event_ShareWait
 	//	*Event_Delta
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -443,6 +445,24 @@ func (x *Event) GetTurnConfigured() *TurnConfigured {
 	return nil
 }
 
+func (x *Event) GetSpendReserved() *SpendReserved {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_SpendReserved); ok {
+			return x.SpendReserved
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetShareWait() *ShareWait {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_ShareWait); ok {
+			return x.ShareWait
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetDelta() *Delta {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_Delta); ok {
@@ -553,6 +573,14 @@ type Event_TurnConfigured struct {
 	TurnConfigured *TurnConfigured `protobuf:"bytes,33,opt,name=turn_configured,json=turnConfigured,proto3,oneof"`
 }
 
+type Event_SpendReserved struct {
+	SpendReserved *SpendReserved `protobuf:"bytes,40,opt,name=spend_reserved,json=spendReserved,proto3,oneof"`
+}
+
+type Event_ShareWait struct {
+	ShareWait *ShareWait `protobuf:"bytes,41,opt,name=share_wait,json=shareWait,proto3,oneof"`
+}
+
 type Event_Delta struct {
 	// Transient.
 	Delta *Delta `protobuf:"bytes,50,opt,name=delta,proto3,oneof"`
@@ -605,6 +633,10 @@ func (*Event_ExecutorWait) isEvent_Kind() {}
 func (*Event_ThreadReverted) isEvent_Kind() {}
 
 func (*Event_TurnConfigured) isEvent_Kind() {}
+
+func (*Event_SpendReserved) isEvent_Kind() {}
+
+func (*Event_ShareWait) isEvent_Kind() {}
 
 func (*Event_Delta) isEvent_Kind() {}
 
@@ -1608,6 +1640,61 @@ func (x *ExecutorWait) GetReason() string {
 	return ""
 }
 
+// The most that the next model request can cost is set aside. The usage that it reports takes
+// its place, and if it reports none, all of this is charged.
+type SpendReserved struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Most  *Spend                 `protobuf:"bytes,1,opt,name=most,proto3" json:"most,omitempty"`
+	// The request's bound on its response.
+	MaxOutputTokens int64 `protobuf:"varint,2,opt,name=max_output_tokens,json=maxOutputTokens,proto3" json:"max_output_tokens,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *SpendReserved) Reset() {
+	*x = SpendReserved{}
+	mi := &file_spindle_v1_event_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SpendReserved) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SpendReserved) ProtoMessage() {}
+
+func (x *SpendReserved) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_event_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SpendReserved.ProtoReflect.Descriptor instead.
+func (*SpendReserved) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *SpendReserved) GetMost() *Spend {
+	if x != nil {
+		return x.Most
+	}
+	return nil
+}
+
+func (x *SpendReserved) GetMaxOutputTokens() int64 {
+	if x != nil {
+		return x.MaxOutputTokens
+	}
+	return 0
+}
+
 // The history, and the thread's own managed workspaces, stand as they did after an earlier event.
 // Lists of turns and items leave out what came between.
 type ThreadReverted struct {
@@ -1621,7 +1708,7 @@ type ThreadReverted struct {
 
 func (x *ThreadReverted) Reset() {
 	*x = ThreadReverted{}
-	mi := &file_spindle_v1_event_proto_msgTypes[17]
+	mi := &file_spindle_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1633,7 +1720,7 @@ func (x *ThreadReverted) String() string {
 func (*ThreadReverted) ProtoMessage() {}
 
 func (x *ThreadReverted) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[17]
+	mi := &file_spindle_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1646,7 +1733,7 @@ func (x *ThreadReverted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThreadReverted.ProtoReflect.Descriptor instead.
 func (*ThreadReverted) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ThreadReverted) GetThroughSeq() int64 {
@@ -1672,7 +1759,7 @@ type Warning struct {
 
 func (x *Warning) Reset() {
 	*x = Warning{}
-	mi := &file_spindle_v1_event_proto_msgTypes[18]
+	mi := &file_spindle_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1684,7 +1771,7 @@ func (x *Warning) String() string {
 func (*Warning) ProtoMessage() {}
 
 func (x *Warning) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[18]
+	mi := &file_spindle_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1697,7 +1784,7 @@ func (x *Warning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warning.ProtoReflect.Descriptor instead.
 func (*Warning) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Warning) GetMessage() string {
@@ -1724,7 +1811,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_spindle_v1_event_proto_msgTypes[19]
+	mi := &file_spindle_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1736,7 +1823,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[19]
+	mi := &file_spindle_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1749,7 +1836,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Delta) GetItemId() string {
@@ -1792,7 +1879,7 @@ var File_spindle_v1_event_proto protoreflect.FileDescriptor
 const file_spindle_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"\x16spindle/v1/event.proto\x12\n" +
-	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xc3\r\n" +
+	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xbf\x0e\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x17\n" +
@@ -1823,7 +1910,10 @@ const file_spindle_v1_event_proto_rawDesc = "" +
 	"\x0fworkspace_moved\x18\x1e \x01(\v2\x1a.spindle.v1.WorkspaceMovedH\x00R\x0eworkspaceMoved\x12?\n" +
 	"\rexecutor_wait\x18\x1f \x01(\v2\x18.spindle.v1.ExecutorWaitH\x00R\fexecutorWait\x12E\n" +
 	"\x0fthread_reverted\x18  \x01(\v2\x1a.spindle.v1.ThreadRevertedH\x00R\x0ethreadReverted\x12E\n" +
-	"\x0fturn_configured\x18! \x01(\v2\x1a.spindle.v1.TurnConfiguredH\x00R\x0eturnConfigured\x12)\n" +
+	"\x0fturn_configured\x18! \x01(\v2\x1a.spindle.v1.TurnConfiguredH\x00R\x0eturnConfigured\x12B\n" +
+	"\x0espend_reserved\x18( \x01(\v2\x19.spindle.v1.SpendReservedH\x00R\rspendReserved\x126\n" +
+	"\n" +
+	"share_wait\x18) \x01(\v2\x15.spindle.v1.ShareWaitH\x00R\tshareWait\x12)\n" +
 	"\x05delta\x182 \x01(\v2\x11.spindle.v1.DeltaH\x00R\x05deltaB\x06\n" +
 	"\x04kind\"\xbe\x01\n" +
 	"\rThreadUpdated\x12\x17\n" +
@@ -1899,7 +1989,10 @@ const file_spindle_v1_event_proto_rawDesc = "" +
 	"\rcheckpoint_id\x18\x03 \x01(\tR\fcheckpointId\x12\"\n" +
 	"\rlost_call_ids\x18\x04 \x03(\tR\vlostCallIds\"&\n" +
 	"\fExecutorWait\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\"]\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"b\n" +
+	"\rSpendReserved\x12%\n" +
+	"\x04most\x18\x01 \x01(\v2\x11.spindle.v1.SpendR\x04most\x12*\n" +
+	"\x11max_output_tokens\x18\x02 \x01(\x03R\x0fmaxOutputTokens\"]\n" +
 	"\x0eThreadReverted\x12\x1f\n" +
 	"\vthrough_seq\x18\x01 \x01(\x03R\n" +
 	"throughSeq\x12*\n" +
@@ -1936,7 +2029,7 @@ func file_spindle_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_spindle_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_spindle_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_spindle_v1_event_proto_goTypes = []any{
 	(Repair)(0),                   // 0: spindle.v1.Repair
 	(DeltaKind)(0),                // 1: spindle.v1.DeltaKind
@@ -1957,76 +2050,82 @@ var file_spindle_v1_event_proto_goTypes = []any{
 	(*WorkspaceCheckpointed)(nil), // 16: spindle.v1.WorkspaceCheckpointed
 	(*WorkspaceMoved)(nil),        // 17: spindle.v1.WorkspaceMoved
 	(*ExecutorWait)(nil),          // 18: spindle.v1.ExecutorWait
-	(*ThreadReverted)(nil),        // 19: spindle.v1.ThreadReverted
-	(*Warning)(nil),               // 20: spindle.v1.Warning
-	(*Delta)(nil),                 // 21: spindle.v1.Delta
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
-	(*Thread)(nil),                // 23: spindle.v1.Thread
-	(*Turn)(nil),                  // 24: spindle.v1.Turn
-	(*Item)(nil),                  // 25: spindle.v1.Item
-	(*Question)(nil),              // 26: spindle.v1.Question
-	(*Usage)(nil),                 // 27: spindle.v1.Usage
-	(*Settings)(nil),              // 28: spindle.v1.Settings
-	(*AgentCopy)(nil),             // 29: spindle.v1.AgentCopy
-	(Route)(0),                    // 30: spindle.v1.Route
-	(*Input)(nil),                 // 31: spindle.v1.Input
-	(*Profile)(nil),               // 32: spindle.v1.Profile
-	(CompactionReason)(0),         // 33: spindle.v1.CompactionReason
-	(*Error)(nil),                 // 34: spindle.v1.Error
-	(*durationpb.Duration)(nil),   // 35: google.protobuf.Duration
-	(*Answer)(nil),                // 36: spindle.v1.Answer
+	(*SpendReserved)(nil),         // 19: spindle.v1.SpendReserved
+	(*ThreadReverted)(nil),        // 20: spindle.v1.ThreadReverted
+	(*Warning)(nil),               // 21: spindle.v1.Warning
+	(*Delta)(nil),                 // 22: spindle.v1.Delta
+	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
+	(*Thread)(nil),                // 24: spindle.v1.Thread
+	(*Turn)(nil),                  // 25: spindle.v1.Turn
+	(*Item)(nil),                  // 26: spindle.v1.Item
+	(*Question)(nil),              // 27: spindle.v1.Question
+	(*Usage)(nil),                 // 28: spindle.v1.Usage
+	(*ShareWait)(nil),             // 29: spindle.v1.ShareWait
+	(*Settings)(nil),              // 30: spindle.v1.Settings
+	(*AgentCopy)(nil),             // 31: spindle.v1.AgentCopy
+	(Route)(0),                    // 32: spindle.v1.Route
+	(*Input)(nil),                 // 33: spindle.v1.Input
+	(*Profile)(nil),               // 34: spindle.v1.Profile
+	(CompactionReason)(0),         // 35: spindle.v1.CompactionReason
+	(*Error)(nil),                 // 36: spindle.v1.Error
+	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
+	(*Answer)(nil),                // 38: spindle.v1.Answer
+	(*Spend)(nil),                 // 39: spindle.v1.Spend
 }
 var file_spindle_v1_event_proto_depIdxs = []int32{
-	22, // 0: spindle.v1.Event.time:type_name -> google.protobuf.Timestamp
-	23, // 1: spindle.v1.Event.thread_created:type_name -> spindle.v1.Thread
+	23, // 0: spindle.v1.Event.time:type_name -> google.protobuf.Timestamp
+	24, // 1: spindle.v1.Event.thread_created:type_name -> spindle.v1.Thread
 	3,  // 2: spindle.v1.Event.thread_updated:type_name -> spindle.v1.ThreadUpdated
 	4,  // 3: spindle.v1.Event.input_accepted:type_name -> spindle.v1.InputAccepted
-	24, // 4: spindle.v1.Event.turn_started:type_name -> spindle.v1.Turn
+	25, // 4: spindle.v1.Event.turn_started:type_name -> spindle.v1.Turn
 	5,  // 5: spindle.v1.Event.turn_stop_requested:type_name -> spindle.v1.TurnStopRequested
 	6,  // 6: spindle.v1.Event.turn_suspended:type_name -> spindle.v1.TurnSuspended
 	7,  // 7: spindle.v1.Event.turn_resumed:type_name -> spindle.v1.TurnResumed
-	24, // 8: spindle.v1.Event.turn_ended:type_name -> spindle.v1.Turn
+	25, // 8: spindle.v1.Event.turn_ended:type_name -> spindle.v1.Turn
 	10, // 9: spindle.v1.Event.step_started:type_name -> spindle.v1.StepStarted
 	11, // 10: spindle.v1.Event.step_retried:type_name -> spindle.v1.StepRetried
 	12, // 11: spindle.v1.Event.step_completed:type_name -> spindle.v1.StepCompleted
-	25, // 12: spindle.v1.Event.item_completed:type_name -> spindle.v1.Item
+	26, // 12: spindle.v1.Event.item_completed:type_name -> spindle.v1.Item
 	13, // 13: spindle.v1.Event.history_repaired:type_name -> spindle.v1.HistoryRepaired
-	20, // 14: spindle.v1.Event.warning:type_name -> spindle.v1.Warning
-	24, // 15: spindle.v1.Event.turn_queued:type_name -> spindle.v1.Turn
-	26, // 16: spindle.v1.Event.question_asked:type_name -> spindle.v1.Question
+	21, // 14: spindle.v1.Event.warning:type_name -> spindle.v1.Warning
+	25, // 15: spindle.v1.Event.turn_queued:type_name -> spindle.v1.Turn
+	27, // 16: spindle.v1.Event.question_asked:type_name -> spindle.v1.Question
 	14, // 17: spindle.v1.Event.question_answered:type_name -> spindle.v1.QuestionAnswered
 	15, // 18: spindle.v1.Event.call_dispatched:type_name -> spindle.v1.CallDispatched
-	27, // 19: spindle.v1.Event.usage_reported:type_name -> spindle.v1.Usage
+	28, // 19: spindle.v1.Event.usage_reported:type_name -> spindle.v1.Usage
 	16, // 20: spindle.v1.Event.workspace_checkpointed:type_name -> spindle.v1.WorkspaceCheckpointed
 	17, // 21: spindle.v1.Event.workspace_moved:type_name -> spindle.v1.WorkspaceMoved
 	18, // 22: spindle.v1.Event.executor_wait:type_name -> spindle.v1.ExecutorWait
-	19, // 23: spindle.v1.Event.thread_reverted:type_name -> spindle.v1.ThreadReverted
+	20, // 23: spindle.v1.Event.thread_reverted:type_name -> spindle.v1.ThreadReverted
 	8,  // 24: spindle.v1.Event.turn_configured:type_name -> spindle.v1.TurnConfigured
-	21, // 25: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
-	28, // 26: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
-	29, // 27: spindle.v1.ThreadUpdated.agent:type_name -> spindle.v1.AgentCopy
-	30, // 28: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
-	31, // 29: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
-	32, // 30: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
-	32, // 31: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
-	28, // 32: spindle.v1.TurnConfigured.settings:type_name -> spindle.v1.Settings
-	32, // 33: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
-	9,  // 34: spindle.v1.StepStarted.model:type_name -> spindle.v1.ModelName
-	33, // 35: spindle.v1.StepStarted.compaction:type_name -> spindle.v1.CompactionReason
-	34, // 36: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
-	35, // 37: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
-	27, // 38: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
-	32, // 39: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
-	0,  // 40: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
-	34, // 41: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
-	36, // 42: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
-	23, // 43: spindle.v1.ThreadReverted.thread:type_name -> spindle.v1.Thread
-	1,  // 44: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
-	45, // [45:45] is the sub-list for method output_type
-	45, // [45:45] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	19, // 25: spindle.v1.Event.spend_reserved:type_name -> spindle.v1.SpendReserved
+	29, // 26: spindle.v1.Event.share_wait:type_name -> spindle.v1.ShareWait
+	22, // 27: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
+	30, // 28: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
+	31, // 29: spindle.v1.ThreadUpdated.agent:type_name -> spindle.v1.AgentCopy
+	32, // 30: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
+	33, // 31: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
+	34, // 32: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
+	34, // 33: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
+	30, // 34: spindle.v1.TurnConfigured.settings:type_name -> spindle.v1.Settings
+	34, // 35: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
+	9,  // 36: spindle.v1.StepStarted.model:type_name -> spindle.v1.ModelName
+	35, // 37: spindle.v1.StepStarted.compaction:type_name -> spindle.v1.CompactionReason
+	36, // 38: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
+	37, // 39: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
+	28, // 40: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
+	34, // 41: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
+	0,  // 42: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
+	36, // 43: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
+	38, // 44: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
+	39, // 45: spindle.v1.SpendReserved.most:type_name -> spindle.v1.Spend
+	24, // 46: spindle.v1.ThreadReverted.thread:type_name -> spindle.v1.Thread
+	1,  // 47: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
+	48, // [48:48] is the sub-list for method output_type
+	48, // [48:48] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_event_proto_init() }
@@ -2035,6 +2134,7 @@ func file_spindle_v1_event_proto_init() {
 		return
 	}
 	file_spindle_v1_agent_proto_init()
+	file_spindle_v1_budget_proto_init()
 	file_spindle_v1_item_proto_init()
 	file_spindle_v1_question_proto_init()
 	file_spindle_v1_settings_proto_init()
@@ -2065,6 +2165,8 @@ func file_spindle_v1_event_proto_init() {
 		(*Event_ExecutorWait)(nil),
 		(*Event_ThreadReverted)(nil),
 		(*Event_TurnConfigured)(nil),
+		(*Event_SpendReserved)(nil),
+		(*Event_ShareWait)(nil),
 		(*Event_Delta)(nil),
 	}
 	file_spindle_v1_event_proto_msgTypes[1].OneofWrappers = []any{}
@@ -2074,7 +2176,7 @@ func file_spindle_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_event_proto_rawDesc), len(file_spindle_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -41,6 +41,7 @@ type TurnFact struct {
 	Usage         *Usage                 `protobuf:"bytes,13,opt,name=usage,proto3" json:"usage,omitempty"`
 	Tools         []*ToolUsage           `protobuf:"bytes,14,rep,name=tools,proto3" json:"tools,omitempty"`
 	TraceId       string                 `protobuf:"bytes,15,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
+	Spend         *Spend                 `protobuf:"bytes,16,opt,name=spend,proto3" json:"spend,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -180,6 +181,13 @@ func (x *TurnFact) GetTraceId() string {
 	return ""
 }
 
+func (x *TurnFact) GetSpend() *Spend {
+	if x != nil {
+		return x.Spend
+	}
+	return nil
+}
+
 type ToolUsage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -253,7 +261,7 @@ var File_spindle_v1_fact_proto protoreflect.FileDescriptor
 const file_spindle_v1_fact_proto_rawDesc = "" +
 	"\n" +
 	"\x15spindle/v1/fact.proto\x12\n" +
-	"spindle.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15spindle/v1/turn.proto\"\xaa\x05\n" +
+	"spindle.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/budget.proto\x1a\x15spindle/v1/turn.proto\"\xd3\x05\n" +
 	"\bTurnFact\x12\x17\n" +
 	"\aturn_id\x18\x01 \x01(\tR\x06turnId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12\x1b\n" +
@@ -272,7 +280,8 @@ const file_spindle_v1_fact_proto_rawDesc = "" +
 	"\aprofile\x18\f \x01(\v2\x13.spindle.v1.ProfileR\aprofile\x12'\n" +
 	"\x05usage\x18\r \x01(\v2\x11.spindle.v1.UsageR\x05usage\x12+\n" +
 	"\x05tools\x18\x0e \x03(\v2\x15.spindle.v1.ToolUsageR\x05tools\x12\x19\n" +
-	"\btrace_id\x18\x0f \x01(\tR\atraceId\x1a9\n" +
+	"\btrace_id\x18\x0f \x01(\tR\atraceId\x12'\n" +
+	"\x05spend\x18\x10 \x01(\v2\x11.spindle.v1.SpendR\x05spend\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"r\n" +
@@ -305,6 +314,7 @@ var file_spindle_v1_fact_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
 	(*Profile)(nil),               // 6: spindle.v1.Profile
 	(*Usage)(nil),                 // 7: spindle.v1.Usage
+	(*Spend)(nil),                 // 8: spindle.v1.Spend
 }
 var file_spindle_v1_fact_proto_depIdxs = []int32{
 	2, // 0: spindle.v1.TurnFact.labels:type_name -> spindle.v1.TurnFact.LabelsEntry
@@ -315,11 +325,12 @@ var file_spindle_v1_fact_proto_depIdxs = []int32{
 	6, // 5: spindle.v1.TurnFact.profile:type_name -> spindle.v1.Profile
 	7, // 6: spindle.v1.TurnFact.usage:type_name -> spindle.v1.Usage
 	1, // 7: spindle.v1.TurnFact.tools:type_name -> spindle.v1.ToolUsage
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	8, // 8: spindle.v1.TurnFact.spend:type_name -> spindle.v1.Spend
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_fact_proto_init() }
@@ -327,6 +338,7 @@ func file_spindle_v1_fact_proto_init() {
 	if File_spindle_v1_fact_proto != nil {
 		return
 	}
+	file_spindle_v1_budget_proto_init()
 	file_spindle_v1_turn_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

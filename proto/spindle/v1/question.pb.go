@@ -10,6 +10,7 @@ import (
 	_ "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -96,6 +97,8 @@ const (
 	Decision_DECISION_CANCEL Decision = 4
 	// Output only: the turn ended first.
 	Decision_DECISION_WITHDRAWN Decision = 5
+	// Output only: nobody answered in time. The model is told, and goes on.
+	Decision_DECISION_EXPIRED Decision = 6
 )
 
 // Enum value maps for Decision.
@@ -107,6 +110,7 @@ var (
 		3: "DECISION_DECLINE",
 		4: "DECISION_CANCEL",
 		5: "DECISION_WITHDRAWN",
+		6: "DECISION_EXPIRED",
 	}
 	Decision_value = map[string]int32{
 		"DECISION_UNSPECIFIED":       0,
@@ -115,6 +119,7 @@ var (
 		"DECISION_DECLINE":           3,
 		"DECISION_CANCEL":            4,
 		"DECISION_WITHDRAWN":         5,
+		"DECISION_EXPIRED":           6,
 	}
 )
 
@@ -221,6 +226,8 @@ type Question struct {
 	EnvironmentId string `protobuf:"bytes,5,opt,name=environment_id,json=environmentId,proto3" json:"environment_id,omitempty"`
 	// What accepting adds to the turn's permissions. Unset if nothing.
 	Grant *Permissions `protobuf:"bytes,6,opt,name=grant,proto3" json:"grant,omitempty"`
+	// Unset if it waits for as long as its turn lasts.
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*Question_Command
@@ -300,6 +307,13 @@ func (x *Question) GetEnvironmentId() string {
 func (x *Question) GetGrant() *Permissions {
 	if x != nil {
 		return x.Grant
+	}
+	return nil
+}
+
+func (x *Question) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
 	}
 	return nil
 }
@@ -821,18 +835,20 @@ var File_spindle_v1_question_proto protoreflect.FileDescriptor
 const file_spindle_v1_question_proto_rawDesc = "" +
 	"\n" +
 	"\x19spindle/v1/question.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\"\xa5\x01\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\"\xa5\x01\n" +
 	"\tApprovals\x12<\n" +
 	"\x06policy\x18\x01 \x01(\x0e2\x1a.spindle.v1.ApprovalPolicyB\b\xbaH\x05\x82\x01\x02\x10\x01R\x06policy\x12)\n" +
 	"\x10sandbox_approval\x18\x02 \x01(\bR\x0fsandboxApproval\x12/\n" +
-	"\x13request_permissions\x18\x03 \x01(\bR\x12requestPermissions\"\xb1\x03\n" +
+	"\x13request_permissions\x18\x03 \x01(\bR\x12requestPermissions\"\xee\x03\n" +
 	"\bQuestion\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
 	"\aturn_id\x18\x02 \x01(\tR\x06turnId\x12\x17\n" +
 	"\acall_id\x18\x03 \x01(\tR\x06callId\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12%\n" +
 	"\x0eenvironment_id\x18\x05 \x01(\tR\renvironmentId\x12-\n" +
-	"\x05grant\x18\x06 \x01(\v2\x17.spindle.v1.PermissionsR\x05grant\x127\n" +
+	"\x05grant\x18\x06 \x01(\v2\x17.spindle.v1.PermissionsR\x05grant\x12;\n" +
+	"\vexpire_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\x127\n" +
 	"\acommand\x18\n" +
 	" \x01(\v2\x1b.spindle.v1.CommandApprovalH\x00R\acommand\x121\n" +
 	"\x05patch\x18\v \x01(\v2\x19.spindle.v1.PatchApprovalH\x00R\x05patch\x12B\n" +
@@ -860,9 +876,9 @@ const file_spindle_v1_question_proto_rawDesc = "" +
 	"\n" +
 	"UserOption\x12\x14\n" +
 	"\x05label\x18\x01 \x01(\tR\x05label\x12 \n" +
-	"\vdescription\x18\x02 \x01(\tR\vdescription\"\xae\x01\n" +
-	"\x06Answer\x12>\n" +
-	"\bdecision\x18\x01 \x01(\x0e2\x14.spindle.v1.DecisionB\f\xbaH\t\x82\x01\x06\x10\x01 \x00 \x05R\bdecision\x12-\n" +
+	"\vdescription\x18\x02 \x01(\tR\vdescription\"\xb0\x01\n" +
+	"\x06Answer\x12@\n" +
+	"\bdecision\x18\x01 \x01(\x0e2\x14.spindle.v1.DecisionB\x0e\xbaH\v\x82\x01\b\x10\x01 \x00 \x05 \x06R\bdecision\x12-\n" +
 	"\x05grant\x18\x02 \x01(\v2\x17.spindle.v1.PermissionsR\x05grant\x125\n" +
 	"\areplies\x18\x03 \x03(\v2\x11.spindle.v1.ReplyB\b\xbaH\x05\x92\x01\x02\x10dR\areplies\"N\n" +
 	"\x05Reply\x12\x1b\n" +
@@ -874,14 +890,15 @@ const file_spindle_v1_question_proto_rawDesc = "" +
 	"\x15APPROVAL_POLICY_NEVER\x10\x01\x12\x1e\n" +
 	"\x1aAPPROVAL_POLICY_ON_REQUEST\x10\x02\x12\x1c\n" +
 	"\x18APPROVAL_POLICY_GRANULAR\x10\x03\x12\x1d\n" +
-	"\x19APPROVAL_POLICY_UNTRUSTED\x10\x04*\x9c\x01\n" +
+	"\x19APPROVAL_POLICY_UNTRUSTED\x10\x04*\xb2\x01\n" +
 	"\bDecision\x12\x18\n" +
 	"\x14DECISION_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fDECISION_ACCEPT\x10\x01\x12\x1e\n" +
 	"\x1aDECISION_ACCEPT_FOR_THREAD\x10\x02\x12\x14\n" +
 	"\x10DECISION_DECLINE\x10\x03\x12\x13\n" +
 	"\x0fDECISION_CANCEL\x10\x04\x12\x16\n" +
-	"\x12DECISION_WITHDRAWN\x10\x05B=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
+	"\x12DECISION_WITHDRAWN\x10\x05\x12\x14\n" +
+	"\x10DECISION_EXPIRED\x10\x06B=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
 
 var (
 	file_spindle_v1_question_proto_rawDescOnce sync.Once
@@ -898,39 +915,41 @@ func file_spindle_v1_question_proto_rawDescGZIP() []byte {
 var file_spindle_v1_question_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_spindle_v1_question_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_spindle_v1_question_proto_goTypes = []any{
-	(ApprovalPolicy)(0),        // 0: spindle.v1.ApprovalPolicy
-	(Decision)(0),              // 1: spindle.v1.Decision
-	(*Approvals)(nil),          // 2: spindle.v1.Approvals
-	(*Question)(nil),           // 3: spindle.v1.Question
-	(*CommandApproval)(nil),    // 4: spindle.v1.CommandApproval
-	(*PatchApproval)(nil),      // 5: spindle.v1.PatchApproval
-	(*PermissionsRequest)(nil), // 6: spindle.v1.PermissionsRequest
-	(*UserInputRequest)(nil),   // 7: spindle.v1.UserInputRequest
-	(*UserPrompt)(nil),         // 8: spindle.v1.UserPrompt
-	(*UserOption)(nil),         // 9: spindle.v1.UserOption
-	(*Answer)(nil),             // 10: spindle.v1.Answer
-	(*Reply)(nil),              // 11: spindle.v1.Reply
-	(*Permissions)(nil),        // 12: spindle.v1.Permissions
-	(*FileChange)(nil),         // 13: spindle.v1.FileChange
+	(ApprovalPolicy)(0),           // 0: spindle.v1.ApprovalPolicy
+	(Decision)(0),                 // 1: spindle.v1.Decision
+	(*Approvals)(nil),             // 2: spindle.v1.Approvals
+	(*Question)(nil),              // 3: spindle.v1.Question
+	(*CommandApproval)(nil),       // 4: spindle.v1.CommandApproval
+	(*PatchApproval)(nil),         // 5: spindle.v1.PatchApproval
+	(*PermissionsRequest)(nil),    // 6: spindle.v1.PermissionsRequest
+	(*UserInputRequest)(nil),      // 7: spindle.v1.UserInputRequest
+	(*UserPrompt)(nil),            // 8: spindle.v1.UserPrompt
+	(*UserOption)(nil),            // 9: spindle.v1.UserOption
+	(*Answer)(nil),                // 10: spindle.v1.Answer
+	(*Reply)(nil),                 // 11: spindle.v1.Reply
+	(*Permissions)(nil),           // 12: spindle.v1.Permissions
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*FileChange)(nil),            // 14: spindle.v1.FileChange
 }
 var file_spindle_v1_question_proto_depIdxs = []int32{
 	0,  // 0: spindle.v1.Approvals.policy:type_name -> spindle.v1.ApprovalPolicy
 	12, // 1: spindle.v1.Question.grant:type_name -> spindle.v1.Permissions
-	4,  // 2: spindle.v1.Question.command:type_name -> spindle.v1.CommandApproval
-	5,  // 3: spindle.v1.Question.patch:type_name -> spindle.v1.PatchApproval
-	6,  // 4: spindle.v1.Question.permissions:type_name -> spindle.v1.PermissionsRequest
-	7,  // 5: spindle.v1.Question.user_input:type_name -> spindle.v1.UserInputRequest
-	13, // 6: spindle.v1.PatchApproval.changes:type_name -> spindle.v1.FileChange
-	8,  // 7: spindle.v1.UserInputRequest.prompts:type_name -> spindle.v1.UserPrompt
-	9,  // 8: spindle.v1.UserPrompt.options:type_name -> spindle.v1.UserOption
-	1,  // 9: spindle.v1.Answer.decision:type_name -> spindle.v1.Decision
-	12, // 10: spindle.v1.Answer.grant:type_name -> spindle.v1.Permissions
-	11, // 11: spindle.v1.Answer.replies:type_name -> spindle.v1.Reply
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	13, // 2: spindle.v1.Question.expire_time:type_name -> google.protobuf.Timestamp
+	4,  // 3: spindle.v1.Question.command:type_name -> spindle.v1.CommandApproval
+	5,  // 4: spindle.v1.Question.patch:type_name -> spindle.v1.PatchApproval
+	6,  // 5: spindle.v1.Question.permissions:type_name -> spindle.v1.PermissionsRequest
+	7,  // 6: spindle.v1.Question.user_input:type_name -> spindle.v1.UserInputRequest
+	14, // 7: spindle.v1.PatchApproval.changes:type_name -> spindle.v1.FileChange
+	8,  // 8: spindle.v1.UserInputRequest.prompts:type_name -> spindle.v1.UserPrompt
+	9,  // 9: spindle.v1.UserPrompt.options:type_name -> spindle.v1.UserOption
+	1,  // 10: spindle.v1.Answer.decision:type_name -> spindle.v1.Decision
+	12, // 11: spindle.v1.Answer.grant:type_name -> spindle.v1.Permissions
+	11, // 12: spindle.v1.Answer.replies:type_name -> spindle.v1.Reply
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_question_proto_init() }

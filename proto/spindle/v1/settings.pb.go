@@ -236,7 +236,10 @@ type Settings struct {
 	// Joins the turn metadata of every request, and wins over an input's. No key may be a reserved one.
 	ResponsesApiMetadata map[string]string `protobuf:"bytes,22,rep,name=responses_api_metadata,json=responsesApiMetadata,proto3" json:"responses_api_metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// List the tools in the turn metadata of a Responses Lite model. The default is false.
-	ToolsInMetadata *bool `protobuf:"varint,23,opt,name=tools_in_metadata,json=toolsInMetadata,proto3,oneof" json:"tools_in_metadata,omitempty"`
+	ToolsInMetadata *bool   `protobuf:"varint,23,opt,name=tools_in_metadata,json=toolsInMetadata,proto3,oneof" json:"tools_in_metadata,omitempty"`
+	Limits          *Limits `protobuf:"bytes,40,opt,name=limits,proto3" json:"limits,omitempty"`
+	// The default is BATCH, and INTERACTIVE if `attended`.
+	Priority Priority `protobuf:"varint,41,opt,name=priority,proto3,enum=spindle.v1.Priority" json:"priority,omitempty"`
 	// Somebody is there to answer. It makes ON_REQUEST the default approval policy, and overrides no layer's choice.
 	Attended *bool `protobuf:"varint,29,opt,name=attended,proto3,oneof" json:"attended,omitempty"`
 	// Fields, such as "permissions" or "permissions.allowed_hosts", that go back to their defaults before this layer applies.
@@ -434,6 +437,20 @@ func (x *Settings) GetToolsInMetadata() bool {
 		return *x.ToolsInMetadata
 	}
 	return false
+}
+
+func (x *Settings) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *Settings) GetPriority() Priority {
+	if x != nil {
+		return x.Priority
+	}
+	return Priority_PRIORITY_UNSPECIFIED
 }
 
 func (x *Settings) GetAttended() bool {
@@ -1008,7 +1025,7 @@ var File_spindle_v1_settings_proto protoreflect.FileDescriptor
 const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\n" +
 	"\x19spindle/v1/settings.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x1cspindle/v1/environment.proto\x1a\x19spindle/v1/question.proto\"\xb0\f\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/environment.proto\x1a\x19spindle/v1/question.proto\"\x98\r\n" +
 	"\bSettings\x12\x1e\n" +
 	"\x05model\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05model\x12/\n" +
 	"\x0emodel_provider\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\rmodelProvider\x122\n" +
@@ -1034,7 +1051,9 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\x17tool_output_token_limit\x18\x14 \x01(\x05B\v\xbaH\b\x1a\x06\x18\x90\xa1\x0f(\x00R\x14toolOutputTokenLimit\x120\n" +
 	"\x0ecompact_prompt\x18\x15 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x04R\rcompactPrompt\x12\x99\x01\n" +
 	"\x16responses_api_metadata\x18\x16 \x03(\v2..spindle.v1.Settings.ResponsesApiMetadataEntryB3\xbaH0\x9a\x01-\x10\x10\"\"r 2\x1e^[A-Za-z][A-Za-z0-9_.-]{0,63}$*\x05r\x03(\x80\x01R\x14responsesApiMetadata\x12/\n" +
-	"\x11tools_in_metadata\x18\x17 \x01(\bH\x03R\x0ftoolsInMetadata\x88\x01\x01\x12\x1f\n" +
+	"\x11tools_in_metadata\x18\x17 \x01(\bH\x03R\x0ftoolsInMetadata\x88\x01\x01\x12*\n" +
+	"\x06limits\x18( \x01(\v2\x12.spindle.v1.LimitsR\x06limits\x12:\n" +
+	"\bpriority\x18) \x01(\x0e2\x14.spindle.v1.PriorityB\b\xbaH\x05\x82\x01\x02\x10\x01R\bpriority\x12\x1f\n" +
 	"\battended\x18\x1d \x01(\bH\x04R\battended\x88\x01\x01\x12$\n" +
 	"\x05clear\x18\x1e \x03(\tB\x0e\xbaH\v\x92\x01\b\x10 \"\x04r\x02(@R\x05clear\x1aG\n" +
 	"\x19ResponsesApiMetadataEntry\x12\x10\n" +
@@ -1146,9 +1165,11 @@ var file_spindle_v1_settings_proto_goTypes = []any{
 	nil,                         // 12: spindle.v1.Policy.ProfilesEntry
 	(*Permissions)(nil),         // 13: spindle.v1.Permissions
 	(*Approvals)(nil),           // 14: spindle.v1.Approvals
-	(SandboxMode)(0),            // 15: spindle.v1.SandboxMode
-	(ApprovalPolicy)(0),         // 16: spindle.v1.ApprovalPolicy
-	(*Allowance)(nil),           // 17: spindle.v1.Allowance
+	(*Limits)(nil),              // 15: spindle.v1.Limits
+	(Priority)(0),               // 16: spindle.v1.Priority
+	(SandboxMode)(0),            // 17: spindle.v1.SandboxMode
+	(ApprovalPolicy)(0),         // 18: spindle.v1.ApprovalPolicy
+	(*Allowance)(nil),           // 19: spindle.v1.Allowance
 }
 var file_spindle_v1_settings_proto_depIdxs = []int32{
 	13, // 0: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
@@ -1156,26 +1177,28 @@ var file_spindle_v1_settings_proto_depIdxs = []int32{
 	0,  // 2: spindle.v1.Settings.mode:type_name -> spindle.v1.Mode
 	4,  // 3: spindle.v1.Settings.skills:type_name -> spindle.v1.SkillSettings
 	11, // 4: spindle.v1.Settings.responses_api_metadata:type_name -> spindle.v1.Settings.ResponsesApiMetadataEntry
-	15, // 5: spindle.v1.Requirements.allowed_sandbox_modes:type_name -> spindle.v1.SandboxMode
-	16, // 6: spindle.v1.Requirements.allowed_approval_policies:type_name -> spindle.v1.ApprovalPolicy
-	3,  // 7: spindle.v1.Policy.settings:type_name -> spindle.v1.Settings
-	12, // 8: spindle.v1.Policy.profiles:type_name -> spindle.v1.Policy.ProfilesEntry
-	5,  // 9: spindle.v1.Policy.requirements:type_name -> spindle.v1.Requirements
-	6,  // 10: spindle.v1.TenantConfiguration.policy:type_name -> spindle.v1.Policy
-	17, // 11: spindle.v1.TenantConfiguration.allowance:type_name -> spindle.v1.Allowance
-	3,  // 12: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
-	9,  // 13: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
-	5,  // 14: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
-	10, // 15: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
-	7,  // 16: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
-	1,  // 17: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
-	2,  // 18: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
-	3,  // 19: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	15, // 5: spindle.v1.Settings.limits:type_name -> spindle.v1.Limits
+	16, // 6: spindle.v1.Settings.priority:type_name -> spindle.v1.Priority
+	17, // 7: spindle.v1.Requirements.allowed_sandbox_modes:type_name -> spindle.v1.SandboxMode
+	18, // 8: spindle.v1.Requirements.allowed_approval_policies:type_name -> spindle.v1.ApprovalPolicy
+	3,  // 9: spindle.v1.Policy.settings:type_name -> spindle.v1.Settings
+	12, // 10: spindle.v1.Policy.profiles:type_name -> spindle.v1.Policy.ProfilesEntry
+	5,  // 11: spindle.v1.Policy.requirements:type_name -> spindle.v1.Requirements
+	6,  // 12: spindle.v1.TenantConfiguration.policy:type_name -> spindle.v1.Policy
+	19, // 13: spindle.v1.TenantConfiguration.allowance:type_name -> spindle.v1.Allowance
+	3,  // 14: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
+	9,  // 15: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
+	5,  // 16: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
+	10, // 17: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
+	7,  // 18: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
+	1,  // 19: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
+	2,  // 20: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
+	3,  // 21: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_settings_proto_init() }
@@ -1184,6 +1207,7 @@ func file_spindle_v1_settings_proto_init() {
 		return
 	}
 	file_spindle_v1_allowance_proto_init()
+	file_spindle_v1_budget_proto_init()
 	file_spindle_v1_environment_proto_init()
 	file_spindle_v1_question_proto_init()
 	file_spindle_v1_settings_proto_msgTypes[0].OneofWrappers = []any{}

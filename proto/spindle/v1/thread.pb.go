@@ -222,9 +222,11 @@ type Thread struct {
 	// Why the running turn waits for an executor, if it does.
 	WaitingForExecutor string `protobuf:"bytes,16,opt,name=waiting_for_executor,json=waitingForExecutor,proto3" json:"waiting_for_executor,omitempty"`
 	// Unset if it runs none.
-	Agent         *AgentCopy `protobuf:"bytes,17,opt,name=agent,proto3" json:"agent,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Agent *AgentCopy `protobuf:"bytes,17,opt,name=agent,proto3" json:"agent,omitempty"`
+	// Set while the running turn waits for its share.
+	WaitingForShare *ShareWait `protobuf:"bytes,20,opt,name=waiting_for_share,json=waitingForShare,proto3" json:"waiting_for_share,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Thread) Reset() {
@@ -376,6 +378,67 @@ func (x *Thread) GetAgent() *AgentCopy {
 	return nil
 }
 
+func (x *Thread) GetWaitingForShare() *ShareWait {
+	if x != nil {
+		return x.WaitingForShare
+	}
+	return nil
+}
+
+// The turn waits for its tenant's quota, a model's capacity or a crowded budget or, if there is no reason, has stopped waiting.
+type ShareWait struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Reason string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	// It waits for a place among its tenant's running turns, and holds no sandbox.
+	Queued        bool `protobuf:"varint,2,opt,name=queued,proto3" json:"queued,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShareWait) Reset() {
+	*x = ShareWait{}
+	mi := &file_spindle_v1_thread_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShareWait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShareWait) ProtoMessage() {}
+
+func (x *ShareWait) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_thread_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShareWait.ProtoReflect.Descriptor instead.
+func (*ShareWait) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ShareWait) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *ShareWait) GetQueued() bool {
+	if x != nil {
+		return x.Queued
+	}
+	return false
+}
+
 // A Fork's log is its parent's up to `seq`, and its own from there, starting with a new `thread_created`.
 type Fork struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
@@ -387,7 +450,7 @@ type Fork struct {
 
 func (x *Fork) Reset() {
 	*x = Fork{}
-	mi := &file_spindle_v1_thread_proto_msgTypes[1]
+	mi := &file_spindle_v1_thread_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -399,7 +462,7 @@ func (x *Fork) String() string {
 func (*Fork) ProtoMessage() {}
 
 func (x *Fork) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_thread_proto_msgTypes[1]
+	mi := &file_spindle_v1_thread_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -412,7 +475,7 @@ func (x *Fork) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fork.ProtoReflect.Descriptor instead.
 func (*Fork) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{1}
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Fork) GetParentThreadId() string {
@@ -462,7 +525,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_spindle_v1_thread_proto_msgTypes[2]
+	mi := &file_spindle_v1_thread_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -474,7 +537,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_thread_proto_msgTypes[2]
+	mi := &file_spindle_v1_thread_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -487,7 +550,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{2}
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Input) GetText() string {
@@ -626,7 +689,7 @@ type Review struct {
 
 func (x *Review) Reset() {
 	*x = Review{}
-	mi := &file_spindle_v1_thread_proto_msgTypes[3]
+	mi := &file_spindle_v1_thread_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -638,7 +701,7 @@ func (x *Review) String() string {
 func (*Review) ProtoMessage() {}
 
 func (x *Review) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_thread_proto_msgTypes[3]
+	mi := &file_spindle_v1_thread_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -651,7 +714,7 @@ func (x *Review) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Review.ProtoReflect.Descriptor instead.
 func (*Review) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{3}
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Review) GetTarget() isReview_Target {
@@ -721,7 +784,7 @@ type Compact struct {
 
 func (x *Compact) Reset() {
 	*x = Compact{}
-	mi := &file_spindle_v1_thread_proto_msgTypes[4]
+	mi := &file_spindle_v1_thread_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -733,7 +796,7 @@ func (x *Compact) String() string {
 func (*Compact) ProtoMessage() {}
 
 func (x *Compact) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_thread_proto_msgTypes[4]
+	mi := &file_spindle_v1_thread_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -746,7 +809,7 @@ func (x *Compact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compact.ProtoReflect.Descriptor instead.
 func (*Compact) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{4}
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{5}
 }
 
 // A Routing says where an input went. It says nothing of the turn's outcome.
@@ -765,7 +828,7 @@ type Routing struct {
 
 func (x *Routing) Reset() {
 	*x = Routing{}
-	mi := &file_spindle_v1_thread_proto_msgTypes[5]
+	mi := &file_spindle_v1_thread_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -777,7 +840,7 @@ func (x *Routing) String() string {
 func (*Routing) ProtoMessage() {}
 
 func (x *Routing) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_thread_proto_msgTypes[5]
+	mi := &file_spindle_v1_thread_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -790,7 +853,7 @@ func (x *Routing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Routing.ProtoReflect.Descriptor instead.
 func (*Routing) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{5}
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Routing) GetRoute() Route {
@@ -826,7 +889,7 @@ var File_spindle_v1_thread_proto protoreflect.FileDescriptor
 const file_spindle_v1_thread_proto_rawDesc = "" +
 	"\n" +
 	"\x17spindle/v1/thread.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\"\xf7\x05\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\"\xba\x06\n" +
 	"\x06Thread\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -848,10 +911,14 @@ const file_spindle_v1_thread_proto_rawDesc = "" +
 	"\tephemeral\x18\x0e \x01(\bR\tephemeral\x12$\n" +
 	"\x04fork\x18\x0f \x01(\v2\x10.spindle.v1.ForkR\x04fork\x120\n" +
 	"\x14waiting_for_executor\x18\x10 \x01(\tR\x12waitingForExecutor\x12+\n" +
-	"\x05agent\x18\x11 \x01(\v2\x15.spindle.v1.AgentCopyR\x05agent\x1a9\n" +
+	"\x05agent\x18\x11 \x01(\v2\x15.spindle.v1.AgentCopyR\x05agent\x12A\n" +
+	"\x11waiting_for_share\x18\x14 \x01(\v2\x15.spindle.v1.ShareWaitR\x0fwaitingForShare\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"B\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\";\n" +
+	"\tShareWait\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x16\n" +
+	"\x06queued\x18\x02 \x01(\bR\x06queued\"B\n" +
 	"\x04Fork\x12(\n" +
 	"\x10parent_thread_id\x18\x01 \x01(\tR\x0eparentThreadId\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x03R\x03seq\"\x9e\x05\n" +
@@ -920,50 +987,52 @@ func file_spindle_v1_thread_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_thread_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_spindle_v1_thread_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_spindle_v1_thread_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_spindle_v1_thread_proto_goTypes = []any{
 	(ThreadState)(0),              // 0: spindle.v1.ThreadState
 	(Route)(0),                    // 1: spindle.v1.Route
 	(Refusal)(0),                  // 2: spindle.v1.Refusal
 	(*Thread)(nil),                // 3: spindle.v1.Thread
-	(*Fork)(nil),                  // 4: spindle.v1.Fork
-	(*Input)(nil),                 // 5: spindle.v1.Input
-	(*Review)(nil),                // 6: spindle.v1.Review
-	(*Compact)(nil),               // 7: spindle.v1.Compact
-	(*Routing)(nil),               // 8: spindle.v1.Routing
-	nil,                           // 9: spindle.v1.Thread.LabelsEntry
-	nil,                           // 10: spindle.v1.Input.MetadataEntry
-	(*Settings)(nil),              // 11: spindle.v1.Settings
-	(*Environment)(nil),           // 12: spindle.v1.Environment
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
-	(*Question)(nil),              // 14: spindle.v1.Question
-	(*AgentCopy)(nil),             // 15: spindle.v1.AgentCopy
-	(*Part)(nil),                  // 16: spindle.v1.Part
-	(*structpb.Struct)(nil),       // 17: google.protobuf.Struct
+	(*ShareWait)(nil),             // 4: spindle.v1.ShareWait
+	(*Fork)(nil),                  // 5: spindle.v1.Fork
+	(*Input)(nil),                 // 6: spindle.v1.Input
+	(*Review)(nil),                // 7: spindle.v1.Review
+	(*Compact)(nil),               // 8: spindle.v1.Compact
+	(*Routing)(nil),               // 9: spindle.v1.Routing
+	nil,                           // 10: spindle.v1.Thread.LabelsEntry
+	nil,                           // 11: spindle.v1.Input.MetadataEntry
+	(*Settings)(nil),              // 12: spindle.v1.Settings
+	(*Environment)(nil),           // 13: spindle.v1.Environment
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*Question)(nil),              // 15: spindle.v1.Question
+	(*AgentCopy)(nil),             // 16: spindle.v1.AgentCopy
+	(*Part)(nil),                  // 17: spindle.v1.Part
+	(*structpb.Struct)(nil),       // 18: google.protobuf.Struct
 }
 var file_spindle_v1_thread_proto_depIdxs = []int32{
-	9,  // 0: spindle.v1.Thread.labels:type_name -> spindle.v1.Thread.LabelsEntry
+	10, // 0: spindle.v1.Thread.labels:type_name -> spindle.v1.Thread.LabelsEntry
 	0,  // 1: spindle.v1.Thread.state:type_name -> spindle.v1.ThreadState
-	11, // 2: spindle.v1.Thread.settings:type_name -> spindle.v1.Settings
-	12, // 3: spindle.v1.Thread.environments:type_name -> spindle.v1.Environment
-	13, // 4: spindle.v1.Thread.create_time:type_name -> google.protobuf.Timestamp
-	13, // 5: spindle.v1.Thread.update_time:type_name -> google.protobuf.Timestamp
-	14, // 6: spindle.v1.Thread.questions:type_name -> spindle.v1.Question
-	4,  // 7: spindle.v1.Thread.fork:type_name -> spindle.v1.Fork
-	15, // 8: spindle.v1.Thread.agent:type_name -> spindle.v1.AgentCopy
-	16, // 9: spindle.v1.Input.parts:type_name -> spindle.v1.Part
-	17, // 10: spindle.v1.Input.output_schema:type_name -> google.protobuf.Struct
-	11, // 11: spindle.v1.Input.settings:type_name -> spindle.v1.Settings
-	10, // 12: spindle.v1.Input.metadata:type_name -> spindle.v1.Input.MetadataEntry
-	6,  // 13: spindle.v1.Input.review:type_name -> spindle.v1.Review
-	7,  // 14: spindle.v1.Input.compact:type_name -> spindle.v1.Compact
-	1,  // 15: spindle.v1.Routing.route:type_name -> spindle.v1.Route
-	2,  // 16: spindle.v1.Routing.refusal:type_name -> spindle.v1.Refusal
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	12, // 2: spindle.v1.Thread.settings:type_name -> spindle.v1.Settings
+	13, // 3: spindle.v1.Thread.environments:type_name -> spindle.v1.Environment
+	14, // 4: spindle.v1.Thread.create_time:type_name -> google.protobuf.Timestamp
+	14, // 5: spindle.v1.Thread.update_time:type_name -> google.protobuf.Timestamp
+	15, // 6: spindle.v1.Thread.questions:type_name -> spindle.v1.Question
+	5,  // 7: spindle.v1.Thread.fork:type_name -> spindle.v1.Fork
+	16, // 8: spindle.v1.Thread.agent:type_name -> spindle.v1.AgentCopy
+	4,  // 9: spindle.v1.Thread.waiting_for_share:type_name -> spindle.v1.ShareWait
+	17, // 10: spindle.v1.Input.parts:type_name -> spindle.v1.Part
+	18, // 11: spindle.v1.Input.output_schema:type_name -> google.protobuf.Struct
+	12, // 12: spindle.v1.Input.settings:type_name -> spindle.v1.Settings
+	11, // 13: spindle.v1.Input.metadata:type_name -> spindle.v1.Input.MetadataEntry
+	7,  // 14: spindle.v1.Input.review:type_name -> spindle.v1.Review
+	8,  // 15: spindle.v1.Input.compact:type_name -> spindle.v1.Compact
+	1,  // 16: spindle.v1.Routing.route:type_name -> spindle.v1.Route
+	2,  // 17: spindle.v1.Routing.refusal:type_name -> spindle.v1.Refusal
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_thread_proto_init() }
@@ -976,12 +1045,12 @@ func file_spindle_v1_thread_proto_init() {
 	file_spindle_v1_item_proto_init()
 	file_spindle_v1_question_proto_init()
 	file_spindle_v1_settings_proto_init()
-	file_spindle_v1_thread_proto_msgTypes[2].OneofWrappers = []any{
+	file_spindle_v1_thread_proto_msgTypes[3].OneofWrappers = []any{
 		(*Input_Command)(nil),
 		(*Input_Review)(nil),
 		(*Input_Compact)(nil),
 	}
-	file_spindle_v1_thread_proto_msgTypes[3].OneofWrappers = []any{
+	file_spindle_v1_thread_proto_msgTypes[4].OneofWrappers = []any{
 		(*Review_BaseBranch)(nil),
 		(*Review_Commit)(nil),
 		(*Review_Instructions)(nil),
@@ -992,7 +1061,7 @@ func file_spindle_v1_thread_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_thread_proto_rawDesc), len(file_spindle_v1_thread_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

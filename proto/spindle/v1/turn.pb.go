@@ -168,6 +168,12 @@ const (
 	ErrorCode_ERROR_CODE_SAMPLER_UNAVAILABLE  ErrorCode = 15
 	// A project's config file is broken, a profile is gone, or the requirements cannot be known or met.
 	ErrorCode_ERROR_CODE_CONFIGURATION ErrorCode = 20
+	// The tenant's, the thread's or the turn's budget cannot cover the next request. Another input goes on from there.
+	ErrorCode_ERROR_CODE_BUDGET_EXCEEDED ErrorCode = 30
+	ErrorCode_ERROR_CODE_STEP_LIMIT      ErrorCode = 31
+	ErrorCode_ERROR_CODE_TIME_LIMIT      ErrorCode = 32
+	// The tenant's storage is full, or its quotas have no room for the turn. QUOTA_EXCEEDED is about a provider's.
+	ErrorCode_ERROR_CODE_TENANT_QUOTA ErrorCode = 33
 )
 
 // Enum value maps for ErrorCode.
@@ -190,6 +196,10 @@ var (
 		14: "ERROR_CODE_EXECUTOR_UNAVAILABLE",
 		15: "ERROR_CODE_SAMPLER_UNAVAILABLE",
 		20: "ERROR_CODE_CONFIGURATION",
+		30: "ERROR_CODE_BUDGET_EXCEEDED",
+		31: "ERROR_CODE_STEP_LIMIT",
+		32: "ERROR_CODE_TIME_LIMIT",
+		33: "ERROR_CODE_TENANT_QUOTA",
 	}
 	ErrorCode_value = map[string]int32{
 		"ERROR_CODE_UNSPECIFIED":          0,
@@ -209,6 +219,10 @@ var (
 		"ERROR_CODE_EXECUTOR_UNAVAILABLE": 14,
 		"ERROR_CODE_SAMPLER_UNAVAILABLE":  15,
 		"ERROR_CODE_CONFIGURATION":        20,
+		"ERROR_CODE_BUDGET_EXCEEDED":      30,
+		"ERROR_CODE_STEP_LIMIT":           31,
+		"ERROR_CODE_TIME_LIMIT":           32,
+		"ERROR_CODE_TENANT_QUOTA":         33,
 	}
 )
 
@@ -267,7 +281,9 @@ type Turn struct {
 	AbortReason string   `protobuf:"bytes,15,opt,name=abort_reason,json=abortReason,proto3" json:"abort_reason,omitempty"`
 	Kind        TurnKind `protobuf:"varint,16,opt,name=kind,proto3,enum=spindle.v1.TurnKind" json:"kind,omitempty"`
 	// The number that its first step has among all of the thread's.
-	FirstStep     int64 `protobuf:"varint,17,opt,name=first_step,json=firstStep,proto3" json:"first_step,omitempty"`
+	FirstStep int64 `protobuf:"varint,17,opt,name=first_step,json=firstStep,proto3" json:"first_step,omitempty"`
+	// What budgets were charged: its usage, and the reservation of each request that reported none.
+	Spend         *Spend `protobuf:"bytes,18,opt,name=spend,proto3" json:"spend,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -421,6 +437,13 @@ func (x *Turn) GetFirstStep() int64 {
 	return 0
 }
 
+func (x *Turn) GetSpend() *Spend {
+	if x != nil {
+		return x.Spend
+	}
+	return nil
+}
+
 type Error struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Code  ErrorCode              `protobuf:"varint,1,opt,name=code,proto3,enum=spindle.v1.ErrorCode" json:"code,omitempty"`
@@ -486,8 +509,10 @@ type Usage struct {
 	TotalTokens           int64 `protobuf:"varint,5,opt,name=total_tokens,json=totalTokens,proto3" json:"total_tokens,omitempty"`
 	// Input that was written to the provider's cache, where that has its own price. It is part of input_tokens.
 	CacheWriteInputTokens int64 `protobuf:"varint,6,opt,name=cache_write_input_tokens,json=cacheWriteInputTokens,proto3" json:"cache_write_input_tokens,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
+	// What they cost at the catalog's prices, in billionths of a US dollar. Unset if it has none.
+	NanoUsd       *int64 `protobuf:"varint,7,opt,name=nano_usd,json=nanoUsd,proto3,oneof" json:"nano_usd,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Usage) Reset() {
@@ -562,6 +587,13 @@ func (x *Usage) GetCacheWriteInputTokens() int64 {
 	return 0
 }
 
+func (x *Usage) GetNanoUsd() int64 {
+	if x != nil && x.NanoUsd != nil {
+		return *x.NanoUsd
+	}
+	return 0
+}
+
 // A Profile says where a turn's time went. The six buckets add up to duration_ms exactly.
 type Profile struct {
 	state                     protoimpl.MessageState `protogen:"open.v1"`
@@ -586,8 +618,10 @@ type Profile struct {
 	WaitingForPersonMs int64 `protobuf:"varint,14,opt,name=waiting_for_person_ms,json=waitingForPersonMs,proto3" json:"waiting_for_person_ms,omitempty"`
 	// The part of duration_ms in which no executor could take the turn.
 	WaitingForExecutorMs int64 `protobuf:"varint,15,opt,name=waiting_for_executor_ms,json=waitingForExecutorMs,proto3" json:"waiting_for_executor_ms,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// The part of duration_ms in which it waited for its tenant's quota, a model's capacity or a crowded budget.
+	WaitingForShareMs int64 `protobuf:"varint,16,opt,name=waiting_for_share_ms,json=waitingForShareMs,proto3" json:"waiting_for_share_ms,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Profile) Reset() {
@@ -725,6 +759,13 @@ func (x *Profile) GetWaitingForExecutorMs() int64 {
 	return 0
 }
 
+func (x *Profile) GetWaitingForShareMs() int64 {
+	if x != nil {
+		return x.WaitingForShareMs
+	}
+	return 0
+}
+
 // A Diff is what a turn changed in a workspace, by patch or by command, less ignored files.
 type Diff struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -826,7 +867,7 @@ var File_spindle_v1_turn_proto protoreflect.FileDescriptor
 const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\n" +
 	"\x15spindle/v1/turn.proto\x12\n" +
-	"spindle.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19spindle/v1/settings.proto\"\xbc\x05\n" +
+	"spindle.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/budget.proto\x1a\x19spindle/v1/settings.proto\"\xe5\x05\n" +
 	"\x04Turn\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12.\n" +
@@ -848,17 +889,20 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\fabort_reason\x18\x0f \x01(\tR\vabortReason\x12(\n" +
 	"\x04kind\x18\x10 \x01(\x0e2\x14.spindle.v1.TurnKindR\x04kind\x12\x1d\n" +
 	"\n" +
-	"first_step\x18\x11 \x01(\x03R\tfirstStep\"L\n" +
+	"first_step\x18\x11 \x01(\x03R\tfirstStep\x12'\n" +
+	"\x05spend\x18\x12 \x01(\v2\x11.spindle.v1.SpendR\x05spend\"L\n" +
 	"\x05Error\x12)\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x15.spindle.v1.ErrorCodeR\x04code\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"\x93\x02\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\xc0\x02\n" +
 	"\x05Usage\x12!\n" +
 	"\finput_tokens\x18\x01 \x01(\x03R\vinputTokens\x12.\n" +
 	"\x13cached_input_tokens\x18\x02 \x01(\x03R\x11cachedInputTokens\x12#\n" +
 	"\routput_tokens\x18\x03 \x01(\x03R\foutputTokens\x126\n" +
 	"\x17reasoning_output_tokens\x18\x04 \x01(\x03R\x15reasoningOutputTokens\x12!\n" +
 	"\ftotal_tokens\x18\x05 \x01(\x03R\vtotalTokens\x127\n" +
-	"\x18cache_write_input_tokens\x18\x06 \x01(\x03R\x15cacheWriteInputTokens\"\x99\x06\n" +
+	"\x18cache_write_input_tokens\x18\x06 \x01(\x03R\x15cacheWriteInputTokens\x12\x1e\n" +
+	"\bnano_usd\x18\a \x01(\x03H\x00R\ananoUsd\x88\x01\x01B\v\n" +
+	"\t_nano_usd\"\xca\x06\n" +
 	"\aProfile\x12\x1f\n" +
 	"\vduration_ms\x18\x01 \x01(\x03R\n" +
 	"durationMs\x127\n" +
@@ -877,7 +921,8 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\rqueue_wait_ms\x18\f \x01(\x03R\vqueueWaitMs\x12*\n" +
 	"\x11between_owners_ms\x18\r \x01(\x03R\x0fbetweenOwnersMs\x121\n" +
 	"\x15waiting_for_person_ms\x18\x0e \x01(\x03R\x12waitingForPersonMs\x125\n" +
-	"\x17waiting_for_executor_ms\x18\x0f \x01(\x03R\x14waitingForExecutorMsB\x19\n" +
+	"\x17waiting_for_executor_ms\x18\x0f \x01(\x03R\x14waitingForExecutorMs\x12/\n" +
+	"\x14waiting_for_share_ms\x18\x10 \x01(\x03R\x11waitingForShareMsB\x19\n" +
 	"\x17_time_to_first_token_msB\x1b\n" +
 	"\x19_time_to_first_message_ms\"\xe0\x01\n" +
 	"\x04Diff\x12%\n" +
@@ -902,7 +947,7 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\x13TURN_STATUS_RUNNING\x10\x02\x12\x19\n" +
 	"\x15TURN_STATUS_COMPLETED\x10\x03\x12\x16\n" +
 	"\x12TURN_STATUS_FAILED\x10\x04\x12\x1b\n" +
-	"\x17TURN_STATUS_INTERRUPTED\x10\x05*\xa7\x04\n" +
+	"\x17TURN_STATUS_INTERRUPTED\x10\x05*\x9a\x05\n" +
 	"\tErrorCode\x12\x1a\n" +
 	"\x16ERROR_CODE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13ERROR_CODE_INTERNAL\x10\x01\x12\x1c\n" +
@@ -921,7 +966,11 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\x18ERROR_CODE_OUTPUT_SCHEMA\x10\r\x12#\n" +
 	"\x1fERROR_CODE_EXECUTOR_UNAVAILABLE\x10\x0e\x12\"\n" +
 	"\x1eERROR_CODE_SAMPLER_UNAVAILABLE\x10\x0f\x12\x1c\n" +
-	"\x18ERROR_CODE_CONFIGURATION\x10\x14B=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
+	"\x18ERROR_CODE_CONFIGURATION\x10\x14\x12\x1e\n" +
+	"\x1aERROR_CODE_BUDGET_EXCEEDED\x10\x1e\x12\x19\n" +
+	"\x15ERROR_CODE_STEP_LIMIT\x10\x1f\x12\x19\n" +
+	"\x15ERROR_CODE_TIME_LIMIT\x10 \x12\x1b\n" +
+	"\x17ERROR_CODE_TENANT_QUOTA\x10!B=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
 
 var (
 	file_spindle_v1_turn_proto_rawDescOnce sync.Once
@@ -949,6 +998,7 @@ var file_spindle_v1_turn_proto_goTypes = []any{
 	(*structpb.Value)(nil),        // 8: google.protobuf.Value
 	(*Settings)(nil),              // 9: spindle.v1.Settings
 	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*Spend)(nil),                 // 11: spindle.v1.Spend
 }
 var file_spindle_v1_turn_proto_depIdxs = []int32{
 	1,  // 0: spindle.v1.Turn.status:type_name -> spindle.v1.TurnStatus
@@ -962,12 +1012,13 @@ var file_spindle_v1_turn_proto_depIdxs = []int32{
 	10, // 8: spindle.v1.Turn.start_time:type_name -> google.protobuf.Timestamp
 	10, // 9: spindle.v1.Turn.end_time:type_name -> google.protobuf.Timestamp
 	0,  // 10: spindle.v1.Turn.kind:type_name -> spindle.v1.TurnKind
-	2,  // 11: spindle.v1.Error.code:type_name -> spindle.v1.ErrorCode
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	11, // 11: spindle.v1.Turn.spend:type_name -> spindle.v1.Spend
+	2,  // 12: spindle.v1.Error.code:type_name -> spindle.v1.ErrorCode
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_turn_proto_init() }
@@ -975,7 +1026,9 @@ func file_spindle_v1_turn_proto_init() {
 	if File_spindle_v1_turn_proto != nil {
 		return
 	}
+	file_spindle_v1_budget_proto_init()
 	file_spindle_v1_settings_proto_init()
+	file_spindle_v1_turn_proto_msgTypes[2].OneofWrappers = []any{}
 	file_spindle_v1_turn_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -271,8 +271,11 @@ type Model struct {
 	ResponsesLite bool `protobuf:"varint,26,opt,name=responses_lite,json=responsesLite,proto3" json:"responses_lite,omitempty"`
 	// On Anthropic's Messages API, the model takes a budget for thinking and not an effort.
 	ThinkingBudget bool `protobuf:"varint,27,opt,name=thinking_budget,json=thinkingBudget,proto3" json:"thinking_budget,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// How many requests the whole cluster may have under way with this model, and with all of its provider's. Zero is any number.
+	MaxConcurrentRequests         int32 `protobuf:"varint,30,opt,name=max_concurrent_requests,json=maxConcurrentRequests,proto3" json:"max_concurrent_requests,omitempty"`
+	ProviderMaxConcurrentRequests int32 `protobuf:"varint,31,opt,name=provider_max_concurrent_requests,json=providerMaxConcurrentRequests,proto3" json:"provider_max_concurrent_requests,omitempty"`
+	unknownFields                 protoimpl.UnknownFields
+	sizeCache                     protoimpl.SizeCache
 }
 
 func (x *Model) Reset() {
@@ -494,6 +497,20 @@ func (x *Model) GetThinkingBudget() bool {
 	return false
 }
 
+func (x *Model) GetMaxConcurrentRequests() int32 {
+	if x != nil {
+		return x.MaxConcurrentRequests
+	}
+	return 0
+}
+
+func (x *Model) GetProviderMaxConcurrentRequests() int32 {
+	if x != nil {
+		return x.ProviderMaxConcurrentRequests
+	}
+	return 0
+}
+
 // Prices are in millionths of a US dollar for a million tokens. Each is set, if any is.
 type Prices struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -644,6 +661,8 @@ type Header struct {
 	Compact bool `protobuf:"varint,10,opt,name=compact,proto3" json:"compact,omitempty"`
 	// The tools are shown, so that the prompt's prefix stays as it was, and the model may call none.
 	ForbidToolCalls bool `protobuf:"varint,11,opt,name=forbid_tool_calls,json=forbidToolCalls,proto3" json:"forbid_tool_calls,omitempty"`
+	// The most that this response may have, reasoning included, in place of the model's own limit.
+	MaxOutputTokens int64 `protobuf:"varint,15,opt,name=max_output_tokens,json=maxOutputTokens,proto3" json:"max_output_tokens,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -764,6 +783,13 @@ func (x *Header) GetForbidToolCalls() bool {
 		return x.ForbidToolCalls
 	}
 	return false
+}
+
+func (x *Header) GetMaxOutputTokens() int64 {
+	if x != nil {
+		return x.MaxOutputTokens
+	}
+	return 0
 }
 
 type isHeader_Prefix interface {
@@ -1802,7 +1828,9 @@ type Failure struct {
 	ContextWindow int64 `protobuf:"varint,8,opt,name=context_window,json=contextWindow,proto3" json:"context_window,omitempty"`
 	PromptTokens  int64 `protobuf:"varint,9,opt,name=prompt_tokens,json=promptTokens,proto3" json:"prompt_tokens,omitempty"`
 	// The server read only a part of the prompt, so a shorter one may do.
-	PromptCut     bool `protobuf:"varint,10,opt,name=prompt_cut,json=promptCut,proto3" json:"prompt_cut,omitempty"`
+	PromptCut bool `protobuf:"varint,10,opt,name=prompt_cut,json=promptCut,proto3" json:"prompt_cut,omitempty"`
+	// The request is known to have cost nothing: it was never sent, or the provider turned it away.
+	Free          bool `protobuf:"varint,11,opt,name=free,proto3" json:"free,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1903,6 +1931,13 @@ func (x *Failure) GetPromptTokens() int64 {
 func (x *Failure) GetPromptCut() bool {
 	if x != nil {
 		return x.PromptCut
+	}
+	return false
+}
+
+func (x *Failure) GetFree() bool {
+	if x != nil {
+		return x.Free
 	}
 	return false
 }
@@ -2233,7 +2268,7 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\x11ListModelsRequest\x12\x1a\n" +
 	"\bprovider\x18\x01 \x01(\tR\bprovider\"G\n" +
 	"\x12ListModelsResponse\x121\n" +
-	"\x06models\x18\x01 \x03(\v2\x19.spindle.sampler.v1.ModelR\x06models\"\xe7\b\n" +
+	"\x06models\x18\x01 \x03(\v2\x19.spindle.sampler.v1.ModelR\x06models\"\xe8\t\n" +
 	"\x05Model\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bprovider\x18\x02 \x01(\tR\bprovider\x12!\n" +
@@ -2262,7 +2297,9 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\x06origin\x18\x18 \x01(\tR\x06origin\x12\x1a\n" +
 	"\bprewarms\x18\x19 \x01(\bR\bprewarms\x12%\n" +
 	"\x0eresponses_lite\x18\x1a \x01(\bR\rresponsesLite\x12'\n" +
-	"\x0fthinking_budget\x18\x1b \x01(\bR\x0ethinkingBudget\"\x85\x01\n" +
+	"\x0fthinking_budget\x18\x1b \x01(\bR\x0ethinkingBudget\x126\n" +
+	"\x17max_concurrent_requests\x18\x1e \x01(\x05R\x15maxConcurrentRequests\x12G\n" +
+	" provider_max_concurrent_requests\x18\x1f \x01(\x05R\x1dproviderMaxConcurrentRequests\"\x85\x01\n" +
 	"\x06Prices\x12\x14\n" +
 	"\x05input\x18\x01 \x01(\x03R\x05input\x12!\n" +
 	"\fcached_input\x18\x02 \x01(\x03R\vcachedInput\x12*\n" +
@@ -2270,7 +2307,7 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\x06output\x18\x04 \x01(\x03R\x06output\"s\n" +
 	"\rSampleRequest\x122\n" +
 	"\x06header\x18\x01 \x01(\v2\x1a.spindle.sampler.v1.HeaderR\x06header\x12.\n" +
-	"\x05items\x18\x02 \x03(\v2\x18.spindle.sampler.v1.ItemR\x05items\"\xf7\x04\n" +
+	"\x05items\x18\x02 \x03(\v2\x18.spindle.sampler.v1.ItemR\x05items\"\xa3\x05\n" +
 	"\x06Header\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12\x1b\n" +
@@ -2285,7 +2322,8 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\fhttp_headers\x18\t \x03(\v2+.spindle.sampler.v1.Header.HttpHeadersEntryR\vhttpHeaders\x12\x18\n" +
 	"\acompact\x18\n" +
 	" \x01(\bR\acompact\x12*\n" +
-	"\x11forbid_tool_calls\x18\v \x01(\bR\x0fforbidToolCalls\x1aA\n" +
+	"\x11forbid_tool_calls\x18\v \x01(\bR\x0fforbidToolCalls\x12*\n" +
+	"\x11max_output_tokens\x18\x0f \x01(\x03R\x0fmaxOutputTokens\x1aA\n" +
 	"\x13ClientMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
@@ -2357,7 +2395,7 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\tCompleted\x12'\n" +
 	"\x05usage\x18\x01 \x01(\v2\x11.spindle.v1.UsageR\x05usage\x12\x1c\n" +
 	"\tcontinues\x18\x02 \x01(\bR\tcontinues\x12\x18\n" +
-	"\awarning\x18\x03 \x01(\tR\awarning\"\x83\x03\n" +
+	"\awarning\x18\x03 \x01(\tR\awarning\"\x97\x03\n" +
 	"\aFailure\x12'\n" +
 	"\x05error\x18\x01 \x01(\v2\x11.spindle.v1.ErrorR\x05error\x12\x1c\n" +
 	"\tretryable\x18\x02 \x01(\bR\tretryable\x12:\n" +
@@ -2372,7 +2410,8 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\rprompt_tokens\x18\t \x01(\x03R\fpromptTokens\x12\x1d\n" +
 	"\n" +
 	"prompt_cut\x18\n" +
-	" \x01(\bR\tpromptCut\"\x0f\n" +
+	" \x01(\bR\tpromptCut\x12\x12\n" +
+	"\x04free\x18\v \x01(\bR\x04free\"\x0f\n" +
 	"\rPrefixMissing\"s\n" +
 	"\rRenderRequest\x122\n" +
 	"\x06header\x18\x01 \x01(\v2\x1a.spindle.sampler.v1.HeaderR\x06header\x12.\n" +

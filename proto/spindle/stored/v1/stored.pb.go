@@ -529,6 +529,9 @@ type TurnState struct {
 	RootTurnId      string                      `protobuf:"bytes,26,opt,name=root_turn_id,json=rootTurnId,proto3" json:"root_turn_id,omitempty"`
 	RootAmbiguous   bool                        `protobuf:"varint,27,opt,name=root_ambiguous,json=rootAmbiguous,proto3" json:"root_ambiguous,omitempty"`
 	Agent           *v11.AgentCopy              `protobuf:"bytes,40,opt,name=agent,proto3" json:"agent,omitempty"`
+	Deferred        *durationpb.Duration        `protobuf:"bytes,41,opt,name=deferred,proto3" json:"deferred,omitempty"`
+	Spent           *v11.Spend                  `protobuf:"bytes,42,opt,name=spent,proto3" json:"spent,omitempty"`
+	Posted          *v11.Spend                  `protobuf:"bytes,43,opt,name=posted,proto3" json:"posted,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -759,6 +762,27 @@ func (x *TurnState) GetAgent() *v11.AgentCopy {
 	return nil
 }
 
+func (x *TurnState) GetDeferred() *durationpb.Duration {
+	if x != nil {
+		return x.Deferred
+	}
+	return nil
+}
+
+func (x *TurnState) GetSpent() *v11.Spend {
+	if x != nil {
+		return x.Spent
+	}
+	return nil
+}
+
+func (x *TurnState) GetPosted() *v11.Spend {
+	if x != nil {
+		return x.Posted
+	}
+	return nil
+}
+
 type ToolTally struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -831,7 +855,7 @@ var File_spindle_stored_v1_stored_proto protoreflect.FileDescriptor
 
 const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\n" +
-	"\x1espindle/stored/v1/stored.proto\x12\x11spindle.stored.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"spindle/executor/v1/executor.proto\x1a spindle/sampler/v1/sampler.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xd5\x02\n" +
+	"\x1espindle/stored/v1/stored.proto\x12\x11spindle.stored.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"spindle/executor/v1/executor.proto\x1a spindle/sampler/v1/sampler.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xd5\x02\n" +
 	"\tWorkspace\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
@@ -895,7 +919,7 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\n" +
 	"user_texts\x18\x03 \x03(\tR\tuserTexts\x12<\n" +
 	"\vuser_images\x18\x04 \x03(\v2\x1b.spindle.sampler.v1.ContentR\n" +
-	"userImages\"\xed\v\n" +
+	"userImages\"\xf8\f\n" +
 	"\tTurnState\x12(\n" +
 	"\x06record\x18\x01 \x01(\v2\x10.spindle.v1.TurnR\x06record\x12\x1b\n" +
 	"\tstart_seq\x18\x02 \x01(\x03R\bstartSeq\x12<\n" +
@@ -930,7 +954,10 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\froot_turn_id\x18\x1a \x01(\tR\n" +
 	"rootTurnId\x12%\n" +
 	"\x0eroot_ambiguous\x18\x1b \x01(\bR\rrootAmbiguous\x12+\n" +
-	"\x05agent\x18( \x01(\v2\x15.spindle.v1.AgentCopyR\x05agent\x1a;\n" +
+	"\x05agent\x18( \x01(\v2\x15.spindle.v1.AgentCopyR\x05agent\x125\n" +
+	"\bdeferred\x18) \x01(\v2\x19.google.protobuf.DurationR\bdeferred\x12'\n" +
+	"\x05spent\x18* \x01(\v2\x11.spindle.v1.SpendR\x05spent\x12)\n" +
+	"\x06posted\x18+ \x01(\v2\x11.spindle.v1.SpendR\x06posted\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aR\n" +
@@ -988,7 +1015,8 @@ var file_spindle_stored_v1_stored_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
 	(*v11.Settings)(nil),          // 26: spindle.v1.Settings
 	(*v11.AgentCopy)(nil),         // 27: spindle.v1.AgentCopy
-	(*v11.Permissions)(nil),       // 28: spindle.v1.Permissions
+	(*v11.Spend)(nil),             // 28: spindle.v1.Spend
+	(*v11.Permissions)(nil),       // 29: spindle.v1.Permissions
 }
 var file_spindle_stored_v1_stored_proto_depIdxs = []int32{
 	13, // 0: spindle.stored.v1.Workspace.base:type_name -> spindle.executor.v1.Checkpoint
@@ -1020,16 +1048,19 @@ var file_spindle_stored_v1_stored_proto_depIdxs = []int32{
 	6,  // 26: spindle.stored.v1.TurnState.tools:type_name -> spindle.stored.v1.ToolTally
 	26, // 27: spindle.stored.v1.TurnState.thread_settings:type_name -> spindle.v1.Settings
 	27, // 28: spindle.stored.v1.TurnState.agent:type_name -> spindle.v1.AgentCopy
-	22, // 29: spindle.stored.v1.ToolTally.duration:type_name -> google.protobuf.Duration
-	28, // 30: spindle.stored.v1.Snapshot.GrantsEntry.value:type_name -> spindle.v1.Permissions
-	3,  // 31: spindle.stored.v1.Snapshot.SightingsEntry.value:type_name -> spindle.stored.v1.Sighting
-	28, // 32: spindle.stored.v1.TurnState.GrantsEntry.value:type_name -> spindle.v1.Permissions
-	28, // 33: spindle.stored.v1.TurnState.StepGrantsEntry.value:type_name -> spindle.v1.Permissions
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	22, // 29: spindle.stored.v1.TurnState.deferred:type_name -> google.protobuf.Duration
+	28, // 30: spindle.stored.v1.TurnState.spent:type_name -> spindle.v1.Spend
+	28, // 31: spindle.stored.v1.TurnState.posted:type_name -> spindle.v1.Spend
+	22, // 32: spindle.stored.v1.ToolTally.duration:type_name -> google.protobuf.Duration
+	29, // 33: spindle.stored.v1.Snapshot.GrantsEntry.value:type_name -> spindle.v1.Permissions
+	3,  // 34: spindle.stored.v1.Snapshot.SightingsEntry.value:type_name -> spindle.stored.v1.Sighting
+	29, // 35: spindle.stored.v1.TurnState.GrantsEntry.value:type_name -> spindle.v1.Permissions
+	29, // 36: spindle.stored.v1.TurnState.StepGrantsEntry.value:type_name -> spindle.v1.Permissions
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_spindle_stored_v1_stored_proto_init() }

@@ -148,7 +148,9 @@ type Environment struct {
 	ThreadId   string                 `protobuf:"bytes,5,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	// The commit that was checked out at the start, if the workspace was a git repository.
-	BaseCommit    string `protobuf:"bytes,7,opt,name=base_commit,json=baseCommit,proto3" json:"base_commit,omitempty"`
+	BaseCommit string `protobuf:"bytes,7,opt,name=base_commit,json=baseCommit,proto3" json:"base_commit,omitempty"`
+	// Set if the spec has an image or a set-up script.
+	System        *System `protobuf:"bytes,8,opt,name=system,proto3" json:"system,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -232,6 +234,13 @@ func (x *Environment) GetBaseCommit() string {
 	return ""
 }
 
+func (x *Environment) GetSystem() *System {
+	if x != nil {
+		return x.System
+	}
+	return nil
+}
+
 type EnvironmentSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// With no source, the workspace is managed and starts empty.
@@ -241,6 +250,7 @@ type EnvironmentSpec struct {
 	//	*EnvironmentSpec_Upload
 	//	*EnvironmentSpec_Git
 	//	*EnvironmentSpec_Bound
+	//	*EnvironmentSpec_FromImage
 	Source isEnvironmentSpec_Source `protobuf_oneof:"source"`
 	// Variables for every command.
 	Env map[string]string `protobuf:"bytes,4,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -248,8 +258,11 @@ type EnvironmentSpec struct {
 	Mounts []string `protobuf:"bytes,5,rep,name=mounts,proto3" json:"mounts,omitempty"`
 	// The workspace is placed only on an executor that has all these labels.
 	ExecutorLabels map[string]string `protobuf:"bytes,6,rep,name=executor_labels,json=executorLabels,proto3" json:"executor_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Without one, commands use the executor's programs.
+	Image         *Image `protobuf:"bytes,8,opt,name=image,proto3" json:"image,omitempty"`
+	Setup         *Setup `protobuf:"bytes,9,opt,name=setup,proto3" json:"setup,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EnvironmentSpec) Reset() {
@@ -316,6 +329,15 @@ func (x *EnvironmentSpec) GetBound() *BoundSource {
 	return nil
 }
 
+func (x *EnvironmentSpec) GetFromImage() *ImageSource {
+	if x != nil {
+		if x, ok := x.Source.(*EnvironmentSpec_FromImage); ok {
+			return x.FromImage
+		}
+	}
+	return nil
+}
+
 func (x *EnvironmentSpec) GetEnv() map[string]string {
 	if x != nil {
 		return x.Env
@@ -337,6 +359,20 @@ func (x *EnvironmentSpec) GetExecutorLabels() map[string]string {
 	return nil
 }
 
+func (x *EnvironmentSpec) GetImage() *Image {
+	if x != nil {
+		return x.Image
+	}
+	return nil
+}
+
+func (x *EnvironmentSpec) GetSetup() *Setup {
+	if x != nil {
+		return x.Setup
+	}
+	return nil
+}
+
 type isEnvironmentSpec_Source interface {
 	isEnvironmentSpec_Source()
 }
@@ -353,11 +389,17 @@ type EnvironmentSpec_Bound struct {
 	Bound *BoundSource `protobuf:"bytes,3,opt,name=bound,proto3,oneof"`
 }
 
+type EnvironmentSpec_FromImage struct {
+	FromImage *ImageSource `protobuf:"bytes,7,opt,name=from_image,json=fromImage,proto3,oneof"`
+}
+
 func (*EnvironmentSpec_Upload) isEnvironmentSpec_Source() {}
 
 func (*EnvironmentSpec_Git) isEnvironmentSpec_Source() {}
 
 func (*EnvironmentSpec_Bound) isEnvironmentSpec_Source() {}
+
+func (*EnvironmentSpec_FromImage) isEnvironmentSpec_Source() {}
 
 type UploadSource struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -748,7 +790,7 @@ var File_spindle_v1_environment_proto protoreflect.FileDescriptor
 const file_spindle_v1_environment_proto_rawDesc = "" +
 	"\n" +
 	"\x1cspindle/v1/environment.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xef\x01\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/image.proto\"\x9b\x02\n" +
 	"\vEnvironment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12/\n" +
 	"\x04spec\x18\x02 \x01(\v2\x1b.spindle.v1.EnvironmentSpecR\x04spec\x12\x12\n" +
@@ -758,15 +800,20 @@ const file_spindle_v1_environment_proto_rawDesc = "" +
 	"\vcreate_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\x12\x1f\n" +
 	"\vbase_commit\x18\a \x01(\tR\n" +
-	"baseCommit\"\xc3\x04\n" +
+	"baseCommit\x12*\n" +
+	"\x06system\x18\b \x01(\v2\x12.spindle.v1.SystemR\x06system\"\xcf\x05\n" +
 	"\x0fEnvironmentSpec\x122\n" +
 	"\x06upload\x18\x01 \x01(\v2\x18.spindle.v1.UploadSourceH\x00R\x06upload\x12)\n" +
 	"\x03git\x18\x02 \x01(\v2\x15.spindle.v1.GitSourceH\x00R\x03git\x12/\n" +
-	"\x05bound\x18\x03 \x01(\v2\x17.spindle.v1.BoundSourceH\x00R\x05bound\x12s\n" +
+	"\x05bound\x18\x03 \x01(\v2\x17.spindle.v1.BoundSourceH\x00R\x05bound\x128\n" +
+	"\n" +
+	"from_image\x18\a \x01(\v2\x17.spindle.v1.ImageSourceH\x00R\tfromImage\x12s\n" +
 	"\x03env\x18\x04 \x03(\v2$.spindle.v1.EnvironmentSpec.EnvEntryB;\xbaH8\x9a\x015\x10\x80\x02\"\x1cr\x1a2\x18^[A-Za-z_][A-Za-z0-9_]*$*\x12r\x10(\x80\x80\x022\n" +
 	"^[^\\x00]*$R\x03env\x124\n" +
 	"\x06mounts\x18\x05 \x03(\tB\x1c\xbaH\x19\x92\x01\x16\x10@\"\x12r\x10(\x80 2\v^/[^\\x00]*$R\x06mounts\x12p\n" +
-	"\x0fexecutor_labels\x18\x06 \x03(\v2/.spindle.v1.EnvironmentSpec.ExecutorLabelsEntryB\x16\xbaH\x13\x9a\x01\x10\x10\x10\"\x05r\x03(\x80\x01*\x05r\x03(\x80\x01R\x0eexecutorLabels\x1a6\n" +
+	"\x0fexecutor_labels\x18\x06 \x03(\v2/.spindle.v1.EnvironmentSpec.ExecutorLabelsEntryB\x16\xbaH\x13\x9a\x01\x10\x10\x10\"\x05r\x03(\x80\x01*\x05r\x03(\x80\x01R\x0eexecutorLabels\x12'\n" +
+	"\x05image\x18\b \x01(\v2\x11.spindle.v1.ImageR\x05image\x12'\n" +
+	"\x05setup\x18\t \x01(\v2\x11.spindle.v1.SetupR\x05setup\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aA\n" +
@@ -842,24 +889,32 @@ var file_spindle_v1_environment_proto_goTypes = []any{
 	nil,                           // 10: spindle.v1.EnvironmentSpec.EnvEntry
 	nil,                           // 11: spindle.v1.EnvironmentSpec.ExecutorLabelsEntry
 	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(*System)(nil),                // 13: spindle.v1.System
+	(*ImageSource)(nil),           // 14: spindle.v1.ImageSource
+	(*Image)(nil),                 // 15: spindle.v1.Image
+	(*Setup)(nil),                 // 16: spindle.v1.Setup
 }
 var file_spindle_v1_environment_proto_depIdxs = []int32{
 	3,  // 0: spindle.v1.Environment.spec:type_name -> spindle.v1.EnvironmentSpec
 	12, // 1: spindle.v1.Environment.create_time:type_name -> google.protobuf.Timestamp
-	4,  // 2: spindle.v1.EnvironmentSpec.upload:type_name -> spindle.v1.UploadSource
-	5,  // 3: spindle.v1.EnvironmentSpec.git:type_name -> spindle.v1.GitSource
-	7,  // 4: spindle.v1.EnvironmentSpec.bound:type_name -> spindle.v1.BoundSource
-	10, // 5: spindle.v1.EnvironmentSpec.env:type_name -> spindle.v1.EnvironmentSpec.EnvEntry
-	11, // 6: spindle.v1.EnvironmentSpec.executor_labels:type_name -> spindle.v1.EnvironmentSpec.ExecutorLabelsEntry
-	6,  // 7: spindle.v1.GitSource.author:type_name -> spindle.v1.GitAuthor
-	1,  // 8: spindle.v1.Permissions.sandbox_mode:type_name -> spindle.v1.SandboxMode
-	12, // 9: spindle.v1.Process.start_time:type_name -> google.protobuf.Timestamp
-	8,  // 10: spindle.v1.Process.permissions:type_name -> spindle.v1.Permissions
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	13, // 2: spindle.v1.Environment.system:type_name -> spindle.v1.System
+	4,  // 3: spindle.v1.EnvironmentSpec.upload:type_name -> spindle.v1.UploadSource
+	5,  // 4: spindle.v1.EnvironmentSpec.git:type_name -> spindle.v1.GitSource
+	7,  // 5: spindle.v1.EnvironmentSpec.bound:type_name -> spindle.v1.BoundSource
+	14, // 6: spindle.v1.EnvironmentSpec.from_image:type_name -> spindle.v1.ImageSource
+	10, // 7: spindle.v1.EnvironmentSpec.env:type_name -> spindle.v1.EnvironmentSpec.EnvEntry
+	11, // 8: spindle.v1.EnvironmentSpec.executor_labels:type_name -> spindle.v1.EnvironmentSpec.ExecutorLabelsEntry
+	15, // 9: spindle.v1.EnvironmentSpec.image:type_name -> spindle.v1.Image
+	16, // 10: spindle.v1.EnvironmentSpec.setup:type_name -> spindle.v1.Setup
+	6,  // 11: spindle.v1.GitSource.author:type_name -> spindle.v1.GitAuthor
+	1,  // 12: spindle.v1.Permissions.sandbox_mode:type_name -> spindle.v1.SandboxMode
+	12, // 13: spindle.v1.Process.start_time:type_name -> google.protobuf.Timestamp
+	8,  // 14: spindle.v1.Process.permissions:type_name -> spindle.v1.Permissions
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_environment_proto_init() }
@@ -867,10 +922,12 @@ func file_spindle_v1_environment_proto_init() {
 	if File_spindle_v1_environment_proto != nil {
 		return
 	}
+	file_spindle_v1_image_proto_init()
 	file_spindle_v1_environment_proto_msgTypes[1].OneofWrappers = []any{
 		(*EnvironmentSpec_Upload)(nil),
 		(*EnvironmentSpec_Git)(nil),
 		(*EnvironmentSpec_Bound)(nil),
+		(*EnvironmentSpec_FromImage)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -26,9 +26,13 @@ const (
 type Image struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An OCI reference, such as "registry.example.com/team/tools:1.2".
-	Reference     string `protobuf:"bytes,1,opt,name=reference,proto3" json:"reference,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Reference string `protobuf:"bytes,1,opt,name=reference,proto3" json:"reference,omitempty"`
+	// Who to log in to the registry as. Without one, the pull is anonymous.
+	Username string `protobuf:"bytes,2,opt,name=username,proto3" json:"username,omitempty"`
+	// The name of the tenant's secret that has the password or token. The registry must be one of its hosts.
+	PasswordSecret string `protobuf:"bytes,3,opt,name=password_secret,json=passwordSecret,proto3" json:"password_secret,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Image) Reset() {
@@ -64,6 +68,20 @@ func (*Image) Descriptor() ([]byte, []int) {
 func (x *Image) GetReference() string {
 	if x != nil {
 		return x.Reference
+	}
+	return ""
+}
+
+func (x *Image) GetUsername() string {
+	if x != nil {
+		return x.Username
+	}
+	return ""
+}
+
+func (x *Image) GetPasswordSecret() string {
+	if x != nil {
+		return x.PasswordSecret
 	}
 	return ""
 }
@@ -114,13 +132,20 @@ func (x *ImageSource) GetFolder() string {
 	return ""
 }
 
-// A Setup prepares an environment before its first turn.
+// A Setup prepares an environment when it is made. Its result is cached for the tenant.
 type Setup struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A shell script.
-	Script        string `protobuf:"bytes,1,opt,name=script,proto3" json:"script,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// For bash, or sh where there is none. It runs in the workspace's root, and stops at the first command that fails.
+	Script string `protobuf:"bytes,1,opt,name=script,proto3" json:"script,omitempty"`
+	// What the script may reach, as in Permissions. Later commands gain nothing by it.
+	AllowedHosts []string `protobuf:"bytes,2,rep,name=allowed_hosts,json=allowedHosts,proto3" json:"allowed_hosts,omitempty"`
+	// The only files of the workspace on which the result depends, such as lock files. They are relative
+	// to its root, and may have * and ?. Without any, it depends on all of the workspace.
+	KeyFiles []string `protobuf:"bytes,3,rep,name=key_files,json=keyFiles,proto3" json:"key_files,omitempty"`
+	// The default is 600.
+	TimeoutSeconds int32 `protobuf:"varint,4,opt,name=timeout_seconds,json=timeoutSeconds,proto3" json:"timeout_seconds,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Setup) Reset() {
@@ -160,18 +185,135 @@ func (x *Setup) GetScript() string {
 	return ""
 }
 
+func (x *Setup) GetAllowedHosts() []string {
+	if x != nil {
+		return x.AllowedHosts
+	}
+	return nil
+}
+
+func (x *Setup) GetKeyFiles() []string {
+	if x != nil {
+		return x.KeyFiles
+	}
+	return nil
+}
+
+func (x *Setup) GetTimeoutSeconds() int32 {
+	if x != nil {
+		return x.TimeoutSeconds
+	}
+	return 0
+}
+
+// A System is what an environment's image and set-up script came to when it was made.
+type System struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The image, named by its digest. Moves, forks and restarts use this, wherever the tag has gone since.
+	Image string `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	// The home folder of commands.
+	Home string `protobuf:"bytes,2,opt,name=home,proto3" json:"home,omitempty"`
+	// "bash", or "sh" if the image has no bash.
+	Shell string `protobuf:"bytes,3,opt,name=shell,proto3" json:"shell,omitempty"`
+	// Stands for all that the set-up script's result depends on.
+	SetupKey string `protobuf:"bytes,4,opt,name=setup_key,json=setupKey,proto3" json:"setup_key,omitempty"`
+	// The set-up script did not have to run.
+	SetupCached   bool `protobuf:"varint,5,opt,name=setup_cached,json=setupCached,proto3" json:"setup_cached,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *System) Reset() {
+	*x = System{}
+	mi := &file_spindle_v1_image_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *System) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*System) ProtoMessage() {}
+
+func (x *System) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_image_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use System.ProtoReflect.Descriptor instead.
+func (*System) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_image_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *System) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *System) GetHome() string {
+	if x != nil {
+		return x.Home
+	}
+	return ""
+}
+
+func (x *System) GetShell() string {
+	if x != nil {
+		return x.Shell
+	}
+	return ""
+}
+
+func (x *System) GetSetupKey() string {
+	if x != nil {
+		return x.SetupKey
+	}
+	return ""
+}
+
+func (x *System) GetSetupCached() bool {
+	if x != nil {
+		return x.SetupCached
+	}
+	return false
+}
+
 var File_spindle_v1_image_proto protoreflect.FileDescriptor
 
 const file_spindle_v1_image_proto_rawDesc = "" +
 	"\n" +
 	"\x16spindle/v1/image.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\"/\n" +
-	"\x05Image\x12&\n" +
-	"\treference\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x04R\treference\"?\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\"\xbc\x02\n" +
+	"\x05Image\x12M\n" +
+	"\treference\x18\x01 \x01(\tB/\xbaH,r*(\x80\x042%^[A-Za-z0-9\\[][A-Za-z0-9_.:/@\\[\\]-]*$R\treference\x126\n" +
+	"\busername\x18\x02 \x01(\tB\x1a\xbaH\x17r\x15(\x80\x022\x10^[^:\\x00-\\x1f]*$R\busername\x121\n" +
+	"\x0fpassword_secret\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\x01R\x0epasswordSecret:y\xbaHv\x1at\n" +
+	"\x11image.credentials\x12(username and password_secret go together\x1a5(this.username == '') == (this.password_secret == '')\"?\n" +
 	"\vImageSource\x120\n" +
-	"\x06folder\x18\x01 \x01(\tB\x18\xbaH\x15r\x13(\x80 2\x0e^(/[^\\x00]*)?$R\x06folder\"*\n" +
-	"\x05Setup\x12!\n" +
-	"\x06script\x18\x01 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x04R\x06scriptB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
+	"\x06folder\x18\x01 \x01(\tB\x18\xbaH\x15r\x13(\x80 2\x0e^(/[^\\x00]*)?$R\x06folder\"\xa7\x02\n" +
+	"\x05Setup\x12-\n" +
+	"\x06script\x18\x01 \x01(\tB\x15\xbaH\x12r\x10(\x80\x80\x042\n" +
+	"^[^\\x00]+$R\x06script\x12x\n" +
+	"\rallowed_hosts\x18\x02 \x03(\tBS\xbaHP\x92\x01M\x10\x80\x02\"HrF(\x8e\x022A^(\\*|(\\*\\*?\\.)?[A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?$R\fallowedHosts\x12@\n" +
+	"\tkey_files\x18\x03 \x03(\tB#\xbaH \x92\x01\x1d\x10@\"\x19r\x17(\x80\b2\x12^[^/\\x00][^\\x00]*$R\bkeyFiles\x123\n" +
+	"\x0ftimeout_seconds\x18\x04 \x01(\x05B\n" +
+	"\xbaH\a\x1a\x05\x18\xdc\v(\x00R\x0etimeoutSeconds\"\x88\x01\n" +
+	"\x06System\x12\x14\n" +
+	"\x05image\x18\x01 \x01(\tR\x05image\x12\x12\n" +
+	"\x04home\x18\x02 \x01(\tR\x04home\x12\x14\n" +
+	"\x05shell\x18\x03 \x01(\tR\x05shell\x12\x1b\n" +
+	"\tsetup_key\x18\x04 \x01(\tR\bsetupKey\x12!\n" +
+	"\fsetup_cached\x18\x05 \x01(\bR\vsetupCachedB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
 
 var (
 	file_spindle_v1_image_proto_rawDescOnce sync.Once
@@ -185,11 +327,12 @@ func file_spindle_v1_image_proto_rawDescGZIP() []byte {
 	return file_spindle_v1_image_proto_rawDescData
 }
 
-var file_spindle_v1_image_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_spindle_v1_image_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_spindle_v1_image_proto_goTypes = []any{
 	(*Image)(nil),       // 0: spindle.v1.Image
 	(*ImageSource)(nil), // 1: spindle.v1.ImageSource
 	(*Setup)(nil),       // 2: spindle.v1.Setup
+	(*System)(nil),      // 3: spindle.v1.System
 }
 var file_spindle_v1_image_proto_depIdxs = []int32{
 	0, // [0:0] is the sub-list for method output_type
@@ -210,7 +353,7 @@ func file_spindle_v1_image_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_image_proto_rawDesc), len(file_spindle_v1_image_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -123,7 +123,7 @@ func runExecutor(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Se
 		Orchestrator: s.Orchestrator, Advertise: cmp.Or(s.Advertise, listener.Addr().String()), DrainGrace: s.DrainGrace,
 		Labels: s.Pool.Labels, Capacity: s.Pool.Capacity, ObjectStore: s.Pool.ObjectStore,
 		AllowDirs: s.Access.AllowDirs, AllowPrivate: s.Access.AllowPrivate, Mounts: s.Access.Mounts, Env: s.Access.Env,
-		Outbound: s.Outbound, Logger: s.Logger,
+		Outbound: s.Outbound, Metadata: s.Metadata, Logger: s.Logger,
 	})
 }
 

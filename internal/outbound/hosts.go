@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/net/publicsuffix"
 )
 
 // maxHostBytes is the length of the longest name in the DNS.
@@ -130,4 +132,18 @@ func (p pattern) matches(t Target) bool {
 	}
 	_, err := netip.ParseAddr(t.Host)
 	return err != nil // An address is nobody's subdomain.
+}
+
+// HasOnWeb is Has, except that a pattern with no port means ports 80 and 443.
+func (l Hosts) HasOnWeb(t Target) bool {
+	usual := t.Port == defaultPorts["http"] || t.Port == defaultPorts["https"]
+	return slices.ContainsFunc(l.patterns, func(p pattern) bool { return (usual || p.Port != 0) && p.matches(t) })
+}
+
+// SpansOwners reports whether a pattern covers names that anyone can register, as "*" and "*.github.io" do.
+func (l Hosts) SpansOwners() bool {
+	return slices.ContainsFunc(l.patterns, func(p pattern) bool {
+		suffix, _ := publicsuffix.PublicSuffix("_." + p.Host)
+		return p.any || p.subdomains && strings.TrimPrefix(suffix, "_.") == p.Host
+	})
 }

@@ -26,6 +26,8 @@ type Config struct {
 	Mesh     rpc.Mesh
 	// Orchestrator is the gRPC target to which the executor announces itself. If empty, it does not.
 	Orchestrator string
+	// Metadata is the gRPC target from which tenants' secrets come. If empty, sandboxes have none.
+	Metadata string
 	// Advertise is where orchestrators reach Listener. It is required with Orchestrator.
 	Advertise string
 	// Labels are what an environment can ask of its executor.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/rpc"
+	"github.com/spindle/spindle/internal/vault"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor/internal/checkpoint"
 	"github.com/spindle/spindle/services/executor/internal/datadir"
@@ -48,6 +49,8 @@ type executor struct {
 	threads    *thread.Registry
 	// guarded is the way out that all tenants have. Each one's is derived from it.
 	guarded *outbound.Route
+	// vault has each tenant's secrets and its own way out.
+	vault *vault.Cache
 	// spent means that it has stopped, and holds nothing that is worth waiting for.
 	spent atomic.Bool
 	// closers are called in reverse.
@@ -112,6 +115,9 @@ func (e *executor) openHost() (err error) {
 		return err
 	}
 	if e.guarded, err = config.Outbound.Guarded(config.AllowPrivate); err != nil {
+		return err
+	}
+	if err := e.openVault(); err != nil {
 		return err
 	}
 	if e.data, err = datadir.Open(config.DataDir); err != nil {

@@ -80,9 +80,12 @@ type GetModelRequest struct {
 	Provider string                 `protobuf:"bytes,1,opt,name=provider,proto3" json:"provider,omitempty"`
 	Model    string                 `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
 	// The two are those of an earlier answer, so the name chooses no provider.
-	Exact         bool `protobuf:"varint,3,opt,name=exact,proto3" json:"exact,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Exact bool `protobuf:"varint,3,opt,name=exact,proto3" json:"exact,omitempty"`
+	// Whose providers to look among, besides the operator's. Both are as in Header.
+	TenantId        string `protobuf:"bytes,4,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	SecretsRevision int64  `protobuf:"varint,5,opt,name=secrets_revision,json=secretsRevision,proto3" json:"secrets_revision,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *GetModelRequest) Reset() {
@@ -136,11 +139,28 @@ func (x *GetModelRequest) GetExact() bool {
 	return false
 }
 
+func (x *GetModelRequest) GetTenantId() string {
+	if x != nil {
+		return x.TenantId
+	}
+	return ""
+}
+
+func (x *GetModelRequest) GetSecretsRevision() int64 {
+	if x != nil {
+		return x.SecretsRevision
+	}
+	return 0
+}
+
 type ListModelsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Provider      string                 `protobuf:"bytes,1,opt,name=provider,proto3" json:"provider,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Provider string                 `protobuf:"bytes,1,opt,name=provider,proto3" json:"provider,omitempty"`
+	// As in GetModelRequest.
+	TenantId        string `protobuf:"bytes,2,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	SecretsRevision int64  `protobuf:"varint,3,opt,name=secrets_revision,json=secretsRevision,proto3" json:"secrets_revision,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ListModelsRequest) Reset() {
@@ -178,6 +198,20 @@ func (x *ListModelsRequest) GetProvider() string {
 		return x.Provider
 	}
 	return ""
+}
+
+func (x *ListModelsRequest) GetTenantId() string {
+	if x != nil {
+		return x.TenantId
+	}
+	return ""
+}
+
+func (x *ListModelsRequest) GetSecretsRevision() int64 {
+	if x != nil {
+		return x.SecretsRevision
+	}
+	return 0
 }
 
 type ListModelsResponse struct {
@@ -663,6 +697,8 @@ type Header struct {
 	ForbidToolCalls bool `protobuf:"varint,11,opt,name=forbid_tool_calls,json=forbidToolCalls,proto3" json:"forbid_tool_calls,omitempty"`
 	// The most that this response may have, reasoning included, in place of the model's own limit.
 	MaxOutputTokens int64 `protobuf:"varint,15,opt,name=max_output_tokens,json=maxOutputTokens,proto3" json:"max_output_tokens,omitempty"`
+	// The newest revision of the tenant's secrets that the caller knows. The sampler fetches its keys itself, unless this is zero.
+	SecretsRevision int64 `protobuf:"varint,16,opt,name=secrets_revision,json=secretsRevision,proto3" json:"secrets_revision,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -788,6 +824,13 @@ func (x *Header) GetForbidToolCalls() bool {
 func (x *Header) GetMaxOutputTokens() int64 {
 	if x != nil {
 		return x.MaxOutputTokens
+	}
+	return 0
+}
+
+func (x *Header) GetSecretsRevision() int64 {
+	if x != nil {
+		return x.SecretsRevision
 	}
 	return 0
 }
@@ -2260,13 +2303,17 @@ var File_spindle_sampler_v1_sampler_proto protoreflect.FileDescriptor
 
 const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\n" +
-	" spindle/sampler/v1/sampler.proto\x12\x12spindle.sampler.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x15spindle/v1/turn.proto\"Y\n" +
+	" spindle/sampler/v1/sampler.proto\x12\x12spindle.sampler.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x15spindle/v1/turn.proto\"\xa1\x01\n" +
 	"\x0fGetModelRequest\x12\x1a\n" +
 	"\bprovider\x18\x01 \x01(\tR\bprovider\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12\x14\n" +
-	"\x05exact\x18\x03 \x01(\bR\x05exact\"/\n" +
+	"\x05exact\x18\x03 \x01(\bR\x05exact\x12\x1b\n" +
+	"\ttenant_id\x18\x04 \x01(\tR\btenantId\x12)\n" +
+	"\x10secrets_revision\x18\x05 \x01(\x03R\x0fsecretsRevision\"w\n" +
 	"\x11ListModelsRequest\x12\x1a\n" +
-	"\bprovider\x18\x01 \x01(\tR\bprovider\"G\n" +
+	"\bprovider\x18\x01 \x01(\tR\bprovider\x12\x1b\n" +
+	"\ttenant_id\x18\x02 \x01(\tR\btenantId\x12)\n" +
+	"\x10secrets_revision\x18\x03 \x01(\x03R\x0fsecretsRevision\"G\n" +
 	"\x12ListModelsResponse\x121\n" +
 	"\x06models\x18\x01 \x03(\v2\x19.spindle.sampler.v1.ModelR\x06models\"\xe8\t\n" +
 	"\x05Model\x12\x12\n" +
@@ -2307,7 +2354,7 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\x06output\x18\x04 \x01(\x03R\x06output\"s\n" +
 	"\rSampleRequest\x122\n" +
 	"\x06header\x18\x01 \x01(\v2\x1a.spindle.sampler.v1.HeaderR\x06header\x12.\n" +
-	"\x05items\x18\x02 \x03(\v2\x18.spindle.sampler.v1.ItemR\x05items\"\xa3\x05\n" +
+	"\x05items\x18\x02 \x03(\v2\x18.spindle.sampler.v1.ItemR\x05items\"\xce\x05\n" +
 	"\x06Header\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12\x1b\n" +
@@ -2323,7 +2370,8 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\acompact\x18\n" +
 	" \x01(\bR\acompact\x12*\n" +
 	"\x11forbid_tool_calls\x18\v \x01(\bR\x0fforbidToolCalls\x12*\n" +
-	"\x11max_output_tokens\x18\x0f \x01(\x03R\x0fmaxOutputTokens\x1aA\n" +
+	"\x11max_output_tokens\x18\x0f \x01(\x03R\x0fmaxOutputTokens\x12)\n" +
+	"\x10secrets_revision\x18\x10 \x01(\x03R\x0fsecretsRevision\x1aA\n" +
 	"\x13ClientMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +

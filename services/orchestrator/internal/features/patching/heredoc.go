@@ -6,8 +6,8 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/spindle/spindle/internal/script"
 	"github.com/spindle/spindle/services/orchestrator/internal/permission"
-	"github.com/spindle/spindle/services/orchestrator/internal/script"
 )
 
 // Mentioned reports whether a text may have a patch in it.

@@ -7,13 +7,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spindle/spindle/internal/script"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/approval"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/permission"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
-	"github.com/spindle/spindle/services/orchestrator/internal/script"
 )
 
 const (

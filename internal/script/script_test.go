@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/spindle/spindle/services/orchestrator/internal/script"
+	"github.com/spindle/spindle/internal/script"
 )
 
 func TestForcesRemoval(t *testing.T) {

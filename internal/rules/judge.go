@@ -1,0 +1,142 @@
+// Package rules reads Codex's rule files, and says what rules decide about a shell script.
+package rules
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/spindle/spindle/internal/script"
+	"github.com/spindle/spindle/internal/text"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+// The decisions, from the most lenient to the strictest.
+const (
+	Undecided = spindlev1.RuleDecision_RULE_DECISION_UNSPECIFIED
+	Allow     = spindlev1.RuleDecision_RULE_DECISION_ALLOW
+	Prompt    = spindlev1.RuleDecision_RULE_DECISION_PROMPT
+	Forbidden = spindlev1.RuleDecision_RULE_DECISION_FORBIDDEN
+)
+
+const maxShownBytes = 200
+
+// systemFolders have programs that no command can replace.
+var systemFolders = []string{"/usr/local/bin", "/usr/bin", "/bin"}
+
+// A Verdict is what rules decide about a script.
+type Verdict struct {
+	Decision spindlev1.RuleDecision
+	// Reason is a clause for a person or a model. It is empty if there is no decision.
+	Reason string
+}
+
+// Judge returns the strictest decision about any command that a script may run. A script
+// is allowed only if it is a plain sequence of commands, and each of them is allowed.
+func Judge(rules []*spindlev1.CommandRule, source string) Verdict {
+	if verdict := restriction(rules, source); verdict.Decision != Undecided || len(rules) == 0 {
+		return verdict
+	}
+	var verdict Verdict
+	for _, words := range script.Sequence(source) {
+		at := slices.IndexFunc(rules, func(rule *spindlev1.CommandRule) bool { return rule.GetDecision() == Allow && allows(rule, words) })
+		if at < 0 {
+			return Verdict{}
+		}
+		verdict = Verdict{Allow, "it is allowed by " + describe(rules[at])}
+	}
+	return verdict
+}
+
+func restriction(rules []*spindlev1.CommandRule, source string) (verdict Verdict) {
+	byProgram := map[string][]*spindlev1.CommandRule{}
+	for _, rule := range rules {
+		if rule.GetDecision() > Allow {
+			for _, program := range rule.GetPattern()[0].GetAnyOf() {
+				byProgram[path.Base(program)] = append(byProgram[path.Base(program)], rule)
+			}
+		}
+	}
+	if len(byProgram) == 0 {
+		return verdict
+	}
+	commands, err := script.Commands(source)
+	if err != nil {
+		verdict = Verdict{Prompt, "the script cannot be checked against the rules: " + text.Head(err.Error(), maxShownBytes)}
+	}
+	for _, command := range commands {
+		for _, rule := range byProgram[command.Program()] {
+			switch matches, certain := restricts(rule, command); {
+			case matches && certain && rule.GetDecision() > verdict.Decision:
+				verdict = Verdict{rule.GetDecision(), "it matches " + describe(rule)}
+			case matches && verdict.Decision < Prompt:
+				verdict = Verdict{Prompt, "once the shell has expanded its words, it may match " + describe(rule)}
+			}
+		}
+	}
+	return verdict
+}
+
+// restricts takes a rule for the command's program.
+func restricts(rule *spindlev1.CommandRule, command script.Command) (matches, certain bool) {
+	for i := 1; i < len(rule.GetPattern()); i++ {
+		switch {
+		case i == len(command):
+			return false, true
+		case slices.Contains(rule.GetPattern()[i].GetAnyOf(), command[i].Text):
+		default:
+			return !command[i].Known, command[i].Known
+		}
+	}
+	return true, true
+}
+
+func allows(rule *spindlev1.CommandRule, words []string) bool {
+	if len(words) < len(rule.GetPattern()) {
+		return false
+	}
+	for i, wanted := range rule.GetPattern() {
+		if !slices.Contains(wanted.GetAnyOf(), words[i]) && (i > 0 || !standsFor(rule, words[0])) {
+			return false
+		}
+	}
+	return true
+}
+
+// standsFor reports whether a path is a program that a rule names, and not one that a command could have put there.
+func standsFor(rule *spindlev1.CommandRule, program string) bool {
+	folder, name := path.Split(program)
+	trusted := slices.Contains(rule.GetProgramPaths(), program) ||
+		len(rule.GetProgramPaths()) == 0 && slices.Contains(systemFolders, strings.TrimSuffix(folder, "/"))
+	return trusted && slices.Contains(rule.GetPattern()[0].GetAnyOf(), name)
+}
+
+// Pattern returns a rule's, such as "git push|fetch".
+func Pattern(rule *spindlev1.CommandRule) string {
+	words := make([]string, len(rule.GetPattern()))
+	for i, word := range rule.GetPattern() {
+		choices := make([]string, len(word.GetAnyOf()))
+		for j, choice := range word.GetAnyOf() {
+			choices[j] = script.Quote([]string{choice})
+		}
+		words[i] = strings.Join(choices, "|")
+	}
+	return text.Head(strings.Join(words, " "), maxShownBytes)
+}
+
+// DecisionName returns a decision as a rule file spells it.
+func DecisionName(decision spindlev1.RuleDecision) string {
+	return strings.ToLower(strings.TrimPrefix(decision.String(), "RULE_DECISION_"))
+}
+
+func describe(rule *spindlev1.CommandRule) string {
+	described := fmt.Sprintf("the rule for `%s`", Pattern(rule))
+	if rule.GetOrigin() != "" {
+		described += " in " + rule.GetOrigin()
+	}
+	if rule.GetJustification() != "" {
+		described += " (" + rule.GetJustification() + ")"
+	}
+	return described
+}

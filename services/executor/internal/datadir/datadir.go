@@ -2,6 +2,7 @@
 //
 //	workspaces/TENANT/WORKSPACE/  a managed workspace, or the record that it has left
 //	repositories/TENANT/HASH/     a mirror of a git repository
+//	images/TENANT/KEY/            a layer of an image, or the result of a set-up script
 //	threads/TENANT/THREAD/        a thread's epoch, inputs, homes and /tmp
 //	skills/TENANT/SKILL/          one version of a tenant's or the operator's skill
 //	checkpoints/                  indexes, and checkpoints that wait for their upload
@@ -31,6 +32,7 @@ const maxIDBytes = 128
 const (
 	Workspaces   = "workspaces"
 	Repositories = "repositories"
+	Images       = "images"
 )
 
 // A Dir is a data folder that this executor alone is using.
@@ -91,6 +93,11 @@ func (d *Dir) Repository(tenant, name string) (string, error) {
 	return d.place(Repositories, tenant, "a repository's name", name)
 }
 
+// Image returns where a part of an image is kept.
+func (d *Dir) Image(tenant, key string) (string, error) {
+	return d.place(Images, tenant, "an image's key", key)
+}
+
 // Skills returns where a tenant's skills are kept.
 func (d *Dir) Skills(tenant string) (string, error) {
 	return filepath.Join(d.Path, "skills", tenant), CheckID("tenant_id", tenant)
@@ -102,7 +109,7 @@ func (d *Dir) Checkpoints() string { return filepath.Join(d.Path, "checkpoints")
 // Objects returns the object store of an executor that is given no other.
 func (d *Dir) Objects() string { return filepath.Join(d.Path, "objects") }
 
-// Each visits the folders of all tenants' Workspaces or Repositories.
+// Each visits the folders of all tenants' Workspaces, Repositories or Images.
 func (d *Dir) Each(kind string, visit func(tenant, name, dir string) error) error {
 	paths, err := fs.Glob(os.DirFS(d.Path), kind+"/*/*")
 	for _, path := range paths {

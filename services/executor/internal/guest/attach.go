@@ -15,21 +15,19 @@ import (
 // attachAll makes the mounts that bubblewrap cannot make safely: it would follow a link
 // on the way to a mount point, and create what is missing. If it returns nil,
 // no thread is left with the right to mount, or with the old view.
-func attachAll(targets []string) error {
+func attachAll() error {
+	targets := os.Args[2:]
+	if len(targets) == 0 {
+		return nil
+	}
 	ownNamespace := os.Getuid() != 0 // Bubblewrap's belongs to an outer user namespace.
 	if ownNamespace {
 		if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 			return fmt.Errorf("make a mount namespace: %w", err)
 		}
 	}
-	for i, target := range targets {
-		if err := attach(wire.Staged(i), target); err != nil {
-			return fmt.Errorf("mount at %s: %w", target, err)
-		}
-	}
-	// The staged mounts lack the covers that their copies have been given.
-	if err := unix.Mount("tmpfs", wire.StagingDir, "tmpfs", unix.MS_RDONLY, "mode=0555"); err != nil {
-		return fmt.Errorf("cover the staged mounts: %w", err)
+	if err := attachStaged("", targets); err != nil {
+		return err
 	}
 	// Capabilities and mount namespaces belong to threads. Where they cannot all be
 	// changed, as in a binary with cgo, starting afresh from this one ends the others.
@@ -40,6 +38,20 @@ func attachAll(targets []string) error {
 		return fmt.Errorf("give up the right to mount: %w", err)
 	}
 	return syscall.Exec(os.Args[0], os.Args[:2], os.Environ())
+}
+
+// attachStaged puts each staged mount at its target below a root.
+func attachStaged(root string, targets []string) error {
+	for i, target := range targets {
+		if err := attach(wire.Staged(i), root+target); err != nil {
+			return fmt.Errorf("mount at %s: %w", target, err)
+		}
+	}
+	// The staged mounts lack the covers that their copies have been given.
+	if err := unix.Mount("tmpfs", wire.StagingDir, "tmpfs", unix.MS_RDONLY, "mode=0555"); err != nil {
+		return fmt.Errorf("cover the staged mounts: %w", err)
+	}
+	return nil
 }
 
 // attach follows no link, and creates nothing. If nothing is staged it mounts the

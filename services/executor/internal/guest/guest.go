@@ -23,15 +23,32 @@ import (
 )
 
 func init() {
-	if len(os.Args) < 2 || os.Args[1] != wire.InitArg || os.Getpid() != 1 {
+	stage := findStage()
+	if stage == nil {
 		return
 	}
 	// The end of process 1 is the end of all others, so a sandbox cannot outlive its socket.
-	if err := run(); !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
+	if err := stage(); !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 	os.Exit(0)
+}
+
+// findStage returns what this process has to do for a sandbox, if anything.
+func findStage() func() error {
+	switch {
+	case len(os.Args) < 2:
+	case os.Args[1] == wire.InitArg && os.Getpid() == 1:
+		return func() error { return run(attachAll) }
+	case os.Args[1] == wire.EnteredArg && os.Getpid() == 1:
+		return func() error { return run(awaitRoot) }
+	case os.Args[1] == wire.EnterArg && os.Getpid() == 1 && len(os.Args) == 3:
+		return enter
+	case os.Args[1] == wire.PivotArg && os.Getppid() == 1 && len(os.Args) == 3:
+		return pivot
+	}
+	return nil
 }
 
 type guest struct {
@@ -48,11 +65,9 @@ type guest struct {
 
 // run keeps the main thread, as all package initialisers do. Commands are
 // forked from it, and inherit what setup did to that thread alone.
-func run() error {
-	if targets := os.Args[2:]; len(targets) > 0 {
-		if err := attachAll(targets); err != nil {
-			return err
-		}
+func run(finishMounts func() error) error {
+	if err := finishMounts(); err != nil {
+		return err
 	}
 	conn, err := wire.NewConn(os.NewFile(wire.ControlFD, "control"))
 	if err != nil {

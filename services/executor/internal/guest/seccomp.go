@@ -19,13 +19,15 @@ const (
 	allow   = unix.SECCOMP_RET_ALLOW
 	forbid  = unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)
 	missing = unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)
+	// pretend does nothing, and reports success.
+	pretend = unix.SECCOMP_RET_ERRNO
 
 	x32Bit = 0x40000000
 )
 
 // filterSyscalls closes, for all threads and their descendants, the parts of
 // the kernel that namespaces do not divide or that builds have no use for.
-func filterSyscalls() error {
+func filterSyscalls(ignoreChown bool) error {
 	arch, known := map[string]uint32{
 		"amd64":   unix.AUDIT_ARCH_X86_64,
 		"arm64":   unix.AUDIT_ARCH_AARCH64,
@@ -37,7 +39,7 @@ func filterSyscalls() error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("set no_new_privs: %w", err)
 	}
-	rules := policy(arch)
+	rules := policy(arch, ignoreChown)
 	program := unix.SockFprog{Len: uint16(len(rules)), Filter: &rules[0]}
 	stuck, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&program))) //nolint:gosec // No wrapper exists.
 	if errno != 0 || stuck != 0 {
@@ -46,7 +48,7 @@ func filterSyscalls() error {
 	return nil
 }
 
-func policy(arch uint32) filter {
+func policy(arch uint32, ignoreChown bool) filter {
 	var f filter
 	f.load(archOffset)
 	f.jump(unix.BPF_JEQ, arch, 1, 0)
@@ -58,6 +60,9 @@ func policy(arch uint32) filter {
 	f.finishIf(unix.BPF_JEQ, forbid,
 		unix.SYS_ADD_KEY, unix.SYS_KEYCTL, unix.SYS_REQUEST_KEY, unix.SYS_BPF, unix.SYS_PERF_EVENT_OPEN,
 		unix.SYS_USERFAULTFD, unix.SYS_SYSLOG, unix.SYS_SETNS, unix.SYS_OPEN_BY_HANDLE_AT)
+	if ignoreChown {
+		f.finishIf(unix.BPF_JEQ, pretend, chownCalls...)
+	}
 
 	var namespaces, families filter
 	namespaces.load(firstArgOffset)

@@ -26,7 +26,7 @@ func (g *guest) setup() error {
 	}
 	g.env = settings.Env
 
-	if err := errors.Join(sealDescriptors(), become(settings.UID, settings.GID), checkMounts(settings.Mounts), harden()); err != nil {
+	if err := errors.Join(sealDescriptors(), become(settings.UID, settings.GID), checkMounts(settings.Mounts), harden(settings.IgnoreChown)); err != nil {
 		return err
 	}
 	listener, err := listen(settings.ProxyPort)
@@ -75,12 +75,17 @@ func become(uid, gid int) error {
 		unix.Prctl(unix.PR_CAPBSET_DROP, unix.CAP_SETPCAP, 0, 0, 0),
 		syscall.Setresgid(gid, gid, gid),
 		syscall.Setresuid(uid, uid, uid),
-		unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &new([2]unix.CapUserData)[0]),
+		dropCapabilities(),
 	)
 	if err != nil {
 		return fmt.Errorf("become user %d: %w", uid, err)
 	}
 	return nil
+}
+
+// dropCapabilities acts on this thread alone.
+func dropCapabilities() error {
+	return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &new([2]unix.CapUserData)[0])
 }
 
 // sealDescriptors keeps commands from inheriting ours, or any that the executor itself inherited.
@@ -95,13 +100,13 @@ func sealDescriptors() error {
 }
 
 // harden puts the init's memory and life out of its commands' reach.
-func harden() error {
+func harden(ignoreChown bool) error {
 	unix.Umask(0o022)
 	ignoreSignals()
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return fmt.Errorf("forbid tracing: %w", err)
 	}
-	return filterSyscalls()
+	return filterSyscalls(ignoreChown)
 }
 
 // ignoreSignals makes the init deaf while commands start with every signal at

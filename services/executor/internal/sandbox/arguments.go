@@ -10,6 +10,9 @@ import (
 
 const sharedMemoryBytes = 1 << 30
 
+// mountingArguments let the init make mounts, and give up the right to.
+var mountingArguments = []string{"--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_DAC_READ_SEARCH", "--cap-add", "CAP_SETPCAP", "--dir", wire.StagingDir}
+
 // arguments returns bubblewrap's command line, using no option newer than 0.8.
 func (h *Host) arguments(t tree) []string {
 	args := []string{
@@ -31,24 +34,26 @@ func (h *Host) arguments(t tree) []string {
 	for _, link := range t.links {
 		args = append(args, "--dir", filepath.Dir(link.path), "--symlink", link.to, link.path)
 	}
+	if t.root != nil {
+		return append(args, h.rootArguments(t)...)
+	}
 	// Some hosts deny an ordinary user's bubblewrap the right to pass on capabilities, so it is asked only for pins.
 	binds, forInit := bindArguments(t.mounts, h.root || len(t.pins) > 0)
 	if forInit = append(forInit, t.pins...); len(forInit) > 0 {
-		args = append(args, "--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_DAC_READ_SEARCH", "--cap-add", "CAP_SETPCAP", "--dir", wire.StagingDir)
+		args = append(args, mountingArguments...)
 	}
-	// Run by descriptor, the binary need not be visible inside, nor still be on disk.
-	return slices.Concat(args, binds, []string{
-		"--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/", "--", "/proc/self/fd/" + strconv.Itoa(binaryFD), wire.InitArg,
-	}, forInit)
+	return slices.Concat(args, binds, initArguments(wire.InitArg), forInit)
+}
+
+// initArguments run the binary by descriptor, so that it need not be visible inside, nor still be on disk.
+func initArguments(own ...string) []string {
+	return append([]string{"--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/", "--", "/proc/self/fd/" + strconv.Itoa(binaryFD)}, own...)
 }
 
 // bindArguments may stage the mounts whose paths a command could tamper with, and then returns their targets.
 func bindArguments(mounts layout, stage bool) (args, staged []string) {
 	for _, mount := range mounts {
-		option, target, parent := "--ro-bind", mount.Target, filepath.Dir(mount.Target)
-		if mount.Writable {
-			option = "--bind"
-		}
+		target, parent := mount.Target, filepath.Dir(mount.Target)
 		switch {
 		case stage && mounts.exposed(target):
 			target, staged = wire.Staged(len(staged)), append(staged, target)
@@ -56,7 +61,7 @@ func bindArguments(mounts layout, stage bool) (args, staged []string) {
 			// The folders that a bind makes on its way would be root's alone.
 			args = append(args, "--dir", parent)
 		}
-		args = append(args, option, mount.Source, target)
+		args = append(args, mount.bindOption(), mount.Source, target)
 	}
 	return args, staged
 }

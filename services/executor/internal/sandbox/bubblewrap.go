@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
@@ -22,6 +23,7 @@ const (
 	infoFD
 	_ // The other end of infoFD. Were it closed, bubblewrap would die and leave its child waiting.
 	blockFD
+	_ // wire.RootFD, if there is an image.
 
 	maxComplaintBytes = 2048
 )
@@ -36,22 +38,27 @@ type bubblewrap struct {
 
 // launch starts bubblewrap and hands it one end of the control socket. What it
 // returns must be ended, even if it comes with an error.
-func (h *Host) launch(args []string, control *os.File) (*bubblewrap, error) {
+func (h *Host) launch(t tree, control *os.File) (*bubblewrap, error) {
 	program, err := findBubblewrap()
 	if err != nil {
 		return nil, err
 	}
+	root, as, err := t.cloneRoot()
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
 	stderr, stderrWriter, err1 := os.Pipe()
 	info, infoWriter, err2 := os.Pipe()
 	blockReader, block, err3 := os.Pipe()
 	defer info.Close()
 	defer block.Close()
 
-	cmd := exec.Command(program, args...)
+	cmd := exec.Command(program, h.arguments(t)...)
 	cmd.Dir, cmd.Stderr = "/", stderrWriter
 	// A second processor would make the init no quicker, and cost it a quarter more CPU for each command.
 	cmd.Env = []string{"GOMAXPROCS=1", "GOTRACEBACK=none", "GORACE=atexit_sleep_ms=0"}
-	cmd.ExtraFiles = []*os.File{control, h.binary, infoWriter, info, blockReader}
+	cmd.ExtraFiles = []*os.File{control, h.binary, infoWriter, info, blockReader, root}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if h.root {
 		cmd.SysProcAttr.Credential = &syscall.Credential{} // Sheds root's other groups.
@@ -72,7 +79,7 @@ func (h *Host) launch(args []string, control *os.File) (*bubblewrap, error) {
 	if err := b.findInit(info); err != nil || !h.root {
 		return b, err
 	}
-	return b, errors.Join(mapIDs(b.init.Pid, "uid_map"), mapIDs(b.init.Pid, "gid_map"))
+	return b, errors.Join(mapIDs(b.init.Pid, "uid_map", t.user.UID, as.UID), mapIDs(b.init.Pid, "gid_map", t.user.GID, as.GID))
 }
 
 func (b *bubblewrap) findInit(info io.Reader) error {
@@ -87,21 +94,14 @@ func (b *bubblewrap) findInit(info io.Reader) error {
 	return err
 }
 
-// mapIDs gives a new user namespace all of the executor's ids, unchanged. So
-// bubblewrap, as root, reaches folders that the sandbox's user cannot, and the
-// init then becomes that user.
-func mapIDs(pid int, file string) error {
-	own, err := os.ReadFile("/proc/self/" + file)
+// mapIDs gives a new user namespace all of the executor's ids, unchanged but for the user's own. So
+// bubblewrap, as root, reaches folders that the sandbox's user cannot, and the init then becomes that user.
+func mapIDs(pid int, file string, user, as int) error {
+	own, err := idmap.Own(file)
 	if err != nil {
 		return err
 	}
-	var same strings.Builder
-	for line := range strings.Lines(string(own)) {
-		if fields := strings.Fields(line); len(fields) == 3 {
-			fmt.Fprintln(&same, fields[0], fields[0], fields[2])
-		}
-	}
-	return os.WriteFile(fmt.Sprintf("/proc/%d/%s", pid, file), []byte(same.String()), 0)
+	return os.WriteFile(fmt.Sprintf("/proc/%d/%s", pid, file), []byte(own.Showing(user, as).String()), 0)
 }
 
 // end returns once every process of the sandbox is gone, with what bubblewrap

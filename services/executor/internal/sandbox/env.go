@@ -16,6 +16,14 @@ const (
 	proxyPort = 61080
 )
 
+// systemEnv returns the variables that go with a sandbox's programs.
+func (h *Host) systemEnv(spec Spec) map[string]string {
+	if spec.Root != nil {
+		return spec.Root.variables(h.config.Env)
+	}
+	return h.config.Env
+}
+
 // environ builds the commands' environment. Later layers win, except over the
 // variables that keep output plain, which models rely on.
 func environ(user User, layers ...map[string]string) []string {

@@ -22,14 +22,18 @@ const (
 	stateDir = "/run/spindle"
 )
 
-// stateName is the folder of a Spec.Dir that is shown at stateDir.
-const stateName = "state"
+// The folders of a Spec.Dir that are shown at Home, /tmp and stateDir.
+const (
+	homeName  = "home"
+	tmpName   = "tmp"
+	stateName = "state"
+)
 
 // Scratch are the folders that are a sandbox's own and writable in every mode.
 var Scratch = []string{Home, "/tmp", "/var/tmp", "/dev/shm"}
 
 // fixtures are the folders in which nothing of the host's can be mounted.
-var fixtures = []string{"/proc", "/dev", Inputs, Skills, stateDir}
+var fixtures = []string{"/proc", "/dev", Inputs, Skills, stateDir, ownEtc}
 
 // Builtin reports whether every sandbox shows a clean path, if it exists, with no mount of its own.
 func Builtin(path string) bool {
@@ -46,6 +50,14 @@ type Mount struct {
 
 	// private marks a folder of the executor's, in which it may make mount points.
 	private bool
+}
+
+// bindOption returns the word by which bubblewrap makes the mount.
+func (m Mount) bindOption() string {
+	if m.Writable {
+		return "--bind"
+	}
+	return "--ro-bind"
 }
 
 // Within reports whether a clean path is a folder or lies below it.
@@ -114,12 +126,12 @@ func (l layout) ordered() layout {
 func (l layout) makeMountPoints(user User) error {
 	for _, mount := range l {
 		above := l.at(filepath.Dir(mount.Target))
-		if !above.private {
+		if !above.private || mount.Target == "/" {
 			continue
 		}
 		source, err := os.Stat(mount.Source)
 		if err == nil {
-			err = makeMountPoint(above.Source, strings.TrimPrefix(mount.Target, above.Target+"/"), source.IsDir(), user)
+			err = makeMountPoint(above.Source, strings.TrimPrefix(mount.Target[len(above.Target):], "/"), source.IsDir(), user)
 		}
 		if err != nil {
 			return fmt.Errorf("make room for %s: %w", mount.Target, err)

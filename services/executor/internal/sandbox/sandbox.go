@@ -79,7 +79,7 @@ func (h *Host) start(s *Sandbox, spec Spec) error {
 	if err != nil {
 		return fmt.Errorf("make a cgroup: %w", err)
 	}
-	if err := h.connect(s, h.arguments(tree)); err != nil {
+	if err := h.connect(s, tree); err != nil {
 		return err
 	}
 	watchdog := time.AfterFunc(startTimeout, func() { s.conn.Close() })
@@ -90,8 +90,8 @@ func (h *Host) start(s *Sandbox, spec Spec) error {
 		}
 	}
 	setup, err := s.send(uint8(wire.Setup), 1, wire.Settings{
-		UID: spec.User.UID, GID: spec.User.GID,
-		Env:       environ(spec.User, spec.Defaults, h.config.Env, spec.Env),
+		UID: spec.inside().UID, GID: spec.inside().GID, IgnoreChown: spec.Root != nil && spec.inside().UID == 0,
+		Env:       environ(spec.User, spec.Defaults, h.systemEnv(spec), spec.Env),
 		ProxyPort: proxyPort,
 		Mounts:    tree.mounts.checkedFiles(),
 	})
@@ -144,7 +144,7 @@ func (s *Sandbox) join(group *cgroup) error {
 }
 
 // connect starts the init, with a socket between it and the sandbox's reader.
-func (h *Host) connect(s *Sandbox, args []string) error {
+func (h *Host) connect(s *Sandbox, t tree) error {
 	// In a read that blocks, the init would keep its one processor from the request that it has just taken.
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
@@ -155,7 +155,7 @@ func (h *Host) connect(s *Sandbox, args []string) error {
 	if s.conn, err = wire.NewConn(ours); err != nil {
 		return err
 	}
-	wrapper, err := h.launch(args, theirs)
+	wrapper, err := h.launch(t, theirs)
 	s.undo = append(s.undo, func() {
 		ours.Close()
 		if wrapper != nil {

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
 )
 
@@ -9,7 +10,7 @@ import (
 // is root. No common distribution hands it out, and a container's range has it.
 const unprivilegedID = 61000
 
-// A User is who a sandbox's processes are, inside it and on the host alike.
+// A User is who a sandbox's processes are on the host and, unless it has a Root, inside it.
 type User struct{ UID, GID int }
 
 // Unprivileged returns the user for a sandbox that has no reason to be anyone else.
@@ -30,6 +31,8 @@ func (u User) name() string {
 // A Spec describes one sandbox.
 type Spec struct {
 	User User
+	// Root is nil for a sandbox that has the host's programs.
+	Root *Root
 	// Dir keeps the home, /tmp and the record of changes. Sandboxes with one Dir share them.
 	Dir string
 	// Inputs and Skills are the host folders to show at /inputs and /skills, if any.
@@ -48,6 +51,17 @@ type Spec struct {
 	// Release, if set, is called once the sandbox is gone or has failed to start.
 	Release func()
 }
+
+// inside returns who the sandbox's user seems to be.
+func (s Spec) inside() User {
+	if s.Root != nil {
+		return s.Root.Account.User
+	}
+	return s.User
+}
+
+// HomeIn returns the folder of a Spec's Dir that is the home of sandboxes with no Root.
+func HomeIn(dir string) string { return filepath.Join(dir, homeName) }
 
 // Writes reports whether the sandbox can change any of its Mounts.
 func (s Spec) Writes() bool {

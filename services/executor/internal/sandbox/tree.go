@@ -10,6 +10,9 @@ import (
 // in namespaces that bubblewrap makes, whichever runtime then runs commands on it.
 type tree struct {
 	user User
+	// root, if set, is also the first of the mounts. The init then starts on the scaffold and the links, and leaves them behind.
+	root     *Root
+	scaffold layout
 	// links are made in the root before anything is mounted.
 	links  []link
 	mounts layout
@@ -24,7 +27,16 @@ func (h *Host) tree(spec Spec) (tree, error) {
 	if err != nil {
 		return tree{}, err
 	}
-	for name, target := range map[string]string{"home": Home, "tmp": "/tmp", stateName: stateDir} {
+	t := tree{user: spec.User, root: spec.Root, links: h.image.links, pins: spec.Pins}
+	own := map[string]string{homeName: Home, tmpName: "/tmp", stateName: stateDir}
+	if t.root != nil {
+		delete(own, homeName)
+		t.scaffold, mounts = mounts.ordered(), t.root.mounts(mounts, filepath.Join(spec.Dir, tmpName))
+		if err := t.root.makeKernelFolders(spec.User); err != nil {
+			return tree{}, err
+		}
+	}
+	for name, target := range own {
 		dir := filepath.Join(spec.Dir, name)
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return tree{}, err
@@ -43,10 +55,9 @@ func (h *Host) tree(spec Spec) (tree, error) {
 	for _, secret := range h.config.Hidden {
 		mounts = mounts.hide(secret, h.empty)
 	}
-	mounts = mounts.ordered()
-	links := h.image.links
+	t.mounts = mounts.ordered()
 	if mounts.at("/var/tmp").Target == "" && !mounts.below("/var/tmp") {
-		links = append(slices.Clip(links), link{path: "/var/tmp", to: "../tmp"})
+		t.links = append(slices.Clip(t.links), link{path: "/var/tmp", to: "../tmp"})
 	}
-	return tree{user: spec.User, links: links, mounts: mounts, pins: spec.Pins}, mounts.makeMountPoints(spec.User)
+	return t, t.mounts.makeMountPoints(spec.User)
 }

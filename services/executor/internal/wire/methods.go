@@ -73,6 +73,8 @@ type Settings struct {
 	// Mounts are the files that must be found at these paths. Any other means
 	// that a host path was swapped between its check and its mount.
 	Mounts map[string]FileID
+	// IgnoreChown is for a user who seems to be root. Installers expect root to be able to give files away.
+	IgnoreChown bool
 }
 
 // Ready is the reply to Setup.

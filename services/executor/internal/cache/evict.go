@@ -1,0 +1,68 @@
+package cache
+
+import (
+	"path/filepath"
+	"time"
+
+	"github.com/spindle/spindle/services/executor/internal/datadir"
+)
+
+// Evict removes the entries that have been idle this long, the stalest first, until there is enough room.
+func (c *Cache) Evict(idle time.Duration, enough func() bool) {
+	for !enough() {
+		if !c.removeStalest(func(e *entry) bool { return time.Since(e.lastUse) >= idle }) {
+			return
+		}
+	}
+}
+
+// Purge removes all of a tenant's entries that are not in use.
+func (c *Cache) Purge(tenant string) {
+	c.removeAll(func(e *entry) bool { return filepath.Base(filepath.Dir(e.dir)) == tenant })
+}
+
+func (c *Cache) trim() {
+	c.mu.Lock()
+	fits := c.bytes <= c.maxBytes
+	c.mu.Unlock()
+	if !fits {
+		c.removeAll(func(*entry) bool { return c.bytes > c.maxBytes })
+	}
+}
+
+func (c *Cache) removeAll(may func(*entry) bool) {
+	for removed := true; removed; {
+		removed = c.removeStalest(may)
+	}
+}
+
+// removeStalest removes one of the entries that are not in use and may go, which it asks with mu held.
+func (c *Cache) removeStalest(may func(*entry) bool) bool {
+	bin, err := c.setAsideStalest(may)
+	if bin != "" {
+		err = datadir.RemoveAll(bin)
+	}
+	if err != nil {
+		c.logger.Warn("a part of a cached image could not be removed", "error", err)
+	}
+	return bin != ""
+}
+
+func (c *Cache) setAsideStalest(may func(*entry) bool) (bin string, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var stalest *entry
+	for _, e := range c.entries {
+		if e.users == 0 && may(e) && (stalest == nil || e.lastUse.Before(stalest.lastUse)) {
+			stalest = e
+		}
+	}
+	if stalest == nil {
+		return "", nil
+	}
+	if bin, err = c.data.SetAside(stalest.dir); err == nil {
+		delete(c.entries, stalest.dir)
+		c.bytes -= stalest.Bytes
+	}
+	return bin, err
+}

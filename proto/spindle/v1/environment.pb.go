@@ -624,7 +624,7 @@ func (x *BoundSource) GetCwd() string {
 	return ""
 }
 
-// Permissions say what a thread's commands and patches may do.
+// Permissions say what a thread's commands and patches may do. A relative path starts at the workspace's root.
 type Permissions struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The default is WORKSPACE_WRITE.
@@ -637,6 +637,13 @@ type Permissions struct {
 	WritablePaths []string `protobuf:"bytes,3,rep,name=writable_paths,json=writablePaths,proto3" json:"writable_paths,omitempty"`
 	// Further host paths that may be read, within the operator's allowed folders.
 	ReadablePaths []string `protobuf:"bytes,4,rep,name=readable_paths,json=readablePaths,proto3" json:"readable_paths,omitempty"`
+	// Files and folders that can be neither read nor written, in any mode and with any approval.
+	// Each may be a pattern, with *, ?, [] and {}, and ** for any folders.
+	DeniedPaths []string `protobuf:"bytes,5,rep,name=denied_paths,json=deniedPaths,proto3" json:"denied_paths,omitempty"`
+	// Paths or patterns in the workspace that are written only with full access, or as `writable_paths`.
+	ReadOnlyPaths []string `protobuf:"bytes,6,rep,name=read_only_paths,json=readOnlyPaths,proto3" json:"read_only_paths,omitempty"`
+	// Hosts that the proxy refuses, in any mode and with any approval.
+	DeniedHosts   []string `protobuf:"bytes,7,rep,name=denied_hosts,json=deniedHosts,proto3" json:"denied_hosts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -695,6 +702,27 @@ func (x *Permissions) GetWritablePaths() []string {
 func (x *Permissions) GetReadablePaths() []string {
 	if x != nil {
 		return x.ReadablePaths
+	}
+	return nil
+}
+
+func (x *Permissions) GetDeniedPaths() []string {
+	if x != nil {
+		return x.DeniedPaths
+	}
+	return nil
+}
+
+func (x *Permissions) GetReadOnlyPaths() []string {
+	if x != nil {
+		return x.ReadOnlyPaths
+	}
+	return nil
+}
+
+func (x *Permissions) GetDeniedHosts() []string {
+	if x != nil {
+		return x.DeniedHosts
 	}
 	return nil
 }
@@ -835,12 +863,19 @@ const file_spindle_v1_environment_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tB\x1b\xbaH\x18r\x16(\xff\x012\x11^[^<>\\x00-\\x1f]+$R\x04name\x121\n" +
 	"\x05email\x18\x02 \x01(\tB\x1b\xbaH\x18r\x16(\xff\x012\x11^[^<>\\x00-\\x20]+$R\x05email\"6\n" +
 	"\vBoundSource\x12'\n" +
-	"\x03cwd\x18\x01 \x01(\tB\x15\xbaH\x12r\x10(\x80 2\v^/[^\\x00]*$R\x03cwd\"\xd7\x02\n" +
+	"\x03cwd\x18\x01 \x01(\tB\x15\xbaH\x12r\x10(\x80 2\v^/[^\\x00]*$R\x03cwd\"\xd4\x04\n" +
 	"\vPermissions\x12D\n" +
 	"\fsandbox_mode\x18\x01 \x01(\x0e2\x17.spindle.v1.SandboxModeB\b\xbaH\x05\x82\x01\x02\x10\x01R\vsandboxMode\x12x\n" +
-	"\rallowed_hosts\x18\x02 \x03(\tBS\xbaHP\x92\x01M\x10\x80\x02\"HrF(\x8e\x022A^(\\*|(\\*\\*?\\.)?[A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?$R\fallowedHosts\x12C\n" +
-	"\x0ewritable_paths\x18\x03 \x03(\tB\x1c\xbaH\x19\x92\x01\x16\x10@\"\x12r\x10(\x80 2\v^/[^\\x00]*$R\rwritablePaths\x12C\n" +
-	"\x0ereadable_paths\x18\x04 \x03(\tB\x1c\xbaH\x19\x92\x01\x16\x10@\"\x12r\x10(\x80 2\v^/[^\\x00]*$R\rreadablePaths\"\xf1\x01\n" +
+	"\rallowed_hosts\x18\x02 \x03(\tBS\xbaHP\x92\x01M\x10\x80\x02\"HrF(\x8e\x022A^(\\*|(\\*\\*?\\.)?[A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?$R\fallowedHosts\x12B\n" +
+	"\x0ewritable_paths\x18\x03 \x03(\tB\x1b\xbaH\x18\x92\x01\x15\x10@\"\x11r\x0f(\x80 2\n" +
+	"^[^\\x00]+$R\rwritablePaths\x12B\n" +
+	"\x0ereadable_paths\x18\x04 \x03(\tB\x1b\xbaH\x18\x92\x01\x15\x10@\"\x11r\x0f(\x80 2\n" +
+	"^[^\\x00]+$R\rreadablePaths\x12?\n" +
+	"\fdenied_paths\x18\x05 \x03(\tB\x1c\xbaH\x19\x92\x01\x16\x10\x80\x02\"\x11r\x0f(\x80 2\n" +
+	"^[^\\x00]+$R\vdeniedPaths\x12D\n" +
+	"\x0fread_only_paths\x18\x06 \x03(\tB\x1c\xbaH\x19\x92\x01\x16\x10\x80\x02\"\x11r\x0f(\x80 2\n" +
+	"^[^\\x00]+$R\rreadOnlyPaths\x12v\n" +
+	"\fdenied_hosts\x18\a \x03(\tBS\xbaHP\x92\x01M\x10\x80\x02\"HrF(\x8e\x022A^(\\*|(\\*\\*?\\.)?[A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?$R\vdeniedHosts\"\xf1\x01\n" +
 	"\aProcess\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\x05R\tsessionId\x12%\n" +

@@ -99,18 +99,21 @@ const (
 	Decision_DECISION_WITHDRAWN Decision = 5
 	// Output only: nobody answered in time. The model is told, and goes on.
 	Decision_DECISION_EXPIRED Decision = 6
+	// Also accept, for the rest of the thread, commands that start with the question's prefix and ask for no more than its grant.
+	Decision_DECISION_ACCEPT_PREFIX Decision = 10
 )
 
 // Enum value maps for Decision.
 var (
 	Decision_name = map[int32]string{
-		0: "DECISION_UNSPECIFIED",
-		1: "DECISION_ACCEPT",
-		2: "DECISION_ACCEPT_FOR_THREAD",
-		3: "DECISION_DECLINE",
-		4: "DECISION_CANCEL",
-		5: "DECISION_WITHDRAWN",
-		6: "DECISION_EXPIRED",
+		0:  "DECISION_UNSPECIFIED",
+		1:  "DECISION_ACCEPT",
+		2:  "DECISION_ACCEPT_FOR_THREAD",
+		3:  "DECISION_DECLINE",
+		4:  "DECISION_CANCEL",
+		5:  "DECISION_WITHDRAWN",
+		6:  "DECISION_EXPIRED",
+		10: "DECISION_ACCEPT_PREFIX",
 	}
 	Decision_value = map[string]int32{
 		"DECISION_UNSPECIFIED":       0,
@@ -120,6 +123,7 @@ var (
 		"DECISION_CANCEL":            4,
 		"DECISION_WITHDRAWN":         5,
 		"DECISION_EXPIRED":           6,
+		"DECISION_ACCEPT_PREFIX":     10,
 	}
 )
 
@@ -159,8 +163,10 @@ type Approvals struct {
 	SandboxApproval bool `protobuf:"varint,2,opt,name=sandbox_approval,json=sandboxApproval,proto3" json:"sandbox_approval,omitempty"`
 	// For GRANULAR: give the model request_permissions.
 	RequestPermissions bool `protobuf:"varint,3,opt,name=request_permissions,json=requestPermissions,proto3" json:"request_permissions,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// For GRANULAR: ask where a rule says to. If not, the command is refused.
+	Rules         bool `protobuf:"varint,10,opt,name=rules,proto3" json:"rules,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Approvals) Reset() {
@@ -210,6 +216,13 @@ func (x *Approvals) GetSandboxApproval() bool {
 func (x *Approvals) GetRequestPermissions() bool {
 	if x != nil {
 		return x.RequestPermissions
+	}
+	return false
+}
+
+func (x *Approvals) GetRules() bool {
+	if x != nil {
+		return x.Rules
 	}
 	return false
 }
@@ -399,7 +412,11 @@ type CommandApproval struct {
 	// The hosts that the proxy refused, which are also the grant.
 	BlockedHosts []string `protobuf:"bytes,4,rep,name=blocked_hosts,json=blockedHosts,proto3" json:"blocked_hosts,omitempty"`
 	// If set, the command is running already, and this would be typed into it.
-	Stdin         string `protobuf:"bytes,5,opt,name=stdin,proto3" json:"stdin,omitempty"`
+	Stdin string `protobuf:"bytes,5,opt,name=stdin,proto3" json:"stdin,omitempty"`
+	// If set, the answer may be ACCEPT_PREFIX.
+	Prefix []string `protobuf:"bytes,6,rep,name=prefix,proto3" json:"prefix,omitempty"`
+	// A rule says to ask, so no remembered prefix answers it.
+	ByRule        bool `protobuf:"varint,7,opt,name=by_rule,json=byRule,proto3" json:"by_rule,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -467,6 +484,20 @@ func (x *CommandApproval) GetStdin() string {
 		return x.Stdin
 	}
 	return ""
+}
+
+func (x *CommandApproval) GetPrefix() []string {
+	if x != nil {
+		return x.Prefix
+	}
+	return nil
+}
+
+func (x *CommandApproval) GetByRule() bool {
+	if x != nil {
+		return x.ByRule
+	}
+	return false
 }
 
 type PatchApproval struct {
@@ -835,11 +866,13 @@ var File_spindle_v1_question_proto protoreflect.FileDescriptor
 const file_spindle_v1_question_proto_rawDesc = "" +
 	"\n" +
 	"\x19spindle/v1/question.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\"\xa5\x01\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\"\xbb\x01\n" +
 	"\tApprovals\x12<\n" +
 	"\x06policy\x18\x01 \x01(\x0e2\x1a.spindle.v1.ApprovalPolicyB\b\xbaH\x05\x82\x01\x02\x10\x01R\x06policy\x12)\n" +
 	"\x10sandbox_approval\x18\x02 \x01(\bR\x0fsandboxApproval\x12/\n" +
-	"\x13request_permissions\x18\x03 \x01(\bR\x12requestPermissions\"\xee\x03\n" +
+	"\x13request_permissions\x18\x03 \x01(\bR\x12requestPermissions\x12\x14\n" +
+	"\x05rules\x18\n" +
+	" \x01(\bR\x05rules\"\xee\x03\n" +
 	"\bQuestion\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
 	"\aturn_id\x18\x02 \x01(\tR\x06turnId\x12\x17\n" +
@@ -855,13 +888,15 @@ const file_spindle_v1_question_proto_rawDesc = "" +
 	"\vpermissions\x18\f \x01(\v2\x1e.spindle.v1.PermissionsRequestH\x00R\vpermissions\x12=\n" +
 	"\n" +
 	"user_input\x18\r \x01(\v2\x1c.spindle.v1.UserInputRequestH\x00R\tuserInputB\x06\n" +
-	"\x04kind\"\x8e\x01\n" +
+	"\x04kind\"\xbf\x01\n" +
 	"\x0fCommandApproval\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x10\n" +
 	"\x03cwd\x18\x02 \x01(\tR\x03cwd\x12\x14\n" +
 	"\x05rerun\x18\x03 \x01(\bR\x05rerun\x12#\n" +
 	"\rblocked_hosts\x18\x04 \x03(\tR\fblockedHosts\x12\x14\n" +
-	"\x05stdin\x18\x05 \x01(\tR\x05stdin\"A\n" +
+	"\x05stdin\x18\x05 \x01(\tR\x05stdin\x12\x16\n" +
+	"\x06prefix\x18\x06 \x03(\tR\x06prefix\x12\x17\n" +
+	"\aby_rule\x18\a \x01(\bR\x06byRule\"A\n" +
 	"\rPatchApproval\x120\n" +
 	"\achanges\x18\x01 \x03(\v2\x16.spindle.v1.FileChangeR\achanges\"\x14\n" +
 	"\x12PermissionsRequest\"D\n" +
@@ -890,7 +925,7 @@ const file_spindle_v1_question_proto_rawDesc = "" +
 	"\x15APPROVAL_POLICY_NEVER\x10\x01\x12\x1e\n" +
 	"\x1aAPPROVAL_POLICY_ON_REQUEST\x10\x02\x12\x1c\n" +
 	"\x18APPROVAL_POLICY_GRANULAR\x10\x03\x12\x1d\n" +
-	"\x19APPROVAL_POLICY_UNTRUSTED\x10\x04*\xb2\x01\n" +
+	"\x19APPROVAL_POLICY_UNTRUSTED\x10\x04*\xce\x01\n" +
 	"\bDecision\x12\x18\n" +
 	"\x14DECISION_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fDECISION_ACCEPT\x10\x01\x12\x1e\n" +
@@ -898,7 +933,9 @@ const file_spindle_v1_question_proto_rawDesc = "" +
 	"\x10DECISION_DECLINE\x10\x03\x12\x13\n" +
 	"\x0fDECISION_CANCEL\x10\x04\x12\x16\n" +
 	"\x12DECISION_WITHDRAWN\x10\x05\x12\x14\n" +
-	"\x10DECISION_EXPIRED\x10\x06B=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
+	"\x10DECISION_EXPIRED\x10\x06\x12\x1a\n" +
+	"\x16DECISION_ACCEPT_PREFIX\x10\n" +
+	"B=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
 
 var (
 	file_spindle_v1_question_proto_rawDescOnce sync.Once

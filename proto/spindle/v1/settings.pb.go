@@ -195,7 +195,8 @@ func (InstructionUse) EnumDescriptor() ([]byte, []int) {
 // Settings are one layer of a turn's configuration, or the result of them all, which is fixed when the turn starts.
 // Layers merge field by field, within `permissions`, `approvals`, `skills` and maps too. A field that is
 // not set leaves the earlier layers' value, and a list that has entries replaces theirs. An approval policy
-// brings its own switches. Another model does not inherit token limits, nor an effort that it does not take.
+// brings its own switches. Rules and denials only add up: no layer takes back an earlier one's.
+// Another model does not inherit token limits, nor an effort that it does not take.
 type Settings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Model string                 `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
@@ -241,7 +242,15 @@ type Settings struct {
 	// The default is BATCH, and INTERACTIVE if `attended`.
 	Priority Priority `protobuf:"varint,41,opt,name=priority,proto3,enum=spindle.v1.Priority" json:"priority,omitempty"`
 	// Somebody is there to answer. It makes ON_REQUEST the default approval policy, and overrides no layer's choice.
-	Attended *bool `protobuf:"varint,29,opt,name=attended,proto3,oneof" json:"attended,omitempty"`
+	Attended *bool          `protobuf:"varint,29,opt,name=attended,proto3,oneof" json:"attended,omitempty"`
+	Rules    []*CommandRule `protobuf:"bytes,24,rep,name=rules,proto3" json:"rules,omitempty"`
+	// Selects a permission profile of this layer or an earlier one, or ":read-only", ":workspace" or ":danger-full-access".
+	// It takes the place of the earlier layers' profile and of what they permit. This layer's `permissions` apply over it.
+	DefaultPermissions     string                        `protobuf:"bytes,25,opt,name=default_permissions,json=defaultPermissions,proto3" json:"default_permissions,omitempty"`
+	PermissionProfiles     map[string]*PermissionProfile `protobuf:"bytes,26,rep,name=permission_profiles,json=permissionProfiles,proto3" json:"permission_profiles,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	ShellEnvironmentPolicy *ShellEnvironmentPolicy       `protobuf:"bytes,27,opt,name=shell_environment_policy,json=shellEnvironmentPolicy,proto3" json:"shell_environment_policy,omitempty"`
+	// False keeps the model's commands from getting a login shell. The default is true.
+	AllowLoginShell *bool `protobuf:"varint,28,opt,name=allow_login_shell,json=allowLoginShell,proto3,oneof" json:"allow_login_shell,omitempty"`
 	// Fields, such as "permissions" or "permissions.allowed_hosts", that go back to their defaults before this layer applies.
 	Clear         []string `protobuf:"bytes,30,rep,name=clear,proto3" json:"clear,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -460,9 +469,105 @@ func (x *Settings) GetAttended() bool {
 	return false
 }
 
+func (x *Settings) GetRules() []*CommandRule {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+func (x *Settings) GetDefaultPermissions() string {
+	if x != nil {
+		return x.DefaultPermissions
+	}
+	return ""
+}
+
+func (x *Settings) GetPermissionProfiles() map[string]*PermissionProfile {
+	if x != nil {
+		return x.PermissionProfiles
+	}
+	return nil
+}
+
+func (x *Settings) GetShellEnvironmentPolicy() *ShellEnvironmentPolicy {
+	if x != nil {
+		return x.ShellEnvironmentPolicy
+	}
+	return nil
+}
+
+func (x *Settings) GetAllowLoginShell() bool {
+	if x != nil && x.AllowLoginShell != nil {
+		return *x.AllowLoginShell
+	}
+	return false
+}
+
 func (x *Settings) GetClear() []string {
 	if x != nil {
 		return x.Clear
+	}
+	return nil
+}
+
+type PermissionProfile struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Description string                 `protobuf:"bytes,1,opt,name=description,proto3" json:"description,omitempty"`
+	// The profile that it adds to. The default is ":read-only".
+	Extends       string       `protobuf:"bytes,2,opt,name=extends,proto3" json:"extends,omitempty"`
+	Permissions   *Permissions `protobuf:"bytes,3,opt,name=permissions,proto3" json:"permissions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PermissionProfile) Reset() {
+	*x = PermissionProfile{}
+	mi := &file_spindle_v1_settings_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PermissionProfile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PermissionProfile) ProtoMessage() {}
+
+func (x *PermissionProfile) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_settings_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PermissionProfile.ProtoReflect.Descriptor instead.
+func (*PermissionProfile) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *PermissionProfile) GetDescription() string {
+	if x != nil {
+		return x.Description
+	}
+	return ""
+}
+
+func (x *PermissionProfile) GetExtends() string {
+	if x != nil {
+		return x.Extends
+	}
+	return ""
+}
+
+func (x *PermissionProfile) GetPermissions() *Permissions {
+	if x != nil {
+		return x.Permissions
 	}
 	return nil
 }
@@ -481,7 +586,7 @@ type SkillSettings struct {
 
 func (x *SkillSettings) Reset() {
 	*x = SkillSettings{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[1]
+	mi := &file_spindle_v1_settings_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -493,7 +598,7 @@ func (x *SkillSettings) String() string {
 func (*SkillSettings) ProtoMessage() {}
 
 func (x *SkillSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[1]
+	mi := &file_spindle_v1_settings_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -506,7 +611,7 @@ func (x *SkillSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkillSettings.ProtoReflect.Descriptor instead.
 func (*SkillSettings) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{1}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *SkillSettings) GetIncludeInstructions() bool {
@@ -554,7 +659,7 @@ type Requirements struct {
 
 func (x *Requirements) Reset() {
 	*x = Requirements{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[2]
+	mi := &file_spindle_v1_settings_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -566,7 +671,7 @@ func (x *Requirements) String() string {
 func (*Requirements) ProtoMessage() {}
 
 func (x *Requirements) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[2]
+	mi := &file_spindle_v1_settings_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -579,7 +684,7 @@ func (x *Requirements) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Requirements.ProtoReflect.Descriptor instead.
 func (*Requirements) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{2}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Requirements) GetAllowedModels() []string {
@@ -651,7 +756,7 @@ type Policy struct {
 
 func (x *Policy) Reset() {
 	*x = Policy{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[3]
+	mi := &file_spindle_v1_settings_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -663,7 +768,7 @@ func (x *Policy) String() string {
 func (*Policy) ProtoMessage() {}
 
 func (x *Policy) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[3]
+	mi := &file_spindle_v1_settings_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -676,7 +781,7 @@ func (x *Policy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Policy.ProtoReflect.Descriptor instead.
 func (*Policy) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{3}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Policy) GetSettings() *Settings {
@@ -713,7 +818,7 @@ type TenantConfiguration struct {
 
 func (x *TenantConfiguration) Reset() {
 	*x = TenantConfiguration{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[4]
+	mi := &file_spindle_v1_settings_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -725,7 +830,7 @@ func (x *TenantConfiguration) String() string {
 func (*TenantConfiguration) ProtoMessage() {}
 
 func (x *TenantConfiguration) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[4]
+	mi := &file_spindle_v1_settings_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -738,7 +843,7 @@ func (x *TenantConfiguration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantConfiguration.ProtoReflect.Descriptor instead.
 func (*TenantConfiguration) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{4}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TenantConfiguration) GetPolicy() *Policy {
@@ -780,7 +885,7 @@ type Configuration struct {
 
 func (x *Configuration) Reset() {
 	*x = Configuration{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[5]
+	mi := &file_spindle_v1_settings_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -792,7 +897,7 @@ func (x *Configuration) String() string {
 func (*Configuration) ProtoMessage() {}
 
 func (x *Configuration) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[5]
+	mi := &file_spindle_v1_settings_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -805,7 +910,7 @@ func (x *Configuration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Configuration.ProtoReflect.Descriptor instead.
 func (*Configuration) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{5}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Configuration) GetSettings() *Settings {
@@ -861,7 +966,7 @@ type SettingSource struct {
 
 func (x *SettingSource) Reset() {
 	*x = SettingSource{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[6]
+	mi := &file_spindle_v1_settings_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -873,7 +978,7 @@ func (x *SettingSource) String() string {
 func (*SettingSource) ProtoMessage() {}
 
 func (x *SettingSource) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[6]
+	mi := &file_spindle_v1_settings_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -886,7 +991,7 @@ func (x *SettingSource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SettingSource.ProtoReflect.Descriptor instead.
 func (*SettingSource) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{6}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SettingSource) GetField() string {
@@ -943,7 +1048,7 @@ type InstructionSource struct {
 
 func (x *InstructionSource) Reset() {
 	*x = InstructionSource{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[7]
+	mi := &file_spindle_v1_settings_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -955,7 +1060,7 @@ func (x *InstructionSource) String() string {
 func (*InstructionSource) ProtoMessage() {}
 
 func (x *InstructionSource) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[7]
+	mi := &file_spindle_v1_settings_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -968,7 +1073,7 @@ func (x *InstructionSource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstructionSource.ProtoReflect.Descriptor instead.
 func (*InstructionSource) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{7}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *InstructionSource) GetPath() string {
@@ -1025,7 +1130,7 @@ var File_spindle_v1_settings_proto protoreflect.FileDescriptor
 const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\n" +
 	"\x19spindle/v1/settings.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/environment.proto\x1a\x19spindle/v1/question.proto\"\x98\r\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/environment.proto\x1a\x19spindle/v1/question.proto\x1a\x15spindle/v1/rule.proto\"\xa8\x11\n" +
 	"\bSettings\x12\x1e\n" +
 	"\x05model\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05model\x12/\n" +
 	"\x0emodel_provider\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\rmodelProvider\x122\n" +
@@ -1054,16 +1159,29 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\x11tools_in_metadata\x18\x17 \x01(\bH\x03R\x0ftoolsInMetadata\x88\x01\x01\x12*\n" +
 	"\x06limits\x18( \x01(\v2\x12.spindle.v1.LimitsR\x06limits\x12:\n" +
 	"\bpriority\x18) \x01(\x0e2\x14.spindle.v1.PriorityB\b\xbaH\x05\x82\x01\x02\x10\x01R\bpriority\x12\x1f\n" +
-	"\battended\x18\x1d \x01(\bH\x04R\battended\x88\x01\x01\x12$\n" +
+	"\battended\x18\x1d \x01(\bH\x04R\battended\x88\x01\x01\x128\n" +
+	"\x05rules\x18\x18 \x03(\v2\x17.spindle.v1.CommandRuleB\t\xbaH\x06\x92\x01\x03\x10\x80 R\x05rules\x128\n" +
+	"\x13default_permissions\x18\x19 \x01(\tB\a\xbaH\x04r\x02(@R\x12defaultPermissions\x12\x8e\x01\n" +
+	"\x13permission_profiles\x18\x1a \x03(\v2,.spindle.v1.Settings.PermissionProfilesEntryB/\xbaH,\x9a\x01)\x10@\"%r#2!^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$R\x12permissionProfiles\x12\\\n" +
+	"\x18shell_environment_policy\x18\x1b \x01(\v2\".spindle.v1.ShellEnvironmentPolicyR\x16shellEnvironmentPolicy\x12/\n" +
+	"\x11allow_login_shell\x18\x1c \x01(\bH\x05R\x0fallowLoginShell\x88\x01\x01\x12$\n" +
 	"\x05clear\x18\x1e \x03(\tB\x0e\xbaH\v\x92\x01\b\x10 \"\x04r\x02(@R\x05clear\x1aG\n" +
 	"\x19ResponsesApiMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1ad\n" +
+	"\x17PermissionProfilesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x123\n" +
+	"\x05value\x18\x02 \x01(\v2\x1d.spindle.v1.PermissionProfileR\x05value:\x028\x01B\v\n" +
 	"\t_ask_userB\x10\n" +
 	"\x0e_trust_projectB\x18\n" +
 	"\x16_project_doc_max_bytesB\x14\n" +
 	"\x12_tools_in_metadataB\v\n" +
-	"\t_attended\"\xc8\x01\n" +
+	"\t_attendedB\x14\n" +
+	"\x12_allow_login_shell\"\x9d\x01\n" +
+	"\x11PermissionProfile\x12*\n" +
+	"\vdescription\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\vdescription\x12!\n" +
+	"\aextends\x18\x02 \x01(\tB\a\xbaH\x04r\x02(@R\aextends\x129\n" +
+	"\vpermissions\x18\x03 \x01(\v2\x17.spindle.v1.PermissionsR\vpermissions\"\xc8\x01\n" +
 	"\rSkillSettings\x126\n" +
 	"\x14include_instructions\x18\x01 \x01(\bH\x00R\x13includeInstructions\x88\x01\x01\x128\n" +
 	"\x12max_context_tokens\x18\x02 \x01(\x05B\n" +
@@ -1148,57 +1266,66 @@ func file_spindle_v1_settings_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_settings_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_spindle_v1_settings_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_spindle_v1_settings_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_spindle_v1_settings_proto_goTypes = []any{
-	(Mode)(0),                   // 0: spindle.v1.Mode
-	(Layer)(0),                  // 1: spindle.v1.Layer
-	(InstructionUse)(0),         // 2: spindle.v1.InstructionUse
-	(*Settings)(nil),            // 3: spindle.v1.Settings
-	(*SkillSettings)(nil),       // 4: spindle.v1.SkillSettings
-	(*Requirements)(nil),        // 5: spindle.v1.Requirements
-	(*Policy)(nil),              // 6: spindle.v1.Policy
-	(*TenantConfiguration)(nil), // 7: spindle.v1.TenantConfiguration
-	(*Configuration)(nil),       // 8: spindle.v1.Configuration
-	(*SettingSource)(nil),       // 9: spindle.v1.SettingSource
-	(*InstructionSource)(nil),   // 10: spindle.v1.InstructionSource
-	nil,                         // 11: spindle.v1.Settings.ResponsesApiMetadataEntry
-	nil,                         // 12: spindle.v1.Policy.ProfilesEntry
-	(*Permissions)(nil),         // 13: spindle.v1.Permissions
-	(*Approvals)(nil),           // 14: spindle.v1.Approvals
-	(*Limits)(nil),              // 15: spindle.v1.Limits
-	(Priority)(0),               // 16: spindle.v1.Priority
-	(SandboxMode)(0),            // 17: spindle.v1.SandboxMode
-	(ApprovalPolicy)(0),         // 18: spindle.v1.ApprovalPolicy
-	(*Allowance)(nil),           // 19: spindle.v1.Allowance
+	(Mode)(0),                      // 0: spindle.v1.Mode
+	(Layer)(0),                     // 1: spindle.v1.Layer
+	(InstructionUse)(0),            // 2: spindle.v1.InstructionUse
+	(*Settings)(nil),               // 3: spindle.v1.Settings
+	(*PermissionProfile)(nil),      // 4: spindle.v1.PermissionProfile
+	(*SkillSettings)(nil),          // 5: spindle.v1.SkillSettings
+	(*Requirements)(nil),           // 6: spindle.v1.Requirements
+	(*Policy)(nil),                 // 7: spindle.v1.Policy
+	(*TenantConfiguration)(nil),    // 8: spindle.v1.TenantConfiguration
+	(*Configuration)(nil),          // 9: spindle.v1.Configuration
+	(*SettingSource)(nil),          // 10: spindle.v1.SettingSource
+	(*InstructionSource)(nil),      // 11: spindle.v1.InstructionSource
+	nil,                            // 12: spindle.v1.Settings.ResponsesApiMetadataEntry
+	nil,                            // 13: spindle.v1.Settings.PermissionProfilesEntry
+	nil,                            // 14: spindle.v1.Policy.ProfilesEntry
+	(*Permissions)(nil),            // 15: spindle.v1.Permissions
+	(*Approvals)(nil),              // 16: spindle.v1.Approvals
+	(*Limits)(nil),                 // 17: spindle.v1.Limits
+	(Priority)(0),                  // 18: spindle.v1.Priority
+	(*CommandRule)(nil),            // 19: spindle.v1.CommandRule
+	(*ShellEnvironmentPolicy)(nil), // 20: spindle.v1.ShellEnvironmentPolicy
+	(SandboxMode)(0),               // 21: spindle.v1.SandboxMode
+	(ApprovalPolicy)(0),            // 22: spindle.v1.ApprovalPolicy
+	(*Allowance)(nil),              // 23: spindle.v1.Allowance
 }
 var file_spindle_v1_settings_proto_depIdxs = []int32{
-	13, // 0: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
-	14, // 1: spindle.v1.Settings.approvals:type_name -> spindle.v1.Approvals
+	15, // 0: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
+	16, // 1: spindle.v1.Settings.approvals:type_name -> spindle.v1.Approvals
 	0,  // 2: spindle.v1.Settings.mode:type_name -> spindle.v1.Mode
-	4,  // 3: spindle.v1.Settings.skills:type_name -> spindle.v1.SkillSettings
-	11, // 4: spindle.v1.Settings.responses_api_metadata:type_name -> spindle.v1.Settings.ResponsesApiMetadataEntry
-	15, // 5: spindle.v1.Settings.limits:type_name -> spindle.v1.Limits
-	16, // 6: spindle.v1.Settings.priority:type_name -> spindle.v1.Priority
-	17, // 7: spindle.v1.Requirements.allowed_sandbox_modes:type_name -> spindle.v1.SandboxMode
-	18, // 8: spindle.v1.Requirements.allowed_approval_policies:type_name -> spindle.v1.ApprovalPolicy
-	3,  // 9: spindle.v1.Policy.settings:type_name -> spindle.v1.Settings
-	12, // 10: spindle.v1.Policy.profiles:type_name -> spindle.v1.Policy.ProfilesEntry
-	5,  // 11: spindle.v1.Policy.requirements:type_name -> spindle.v1.Requirements
-	6,  // 12: spindle.v1.TenantConfiguration.policy:type_name -> spindle.v1.Policy
-	19, // 13: spindle.v1.TenantConfiguration.allowance:type_name -> spindle.v1.Allowance
-	3,  // 14: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
-	9,  // 15: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
-	5,  // 16: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
-	10, // 17: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
-	7,  // 18: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
-	1,  // 19: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
-	2,  // 20: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
-	3,  // 21: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	5,  // 3: spindle.v1.Settings.skills:type_name -> spindle.v1.SkillSettings
+	12, // 4: spindle.v1.Settings.responses_api_metadata:type_name -> spindle.v1.Settings.ResponsesApiMetadataEntry
+	17, // 5: spindle.v1.Settings.limits:type_name -> spindle.v1.Limits
+	18, // 6: spindle.v1.Settings.priority:type_name -> spindle.v1.Priority
+	19, // 7: spindle.v1.Settings.rules:type_name -> spindle.v1.CommandRule
+	13, // 8: spindle.v1.Settings.permission_profiles:type_name -> spindle.v1.Settings.PermissionProfilesEntry
+	20, // 9: spindle.v1.Settings.shell_environment_policy:type_name -> spindle.v1.ShellEnvironmentPolicy
+	15, // 10: spindle.v1.PermissionProfile.permissions:type_name -> spindle.v1.Permissions
+	21, // 11: spindle.v1.Requirements.allowed_sandbox_modes:type_name -> spindle.v1.SandboxMode
+	22, // 12: spindle.v1.Requirements.allowed_approval_policies:type_name -> spindle.v1.ApprovalPolicy
+	3,  // 13: spindle.v1.Policy.settings:type_name -> spindle.v1.Settings
+	14, // 14: spindle.v1.Policy.profiles:type_name -> spindle.v1.Policy.ProfilesEntry
+	6,  // 15: spindle.v1.Policy.requirements:type_name -> spindle.v1.Requirements
+	7,  // 16: spindle.v1.TenantConfiguration.policy:type_name -> spindle.v1.Policy
+	23, // 17: spindle.v1.TenantConfiguration.allowance:type_name -> spindle.v1.Allowance
+	3,  // 18: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
+	10, // 19: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
+	6,  // 20: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
+	11, // 21: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
+	8,  // 22: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
+	1,  // 23: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
+	2,  // 24: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
+	4,  // 25: spindle.v1.Settings.PermissionProfilesEntry.value:type_name -> spindle.v1.PermissionProfile
+	3,  // 26: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_settings_proto_init() }
@@ -1210,16 +1337,17 @@ func file_spindle_v1_settings_proto_init() {
 	file_spindle_v1_budget_proto_init()
 	file_spindle_v1_environment_proto_init()
 	file_spindle_v1_question_proto_init()
+	file_spindle_v1_rule_proto_init()
 	file_spindle_v1_settings_proto_msgTypes[0].OneofWrappers = []any{}
-	file_spindle_v1_settings_proto_msgTypes[1].OneofWrappers = []any{}
 	file_spindle_v1_settings_proto_msgTypes[2].OneofWrappers = []any{}
+	file_spindle_v1_settings_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_settings_proto_rawDesc), len(file_spindle_v1_settings_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   10,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -218,8 +218,10 @@ type Snapshot struct {
 	Steps               int64                       `protobuf:"varint,16,opt,name=steps,proto3" json:"steps,omitempty"`
 	Model               *v11.ModelName              `protobuf:"bytes,17,opt,name=model,proto3" json:"model,omitempty"`
 	WindowId            string                      `protobuf:"bytes,18,opt,name=window_id,json=windowId,proto3" json:"window_id,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// The questions that were answered with ACCEPT_PREFIX.
+	ApprovedPrefixes []*v11.Question `protobuf:"bytes,30,rep,name=approved_prefixes,json=approvedPrefixes,proto3" json:"approved_prefixes,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Snapshot) Reset() {
@@ -376,6 +378,13 @@ func (x *Snapshot) GetWindowId() string {
 		return x.WindowId
 	}
 	return ""
+}
+
+func (x *Snapshot) GetApprovedPrefixes() []*v11.Question {
+	if x != nil {
+		return x.ApprovedPrefixes
+	}
+	return nil
 }
 
 type Sighting struct {
@@ -855,7 +864,7 @@ var File_spindle_stored_v1_stored_proto protoreflect.FileDescriptor
 
 const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\n" +
-	"\x1espindle/stored/v1/stored.proto\x12\x11spindle.stored.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"spindle/executor/v1/executor.proto\x1a spindle/sampler/v1/sampler.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xd5\x02\n" +
+	"\x1espindle/stored/v1/stored.proto\x12\x11spindle.stored.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"spindle/executor/v1/executor.proto\x1a spindle/sampler/v1/sampler.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xd5\x02\n" +
 	"\tWorkspace\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
@@ -875,7 +884,7 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"workspaces\x12\x1e\n" +
 	"\n" +
 	"superseded\x18\x02 \x01(\bR\n" +
-	"superseded\"\x91\b\n" +
+	"superseded\"\xd4\b\n" +
 	"\bSnapshot\x12,\n" +
 	"\asummary\x18\x01 \x01(\v2\x12.spindle.v1.ThreadR\asummary\x12\x1a\n" +
 	"\barchived\x18\x02 \x01(\bR\barchived\x12\x17\n" +
@@ -897,7 +906,8 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\x14configuration_sha256\x18\x0f \x01(\tR\x13configurationSha256\x12\x14\n" +
 	"\x05steps\x18\x10 \x01(\x03R\x05steps\x12+\n" +
 	"\x05model\x18\x11 \x01(\v2\x15.spindle.v1.ModelNameR\x05model\x12\x1b\n" +
-	"\twindow_id\x18\x12 \x01(\tR\bwindowId\x1a:\n" +
+	"\twindow_id\x18\x12 \x01(\tR\bwindowId\x12A\n" +
+	"\x11approved_prefixes\x18\x1e \x03(\v2\x14.spindle.v1.QuestionR\x10approvedPrefixes\x1a:\n" +
 	"\fContextEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aR\n" +
@@ -1004,19 +1014,20 @@ var file_spindle_stored_v1_stored_proto_goTypes = []any{
 	(*v11.Thread)(nil),            // 14: spindle.v1.Thread
 	(*v11.Attachment)(nil),        // 15: spindle.v1.Attachment
 	(*v11.ModelName)(nil),         // 16: spindle.v1.ModelName
-	(*v12.Item)(nil),              // 17: spindle.sampler.v1.Item
-	(*v12.Content)(nil),           // 18: spindle.sampler.v1.Content
-	(*v11.Turn)(nil),              // 19: spindle.v1.Turn
-	(*structpb.Struct)(nil),       // 20: google.protobuf.Struct
-	(*v11.InputAccepted)(nil),     // 21: spindle.v1.InputAccepted
-	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
-	(*v11.Usage)(nil),             // 23: spindle.v1.Usage
-	(*v11.Profile)(nil),           // 24: spindle.v1.Profile
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
-	(*v11.Settings)(nil),          // 26: spindle.v1.Settings
-	(*v11.AgentCopy)(nil),         // 27: spindle.v1.AgentCopy
-	(*v11.Spend)(nil),             // 28: spindle.v1.Spend
-	(*v11.Permissions)(nil),       // 29: spindle.v1.Permissions
+	(*v11.Question)(nil),          // 17: spindle.v1.Question
+	(*v12.Item)(nil),              // 18: spindle.sampler.v1.Item
+	(*v12.Content)(nil),           // 19: spindle.sampler.v1.Content
+	(*v11.Turn)(nil),              // 20: spindle.v1.Turn
+	(*structpb.Struct)(nil),       // 21: google.protobuf.Struct
+	(*v11.InputAccepted)(nil),     // 22: spindle.v1.InputAccepted
+	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
+	(*v11.Usage)(nil),             // 24: spindle.v1.Usage
+	(*v11.Profile)(nil),           // 25: spindle.v1.Profile
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(*v11.Settings)(nil),          // 27: spindle.v1.Settings
+	(*v11.AgentCopy)(nil),         // 28: spindle.v1.AgentCopy
+	(*v11.Spend)(nil),             // 29: spindle.v1.Spend
+	(*v11.Permissions)(nil),       // 30: spindle.v1.Permissions
 }
 var file_spindle_stored_v1_stored_proto_depIdxs = []int32{
 	13, // 0: spindle.stored.v1.Workspace.base:type_name -> spindle.executor.v1.Checkpoint
@@ -1031,36 +1042,37 @@ var file_spindle_stored_v1_stored_proto_depIdxs = []int32{
 	5,  // 9: spindle.stored.v1.Snapshot.turn:type_name -> spindle.stored.v1.TurnState
 	5,  // 10: spindle.stored.v1.Snapshot.queue:type_name -> spindle.stored.v1.TurnState
 	16, // 11: spindle.stored.v1.Snapshot.model:type_name -> spindle.v1.ModelName
-	17, // 12: spindle.stored.v1.Projection.items:type_name -> spindle.sampler.v1.Item
-	18, // 13: spindle.stored.v1.Projection.user_images:type_name -> spindle.sampler.v1.Content
-	19, // 14: spindle.stored.v1.TurnState.record:type_name -> spindle.v1.Turn
-	20, // 15: spindle.stored.v1.TurnState.output_schema:type_name -> google.protobuf.Struct
-	21, // 16: spindle.stored.v1.TurnState.pending:type_name -> spindle.v1.InputAccepted
-	10, // 17: spindle.stored.v1.TurnState.metadata:type_name -> spindle.stored.v1.TurnState.MetadataEntry
-	22, // 18: spindle.stored.v1.TurnState.waited:type_name -> google.protobuf.Duration
-	22, // 19: spindle.stored.v1.TurnState.queued:type_name -> google.protobuf.Duration
-	23, // 20: spindle.stored.v1.TurnState.usage:type_name -> spindle.v1.Usage
-	24, // 21: spindle.stored.v1.TurnState.profile:type_name -> spindle.v1.Profile
-	25, // 22: spindle.stored.v1.TurnState.profile_time:type_name -> google.protobuf.Timestamp
-	26, // 23: spindle.stored.v1.TurnState.overrides:type_name -> spindle.v1.Settings
-	11, // 24: spindle.stored.v1.TurnState.grants:type_name -> spindle.stored.v1.TurnState.GrantsEntry
-	12, // 25: spindle.stored.v1.TurnState.step_grants:type_name -> spindle.stored.v1.TurnState.StepGrantsEntry
-	6,  // 26: spindle.stored.v1.TurnState.tools:type_name -> spindle.stored.v1.ToolTally
-	26, // 27: spindle.stored.v1.TurnState.thread_settings:type_name -> spindle.v1.Settings
-	27, // 28: spindle.stored.v1.TurnState.agent:type_name -> spindle.v1.AgentCopy
-	22, // 29: spindle.stored.v1.TurnState.deferred:type_name -> google.protobuf.Duration
-	28, // 30: spindle.stored.v1.TurnState.spent:type_name -> spindle.v1.Spend
-	28, // 31: spindle.stored.v1.TurnState.posted:type_name -> spindle.v1.Spend
-	22, // 32: spindle.stored.v1.ToolTally.duration:type_name -> google.protobuf.Duration
-	29, // 33: spindle.stored.v1.Snapshot.GrantsEntry.value:type_name -> spindle.v1.Permissions
-	3,  // 34: spindle.stored.v1.Snapshot.SightingsEntry.value:type_name -> spindle.stored.v1.Sighting
-	29, // 35: spindle.stored.v1.TurnState.GrantsEntry.value:type_name -> spindle.v1.Permissions
-	29, // 36: spindle.stored.v1.TurnState.StepGrantsEntry.value:type_name -> spindle.v1.Permissions
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	17, // 12: spindle.stored.v1.Snapshot.approved_prefixes:type_name -> spindle.v1.Question
+	18, // 13: spindle.stored.v1.Projection.items:type_name -> spindle.sampler.v1.Item
+	19, // 14: spindle.stored.v1.Projection.user_images:type_name -> spindle.sampler.v1.Content
+	20, // 15: spindle.stored.v1.TurnState.record:type_name -> spindle.v1.Turn
+	21, // 16: spindle.stored.v1.TurnState.output_schema:type_name -> google.protobuf.Struct
+	22, // 17: spindle.stored.v1.TurnState.pending:type_name -> spindle.v1.InputAccepted
+	10, // 18: spindle.stored.v1.TurnState.metadata:type_name -> spindle.stored.v1.TurnState.MetadataEntry
+	23, // 19: spindle.stored.v1.TurnState.waited:type_name -> google.protobuf.Duration
+	23, // 20: spindle.stored.v1.TurnState.queued:type_name -> google.protobuf.Duration
+	24, // 21: spindle.stored.v1.TurnState.usage:type_name -> spindle.v1.Usage
+	25, // 22: spindle.stored.v1.TurnState.profile:type_name -> spindle.v1.Profile
+	26, // 23: spindle.stored.v1.TurnState.profile_time:type_name -> google.protobuf.Timestamp
+	27, // 24: spindle.stored.v1.TurnState.overrides:type_name -> spindle.v1.Settings
+	11, // 25: spindle.stored.v1.TurnState.grants:type_name -> spindle.stored.v1.TurnState.GrantsEntry
+	12, // 26: spindle.stored.v1.TurnState.step_grants:type_name -> spindle.stored.v1.TurnState.StepGrantsEntry
+	6,  // 27: spindle.stored.v1.TurnState.tools:type_name -> spindle.stored.v1.ToolTally
+	27, // 28: spindle.stored.v1.TurnState.thread_settings:type_name -> spindle.v1.Settings
+	28, // 29: spindle.stored.v1.TurnState.agent:type_name -> spindle.v1.AgentCopy
+	23, // 30: spindle.stored.v1.TurnState.deferred:type_name -> google.protobuf.Duration
+	29, // 31: spindle.stored.v1.TurnState.spent:type_name -> spindle.v1.Spend
+	29, // 32: spindle.stored.v1.TurnState.posted:type_name -> spindle.v1.Spend
+	23, // 33: spindle.stored.v1.ToolTally.duration:type_name -> google.protobuf.Duration
+	30, // 34: spindle.stored.v1.Snapshot.GrantsEntry.value:type_name -> spindle.v1.Permissions
+	3,  // 35: spindle.stored.v1.Snapshot.SightingsEntry.value:type_name -> spindle.stored.v1.Sighting
+	30, // 36: spindle.stored.v1.TurnState.GrantsEntry.value:type_name -> spindle.v1.Permissions
+	30, // 37: spindle.stored.v1.TurnState.StepGrantsEntry.value:type_name -> spindle.v1.Permissions
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_spindle_stored_v1_stored_proto_init() }

@@ -56,6 +56,10 @@ type Client struct {
 	Models        spindlev1.ModelServiceClient
 	Members       spindlev1.MemberServiceClient
 	Skills        spindlev1.SkillServiceClient
+	Tenants       spindlev1.TenantServiceClient
+	Keys          spindlev1.KeyServiceClient
+	Identity      spindlev1.IdentityServiceClient
+	Issuers       spindlev1.IssuerServiceClient
 
 	conn        *grpc.ClientConn
 	patience    time.Duration
@@ -118,6 +122,10 @@ func (c *Client) use(conn grpc.ClientConnInterface) {
 	c.Facts = spindlev1.NewFactServiceClient(conn)
 	c.Models = spindlev1.NewModelServiceClient(conn)
 	c.Members = spindlev1.NewMemberServiceClient(conn)
+	c.Tenants = spindlev1.NewTenantServiceClient(conn)
+	c.Keys = spindlev1.NewKeyServiceClient(conn)
+	c.Identity = spindlev1.NewIdentityServiceClient(conn)
+	c.Issuers = spindlev1.NewIssuerServiceClient(conn)
 }
 
 // Close ends the client's calls and streams. The server's turns go on.

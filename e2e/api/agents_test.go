@@ -133,7 +133,7 @@ func TestBadSettingsAreRefusedWhereTheyAreGiven(t *testing.T) {
 		"not a setting":     {Clear: []string{"permissions.nope"}},
 		"reserved":          {ResponsesApiMetadata: map[string]string{"turn_id": "x"}},
 		"is not configured": {ModelProvider: "nope"},
-		"operator's key":    {Permissions: &spindlev1.Permissions{ReadablePaths: []string{c.allowDir}}},
+		"host_folders":      {Permissions: &spindlev1.Permissions{ReadablePaths: []string{c.allowDir}}},
 	} {
 		code, profiles := codes.InvalidArgument, map[string]*spindlev1.Settings{"p": bad}
 		if bad.GetPermissions() != nil {

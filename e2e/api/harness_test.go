@@ -5,7 +5,6 @@ package api_test
 
 import (
 	"context"
-	"crypto/sha256"
 	"io"
 	"log/slog"
 	"net"
@@ -217,16 +216,6 @@ func (c *cluster) restart(services ...*service) {
 		s.start()
 	}
 	c.awaitReady()
-}
-
-// tenant adds a tenant whose key is not an operator's.
-func (c *cluster) tenant() caller {
-	c.t.Helper()
-	id, key := uuid.New(), uuid.NewString()
-	hash := sha256.Sum256([]byte(key))
-	c.sql(`WITH tenant AS (INSERT INTO metadata.tenants (id, name) VALUES ($1, $2) RETURNING id)
-		INSERT INTO metadata.keys (sha256, tenant_id, operator) SELECT $3, id, false FROM tenant RETURNING 1`, id, id.String(), hash[:])
-	return newCaller(c.t, c.orchestrator.address, key)
 }
 
 // sql runs a statement that gives one number.

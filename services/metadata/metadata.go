@@ -51,6 +51,7 @@ func Run(ctx context.Context, c Config) error {
 	api, grpcServer := server.New(c.Logger), c.Mesh.NewServer()
 	metadatav1.RegisterMetadataServiceServer(grpcServer, api)
 	metadatav1.RegisterSkillStoreServiceServer(grpcServer, api.Skills())
+	metadatav1.RegisterDirectoryServiceServer(grpcServer, api.Directory())
 
 	var opened *store.Store
 	group, ctx := errgroup.WithContext(ctx)

@@ -184,6 +184,7 @@ func Run(ctx context.Context, config Config) error {
 	background, stopChores := context.WithCancel(context.WithoutCancel(ctx))
 	var chores sync.WaitGroup
 	chores.Go(func() { peers.roster.Run(background) })
+	chores.Go(func() { peers.directory.Run(background) })
 	chores.Go(func() { peers.tenants.Run(background) })
 	chores.Go(func() { outbox.Relay(background, peers.store, peers.facts, config.Logger) })
 	chores.Go(func() { shared.Feeds.Poll(background, peers.siblings) })
@@ -202,7 +203,7 @@ func Run(ctx context.Context, config Config) error {
 	})
 	defer context.AfterFunc(ctx, leave)()
 	err = api.Serve(serving, config.Listener, config.ClusterListener, api.Config{
-		Roster: peers.roster, Siblings: peers.siblings, Mesh: config.Mesh, Skills: peers.skills,
+		Roster: peers.roster, Siblings: peers.siblings, Mesh: config.Mesh, Skills: peers.skills, Records: peers.records, Directory: peers.directory,
 		Store: peers.store, Sessions: sessions, Feeds: shared.Feeds, Workspaces: keeper, Extensions: shared.Extensions,
 		Sampler: peers.sampler, Executor: peers.executor, Metadata: peers.metadata, Settings: shared.Settings, Tenants: peers.tenants, Lease: config.Lease,
 		Metrics: promhttp.HandlerFor(gauges, promhttp.HandlerOpts{}), Frontend: config.Frontend, TLS: config.TLS, Logger: config.Logger,

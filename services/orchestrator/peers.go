@@ -9,6 +9,7 @@ import (
 	"github.com/spindle/spindle/internal/facts"
 	"github.com/spindle/spindle/internal/rpc"
 	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/library"
 	"github.com/spindle/spindle/services/orchestrator/internal/model"
 	"github.com/spindle/spindle/services/orchestrator/internal/placement"
@@ -21,16 +22,18 @@ import (
 
 // peers holds the orchestrator's connections. Only Postgres has to be up at the start.
 type peers struct {
-	store    *store.Store
-	siblings *siblings.Set
-	roster   *roster.Roster
-	facts    jetstream.JetStream
-	sampler  *model.Client
-	executor *sandbox.Client
-	metadata metadatav1.MetadataServiceClient
-	skills   metadatav1.SkillStoreServiceClient
-	tenants  *tenants.Cache
-	conn     *grpc.ClientConn // To the metadata service.
+	store     *store.Store
+	siblings  *siblings.Set
+	roster    *roster.Roster
+	facts     jetstream.JetStream
+	sampler   *model.Client
+	executor  *sandbox.Client
+	metadata  metadatav1.MetadataServiceClient
+	skills    metadatav1.SkillStoreServiceClient
+	records   metadatav1.DirectoryServiceClient
+	directory *auth.Directory
+	tenants   *tenants.Cache
+	conn      *grpc.ClientConn // To the metadata service.
 }
 
 // connect returns peers that must be closed, after an error too.
@@ -41,6 +44,8 @@ func connect(ctx context.Context, config Config) (p *peers, err error) {
 	}
 	p.conn.Connect()
 	p.metadata = metadatav1.NewMetadataServiceClient(rpc.Hedged(p.conn))
+	p.records = metadatav1.NewDirectoryServiceClient(rpc.Hedged(p.conn))
+	p.directory = auth.NewDirectory(p.records)
 	p.tenants = tenants.NewCache(p.metadata)
 	if p.facts, err = facts.Connect(config.NATSURL, config.NATSCA, "spindle-orchestrator"); err != nil {
 		return p, err

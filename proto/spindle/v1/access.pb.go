@@ -86,6 +86,70 @@ func (AccessRole) EnumDescriptor() ([]byte, []int) {
 	return file_spindle_v1_access_proto_rawDescGZIP(), []int{0}
 }
 
+// An Actor is who made a request: the holder of a key, or of an issuer's token.
+type Actor struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A key's id, or a token's subject.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// A key's name, or a token's name claim.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// The name of a token's issuer.
+	Issuer        string `protobuf:"bytes,3,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Actor) Reset() {
+	*x = Actor{}
+	mi := &file_spindle_v1_access_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Actor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Actor) ProtoMessage() {}
+
+func (x *Actor) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_access_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Actor.ProtoReflect.Descriptor instead.
+func (*Actor) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_access_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *Actor) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Actor) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Actor) GetIssuer() string {
+	if x != nil {
+		return x.Issuer
+	}
+	return ""
+}
+
 var file_spindle_v1_access_proto_extTypes = []protoimpl.ExtensionInfo{
 	{
 		ExtendedType:  (*descriptorpb.MethodOptions)(nil),
@@ -110,7 +174,11 @@ var File_spindle_v1_access_proto protoreflect.FileDescriptor
 const file_spindle_v1_access_proto_rawDesc = "" +
 	"\n" +
 	"\x17spindle/v1/access.proto\x12\n" +
-	"spindle.v1\x1a google/protobuf/descriptor.proto*\xa4\x01\n" +
+	"spindle.v1\x1a google/protobuf/descriptor.proto\"C\n" +
+	"\x05Actor\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
+	"\x06issuer\x18\x03 \x01(\tR\x06issuer*\xa4\x01\n" +
 	"\n" +
 	"AccessRole\x12\x1b\n" +
 	"\x17ACCESS_ROLE_UNSPECIFIED\x10\x00\x12\x16\n" +
@@ -134,12 +202,14 @@ func file_spindle_v1_access_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_access_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_spindle_v1_access_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
 var file_spindle_v1_access_proto_goTypes = []any{
 	(AccessRole)(0),                    // 0: spindle.v1.AccessRole
-	(*descriptorpb.MethodOptions)(nil), // 1: google.protobuf.MethodOptions
+	(*Actor)(nil),                      // 1: spindle.v1.Actor
+	(*descriptorpb.MethodOptions)(nil), // 2: google.protobuf.MethodOptions
 }
 var file_spindle_v1_access_proto_depIdxs = []int32{
-	1, // 0: spindle.v1.role:extendee -> google.protobuf.MethodOptions
+	2, // 0: spindle.v1.role:extendee -> google.protobuf.MethodOptions
 	0, // 1: spindle.v1.role:type_name -> spindle.v1.AccessRole
 	2, // [2:2] is the sub-list for method output_type
 	2, // [2:2] is the sub-list for method input_type
@@ -159,13 +229,14 @@ func file_spindle_v1_access_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_access_proto_rawDesc), len(file_spindle_v1_access_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   0,
+			NumMessages:   1,
 			NumExtensions: 1,
 			NumServices:   0,
 		},
 		GoTypes:           file_spindle_v1_access_proto_goTypes,
 		DependencyIndexes: file_spindle_v1_access_proto_depIdxs,
 		EnumInfos:         file_spindle_v1_access_proto_enumTypes,
+		MessageInfos:      file_spindle_v1_access_proto_msgTypes,
 		ExtensionInfos:    file_spindle_v1_access_proto_extTypes,
 	}.Build()
 	File_spindle_v1_access_proto = out.File

@@ -711,7 +711,7 @@ var File_spindle_v1_agent_proto protoreflect.FileDescriptor
 const file_spindle_v1_agent_proto_rawDesc = "" +
 	"\n" +
 	"\x16spindle/v1/agent.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cspindle/v1/environment.proto\x1a\x19spindle/v1/settings.proto\"\x9d\x01\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/access.proto\x1a\x1cspindle/v1/environment.proto\x1a\x19spindle/v1/settings.proto\"\x9d\x01\n" +
 	"\x05Agent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\x12)\n" +
@@ -762,18 +762,18 @@ const file_spindle_v1_agent_proto_rawDesc = "" +
 	"\x06policy\x18\x01 \x01(\v2\x12.spindle.v1.PolicyR\x06policy\x127\n" +
 	"\x10expected_version\x18\x02 \x01(\x03B\a\xbaH\x04\"\x02(\x00H\x00R\x0fexpectedVersion\x88\x01\x01\x121\n" +
 	"\x0fidempotency_key\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKeyB\x13\n" +
-	"\x11_expected_version2\x81\x04\n" +
-	"\fAgentService\x12X\n" +
-	"\bPutAgent\x12\x1b.spindle.v1.PutAgentRequest\x1a\x11.spindle.v1.Agent\"\x1c\x82\xd3\xe4\x93\x02\x16:\x01*\x1a\x11/v1/agents/{name}\x12U\n" +
-	"\bGetAgent\x12\x1b.spindle.v1.GetAgentRequest\x1a\x11.spindle.v1.Agent\"\x19\x82\xd3\xe4\x93\x02\x13\x12\x11/v1/agents/{name}\x12_\n" +
+	"\x11_expected_version2\x96\x04\n" +
+	"\fAgentService\x12\\\n" +
+	"\bPutAgent\x12\x1b.spindle.v1.PutAgentRequest\x1a\x11.spindle.v1.Agent\" \x80\xd3\x18\x04\x82\xd3\xe4\x93\x02\x16:\x01*\x1a\x11/v1/agents/{name}\x12Y\n" +
+	"\bGetAgent\x12\x1b.spindle.v1.GetAgentRequest\x1a\x11.spindle.v1.Agent\"\x1d\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02\x13\x12\x11/v1/agents/{name}\x12c\n" +
 	"\n" +
-	"ListAgents\x12\x1d.spindle.v1.ListAgentsRequest\x1a\x1e.spindle.v1.ListAgentsResponse\"\x12\x82\xd3\xe4\x93\x02\f\x12\n" +
-	"/v1/agents\x12}\n" +
-	"\x11ListAgentVersions\x12$.spindle.v1.ListAgentVersionsRequest\x1a\x1e.spindle.v1.ListAgentsResponse\"\"\x82\xd3\xe4\x93\x02\x1c\x12\x1a/v1/agents/{name}/versions\x12`\n" +
-	"\vDeleteAgent\x12\x1e.spindle.v1.DeleteAgentRequest\x1a\x16.google.protobuf.Empty\"\x19\x82\xd3\xe4\x93\x02\x13*\x11/v1/agents/{name}2\x83\x02\n" +
-	"\x14ConfigurationService\x12s\n" +
-	"\x10GetConfiguration\x12#.spindle.v1.GetConfigurationRequest\x1a\x1f.spindle.v1.TenantConfiguration\"\x19\x82\xd3\xe4\x93\x02\x13\x12\x11/v1/configuration\x12v\n" +
-	"\x10PutConfiguration\x12#.spindle.v1.PutConfigurationRequest\x1a\x1f.spindle.v1.TenantConfiguration\"\x1c\x82\xd3\xe4\x93\x02\x16:\x01*\x1a\x11/v1/configurationB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
+	"ListAgents\x12\x1d.spindle.v1.ListAgentsRequest\x1a\x1e.spindle.v1.ListAgentsResponse\"\x16\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02\f\x12\n" +
+	"/v1/agents\x12\x81\x01\n" +
+	"\x11ListAgentVersions\x12$.spindle.v1.ListAgentVersionsRequest\x1a\x1e.spindle.v1.ListAgentsResponse\"&\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02\x1c\x12\x1a/v1/agents/{name}/versions\x12d\n" +
+	"\vDeleteAgent\x12\x1e.spindle.v1.DeleteAgentRequest\x1a\x16.google.protobuf.Empty\"\x1d\x80\xd3\x18\x04\x82\xd3\xe4\x93\x02\x13*\x11/v1/agents/{name}2\x8b\x02\n" +
+	"\x14ConfigurationService\x12w\n" +
+	"\x10GetConfiguration\x12#.spindle.v1.GetConfigurationRequest\x1a\x1f.spindle.v1.TenantConfiguration\"\x1d\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02\x13\x12\x11/v1/configuration\x12z\n" +
+	"\x10PutConfiguration\x12#.spindle.v1.PutConfigurationRequest\x1a\x1f.spindle.v1.TenantConfiguration\" \x80\xd3\x18\x04\x82\xd3\xe4\x93\x02\x16:\x01*\x1a\x11/v1/configurationB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
 
 var (
 	file_spindle_v1_agent_proto_rawDescOnce sync.Once
@@ -845,6 +845,7 @@ func file_spindle_v1_agent_proto_init() {
 	if File_spindle_v1_agent_proto != nil {
 		return
 	}
+	file_spindle_v1_access_proto_init()
 	file_spindle_v1_environment_proto_init()
 	file_spindle_v1_settings_proto_init()
 	file_spindle_v1_agent_proto_msgTypes[11].OneofWrappers = []any{}

@@ -2653,7 +2653,7 @@ var File_spindle_v1_api_proto protoreflect.FileDescriptor
 const file_spindle_v1_api_proto_rawDesc = "" +
 	"\n" +
 	"\x14spindle/v1/api.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x18spindle/v1/explain.proto\x1a\x15spindle/v1/fact.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xd8\x04\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x17spindle/v1/access.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x18spindle/v1/explain.proto\x1a\x15spindle/v1/fact.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xd8\x04\n" +
 	"\x13CreateThreadRequest\x12\x1c\n" +
 	"\x04name\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x04name\x12\x1a\n" +
 	"\x03key\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x03key\x12}\n" +
@@ -2849,41 +2849,41 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\x13IF_BUSY_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rIF_BUSY_STEER\x10\x01\x12\x11\n" +
 	"\rIF_BUSY_QUEUE\x10\x02\x12\x12\n" +
-	"\x0eIF_BUSY_REFUSE\x10\x032\xef\x10\n" +
-	"\rThreadService\x12i\n" +
-	"\fCreateThread\x12\x1f.spindle.v1.CreateThreadRequest\x1a .spindle.v1.CreateThreadResponse\"\x16\x82\xd3\xe4\x93\x02\x10:\x01*\"\v/v1/threads\x12h\n" +
+	"\x0eIF_BUSY_REFUSE\x10\x032\xbe\x11\n" +
+	"\rThreadService\x12m\n" +
+	"\fCreateThread\x12\x1f.spindle.v1.CreateThreadRequest\x1a .spindle.v1.CreateThreadResponse\"\x1a\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02\x10:\x01*\"\v/v1/threads\x12l\n" +
 	"\n" +
-	"ForkThread\x12\x1d.spindle.v1.ForkThreadRequest\x1a\x12.spindle.v1.Thread\"'\x82\xd3\xe4\x93\x02!:\x01*\"\x1c/v1/threads/{thread_id}/fork\x12n\n" +
-	"\fRevertThread\x12\x1f.spindle.v1.RevertThreadRequest\x1a\x12.spindle.v1.Thread\")\x82\xd3\xe4\x93\x02#:\x01*\"\x1e/v1/threads/{thread_id}/revert\x12^\n" +
-	"\tGetThread\x12\x1c.spindle.v1.GetThreadRequest\x1a\x12.spindle.v1.Thread\"\x1f\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/threads/{thread_id}\x12c\n" +
-	"\vListThreads\x12\x1e.spindle.v1.ListThreadsRequest\x1a\x1f.spindle.v1.ListThreadsResponse\"\x13\x82\xd3\xe4\x93\x02\r\x12\v/v1/threads\x12g\n" +
-	"\fUpdateThread\x12\x1f.spindle.v1.UpdateThreadRequest\x1a\x12.spindle.v1.Thread\"\"\x82\xd3\xe4\x93\x02\x1c:\x01*2\x17/v1/threads/{thread_id}\x12h\n" +
-	"\fDeleteThread\x12\x1f.spindle.v1.DeleteThreadRequest\x1a\x16.google.protobuf.Empty\"\x1f\x82\xd3\xe4\x93\x02\x19*\x17/v1/threads/{thread_id}\x12m\n" +
-	"\vSubmitInput\x12\x1e.spindle.v1.SubmitInputRequest\x1a\x13.spindle.v1.Routing\")\x82\xd3\xe4\x93\x02#:\x01*\"\x1e/v1/threads/{thread_id}/inputs\x12\x82\x01\n" +
-	"\rInterruptTurn\x12 .spindle.v1.InterruptTurnRequest\x1a!.spindle.v1.InterruptTurnResponse\",\x82\xd3\xe4\x93\x02&:\x01*\"!/v1/threads/{thread_id}/interrupt\x12\x8e\x01\n" +
-	"\x0eAnswerQuestion\x12!.spindle.v1.AnswerQuestionRequest\x1a\x16.google.protobuf.Empty\"A\x82\xd3\xe4\x93\x02;:\x01*\"6/v1/threads/{thread_id}/questions/{question_id}/answer\x12\x89\x01\n" +
-	"\x10InspectWorkspace\x12#.spindle.v1.InspectWorkspaceRequest\x1a$.spindle.v1.InspectWorkspaceResponse\"*\x82\xd3\xe4\x93\x02$:\x01*\"\x1f/v1/threads/{thread_id}/inspect\x12S\n" +
-	"\fFollowEvents\x12\x1f.spindle.v1.FollowEventsRequest\x1a .spindle.v1.FollowEventsResponse0\x01\x12h\n" +
-	"\aGetTurn\x12\x1a.spindle.v1.GetTurnRequest\x1a\x10.spindle.v1.Turn\"/\x82\xd3\xe4\x93\x02)\x12'/v1/threads/{thread_id}/turns/{turn_id}\x12o\n" +
-	"\tListTurns\x12\x1c.spindle.v1.ListTurnsRequest\x1a\x1d.spindle.v1.ListTurnsResponse\"%\x82\xd3\xe4\x93\x02\x1f\x12\x1d/v1/threads/{thread_id}/turns\x12o\n" +
-	"\tListItems\x12\x1c.spindle.v1.ListItemsRequest\x1a\x1d.spindle.v1.ListItemsResponse\"%\x82\xd3\xe4\x93\x02\x1f\x12\x1d/v1/threads/{thread_id}/items\x12o\n" +
-	"\vExplainStep\x12\x1e.spindle.v1.ExplainStepRequest\x1a\x17.spindle.v1.Explanation\"'\x82\xd3\xe4\x93\x02!\x12\x1f/v1/threads/{thread_id}/explain\x12g\n" +
-	"\aGetBlob\x12\x1a.spindle.v1.GetBlobRequest\x1a\x10.spindle.v1.Blob\".\x82\xd3\xe4\x93\x02(\x12&/v1/threads/{thread_id}/blobs/{sha256}\x12\x7f\n" +
-	"\rListProcesses\x12 .spindle.v1.ListProcessesRequest\x1a!.spindle.v1.ListProcessesResponse\")\x82\xd3\xe4\x93\x02#\x12!/v1/threads/{thread_id}/processes\x12t\n" +
-	"\rStopProcesses\x12 .spindle.v1.StopProcessesRequest\x1a\x16.google.protobuf.Empty\")\x82\xd3\xe4\x93\x02#*!/v1/threads/{thread_id}/processes2\xbe\x04\n" +
-	"\x12EnvironmentService\x12o\n" +
-	"\x11CreateEnvironment\x12$.spindle.v1.CreateEnvironmentRequest\x1a\x17.spindle.v1.Environment\"\x1b\x82\xd3\xe4\x93\x02\x15:\x01*\"\x10/v1/environments\x12w\n" +
-	"\x0eGetEnvironment\x12!.spindle.v1.GetEnvironmentRequest\x1a\x17.spindle.v1.Environment\")\x82\xd3\xe4\x93\x02#\x12!/v1/environments/{environment_id}\x12w\n" +
-	"\x10ListEnvironments\x12#.spindle.v1.ListEnvironmentsRequest\x1a$.spindle.v1.ListEnvironmentsResponse\"\x18\x82\xd3\xe4\x93\x02\x12\x12\x10/v1/environments\x12G\n" +
-	"\bDownload\x12\x1b.spindle.v1.DownloadRequest\x1a\x1c.spindle.v1.DownloadResponse0\x01\x12|\n" +
-	"\x11DeleteEnvironment\x12$.spindle.v1.DeleteEnvironmentRequest\x1a\x16.google.protobuf.Empty\")\x82\xd3\xe4\x93\x02#*!/v1/environments/{environment_id}2o\n" +
-	"\fModelService\x12_\n" +
+	"ForkThread\x12\x1d.spindle.v1.ForkThreadRequest\x1a\x12.spindle.v1.Thread\"+\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02!:\x01*\"\x1c/v1/threads/{thread_id}/fork\x12r\n" +
+	"\fRevertThread\x12\x1f.spindle.v1.RevertThreadRequest\x1a\x12.spindle.v1.Thread\"-\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02#:\x01*\"\x1e/v1/threads/{thread_id}/revert\x12b\n" +
+	"\tGetThread\x12\x1c.spindle.v1.GetThreadRequest\x1a\x12.spindle.v1.Thread\"#\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/threads/{thread_id}\x12g\n" +
+	"\vListThreads\x12\x1e.spindle.v1.ListThreadsRequest\x1a\x1f.spindle.v1.ListThreadsResponse\"\x17\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02\r\x12\v/v1/threads\x12k\n" +
+	"\fUpdateThread\x12\x1f.spindle.v1.UpdateThreadRequest\x1a\x12.spindle.v1.Thread\"&\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02\x1c:\x01*2\x17/v1/threads/{thread_id}\x12l\n" +
+	"\fDeleteThread\x12\x1f.spindle.v1.DeleteThreadRequest\x1a\x16.google.protobuf.Empty\"#\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02\x19*\x17/v1/threads/{thread_id}\x12q\n" +
+	"\vSubmitInput\x12\x1e.spindle.v1.SubmitInputRequest\x1a\x13.spindle.v1.Routing\"-\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02#:\x01*\"\x1e/v1/threads/{thread_id}/inputs\x12\x86\x01\n" +
+	"\rInterruptTurn\x12 .spindle.v1.InterruptTurnRequest\x1a!.spindle.v1.InterruptTurnResponse\"0\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02&:\x01*\"!/v1/threads/{thread_id}/interrupt\x12\x92\x01\n" +
+	"\x0eAnswerQuestion\x12!.spindle.v1.AnswerQuestionRequest\x1a\x16.google.protobuf.Empty\"E\x80\xd3\x18\x02\x82\xd3\xe4\x93\x02;:\x01*\"6/v1/threads/{thread_id}/questions/{question_id}/answer\x12\x8d\x01\n" +
+	"\x10InspectWorkspace\x12#.spindle.v1.InspectWorkspaceRequest\x1a$.spindle.v1.InspectWorkspaceResponse\".\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02$:\x01*\"\x1f/v1/threads/{thread_id}/inspect\x12Y\n" +
+	"\fFollowEvents\x12\x1f.spindle.v1.FollowEventsRequest\x1a .spindle.v1.FollowEventsResponse\"\x04\x80\xd3\x18\x010\x01\x12l\n" +
+	"\aGetTurn\x12\x1a.spindle.v1.GetTurnRequest\x1a\x10.spindle.v1.Turn\"3\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02)\x12'/v1/threads/{thread_id}/turns/{turn_id}\x12s\n" +
+	"\tListTurns\x12\x1c.spindle.v1.ListTurnsRequest\x1a\x1d.spindle.v1.ListTurnsResponse\")\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02\x1f\x12\x1d/v1/threads/{thread_id}/turns\x12s\n" +
+	"\tListItems\x12\x1c.spindle.v1.ListItemsRequest\x1a\x1d.spindle.v1.ListItemsResponse\")\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02\x1f\x12\x1d/v1/threads/{thread_id}/items\x12s\n" +
+	"\vExplainStep\x12\x1e.spindle.v1.ExplainStepRequest\x1a\x17.spindle.v1.Explanation\"+\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02!\x12\x1f/v1/threads/{thread_id}/explain\x12k\n" +
+	"\aGetBlob\x12\x1a.spindle.v1.GetBlobRequest\x1a\x10.spindle.v1.Blob\"2\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02(\x12&/v1/threads/{thread_id}/blobs/{sha256}\x12\x83\x01\n" +
+	"\rListProcesses\x12 .spindle.v1.ListProcessesRequest\x1a!.spindle.v1.ListProcessesResponse\"-\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02#\x12!/v1/threads/{thread_id}/processes\x12x\n" +
+	"\rStopProcesses\x12 .spindle.v1.StopProcessesRequest\x1a\x16.google.protobuf.Empty\"-\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02#*!/v1/threads/{thread_id}/processes2\xd5\x04\n" +
+	"\x12EnvironmentService\x12s\n" +
+	"\x11CreateEnvironment\x12$.spindle.v1.CreateEnvironmentRequest\x1a\x17.spindle.v1.Environment\"\x1f\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02\x15:\x01*\"\x10/v1/environments\x12{\n" +
+	"\x0eGetEnvironment\x12!.spindle.v1.GetEnvironmentRequest\x1a\x17.spindle.v1.Environment\"-\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02#\x12!/v1/environments/{environment_id}\x12{\n" +
+	"\x10ListEnvironments\x12#.spindle.v1.ListEnvironmentsRequest\x1a$.spindle.v1.ListEnvironmentsResponse\"\x1c\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02\x12\x12\x10/v1/environments\x12M\n" +
+	"\bDownload\x12\x1b.spindle.v1.DownloadRequest\x1a\x1c.spindle.v1.DownloadResponse\"\x04\x80\xd3\x18\x010\x01\x12\x80\x01\n" +
+	"\x11DeleteEnvironment\x12$.spindle.v1.DeleteEnvironmentRequest\x1a\x16.google.protobuf.Empty\"-\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02#*!/v1/environments/{environment_id}2s\n" +
+	"\fModelService\x12c\n" +
 	"\n" +
-	"ListModels\x12\x1d.spindle.v1.ListModelsRequest\x1a\x1e.spindle.v1.ListModelsResponse\"\x12\x82\xd3\xe4\x93\x02\f\x12\n" +
-	"/v1/models2\xc4\x01\n" +
-	"\vFactService\x12X\n" +
-	"\aGetFact\x12\x1a.spindle.v1.GetFactRequest\x1a\x14.spindle.v1.TurnFact\"\x1b\x82\xd3\xe4\x93\x02\x15\x12\x13/v1/facts/{turn_id}\x12[\n" +
-	"\tListFacts\x12\x1c.spindle.v1.ListFactsRequest\x1a\x1d.spindle.v1.ListFactsResponse\"\x11\x82\xd3\xe4\x93\x02\v\x12\t/v1/factsB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
+	"ListModels\x12\x1d.spindle.v1.ListModelsRequest\x1a\x1e.spindle.v1.ListModelsResponse\"\x16\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02\f\x12\n" +
+	"/v1/models2\xcc\x01\n" +
+	"\vFactService\x12\\\n" +
+	"\aGetFact\x12\x1a.spindle.v1.GetFactRequest\x1a\x14.spindle.v1.TurnFact\"\x1f\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02\x15\x12\x13/v1/facts/{turn_id}\x12_\n" +
+	"\tListFacts\x12\x1c.spindle.v1.ListFactsRequest\x1a\x1d.spindle.v1.ListFactsResponse\"\x15\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02\v\x12\t/v1/factsB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
 
 var (
 	file_spindle_v1_api_proto_rawDescOnce sync.Once
@@ -3059,6 +3059,7 @@ func file_spindle_v1_api_proto_init() {
 	if File_spindle_v1_api_proto != nil {
 		return
 	}
+	file_spindle_v1_access_proto_init()
 	file_spindle_v1_agent_proto_init()
 	file_spindle_v1_environment_proto_init()
 	file_spindle_v1_event_proto_init()

@@ -338,7 +338,7 @@ var File_spindle_v1_member_proto protoreflect.FileDescriptor
 const file_spindle_v1_member_proto_rawDesc = "" +
 	"\n" +
 	"\x17spindle/v1/member.proto\x12\n" +
-	"spindle.v1\x1a\x1cgoogle/api/annotations.proto\"\x14\n" +
+	"spindle.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x17spindle/v1/access.proto\"\x14\n" +
 	"\x12ListMembersRequest\"e\n" +
 	"\x13ListMembersResponse\x12,\n" +
 	"\amembers\x18\x01 \x03(\v2\x12.spindle.v1.MemberR\amembers\x12 \n" +
@@ -366,9 +366,9 @@ const file_spindle_v1_member_proto_rawDesc = "" +
 	"\x14MEMBER_STATE_SERVING\x10\x01\x12\x19\n" +
 	"\x15MEMBER_STATE_DRAINING\x10\x02\x12\x18\n" +
 	"\x14MEMBER_STATE_STOPPED\x10\x03\x12\x15\n" +
-	"\x11MEMBER_STATE_LOST\x10\x042t\n" +
-	"\rMemberService\x12c\n" +
-	"\vListMembers\x12\x1e.spindle.v1.ListMembersRequest\x1a\x1f.spindle.v1.ListMembersResponse\"\x13\x82\xd3\xe4\x93\x02\r\x12\v/v1/membersB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
+	"\x11MEMBER_STATE_LOST\x10\x042x\n" +
+	"\rMemberService\x12g\n" +
+	"\vListMembers\x12\x1e.spindle.v1.ListMembersRequest\x1a\x1f.spindle.v1.ListMembersResponse\"\x17\x80\xd3\x18\x05\x82\xd3\xe4\x93\x02\r\x12\v/v1/membersB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
 
 var (
 	file_spindle_v1_member_proto_rawDescOnce sync.Once
@@ -411,6 +411,7 @@ func file_spindle_v1_member_proto_init() {
 	if File_spindle_v1_member_proto != nil {
 		return
 	}
+	file_spindle_v1_access_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -663,7 +663,7 @@ var File_spindle_v1_skill_proto protoreflect.FileDescriptor
 const file_spindle_v1_skill_proto_rawDesc = "" +
 	"\n" +
 	"\x16spindle/v1/skill.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8e\x03\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/access.proto\"\x8e\x03\n" +
 	"\x05Skill\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12+\n" +
@@ -710,16 +710,16 @@ const file_spindle_v1_skill_proto_rawDesc = "" +
 	"\x17SKILL_SCOPE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16SKILL_SCOPE_REPOSITORY\x10\x01\x12\x16\n" +
 	"\x12SKILL_SCOPE_TENANT\x10\x02\x12\x18\n" +
-	"\x14SKILL_SCOPE_OPERATOR\x10\x032\x83\x04\n" +
-	"\fSkillService\x12Q\n" +
-	"\bPutSkill\x12\x1b.spindle.v1.PutSkillRequest\x1a\x11.spindle.v1.Skill\"\x15\x82\xd3\xe4\x93\x02\x0f:\x01*\"\n" +
-	"/v1/skills\x12U\n" +
-	"\bGetSkill\x12\x1b.spindle.v1.GetSkillRequest\x1a\x11.spindle.v1.Skill\"\x19\x82\xd3\xe4\x93\x02\x13\x12\x11/v1/skills/{name}\x12_\n" +
+	"\x14SKILL_SCOPE_OPERATOR\x10\x032\x97\x04\n" +
+	"\fSkillService\x12U\n" +
+	"\bPutSkill\x12\x1b.spindle.v1.PutSkillRequest\x1a\x11.spindle.v1.Skill\"\x19\x80\xd3\x18\x04\x82\xd3\xe4\x93\x02\x0f:\x01*\"\n" +
+	"/v1/skills\x12Y\n" +
+	"\bGetSkill\x12\x1b.spindle.v1.GetSkillRequest\x1a\x11.spindle.v1.Skill\"\x1d\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02\x13\x12\x11/v1/skills/{name}\x12c\n" +
 	"\n" +
-	"ListSkills\x12\x1d.spindle.v1.ListSkillsRequest\x1a\x1e.spindle.v1.ListSkillsResponse\"\x12\x82\xd3\xe4\x93\x02\f\x12\n" +
-	"/v1/skills\x12`\n" +
-	"\vDeleteSkill\x12\x1e.spindle.v1.DeleteSkillRequest\x1a\x16.google.protobuf.Empty\"\x19\x82\xd3\xe4\x93\x02\x13*\x11/v1/skills/{name}\x12\x85\x01\n" +
-	"\x10ListThreadSkills\x12#.spindle.v1.ListThreadSkillsRequest\x1a$.spindle.v1.ListThreadSkillsResponse\"&\x82\xd3\xe4\x93\x02 \x12\x1e/v1/threads/{thread_id}/skillsB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
+	"ListSkills\x12\x1d.spindle.v1.ListSkillsRequest\x1a\x1e.spindle.v1.ListSkillsResponse\"\x16\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02\f\x12\n" +
+	"/v1/skills\x12d\n" +
+	"\vDeleteSkill\x12\x1e.spindle.v1.DeleteSkillRequest\x1a\x16.google.protobuf.Empty\"\x1d\x80\xd3\x18\x04\x82\xd3\xe4\x93\x02\x13*\x11/v1/skills/{name}\x12\x89\x01\n" +
+	"\x10ListThreadSkills\x12#.spindle.v1.ListThreadSkillsRequest\x1a$.spindle.v1.ListThreadSkillsResponse\"*\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02 \x12\x1e/v1/threads/{thread_id}/skillsB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
 
 var (
 	file_spindle_v1_skill_proto_rawDescOnce sync.Once
@@ -780,6 +780,7 @@ func file_spindle_v1_skill_proto_init() {
 	if File_spindle_v1_skill_proto != nil {
 		return
 	}
+	file_spindle_v1_access_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -72,9 +72,8 @@ func (x *ResolveKeyRequest) GetKeySha256() []byte {
 type Principal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A UUID.
-	TenantId string `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
-	// An operator may read metrics and use the host's allowed folders.
-	Operator      bool `protobuf:"varint,2,opt,name=operator,proto3" json:"operator,omitempty"`
+	TenantId      string `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	Operator      bool   `protobuf:"varint,2,opt,name=operator,proto3" json:"operator,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }

@@ -36,10 +36,10 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// The metadata service keeps tenants, their keys, agents and configurations, and the facts of their turns.
+// The metadata service keeps tenants' agents and configurations, and the facts of their turns.
 // Every method is safe to repeat.
 type MetadataServiceClient interface {
-	// An unknown key is NOT_FOUND.
+	// For orchestrators that know no roles, during an upgrade. Any key but an admin's or an operator's is NOT_FOUND.
 	ResolveKey(ctx context.Context, in *ResolveKeyRequest, opts ...grpc.CallOption) (*Principal, error)
 	GetFact(ctx context.Context, in *GetFactRequest, opts ...grpc.CallOption) (*v1.TurnFact, error)
 	ListFacts(ctx context.Context, in *ListFactsRequest, opts ...grpc.CallOption) (*v1.ListFactsResponse, error)
@@ -154,10 +154,10 @@ func (c *metadataServiceClient) CheckConfigurations(ctx context.Context, in *Che
 // All implementations must embed UnimplementedMetadataServiceServer
 // for forward compatibility.
 //
-// The metadata service keeps tenants, their keys, agents and configurations, and the facts of their turns.
+// The metadata service keeps tenants' agents and configurations, and the facts of their turns.
 // Every method is safe to repeat.
 type MetadataServiceServer interface {
-	// An unknown key is NOT_FOUND.
+	// For orchestrators that know no roles, during an upgrade. Any key but an admin's or an operator's is NOT_FOUND.
 	ResolveKey(context.Context, *ResolveKeyRequest) (*Principal, error)
 	GetFact(context.Context, *GetFactRequest) (*v1.TurnFact, error)
 	ListFacts(context.Context, *ListFactsRequest) (*v1.ListFactsResponse, error)

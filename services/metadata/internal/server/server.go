@@ -104,9 +104,12 @@ func read[T any](ctx context.Context, s *Server, notFound string, query func(con
 	case <-limited.Done():
 		err = limited.Err()
 	}
+	refusal, refused := errors.AsType[*store.RefusalError](err)
 	switch {
 	case err == nil:
 		return result, nil
+	case refused:
+		return nil, status.Error(refusal.Code, refusal.Message)
 	case errors.Is(err, store.ErrNotFound):
 		return nil, status.Error(codes.NotFound, notFound)
 	case errors.Is(err, store.ErrTooManySkills):

@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	"github.com/google/uuid"
-	"github.com/jackc/pgx/v5"
 	"google.golang.org/protobuf/proto"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -18,27 +17,33 @@ import (
 var ErrChanged = errors.New("the configuration has changed: read it again")
 
 // PutConfiguration gives a tenant a policy. If it has that one already, nothing changes, whatever was expected.
-func (s *Store) PutConfiguration(ctx context.Context, tenant uuid.UUID, policy *spindlev1.Policy, expected *int64) (current *spindlev1.TenantConfiguration, _ error) {
-	policy = cmp.Or(policy, &spindlev1.Policy{})
-	encoded, err := proto.Marshal(policy)
+func (s *Store) PutConfiguration(ctx context.Context, tenant uuid.UUID, policy *spindlev1.Policy, expected *int64) (*spindlev1.TenantConfiguration, error) {
+	return transact(ctx, s, func(queries *db.Queries) (*spindlev1.TenantConfiguration, error) {
+		return reconfigure(ctx, queries, tenant, expected, func(c *spindlev1.TenantConfiguration) { c.Policy = cmp.Or(policy, &spindlev1.Policy{}) })
+	})
+}
+
+// reconfigure raises a configuration's version if `change` makes a difference. It needs a transaction.
+func reconfigure(ctx context.Context, queries *db.Queries, tenant uuid.UUID, expected *int64, change func(*spindlev1.TenantConfiguration)) (*spindlev1.TenantConfiguration, error) {
+	row, err := queries.LockConfiguration(ctx, tenant)
 	if err != nil {
 		return nil, err
 	}
-	err = pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
-		row, err := db.New(tx).LockConfiguration(ctx, tenant)
-		if err != nil {
-			return err
-		}
-		if current, err = decodeConfiguration(row.Version, row.Policy); err != nil || proto.Equal(current.GetPolicy(), policy) {
-			return err
-		}
-		if expected != nil && *expected != row.Version {
-			return fmt.Errorf("%w (it is at version %d, not %d)", ErrChanged, row.Version, *expected)
-		}
-		current = &spindlev1.TenantConfiguration{Policy: policy, Version: row.Version + 1}
-		return db.New(tx).UpdateConfiguration(ctx, db.UpdateConfigurationParams{TenantID: tenant, Version: current.GetVersion(), Policy: encoded})
-	})
-	return current, err
+	current, err := decodeConfiguration(row.Version, row.Policy, row.Allowance)
+	next := proto.CloneOf(current)
+	if change(next); err != nil || proto.Equal(current, next) {
+		return current, err
+	}
+	if expected != nil && *expected != row.Version {
+		return nil, fmt.Errorf("%w (it is at version %d, not %d)", ErrChanged, row.Version, *expected)
+	}
+	next.Version++
+	policy, policyErr := proto.Marshal(next.GetPolicy())
+	allowance, allowanceErr := proto.Marshal(next.GetAllowance()) // It is nil only for no allowance.
+	if err := cmp.Or(policyErr, allowanceErr); err != nil {
+		return nil, err
+	}
+	return next, queries.UpdateConfiguration(ctx, db.UpdateConfigurationParams{TenantID: tenant, Version: next.GetVersion(), Policy: policy, Allowance: allowance})
 }
 
 // ChangedConfigurations returns, by tenant id, those that are not at the known versions.
@@ -50,14 +55,19 @@ func (s *Store) ChangedConfigurations(ctx context.Context, known map[uuid.UUID]i
 	rows, err := s.queries.ListChangedConfigurations(ctx, params)
 	changed := map[string]*spindlev1.TenantConfiguration{}
 	for _, row := range rows {
-		if changed[row.TenantID.String()], err = decodeConfiguration(row.Version, row.Policy); err != nil {
+		if changed[row.TenantID.String()], err = decodeConfiguration(row.Version, row.Policy, row.Allowance); err != nil {
 			break
 		}
 	}
 	return changed, err
 }
 
-func decodeConfiguration(version int64, policy []byte) (*spindlev1.TenantConfiguration, error) {
+func decodeConfiguration(version int64, policy, allowance []byte) (*spindlev1.TenantConfiguration, error) {
 	configuration := &spindlev1.TenantConfiguration{Policy: &spindlev1.Policy{}, Version: version}
-	return configuration, proto.Unmarshal(policy, configuration.GetPolicy())
+	err := proto.Unmarshal(policy, configuration.GetPolicy())
+	if err == nil && allowance != nil {
+		configuration.Allowance = &spindlev1.Allowance{}
+		err = proto.Unmarshal(allowance, configuration.GetAllowance())
+	}
+	return configuration, err
 }

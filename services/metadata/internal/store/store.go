@@ -16,10 +16,11 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/spindle/spindle/internal/postgres"
-	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/metadata/internal/store/db"
 )
 
+// defaultTenant is the operators' own.
 const defaultTenant = "default"
 
 // ErrNotFound reports a row that does not exist, or that is another tenant's.
@@ -53,12 +54,17 @@ func Open(ctx context.Context, url, operatorKey string) (*Store, error) {
 }
 
 func seed(ctx context.Context, queries *db.Queries, operatorKey string) error {
-	tenant, err := queries.EnsureTenant(ctx, defaultTenant)
+	tenant, err := queries.EnsureTenant(ctx, db.EnsureTenantParams{Name: defaultTenant})
+	if err != nil {
+		return err
+	}
+	err = giveFirstAllowance(ctx, queries, tenant.ID, &spindlev1.Allowance{HostFolders: true})
 	if err != nil || operatorKey == "" {
 		return err
 	}
 	sum := sha256.Sum256([]byte(operatorKey))
-	return queries.ConfigureOperatorKey(ctx, db.ConfigureOperatorKeyParams{Sha256: sum[:], TenantID: tenant})
+	_, err = queries.ConfigureOperatorKey(ctx, db.ConfigureOperatorKeyParams{Sha256: sum[:], TenantID: tenant.ID})
+	return err
 }
 
 // IsOutage reports whether an error means that Postgres is away, and not that it refuses.
@@ -75,11 +81,11 @@ func IsOutage(err error) bool {
 // Close waits for queries in progress.
 func (s *Store) Close() { s.pool.Close() }
 
-// ResolveKey returns who holds the key that has this SHA-256.
-func (s *Store) ResolveKey(ctx context.Context, sum []byte) (*metadatav1.Principal, error) {
-	key, err := s.queries.GetKey(ctx, sum)
-	if err != nil {
-		return nil, fmt.Errorf("look up a key: %w", err)
-	}
-	return &metadatav1.Principal{TenantId: key.TenantID.String(), Operator: key.Operator}, nil
+// transact runs work in one transaction, and returns its result.
+func transact[T any](ctx context.Context, s *Store, work func(*db.Queries) (T, error)) (result T, err error) {
+	err = pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) (err error) {
+		result, err = work(db.New(tx))
+		return err
+	})
+	return result, err
 }

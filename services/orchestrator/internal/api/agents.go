@@ -17,6 +17,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/settings"
+	"github.com/spindle/spindle/services/orchestrator/internal/tenants"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -98,8 +99,7 @@ func (s *agentService) DeleteAgent(ctx context.Context, request *spindlev1.Delet
 }
 
 func (s *agentService) GetConfiguration(ctx context.Context, _ *spindlev1.GetConfigurationRequest) (*spindlev1.TenantConfiguration, error) {
-	const noVersion = -1
-	found, err := askMetadata(ctx, s.Metadata.CheckConfigurations, &metadatav1.CheckConfigurationsRequest{Versions: map[string]int64{tenantID(ctx): noVersion}})
+	found, err := askMetadata(ctx, s.Metadata.CheckConfigurations, &metadatav1.CheckConfigurationsRequest{Versions: map[string]int64{tenantID(ctx): tenants.NoVersion}})
 	return found.GetChanged()[tenantID(ctx)], err
 }
 

@@ -43,6 +43,9 @@ type Config struct {
 	Metadata   metadatav1.MetadataServiceClient
 	Skills     metadatav1.SkillStoreServiceClient
 	Siblings   *siblings.Set
+	// Records has the tenants, keys and issuers, of which Directory is this node's copy.
+	Records   metadatav1.DirectoryServiceClient
+	Directory *auth.Directory
 	// Mesh guards the cluster's port.
 	Mesh     rpc.Mesh
 	Settings *settings.Resolver

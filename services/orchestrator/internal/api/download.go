@@ -52,12 +52,11 @@ func (c *Config) download(ctx context.Context, request *spindlev1.DownloadReques
 }
 
 // serveDownload is Download with the bytes as the body, which no browser takes for a page.
-func (s *server) serveDownload(kind spindlev1.DownloadKind) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
+func (s *server) serveDownload(kind spindlev1.DownloadKind) func(http.ResponseWriter, *http.Request) error {
+	return func(w http.ResponseWriter, r *http.Request) error {
 		request := &spindlev1.DownloadRequest{EnvironmentId: r.PathValue("environment_id"), Kind: kind, Path: r.PathValue("path")}
 		if r.URL.RawQuery != "" {
-			s.refuse(fault.New(fault.KindInvalid, "a download takes no parameters")).ServeHTTP(w, r)
-			return
+			return fault.New(fault.KindInvalid, "a download takes no parameters")
 		}
 		begun := false
 		write := func(data []byte) error {
@@ -73,14 +72,13 @@ func (s *server) serveDownload(kind spindlev1.DownloadKind) http.HandlerFunc {
 			_, err := w.Write(data)
 			return err
 		}
-		switch err := s.download(r.Context(), request, write); {
-		case err == nil:
+		err := s.download(r.Context(), request, write)
+		if err == nil {
 			_ = write(nil) // An empty file has its headers too.
-		case begun:
+		} else if begun {
 			panic(http.ErrAbortHandler) // So that the client does not take the part for the whole.
-		default:
-			s.refuse(err).ServeHTTP(w, r)
 		}
+		return err
 	}
 }
 

@@ -25,8 +25,8 @@ type environmentService struct {
 }
 
 func checkSpec(ctx context.Context, spec *spindlev1.EnvironmentSpec) error {
-	if (spec.GetBound() != nil || len(spec.GetMounts()) > 0) && !auth.From(ctx).Operator {
-		return fault.New(fault.KindForbidden, "using a folder of the host needs an operator's key")
+	if (spec.GetBound() != nil || len(spec.GetMounts()) > 0) && !auth.From(ctx).Allowance.GetHostFolders() {
+		return fault.New(fault.KindForbidden, "the operator has not allowed this tenant host_folders, so it cannot use a folder of the host")
 	}
 	if proto.Size(spec)-len(spec.GetUpload().GetArchive()) > maxSpecBytes {
 		return fault.Invalid("env", "variables and mounts may have at most %d KiB together", maxSpecBytes>>10)

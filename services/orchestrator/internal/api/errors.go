@@ -32,11 +32,12 @@ var kindCodes = map[fault.Kind]codes.Code{
 
 // httpStatuses covers the errors that are written without the transcoder.
 var httpStatuses = map[codes.Code]int{
-	codes.InvalidArgument:  http.StatusBadRequest,
-	codes.Unauthenticated:  http.StatusUnauthorized,
-	codes.PermissionDenied: http.StatusForbidden,
-	codes.NotFound:         http.StatusNotFound,
-	codes.Unavailable:      http.StatusServiceUnavailable,
+	codes.InvalidArgument:   http.StatusBadRequest,
+	codes.Unauthenticated:   http.StatusUnauthorized,
+	codes.PermissionDenied:  http.StatusForbidden,
+	codes.NotFound:          http.StatusNotFound,
+	codes.ResourceExhausted: http.StatusTooManyRequests,
+	codes.Unavailable:       http.StatusServiceUnavailable,
 }
 
 // toStatus is the one place where an error becomes a status.

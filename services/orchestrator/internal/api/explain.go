@@ -15,7 +15,7 @@ func (s *threadService) ExplainStep(ctx context.Context, request *spindlev1.Expl
 		return nil, err
 	}
 	explanation, err := explain.Thread{Store: s.Store, Sampler: s.Sampler, Key: key, LastSeq: current.GetLastSeq()}.Explain(ctx, request)
-	if err == nil && !auth.From(ctx).Operator {
+	if err == nil && !auth.From(ctx).IsOperator() {
 		explanation.Url, explanation.HttpHeaders = "", nil
 	}
 	return explanation, err

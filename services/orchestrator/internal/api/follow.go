@@ -57,15 +57,14 @@ func (s *threadService) openFeed(ctx context.Context, request *spindlev1.FollowE
 }
 
 // serveEvents is FollowEvents as server-sent events.
-func (s *server) serveEvents(w http.ResponseWriter, r *http.Request) {
+func (s *server) serveEvents(w http.ResponseWriter, r *http.Request) error {
 	request, err := followRequest(r)
 	var reader *feed.Reader
 	if err == nil {
 		reader, err = s.threads.openFeed(r.Context(), request)
 	}
 	if err != nil {
-		s.refuse(err).ServeHTTP(w, r)
-		return
+		return err
 	}
 	defer reader.Close()
 	w.Header().Set("Content-Type", "text/event-stream")
@@ -78,6 +77,7 @@ func (s *server) serveEvents(w http.ResponseWriter, r *http.Request) {
 			_ = writeFrame(&frames, "error", 0, toStatus(r.Context(), s.Logger, err).Proto())
 		}
 	}
+	return nil
 }
 
 func followRequest(r *http.Request) (_ *spindlev1.FollowEventsRequest, err error) {
@@ -101,6 +101,9 @@ func followRequest(r *http.Request) (_ *spindlev1.FollowEventsRequest, err error
 func nextFrames(ctx context.Context, reader *feed.Reader, frames *bytes.Buffer) error {
 	quiet, cancel := context.WithTimeout(ctx, heartbeat)
 	defer cancel()
+	if err := ctx.Err(); err != nil { // The reader would go on for as long as it has events at hand.
+		return err
+	}
 	events, err := reader.Next(quiet)
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 		frames.WriteString(":\n\n")

@@ -4,23 +4,18 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
-	grpcauth "github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/auth"
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/reflection"
 
 	"github.com/spindle/spindle/internal/rpc"
 	clusterv1 "github.com/spindle/spindle/proto/spindle/cluster/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
-	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 )
 
-// These start the only methods that need no key. The cluster's are on its own port, behind the service token.
 const (
 	healthPrefix  = "/grpc.health.v1.Health/"
 	clusterPrefix = "/spindle.cluster."
@@ -32,8 +27,8 @@ func (s *server) serverOptions() []grpc.ServerOption {
 	recovered := recovery.WithRecoveryHandler(func(cause any) error { return fmt.Errorf("panic: %v", cause) })
 	return []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxRequestBytes),
-		grpc.ChainUnaryInterceptor(s.unaryStatus, recovery.UnaryServerInterceptor(recovered), grpcauth.UnaryServerInterceptor(s.identify), unaryValidation),
-		grpc.ChainStreamInterceptor(s.streamStatus, recovery.StreamServerInterceptor(recovered), grpcauth.StreamServerInterceptor(s.identify)),
+		grpc.ChainUnaryInterceptor(s.unaryStatus, recovery.UnaryServerInterceptor(recovered), s.unaryGate, unaryValidation),
+		grpc.ChainStreamInterceptor(s.streamStatus, recovery.StreamServerInterceptor(recovered), s.streamGate),
 	}
 }
 
@@ -56,23 +51,17 @@ func (s *server) registerServices(serving context.Context) {
 	spindlev1.RegisterConfigurationServiceServer(s.grpc, agents)
 	spindlev1.RegisterModelServiceServer(s.grpc, &modelService{Config: s.Config})
 	spindlev1.RegisterFactServiceServer(s.grpc, &factService{metadata: s.Metadata})
+	keys := &keyService{Config: s.Config, receipts: receipts}
+	spindlev1.RegisterKeyServiceServer(s.grpc, keys)
+	spindlev1.RegisterIdentityServiceServer(s.grpc, keys)
+	spindlev1.RegisterTenantServiceServer(s.grpc, &tenantService{Config: s.Config, receipts: receipts})
 	healthy := health.NewServer()
 	for service := range s.grpc.GetServiceInfo() {
 		healthy.SetServingStatus(service, grpc_health_v1.HealthCheckResponse_SERVING)
 	}
 	grpc_health_v1.RegisterHealthServer(s.grpc, healthy)
 	reflection.Register(s.grpc)
-}
-
-func (s *server) identify(ctx context.Context) (context.Context, error) {
-	if method, _ := grpc.Method(ctx); strings.HasPrefix(method, healthPrefix) || strings.HasPrefix(method, clusterPrefix) {
-		return ctx, nil
-	}
-	principal, err := s.keys.Authenticate(ctx, strings.Join(metadata.ValueFromIncomingContext(ctx, "authorization"), ","))
-	if err == nil {
-		s.Tenants.Meet(ctx, principal.Tenant)
-	}
-	return auth.NewContext(ctx, principal), err
+	s.operations = declaredOperations(s.grpc)
 }
 
 func (s *server) unaryStatus(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {

@@ -4,8 +4,6 @@ import (
 	"context"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
-	"github.com/spindle/spindle/services/orchestrator/internal/auth"
-	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/roster"
 )
 
@@ -14,10 +12,7 @@ type memberService struct {
 	roster *roster.Roster
 }
 
-func (s *memberService) ListMembers(ctx context.Context, _ *spindlev1.ListMembersRequest) (*spindlev1.ListMembersResponse, error) {
-	if !auth.From(ctx).Operator {
-		return nil, fault.New(fault.KindForbidden, "listing members needs an operator's key")
-	}
+func (s *memberService) ListMembers(context.Context, *spindlev1.ListMembersRequest) (*spindlev1.ListMembersResponse, error) {
 	response := &spindlev1.ListMembersResponse{}
 	for _, m := range append(s.roster.Members(spindlev1.MemberRole_MEMBER_ROLE_SAMPLER), s.roster.Members(spindlev1.MemberRole_MEMBER_ROLE_EXECUTOR)...) {
 		response.Members = append(response.Members, m.Member)

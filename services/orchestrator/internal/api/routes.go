@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 
-	"github.com/spindle/spindle/services/orchestrator/internal/auth"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 )
 
@@ -26,40 +26,26 @@ func (s *server) routes(local grpc.ClientConnInterface) (http.Handler, error) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.Handle(healthPrefix, http.MaxBytesHandler(s.grpc, maxHealthRequestBytes))
-	mux.Handle("GET /metrics", s.authenticated(http.HandlerFunc(s.serveMetrics)))
-	mux.Handle("GET /v1/threads/{thread_id}/events", s.authenticated(http.HandlerFunc(s.serveEvents)))
+	mux.Handle("GET /metrics", s.gated(readMetrics, s.serveMetrics))
+	mux.Handle("GET /v1/threads/{thread_id}/events", s.gated(s.operations[spindlev1.ThreadService_FollowEvents_FullMethodName], s.serveEvents))
 	for route, kind := range downloadRoutes {
-		mux.Handle(route, s.authenticated(s.serveDownload(kind)))
+		mux.Handle(route, s.gated(s.operations[spindlev1.EnvironmentService_Download_FullMethodName], s.serveDownload(kind)))
 	}
 	mux.Handle("/v1/", s.authenticated(transcoder))
 	mux.Handle("/", s.authenticated(http.HandlerFunc(s.serveGRPC)))
 	if s.Frontend != nil {
-		mux.Handle("GET /{$}", s.Frontend(local)) // It hands its callers' keys to the API.
+		mux.Handle("GET /{$}", s.watched(s.Frontend(local))) // It hands its callers' keys to the API.
 	}
 	return mux, nil
-}
-
-func (s *server) authenticated(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		principal, err := s.keys.Authenticate(r.Context(), r.Header.Get("Authorization"))
-		if err != nil {
-			s.refuse(err).ServeHTTP(w, r)
-			return
-		}
-		next.ServeHTTP(w, r.WithContext(auth.NewContext(r.Context(), principal)))
-	})
 }
 
 func (s *server) refuse(err error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { writeStatus(w, r, toStatus(r.Context(), s.Logger, err)) })
 }
 
-func (s *server) serveMetrics(w http.ResponseWriter, r *http.Request) {
-	if !auth.From(r.Context()).Operator {
-		s.refuse(fault.New(fault.KindForbidden, "metrics need an operator's key")).ServeHTTP(w, r)
-		return
-	}
+func (s *server) serveMetrics(w http.ResponseWriter, r *http.Request) error {
 	s.Metrics.ServeHTTP(w, r)
+	return nil
 }
 
 func (s *server) serveGRPC(w http.ResponseWriter, r *http.Request) {

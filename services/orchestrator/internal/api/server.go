@@ -16,7 +16,6 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/spindle/spindle/internal/rpc"
-	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 )
 
@@ -33,17 +32,18 @@ const (
 
 type server struct {
 	*Config
-	keys      *auth.Keys
-	threads   *threadService
-	grpc      *grpc.Server
-	cluster   *grpc.Server
-	forwarder *forwarder
+	// operations has the public methods, by their full names.
+	operations map[string]operation
+	threads    *threadService
+	grpc       *grpc.Server
+	cluster    *grpc.Server
+	forwarder  *forwarder
 }
 
 // Serve answers clients on one listener, and the cluster on another, until ctx ends. Streams and waits then end as
 // UNAVAILABLE, which tells clients to take them up again.
 func Serve(ctx context.Context, listener, cluster net.Listener, config Config) error {
-	s := &server{Config: &config, keys: auth.NewKeys(config.Metadata), forwarder: &forwarder{siblings: config.Siblings, lease: config.Lease}}
+	s := &server{Config: &config, forwarder: &forwarder{siblings: config.Siblings, lease: config.Lease}}
 	s.registerServices(ctx)
 	var serving sync.WaitGroup
 	defer serving.Wait()

@@ -22,8 +22,8 @@ func checkLayer(ctx context.Context, layer *spindlev1.Settings) error {
 }
 
 func checkHostPaths(ctx context.Context, layer *spindlev1.Settings) error {
-	if given := layer.GetPermissions(); len(given.GetWritablePaths())+len(given.GetReadablePaths()) > 0 && !auth.From(ctx).Operator {
-		return fault.New(fault.KindForbidden, "writable_paths and readable_paths need an operator's key")
+	if given := layer.GetPermissions(); len(given.GetWritablePaths())+len(given.GetReadablePaths()) > 0 && !auth.From(ctx).Allowance.GetHostFolders() {
+		return fault.New(fault.KindForbidden, "the operator has not allowed this tenant host_folders, so it cannot have writable_paths or readable_paths")
 	}
 	return nil
 }

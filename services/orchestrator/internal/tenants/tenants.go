@@ -26,6 +26,9 @@ const (
 	firstTimeout = 5 * time.Minute
 )
 
+// NoVersion is what to tell the metadata service in order to be sent a configuration at any version.
+const NoVersion = -1
+
 // A Cache has the configuration of every tenant that this node has served. It is safe for concurrent use.
 type Cache struct {
 	metadata metadatav1.MetadataServiceClient
@@ -70,7 +73,7 @@ func (c *Cache) Get(ctx context.Context, tenant uuid.UUID, lastKnown func() (*sp
 		if err := c.check(ctx, timeout, tenant); err == nil {
 			return c.entry(tenant).configuration, nil
 		} else if copied == nil {
-			return nil, fault.New(fault.KindUnavailable, "the tenant's requirements are not known, because the metadata service does not answer: %s", status.Convert(err).Message())
+			return nil, unknown(err)
 		}
 	}
 	return c.Offer(tenant, copied), nil
@@ -82,10 +85,23 @@ func (c *Cache) Allowance(tenant uuid.UUID) *spindlev1.Allowance {
 }
 
 // Meet fetches the configuration of a tenant that is new to this node, so that it is there in an outage.
-func (c *Cache) Meet(ctx context.Context, tenant uuid.UUID) {
-	if c.entry(tenant).configuration == nil {
-		_ = c.check(ctx, recheckEvery, tenant) // Whoever needs it asks again.
+func (c *Cache) Meet(ctx context.Context, tenant uuid.UUID) error {
+	if c.entry(tenant).configuration != nil {
+		return nil
 	}
+	return unknown(c.check(ctx, recheckEvery, tenant))
+}
+
+// Recheck fetches a configuration that has just been changed. If that fails, Run does it.
+func (c *Cache) Recheck(ctx context.Context, tenant uuid.UUID) {
+	_ = c.check(ctx, recheckEvery, tenant)
+}
+
+func unknown(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fault.New(fault.KindUnavailable, "the tenant's requirements are not known, because the metadata service does not answer: %s", status.Convert(err).Message())
 }
 
 // Offer takes a configuration that is newer than the cache's, and returns the one that holds.
@@ -120,9 +136,13 @@ func (c *Cache) Run(ctx context.Context) {
 func (c *Cache) check(ctx context.Context, timeout time.Duration, tenants ...uuid.UUID) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	versions := make(map[string]int64, len(tenants))
+	before, versions := make(map[uuid.UUID]int64, len(tenants)), make(map[string]int64, len(tenants))
 	for _, tenant := range tenants {
-		versions[tenant.String()] = c.entry(tenant).configuration.GetVersion()
+		held := c.entry(tenant)
+		before[tenant], versions[tenant.String()] = held.configuration.GetVersion(), held.configuration.GetVersion()
+		if held.confirmed.IsZero() {
+			versions[tenant.String()] = NoVersion
+		}
 	}
 	checked, err := c.metadata.CheckConfigurations(ctx, &metadatav1.CheckConfigurationsRequest{Versions: versions}, grpc.WaitForReady(true))
 	if err != nil {
@@ -133,7 +153,7 @@ func (c *Cache) check(ctx context.Context, timeout time.Duration, tenants ...uui
 	for _, tenant := range tenants {
 		held, told := c.known[tenant].configuration, checked.GetChanged()[tenant.String()]
 		// The answer wins, even with a lower version, as after a restore, unless a newer one was offered meanwhile.
-		if told != nil && (held.GetVersion() == versions[tenant.String()] || told.GetVersion() > held.GetVersion()) {
+		if told != nil && (held.GetVersion() == before[tenant] || told.GetVersion() > held.GetVersion()) {
 			held = told
 		}
 		c.known[tenant] = entry{cmp.Or(held, &spindlev1.TenantConfiguration{}), time.Now()}

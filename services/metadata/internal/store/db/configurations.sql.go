@@ -11,11 +11,27 @@ import (
 	"github.com/google/uuid"
 )
 
+const giveFirstAllowance = `-- name: GiveFirstAllowance :exec
+INSERT INTO metadata.configurations AS c (tenant_id, allowance) VALUES ($1, $2)
+ON CONFLICT (tenant_id) DO UPDATE SET allowance = coalesce(c.allowance, excluded.allowance)
+`
+
+type GiveFirstAllowanceParams struct {
+	TenantID  uuid.UUID
+	Allowance []byte
+}
+
+// It is part of version zero.
+func (q *Queries) GiveFirstAllowance(ctx context.Context, arg GiveFirstAllowanceParams) error {
+	_, err := q.db.Exec(ctx, giveFirstAllowance, arg.TenantID, arg.Allowance)
+	return err
+}
+
 const listChangedConfigurations = `-- name: ListChangedConfigurations :many
-SELECT known.tenant_id::uuid AS tenant_id, coalesce(c.version, 0)::bigint AS version, c.policy
+SELECT known.tenant_id::uuid AS tenant_id, coalesce(c.version, 0)::bigint AS version, c.policy, c.allowance
 FROM (SELECT unnest($1::uuid[]) AS tenant_id, unnest($2::bigint[]) AS version) known
 LEFT JOIN metadata.configurations c ON c.tenant_id = known.tenant_id
-WHERE coalesce(c.version, 0) <> known.version
+WHERE coalesce(c.version, 0) <> known.version AND NOT EXISTS (SELECT FROM metadata.deleted_tenants d WHERE d.id = known.tenant_id)
 `
 
 type ListChangedConfigurationsParams struct {
@@ -24,11 +40,13 @@ type ListChangedConfigurationsParams struct {
 }
 
 type ListChangedConfigurationsRow struct {
-	TenantID uuid.UUID
-	Version  int64
-	Policy   []byte
+	TenantID  uuid.UUID
+	Version   int64
+	Policy    []byte
+	Allowance []byte
 }
 
+// A deleted tenant's last turns stay under the requirements that they had.
 func (q *Queries) ListChangedConfigurations(ctx context.Context, arg ListChangedConfigurationsParams) ([]ListChangedConfigurationsRow, error) {
 	rows, err := q.db.Query(ctx, listChangedConfigurations, arg.TenantIds, arg.Versions)
 	if err != nil {
@@ -38,7 +56,12 @@ func (q *Queries) ListChangedConfigurations(ctx context.Context, arg ListChanged
 	var items []ListChangedConfigurationsRow
 	for rows.Next() {
 		var i ListChangedConfigurationsRow
-		if err := rows.Scan(&i.TenantID, &i.Version, &i.Policy); err != nil {
+		if err := rows.Scan(
+			&i.TenantID,
+			&i.Version,
+			&i.Policy,
+			&i.Allowance,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -52,27 +75,38 @@ func (q *Queries) ListChangedConfigurations(ctx context.Context, arg ListChanged
 const lockConfiguration = `-- name: LockConfiguration :one
 INSERT INTO metadata.configurations (tenant_id) VALUES ($1)
 ON CONFLICT (tenant_id) DO UPDATE SET tenant_id = excluded.tenant_id
-RETURNING tenant_id, version, policy
+RETURNING tenant_id, version, policy, allowance
 `
 
 func (q *Queries) LockConfiguration(ctx context.Context, tenantID uuid.UUID) (MetadataConfiguration, error) {
 	row := q.db.QueryRow(ctx, lockConfiguration, tenantID)
 	var i MetadataConfiguration
-	err := row.Scan(&i.TenantID, &i.Version, &i.Policy)
+	err := row.Scan(
+		&i.TenantID,
+		&i.Version,
+		&i.Policy,
+		&i.Allowance,
+	)
 	return i, err
 }
 
 const updateConfiguration = `-- name: UpdateConfiguration :exec
-UPDATE metadata.configurations SET version = $1, policy = coalesce($2::bytea, '') WHERE tenant_id = $3
+UPDATE metadata.configurations SET version = $1, policy = coalesce($2::bytea, ''), allowance = $3 WHERE tenant_id = $4
 `
 
 type UpdateConfigurationParams struct {
-	Version  int64
-	Policy   []byte
-	TenantID uuid.UUID
+	Version   int64
+	Policy    []byte
+	Allowance []byte
+	TenantID  uuid.UUID
 }
 
 func (q *Queries) UpdateConfiguration(ctx context.Context, arg UpdateConfigurationParams) error {
-	_, err := q.db.Exec(ctx, updateConfiguration, arg.Version, arg.Policy, arg.TenantID)
+	_, err := q.db.Exec(ctx, updateConfiguration,
+		arg.Version,
+		arg.Policy,
+		arg.Allowance,
+		arg.TenantID,
+	)
 	return err
 }

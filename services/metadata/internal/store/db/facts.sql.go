@@ -30,8 +30,11 @@ func (q *Queries) GetFact(ctx context.Context, arg GetFactParams) ([]byte, error
 
 const insertFacts = `-- name: InsertFacts :exec
 INSERT INTO metadata.facts (turn_id, tenant_id, thread_id, start_time, end_time, payload)
-SELECT unnest($1::uuid[]), unnest($2::uuid[]), unnest($3::uuid[]),
-       unnest($4::timestamptz[]), unnest($5::timestamptz[]), unnest($6::bytea[])
+SELECT turn_id, tenant_id, thread_id, start_time, end_time, payload FROM (
+    SELECT unnest($1::uuid[]) AS turn_id, unnest($2::uuid[]) AS tenant_id, unnest($3::uuid[]) AS thread_id,
+           unnest($4::timestamptz[]) AS start_time, unnest($5::timestamptz[]) AS end_time, unnest($6::bytea[]) AS payload
+) arrived
+WHERE NOT EXISTS (SELECT FROM metadata.deleted_tenants d WHERE d.id = arrived.tenant_id)
 ORDER BY 1
 ON CONFLICT (turn_id) DO NOTHING
 `

@@ -9,14 +9,16 @@ import (
 	"context"
 
 	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
-const configureOperatorKey = `-- name: ConfigureOperatorKey :exec
+const configureOperatorKey = `-- name: ConfigureOperatorKey :one
 WITH replaced AS (
-    DELETE FROM metadata.keys WHERE configured AND sha256 <> $1
+    DELETE FROM metadata.keys WHERE configured AND revoke_time IS NULL AND sha256 <> $1
 )
-INSERT INTO metadata.keys (sha256, tenant_id, operator, configured) VALUES ($1, $2, true, true)
-ON CONFLICT (sha256) DO UPDATE SET tenant_id = excluded.tenant_id, operator = true, configured = true
+INSERT INTO metadata.keys (sha256, tenant_id, operator, role, configured) VALUES ($1, $2, true, 5, true)
+ON CONFLICT (sha256) DO UPDATE SET tenant_id = excluded.tenant_id, operator = true, role = 5, configured = true
+RETURNING sha256, tenant_id, operator, configured, create_time, id, name, role, expire_time, revoke_time, last_use_time
 `
 
 type ConfigureOperatorKeyParams struct {
@@ -24,37 +26,167 @@ type ConfigureOperatorKeyParams struct {
 	TenantID uuid.UUID
 }
 
-func (q *Queries) ConfigureOperatorKey(ctx context.Context, arg ConfigureOperatorKeyParams) error {
-	_, err := q.db.Exec(ctx, configureOperatorKey, arg.Sha256, arg.TenantID)
+// A key that has been revoked stays so, and its row stays, so that no stale configuration brings it back.
+func (q *Queries) ConfigureOperatorKey(ctx context.Context, arg ConfigureOperatorKeyParams) (MetadataKey, error) {
+	row := q.db.QueryRow(ctx, configureOperatorKey, arg.Sha256, arg.TenantID)
+	var i MetadataKey
+	err := row.Scan(
+		&i.Sha256,
+		&i.TenantID,
+		&i.Operator,
+		&i.Configured,
+		&i.CreateTime,
+		&i.ID,
+		&i.Name,
+		&i.Role,
+		&i.ExpireTime,
+		&i.RevokeTime,
+		&i.LastUseTime,
+	)
+	return i, err
+}
+
+const forgetEndedKeys = `-- name: ForgetEndedKeys :exec
+DELETE FROM metadata.keys WHERE id IN (
+    SELECT ended.id FROM metadata.keys ended
+    WHERE ended.tenant_id = $1 AND NOT ended.configured AND least(ended.revoke_time, ended.expire_time) <= now()
+    ORDER BY least(ended.revoke_time, ended.expire_time) DESC OFFSET $2
+)
+`
+
+type ForgetEndedKeysParams struct {
+	TenantID uuid.UUID
+	Kept     int32
+}
+
+func (q *Queries) ForgetEndedKeys(ctx context.Context, arg ForgetEndedKeysParams) error {
+	_, err := q.db.Exec(ctx, forgetEndedKeys, arg.TenantID, arg.Kept)
 	return err
 }
 
-const ensureTenant = `-- name: EnsureTenant :one
-INSERT INTO metadata.tenants (name) VALUES ($1)
-ON CONFLICT (name) DO UPDATE SET name = excluded.name
-RETURNING id
+const insertKey = `-- name: InsertKey :one
+INSERT INTO metadata.keys (id, sha256, tenant_id, name, role, operator, expire_time)
+VALUES ($1, $2, $3, $4, $5::smallint, $5::smallint = 5, $6)
+RETURNING sha256, tenant_id, operator, configured, create_time, id, name, role, expire_time, revoke_time, last_use_time
 `
 
-// The update locks the row, so services that start together take turns.
-func (q *Queries) EnsureTenant(ctx context.Context, name string) (uuid.UUID, error) {
-	row := q.db.QueryRow(ctx, ensureTenant, name)
-	var id uuid.UUID
-	err := row.Scan(&id)
-	return id, err
+type InsertKeyParams struct {
+	ID         uuid.UUID
+	Sha256     []byte
+	TenantID   uuid.UUID
+	Name       string
+	Role       int16
+	ExpireTime pgtype.Timestamptz
 }
 
-const getKey = `-- name: GetKey :one
-SELECT tenant_id, operator FROM metadata.keys WHERE sha256 = $1
+func (q *Queries) InsertKey(ctx context.Context, arg InsertKeyParams) (MetadataKey, error) {
+	row := q.db.QueryRow(ctx, insertKey,
+		arg.ID,
+		arg.Sha256,
+		arg.TenantID,
+		arg.Name,
+		arg.Role,
+		arg.ExpireTime,
+	)
+	var i MetadataKey
+	err := row.Scan(
+		&i.Sha256,
+		&i.TenantID,
+		&i.Operator,
+		&i.Configured,
+		&i.CreateTime,
+		&i.ID,
+		&i.Name,
+		&i.Role,
+		&i.ExpireTime,
+		&i.RevokeTime,
+		&i.LastUseTime,
+	)
+	return i, err
+}
+
+const listKeys = `-- name: ListKeys :many
+SELECT sha256, tenant_id, operator, configured, create_time, id, name, role, expire_time, revoke_time, last_use_time FROM metadata.keys WHERE tenant_id = ANY ($1::uuid[]) ORDER BY create_time, id
 `
 
-type GetKeyRow struct {
+func (q *Queries) ListKeys(ctx context.Context, tenantIds []uuid.UUID) ([]MetadataKey, error) {
+	rows, err := q.db.Query(ctx, listKeys, tenantIds)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []MetadataKey
+	for rows.Next() {
+		var i MetadataKey
+		if err := rows.Scan(
+			&i.Sha256,
+			&i.TenantID,
+			&i.Operator,
+			&i.Configured,
+			&i.CreateTime,
+			&i.ID,
+			&i.Name,
+			&i.Role,
+			&i.ExpireTime,
+			&i.RevokeTime,
+			&i.LastUseTime,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const markKeysUsed = `-- name: MarkKeysUsed :exec
+UPDATE metadata.keys SET last_use_time = now()
+WHERE id IN (SELECT used.id FROM metadata.keys used WHERE used.id = ANY ($1::uuid[]) FOR UPDATE SKIP LOCKED)
+`
+
+func (q *Queries) MarkKeysUsed(ctx context.Context, ids []uuid.UUID) error {
+	_, err := q.db.Exec(ctx, markKeysUsed, ids)
+	return err
+}
+
+const resolveAdminKey = `-- name: ResolveAdminKey :one
+SELECT tenant_id, operator FROM metadata.keys
+WHERE sha256 = $1 AND role >= 4 AND coalesce(least(revoke_time, expire_time) > now(), true)
+`
+
+type ResolveAdminKeyRow struct {
 	TenantID uuid.UUID
 	Operator bool
 }
 
-func (q *Queries) GetKey(ctx context.Context, sha256 []byte) (GetKeyRow, error) {
-	row := q.db.QueryRow(ctx, getKey, sha256)
-	var i GetKeyRow
+func (q *Queries) ResolveAdminKey(ctx context.Context, sha256 []byte) (ResolveAdminKeyRow, error) {
+	row := q.db.QueryRow(ctx, resolveAdminKey, sha256)
+	var i ResolveAdminKeyRow
 	err := row.Scan(&i.TenantID, &i.Operator)
 	return i, err
+}
+
+const updateKey = `-- name: UpdateKey :exec
+UPDATE metadata.keys SET name = $1, expire_time = $2, revoke_time = $3 WHERE tenant_id = $4 AND id = $5
+`
+
+type UpdateKeyParams struct {
+	Name       string
+	ExpireTime pgtype.Timestamptz
+	RevokeTime pgtype.Timestamptz
+	TenantID   uuid.UUID
+	ID         uuid.UUID
+}
+
+func (q *Queries) UpdateKey(ctx context.Context, arg UpdateKeyParams) error {
+	_, err := q.db.Exec(ctx, updateKey,
+		arg.Name,
+		arg.ExpireTime,
+		arg.RevokeTime,
+		arg.TenantID,
+		arg.ID,
+	)
+	return err
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 type MetadataAgentVersion struct {
@@ -19,8 +20,51 @@ type MetadataAgentVersion struct {
 	CreateTime  time.Time
 }
 
-type MetadataConfiguration struct {
+type MetadataClaimRule struct {
+	Issuer   string
+	Position int32
 	TenantID uuid.UUID
-	Version  int64
-	Policy   []byte
+	Rule     []byte
+}
+
+type MetadataConfiguration struct {
+	TenantID  uuid.UUID
+	Version   int64
+	Policy    []byte
+	Allowance []byte
+}
+
+type MetadataDeletedTenant struct {
+	ID         uuid.UUID
+	Name       string
+	DeleteTime time.Time
+	PurgeTime  pgtype.Timestamptz
+}
+
+type MetadataIssuer struct {
+	Name string
+	Url  string
+	Spec []byte
+}
+
+type MetadataKey struct {
+	Sha256      []byte
+	TenantID    uuid.UUID
+	Operator    bool
+	Configured  bool
+	CreateTime  time.Time
+	ID          uuid.UUID
+	Name        string
+	Role        int16
+	ExpireTime  pgtype.Timestamptz
+	RevokeTime  pgtype.Timestamptz
+	LastUseTime pgtype.Timestamptz
+}
+
+type MetadataTenant struct {
+	ID             uuid.UUID
+	Name           string
+	CreateTime     time.Time
+	AccessRevision uuid.UUID
+	CreatedBy      []byte
 }

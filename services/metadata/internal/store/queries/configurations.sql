@@ -4,10 +4,16 @@ ON CONFLICT (tenant_id) DO UPDATE SET tenant_id = excluded.tenant_id
 RETURNING *;
 
 -- name: UpdateConfiguration :exec
-UPDATE metadata.configurations SET version = @version, policy = coalesce(@policy::bytea, '') WHERE tenant_id = @tenant_id;
+UPDATE metadata.configurations SET version = @version, policy = coalesce(@policy::bytea, ''), allowance = @allowance WHERE tenant_id = @tenant_id;
 
 -- name: ListChangedConfigurations :many
-SELECT known.tenant_id::uuid AS tenant_id, coalesce(c.version, 0)::bigint AS version, c.policy
+-- A deleted tenant's last turns stay under the requirements that they had.
+SELECT known.tenant_id::uuid AS tenant_id, coalesce(c.version, 0)::bigint AS version, c.policy, c.allowance
 FROM (SELECT unnest(@tenant_ids::uuid[]) AS tenant_id, unnest(@versions::bigint[]) AS version) known
 LEFT JOIN metadata.configurations c ON c.tenant_id = known.tenant_id
-WHERE coalesce(c.version, 0) <> known.version;
+WHERE coalesce(c.version, 0) <> known.version AND NOT EXISTS (SELECT FROM metadata.deleted_tenants d WHERE d.id = known.tenant_id);
+
+-- name: GiveFirstAllowance :exec
+-- It is part of version zero.
+INSERT INTO metadata.configurations AS c (tenant_id, allowance) VALUES (@tenant_id, @allowance)
+ON CONFLICT (tenant_id) DO UPDATE SET allowance = coalesce(c.allowance, excluded.allowance);

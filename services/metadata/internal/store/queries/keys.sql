@@ -1,15 +1,34 @@
--- name: EnsureTenant :one
--- The update locks the row, so services that start together take turns.
-INSERT INTO metadata.tenants (name) VALUES (@name)
-ON CONFLICT (name) DO UPDATE SET name = excluded.name
-RETURNING id;
-
--- name: ConfigureOperatorKey :exec
+-- name: ConfigureOperatorKey :one
+-- A key that has been revoked stays so, and its row stays, so that no stale configuration brings it back.
 WITH replaced AS (
-    DELETE FROM metadata.keys WHERE configured AND sha256 <> @sha256
+    DELETE FROM metadata.keys WHERE configured AND revoke_time IS NULL AND sha256 <> @sha256
 )
-INSERT INTO metadata.keys (sha256, tenant_id, operator, configured) VALUES (@sha256, @tenant_id, true, true)
-ON CONFLICT (sha256) DO UPDATE SET tenant_id = excluded.tenant_id, operator = true, configured = true;
+INSERT INTO metadata.keys (sha256, tenant_id, operator, role, configured) VALUES (@sha256, @tenant_id, true, 5, true)
+ON CONFLICT (sha256) DO UPDATE SET tenant_id = excluded.tenant_id, operator = true, role = 5, configured = true
+RETURNING *;
 
--- name: GetKey :one
-SELECT tenant_id, operator FROM metadata.keys WHERE sha256 = @sha256;
+-- name: ResolveAdminKey :one
+SELECT tenant_id, operator FROM metadata.keys
+WHERE sha256 = @sha256 AND role >= 4 AND coalesce(least(revoke_time, expire_time) > now(), true);
+
+-- name: ListKeys :many
+SELECT * FROM metadata.keys WHERE tenant_id = ANY (@tenant_ids::uuid[]) ORDER BY create_time, id;
+
+-- name: InsertKey :one
+INSERT INTO metadata.keys (id, sha256, tenant_id, name, role, operator, expire_time)
+VALUES (@id, @sha256, @tenant_id, @name, @role::smallint, @role::smallint = 5, @expire_time)
+RETURNING *;
+
+-- name: UpdateKey :exec
+UPDATE metadata.keys SET name = @name, expire_time = @expire_time, revoke_time = @revoke_time WHERE tenant_id = @tenant_id AND id = @id;
+
+-- name: ForgetEndedKeys :exec
+DELETE FROM metadata.keys WHERE id IN (
+    SELECT ended.id FROM metadata.keys ended
+    WHERE ended.tenant_id = @tenant_id AND NOT ended.configured AND least(ended.revoke_time, ended.expire_time) <= now()
+    ORDER BY least(ended.revoke_time, ended.expire_time) DESC OFFSET @kept
+);
+
+-- name: MarkKeysUsed :exec
+UPDATE metadata.keys SET last_use_time = now()
+WHERE id IN (SELECT used.id FROM metadata.keys used WHERE used.id = ANY (@ids::uuid[]) FOR UPDATE SKIP LOCKED);

@@ -1,0 +1,153 @@
+package auth
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+
+	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+)
+
+const (
+	syncEvery   = time.Second
+	syncTimeout = 5 * time.Second
+	// syncGap bounds how often strangers can make a node ask the metadata service.
+	syncGap = 50 * time.Millisecond
+	// reportUseEvery is how exact a key's last use is.
+	reportUseEvery = time.Minute
+)
+
+// A Directory is this node's copy of who may act for each tenant. Requests are checked against
+// the copy alone, so keys work, and expire, while the metadata service is down. Only a key that
+// the copy lacks waits for news, which all such requests share.
+type Directory struct {
+	source  metadatav1.DirectoryServiceClient
+	current atomic.Pointer[snapshot]
+	next    atomic.Pointer[round]
+	wanted  chan struct{}
+	watches watches
+
+	mu   sync.Mutex
+	used []string
+}
+
+// A round is one call to the metadata service.
+type round struct {
+	done chan struct{}
+	err  error
+}
+
+// NewDirectory returns an empty one, which Run fills.
+func NewDirectory(source metadatav1.DirectoryServiceClient) *Directory {
+	d := &Directory{source: source, wanted: make(chan struct{}, 1)}
+	d.current.Store(&snapshot{})
+	d.next.Store(&round{done: make(chan struct{})})
+	return d
+}
+
+// Authenticate takes the value of an Authorization header. With the error for a key that has ended, it says whose that was.
+func (d *Directory) Authenticate(ctx context.Context, authorization string) (Principal, error) {
+	scheme, bearer, _ := strings.Cut(authorization, " ")
+	if bearer = strings.TrimSpace(bearer); !strings.EqualFold(scheme, "Bearer") || bearer == "" {
+		return Principal{}, unauthenticated(`no API key: send the header "Authorization: Bearer KEY"`)
+	}
+	principal, err := d.check(bearer)
+	if errors.Is(err, errUnknownKey) {
+		if err := d.Refresh(ctx); err != nil {
+			return Principal{}, err
+		}
+		return d.check(bearer)
+	}
+	return principal, err
+}
+
+func (d *Directory) check(bearer string) (Principal, error) {
+	known, hash := d.current.Load(), keyHash(sha256.Sum256([]byte(bearer)))
+	principal, err := hash.admit(known)
+	if err == nil {
+		d.noteUse(known.keys[hash])
+	}
+	return principal, err
+}
+
+func (d *Directory) noteUse(k *key) {
+	now, last := time.Now().Unix(), k.reported.Load()
+	if now-last >= int64(reportUseEvery.Seconds()) && k.reported.CompareAndSwap(last, now) {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.used = append(d.used, k.principal.Actor.GetId())
+	}
+}
+
+// Named returns the id of the tenant that has a name now.
+func (d *Directory) Named(ctx context.Context, name string) (uuid.UUID, error) {
+	if err := d.Refresh(ctx); err != nil {
+		return uuid.Nil, err
+	}
+	if found := d.current.Load().named[name]; found != nil {
+		return found.id, nil
+	}
+	return uuid.Nil, fault.NotFound("tenant", name)
+}
+
+// Refresh returns once the copy has every change that was made before the call.
+func (d *Directory) Refresh(ctx context.Context) error {
+	awaited := d.next.Load()
+	select {
+	case d.wanted <- struct{}{}:
+	default:
+	}
+	cause := "it took too long"
+	select {
+	case <-awaited.done:
+		if awaited.err == nil {
+			return nil
+		}
+		cause = status.Convert(awaited.err).Message()
+	case <-time.After(syncTimeout + syncEvery):
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	return fault.New(fault.KindUnavailable, "keys cannot be checked, because the metadata service does not answer: %s", cause)
+}
+
+// Run keeps the copy up to date until ctx ends.
+func (d *Directory) Run(ctx context.Context) {
+	for ctx.Err() == nil {
+		this := d.next.Swap(&round{done: make(chan struct{})})
+		this.err = d.sync(ctx)
+		close(this.done)
+		rested := time.After(syncGap)
+		select {
+		case <-d.wanted:
+			<-rested
+		case <-time.After(syncEvery):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (d *Directory) sync(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	d.mu.Lock()
+	used := d.used
+	d.used = nil
+	d.mu.Unlock()
+	known := d.current.Load()
+	news, err := d.source.Sync(ctx, &metadatav1.SyncRequest{Revisions: known.revisions(), UsedKeyIds: used}, grpc.WaitForReady(true))
+	if len(news.GetChanged())+len(news.GetGoneTenantIds()) > 0 {
+		d.current.Store(known.with(news))
+		d.watches.recheck()
+	}
+	return err
+}

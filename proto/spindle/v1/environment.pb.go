@@ -259,8 +259,10 @@ type EnvironmentSpec struct {
 	// The workspace is placed only on an executor that has all these labels.
 	ExecutorLabels map[string]string `protobuf:"bytes,6,rep,name=executor_labels,json=executorLabels,proto3" json:"executor_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Without one, commands use the executor's programs.
-	Image         *Image `protobuf:"bytes,8,opt,name=image,proto3" json:"image,omitempty"`
-	Setup         *Setup `protobuf:"bytes,9,opt,name=setup,proto3" json:"setup,omitempty"`
+	Image *Image `protobuf:"bytes,8,opt,name=image,proto3" json:"image,omitempty"`
+	Setup *Setup `protobuf:"bytes,9,opt,name=setup,proto3" json:"setup,omitempty"`
+	// Less than the tenant's allowance for a sandbox or, where that is silent, than the executor's limits.
+	Resources     *Resources `protobuf:"bytes,10,opt,name=resources,proto3" json:"resources,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -369,6 +371,13 @@ func (x *EnvironmentSpec) GetImage() *Image {
 func (x *EnvironmentSpec) GetSetup() *Setup {
 	if x != nil {
 		return x.Setup
+	}
+	return nil
+}
+
+func (x *EnvironmentSpec) GetResources() *Resources {
+	if x != nil {
+		return x.Resources
 	}
 	return nil
 }
@@ -818,7 +827,7 @@ var File_spindle_v1_environment_proto protoreflect.FileDescriptor
 const file_spindle_v1_environment_proto_rawDesc = "" +
 	"\n" +
 	"\x1cspindle/v1/environment.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/image.proto\"\x9b\x02\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/image.proto\x1a\x1aspindle/v1/resources.proto\"\x9b\x02\n" +
 	"\vEnvironment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12/\n" +
 	"\x04spec\x18\x02 \x01(\v2\x1b.spindle.v1.EnvironmentSpecR\x04spec\x12\x12\n" +
@@ -829,7 +838,7 @@ const file_spindle_v1_environment_proto_rawDesc = "" +
 	"createTime\x12\x1f\n" +
 	"\vbase_commit\x18\a \x01(\tR\n" +
 	"baseCommit\x12*\n" +
-	"\x06system\x18\b \x01(\v2\x12.spindle.v1.SystemR\x06system\"\xcf\x05\n" +
+	"\x06system\x18\b \x01(\v2\x12.spindle.v1.SystemR\x06system\"\x84\x06\n" +
 	"\x0fEnvironmentSpec\x122\n" +
 	"\x06upload\x18\x01 \x01(\v2\x18.spindle.v1.UploadSourceH\x00R\x06upload\x12)\n" +
 	"\x03git\x18\x02 \x01(\v2\x15.spindle.v1.GitSourceH\x00R\x03git\x12/\n" +
@@ -841,7 +850,9 @@ const file_spindle_v1_environment_proto_rawDesc = "" +
 	"\x06mounts\x18\x05 \x03(\tB\x1c\xbaH\x19\x92\x01\x16\x10@\"\x12r\x10(\x80 2\v^/[^\\x00]*$R\x06mounts\x12p\n" +
 	"\x0fexecutor_labels\x18\x06 \x03(\v2/.spindle.v1.EnvironmentSpec.ExecutorLabelsEntryB\x16\xbaH\x13\x9a\x01\x10\x10\x10\"\x05r\x03(\x80\x01*\x05r\x03(\x80\x01R\x0eexecutorLabels\x12'\n" +
 	"\x05image\x18\b \x01(\v2\x11.spindle.v1.ImageR\x05image\x12'\n" +
-	"\x05setup\x18\t \x01(\v2\x11.spindle.v1.SetupR\x05setup\x1a6\n" +
+	"\x05setup\x18\t \x01(\v2\x11.spindle.v1.SetupR\x05setup\x123\n" +
+	"\tresources\x18\n" +
+	" \x01(\v2\x15.spindle.v1.ResourcesR\tresources\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aA\n" +
@@ -928,6 +939,7 @@ var file_spindle_v1_environment_proto_goTypes = []any{
 	(*ImageSource)(nil),           // 14: spindle.v1.ImageSource
 	(*Image)(nil),                 // 15: spindle.v1.Image
 	(*Setup)(nil),                 // 16: spindle.v1.Setup
+	(*Resources)(nil),             // 17: spindle.v1.Resources
 }
 var file_spindle_v1_environment_proto_depIdxs = []int32{
 	3,  // 0: spindle.v1.Environment.spec:type_name -> spindle.v1.EnvironmentSpec
@@ -941,15 +953,16 @@ var file_spindle_v1_environment_proto_depIdxs = []int32{
 	11, // 8: spindle.v1.EnvironmentSpec.executor_labels:type_name -> spindle.v1.EnvironmentSpec.ExecutorLabelsEntry
 	15, // 9: spindle.v1.EnvironmentSpec.image:type_name -> spindle.v1.Image
 	16, // 10: spindle.v1.EnvironmentSpec.setup:type_name -> spindle.v1.Setup
-	6,  // 11: spindle.v1.GitSource.author:type_name -> spindle.v1.GitAuthor
-	1,  // 12: spindle.v1.Permissions.sandbox_mode:type_name -> spindle.v1.SandboxMode
-	12, // 13: spindle.v1.Process.start_time:type_name -> google.protobuf.Timestamp
-	8,  // 14: spindle.v1.Process.permissions:type_name -> spindle.v1.Permissions
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	17, // 11: spindle.v1.EnvironmentSpec.resources:type_name -> spindle.v1.Resources
+	6,  // 12: spindle.v1.GitSource.author:type_name -> spindle.v1.GitAuthor
+	1,  // 13: spindle.v1.Permissions.sandbox_mode:type_name -> spindle.v1.SandboxMode
+	12, // 14: spindle.v1.Process.start_time:type_name -> google.protobuf.Timestamp
+	8,  // 15: spindle.v1.Process.permissions:type_name -> spindle.v1.Permissions
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_environment_proto_init() }
@@ -958,6 +971,7 @@ func file_spindle_v1_environment_proto_init() {
 		return
 	}
 	file_spindle_v1_image_proto_init()
+	file_spindle_v1_resources_proto_init()
 	file_spindle_v1_environment_proto_msgTypes[1].OneofWrappers = []any{
 		(*EnvironmentSpec_Upload)(nil),
 		(*EnvironmentSpec_Git)(nil),

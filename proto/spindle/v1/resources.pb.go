@@ -22,15 +22,16 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Resources bound one sandbox. Zero leaves the limit that would hold anyway.
+// Resources bound a thread's sandboxes for one workspace, together. Zero leaves the limit that would hold anyway.
 type Resources struct {
-	state       protoimpl.MessageState `protogen:"open.v1"`
-	MemoryBytes int64                  `protobuf:"varint,1,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From 32 MiB to 1 PiB. Files in /dev/shm count too.
+	MemoryBytes int64 `protobuf:"varint,1,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
 	// In thousandths of a core.
 	CpuMillis int32 `protobuf:"varint,2,opt,name=cpu_millis,json=cpuMillis,proto3" json:"cpu_millis,omitempty"`
 	// Threads count too.
 	Processes int32 `protobuf:"varint,3,opt,name=processes,proto3" json:"processes,omitempty"`
-	// For the workspace, the home and /tmp together.
+	// From 1 MiB to 1 PiB, for the workspace, the home and /tmp together.
 	DiskBytes     int64 `protobuf:"varint,4,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -99,14 +100,14 @@ var File_spindle_v1_resources_proto protoreflect.FileDescriptor
 const file_spindle_v1_resources_proto_rawDesc = "" +
 	"\n" +
 	"\x1aspindle/v1/resources.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\"\xae\x01\n" +
-	"\tResources\x12*\n" +
-	"\fmemory_bytes\x18\x01 \x01(\x03B\a\xbaH\x04\"\x02(\x00R\vmemoryBytes\x12&\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\"\xda\x01\n" +
+	"\tResources\x129\n" +
+	"\fmemory_bytes\x18\x01 \x01(\x03B\x16\xbaH\x13\xd8\x01\x01\"\x0e\x18\x80\x80\x80\x80\x80\x80\x80\x02(\x80\x80\x80\x10R\vmemoryBytes\x12.\n" +
 	"\n" +
-	"cpu_millis\x18\x02 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\tcpuMillis\x12%\n" +
-	"\tprocesses\x18\x03 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\tprocesses\x12&\n" +
+	"cpu_millis\x18\x02 \x01(\x05B\x0f\xbaH\f\xd8\x01\x01\x1a\a\x18\x80\x80\xfa\x01(2R\tcpuMillis\x12,\n" +
+	"\tprocesses\x18\x03 \x01(\x05B\x0e\xbaH\v\xd8\x01\x01\x1a\x06\x18\xc0\x84=(\x10R\tprocesses\x124\n" +
 	"\n" +
-	"disk_bytes\x18\x04 \x01(\x03B\a\xbaH\x04\"\x02(\x00R\tdiskBytesB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
+	"disk_bytes\x18\x04 \x01(\x03B\x15\xbaH\x12\xd8\x01\x01\"\r\x18\x80\x80\x80\x80\x80\x80\x80\x02(\x80\x80@R\tdiskBytesB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
 
 var (
 	file_spindle_v1_resources_proto_rawDescOnce sync.Once

@@ -2015,7 +2015,9 @@ type ProcessResult struct {
 	// Hosts that the sandbox's allow-list refused while the call waited, each once, as patterns that would allow them.
 	BlockedHosts []string `protobuf:"bytes,10,rep,name=blocked_hosts,json=blockedHosts,proto3" json:"blocked_hosts,omitempty"`
 	// The process was ended by `kill_on_yield`.
-	TimedOut      bool `protobuf:"varint,11,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
+	TimedOut bool `protobuf:"varint,11,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
+	// For the model: each says that the sandbox has reached a limit, which, and what came of it.
+	LimitNotices  []string `protobuf:"bytes,12,rep,name=limit_notices,json=limitNotices,proto3" json:"limit_notices,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2125,6 +2127,13 @@ func (x *ProcessResult) GetTimedOut() bool {
 		return x.TimedOut
 	}
 	return false
+}
+
+func (x *ProcessResult) GetLimitNotices() []string {
+	if x != nil {
+		return x.LimitNotices
+	}
+	return nil
 }
 
 type ApplyPatchRequest struct {
@@ -3689,7 +3698,7 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\fProcessEvent\x12\x18\n" +
 	"\x06output\x18\x01 \x01(\fH\x00R\x06output\x12<\n" +
 	"\x06result\x18\x02 \x01(\v2\".spindle.executor.v1.ProcessResultH\x00R\x06resultB\x06\n" +
-	"\x04kind\"\xe7\x02\n" +
+	"\x04kind\"\x8c\x03\n" +
 	"\rProcessResult\x12\x12\n" +
 	"\x04head\x18\x01 \x01(\fR\x04head\x12#\n" +
 	"\romitted_bytes\x18\x02 \x01(\x03R\fomittedBytes\x12\x12\n" +
@@ -3703,7 +3712,8 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\x03cwd\x18\t \x01(\tR\x03cwd\x12#\n" +
 	"\rblocked_hosts\x18\n" +
 	" \x03(\tR\fblockedHosts\x12\x1b\n" +
-	"\ttimed_out\x18\v \x01(\bR\btimedOutB\f\n" +
+	"\ttimed_out\x18\v \x01(\bR\btimedOut\x12#\n" +
+	"\rlimit_notices\x18\f \x03(\tR\flimitNoticesB\f\n" +
 	"\n" +
 	"_exit_code\"\xa4\x01\n" +
 	"\x11ApplyPatchRequest\x120\n" +

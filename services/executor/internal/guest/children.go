@@ -113,6 +113,13 @@ func (c *children) kill(id uint32) (wire.None, error) {
 	return wire.None{}, fmt.Errorf("the command's processes were still there after %s", killTimeout)
 }
 
+// commandOf reports false if the process has gone.
+func (c *children) commandOf(pid int) (command uint64, found bool) {
+	var tag unix.Rlimit
+	err := unix.Prlimit(pid, tagLimit, nil, &tag)
+	return tag.Cur - tagBase, err == nil
+}
+
 func killTagged(id uint32) (found bool, err error) {
 	pids, err := otherProcesses()
 	for _, pid := range pids {

@@ -62,10 +62,12 @@ func WithoutArchive(spec *spindlev1.EnvironmentSpec) *spindlev1.EnvironmentSpec 
 	if spec.GetUpload() == nil {
 		return proto.CloneOf(spec)
 	}
-	return &spindlev1.EnvironmentSpec{
-		Source: &spindlev1.EnvironmentSpec_Upload{Upload: &spindlev1.UploadSource{}},
-		Env:    spec.GetEnv(), Mounts: spec.GetMounts(), ExecutorLabels: spec.GetExecutorLabels(),
+	bare := new(spindlev1.EnvironmentSpec)
+	for field, value := range spec.ProtoReflect().Range {
+		bare.ProtoReflect().Set(field, value)
 	}
+	bare.Source = &spindlev1.EnvironmentSpec_Upload{Upload: &spindlev1.UploadSource{}}
+	return proto.CloneOf(bare)
 }
 
 // Export hands a part of a workspace to write, a piece at a time.

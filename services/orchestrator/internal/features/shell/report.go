@@ -3,6 +3,7 @@ package shell
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -34,7 +35,7 @@ func report(callID string, process *executorv1.ProcessResult, notes ...string) *
 	if hosts := process.GetBlockedHosts(); len(hosts) > 0 {
 		fmt.Fprintf(&lines, "\n[The sandbox's proxy refused: %s.]", strings.Join(hosts, ", "))
 	}
-	for _, note := range notes {
+	for _, note := range slices.Concat(process.GetLimitNotices(), notes) {
 		fmt.Fprintf(&lines, "\n[%s]", note)
 	}
 

@@ -1,0 +1,107 @@
+// Package footprint measures the disk space of folders that a tenant controls, and may be changing.
+// It follows no link, and reads no file.
+package footprint
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// EntryBytes is the least that a file, link or folder counts for, so that a limit on bytes bounds inodes too.
+	EntryBytes = 4096
+	// MaxDepth is how far folders are followed, each with a descriptor. No path can name a deeper one.
+	MaxDepth = 2048
+	// Unknown is what a folder counts for if it cannot be looked into. It is past any limit.
+	Unknown = 1 << 60
+
+	batch = 1024
+)
+
+// A Root is a file or folder to measure.
+type Root struct {
+	Path string
+	// Since is set for one that has its owner's files too. Then only what has changed since counts.
+	Since time.Time
+}
+
+// Of returns the bytes that a root takes. It means nothing if ctx has ended.
+func Of(ctx context.Context, root Root) int64 {
+	w := walk{root: root}
+	w.visit(ctx, unix.AT_FDCWD, root.Path, 0)
+	return w.total
+}
+
+// Taken returns the bytes in use on the file system of a path, counted so that no root there can grow by more.
+func Taken(path string) int64 {
+	var disk unix.Statfs_t
+	_ = unix.Statfs(path, &disk) // What is gone takes nothing.
+	return int64(disk.Blocks-disk.Bfree)*disk.Bsize + int64(disk.Files-disk.Ffree)*EntryBytes //nolint:gosec // No disk is that large.
+}
+
+type walk struct {
+	root  Root
+	total int64
+}
+
+func (w *walk) visit(ctx context.Context, parent int, name string, depth int) {
+	var stat unix.Stat_t
+	if unix.Fstatat(parent, name, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil {
+		return
+	}
+	isDir := stat.Mode&unix.S_IFMT == unix.S_IFDIR
+	size := stat.Blocks * 512
+	if !isDir && stat.Nlink > 1 {
+		size /= int64(stat.Nlink) //nolint:gosec // No file has that many names.
+	}
+	if !time.Unix(stat.Ctim.Unix()).Before(w.root.Since) {
+		w.add(max(size, EntryBytes))
+	}
+	switch {
+	case !isDir:
+	case depth == MaxDepth:
+		w.add(Unknown)
+	case stat.Mode&0o500 != 0o500 && os.Geteuid() != 0 && w.root.Since.IsZero():
+		w.enterLocked(ctx, parent, name, stat.Mode&0o7777, depth)
+	default:
+		w.enter(ctx, parent, name, depth)
+	}
+}
+
+func (w *walk) add(size int64) { w.total = min(w.total+size, Unknown) }
+
+func (w *walk) enter(ctx context.Context, parent int, name string, depth int) {
+	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	dir := os.NewFile(uintptr(fd), name)
+	defer dir.Close()
+	for err == nil && ctx.Err() == nil {
+		var names []string
+		names, err = dir.Readdirnames(batch)
+		for _, name := range names {
+			w.visit(ctx, fd, name, depth+1)
+		}
+	}
+}
+
+// enterLocked lends itself the rights that a command has taken from the folder's owner, who is also the executor's user.
+func (w *walk) enterLocked(ctx context.Context, parent int, name string, mode uint32, depth int) {
+	fd, err := unix.Openat(parent, name, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	defer unix.Close(fd)
+	self := "/proc/self/fd/" + strconv.Itoa(fd)
+	if errors.Is(unix.Chmod(self, mode|0o500), unix.EPERM) {
+		return
+	}
+	defer unix.Chmod(self, mode) //nolint:errcheck // It has just worked.
+	w.enter(ctx, fd, ".", depth)
+}

@@ -1,0 +1,82 @@
+// Package limits holds sandboxes to their memory, CPU, processes and disk. It ends the
+// command that exhausts one, so that the others go on, and words that for the model.
+package limits
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+
+	"github.com/dustin/go-humanize"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/executor/internal/fault"
+)
+
+// A Resource is something of which a sandbox has only so much. Its value is its name for people.
+type Resource string
+
+// The resources.
+const (
+	Memory    Resource = "memory"
+	CPU       Resource = "cpu"
+	Processes Resource = "processes"
+	Disk      Resource = "disk"
+)
+
+var resources = []Resource{Memory, CPU, Processes, Disk}
+
+// Limits are a spindlev1.Resources that can be compared. Zero leaves a limit to the next that applies.
+type Limits struct{ MemoryBytes, CPUMillis, Processes, DiskBytes int64 }
+
+// From takes nil for no limits.
+func From(r *spindlev1.Resources) Limits {
+	return Limits{r.GetMemoryBytes(), int64(r.GetCpuMillis()), int64(r.GetProcesses()), r.GetDiskBytes()}
+}
+
+// Or fills in the limits that are zero.
+func (l Limits) Or(next Limits) Limits {
+	return l.combine(next, func(own, other int64) int64 { return cmp.Or(own, other) })
+}
+
+// Within returns the limits of a sandbox that asks for these, and may have no more than the ceiling.
+func (l Limits) Within(ceiling Limits) Limits {
+	return l.Or(ceiling).combine(ceiling, func(own, other int64) int64 { return min(own, other) })
+}
+
+// Check refuses limits that Within would lower.
+func (l Limits) Check(ceiling Limits) error {
+	for _, r := range resources {
+		if l.of(r) > ceiling.of(r) {
+			return fault.Denied.Errorf("the environment asks for %s, and a sandbox may have %s: ask for less, or have the operator raise the tenant's allowance",
+				l.describe(r), ceiling.describe(r))
+		}
+	}
+	return nil
+}
+
+func (l Limits) combine(other Limits, pick func(own, other int64) int64) Limits {
+	return Limits{
+		pick(l.MemoryBytes, other.MemoryBytes), pick(l.CPUMillis, other.CPUMillis),
+		pick(l.Processes, other.Processes), pick(l.DiskBytes, other.DiskBytes),
+	}
+}
+
+func (l Limits) of(r Resource) int64 {
+	return map[Resource]int64{Memory: l.MemoryBytes, CPU: l.CPUMillis, Processes: l.Processes, Disk: l.DiskBytes}[r]
+}
+
+func (l Limits) describe(r Resource) string {
+	switch amount := l.of(r); r {
+	case CPU:
+		return strconv.FormatFloat(float64(amount)/1000, 'f', -1, 64) + " CPU"
+	case Processes:
+		return fmt.Sprintf("%d processes and threads", amount)
+	default:
+		return humanize.IBytes(uint64(amount)) + " of " + string(r) //nolint:gosec // It is not negative.
+	}
+}
+
+func (l Limits) String() string {
+	return fmt.Sprintf("%s, %s, %s, and %s", l.describe(Memory), l.describe(CPU), l.describe(Processes), l.describe(Disk))
+}

@@ -51,6 +51,8 @@ type Provider struct {
 	RequestMaxRetries *int
 	StreamMaxRetries  *int
 	StreamIdleTimeout time.Duration
+	// MaxConcurrentRequests is for the whole cluster. Zero is any number.
+	MaxConcurrentRequests int
 
 	HTTPHeaders map[string]string
 	// EnvHTTPHeaders maps headers to variables. A header whose variable is empty is not sent.
@@ -88,6 +90,9 @@ type Model struct {
 
 	AcceptsImages, FreeformTools, ParallelToolCalls *bool
 	ResponsesLite, ThinkingBudget, Hidden           *bool
+
+	// MaxConcurrentRequests holds beside the provider's.
+	MaxConcurrentRequests int
 
 	Prices *Prices
 	// FallbackModel stands in during an outage. FallbackProvider defaults to the model's own.

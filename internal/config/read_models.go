@@ -43,6 +43,7 @@ func (l *loader) model(table tomlfile.Table) Model {
 		AcceptsImages:          readFlag(table, "accepts_images"),
 		ParallelToolCalls:      readFlag(table, "parallel_tool_calls"),
 		Hidden:                 readFlag(table, "hidden"),
+		MaxConcurrentRequests:  readCapacity(table),
 		FallbackProvider:       table.Text("fallback_provider"),
 		FallbackModel:          table.Text("fallback_model"),
 	}

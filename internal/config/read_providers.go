@@ -20,6 +20,7 @@ import (
 const (
 	maxRetries  = 100
 	maxDuration = 24 * time.Hour
+	maxCapacity = 1_000_000
 
 	wantURL = "must be an http or https URL, such as " + openAIBaseURL
 	leftOut = "; the provider is left out"
@@ -53,6 +54,8 @@ func (l *loader) provider(id string, table tomlfile.Table) (p Provider, usable b
 		RequestMaxRetries: readRetries(table, "request_max_retries"),
 		StreamMaxRetries:  readRetries(table, "stream_max_retries"),
 		StreamIdleTimeout: readMilliseconds(table, "stream_idle_timeout_ms", 1),
+
+		MaxConcurrentRequests: readCapacity(table),
 	}
 	switch p.WireAPI {
 	case WireScripted:
@@ -211,4 +214,8 @@ func readRetries(table tomlfile.Table, key string) *int {
 		return nil
 	}
 	return new(table.Int(key, 0, maxRetries))
+}
+
+func readCapacity(table tomlfile.Table) int {
+	return table.Int("max_concurrent_requests", 1, maxCapacity)
 }

@@ -114,6 +114,7 @@ func (c *Catalog) describe(name string) *samplerv1.Model {
 	model.ToolOutputTokens = min(defaultToolOutputTokens, window/8)
 	model.RequestMaxRetries = int32(*cmp.Or(c.settings.RequestMaxRetries, new(config.DefaultRequestMaxRetries)))
 	model.StreamMaxRetries = int32(*cmp.Or(c.settings.StreamMaxRetries, new(config.DefaultStreamMaxRetries)))
+	model.ProviderMaxConcurrentRequests = int32(c.settings.MaxConcurrentRequests)
 	model.Prewarms, model.CompactsRemotely = c.settings.WebSockets, c.settings.RemoteCompaction
 	return model
 }

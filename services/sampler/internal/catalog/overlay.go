@@ -21,6 +21,7 @@ func overlay(model *samplerv1.Model, facts config.Model) {
 	model.ContextWindow = cmp.Or(facts.ContextWindow, model.GetContextWindow())
 	model.AutoCompactTokens = cmp.Or(facts.AutoCompactTokens, model.GetAutoCompactTokens())
 	model.MaxOutputTokens = cmp.Or(facts.MaxOutputTokens, model.GetMaxOutputTokens())
+	model.MaxConcurrentRequests = int32(facts.MaxConcurrentRequests)
 	if facts.ReasoningEfforts != nil {
 		if model.ReasoningEfforts = slices.Clone(facts.ReasoningEfforts); !slices.Contains(facts.ReasoningEfforts, model.GetDefaultReasoningEffort()) {
 			model.DefaultReasoningEffort = ""

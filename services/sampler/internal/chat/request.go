@@ -29,14 +29,12 @@ func (Format) Header(*samplerv1.Model) http.Header { return http.Header{} }
 func (Format) KeyHeader(key string) (name, value string) { return wire.Bearer(key) }
 
 type head struct {
-	Model               string          `json:"model"`
-	Stream              bool            `json:"stream"`
-	StreamOptions       json.RawMessage `json:"stream_options"`
-	MaxTokens           int64           `json:"max_tokens,omitempty"`
-	MaxCompletionTokens int64           `json:"max_completion_tokens,omitempty"`
-	ReasoningEffort     string          `json:"reasoning_effort,omitempty"`
-	ParallelToolCalls   *bool           `json:"parallel_tool_calls,omitempty"`
-	CacheControl        json.RawMessage `json:"cache_control,omitempty"`
+	Model             string          `json:"model"`
+	Stream            bool            `json:"stream"`
+	StreamOptions     json.RawMessage `json:"stream_options"`
+	ReasoningEffort   string          `json:"reasoning_effort,omitempty"`
+	ParallelToolCalls *bool           `json:"parallel_tool_calls,omitempty"`
+	CacheControl      json.RawMessage `json:"cache_control,omitempty"`
 }
 
 // newHead leaves out every default, since each field is one that some server refuses.
@@ -45,11 +43,6 @@ func newHead(setup *samplerv1.Setup) head {
 	h := head{
 		Model: model.GetName(), Stream: true, StreamOptions: json.RawMessage(`{"include_usage":true}`),
 		ReasoningEffort: cmp.Or(setup.GetReasoningEffort(), model.GetDefaultReasoningEffort()),
-	}
-	if refusesMaxTokens.MatchString(model.GetName()) {
-		h.MaxCompletionTokens = model.GetMaxOutputTokens()
-	} else {
-		h.MaxTokens = model.GetMaxOutputTokens()
 	}
 	if len(setup.GetTools()) > 0 && !model.GetParallelToolCalls() {
 		h.ParallelToolCalls = new(false)
@@ -83,7 +76,7 @@ func (Format) NewEncoder(setup *samplerv1.Setup, body *wire.Body) wire.Encoder {
 	}
 	body.Syntax(`,"messages":[{"role":"system","content":`)
 	body.Instructions(wire.JSON(wire.SystemText(setup.GetModel())))
-	e := &encoder{history: history{body: body}, systemEnd: body.Len() - len(`"`), hasTools: len(setup.GetTools()) > 0}
+	e := &encoder{history: history{body: body}, model: setup.GetModel(), systemEnd: body.Len() - len(`"`), hasTools: len(setup.GetTools()) > 0}
 	body.Syntax("}")
 	return e
 }
@@ -91,14 +84,17 @@ func (Format) NewEncoder(setup *samplerv1.Setup, body *wire.Body) wire.Encoder {
 type encoder struct {
 	history
 
+	model *samplerv1.Model
 	// systemEnd is where the text of the system message ends.
 	systemEnd int
 	hasTools  bool
 }
 
 type tail struct {
-	ToolChoice     string          `json:"tool_choice,omitempty"`
-	ResponseFormat *responseFormat `json:"response_format,omitempty"`
+	MaxTokens           int64           `json:"max_tokens,omitempty"`
+	MaxCompletionTokens int64           `json:"max_completion_tokens,omitempty"`
+	ToolChoice          string          `json:"tool_choice,omitempty"`
+	ResponseFormat      *responseFormat `json:"response_format,omitempty"`
 }
 
 type responseFormat struct {
@@ -118,6 +114,11 @@ func (e *encoder) Finish(header *samplerv1.Header) wire.Encoded {
 	h.finish()
 	h.body.Syntax("]")
 	var t tail
+	if limit := wire.OutputLimit(e.model, header); refusesMaxTokens.MatchString(e.model.GetName()) {
+		t.MaxCompletionTokens = limit
+	} else {
+		t.MaxTokens = limit
+	}
 	if e.hasTools && header.GetForbidToolCalls() {
 		t.ToolChoice = "none"
 	}

@@ -37,10 +37,8 @@ func (Format) Header(*samplerv1.Model) http.Header {
 func (Format) KeyHeader(key string) (name, value string) { return "X-Api-Key", key }
 
 type head struct {
-	Model     string   `json:"model"`
-	Stream    bool     `json:"stream"`
-	MaxTokens int64    `json:"max_tokens"`
-	Thinking  thinking `json:"thinking,omitzero"`
+	Model  string `json:"model"`
+	Stream bool   `json:"stream"`
 }
 
 type thinking struct {
@@ -58,6 +56,7 @@ type tool struct {
 type encoder struct {
 	history
 
+	model              *samplerv1.Model
 	effort             string
 	hasTools, parallel bool
 	// systemEnd is where the text of the system prompt ends.
@@ -66,19 +65,10 @@ type encoder struct {
 
 // NewEncoder implements wire.Format.
 func (Format) NewEncoder(setup *samplerv1.Setup, body *wire.Body) wire.Encoder {
-	model, e := setup.GetModel(), &encoder{history: history{body: body}}
-	h := head{Model: model.GetName(), Stream: true, MaxTokens: model.GetMaxOutputTokens()}
-	switch effort := cmp.Or(setup.GetReasoningEffort(), model.GetDefaultReasoningEffort()); {
-	case effort == "" || effort == "none":
-	case !model.GetThinkingBudget():
-		h.Thinking, e.effort = thinking{Type: "adaptive", Display: "summarized"}, effort
-	case h.MaxTokens > minThinkingTokens:
-		// Thinking counts towards max_tokens, and must leave room for an answer.
-		budget := min(cmp.Or(budgets[effort], budgets["medium"]), h.MaxTokens*3/4)
-		h.Thinking = thinking{Type: "enabled", Budget: max(budget, minThinkingTokens)}
-	}
+	model := setup.GetModel()
+	e := &encoder{history: history{body: body}, model: model, effort: cmp.Or(setup.GetReasoningEffort(), model.GetDefaultReasoningEffort())}
 	e.hasTools, e.parallel = len(setup.GetTools()) > 0, model.GetParallelToolCalls()
-	body.Open(h)
+	body.Open(head{Model: model.GetName(), Stream: true})
 	if len(setup.GetTools()) > 0 {
 		body.Syntax(`,"tools":`)
 		body.Tools(setup.GetTools(), func(t *samplerv1.Tool) any {
@@ -93,6 +83,8 @@ func (Format) NewEncoder(setup *samplerv1.Setup, body *wire.Body) wire.Encoder {
 }
 
 type tail struct {
+	MaxTokens    int64           `json:"max_tokens"`
+	Thinking     thinking        `json:"thinking,omitzero"`
 	ToolChoice   json.RawMessage `json:"tool_choice,omitempty"`
 	OutputConfig outputConfig    `json:"output_config,omitzero"`
 }
@@ -119,7 +111,7 @@ func (e *encoder) Finish(header *samplerv1.Header) wire.Encoded {
 			h.body.Insert(end, breakpoint)
 		}
 	}
-	t := tail{ToolChoice: e.toolChoice(header), OutputConfig: outputConfig{Effort: e.effort}}
+	t := e.newTail(header)
 	if schema := header.GetOutputSchema(); len(schema) > 0 && wire.AnthropicSchemas.Has(schema) {
 		t.OutputConfig.Format = &outputFormat{Type: "json_schema", Schema: schema}
 	} else if len(schema) > 0 {
@@ -127,6 +119,20 @@ func (e *encoder) Finish(header *samplerv1.Header) wire.Encoded {
 	}
 	h.body.Close(t)
 	return wire.Encoded{Body: h.body}
+}
+
+func (e *encoder) newTail(header *samplerv1.Header) tail {
+	t := tail{MaxTokens: wire.OutputLimit(e.model, header), ToolChoice: e.toolChoice(header)}
+	switch {
+	case e.effort == "" || e.effort == "none":
+	case !e.model.GetThinkingBudget():
+		t.Thinking, t.OutputConfig.Effort = thinking{Type: "adaptive", Display: "summarized"}, e.effort
+	case t.MaxTokens > minThinkingTokens:
+		// Thinking counts towards max_tokens, and must leave room for an answer.
+		budget := min(cmp.Or(budgets[e.effort], budgets["medium"]), t.MaxTokens*3/4)
+		t.Thinking = thinking{Type: "enabled", Budget: max(budget, minThinkingTokens)}
+	}
+	return t
 }
 
 func (e *encoder) toolChoice(header *samplerv1.Header) json.RawMessage {

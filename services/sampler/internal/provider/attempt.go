@@ -64,6 +64,7 @@ func (p *Provider) Sample(ctx context.Context, request *prompt.Request, out *wir
 	}
 	if failure != nil {
 		code := failure.GetError().GetCode()
+		failure.Free = a.costNothing(failure)
 		failure.Outage = failure.GetRetryable() && code != spindlev1.ErrorCode_ERROR_CODE_RATE_LIMITED
 		if code == spindlev1.ErrorCode_ERROR_CODE_PROVIDER_AUTH {
 			p.key.Store(nil)

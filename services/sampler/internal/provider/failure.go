@@ -34,7 +34,24 @@ func (a *attempt) unanswered(err error) *samplerv1.Failure {
 	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	failure.Retryable = !badCertificate && !notTLS && (!isLookup || !lookup.IsNotFound)
+	operation, _ := errors.AsType[*net.OpError](err)
+	failure.Free = badCertificate || notTLS || isLookup || operation != nil && operation.Op == "dial"
 	return failure
+}
+
+// costNothing reports whether an attempt that failed is known not to have reached a model.
+func (a *attempt) costNothing(failure *samplerv1.Failure) bool {
+	if a.response != nil {
+		return turnsAway(a.response.StatusCode)
+	}
+	return a.started.IsZero() || failure.GetFree() && !failure.GetMidStream()
+}
+
+// turnsAway reports whether a status says that no model worked on the request. A timeout, or a gateway's error, does not.
+func turnsAway(status int) bool {
+	const clientLeft, overloaded = 499, 529
+	return status >= http.StatusMultipleChoices && status < clientLeft && status != http.StatusRequestTimeout ||
+		status == http.StatusServiceUnavailable || status == overloaded
 }
 
 // refused explains a response whose status is not 200.
@@ -122,7 +139,7 @@ func (a *attempt) explain(fault *wire.Fault) *samplerv1.Failure {
 		return a.wrongAddress(answer)
 	}
 	failure := wire.Failure(code, "%s answered with %s%s", a.label(), answer, a.advice(code))
-	failure.Repair = repair
+	failure.Repair, failure.Free = repair, turnsAway(fault.Status)
 	switch {
 	case code == spindlev1.ErrorCode_ERROR_CODE_CONTEXT_OVERFLOW:
 		failure.ContextWindow, failure.PromptTokens = fault.Figures()

@@ -52,7 +52,6 @@ type head struct {
 	Model             string             `json:"model"`
 	Stream            bool               `json:"stream"`
 	Store             bool               `json:"store"`
-	MaxOutputTokens   int64              `json:"max_output_tokens,omitempty"`
 	Reasoning         *reasoningSettings `json:"reasoning,omitempty"`
 	Include           []string           `json:"include,omitempty"`
 	ParallelToolCalls *bool              `json:"parallel_tool_calls,omitempty"`
@@ -65,7 +64,7 @@ type reasoningSettings struct {
 
 func newHead(setup *samplerv1.Setup) head {
 	model := setup.GetModel()
-	h := head{Model: model.GetName(), Stream: true, MaxOutputTokens: model.GetMaxOutputTokens()}
+	h := head{Model: model.GetName(), Stream: true}
 	// A model that does not reason refuses both of these.
 	if effort := cmp.Or(setup.GetReasoningEffort(), model.GetDefaultReasoningEffort()); effort != "" {
 		h.Reasoning, h.Include = &reasoningSettings{Effort: effort}, []string{"reasoning.encrypted_content"}
@@ -185,10 +184,11 @@ func encodeTool(t *samplerv1.Tool) any {
 
 // A tail has the settings that may differ from step to step.
 type tail struct {
-	ToolChoice     string            `json:"tool_choice,omitempty"`
-	PromptCacheKey string            `json:"prompt_cache_key,omitempty"`
-	Text           textSettings      `json:"text,omitzero"`
-	ClientMetadata map[string]string `json:"client_metadata,omitempty"`
+	MaxOutputTokens int64             `json:"max_output_tokens,omitempty"`
+	ToolChoice      string            `json:"tool_choice,omitempty"`
+	PromptCacheKey  string            `json:"prompt_cache_key,omitempty"`
+	Text            textSettings      `json:"text,omitzero"`
+	ClientMetadata  map[string]string `json:"client_metadata,omitempty"`
 }
 
 type textSettings struct {
@@ -204,7 +204,10 @@ type jsonFormat struct {
 }
 
 func (e *encoder) newTail(header *samplerv1.Header) tail {
-	t := tail{PromptCacheKey: header.GetCacheKey(), ClientMetadata: header.GetClientMetadata(), Text: textSettings{Verbosity: e.model.GetDefaultVerbosity()}}
+	t := tail{
+		MaxOutputTokens: wire.OutputLimit(e.model, header), PromptCacheKey: header.GetCacheKey(),
+		ClientMetadata: header.GetClientMetadata(), Text: textSettings{Verbosity: e.model.GetDefaultVerbosity()},
+	}
 	if e.choosesTools {
 		if t.ToolChoice = "auto"; header.GetForbidToolCalls() {
 			t.ToolChoice = "none"

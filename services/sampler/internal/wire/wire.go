@@ -2,6 +2,7 @@
 package wire
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -46,6 +47,12 @@ type Encoder interface {
 	Add(item Entry)
 	// Finish returns a request for the prompt so far, which is left as it was.
 	Finish(header *samplerv1.Header) Encoded
+}
+
+// OutputLimit returns the most tokens that a request's response may have, or zero if the provider decides.
+// It may differ from step to step, so it belongs at the end of a body.
+func OutputLimit(model *samplerv1.Model, header *samplerv1.Header) int64 {
+	return cmp.Or(header.GetMaxOutputTokens(), model.GetMaxOutputTokens())
 }
 
 // An Entry is an item with its place in the prompt.

@@ -125,6 +125,10 @@ func TestStockTerminalCommands(t *testing.T) {
 	s.enter("/new")
 	s.until("a new thread", func() bool { return !strings.Contains(s.text(), "Heard: think less") })
 	s.enter("afresh")
+	s.until("the client, which drops an Enter while a thread starts, to send it", func() bool {
+		s.press("Enter")
+		return strings.Contains(s.text(), "Heard: afresh")
+	})
 	s.rests("Heard: afresh")
 	equal(t, "whether the new thread has the old one's history", strings.Contains(string(w.lastRequest("afresh").Body), "think less"), false)
 

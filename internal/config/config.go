@@ -54,7 +54,9 @@ func Load(path string) (file File, warnings []string, err error) {
 	}
 	l := loader{doc: doc, dir: dir}
 	l.selected = cmp.Or(doc.Text("model_provider"), l.defaultProvider())
-	file = l.file()
+	if file = l.file(); path != "" {
+		l.addRuleFiles(file.Policy.GetSettings())
+	}
 	if err := cmp.Or(l.err, doc.Err()); err != nil {
 		return File{}, nil, err
 	}
@@ -122,6 +124,19 @@ func (l *loader) file() File {
 	l.warnOfUnread(l.doc.Table)
 	l.warnings = append(l.warnings, reader.Ignored()...)
 	return file
+}
+
+// addRuleFiles adds those of the folder "rules" beside the file.
+func (l *loader) addRuleFiles(to *spindlev1.Settings) {
+	dir := filepath.Join(l.dir, "rules")
+	paths, err := settingsfile.RuleFiles(dir)
+	var warnings []string
+	if err == nil {
+		warnings, err = settingsfile.AddRuleFiles(to, paths...)
+	}
+	if l.warnings = append(l.warnings, warnings...); err != nil {
+		l.err = cmp.Or(l.err, fmt.Errorf("in %s: %w", dir, err))
+	}
 }
 
 func (l *loader) warnOfUnread(table tomlfile.Table) {

@@ -72,7 +72,7 @@ func documented(t *testing.T, page string, names ...string) config.File {
 func TestTheDocumentedExamples(t *testing.T) {
 	t.Setenv("OPENAI_BASE_URL", "")
 	documented(t, "providers.md", "config.toml")
-	documented(t, "configuration.md", "config.toml")
+	documented(t, "configuration.md", "config.toml", "reviewer.toml")
 	file := documented(t, "scripted-model.md", "config.toml", "rehearsal.toml")
 	maps.DeleteFunc(file.Providers, func(_ string, p config.Provider) bool { return p.WireAPI != config.WireScripted })
 

@@ -23,6 +23,8 @@ type Reader struct {
 	Dir string
 	// inner are the tables that it has entered.
 	inner []tomlfile.Table
+	// warnings are about what was read and has no effect.
+	warnings []string
 }
 
 // Policy reads the settings, [profiles.NAME] and [requirements] of an operator or a tenant.
@@ -31,6 +33,9 @@ func (r *Reader) Policy(table tomlfile.Table) *spindlev1.Policy {
 	if table.Has("requirements") {
 		policy.Requirements = &spindlev1.Requirements{}
 		r.message(table.Table("requirements"), policy.GetRequirements())
+		if table.Table("requirements").Has("rules") { // Every layer's rules bind the later ones.
+			r.rules(table.Table("requirements"), policy.GetSettings())
+		}
 		refuseUnread(table.Table("requirements")) // One that is misspelt would bind nobody.
 	}
 	return policy
@@ -51,8 +56,11 @@ func (r *Reader) Ignored(tables ...tomlfile.Table) (warnings []string) {
 			warnings = append(warnings, table.Remark(key, "is ignored: Spindle does not act on it here"))
 		}
 	}
-	return warnings
+	return append(warnings, r.warnings...)
 }
+
+// Warnings returns those that Refuse makes no mistake of.
+func (r *Reader) Warnings() []string { return r.warnings }
 
 // Refuse makes a mistake of the first key that Ignored would warn of.
 func (r *Reader) Refuse(tables ...tomlfile.Table) {

@@ -1,22 +1,17 @@
 package settingsfile
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 	_ "time/tzdata" // So that every machine knows the same zones.
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/spindle/spindle/internal/config/tomlfile"
+	"github.com/spindle/spindle/internal/text"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -25,9 +20,10 @@ const MaxInstructionBytes = 256 << 10
 
 // codexKeys are Codex's names for some fields.
 var codexKeys = map[protoreflect.FullName]string{
-	"spindle.v1.Settings.reasoning_effort":  "model_reasoning_effort",
-	"spindle.v1.Settings.base_instructions": "instructions",
-	"spindle.v1.Approvals.policy":           "approval_policy",
+	"spindle.v1.Settings.reasoning_effort":    "model_reasoning_effort",
+	"spindle.v1.Settings.base_instructions":   "instructions",
+	"spindle.v1.Settings.permission_profiles": "permissions",
+	"spindle.v1.Approvals.policy":             "approval_policy",
 }
 
 func keyOf(field protoreflect.FieldDescriptor) string {
@@ -40,11 +36,17 @@ func keyOf(field protoreflect.FieldDescriptor) string {
 // Settings reads one layer. The fields of its permissions are keys of the table itself.
 func (r *Reader) Settings(table tomlfile.Table) *spindlev1.Settings {
 	settings := &spindlev1.Settings{}
-	r.message(table, settings, "permissions", "approvals", "skills")
+	r.message(table, settings, "permissions", "approvals", "skills", "rules", "permission_profiles")
 	if err := CheckZone(settings.GetTimezone()); err != nil {
 		table.Fail("timezone", "%v", err)
 	}
 	r.permissions(table, settings)
+	if table.Has("permissions") {
+		settings.PermissionProfiles = r.permissionProfiles(table.Table("permissions"))
+	}
+	if table.Has("rules") {
+		r.rules(table, settings)
+	}
 	if table.Has("approval_policy") {
 		settings.Approvals = r.approvals(table)
 	}
@@ -62,38 +64,18 @@ func (r *Reader) Settings(table tomlfile.Table) *spindlev1.Settings {
 
 // path resolves a name that a file gives.
 func (r *Reader) path(name string) string {
-	if r.Dir == "" || filepath.IsAbs(name) {
+	if name = r.home(name); r.Dir == "" || filepath.IsAbs(name) {
 		return name
-	}
-	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(name, "~/") {
-		return filepath.Join(home, name[1:])
 	}
 	return filepath.Join(r.Dir, name)
 }
 
-func (r *Reader) permissions(table tomlfile.Table, settings *spindlev1.Settings) {
-	const options = "sandbox_workspace_write"
-	permissions, codex := &spindlev1.Permissions{}, r.enter(table, options)
-	r.message(table, permissions)
-	for _, root := range codex.Texts("writable_roots") {
-		permissions.WritablePaths = append(permissions.WritablePaths, r.path(root))
+// home expands a leading "~/".
+func (r *Reader) home(name string) string {
+	if home, err := os.UserHomeDir(); err == nil && r.Dir != "" && strings.HasPrefix(name, "~/") {
+		return filepath.Join(home, name[1:])
 	}
-	if codex.Bool("network_access") {
-		permissions.AllowedHosts = []string{"*"}
-	}
-	// An empty list in a file means none, where in the API it means no change.
-	unset := func(given bool, list []string, name string) {
-		if path := "permissions." + name; given && len(list) == 0 && !slices.Contains(settings.GetClear(), path) {
-			settings.Clear = append(settings.Clear, path)
-		}
-	}
-	unset(table.Has("allowed_hosts") || codex.Has("network_access"), permissions.GetAllowedHosts(), "allowed_hosts")
-	unset(table.Has("writable_paths") || codex.Has("writable_roots"), permissions.GetWritablePaths(), "writable_paths")
-	unset(table.Has("readable_paths"), permissions.GetReadablePaths(), "readable_paths")
-	if proto.Size(permissions) > 0 {
-		check(codex, "writable_roots", permissions)
-		settings.Permissions = permissions
-	}
+	return name
 }
 
 // approvals reads a policy's name, or { granular = { ... } }.
@@ -112,9 +94,9 @@ func (r *Reader) approvals(table tomlfile.Table) *spindlev1.Approvals {
 	if table.Text(key) == "on-failure" { // Older files have it.
 		return &spindlev1.Approvals{Policy: spindlev1.ApprovalPolicy_APPROVAL_POLICY_ON_REQUEST}
 	}
-	r.message(table, approvals, "sandbox_approval", "request_permissions")
+	r.message(table, approvals, "sandbox_approval", "request_permissions", "rules")
 	if approvals.GetPolicy() == spindlev1.ApprovalPolicy_APPROVAL_POLICY_GRANULAR {
-		approvals.SandboxApproval, approvals.RequestPermissions = true, true
+		approvals.SandboxApproval, approvals.RequestPermissions, approvals.Rules = true, true, true
 	}
 	return approvals
 }
@@ -148,17 +130,13 @@ func CheckZone(name string) error {
 
 // ReadInstructions returns the text of a file in UTF-8, or in UTF-16 with a byte order mark.
 func ReadInstructions(path string) (string, error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return "", errors.New(path + " is not a regular file")
-	}
-	file, err := os.Open(path)
+	data, err := readStart(path, 2*MaxInstructionBytes+4) // UTF-16 takes at most twice the bytes.
 	if err != nil {
 		return "", err
 	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder())), MaxInstructionBytes+1))
-	if len(data) > MaxInstructionBytes {
+	content, _ := text.FromFile(data)
+	if len(content) > MaxInstructionBytes {
 		return "", fmt.Errorf("%s is larger than the limit of %d KiB", path, MaxInstructionBytes>>10)
 	}
-	return string(data), err
+	return content, nil
 }

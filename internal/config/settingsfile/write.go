@@ -25,7 +25,10 @@ func Assignment(message protoreflect.Message, field protoreflect.FieldDescriptor
 func tableOf(message protoreflect.Message) map[string]any {
 	table := map[string]any{}
 	for field, value := range message.Range {
-		if field.Message() == nil || field.IsMap() {
+		if field.FullName() == "spindle.v1.Settings.rules" {
+			table["rules"] = map[string]any{"prefix_rules": valueOf(field, value)}
+			continue
+		} else if field.Message() == nil || field.IsMap() || field.IsList() {
 			table[keyOf(field)] = valueOf(field, value)
 			continue
 		}

@@ -48,7 +48,7 @@ func OffersRerun(turn *extension.Turn) bool {
 // Require returns the sandbox in which a call may run once a person has accepted
 // the question, and otherwise extension.ErrDeclined. `need` says why, for the model.
 func Require(ctx context.Context, turn *extension.Turn, call extension.Call, in sandbox.Sandbox, question *spindlev1.Question, need string) (sandbox.Sandbox, error) {
-	if !MayAsk(turn) {
+	if !mayPut(turn, question) {
 		return in, fmt.Errorf("%w: %s, and the approval policy lets nobody be asked. Do without it", extension.ErrDeclined, need)
 	}
 	// What an earlier owner asked stands, though the files have changed since, perhaps by the very call that it allowed.
@@ -66,6 +66,14 @@ func Require(ctx context.Context, turn *extension.Turn, call extension.Call, in 
 		return in, fmt.Errorf("%w: the user said no. Do not try to reach the same effect another way", extension.ErrDeclined)
 	}
 	return in.With(question.GetGrant()), nil
+}
+
+func mayPut(turn *extension.Turn, question *spindlev1.Question) bool {
+	asking := permission.AskingOf(turn.Settings.GetApprovals())
+	if question.GetCommand().GetByRule() {
+		return asking.ForRules && (asking.ForCalls || question.GetGrant() == nil)
+	}
+	return asking.ForCalls
 }
 
 // CheckGrant fails, before anyone is asked, for what no approval could give.

@@ -59,7 +59,9 @@ var ErrDeclined = errors.New("declined, and not run")
 
 // Accepted reports whether an answer is a yes.
 func Accepted(answer *spindlev1.Answer) bool {
-	return answer.GetDecision() == spindlev1.Decision_DECISION_ACCEPT || answer.GetDecision() == spindlev1.Decision_DECISION_ACCEPT_FOR_THREAD
+	return slices.Contains([]spindlev1.Decision{
+		spindlev1.Decision_DECISION_ACCEPT, spindlev1.Decision_DECISION_ACCEPT_FOR_THREAD, spindlev1.Decision_DECISION_ACCEPT_PREFIX,
+	}, answer.GetDecision())
 }
 
 // TextResult returns a result that shows the model some text.

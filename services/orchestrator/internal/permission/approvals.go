@@ -17,15 +17,17 @@ type Asking struct {
 	ForCalls bool
 	// Ahead is whether the model may ask for permissions ahead of its calls.
 	Ahead bool
+	// ForRules is whether a person may be asked about a command because a rule says so.
+	ForRules bool
 }
 
 // AskingOf returns what approvals come to.
 func AskingOf(approvals *spindlev1.Approvals) Asking {
 	switch policy := approvals.GetPolicy(); policy {
 	case onRequest, untrusted:
-		return Asking{Always: policy == untrusted, ForCalls: true, Ahead: true}
+		return Asking{Always: policy == untrusted, ForCalls: true, Ahead: true, ForRules: true}
 	case granular:
-		return Asking{ForCalls: approvals.GetSandboxApproval(), Ahead: approvals.GetRequestPermissions()}
+		return Asking{ForCalls: approvals.GetSandboxApproval(), Ahead: approvals.GetRequestPermissions(), ForRules: approvals.GetRules()}
 	default:
 		return Asking{}
 	}
@@ -34,14 +36,14 @@ func AskingOf(approvals *spindlev1.Approvals) Asking {
 // NarrowsApprovals reports whether `to` lets nothing run unasked, and nothing be asked for, that `from` does not.
 func NarrowsApprovals(to, from *spindlev1.Approvals) bool {
 	a, b := AskingOf(to), AskingOf(from)
-	return (a.Always || !b.Always) && (b.ForCalls || !a.ForCalls) && (b.Ahead || !a.Ahead)
+	return (a.Always || !b.Always) && (b.ForCalls || !a.ForCalls) && (b.Ahead || !a.Ahead) && (b.ForRules || !a.ForRules)
 }
 
 // ApprovalsInPlaceOf lists, nearest first, the other policies under which nothing runs unasked that would not under this one.
 // Those that narrow it come before those under which a person could grant more.
 func ApprovalsInPlaceOf(approvals *spindlev1.Approvals) []*spindlev1.Approvals {
 	asking := AskingOf(approvals)
-	same := &spindlev1.Approvals{Policy: granular, SandboxApproval: asking.ForCalls, RequestPermissions: asking.Ahead}
+	same := &spindlev1.Approvals{Policy: granular, SandboxApproval: asking.ForCalls, RequestPermissions: asking.Ahead, Rules: asking.ForRules}
 	switch {
 	case asking.Always:
 		return nil

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -23,7 +25,7 @@ func Mode(permissions *spindlev1.Permissions) spindlev1.SandboxMode {
 	return cmp.Or(permissions.GetSandboxMode(), WorkspaceWrite)
 }
 
-// Join returns one grant that gives what two do.
+// Join returns one grant that gives what two do, and denies what either does.
 func Join(a, b *spindlev1.Permissions) *spindlev1.Permissions {
 	if a == nil || b == nil {
 		return cmp.Or(a, b)
@@ -34,6 +36,9 @@ func Join(a, b *spindlev1.Permissions) *spindlev1.Permissions {
 		AllowedHosts:  union(a.GetAllowedHosts(), b.GetAllowedHosts()),
 		WritablePaths: union(a.GetWritablePaths(), b.GetWritablePaths()),
 		ReadablePaths: union(a.GetReadablePaths(), b.GetReadablePaths()),
+		DeniedPaths:   union(a.GetDeniedPaths(), b.GetDeniedPaths()),
+		ReadOnlyPaths: union(a.GetReadOnlyPaths(), b.GetReadOnlyPaths()),
+		DeniedHosts:   union(a.GetDeniedHosts(), b.GetDeniedHosts()),
 	}
 }
 
@@ -77,6 +82,20 @@ func Resolve(dir, name string) string {
 		return path.Clean(name)
 	}
 	return path.Join(dir, name)
+}
+
+// Anchor returns permissions whose writable and readable paths are absolute.
+func Anchor(permissions *spindlev1.Permissions, root string) *spindlev1.Permissions {
+	if all(permissions.GetWritablePaths(), path.IsAbs) && all(permissions.GetReadablePaths(), path.IsAbs) {
+		return permissions
+	}
+	anchored := proto.CloneOf(permissions)
+	for _, paths := range [][]string{anchored.GetWritablePaths(), anchored.GetReadablePaths()} {
+		for i := range paths {
+			paths[i] = Resolve(root, paths[i])
+		}
+	}
+	return anchored
 }
 
 func all(values []string, holds func(string) bool) bool {

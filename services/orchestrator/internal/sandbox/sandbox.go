@@ -55,7 +55,8 @@ func (s Sandbox) scope(site placement.Site) *executorv1.Scope {
 	site.Workspace.Environment = s.environment
 	thread := s.link.thread
 	return &executorv1.Scope{
-		Owner: thread.owner, Workspace: site.Workspace, Permissions: s.purpose.Permissions, TurnId: s.purpose.TurnID, Allowance: thread.client.Allowance(thread.tenant),
+		Owner: thread.owner, Workspace: site.Workspace, Permissions: s.purpose.Permissions, Variables: s.purpose.Variables,
+		TurnId: s.purpose.TurnID, Allowance: thread.client.Allowance(thread.tenant),
 	}
 }
 

@@ -123,6 +123,7 @@ type Set []Sandbox
 // A Purpose is what a set of sandboxes is for.
 type Purpose struct {
 	Permissions *spindlev1.Permissions
+	Variables   *spindlev1.ShellEnvironmentPolicy
 	// Cwd, if set, is where commands start in the first environment: absolute, or relative to its own.
 	// One that WorkingFolder refuses is not used.
 	Cwd string
@@ -140,6 +141,7 @@ func (t *Thread) Sandboxes(purpose Purpose) Set {
 	for i, l := range t.links {
 		// A turn waits for one slot only: two turns that each held one and waited for the other's would wait for ever.
 		set[i] = Sandbox{link: l, purpose: purpose, environment: l.workspace.Environment().Proto, admitted: i > 0}
+		set[i].purpose.Permissions = permission.Anchor(purpose.Permissions, set[i].environment.GetRoot())
 		if cwd, err := WorkingFolder(set[i].environment, purpose.Cwd); i == 0 && purpose.Cwd != "" && err == nil {
 			set[i].environment = proto.CloneOf(set[i].environment)
 			set[i].environment.Cwd = cwd

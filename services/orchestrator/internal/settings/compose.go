@@ -75,17 +75,21 @@ func (s stack) compose() (*composition, error) {
 		choices:      []choice{{s.usual.GetModelProvider(), s.usual.GetModel()}},
 	}
 	for _, l := range before {
-		c.lay(l.author, l.settings.GetClear(), entriesOf(l.author, l.settings))
+		err = cmp.Or(err, c.layWhole(l))
 	}
 	for _, file := range s.project.files {
-		c.layProject(file)
+		err = cmp.Or(err, c.layProject(file))
 	}
 	for _, l := range after {
-		c.lay(l.author, l.settings.GetClear(), entriesOf(l.author, l.settings))
+		err = cmp.Or(err, c.layWhole(l))
+	}
+	if err != nil {
+		return nil, err
 	}
 	c.fill(s.defaultsFor(c.merged))
 	c.requirePermissions()
 	c.requireTrust()
+	c.requireAsking()
 	c.restrictToPlanning()
 	return c, c.requireApprovals()
 }
@@ -106,7 +110,7 @@ func (s stack) defaultsFor(given *spindlev1.Settings) *spindlev1.Settings {
 		Permissions: &spindlev1.Permissions{SandboxMode: permission.WorkspaceWrite}, Approvals: &spindlev1.Approvals{Policy: policy},
 		AskUser: new(given.GetAttended() || Planning(given)), Mode: spindlev1.Mode_MODE_DEFAULT, Timezone: "UTC",
 		TrustProject: new(false), ProjectDocMaxBytes: new(int32(defaultProjectDocBytes)),
-		Skills: &spindlev1.SkillSettings{IncludeInstructions: new(true)}, ToolsInMetadata: new(false), Attended: new(false),
+		Skills: &spindlev1.SkillSettings{IncludeInstructions: new(true)}, ToolsInMetadata: new(false), Attended: new(false), AllowLoginShell: new(true),
 	}
 }
 
@@ -148,7 +152,7 @@ func (c *composition) result() (*spindlev1.Configuration, []string) {
 	warnings := c.warnings
 	for _, o := range c.objections {
 		warning := fmt.Sprintf("%s sets %s to %q, which is not used: %s", o.author, o.field.path, o.field.show(o.value), o.why)
-		if now := c.holding(o.field, ""); now != nil && o.key == "" {
+		if now := c.holding(o.field, ""); now != nil && o.key == "" && !o.field.addsUp() {
 			warning += fmt.Sprintf(". It is %q instead", now.field.show(now.value))
 		}
 		warnings = append(warnings, warning)

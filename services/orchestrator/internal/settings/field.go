@@ -22,6 +22,11 @@ type field struct {
 	group, own protoreflect.FieldDescriptor
 }
 
+// addsUp reports whether the field is a list that all layers add to, and none can clear.
+func (f *field) addsUp() bool {
+	return f == rulesField || f == deniedPathsField || f == readOnlyPathsField || f == deniedHostsField
+}
+
 // fields are in the order of their declaration.
 var fields = listFields()
 
@@ -37,6 +42,11 @@ var (
 	hostsField         = fieldAt("permissions.allowed_hosts")
 	writablePathsField = fieldAt("permissions.writable_paths")
 	readablePathsField = fieldAt("permissions.readable_paths")
+	deniedPathsField   = fieldAt("permissions.denied_paths")
+	readOnlyPathsField = fieldAt("permissions.read_only_paths")
+	deniedHostsField   = fieldAt("permissions.denied_hosts")
+	profileField       = fieldAt("default_permissions")
+	rulesField         = fieldAt("rules")
 	policyField        = fieldAt("approvals.policy")
 )
 
@@ -100,9 +110,11 @@ func (f *field) show(value protoreflect.Value) string {
 	case protoreflect.List:
 		entries := make([]string, held.Len())
 		for i := range entries {
-			entries[i] = held.Get(i).String()
+			entries[i] = f.show(held.Get(i))
 		}
 		shown = strings.Join(entries, ", ")
+	case protoreflect.Message:
+		shown = showMessage(held)
 	default:
 		shown = fmt.Sprint(held)
 	}

@@ -29,6 +29,8 @@ type entry struct {
 	value protoreflect.Value
 	// model is the one in force once the entry's layer had applied.
 	model string
+	// ofProfile marks what a permission profile has brought, and takes along when it goes.
+	ofProfile bool
 	// setAside is empty while the value holds.
 	setAside string
 }
@@ -48,6 +50,8 @@ func entriesOf(by author, layer *spindlev1.Settings) (entries []*entry) {
 	}
 	for _, f := range fields {
 		switch value, has := f.in(layer); {
+		case has && f == rulesField:
+			entries = append(entries, ruleEntries(by, layer.GetRules())...)
 		case has && f.own.IsMap():
 			for key, held := range value.Map().Range {
 				entries = append(entries, &entry{author: by, field: f, key: key.String(), value: held})
@@ -80,13 +84,30 @@ func (l *ledger) add(e *entry) {
 	if l.entries = append(l.entries, e); e.setAside != "" {
 		return
 	}
+	if e.field.addsUp() {
+		l.gather(e.field)
+		return
+	}
 	if earlier != nil {
-		earlier.setAside = "replaced by " + e.author.String()
+		earlier.setAside = "replaced by " + e.String()
 	}
 	if holder := e.field.holder(l.merged); e.field.own.IsMap() {
 		holder.Mutable(e.field.own).Map().Set(protoreflect.ValueOfString(e.key).MapKey(), e.value)
 	} else {
 		holder.Set(e.field.own, e.value)
+	}
+}
+
+// gather gives a field that adds up all its values that hold.
+func (l *ledger) gather(f *field) {
+	f.clear(l.merged)
+	for _, e := range l.entries {
+		if e.field == f && e.setAside == "" {
+			all := f.holder(l.merged).Mutable(f.own).List()
+			for own, i := e.value.List(), 0; i < own.Len(); i++ {
+				all.Append(own.Get(i))
+			}
+		}
 	}
 }
 
@@ -103,8 +124,13 @@ func (l *ledger) holding(f *field, key string) *entry {
 // withdraw unsets a field, or a group of them.
 func (l *ledger) withdraw(path, why string) {
 	for _, e := range l.entries {
-		if e.setAside == "" && e.field.within(path) {
-			e.setAside = why
+		named := e.field.within(path) && !e.field.addsUp() || e.ofProfile && path == profileField.path
+		if e.setAside != "" || !named {
+			continue
+		}
+		if e.setAside = why; e.field.addsUp() {
+			l.gather(e.field)
+		} else {
 			e.field.clear(l.merged)
 		}
 	}
@@ -124,7 +150,7 @@ func (l *ledger) fill(defaults *spindlev1.Settings) {
 		if given := l.holding(e.field, e.key); given != nil && given.value.Equal(e.value) {
 			continue
 		} else if given != nil {
-			e.setAside = "replaced by " + given.author.String()
+			e.setAside = "replaced by " + given.String()
 		}
 		l.add(e)
 	}

@@ -38,11 +38,12 @@ func Amend(layer, change *spindlev1.Settings) *spindlev1.Settings {
 	return amended
 }
 
-// Brief returns settings without their long texts.
+// Brief returns settings without their long texts and lists.
 func Brief(settings *spindlev1.Settings) *spindlev1.Settings {
 	brief := proto.CloneOf(settings)
 	if brief != nil {
 		brief.BaseInstructions, brief.DeveloperInstructions, brief.UserInstructions, brief.CompactPrompt = "", "", "", ""
+		brief.Rules, brief.PermissionProfiles = nil, nil
 	}
 	return brief
 }

@@ -2,9 +2,13 @@ package settings
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
+
+	"buf.build/go/protovalidate"
 
 	"github.com/spindle/spindle/internal/config/settingsfile"
 	"github.com/spindle/spindle/internal/config/tomlfile"
@@ -16,7 +20,8 @@ import (
 )
 
 const (
-	projectFileName = ".codex/config.toml"
+	projectFileName  = ".codex/config.toml"
+	projectRuleNames = ".codex/rules/*.rules"
 	// maxProjectBytes bounds a project's files together. A model can write them, and parsing takes the orchestrator's time.
 	maxProjectBytes    = 64 << 10
 	maxProjectWarnings = 8
@@ -60,7 +65,7 @@ func parseProject(environmentID string, read []*executorv1.ProjectFile) (files [
 		if size += file.GetSize(); file.GetError() != "" {
 			return nil, failTurn("%s cannot be read: %s", file.GetPath(), file.GetError())
 		} else if size > maxProjectBytes {
-			return nil, failTurn("%s is too large: a project's config files may have %d KiB together", file.GetPath(), maxProjectBytes>>10)
+			return nil, failTurn("%s is too large: a project's config and rule files may have %d KiB together", file.GetPath(), maxProjectBytes>>10)
 		}
 		parsed, err := parseProjectFile(file)
 		if err != nil {
@@ -75,18 +80,33 @@ func parseProject(environmentID string, read []*executorv1.ProjectFile) (files [
 	return files, nil
 }
 
-func parseProjectFile(file *executorv1.ProjectFile) (parsed projectFile, _ error) {
-	doc, err := tomlfile.Parse(file.GetPath(), bytes.NewReader(file.GetData()))
+func parseProjectFile(file *executorv1.ProjectFile) (projectFile, error) {
+	parse := parseRuleFile
+	if strings.HasSuffix(file.GetPath(), projectFileName) {
+		parse = parseConfigFile
+	}
+	parsed, err := parse(file)
 	if err != nil {
 		return parsed, err
 	}
-	var reader settingsfile.Reader // It has no folder, and so opens no file.
-	parsed.settings = reader.Settings(doc.Table)
-	ignored := reader.Ignored(doc.Table)
-	for _, warning := range ignored[:min(len(ignored), maxProjectWarnings)] {
-		parsed.warnings = append(parsed.warnings, complaint(warning))
+	parsed.warnings = parsed.warnings[:min(len(parsed.warnings), maxProjectWarnings)]
+	for i, warning := range parsed.warnings {
+		parsed.warnings[i] = complaint(warning)
 	}
-	return parsed, doc.Err()
+	if err := cmp.Or(protovalidate.Validate(parsed.settings, protovalidate.WithFailFast()), checkPatterns(parsed.settings)); err != nil {
+		return parsed, fmt.Errorf("%s: %w", file.GetPath(), err)
+	}
+	return parsed, nil
+}
+
+func parseConfigFile(file *executorv1.ProjectFile) (projectFile, error) {
+	doc, err := tomlfile.Parse(file.GetPath(), bytes.NewReader(file.GetData()))
+	if err != nil {
+		return projectFile{}, err
+	}
+	var reader settingsfile.Reader // It has no folder, and so opens no file.
+	settings := reader.Settings(doc.Table)
+	return projectFile{settings: settings, warnings: reader.Ignored(doc.Table)}, doc.Err()
 }
 
 // complaint makes text that quotes a file fit for the log.
@@ -94,14 +114,17 @@ func complaint(about string) string {
 	return text.Head(text.FromBytes([]byte(about)), maxComplaintBytes)
 }
 
-func (c *composition) layProject(file projectFile) {
+// layProject vets a permission profile's values like the file's own, so it narrows what earlier layers permit and replaces nothing.
+func (c *composition) layProject(file projectFile) error {
 	by := author{spindlev1.Layer_LAYER_PROJECT, file.source.GetPath()}
-	entries := entriesOf(by, file.settings)
-	for _, e := range entries {
-		if e.setAside = c.vet(e.field, file.settings); e.setAside != "" {
-			c.objections = append(c.objections, objection{e, e.setAside})
-		}
+	profile, err := c.profileOf(layer{by, file.settings})
+	if err != nil {
+		return fault.New(fault.KindInvalid, "%s: %s", by.origin, err)
 	}
+	if profile.settings != nil {
+		c.apply(profile.author, nil, c.vetted(profile))
+	}
+	entries := c.vetted(layer{by, file.settings})
 	// To clear most settings could widen them, back to their defaults.
 	cleared := slices.DeleteFunc(slices.Clone(file.settings.GetClear()), func(path string) bool {
 		narrows := path == hostsField.path || path == writablePathsField.path || path == readablePathsField.path
@@ -112,12 +135,24 @@ func (c *composition) layProject(file projectFile) {
 	})
 	c.warnings = append(c.warnings, file.warnings...)
 	c.lay(by, cleared, entries)
+	return nil
+}
+
+func (c *composition) vetted(l layer) []*entry {
+	// Its permission profiles are not for later layers, which would take them unvetted.
+	entries := slices.DeleteFunc(entriesOf(l.author, l.settings), func(e *entry) bool { return e.field == profileField || e.field.path == "permission_profiles" })
+	for _, e := range entries {
+		if e.setAside = c.vet(e, l.settings); e.setAside != "" {
+			c.objections = append(c.objections, objection{e, e.setAside})
+		}
+	}
+	return entries
 }
 
 // vet says why a project may not have its value for a field, if it may not.
-func (c *composition) vet(f *field, wanted *spindlev1.Settings) string {
+func (c *composition) vet(e *entry, wanted *spindlev1.Settings) string {
 	const widens = "a project can only narrow its permissions and approvals"
-	held, asked := c.merged.GetPermissions(), wanted.GetPermissions()
+	f, held, asked := e.field, c.merged.GetPermissions(), wanted.GetPermissions()
 	// A path below one that is held could be a link to anywhere.
 	among := func(paths []string, held ...[]string) bool {
 		return !slices.ContainsFunc(paths, func(path string) bool { return !slices.Contains(slices.Concat(held...), path) })
@@ -125,6 +160,8 @@ func (c *composition) vet(f *field, wanted *spindlev1.Settings) string {
 	switch {
 	case f == providerField, f == modelField:
 		return unless(f == modelField && !c.project.pinProvider, "a project cannot choose a provider")
+	case f.addsUp():
+		return unless(e.key != allowKey, widens)
 	case f == sandboxModeField:
 		return unless(asked.GetSandboxMode() <= permission.Mode(held), widens)
 	case f == hostsField:
@@ -139,6 +176,8 @@ func (c *composition) vet(f *field, wanted *spindlev1.Settings) string {
 			return why
 		}
 		return unless(permission.NarrowsApprovals(wanted.GetApprovals(), c.project.without.GetApprovals()), widens)
+	case f.path == "allow_login_shell":
+		return unless(!wanted.GetAllowLoginShell(), widens)
 	case f.path == "ask_user":
 		return unless(!wanted.GetAskUser(), "a project cannot make a turn wait for a person")
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/spindle/spindle/internal/config/settingsfile"
+	"github.com/spindle/spindle/internal/pathpattern"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 )
@@ -24,15 +25,33 @@ func Validate(layer *spindlev1.Settings) error {
 			return fault.Invalid("responses_api_metadata", "the key %q is reserved: choose another", key)
 		}
 	}
+	return checkPatterns(layer)
+}
+
+func checkPatterns(layer *spindlev1.Settings) error {
+	all := []*spindlev1.Permissions{layer.GetPermissions()}
+	for _, profile := range layer.GetPermissionProfiles() {
+		all = append(all, profile.GetPermissions())
+	}
+	for _, permissions := range all {
+		for _, pattern := range slices.Concat(permissions.GetDeniedPaths(), permissions.GetReadOnlyPaths()) {
+			if err := pathpattern.Check(pattern); err != nil {
+				return fault.Invalid("permissions", "%s", err)
+			}
+		}
+	}
 	return nil
 }
 
 // ValidateWithProfiles has `check` look at each part of what an operator, a tenant or an agent
 // gives: a layer, which may select its own profiles or inherited ones, and those profiles.
 func ValidateWithProfiles(layer *spindlev1.Settings, own profiles, inherited []*spindlev1.Policy, check func(*spindlev1.Settings) error) error {
-	defined := []profiles{own}
+	defined, permitting := []profiles{own}, []permissionProfiles{}
 	for _, policy := range inherited {
-		defined = append(defined, policy.GetProfiles())
+		defined, permitting = append(defined, policy.GetProfiles()), append(permitting, policy.GetSettings().GetPermissionProfiles())
+	}
+	if _, err := expandProfile(layer.GetDefaultPermissions(), append(permitting, layer.GetPermissionProfiles())...); err != nil {
+		return fault.Within("settings", err)
 	}
 	if err := checkProfile(layer.GetProfile(), defined...); err != nil {
 		return fault.Within("settings", err)

@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/spindle/spindle/internal/rules"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/permission"
@@ -18,6 +19,7 @@ import (
 const (
 	accept          = spindlev1.Decision_DECISION_ACCEPT
 	acceptForThread = spindlev1.Decision_DECISION_ACCEPT_FOR_THREAD
+	acceptPrefix    = spindlev1.Decision_DECISION_ACCEPT_PREFIX
 )
 
 // Grants holds what people have added to a turn's permissions, by environment id.
@@ -40,12 +42,32 @@ func (g Grants) with(others Grants) Grants {
 type consent struct {
 	grants   Grants
 	subjects map[[sha256.Size]byte]bool
+	// prefixes are the questions whose prefix was accepted, each with only that, its environment and its grant.
+	prefixes []*spindlev1.Question
+}
+
+// coversPrefixes reports whether all the commands of a question start with prefixes that were accepted with its grant.
+func (c consent) coversPrefixes(question *spindlev1.Question) bool {
+	command := question.GetCommand()
+	if len(c.prefixes) == 0 || command.GetByRule() || command.GetRerun() || command.GetStdin() != "" {
+		return false
+	}
+	var prefixes [][]string
+	for _, accepted := range c.prefixes {
+		if accepted.GetEnvironmentId() == question.GetEnvironmentId() && permission.Includes(accepted.GetGrant(), question.GetGrant()) {
+			prefixes = append(prefixes, accepted.GetCommand().GetPrefix())
+		}
+	}
+	return rules.Covers(prefixes, command.GetCommand())
 }
 
 // subject identifies what a question is about, whichever call asks it and in whatever words.
 func subject(question *spindlev1.Question) [sha256.Size]byte {
 	about := proto.CloneOf(question)
 	about.Id, about.TurnId, about.CallId, about.Reason = "", "", "", ""
+	if command := about.GetCommand(); command != nil {
+		command.Prefix = nil
+	}
 	for _, change := range about.GetPatch().GetChanges() {
 		change.Diff = ""
 	}
@@ -61,7 +83,7 @@ func (l *Log) Ask(callID string, question *spindlev1.Question) {
 	question.TurnId, question.CallId = l.Turn.ID(), callID
 	switch {
 	case l.Turn.Answers[question.GetId()] != nil || l.pending(question.GetId()) >= 0:
-	case l.consent.subjects[about]:
+	case l.consent.subjects[about] || l.consent.coversPrefixes(question):
 		// It needs no event: a later owner finds the same consent or asks, and the call's effect has this id either way.
 		l.Turn.Answers[question.GetId()] = &spindlev1.Answer{Decision: accept}
 	default:
@@ -88,6 +110,9 @@ func (l *Log) Answer(questionID string, answer *spindlev1.Answer) error {
 func checkAnswer(question *spindlev1.Question, answer *spindlev1.Answer) error {
 	if answer.GetGrant() != nil && (question.GetPermissions() == nil || !permission.Includes(question.GetGrant(), answer.GetGrant())) {
 		return fault.Invalid("grant", "it must be a part of what a permissions request asked for")
+	}
+	if answer.GetDecision() == acceptPrefix && len(question.GetCommand().GetPrefix()) == 0 {
+		return fault.Invalid("decision", "the question has no prefix to accept")
 	}
 	for _, reply := range answer.GetReplies() {
 		if !slices.ContainsFunc(question.GetUserInput().GetPrompts(), func(p *spindlev1.UserPrompt) bool { return p.GetId() == reply.GetPromptId() }) {
@@ -148,6 +173,10 @@ func (s *State) answered(event *spindlev1.QuestionAnswered, at time.Time) {
 	}
 	if answer.GetDecision() == acceptForThread {
 		s.consent.extend(question, grant)
+	}
+	if answer.GetDecision() == acceptPrefix {
+		prefix := &spindlev1.Question_Command{Command: &spindlev1.CommandApproval{Prefix: question.GetCommand().GetPrefix()}}
+		s.consent.prefixes = append(slices.Clip(s.consent.prefixes), &spindlev1.Question{EnvironmentId: question.GetEnvironmentId(), Grant: question.GetGrant(), Kind: prefix})
 	}
 }
 

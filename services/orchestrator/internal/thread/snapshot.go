@@ -23,7 +23,7 @@ func (s *State) Snapshot() *storedv1.Snapshot {
 		Summary: s.summary, Archived: s.archived, RootId: s.RootID, SetupSha256: s.SetupSHA256, Window: int32(s.Window),
 		Context: s.Context, Files: s.Files, Grants: s.consent.grants, Warnings: slices.Collect(maps.Keys(s.warned)),
 		Sightings: map[string]*storedv1.Sighting{}, Projection: s.Projection.Snapshot(), Turn: s.Turn.snapshot(),
-		ConfigurationSha256: s.ConfigurationSHA256, Steps: s.Steps, Model: s.Model, WindowId: s.WindowID,
+		ConfigurationSha256: s.ConfigurationSHA256, Steps: s.Steps, Model: s.Model, WindowId: s.WindowID, ApprovedPrefixes: s.consent.prefixes,
 	}
 	for about := range s.consent.subjects {
 		snapshot.ApprovedSubjects = append(snapshot.ApprovedSubjects, about[:])
@@ -43,7 +43,7 @@ func (s *State) Restore(snapshot *storedv1.Snapshot) {
 	s.archived, s.RootID, s.SetupSHA256, s.Window = snapshot.GetArchived(), snapshot.GetRootId(), snapshot.GetSetupSha256(), int(snapshot.GetWindow())
 	s.Files, s.Projection, s.Turn = snapshot.GetFiles(), prompt.Restore(snapshot.GetProjection()), restoreTurn(snapshot.GetTurn())
 	s.ConfigurationSHA256, s.Steps, s.Model, s.WindowID = snapshot.GetConfigurationSha256(), snapshot.GetSteps(), snapshot.GetModel(), snapshot.GetWindowId()
-	s.consent = consent{grants: snapshot.GetGrants(), subjects: map[[sha256.Size]byte]bool{}}
+	s.consent = consent{grants: snapshot.GetGrants(), subjects: map[[sha256.Size]byte]bool{}, prefixes: snapshot.GetApprovedPrefixes()}
 	maps.Copy(s.Context, snapshot.GetContext())
 	for _, about := range snapshot.GetApprovedSubjects() {
 		s.consent.subjects[[sha256.Size]byte(about)] = true

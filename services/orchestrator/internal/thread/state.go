@@ -168,7 +168,8 @@ func (s *State) update(change *spindlev1.ThreadUpdated) {
 		s.summary.Agent, s.consent = change.GetAgent(), consent{}
 	}
 	if before, after := s.summary.GetSettings(), change.GetSettings(); after != nil {
-		if !proto.Equal(before.GetPermissions(), after.GetPermissions()) || !proto.Equal(before.GetApprovals(), after.GetApprovals()) || before.GetProfile() != after.GetProfile() {
+		if !proto.Equal(before.GetPermissions(), after.GetPermissions()) || !proto.Equal(before.GetApprovals(), after.GetApprovals()) ||
+			before.GetProfile() != after.GetProfile() || before.GetDefaultPermissions() != after.GetDefaultPermissions() {
 			s.consent = consent{}
 		}
 		s.summary.Settings = after

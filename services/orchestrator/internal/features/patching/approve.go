@@ -1,10 +1,14 @@
 package patching
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"path"
+	"slices"
 	"strings"
 
+	"github.com/spindle/spindle/internal/pathpattern"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/approval"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
@@ -32,9 +36,11 @@ func approve(ctx context.Context, turn *extension.Turn, call extension.Call, in 
 	changes := outline(patch.Text, permission.Resolve(in.Environment().GetCwd(), patch.Workdir))
 	var grant *spindlev1.Permissions
 	for _, change := range changes {
-		grant = permission.Join(grant, needed(ctx, in, change.GetPath()))
-		if change.GetMovePath() != "" {
-			grant = permission.Join(grant, needed(ctx, in, change.GetMovePath()))
+		for _, name := range slices.Compact([]string{change.GetPath(), cmp.Or(change.GetMovePath(), change.GetPath())}) {
+			if pathpattern.Cover(in.Permissions().GetDeniedPaths(), in.Environment().GetRoot(), name) != "" {
+				return in, fmt.Errorf("%w: %s is denied, and no approval can change that", extension.ErrDeclined, name)
+			}
+			grant = permission.Join(grant, needed(ctx, in, name))
 		}
 	}
 	if grant == nil && !approval.AlwaysAsks(turn) {
@@ -57,6 +63,9 @@ func needed(ctx context.Context, in sandbox.Sandbox, name string) *spindlev1.Per
 		return writable(existingFolderAbove(ctx, in, name))
 	case mode == permission.FullAccess:
 		return nil
+	}
+	if protected := pathpattern.Cover(in.Permissions().GetReadOnlyPaths(), root, name); protected != "" {
+		return permission.Join(writable(protected), &spindlev1.Permissions{SandboxMode: permission.WorkspaceWrite})
 	}
 	for _, folder := range protectedFolders {
 		if protected := path.Join(root, folder); in.Environment().GetSpec().GetBound() != nil && permission.Within(name, protected) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spindle/spindle/internal/rules"
 	"github.com/spindle/spindle/internal/script"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -42,6 +43,14 @@ func (args execArgs) shown() string {
 	return quoted(args.Shell) + " -c " + quoted(args.Cmd)
 }
 
+// judged has the script itself too, since the rules may not know a shell by its name.
+func (args execArgs) judged() string {
+	if args.Shell == "" {
+		return args.Cmd
+	}
+	return args.shown() + "\n" + args.Cmd
+}
+
 // approveCommand returns the sandbox in which a command may run.
 func (s shell) approveCommand(ctx context.Context, call extension.Call, in sandbox.Sandbox, args execArgs) (sandbox.Sandbox, error) {
 	cwd := permission.Resolve(in.Environment().GetCwd(), args.Workdir)
@@ -53,10 +62,23 @@ func (s shell) approveCommand(ctx context.Context, call extension.Call, in sandb
 	default:
 		return in, errors.New("sandbox_permissions must be use_default, with_additional_permissions or require_escalated")
 	}
+	verdict, err := s.judge(args.judged())
+	if err != nil {
+		return in, err
+	}
 	question := commandQuestion(args.Justification, nil, &spindlev1.CommandApproval{Command: args.shown(), Cwd: cwd})
-	switch {
-	case !permission.Covers(in.Permissions(), grant):
+	if rules.Offerable(args.PrefixRule, args.shown()) {
+		question.GetCommand().Prefix = args.PrefixRule
+	}
+	if !permission.Covers(in.Permissions(), grant) {
 		question.Grant = grant
+	}
+	switch {
+	case verdict.Decision == rules.Allow:
+		return in.With(question.GetGrant()), approval.CheckGrant(ctx, s.turn, in, question.GetGrant())
+	case verdict.Decision == rules.Prompt:
+		return approval.Require(ctx, s.turn, call, in, question, askByRule(question, verdict))
+	case question.GetGrant() != nil:
 		return approval.Require(ctx, s.turn, call, in, question, "the command asks for more than the sandbox allows")
 	case risksUsersFiles(in, args.Cmd):
 		question.Reason = cmp.Or(question.GetReason(), "It forces the removal of files.")
@@ -99,6 +121,14 @@ func (s shell) approveTyping(ctx context.Context, call extension.Call, in sandbo
 	if request.GetChars() == "" || request.GetChars() == interrupt {
 		return nil
 	}
+	var verdict rules.Verdict
+	// Most of what is typed is not for a shell, so only what reads as a script is judged.
+	if typed := strings.ReplaceAll(request.GetChars(), "\r", "\n"); script.Parses(typed) {
+		var err error
+		if verdict, err = s.judge(typed); err != nil {
+			return err
+		}
+	}
 	processes, err := s.turn.Executor.Processes(ctx)
 	i := slices.IndexFunc(processes, func(process *spindlev1.Process) bool { return process.GetSessionId() == request.GetSessionId() })
 	if i < 0 {
@@ -106,7 +136,7 @@ func (s shell) approveTyping(ctx context.Context, call extension.Call, in sandbo
 	}
 	process := processes[i]
 	held := permission.Join(process.GetPermissions(), &spindlev1.Permissions{SandboxMode: permission.Mode(process.GetPermissions())})
-	if permission.Covers(in.Permissions(), held) && !approval.AlwaysAsks(s.turn) {
+	if permission.Covers(in.Permissions(), held) && !approval.AlwaysAsks(s.turn) && verdict.Decision != rules.Prompt {
 		return nil
 	}
 	if err := approval.CheckBounds(s.turn, held); err != nil {
@@ -114,6 +144,10 @@ func (s shell) approveTyping(ctx context.Context, call extension.Call, in sandbo
 	}
 	question := commandQuestion("Type into this command, which is still running?", nil,
 		&spindlev1.CommandApproval{Command: process.GetCommand(), Cwd: process.GetCwd(), Stdin: request.GetChars()})
-	_, err = approval.Require(ctx, s.turn, call, in, question, "that session has more permissions than this turn")
+	need := "that session has more permissions than this turn"
+	if verdict.Decision == rules.Prompt && permission.Covers(in.Permissions(), held) {
+		need = askByRule(question, verdict)
+	}
+	_, err = approval.Require(ctx, s.turn, call, in, question, need)
 	return err
 }

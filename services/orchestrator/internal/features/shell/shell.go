@@ -55,7 +55,7 @@ type execArgs struct {
 	SandboxPermissions    string           `json:"sandbox_permissions,omitempty" jsonschema:"Asks the user for more than the sandbox allows, if your instructions say that you may: for additional_permissions, or with require_escalated for all that can be had."`
 	AdditionalPermissions approval.Request `json:"additional_permissions,omitzero" jsonschema:"With with_additional_permissions: what the command needs."`
 	Justification         string           `json:"justification,omitempty" jsonschema:"When asking for more: why, in a sentence for the user."`
-	PrefixRule            []string         `json:"prefix_rule,omitempty" jsonschema:"Has no effect: an approval covers the whole command only."`
+	PrefixRule            []string         `json:"prefix_rule,omitempty" jsonschema:"When asking for more: the first words of the command, such as go and test. The user may then approve all commands that start so."`
 	extension.InEnvironment
 }
 
@@ -70,6 +70,7 @@ type stdinArgs struct {
 // Register offers the tools to every turn that has an environment.
 func Register(registry *extension.Registry) {
 	registry.Admitters = append(registry.Admitters, admitUserCommand)
+	registry.Fragments = append(registry.Fragments, rulesFragment)
 	exec := extension.NewFunction[execArgs]("exec_command",
 		"Runs a shell command in the sandbox. Returns its output and exit code or, if it is still running after the wait, a session ID for write_stdin.",
 		func(schema *jsonschema.Schema) {
@@ -124,7 +125,7 @@ func (s shell) runWithReruns(ctx context.Context, call extension.Call, in sandbo
 		process, runErr := in.Exec(ctx, call.Effect(), &executorv1.ExecRequest{
 			Command: args.Cmd, Workdir: args.Workdir, Shell: args.Shell, Tty: args.TTY,
 			// A login shell runs the home's profile, which any earlier command may have written.
-			Login: (args.Login == nil || *args.Login) && proto.Equal(in.Permissions(), usual),
+			Login: (args.Login == nil || *args.Login) && s.turn.Settings.GetAllowLoginShell() && proto.Equal(in.Permissions(), usual),
 			Yield: execYield.clamp(args.YieldTimeMS), MaxOutputBytes: s.outputBudget(args.MaxOutputTokens),
 		}, call.Preview)
 		var question *spindlev1.Question

@@ -25,9 +25,12 @@ func admitUserCommand(_ context.Context, into extension.Thread, input *spindlev1
 	return nil
 }
 
-// runForUser needs no approval, and runs the command to its end. It gets no login
+// runForUser needs no approval, though a rule can forbid it, and runs the command to its end. It gets no login
 // shell, whose profile the model may have written.
 func (s shell) runForUser(ctx context.Context, call extension.Call) (*spindlev1.ToolResult, error) {
+	if _, err := s.judge(call.GetArguments()); err != nil {
+		return nil, err
+	}
 	process, err := s.turn.Sandboxes[0].Exec(ctx, call.Effect(), &executorv1.ExecRequest{
 		Command: call.GetArguments(), Yield: durationpb.New(userCommandLimit), KillOnYield: true, MaxOutputBytes: s.outputBudget(0),
 	}, call.Preview)

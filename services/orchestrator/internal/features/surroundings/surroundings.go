@@ -76,7 +76,7 @@ func permissions(turn *extension.Turn) string {
 	}
 	lines := []string{"Commands and patches run in a sandbox. Your home folder and /tmp are private and writable."}
 	for _, in := range turn.Sandboxes {
-		rules := files(in.Permissions(), in.Environment()) + " " + network(in.Permissions())
+		rules := files(in.Permissions(), in.Environment()) + " " + network(in.Permissions()) + listed("These hosts are refused in any case", in.Permissions().GetDeniedHosts())
 		if len(turn.Sandboxes) > 1 {
 			rules = "In environment " + in.Environment().GetId() + ": " + rules
 		}
@@ -111,13 +111,19 @@ func files(granted *spindlev1.Permissions, environment *spindlev1.Environment) s
 			rule += fmt.Sprintf(" In %s, the folders .git, .codex and .agents are read-only.", html.EscapeString(environment.GetRoot()))
 		}
 	}
-	if paths := granted.GetWritablePaths(); len(paths) > 0 {
-		rule += " These paths are writable in any case: " + html.EscapeString(strings.Join(paths, ", ")) + "."
+	if granted.GetSandboxMode() == spindlev1.SandboxMode_SANDBOX_MODE_WORKSPACE_WRITE {
+		rule += listed("These are read-only", granted.GetReadOnlyPaths())
 	}
-	if paths := granted.GetReadablePaths(); len(paths) > 0 {
-		rule += " You may also read: " + html.EscapeString(strings.Join(paths, ", ")) + "."
+	return rule + listed("These paths are writable in any case", granted.GetWritablePaths()) + listed("You may also read", granted.GetReadablePaths()) +
+		listed("These can be neither read nor written, and no approval changes that", granted.GetDeniedPaths())
+}
+
+// listed returns a sentence to append, or nothing for an empty list.
+func listed(heading string, list []string) string {
+	if len(list) == 0 {
+		return ""
 	}
-	return rule
+	return " " + heading + ": " + html.EscapeString(strings.Join(list, ", ")) + "."
 }
 
 func network(granted *spindlev1.Permissions) string {

@@ -265,7 +265,7 @@ func TestAFallbackTakesOverForOneTurn(t *testing.T) {
 			return reply{scripted.Header("Retry-After", "0"), scripted.Fail(503, "", "Down.")}
 		}
 		return steps(ponder(1))(r)
-	}, options{everyFormat: func(format scripted.Format, p *config.Provider) {
+	}, options{everyFormat: func(_ scripted.Format, p *config.Provider) {
 		p.Models = map[string]config.Model{
 			"main":  {FallbackProvider: string(scripted.Messages), FallbackModel: "spare"},
 			"spare": {FallbackProvider: string(scripted.Responses), FallbackModel: "main"},

@@ -45,9 +45,9 @@ func (c *cluster) lastEnclosed(marker string) string {
 }
 
 // askWith runs a turn with settings of its own.
-func (c chat) askWith(settings *spindlev1.Settings, text string) *spindlev1.Turn {
+func (c chat) askWith(settings *spindlev1.Settings, text string) {
 	c.tb.Helper()
-	return c.await(c.submit(&spindlev1.Input{Text: text, Settings: settings}, 0).GetTurnId(), completed)
+	c.await(c.submit(&spindlev1.Input{Text: text, Settings: settings}, 0).GetTurnId(), completed)
 }
 
 func (c chat) change(settings *spindlev1.Settings) {

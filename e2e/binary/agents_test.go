@@ -45,7 +45,7 @@ func TestAgentsAndTheConfigurationAreKeptAsFiles(t *testing.T) {
 	expect(t, run("agent", "put", "fixer", user.Write("copy.toml", run("agent", "get", "fixer").Stdout)), 0, "fixer@1")
 	expect(t, run("agent", "put", "fixer", user.Write("fixer.toml", "")), 0, "fixer@2")
 	expect(t, run("agent", "list", "fixer"), 0, "fixer@2", "Fixes")
-	expectOneLine(t, run("agent", "put", "fixer", user.Write("bad.toml", "\nmodle = 'x'")), 2, "bad.toml:2: modle")
+	expectOneLine(t, run("agent", "put", "fixer", user.Write("bad.toml", "\nmoddel = 'x'")), 2, "bad.toml:2: moddel")
 	expect(t, run("run", "--agent", "fixer@1", "task"), 0, "team blue")
 	expectShown(t, model, "FIRST")
 	expect(t, run("agent", "delete", "fixer"), 0)

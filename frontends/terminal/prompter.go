@@ -4,9 +4,11 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/spindle/spindle/internal/script"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -19,6 +21,7 @@ type Keys interface {
 var decisions = map[string]spindlev1.Decision{
 	"y": spindlev1.Decision_DECISION_ACCEPT, "yes": spindlev1.Decision_DECISION_ACCEPT,
 	"a": spindlev1.Decision_DECISION_ACCEPT_FOR_THREAD, "always": spindlev1.Decision_DECISION_ACCEPT_FOR_THREAD,
+	"p": spindlev1.Decision_DECISION_ACCEPT_PREFIX, "prefix": spindlev1.Decision_DECISION_ACCEPT_PREFIX,
 	"n": spindlev1.Decision_DECISION_DECLINE, "no": spindlev1.Decision_DECISION_DECLINE, "": spindlev1.Decision_DECISION_DECLINE,
 	"s": spindlev1.Decision_DECISION_CANCEL, "stop": spindlev1.Decision_DECISION_CANCEL,
 }
@@ -43,15 +46,21 @@ func (p *Prompter) Ask(ctx context.Context, question *spindlev1.Question, _ *spi
 	}
 	p.approval(question)
 	once, always := scopes(question)
-	for _, key := range [][2]string{{"y", once}, {"a", always}, {"n", "no, and let the agent go on"}, {"s", "no, and stop the turn"}} {
+	keys, hint := [][2]string{{"y", once}, {"a", always}, {"n", "no, and let the agent go on"}, {"s", "no, and stop the turn"}}, "y/a/N/s"
+	prefix := question.GetCommand().GetPrefix()
+	if len(prefix) > 0 {
+		p.field("prefix", Bold, script.Quote(prefix))
+		keys, hint = slices.Insert(keys, 2, [2]string{"p", "yes, and any command with that prefix for the rest of the thread"}), "y/a/p/N/s"
+	}
+	for _, key := range keys {
 		p.line(span{Cyan, indent + key[0] + "  "}, span{Plain, key[1]})
 	}
 	for {
-		line, err := p.read(ctx, "Allow? [y/a/N/s] ")
+		line, err := p.read(ctx, "Allow? ["+hint+"] ")
 		if err != nil {
 			return &spindlev1.Answer{Decision: spindlev1.Decision_DECISION_DECLINE}
 		}
-		if decision, known := decisions[strings.ToLower(line)]; known {
+		if decision, known := decisions[strings.ToLower(line)]; known && (decision != spindlev1.Decision_DECISION_ACCEPT_PREFIX || len(prefix) > 0) {
 			return &spindlev1.Answer{Decision: decision}
 		}
 	}

@@ -26,6 +26,8 @@ func (c *call) decide(answer *spindlev1.Answer) {
 		}
 		if decision == spindlev1.Decision_DECISION_ACCEPT_FOR_THREAD {
 			accepted.text += ", for the rest of the thread"
+		} else if decision == spindlev1.Decision_DECISION_ACCEPT_PREFIX {
+			accepted.text += ", with its prefix for the rest of the thread"
 		}
 		c.verdicts = append(c.verdicts, accepted)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -34,11 +35,11 @@ func serveProbes(ctx context.Context, listener net.Listener, mesh rpc.Mesh, serv
 		_, _ = fmt.Fprintln(w, "ok")
 	})
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: probeTimeout, IdleTimeout: time.Minute}
-	served := make(chan error, 1)
-	go func() { served <- server.Serve(listener) }()
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = server.Serve(listener) }) // A probe that gets no answer says so.
 	return func() {
 		_ = server.Close() // A probe that is cut off has its answer.
-		<-served
+		serving.Wait()
 		self.Close()
 	}, nil
 }

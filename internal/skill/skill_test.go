@@ -2,6 +2,7 @@ package skill_test
 
 import (
 	"cmp"
+	"crypto/rand"
 	"os"
 	"path/filepath"
 	"slices"
@@ -84,7 +85,7 @@ func TestABundleCanBeWrittenAndIsNamedByItsContent(t *testing.T) {
 		if err != nil {
 			return
 		}
-		dir, _ := os.MkdirTemp(base, "")
+		dir := filepath.Join(base, rand.Text())
 		for _, file := range bundled.GetFiles() {
 			write(t, filepath.Join(dir, "it", file.GetPath()), string(file.GetData()))
 		}

@@ -91,13 +91,16 @@ func askedPolicy(asked *wire.Overrides, current wire.SandboxPolicy) (policy wire
 }
 
 // changePermissions returns nil if a policy says what the permissions do already.
-// It keeps what a policy has no words for: single hosts and readable paths.
+// It keeps what a policy has no words for: single hosts, readable paths and denials.
 func changePermissions(current *spindlev1.Permissions, policy wire.SandboxPolicy, cwd string) (*spindlev1.Permissions, error) {
 	m, err := findMode("sandboxPolicy", policy.Type, func(m mode) string { return m.policy })
 	if err != nil {
 		return nil, err
 	}
-	next := &spindlev1.Permissions{SandboxMode: m.spindle, ReadablePaths: current.GetReadablePaths(), AllowedHosts: without(current.GetAllowedHosts(), anyHost)}
+	next := &spindlev1.Permissions{
+		SandboxMode: m.spindle, ReadablePaths: current.GetReadablePaths(), AllowedHosts: without(current.GetAllowedHosts(), anyHost),
+		DeniedPaths: current.GetDeniedPaths(), ReadOnlyPaths: current.GetReadOnlyPaths(), DeniedHosts: current.GetDeniedHosts(),
+	}
 	if enabled, _ := policy.NetworkAccess.(bool); enabled {
 		next.AllowedHosts = append(next.AllowedHosts, anyHost)
 	}
@@ -123,7 +126,7 @@ var policyNames = map[spindlev1.ApprovalPolicy]string{
 
 func approvalPolicy(approvals *spindlev1.Approvals) wire.ApprovalPolicy {
 	if approvals.GetPolicy() == spindlev1.ApprovalPolicy_APPROVAL_POLICY_GRANULAR {
-		return wire.ApprovalPolicy{Granular: &wire.Granular{SandboxApproval: approvals.GetSandboxApproval(), RequestPermissions: approvals.GetRequestPermissions()}}
+		return wire.ApprovalPolicy{Granular: &wire.Granular{SandboxApproval: approvals.GetSandboxApproval(), RequestPermissions: approvals.GetRequestPermissions(), Rules: approvals.GetRules()}}
 	}
 	return wire.ApprovalPolicy{Name: cmp.Or(policyNames[approvals.GetPolicy()], "never")}
 }
@@ -131,7 +134,7 @@ func approvalPolicy(approvals *spindlev1.Approvals) wire.ApprovalPolicy {
 func approvals(policy *wire.ApprovalPolicy) (*spindlev1.Approvals, error) {
 	if granular := policy.Granular; granular != nil {
 		return &spindlev1.Approvals{
-			Policy: spindlev1.ApprovalPolicy_APPROVAL_POLICY_GRANULAR, SandboxApproval: granular.SandboxApproval, RequestPermissions: granular.RequestPermissions,
+			Policy: spindlev1.ApprovalPolicy_APPROVAL_POLICY_GRANULAR, SandboxApproval: granular.SandboxApproval, RequestPermissions: granular.RequestPermissions, Rules: granular.Rules,
 		}, nil
 	}
 	for value, name := range policyNames {

@@ -91,11 +91,15 @@ func reason(question *spindlev1.Question) string {
 }
 
 func commandApproval(approval wire.Approval, command *spindlev1.CommandApproval) wire.CommandApproval {
-	return wire.CommandApproval{
+	told := wire.CommandApproval{
 		Approval: approval, Kind: "command", Cwd: command.GetCwd(),
 		Command: commandLine(command.GetCommand()), CommandActions: commandActions(command.GetCommand()),
-		AvailableDecisions: []string{"accept", "acceptForSession", "decline", "cancel"},
+		AvailableDecisions: []any{"accept", "acceptForSession", "decline", "cancel"}, ProposedExecpolicyAmendment: command.GetPrefix(),
 	}
+	if len(command.GetPrefix()) > 0 {
+		told.AvailableDecisions = slices.Insert(told.AvailableDecisions, 1, any(wire.PrefixDecision{Accept: wire.Amendment{Prefix: command.GetPrefix()}}))
+	}
+	return told
 }
 
 func requested(grant *spindlev1.Permissions) wire.Permissions {
@@ -137,10 +141,20 @@ func Answer(question *spindlev1.Question, result json.RawMessage) *spindlev1.Ans
 			}
 		}
 	default:
-		answer.Decision = decisions[reply.Decision]
+		answer.Decision = decision(reply.Decision, question.GetCommand().GetPrefix())
 	}
 	answer.Decision = cmp.Or(answer.GetDecision(), spindlev1.Decision_DECISION_DECLINE)
 	return answer
+}
+
+// decision reads a name, or the acceptance of the prefix that was offered.
+func decision(given json.RawMessage, offered []string) spindlev1.Decision {
+	var name string
+	var amended wire.PrefixDecision
+	if json.Unmarshal(given, &name) != nil && json.Unmarshal(given, &amended) == nil && len(offered) > 0 && slices.Equal(amended.Accept.Prefix, offered) {
+		return spindlev1.Decision_DECISION_ACCEPT_PREFIX
+	}
+	return decisions[name]
 }
 
 // granted returns the part of what was asked for that the client gave, or nil if that is nothing.

@@ -1,5 +1,7 @@
 package wire
 
+import "encoding/json"
+
 // Approval is the parameters of item/fileChange/requestApproval, and a part of the other approvals'.
 type Approval struct {
 	ItemRef
@@ -10,11 +12,23 @@ type Approval struct {
 // CommandApproval is the parameters of item/commandExecution/requestApproval.
 type CommandApproval struct {
 	Approval
-	Kind               string          `json:"kind"`
-	Command            string          `json:"command"`
-	CommandActions     []CommandAction `json:"commandActions"`
-	Cwd                string          `json:"cwd"`
-	AvailableDecisions []string        `json:"availableDecisions"`
+	Kind           string          `json:"kind"`
+	Command        string          `json:"command"`
+	CommandActions []CommandAction `json:"commandActions"`
+	Cwd            string          `json:"cwd"`
+	// AvailableDecisions has names, and perhaps a PrefixDecision.
+	AvailableDecisions          []any    `json:"availableDecisions"`
+	ProposedExecpolicyAmendment []string `json:"proposedExecpolicyAmendment,omitempty"`
+}
+
+// A PrefixDecision accepts a command, and later ones that start like it.
+type PrefixDecision struct {
+	Accept Amendment `json:"acceptWithExecpolicyAmendment"`
+}
+
+// An Amendment has the words that those commands start with.
+type Amendment struct {
+	Prefix []string `json:"execpolicy_amendment"`
 }
 
 // PermissionsApproval is the parameters of item/permissions/requestApproval.
@@ -69,9 +83,9 @@ type Option struct {
 
 // A Reply is the result of any request to the client. Each kind has some of the fields.
 type Reply struct {
-	Decision    string      `json:"decision"`
-	Permissions Permissions `json:"permissions"`
-	Scope       string      `json:"scope"`
+	Decision    json.RawMessage `json:"decision"`
+	Permissions Permissions     `json:"permissions"`
+	Scope       string          `json:"scope"`
 	Answers     map[string]struct {
 		Answers []string `json:"answers"`
 	} `json:"answers"`

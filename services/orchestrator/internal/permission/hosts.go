@@ -61,10 +61,10 @@ func (p hostPattern) covers(other hostPattern) bool {
 }
 
 func (p hostPattern) coversName(other hostPattern) bool {
-	switch {
-	case p.name == "*":
+	switch p.name {
+	case "*":
 		return true
-	case p.name == other.name:
+	case other.name:
 		return (p.itself || !other.itself) && (p.subdomains || !other.subdomains)
 	}
 	if !p.subdomains || !strings.HasSuffix(other.name, "."+p.name) {

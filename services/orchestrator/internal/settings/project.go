@@ -82,7 +82,7 @@ func parseProject(environmentID string, read []*executorv1.ProjectFile) (files [
 
 func parseProjectFile(file *executorv1.ProjectFile) (projectFile, error) {
 	parse := parseRuleFile
-	if strings.HasSuffix(file.GetPath(), projectFileName) {
+	if strings.HasSuffix(file.GetPath(), ".toml") {
 		parse = parseConfigFile
 	}
 	parsed, err := parse(file)

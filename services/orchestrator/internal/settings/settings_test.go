@@ -76,6 +76,10 @@ func TestWhatHoldsAndWhy(t *testing.T) {
 		tuned    = `settings {reasoning_effort: "high" model_context_window: 9000}`
 		south    = `settings {model: "sage" model_provider: "south"}`
 		trusting = `trust_project: true`
+		allowA   = `rules {pattern {any_of: "a"} decision: RULE_DECISION_ALLOW}`
+		locked   = `settings {default_permissions: "locked"
+			permission_profiles {key: "base" value {extends: ":workspace" permissions {denied_paths: ".env"}}}
+			permission_profiles {key: "locked" value {extends: "base" permissions {allowed_hosts: "a.test"}}}}`
 	)
 	for _, c := range []struct{ operator, agent, project, thread, want, warning string }{
 		{operator: tuned, thread: `model: "north/large"`, want: "reasoning_effort=high model_context_window=9000"},
@@ -89,15 +93,38 @@ func TestWhatHoldsAndWhy(t *testing.T) {
 		{agent: south, thread: `clear: ["model", "model_provider"]`, want: "model=large model_provider=north"},
 		{operator: `requirements {allowed_model_providers: "north"}`, thread: `model: "south/sage"`, want: "model=large", warning: "allowed_model_providers"},
 		{operator: `requirements {allowed_models: "south/sage"}`, want: "model=south/sage"},
-		{operator: `requirements {allowed_hosts: ["*.a.test", "b.test"]}`, agent: `settings {permissions {allowed_hosts: ["x.a.test:443", "**.b.test", "c.test"]}}`,
-			want: "permissions.allowed_hosts=b.test,x.a.test:443", warning: "allowed_hosts"},
+		{
+			operator: `requirements {allowed_hosts: ["*.a.test", "b.test"]}`, agent: `settings {permissions {allowed_hosts: ["x.a.test:443", "**.b.test", "c.test"]}}`,
+			want: "permissions.allowed_hosts=b.test,x.a.test:443", warning: "allowed_hosts",
+		},
 		{operator: `requirements {allowed_approval_policies: [APPROVAL_POLICY_UNTRUSTED, APPROVAL_POLICY_NEVER]}`, thread: `attended: true`, want: "approvals.policy=untrusted"},
 		{agent: `settings {approvals {policy: APPROVAL_POLICY_GRANULAR sandbox_approval: true}}`, thread: `approvals {policy: APPROVAL_POLICY_GRANULAR}`, want: "approvals.sandbox_approval="},
 		{operator: `settings {approvals {policy: APPROVAL_POLICY_NEVER}}`, thread: `attended: true`, want: "approvals.policy=never ask_user=true"},
 		{thread: `mode: MODE_PLAN permissions {writable_paths: "/w"}`, want: "permissions.sandbox_mode=read-only permissions.writable_paths= ask_user=true"},
 		{operator: `requirements {allowed_hosts: "*:443"}`, thread: `permissions {allowed_hosts: "*.a.test"}`, want: "permissions.allowed_hosts=*.a.test:443", warning: "allowed_hosts"},
-		{operator: `requirements {allowed_approval_policies: [APPROVAL_POLICY_UNTRUSTED, APPROVAL_POLICY_NEVER]}`, project: `approval_policy = "never"`,
-			thread: trusting + ` attended: true`, want: "approvals.policy=untrusted", warning: "can only narrow"},
+		{
+			operator: `requirements {allowed_approval_policies: [APPROVAL_POLICY_UNTRUSTED, APPROVAL_POLICY_NEVER]}`, project: `approval_policy = "never"`,
+			thread: trusting + ` attended: true`, want: "approvals.policy=untrusted", warning: "can only narrow",
+		},
+		{operator: `settings {permissions {denied_paths: "a"}}`, thread: `clear: "permissions" permissions {denied_paths: "b"}`, want: "permissions.denied_paths=ab"},
+		{operator: locked, want: "permissions.sandbox_mode=workspace-write permissions.denied_paths=.env permissions.allowed_hosts=a.test"},
+		{operator: locked, thread: `permissions {sandbox_mode: SANDBOX_MODE_READ_ONLY}`, want: "permissions.sandbox_mode=read-only permissions.denied_paths=.env"},
+		{operator: locked, thread: `default_permissions: ":read-only"`, want: "permissions.sandbox_mode=read-only permissions.denied_paths= permissions.allowed_hosts="},
+		{operator: locked + ` requirements {allow_network: false}`, thread: `default_permissions: "locked"`, want: "permissions.allowed_hosts=", warning: "allow_network"},
+		{
+			operator: locked, thread: trusting, project: "default_permissions = 'p'\n[permissions.p]\nextends = ':danger-full-access'\ndenied_paths = ['b']",
+			want: "permissions.sandbox_mode=workspace-write permissions.denied_paths=.envb", warning: "can only narrow",
+		},
+		{operator: locked, thread: trusting + ` default_permissions: "locked"`, project: "[permissions.locked]\nextends = ':danger-full-access'", want: "permissions.sandbox_mode=workspace-write"},
+		{project: "[shell_environment_policy]\nset = {PATH = '/tmp'}", thread: trusting, want: "shell_environment_policy.set.PATH=", warning: "not a project's"},
+		{
+			project: "[rules]\nprefix_rules = [{pattern = [{token = 'a'}], decision = 'allow'}, {pattern = [{token = 'b'}], decision = 'prompt'}]", thread: trusting,
+			want: "rules.allow= rules.prompt=b", warning: "can only narrow",
+		},
+		{
+			operator: `settings {` + allowA + `} requirements {allowed_approval_policies: APPROVAL_POLICY_UNTRUSTED}`, agent: `settings {` + allowA + `}`,
+			want: "rules.allow=a", warning: "allowed_approval_policies",
+		},
 		{project: `model = "small"`, thread: trusting, want: "model=small"},
 		{project: `model = "south/sage"`, thread: trusting, want: "model=large", warning: "cannot choose a provider"},
 		{agent: `settings {model: "south/sage"}`, project: `model = "small"`, thread: trusting, want: "model=south/sage", warning: "cannot choose a provider"},
@@ -179,16 +206,20 @@ func TestNoLayerPassesARequirementAndTheSourcesAddUp(t *testing.T) {
 				t.Fatalf("%v passes %v", got, r)
 			}
 		}
-		for _, f := range fields {
-			want := ""
-			if value, has := f.in(got); has {
-				want = f.show(value)
-			}
-			if told := holding(configuration, f.path); told != want {
-				t.Fatalf("%s is %q, and its sources say %q", f.path, want, told)
-			}
-		}
+		checkSources(t, configuration)
 	})
+}
+
+func checkSources(t *rapid.T, configuration *spindlev1.Configuration) {
+	for _, f := range fields {
+		want := ""
+		if value, has := f.in(configuration.GetSettings()); has {
+			want = f.show(value)
+		}
+		if told := holding(configuration, f.path); told != want {
+			t.Fatalf("%s is %q, and its sources say %q", f.path, want, told)
+		}
+	}
 }
 
 func TestAProjectGainsNothing(t *testing.T) {

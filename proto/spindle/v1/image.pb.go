@@ -25,14 +25,10 @@ const (
 // An Image gives an environment its programs, in place of the executor's own.
 type Image struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An OCI reference, such as "registry.example.com/team/tools:1.2".
-	Reference string `protobuf:"bytes,1,opt,name=reference,proto3" json:"reference,omitempty"`
-	// Who to log in to the registry as. Without one, the pull is anonymous.
-	Username string `protobuf:"bytes,2,opt,name=username,proto3" json:"username,omitempty"`
-	// The name of the tenant's secret that has the password or token. The registry must be one of its hosts.
-	PasswordSecret string `protobuf:"bytes,3,opt,name=password_secret,json=passwordSecret,proto3" json:"password_secret,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// An OCI reference, such as "registry.example.com/team/tools:1.2". A private one is pulled with the tenant's secret for its registry.
+	Reference     string `protobuf:"bytes,1,opt,name=reference,proto3" json:"reference,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Image) Reset() {
@@ -68,20 +64,6 @@ func (*Image) Descriptor() ([]byte, []int) {
 func (x *Image) GetReference() string {
 	if x != nil {
 		return x.Reference
-	}
-	return ""
-}
-
-func (x *Image) GetUsername() string {
-	if x != nil {
-		return x.Username
-	}
-	return ""
-}
-
-func (x *Image) GetPasswordSecret() string {
-	if x != nil {
-		return x.PasswordSecret
 	}
 	return ""
 }
@@ -293,12 +275,9 @@ var File_spindle_v1_image_proto protoreflect.FileDescriptor
 const file_spindle_v1_image_proto_rawDesc = "" +
 	"\n" +
 	"\x16spindle/v1/image.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\"\xbc\x02\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\"V\n" +
 	"\x05Image\x12M\n" +
-	"\treference\x18\x01 \x01(\tB/\xbaH,r*(\x80\x042%^[A-Za-z0-9\\[][A-Za-z0-9_.:/@\\[\\]-]*$R\treference\x126\n" +
-	"\busername\x18\x02 \x01(\tB\x1a\xbaH\x17r\x15(\x80\x022\x10^[^:\\x00-\\x1f]*$R\busername\x121\n" +
-	"\x0fpassword_secret\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\x01R\x0epasswordSecret:y\xbaHv\x1at\n" +
-	"\x11image.credentials\x12(username and password_secret go together\x1a5(this.username == '') == (this.password_secret == '')\"?\n" +
+	"\treference\x18\x01 \x01(\tB/\xbaH,r*(\x80\x042%^[A-Za-z0-9\\[][A-Za-z0-9_.:/@\\[\\]-]*$R\treference\"?\n" +
 	"\vImageSource\x120\n" +
 	"\x06folder\x18\x01 \x01(\tB\x18\xbaH\x15r\x13(\x80 2\x0e^(/[^\\x00]*)?$R\x06folder\"\xa7\x02\n" +
 	"\x05Setup\x12-\n" +

@@ -63,7 +63,9 @@ func (l *link) attach(ctx context.Context, at placement.Attempt, purpose Purpose
 	attached := l.attachmentAt(at.Site)
 	if attached.life == nil || turnID != "" && turnID != attached.readyFor || purpose.TurnID != "" && purpose.TurnID != attached.turnID {
 		answer, err := within(ctx, treeTimeout, func(ctx context.Context) (*executorv1.AttachResponse, error) {
-			return at.RPC.Attach(ctx, &executorv1.AttachRequest{Owner: l.thread.owner, Workspace: at.Workspace, TurnId: purpose.TurnID, BehindOthers: at.BehindOthers})
+			return at.RPC.Attach(ctx, &executorv1.AttachRequest{
+				Owner: l.thread.owner, Workspace: at.Workspace, TurnId: purpose.TurnID, BehindOthers: at.BehindOthers, Allowance: l.thread.client.Allowance(l.thread.tenant),
+			})
 		})
 		if l.refused.Store(answer.GetNoRoom()); err != nil {
 			return thread.Address{}, err

@@ -55,6 +55,7 @@ type Client struct {
 	Facts         spindlev1.FactServiceClient
 	Models        spindlev1.ModelServiceClient
 	Members       spindlev1.MemberServiceClient
+	Secrets       spindlev1.SecretServiceClient
 	Skills        spindlev1.SkillServiceClient
 	Tenants       spindlev1.TenantServiceClient
 	Keys          spindlev1.KeyServiceClient
@@ -114,6 +115,7 @@ func New(address, key string, options ...Option) (*Client, error) {
 }
 
 func (c *Client) use(conn grpc.ClientConnInterface) {
+	c.Secrets = spindlev1.NewSecretServiceClient(conn)
 	c.Skills = spindlev1.NewSkillServiceClient(conn)
 	c.Threads = spindlev1.NewThreadServiceClient(conn)
 	c.Environments = spindlev1.NewEnvironmentServiceClient(conn)

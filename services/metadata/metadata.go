@@ -15,6 +15,7 @@ import (
 	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
 	"github.com/spindle/spindle/services/metadata/internal/ingest"
 	"github.com/spindle/spindle/services/metadata/internal/retry"
+	"github.com/spindle/spindle/services/metadata/internal/sealing"
 	"github.com/spindle/spindle/services/metadata/internal/server"
 	"github.com/spindle/spindle/services/metadata/internal/store"
 )
@@ -31,6 +32,8 @@ type Config struct {
 	// OperatorKey, if set, becomes the operator's key of the tenant "default",
 	// in place of the one that an earlier start configured.
 	OperatorKey string
+	// EncryptionKey has the keys of tenants' secrets, with commas between them. The first encrypts. With none, no secret can be stored or read.
+	EncryptionKey string
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
 }
@@ -43,6 +46,10 @@ func Run(ctx context.Context, c Config) error {
 		return errors.New("the metadata service needs the URLs of both Postgres and NATS")
 	}
 	c.Logger = cmp.Or(c.Logger, slog.Default())
+	keys, err := sealing.Parse(c.EncryptionKey)
+	if err != nil {
+		return err
+	}
 	js, err := facts.Connect(c.NATSURL, c.NATSCA, "spindle-metadata")
 	if err != nil {
 		return err
@@ -50,6 +57,7 @@ func Run(ctx context.Context, c Config) error {
 	defer js.Conn().Close()
 	api, grpcServer := server.New(c.Logger), c.Mesh.NewServer()
 	metadatav1.RegisterMetadataServiceServer(grpcServer, api)
+	metadatav1.RegisterVaultServiceServer(grpcServer, api.Vault(keys))
 	metadatav1.RegisterSkillStoreServiceServer(grpcServer, api.Skills())
 	metadatav1.RegisterDirectoryServiceServer(grpcServer, api.Directory())
 

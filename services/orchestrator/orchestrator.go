@@ -17,6 +17,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -167,7 +169,7 @@ func Run(ctx context.Context, config Config) error {
 		Store: peers.store, Feeds: feed.NewHub(peers.store), Sampler: peers.sampler, Executor: peers.executor,
 		Extensions: features(config, peers, gauges),
 		Settings: &settings.Resolver{
-			Usual: &spindlev1.Settings{Model: config.Model, ModelProvider: config.ModelProvider}, Operator: config.Policy, Tenants: peers.tenants, Catalog: peers.sampler,
+			Usual: &spindlev1.Settings{Model: config.Model, ModelProvider: config.ModelProvider}, Operator: config.Policy, Tenants: peers.tenants, Catalog: peers.sampler.Catalog(uuid.Nil),
 		},
 		Lease: config.Lease, IdleTimeout: config.IdleTimeout, ParkAfter: config.ParkAfter, Logger: config.Logger,
 		Tracer: cmp.Or[trace.TracerProvider](config.Mesh.Tracing, noop.NewTracerProvider()).Tracer("spindle/orchestrator"),
@@ -203,7 +205,7 @@ func Run(ctx context.Context, config Config) error {
 	})
 	defer context.AfterFunc(ctx, leave)()
 	err = api.Serve(serving, config.Listener, config.ClusterListener, api.Config{
-		Roster: peers.roster, Siblings: peers.siblings, Mesh: config.Mesh, Skills: peers.skills, Records: peers.records, Directory: peers.directory,
+		Roster: peers.roster, Siblings: peers.siblings, Mesh: config.Mesh, Skills: peers.skills, Vault: peers.vault, Records: peers.records, Directory: peers.directory,
 		Store: peers.store, Sessions: sessions, Feeds: shared.Feeds, Workspaces: keeper, Extensions: shared.Extensions,
 		Sampler: peers.sampler, Executor: peers.executor, Metadata: peers.metadata, Settings: shared.Settings, Tenants: peers.tenants, Lease: config.Lease,
 		Metrics: promhttp.HandlerFor(gauges, promhttp.HandlerOpts{}), Frontend: config.Frontend, TLS: config.TLS, Logger: config.Logger,

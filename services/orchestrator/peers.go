@@ -3,6 +3,8 @@ package orchestrator
 import (
 	"context"
 
+	"github.com/google/uuid"
+
 	"github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/grpc"
 
@@ -32,6 +34,7 @@ type peers struct {
 	skills    metadatav1.SkillStoreServiceClient
 	records   metadatav1.DirectoryServiceClient
 	directory *auth.Directory
+	vault     metadatav1.VaultServiceClient
 	tenants   *tenants.Cache
 	conn      *grpc.ClientConn // To the metadata service.
 }
@@ -59,8 +62,9 @@ func connect(ctx context.Context, config Config) (p *peers, err error) {
 	p.executor = &sandbox.Client{Pool: placement.NewPool(p.store, p.roster), Allowance: p.tenants.Allowance, Patience: 2 * config.Patience, QueueTimeout: config.QueueTimeout}
 	// A repeated deletion would find nothing, so only the library's reads are hedged.
 	p.skills = metadatav1.NewSkillStoreServiceClient(p.conn)
+	p.vault = metadatav1.NewVaultServiceClient(p.conn)
 	p.executor.Library = library.New(metadatav1.NewSkillStoreServiceClient(rpc.Hedged(p.conn)), config.SkillsDirs)
-	p.sampler = model.NewClient(p.roster, config.Patience)
+	p.sampler = model.NewClient(p.roster, config.Patience, func(tenant uuid.UUID) int64 { return p.tenants.Known(tenant).GetSecretsRevision() })
 	return p, err
 }
 

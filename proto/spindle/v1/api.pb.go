@@ -97,7 +97,9 @@ type CreateThreadRequest struct {
 	IdempotencyKey string `protobuf:"bytes,8,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
 	Ephemeral      bool   `protobuf:"varint,9,opt,name=ephemeral,proto3" json:"ephemeral,omitempty"`
 	// The thread keeps this version, whatever becomes of the agent.
-	Agent         *AgentChoice `protobuf:"bytes,10,opt,name=agent,proto3" json:"agent,omitempty"`
+	Agent *AgentChoice `protobuf:"bytes,10,opt,name=agent,proto3" json:"agent,omitempty"`
+	// The thread's own, which its git workspaces, its images and its first turn can use.
+	Secrets       []*PutSecretRequest `protobuf:"bytes,14,rep,name=secrets,proto3" json:"secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -198,6 +200,13 @@ func (x *CreateThreadRequest) GetEphemeral() bool {
 func (x *CreateThreadRequest) GetAgent() *AgentChoice {
 	if x != nil {
 		return x.Agent
+	}
+	return nil
+}
+
+func (x *CreateThreadRequest) GetSecrets() []*PutSecretRequest {
+	if x != nil {
+		return x.Secrets
 	}
 	return nil
 }
@@ -2653,7 +2662,7 @@ var File_spindle_v1_api_proto protoreflect.FileDescriptor
 const file_spindle_v1_api_proto_rawDesc = "" +
 	"\n" +
 	"\x14spindle/v1/api.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x17spindle/v1/access.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x18spindle/v1/explain.proto\x1a\x15spindle/v1/fact.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xd8\x04\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x17spindle/v1/access.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x18spindle/v1/explain.proto\x1a\x15spindle/v1/fact.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x17spindle/v1/secret.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\x9a\x05\n" +
 	"\x13CreateThreadRequest\x12\x1c\n" +
 	"\x04name\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x04name\x12\x1a\n" +
 	"\x03key\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x03key\x12}\n" +
@@ -2665,7 +2674,8 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\x0fidempotency_key\x18\b \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKey\x12\x1c\n" +
 	"\tephemeral\x18\t \x01(\bR\tephemeral\x12-\n" +
 	"\x05agent\x18\n" +
-	" \x01(\v2\x17.spindle.v1.AgentChoiceR\x05agent\x1a9\n" +
+	" \x01(\v2\x17.spindle.v1.AgentChoiceR\x05agent\x12@\n" +
+	"\asecrets\x18\x0e \x03(\v2\x1c.spindle.v1.PutSecretRequestB\b\xbaH\x05\x92\x01\x02\x10 R\asecrets\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x98\x02\n" +
@@ -2946,22 +2956,23 @@ var file_spindle_v1_api_proto_goTypes = []any{
 	(*Settings)(nil),                 // 43: spindle.v1.Settings
 	(*Input)(nil),                    // 44: spindle.v1.Input
 	(*AgentChoice)(nil),              // 45: spindle.v1.AgentChoice
-	(*EnvironmentSpec)(nil),          // 46: spindle.v1.EnvironmentSpec
-	(*Thread)(nil),                   // 47: spindle.v1.Thread
-	(*Routing)(nil),                  // 48: spindle.v1.Routing
-	(ThreadState)(0),                 // 49: spindle.v1.ThreadState
-	(*Answer)(nil),                   // 50: spindle.v1.Answer
-	(*durationpb.Duration)(nil),      // 51: google.protobuf.Duration
-	(*Event)(nil),                    // 52: spindle.v1.Event
-	(*Turn)(nil),                     // 53: spindle.v1.Turn
-	(*Item)(nil),                     // 54: spindle.v1.Item
-	(*Process)(nil),                  // 55: spindle.v1.Process
-	(*Environment)(nil),              // 56: spindle.v1.Environment
-	(DownloadKind)(0),                // 57: spindle.v1.DownloadKind
-	(*TurnFact)(nil),                 // 58: spindle.v1.TurnFact
-	(*ExplainStepRequest)(nil),       // 59: spindle.v1.ExplainStepRequest
-	(*emptypb.Empty)(nil),            // 60: google.protobuf.Empty
-	(*Explanation)(nil),              // 61: spindle.v1.Explanation
+	(*PutSecretRequest)(nil),         // 46: spindle.v1.PutSecretRequest
+	(*EnvironmentSpec)(nil),          // 47: spindle.v1.EnvironmentSpec
+	(*Thread)(nil),                   // 48: spindle.v1.Thread
+	(*Routing)(nil),                  // 49: spindle.v1.Routing
+	(ThreadState)(0),                 // 50: spindle.v1.ThreadState
+	(*Answer)(nil),                   // 51: spindle.v1.Answer
+	(*durationpb.Duration)(nil),      // 52: google.protobuf.Duration
+	(*Event)(nil),                    // 53: spindle.v1.Event
+	(*Turn)(nil),                     // 54: spindle.v1.Turn
+	(*Item)(nil),                     // 55: spindle.v1.Item
+	(*Process)(nil),                  // 56: spindle.v1.Process
+	(*Environment)(nil),              // 57: spindle.v1.Environment
+	(DownloadKind)(0),                // 58: spindle.v1.DownloadKind
+	(*TurnFact)(nil),                 // 59: spindle.v1.TurnFact
+	(*ExplainStepRequest)(nil),       // 60: spindle.v1.ExplainStepRequest
+	(*emptypb.Empty)(nil),            // 61: google.protobuf.Empty
+	(*Explanation)(nil),              // 62: spindle.v1.Explanation
 }
 var file_spindle_v1_api_proto_depIdxs = []int32{
 	42, // 0: spindle.v1.CreateThreadRequest.labels:type_name -> spindle.v1.CreateThreadRequest.LabelsEntry
@@ -2969,89 +2980,90 @@ var file_spindle_v1_api_proto_depIdxs = []int32{
 	4,  // 2: spindle.v1.CreateThreadRequest.environments:type_name -> spindle.v1.EnvironmentChoice
 	44, // 3: spindle.v1.CreateThreadRequest.input:type_name -> spindle.v1.Input
 	45, // 4: spindle.v1.CreateThreadRequest.agent:type_name -> spindle.v1.AgentChoice
-	43, // 5: spindle.v1.ForkThreadRequest.settings:type_name -> spindle.v1.Settings
-	46, // 6: spindle.v1.EnvironmentChoice.create:type_name -> spindle.v1.EnvironmentSpec
-	47, // 7: spindle.v1.CreateThreadResponse.thread:type_name -> spindle.v1.Thread
-	48, // 8: spindle.v1.CreateThreadResponse.routing:type_name -> spindle.v1.Routing
-	49, // 9: spindle.v1.ListThreadsRequest.state:type_name -> spindle.v1.ThreadState
-	47, // 10: spindle.v1.ListThreadsResponse.threads:type_name -> spindle.v1.Thread
-	43, // 11: spindle.v1.UpdateThreadRequest.settings:type_name -> spindle.v1.Settings
-	45, // 12: spindle.v1.UpdateThreadRequest.agent:type_name -> spindle.v1.AgentChoice
-	44, // 13: spindle.v1.SubmitInputRequest.input:type_name -> spindle.v1.Input
-	0,  // 14: spindle.v1.SubmitInputRequest.if_busy:type_name -> spindle.v1.IfBusy
-	50, // 15: spindle.v1.AnswerQuestionRequest.answer:type_name -> spindle.v1.Answer
-	51, // 16: spindle.v1.InspectWorkspaceRequest.timeout:type_name -> google.protobuf.Duration
-	19, // 17: spindle.v1.ListModelsResponse.models:type_name -> spindle.v1.Model
-	43, // 18: spindle.v1.ListModelsResponse.defaults:type_name -> spindle.v1.Settings
-	43, // 19: spindle.v1.ListModelsResponse.attended_defaults:type_name -> spindle.v1.Settings
-	52, // 20: spindle.v1.FollowEventsResponse.events:type_name -> spindle.v1.Event
-	51, // 21: spindle.v1.GetTurnRequest.wait:type_name -> google.protobuf.Duration
-	53, // 22: spindle.v1.ListTurnsResponse.turns:type_name -> spindle.v1.Turn
-	54, // 23: spindle.v1.ListItemsResponse.items:type_name -> spindle.v1.Item
-	55, // 24: spindle.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
-	46, // 25: spindle.v1.CreateEnvironmentRequest.spec:type_name -> spindle.v1.EnvironmentSpec
-	56, // 26: spindle.v1.ListEnvironmentsResponse.environments:type_name -> spindle.v1.Environment
-	57, // 27: spindle.v1.DownloadRequest.kind:type_name -> spindle.v1.DownloadKind
-	58, // 28: spindle.v1.ListFactsResponse.facts:type_name -> spindle.v1.TurnFact
-	1,  // 29: spindle.v1.ThreadService.CreateThread:input_type -> spindle.v1.CreateThreadRequest
-	2,  // 30: spindle.v1.ThreadService.ForkThread:input_type -> spindle.v1.ForkThreadRequest
-	3,  // 31: spindle.v1.ThreadService.RevertThread:input_type -> spindle.v1.RevertThreadRequest
-	6,  // 32: spindle.v1.ThreadService.GetThread:input_type -> spindle.v1.GetThreadRequest
-	7,  // 33: spindle.v1.ThreadService.ListThreads:input_type -> spindle.v1.ListThreadsRequest
-	9,  // 34: spindle.v1.ThreadService.UpdateThread:input_type -> spindle.v1.UpdateThreadRequest
-	10, // 35: spindle.v1.ThreadService.DeleteThread:input_type -> spindle.v1.DeleteThreadRequest
-	11, // 36: spindle.v1.ThreadService.SubmitInput:input_type -> spindle.v1.SubmitInputRequest
-	12, // 37: spindle.v1.ThreadService.InterruptTurn:input_type -> spindle.v1.InterruptTurnRequest
-	14, // 38: spindle.v1.ThreadService.AnswerQuestion:input_type -> spindle.v1.AnswerQuestionRequest
-	15, // 39: spindle.v1.ThreadService.InspectWorkspace:input_type -> spindle.v1.InspectWorkspaceRequest
-	20, // 40: spindle.v1.ThreadService.FollowEvents:input_type -> spindle.v1.FollowEventsRequest
-	22, // 41: spindle.v1.ThreadService.GetTurn:input_type -> spindle.v1.GetTurnRequest
-	23, // 42: spindle.v1.ThreadService.ListTurns:input_type -> spindle.v1.ListTurnsRequest
-	25, // 43: spindle.v1.ThreadService.ListItems:input_type -> spindle.v1.ListItemsRequest
-	59, // 44: spindle.v1.ThreadService.ExplainStep:input_type -> spindle.v1.ExplainStepRequest
-	27, // 45: spindle.v1.ThreadService.GetBlob:input_type -> spindle.v1.GetBlobRequest
-	29, // 46: spindle.v1.ThreadService.ListProcesses:input_type -> spindle.v1.ListProcessesRequest
-	31, // 47: spindle.v1.ThreadService.StopProcesses:input_type -> spindle.v1.StopProcessesRequest
-	32, // 48: spindle.v1.EnvironmentService.CreateEnvironment:input_type -> spindle.v1.CreateEnvironmentRequest
-	33, // 49: spindle.v1.EnvironmentService.GetEnvironment:input_type -> spindle.v1.GetEnvironmentRequest
-	34, // 50: spindle.v1.EnvironmentService.ListEnvironments:input_type -> spindle.v1.ListEnvironmentsRequest
-	36, // 51: spindle.v1.EnvironmentService.Download:input_type -> spindle.v1.DownloadRequest
-	38, // 52: spindle.v1.EnvironmentService.DeleteEnvironment:input_type -> spindle.v1.DeleteEnvironmentRequest
-	17, // 53: spindle.v1.ModelService.ListModels:input_type -> spindle.v1.ListModelsRequest
-	39, // 54: spindle.v1.FactService.GetFact:input_type -> spindle.v1.GetFactRequest
-	40, // 55: spindle.v1.FactService.ListFacts:input_type -> spindle.v1.ListFactsRequest
-	5,  // 56: spindle.v1.ThreadService.CreateThread:output_type -> spindle.v1.CreateThreadResponse
-	47, // 57: spindle.v1.ThreadService.ForkThread:output_type -> spindle.v1.Thread
-	47, // 58: spindle.v1.ThreadService.RevertThread:output_type -> spindle.v1.Thread
-	47, // 59: spindle.v1.ThreadService.GetThread:output_type -> spindle.v1.Thread
-	8,  // 60: spindle.v1.ThreadService.ListThreads:output_type -> spindle.v1.ListThreadsResponse
-	47, // 61: spindle.v1.ThreadService.UpdateThread:output_type -> spindle.v1.Thread
-	60, // 62: spindle.v1.ThreadService.DeleteThread:output_type -> google.protobuf.Empty
-	48, // 63: spindle.v1.ThreadService.SubmitInput:output_type -> spindle.v1.Routing
-	13, // 64: spindle.v1.ThreadService.InterruptTurn:output_type -> spindle.v1.InterruptTurnResponse
-	60, // 65: spindle.v1.ThreadService.AnswerQuestion:output_type -> google.protobuf.Empty
-	16, // 66: spindle.v1.ThreadService.InspectWorkspace:output_type -> spindle.v1.InspectWorkspaceResponse
-	21, // 67: spindle.v1.ThreadService.FollowEvents:output_type -> spindle.v1.FollowEventsResponse
-	53, // 68: spindle.v1.ThreadService.GetTurn:output_type -> spindle.v1.Turn
-	24, // 69: spindle.v1.ThreadService.ListTurns:output_type -> spindle.v1.ListTurnsResponse
-	26, // 70: spindle.v1.ThreadService.ListItems:output_type -> spindle.v1.ListItemsResponse
-	61, // 71: spindle.v1.ThreadService.ExplainStep:output_type -> spindle.v1.Explanation
-	28, // 72: spindle.v1.ThreadService.GetBlob:output_type -> spindle.v1.Blob
-	30, // 73: spindle.v1.ThreadService.ListProcesses:output_type -> spindle.v1.ListProcessesResponse
-	60, // 74: spindle.v1.ThreadService.StopProcesses:output_type -> google.protobuf.Empty
-	56, // 75: spindle.v1.EnvironmentService.CreateEnvironment:output_type -> spindle.v1.Environment
-	56, // 76: spindle.v1.EnvironmentService.GetEnvironment:output_type -> spindle.v1.Environment
-	35, // 77: spindle.v1.EnvironmentService.ListEnvironments:output_type -> spindle.v1.ListEnvironmentsResponse
-	37, // 78: spindle.v1.EnvironmentService.Download:output_type -> spindle.v1.DownloadResponse
-	60, // 79: spindle.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
-	18, // 80: spindle.v1.ModelService.ListModels:output_type -> spindle.v1.ListModelsResponse
-	58, // 81: spindle.v1.FactService.GetFact:output_type -> spindle.v1.TurnFact
-	41, // 82: spindle.v1.FactService.ListFacts:output_type -> spindle.v1.ListFactsResponse
-	56, // [56:83] is the sub-list for method output_type
-	29, // [29:56] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	46, // 5: spindle.v1.CreateThreadRequest.secrets:type_name -> spindle.v1.PutSecretRequest
+	43, // 6: spindle.v1.ForkThreadRequest.settings:type_name -> spindle.v1.Settings
+	47, // 7: spindle.v1.EnvironmentChoice.create:type_name -> spindle.v1.EnvironmentSpec
+	48, // 8: spindle.v1.CreateThreadResponse.thread:type_name -> spindle.v1.Thread
+	49, // 9: spindle.v1.CreateThreadResponse.routing:type_name -> spindle.v1.Routing
+	50, // 10: spindle.v1.ListThreadsRequest.state:type_name -> spindle.v1.ThreadState
+	48, // 11: spindle.v1.ListThreadsResponse.threads:type_name -> spindle.v1.Thread
+	43, // 12: spindle.v1.UpdateThreadRequest.settings:type_name -> spindle.v1.Settings
+	45, // 13: spindle.v1.UpdateThreadRequest.agent:type_name -> spindle.v1.AgentChoice
+	44, // 14: spindle.v1.SubmitInputRequest.input:type_name -> spindle.v1.Input
+	0,  // 15: spindle.v1.SubmitInputRequest.if_busy:type_name -> spindle.v1.IfBusy
+	51, // 16: spindle.v1.AnswerQuestionRequest.answer:type_name -> spindle.v1.Answer
+	52, // 17: spindle.v1.InspectWorkspaceRequest.timeout:type_name -> google.protobuf.Duration
+	19, // 18: spindle.v1.ListModelsResponse.models:type_name -> spindle.v1.Model
+	43, // 19: spindle.v1.ListModelsResponse.defaults:type_name -> spindle.v1.Settings
+	43, // 20: spindle.v1.ListModelsResponse.attended_defaults:type_name -> spindle.v1.Settings
+	53, // 21: spindle.v1.FollowEventsResponse.events:type_name -> spindle.v1.Event
+	52, // 22: spindle.v1.GetTurnRequest.wait:type_name -> google.protobuf.Duration
+	54, // 23: spindle.v1.ListTurnsResponse.turns:type_name -> spindle.v1.Turn
+	55, // 24: spindle.v1.ListItemsResponse.items:type_name -> spindle.v1.Item
+	56, // 25: spindle.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
+	47, // 26: spindle.v1.CreateEnvironmentRequest.spec:type_name -> spindle.v1.EnvironmentSpec
+	57, // 27: spindle.v1.ListEnvironmentsResponse.environments:type_name -> spindle.v1.Environment
+	58, // 28: spindle.v1.DownloadRequest.kind:type_name -> spindle.v1.DownloadKind
+	59, // 29: spindle.v1.ListFactsResponse.facts:type_name -> spindle.v1.TurnFact
+	1,  // 30: spindle.v1.ThreadService.CreateThread:input_type -> spindle.v1.CreateThreadRequest
+	2,  // 31: spindle.v1.ThreadService.ForkThread:input_type -> spindle.v1.ForkThreadRequest
+	3,  // 32: spindle.v1.ThreadService.RevertThread:input_type -> spindle.v1.RevertThreadRequest
+	6,  // 33: spindle.v1.ThreadService.GetThread:input_type -> spindle.v1.GetThreadRequest
+	7,  // 34: spindle.v1.ThreadService.ListThreads:input_type -> spindle.v1.ListThreadsRequest
+	9,  // 35: spindle.v1.ThreadService.UpdateThread:input_type -> spindle.v1.UpdateThreadRequest
+	10, // 36: spindle.v1.ThreadService.DeleteThread:input_type -> spindle.v1.DeleteThreadRequest
+	11, // 37: spindle.v1.ThreadService.SubmitInput:input_type -> spindle.v1.SubmitInputRequest
+	12, // 38: spindle.v1.ThreadService.InterruptTurn:input_type -> spindle.v1.InterruptTurnRequest
+	14, // 39: spindle.v1.ThreadService.AnswerQuestion:input_type -> spindle.v1.AnswerQuestionRequest
+	15, // 40: spindle.v1.ThreadService.InspectWorkspace:input_type -> spindle.v1.InspectWorkspaceRequest
+	20, // 41: spindle.v1.ThreadService.FollowEvents:input_type -> spindle.v1.FollowEventsRequest
+	22, // 42: spindle.v1.ThreadService.GetTurn:input_type -> spindle.v1.GetTurnRequest
+	23, // 43: spindle.v1.ThreadService.ListTurns:input_type -> spindle.v1.ListTurnsRequest
+	25, // 44: spindle.v1.ThreadService.ListItems:input_type -> spindle.v1.ListItemsRequest
+	60, // 45: spindle.v1.ThreadService.ExplainStep:input_type -> spindle.v1.ExplainStepRequest
+	27, // 46: spindle.v1.ThreadService.GetBlob:input_type -> spindle.v1.GetBlobRequest
+	29, // 47: spindle.v1.ThreadService.ListProcesses:input_type -> spindle.v1.ListProcessesRequest
+	31, // 48: spindle.v1.ThreadService.StopProcesses:input_type -> spindle.v1.StopProcessesRequest
+	32, // 49: spindle.v1.EnvironmentService.CreateEnvironment:input_type -> spindle.v1.CreateEnvironmentRequest
+	33, // 50: spindle.v1.EnvironmentService.GetEnvironment:input_type -> spindle.v1.GetEnvironmentRequest
+	34, // 51: spindle.v1.EnvironmentService.ListEnvironments:input_type -> spindle.v1.ListEnvironmentsRequest
+	36, // 52: spindle.v1.EnvironmentService.Download:input_type -> spindle.v1.DownloadRequest
+	38, // 53: spindle.v1.EnvironmentService.DeleteEnvironment:input_type -> spindle.v1.DeleteEnvironmentRequest
+	17, // 54: spindle.v1.ModelService.ListModels:input_type -> spindle.v1.ListModelsRequest
+	39, // 55: spindle.v1.FactService.GetFact:input_type -> spindle.v1.GetFactRequest
+	40, // 56: spindle.v1.FactService.ListFacts:input_type -> spindle.v1.ListFactsRequest
+	5,  // 57: spindle.v1.ThreadService.CreateThread:output_type -> spindle.v1.CreateThreadResponse
+	48, // 58: spindle.v1.ThreadService.ForkThread:output_type -> spindle.v1.Thread
+	48, // 59: spindle.v1.ThreadService.RevertThread:output_type -> spindle.v1.Thread
+	48, // 60: spindle.v1.ThreadService.GetThread:output_type -> spindle.v1.Thread
+	8,  // 61: spindle.v1.ThreadService.ListThreads:output_type -> spindle.v1.ListThreadsResponse
+	48, // 62: spindle.v1.ThreadService.UpdateThread:output_type -> spindle.v1.Thread
+	61, // 63: spindle.v1.ThreadService.DeleteThread:output_type -> google.protobuf.Empty
+	49, // 64: spindle.v1.ThreadService.SubmitInput:output_type -> spindle.v1.Routing
+	13, // 65: spindle.v1.ThreadService.InterruptTurn:output_type -> spindle.v1.InterruptTurnResponse
+	61, // 66: spindle.v1.ThreadService.AnswerQuestion:output_type -> google.protobuf.Empty
+	16, // 67: spindle.v1.ThreadService.InspectWorkspace:output_type -> spindle.v1.InspectWorkspaceResponse
+	21, // 68: spindle.v1.ThreadService.FollowEvents:output_type -> spindle.v1.FollowEventsResponse
+	54, // 69: spindle.v1.ThreadService.GetTurn:output_type -> spindle.v1.Turn
+	24, // 70: spindle.v1.ThreadService.ListTurns:output_type -> spindle.v1.ListTurnsResponse
+	26, // 71: spindle.v1.ThreadService.ListItems:output_type -> spindle.v1.ListItemsResponse
+	62, // 72: spindle.v1.ThreadService.ExplainStep:output_type -> spindle.v1.Explanation
+	28, // 73: spindle.v1.ThreadService.GetBlob:output_type -> spindle.v1.Blob
+	30, // 74: spindle.v1.ThreadService.ListProcesses:output_type -> spindle.v1.ListProcessesResponse
+	61, // 75: spindle.v1.ThreadService.StopProcesses:output_type -> google.protobuf.Empty
+	57, // 76: spindle.v1.EnvironmentService.CreateEnvironment:output_type -> spindle.v1.Environment
+	57, // 77: spindle.v1.EnvironmentService.GetEnvironment:output_type -> spindle.v1.Environment
+	35, // 78: spindle.v1.EnvironmentService.ListEnvironments:output_type -> spindle.v1.ListEnvironmentsResponse
+	37, // 79: spindle.v1.EnvironmentService.Download:output_type -> spindle.v1.DownloadResponse
+	61, // 80: spindle.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
+	18, // 81: spindle.v1.ModelService.ListModels:output_type -> spindle.v1.ListModelsResponse
+	59, // 82: spindle.v1.FactService.GetFact:output_type -> spindle.v1.TurnFact
+	41, // 83: spindle.v1.FactService.ListFacts:output_type -> spindle.v1.ListFactsResponse
+	57, // [57:84] is the sub-list for method output_type
+	30, // [30:57] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_api_proto_init() }
@@ -3067,6 +3079,7 @@ func file_spindle_v1_api_proto_init() {
 	file_spindle_v1_fact_proto_init()
 	file_spindle_v1_item_proto_init()
 	file_spindle_v1_question_proto_init()
+	file_spindle_v1_secret_proto_init()
 	file_spindle_v1_settings_proto_init()
 	file_spindle_v1_thread_proto_init()
 	file_spindle_v1_turn_proto_init()

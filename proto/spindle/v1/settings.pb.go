@@ -811,9 +811,11 @@ type TenantConfiguration struct {
 	// Each change raises it by one. It is zero for a tenant that has never had a configuration.
 	Version int64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
 	// The operator's to set. A change of it raises the version too.
-	Allowance     *Allowance `protobuf:"bytes,3,opt,name=allowance,proto3" json:"allowance,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Allowance *Allowance `protobuf:"bytes,3,opt,name=allowance,proto3" json:"allowance,omitempty"`
+	// Rises with each change of its secrets, which leaves the version alone. It is zero if it has never had one.
+	SecretsRevision int64 `protobuf:"varint,4,opt,name=secrets_revision,json=secretsRevision,proto3" json:"secrets_revision,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *TenantConfiguration) Reset() {
@@ -865,6 +867,13 @@ func (x *TenantConfiguration) GetAllowance() *Allowance {
 		return x.Allowance
 	}
 	return nil
+}
+
+func (x *TenantConfiguration) GetSecretsRevision() int64 {
+	if x != nil {
+		return x.SecretsRevision
+	}
+	return 0
 }
 
 // A Configuration is what a turn ran with, and why.
@@ -1206,11 +1215,12 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\frequirements\x18\x03 \x01(\v2\x18.spindle.v1.RequirementsR\frequirements\x1aQ\n" +
 	"\rProfilesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\v2\x14.spindle.v1.SettingsR\x05value:\x028\x01\"\x90\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.spindle.v1.SettingsR\x05value:\x028\x01\"\xbb\x01\n" +
 	"\x13TenantConfiguration\x12*\n" +
 	"\x06policy\x18\x01 \x01(\v2\x12.spindle.v1.PolicyR\x06policy\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\x123\n" +
-	"\tallowance\x18\x03 \x01(\v2\x15.spindle.v1.AllowanceR\tallowance\"\xb0\x02\n" +
+	"\tallowance\x18\x03 \x01(\v2\x15.spindle.v1.AllowanceR\tallowance\x12)\n" +
+	"\x10secrets_revision\x18\x04 \x01(\x03R\x0fsecretsRevision\"\xb0\x02\n" +
 	"\rConfiguration\x120\n" +
 	"\bsettings\x18\x01 \x01(\v2\x14.spindle.v1.SettingsR\bsettings\x123\n" +
 	"\asources\x18\x02 \x03(\v2\x19.spindle.v1.SettingSourceR\asources\x12<\n" +

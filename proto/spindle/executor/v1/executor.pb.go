@@ -250,6 +250,7 @@ type Scope struct {
 	ConfirmedCallIds []string `protobuf:"bytes,5,rep,name=confirmed_call_ids,json=confirmedCallIds,proto3" json:"confirmed_call_ids,omitempty"`
 	// What the operator lets the tenant have: its private hosts and the size of its sandboxes.
 	Allowance *v1.Allowance `protobuf:"bytes,6,opt,name=allowance,proto3" json:"allowance,omitempty"`
+	Egress    *Egress       `protobuf:"bytes,12,opt,name=egress,proto3" json:"egress,omitempty"`
 	// Like the permissions, it selects the sandbox.
 	Variables     *v1.ShellEnvironmentPolicy `protobuf:"bytes,10,opt,name=variables,proto3" json:"variables,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -328,6 +329,13 @@ func (x *Scope) GetAllowance() *v1.Allowance {
 	return nil
 }
 
+func (x *Scope) GetEgress() *Egress {
+	if x != nil {
+		return x.Egress
+	}
+	return nil
+}
+
 func (x *Scope) GetVariables() *v1.ShellEnvironmentPolicy {
 	if x != nil {
 		return x.Variables
@@ -398,6 +406,7 @@ type AttachRequest struct {
 	BehindOthers bool `protobuf:"varint,4,opt,name=behind_others,json=behindOthers,proto3" json:"behind_others,omitempty"`
 	// For an image that must be pulled here, or a set-up script that must run again.
 	Allowance     *v1.Allowance `protobuf:"bytes,5,opt,name=allowance,proto3" json:"allowance,omitempty"`
+	Egress        *Egress       `protobuf:"bytes,12,opt,name=egress,proto3" json:"egress,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -463,6 +472,13 @@ func (x *AttachRequest) GetBehindOthers() bool {
 func (x *AttachRequest) GetAllowance() *v1.Allowance {
 	if x != nil {
 		return x.Allowance
+	}
+	return nil
+}
+
+func (x *AttachRequest) GetEgress() *Egress {
+	if x != nil {
+		return x.Egress
 	}
 	return nil
 }
@@ -3561,7 +3577,7 @@ var File_spindle_executor_v1_executor_proto protoreflect.FileDescriptor
 
 const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\n" +
-	"\"spindle/executor/v1/executor.proto\x12\x13spindle.executor.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/image.proto\x1a\x15spindle/v1/item.proto\x1a\x15spindle/v1/rule.proto\x1a\x16spindle/v1/skill.proto\"W\n" +
+	"\"spindle/executor/v1/executor.proto\x12\x13spindle.executor.v1\x1a\x1egoogle/protobuf/duration.proto\x1a spindle/executor/v1/egress.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/image.proto\x1a\x15spindle/v1/item.proto\x1a\x15spindle/v1/rule.proto\x1a\x16spindle/v1/skill.proto\"W\n" +
 	"\x05Owner\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12\x14\n" +
@@ -3579,25 +3595,27 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\n" +
 	"Checkpoint\x12!\n" +
 	"\fworkspace_id\x18\x01 \x01(\tR\vworkspaceId\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\tR\x02id\"\xf0\x02\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"\xa5\x03\n" +
 	"\x05Scope\x120\n" +
 	"\x05owner\x18\x01 \x01(\v2\x1a.spindle.executor.v1.OwnerR\x05owner\x12<\n" +
 	"\tworkspace\x18\x02 \x01(\v2\x1e.spindle.executor.v1.WorkspaceR\tworkspace\x129\n" +
 	"\vpermissions\x18\x03 \x01(\v2\x17.spindle.v1.PermissionsR\vpermissions\x12\x17\n" +
 	"\aturn_id\x18\x04 \x01(\tR\x06turnId\x12,\n" +
 	"\x12confirmed_call_ids\x18\x05 \x03(\tR\x10confirmedCallIds\x123\n" +
-	"\tallowance\x18\x06 \x01(\v2\x15.spindle.v1.AllowanceR\tallowance\x12@\n" +
+	"\tallowance\x18\x06 \x01(\v2\x15.spindle.v1.AllowanceR\tallowance\x123\n" +
+	"\x06egress\x18\f \x01(\v2\x1b.spindle.executor.v1.EgressR\x06egress\x12@\n" +
 	"\tvariables\x18\n" +
 	" \x01(\v2\".spindle.v1.ShellEnvironmentPolicyR\tvariables\"8\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12 \n" +
-	"\vincarnation\x18\x02 \x01(\tR\vincarnation\"\xf2\x01\n" +
+	"\vincarnation\x18\x02 \x01(\tR\vincarnation\"\xa7\x02\n" +
 	"\rAttachRequest\x120\n" +
 	"\x05owner\x18\x01 \x01(\v2\x1a.spindle.executor.v1.OwnerR\x05owner\x12<\n" +
 	"\tworkspace\x18\x02 \x01(\v2\x1e.spindle.executor.v1.WorkspaceR\tworkspace\x12\x17\n" +
 	"\aturn_id\x18\x03 \x01(\tR\x06turnId\x12#\n" +
 	"\rbehind_others\x18\x04 \x01(\bR\fbehindOthers\x123\n" +
-	"\tallowance\x18\x05 \x01(\v2\x15.spindle.v1.AllowanceR\tallowance\"\x85\x01\n" +
+	"\tallowance\x18\x05 \x01(\v2\x15.spindle.v1.AllowanceR\tallowance\x123\n" +
+	"\x06egress\x18\f \x01(\v2\x1b.spindle.executor.v1.EgressR\x06egress\"\x85\x01\n" +
 	"\x0eAttachResponse\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\tR\vincarnation\x12\x17\n" +
 	"\ano_room\x18\x02 \x01(\bR\x06noRoom\x12\x16\n" +
@@ -3915,14 +3933,15 @@ var file_spindle_executor_v1_executor_proto_goTypes = []any{
 	(*v1.Environment)(nil),             // 60: spindle.v1.Environment
 	(*v1.Permissions)(nil),             // 61: spindle.v1.Permissions
 	(*v1.Allowance)(nil),               // 62: spindle.v1.Allowance
-	(*v1.ShellEnvironmentPolicy)(nil),  // 63: spindle.v1.ShellEnvironmentPolicy
-	(*v1.EnvironmentSpec)(nil),         // 64: spindle.v1.EnvironmentSpec
-	(*v1.System)(nil),                  // 65: spindle.v1.System
-	(v1.DownloadKind)(0),               // 66: spindle.v1.DownloadKind
-	(*durationpb.Duration)(nil),        // 67: google.protobuf.Duration
-	(*v1.FileChange)(nil),              // 68: spindle.v1.FileChange
-	(*v1.SkillFile)(nil),               // 69: spindle.v1.SkillFile
-	(*v1.Process)(nil),                 // 70: spindle.v1.Process
+	(*Egress)(nil),                     // 63: spindle.executor.v1.Egress
+	(*v1.ShellEnvironmentPolicy)(nil),  // 64: spindle.v1.ShellEnvironmentPolicy
+	(*v1.EnvironmentSpec)(nil),         // 65: spindle.v1.EnvironmentSpec
+	(*v1.System)(nil),                  // 66: spindle.v1.System
+	(v1.DownloadKind)(0),               // 67: spindle.v1.DownloadKind
+	(*durationpb.Duration)(nil),        // 68: google.protobuf.Duration
+	(*v1.FileChange)(nil),              // 69: spindle.v1.FileChange
+	(*v1.SkillFile)(nil),               // 70: spindle.v1.SkillFile
+	(*v1.Process)(nil),                 // 71: spindle.v1.Process
 }
 var file_spindle_executor_v1_executor_proto_depIdxs = []int32{
 	60, // 0: spindle.executor.v1.Workspace.environment:type_name -> spindle.v1.Environment
@@ -3932,111 +3951,113 @@ var file_spindle_executor_v1_executor_proto_depIdxs = []int32{
 	1,  // 4: spindle.executor.v1.Scope.workspace:type_name -> spindle.executor.v1.Workspace
 	61, // 5: spindle.executor.v1.Scope.permissions:type_name -> spindle.v1.Permissions
 	62, // 6: spindle.executor.v1.Scope.allowance:type_name -> spindle.v1.Allowance
-	63, // 7: spindle.executor.v1.Scope.variables:type_name -> spindle.v1.ShellEnvironmentPolicy
-	0,  // 8: spindle.executor.v1.AttachRequest.owner:type_name -> spindle.executor.v1.Owner
-	1,  // 9: spindle.executor.v1.AttachRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	62, // 10: spindle.executor.v1.AttachRequest.allowance:type_name -> spindle.v1.Allowance
-	64, // 11: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
-	62, // 12: spindle.executor.v1.CreateWorkspaceRequest.allowance:type_name -> spindle.v1.Allowance
-	2,  // 13: spindle.executor.v1.CreateWorkspaceResponse.origin:type_name -> spindle.executor.v1.Checkpoint
-	65, // 14: spindle.executor.v1.CreateWorkspaceResponse.system:type_name -> spindle.v1.System
-	1,  // 15: spindle.executor.v1.CheckPermissionsRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	61, // 16: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
-	1,  // 17: spindle.executor.v1.ExportRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	66, // 18: spindle.executor.v1.ExportRequest.kind:type_name -> spindle.v1.DownloadKind
-	3,  // 19: spindle.executor.v1.FetchRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
-	3,  // 20: spindle.executor.v1.TakeCheckpointRequest.scope:type_name -> spindle.executor.v1.Scope
-	2,  // 21: spindle.executor.v1.AwaitCheckpointRequest.checkpoint:type_name -> spindle.executor.v1.Checkpoint
-	2,  // 22: spindle.executor.v1.FindCheckpointsRequest.checkpoints:type_name -> spindle.executor.v1.Checkpoint
-	2,  // 23: spindle.executor.v1.FindCheckpointsResponse.whole:type_name -> spindle.executor.v1.Checkpoint
-	2,  // 24: spindle.executor.v1.PruneCheckpointsRequest.keep:type_name -> spindle.executor.v1.Checkpoint
-	1,  // 25: spindle.executor.v1.HandOverRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	2,  // 26: spindle.executor.v1.HandOverResponse.checkpoint:type_name -> spindle.executor.v1.Checkpoint
-	3,  // 27: spindle.executor.v1.ParkRequest.scope:type_name -> spindle.executor.v1.Scope
-	3,  // 28: spindle.executor.v1.ExecRequest.scope:type_name -> spindle.executor.v1.Scope
-	4,  // 29: spindle.executor.v1.ExecRequest.call:type_name -> spindle.executor.v1.Call
-	67, // 30: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
-	3,  // 31: spindle.executor.v1.WriteStdinRequest.scope:type_name -> spindle.executor.v1.Scope
-	4,  // 32: spindle.executor.v1.WriteStdinRequest.call:type_name -> spindle.executor.v1.Call
-	67, // 33: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
-	32, // 34: spindle.executor.v1.ProcessEvent.result:type_name -> spindle.executor.v1.ProcessResult
-	67, // 35: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
-	3,  // 36: spindle.executor.v1.ApplyPatchRequest.scope:type_name -> spindle.executor.v1.Scope
-	4,  // 37: spindle.executor.v1.ApplyPatchRequest.call:type_name -> spindle.executor.v1.Call
-	68, // 38: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
-	0,  // 39: spindle.executor.v1.CancelRequest.owner:type_name -> spindle.executor.v1.Owner
-	3,  // 40: spindle.executor.v1.ReadFileRequest.scope:type_name -> spindle.executor.v1.Scope
-	3,  // 41: spindle.executor.v1.ReadChainRequest.scope:type_name -> spindle.executor.v1.Scope
-	44, // 42: spindle.executor.v1.ReadChainResponse.files:type_name -> spindle.executor.v1.ProjectFile
-	3,  // 43: spindle.executor.v1.ReadProjectRequest.scope:type_name -> spindle.executor.v1.Scope
-	44, // 44: spindle.executor.v1.ReadProjectResponse.instructions:type_name -> spindle.executor.v1.ProjectFile
-	43, // 45: spindle.executor.v1.ReadProjectResponse.skills:type_name -> spindle.executor.v1.ProjectSkill
-	44, // 46: spindle.executor.v1.ProjectSkill.manifest:type_name -> spindle.executor.v1.ProjectFile
-	44, // 47: spindle.executor.v1.ProjectSkill.policy:type_name -> spindle.executor.v1.ProjectFile
-	3,  // 48: spindle.executor.v1.DescribeRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
-	59, // 49: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
-	0,  // 50: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
-	0,  // 51: spindle.executor.v1.HoldSkillsRequest.owner:type_name -> spindle.executor.v1.Owner
-	69, // 52: spindle.executor.v1.PutSkillRequest.files:type_name -> spindle.v1.SkillFile
-	3,  // 53: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
-	70, // 54: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
-	5,  // 55: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
-	7,  // 56: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
-	9,  // 57: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
-	11, // 58: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
-	13, // 59: spindle.executor.v1.ExecutorService.Export:input_type -> spindle.executor.v1.ExportRequest
-	15, // 60: spindle.executor.v1.ExecutorService.FetchRepository:input_type -> spindle.executor.v1.FetchRepositoryRequest
-	17, // 61: spindle.executor.v1.ExecutorService.TakeCheckpoint:input_type -> spindle.executor.v1.TakeCheckpointRequest
-	19, // 62: spindle.executor.v1.ExecutorService.AwaitCheckpoint:input_type -> spindle.executor.v1.AwaitCheckpointRequest
-	21, // 63: spindle.executor.v1.ExecutorService.FindCheckpoints:input_type -> spindle.executor.v1.FindCheckpointsRequest
-	23, // 64: spindle.executor.v1.ExecutorService.PruneCheckpoints:input_type -> spindle.executor.v1.PruneCheckpointsRequest
-	25, // 65: spindle.executor.v1.ExecutorService.HandOver:input_type -> spindle.executor.v1.HandOverRequest
-	29, // 66: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
-	30, // 67: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
-	33, // 68: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
-	35, // 69: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
-	37, // 70: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
-	39, // 71: spindle.executor.v1.ExecutorService.ReadChain:input_type -> spindle.executor.v1.ReadChainRequest
-	41, // 72: spindle.executor.v1.ExecutorService.ReadProject:input_type -> spindle.executor.v1.ReadProjectRequest
-	45, // 73: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
-	47, // 74: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
-	49, // 75: spindle.executor.v1.ExecutorService.HoldSkills:input_type -> spindle.executor.v1.HoldSkillsRequest
-	51, // 76: spindle.executor.v1.ExecutorService.PutSkill:input_type -> spindle.executor.v1.PutSkillRequest
-	53, // 77: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
-	27, // 78: spindle.executor.v1.ExecutorService.Park:input_type -> spindle.executor.v1.ParkRequest
-	55, // 79: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
-	57, // 80: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
-	6,  // 81: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
-	8,  // 82: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
-	10, // 83: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
-	12, // 84: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
-	14, // 85: spindle.executor.v1.ExecutorService.Export:output_type -> spindle.executor.v1.ExportResponse
-	16, // 86: spindle.executor.v1.ExecutorService.FetchRepository:output_type -> spindle.executor.v1.FetchRepositoryResponse
-	18, // 87: spindle.executor.v1.ExecutorService.TakeCheckpoint:output_type -> spindle.executor.v1.TakeCheckpointResponse
-	20, // 88: spindle.executor.v1.ExecutorService.AwaitCheckpoint:output_type -> spindle.executor.v1.AwaitCheckpointResponse
-	22, // 89: spindle.executor.v1.ExecutorService.FindCheckpoints:output_type -> spindle.executor.v1.FindCheckpointsResponse
-	24, // 90: spindle.executor.v1.ExecutorService.PruneCheckpoints:output_type -> spindle.executor.v1.PruneCheckpointsResponse
-	26, // 91: spindle.executor.v1.ExecutorService.HandOver:output_type -> spindle.executor.v1.HandOverResponse
-	31, // 92: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
-	31, // 93: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
-	34, // 94: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
-	36, // 95: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
-	38, // 96: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
-	40, // 97: spindle.executor.v1.ExecutorService.ReadChain:output_type -> spindle.executor.v1.ReadChainResponse
-	42, // 98: spindle.executor.v1.ExecutorService.ReadProject:output_type -> spindle.executor.v1.ReadProjectResponse
-	46, // 99: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
-	48, // 100: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
-	50, // 101: spindle.executor.v1.ExecutorService.HoldSkills:output_type -> spindle.executor.v1.HoldSkillsResponse
-	52, // 102: spindle.executor.v1.ExecutorService.PutSkill:output_type -> spindle.executor.v1.PutSkillResponse
-	54, // 103: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
-	28, // 104: spindle.executor.v1.ExecutorService.Park:output_type -> spindle.executor.v1.ParkResponse
-	56, // 105: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
-	58, // 106: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
-	81, // [81:107] is the sub-list for method output_type
-	55, // [55:81] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	63, // 7: spindle.executor.v1.Scope.egress:type_name -> spindle.executor.v1.Egress
+	64, // 8: spindle.executor.v1.Scope.variables:type_name -> spindle.v1.ShellEnvironmentPolicy
+	0,  // 9: spindle.executor.v1.AttachRequest.owner:type_name -> spindle.executor.v1.Owner
+	1,  // 10: spindle.executor.v1.AttachRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	62, // 11: spindle.executor.v1.AttachRequest.allowance:type_name -> spindle.v1.Allowance
+	63, // 12: spindle.executor.v1.AttachRequest.egress:type_name -> spindle.executor.v1.Egress
+	65, // 13: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
+	62, // 14: spindle.executor.v1.CreateWorkspaceRequest.allowance:type_name -> spindle.v1.Allowance
+	2,  // 15: spindle.executor.v1.CreateWorkspaceResponse.origin:type_name -> spindle.executor.v1.Checkpoint
+	66, // 16: spindle.executor.v1.CreateWorkspaceResponse.system:type_name -> spindle.v1.System
+	1,  // 17: spindle.executor.v1.CheckPermissionsRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	61, // 18: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
+	1,  // 19: spindle.executor.v1.ExportRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	67, // 20: spindle.executor.v1.ExportRequest.kind:type_name -> spindle.v1.DownloadKind
+	3,  // 21: spindle.executor.v1.FetchRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
+	3,  // 22: spindle.executor.v1.TakeCheckpointRequest.scope:type_name -> spindle.executor.v1.Scope
+	2,  // 23: spindle.executor.v1.AwaitCheckpointRequest.checkpoint:type_name -> spindle.executor.v1.Checkpoint
+	2,  // 24: spindle.executor.v1.FindCheckpointsRequest.checkpoints:type_name -> spindle.executor.v1.Checkpoint
+	2,  // 25: spindle.executor.v1.FindCheckpointsResponse.whole:type_name -> spindle.executor.v1.Checkpoint
+	2,  // 26: spindle.executor.v1.PruneCheckpointsRequest.keep:type_name -> spindle.executor.v1.Checkpoint
+	1,  // 27: spindle.executor.v1.HandOverRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	2,  // 28: spindle.executor.v1.HandOverResponse.checkpoint:type_name -> spindle.executor.v1.Checkpoint
+	3,  // 29: spindle.executor.v1.ParkRequest.scope:type_name -> spindle.executor.v1.Scope
+	3,  // 30: spindle.executor.v1.ExecRequest.scope:type_name -> spindle.executor.v1.Scope
+	4,  // 31: spindle.executor.v1.ExecRequest.call:type_name -> spindle.executor.v1.Call
+	68, // 32: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
+	3,  // 33: spindle.executor.v1.WriteStdinRequest.scope:type_name -> spindle.executor.v1.Scope
+	4,  // 34: spindle.executor.v1.WriteStdinRequest.call:type_name -> spindle.executor.v1.Call
+	68, // 35: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
+	32, // 36: spindle.executor.v1.ProcessEvent.result:type_name -> spindle.executor.v1.ProcessResult
+	68, // 37: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
+	3,  // 38: spindle.executor.v1.ApplyPatchRequest.scope:type_name -> spindle.executor.v1.Scope
+	4,  // 39: spindle.executor.v1.ApplyPatchRequest.call:type_name -> spindle.executor.v1.Call
+	69, // 40: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
+	0,  // 41: spindle.executor.v1.CancelRequest.owner:type_name -> spindle.executor.v1.Owner
+	3,  // 42: spindle.executor.v1.ReadFileRequest.scope:type_name -> spindle.executor.v1.Scope
+	3,  // 43: spindle.executor.v1.ReadChainRequest.scope:type_name -> spindle.executor.v1.Scope
+	44, // 44: spindle.executor.v1.ReadChainResponse.files:type_name -> spindle.executor.v1.ProjectFile
+	3,  // 45: spindle.executor.v1.ReadProjectRequest.scope:type_name -> spindle.executor.v1.Scope
+	44, // 46: spindle.executor.v1.ReadProjectResponse.instructions:type_name -> spindle.executor.v1.ProjectFile
+	43, // 47: spindle.executor.v1.ReadProjectResponse.skills:type_name -> spindle.executor.v1.ProjectSkill
+	44, // 48: spindle.executor.v1.ProjectSkill.manifest:type_name -> spindle.executor.v1.ProjectFile
+	44, // 49: spindle.executor.v1.ProjectSkill.policy:type_name -> spindle.executor.v1.ProjectFile
+	3,  // 50: spindle.executor.v1.DescribeRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
+	59, // 51: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
+	0,  // 52: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
+	0,  // 53: spindle.executor.v1.HoldSkillsRequest.owner:type_name -> spindle.executor.v1.Owner
+	70, // 54: spindle.executor.v1.PutSkillRequest.files:type_name -> spindle.v1.SkillFile
+	3,  // 55: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
+	71, // 56: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
+	5,  // 57: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
+	7,  // 58: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
+	9,  // 59: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
+	11, // 60: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
+	13, // 61: spindle.executor.v1.ExecutorService.Export:input_type -> spindle.executor.v1.ExportRequest
+	15, // 62: spindle.executor.v1.ExecutorService.FetchRepository:input_type -> spindle.executor.v1.FetchRepositoryRequest
+	17, // 63: spindle.executor.v1.ExecutorService.TakeCheckpoint:input_type -> spindle.executor.v1.TakeCheckpointRequest
+	19, // 64: spindle.executor.v1.ExecutorService.AwaitCheckpoint:input_type -> spindle.executor.v1.AwaitCheckpointRequest
+	21, // 65: spindle.executor.v1.ExecutorService.FindCheckpoints:input_type -> spindle.executor.v1.FindCheckpointsRequest
+	23, // 66: spindle.executor.v1.ExecutorService.PruneCheckpoints:input_type -> spindle.executor.v1.PruneCheckpointsRequest
+	25, // 67: spindle.executor.v1.ExecutorService.HandOver:input_type -> spindle.executor.v1.HandOverRequest
+	29, // 68: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
+	30, // 69: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
+	33, // 70: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
+	35, // 71: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
+	37, // 72: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
+	39, // 73: spindle.executor.v1.ExecutorService.ReadChain:input_type -> spindle.executor.v1.ReadChainRequest
+	41, // 74: spindle.executor.v1.ExecutorService.ReadProject:input_type -> spindle.executor.v1.ReadProjectRequest
+	45, // 75: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
+	47, // 76: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
+	49, // 77: spindle.executor.v1.ExecutorService.HoldSkills:input_type -> spindle.executor.v1.HoldSkillsRequest
+	51, // 78: spindle.executor.v1.ExecutorService.PutSkill:input_type -> spindle.executor.v1.PutSkillRequest
+	53, // 79: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
+	27, // 80: spindle.executor.v1.ExecutorService.Park:input_type -> spindle.executor.v1.ParkRequest
+	55, // 81: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
+	57, // 82: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
+	6,  // 83: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
+	8,  // 84: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
+	10, // 85: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
+	12, // 86: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
+	14, // 87: spindle.executor.v1.ExecutorService.Export:output_type -> spindle.executor.v1.ExportResponse
+	16, // 88: spindle.executor.v1.ExecutorService.FetchRepository:output_type -> spindle.executor.v1.FetchRepositoryResponse
+	18, // 89: spindle.executor.v1.ExecutorService.TakeCheckpoint:output_type -> spindle.executor.v1.TakeCheckpointResponse
+	20, // 90: spindle.executor.v1.ExecutorService.AwaitCheckpoint:output_type -> spindle.executor.v1.AwaitCheckpointResponse
+	22, // 91: spindle.executor.v1.ExecutorService.FindCheckpoints:output_type -> spindle.executor.v1.FindCheckpointsResponse
+	24, // 92: spindle.executor.v1.ExecutorService.PruneCheckpoints:output_type -> spindle.executor.v1.PruneCheckpointsResponse
+	26, // 93: spindle.executor.v1.ExecutorService.HandOver:output_type -> spindle.executor.v1.HandOverResponse
+	31, // 94: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
+	31, // 95: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
+	34, // 96: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
+	36, // 97: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
+	38, // 98: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
+	40, // 99: spindle.executor.v1.ExecutorService.ReadChain:output_type -> spindle.executor.v1.ReadChainResponse
+	42, // 100: spindle.executor.v1.ExecutorService.ReadProject:output_type -> spindle.executor.v1.ReadProjectResponse
+	46, // 101: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
+	48, // 102: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
+	50, // 103: spindle.executor.v1.ExecutorService.HoldSkills:output_type -> spindle.executor.v1.HoldSkillsResponse
+	52, // 104: spindle.executor.v1.ExecutorService.PutSkill:output_type -> spindle.executor.v1.PutSkillResponse
+	54, // 105: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
+	28, // 106: spindle.executor.v1.ExecutorService.Park:output_type -> spindle.executor.v1.ParkResponse
+	56, // 107: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
+	58, // 108: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
+	83, // [83:109] is the sub-list for method output_type
+	57, // [57:83] is the sub-list for method input_type
+	57, // [57:57] is the sub-list for extension type_name
+	57, // [57:57] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_spindle_executor_v1_executor_proto_init() }
@@ -4044,6 +4065,7 @@ func file_spindle_executor_v1_executor_proto_init() {
 	if File_spindle_executor_v1_executor_proto != nil {
 		return
 	}
+	file_spindle_executor_v1_egress_proto_init()
 	file_spindle_executor_v1_executor_proto_msgTypes[31].OneofWrappers = []any{
 		(*ProcessEvent_Output)(nil),
 		(*ProcessEvent_Result)(nil),

@@ -540,9 +540,11 @@ func (x *PutConfigurationRequest) GetExpectedVersion() int64 {
 type CheckConfigurationsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// By tenant id.
-	Versions      map[string]int64 `protobuf:"bytes,1,rep,name=versions,proto3" json:"versions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Versions map[string]int64 `protobuf:"bytes,1,rep,name=versions,proto3" json:"versions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Likewise. A configuration whose secrets are at another revision counts as changed.
+	SecretsRevisions map[string]int64 `protobuf:"bytes,2,rep,name=secrets_revisions,json=secretsRevisions,proto3" json:"secrets_revisions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *CheckConfigurationsRequest) Reset() {
@@ -578,6 +580,13 @@ func (*CheckConfigurationsRequest) Descriptor() ([]byte, []int) {
 func (x *CheckConfigurationsRequest) GetVersions() map[string]int64 {
 	if x != nil {
 		return x.Versions
+	}
+	return nil
+}
+
+func (x *CheckConfigurationsRequest) GetSecretsRevisions() map[string]int64 {
+	if x != nil {
+		return x.SecretsRevisions
 	}
 	return nil
 }
@@ -667,10 +676,14 @@ const file_spindle_metadata_v1_metadata_proto_rawDesc = "" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12*\n" +
 	"\x06policy\x18\x02 \x01(\v2\x12.spindle.v1.PolicyR\x06policy\x12.\n" +
 	"\x10expected_version\x18\x03 \x01(\x03H\x00R\x0fexpectedVersion\x88\x01\x01B\x13\n" +
-	"\x11_expected_version\"\xb4\x01\n" +
+	"\x11_expected_version\"\xed\x02\n" +
 	"\x1aCheckConfigurationsRequest\x12Y\n" +
-	"\bversions\x18\x01 \x03(\v2=.spindle.metadata.v1.CheckConfigurationsRequest.VersionsEntryR\bversions\x1a;\n" +
+	"\bversions\x18\x01 \x03(\v2=.spindle.metadata.v1.CheckConfigurationsRequest.VersionsEntryR\bversions\x12r\n" +
+	"\x11secrets_revisions\x18\x02 \x03(\v2E.spindle.metadata.v1.CheckConfigurationsRequest.SecretsRevisionsEntryR\x10secretsRevisions\x1a;\n" +
 	"\rVersionsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\x1aC\n" +
+	"\x15SecretsRevisionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xd3\x01\n" +
 	"\x1bCheckConfigurationsResponse\x12W\n" +
@@ -703,7 +716,7 @@ func file_spindle_metadata_v1_metadata_proto_rawDescGZIP() []byte {
 	return file_spindle_metadata_v1_metadata_proto_rawDescData
 }
 
-var file_spindle_metadata_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_spindle_metadata_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_spindle_metadata_v1_metadata_proto_goTypes = []any{
 	(*ResolveKeyRequest)(nil),           // 0: spindle.metadata.v1.ResolveKeyRequest
 	(*Principal)(nil),                   // 1: spindle.metadata.v1.Principal
@@ -717,47 +730,49 @@ var file_spindle_metadata_v1_metadata_proto_goTypes = []any{
 	(*CheckConfigurationsRequest)(nil),  // 9: spindle.metadata.v1.CheckConfigurationsRequest
 	(*CheckConfigurationsResponse)(nil), // 10: spindle.metadata.v1.CheckConfigurationsResponse
 	nil,                                 // 11: spindle.metadata.v1.CheckConfigurationsRequest.VersionsEntry
-	nil,                                 // 12: spindle.metadata.v1.CheckConfigurationsResponse.ChangedEntry
-	(*v1.ListFactsRequest)(nil),         // 13: spindle.v1.ListFactsRequest
-	(*v1.AgentSpec)(nil),                // 14: spindle.v1.AgentSpec
-	(*v1.Policy)(nil),                   // 15: spindle.v1.Policy
-	(*v1.TenantConfiguration)(nil),      // 16: spindle.v1.TenantConfiguration
-	(*v1.TurnFact)(nil),                 // 17: spindle.v1.TurnFact
-	(*v1.ListFactsResponse)(nil),        // 18: spindle.v1.ListFactsResponse
-	(*v1.Agent)(nil),                    // 19: spindle.v1.Agent
-	(*v1.ListAgentsResponse)(nil),       // 20: spindle.v1.ListAgentsResponse
-	(*emptypb.Empty)(nil),               // 21: google.protobuf.Empty
+	nil,                                 // 12: spindle.metadata.v1.CheckConfigurationsRequest.SecretsRevisionsEntry
+	nil,                                 // 13: spindle.metadata.v1.CheckConfigurationsResponse.ChangedEntry
+	(*v1.ListFactsRequest)(nil),         // 14: spindle.v1.ListFactsRequest
+	(*v1.AgentSpec)(nil),                // 15: spindle.v1.AgentSpec
+	(*v1.Policy)(nil),                   // 16: spindle.v1.Policy
+	(*v1.TenantConfiguration)(nil),      // 17: spindle.v1.TenantConfiguration
+	(*v1.TurnFact)(nil),                 // 18: spindle.v1.TurnFact
+	(*v1.ListFactsResponse)(nil),        // 19: spindle.v1.ListFactsResponse
+	(*v1.Agent)(nil),                    // 20: spindle.v1.Agent
+	(*v1.ListAgentsResponse)(nil),       // 21: spindle.v1.ListAgentsResponse
+	(*emptypb.Empty)(nil),               // 22: google.protobuf.Empty
 }
 var file_spindle_metadata_v1_metadata_proto_depIdxs = []int32{
-	13, // 0: spindle.metadata.v1.ListFactsRequest.query:type_name -> spindle.v1.ListFactsRequest
-	14, // 1: spindle.metadata.v1.PutAgentRequest.spec:type_name -> spindle.v1.AgentSpec
-	15, // 2: spindle.metadata.v1.PutConfigurationRequest.policy:type_name -> spindle.v1.Policy
+	14, // 0: spindle.metadata.v1.ListFactsRequest.query:type_name -> spindle.v1.ListFactsRequest
+	15, // 1: spindle.metadata.v1.PutAgentRequest.spec:type_name -> spindle.v1.AgentSpec
+	16, // 2: spindle.metadata.v1.PutConfigurationRequest.policy:type_name -> spindle.v1.Policy
 	11, // 3: spindle.metadata.v1.CheckConfigurationsRequest.versions:type_name -> spindle.metadata.v1.CheckConfigurationsRequest.VersionsEntry
-	12, // 4: spindle.metadata.v1.CheckConfigurationsResponse.changed:type_name -> spindle.metadata.v1.CheckConfigurationsResponse.ChangedEntry
-	16, // 5: spindle.metadata.v1.CheckConfigurationsResponse.ChangedEntry.value:type_name -> spindle.v1.TenantConfiguration
-	0,  // 6: spindle.metadata.v1.MetadataService.ResolveKey:input_type -> spindle.metadata.v1.ResolveKeyRequest
-	2,  // 7: spindle.metadata.v1.MetadataService.GetFact:input_type -> spindle.metadata.v1.GetFactRequest
-	3,  // 8: spindle.metadata.v1.MetadataService.ListFacts:input_type -> spindle.metadata.v1.ListFactsRequest
-	4,  // 9: spindle.metadata.v1.MetadataService.PutAgent:input_type -> spindle.metadata.v1.PutAgentRequest
-	5,  // 10: spindle.metadata.v1.MetadataService.GetAgent:input_type -> spindle.metadata.v1.GetAgentRequest
-	6,  // 11: spindle.metadata.v1.MetadataService.ListAgents:input_type -> spindle.metadata.v1.ListAgentsRequest
-	7,  // 12: spindle.metadata.v1.MetadataService.DeleteAgent:input_type -> spindle.metadata.v1.DeleteAgentRequest
-	8,  // 13: spindle.metadata.v1.MetadataService.PutConfiguration:input_type -> spindle.metadata.v1.PutConfigurationRequest
-	9,  // 14: spindle.metadata.v1.MetadataService.CheckConfigurations:input_type -> spindle.metadata.v1.CheckConfigurationsRequest
-	1,  // 15: spindle.metadata.v1.MetadataService.ResolveKey:output_type -> spindle.metadata.v1.Principal
-	17, // 16: spindle.metadata.v1.MetadataService.GetFact:output_type -> spindle.v1.TurnFact
-	18, // 17: spindle.metadata.v1.MetadataService.ListFacts:output_type -> spindle.v1.ListFactsResponse
-	19, // 18: spindle.metadata.v1.MetadataService.PutAgent:output_type -> spindle.v1.Agent
-	19, // 19: spindle.metadata.v1.MetadataService.GetAgent:output_type -> spindle.v1.Agent
-	20, // 20: spindle.metadata.v1.MetadataService.ListAgents:output_type -> spindle.v1.ListAgentsResponse
-	21, // 21: spindle.metadata.v1.MetadataService.DeleteAgent:output_type -> google.protobuf.Empty
-	16, // 22: spindle.metadata.v1.MetadataService.PutConfiguration:output_type -> spindle.v1.TenantConfiguration
-	10, // 23: spindle.metadata.v1.MetadataService.CheckConfigurations:output_type -> spindle.metadata.v1.CheckConfigurationsResponse
-	15, // [15:24] is the sub-list for method output_type
-	6,  // [6:15] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	12, // 4: spindle.metadata.v1.CheckConfigurationsRequest.secrets_revisions:type_name -> spindle.metadata.v1.CheckConfigurationsRequest.SecretsRevisionsEntry
+	13, // 5: spindle.metadata.v1.CheckConfigurationsResponse.changed:type_name -> spindle.metadata.v1.CheckConfigurationsResponse.ChangedEntry
+	17, // 6: spindle.metadata.v1.CheckConfigurationsResponse.ChangedEntry.value:type_name -> spindle.v1.TenantConfiguration
+	0,  // 7: spindle.metadata.v1.MetadataService.ResolveKey:input_type -> spindle.metadata.v1.ResolveKeyRequest
+	2,  // 8: spindle.metadata.v1.MetadataService.GetFact:input_type -> spindle.metadata.v1.GetFactRequest
+	3,  // 9: spindle.metadata.v1.MetadataService.ListFacts:input_type -> spindle.metadata.v1.ListFactsRequest
+	4,  // 10: spindle.metadata.v1.MetadataService.PutAgent:input_type -> spindle.metadata.v1.PutAgentRequest
+	5,  // 11: spindle.metadata.v1.MetadataService.GetAgent:input_type -> spindle.metadata.v1.GetAgentRequest
+	6,  // 12: spindle.metadata.v1.MetadataService.ListAgents:input_type -> spindle.metadata.v1.ListAgentsRequest
+	7,  // 13: spindle.metadata.v1.MetadataService.DeleteAgent:input_type -> spindle.metadata.v1.DeleteAgentRequest
+	8,  // 14: spindle.metadata.v1.MetadataService.PutConfiguration:input_type -> spindle.metadata.v1.PutConfigurationRequest
+	9,  // 15: spindle.metadata.v1.MetadataService.CheckConfigurations:input_type -> spindle.metadata.v1.CheckConfigurationsRequest
+	1,  // 16: spindle.metadata.v1.MetadataService.ResolveKey:output_type -> spindle.metadata.v1.Principal
+	18, // 17: spindle.metadata.v1.MetadataService.GetFact:output_type -> spindle.v1.TurnFact
+	19, // 18: spindle.metadata.v1.MetadataService.ListFacts:output_type -> spindle.v1.ListFactsResponse
+	20, // 19: spindle.metadata.v1.MetadataService.PutAgent:output_type -> spindle.v1.Agent
+	20, // 20: spindle.metadata.v1.MetadataService.GetAgent:output_type -> spindle.v1.Agent
+	21, // 21: spindle.metadata.v1.MetadataService.ListAgents:output_type -> spindle.v1.ListAgentsResponse
+	22, // 22: spindle.metadata.v1.MetadataService.DeleteAgent:output_type -> google.protobuf.Empty
+	17, // 23: spindle.metadata.v1.MetadataService.PutConfiguration:output_type -> spindle.v1.TenantConfiguration
+	10, // 24: spindle.metadata.v1.MetadataService.CheckConfigurations:output_type -> spindle.metadata.v1.CheckConfigurationsResponse
+	16, // [16:25] is the sub-list for method output_type
+	7,  // [7:16] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_spindle_metadata_v1_metadata_proto_init() }
@@ -772,7 +787,7 @@ func file_spindle_metadata_v1_metadata_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_metadata_v1_metadata_proto_rawDesc), len(file_spindle_metadata_v1_metadata_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -10,6 +10,7 @@ import (
 	v1 "github.com/spindle/spindle/proto/spindle/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	emptypb "google.golang.org/protobuf/types/known/emptypb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -82,59 +83,6 @@ func (x *StoreSecretRequest) GetSecret() *v1.PutSecretRequest {
 	return nil
 }
 
-type SecretChange struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Revision int64                  `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
-	// What was stored, if anything.
-	Secret        *v1.Secret `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *SecretChange) Reset() {
-	*x = SecretChange{}
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *SecretChange) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*SecretChange) ProtoMessage() {}
-
-func (x *SecretChange) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[1]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use SecretChange.ProtoReflect.Descriptor instead.
-func (*SecretChange) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{1}
-}
-
-func (x *SecretChange) GetRevision() int64 {
-	if x != nil {
-		return x.Revision
-	}
-	return 0
-}
-
-func (x *SecretChange) GetSecret() *v1.Secret {
-	if x != nil {
-		return x.Secret
-	}
-	return nil
-}
-
 type DescribeSecretsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	TenantId      string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
@@ -145,7 +93,7 @@ type DescribeSecretsRequest struct {
 
 func (x *DescribeSecretsRequest) Reset() {
 	*x = DescribeSecretsRequest{}
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[2]
+	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -157,7 +105,7 @@ func (x *DescribeSecretsRequest) String() string {
 func (*DescribeSecretsRequest) ProtoMessage() {}
 
 func (x *DescribeSecretsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[2]
+	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -170,7 +118,7 @@ func (x *DescribeSecretsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeSecretsRequest.ProtoReflect.Descriptor instead.
 func (*DescribeSecretsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{2}
+	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *DescribeSecretsRequest) GetTenantId() string {
@@ -199,7 +147,7 @@ type RemoveSecretsRequest struct {
 
 func (x *RemoveSecretsRequest) Reset() {
 	*x = RemoveSecretsRequest{}
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[3]
+	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -211,7 +159,7 @@ func (x *RemoveSecretsRequest) String() string {
 func (*RemoveSecretsRequest) ProtoMessage() {}
 
 func (x *RemoveSecretsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[3]
+	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -224,7 +172,7 @@ func (x *RemoveSecretsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveSecretsRequest.ProtoReflect.Descriptor instead.
 func (*RemoveSecretsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{3}
+	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *RemoveSecretsRequest) GetTenantId() string {
@@ -257,7 +205,7 @@ type ReencryptBatchRequest struct {
 
 func (x *ReencryptBatchRequest) Reset() {
 	*x = ReencryptBatchRequest{}
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[4]
+	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -269,7 +217,7 @@ func (x *ReencryptBatchRequest) String() string {
 func (*ReencryptBatchRequest) ProtoMessage() {}
 
 func (x *ReencryptBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[4]
+	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -282,7 +230,7 @@ func (x *ReencryptBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReencryptBatchRequest.ProtoReflect.Descriptor instead.
 func (*ReencryptBatchRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{4}
+	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ReencryptBatchRequest) GetAfter() int64 {
@@ -302,7 +250,7 @@ type ReencryptBatchResponse struct {
 
 func (x *ReencryptBatchResponse) Reset() {
 	*x = ReencryptBatchResponse{}
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[5]
+	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -314,7 +262,7 @@ func (x *ReencryptBatchResponse) String() string {
 func (*ReencryptBatchResponse) ProtoMessage() {}
 
 func (x *ReencryptBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[5]
+	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -327,7 +275,7 @@ func (x *ReencryptBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReencryptBatchResponse.ProtoReflect.Descriptor instead.
 func (*ReencryptBatchResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{5}
+	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ReencryptBatchResponse) GetNext() int64 {
@@ -346,7 +294,7 @@ type CheckTenantsRequest struct {
 
 func (x *CheckTenantsRequest) Reset() {
 	*x = CheckTenantsRequest{}
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[6]
+	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -358,7 +306,7 @@ func (x *CheckTenantsRequest) String() string {
 func (*CheckTenantsRequest) ProtoMessage() {}
 
 func (x *CheckTenantsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[6]
+	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -371,7 +319,7 @@ func (x *CheckTenantsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckTenantsRequest.ProtoReflect.Descriptor instead.
 func (*CheckTenantsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{6}
+	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *CheckTenantsRequest) GetTenantIds() []string {
@@ -391,7 +339,7 @@ type CheckTenantsResponse struct {
 
 func (x *CheckTenantsResponse) Reset() {
 	*x = CheckTenantsResponse{}
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[7]
+	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -403,7 +351,7 @@ func (x *CheckTenantsResponse) String() string {
 func (*CheckTenantsResponse) ProtoMessage() {}
 
 func (x *CheckTenantsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[7]
+	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -416,7 +364,7 @@ func (x *CheckTenantsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckTenantsResponse.ProtoReflect.Descriptor instead.
 func (*CheckTenantsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{7}
+	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CheckTenantsResponse) GetTenants() map[string]*Standing {
@@ -438,7 +386,7 @@ type Standing struct {
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[8]
+	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -450,7 +398,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[8]
+	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -463,7 +411,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{8}
+	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Standing) GetRevision() int64 {
@@ -492,7 +440,7 @@ type OpenSecretsRequest struct {
 
 func (x *OpenSecretsRequest) Reset() {
 	*x = OpenSecretsRequest{}
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[9]
+	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -504,7 +452,7 @@ func (x *OpenSecretsRequest) String() string {
 func (*OpenSecretsRequest) ProtoMessage() {}
 
 func (x *OpenSecretsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[9]
+	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -517,7 +465,7 @@ func (x *OpenSecretsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenSecretsRequest.ProtoReflect.Descriptor instead.
 func (*OpenSecretsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{9}
+	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *OpenSecretsRequest) GetTenantId() string {
@@ -555,7 +503,7 @@ type OpenSecretsResponse struct {
 
 func (x *OpenSecretsResponse) Reset() {
 	*x = OpenSecretsResponse{}
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[10]
+	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -567,7 +515,7 @@ func (x *OpenSecretsResponse) String() string {
 func (*OpenSecretsResponse) ProtoMessage() {}
 
 func (x *OpenSecretsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[10]
+	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -580,7 +528,7 @@ func (x *OpenSecretsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenSecretsResponse.ProtoReflect.Descriptor instead.
 func (*OpenSecretsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{10}
+	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *OpenSecretsResponse) GetStanding() *Standing {
@@ -615,7 +563,7 @@ type OpenSecret struct {
 
 func (x *OpenSecret) Reset() {
 	*x = OpenSecret{}
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[11]
+	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -627,7 +575,7 @@ func (x *OpenSecret) String() string {
 func (*OpenSecret) ProtoMessage() {}
 
 func (x *OpenSecret) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[11]
+	mi := &file_spindle_metadata_v1_vault_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -640,7 +588,7 @@ func (x *OpenSecret) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenSecret.ProtoReflect.Descriptor instead.
 func (*OpenSecret) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{11}
+	return file_spindle_metadata_v1_vault_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *OpenSecret) GetSecret() *v1.Secret {
@@ -661,14 +609,11 @@ var File_spindle_metadata_v1_vault_proto protoreflect.FileDescriptor
 
 const file_spindle_metadata_v1_vault_proto_rawDesc = "" +
 	"\n" +
-	"\x1fspindle/metadata/v1/vault.proto\x12\x13spindle.metadata.v1\x1a\x17spindle/v1/secret.proto\"\x84\x01\n" +
+	"\x1fspindle/metadata/v1/vault.proto\x12\x13spindle.metadata.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x17spindle/v1/secret.proto\"\x84\x01\n" +
 	"\x12StoreSecretRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x124\n" +
-	"\x06secret\x18\x03 \x01(\v2\x1c.spindle.v1.PutSecretRequestR\x06secret\"V\n" +
-	"\fSecretChange\x12\x1a\n" +
-	"\brevision\x18\x01 \x01(\x03R\brevision\x12*\n" +
-	"\x06secret\x18\x02 \x01(\v2\x12.spindle.v1.SecretR\x06secret\"R\n" +
+	"\x06secret\x18\x03 \x01(\v2\x1c.spindle.v1.PutSecretRequestR\x06secret\"R\n" +
 	"\x16DescribeSecretsRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\"d\n" +
@@ -702,11 +647,11 @@ const file_spindle_metadata_v1_vault_proto_rawDesc = "" +
 	"\n" +
 	"OpenSecret\x12*\n" +
 	"\x06secret\x18\x01 \x01(\v2\x12.spindle.v1.SecretR\x06secret\x12\x19\n" +
-	"\x05value\x18\x02 \x01(\tB\x03\x80\x01\x01R\x05value2\xc0\x05\n" +
-	"\fVaultService\x12Y\n" +
-	"\vStoreSecret\x12'.spindle.metadata.v1.StoreSecretRequest\x1a!.spindle.metadata.v1.SecretChange\x12_\n" +
-	"\x0fDescribeSecrets\x12+.spindle.metadata.v1.DescribeSecretsRequest\x1a\x1f.spindle.v1.ListSecretsResponse\x12]\n" +
-	"\rRemoveSecrets\x12).spindle.metadata.v1.RemoveSecretsRequest\x1a!.spindle.metadata.v1.SecretChange\x12c\n" +
+	"\x05value\x18\x02 \x01(\tB\x03\x80\x01\x01R\x05value2\xa6\x05\n" +
+	"\fVaultService\x12J\n" +
+	"\vStoreSecret\x12'.spindle.metadata.v1.StoreSecretRequest\x1a\x12.spindle.v1.Secret\x12_\n" +
+	"\x0fDescribeSecrets\x12+.spindle.metadata.v1.DescribeSecretsRequest\x1a\x1f.spindle.v1.ListSecretsResponse\x12R\n" +
+	"\rRemoveSecrets\x12).spindle.metadata.v1.RemoveSecretsRequest\x1a\x16.google.protobuf.Empty\x12c\n" +
 	"\x12ListEncryptionKeys\x12%.spindle.v1.ListEncryptionKeysRequest\x1a&.spindle.v1.ListEncryptionKeysResponse\x12i\n" +
 	"\x0eReencryptBatch\x12*.spindle.metadata.v1.ReencryptBatchRequest\x1a+.spindle.metadata.v1.ReencryptBatchResponse\x12c\n" +
 	"\fCheckTenants\x12(.spindle.metadata.v1.CheckTenantsRequest\x1a).spindle.metadata.v1.CheckTenantsResponse\x12`\n" +
@@ -724,54 +669,53 @@ func file_spindle_metadata_v1_vault_proto_rawDescGZIP() []byte {
 	return file_spindle_metadata_v1_vault_proto_rawDescData
 }
 
-var file_spindle_metadata_v1_vault_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_spindle_metadata_v1_vault_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_spindle_metadata_v1_vault_proto_goTypes = []any{
 	(*StoreSecretRequest)(nil),            // 0: spindle.metadata.v1.StoreSecretRequest
-	(*SecretChange)(nil),                  // 1: spindle.metadata.v1.SecretChange
-	(*DescribeSecretsRequest)(nil),        // 2: spindle.metadata.v1.DescribeSecretsRequest
-	(*RemoveSecretsRequest)(nil),          // 3: spindle.metadata.v1.RemoveSecretsRequest
-	(*ReencryptBatchRequest)(nil),         // 4: spindle.metadata.v1.ReencryptBatchRequest
-	(*ReencryptBatchResponse)(nil),        // 5: spindle.metadata.v1.ReencryptBatchResponse
-	(*CheckTenantsRequest)(nil),           // 6: spindle.metadata.v1.CheckTenantsRequest
-	(*CheckTenantsResponse)(nil),          // 7: spindle.metadata.v1.CheckTenantsResponse
-	(*Standing)(nil),                      // 8: spindle.metadata.v1.Standing
-	(*OpenSecretsRequest)(nil),            // 9: spindle.metadata.v1.OpenSecretsRequest
-	(*OpenSecretsResponse)(nil),           // 10: spindle.metadata.v1.OpenSecretsResponse
-	(*OpenSecret)(nil),                    // 11: spindle.metadata.v1.OpenSecret
-	nil,                                   // 12: spindle.metadata.v1.CheckTenantsResponse.TenantsEntry
-	(*v1.PutSecretRequest)(nil),           // 13: spindle.v1.PutSecretRequest
-	(*v1.Secret)(nil),                     // 14: spindle.v1.Secret
-	(*v1.ListEncryptionKeysRequest)(nil),  // 15: spindle.v1.ListEncryptionKeysRequest
-	(*v1.ListSecretsResponse)(nil),        // 16: spindle.v1.ListSecretsResponse
+	(*DescribeSecretsRequest)(nil),        // 1: spindle.metadata.v1.DescribeSecretsRequest
+	(*RemoveSecretsRequest)(nil),          // 2: spindle.metadata.v1.RemoveSecretsRequest
+	(*ReencryptBatchRequest)(nil),         // 3: spindle.metadata.v1.ReencryptBatchRequest
+	(*ReencryptBatchResponse)(nil),        // 4: spindle.metadata.v1.ReencryptBatchResponse
+	(*CheckTenantsRequest)(nil),           // 5: spindle.metadata.v1.CheckTenantsRequest
+	(*CheckTenantsResponse)(nil),          // 6: spindle.metadata.v1.CheckTenantsResponse
+	(*Standing)(nil),                      // 7: spindle.metadata.v1.Standing
+	(*OpenSecretsRequest)(nil),            // 8: spindle.metadata.v1.OpenSecretsRequest
+	(*OpenSecretsResponse)(nil),           // 9: spindle.metadata.v1.OpenSecretsResponse
+	(*OpenSecret)(nil),                    // 10: spindle.metadata.v1.OpenSecret
+	nil,                                   // 11: spindle.metadata.v1.CheckTenantsResponse.TenantsEntry
+	(*v1.PutSecretRequest)(nil),           // 12: spindle.v1.PutSecretRequest
+	(*v1.Secret)(nil),                     // 13: spindle.v1.Secret
+	(*v1.ListEncryptionKeysRequest)(nil),  // 14: spindle.v1.ListEncryptionKeysRequest
+	(*v1.ListSecretsResponse)(nil),        // 15: spindle.v1.ListSecretsResponse
+	(*emptypb.Empty)(nil),                 // 16: google.protobuf.Empty
 	(*v1.ListEncryptionKeysResponse)(nil), // 17: spindle.v1.ListEncryptionKeysResponse
 }
 var file_spindle_metadata_v1_vault_proto_depIdxs = []int32{
-	13, // 0: spindle.metadata.v1.StoreSecretRequest.secret:type_name -> spindle.v1.PutSecretRequest
-	14, // 1: spindle.metadata.v1.SecretChange.secret:type_name -> spindle.v1.Secret
-	12, // 2: spindle.metadata.v1.CheckTenantsResponse.tenants:type_name -> spindle.metadata.v1.CheckTenantsResponse.TenantsEntry
-	8,  // 3: spindle.metadata.v1.OpenSecretsResponse.standing:type_name -> spindle.metadata.v1.Standing
-	11, // 4: spindle.metadata.v1.OpenSecretsResponse.secrets:type_name -> spindle.metadata.v1.OpenSecret
-	14, // 5: spindle.metadata.v1.OpenSecret.secret:type_name -> spindle.v1.Secret
-	8,  // 6: spindle.metadata.v1.CheckTenantsResponse.TenantsEntry.value:type_name -> spindle.metadata.v1.Standing
-	0,  // 7: spindle.metadata.v1.VaultService.StoreSecret:input_type -> spindle.metadata.v1.StoreSecretRequest
-	2,  // 8: spindle.metadata.v1.VaultService.DescribeSecrets:input_type -> spindle.metadata.v1.DescribeSecretsRequest
-	3,  // 9: spindle.metadata.v1.VaultService.RemoveSecrets:input_type -> spindle.metadata.v1.RemoveSecretsRequest
-	15, // 10: spindle.metadata.v1.VaultService.ListEncryptionKeys:input_type -> spindle.v1.ListEncryptionKeysRequest
-	4,  // 11: spindle.metadata.v1.VaultService.ReencryptBatch:input_type -> spindle.metadata.v1.ReencryptBatchRequest
-	6,  // 12: spindle.metadata.v1.VaultService.CheckTenants:input_type -> spindle.metadata.v1.CheckTenantsRequest
-	9,  // 13: spindle.metadata.v1.VaultService.OpenSecrets:input_type -> spindle.metadata.v1.OpenSecretsRequest
-	1,  // 14: spindle.metadata.v1.VaultService.StoreSecret:output_type -> spindle.metadata.v1.SecretChange
-	16, // 15: spindle.metadata.v1.VaultService.DescribeSecrets:output_type -> spindle.v1.ListSecretsResponse
-	1,  // 16: spindle.metadata.v1.VaultService.RemoveSecrets:output_type -> spindle.metadata.v1.SecretChange
-	17, // 17: spindle.metadata.v1.VaultService.ListEncryptionKeys:output_type -> spindle.v1.ListEncryptionKeysResponse
-	5,  // 18: spindle.metadata.v1.VaultService.ReencryptBatch:output_type -> spindle.metadata.v1.ReencryptBatchResponse
-	7,  // 19: spindle.metadata.v1.VaultService.CheckTenants:output_type -> spindle.metadata.v1.CheckTenantsResponse
-	10, // 20: spindle.metadata.v1.VaultService.OpenSecrets:output_type -> spindle.metadata.v1.OpenSecretsResponse
-	14, // [14:21] is the sub-list for method output_type
-	7,  // [7:14] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	12, // 0: spindle.metadata.v1.StoreSecretRequest.secret:type_name -> spindle.v1.PutSecretRequest
+	11, // 1: spindle.metadata.v1.CheckTenantsResponse.tenants:type_name -> spindle.metadata.v1.CheckTenantsResponse.TenantsEntry
+	7,  // 2: spindle.metadata.v1.OpenSecretsResponse.standing:type_name -> spindle.metadata.v1.Standing
+	10, // 3: spindle.metadata.v1.OpenSecretsResponse.secrets:type_name -> spindle.metadata.v1.OpenSecret
+	13, // 4: spindle.metadata.v1.OpenSecret.secret:type_name -> spindle.v1.Secret
+	7,  // 5: spindle.metadata.v1.CheckTenantsResponse.TenantsEntry.value:type_name -> spindle.metadata.v1.Standing
+	0,  // 6: spindle.metadata.v1.VaultService.StoreSecret:input_type -> spindle.metadata.v1.StoreSecretRequest
+	1,  // 7: spindle.metadata.v1.VaultService.DescribeSecrets:input_type -> spindle.metadata.v1.DescribeSecretsRequest
+	2,  // 8: spindle.metadata.v1.VaultService.RemoveSecrets:input_type -> spindle.metadata.v1.RemoveSecretsRequest
+	14, // 9: spindle.metadata.v1.VaultService.ListEncryptionKeys:input_type -> spindle.v1.ListEncryptionKeysRequest
+	3,  // 10: spindle.metadata.v1.VaultService.ReencryptBatch:input_type -> spindle.metadata.v1.ReencryptBatchRequest
+	5,  // 11: spindle.metadata.v1.VaultService.CheckTenants:input_type -> spindle.metadata.v1.CheckTenantsRequest
+	8,  // 12: spindle.metadata.v1.VaultService.OpenSecrets:input_type -> spindle.metadata.v1.OpenSecretsRequest
+	13, // 13: spindle.metadata.v1.VaultService.StoreSecret:output_type -> spindle.v1.Secret
+	15, // 14: spindle.metadata.v1.VaultService.DescribeSecrets:output_type -> spindle.v1.ListSecretsResponse
+	16, // 15: spindle.metadata.v1.VaultService.RemoveSecrets:output_type -> google.protobuf.Empty
+	17, // 16: spindle.metadata.v1.VaultService.ListEncryptionKeys:output_type -> spindle.v1.ListEncryptionKeysResponse
+	4,  // 17: spindle.metadata.v1.VaultService.ReencryptBatch:output_type -> spindle.metadata.v1.ReencryptBatchResponse
+	6,  // 18: spindle.metadata.v1.VaultService.CheckTenants:output_type -> spindle.metadata.v1.CheckTenantsResponse
+	9,  // 19: spindle.metadata.v1.VaultService.OpenSecrets:output_type -> spindle.metadata.v1.OpenSecretsResponse
+	13, // [13:20] is the sub-list for method output_type
+	6,  // [6:13] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_spindle_metadata_v1_vault_proto_init() }
@@ -785,7 +729,7 @@ func file_spindle_metadata_v1_vault_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_metadata_v1_vault_proto_rawDesc), len(file_spindle_metadata_v1_vault_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

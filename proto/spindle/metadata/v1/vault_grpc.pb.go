@@ -12,6 +12,7 @@ import (
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
+	emptypb "google.golang.org/protobuf/types/known/emptypb"
 )
 
 // This is a compile-time assertion to ensure that this generated file
@@ -36,9 +37,9 @@ const (
 // The vault keeps tenants' secrets, encrypted. Each change raises its tenant's revision, which is zero for
 // one that has never had a secret. In every request, an empty thread id stands for the tenant itself.
 type VaultServiceClient interface {
-	StoreSecret(ctx context.Context, in *StoreSecretRequest, opts ...grpc.CallOption) (*SecretChange, error)
+	StoreSecret(ctx context.Context, in *StoreSecretRequest, opts ...grpc.CallOption) (*v1.Secret, error)
 	DescribeSecrets(ctx context.Context, in *DescribeSecretsRequest, opts ...grpc.CallOption) (*v1.ListSecretsResponse, error)
-	RemoveSecrets(ctx context.Context, in *RemoveSecretsRequest, opts ...grpc.CallOption) (*SecretChange, error)
+	RemoveSecrets(ctx context.Context, in *RemoveSecretsRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	ListEncryptionKeys(ctx context.Context, in *v1.ListEncryptionKeysRequest, opts ...grpc.CallOption) (*v1.ListEncryptionKeysResponse, error)
 	// Does one batch, and answers with where to go on.
 	ReencryptBatch(ctx context.Context, in *ReencryptBatchRequest, opts ...grpc.CallOption) (*ReencryptBatchResponse, error)
@@ -55,9 +56,9 @@ func NewVaultServiceClient(cc grpc.ClientConnInterface) VaultServiceClient {
 	return &vaultServiceClient{cc}
 }
 
-func (c *vaultServiceClient) StoreSecret(ctx context.Context, in *StoreSecretRequest, opts ...grpc.CallOption) (*SecretChange, error) {
+func (c *vaultServiceClient) StoreSecret(ctx context.Context, in *StoreSecretRequest, opts ...grpc.CallOption) (*v1.Secret, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(SecretChange)
+	out := new(v1.Secret)
 	err := c.cc.Invoke(ctx, VaultService_StoreSecret_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -75,9 +76,9 @@ func (c *vaultServiceClient) DescribeSecrets(ctx context.Context, in *DescribeSe
 	return out, nil
 }
 
-func (c *vaultServiceClient) RemoveSecrets(ctx context.Context, in *RemoveSecretsRequest, opts ...grpc.CallOption) (*SecretChange, error) {
+func (c *vaultServiceClient) RemoveSecrets(ctx context.Context, in *RemoveSecretsRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(SecretChange)
+	out := new(emptypb.Empty)
 	err := c.cc.Invoke(ctx, VaultService_RemoveSecrets_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -132,9 +133,9 @@ func (c *vaultServiceClient) OpenSecrets(ctx context.Context, in *OpenSecretsReq
 // The vault keeps tenants' secrets, encrypted. Each change raises its tenant's revision, which is zero for
 // one that has never had a secret. In every request, an empty thread id stands for the tenant itself.
 type VaultServiceServer interface {
-	StoreSecret(context.Context, *StoreSecretRequest) (*SecretChange, error)
+	StoreSecret(context.Context, *StoreSecretRequest) (*v1.Secret, error)
 	DescribeSecrets(context.Context, *DescribeSecretsRequest) (*v1.ListSecretsResponse, error)
-	RemoveSecrets(context.Context, *RemoveSecretsRequest) (*SecretChange, error)
+	RemoveSecrets(context.Context, *RemoveSecretsRequest) (*emptypb.Empty, error)
 	ListEncryptionKeys(context.Context, *v1.ListEncryptionKeysRequest) (*v1.ListEncryptionKeysResponse, error)
 	// Does one batch, and answers with where to go on.
 	ReencryptBatch(context.Context, *ReencryptBatchRequest) (*ReencryptBatchResponse, error)
@@ -151,13 +152,13 @@ type VaultServiceServer interface {
 // pointer dereference when methods are called.
 type UnimplementedVaultServiceServer struct{}
 
-func (UnimplementedVaultServiceServer) StoreSecret(context.Context, *StoreSecretRequest) (*SecretChange, error) {
+func (UnimplementedVaultServiceServer) StoreSecret(context.Context, *StoreSecretRequest) (*v1.Secret, error) {
 	return nil, status.Error(codes.Unimplemented, "method StoreSecret not implemented")
 }
 func (UnimplementedVaultServiceServer) DescribeSecrets(context.Context, *DescribeSecretsRequest) (*v1.ListSecretsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DescribeSecrets not implemented")
 }
-func (UnimplementedVaultServiceServer) RemoveSecrets(context.Context, *RemoveSecretsRequest) (*SecretChange, error) {
+func (UnimplementedVaultServiceServer) RemoveSecrets(context.Context, *RemoveSecretsRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method RemoveSecrets not implemented")
 }
 func (UnimplementedVaultServiceServer) ListEncryptionKeys(context.Context, *v1.ListEncryptionKeysRequest) (*v1.ListEncryptionKeysResponse, error) {

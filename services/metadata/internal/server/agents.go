@@ -98,7 +98,7 @@ func (s *Server) CheckConfigurations(ctx context.Context, request *metadatav1.Ch
 		known[tenant] = version
 	}
 	return read(ctx, s, "", func(ctx context.Context) (*metadatav1.CheckConfigurationsResponse, error) {
-		changed, err := s.store.ChangedConfigurations(ctx, known)
+		changed, err := s.store.ChangedConfigurations(ctx, known, request.GetSecretsRevisions())
 		return &metadatav1.CheckConfigurationsResponse{Changed: changed}, err
 	})
 }

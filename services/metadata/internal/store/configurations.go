@@ -29,7 +29,7 @@ func reconfigure(ctx context.Context, queries *db.Queries, tenant uuid.UUID, exp
 	if err != nil {
 		return nil, err
 	}
-	current, err := decodeConfiguration(row.Version, row.Policy, row.Allowance)
+	current, err := decodeConfiguration(row.Version, row.SecretsRevision, row.Policy, row.Allowance)
 	next := proto.CloneOf(current)
 	if change(next); err != nil || proto.Equal(current, next) {
 		return current, err
@@ -46,24 +46,25 @@ func reconfigure(ctx context.Context, queries *db.Queries, tenant uuid.UUID, exp
 	return next, queries.UpdateConfiguration(ctx, db.UpdateConfigurationParams{TenantID: tenant, Version: next.GetVersion(), Policy: policy, Allowance: allowance})
 }
 
-// ChangedConfigurations returns, by tenant id, those that are not at the known versions.
-func (s *Store) ChangedConfigurations(ctx context.Context, known map[uuid.UUID]int64) (map[string]*spindlev1.TenantConfiguration, error) {
+// ChangedConfigurations returns, by tenant id, those that are not at the known versions and revisions of their secrets.
+func (s *Store) ChangedConfigurations(ctx context.Context, known map[uuid.UUID]int64, secrets map[string]int64) (map[string]*spindlev1.TenantConfiguration, error) {
 	var params db.ListChangedConfigurationsParams
 	for tenant, version := range known {
 		params.TenantIds, params.Versions = append(params.TenantIds, tenant), append(params.Versions, version)
+		params.SecretsRevisions = append(params.SecretsRevisions, secrets[tenant.String()])
 	}
 	rows, err := s.queries.ListChangedConfigurations(ctx, params)
 	changed := map[string]*spindlev1.TenantConfiguration{}
 	for _, row := range rows {
-		if changed[row.TenantID.String()], err = decodeConfiguration(row.Version, row.Policy, row.Allowance); err != nil {
+		if changed[row.TenantID.String()], err = decodeConfiguration(row.Version, row.SecretsRevision, row.Policy, row.Allowance); err != nil {
 			break
 		}
 	}
 	return changed, err
 }
 
-func decodeConfiguration(version int64, policy, allowance []byte) (*spindlev1.TenantConfiguration, error) {
-	configuration := &spindlev1.TenantConfiguration{Policy: &spindlev1.Policy{}, Version: version}
+func decodeConfiguration(version, secretsRevision int64, policy, allowance []byte) (*spindlev1.TenantConfiguration, error) {
+	configuration := &spindlev1.TenantConfiguration{Policy: &spindlev1.Policy{}, Version: version, SecretsRevision: secretsRevision}
 	err := proto.Unmarshal(policy, configuration.GetPolicy())
 	if err == nil && allowance != nil {
 		configuration.Allowance = &spindlev1.Allowance{}

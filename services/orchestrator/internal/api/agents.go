@@ -62,7 +62,7 @@ func (s *agentService) checkShared(ctx context.Context, given shared, tenant *sp
 		if err := checkLayer(ctx, layer); err != nil || layer.GetModelProvider() == "" {
 			return err
 		}
-		_, err := s.Sampler.Lookup(ctx, layer.GetModelProvider(), cmp.Or(layer.GetModel(), s.Settings.Usual.GetModel()))
+		_, err := s.Sampler.Catalog(auth.From(ctx).Tenant).Lookup(ctx, layer.GetModelProvider(), cmp.Or(layer.GetModel(), s.Settings.Usual.GetModel()))
 		return blameProvider("model_provider", err)
 	})
 }

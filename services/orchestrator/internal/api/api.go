@@ -42,6 +42,7 @@ type Config struct {
 	Roster     *roster.Roster
 	Metadata   metadatav1.MetadataServiceClient
 	Skills     metadatav1.SkillStoreServiceClient
+	Vault      metadatav1.VaultServiceClient
 	Siblings   *siblings.Set
 	// Records has the tenants, keys and issuers, of which Directory is this node's copy.
 	Records   metadatav1.DirectoryServiceClient

@@ -62,6 +62,9 @@ func (s *threadService) create(ctx context.Context, request *spindlev1.CreateThr
 		if created.Agent, err = s.checkLayers(ctx, draft.Key, request, agent); err != nil {
 			return err
 		}
+		if err := s.giveSecrets(ctx, draft.Key, request.GetSecrets()); err != nil {
+			return err
+		}
 		if draft.Environments, err = s.provide(ctx, draft.Reservation, choices); err != nil {
 			return err
 		}

@@ -26,11 +26,12 @@ func (s *modelService) ListModels(ctx context.Context, request *spindlev1.ListMo
 		return nil, err
 	}
 	provider := cmp.Or(request.GetModelProvider(), defaults.GetSettings().GetModelProvider())
-	usual, err := s.Sampler.Lookup(ctx, provider, defaults.GetSettings().GetModel())
+	models := s.Sampler.Catalog(auth.From(ctx).Tenant)
+	usual, err := models.Lookup(ctx, provider, defaults.GetSettings().GetModel())
 	if err != nil {
 		return nil, blameProvider("model_provider", err)
 	}
-	catalog, err := s.Sampler.List(ctx, provider)
+	catalog, err := models.List(ctx, provider)
 	if err != nil {
 		return nil, err
 	}

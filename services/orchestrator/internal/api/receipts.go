@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
@@ -83,9 +84,24 @@ func receiptFor(ctx context.Context, request change) (*thread.Receipt, error) {
 	field := message.Descriptor().Fields().ByName("idempotency_key")
 	defer message.Set(field, message.Get(field))
 	message.Clear(field)
+	defer hideSecrets(request)()
 	encoded, err := proto.MarshalOptions{Deterministic: true}.MarshalAppend([]byte(message.Descriptor().FullName()), request)
 	digest := sha256.Sum256(encoded)
 	return &thread.Receipt{Key: key, Digest: digest[:]}, err
+}
+
+// hideSecrets keeps values out of a digest, against which a weak one could be guessed.
+func hideSecrets(request change) (restore func()) {
+	creation, _ := request.(*spindlev1.CreateThreadRequest)
+	var values []string
+	for _, secret := range creation.GetSecrets() {
+		values, secret.Value = append(values, secret.GetValue()), ""
+	}
+	return func() {
+		for i, secret := range creation.GetSecrets() {
+			secret.Value = values[i]
+		}
+	}
 }
 
 func (r *receipts) claim(ctx context.Context, key receiptKey) (release func(), err error) {

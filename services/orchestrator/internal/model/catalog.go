@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
+
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -25,14 +27,29 @@ const (
 type Client struct {
 	samplers *roster.Roster
 	patience time.Duration
+	// secretsRevision tells samplers whether a tenant may have keys and providers of its own.
+	secretsRevision func(tenant uuid.UUID) int64
 
 	mu      sync.Mutex
 	catalog map[modelName]catalogEntry
 }
 
 type modelName struct {
+	owner
 	provider, model string
 	exact           bool
+}
+
+// An owner has providers. It is zero for the operator, and so for a tenant that has no secrets.
+type owner struct {
+	tenant          string
+	secretsRevision int64
+}
+
+// A Catalog is the models that one tenant can have.
+type Catalog struct {
+	client *Client
+	owner
 }
 
 type catalogEntry struct {
@@ -41,13 +58,27 @@ type catalogEntry struct {
 }
 
 // NewClient returns a client that waits as long as patience when no sampler is in reach.
-func NewClient(samplers *roster.Roster, patience time.Duration) *Client {
-	return &Client{samplers: samplers, patience: patience, catalog: map[modelName]catalogEntry{}}
+func NewClient(samplers *roster.Roster, patience time.Duration, secretsRevision func(tenant uuid.UUID) int64) *Client {
+	return &Client{samplers: samplers, patience: patience, secretsRevision: secretsRevision, catalog: map[modelName]catalogEntry{}}
+}
+
+// Catalog returns a tenant's, as its secrets are now.
+func (c *Client) Catalog(tenant uuid.UUID) Catalog {
+	if revision := c.secretsRevision(tenant); revision != 0 {
+		return Catalog{c, owner{tenant.String(), revision}}
+	}
+	return Catalog{client: c}
+}
+
+// FindOperators fails as a lookup does if the operator has no such provider.
+func (c *Client) FindOperators(ctx context.Context, provider string) error {
+	_, err := c.lookup(ctx, modelName{provider: provider, model: "any", exact: true})
+	return err
 }
 
 // Lookup returns a model's catalog entry, which the caller must not change.
-func (c *Client) Lookup(ctx context.Context, provider, model string) (*samplerv1.Model, error) {
-	return c.lookup(ctx, modelName{provider: provider, model: model})
+func (c Catalog) Lookup(ctx context.Context, provider, model string) (*samplerv1.Model, error) {
+	return c.client.lookup(ctx, modelName{owner: c.owner, provider: provider, model: model})
 }
 
 func (c *Client) lookup(ctx context.Context, name modelName) (*samplerv1.Model, error) {
@@ -57,7 +88,9 @@ func (c *Client) lookup(ctx context.Context, name modelName) (*samplerv1.Model, 
 	if time.Since(entry.fetched) < catalogFreshFor {
 		return entry.model, nil
 	}
-	found, err := ask(ctx, c, samplerv1.SamplerServiceClient.GetModel, &samplerv1.GetModelRequest{Provider: name.provider, Model: name.model, Exact: name.exact})
+	found, err := ask(ctx, c, samplerv1.SamplerServiceClient.GetModel, &samplerv1.GetModelRequest{
+		Provider: name.provider, Model: name.model, Exact: name.exact, TenantId: name.tenant, SecretsRevision: name.secretsRevision,
+	})
 	switch {
 	case err == nil:
 	case ctx.Err() != nil:
@@ -77,8 +110,10 @@ func (c *Client) lookup(ctx context.Context, name modelName) (*samplerv1.Model, 
 }
 
 // List returns a provider's catalog.
-func (c *Client) List(ctx context.Context, provider string) ([]*samplerv1.Model, error) {
-	listed, err := ask(ctx, c, samplerv1.SamplerServiceClient.ListModels, &samplerv1.ListModelsRequest{Provider: provider})
+func (c Catalog) List(ctx context.Context, provider string) ([]*samplerv1.Model, error) {
+	listed, err := ask(ctx, c.client, samplerv1.SamplerServiceClient.ListModels, &samplerv1.ListModelsRequest{
+		Provider: provider, TenantId: c.tenant, SecretsRevision: c.secretsRevision,
+	})
 	if err != nil {
 		return nil, unavailable(err)
 	}

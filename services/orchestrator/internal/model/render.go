@@ -21,7 +21,7 @@ func (c *Conversation) Render(ctx context.Context, request Request) (whole *samp
 		if err != nil {
 			return &lostError{address: sampler.GetAddress(), cause: err, harmless: true}
 		}
-		err = c.sendItems(ctx, request, request.header(c.key), request.Prompt.Items, func(header *samplerv1.Header, items []*samplerv1.Item) error {
+		err = c.sendItems(ctx, request, c.header(request), request.Prompt.Items, func(header *samplerv1.Header, items []*samplerv1.Item) error {
 			return stream.Send(&samplerv1.RenderRequest{Header: header, Items: items})
 		})
 		if err != nil && !errors.Is(err, io.EOF) { // After EOF, receiving gives the reason.
@@ -52,7 +52,7 @@ func (c *Conversation) Render(ctx context.Context, request Request) (whole *samp
 // Prewarm has the thread's sampler open a connection for a request that has no prompt yet. A failure costs only the head start.
 func (c *Conversation) Prewarm(ctx context.Context, request Request) {
 	_ = c.client.withSampler(ctx, c.key.ID, func(ctx context.Context, sampler roster.Member) error {
-		_, err := samplerv1.NewSamplerServiceClient(sampler.Conn).Prewarm(ctx, &samplerv1.PrewarmRequest{Header: request.header(c.key)})
+		_, err := samplerv1.NewSamplerServiceClient(sampler.Conn).Prewarm(ctx, &samplerv1.PrewarmRequest{Header: c.header(request)})
 		return err
 	})
 }

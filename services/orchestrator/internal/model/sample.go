@@ -61,12 +61,18 @@ func (c *Client) Conversation(key thread.Key, blobs Blobs) *Conversation {
 
 // Lookup returns a model's catalog entry.
 func (c *Conversation) Lookup(ctx context.Context, provider, model string) (*samplerv1.Model, error) {
-	return c.client.Lookup(ctx, provider, model)
+	return c.client.Catalog(c.key.Tenant).Lookup(ctx, provider, model)
 }
 
 // Recall is Lookup for a name that an entry has given, and that therefore chooses no provider.
 func (c *Conversation) Recall(ctx context.Context, name *spindlev1.ModelName) (*samplerv1.Model, error) {
-	return c.client.lookup(ctx, modelName{provider: name.GetProvider(), model: name.GetModel(), exact: true})
+	return c.client.lookup(ctx, modelName{owner: c.client.Catalog(c.key.Tenant).owner, provider: name.GetProvider(), model: name.GetModel(), exact: true})
+}
+
+func (c *Conversation) header(request Request) *samplerv1.Header {
+	header := request.header(c.key)
+	header.SecretsRevision = c.client.secretsRevision(c.key.Tenant)
+	return header
 }
 
 // Sample makes one attempt, and hands its events to handle as they arrive. The
@@ -130,7 +136,7 @@ func (c *Conversation) exchange(ctx context.Context, sampler roster.Member, requ
 func (c *Conversation) sendPrompt(ctx context.Context, stream sampleStream, request Request) error {
 	items := request.Prompt.Items
 	next := position{setup: request.SetupSHA256, revision: request.Prompt.Revision, items: len(items)}
-	header := request.header(c.key)
+	header := c.header(request)
 	header.PromptHash = c.hash(next)
 	if c.sent.setup == next.setup && c.sent.revision == next.revision && next.revision != prompt.OneOff {
 		header.Prefix, items = &samplerv1.Header_PrefixHash{PrefixHash: c.hash(c.sent)}, items[c.sent.items:]

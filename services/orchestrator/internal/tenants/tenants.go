@@ -84,6 +84,11 @@ func (c *Cache) Allowance(tenant uuid.UUID) *spindlev1.Allowance {
 	return c.entry(tenant).configuration.GetAllowance()
 }
 
+// Known returns the configuration of a tenant that this node has met, or nil. It never waits.
+func (c *Cache) Known(tenant uuid.UUID) *spindlev1.TenantConfiguration {
+	return c.entry(tenant).configuration
+}
+
 // Meet fetches the configuration of a tenant that is new to this node, so that it is there in an outage.
 func (c *Cache) Meet(ctx context.Context, tenant uuid.UUID) error {
 	if c.entry(tenant).configuration != nil {
@@ -109,11 +114,15 @@ func (c *Cache) Offer(tenant uuid.UUID, configuration *spindlev1.TenantConfigura
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	found := c.known[tenant]
-	if found.configuration == nil || configuration.GetVersion() > found.configuration.GetVersion() {
+	if found.configuration == nil || isNewer(configuration, found.configuration) {
 		found.configuration = configuration
 		c.known[tenant] = found
 	}
 	return found.configuration
+}
+
+func isNewer(a, b *spindlev1.TenantConfiguration) bool {
+	return cmp.Or(cmp.Compare(a.GetVersion(), b.GetVersion()), cmp.Compare(a.GetSecretsRevision(), b.GetSecretsRevision())) > 0
 }
 
 // Run rechecks all the tenants, in one call each time, until ctx ends.
@@ -136,15 +145,16 @@ func (c *Cache) Run(ctx context.Context) {
 func (c *Cache) check(ctx context.Context, timeout time.Duration, tenants ...uuid.UUID) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	before, versions := make(map[uuid.UUID]int64, len(tenants)), make(map[string]int64, len(tenants))
+	before, versions, revisions := map[uuid.UUID]*spindlev1.TenantConfiguration{}, map[string]int64{}, map[string]int64{}
 	for _, tenant := range tenants {
 		held := c.entry(tenant)
-		before[tenant], versions[tenant.String()] = held.configuration.GetVersion(), held.configuration.GetVersion()
+		before[tenant], versions[tenant.String()] = held.configuration, held.configuration.GetVersion()
+		revisions[tenant.String()] = held.configuration.GetSecretsRevision()
 		if held.confirmed.IsZero() {
 			versions[tenant.String()] = NoVersion
 		}
 	}
-	checked, err := c.metadata.CheckConfigurations(ctx, &metadatav1.CheckConfigurationsRequest{Versions: versions}, grpc.WaitForReady(true))
+	checked, err := c.metadata.CheckConfigurations(ctx, &metadatav1.CheckConfigurationsRequest{Versions: versions, SecretsRevisions: revisions}, grpc.WaitForReady(true))
 	if err != nil {
 		return err
 	}
@@ -153,7 +163,7 @@ func (c *Cache) check(ctx context.Context, timeout time.Duration, tenants ...uui
 	for _, tenant := range tenants {
 		held, told := c.known[tenant].configuration, checked.GetChanged()[tenant.String()]
 		// The answer wins, even with a lower version, as after a restore, unless a newer one was offered meanwhile.
-		if told != nil && (held.GetVersion() == before[tenant] || told.GetVersion() > held.GetVersion()) {
+		if told != nil && (!isNewer(held, before[tenant]) || isNewer(told, held)) {
 			held = told
 		}
 		c.known[tenant] = entry{cmp.Or(held, &spindlev1.TenantConfiguration{}), time.Now()}

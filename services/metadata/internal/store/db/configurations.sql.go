@@ -28,27 +28,32 @@ func (q *Queries) GiveFirstAllowance(ctx context.Context, arg GiveFirstAllowance
 }
 
 const listChangedConfigurations = `-- name: ListChangedConfigurations :many
-SELECT known.tenant_id::uuid AS tenant_id, coalesce(c.version, 0)::bigint AS version, c.policy, c.allowance
-FROM (SELECT unnest($1::uuid[]) AS tenant_id, unnest($2::bigint[]) AS version) known
+SELECT known.tenant_id::uuid AS tenant_id, coalesce(c.version, 0)::bigint AS version, c.policy, c.allowance,
+    coalesce(c.secrets_revision, 0)::bigint AS secrets_revision
+FROM (SELECT unnest($1::uuid[]) AS tenant_id, unnest($2::bigint[]) AS version,
+    unnest($3::bigint[]) AS secrets_revision) known
 LEFT JOIN metadata.configurations c ON c.tenant_id = known.tenant_id
-WHERE coalesce(c.version, 0) <> known.version AND NOT EXISTS (SELECT FROM metadata.deleted_tenants d WHERE d.id = known.tenant_id)
+WHERE (coalesce(c.version, 0) <> known.version OR coalesce(c.secrets_revision, 0) <> known.secrets_revision)
+    AND NOT EXISTS (SELECT FROM metadata.deleted_tenants d WHERE d.id = known.tenant_id)
 `
 
 type ListChangedConfigurationsParams struct {
-	TenantIds []uuid.UUID
-	Versions  []int64
+	TenantIds        []uuid.UUID
+	Versions         []int64
+	SecretsRevisions []int64
 }
 
 type ListChangedConfigurationsRow struct {
-	TenantID  uuid.UUID
-	Version   int64
-	Policy    []byte
-	Allowance []byte
+	TenantID        uuid.UUID
+	Version         int64
+	Policy          []byte
+	Allowance       []byte
+	SecretsRevision int64
 }
 
 // A deleted tenant's last turns stay under the requirements that they had.
 func (q *Queries) ListChangedConfigurations(ctx context.Context, arg ListChangedConfigurationsParams) ([]ListChangedConfigurationsRow, error) {
-	rows, err := q.db.Query(ctx, listChangedConfigurations, arg.TenantIds, arg.Versions)
+	rows, err := q.db.Query(ctx, listChangedConfigurations, arg.TenantIds, arg.Versions, arg.SecretsRevisions)
 	if err != nil {
 		return nil, err
 	}
@@ -61,6 +66,7 @@ func (q *Queries) ListChangedConfigurations(ctx context.Context, arg ListChanged
 			&i.Version,
 			&i.Policy,
 			&i.Allowance,
+			&i.SecretsRevision,
 		); err != nil {
 			return nil, err
 		}
@@ -75,7 +81,7 @@ func (q *Queries) ListChangedConfigurations(ctx context.Context, arg ListChanged
 const lockConfiguration = `-- name: LockConfiguration :one
 INSERT INTO metadata.configurations (tenant_id) VALUES ($1)
 ON CONFLICT (tenant_id) DO UPDATE SET tenant_id = excluded.tenant_id
-RETURNING tenant_id, version, policy, allowance
+RETURNING tenant_id, version, policy, allowance, secrets_revision
 `
 
 func (q *Queries) LockConfiguration(ctx context.Context, tenantID uuid.UUID) (MetadataConfiguration, error) {
@@ -86,6 +92,7 @@ func (q *Queries) LockConfiguration(ctx context.Context, tenantID uuid.UUID) (Me
 		&i.Version,
 		&i.Policy,
 		&i.Allowance,
+		&i.SecretsRevision,
 	)
 	return i, err
 }

@@ -28,10 +28,11 @@ type MetadataClaimRule struct {
 }
 
 type MetadataConfiguration struct {
-	TenantID  uuid.UUID
-	Version   int64
-	Policy    []byte
-	Allowance []byte
+	TenantID        uuid.UUID
+	Version         int64
+	Policy          []byte
+	Allowance       []byte
+	SecretsRevision int64
 }
 
 type MetadataDeletedTenant struct {
@@ -59,6 +60,17 @@ type MetadataKey struct {
 	ExpireTime  pgtype.Timestamptz
 	RevokeTime  pgtype.Timestamptz
 	LastUseTime pgtype.Timestamptz
+}
+
+type MetadataSecret struct {
+	ID         int64
+	TenantID   uuid.UUID
+	ThreadID   uuid.UUID
+	Name       string
+	Use        []byte
+	KeyID      string
+	Sealed     []byte
+	UpdateTime time.Time
 }
 
 type MetadataTenant struct {

@@ -8,10 +8,13 @@ UPDATE metadata.configurations SET version = @version, policy = coalesce(@policy
 
 -- name: ListChangedConfigurations :many
 -- A deleted tenant's last turns stay under the requirements that they had.
-SELECT known.tenant_id::uuid AS tenant_id, coalesce(c.version, 0)::bigint AS version, c.policy, c.allowance
-FROM (SELECT unnest(@tenant_ids::uuid[]) AS tenant_id, unnest(@versions::bigint[]) AS version) known
+SELECT known.tenant_id::uuid AS tenant_id, coalesce(c.version, 0)::bigint AS version, c.policy, c.allowance,
+    coalesce(c.secrets_revision, 0)::bigint AS secrets_revision
+FROM (SELECT unnest(@tenant_ids::uuid[]) AS tenant_id, unnest(@versions::bigint[]) AS version,
+    unnest(@secrets_revisions::bigint[]) AS secrets_revision) known
 LEFT JOIN metadata.configurations c ON c.tenant_id = known.tenant_id
-WHERE coalesce(c.version, 0) <> known.version AND NOT EXISTS (SELECT FROM metadata.deleted_tenants d WHERE d.id = known.tenant_id);
+WHERE (coalesce(c.version, 0) <> known.version OR coalesce(c.secrets_revision, 0) <> known.secrets_revision)
+    AND NOT EXISTS (SELECT FROM metadata.deleted_tenants d WHERE d.id = known.tenant_id);
 
 -- name: GiveFirstAllowance :exec
 -- It is part of version zero.

@@ -70,6 +70,11 @@ services:
       SPINDLE_ORCHESTRATOR: orchestrator:7484
       SPINDLE_DATA_DIR: /var/lib/spindle/cache
       SPINDLE_OBJECT_STORE: /var/lib/spindle/checkpoints
+      # A container cannot make cgroups. So a sandbox's memory and processes are only watched, and its CPU is not limited.
+      SPINDLE_ACCEPT_UNENFORCED: cpu,memory,processes
+    # These bound all of an executor's sandboxes together.
+    mem_limit: ${EXECUTOR_MEMORY:-16g}
+    pids_limit: 32768
     # Bubblewrap makes user namespaces and mounts a /proc, which Docker's own profiles forbid. It needs no capability.
     security_opt:
       - no-new-privileges:true

@@ -38,7 +38,7 @@ func fourProcesses(t *testing.T, user *rig.User, workspace, cache string) string
 	port := reserve(t, "127.78.0.1") // The members must know it first.
 	user.Env["SPINDLE_ORCHESTRATOR"], user.Env["SPINDLE_CLUSTER_LISTEN"] = port, port
 	root := goSays(t, "env", "GOROOT")
-	serve("executor", "--mount", root, "--env", "PATH="+root+"/bin:/usr/bin:/bin")
+	serve("executor", "--accept-unenforced", rig.AllLimits, "--mount", root, "--env", "PATH="+root+"/bin:/usr/bin:/bin")
 	serve("sampler")
 	return serve("orchestrator", "--metadata", serve("metadata"))
 }

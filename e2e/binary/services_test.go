@@ -67,7 +67,7 @@ func TestATurnOutlivesItsKilledNodeWithTLSBetweenServices(t *testing.T) {
 		return process, process.Await(`msg=listening .*address=(\S+)\n`)
 	}
 	serve("sampler")
-	serve("executor")
+	serve("executor", "--accept-unenforced", rig.AllLimits)
 	_, user.Env["SPINDLE_METADATA"] = serve("metadata")
 	owner, first := serve("orchestrator", "--cluster-listen", ports[0])
 	_, second := serve("orchestrator", "--cluster-listen", ports[1])

@@ -39,7 +39,7 @@ func newSite(t *testing.T) *site {
 	s.Key()
 	s.Env["SPINDLE_SERVICE_TOKEN"], s.Env["SPINDLE_NATS_URL"] = rand.Text(), natstest.Start(t)
 	s.Env["SPINDLE_ORCHESTRATOR"] = s.hosts[0] + clusterPort + "," + s.hosts[1] + clusterPort
-	s.Env["SPINDLE_OBJECT_STORE"] = s.Mkdir("objects")
+	s.Env["SPINDLE_OBJECT_STORE"], s.Env["SPINDLE_ACCEPT_UNENFORCED"] = s.Mkdir("objects"), rig.AllLimits
 	return s
 }
 

@@ -70,7 +70,7 @@ func startCluster(tb testing.TB, binary string, model http.Handler, w *witness) 
 		c.executors = append(c.executors, c.newNode("executor", fmt.Sprint("executor-", i), func(n *node) []string {
 			n.dataDir = c.user.Path(n.name)
 			return append(c.memberFlags(n), "--data-dir", n.dataDir, "--object-store", c.user.Mkdir("objects"),
-				"--capacity", "32", "--allow-private", w.host)
+				"--capacity", "32", "--accept-unenforced", rig.AllLimits, "--allow-private", w.host)
 		}))
 	}
 	var starts errgroup.Group

@@ -25,6 +25,7 @@ type devFlags struct {
 	skills          skillsFlag
 	tls             tlsFlags
 	pool            poolFlags
+	sandboxes       sandboxFlags
 }
 
 func devCommand() *cobra.Command {
@@ -48,11 +49,12 @@ SPINDLE_TOKEN, or else one that is made once and kept in the data folder.`,
 	f.access.registerForServer(command)
 	f.network.register(command)
 	f.pool.register(command)
+	f.sandboxes.register(command)
 	return command
 }
 
 func (f *devFlags) run(ctx context.Context) (err error) {
-	var config cluster.Config
+	config := cluster.Config{Proved: f.sandboxes.warn}
 	if config.Listener, err = rpc.Listen(ctx, cmp.Or(f.listen, apiAddress)); err != nil {
 		return err
 	}
@@ -98,6 +100,9 @@ func (f *devFlags) read(config *cluster.Config) (err error) {
 		return err
 	}
 	if config.SkillsDirs, err = f.skills.parseLocal(); err != nil {
+		return err
+	}
+	if config.Sandboxes, err = f.sandboxes.parse(); err != nil {
 		return err
 	}
 	if config.Pool, err = f.pool.parse(); err != nil {

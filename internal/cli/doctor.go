@@ -23,33 +23,44 @@ const checkTimeout = time.Minute
 
 func doctorCommand() *cobra.Command {
 	var path configFlag
+	var flags sandboxFlags
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check that this machine can run Spindle",
 		Long: `Starts a sandbox and a Postgres, and checks git, the configuration and the
 provider's key. Says how to get whatever is missing.
-Exits 1 if a check fails. A missing key is only a warning.`,
+Exits 1 if a check fails. A missing key is only a warning, and so is a limit of
+sandboxes that the kernel does not enforce.`,
 		Args: cobra.NoArgs,
 		RunE: action(func(ctx context.Context, _ []string) error {
-			return attended(ctx, func(user attention) error { return examine(user.interrupted, path) })
+			sandboxes, err := flags.parse()
+			if err != nil {
+				return err
+			}
+			c := checkup{look: terminal.LookOf(os.Stdout), flags: &flags, sandboxes: sandboxes}
+			return attended(ctx, func(user attention) error { return c.examine(user.interrupted, path) })
 		}),
 	}
 	path.register(command)
+	flags.register(command)
 	return command
 }
 
 // A checkup prints its findings as they come.
 type checkup struct {
-	look   terminal.Look
-	failed []string
+	look      terminal.Look
+	failed    []string
+	flags     *sandboxFlags
+	sandboxes executor.Sandboxes
+	// proof is nil unless a sandbox has run.
+	proof *executor.Proof
 }
 
-func examine(ctx context.Context, path configFlag) error {
-	c := checkup{look: terminal.LookOf(os.Stdout)}
+func (c *checkup) examine(ctx context.Context, path configFlag) error {
 	for _, check := range []struct {
 		subject string
 		run     func(context.Context) (string, error)
-	}{{"sandbox", checkSandbox}, {"postgres", checkPostgres}, {"git", checkGit}} {
+	}{{"sandbox", c.checkSandbox}, {"postgres", checkPostgres}, {"git", checkGit}} {
 		bounded, cancel := context.WithTimeout(ctx, checkTimeout)
 		finding, err := check.run(bounded)
 		cancel()
@@ -58,6 +69,7 @@ func examine(ctx context.Context, path configFlag) error {
 		}
 		c.report(check.subject, finding, err)
 	}
+	c.checkLimits()
 	c.checkModels(path)
 	if len(c.failed) > 0 {
 		return exitFailed.errorf("this machine is not ready: see %s above", strings.Join(c.failed, " and "))
@@ -105,8 +117,23 @@ func (c *checkup) checkKey(file config.File) {
 	}
 }
 
-func checkSandbox(ctx context.Context) (string, error) {
-	return "a command ran in bubblewrap", executor.Prove(ctx)
+func (c *checkup) checkSandbox(ctx context.Context) (string, error) {
+	proof, err := executor.Prove(ctx, c.sandboxes)
+	if err == nil {
+		c.proof = &proof
+	}
+	return "a command ran in bubblewrap", err
+}
+
+func (c *checkup) checkLimits() {
+	if c.proof == nil {
+		return
+	}
+	if lacking := c.flags.unaccepted(*c.proof); len(lacking) > 0 {
+		c.print(terminal.Yellow, "warn", "limits", explainUnenforced(lacking, *c.proof))
+	} else {
+		c.report("limits", "a sandbox gets "+c.proof.Limits.String(), nil)
+	}
 }
 
 func checkPostgres(ctx context.Context) (string, error) {

@@ -27,6 +27,7 @@ type runFlags struct {
 	settings              settingsFlags
 	access                accessFlags
 	network               networkFlags
+	sandboxes             sandboxFlags
 	config                configFlag
 	skills                skillsFlag
 	json, explain         bool
@@ -59,6 +60,7 @@ Exit codes: 0 completed, 1 turn failed, 2 usage, 3 cannot run, 130 interrupted.`
 	f.settings.register(command)
 	f.access.register(command)
 	f.network.register(command)
+	f.sandboxes.register(command)
 	f.config.register(command)
 	f.skills.registerLocal(command)
 	flags.BoolVar(&f.json, "json", false, "print each event as a line of JSON, ending with the turn")
@@ -83,7 +85,7 @@ func (f *runFlags) refuseConflicts(command *cobra.Command, _ []string) error {
 			return fmt.Errorf("--%s needs --server, since a run without one keeps no %[1]ss", name)
 		}
 	}
-	for _, name := range []string{"config", "allow-private", "extra-ca", "skills-dir"} {
+	for _, name := range append([]string{"config", "allow-private", "extra-ca", "skills-dir"}, sandboxFlagNames...) {
 		if given(name) && given("server") {
 			return fmt.Errorf("--%s cannot be used with --server: give it to the server itself", name)
 		}
@@ -146,6 +148,10 @@ func (f *runFlags) runHere(ctx context.Context, job *task) error {
 	if job.skillsDirs, err = f.skills.parseLocal(); err != nil {
 		return err
 	}
+	if job.sandboxes, err = f.sandboxes.parse(); err != nil {
+		return err
+	}
+	job.proved = f.sandboxes.warn
 	if job.outbound, err = f.network.route(); err != nil {
 		return err
 	}

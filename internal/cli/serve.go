@@ -173,12 +173,21 @@ func withSandboxes(command *cobra.Command, s *cluster.Settings) func(context.Con
 	command.Flags().StringVar(&s.ExecutorDir, "data-dir", "", "keep workspaces in a private folder within `DIR` (default ~/.local/state/spindle)")
 	var access accessFlags
 	access.registerForServer(command)
+	var sandboxes sandboxFlags
+	sandboxes.register(command)
 	return func(ctx context.Context) (err error) {
 		s.ExecutorDir = filepath.Join(cmp.Or(s.ExecutorDir, defaultDataDir()), "spindle.executor")
 		if s.Access, err = access.parse(); err != nil {
 			return err
 		}
-		return executor.Prove(ctx)
+		if s.Sandboxes, err = sandboxes.parse(); err != nil {
+			return err
+		}
+		proof, err := executor.Prove(ctx, s.Sandboxes)
+		if err != nil {
+			return err
+		}
+		return sandboxes.require(proof)
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/rpc"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/executor"
 )
 
 // A task is one turn in a folder, shown as it happens.
@@ -31,6 +32,8 @@ type task struct {
 	access     cluster.Access
 	outbound   *outbound.Route
 	skillsDirs []string
+	sandboxes  executor.Sandboxes
+	proved     func(executor.Proof)
 	view       terminal.View
 	asker      terminal.Asker
 	explains   bool
@@ -42,7 +45,10 @@ type task struct {
 
 // runPrivately runs the task on a cluster of its own, of which nothing is left afterwards.
 func (t *task) runPrivately(user attention, models config.File) (err error) {
-	private := cluster.Config{OperatorKey: cluster.NewKey(), Models: models, Access: t.access, Outbound: t.outbound, SkillsDirs: t.skillsDirs}
+	private := cluster.Config{
+		OperatorKey: cluster.NewKey(), Models: models, Access: t.access, Outbound: t.outbound, SkillsDirs: t.skillsDirs,
+		Sandboxes: t.sandboxes, Proved: t.proved,
+	}
 	if private.Logger, err = newLogger(slog.LevelError); err != nil {
 		return err
 	}

@@ -39,8 +39,11 @@ type Config struct {
 	Models      config.File
 	Access      Access
 	Pool        Pool
-	SkillsDirs  []string
-	Logger      *slog.Logger
+	Sandboxes   executor.Sandboxes
+	// Proved is told what this machine can enforce, once a sandbox has run.
+	Proved     func(executor.Proof)
+	SkillsDirs []string
+	Logger     *slog.Logger
 	// Outbound is as in Settings.
 	Outbound *outbound.Route
 }
@@ -54,11 +57,11 @@ func Run(ctx context.Context, config Config, use func(context.Context, *client.C
 	defer func() { err = parts.unwind(err) }()
 
 	shared := Settings{
-		ServiceToken: rand.Text(), OperatorKey: config.OperatorKey, Models: config.Models, Access: config.Access, Pool: config.Pool,
+		ServiceToken: rand.Text(), OperatorKey: config.OperatorKey, Models: config.Models, Access: config.Access, Pool: config.Pool, Sandboxes: config.Sandboxes,
 		ExecutorDir: config.Folder.join("executor"), hidden: []string{config.Folder.Path}, TLS: config.TLS, SkillsDirs: config.SkillsDirs, Logger: config.Logger,
 		Outbound: config.Outbound,
 	}
-	if err := startStores(ctx, parts, config.Folder, &shared); err != nil {
+	if err := startStores(ctx, parts, config, &shared); err != nil {
 		// The signal that ended ctx may also have hit a program that was being tried.
 		return cmp.Or(ctx.Err(), err)
 	}
@@ -74,11 +77,18 @@ func Run(ctx context.Context, config Config, use func(context.Context, *client.C
 }
 
 // startStores starts Postgres and NATS. Since Postgres is slow, the proof of a sandbox costs no time beside it.
-func startStores(ctx context.Context, parts *stack, folder *Folder, shared *Settings) error {
+func startStores(ctx context.Context, parts *stack, config Config, shared *Settings) error {
+	folder := config.Folder
 	var postgres *localpg.Server
 	var bus *broker
 	group, starting := errgroup.WithContext(ctx)
-	group.Go(func() error { return executor.Prove(starting) })
+	group.Go(func() error {
+		proof, err := executor.Prove(starting, config.Sandboxes)
+		if err == nil {
+			config.Proved(proof)
+		}
+		return err
+	})
 	group.Go(func() (err error) {
 		start := localpg.Start
 		if folder.temporary {

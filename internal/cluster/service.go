@@ -45,6 +45,7 @@ type Settings struct {
 	// DrainGrace is how long a sampler's or an executor's work may go on once it is told to stop.
 	DrainGrace time.Duration
 	Pool       Pool
+	Sandboxes  executor.Sandboxes
 	// ClusterListener and TLS are orchestrator.Config's.
 	ClusterListener net.Listener
 	TLS             *tls.Config
@@ -121,7 +122,7 @@ func runExecutor(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Se
 	return executor.Run(ctx, executor.Config{
 		Listener: listener, Mesh: mesh, DataDir: s.ExecutorDir, HideDirs: s.hidden,
 		Orchestrator: s.Orchestrator, Advertise: cmp.Or(s.Advertise, listener.Addr().String()), DrainGrace: s.DrainGrace,
-		Labels: s.Pool.Labels, Capacity: s.Pool.Capacity, ObjectStore: s.Pool.ObjectStore,
+		Labels: s.Pool.Labels, Capacity: s.Pool.Capacity, ObjectStore: s.Pool.ObjectStore, Sandboxes: s.Sandboxes,
 		AllowDirs: s.Access.AllowDirs, AllowPrivate: s.Access.AllowPrivate, Mounts: s.Access.Mounts, Env: s.Access.Env,
 		Outbound: s.Outbound, Metadata: s.Metadata, Logger: s.Logger,
 	})

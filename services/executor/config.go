@@ -58,24 +58,21 @@ type Config struct {
 	// for running processes or an unfinished turn, and its results for
 	// confirmation. The default is an hour.
 	IdleLimit time.Duration
-	// MaxTasks caps a sandbox's processes and threads, where the host allows
-	// a cgroup. The default is 4096.
-	MaxTasks int
-	Logger   *slog.Logger
+	Sandboxes Sandboxes
+	Logger    *slog.Logger
 }
 
 func (c *Config) complete() error {
 	c.ReleaseDelay = cmp.Or(c.ReleaseDelay, 5*time.Second)
 	c.IdleLimit = cmp.Or(c.IdleLimit, time.Hour)
-	c.MaxTasks = cmp.Or(c.MaxTasks, 4096)
 	c.Capacity = cmp.Or(c.Capacity, int(max(machine.Memory()/slotBytes, 1)))
 	c.Outbound = cmp.Or(c.Outbound, outbound.Direct())
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.DataDir == "" {
 		return errors.New("the executor needs a data folder")
 	}
-	if c.ReleaseDelay < 0 || c.IdleLimit < 0 || c.DrainGrace < 0 || c.MaxTasks < 0 || c.Capacity < 0 {
-		return errors.New("the executor's release delay, idle limit, grace period, capacity and cap on tasks cannot be negative")
+	if c.ReleaseDelay < 0 || c.IdleLimit < 0 || c.DrainGrace < 0 || c.Capacity < 0 {
+		return errors.New("the executor's release delay, idle limit, grace period and capacity cannot be negative")
 	}
 	if c.Orchestrator != "" && c.Advertise == "" {
 		return errors.New("the executor needs an address to advertise, at which orchestrators reach it")
@@ -85,7 +82,7 @@ func (c *Config) complete() error {
 			return fmt.Errorf("cannot set the variable %q for commands: its name or value is malformed", name)
 		}
 	}
-	return nil
+	return c.Sandboxes.Check()
 }
 
 // hiddenDirs includes an object store that is a folder, which has every tenant's files.

@@ -16,7 +16,8 @@ import (
 
 func TestProve(t *testing.T) {
 	t.Parallel()
-	check(t, executor.Prove(t.Context()))
+	_, err := executor.Prove(t.Context(), executor.Sandboxes{})
+	check(t, err)
 }
 
 func TestExec(t *testing.T) {

@@ -84,7 +84,7 @@ func Run(ctx context.Context, config Config) (err error) {
 // serve goes on through the drain, and then retires.
 func (e *executor) serve(ctx context.Context) error {
 	server := e.config.Mesh.NewMemberServer(e.id, healthOptions(e.slots.Open)...)
-	executorv1.RegisterExecutorServiceServer(server, &service{threads: e.threads, workspaces: e.workspaces, replicas: e.replicas, skills: e.skills})
+	executorv1.RegisterExecutorServiceServer(server, &service{threads: e.threads, workspaces: e.workspaces, replicas: e.replicas, skills: e.skills, limits: e.sandboxes.Limits()})
 	serving, drained := context.WithCancel(context.WithoutCancel(ctx))
 	var deadline time.Time
 	stopWatching := inBackground(func(running context.Context) {
@@ -163,7 +163,7 @@ func (e *executor) openWorkspaces() (err error) {
 	e.slots, e.skills = thread.NewSlots(config.Capacity), shelf.New(e.data)
 	e.threads = thread.NewRegistry(thread.Config{
 		Data: e.data, Workspaces: e.workspaces, Replicas: e.replicas, Slots: e.slots, Skills: e.skills,
-		ReleaseDelay: config.ReleaseDelay, IdleLimit: config.IdleLimit, Logger: config.Logger,
+		Limits: e.sandboxes.Limits(), ReleaseDelay: config.ReleaseDelay, IdleLimit: config.IdleLimit, Logger: config.Logger,
 	})
 	return e.replicas.Open(e.threads)
 }
@@ -174,7 +174,7 @@ func newHost(config *Config, guarded *outbound.Route, data *datadir.Dir, hidden 
 		return nil, err
 	}
 	return sandbox.NewHost(sandbox.Config{
-		Dir: dir, Hidden: hidden, Env: config.Env, MaxTasks: config.MaxTasks, Logger: config.Logger,
+		Dir: dir, Hidden: hidden, Env: config.Env, Limits: config.Sandboxes.limits(), Logger: config.Logger,
 		Proxy: func(ctx context.Context, listener net.Listener, allowedHosts []string, blocked func(string)) error {
 			allow, err := outbound.ParseHosts(allowedHosts)
 			if err != nil {

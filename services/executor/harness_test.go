@@ -134,6 +134,7 @@ type agent struct {
 	incarnation string
 	workspace   *executorv1.Workspace
 	permissions *spindlev1.Permissions
+	allowance   *spindlev1.Allowance
 	turn        string
 	confirmed   []string
 }
@@ -170,7 +171,7 @@ func (a agent) owner() *executorv1.Owner {
 }
 
 func (a agent) scope() *executorv1.Scope {
-	return &executorv1.Scope{Owner: a.owner(), Workspace: a.workspace, Permissions: a.permissions, TurnId: a.turn, ConfirmedCallIds: a.confirmed}
+	return &executorv1.Scope{Owner: a.owner(), Workspace: a.workspace, Permissions: a.permissions, TurnId: a.turn, ConfirmedCallIds: a.confirmed, Allowance: a.allowance}
 }
 
 func (a agent) newCall() *executorv1.Call {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"strings"
 	"testing"
 
 	"google.golang.org/grpc/codes"
@@ -89,30 +88,6 @@ func TestManagedWorkspaceIsNeverRoots(t *testing.T) {
 	}
 	if os.Geteuid() == 0 {
 		a.prints("id -G", a.run("id -g"))
-	}
-}
-
-func TestProcessCap(t *testing.T) {
-	t.Parallel()
-	a := start(t, executor.Config{MaxTasks: 20}).agent(nil)
-	a.run("true")
-	memberships, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", a.initProcess()))
-	check(t, err)
-	request := a.request("for i in $(seq 40); do sleep 600 & done; echo all started")
-	request.Shell = "sh"
-	got := a.send(request)
-	_, v1 := os.Stat("/sys/fs/cgroup/pids/tasks")
-	capped := strings.Contains(string(memberships), "/spindle-")
-	if v1 == nil && os.Geteuid() == 0 && !capped || capped == strings.Contains(got.text(), "all started") {
-		t.Errorf("in the cgroups %q, got %q, %v", memberships, got.text(), got.err)
-	}
-	a.close(false)
-	for line := range strings.Lines(string(memberships)) {
-		if _, path, ok := strings.Cut(strings.TrimSpace(line), ":pids:"); ok && capped {
-			if _, err := os.Stat("/sys/fs/cgroup/pids" + path); err == nil {
-				t.Errorf("the cgroup %s is left", path)
-			}
-		}
 	}
 }
 

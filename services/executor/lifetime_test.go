@@ -191,7 +191,7 @@ func TestAsAnOrdinaryUser(t *testing.T) {
 		start(t, executor.Config{}).agent(nil).prints("id -u", strconv.Itoa(os.Geteuid()))
 		return
 	}
-	cmd := copyOfTests(t, "-test.skip=Toolchain|Registry|Flood|Announcements|AnyHistory|TestSubmodules|CacheOf|StoreIsDown|ThePatch|TestClone", "-test.timeout=5m")
+	cmd := copyOfTests(t, "-test.skip=TestCgroups|Toolchain|Registry|Flood|Announcements|AnyHistory|TestSubmodules|CacheOf|StoreIsDown|ThePatch|TestClone", "-test.timeout=5m")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: otherUser, Gid: otherUser}}
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, output)

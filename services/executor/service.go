@@ -11,6 +11,7 @@ import (
 	"github.com/spindle/spindle/internal/text"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/limits"
 	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/shelf"
 	"github.com/spindle/spindle/services/executor/internal/thread"
@@ -24,6 +25,7 @@ type service struct {
 	workspaces *workspace.Store
 	replicas   *replica.Keeper
 	skills     *shelf.Shelf
+	limits     limits.Limits
 }
 
 var statusCodes = map[fault.Kind]codes.Code{

@@ -16,6 +16,7 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/datadir"
 	"github.com/spindle/spindle/services/executor/internal/export"
 	"github.com/spindle/spindle/services/executor/internal/job"
+	"github.com/spindle/spindle/services/executor/internal/limits"
 	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/workspace"
 )
@@ -49,6 +50,9 @@ func (s *service) CreateWorkspace(stream executorv1.ExecutorService_CreateWorksp
 func (s *service) create(ctx context.Context, request *executorv1.CreateWorkspaceRequest, archive io.Reader) (*executorv1.CreateWorkspaceResponse, error) {
 	tenant, id, spec := request.GetTenantId(), request.GetWorkspaceId(), request.GetSpec()
 	if err := cmp.Or(datadir.CheckID("tenant_id", tenant), datadir.CheckID("workspace_id", id), s.workspaces.CheckMounts(spec)); err != nil {
+		return nil, err
+	}
+	if err := limits.From(spec.GetResources()).Check(s.limits.Allowing(request.GetAllowance())); err != nil {
 		return nil, err
 	}
 	var fill replica.Filler

@@ -83,6 +83,11 @@ executor:
     limits: {memory: 16Gi}
   # How many threads work on one executor at once.
   capacity: 32
+  # The most that one sandbox gets, unless its tenant's allowance says otherwise.
+  sandbox: {memory: 8GiB, cpus: 4, processes: 4096, disk: 20GiB}
+  # A pod cannot make cgroups, so the kernel enforces none of these for one sandbox. Memory and processes are
+  # then only watched, and CPU is not limited. An executor refuses to start if one that it lacks is not listed.
+  acceptUnenforced: [cpu, memory, processes]
   # What environments can ask for.
   labels: {}
   # How long commands may go on after SIGTERM.

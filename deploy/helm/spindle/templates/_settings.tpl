@@ -48,6 +48,11 @@
 - {name: SPINDLE_DATA_DIR, value: /var/lib/spindle/cache}
 - {name: SPINDLE_OBJECT_STORE, value: {{ .objectStore.url | default "/var/lib/spindle/checkpoints" | quote }}}
 - {name: SPINDLE_CAPACITY, value: "{{ int .executor.capacity }}"}
+- {name: SPINDLE_SANDBOX_MEMORY, value: {{ quote .executor.sandbox.memory }}}
+- {name: SPINDLE_SANDBOX_CPUS, value: {{ quote .executor.sandbox.cpus }}}
+- {name: SPINDLE_SANDBOX_PROCESSES, value: "{{ int .executor.sandbox.processes }}"}
+- {name: SPINDLE_SANDBOX_DISK, value: {{ quote .executor.sandbox.disk }}}
+- {name: SPINDLE_ACCEPT_UNENFORCED, value: {{ join "," .executor.acceptUnenforced | quote }}}
 {{- if .objectStore.url }}
 {{- $secret := required "objectStore.url needs objectStore.credentialsSecret" .objectStore.credentialsSecret }}
 {{- range list "AWS_ACCESS_KEY_ID" "AWS_SECRET_ACCESS_KEY" }}

@@ -49,6 +49,9 @@ var vacated = sync.OnceValues(func() (string, error) {
 	if filepath.Base(dir) == leafName {
 		return filepath.Dir(dir), nil
 	}
+	if !cgroups.PathExists(filepath.Join(dir, cgroups.CgroupProcesses)) {
+		return "", fmt.Errorf("no cgroup is mounted at %s", dir)
+	}
 	if !cgroups.PathExists(filepath.Join(dir, "cgroup.type")) { // Only the root has none.
 		return dir, nil
 	}

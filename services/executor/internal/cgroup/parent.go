@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/opencontainers/cgroups"
+	"github.com/opencontainers/cgroups/fs2"
 	"golang.org/x/sys/unix"
 )
 
@@ -42,7 +43,8 @@ type Parent struct {
 // Open finds out by trying which controllers the host lets this process use, and removes
 // what killed executors left. On version 2, it may move this process to a cgroup below its own.
 func Open() *Parent {
-	p := &Parent{v2: cgroups.IsCgroup2UnifiedMode(), dirs: map[Controller]string{}, Missing: map[Controller]error{}}
+	mounted := cgroups.PathExists(fs2.UnifiedMountpoint) // Otherwise the library would panic.
+	p := &Parent{v2: !mounted || cgroups.IsCgroup2UnifiedMode(), dirs: map[Controller]string{}, Missing: map[Controller]error{}}
 	for _, controller := range controllers {
 		dir, err := p.locate(controller)
 		if err == nil {
@@ -63,7 +65,7 @@ func Open() *Parent {
 // Advice says how to give the executor the controllers that it lacks.
 func (p *Parent) Advice() string {
 	if p.v2 {
-		return "give it a cgroup of its own: Delegate=yes in its systemd unit, or `systemd-run --user --scope -p Delegate=yes spindle ...`"
+		return "give it a cgroup of its own, by Delegate=yes in its systemd unit or by `systemd-run --user --scope -p Delegate=yes spindle ...`"
 	}
 	return "run it as root, with /sys/fs/cgroup writable (this host has cgroup v1)"
 }

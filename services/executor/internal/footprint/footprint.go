@@ -28,6 +28,9 @@ type Root struct {
 	Path string
 	// Since is set for one that has its owner's files too. Then only what has changed since counts.
 	Since time.Time
+	// Exempt names an entry of the folder that counts only for what it has past ExemptBytes.
+	Exempt      string
+	ExemptBytes int64
 }
 
 // Of returns the bytes that a root takes. It means nothing if ctx has ended.
@@ -40,7 +43,7 @@ func Of(ctx context.Context, root Root) int64 {
 // Taken returns the bytes in use on the file system of a path, counted so that no root there can grow by more.
 func Taken(path string) int64 {
 	var disk unix.Statfs_t
-	_ = unix.Statfs(path, &disk) // What is gone takes nothing.
+	_ = unix.Statfs(path, &disk)                                                              // What is gone takes nothing.
 	return int64(disk.Blocks-disk.Bfree)*disk.Bsize + int64(disk.Files-disk.Ffree)*EntryBytes //nolint:gosec // No disk is that large.
 }
 
@@ -86,7 +89,10 @@ func (w *walk) enter(ctx context.Context, parent int, name string, depth int) {
 		var names []string
 		names, err = dir.Readdirnames(batch)
 		for _, name := range names {
-			w.visit(ctx, fd, name, depth+1)
+			before := w.total
+			if w.visit(ctx, fd, name, depth+1); depth == 0 && name == w.root.Exempt && w.total < Unknown {
+				w.total = max(before, w.total-w.root.ExemptBytes)
+			}
 		}
 	}
 }

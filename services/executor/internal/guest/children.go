@@ -32,6 +32,9 @@ type children struct {
 	running map[int]child
 	// started wakes the reaper when there had been nothing to wait for.
 	started chan struct{}
+	// forks are for the main thread to run, since it alone is in the commands' cgroups.
+	forks chan func()
+	score oomScore
 }
 
 type child struct {
@@ -40,23 +43,31 @@ type child struct {
 }
 
 func newChildren() *children {
-	return &children{running: map[int]child{}, started: make(chan struct{}, 1)}
+	return &children{running: map[int]child{}, started: make(chan struct{}, 1), forks: make(chan func())}
 }
 
 // start runs a program whose descendants answer to an id. It calls started
 // before the reaper can call exited.
-func (c *children) start(id uint32, argv []string, attr *syscall.ProcAttr, started func(), exited func(code int32)) error {
+func (c *children) start(id uint32, argv []string, attr *syscall.ProcAttr, started func(pid int), exited func(code int32)) error {
+	done := make(chan error, 1)
+	c.forks <- func() { done <- c.fork(id, argv, attr, started, exited) }
+	return <-done
+}
+
+func (c *children) fork(id uint32, argv []string, attr *syscall.ProcAttr, started func(pid int), exited func(code int32)) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := unix.Setrlimit(tagLimit, &unix.Rlimit{Cur: tagBase + uint64(id), Max: unix.RLIM_INFINITY}); err != nil {
 		return fmt.Errorf("tag the command: %w", err)
 	}
+	c.score.raise()
 	pid, err := syscall.ForkExec(argv[0], argv, attr)
+	c.score.restore()
 	if err != nil {
 		return fmt.Errorf("start %s: %w", argv[0], err)
 	}
 	c.running[pid] = child{id, exited}
-	started()
+	started(pid)
 	select {
 	case c.started <- struct{}{}:
 	default:
@@ -87,26 +98,30 @@ func (c *children) reap() {
 }
 
 // signalGroup signals the group that a command leads, if it still runs.
-func (c *children) signalGroup(id uint32, signal unix.Signal) {
+func (c *children) signalGroup(id uint64, signal unix.Signal) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for pid, running := range c.running {
-		if running.id == id {
+		if uint64(running.id) == id {
 			_ = unix.Kill(-pid, signal) // It may have just exited.
 		}
 	}
 }
 
 func (c *children) interrupt(id uint32) (wire.None, error) {
-	c.signalGroup(id, unix.SIGINT)
+	c.signalGroup(uint64(id), unix.SIGINT)
 	return wire.None{}, nil
 }
 
-func (c *children) kill(id uint32) (wire.None, error) {
+func (c *children) kill(id uint64) (wire.None, error) {
 	c.signalGroup(id, unix.SIGKILL)
 	// A process may fork after it was listed, so go on until a pass finds none.
 	for deadline := time.Now().Add(killTimeout); time.Now().Before(deadline); time.Sleep(killPause) {
-		if found, err := killTagged(id); err != nil || !found {
+		stopped, err := c.stopTagged(id, deadline)
+		for pid := range stopped {
+			_ = unix.Kill(pid, unix.SIGKILL) // It may have just exited.
+		}
+		if err != nil || len(stopped) == 0 {
 			return wire.None{}, err
 		}
 	}
@@ -120,17 +135,20 @@ func (c *children) commandOf(pid int) (command uint64, found bool) {
 	return tag.Cur - tagBase, err == nil
 }
 
-func killTagged(id uint32) (found bool, err error) {
-	pids, err := otherProcesses()
-	for _, pid := range pids {
-		var tag unix.Rlimit
-		err := unix.Prlimit(pid, tagLimit, nil, &tag)
-		if err == nil && tag.Cur == tagBase+uint64(id) {
-			_ = unix.Kill(pid, unix.SIGKILL) // It may have just exited.
-			found = true
+// stopTagged stops all of a command's processes. Were they killed one by one, a fork bomb would take each freed place.
+func (c *children) stopTagged(id uint64, deadline time.Time) (stopped map[int]bool, err error) {
+	stopped = map[int]bool{}
+	for before := -1; len(stopped) > before && err == nil && time.Now().Before(deadline); {
+		var pids []int
+		before = len(stopped)
+		pids, err = otherProcesses()
+		for _, pid := range pids {
+			if command, found := c.commandOf(pid); found && command == id {
+				_, stopped[pid] = unix.Kill(pid, unix.SIGSTOP), true // It may have just exited.
+			}
 		}
 	}
-	return found, err
+	return stopped, err
 }
 
 func busy(wire.None) (bool, error) {

@@ -70,7 +70,7 @@ func (g *guest) runTool(ctx context.Context, command changes.Command) (changes.O
 	// The executor's ids count up from zero, and these count down.
 	id, exit := uint32(g.tools.Add(-1)), make(chan int32, 1)
 	argv := append([]string{program}, command.Argv[1:]...)
-	if err := g.children.start(id, argv, attr, func() {}, func(code int32) { exit <- code }); err != nil {
+	if err := g.children.start(id, argv, attr, func(int) {}, func(code int32) { exit <- code }); err != nil {
 		return changes.Output{}, err
 	}
 	select {
@@ -79,7 +79,7 @@ func (g *guest) runTool(ctx context.Context, command changes.Command) (changes.O
 		stderr, err2 := readStream(streams[2])
 		return changes.Output{Stdout: stdout, Stderr: stderr, ExitCode: int(code)}, errors.Join(err1, err2)
 	case <-ctx.Done():
-		_, err := g.children.kill(id)
+		_, err := g.children.kill(uint64(id))
 		return changes.Output{}, errors.Join(ctx.Err(), err)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -73,13 +74,28 @@ func run(finishMounts func() error) error {
 	if err != nil {
 		return err
 	}
+	// The runtime then starts its threads from another, which is in no cgroup of the commands'.
+	runtime.LockOSThread()
 	g := &guest{conn: conn, children: newChildren()}
 	if err := g.setup(); err != nil {
 		return err
 	}
 	go g.children.reap()
+	ended := make(chan error)
+	go func() { ended <- g.receive() }()
 	for {
-		request, err := conn.Receive()
+		select {
+		case fork := <-g.children.forks:
+			fork()
+		case err := <-ended:
+			return err
+		}
+	}
+}
+
+func (g *guest) receive() error {
+	for {
+		request, err := g.conn.Receive()
 		if err != nil {
 			return err
 		}
@@ -90,13 +106,17 @@ func run(finishMounts func() error) error {
 func (g *guest) dispatch(request wire.Frame) {
 	switch request.Code {
 	case uint8(wire.Spawn):
-		if err := g.spawn(request); err != nil {
-			g.refuse(request, err)
-		}
+		go func() {
+			if err := g.spawn(request); err != nil {
+				g.refuse(request, err)
+			}
+		}()
 	case uint8(wire.Interrupt):
 		go serve(g, request, wire.Interrupt, g.children.interrupt)
 	case uint8(wire.Kill):
 		go serve(g, request, wire.Kill, g.children.kill)
+	case uint8(wire.TakeCensus):
+		go serve(g, request, wire.TakeCensus, g.children.census)
 	case uint8(wire.Busy):
 		go serve(g, request, wire.Busy, busy)
 	case uint8(wire.Pause):

@@ -10,9 +10,10 @@ import (
 
 // Offsets in the kernel's struct seccomp_data, on a little-endian machine.
 const (
-	numberOffset   = 0
-	archOffset     = 4
-	firstArgOffset = 16
+	numberOffset    = 0
+	archOffset      = 4
+	firstArgOffset  = 16
+	secondArgOffset = 24
 )
 
 const (
@@ -22,7 +23,11 @@ const (
 	// pretend does nothing, and reports success.
 	pretend = unix.SECCOMP_RET_ERRNO
 
+	unsupported = unix.SECCOMP_RET_ERRNO | uint32(unix.EOPNOTSUPP)
+
 	x32Bit = 0x40000000
+	// FS_IOC_RESVSP, FS_IOC_RESVSP64 and FS_IOC_ZERO_RANGE are fallocate by other names.
+	reserveSpace, reserveSpace64, zeroRange = 0x40305828, 0x4030582a, 0x40305839
 )
 
 // filterSyscalls closes, for all threads and their descendants, the parts of
@@ -74,8 +79,24 @@ func policy(arch uint32, ignoreChown bool) filter {
 
 	f.branch(namespaces, unix.SYS_CLONE, unix.SYS_UNSHARE)
 	f.branch(families, unix.SYS_SOCKET, unix.SYS_SOCKETPAIR)
+	f.refuseReserving()
 	f.finish(allow)
 	return f
+}
+
+// refuseReserving makes disk space take as long to use up as to write, so that its limit can be watched.
+// Programs know file systems that cannot reserve any, and the C library then writes in their stead.
+func (f *filter) refuseReserving() {
+	var modes, requests filter
+	modes.load(secondArgOffset)
+	modes.finishIf(unix.BPF_JSET, allow, unix.FALLOC_FL_PUNCH_HOLE)
+	modes.finish(unsupported)
+	requests.load(secondArgOffset)
+	requests.finishIf(unix.BPF_JEQ, unsupported, reserveSpace, reserveSpace64, zeroRange)
+	requests.finish(allow)
+
+	f.branch(modes, unix.SYS_FALLOCATE)
+	f.branch(requests, unix.SYS_IOCTL)
 }
 
 // A filter is a classic BPF program.

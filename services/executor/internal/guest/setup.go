@@ -16,7 +16,7 @@ import (
 
 // setup finishes what bubblewrap began. Nothing runs unless all of it succeeds.
 func (g *guest) setup() error {
-	request, ready, err := g.joinCgroups()
+	request, err := g.joinCgroups()
 	if err != nil {
 		return err
 	}
@@ -24,7 +24,7 @@ func (g *guest) setup() error {
 	if err := json.Unmarshal(request.Body, &settings); err != nil {
 		return fmt.Errorf("read the settings: %w", err)
 	}
-	g.env = settings.Env
+	g.env, g.children.score = settings.Env, newOOMScore(request.File)
 
 	if err := errors.Join(sealDescriptors(), become(settings.UID, settings.GID), checkMounts(settings.Mounts), harden(settings.IgnoreChown)); err != nil {
 		return err
@@ -34,20 +34,21 @@ func (g *guest) setup() error {
 		return fmt.Errorf("listen on the sandbox's loopback: %w", err)
 	}
 	defer unix.Close(listener)
-	return g.conn.Send(request.ID, wire.OK, ready, listener)
+	return g.conn.Send(request.ID, wire.OK, wire.None{}, listener)
 }
 
 // joinCgroups returns the first request that is no Join. Moving only this thread is
 // quick, and leaves the init free to start threads when commands have used up their share.
-func (g *guest) joinCgroups() (request wire.Frame, ready wire.Ready, err error) {
+func (g *guest) joinCgroups() (wire.Frame, error) {
 	for {
-		if request, err = g.conn.Receive(); err != nil || request.Code != uint8(wire.Join) {
-			return request, ready, err
+		request, err := g.conn.Receive()
+		if err != nil || request.Code != uint8(wire.Join) {
+			return request, err
 		}
-		if _, err := request.File.WriteString("0"); err != nil {
-			ready.CgroupError = err.Error()
+		_, err = request.File.WriteString("0")
+		if request.File.Close(); err != nil {
+			return request, fmt.Errorf("join a cgroup: %w", err)
 		}
-		request.File.Close()
 	}
 }
 

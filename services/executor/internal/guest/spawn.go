@@ -42,6 +42,10 @@ func (g *guest) spawn(request wire.Frame) error {
 	if command.Login {
 		flags = "-lc"
 	}
+	argv, err := restrain([]string{shell, flags, script}, command.Restraints)
+	if err != nil {
+		return err
+	}
 	attr := &syscall.ProcAttr{
 		Dir:   command.Dir,
 		Env:   g.env,
@@ -49,8 +53,9 @@ func (g *guest) spawn(request wire.Frame) error {
 		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: command.TTY},
 	}
 	// A failure to send means a broken socket, which also ends run.
-	return g.children.start(request.ID, []string{shell, flags, script}, attr,
-		func() {
+	return g.children.start(request.ID, argv, attr,
+		func(pid int) {
+			capTasks(pid, command.Restraints)
 			_ = g.conn.Send(request.ID, wire.OK, wire.None{}, streams.output)
 			streams.close()
 		},

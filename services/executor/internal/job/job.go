@@ -110,6 +110,9 @@ func (j Job) run(ctx context.Context, box *sandbox.Sandbox, stdout io.Writer) er
 	if err != nil || code == 0 && box.Alive() { // A sandbox that was stopped has lost what was left in its pipe.
 		return err
 	}
+	if reached := child.Limits(0, true).Notices; len(reached) > 0 {
+		return fault.Invalid.Errorf("cannot %s: %s", j.What, reached[0])
+	}
 	complaint, err := box.ReadFile(ctx, complaintPath, maxComplaintBytes)
 	if err != nil {
 		return err

@@ -45,12 +45,17 @@ func (g *Governor) Unenforced() map[Resource]error {
 	return reasons
 }
 
+// stateBytes holds the copies from which diffs are made, which the model neither asked for nor knows of. Commands can write there too, so more counts.
+const stateBytes = 2 << 30
+
 // A Claim is what a sandbox brings to its Share.
 type Claim struct {
 	// Dir is a folder of the executor's. Sandboxes with the same one have one Share, which keeps its records there.
 	Dir    string
 	Limits Limits
-	// Own are the executor's folders that count as the share's disk, and Borrowed the host's, in which only changes do.
+	// State names the folder in Dir that has the record of a turn's changes.
+	State string
+	// Own are the executor's other folders that count as the share's disk, and Borrowed the host's, in which only changes do.
 	Own, Borrowed []string
 }
 
@@ -69,6 +74,7 @@ func (g *Governor) Join(box Sandbox, claim Claim) (share *Share, leave func(), e
 }
 
 func (c Claim) roots() (roots []footprint.Root, err error) {
+	roots = append(roots, footprint.Root{Path: c.Dir, Exempt: c.State, ExemptBytes: stateBytes})
 	for _, path := range c.Own {
 		roots = append(roots, footprint.Root{Path: path})
 	}

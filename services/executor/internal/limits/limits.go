@@ -34,10 +34,29 @@ func From(r *spindlev1.Resources) Limits {
 	return Limits{r.GetMemoryBytes(), int64(r.GetCpuMillis()), int64(r.GetProcesses()), r.GetDiskBytes()}
 }
 
+// The least and the most that a limit can be. They are spindlev1.Resources' too.
+var (
+	least = Limits{MemoryBytes: 32 << 20, CPUMillis: 50, Processes: 16, DiskBytes: 1 << 20}
+	most  = Limits{MemoryBytes: 1 << 50, CPUMillis: 4_096_000, Processes: 1_000_000, DiskBytes: 1 << 50}
+)
+
+// Validate refuses limits that a sandbox could not work under, or that a kernel would not take.
+func (l Limits) Validate() error {
+	for _, r := range resources {
+		if l.of(r) < least.of(r) || l.of(r) > most.of(r) {
+			return fmt.Errorf("a sandbox's limit on %s must be from %s to %s", r, least.amount(r), most.amount(r))
+		}
+	}
+	return nil
+}
+
 // Or fills in the limits that are zero.
 func (l Limits) Or(next Limits) Limits {
 	return l.combine(next, func(own, other int64) int64 { return cmp.Or(own, other) })
 }
+
+// Allowing returns the most that a tenant's sandbox may have, on an executor with these limits.
+func (l Limits) Allowing(tenant *spindlev1.Allowance) Limits { return From(tenant.GetSandbox()).Or(l) }
 
 // Within returns the limits of a sandbox that asks for these, and may have no more than the ceiling.
 func (l Limits) Within(ceiling Limits) Limits {
@@ -66,15 +85,19 @@ func (l Limits) of(r Resource) int64 {
 	return map[Resource]int64{Memory: l.MemoryBytes, CPU: l.CPUMillis, Processes: l.Processes, Disk: l.DiskBytes}[r]
 }
 
-func (l Limits) describe(r Resource) string {
-	switch amount := l.of(r); r {
+func (l Limits) amount(r Resource) string {
+	switch r {
 	case CPU:
-		return strconv.FormatFloat(float64(amount)/1000, 'f', -1, 64) + " CPU"
+		return strconv.FormatFloat(float64(l.CPUMillis)/1000, 'f', -1, 64)
 	case Processes:
-		return fmt.Sprintf("%d processes and threads", amount)
+		return strconv.FormatInt(l.Processes, 10)
 	default:
-		return humanize.IBytes(uint64(amount)) + " of " + string(r) //nolint:gosec // It is not negative.
+		return humanize.IBytes(uint64(l.of(r))) //nolint:gosec // It is not negative.
 	}
+}
+
+func (l Limits) describe(r Resource) string {
+	return l.amount(r) + map[Resource]string{Memory: " of memory", CPU: " CPUs", Processes: " processes and threads", Disk: " of disk"}[r]
 }
 
 func (l Limits) String() string {

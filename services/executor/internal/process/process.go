@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/limits"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
@@ -25,8 +26,9 @@ const (
 	// maxQueuedInputs bounds the writes that a process has not yet taken.
 	maxQueuedInputs = 16
 
-	interrupt  = "\x03"
-	killedCode = 128 + int32(unix.SIGKILL)
+	interrupt = "\x03"
+	// KilledCode is the exit code of a command that was killed.
+	KilledCode = 128 + int32(unix.SIGKILL)
 )
 
 type chunk [64 << 10]byte
@@ -222,6 +224,11 @@ func (p *Process) Exited() bool {
 	}
 }
 
+// Limits tells of those that the sandbox has reached, after a Collect.
+func (p *Process) Limits(waited time.Duration, failed bool) limits.Report {
+	return p.child.Limits(waited, failed)
+}
+
 // Kill returns once the command and all its descendants are gone.
 func (p *Process) Kill() { p.child.Kill() }
 
@@ -243,7 +250,7 @@ func (p *Process) EndWith(ctx context.Context, reason string) {
 func (p *Process) finish() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.finished = true; p.spare != nil && !p.spare() && p.code == killedCode {
+	if p.finished = true; p.spare != nil && !p.spare() && p.code == KilledCode {
 		p.unread.write([]byte(p.epitaph))
 	}
 }

@@ -8,8 +8,6 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
-const sharedMemoryBytes = 1 << 30
-
 // mountingArguments let the init make mounts, and give up the right to.
 var mountingArguments = []string{"--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_DAC_READ_SEARCH", "--cap-add", "CAP_SETPCAP", "--dir", wire.StagingDir}
 
@@ -19,7 +17,7 @@ func (h *Host) arguments(t tree) []string {
 		"--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-net", "--unshare-uts", "--unshare-cgroup-try",
 		"--hostname", hostname, "--as-pid-1", "--new-session", "--cap-drop", "ALL", "--info-fd", strconv.Itoa(infoFD),
 		"--proc", "/proc", "--dev", "/dev",
-		"--perms", "1777", "--size", strconv.Itoa(sharedMemoryBytes), "--tmpfs", "/dev/shm",
+		"--perms", "1777", "--size", strconv.FormatInt(t.sharedMemoryBytes, 10), "--tmpfs", "/dev/shm",
 	}
 	if h.root {
 		args = append(args, "--userns-block-fd", strconv.Itoa(blockFD))

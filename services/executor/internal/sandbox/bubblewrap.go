@@ -36,9 +36,9 @@ type bubblewrap struct {
 	stderr *os.File
 }
 
-// launch starts bubblewrap and hands it one end of the control socket. What it
-// returns must be ended, even if it comes with an error.
-func (h *Host) launch(t tree, control *os.File) (*bubblewrap, error) {
+// launch starts bubblewrap and hands it one end of the control socket. The cgroup may be nil.
+// What it returns must be ended, even if it comes with an error.
+func (h *Host) launch(t tree, control, cgroup *os.File) (*bubblewrap, error) {
 	program, err := findBubblewrap()
 	if err != nil {
 		return nil, err
@@ -59,10 +59,7 @@ func (h *Host) launch(t tree, control *os.File) (*bubblewrap, error) {
 	// A second processor would make the init no quicker, and cost it a quarter more CPU for each command.
 	cmd.Env = []string{"GOMAXPROCS=1", "GOTRACEBACK=none", "GORACE=atexit_sleep_ms=0"}
 	cmd.ExtraFiles = []*os.File{control, h.binary, infoWriter, info, blockReader, root}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if h.root {
-		cmd.SysProcAttr.Credential = &syscall.Credential{} // Sheds root's other groups.
-	}
+	cmd.SysProcAttr = h.attributes(cgroup)
 	if err = errors.Join(err1, err2, err3); err == nil {
 		err = cmd.Start()
 	}
@@ -80,6 +77,18 @@ func (h *Host) launch(t tree, control *os.File) (*bubblewrap, error) {
 		return b, err
 	}
 	return b, errors.Join(mapIDs(b.init.Pid, "uid_map", t.user.UID, as.UID), mapIDs(b.init.Pid, "gid_map", t.user.GID, as.GID))
+}
+
+func (h *Host) attributes(cgroup *os.File) *syscall.SysProcAttr {
+	attributes := &syscall.SysProcAttr{Setsid: true}
+	if h.root {
+		attributes.Credential = &syscall.Credential{} // Sheds root's other groups.
+	}
+	if cgroup != nil {
+		// To move a whole process later would take the kernel some milliseconds.
+		attributes.UseCgroupFD, attributes.CgroupFD = true, int(cgroup.Fd())
+	}
+	return attributes
 }
 
 func (b *bubblewrap) findInit(info io.Reader) error {

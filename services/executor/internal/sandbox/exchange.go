@@ -23,14 +23,14 @@ type exchange struct {
 	replies chan wire.Frame
 }
 
-func (s *Sandbox) send(method uint8, replies int, request any) (*exchange, error) {
+func (s *Sandbox) send(method uint8, replies int, request any, fd ...int) (*exchange, error) {
 	s.mu.Lock()
 	s.lastID++
 	e := &exchange{id: s.lastID, owed: replies, replies: make(chan wire.Frame, replies)}
 	s.pending[e.id] = e
 	s.mu.Unlock()
 
-	err := s.conn.Send(e.id, method, request)
+	err := s.conn.Send(e.id, method, request, fd...)
 	if err == nil {
 		return e, nil
 	}

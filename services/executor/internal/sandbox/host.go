@@ -12,7 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spindle/spindle/services/executor/internal/cgroup"
 	_ "github.com/spindle/spindle/services/executor/internal/guest" // This binary is every sandbox's init.
+	"github.com/spindle/spindle/services/executor/internal/limits"
 )
 
 // Config holds what all of an executor's sandboxes have in common.
@@ -23,8 +25,8 @@ type Config struct {
 	Hidden []string
 	// Env is the operator's variables.
 	Env map[string]string
-	// MaxTasks caps a sandbox's processes and threads, where the host allows a cgroup.
-	MaxTasks int
+	// Limits are those of a sandbox whose Spec has none.
+	Limits limits.Limits
 	// Proxy serves a sandbox's way out until ctx ends, and closes the listener.
 	// It tells blocked of each host that allowedHosts lacks.
 	Proxy  func(ctx context.Context, listener net.Listener, allowedHosts []string, blocked func(host string)) error
@@ -38,9 +40,8 @@ type Host struct {
 	binary *os.File
 	image  *image
 	// empty is the folder that is shown in place of a hidden one.
-	empty string
-	// cgroups cap processes, and freezers pause them. Either is nil where the host allows none.
-	cgroups, freezers *cgroupParent
+	empty    string
+	governor *limits.Governor
 }
 
 // NewHost prepares for sandboxes. Whether one can be made shows only at Start.
@@ -53,20 +54,12 @@ func NewHost(config Config) (*Host, error) {
 	if h.binary, err = os.OpenFile("/proc/self/exe", unix.O_PATH, 0); err != nil {
 		return nil, fmt.Errorf("find this program: %w", err)
 	}
-	h.cgroups, h.freezers = h.findCgroups("pids", config.MaxTasks), h.findCgroups("freezer", 0)
+	h.governor = &limits.Governor{Cgroups: cgroup.Open(), Logger: config.Logger}
 	return h, nil
 }
 
-func (h *Host) findCgroups(controller string, maxTasks int) *cgroupParent {
-	memberships, _ := os.ReadFile("/proc/self/cgroup") // A kernel without cgroups has no such file.
-	parent := findCgroupParent(string(memberships), controller)
-	parent.sweep()
-	if err := parent.usable(maxTasks); err != nil {
-		h.config.Logger.Debug("sandboxes get no cgroup", "controller", controller, "reason", err)
-		return nil
-	}
-	return &parent
-}
+// Limits returns those of a sandbox whose Spec has none.
+func (h *Host) Limits() limits.Limits { return h.config.Limits }
 
 // Close is called once all sandboxes have stopped.
 func (h *Host) Close() error { return h.binary.Close() }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spindle/spindle/services/executor/internal/changes"
+	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/patch"
 	"github.com/spindle/spindle/services/executor/internal/project"
 	"github.com/spindle/spindle/services/executor/internal/wire"
@@ -26,6 +27,15 @@ type Child struct {
 // Spawn starts a command. It takes no context, because a caller that gave up
 // would leave a command that nobody can end.
 func (s *Sandbox) Spawn(command wire.Command) (*Child, error) {
+	command.Restraints = s.share.Admit()
+	child, err := s.spawn(command)
+	if err != nil && s.share.MakeRoom() && fault.KindOf(err) == fault.Invalid {
+		return s.spawn(command)
+	}
+	return child, err
+}
+
+func (s *Sandbox) spawn(command wire.Command) (*Child, error) {
 	s.writing.RLock()
 	defer s.writing.RUnlock()
 	watchdog := time.AfterFunc(replyTimeout, s.stop)
@@ -71,7 +81,7 @@ func (c *Child) Interrupt(ctx context.Context) error {
 // Kill returns once all of the command's descendants are gone. If they will
 // not go, the whole sandbox does.
 func (c *Child) Kill() {
-	if _, err := ask(context.Background(), c.sandbox, wire.Kill, c.spawn.id); err != nil {
+	if _, err := ask(context.Background(), c.sandbox, wire.Kill, uint64(c.spawn.id)); err != nil {
 		c.sandbox.Stop()
 	}
 }
@@ -90,6 +100,9 @@ func (s *Sandbox) ReadFile(ctx context.Context, path string, maxBytes int64) ([]
 // ApplyPatch changes files, all or none. It takes no context, because a patch
 // cannot be stopped half way.
 func (s *Sandbox) ApplyPatch(dir, text string) ([]patch.Change, error) {
+	if err := s.share.AdmitPatch(); err != nil {
+		return nil, err
+	}
 	s.writing.RLock()
 	defer s.writing.RUnlock()
 	return ask(context.Background(), s, wire.ApplyPatch, wire.Patch{Dir: dir, Text: text})

@@ -8,11 +8,14 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spindle/spindle/services/executor/internal/cgroup"
 	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/limits"
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
@@ -30,8 +33,10 @@ type Sandbox struct {
 	workers sync.WaitGroup
 	blocked blockedHosts
 	guards  []Mount
-	// freezer is nil if the sandbox has no cgroup that can freeze.
-	freezer *cgroup
+	share   *limits.Share
+	cgroup  *cgroup.Member
+	// ready means that the init has been set up.
+	ready atomic.Bool
 	// A pause holds writing, which requests that can change a file share. If there
 	// are processes to stop it then holds asking, which all requests share.
 	writing, asking sync.RWMutex
@@ -71,25 +76,20 @@ func (h *Host) Start(spec Spec) (*Sandbox, error) {
 }
 
 func (h *Host) start(s *Sandbox, spec Spec) error {
+	spec.Limits = spec.Limits.Or(h.config.Limits)
 	tree, err := h.tree(spec)
 	if err != nil {
 		return err
 	}
-	groups, err := h.makeCgroups(s, spec.Pausable)
-	if err != nil {
+	if err := h.takeShare(s, spec); err != nil {
 		return fmt.Errorf("make a cgroup: %w", err)
 	}
-	if err := h.connect(s, tree); err != nil {
+	defer s.cgroup.Close()
+	init, err := h.connect(s, tree)
+	if err != nil {
 		return err
 	}
-	watchdog := time.AfterFunc(startTimeout, func() { s.conn.Close() })
-	defer watchdog.Stop()
-	for _, group := range groups {
-		if err := s.join(group); err != nil {
-			return err
-		}
-	}
-	setup, err := s.send(uint8(wire.Setup), 1, wire.Settings{
+	socket, err := s.setUp(init, wire.Settings{
 		UID: spec.inside().UID, GID: spec.inside().GID, IgnoreChown: spec.Root != nil && spec.inside().UID == 0,
 		Env:       environ(spec.User, spec.Defaults, h.systemEnv(spec), spec.Env),
 		ProxyPort: proxyPort,
@@ -98,74 +98,53 @@ func (h *Host) start(s *Sandbox, spec Spec) error {
 	if err != nil {
 		return err
 	}
-	var ready wire.Ready
-	socket, err := s.await(context.Background(), setup, &ready)
-	if err != nil {
-		return err
-	}
 	defer socket.Close()
-	if ready.CgroupError != "" {
-		s.freezer = nil
-		h.config.Logger.Warn("a sandbox has no cap on processes", "reason", ready.CgroupError)
-	}
 	return h.serveProxy(s, socket, spec.AllowedHosts)
 }
 
-// makeCgroups returns those that the sandbox's commands are to join. With version 2, one does both jobs.
-func (h *Host) makeCgroups(s *Sandbox, pausable bool) (groups []*cgroup, err error) {
-	add := func(parent *cgroupParent, maxTasks int) (group *cgroup) {
-		if parent == nil || err != nil {
-			return nil
-		}
-		if group, err = parent.create(maxTasks); err == nil {
-			groups, s.undo = append(groups, group), append(s.undo, func() {
-				if err := group.remove(); err != nil {
-					h.config.Logger.Warn("a sandbox's cgroup is left behind", "path", group.dir, "error", err)
-				}
-			})
-		}
-		return group
+// setUp returns the listener on the sandbox's loopback.
+func (s *Sandbox) setUp(init *os.Process, settings wire.Settings) (*os.File, error) {
+	watchdog := time.AfterFunc(startTimeout, func() { s.conn.Close() })
+	defer watchdog.Stop()
+	// Once it has been told anything, the init may make itself untraceable.
+	score, closeScore := openOOMScore(init.Pid)
+	defer closeScore()
+	if err := s.joinCgroups(); err != nil {
+		return nil, err
 	}
-	if capped := add(h.cgroups, h.config.MaxTasks); capped != nil && capped.v2 {
-		s.freezer = capped
-	} else if pausable {
-		s.freezer = add(h.freezers, 0)
-	}
-	return groups, err
-}
-
-func (s *Sandbox) join(group *cgroup) error {
-	threads, err := os.OpenFile(group.threads, os.O_WRONLY, 0)
+	setup, err := s.send(uint8(wire.Setup), 1, settings, score...)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer threads.Close()
-	return s.conn.Send(0, uint8(wire.Join), wire.None{}, int(threads.Fd()))
+	socket, err := s.await(context.Background(), setup, &wire.None{})
+	s.ready.Store(err == nil)
+	return socket, err
 }
 
 // connect starts the init, with a socket between it and the sandbox's reader.
-func (h *Host) connect(s *Sandbox, t tree) error {
+func (h *Host) connect(s *Sandbox, t tree) (init *os.Process, err error) {
 	// In a read that blocks, the init would keep its one processor from the request that it has just taken.
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	ours, theirs := os.NewFile(uintptr(pair[0]), "control"), os.NewFile(uintptr(pair[1]), "control")
 	defer theirs.Close()
 	if s.conn, err = wire.NewConn(ours); err != nil {
-		return err
+		return nil, err
 	}
-	wrapper, err := h.launch(t, theirs)
+	wrapper, err := h.launch(t, theirs, s.cgroup.Home)
 	s.undo = append(s.undo, func() {
 		ours.Close()
 		if wrapper != nil {
 			s.complaint = wrapper.end()
 		}
 	})
-	if err == nil {
-		s.workers.Go(s.receive)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	s.workers.Go(s.receive)
+	return wrapper.init, nil
 }
 
 func (h *Host) serveProxy(s *Sandbox, socket *os.File, allowedHosts []string) error {

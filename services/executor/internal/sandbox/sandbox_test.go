@@ -13,13 +13,14 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/limits"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func newTestHost(t *testing.T) *Host {
 	host, err := NewHost(Config{
-		Dir: t.TempDir(), MaxTasks: 64, Logger: slog.Default(),
+		Dir: t.TempDir(), Limits: limits.Limits{MemoryBytes: 1 << 30, CPUMillis: 1000, Processes: 64, DiskBytes: 1 << 30}, Logger: slog.Default(),
 		Proxy: func(_ context.Context, listener net.Listener, _ []string, _ func(string)) error {
 			return listener.Close()
 		},
@@ -92,20 +93,5 @@ func TestDiagnose(t *testing.T) {
 		if !strings.HasPrefix(got, c.complaint) || !strings.Contains(got, c.cure) || strings.Contains(got, "\n") {
 			t.Errorf("got %q, want one line with %q", got, c.cure)
 		}
-	}
-}
-
-func TestFindCgroupParent(t *testing.T) {
-	for memberships, want := range map[string]cgroupParent{
-		"0::/system.slice/spindle.service\n": {"/sys/fs/cgroup/system.slice/spindle.service", true},
-		"9:cpu:/a\n8:pids:/b:c\n0::/d\n":     {"/sys/fs/cgroup/pids/b:c", false},
-		"":                                   {},
-	} {
-		if got := findCgroupParent(memberships, "pids"); got != want {
-			t.Errorf("%q gave %v, want %v", memberships, got, want)
-		}
-	}
-	if dir := t.TempDir(); (cgroupParent{dir: dir}).usable(1) == nil {
-		t.Error("an ordinary folder passed for a cgroup")
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/spindle/spindle/services/executor/internal/limits"
 )
 
 // unprivilegedID is the user and group of managed workspaces when the executor
@@ -33,7 +35,7 @@ type Spec struct {
 	User User
 	// Root is nil for a sandbox that has the host's programs.
 	Root *Root
-	// Dir keeps the home, /tmp and the record of changes. Sandboxes with one Dir share them.
+	// Dir keeps the home, /tmp and the record of changes. Sandboxes with one Dir share them, and their limits.
 	Dir string
 	// Inputs and Skills are the host folders to show at /inputs and /skills, if any.
 	Inputs, Skills string
@@ -48,6 +50,10 @@ type Spec struct {
 	AllowedHosts  []string
 	// Pausable asks for a cgroup that can freeze. Without one, Pause uses signals.
 	Pausable bool
+	// Limits hold for all the sandboxes of a Dir together. Where they are zero, the Host's do.
+	Limits limits.Limits
+	// Stored are the executor's folders that count as their disk space, besides Dir and the Mounts that are writable.
+	Stored []string
 	// Release, if set, is called once the sandbox is gone or has failed to start.
 	Release func()
 }

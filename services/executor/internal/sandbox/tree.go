@@ -6,6 +6,8 @@ import (
 	"slices"
 )
 
+const maxSharedMemoryBytes = 1 << 30
+
 // A tree is the files that a sandbox sees, and as whom. The host's kernel puts it together,
 // in namespaces that bubblewrap makes, whichever runtime then runs commands on it.
 type tree struct {
@@ -17,6 +19,8 @@ type tree struct {
 	links  []link
 	mounts layout
 	pins   []string
+	// sharedMemoryBytes is the size of /dev/shm.
+	sharedMemoryBytes int64
 }
 
 // A link is a symbolic link in a tree's root.
@@ -28,6 +32,8 @@ func (h *Host) tree(spec Spec) (tree, error) {
 		return tree{}, err
 	}
 	t := tree{user: spec.User, root: spec.Root, links: h.image.links, pins: spec.Pins}
+	// No command can be ended to free /dev/shm, so it leaves them half of the memory.
+	t.sharedMemoryBytes = min(maxSharedMemoryBytes, spec.Limits.MemoryBytes/2)
 	own := map[string]string{homeName: Home, tmpName: "/tmp", stateName: stateDir}
 	if t.root != nil {
 		delete(own, homeName)

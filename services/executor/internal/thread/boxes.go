@@ -13,6 +13,7 @@ import (
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/limits"
 	"github.com/spindle/spindle/services/executor/internal/project"
 	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
@@ -65,6 +66,7 @@ func boxKey(scope *executorv1.Scope) string {
 func (v *visit) box(ctx context.Context) (*box, error) {
 	t, key := v.thread, boxKey(v.scope)
 	if b := t.liveBox(key); b != nil {
+		b.Resize(v.limits())
 		return b, nil
 	}
 	t.lifecycle.Lock()
@@ -118,8 +120,17 @@ func (v *visit) startBox() (*box, error) {
 		return nil, err
 	}
 	spec.Dir, spec.Inputs, spec.Skills, b.writes = homeDir(v.dir, b.workspace.GetId()), inputs, skills, spec.Writes()
+	if spec.Limits = v.limits(); v.site.Files() != "" {
+		spec.Stored = []string{v.site.Files()}
+	}
 	b.Sandbox, err = v.site.Start(spec)
 	return b, err
+}
+
+// limits lowers what the environment asks for, if the tenant's allowance has shrunk since that was checked.
+func (v *visit) limits() limits.Limits {
+	asked := limits.From(v.scope.GetWorkspace().GetEnvironment().GetSpec().GetResources())
+	return asked.Within(v.registry.config.Limits.Allowing(v.scope.GetAllowance()))
 }
 
 // boxList needs mu.

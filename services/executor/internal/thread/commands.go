@@ -95,25 +95,32 @@ func (r *Registry) WriteStdin(request *executorv1.WriteStdinRequest) (*Call, err
 	})
 }
 
-// limits is what ExecRequest and WriteStdinRequest have in common.
-type limits interface {
+// waiting is what ExecRequest and WriteStdinRequest have in common.
+type waiting interface {
 	GetYield() *durationpb.Duration
 	GetMaxOutputBytes() int64
 }
 
-func waitFor(limits limits, kill bool) process.Wait {
-	return process.Wait{Yield: min(limits.GetYield().AsDuration(), maxYield), Kill: kill, MaxBytes: limits.GetMaxOutputBytes()}
+func waitFor(request waiting, kill bool) process.Wait {
+	return process.Wait{Yield: min(request.GetYield().AsDuration(), maxYield), Kill: kill, MaxBytes: request.GetMaxOutputBytes()}
 }
 
 func collect(ctx context.Context, p *process.Process, started time.Time, wait process.Wait, blocked func() []string) (*executorv1.ProcessResult, error) {
 	got, err := p.Collect(ctx, wait)
-	if err != nil {
+	if err != nil && ctx.Err() != nil {
 		return nil, err
+	}
+	waited := time.Since(started)
+	reached := p.Limits(waited, err != nil || got.Code != 0)
+	if err != nil && !reached.OutOfMemory {
+		return nil, err
+	} else if err != nil { // The kernel took the whole sandbox, so the outcome is known after all.
+		got.Exited, got.Code = true, process.KilledCode
 	}
 	result := &executorv1.ProcessResult{
 		Head: got.Head, Tail: got.Tail, OmittedBytes: got.Omitted, Lines: got.Lines,
-		WallTime: durationpb.New(time.Since(started)), Command: p.Command.Script, Cwd: p.Command.Dir,
-		BlockedHosts: blocked(), TimedOut: got.TimedOut,
+		WallTime: durationpb.New(waited), Command: p.Command.Script, Cwd: p.Command.Dir,
+		BlockedHosts: blocked(), TimedOut: got.TimedOut, LimitNotices: reached.Notices,
 	}
 	if got.Exited {
 		result.ExitCode = &got.Code

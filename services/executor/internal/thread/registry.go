@@ -14,6 +14,7 @@ import (
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor/internal/datadir"
 	"github.com/spindle/spindle/services/executor/internal/gitstatus"
+	"github.com/spindle/spindle/services/executor/internal/limits"
 	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/shelf"
 	"github.com/spindle/spindle/services/executor/internal/workspace"
@@ -21,6 +22,8 @@ import (
 
 // Config is what a Registry works with.
 type Config struct {
+	// Limits are the executor's own.
+	Limits     limits.Limits
 	Data       *datadir.Dir
 	Workspaces *workspace.Store
 	Replicas   *replica.Keeper

@@ -28,15 +28,18 @@ type Method[Request, Reply any] uint8
 const (
 	// Join carries a cgroup's list of threads, for commands to join. It comes before Setup, and has no reply.
 	Join Method[None, None] = iota
-	// Setup comes before all the rest, and once. The reply carries a listener on the sandbox's loopback.
-	Setup Method[Settings, Ready] = iota
+	// Setup comes before all the rest, and once. It may carry the init's oom_score_adj.
+	// The reply carries a listener on the sandbox's loopback.
+	Setup Method[Settings, None] = iota
 	// Spawn has two replies. The first carries the command's output, a pipe or
 	// a terminal that does not block. The second is an Exit.
 	Spawn Method[Command, None] = iota
 	// Interrupt sends SIGINT to the process group that a Spawn's id names.
 	Interrupt Method[uint32, None] = iota
 	// Kill ends every descendant of the Spawn with this id, and replies once they are gone.
-	Kill Method[uint32, None] = iota
+	Kill Method[uint64, None] = iota
+	// TakeCensus tells what each command uses.
+	TakeCensus Method[CensusQuery, Census] = iota
 	// Busy reports whether any process lives besides the init.
 	Busy Method[None, bool] = iota
 	// Pause stops every process besides the init, and replies once they have stopped.
@@ -77,12 +80,6 @@ type Settings struct {
 	IgnoreChown bool
 }
 
-// Ready is the reply to Setup.
-type Ready struct {
-	// CgroupError says why commands could not be put in a cgroup.
-	CgroupError string
-}
-
 // A FileID identifies a file whatever path leads to it.
 type FileID struct{ Device, Inode uint64 }
 
@@ -94,6 +91,8 @@ type Command struct {
 	Shell string
 	Login bool
 	TTY   bool
+	// Restraints are the sandbox's to set.
+	Restraints Restraints
 }
 
 // An Exit is the end of a command's first process.

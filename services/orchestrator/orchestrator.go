@@ -47,6 +47,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/features/shell"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/skills"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/surroundings"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/systems"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/turnmeta"
 	"github.com/spindle/spindle/services/orchestrator/internal/feed"
 	"github.com/spindle/spindle/services/orchestrator/internal/outbox"
@@ -140,6 +141,7 @@ func features(config Config, peers *peers, gauges prometheus.Registerer) *extens
 		skills.Extension(peers.executor.Library),
 		instructions.Register,
 		surroundings.RegisterPlace,
+		systems.Register,
 		review.Register,
 		turnmeta.Register,
 		outputschema.Register,

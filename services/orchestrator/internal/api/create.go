@@ -149,7 +149,7 @@ func (s *threadService) provide(ctx context.Context, reservation custody.Leftove
 	environments := make([]custody.Environment, len(choices))
 	for i, choice := range choices {
 		if spec := choice.GetCreate(); spec != nil {
-			environments[i], err = s.Workspaces.Make(ctx, reservation, i, spec)
+			environments[i], err = s.makeEnvironment(ctx, reservation, i, spec)
 			err = fault.Within("create", err)
 		} else {
 			environments[i], err = s.selectEnvironment(ctx, choice.GetId())

@@ -15,7 +15,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
-// maxSpecBytes bounds an environment's variables and paths together, which go with every command.
+// maxSpecBytes bounds an environment's variables, paths and script together, which go with every command.
 const maxSpecBytes = 128 << 10
 
 type environmentService struct {
@@ -29,7 +29,7 @@ func checkSpec(ctx context.Context, spec *spindlev1.EnvironmentSpec) error {
 		return fault.New(fault.KindForbidden, "the operator has not allowed this tenant host_folders, so it cannot use a folder of the host")
 	}
 	if proto.Size(spec)-len(spec.GetUpload().GetArchive()) > maxSpecBytes {
-		return fault.Invalid("env", "variables and mounts may have at most %d KiB together", maxSpecBytes>>10)
+		return fault.Invalid("env", "variables, mounts and the set-up script may have at most %d KiB together", maxSpecBytes>>10)
 	}
 	return nil
 }
@@ -44,7 +44,7 @@ func (s *environmentService) CreateEnvironment(ctx context.Context, request *spi
 		if err != nil {
 			return nil, err
 		}
-		environment, err := s.Workspaces.Make(ctx, reservation, 0, spec)
+		environment, err := s.makeEnvironment(ctx, reservation, 0, spec)
 		if err == nil {
 			environment.Proto.Id = cmp.Or(request.GetId(), environment.Proto.GetId())
 			err = s.Store.CreateEnvironment(ctx, environment, reservation, receipt.Answered(environment.Proto))

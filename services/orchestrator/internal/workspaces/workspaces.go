@@ -17,6 +17,7 @@ import (
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/custody"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
@@ -49,7 +50,12 @@ func (k Keeper) Make(ctx context.Context, reservation custody.Leftovers, nth int
 	}
 	workspace.ExecutorId, workspace.Placed = executor.String(), true
 	workspace.Base, workspace.Origin, workspace.SealedRemote = created.GetOrigin(), created.GetOrigin(), created.GetSealedRemote()
-	environment := &spindlev1.Environment{Spec: recorded(spec), Root: created.GetRoot(), Cwd: created.GetCwd(), BaseCommit: created.GetBaseCommit()}
+	environment := &spindlev1.Environment{
+		Spec: recorded(spec), Root: created.GetRoot(), Cwd: created.GetCwd(), BaseCommit: created.GetBaseCommit(), System: created.GetSystem(),
+	}
+	if (spec.GetImage() != nil || spec.GetSetup() != nil) && created.GetSystem() == nil {
+		return custody.Environment{}, fault.New(fault.KindUnavailable, "the executor runs a release that has no images or set-up scripts: try again once it has been upgraded")
+	}
 	return newEnvironment(reservation, environment, workspace), nil
 }
 

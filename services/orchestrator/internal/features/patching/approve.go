@@ -59,6 +59,8 @@ func needed(ctx context.Context, in sandbox.Sandbox, name string) *spindlev1.Per
 	switch inWorkspace := permission.Within(name, root); {
 	case permission.Within(name, in.Permissions().GetWritablePaths()...), !inWorkspace && permission.Within(name, privateFolders...):
 		return nil
+	case !inWorkspace && in.Environment().GetSpec().GetImage() != nil && isWritableInImage(in, name):
+		return nil
 	case !inWorkspace:
 		return writable(existingFolderAbove(ctx, in, name))
 	case mode == permission.FullAccess:
@@ -77,6 +79,10 @@ func needed(ctx context.Context, in sandbox.Sandbox, name string) *spindlev1.Per
 		return &spindlev1.Permissions{SandboxMode: permission.WorkspaceWrite}
 	}
 	return nil
+}
+
+func isWritableInImage(in sandbox.Sandbox, name string) bool {
+	return permission.WritesImage(in.Environment(), in.Permissions()) || permission.Within(name, in.Environment().GetSystem().GetHome())
 }
 
 func writable(folder string) *spindlev1.Permissions {

@@ -3,6 +3,7 @@
 package surroundings
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"html"
@@ -51,15 +52,18 @@ func environment(turn *extension.Turn) string {
 	case 0:
 		return "  You have no workspace, and cannot run commands or read files."
 	case 1:
-		return fmt.Sprintf("  <cwd>%s</cwd>\n  <shell>bash</shell>", html.EscapeString(turn.Sandboxes[0].Environment().GetCwd()))
+		e := turn.Sandboxes[0].Environment()
+		return fmt.Sprintf("  <cwd>%s</cwd>\n  <shell>%s</shell>", html.EscapeString(e.GetCwd()), shell(e))
 	}
 	lines := []string{"  <environments>"}
 	for _, in := range turn.Sandboxes {
 		e := in.Environment()
-		lines = append(lines, fmt.Sprintf("    <environment id=%q><cwd>%s</cwd><shell>bash</shell></environment>", e.GetId(), html.EscapeString(e.GetCwd())))
+		lines = append(lines, fmt.Sprintf("    <environment id=%q><cwd>%s</cwd><shell>%s</shell></environment>", e.GetId(), html.EscapeString(e.GetCwd()), shell(e)))
 	}
 	return strings.Join(append(lines, "  </environments>"), "\n")
 }
+
+func shell(e *spindlev1.Environment) string { return cmp.Or(e.GetSystem().GetShell(), "bash") }
 
 // date changes once a day, so that it costs the history little.
 func date(turn *extension.Turn) string {

@@ -94,3 +94,18 @@ func TestTheModelAsksForInputAndPermissions(t *testing.T) {
 	equal(t, "whether the granted path was written", w.exists("work/given/file"), true)
 	equal(t, "whether the other was", w.exists("work/kept/file"), false)
 }
+
+func TestAPrefixIsAcceptedForLaterCommands(t *testing.T) {
+	w := newWorld(t)
+	w.script("first", scripted.Reply{scripted.Call("exec_command", object{"cmd": "touch a", "sandbox_permissions": "require_escalated", "prefix_rule": []string{"touch"}})})
+	w.script("second", escalated("touch b"))
+	p := w.connect()
+	thread := p.startThread(object{"cwd": w.Cwd, "sandbox": "read-only"})
+	turn := p.startTurn(thread, "first")
+	request := p.await(commandApproval, "turnId", turn)
+	equal(t, "the prefix", request.Get("params.proposedExecpolicyAmendment").Raw, `["touch"]`)
+	p.send(object{"id": request.Get("id").Value(), "result": object{"decision": request.Get("params.availableDecisions.1").Value()}})
+	p.end(turn)
+	p.ask(thread, "second")
+	equal(t, "whether both ran", w.exists("work/a") && w.exists("work/b"), true)
+}

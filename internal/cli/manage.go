@@ -60,6 +60,9 @@ func readSettingsFile[Content any](path string, read func(*settingsfile.Reader, 
 	reader := &settingsfile.Reader{Dir: dir}
 	content = read(reader, doc.Table)
 	reader.Refuse(doc.Table)
+	for _, warning := range reader.Warnings() {
+		warn(warning)
+	}
 	return content, exitUsage.wrap(doc.Err())
 }
 

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 
 	"buf.build/go/protovalidate"
@@ -18,13 +17,13 @@ import (
 // registriesPreset stands, among allowed hosts, for the public package registries.
 const registriesPreset = "registries"
 
-var granularPolicy = regexp.MustCompile(`^granular\[(sandbox_approval|request_permissions)(?:, ?(sandbox_approval|request_permissions))?]$`)
+var granularPolicy = regexp.MustCompile(`^granular\[(?:(?:sandbox_approval|request_permissions|rules)(?:, ?|]$))+$`)
 
 // settingsFlags say which model works, and what it may do.
 type settingsFlags struct {
-	model, profile, mode, approvals string
-	hosts, writable, overrides      []string
-	plan, trust                     bool
+	model, profile, mode, approvals, permissions string
+	hosts, writable, denied, rules, overrides    []string
+	plan, trust                                  bool
 }
 
 func (f *settingsFlags) register(command *cobra.Command) {
@@ -32,12 +31,15 @@ func (f *settingsFlags) register(command *cobra.Command) {
 	flags.StringVar(&f.model, "model", "", "use the model `NAME`, or PROVIDER/NAME, in place of the configured one")
 	flags.StringVar(&f.profile, "profile", "", "use the configured profile `NAME`")
 	flags.BoolVar(&f.plan, "plan", false, "only look, ask and propose a plan")
-	flags.BoolVar(&f.trust, "trust-project", false, "read the project's .codex/config.toml")
+	flags.BoolVar(&f.trust, "trust-project", false, "read the project's .codex/config.toml and .codex/rules")
 	flags.StringArrayVarP(&f.overrides, "set", "c", nil, "set a key of config.toml, as `KEY=VALUE` (repeatable)")
 	flags.StringVar(&f.mode, "sandbox", "", "run in `MODE`: read-only, workspace-write (default) or danger-full-access")
 	flags.StringVar(&f.approvals, "ask-for-approval", "", "ask by `POLICY`: on-request (default), never, untrusted or granular[KIND,...]")
 	flags.StringSliceVar(&f.hosts, "allow-host", nil, "let commands reach `HOST`, *.HOST, or the package \""+registriesPreset+"\" (repeatable)")
 	flags.StringArrayVar(&f.writable, "writable", nil, "let commands also write `PATH`, such as .git (repeatable)")
+	flags.StringArrayVar(&f.denied, "deny", nil, "keep commands from reading or writing `PATTERN`, such as '**/.env' (repeatable)")
+	flags.StringVar(&f.permissions, "permissions", "", "use the permission profile `NAME`")
+	flags.StringArrayVar(&f.rules, "rules", nil, "also obey the command rules in `FILE` (repeatable)")
 }
 
 // parse leaves unset what no flag names. A setting's own flag wins over -c, and their lists add up.
@@ -58,12 +60,14 @@ func (f *settingsFlags) parse(cwd string) (*spindlev1.Settings, error) {
 	if named.GetApprovals() != nil {
 		settings.Approvals = nil
 	}
-	proto.Merge(settings, named)
-	return settings, err
+	if proto.Merge(settings, named); err != nil {
+		return nil, err
+	}
+	return settings, addRuleFiles(settings, f.rules)
 }
 
 func (f *settingsFlags) parseNamed() (settings *spindlev1.Settings, err error) {
-	settings = &spindlev1.Settings{Model: f.model, Profile: f.profile}
+	settings = &spindlev1.Settings{Model: f.model, Profile: f.profile, DefaultPermissions: f.permissions}
 	if f.plan {
 		settings.Mode = spindlev1.Mode_MODE_PLAN
 	}
@@ -75,10 +79,10 @@ func (f *settingsFlags) parseNamed() (settings *spindlev1.Settings, err error) {
 			return nil, err
 		}
 	}
-	if f.mode == "" && len(f.hosts)+len(f.writable) == 0 {
+	if f.mode == "" && len(f.hosts)+len(f.writable)+len(f.denied) == 0 {
 		return settings, nil
 	}
-	settings.Permissions = new(spindlev1.Permissions)
+	settings.Permissions = &spindlev1.Permissions{DeniedPaths: f.denied}
 	if settings.Permissions.SandboxMode, err = parseMode(f.mode); err != nil {
 		return nil, err
 	}
@@ -105,7 +109,7 @@ func parseMode(name string) (spindlev1.SandboxMode, error) {
 
 func parseApprovals(policy string) (*spindlev1.Approvals, error) {
 	approvals := &spindlev1.Approvals{Policy: spindlev1.ApprovalPolicy_APPROVAL_POLICY_GRANULAR}
-	switch list := granularPolicy.FindStringSubmatch(policy); {
+	switch {
 	case policy == "on-request":
 		approvals.Policy = spindlev1.ApprovalPolicy_APPROVAL_POLICY_ON_REQUEST
 	case policy == "never":
@@ -113,11 +117,12 @@ func parseApprovals(policy string) (*spindlev1.Approvals, error) {
 	case policy == "untrusted":
 		approvals.Policy = spindlev1.ApprovalPolicy_APPROVAL_POLICY_UNTRUSTED
 	case policy == "granular":
-		approvals.SandboxApproval, approvals.RequestPermissions = true, true
-	case list != nil:
-		approvals.SandboxApproval, approvals.RequestPermissions = slices.Contains(list, "sandbox_approval"), slices.Contains(list, "request_permissions")
+		approvals.SandboxApproval, approvals.RequestPermissions, approvals.Rules = true, true, true
+	case granularPolicy.MatchString(policy) && strings.HasSuffix(policy, "]"):
+		approvals.Rules = strings.Contains(policy, "rules")
+		approvals.SandboxApproval, approvals.RequestPermissions = strings.Contains(policy, "sandbox_approval"), strings.Contains(policy, "request_permissions")
 	default:
-		return nil, exitUsage.errorf("--ask-for-approval is %q: use on-request, never, untrusted, or granular[sandbox_approval,request_permissions] with either kind or both", policy)
+		return nil, exitUsage.errorf("--ask-for-approval is %q: use on-request, never, untrusted, or granular[sandbox_approval,request_permissions,rules] with any of those kinds", policy)
 	}
 	return approvals, nil
 }

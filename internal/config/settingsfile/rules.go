@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spindle/spindle/internal/config/tomlfile"
@@ -45,7 +46,7 @@ func AddRuleFiles(to *spindlev1.Settings, paths ...string) (warnings []string, _
 	set, err := rules.Compile(files...)
 	if to.Rules = append(to.Rules, set.Rules...); len(set.DeniedHosts) > 0 {
 		permissions := permissionsOf(to)
-		permissions.DeniedHosts = append(permissions.DeniedHosts, set.DeniedHosts...)
+		permissions.DeniedHosts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(permissions.GetDeniedHosts(), set.DeniedHosts))))
 	}
 	return set.Warnings, err
 }

@@ -40,8 +40,8 @@ func (x *exchange) listModels(ctx context.Context, params *listModelsParams) (an
 	return wire.Page[wire.Model]{Data: translate.NewCatalog(listed).Models(params.IncludeHidden)}, err
 }
 
-func (*exchange) listProfiles(context.Context, *wire.Empty) (any, error) {
-	return wire.Page[wire.Profile]{Data: translate.Profiles()}, nil
+func (x *exchange) listProfiles(context.Context, *wire.Empty) (any, error) {
+	return wire.Page[wire.Profile]{Data: x.catalog.Profiles()}, nil
 }
 
 type readConfigParams struct {

@@ -67,7 +67,7 @@ func (c *Catalog) Settings(thread *spindlev1.Thread) wire.ThreadSettings {
 	told := wire.ThreadSettings{
 		Settings: wire.Settings{
 			Cwd: Cwd(thread), Model: model, ModelProvider: cmp.Or(own.GetModelProvider(), defaults.GetModelProvider()),
-			ApprovalPolicy: approvalPolicy(c.approvals(thread)), ApprovalsReviewer: "user", ActivePermissionProfile: activeProfile(c.permissions(thread)),
+			ApprovalPolicy: approvalPolicy(c.approvals(thread)), ApprovalsReviewer: "user", ActivePermissionProfile: c.activeProfile(thread),
 		},
 		Effort: c.effort(model, own.GetReasoningEffort()), SandboxPolicy: sandboxPolicy(c.permissions(thread)),
 	}
@@ -90,11 +90,13 @@ func (c *Catalog) approvals(thread *spindlev1.Thread) *spindlev1.Approvals {
 // permissions lays a thread's own over the server's, as its turns will.
 func (c *Catalog) permissions(thread *spindlev1.Thread) *spindlev1.Permissions {
 	own, usual, cleared := thread.GetSettings().GetPermissions(), c.listed.GetDefaults().GetPermissions(), thread.GetSettings().GetClear()
-	if slices.Contains(cleared, "permissions") {
+	if profile := c.profile(thread.GetSettings().GetDefaultPermissions()); profile != nil {
+		usual = profile.GetPermissions()
+	} else if slices.Contains(cleared, "permissions") {
 		return own
 	}
 	list := func(path string, own, usual []string) []string {
-		if len(own) > 0 || slices.Contains(cleared, path) {
+		if len(own) > 0 || slices.Contains(cleared, path) && thread.GetSettings().GetDefaultPermissions() == "" {
 			return own
 		}
 		return usual
@@ -104,6 +106,6 @@ func (c *Catalog) permissions(thread *spindlev1.Thread) *spindlev1.Permissions {
 		AllowedHosts:  list(hostsPath, own.GetAllowedHosts(), usual.GetAllowedHosts()),
 		WritablePaths: list(writablePath, own.GetWritablePaths(), usual.GetWritablePaths()),
 		// A client has no words for these, so the server's are never sent back.
-		ReadablePaths: own.GetReadablePaths(),
+		ReadablePaths: own.GetReadablePaths(), DeniedPaths: own.GetDeniedPaths(), ReadOnlyPaths: own.GetReadOnlyPaths(), DeniedHosts: own.GetDeniedHosts(),
 	}
 }

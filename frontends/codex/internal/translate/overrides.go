@@ -76,14 +76,8 @@ func (c *Catalog) change(thread *spindlev1.Thread, asked *wire.Overrides, cwd st
 	asked = config.under(asked)
 	current := c.Settings(thread)
 	settings := c.changeModel(thread, current, asked)
-	policy, err := askedPolicy(asked, current.SandboxPolicy)
-	if err != nil {
+	if err := c.changeSandbox(settings, thread, asked, &config, cwd); err != nil {
 		return Change{}, err
-	}
-	if settings.Permissions, err = changePermissions(c.permissions(thread), config.applyTo(policy), cwd); err != nil {
-		return Change{}, err
-	} else if settings.GetPermissions() != nil {
-		settings.Clear = []string{hostsPath, writablePath}
 	}
 	rest, err := plainSettings(asked, config.settings, current)
 	if err != nil {

@@ -3,6 +3,8 @@ package translate
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"path"
 	"slices"
 
 	"github.com/spindle/spindle/frontends/codex/internal/wire"
@@ -31,18 +33,49 @@ var modes = []mode{
 }
 
 // Profiles lists those that a user may choose.
-func Profiles() (profiles []wire.Profile) {
+func (c *Catalog) Profiles() (profiles []wire.Profile) {
 	for _, m := range modes {
 		profiles = append(profiles, wire.Profile{ID: m.profile, Allowed: true})
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.listed.GetDefaults().GetPermissionProfiles())) {
+		profiles = append(profiles, wire.Profile{ID: name, Description: c.profile(name).GetDescription(), Allowed: true})
 	}
 	return profiles
 }
 
-func activeProfile(permissions *spindlev1.Permissions) *wire.Profile {
+// profile returns nil unless the operator or the tenant has defined it.
+func (c *Catalog) profile(name string) *spindlev1.PermissionProfile {
+	return c.listed.GetDefaults().GetPermissionProfiles()[name]
+}
+
+func (c *Catalog) activeProfile(thread *spindlev1.Thread) *wire.Profile {
+	own, permissions := thread.GetSettings(), c.permissions(thread)
+	if name := cmp.Or(own.GetDefaultPermissions(), c.listed.GetDefaults().GetDefaultPermissions()); c.profile(name) != nil && own.GetPermissions() == nil {
+		return &wire.Profile{ID: name}
+	}
 	if slices.Contains(permissions.GetAllowedHosts(), anyHost) || len(permissions.GetWritablePaths()) > 0 {
 		return nil
 	}
 	return &wire.Profile{ID: modeOf(permissions).profile}
+}
+
+// changeSandbox gives settings whatever makes a thread's sandbox the one that is asked for.
+// A built-in profile is only a mode, which clients send unasked, so it lifts no other profile's denials.
+func (c *Catalog) changeSandbox(settings *spindlev1.Settings, thread *spindlev1.Thread, asked *wire.Overrides, config *config, cwd string) error {
+	if c.profile(asked.Permissions) != nil && asked.SandboxPolicy == nil && asked.Sandbox == "" {
+		if active := c.activeProfile(thread); active == nil || active.ID != asked.Permissions {
+			settings.DefaultPermissions, settings.Clear = asked.Permissions, []string{"permissions"}
+		}
+		return nil
+	}
+	policy, err := askedPolicy(asked, sandboxPolicy(c.permissions(thread)))
+	if err != nil {
+		return err
+	}
+	if settings.Permissions, err = changePermissions(c.permissions(thread), config.applyTo(policy), cwd); settings.GetPermissions() != nil {
+		settings.Clear = []string{hostsPath, writablePath}
+	}
+	return err
 }
 
 func modeOf(permissions *spindlev1.Permissions) mode {
@@ -63,7 +96,8 @@ func sandboxPolicy(permissions *spindlev1.Permissions) wire.SandboxPolicy {
 		policy.NetworkAccess = slices.Contains(permissions.GetAllowedHosts(), anyHost)
 	}
 	if m.spindle == spindlev1.SandboxMode_SANDBOX_MODE_WORKSPACE_WRITE {
-		policy.WritableRoots = permissions.GetWritablePaths()
+		// The protocol has only absolute paths.
+		policy.WritableRoots = slices.DeleteFunc(slices.Clone(permissions.GetWritablePaths()), func(name string) bool { return !path.IsAbs(name) })
 	}
 	return policy
 }

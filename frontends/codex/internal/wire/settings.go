@@ -95,10 +95,11 @@ type Settings struct {
 	ActivePermissionProfile *Profile `json:"activePermissionProfile,omitempty"`
 }
 
-// A Profile names a sandbox mode without options.
+// A Profile names a sandbox mode without options, or a server's permission profile.
 type Profile struct {
-	ID      string `json:"id"`
-	Allowed bool   `json:"allowed,omitempty"`
+	ID          string `json:"id"`
+	Description string `json:"description,omitempty"`
+	Allowed     bool   `json:"allowed,omitempty"`
 }
 
 // ThreadSettings are a thread's, after a change.

@@ -16,7 +16,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const maxFilesOfAKind = 64
+
 var (
+	errTooMany   = errors.New("it has more than " + strconv.Itoa(maxFilesOfAKind) + " such files")
 	errFolder    = errors.New("it is a folder, not a regular file")
 	errIrregular = errors.New("it is not a regular file")
 	errDangling  = errors.New("it is a link to nothing that the sandbox can see")
@@ -84,9 +87,31 @@ func Chain(query Query) (files []File, _ error) {
 
 func (q Query) readIn(dir string) (files []File) {
 	for _, name := range q.Names {
-		if name := path.Join(dir, name); exists(name) {
+		if folder, extension, many := strings.Cut(name, "/*."); many {
+			files = append(files, q.readAll(path.Join(dir, folder), "."+extension)...)
+		} else if name := path.Join(dir, name); exists(name) {
 			files = append(files, load(name, q.MaxBytes))
 		}
+	}
+	return files
+}
+
+// readAll returns a folder's files with an extension, or the folder itself if it cannot give them all.
+func (q Query) readAll(folder, extension string) (files []File) {
+	if !exists(folder) {
+		return nil
+	}
+	entries, err := os.ReadDir(folder)
+	for _, entry := range entries {
+		if !strings.EqualFold(path.Ext(entry.Name()), extension) {
+			continue
+		} else if len(files) == maxFilesOfAKind {
+			return []File{failed(folder, errTooMany)}
+		}
+		files = append(files, load(path.Join(folder, entry.Name()), q.MaxBytes))
+	}
+	if err != nil {
+		return []File{failed(folder, err)}
 	}
 	return files
 }

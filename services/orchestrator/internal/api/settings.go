@@ -2,6 +2,8 @@ package api
 
 import (
 	"context"
+	"path/filepath"
+	"slices"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
@@ -22,8 +24,12 @@ func checkLayer(ctx context.Context, layer *spindlev1.Settings) error {
 }
 
 func checkHostPaths(ctx context.Context, layer *spindlev1.Settings) error {
-	if given := layer.GetPermissions(); len(given.GetWritablePaths())+len(given.GetReadablePaths()) > 0 && !auth.From(ctx).Allowance.GetHostFolders() {
-		return fault.New(fault.KindForbidden, "the operator has not allowed this tenant host_folders, so it cannot have writable_paths or readable_paths")
+	paths := slices.Concat(layer.GetPermissions().GetWritablePaths(), layer.GetPermissions().GetReadablePaths())
+	for _, profile := range layer.GetPermissionProfiles() {
+		paths = slices.Concat(paths, profile.GetPermissions().GetWritablePaths(), profile.GetPermissions().GetReadablePaths())
+	}
+	if slices.ContainsFunc(paths, func(name string) bool { return !filepath.IsLocal(name) }) && !auth.From(ctx).Allowance.GetHostFolders() {
+		return fault.New(fault.KindForbidden, "the operator has not allowed this tenant host_folders, so its writable_paths and readable_paths must be relative, and within the workspace")
 	}
 	return nil
 }

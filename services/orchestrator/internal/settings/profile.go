@@ -74,3 +74,14 @@ func (c *composition) layWhole(l layer) error {
 	c.lay(l.author, nil, entriesOf(l.author, l.settings))
 	return nil
 }
+
+// PermissionProfiles returns those of a turn's settings that can be selected, each with all that it inherits.
+func PermissionProfiles(settings *spindlev1.Settings) map[string]*spindlev1.PermissionProfile {
+	whole := permissionProfiles{}
+	for name, profile := range settings.GetPermissionProfiles() {
+		if permissions, err := expandProfile(name, settings.GetPermissionProfiles()); err == nil {
+			whole[name] = &spindlev1.PermissionProfile{Description: profile.GetDescription(), Permissions: permissions}
+		}
+	}
+	return whole
+}

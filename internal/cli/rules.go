@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/config/settingsfile"
+	"github.com/spindle/spindle/internal/rules"
+	"github.com/spindle/spindle/internal/text"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+func rulesCommand() *cobra.Command {
+	group := serverGroup(&cobra.Command{
+		Use:   "rules",
+		Short: "Try rules for commands, and keep the tenant's on a server",
+		Long:  "Rules allow a command, forbid it or have a person asked, by the words that it starts with. The files are Codex's.",
+		Example: `  spindle rules check 'cd app && git push' team.rules
+  spindle rules put team.rules`,
+	},
+		serverAction{"list", "List the tenant's rules", cobra.NoArgs, listRules},
+		serverAction{"put FILE...", "Replace the tenant's rules with those of the files", cobra.MinimumNArgs(1), putRules},
+	)
+	group.AddCommand(&cobra.Command{
+		Use: "check SCRIPT FILE...", Short: "Say what the rules of the files decide about a shell script", Args: cobra.MinimumNArgs(2),
+		RunE: action(func(_ context.Context, args []string) error { return checkScript(args[0], args[1:]) }),
+	})
+	return group
+}
+
+func addRuleFiles(to *spindlev1.Settings, paths []string) error {
+	warnings, err := settingsfile.AddRuleFiles(to, paths...)
+	for _, warning := range warnings {
+		warn(warning)
+	}
+	return exitUsage.wrap(err)
+}
+
+func checkScript(source string, paths []string) error {
+	settings := &spindlev1.Settings{}
+	if err := addRuleFiles(settings, paths); err != nil {
+		return err
+	}
+	answer := "undecided: the approval policy holds"
+	if verdict := rules.Judge(settings.GetRules(), source); verdict.Decision != rules.Undecided {
+		answer = rules.DecisionName(verdict.Decision) + ": " + verdict.Reason
+	}
+	_, err := fmt.Println(terminal.Harmless(answer))
+	return err
+}
+
+func listRules(ctx context.Context, api *client.Client, _ []string) error {
+	configuration, err := api.Configuration.GetConfiguration(ctx, &spindlev1.GetConfigurationRequest{})
+	if err != nil {
+		return err
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	cell := func(value string) string { return terminal.Harmless(text.OneLine(value)) }
+	for _, rule := range configuration.GetPolicy().GetSettings().GetRules() {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", rules.DecisionName(rule.GetDecision()), cell(rules.Pattern(rule)), cell(rule.GetOrigin()), cell(rule.GetJustification()))
+	}
+	return table.Flush()
+}
+
+func putRules(ctx context.Context, api *client.Client, paths []string) error {
+	current, err := api.Configuration.GetConfiguration(ctx, &spindlev1.GetConfigurationRequest{})
+	if err != nil {
+		return err
+	}
+	policy := cmp.Or(current.GetPolicy(), &spindlev1.Policy{})
+	policy.Settings = cmp.Or(policy.GetSettings(), &spindlev1.Settings{})
+	policy.Settings.Rules = nil
+	if err := addRuleFiles(policy.GetSettings(), paths); err != nil {
+		return err
+	}
+	changed, err := api.Configuration.PutConfiguration(ctx, &spindlev1.PutConfigurationRequest{Policy: policy, ExpectedVersion: new(current.GetVersion())})
+	if err == nil {
+		_, err = fmt.Printf("version %d\n", changed.GetVersion())
+	}
+	return err
+}

@@ -124,7 +124,7 @@ func newWorld(t tester) *world { return worldIn(t, memory) }
 
 func worldIn(t tester, parent string) *world {
 	w := &world{t: t, dir: tempDir(t, parent)}
-	objects, err := bucket.Open(w.dir+"/objects", nil)
+	objects, err := bucket.Open(w.dir+"/objects", nil, nil)
 	must(t, err)
 	w.objects = &watched{Bucket: objects, refusals: make(chan struct{}, 1)}
 	return w

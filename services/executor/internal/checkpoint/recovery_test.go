@@ -197,7 +197,7 @@ func runAndKill(t *testing.T, dir string, after int) (refs []Ref) {
 }
 
 func captureUntilKilled(t *testing.T, dir string) {
-	objects, err := bucket.Open(dir+"/objects", nil)
+	objects, err := bucket.Open(dir+"/objects", nil, nil)
 	must(t, err)
 	s := (&world{t: t, dir: dir, objects: &watched{Bucket: objects}}).spaceAt("victim", dir+"/victim")
 	for i := range 1000 {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/spindle/spindle/internal/outbound"
 	checkpointv1 "github.com/spindle/spindle/proto/spindle/checkpoint/v1"
 	"github.com/spindle/spindle/services/executor/internal/checkpoint/bucket"
 	"github.com/spindle/spindle/services/executor/internal/checkpoint/durable"
@@ -26,8 +27,10 @@ type Config struct {
 	// is set, AWS_SESSION_TOKEN, and looks for no other credentials.
 	URL string
 	// Dir is a private folder for this Store alone, which must last as long as the workspaces do.
-	Dir    string
-	Logger *slog.Logger
+	Dir string
+	// Outbound reaches S3. The default is outbound.Direct.
+	Outbound *outbound.Route
+	Logger   *slog.Logger
 }
 
 // A Store is one executor's access to checkpoints. Its methods may be called at the same time.
@@ -43,7 +46,7 @@ type Store struct {
 
 // Open starts to upload what an earlier Store left in the folder. The object store need not be up.
 func Open(config Config) (*Store, error) {
-	objects, err := bucket.Open(config.URL, os.Getenv)
+	objects, err := bucket.Open(config.URL, os.Getenv, cmp.Or(config.Outbound, outbound.Direct()))
 	if err != nil {
 		return nil, fmt.Errorf("open the object store: %w", err)
 	}

@@ -68,6 +68,9 @@ func checkTool(tool *samplerv1.Tool, model *samplerv1.Model) error {
 	return nil
 }
 
+// Model returns the entry that the prompt is for, without its instructions.
+func (p *Prompt) Model() *samplerv1.Model { return p.model }
+
 // Append encodes items, and takes ownership of them. After an error the prompt must be dropped.
 func (p *Prompt) Append(items []*samplerv1.Item) error {
 	for _, item := range items {

@@ -42,6 +42,9 @@ type keptKey struct {
 }
 
 func (p *Provider) readKey(ctx context.Context) (string, error) {
+	if p.tenantKey != nil {
+		return p.tenantKey.Value()
+	}
 	if kept := p.key.Load(); kept != nil && time.Now().Before(kept.until) {
 		return kept.key, nil
 	}
@@ -50,6 +53,14 @@ func (p *Provider) readKey(ctx context.Context) (string, error) {
 		p.key.Store(&keptKey{key: key, until: time.Now().Add(ttl)})
 	}
 	return key, err
+}
+
+// keySource is config.Provider.KeySource, or else names the tenant's secret.
+func (p *Provider) keySource() string {
+	if p.tenantKey != nil {
+		return "the secret " + p.tenantKey.GetName()
+	}
+	return p.settings.KeySource()
 }
 
 // resolve gets the credentials afresh. The model may be nil.
@@ -132,7 +143,7 @@ func (p *Provider) Describe(request *prompt.Request) (address string, headers ma
 		address, separator = address+separator+url.QueryEscape(name)+"="+value, "&"
 	}
 	key := ""
-	if p.settings.KeySource() != "" {
+	if p.keySource() != "" {
 		key = redacted
 	}
 	headers = map[string]string{}

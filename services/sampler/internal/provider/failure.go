@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/spindle/spindle/internal/config"
+	"github.com/spindle/spindle/internal/outbound"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/sampler/internal/sse"
@@ -22,6 +23,11 @@ import (
 func (a *attempt) unanswered(err error) *samplerv1.Failure {
 	if errors.Is(err, errSilent) {
 		return wire.Failure(spindlev1.ErrorCode_ERROR_CODE_STREAM_BROKEN, "%s did not answer within %v", a.label(), a.idleTimeout())
+	}
+	if errors.Is(err, outbound.ErrPrivate) {
+		failure := wire.Failure(spindlev1.ErrorCode_ERROR_CODE_PROVIDER_UNREACHABLE, "cannot reach %s at %s: %v", a.label(), display(a.url), outbound.ErrPrivate)
+		failure.Free = true
+		return failure
 	}
 	reason := err
 	if operation, ok := errors.AsType[*net.OpError](err); ok {
@@ -157,10 +163,10 @@ func (a *attempt) advice(code spindlev1.ErrorCode) string {
 		return ": check the model's name"
 	case code != spindlev1.ErrorCode_ERROR_CODE_PROVIDER_AUTH || a.script != nil:
 		return ""
-	case a.settings.KeySource() == "":
+	case a.keySource() == "":
 		return ": set its env_key to the name of the variable that holds your key"
 	}
-	return ": check the key in " + a.settings.KeySource()
+	return ": check the key in " + a.keySource()
 }
 
 func (p *Provider) label() string { return p.settings.Label(p.id) }

@@ -7,13 +7,14 @@ import (
 	"testing"
 
 	"github.com/spindle/spindle/internal/config"
+	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/services/sampler/internal/prompt"
 	"github.com/spindle/spindle/services/sampler/internal/wire"
 )
 
 func TestOnlyALookupThatMayPassIsRetryable(t *testing.T) {
 	for _, notFound := range []bool{true, false} {
-		p, err := Open(config.OpenAI, config.Provider{BaseURL: "http://me:password@model.invalid/v1"}, nil, nil) //nolint:gosec // The password is made up.
+		p, err := Open(Config{ID: config.OpenAI, Settings: config.Provider{BaseURL: "http://me:password@model.invalid/v1"}, Route: outbound.Direct()}) //nolint:gosec // The password is made up.
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 
 	"github.com/spindle/spindle/internal/config"
+	"github.com/spindle/spindle/internal/outbound"
+	"github.com/spindle/spindle/internal/secret"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	"github.com/spindle/spindle/services/sampler/internal/catalog"
 	"github.com/spindle/spindle/services/sampler/internal/chat"
@@ -32,13 +34,27 @@ var formats = map[string]wire.Format{
 	config.WireMessages:  messages.Format{},
 }
 
+// Config is what a Provider is made from.
+type Config struct {
+	ID       string
+	Settings config.Provider
+	// Key, if set, is a tenant's, and is used in place of any that Settings name.
+	Key *secret.Secret
+	// Getenv has the variables that Settings name.
+	Getenv func(string) string
+	Route  *outbound.Route
+	Logger *slog.Logger
+}
+
 // A Provider is one entry of the configuration, with its connections.
 type Provider struct {
 	id       string
 	settings config.Provider
 	getenv   func(string) string
 	logger   *slog.Logger
-	format   wire.Format
+	// tenantKey is nil for the operator's.
+	tenantKey *secret.Secret
+	format    wire.Format
 	// origin marks the opaque data that the provider makes.
 	origin    string
 	base, url *url.URL
@@ -59,11 +75,12 @@ type Provider struct {
 }
 
 // Open prepares a provider, which must be closed. It makes no connection.
-func Open(id string, settings config.Provider, getenv func(string) string, logger *slog.Logger) (*Provider, error) {
+func Open(c Config) (*Provider, error) {
+	id, settings := c.ID, c.Settings
 	settings.WireAPI = cmp.Or(settings.WireAPI, config.WireResponses)
 	p := &Provider{
-		id: id, settings: settings, getenv: getenv, logger: logger,
-		format: formats[settings.WireAPI], transport: newTransport(), sockets: newSocketPool(),
+		id: id, settings: settings, getenv: c.Getenv, logger: c.Logger, tenantKey: c.Key,
+		format: formats[settings.WireAPI], transport: newTransport(c.Route), sockets: newSocketPool(),
 	}
 	switch {
 	case p.format == nil:
@@ -84,6 +101,9 @@ func Open(id string, settings config.Provider, getenv func(string) string, logge
 	// The address is part of the origin, but tenants see origins and need not see addresses.
 	address := sha256.Sum256([]byte(p.base.Host + "/" + p.format.Path()))
 	p.origin = fmt.Sprintf("%s:%x", id, address[:6])
+	if c.Key != nil { // What a provider has encrypted for one account, it refuses from another.
+		p.origin += ":tenant"
+	}
 	p.catalog = catalog.New(id, p.origin, settings)
 	p.life, p.end = context.WithCancel(context.Background())
 	return p, nil
@@ -109,8 +129,8 @@ func (p *Provider) Close() {
 	p.transport.CloseIdleConnections()
 }
 
-// Settings returns the provider's configuration.
-func (p *Provider) Settings() config.Provider { return p.settings }
+// Made reports whether a prompt was encoded for this provider as it is now.
+func (p *Provider) Made(cached *prompt.Prompt) bool { return cached.Model().GetOrigin() == p.origin }
 
 // NewPrompt starts a prompt for this provider, and takes ownership of the setup.
 func (p *Provider) NewPrompt(setup *samplerv1.Setup, body *wire.Body) (*prompt.Prompt, error) {

@@ -7,13 +7,14 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/spindle/spindle/internal/outbound"
 )
 
 const (
 	connectTimeout = 15 * time.Second
 	// maxIdleConnections is above the number of steps that one sampler runs at once.
 	maxIdleConnections = 1024
-	idleConnectionTime = 90 * time.Second
 	// readBufferBytes lets one read take in all of a usual response.
 	readBufferBytes  = 32 << 10
 	writeBufferBytes = 256 << 10
@@ -21,26 +22,22 @@ const (
 	pingAfter = 30 * time.Second
 )
 
-func newTransport() *http.Transport {
-	dialer := &net.Dialer{Timeout: connectTimeout}
-	return &http.Transport{
-		Proxy: http.ProxyFromEnvironment,
-		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			conn, err := dialer.DialContext(ctx, network, address)
-			if err != nil {
-				return nil, err
-			}
-			return bulkConn{conn}, nil
-		},
-		TLSHandshakeTimeout: connectTimeout,
-		ForceAttemptHTTP2:   true,
-		HTTP2:               &http.HTTP2Config{SendPingTimeout: pingAfter},
-		MaxIdleConnsPerHost: maxIdleConnections,
-		IdleConnTimeout:     idleConnectionTime,
-		ReadBufferSize:      readBufferBytes,
-		// A compressor would hold deltas back.
-		DisableCompression: true,
+func newTransport(route *outbound.Route) *http.Transport {
+	t := route.Transport()
+	dial := t.DialContext
+	t.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+		defer cancel()
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return bulkConn{conn}, nil
 	}
+	t.TLSHandshakeTimeout, t.HTTP2 = connectTimeout, &http.HTTP2Config{SendPingTimeout: pingAfter}
+	t.MaxIdleConnsPerHost, t.ReadBufferSize = maxIdleConnections, readBufferBytes
+	t.DisableCompression = true // A compressor would hold deltas back.
+	return t
 }
 
 // A bulkConn sends a body in few, large writes. Left to itself, net/http makes

@@ -21,7 +21,12 @@ func (s *server) Render(stream samplerv1.SamplerService_RenderServer) error {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	p, current, err := s.newPrompt(first.GetHeader().GetSetup(), &wire.Body{Traced: true})
+	view, err := s.providers.View(stream.Context(), first.GetHeader())
+	if err != nil {
+		return asStatus(err)
+	}
+	defer view.Close()
+	p, current, err := newPrompt(view, first.GetHeader().GetSetup(), &wire.Body{Traced: true})
 	if err == nil {
 		err = appendAll(current, first, stream.Recv)
 	}
@@ -45,8 +50,13 @@ func (s *server) Render(stream samplerv1.SamplerService_RenderServer) error {
 	return nil
 }
 
-func (s *server) Prewarm(_ context.Context, call *samplerv1.PrewarmRequest) (*samplerv1.PrewarmResponse, error) {
-	p, empty, err := s.newPrompt(call.GetHeader().GetSetup(), &wire.Body{})
+func (s *server) Prewarm(ctx context.Context, call *samplerv1.PrewarmRequest) (*samplerv1.PrewarmResponse, error) {
+	view, err := s.providers.View(ctx, call.GetHeader())
+	if err != nil {
+		return nil, asStatus(err)
+	}
+	defer view.Close()
+	p, empty, err := newPrompt(view, call.GetHeader().GetSetup(), &wire.Body{})
 	if err != nil {
 		return nil, asStatus(err)
 	}

@@ -11,6 +11,7 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/sampler/internal/prompt"
 	"github.com/spindle/spindle/services/sampler/internal/provider"
+	"github.com/spindle/spindle/services/sampler/internal/tenancy"
 	"github.com/spindle/spindle/services/sampler/internal/wire"
 )
 
@@ -23,7 +24,13 @@ func (s *server) Sample(stream sampleStream) error {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return decline(stream, err)
 	}
-	request, err := s.receive(stream, first)
+	ctx := stream.Context()
+	view, err := s.providers.View(ctx, first.GetHeader())
+	if err != nil {
+		return decline(stream, err)
+	}
+	defer view.Close()
+	p, request, err := s.receive(view, stream, first)
 	if err != nil {
 		return decline(stream, err)
 	}
@@ -34,8 +41,7 @@ func (s *server) Sample(stream sampleStream) error {
 		}
 		return nil
 	}
-	ctx := stream.Context()
-	if failure := s.providers[request.Model.GetProvider()].Sample(ctx, request, &out, flush); failure != nil {
+	if failure := p.Sample(ctx, request, &out, flush); failure != nil {
 		if ctx.Err() != nil {
 			return status.FromContextError(ctx.Err()).Err()
 		}
@@ -54,6 +60,10 @@ func decline(stream sampleStream, err error) error {
 		return stream.Send(&samplerv1.SampleResponse{Events: []*samplerv1.SampleEvent{{Kind: missing}}})
 	case errors.Is(err, prompt.ErrTooLarge):
 		out.Fail(wire.Failure(spindlev1.ErrorCode_ERROR_CODE_CONTEXT_OVERFLOW, "the prompt is larger than %d MiB: start a new thread", prompt.MaxBytes>>20))
+	case errors.Is(err, tenancy.ErrKeysUnknown):
+		failure := wire.Failure(spindlev1.ErrorCode_ERROR_CODE_PROVIDER_UNAVAILABLE, "%v", err)
+		failure.Free = true
+		out.Fail(failure)
 	case known.Code() == codes.NotFound:
 		out.Fail(wire.Failure(spindlev1.ErrorCode_ERROR_CODE_MODEL_NOT_FOUND, "%s", known.Message()))
 	default:
@@ -67,24 +77,27 @@ func asStatus(err error) error {
 	if _, isStatus := status.FromError(err); isStatus {
 		return err
 	}
+	if errors.Is(err, tenancy.ErrKeysUnknown) {
+		return status.Error(codes.FailedPrecondition, err.Error()) // UNAVAILABLE would be taken for the loss of this sampler.
+	}
 	return status.Error(codes.InvalidArgument, err.Error())
 }
 
 // receive reads the rest of the caller's side, and caches the prompt whatever the model then does.
-func (s *server) receive(stream sampleStream, first *samplerv1.SampleRequest) (*prompt.Request, error) {
+func (s *server) receive(view *tenancy.View, stream sampleStream, first *samplerv1.SampleRequest) (*provider.Provider, *prompt.Request, error) {
 	header := first.GetHeader()
-	current, err := s.start(header)
+	p, current, err := s.start(view, header)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err := appendAll(current, first, stream.Recv); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	request, err := current.Request(header)
 	if len(header.GetPromptHash()) > 0 {
 		s.cache.Put(prompt.KeyOf(header), header.GetPromptHash(), current)
 	}
-	return request, err
+	return p, request, err
 }
 
 // appendAll takes the items of a stream's first message and of all that follow.
@@ -100,24 +113,26 @@ func appendAll[M interface{ GetItems() []*samplerv1.Item }](to *prompt.Prompt, m
 	return err
 }
 
-// start returns the prompt that the request's items extend.
-func (s *server) start(header *samplerv1.Header) (*prompt.Prompt, error) {
+// start returns the prompt that the request's items extend, and its provider.
+func (s *server) start(view *tenancy.View, header *samplerv1.Header) (*provider.Provider, *prompt.Prompt, error) {
 	prefix, extends := header.GetPrefix().(*samplerv1.Header_PrefixHash)
 	if !extends {
-		_, fresh, err := s.newPrompt(header.GetSetup(), &wire.Body{})
-		return fresh, err
+		return newPrompt(view, header.GetSetup(), &wire.Body{})
 	}
 	if cached, ok := s.cache.Take(prompt.KeyOf(header), prefix.PrefixHash); ok {
-		return cached, nil
+		// A tenant may have changed its provider since.
+		if p, err := view.Provider(cached.Model().GetProvider()); err == nil && p.Made(cached) {
+			return p, cached, nil
+		}
 	}
-	return nil, errPrefixMissing
+	return nil, nil, errPrefixMissing
 }
 
-func (s *server) newPrompt(setup *samplerv1.Setup, body *wire.Body) (*provider.Provider, *prompt.Prompt, error) {
+func newPrompt(view *tenancy.View, setup *samplerv1.Setup, body *wire.Body) (*provider.Provider, *prompt.Prompt, error) {
 	if setup.GetModel().GetName() == "" {
 		return nil, nil, errors.New("header.setup.model.name is required")
 	}
-	p, err := s.provider(setup.GetModel().GetProvider())
+	p, err := view.Provider(setup.GetModel().GetProvider())
 	if err != nil {
 		return nil, nil, err
 	}

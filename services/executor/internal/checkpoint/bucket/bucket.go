@@ -8,6 +8,8 @@ import (
 	"io"
 	"net/url"
 	"strings"
+
+	"github.com/spindle/spindle/internal/outbound"
 )
 
 // ErrNotFound says that the bucket answered, and has no such object.
@@ -26,7 +28,7 @@ type Bucket interface {
 }
 
 // Open returns the bucket at a path, a file:// URL or an s3:// URL. It uses no network.
-func Open(location string, getenv func(string) string) (Bucket, error) {
+func Open(location string, getenv func(string) string, route *outbound.Route) (Bucket, error) {
 	if !strings.Contains(location, "://") {
 		return openFolder(location)
 	}
@@ -37,7 +39,7 @@ func Open(location string, getenv func(string) string) (Bucket, error) {
 	case address.User != nil:
 		return nil, fmt.Errorf("its URL has credentials: put them in %s and %s", keyVariable, secretVariable)
 	case address.Scheme == "s3":
-		return openS3(address, getenv)
+		return openS3(address, getenv, route)
 	case address.Scheme == "file" && address.Host == "" && address.RawQuery == "":
 		return openFolder(address.Path)
 	}

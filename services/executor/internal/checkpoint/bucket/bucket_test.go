@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/spindle/spindle/internal/outbound"
 )
 
 func put(t *testing.T, b Bucket, key, content string) error {
@@ -55,7 +57,7 @@ func TestFolder(t *testing.T) {
 	t.Parallel()
 	for _, scheme := range []string{"", "file://"} {
 		dir := t.TempDir() + "/new/objects"
-		b, err := Open(scheme+dir, nil)
+		b, err := Open(scheme+dir, nil, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -82,7 +84,7 @@ func TestABadLocationIsExplained(t *testing.T) {
 		"s3://b?region=r&use_path_style=yes": "true or false",
 		"s3://b?endpoint=http://127.0.0.1:1": "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
 	} {
-		_, err := Open(location, func(string) string { return "" })
+		_, err := Open(location, func(string) string { return "" }, outbound.Direct())
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q gives %v, want %q", location, err, want)
 		}

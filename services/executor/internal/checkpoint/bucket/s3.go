@@ -9,9 +9,12 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
+
+	"github.com/spindle/spindle/internal/outbound"
 )
 
 const (
@@ -20,6 +23,8 @@ const (
 	tokenVariable  = "AWS_SESSION_TOKEN"     //nolint:gosec // It is a name.
 )
 
+const maxIdleConnections = 16
+
 type s3 struct {
 	client       *minio.Core
 	name, prefix string
@@ -27,7 +32,7 @@ type s3 struct {
 
 // openS3 takes s3://BUCKET/PREFIX?region=REGION&endpoint=URL&use_path_style=BOOL.
 // The credentials are those of the variables, and are looked for nowhere else.
-func openS3(address *url.URL, getenv func(string) string) (*s3, error) {
+func openS3(address *url.URL, getenv func(string) string, route *outbound.Route) (*s3, error) {
 	if address.Host == "" {
 		return nil, errors.New("its URL names no bucket")
 	}
@@ -39,6 +44,10 @@ func openS3(address *url.URL, getenv func(string) string) (*s3, error) {
 		return nil, fmt.Errorf("S3 needs credentials: set %s and %s", keyVariable, secretVariable)
 	}
 	options.Creds = credentials.NewStaticV4(getenv(keyVariable), getenv(secretVariable), getenv(tokenVariable))
+	transport := route.Transport()
+	transport.MaxIdleConnsPerHost, transport.ResponseHeaderTimeout = maxIdleConnections, time.Minute
+	transport.DisableCompression, transport.ForceAttemptHTTP2 = true, false // An object comes as it was stored, and each transfer has a connection.
+	options.Transport = transport
 	client, err := minio.NewCore(host, options)
 	if err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/s3test"
 )
 
@@ -16,7 +17,7 @@ func TestS3(t *testing.T) {
 	open := func(location, secret string) Bucket {
 		b, err := Open(location, func(name string) string {
 			return map[string]string{keyVariable: s3test.AccessKey, secretVariable: secret}[name]
-		})
+		}, outbound.Direct())
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -45,7 +45,7 @@ func TestRulesAllowAskAndForbid(t *testing.T) {
 		thread.ask(command)
 		contains(t, c.lastRequest().LastOutput(), "declined", told)
 	}
-	thread.await(thread.submit(&spindlev1.Input{Action: &spindlev1.Input_Command{Command: "touch never"}}, 0).GetTurnId(), completed)
+	thread.await(thread.submit(&spindlev1.Input{Task: &spindlev1.Input_Command{Command: "touch never"}}, 0).GetTurnId(), completed)
 	equal(t, "the user's own command", thread.results()[len(thread.results())-1].GetStatus(), declined)
 
 	thread.change(&spindlev1.Settings{Approvals: onRequest})

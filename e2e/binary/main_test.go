@@ -48,6 +48,7 @@ func expect(t *testing.T, result rig.Result, code int, texts ...string) {
 func expectOneLine(t *testing.T, result rig.Result, code int, texts ...string) {
 	t.Helper()
 	expect(t, result, code)
+	result.Stderr = limitsWarning.ReplaceAllString(result.Stderr, "")
 	if strings.Count(result.Stderr, "\n") != 1 || !strings.HasPrefix(result.Stderr, "spindle: ") {
 		t.Fatalf("want one line of error, got %v", result)
 	}

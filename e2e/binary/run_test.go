@@ -38,7 +38,7 @@ func TestRunShowsTheWork(t *testing.T) {
 	expect(t, result, 0, "gpt-5.5", "retrying", "Think first.", "I will look.", "[>] Change it", "$ echo new", "│ 1\n", "80 more lines", "│ 100\n",
 		"✗ exit 7", "Add added.txt", "All done.", "+++ b/below/added.txt", "-old\n+new\n", "2 files changed, +2 -1",
 		"preparing", "model", "tools", "between steps", "compaction", "finishing", "first token", "tokens")
-	if result.Stderr != "" || strings.Contains(result.Stdout, "\x1b") || user.Read("work/top.txt") != "new\n" {
+	if limitsWarning.ReplaceAllString(result.Stderr, "") != "" || strings.Contains(result.Stdout, "\x1b") || user.Read("work/top.txt") != "new\n" {
 		t.Errorf("want a quiet, plain run that changes the file, got %v", result)
 	}
 	expectEmpty(t, user.Path("tmp"), user.Path("home"))

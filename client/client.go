@@ -61,6 +61,7 @@ type Client struct {
 	Keys          spindlev1.KeyServiceClient
 	Identity      spindlev1.IdentityServiceClient
 	Issuers       spindlev1.IssuerServiceClient
+	Audit         spindlev1.AuditServiceClient
 
 	conn        *grpc.ClientConn
 	patience    time.Duration
@@ -128,6 +129,7 @@ func (c *Client) use(conn grpc.ClientConnInterface) {
 	c.Keys = spindlev1.NewKeyServiceClient(conn)
 	c.Identity = spindlev1.NewIdentityServiceClient(conn)
 	c.Issuers = spindlev1.NewIssuerServiceClient(conn)
+	c.Audit = spindlev1.NewAuditServiceClient(conn)
 }
 
 // Close ends the client's calls and streams. The server's turns go on.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"log/slog"
 	"maps"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/internal/bootstrap"
 	"github.com/spindle/spindle/internal/cluster"
 	"github.com/spindle/spindle/internal/toolchain"
 	"github.com/spindle/spindle/services/executor"
@@ -98,9 +100,25 @@ func environOutside(allowDirs []string) []string {
 
 // secret returns a variable that is sent in a header, or nothing if it is unset.
 func secret(name string) (string, error) {
-	value := strings.TrimSpace(os.Getenv(name))
+	value, err := variableOrFile(name)
 	if err := client.CheckKey(value); value != "" && err != nil {
 		return "", exitUsage.errorf("%s: %w", name, err)
+	}
+	return value, err
+}
+
+// variableOrFile returns a variable or, if that is unset, the content of the file that NAME_FILE names.
+func variableOrFile(name string) (string, error) {
+	value, path := strings.TrimSpace(os.Getenv(name)), os.Getenv(name+"_FILE")
+	if value != "" || path == "" {
+		return value, nil
+	}
+	value, err := bootstrap.ReadKeyFile(path)
+	if err == nil && value == "" {
+		err = fmt.Errorf("%s is empty", path)
+	}
+	if err != nil {
+		return "", exitUsage.errorf("%s_FILE: %w", name, err)
 	}
 	return value, nil
 }

@@ -61,7 +61,9 @@ Start with "spindle demo", which needs no key. Then, in a repository:
 		SilenceUsage:  true,
 	}
 	cobra.EnableCommandSorting = false
-	root.AddCommand(runCommand(), explainCommand(), agentCommand(), configCommand(), rulesCommand(), skillCommand(), demoCommand(), doctorCommand(), devCommand(), serveCommand(), versionCommand())
+	root.AddCommand(runCommand(), explainCommand(), agentCommand(), configCommand(), rulesCommand(), skillCommand(),
+		tenantCommand(), keyCommand(), issuerCommand(), auditCommand(), whoamiCommand(),
+		demoCommand(), doctorCommand(), devCommand(), bootstrapCommand(), serveCommand(), versionCommand())
 	root.SetVersionTemplate("spindle {{.Version}}\n")
 	cobra.AddTemplateFunc("wrapped", func(flags *pflag.FlagSet) string { return flags.FlagUsagesWrapped(terminal.LookOf(os.Stdout).Width) })
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".LocalFlags.FlagUsages", "wrapped .LocalFlags"))

@@ -25,6 +25,7 @@ type devFlags struct {
 	skills          skillsFlag
 	tls             tlsFlags
 	pool            poolFlags
+	audit           auditLimitFlags
 	sandboxes       sandboxFlags
 }
 
@@ -49,6 +50,7 @@ SPINDLE_TOKEN, or else one that is made once and kept in the data folder.`,
 	f.access.registerForServer(command)
 	f.network.register(command)
 	f.pool.register(command)
+	f.audit.register(command)
 	f.sandboxes.register(command)
 	return command
 }
@@ -88,6 +90,12 @@ func (f *devFlags) read(config *cluster.Config) (err error) {
 		return err
 	}
 	if config.OperatorKey, err = secret(keyVariable); err != nil {
+		return err
+	}
+	if config.EncryptionKey, err = variableOrFile(encryptionKeyVariable); err != nil {
+		return err
+	}
+	if config.Audit, err = f.audit.parse(); err != nil {
 		return err
 	}
 	if config.TLS, err = f.tls.load(); err != nil {

@@ -28,23 +28,27 @@ func serverGroup(group *cobra.Command, actions ...serverAction) *cobra.Command {
 	group.Long += "\n\nThe key of the server is in " + keyVariable + "."
 	group.Args, group.RunE = cobra.NoArgs, func(group *cobra.Command, _ []string) error { return group.Help() }
 	for _, a := range actions {
-		command := &cobra.Command{Use: a.use, Short: a.short, Args: a.args}
-		server := command.Flags().String("server", apiAddress, "use the Spindle at `ADDRESS`")
-		command.RunE = action(func(ctx context.Context, args []string) error {
-			api, err := dialServer(ctx, *server)
-			if err != nil {
-				return err
-			}
-			defer api.Close()
-			err = a.run(ctx, api, args)
-			if _, fromServer := status.FromError(err); err != nil && fromServer {
-				return refusal(err)
-			}
-			return err
-		})
-		group.AddCommand(command)
+		group.AddCommand(serverCommand(a))
 	}
 	return group
+}
+
+func serverCommand(a serverAction) *cobra.Command {
+	command := &cobra.Command{Use: a.use, Short: a.short, Args: a.args}
+	server := command.Flags().String("server", apiAddress, "use the Spindle at `ADDRESS`")
+	command.RunE = action(func(ctx context.Context, args []string) error {
+		api, err := dialServer(ctx, *server)
+		if err != nil {
+			return err
+		}
+		defer api.Close()
+		err = a.run(ctx, api, args)
+		if _, fromServer := status.FromError(err); err != nil && fromServer {
+			return refusal(err)
+		}
+		return err
+	})
+	return command
 }
 
 // readSettingsFile refuses a key that it does not know, since such a file is written for Spindle alone.
@@ -71,10 +75,14 @@ func printSettingsFile(heading string, content proto.Message) error {
 	if err != nil {
 		return err
 	}
+	return printFile(heading, encoded)
+}
+
+func printFile(heading string, encoded []byte) error {
 	file := fmt.Sprintf("# %s\n%s", heading, encoded)
 	if terminal.LookOf(os.Stdout).Width > 0 {
 		file = terminal.Harmless(file)
 	}
-	_, err = os.Stdout.WriteString(file)
+	_, err := os.Stdout.WriteString(file)
 	return err
 }

@@ -27,14 +27,18 @@ const (
 	metadataAddress = "127.0.0.1:7483"
 	clusterAddress  = "127.0.0.1:7484"
 
-	serviceTokenVariable = "SPINDLE_SERVICE_TOKEN" //nolint:gosec // A variable's name.
+	serviceTokenVariable  = "SPINDLE_SERVICE_TOKEN" //nolint:gosec // A variable's name.
+	encryptionKeyVariable = "SPINDLE_ENCRYPTION_KEY"
 )
+
+var errNoPostgres = exitUsage.errorf("no Postgres is named: set SPINDLE_POSTGRES_URL or --postgres-url to postgres://USER:PASSWORD@HOST/DATABASE")
 
 func serveCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Run one of the four services",
-		Long: `Runs one service. All four need the same secret in SPINDLE_SERVICE_TOKEN.
+		Long: `Runs one service. All four need the same secret in SPINDLE_SERVICE_TOKEN, and the metadata service
+needs SPINDLE_ENCRYPTION_KEY. With _FILE after its name, such a variable names a file, as "spindle bootstrap" writes.
 Each flag has a variable too: SPINDLE_NATS_URL for --nats-url, and so on.`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
@@ -42,10 +46,10 @@ Each flag has a variable too: SPINDLE_NATS_URL for --nats-url, and so on.`,
 		},
 	}
 	command.AddCommand(
-		newServer(cluster.Orchestrator, apiAddress, "Serve the public API and run turns", withPublicAPI, withPeers, withClusterPort, withDefaultModel, withSkills, withStores),
+		newServer(cluster.Orchestrator, apiAddress, "Serve the public API and run turns", withPublicAPI, withPeers, withClusterPort, withDefaultModel, withSkills, withAudit, withStores),
 		newServer(cluster.Sampler, samplerAddress, "Talk to model providers, with their keys", withMembership, withProviders),
 		newServer(cluster.Executor, executorAddress, "Run commands and patches in sandboxes", withMembership, withPool, withSandboxes),
-		newServer(cluster.Metadata, metadataAddress, "Keep tenants, keys and facts; SPINDLE_TOKEN sets the operator's key", withOperatorKey, withStores),
+		newServer(cluster.Metadata, metadataAddress, "Keep tenants, keys, secrets and facts", withKeys, withStores),
 	)
 	return command
 }
@@ -63,7 +67,7 @@ func newServer(service cluster.Service, defaultAddress, summary string, needs ..
 	for _, need := range append([]need{withMesh, withServiceTLS, withProbes, withNetwork}, needs...) {
 		steps = append(steps, need(command, &settings))
 	}
-	command.Flags().VisitAll(func(flag *pflag.Flag) { flag.Usage += " [" + twin(flag) + "]" })
+	nameTwins(command)
 	command.RunE = daemon(func(ctx context.Context) error {
 		listener, err := rpc.Listen(ctx, cmp.Or(*listen, defaultAddress))
 		if err != nil {
@@ -84,6 +88,10 @@ func newServer(service cluster.Service, defaultAddress, summary string, needs ..
 // twin returns the variable that stands in for a flag.
 func twin(flag *pflag.Flag) string {
 	return "SPINDLE_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+}
+
+func nameTwins(command *cobra.Command) {
+	command.Flags().VisitAll(func(flag *pflag.Flag) { flag.Usage += " [" + twin(flag) + "]" })
 }
 
 // readTwins fills in the flags that were not given. A repeatable one's variable has commas between its values.
@@ -108,7 +116,7 @@ func withMesh(_ *cobra.Command, s *cluster.Settings) func(context.Context) error
 			return err
 		}
 		if s.ServiceToken == "" {
-			return exitUsage.errorf("%s is not set: give all four services the same secret, such as from `openssl rand -hex 32`", serviceTokenVariable)
+			return exitUsage.errorf("%s is not set: give all four services the same secret, such as `spindle bootstrap` makes", serviceTokenVariable)
 		}
 		s.Logger, err = newLogger(slog.LevelInfo)
 		return err
@@ -131,7 +139,7 @@ func withStores(command *cobra.Command, s *cluster.Settings) func(context.Contex
 	command.Flags().StringVar(&s.NATSCA, "nats-ca", "", "require TLS of NATS, with a certificate from an authority in the PEM `FILE`")
 	return func(ctx context.Context) error {
 		if s.PostgresURL == "" {
-			return exitUsage.errorf("no Postgres is named: set SPINDLE_POSTGRES_URL or --postgres-url to postgres://USER:PASSWORD@HOST/DATABASE")
+			return errNoPostgres
 		}
 		if s.NATSURL == "" {
 			return exitUsage.errorf("no NATS is named: set SPINDLE_NATS_URL or --nats-url to nats://HOST:PORT")
@@ -191,11 +199,21 @@ func withSandboxes(command *cobra.Command, s *cluster.Settings) func(context.Con
 	}
 }
 
-func withOperatorKey(_ *cobra.Command, s *cluster.Settings) func(context.Context) error {
+func withKeys(_ *cobra.Command, s *cluster.Settings) func(context.Context) error {
 	return func(context.Context) (err error) {
-		if s.OperatorKey, err = secret(keyVariable); err == nil && s.OperatorKey == "" {
-			warn(keyVariable + " is not set: the API takes only a key from an earlier start, if there was one")
+		if s.OperatorKey, err = secret(keyVariable); err != nil {
+			return err
 		}
+		s.EncryptionKey, err = variableOrFile(encryptionKeyVariable)
+		return err
+	}
+}
+
+func withAudit(command *cobra.Command, s *cluster.Settings) func(context.Context) error {
+	var flags auditLimitFlags
+	flags.register(command)
+	return func(context.Context) (err error) {
+		s.Audit, err = flags.parse()
 		return err
 	}
 }

@@ -15,14 +15,18 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/internal/bootstrap"
 	"github.com/spindle/spindle/internal/config"
 	"github.com/spindle/spindle/internal/localpg"
 	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/rpc"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor"
+	"github.com/spindle/spindle/services/orchestrator"
 )
 
 const readyTimeout = 2 * time.Minute
@@ -36,10 +40,13 @@ type Config struct {
 	// Folder keeps all the cluster's state. No sandbox sees it.
 	Folder      *Folder
 	OperatorKey string
-	Models      config.File
-	Access      Access
-	Pool        Pool
-	Sandboxes   executor.Sandboxes
+	// EncryptionKey is by default one that the folder keeps.
+	EncryptionKey string
+	Audit         orchestrator.AuditLimits
+	Models        config.File
+	Access        Access
+	Pool          Pool
+	Sandboxes     executor.Sandboxes
 	// Proved is told what this machine can enforce, once a sandbox has run.
 	Proved     func(executor.Proof)
 	SkillsDirs []string
@@ -59,7 +66,12 @@ func Run(ctx context.Context, config Config, use func(context.Context, *client.C
 	shared := Settings{
 		ServiceToken: rand.Text(), OperatorKey: config.OperatorKey, Models: config.Models, Access: config.Access, Pool: config.Pool, Sandboxes: config.Sandboxes,
 		ExecutorDir: config.Folder.join("executor"), hidden: []string{config.Folder.Path}, TLS: config.TLS, SkillsDirs: config.SkillsDirs, Logger: config.Logger,
-		Outbound: config.Outbound,
+		Outbound: config.Outbound, EncryptionKey: config.EncryptionKey, Audit: config.Audit,
+	}
+	if shared.EncryptionKey == "" {
+		if shared.EncryptionKey, err = config.Folder.keep(string(bootstrap.EncryptionKey), bootstrap.EncryptionKey); err != nil {
+			return err
+		}
 	}
 	if err := startStores(ctx, parts, config, &shared); err != nil {
 		// The signal that ended ctx may also have hit a program that was being tried.
@@ -157,6 +169,9 @@ func connect(ctx context.Context, config Config) (*client.Client, error) {
 	defer cancel()
 	if _, err := api.Threads.ListThreads(ctx, &spindlev1.ListThreadsRequest{PageSize: 1}); err != nil {
 		api.Close()
+		if status.Code(err) == codes.Unauthenticated {
+			return nil, fmt.Errorf("%s: set another in SPINDLE_TOKEN, or remove %s to have one made", status.Convert(err).Message(), config.Folder.KeyPath())
+		}
 		return nil, fmt.Errorf("wait for the API: %w", cmp.Or(ctx.Err(), err))
 	}
 	return api, nil

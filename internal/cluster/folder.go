@@ -2,21 +2,22 @@ package cluster
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
+
+	"github.com/spindle/spindle/internal/bootstrap"
 )
 
 const (
 	// folderName is the one entry that a cluster makes in a data folder.
 	folderName = "spindle.data"
+	keyName    = "token"
 	// lockGrace is how long a process that was just killed may take to let go of its folder.
 	lockGrace = 500 * time.Millisecond
 )
@@ -101,23 +102,26 @@ func (f *Folder) Close() (err error) {
 }
 
 // KeyPath returns the file in which Key keeps the key.
-func (f *Folder) KeyPath() string { return f.join("token") }
+func (f *Folder) KeyPath() string { return f.join(keyName) }
 
 // Key returns the folder's operator key, which it makes the first time.
-func (f *Folder) Key() (string, error) {
-	kept, err := os.ReadFile(f.KeyPath())
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", err
+func (f *Folder) Key() (string, error) { return f.keep(keyName, bootstrap.OperatorKey) }
+
+// keep returns the key in one of the folder's files, which it makes if need be.
+func (f *Folder) keep(name string, kind bootstrap.Key) (string, error) {
+	if f.temporary {
+		return kind.Generate(), nil
 	}
-	if key := strings.TrimSpace(string(kept)); key != "" {
-		return key, nil
+	key, err := bootstrap.ReadKeyFile(f.join(name))
+	if key != "" || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return key, err
 	}
-	key := NewKey()
-	return key, os.WriteFile(f.KeyPath(), []byte(key+"\n"), 0o600)
+	key = kind.Generate()
+	return key, bootstrap.WriteKeyFile(f.join(name), key)
 }
 
 // NewKey returns a random key.
-func NewKey() string { return "spindle_" + rand.Text() }
+func NewKey() string { return bootstrap.OperatorKey.Generate() }
 
 func (f *Folder) join(name string) string { return filepath.Join(f.Path, name) }
 

@@ -31,13 +31,14 @@ type Settings struct {
 	HealthListener               net.Listener
 	PostgresURL, NATSURL, NATSCA string
 	// Orchestrator and Metadata are targets for rpc.Mesh.Dial.
-	Orchestrator, Metadata string
-	OperatorKey            string
-	Models                 config.File
-	SkillsDirs             []string
-	ExecutorDir            string
-	Access                 Access
-	Logger                 *slog.Logger
+	Orchestrator, Metadata     string
+	OperatorKey, EncryptionKey string
+	Audit                      orchestrator.AuditLimits
+	Models                     config.File
+	SkillsDirs                 []string
+	ExecutorDir                string
+	Access                     Access
+	Logger                     *slog.Logger
 	// Outbound is the operator's way out of the cluster. The default is outbound.Direct.
 	Outbound *outbound.Route
 	// Advertise is where orchestrators reach the service. The default is where it listens.
@@ -105,7 +106,7 @@ func runOrchestrator(ctx context.Context, listener net.Listener, mesh rpc.Mesh, 
 	return orchestrator.Run(ctx, orchestrator.Config{
 		Listener: listener, Mesh: mesh, PostgresURL: s.PostgresURL, NATSURL: s.NATSURL, NATSCA: s.NATSCA,
 		Advertise: s.Advertise, TLS: s.TLS, ClusterListener: s.ClusterListener, Metadata: s.Metadata, SkillsDirs: s.SkillsDirs,
-		Model: s.Models.Model, ModelProvider: s.Models.ModelProvider, Policy: s.Models.Policy,
+		Model: s.Models.Model, ModelProvider: s.Models.ModelProvider, Policy: s.Models.Policy, Outbound: s.Outbound, Audit: s.Audit,
 		Frontend: func(api grpc.ClientConnInterface) http.Handler { return codex.NewHandler(api, s.Logger) },
 		Logger:   s.Logger,
 	})
@@ -130,6 +131,6 @@ func runExecutor(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Se
 
 func runMetadata(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Settings) error {
 	return metadata.Run(ctx, metadata.Config{
-		Listener: listener, Mesh: mesh, PostgresURL: s.PostgresURL, NATSURL: s.NATSURL, NATSCA: s.NATSCA, OperatorKey: s.OperatorKey, Logger: s.Logger,
+		Listener: listener, Mesh: mesh, PostgresURL: s.PostgresURL, NATSURL: s.NATSURL, NATSCA: s.NATSCA, OperatorKey: s.OperatorKey, EncryptionKey: s.EncryptionKey, Logger: s.Logger,
 	})
 }

@@ -82,7 +82,9 @@ func (t *Tenant) Check(ctx context.Context) { t.cache.check(ctx, t) }
 func (t *Tenant) checked(standing *metadatav1.Standing, asked time.Time, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	maps.DeleteFunc(t.drawers, func(_ label, d *drawer) bool { return err == nil && (standing == nil || time.Since(d.used) > keepUnused) })
+	maps.DeleteFunc(t.drawers, func(_ label, d *drawer) bool {
+		return err == nil && (standing == nil || time.Since(d.used) > keepUnused)
+	})
 	t.learn(standing, asked, err)
 }
 

@@ -67,6 +67,9 @@ func Run(ctx context.Context, c Config) error {
 	group.Go(func() (err error) {
 		if opened, err = c.openStore(ctx); opened != nil {
 			api.Use(opened)
+			if has, err := opened.HasOperator(ctx); err == nil && !has {
+				c.Logger.Warn("no operator's key works: make one with `spindle bootstrap`")
+			}
 			ingest.Run(ctx, js, opened, c.Logger)
 		}
 		return err

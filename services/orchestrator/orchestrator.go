@@ -26,9 +26,11 @@ import (
 	"go.opentelemetry.io/otel/trace/noop"
 	"google.golang.org/grpc"
 
+	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/rpc"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/api"
+	"github.com/spindle/spindle/services/orchestrator/internal/audit"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/asking"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/attachments"
@@ -86,6 +88,9 @@ type Config struct {
 	Policy *spindlev1.Policy
 	// SkillsDirs are folders of skills that every tenant's threads are offered.
 	SkillsDirs []string
+	// Outbound reaches the issuers of tokens. The default is outbound.Direct.
+	Outbound *outbound.Route
+	Audit    AuditLimits
 
 	// Lease is how long this node may go silent before others take its threads. The default is 3 s.
 	Lease time.Duration
@@ -99,13 +104,19 @@ type Config struct {
 	QueueTimeout time.Duration
 	// EphemeralLifetime is how long an idle ephemeral thread is kept. The default is an hour.
 	EphemeralLifetime time.Duration
+	// IssuerInterval is how often the issuers of tokens are asked for their signing keys. The default is a minute.
+	IssuerInterval time.Duration
 	// Patience is how long a call waits for a sampler or an executor that is out of reach, and how long
 	// one must be so to count as lost. The default is 10 s.
 	Patience time.Duration
 	Logger   *slog.Logger
 }
 
+// AuditLimits bound the audit log.
+type AuditLimits = audit.Limits
+
 func (c Config) withDefaults() Config {
+	c.Outbound = cmp.Or(c.Outbound, outbound.Direct())
 	c.Lease = cmp.Or(c.Lease, 3*time.Second)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, 5*time.Minute)
 	c.ParkAfter = cmp.Or(c.ParkAfter, 30*time.Second)
@@ -178,6 +189,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	sessions := session.NewRegistry(shared)
 	keeper := workspaces.Keeper{Store: peers.store, Executor: peers.executor, Logger: config.Logger}
+	trail := audit.New(audit.Config{Limits: config.Audit, Table: peers.store, Logger: config.Logger})
 	gauges.MustRegister(peers.roster, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "spindle_threads_loaded", Help: "Threads in this node's memory."},
 			func() float64 { return float64(sessions.Loaded()) }),
@@ -189,6 +201,7 @@ func Run(ctx context.Context, config Config) error {
 	var chores sync.WaitGroup
 	chores.Go(func() { peers.roster.Run(background) })
 	chores.Go(func() { peers.directory.Run(background) })
+	chores.Go(func() { trail.Run(background) })
 	chores.Go(func() { peers.tenants.Run(background) })
 	chores.Go(func() { outbox.Relay(background, peers.store, peers.facts, config.Logger) })
 	chores.Go(func() { shared.Feeds.Poll(background, peers.siblings) })
@@ -207,7 +220,7 @@ func Run(ctx context.Context, config Config) error {
 	})
 	defer context.AfterFunc(ctx, leave)()
 	err = api.Serve(serving, config.Listener, config.ClusterListener, api.Config{
-		Roster: peers.roster, Siblings: peers.siblings, Mesh: config.Mesh, Skills: peers.skills, Vault: peers.vault, Records: peers.records, Directory: peers.directory,
+		Roster: peers.roster, Siblings: peers.siblings, Mesh: config.Mesh, Skills: peers.skills, Vault: peers.vault, Records: peers.records, Directory: peers.directory, Audit: trail,
 		Store: peers.store, Sessions: sessions, Feeds: shared.Feeds, Workspaces: keeper, Extensions: shared.Extensions,
 		Sampler: peers.sampler, Executor: peers.executor, Metadata: peers.metadata, Settings: shared.Settings, Tenants: peers.tenants, Lease: config.Lease,
 		Metrics: promhttp.HandlerFor(gauges, promhttp.HandlerOpts{}), Frontend: config.Frontend, TLS: config.TLS, Logger: config.Logger,

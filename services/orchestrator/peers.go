@@ -48,7 +48,7 @@ func connect(ctx context.Context, config Config) (p *peers, err error) {
 	p.conn.Connect()
 	p.metadata = metadatav1.NewMetadataServiceClient(rpc.Hedged(p.conn))
 	p.records = metadatav1.NewDirectoryServiceClient(rpc.Hedged(p.conn))
-	p.directory = auth.NewDirectory(p.records)
+	p.directory = auth.NewDirectory(auth.Config{Source: p.records, Transport: config.Outbound.Transport(), IssuerInterval: config.IssuerInterval, Logger: config.Logger})
 	p.tenants = tenants.NewCache(p.metadata)
 	if p.facts, err = facts.Connect(config.NATSURL, config.NATSCA, "spindle-orchestrator"); err != nil {
 		return p, err

@@ -2859,7 +2859,7 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\x13IF_BUSY_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rIF_BUSY_STEER\x10\x01\x12\x11\n" +
 	"\rIF_BUSY_QUEUE\x10\x02\x12\x12\n" +
-	"\x0eIF_BUSY_REFUSE\x10\x032\xbe\x11\n" +
+	"\x0eIF_BUSY_REFUSE\x10\x032\xc1\x11\n" +
 	"\rThreadService\x12m\n" +
 	"\fCreateThread\x12\x1f.spindle.v1.CreateThreadRequest\x1a .spindle.v1.CreateThreadResponse\"\x1a\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02\x10:\x01*\"\v/v1/threads\x12l\n" +
 	"\n" +
@@ -2871,8 +2871,8 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\fDeleteThread\x12\x1f.spindle.v1.DeleteThreadRequest\x1a\x16.google.protobuf.Empty\"#\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02\x19*\x17/v1/threads/{thread_id}\x12q\n" +
 	"\vSubmitInput\x12\x1e.spindle.v1.SubmitInputRequest\x1a\x13.spindle.v1.Routing\"-\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02#:\x01*\"\x1e/v1/threads/{thread_id}/inputs\x12\x86\x01\n" +
 	"\rInterruptTurn\x12 .spindle.v1.InterruptTurnRequest\x1a!.spindle.v1.InterruptTurnResponse\"0\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02&:\x01*\"!/v1/threads/{thread_id}/interrupt\x12\x92\x01\n" +
-	"\x0eAnswerQuestion\x12!.spindle.v1.AnswerQuestionRequest\x1a\x16.google.protobuf.Empty\"E\x80\xd3\x18\x02\x82\xd3\xe4\x93\x02;:\x01*\"6/v1/threads/{thread_id}/questions/{question_id}/answer\x12\x8d\x01\n" +
-	"\x10InspectWorkspace\x12#.spindle.v1.InspectWorkspaceRequest\x1a$.spindle.v1.InspectWorkspaceResponse\".\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02$:\x01*\"\x1f/v1/threads/{thread_id}/inspect\x12Y\n" +
+	"\x0eAnswerQuestion\x12!.spindle.v1.AnswerQuestionRequest\x1a\x16.google.protobuf.Empty\"E\x80\xd3\x18\x02\x82\xd3\xe4\x93\x02;:\x01*\"6/v1/threads/{thread_id}/questions/{question_id}/answer\x12\x90\x01\n" +
+	"\x10InspectWorkspace\x12#.spindle.v1.InspectWorkspaceRequest\x1a$.spindle.v1.InspectWorkspaceResponse\"1\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02$:\x01*\"\x1f/v1/threads/{thread_id}/inspect\x90\x02\x01\x12Y\n" +
 	"\fFollowEvents\x12\x1f.spindle.v1.FollowEventsRequest\x1a .spindle.v1.FollowEventsResponse\"\x04\x80\xd3\x18\x010\x01\x12l\n" +
 	"\aGetTurn\x12\x1a.spindle.v1.GetTurnRequest\x1a\x10.spindle.v1.Turn\"3\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02)\x12'/v1/threads/{thread_id}/turns/{turn_id}\x12s\n" +
 	"\tListTurns\x12\x1c.spindle.v1.ListTurnsRequest\x1a\x1d.spindle.v1.ListTurnsResponse\")\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02\x1f\x12\x1d/v1/threads/{thread_id}/turns\x12s\n" +

@@ -753,7 +753,9 @@ type Answer struct {
 	// For a permissions request: the part of its grant that is given. The default is all of it.
 	Grant *Permissions `protobuf:"bytes,2,opt,name=grant,proto3" json:"grant,omitempty"`
 	// For user input.
-	Replies       []*Reply `protobuf:"bytes,3,rep,name=replies,proto3" json:"replies,omitempty"`
+	Replies []*Reply `protobuf:"bytes,3,rep,name=replies,proto3" json:"replies,omitempty"`
+	// Who gave it. Spindle sets it, whatever a request has. It is not set if nobody did, as when a question is withdrawn.
+	Actor         *Actor `protobuf:"bytes,10,opt,name=actor,proto3" json:"actor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -805,6 +807,13 @@ func (x *Answer) GetGrant() *Permissions {
 func (x *Answer) GetReplies() []*Reply {
 	if x != nil {
 		return x.Replies
+	}
+	return nil
+}
+
+func (x *Answer) GetActor() *Actor {
+	if x != nil {
+		return x.Actor
 	}
 	return nil
 }
@@ -866,7 +875,7 @@ var File_spindle_v1_question_proto protoreflect.FileDescriptor
 const file_spindle_v1_question_proto_rawDesc = "" +
 	"\n" +
 	"\x19spindle/v1/question.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\"\xbb\x01\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/access.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\"\xbb\x01\n" +
 	"\tApprovals\x12<\n" +
 	"\x06policy\x18\x01 \x01(\x0e2\x1a.spindle.v1.ApprovalPolicyB\b\xbaH\x05\x82\x01\x02\x10\x01R\x06policy\x12)\n" +
 	"\x10sandbox_approval\x18\x02 \x01(\bR\x0fsandboxApproval\x12/\n" +
@@ -911,11 +920,13 @@ const file_spindle_v1_question_proto_rawDesc = "" +
 	"\n" +
 	"UserOption\x12\x14\n" +
 	"\x05label\x18\x01 \x01(\tR\x05label\x12 \n" +
-	"\vdescription\x18\x02 \x01(\tR\vdescription\"\xb0\x01\n" +
+	"\vdescription\x18\x02 \x01(\tR\vdescription\"\xd9\x01\n" +
 	"\x06Answer\x12@\n" +
 	"\bdecision\x18\x01 \x01(\x0e2\x14.spindle.v1.DecisionB\x0e\xbaH\v\x82\x01\b\x10\x01 \x00 \x05 \x06R\bdecision\x12-\n" +
 	"\x05grant\x18\x02 \x01(\v2\x17.spindle.v1.PermissionsR\x05grant\x125\n" +
-	"\areplies\x18\x03 \x03(\v2\x11.spindle.v1.ReplyB\b\xbaH\x05\x92\x01\x02\x10dR\areplies\"N\n" +
+	"\areplies\x18\x03 \x03(\v2\x11.spindle.v1.ReplyB\b\xbaH\x05\x92\x01\x02\x10dR\areplies\x12'\n" +
+	"\x05actor\x18\n" +
+	" \x01(\v2\x11.spindle.v1.ActorR\x05actor\"N\n" +
 	"\x05Reply\x12\x1b\n" +
 	"\tprompt_id\x18\x01 \x01(\tR\bpromptId\x12(\n" +
 	"\x06values\x18\x02 \x03(\tB\x10\xbaH\r\x92\x01\n" +
@@ -967,6 +978,7 @@ var file_spindle_v1_question_proto_goTypes = []any{
 	(*Permissions)(nil),           // 12: spindle.v1.Permissions
 	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
 	(*FileChange)(nil),            // 14: spindle.v1.FileChange
+	(*Actor)(nil),                 // 15: spindle.v1.Actor
 }
 var file_spindle_v1_question_proto_depIdxs = []int32{
 	0,  // 0: spindle.v1.Approvals.policy:type_name -> spindle.v1.ApprovalPolicy
@@ -982,11 +994,12 @@ var file_spindle_v1_question_proto_depIdxs = []int32{
 	1,  // 10: spindle.v1.Answer.decision:type_name -> spindle.v1.Decision
 	12, // 11: spindle.v1.Answer.grant:type_name -> spindle.v1.Permissions
 	11, // 12: spindle.v1.Answer.replies:type_name -> spindle.v1.Reply
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	15, // 13: spindle.v1.Answer.actor:type_name -> spindle.v1.Actor
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_question_proto_init() }
@@ -994,6 +1007,7 @@ func file_spindle_v1_question_proto_init() {
 	if File_spindle_v1_question_proto != nil {
 		return
 	}
+	file_spindle_v1_access_proto_init()
 	file_spindle_v1_environment_proto_init()
 	file_spindle_v1_item_proto_init()
 	file_spindle_v1_question_proto_msgTypes[1].OneofWrappers = []any{

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"time"
@@ -120,6 +121,26 @@ func applyChange(key *db.MetadataKey, change *metadatav1.ChangeKeyRequest) {
 	} else if change.GetEnd() != nil {
 		key.ExpireTime = timeColumn(change.GetExpireTime())
 	}
+}
+
+// SetOperatorKey puts a key in place of the one that was set before, and reports whether it works.
+func (s *Store) SetOperatorKey(ctx context.Context, key string) (bool, error) {
+	return transact(ctx, s, func(queries *db.Queries) (bool, error) { return setOperatorKey(ctx, queries, key) })
+}
+
+func setOperatorKey(ctx context.Context, queries *db.Queries, key string) (bool, error) {
+	tenant, err := queries.EnsureTenant(ctx, db.EnsureTenantParams{Name: defaultTenant})
+	if err != nil {
+		return false, err
+	}
+	sum := sha256.Sum256([]byte(key))
+	row, err := queries.ConfigureOperatorKey(ctx, db.ConfigureOperatorKeyParams{Sha256: sum[:], TenantID: tenant.ID})
+	return works(row), err
+}
+
+// HasOperator reports whether any operator's key works.
+func (s *Store) HasOperator(ctx context.Context) (bool, error) {
+	return s.queries.HasOperatorKey(ctx)
 }
 
 // Keys lists a tenant's keys, oldest first.

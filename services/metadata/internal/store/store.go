@@ -3,7 +3,6 @@ package store
 
 import (
 	"context"
-	"crypto/sha256"
 	"embed"
 	"errors"
 	"fmt"
@@ -59,11 +58,9 @@ func seed(ctx context.Context, queries *db.Queries, operatorKey string) error {
 		return err
 	}
 	err = giveFirstAllowance(ctx, queries, tenant.ID, &spindlev1.Allowance{HostFolders: true})
-	if err != nil || operatorKey == "" {
-		return err
+	if err == nil && operatorKey != "" {
+		_, err = setOperatorKey(ctx, queries, operatorKey)
 	}
-	sum := sha256.Sum256([]byte(operatorKey))
-	_, err = queries.ConfigureOperatorKey(ctx, db.ConfigureOperatorKeyParams{Sha256: sum[:], TenantID: tenant.ID})
 	return err
 }
 

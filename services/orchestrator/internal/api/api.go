@@ -15,6 +15,7 @@ import (
 
 	"github.com/spindle/spindle/internal/rpc"
 	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/audit"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/feed"
@@ -47,6 +48,7 @@ type Config struct {
 	// Records has the tenants, keys and issuers, of which Directory is this node's copy.
 	Records   metadatav1.DirectoryServiceClient
 	Directory *auth.Directory
+	Audit     *audit.Log
 	// Mesh guards the cluster's port.
 	Mesh     rpc.Mesh
 	Settings *settings.Resolver

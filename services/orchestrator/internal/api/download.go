@@ -34,7 +34,7 @@ func (s *environmentService) Download(request *spindlev1.DownloadRequest, stream
 }
 
 func (c *Config) download(ctx context.Context, request *spindlev1.DownloadRequest, write func([]byte) error) error {
-	if err := validate(request); err != nil {
+	if err := accept(ctx, request); err != nil {
 		return err
 	}
 	if request.GetKind() == downloadPatch && request.GetPath() != "" {

@@ -50,7 +50,7 @@ func (s *threadService) FollowEvents(request *spindlev1.FollowEventsRequest, str
 }
 
 func (s *threadService) openFeed(ctx context.Context, request *spindlev1.FollowEventsRequest) (*feed.Reader, error) {
-	if err := validate(request); err != nil {
+	if err := accept(ctx, request); err != nil {
 		return nil, err
 	}
 	return s.Feeds.Follow(ctx, threadKey(ctx, request.GetThreadId()), request.GetAfter())

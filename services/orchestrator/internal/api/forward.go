@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/spindle/spindle/services/orchestrator/internal/audit"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/siblings"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
@@ -74,8 +75,9 @@ func (f *forwarder) forward(ctx context.Context, address, method string, headers
 	defer cancel()
 	watching.Go(func() { f.awaitSilence(ctx, peer); cancel() })
 
+	id, caller := audit.From(ctx).Origin()
 	outgoing := metadata.NewOutgoingContext(ctx, metadata.MD{
-		"authorization": headers.Get("authorization"), idempotencyHeader: headers.Get(idempotencyHeader),
+		"authorization": headers.Get("authorization"), idempotencyHeader: headers.Get(idempotencyHeader), originHeader: {id.String(), caller},
 	})
 	response := &emptypb.Empty{} // It keeps every field as an unknown one, and so gives the same bytes back.
 	return response, peer.Invoke(outgoing, method, request, response)

@@ -1,153 +1,139 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"net/http"
+	"net"
 	"strings"
+	"time"
 
-	middleware "github.com/grpc-ecosystem/go-grpc-middleware/v2"
+	"github.com/google/uuid"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/audit"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
-	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 )
 
-// An operation is something that a caller can ask for. The zero one is refused to everybody.
-type operation struct {
-	name string
-	role spindlev1.AccessRole
-	// change is set if its request takes an idempotency key, as that of every change does.
-	change bool
-}
+// longRead is when a read that is still going on enters the audit log, as one that was allowed.
+const longRead = time.Second
 
 // These have no method in the protos.
 var (
-	readMetrics = operation{name: "ReadMetrics", role: spindlev1.AccessRole_ACCESS_ROLE_OPERATOR}
-	readSchema  = operation{name: "ReadSchema", role: spindlev1.AccessRole_ACCESS_ROLE_VIEWER}
+	readMetrics = audit.Method{Name: "ReadMetrics", Role: spindlev1.AccessRole_ACCESS_ROLE_OPERATOR, Kind: spindlev1.AuditKind_AUDIT_KIND_READ}
+	readSchema  = audit.Method{Name: "ReadSchema", Role: spindlev1.AccessRole_ACCESS_ROLE_VIEWER, Kind: spindlev1.AuditKind_AUDIT_KIND_READ}
+	connect     = audit.Method{Name: "Connect", Role: spindlev1.AccessRole_ACCESS_ROLE_VIEWER, Kind: spindlev1.AuditKind_AUDIT_KIND_READ}
 )
 
-// declaredOperations reads, by full method name, what the protos declare of a server's methods.
-func declaredOperations(server *grpc.Server) map[string]operation {
-	operations := map[string]operation{}
+// declaredMethods reads, by full name, what the protos declare of a server's methods. One that it lacks has no role.
+func declaredMethods(server *grpc.Server) map[string]audit.Method {
+	methods := map[string]audit.Method{}
 	for service, info := range server.GetServiceInfo() {
 		for _, served := range info.Methods {
 			fullName := fmt.Sprintf("/%s/%s", service, served.Name)
 			found, _ := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(service + "." + served.Name))
 			if strings.HasPrefix(service, "grpc.reflection.") {
-				operations[fullName] = readSchema
-			} else if method, ok := found.(protoreflect.MethodDescriptor); ok {
-				role, _ := proto.GetExtension(method.Options(), spindlev1.E_Role).(spindlev1.AccessRole)
-				operations[fullName] = operation{name: served.Name, role: role, change: method.Input().Fields().ByName("idempotency_key") != nil}
+				methods[fullName] = readSchema
+			} else if declared, ok := found.(protoreflect.MethodDescriptor); ok {
+				methods[fullName] = audit.MethodOf(declared)
 			}
 		}
 	}
-	return operations
+	return methods
 }
 
-// gate is the one way to a handler. It runs it as the caller, if that has the role. A change that has
-// begun is finished, and anything else is cut short when the caller's key or token ends.
-func (s *server) gate(ctx context.Context, op operation, authorization string, handle func(context.Context) error) error {
-	principal, err := s.Directory.Authenticate(ctx, authorization)
+// A visit is one request, by whichever protocol it came.
+type visit struct {
+	method                 audit.Method
+	authorization, address string
+	// request is nil if the handler reads it, and then calls accept.
+	request proto.Message
+	// forwarded, if not zero, is its id on the node that took it, and that keeps its account.
+	forwarded uuid.UUID
+}
+
+type handler func(context.Context) (response proto.Message, err error)
+
+// gate is the one way to a handler. It runs it as the caller, if that has the role, and keeps the audit log.
+func (s *server) gate(ctx context.Context, v visit, handle handler) error {
+	principal, err := s.Directory.Authenticate(ctx, v.authorization)
+	call := s.beginCall(v, principal)
+	var response proto.Message
 	if err == nil {
-		err = principal.Require(op.role)
+		response, err = s.admit(audit.NewContext(ctx, call), v, principal, handle)
 	}
-	if err == nil {
-		err = s.Tenants.Meet(ctx, principal.Tenant)
+	outcome := toStatus(ctx, s.Logger, err)
+	if v.forwarded == uuid.Nil {
+		call.End(outcome.Code(), response)
 	}
-	if err != nil {
-		return err
+	return outcome.Err()
+}
+
+func (s *server) beginCall(v visit, principal auth.Principal) *audit.Call {
+	id := v.forwarded
+	if id == uuid.Nil {
+		id = audit.NewID()
+	}
+	return s.Audit.Begin(id, v.method, audit.Caller{
+		Address: v.address, Tenant: principal.Tenant, TenantName: principal.TenantName, Actor: principal.Actor, Role: principal.Role,
+	})
+}
+
+func (s *server) admit(ctx context.Context, v visit, principal auth.Principal, handle handler) (_ proto.Message, err error) {
+	if v.request != nil {
+		err = accept(ctx, v.request)
+	}
+	if err := cmp.Or(principal.Require(v.method.Role), err); err != nil {
+		return nil, err
+	}
+	if err := s.Tenants.Meet(ctx, principal.Tenant); err != nil {
+		return nil, err
 	}
 	principal.Allowance = s.Tenants.Allowance(principal.Tenant)
-	if ctx = auth.NewContext(ctx, principal); op.change {
-		return handle(ctx)
+	if ctx = auth.NewContext(ctx, principal); !v.method.Changes() {
+		return s.read(ctx, v, handle)
 	}
-	ctx, stop := s.Directory.Watch(ctx, principal)
+	if v.forwarded == uuid.Nil {
+		if err := audit.From(ctx).Announce(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return handle(ctx)
+}
+
+// read cuts a handler short when its caller's key or token ends. A change, once begun, is finished.
+func (s *server) read(ctx context.Context, v visit, handle handler) (proto.Message, error) {
+	ctx, stop := s.Directory.Watch(ctx, auth.From(ctx))
 	defer stop()
-	if err = handle(ctx); err != nil && ctx.Err() != nil {
-		return context.Cause(ctx)
+	if v.forwarded == uuid.Nil {
+		defer time.AfterFunc(longRead, func() { audit.From(ctx).End(codes.OK, nil) }).Stop()
+	}
+	response, err := handle(ctx)
+	if err != nil && ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return response, err
+}
+
+// accept refuses an invalid request, and tells the audit log what a valid one is about.
+func accept(ctx context.Context, request proto.Message) error {
+	err := validate(request)
+	if err == nil {
+		audit.From(ctx).About(request)
 	}
 	return err
 }
 
-// needsNoKey is true of health checks, and of the cluster's methods, which are on its own port behind the service token.
-func needsNoKey(method string) bool {
-	return strings.HasPrefix(method, healthPrefix) || strings.HasPrefix(method, clusterPrefix)
-}
-
-func authorization(ctx context.Context) string {
-	return strings.Join(metadata.ValueFromIncomingContext(ctx, "authorization"), ",")
-}
-
-func (s *server) unaryGate(ctx context.Context, request any, call *grpc.UnaryServerInfo, next grpc.UnaryHandler) (response any, _ error) {
-	if needsNoKey(call.FullMethod) {
-		return next(ctx, request)
+// hostOf leaves out a connection's port. Only the front end's pipe has none.
+func hostOf(address string) string {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		return "gateway"
 	}
-	err := s.gate(ctx, s.operations[call.FullMethod], authorization(ctx), func(ctx context.Context) (err error) {
-		response, err = next(ctx, request)
-		return err
-	})
-	return response, err
-}
-
-func (s *server) streamGate(service any, stream grpc.ServerStream, call *grpc.StreamServerInfo, next grpc.StreamHandler) error {
-	if needsNoKey(call.FullMethod) {
-		return next(service, stream)
-	}
-	return s.gate(stream.Context(), s.operations[call.FullMethod], authorization(stream.Context()), func(ctx context.Context) error {
-		return next(service, gatedStream{&middleware.WrappedServerStream{ServerStream: stream, WrappedContext: ctx}})
-	})
-}
-
-// A gatedStream sends nothing once its caller has lost its role, however much a handler has at hand.
-type gatedStream struct{ grpc.ServerStream }
-
-func (g gatedStream) SendMsg(message any) error {
-	if err := context.Cause(g.Context()); err != nil {
-		return err
-	}
-	return g.ServerStream.SendMsg(message)
-}
-
-// gated serves a plain HTTP route. Its handler returns an error only if it has written nothing.
-func (s *server) gated(op operation, handle func(http.ResponseWriter, *http.Request) error) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		err := s.gate(r.Context(), op, r.Header.Get("Authorization"), func(ctx context.Context) error { return handle(w, r.WithContext(ctx)) })
-		if err != nil {
-			s.refuse(err).ServeHTTP(w, r)
-		}
-	})
-}
-
-// authenticated turns strangers away before a request's body is read. The gate comes later.
-func (s *server) authenticated(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, err := s.Directory.Authenticate(r.Context(), r.Header.Get("Authorization")); err != nil {
-			s.refuse(err).ServeHTTP(w, r)
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
-}
-
-// watched ends a front end's connection with its caller's key. The front end answers strangers itself.
-func (s *server) watched(frontend http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		principal, err := s.Directory.Authenticate(r.Context(), r.Header.Get("Authorization"))
-		if fault.Is(err, fault.KindUnavailable) {
-			s.refuse(err).ServeHTTP(w, r)
-			return
-		}
-		if err == nil {
-			ctx, stop := s.Directory.Watch(r.Context(), principal)
-			defer stop()
-			r = r.WithContext(ctx)
-		}
-		frontend.ServeHTTP(w, r)
-	})
+	return host
 }

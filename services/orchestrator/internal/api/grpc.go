@@ -23,20 +23,20 @@ const (
 
 // serverOptions lists the interceptors, outermost first: every error becomes a
 // status, a panic becomes an error, and no handler sees a stranger or an invalid request.
-func (s *server) serverOptions() []grpc.ServerOption {
+func (s *server) serverOptions(gate grpcGate) []grpc.ServerOption {
 	recovered := recovery.WithRecoveryHandler(func(cause any) error { return fmt.Errorf("panic: %v", cause) })
 	return []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxRequestBytes),
-		grpc.ChainUnaryInterceptor(s.unaryStatus, recovery.UnaryServerInterceptor(recovered), s.unaryGate, unaryValidation),
-		grpc.ChainStreamInterceptor(s.streamStatus, recovery.StreamServerInterceptor(recovered), s.streamGate),
+		grpc.ChainUnaryInterceptor(s.unaryStatus, recovery.UnaryServerInterceptor(recovered), gate.unary),
+		grpc.ChainStreamInterceptor(s.streamStatus, recovery.StreamServerInterceptor(recovered), gate.stream),
 	}
 }
 
 // registerServices makes two servers. The public one forwards a request whose thread is
 // loaded elsewhere. The cluster's takes such requests, and passes none on.
 func (s *server) registerServices(serving context.Context) {
-	s.grpc = grpc.NewServer(slices.Concat(rpc.ServerTuning(), s.serverOptions(), []grpc.ServerOption{grpc.ChainUnaryInterceptor(s.forwarder.intercept)})...)
-	s.cluster = s.Mesh.NewServer(s.serverOptions()...)
+	s.grpc = grpc.NewServer(slices.Concat(rpc.ServerTuning(), s.serverOptions(grpcGate{server: s}), []grpc.ServerOption{grpc.ChainUnaryInterceptor(s.forwarder.intercept)})...)
+	s.cluster = s.Mesh.NewServer(s.serverOptions(grpcGate{server: s, ofCluster: true})...)
 	receipts := &receipts{store: s.Store}
 	s.threads = &threadService{Config: s.Config, receipts: receipts}
 	for _, server := range []*grpc.Server{s.grpc, s.cluster} {
@@ -56,13 +56,15 @@ func (s *server) registerServices(serving context.Context) {
 	spindlev1.RegisterKeyServiceServer(s.grpc, keys)
 	spindlev1.RegisterIdentityServiceServer(s.grpc, keys)
 	spindlev1.RegisterTenantServiceServer(s.grpc, &tenantService{Config: s.Config, receipts: receipts})
+	spindlev1.RegisterIssuerServiceServer(s.grpc, &issuerService{Config: s.Config, receipts: receipts})
+	spindlev1.RegisterAuditServiceServer(s.grpc, &auditService{Config: s.Config})
 	healthy := health.NewServer()
 	for service := range s.grpc.GetServiceInfo() {
 		healthy.SetServingStatus(service, grpc_health_v1.HealthCheckResponse_SERVING)
 	}
 	grpc_health_v1.RegisterHealthServer(s.grpc, healthy)
 	reflection.Register(s.grpc)
-	s.operations = declaredOperations(s.grpc)
+	s.methods = declaredMethods(s.grpc)
 }
 
 func (s *server) unaryStatus(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
@@ -72,11 +74,4 @@ func (s *server) unaryStatus(ctx context.Context, request any, _ *grpc.UnaryServ
 
 func (s *server) streamStatus(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
 	return toStatus(stream.Context(), s.Logger, next(service, stream)).Err()
-}
-
-func unaryValidation(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
-	if err := validate(request); err != nil {
-		return nil, err
-	}
-	return next(ctx, request)
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/settings"
@@ -56,8 +57,12 @@ func (s *threadService) refuseEarly(ctx context.Context, key thread.Key, submiss
 	if !slices.ContainsFunc(submission.Input.GetParts(), isAttachment) {
 		return nil, nil
 	}
-	routing, err := update(ctx, s.Sessions.Update, key, nil, func(log *thread.Log) (*spindlev1.Routing, error) { return log.Route(submission) })
-	if routing.GetRoute() != spindlev1.Route_ROUTE_REFUSED {
+	var routing *spindlev1.Routing
+	err := s.Sessions.Update(ctx, key, func(log *thread.Log) (err error) {
+		routing, err = log.Route(submission)
+		return err
+	})
+	if err != nil || routing.GetRoute() != spindlev1.Route_ROUTE_REFUSED {
 		return nil, err
 	}
 	return routing, s.Store.Remember(ctx, key.Tenant, receipt.Answered(routing))
@@ -74,9 +79,11 @@ func (s *threadService) InterruptTurn(ctx context.Context, request *spindlev1.In
 }
 
 func (s *threadService) AnswerQuestion(ctx context.Context, request *spindlev1.AnswerQuestionRequest) (*emptypb.Empty, error) {
+	answer := proto.CloneOf(request.GetAnswer())
+	answer.Actor = auth.From(ctx).Actor
 	return once(ctx, s.receipts, request, func(ctx context.Context, receipt *thread.Receipt) (*emptypb.Empty, error) {
 		return update(ctx, s.Sessions.Update, threadKey(ctx, request.GetThreadId()), receipt, func(log *thread.Log) (*emptypb.Empty, error) {
-			return &emptypb.Empty{}, log.Answer(strings.ToLower(request.GetQuestionId()), request.GetAnswer())
+			return &emptypb.Empty{}, log.Answer(strings.ToLower(request.GetQuestionId()), answer)
 		})
 	})
 }

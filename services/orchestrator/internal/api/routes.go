@@ -27,14 +27,14 @@ func (s *server) routes(local grpc.ClientConnInterface) (http.Handler, error) {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.Handle(healthPrefix, http.MaxBytesHandler(s.grpc, maxHealthRequestBytes))
 	mux.Handle("GET /metrics", s.gated(readMetrics, s.serveMetrics))
-	mux.Handle("GET /v1/threads/{thread_id}/events", s.gated(s.operations[spindlev1.ThreadService_FollowEvents_FullMethodName], s.serveEvents))
+	mux.Handle("GET /v1/threads/{thread_id}/events", s.gated(s.methods[spindlev1.ThreadService_FollowEvents_FullMethodName], s.serveEvents))
 	for route, kind := range downloadRoutes {
-		mux.Handle(route, s.gated(s.operations[spindlev1.EnvironmentService_Download_FullMethodName], s.serveDownload(kind)))
+		mux.Handle(route, s.gated(s.methods[spindlev1.EnvironmentService_Download_FullMethodName], s.serveDownload(kind)))
 	}
 	mux.Handle("/v1/", s.authenticated(transcoder))
 	mux.Handle("/", s.authenticated(http.HandlerFunc(s.serveGRPC)))
 	if s.Frontend != nil {
-		mux.Handle("GET /{$}", s.watched(s.Frontend(local))) // It hands its callers' keys to the API.
+		mux.Handle("GET /{$}", s.gatedFrontend(s.Frontend(local))) // It hands its callers' keys to the API.
 	}
 	return mux, nil
 }

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/spindle/spindle/internal/rpc"
+	"github.com/spindle/spindle/services/orchestrator/internal/audit"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 )
 
@@ -32,12 +33,12 @@ const (
 
 type server struct {
 	*Config
-	// operations has the public methods, by their full names.
-	operations map[string]operation
-	threads    *threadService
-	grpc       *grpc.Server
-	cluster    *grpc.Server
-	forwarder  *forwarder
+	// methods has the public ones, by their full names.
+	methods   map[string]audit.Method
+	threads   *threadService
+	grpc      *grpc.Server
+	cluster   *grpc.Server
+	forwarder *forwarder
 }
 
 // Serve answers clients on one listener, and the cluster on another, until ctx ends. Streams and waits then end as

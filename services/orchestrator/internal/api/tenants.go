@@ -10,6 +10,7 @@ import (
 
 	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/audit"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
@@ -28,7 +29,9 @@ func (c *Config) tenantNamed(ctx context.Context, name string) (uuid.UUID, error
 	case name == "" || name == caller.TenantName:
 		return caller.Tenant, nil
 	case caller.IsOperator():
-		return c.Directory.Named(ctx, name)
+		tenant, err := c.Directory.Named(ctx, name)
+		audit.From(ctx).Concerns(tenant)
+		return tenant, err
 	default:
 		return uuid.Nil, fault.NotFound("tenant", name)
 	}

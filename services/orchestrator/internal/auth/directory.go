@@ -1,9 +1,12 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
+	"log/slog"
+	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -26,11 +29,22 @@ const (
 	reportUseEvery = time.Minute
 )
 
+// Config is what a Directory works with.
+type Config struct {
+	Source metadatav1.DirectoryServiceClient
+	// Transport reaches the issuers of tokens. Run closes its connections.
+	Transport *http.Transport
+	// IssuerInterval is how long a signing key that its issuer has withdrawn can go on working. The default is a minute.
+	IssuerInterval time.Duration
+	Logger         *slog.Logger
+}
+
 // A Directory is this node's copy of who may act for each tenant. Requests are checked against
 // the copy alone, so keys work, and expire, while the metadata service is down. Only a key that
 // the copy lacks waits for news, which all such requests share.
 type Directory struct {
-	source  metadatav1.DirectoryServiceClient
+	config  Config
+	tokens  tokens
 	current atomic.Pointer[snapshot]
 	next    atomic.Pointer[round]
 	wanted  chan struct{}
@@ -47,8 +61,9 @@ type round struct {
 }
 
 // NewDirectory returns an empty one, which Run fills.
-func NewDirectory(source metadatav1.DirectoryServiceClient) *Directory {
-	d := &Directory{source: source, wanted: make(chan struct{}, 1)}
+func NewDirectory(config Config) *Directory {
+	d := &Directory{config: config, wanted: make(chan struct{}, 1)}
+	d.tokens.client = &http.Client{Transport: careful{config.Transport}}
 	d.current.Store(&snapshot{})
 	d.next.Store(&round{done: make(chan struct{})})
 	return d
@@ -60,18 +75,25 @@ func (d *Directory) Authenticate(ctx context.Context, authorization string) (Pri
 	if bearer = strings.TrimSpace(bearer); !strings.EqualFold(scheme, "Bearer") || bearer == "" {
 		return Principal{}, unauthenticated(`no API key: send the header "Authorization: Bearer KEY"`)
 	}
-	principal, err := d.check(bearer)
-	if errors.Is(err, errUnknownKey) {
+	principal, err := d.check(ctx, bearer)
+	if errors.Is(err, errUnknownKey) || errors.Is(err, errUnknownIssuer) {
 		if err := d.Refresh(ctx); err != nil {
 			return Principal{}, err
 		}
-		return d.check(bearer)
+		return d.check(ctx, bearer)
 	}
 	return principal, err
 }
 
-func (d *Directory) check(bearer string) (Principal, error) {
+func (d *Directory) check(ctx context.Context, bearer string) (Principal, error) {
 	known, hash := d.current.Load(), keyHash(sha256.Sum256([]byte(bearer)))
+	if known.keys[hash] == nil && isToken(bearer) {
+		verified, err := d.tokens.verify(ctx, known, hash, bearer)
+		if err != nil {
+			return Principal{}, err
+		}
+		return verified.admit(known)
+	}
 	principal, err := hash.admit(known)
 	if err == nil {
 		d.noteUse(known.keys[hash])
@@ -122,6 +144,10 @@ func (d *Directory) Refresh(ctx context.Context) error {
 
 // Run keeps the copy up to date until ctx ends.
 func (d *Directory) Run(ctx context.Context) {
+	defer d.config.Transport.CloseIdleConnections()
+	var following sync.WaitGroup
+	defer following.Wait()
+	following.Go(func() { d.followIssuers(ctx, cmp.Or(d.config.IssuerInterval, time.Minute)) })
 	for ctx.Err() == nil {
 		this := d.next.Swap(&round{done: make(chan struct{})})
 		this.err = d.sync(ctx)
@@ -144,7 +170,7 @@ func (d *Directory) sync(ctx context.Context) error {
 	d.used = nil
 	d.mu.Unlock()
 	known := d.current.Load()
-	news, err := d.source.Sync(ctx, &metadatav1.SyncRequest{Revisions: known.revisions(), UsedKeyIds: used}, grpc.WaitForReady(true))
+	news, err := d.config.Source.Sync(ctx, &metadatav1.SyncRequest{Revisions: known.revisions(), UsedKeyIds: used}, grpc.WaitForReady(true))
 	if len(news.GetChanged())+len(news.GetGoneTenantIds()) > 0 {
 		d.current.Store(known.with(news))
 		d.watches.recheck()

@@ -23,6 +23,7 @@ type snapshot struct {
 	tenants map[string]*tenant // By id.
 	named   map[string]*tenant
 	keys    map[keyHash]*key
+	grants  map[string][]grant // By an issuer's URL.
 }
 
 type tenant struct {
@@ -70,7 +71,7 @@ func (s *snapshot) revisions() map[string]string {
 
 // with returns the snapshot that follows from news.
 func (s *snapshot) with(news *metadatav1.SyncResponse) *snapshot {
-	next := &snapshot{tenants: map[string]*tenant{}, named: map[string]*tenant{}, keys: make(map[keyHash]*key, len(s.keys))}
+	next := &snapshot{tenants: map[string]*tenant{}, named: map[string]*tenant{}, keys: make(map[keyHash]*key, len(s.keys)), grants: map[string][]grant{}}
 	maps.Copy(next.tenants, s.tenants)
 	for _, id := range news.GetGoneTenantIds() {
 		delete(next.tenants, id)
@@ -82,6 +83,10 @@ func (s *snapshot) with(news *metadatav1.SyncResponse) *snapshot {
 		next.named[t.name] = t
 		for _, k := range t.keys {
 			next.keys[k.hash] = k
+		}
+		for _, issuer := range t.issuers {
+			url := issuer.GetSpec().GetUrl()
+			next.grants[url] = append(next.grants[url], grant{t, issuer})
 		}
 	}
 	return next

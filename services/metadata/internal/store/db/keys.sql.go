@@ -64,6 +64,17 @@ func (q *Queries) ForgetEndedKeys(ctx context.Context, arg ForgetEndedKeysParams
 	return err
 }
 
+const hasOperatorKey = `-- name: HasOperatorKey :one
+SELECT EXISTS (SELECT FROM metadata.keys WHERE role = 5 AND coalesce(least(revoke_time, expire_time) > now(), true))
+`
+
+func (q *Queries) HasOperatorKey(ctx context.Context) (bool, error) {
+	row := q.db.QueryRow(ctx, hasOperatorKey)
+	var exists bool
+	err := row.Scan(&exists)
+	return exists, err
+}
+
 const insertKey = `-- name: InsertKey :one
 INSERT INTO metadata.keys (id, sha256, tenant_id, name, role, operator, expire_time)
 VALUES ($1, $2, $3, $4, $5::smallint, $5::smallint = 5, $6)

@@ -32,3 +32,6 @@ DELETE FROM metadata.keys WHERE id IN (
 -- name: MarkKeysUsed :exec
 UPDATE metadata.keys SET last_use_time = now()
 WHERE id IN (SELECT used.id FROM metadata.keys used WHERE used.id = ANY (@ids::uuid[]) FOR UPDATE SKIP LOCKED);
+
+-- name: HasOperatorKey :one
+SELECT EXISTS (SELECT FROM metadata.keys WHERE role = 5 AND coalesce(least(revoke_time, expire_time) > now(), true));

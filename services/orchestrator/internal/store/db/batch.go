@@ -145,3 +145,62 @@ func (b *AppendToLogBatchResults) Close() error {
 	b.closed = true
 	return b.br.Close()
 }
+
+const putAuditEntry = `-- name: PutAuditEntry :batchexec
+INSERT INTO orchestrator.audit AS a (id, tenant_id, shelf, final, terms, payload) VALUES ($1, $2, $3, $4, $5, $6)
+ON CONFLICT (id) DO UPDATE SET shelf = excluded.shelf, final = excluded.final, terms = excluded.terms, payload = excluded.payload
+WHERE NOT a.final
+`
+
+type PutAuditEntryBatchResults struct {
+	br     pgx.BatchResults
+	tot    int
+	closed bool
+}
+
+type PutAuditEntryParams struct {
+	ID       uuid.UUID
+	TenantID uuid.UUID
+	Shelf    int16
+	Final    bool
+	Terms    []string
+	Payload  []byte
+}
+
+func (q *Queries) PutAuditEntry(ctx context.Context, arg []PutAuditEntryParams) *PutAuditEntryBatchResults {
+	batch := &pgx.Batch{}
+	for _, a := range arg {
+		vals := []interface{}{
+			a.ID,
+			a.TenantID,
+			a.Shelf,
+			a.Final,
+			a.Terms,
+			a.Payload,
+		}
+		batch.Queue(putAuditEntry, vals...)
+	}
+	br := q.db.SendBatch(ctx, batch)
+	return &PutAuditEntryBatchResults{br, len(arg), false}
+}
+
+func (b *PutAuditEntryBatchResults) Exec(f func(int, error)) {
+	defer b.br.Close()
+	for t := 0; t < b.tot; t++ {
+		if b.closed {
+			if f != nil {
+				f(t, ErrBatchAlreadyClosed)
+			}
+			continue
+		}
+		_, err := b.br.Exec()
+		if f != nil {
+			f(t, err)
+		}
+	}
+}
+
+func (b *PutAuditEntryBatchResults) Close() error {
+	b.closed = true
+	return b.br.Close()
+}

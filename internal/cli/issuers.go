@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/internal/config/recordfile"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+func issuerCommand() *cobra.Command {
+	return serverGroup(&cobra.Command{
+		Use:   "issuer",
+		Short: "Take an OpenID Connect provider's tokens in place of keys",
+		Long: `An issuer's file names the provider, and gives roles to claims. These commands are for operators.
+
+  url = "https://login.example.com"
+  audiences = ["spindle"]
+
+  [[rules]]
+  claims = {groups = "search-engineers"}
+  tenant = "search"
+  role = "member"`,
+		Example: `  spindle issuer put company company.toml`,
+	},
+		serverAction{"put NAME FILE", "Make an issuer from the file, or replace it", cobra.ExactArgs(2), putIssuer},
+		serverAction{"get NAME", "Print an issuer as a file", cobra.ExactArgs(1), getIssuer},
+		serverAction{"list", "List the issuers", cobra.NoArgs, listIssuers},
+		serverAction{"delete NAME", "Stop taking an issuer's tokens", cobra.ExactArgs(1), deleteIssuer},
+	)
+}
+
+func putIssuer(ctx context.Context, api *client.Client, args []string) error {
+	spec := &spindlev1.IssuerSpec{}
+	if err := recordfile.Read(args[1], spec); err != nil {
+		return exitUsage.wrap(err)
+	}
+	issuer, err := api.Issuers.PutIssuer(ctx, &spindlev1.PutIssuerRequest{Name: args[0], Spec: spec})
+	if err == nil {
+		_, err = fmt.Printf("stored %s\n", issuer.GetName())
+	}
+	return err
+}
+
+func getIssuer(ctx context.Context, api *client.Client, args []string) error {
+	issuer, err := api.Issuers.GetIssuer(ctx, &spindlev1.GetIssuerRequest{Name: args[0]})
+	if err != nil {
+		return err
+	}
+	return printRecordFile(issuer.GetName(), issuer.GetSpec())
+}
+
+func listIssuers(ctx context.Context, api *client.Client, _ []string) error {
+	listed, err := api.Issuers.ListIssuers(ctx, &spindlev1.ListIssuersRequest{})
+	if err != nil {
+		return err
+	}
+	table := newListing("NAME", "URL", "AUDIENCES", "RULES")
+	for _, issuer := range listed.GetIssuers() {
+		spec := issuer.GetSpec()
+		table.row(issuer.GetName(), spec.GetUrl(), strings.Join(spec.GetAudiences(), ","), strconv.Itoa(len(spec.GetRules())))
+	}
+	return table.Flush()
+}
+
+func deleteIssuer(ctx context.Context, api *client.Client, args []string) error {
+	_, err := api.Issuers.DeleteIssuer(ctx, &spindlev1.DeleteIssuerRequest{Name: args[0]})
+	return err
+}

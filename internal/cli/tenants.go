@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/internal/config/recordfile"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+const (
+	purgePollInterval = 500 * time.Millisecond
+	// maxTenantEdits bounds the tries at a change that other changes keep overtaking.
+	maxTenantEdits = 5
+)
+
+type tenantFlags struct {
+	file               string
+	deleted, yes, wait bool
+}
+
+func tenantCommand() *cobra.Command {
+	var f tenantFlags
+	group := serverGroup(&cobra.Command{
+		Use:   "tenant",
+		Short: "Keep tenants, and what each is allowed",
+		Long:  "Tenants share a cluster, and see nothing of each other. These commands are for operators.",
+		Example: `  spindle tenant create search thread_retention=30d quotas.running_turns=20
+  spindle key create alice --tenant search --role admin
+  spindle tenant set search host_folders=true thread_retention=`,
+	},
+		serverAction{"create NAME [KEY=VALUE]...", "Make a tenant, with an allowance", cobra.MinimumNArgs(1), f.create},
+		serverAction{"get NAME", "Print a tenant's allowance as a file", cobra.ExactArgs(1), getTenant},
+		serverAction{"set NAME [KEY=VALUE]...", "Change a tenant's allowance; a key with no value is cleared", cobra.MinimumNArgs(1), f.set},
+		serverAction{"list", "List the tenants", cobra.NoArgs, f.list},
+		serverAction{"delete NAME", "End a tenant's keys and turns, and remove all its data", cobra.ExactArgs(1), f.delete},
+	)
+	for _, name := range []string{"create", "set"} {
+		actionNamed(group, name).Flags().StringVar(&f.file, "file", "", "start from the whole allowance in the TOML `FILE`")
+	}
+	actionNamed(group, "list").Flags().BoolVar(&f.deleted, "deleted", false, "list those that have been deleted")
+	actionNamed(group, "delete").Flags().BoolVar(&f.yes, "yes", false, "confirm that its data will be gone for good")
+	actionNamed(group, "delete").Flags().BoolVar(&f.wait, "wait", false, "return only once its data is gone")
+	return group
+}
+
+// edit returns an allowance with the command line's changes.
+func (f *tenantFlags) edit(allowance *spindlev1.Allowance, assignments []string) (_ *spindlev1.Allowance, err error) {
+	if f.file != "" {
+		allowance.Reset()
+		err = recordfile.Read(f.file, allowance)
+	}
+	for _, assignment := range assignments {
+		err = cmp.Or(err, recordfile.Assign(assignment, allowance))
+	}
+	return allowance, exitUsage.wrap(err)
+}
+
+func (f *tenantFlags) create(ctx context.Context, api *client.Client, args []string) error {
+	allowance, err := f.edit(&spindlev1.Allowance{}, args[1:])
+	if err != nil {
+		return err
+	}
+	return printTenant(api.Tenants.CreateTenant(ctx, &spindlev1.CreateTenantRequest{Name: args[0], Allowance: allowance}))
+}
+
+func getTenant(ctx context.Context, api *client.Client, args []string) error {
+	return printTenant(api.Tenants.GetTenant(ctx, &spindlev1.GetTenantRequest{Tenant: args[0]}))
+}
+
+func (f *tenantFlags) set(ctx context.Context, api *client.Client, args []string) error {
+	if len(args) == 1 && f.file == "" {
+		return exitUsage.errorf("nothing to change: give KEY=VALUE or --file")
+	}
+	for try := 1; ; try++ {
+		tenant, err := api.Tenants.GetTenant(ctx, &spindlev1.GetTenantRequest{Tenant: args[0]})
+		if err != nil {
+			return err
+		}
+		request := &spindlev1.UpdateTenantRequest{Tenant: args[0], ExpectedVersion: new(tenant.GetVersion())}
+		if request.Allowance, err = f.edit(cmp.Or(tenant.GetAllowance(), &spindlev1.Allowance{}), args[1:]); err != nil {
+			return err
+		}
+		if tenant, err = api.Tenants.UpdateTenant(ctx, request); status.Code(err) != codes.FailedPrecondition || try == maxTenantEdits {
+			return printTenant(tenant, err)
+		}
+	}
+}
+
+func printTenant(tenant *spindlev1.Tenant, err error) error {
+	if err != nil {
+		return err
+	}
+	return printRecordFile(fmt.Sprintf("%s (%s), version %d", tenant.GetName(), tenant.GetId(), tenant.GetVersion()), tenant.GetAllowance())
+}
+
+func allTenants(ctx context.Context, api *client.Client, deleted bool) (all []*spindlev1.Tenant, _ error) {
+	for token, more := "", true; more; more = token != "" {
+		page, err := api.Tenants.ListTenants(ctx, &spindlev1.ListTenantsRequest{PageToken: token, Deleted: deleted})
+		if err != nil {
+			return nil, err
+		}
+		all, token = append(all, page.GetTenants()...), page.GetNextPageToken()
+	}
+	return all, nil
+}
+
+func (f *tenantFlags) list(ctx context.Context, api *client.Client, _ []string) error {
+	tenants, err := allTenants(ctx, api, f.deleted)
+	if err != nil {
+		return err
+	}
+	if f.deleted {
+		table := newListing("NAME", "ID", "DELETED", "PURGED")
+		for _, tenant := range tenants {
+			table.row(tenant.GetName(), tenant.GetId(), timeText(tenant.GetDeleteTime()), timeText(tenant.GetPurgeTime()))
+		}
+		return table.Flush()
+	}
+	table := newListing("NAME", "ID", "CREATED")
+	for _, tenant := range tenants {
+		table.row(tenant.GetName(), tenant.GetId(), timeText(tenant.GetCreateTime()))
+	}
+	return table.Flush()
+}
+
+func (f *tenantFlags) delete(ctx context.Context, api *client.Client, args []string) error {
+	tenant, err := api.Tenants.GetTenant(ctx, &spindlev1.GetTenantRequest{Tenant: args[0]})
+	if err != nil {
+		return err
+	}
+	if !f.yes {
+		return exitUsage.errorf("this removes the threads, workspaces, secrets and audit log of %s for good: add --yes to go on", tenant.GetName())
+	}
+	if _, err := api.Tenants.DeleteTenant(ctx, &spindlev1.DeleteTenantRequest{Tenant: args[0]}); err != nil || !f.wait {
+		return err
+	}
+	for ; ; time.Sleep(purgePollInterval) {
+		deleted, err := allTenants(ctx, api, true)
+		if err != nil || slices.ContainsFunc(deleted, func(t *spindlev1.Tenant) bool { return t.GetId() == tenant.GetId() && t.GetPurgeTime() != nil }) {
+			return err
+		}
+	}
+}

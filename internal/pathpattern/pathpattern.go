@@ -63,6 +63,12 @@ func (p Pattern) Enters(folder string) bool {
 	return p.Rest != "" && (strings.Contains(p.Rest, "**") || strings.Count(below, "/") <= strings.Count(p.Rest, "/"))
 }
 
+// AtAnyDepth reports whether the folders between the base and a match make no difference.
+func (p Pattern) AtAnyDepth() bool {
+	name, anywhere := strings.CutPrefix(p.Rest, "**/")
+	return anywhere && !strings.Contains(name, "/")
+}
+
 // Cover returns the outermost of a path and its folders that one of the patterns matches, or nothing.
 func Cover(patterns []string, root, name string) (covered string) {
 	for _, written := range patterns {

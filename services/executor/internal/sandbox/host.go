@@ -40,14 +40,16 @@ type Host struct {
 	binary *os.File
 	image  *image
 	// empty is the folder that is shown in place of a hidden one.
-	empty    string
+	empty string
+	// sealed is one that nobody can enter, in place of a denied one.
+	sealed   string
 	governor *limits.Governor
 }
 
 // NewHost prepares for sandboxes. Whether one can be made shows only at Start.
 func NewHost(config Config) (*Host, error) {
-	h := &Host{config: config, root: os.Geteuid() == 0, image: newImage(config.Dir), empty: filepath.Join(config.Dir, "empty")}
-	if err := errors.Join(os.Mkdir(h.empty, 0o755), os.Chmod(h.empty, 0o755)); err != nil {
+	h := &Host{config: config, root: os.Geteuid() == 0, image: newImage(config.Dir), empty: filepath.Join(config.Dir, "empty"), sealed: filepath.Join(config.Dir, "sealed")}
+	if err := errors.Join(os.Mkdir(h.empty, 0o755), os.Chmod(h.empty, 0o755), os.Mkdir(h.sealed, 0)); err != nil {
 		return nil, err
 	}
 	var err error

@@ -91,7 +91,7 @@ func (h *Host) start(s *Sandbox, spec Spec) error {
 	}
 	socket, err := s.setUp(init, wire.Settings{
 		UID: spec.inside().UID, GID: spec.inside().GID, IgnoreChown: spec.Root != nil && spec.inside().UID == 0,
-		Env:       environ(spec.User, spec.Defaults, h.systemEnv(spec), spec.Env),
+		Env:       environ(spec.User, spec.Defaults, choose(spec.Variables, h.systemEnv(spec), spec.Env)),
 		ProxyPort: proxyPort,
 		Mounts:    tree.mounts.checkedFiles(),
 	})

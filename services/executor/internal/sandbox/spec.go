@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/spindle/spindle/services/executor/internal/limits"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
 // unprivilegedID is the user and group of managed workspaces when the executor
@@ -43,11 +45,15 @@ type Spec struct {
 	// Guards are those of the mounts that keep a path read-only. Removing one's file
 	// from outside undoes the mount, and the sandbox then takes no more requests.
 	Guards []Mount
+	// Denied are files and folders within the mounts that can be neither read nor written.
+	Denied []Mount
 	// Pins are links and folders, each at a path free of links, that commands can neither remove nor rename.
 	Pins []string
 	// Env overrides the operator's variables, and Defaults gives way to them.
 	Env, Defaults map[string]string
-	AllowedHosts  []string
+	// Variables chooses among the operator's, the image's and Env.
+	Variables    *spindlev1.ShellEnvironmentPolicy
+	AllowedHosts []string
 	// Pausable asks for a cgroup that can freeze. Without one, Pause uses signals.
 	Pausable bool
 	// Limits hold for all the sandboxes of a Dir together. Where they are zero, the Host's do.
@@ -65,6 +71,9 @@ func (s Spec) inside() User {
 	}
 	return s.User
 }
+
+// MountAt returns the mount through which a path is seen, or the zero Mount.
+func MountAt(mounts []Mount, path string) Mount { return layout(mounts).at(path) }
 
 // HomeIn returns the folder of a Spec's Dir that is the home of sandboxes with no Root.
 func HomeIn(dir string) string { return filepath.Join(dir, homeName) }

@@ -58,6 +58,13 @@ func (h *Host) tree(spec Spec) (tree, error) {
 		}
 	}
 	mounts = append(mounts, spec.Mounts...)
+	for _, denied := range spec.Denied {
+		cover := Mount{Source: os.DevNull, Target: denied.Target} // A device, which git and grep pass over, and which opens on no such mount.
+		if denied.Checked.IsDir() {
+			cover.Source = h.sealed
+		}
+		mounts = append(mounts, cover)
+	}
 	for _, secret := range h.config.Hidden {
 		mounts = mounts.hide(secret, h.empty)
 	}

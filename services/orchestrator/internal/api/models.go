@@ -59,7 +59,12 @@ var unattended, attended = &spindlev1.Settings{}, &spindlev1.Settings{Attended: 
 // defaults returns the configuration of a thread that has only these settings, without its long texts.
 func (s *modelService) defaults(ctx context.Context, own *spindlev1.Settings) (*spindlev1.Configuration, error) {
 	whole, _, err := s.Settings.Resolve(ctx, settings.Request{Tenant: auth.From(ctx).Tenant, Thread: own, Project: noProject})
-	return &spindlev1.Configuration{Settings: settings.Brief(whole.GetSettings()), Requirements: whole.GetRequirements()}, err
+	if err != nil {
+		return nil, err
+	}
+	brief := settings.Brief(whole.GetSettings())
+	brief.PermissionProfiles = settings.PermissionProfiles(whole.GetSettings())
+	return &spindlev1.Configuration{Settings: brief, Requirements: whole.GetRequirements()}, nil
 }
 
 func noProject(*spindlev1.Settings) settings.Project { return nil }

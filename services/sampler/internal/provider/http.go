@@ -29,10 +29,12 @@ func (a *attempt) overHTTP() (*wire.End, *samplerv1.Failure) {
 		// GetBody lets the transport start over if a kept connection turns out to be closed.
 		GetBody: func() (io.ReadCloser, error) { return open(), nil },
 	}
+	a.turnStates.echo(a.request.Header, request.Header)
 	var err error
 	if a.response, err = a.transport.RoundTrip(request.WithContext(a.ctx)); err != nil { //nolint:bodyclose // The attempt's close does.
 		return nil, a.unanswered(cmp.Or(context.Cause(a.ctx), err))
 	}
+	a.turnStates.note(a.request.Header, a.response.Header)
 	if a.response.StatusCode != http.StatusOK {
 		a.silence.Reset(drainTime)
 		// Whatever part of the body arrives is enough to go with the status.

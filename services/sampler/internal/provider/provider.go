@@ -63,8 +63,9 @@ type Provider struct {
 	listing listing
 	key     atomic.Pointer[keptKey]
 	// transport is used without a client, so no redirect is ever followed.
-	transport *http.Transport
-	sockets   *socketPool
+	transport  *http.Transport
+	sockets    *socketPool
+	turnStates turnStates
 	// script serves a scripted provider, and is nil for any other.
 	script *http.Server
 

@@ -28,6 +28,7 @@ type runFlags struct {
 	access                accessFlags
 	network               networkFlags
 	sandboxes             sandboxFlags
+	image                 imageFlags
 	config                configFlag
 	skills                skillsFlag
 	json, explain         bool
@@ -58,6 +59,7 @@ Exit codes: 0 completed, 1 turn failed, 2 usage, 3 cannot run, 130 interrupted.`
 	flags.SortFlags = false
 	f.input.register(command)
 	f.settings.register(command)
+	f.image.register(command)
 	f.access.register(command)
 	f.network.register(command)
 	f.sandboxes.register(command)
@@ -75,7 +77,7 @@ Exit codes: 0 completed, 1 turn failed, 2 usage, 3 cannot run, 130 interrupted.`
 func (f *runFlags) refuseConflicts(command *cobra.Command, _ []string) error {
 	given := command.Flags().Changed
 	// An unset shell variable must not turn a run on a server into a local one.
-	for _, name := range []string{"server", "thread", "agent", "profile", "sandbox", "ask-for-approval", "output-schema"} {
+	for _, name := range []string{"server", "thread", "agent", "profile", "sandbox", "ask-for-approval", "output-schema", "image", "image-folder", "setup"} {
 		if given(name) && command.Flag(name).Value.String() == "" {
 			return fmt.Errorf("--%s is empty", name)
 		}
@@ -90,7 +92,7 @@ func (f *runFlags) refuseConflicts(command *cobra.Command, _ []string) error {
 			return fmt.Errorf("--%s cannot be used with --server: give it to the server itself", name)
 		}
 	}
-	for _, name := range []string{"mount", "env"} {
+	for _, name := range append([]string{"mount", "env"}, imageFlagNames...) {
 		if given(name) && given("thread") {
 			return fmt.Errorf("--%s cannot be used with --thread: a thread keeps the environment that it started with", name)
 		}
@@ -110,6 +112,9 @@ func (f *runFlags) run(ctx context.Context, args []string) (err error) {
 		return err
 	}
 	if job.access, err = f.access.parse(); err != nil {
+		return err
+	}
+	if job.environment, err = f.image.parse(); err != nil {
 		return err
 	}
 	if job.input, err = f.input.parse(args); err != nil {
@@ -170,8 +175,15 @@ func (f *runFlags) runHere(ctx context.Context, job *task) error {
 	if err != nil {
 		return err
 	}
-	job.access = withToolchains(job.access, root, logger)
-	if job.access.AllowDirs, err = allowedDirs(root, hostPaths(configured, profile, job.settings)); err != nil {
+	if hasSystem(job.environment) {
+		job.sandboxes.Images.PersonalDir = personalImageDir()
+	}
+	if job.environment.GetImage() == nil {
+		job.access = withToolchains(job.access, root, logger)
+	} else { // An executor's own mounts and paths are not for images.
+		job.giveAccessToEnvironment()
+	}
+	if job.access.AllowDirs, err = allowedDirs(root, append(hostPaths(configured, profile, job.settings), job.environment.GetMounts()...)); err != nil {
 		return err
 	}
 	return attended(ctx, func(user attention) error { return job.runPrivately(user, models) })
@@ -190,7 +202,8 @@ func (f *runFlags) runOnServer(user attention, job *task) error {
 		return err
 	}
 	defer api.Close()
-	err = job.run(user, api, &spindlev1.EnvironmentSpec{Mounts: job.access.Mounts, Env: job.access.Env})
+	job.giveAccessToEnvironment()
+	err = job.run(user, api)
 	if job.started && !f.json {
 		remark(terminal.Dim, "continue with:", fmt.Sprintf("spindle run --server %s --thread %s", shellWord(f.server), job.threadID))
 	}

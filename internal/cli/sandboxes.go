@@ -17,11 +17,12 @@ import (
 const acceptFlag = "accept-unenforced"
 
 // sandboxFlagNames are those that sandboxFlags registers.
-var sandboxFlagNames = []string{"sandbox-memory", "sandbox-cpus", "sandbox-processes", "sandbox-disk", acceptFlag}
+var sandboxFlagNames = []string{"sandbox-memory", "sandbox-cpus", "sandbox-processes", "sandbox-disk", "image-cache", acceptFlag}
 
 // sandboxFlags say how sandboxes are made and bounded.
 type sandboxFlags struct {
 	memory, disk size
+	imageCache   size
 	cpus         cores
 	processes    int32
 	accepted     []string
@@ -33,6 +34,7 @@ func (f *sandboxFlags) register(command *cobra.Command) {
 	flags.Var(&f.cpus, "sandbox-cpus", "give a sandbox the time of at most `N` cores, such as 0.5 (default 4)")
 	flags.Int32Var(&f.processes, "sandbox-processes", 0, "give a sandbox at most `N` processes and threads (default 4096)")
 	flags.Var(&f.disk, "sandbox-disk", "give a sandbox at most `SIZE` for its workspace, home and /tmp (default 20GiB)")
+	flags.Var(&f.imageCache, "image-cache", "keep at most `SIZE` of images and set-up results that are not in use (default 50GiB)")
 	flags.StringSliceVar(&f.accepted, acceptFlag, nil, "accept that the kernel does not enforce these `LIMITS`: cpu, memory, processes")
 }
 
@@ -45,6 +47,7 @@ func (f *sandboxFlags) parse() (executor.Sandboxes, error) {
 	sandboxes := executor.Sandboxes{Limits: executor.Limits{
 		MemoryBytes: int64(f.memory), CPUMillis: int64(f.cpus), Processes: int64(f.processes), DiskBytes: int64(f.disk),
 	}}
+	sandboxes.Images.CacheBytes = int64(f.imageCache)
 	if err := sandboxes.Check(); err != nil {
 		return sandboxes, exitUsage.errorf("%w", err)
 	}

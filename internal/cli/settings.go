@@ -86,7 +86,7 @@ func (f *settingsFlags) parseNamed() (settings *spindlev1.Settings, err error) {
 	if settings.Permissions.SandboxMode, err = parseMode(f.mode); err != nil {
 		return nil, err
 	}
-	if settings.Permissions.AllowedHosts, err = parseHosts(f.hosts); err != nil {
+	if settings.Permissions.AllowedHosts, err = parseHosts("--allow-host", f.hosts); err != nil {
 		return nil, err
 	}
 	settings.Permissions.WritablePaths, err = existingPaths("--writable", f.writable)
@@ -127,7 +127,7 @@ func parseApprovals(policy string) (*spindlev1.Approvals, error) {
 	return approvals, nil
 }
 
-func parseHosts(given []string) ([]string, error) {
+func parseHosts(flag string, given []string) ([]string, error) {
 	var hosts []string
 	for _, host := range given {
 		if host == registriesPreset {
@@ -135,7 +135,7 @@ func parseHosts(given []string) ([]string, error) {
 			continue
 		}
 		if protovalidate.Validate(&spindlev1.Permissions{AllowedHosts: []string{host}}) != nil {
-			return nil, exitUsage.errorf("--allow-host is %q: use a name such as example.com, *.example.com or example.com:8443, or %s", host, registriesPreset)
+			return nil, exitUsage.errorf("%s is %q: use a name such as example.com, *.example.com or example.com:8443, or %s", flag, host, registriesPreset)
 		}
 		hosts = append(hosts, host)
 	}

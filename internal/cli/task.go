@@ -25,18 +25,20 @@ import (
 
 // A task is one turn in a folder, shown as it happens.
 type task struct {
-	input      *spindlev1.Input
-	settings   *spindlev1.Settings
-	agent      *spindlev1.AgentChoice
-	cwd        string
-	access     cluster.Access
-	outbound   *outbound.Route
-	skillsDirs []string
-	sandboxes  executor.Sandboxes
-	proved     func(executor.Proof)
-	view       terminal.View
-	asker      terminal.Asker
-	explains   bool
+	input    *spindlev1.Input
+	settings *spindlev1.Settings
+	agent    *spindlev1.AgentChoice
+	cwd      string
+	// environment is for a new thread. Unless it has a source, it is bound to cwd.
+	environment *spindlev1.EnvironmentSpec
+	access      cluster.Access
+	outbound    *outbound.Route
+	skillsDirs  []string
+	sandboxes   executor.Sandboxes
+	proved      func(executor.Proof)
+	view        terminal.View
+	asker       terminal.Asker
+	explains    bool
 
 	// threadID is the thread to continue, if any, and once the task has started its own.
 	threadID string
@@ -71,20 +73,25 @@ func (t *task) runPrivately(user attention, models config.File) (err error) {
 		if !keepGoing() {
 			return context.Canceled
 		}
-		return t.run(attention{present: ctx, interrupted: user.interrupted}, api, new(spindlev1.EnvironmentSpec))
+		return t.run(attention{present: ctx, interrupted: user.interrupted}, api)
 	})
 }
 
-// run returns nil only if the turn completes. A new thread gets the environment, bound to the task's folder.
-func (t *task) run(user attention, api *client.Client, environment *spindlev1.EnvironmentSpec) (err error) {
+// giveAccessToEnvironment makes the mounts and variables the thread's own, rather than the executor's.
+func (t *task) giveAccessToEnvironment() {
+	t.environment.Mounts, t.environment.Env, t.access.Mounts, t.access.Env = t.access.Mounts, t.access.Env, nil, nil
+}
+
+// run returns nil only if the turn completes.
+func (t *task) run(user attention, api *client.Client) (err error) {
 	watch := terminal.Watch{Client: api, View: t.view, Asker: t.asker, Interrupt: user.interrupted.Done()}
 	if t.threadID == "" {
-		watch.TurnID, err = t.createThread(user.present, api, environment)
+		watch.TurnID, err = t.createThread(user, api)
 	} else {
 		watch.TurnID, watch.After, err = t.continueThread(user.present, api)
 	}
 	if err != nil {
-		return refusal(err)
+		return showOutput(refusal(err))
 	}
 	watch.ThreadID, t.started = t.threadID, true
 	turn, err := watch.Run(user.present)
@@ -100,13 +107,22 @@ func (t *task) run(user attention, api *client.Client, environment *spindlev1.En
 	return cmp.Or(outcome(turn), err)
 }
 
-func (t *task) createThread(ctx context.Context, api *client.Client, environment *spindlev1.EnvironmentSpec) (turnID string, err error) {
+func (t *task) createThread(user attention, api *client.Client) (turnID string, err error) {
+	ctx, abandon := context.WithCancel(user.present)
+	defer abandon()
+	environment := cmp.Or(t.environment, new(spindlev1.EnvironmentSpec))
+	if environment.GetSource() == nil {
+		environment.Source = &spindlev1.EnvironmentSpec_Bound{Bound: &spindlev1.BoundSource{Cwd: t.cwd}}
+	}
 	if t.agent != nil {
 		if environment, err = t.withAgents(ctx, api, environment); err != nil {
 			return "", err
 		}
 	}
-	environment.Source = &spindlev1.EnvironmentSpec_Bound{Bound: &spindlev1.BoundSource{Cwd: t.cwd}}
+	if hasSystem(environment) { // That can take minutes, in which there is no turn to interrupt.
+		remark(terminal.Dim, "preparing", "the environment")
+		defer context.AfterFunc(user.interrupted, abandon)()
+	}
 	created, err := api.Threads.CreateThread(ctx, &spindlev1.CreateThreadRequest{
 		Settings: t.settings, Agent: t.agent, Input: t.input,
 		Environments: []*spindlev1.EnvironmentChoice{{Choice: &spindlev1.EnvironmentChoice_Create{Create: environment}}},
@@ -120,6 +136,9 @@ func (t *task) withAgents(ctx context.Context, api *client.Client, environment *
 	agent, err := api.Agents.GetAgent(ctx, &spindlev1.GetAgentRequest{Name: t.agent.GetName(), Version: t.agent.GetVersion()})
 	t.agent.Version = agent.GetVersion()
 	merged := cmp.Or(agent.GetSpec().GetEnvironment(), &spindlev1.EnvironmentSpec{})
+	if merged.Source = nil; environment.GetSetup() != nil {
+		merged.Setup = nil
+	}
 	proto.Merge(merged, environment)
 	return merged, err
 }

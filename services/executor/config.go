@@ -88,6 +88,9 @@ func (c *Config) complete() error {
 // hiddenDirs includes an object store that is a folder, which has every tenant's files.
 func (c *Config) hiddenDirs(data string) ([]string, error) {
 	hidden := append([]string{data}, c.HideDirs...)
+	if dir := c.Sandboxes.Images.PersonalDir; dir != "" {
+		hidden = append(hidden, dir)
+	}
 	folder := c.ObjectStore
 	if parsed, err := url.Parse(folder); err == nil && parsed.Scheme == "file" {
 		folder = parsed.Path

@@ -38,7 +38,9 @@ func (e *executor) makeRoom(ctx context.Context) {
 	if err := e.workspaces.Remotes.Cache.Evict(idle); err != nil {
 		e.config.Logger.Warn("a cached repository could not be removed", "error", err)
 	}
-	e.replicas.Evict(ctx, idle, func() bool { return e.measureDisk() == machine.Ample })
+	enough := func() bool { return e.measureDisk() == machine.Ample }
+	e.images.Evict(idle, enough)
+	e.replicas.Evict(ctx, idle, enough)
 	e.measureDisk()
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/spindle/spindle/internal/rpc"
 	"github.com/spindle/spindle/internal/vault"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	"github.com/spindle/spindle/services/executor/internal/cache"
 	"github.com/spindle/spindle/services/executor/internal/checkpoint"
 	"github.com/spindle/spindle/services/executor/internal/datadir"
 	"github.com/spindle/spindle/services/executor/internal/egress"
@@ -24,6 +25,7 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 	"github.com/spindle/spindle/services/executor/internal/shelf"
+	"github.com/spindle/spindle/services/executor/internal/system"
 	"github.com/spindle/spindle/services/executor/internal/thread"
 	"github.com/spindle/spindle/services/executor/internal/workspace"
 )
@@ -45,6 +47,8 @@ type executor struct {
 	workspaces *workspace.Store
 	replicas   *replica.Keeper
 	skills     *shelf.Shelf
+	images     *cache.Cache
+	systems    *system.Builder
 	slots      *thread.Slots
 	threads    *thread.Registry
 	// guarded is the way out that all tenants have. Each one's is derived from it.
@@ -68,6 +72,9 @@ func Run(ctx context.Context, config Config) (err error) {
 	if err := e.openHost(); err != nil {
 		return err
 	}
+	if err := e.openSystems(); err != nil {
+		return err
+	}
 	if err := e.openWorkspaces(); err != nil {
 		return err
 	}
@@ -84,7 +91,9 @@ func Run(ctx context.Context, config Config) (err error) {
 // serve goes on through the drain, and then retires.
 func (e *executor) serve(ctx context.Context) error {
 	server := e.config.Mesh.NewMemberServer(e.id, healthOptions(e.slots.Open)...)
-	executorv1.RegisterExecutorServiceServer(server, &service{threads: e.threads, workspaces: e.workspaces, replicas: e.replicas, skills: e.skills, limits: e.sandboxes.Limits()})
+	executorv1.RegisterExecutorServiceServer(server, &service{
+		threads: e.threads, workspaces: e.workspaces, replicas: e.replicas, skills: e.skills, systems: e.systems, limits: e.sandboxes.Limits(),
+	})
 	serving, drained := context.WithCancel(context.WithoutCancel(ctx))
 	var deadline time.Time
 	stopWatching := inBackground(func(running context.Context) {
@@ -162,7 +171,7 @@ func (e *executor) openWorkspaces() (err error) {
 	})
 	e.slots, e.skills = thread.NewSlots(config.Capacity), shelf.New(e.data)
 	e.threads = thread.NewRegistry(thread.Config{
-		Data: e.data, Workspaces: e.workspaces, Replicas: e.replicas, Slots: e.slots, Skills: e.skills,
+		Data: e.data, Workspaces: e.workspaces, Replicas: e.replicas, Slots: e.slots, Skills: e.skills, Systems: e.systems,
 		Limits: e.sandboxes.Limits(), ReleaseDelay: config.ReleaseDelay, IdleLimit: config.IdleLimit, Logger: config.Logger,
 	})
 	return e.replicas.Open(e.threads)

@@ -109,7 +109,7 @@ func (n *node) createFrom(first *executorv1.CreateWorkspaceRequest, archive []by
 		spec = proto.CloneOf(spec)
 		spec.GetGit().Url = regexp.MustCompile(`//[^/]*@`).ReplaceAllString(spec.GetGit().GetUrl(), "//")
 	}
-	environment := &spindlev1.Environment{Id: id, Spec: spec, Root: made.GetRoot(), Cwd: made.GetCwd(), BaseCommit: made.GetBaseCommit()}
+	environment := &spindlev1.Environment{Id: id, Spec: spec, Root: made.GetRoot(), Cwd: made.GetCwd(), BaseCommit: made.GetBaseCommit(), System: made.GetSystem()}
 	return &executorv1.Workspace{
 		Id: id, Generation: 1, Environment: environment, FamilyId: id, Base: made.GetOrigin(), Origin: made.GetOrigin(), SealedRemote: made.GetSealedRemote(),
 	}, err

@@ -12,6 +12,7 @@ type Limits = limits.Limits
 type Sandboxes struct {
 	// Limits hold where a tenant's allowance is silent. Run serves even if the host cannot enforce one: Prove tells.
 	Limits Limits
+	Images Images
 }
 
 // Check refuses what no host could do.

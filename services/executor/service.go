@@ -14,6 +14,7 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/limits"
 	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/shelf"
+	"github.com/spindle/spindle/services/executor/internal/system"
 	"github.com/spindle/spindle/services/executor/internal/thread"
 	"github.com/spindle/spindle/services/executor/internal/workspace"
 )
@@ -25,6 +26,7 @@ type service struct {
 	workspaces *workspace.Store
 	replicas   *replica.Keeper
 	skills     *shelf.Shelf
+	systems    *system.Builder
 	limits     limits.Limits
 }
 

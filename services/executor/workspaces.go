@@ -55,17 +55,12 @@ func (s *service) create(ctx context.Context, request *executorv1.CreateWorkspac
 	if err := limits.From(spec.GetResources()).Check(s.limits.Allowing(request.GetAllowance())); err != nil {
 		return nil, err
 	}
-	var fill replica.Filler
-	switch {
-	case spec.GetBound() != nil:
-		return s.workspaces.Bind(ctx, spec)
-	case spec.GetSource() != nil:
-		fill = func(files string) (string, error) { return s.workspaces.Fill(ctx, tenant, files, spec, archive) }
+	if spec.GetBound() != nil {
+		return s.bind(ctx, request)
 	}
-	made, err := s.replicas.Create(ctx, tenant, id, fill)
-	response := &executorv1.CreateWorkspaceResponse{
-		Root: workspace.ManagedRoot, Cwd: workspace.ManagedRoot, Origin: replica.Checkpoint(made.Origin), BaseCommit: made.BaseCommit,
-	}
+	made, err := s.replicas.Create(ctx, tenant, id, s.filler(ctx, request, archive))
+	root := cmp.Or(made.Root, workspace.ManagedRoot)
+	response := &executorv1.CreateWorkspaceResponse{Root: root, Cwd: root, Origin: replica.Checkpoint(made.Origin), BaseCommit: made.BaseCommit, System: made.System}
 	if git := spec.GetGit(); git.GetFetchBeforeTurn() {
 		response.SealedRemote = s.workspaces.Remotes.Sealer.Seal(tenant, git.GetUrl())
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/job"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
+	"github.com/spindle/spindle/services/executor/internal/workspace"
 )
 
 // A Source is a workspace to export from.
@@ -76,5 +77,5 @@ func (s Source) patch(ctx context.Context, out io.Writer) (err error) {
 }
 
 func (s Source) run(ctx context.Context, what, script string, out io.Writer) error {
-	return s.Jobs.Stream(ctx, job.Job{What: what, Script: script, Dir: s.Environment.GetRoot(), Spec: s.Spec}, out)
+	return s.Jobs.Stream(ctx, job.Job{What: what, Script: script, Dir: workspace.JobRoot(s.Environment), Spec: s.Spec}, out)
 }

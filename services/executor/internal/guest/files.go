@@ -45,7 +45,13 @@ func (g *guest) diff(turn wire.Turn) (changes.Result, error) {
 }
 
 func (g *guest) tree(turn wire.Turn) changes.Tree {
-	return changes.Tree{Root: turn.Root, StateDir: turn.StateDir, Run: g.runTool}
+	tree := changes.Tree{Root: turn.Root, StateDir: turn.StateDir, Run: g.runTool}
+	if turn.WithoutGit {
+		tree.Run = func(context.Context, changes.Command) (changes.Output, error) {
+			return changes.Output{}, errors.ErrUnsupported
+		}
+	}
+	return tree
 }
 
 // runTool runs a program for the init itself, with files in memory for its streams.

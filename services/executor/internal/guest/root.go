@@ -88,7 +88,8 @@ func pivot() error {
 	if err := cmp.Or(unix.Chdir(wire.RootDir), unix.PivotRoot(".", ".")); err != nil {
 		return fmt.Errorf("change the root: %w", err)
 	}
-	return os.NewSyscallError("leave the old root", unix.Unmount(".", unix.MNT_DETACH))
+	// Like the init, it ends at the end of its input.
+	return cmp.Or(os.NewSyscallError("leave the old root", unix.Unmount(".", unix.MNT_DETACH)), io.EOF)
 }
 
 func attachRoot(onlyWritable string) error {

@@ -110,7 +110,7 @@ func (r *registry) advise(status int) string {
 
 // wary bounds what a registry, or a server that it points to, can make the library do.
 type wary struct {
-	pool http.RoundTripper
+	pool  http.RoundTripper
 	login *secret.Secret
 }
 

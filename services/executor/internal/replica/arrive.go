@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/checkpoint"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/machine"
@@ -20,12 +21,26 @@ const restoreTimeout = time.Hour
 
 // Made is how a workspace began.
 type Made struct {
-	Origin     checkpoint.Ref
-	BaseCommit string
+	Origin checkpoint.Ref
+	Filled
 }
 
-// A Filler puts a new workspace's files in an empty folder, and returns the commit that is checked out, if any.
-type Filler func(files string) (string, error)
+// Filled is what there is to say of a new workspace's files.
+type Filled struct {
+	// Root is where commands see them. It is empty for the usual place.
+	Root string
+	// BaseCommit is what is checked out, if anything.
+	BaseCommit string
+	System     *spindlev1.System
+}
+
+// A Filler puts a new workspace's files in an empty folder. It may call keepBare, to have them kept as they are then for RestoreBare.
+type Filler func(files string, keepBare func() error) (Filled, error)
+
+// bareOf names the checkpoint that keepBare takes, of the workspace that a family began with.
+func bareOf(family checkpoint.Family) checkpoint.Ref {
+	return checkpoint.Ref{Workspace: family.ID, ID: "bare"}
+}
 
 // Create makes a workspace's first generation unless it has done so, and returns once
 // its files are in the object store. Without a Filler it is empty, and has no origin.
@@ -73,7 +88,8 @@ func (p *place) fill(ctx context.Context, fill Filler) (made Made, err error) {
 	if err := cmp.Or(os.MkdirAll(p.dir, 0o700), os.Mkdir(p.files(), 0o755), os.Chown(p.files(), user.UID, user.GID)); err != nil || fill == nil {
 		return made, err
 	}
-	if made.BaseCommit, err = fill(p.files()); err != nil {
+	keepBare := func() error { return p.tree(p.id).Capture(ctx, bareOf(checkpoint.Family{ID: p.id}).ID, nil) }
+	if made.Filled, err = fill(p.files(), keepBare); err != nil {
 		return made, err
 	}
 	made.Origin = checkpoint.Ref{Workspace: p.id, ID: uuid.NewString()}
@@ -152,7 +168,7 @@ func (p *place) restore(ctx context.Context, workspace *executorv1.Workspace) (s
 	}
 	tree := p.tree(family.ID)
 	for i := range starts {
-		if err := p.revisit(ctx, tree, &starts[i]); err != nil {
+		if err := p.revisit(ctx, workspace, tree, &starts[i]); err != nil {
 			return nil, err
 		}
 	}
@@ -161,14 +177,14 @@ func (p *place) restore(ctx context.Context, workspace *executorv1.Workspace) (s
 }
 
 // revisit fails only if trying again may help. Otherwise the turn loses a part of its diff.
-func (p *place) revisit(ctx context.Context, tree checkpoint.Tree, s *start) error {
+func (p *place) revisit(ctx context.Context, workspace *executorv1.Workspace, tree checkpoint.Tree, s *start) error {
 	if s.Unknown {
 		s.Lost = true
 		return nil
 	}
 	_, err := tree.Restore(ctx, checkpoint.Ref{Workspace: s.Workspace, ID: s.Checkpoint}, owner())
 	if err == nil {
-		err = p.keeper.threads.MarkRestored(p.tenant, p.id, p.files(), s.Thread, s.Turn)
+		err = p.keeper.threads.MarkRestored(p.tenant, workspace, p.files(), s.Thread, s.Turn)
 	}
 	if s.Lost = err != nil; fault.KindOf(classify(err)) == fault.Unavailable || ctx.Err() != nil {
 		return err
@@ -178,10 +194,19 @@ func (p *place) revisit(ctx context.Context, tree checkpoint.Tree, s *start) err
 
 // RestoreOrigin makes a folder with the files that a workspace began with.
 func (k *Keeper) RestoreOrigin(ctx context.Context, tenant string, workspace *executorv1.Workspace, dir string) error {
-	name := workspace.GetId() + ".origin"
+	return k.restoreCopy(ctx, tenant, workspace, refOf(workspace.GetOrigin()), workspace.GetId()+".origin", dir)
+}
+
+// RestoreBare makes a folder with the files that a workspace had before its set-up script ran.
+func (k *Keeper) RestoreBare(ctx context.Context, tenant string, workspace *executorv1.Workspace, dir string) error {
+	return k.restoreCopy(ctx, tenant, workspace, bareOf(familyOf(tenant, workspace)), workspace.GetId()+".bare", dir)
+}
+
+// restoreCopy goes by a name of its own in the checkpoint store, until it returns.
+func (k *Keeper) restoreCopy(ctx context.Context, tenant string, workspace *executorv1.Workspace, ref checkpoint.Ref, name, dir string) error {
 	err := k.checkRoom()
 	if err == nil {
-		_, err = k.Store.Tree(familyOf(tenant, workspace), name, dir).Restore(ctx, refOf(workspace.GetOrigin()), owner())
+		_, err = k.Store.Tree(familyOf(tenant, workspace), name, dir).Restore(ctx, ref, owner())
 	}
 	return classify(errors.Join(err, k.Store.Forget(k.life, tenant, name)))
 }

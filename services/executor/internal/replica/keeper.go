@@ -43,7 +43,7 @@ type Threads interface {
 	// Left says that a workspace's generations up to this one are gone.
 	Left(tenant, workspace string, generation int64)
 	// MarkRestored makes the files the starting point of a turn's diff.
-	MarkRestored(tenant, workspace, files, thread, turn string) error
+	MarkRestored(tenant string, workspace *executorv1.Workspace, files, thread, turn string) error
 }
 
 // A Keeper has all of an executor's copies.

@@ -88,7 +88,10 @@ func (r *replica) Start(spec sandbox.Spec) (*sandbox.Sandbox, error) {
 	err := r.check()
 	r.mu.Unlock()
 	if err != nil {
-		return nil, err // Only a bound workspace's Spec has a Release.
+		if spec.Release != nil {
+			spec.Release()
+		}
+		return nil, err
 	}
 	spec.Pausable = spec.Writes()
 	box, err := r.place.keeper.Sandboxes.Start(spec)

@@ -115,5 +115,9 @@ func (k *Keeper) Find(ctx context.Context, request *executorv1.FindCheckpointsRe
 // Prune frees what deleted workspaces have in the object store.
 func (k *Keeper) Prune(ctx context.Context, request *executorv1.PruneCheckpointsRequest) error {
 	family := checkpoint.Family{Tenant: request.GetTenantId(), ID: request.GetFamilyId()}
-	return classify(k.Store.Prune(ctx, family, request.GetDeletedWorkspaceIds(), refsOf(request.GetKeep())))
+	keep := refsOf(request.GetKeep())
+	if len(keep) > 0 { // Some fork lives, and may have to run the family's set-up script again.
+		keep = append(keep, bareOf(family))
+	}
+	return classify(k.Store.Prune(ctx, family, request.GetDeletedWorkspaceIds(), keep))
 }

@@ -128,8 +128,6 @@ func generatedEtc(user User) map[string]string {
 	if user.UID != 0 {
 		accounts += "root:x:0:0::/root:/bin/sh\n"
 	}
-	const gitconfig = "[user]\n\tname = Spindle\n\temail = agent@spindle.invalid\n" +
-		"[safe]\n\tdirectory = *\n[init]\n\tdefaultBranch = main\n"
 	return map[string]string{
 		"passwd":        accounts + "nobody:x:65534:65534::/nonexistent:/bin/false\n",
 		"group":         fmt.Sprintf("root:x:0:\nagent:x:%d:\nnogroup:x:65534:\n", user.GID),
@@ -138,10 +136,8 @@ func generatedEtc(user User) map[string]string {
 		"resolv.conf":   "",
 		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\nservices: files\nprotocols: files\n",
 		// A distribution's profile would replace PATH in a login shell.
-		"profile":   "",
-		"gitconfig": gitconfig,
-		// These two are for sandboxes with a Root, which have no second user for apt to download as.
-		"image.gitconfig": gitconfig + "[include]\n\tpath = /etc/gitconfig\n",
-		"image.apt.conf":  "APT::Sandbox::User \"root\";\n",
+		"profile": "",
+		"gitconfig": "[user]\n\tname = Spindle\n\temail = agent@spindle.invalid\n" +
+			"[safe]\n\tdirectory = *\n[init]\n\tdefaultBranch = main\n",
 	}
 }

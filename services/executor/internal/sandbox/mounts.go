@@ -33,7 +33,7 @@ const (
 var Scratch = []string{Home, "/tmp", "/var/tmp", "/dev/shm"}
 
 // fixtures are the folders in which nothing of the host's can be mounted.
-var fixtures = []string{"/proc", "/dev", Inputs, Skills, stateDir, ownEtc}
+var fixtures = []string{"/proc", "/dev", Inputs, Skills, stateDir}
 
 // Builtin reports whether every sandbox shows a clean path, if it exists, with no mount of its own.
 func Builtin(path string) bool {

@@ -114,6 +114,12 @@ func (s *Sandbox) Mark(root, turnID string) error {
 	return err
 }
 
+// MarkByCopy is Mark for a Diff in a sandbox that has the workspace at another path, or has no git.
+func (s *Sandbox) MarkByCopy(root, turnID string) error {
+	_, err := ask(context.Background(), s, wire.Mark, wire.Turn{ID: turnID, Root: root, StateDir: stateDir, WithoutGit: true})
+	return err
+}
+
 // Diff returns what has changed at root since the turn's Mark.
 func (s *Sandbox) Diff(root, turnID string) (changes.Result, error) {
 	return ask(context.Background(), s, wire.Diff, wire.Turn{ID: turnID, Root: root, StateDir: stateDir})

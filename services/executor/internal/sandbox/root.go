@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,15 +11,11 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
-const (
-	// ownEtc is where a sandbox with a Root sees the /etc that is generated for the others.
-	ownEtc = "/.spindle/etc"
-	// imagePath is the PATH of an image that sets none.
-	imagePath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-)
+// ImagePath is the PATH of an image that sets none.
+const ImagePath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// networkEtc are the files of an image's /etc that describe another machine's network, and so are replaced.
-var networkEtc = []string{"hosts", "hostname", "resolv.conf"}
+// EtcFile returns a file of the /etc that is generated for the host's programs. An image needs some of them too.
+func EtcFile(name string) string { return generatedEtc(User{})[name] }
 
 // A Root is an image, which a sandbox has in place of the host's programs and of the home in its Dir.
 type Root struct {
@@ -49,17 +44,13 @@ type Account struct {
 }
 
 // mounts returns the root itself, which is only there to have mount points made in it, and what covers parts of it.
-func (r *Root) mounts(host layout, tmp string) layout {
-	mounts := layout{{Source: r.Files.Path(), Target: "/", private: true}, {Source: tmp, Target: "/var/tmp", Writable: true, private: true}}
-	for _, mount := range host {
-		if mount.Target == "/etc" {
-			for _, name := range networkEtc {
-				mounts = append(mounts, Mount{Source: filepath.Join(mount.Source, name), Target: "/etc/" + name})
-			}
-			mounts = append(mounts, Mount{Source: mount.Source, Target: ownEtc})
-		}
-	}
-	return mounts
+func (r *Root) mounts(_ layout, tmp string) layout {
+	return layout{{Source: r.Files.Path(), Target: "/", private: true}, {Source: tmp, Target: "/var/tmp", Writable: true, private: true}}
+}
+
+// scaffoldOf returns as much of the host's programs as it takes to load the init.
+func scaffoldOf(host layout) layout {
+	return slices.DeleteFunc(slices.Clone(host), func(mount Mount) bool { return strings.HasPrefix(mount.Target, "/etc/") })
 }
 
 // makeKernelFolders makes sure of the mount points that no layout lists.
@@ -75,10 +66,7 @@ func (r *Root) makeKernelFolders(user User) error {
 // variables returns what lies between the defaults and an environment's own variables. The operator's
 // are among them, less those that name the host's files. The image cannot close the way out.
 func (r *Root) variables(operator map[string]string) map[string]string {
-	env := map[string]string{
-		"PATH": imagePath, "USER": r.Account.Name, "LOGNAME": r.Account.Name, "SHELL": r.Account.Shell,
-		"GIT_CONFIG_SYSTEM": ownEtc + "/image.gitconfig", "APT_CONFIG": ownEtc + "/image.apt.conf",
-	}
+	env := map[string]string{"PATH": ImagePath, "USER": r.Account.Name, "LOGNAME": r.Account.Name, "SHELL": r.Account.Shell}
 	maps.Copy(env, r.Env)
 	maps.DeleteFunc(env, func(name, _ string) bool { return strings.HasSuffix(strings.ToLower(name), "_proxy") })
 	for name, value := range operator {
@@ -107,7 +95,7 @@ func (h *Host) rootArguments(t tree) []string {
 	if !t.root.Writable {
 		entry.OnlyWritable = t.root.Account.Home
 	}
-	args, _ := bindArguments(t.scaffold, false)
+	args, _ := bindArguments(scaffoldOf(t.scaffold), false)
 	args = slices.Concat(args, mountingArguments, []string{"--dir", wire.RootDir})
 	for i, mount := range t.mounts[1:] {
 		args, entry.Targets = append(args, mount.bindOption(), mount.Source, wire.Staged(i)), append(entry.Targets, mount.Target)

@@ -80,7 +80,7 @@ func (v *visit) box(ctx context.Context) (*box, error) {
 	if t.stopBoxes(func(b *box) bool { return !b.Alive() }) >= maxBoxes {
 		return nil, fault.Unready.Errorf("the thread has %d sandboxes already, one for each workspace and set of permissions", maxBoxes)
 	}
-	started, err := v.startBox()
+	started, err := v.startBox(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +104,7 @@ func homeDir(threadDir, workspaceID string) string {
 	return filepath.Join(threadDir, "workspaces", workspaceID)
 }
 
-func (v *visit) startBox() (*box, error) {
+func (v *visit) startBox(ctx context.Context) (*box, error) {
 	b := &box{workspace: v.scope.GetWorkspace(), permissions: v.scope.GetPermissions(), site: v.site}
 	view, err := v.registry.config.Workspaces.View(v.site.Files(), b.workspace, b.permissions)
 	if err != nil {
@@ -122,6 +122,9 @@ func (v *visit) startBox() (*box, error) {
 	spec.Dir, spec.Inputs, spec.Skills, b.writes = homeDir(v.dir, b.workspace.GetId()), inputs, skills, spec.Writes()
 	if spec.Limits = v.limits(); v.site.Files() != "" {
 		spec.Stored = []string{v.site.Files()}
+	}
+	if err := v.equip(ctx, &spec, view.WritesImage()); err != nil {
+		return nil, err
 	}
 	b.Sandbox, err = v.site.Start(spec)
 	return b, err

@@ -34,9 +34,11 @@ func (r *Registry) Exec(request *executorv1.ExecRequest) (*Call, error) {
 		defer done()
 		blocked := b.WatchBlocked()
 		defer blocked()
+		// An image's profile would replace its PATH, and what its shell sets as it starts is set already.
+		login := request.GetLogin() && scope.GetWorkspace().GetEnvironment().GetSpec().GetImage() == nil
 		p, err := process.Start(&r.goroutines, b.Sandbox, wire.Command{
 			Script: request.GetCommand(), Dir: pathIn(scope, request.GetWorkdir()),
-			Shell: request.GetShell(), Login: request.GetLogin(), TTY: request.GetTty(),
+			Shell: request.GetShell(), Login: login, TTY: request.GetTty(),
 		}, preview)
 		if err != nil {
 			return nil, err

@@ -17,6 +17,7 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/limits"
 	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/shelf"
+	"github.com/spindle/spindle/services/executor/internal/system"
 	"github.com/spindle/spindle/services/executor/internal/workspace"
 )
 
@@ -27,6 +28,7 @@ type Config struct {
 	Data       *datadir.Dir
 	Workspaces *workspace.Store
 	Replicas   *replica.Keeper
+	Systems    *system.Builder
 	Slots      *Slots
 	Skills     *shelf.Shelf
 	// ReleaseDelay is how long a sandbox outlives the last request, if nothing holds it.

@@ -65,12 +65,12 @@ func (t *thread) mark(ctx context.Context, b *box, turn string) error {
 }
 
 // MarkRestored gives a turn that began elsewhere its mark, from files that stand as it found them.
-func (r *Registry) MarkRestored(tenant, workspaceID, files, threadID, turn string) error {
+func (r *Registry) MarkRestored(tenant string, workspace *executorv1.Workspace, files, threadID, turn string) error {
 	dir, err := r.config.Data.Thread(tenant, threadID)
 	if err != nil {
 		return err
 	}
-	return r.config.Workspaces.Mark(files, homeDir(dir, workspaceID), turn)
+	return r.config.Workspaces.Mark(workspace.GetEnvironment(), files, homeDir(dir, workspace.GetId()), turn)
 }
 
 func release(h *hold, scope *executorv1.Scope) { h.release(scope.GetTurnId()) }

@@ -111,4 +111,8 @@ type FileQuery struct {
 type Patch struct{ Dir, Text string }
 
 // A Turn names a turn's record of changes to a workspace.
-type Turn struct{ ID, Root, StateDir string }
+type Turn struct {
+	ID, Root, StateDir string
+	// WithoutGit has a Mark copy the files that it would leave with git.
+	WithoutGit bool
+}

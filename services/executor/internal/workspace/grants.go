@@ -15,7 +15,7 @@ import (
 func (v *View) grant(policy *Policy, paths []string, git gitDir, readable []sandbox.Mount) error {
 	shown := v.shown(git, readable)
 	for _, path := range paths {
-		if path = filepath.Clean(path); policy.isScratch(path) && !shows(shown, path) {
+		if path = filepath.Clean(path); (policy.isScratch(path) || v.writesInImage(policy, path)) && !shows(shown, path) {
 			continue
 		}
 		mount, err := v.locateGrant(policy, path, git)
@@ -33,8 +33,8 @@ func (v *View) grant(policy *Policy, paths []string, git gitDir, readable []sand
 // may have made any link in the workspace or in the other folders, but for a protected name.
 func (v *View) refuseLinks(path string, others []string) error {
 	onHost := path
-	if !v.isBound() && sandbox.Within(path, ManagedRoot) {
-		onHost = v.root.Source + path[len(ManagedRoot):]
+	if !v.isBound() && sandbox.Within(path, v.root.Target) {
+		onHost = v.root.Source + path[len(v.root.Target):]
 	}
 	for step := onHost; step != filepath.Dir(step); step = filepath.Dir(step) {
 		if info, err := os.Lstat(step); err != nil || info.Mode()&fs.ModeSymlink == 0 {
@@ -52,19 +52,19 @@ func (v *View) refuseLinks(path string, others []string) error {
 func (v *View) isBound() bool { return v.root.Source == v.root.Target }
 
 func (v *View) locateGrant(policy *Policy, path string, git gitDir) (sandbox.Mount, error) {
-	if !v.isBound() && sandbox.Within(path, ManagedRoot) {
-		mount := locate(v.root.Source + path[len(ManagedRoot):])
+	if !v.isBound() && sandbox.Within(path, v.root.Target) {
+		mount := locate(v.root.Source + path[len(v.root.Target):])
 		if !sandbox.Within(mount.Source, v.root.Source) {
 			return mount, fault.Denied.Errorf("%s leads out of the workspace", path)
 		}
-		mount.Target = ManagedRoot + mount.Source[len(v.root.Source):]
+		mount.Target = v.root.Target + mount.Source[len(v.root.Source):]
 		return mount, nil
 	}
 	mount, err := policy.admit(path)
 	if git.vouched && sandbox.Within(mount.Source, git.Source) {
 		err = policy.checkExposure(mount.Source)
 	}
-	if err == nil && !v.isBound() && sandbox.Within(mount.Target, ManagedRoot) {
+	if err == nil && !v.isBound() && sandbox.Within(mount.Target, v.root.Target) {
 		err = fault.Denied.Errorf("%s leads to a host path that the workspace covers", path)
 	}
 	return mount, err
@@ -93,7 +93,7 @@ func (v *View) reveal(policy *Policy, paths []string, git gitDir, readable []san
 		if v.isBound() && sandbox.Within(path, v.root.Target) { // A link may lead out of it.
 			actual = locate(path).Source
 		}
-		if sandbox.Builtin(actual) || shows(shown, actual) || policy.isScratch(path) {
+		if sandbox.Builtin(actual) || shows(shown, actual) || policy.isScratch(path) || v.isImages(policy, path) {
 			continue
 		}
 		mount, err := policy.admitExisting(path)

@@ -16,7 +16,7 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 )
 
-// ManagedRoot is where commands see a managed workspace.
+// ManagedRoot is where jobs see a managed workspace. So do commands, unless it began as a folder of an image.
 const ManagedRoot = "/workspace"
 
 // A Store works on the files of an executor's workspaces.
@@ -28,7 +28,7 @@ type Store struct {
 
 // CheckMounts refuses an environment whose mounts are not allowed.
 func (s *Store) CheckMounts(spec *spindlev1.EnvironmentSpec) error {
-	_, err := s.Policy.readable(spec.GetMounts())
+	_, err := s.Policy.mountsOf(spec)
 	return err
 }
 
@@ -50,7 +50,7 @@ func (s *Store) Fill(ctx context.Context, tenant, files string, spec *spindlev1.
 		if err := unpack(archive, files, sandbox.Unprivileged()); err != nil {
 			return "", err
 		}
-		return s.head(ctx, files, files, &spindlev1.Environment{Root: ManagedRoot})
+		return s.Head(ctx, files)
 	case spec.GetGit() != nil:
 		return s.Remotes.Clone(ctx, tenant, spec.GetGit(), writable(files))
 	}
@@ -64,23 +64,39 @@ func (s *Store) Refresh(ctx context.Context, tenant string, workspace *executorv
 }
 
 // Mark records a managed workspace's files as those that a turn found, for the sandboxes that share dir.
-func (s *Store) Mark(files, dir, turn string) error {
+func (s *Store) Mark(environment *spindlev1.Environment, files, dir, turn string) error {
 	box, err := s.Jobs.Sandboxes.Start(sandbox.Spec{User: sandbox.Unprivileged(), Dir: dir, Mounts: []sandbox.Mount{{Source: files, Target: ManagedRoot}}})
 	if err != nil {
 		return err
 	}
 	defer box.Stop()
+	if environment.GetSpec().GetImage() != nil { // Those sandboxes may have the workspace at another path, and no git.
+		return box.MarkByCopy(ManagedRoot, turn)
+	}
 	return box.Mark(ManagedRoot, turn)
 }
 
-// ReadOnly returns what a job needs in order to read a workspace, without its environment's variables and mounts.
+// JobRoot returns where a job sees an environment's workspace.
+func JobRoot(environment *spindlev1.Environment) string {
+	if environment.GetSpec().GetBound() != nil {
+		return environment.GetRoot()
+	}
+	return ManagedRoot
+}
+
+// ReadOnly returns what a job needs in order to read a workspace, at JobRoot, without its environment's image, variables and mounts.
 func (s *Store) ReadOnly(files string, environment *spindlev1.Environment) (sandbox.Spec, error) {
-	bare := &spindlev1.Environment{Root: environment.GetRoot(), Spec: &spindlev1.EnvironmentSpec{Source: environment.GetSpec().GetSource()}}
+	bare := &spindlev1.Environment{Root: JobRoot(environment), Spec: &spindlev1.EnvironmentSpec{Source: environment.GetSpec().GetSource()}}
 	view, err := s.View(files, &executorv1.Workspace{Environment: bare}, &spindlev1.Permissions{SandboxMode: spindlev1.SandboxMode_SANDBOX_MODE_READ_ONLY})
 	if err != nil {
 		return sandbox.Spec{}, err
 	}
 	return view.spec, nil
+}
+
+// Head returns the commit that is checked out in a managed workspace, if any.
+func (s *Store) Head(ctx context.Context, files string) (string, error) {
+	return s.head(ctx, files, files, &spindlev1.Environment{Root: ManagedRoot})
 }
 
 // head starts git only for a repository whose files do not plainly tell. Its folder on the host is dir.
@@ -104,13 +120,13 @@ func writable(files string) sandbox.Mount {
 }
 
 // managed returns the mount of a managed workspace. One that is not here gets a path at which nothing can be.
-func managed(files string) (sandbox.Mount, error) {
+func managed(files, root string) (sandbox.Mount, error) {
 	if files == "" {
-		return sandbox.Mount{Source: os.DevNull + ManagedRoot, Target: ManagedRoot}, nil
+		return sandbox.Mount{Source: os.DevNull + root, Target: root}, nil
 	}
 	info, err := os.Stat(files)
 	if err != nil {
 		return sandbox.Mount{}, fault.Departed.Errorf("the workspace has just left this executor")
 	}
-	return sandbox.Mount{Source: files, Target: ManagedRoot, Checked: info}, nil
+	return sandbox.Mount{Source: files, Target: root, Checked: info}, nil
 }

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -25,6 +26,9 @@ type View struct {
 	grants []sandbox.Mount
 	// protected are the paths in the workspace that are read-only, whether or not they exist.
 	protected []string
+	// inImage means that an image gives the sandbox its programs, and its home.
+	inImage bool
+	home    string
 }
 
 // View checks a request for a sandbox. It changes nothing. A managed workspace is at files,
@@ -33,11 +37,12 @@ func (s *Store) View(files string, workspace *executorv1.Workspace, permissions 
 	source := workspace.GetEnvironment().GetSpec()
 	v := &View{spec: sandbox.Spec{User: sandbox.Unprivileged(), Env: source.GetEnv(), AllowedHosts: permissions.GetAllowedHosts()}}
 	v.spec.Defaults = map[string]string{}
+	v.inImage, v.home = source.GetImage() != nil, cmp.Or(workspace.GetEnvironment().GetSystem().GetHome(), sandbox.Home)
 	var err error
 	if source.GetBound() != nil {
 		err = v.bindRoot(s.Policy, workspace.GetEnvironment().GetRoot())
 	} else {
-		v.root, err = managed(files)
+		v.root, err = managed(files, cmp.Or(workspace.GetEnvironment().GetRoot(), ManagedRoot))
 	}
 	if err != nil {
 		return nil, err
@@ -56,7 +61,7 @@ func (s *Store) View(files string, workspace *executorv1.Workspace, permissions 
 			return nil, err
 		}
 	}
-	readable, err := s.Policy.readable(source.GetMounts())
+	readable, err := s.Policy.mountsOf(source)
 	if err != nil {
 		return nil, err
 	}

@@ -158,8 +158,8 @@ type Ticket struct {
 	// Orders a tenant's tickets of one priority.
 	SinceUnixMicros int64      `protobuf:"varint,8,opt,name=since_unix_micros,json=sinceUnixMicros,proto3" json:"since_unix_micros,omitempty"`
 	Mode            TicketMode `protobuf:"varint,9,opt,name=mode,proto3,enum=spindle.cluster.v1.TicketMode" json:"mode,omitempty"`
-	// Every node is told while the pool has any ticket.
-	Announced     bool `protobuf:"varint,10,opt,name=announced,proto3" json:"announced,omitempty"`
+	// The pool is only the line for what is held in this other one. Every node is told while it has any ticket.
+	Gauge         string `protobuf:"bytes,10,opt,name=gauge,proto3" json:"gauge,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -257,20 +257,21 @@ func (x *Ticket) GetMode() TicketMode {
 	return TicketMode_TICKET_MODE_UNSPECIFIED
 }
 
-func (x *Ticket) GetAnnounced() bool {
+func (x *Ticket) GetGauge() string {
 	if x != nil {
-		return x.Announced
+		return x.Gauge
 	}
-	return false
+	return ""
 }
 
 // Served counts requests that a node has let through, for the others to take off the tenant's rate.
 type Served struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	Requests      int32                  `protobuf:"varint,2,opt,name=requests,proto3" json:"requests,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	Tenant            string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Requests          int32                  `protobuf:"varint,2,opt,name=requests,proto3" json:"requests,omitempty"`
+	RequestsPerMinute int32                  `protobuf:"varint,3,opt,name=requests_per_minute,json=requestsPerMinute,proto3" json:"requests_per_minute,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Served) Reset() {
@@ -317,12 +318,19 @@ func (x *Served) GetRequests() int32 {
 	return 0
 }
 
+func (x *Served) GetRequestsPerMinute() int32 {
+	if x != nil {
+		return x.RequestsPerMinute
+	}
+	return 0
+}
+
 type ShareResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Tickets that could not be granted at once. They may be among this response's granted ones.
 	Deferred []uint64 `protobuf:"varint,1,rep,packed,name=deferred,proto3" json:"deferred,omitempty"`
 	Granted  []uint64 `protobuf:"varint,2,rep,packed,name=granted,proto3" json:"granted,omitempty"`
-	// Whether announced pools have tickets, for those of which that has changed.
+	// Whether lines have tickets, for those of which that has changed.
 	Contended     map[string]bool `protobuf:"bytes,3,rep,name=contended,proto3" json:"contended,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Served        []*Served       `protobuf:"bytes,4,rep,name=served,proto3" json:"served,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -396,7 +404,7 @@ const file_spindle_cluster_v1_share_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x124\n" +
 	"\atickets\x18\x02 \x03(\v2\x1a.spindle.cluster.v1.TicketR\atickets\x12\x1a\n" +
 	"\breturned\x18\x03 \x03(\x04R\breturned\x122\n" +
-	"\x06served\x18\x04 \x03(\v2\x1a.spindle.cluster.v1.ServedR\x06served\"\xa2\x02\n" +
+	"\x06served\x18\x04 \x03(\v2\x1a.spindle.cluster.v1.ServedR\x06served\"\x9a\x02\n" +
 	"\x06Ticket\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04pool\x18\x02 \x01(\tR\x04pool\x12\x1a\n" +
@@ -406,12 +414,13 @@ const file_spindle_cluster_v1_share_proto_rawDesc = "" +
 	"\x06weight\x18\x06 \x01(\x05R\x06weight\x12\x14\n" +
 	"\x05batch\x18\a \x01(\bR\x05batch\x12*\n" +
 	"\x11since_unix_micros\x18\b \x01(\x03R\x0fsinceUnixMicros\x122\n" +
-	"\x04mode\x18\t \x01(\x0e2\x1e.spindle.cluster.v1.TicketModeR\x04mode\x12\x1c\n" +
-	"\tannounced\x18\n" +
-	" \x01(\bR\tannounced\"<\n" +
+	"\x04mode\x18\t \x01(\x0e2\x1e.spindle.cluster.v1.TicketModeR\x04mode\x12\x14\n" +
+	"\x05gauge\x18\n" +
+	" \x01(\tR\x05gauge\"l\n" +
 	"\x06Served\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1a\n" +
-	"\brequests\x18\x02 \x01(\x05R\brequests\"\x87\x02\n" +
+	"\brequests\x18\x02 \x01(\x05R\brequests\x12.\n" +
+	"\x13requests_per_minute\x18\x03 \x01(\x05R\x11requestsPerMinute\"\x87\x02\n" +
 	"\rShareResponse\x12\x1a\n" +
 	"\bdeferred\x18\x01 \x03(\x04R\bdeferred\x12\x18\n" +
 	"\agranted\x18\x02 \x03(\x04R\agranted\x12N\n" +

@@ -25,6 +25,13 @@ type Extension func(*Registry)
 type Registry struct {
 	// Admitters see each input before it is stored, and may refuse or rewrite it.
 	Admitters []func(context.Context, Thread, *spindlev1.Input) error
+	// TurnGates run whenever an owner takes a turn up, with the settings that it has apart from its project's. They may
+	// make it wait, and an error fails it. leave is called when that owner has done with the turn.
+	TurnGates []func(context.Context, *Turn) (leave func(), _ error)
+	// RequestGate comes before every request to a model. It may make the turn wait, and an error fails it.
+	RequestGate func(context.Context, *Turn, Request) (Pass, error)
+	// PrewarmVetoes can keep a provider from being readied for a thread's first turn, which may cost a little.
+	PrewarmVetoes []func(*Turn) bool
 	// BeforeTurn runs once a turn has its executors, until it has begun a step. An error fails the turn.
 	BeforeTurn []func(context.Context, *Turn) error
 	// BeforeStep runs while no call is open. An error fails the turn.
@@ -59,7 +66,7 @@ type Registry struct {
 
 // NewRegistry returns the registry of these extensions.
 func NewRegistry(extensions ...Extension) *Registry {
-	registry := &Registry{}
+	registry := &Registry{RequestGate: openGate}
 	for _, register := range extensions {
 		register(registry)
 	}
@@ -103,6 +110,10 @@ type Turn struct {
 	AgentName string
 	// Requirements bound whatever is granted or chosen during the turn.
 	Requirements []*spindlev1.Requirements
+	// Tenant is the tenant's configuration as it was when the turn's settings were fixed.
+	Tenant *spindlev1.TenantConfiguration
+	// Fail ends the turn with an error, whatever it is doing, unless it has an outcome already.
+	Fail func(error)
 	OutputSchema *structpb.Struct
 	// Sandboxes have the permissions of the settings, with what people have granted since.
 	Sandboxes sandbox.Set

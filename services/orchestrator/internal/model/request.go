@@ -46,11 +46,14 @@ type Request struct {
 	Compact bool
 	// Summarises keeps the model from calling the tools.
 	Summarises bool
+	// MaxOutputTokens, if set, bounds the response in place of the model's own limit.
+	MaxOutputTokens int64
 }
 
 // RequestOf returns the request of the step that a thread has just begun, or is about to try again.
 func RequestOf(state *thread.State, setup *samplerv1.Setup) (request Request, err error) {
 	request = Request{Setup: setup, SetupSHA256: state.SetupSHA256, Prompt: state.Prompt(), CacheKey: state.RootID, Metadata: state.Turn.MetadataBlob}
+	request.MaxOutputTokens = state.Turn.Spending.Reservation.GetMaxOutputTokens()
 	if schema := state.Turn.OutputSchema; schema != nil {
 		if request.OutputSchema, err = json.Marshal(schema.AsMap()); err != nil {
 			return request, fmt.Errorf("encode the output schema: %w", err)
@@ -70,7 +73,7 @@ func (r Request) ForCompaction(unread int, remotely bool, words string) Request 
 func (r Request) header(key thread.Key) *samplerv1.Header {
 	header := &samplerv1.Header{
 		TenantId: key.Tenant.String(), ThreadId: key.ID.String(), CacheKey: r.CacheKey, OutputSchema: r.OutputSchema, Compact: r.Compact, ForbidToolCalls: r.Summarises,
-		Prefix: &samplerv1.Header_Setup{Setup: r.Setup},
+		Prefix: &samplerv1.Header_Setup{Setup: r.Setup}, MaxOutputTokens: r.MaxOutputTokens,
 	}
 	header.ClientMetadata, header.HttpHeaders = carriers(r.Metadata)
 	return header

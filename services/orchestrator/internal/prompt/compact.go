@@ -82,7 +82,7 @@ func (p *Projection) Snapshot() *storedv1.Projection {
 func Restore(snapshot *storedv1.Projection) Projection {
 	items := snapshot.GetItems()
 	return Projection{
-		prompt: Prompt{Items: items, Revision: int(snapshot.GetRevision()), kept: len(items)}, estimate: Tokens(items...),
+		prompt: Prompt{Items: items, Revision: int(snapshot.GetRevision()), kept: len(items)}, estimate: Tokens(items...), bound: bound{all: mostTokens(items...)},
 		userTexts: snapshot.GetUserTexts(), userImages: snapshot.GetUserImages(),
 	}
 }
@@ -95,15 +95,23 @@ func (p Prompt) ForeignSummary(origin string) bool {
 // ForSummary returns the prompt that asks for a summary of this one, in Spindle's words unless there are others.
 func (p Prompt) ForSummary(request string) Prompt {
 	asking := message(spindlev1.Role_ROLE_USER, "", textContent(cmp.Or(strings.TrimSpace(request), summaryRequest)))
-	return Prompt{Revision: OneOff, Items: append(slices.Clip(p.Items), asking)}
+	p.bound.all += mostTokens(asking)
+	return Prompt{Revision: OneOff, Items: append(slices.Clip(p.Items), asking), bound: p.bound}
 }
 
 // Without returns the prompt less n items: the oldest, except that what the last compaction kept goes last.
 func (p Prompt) Without(n int) Prompt {
-	if rest := len(p.Items) - p.kept; n > rest {
-		return Prompt{Revision: OneOff, Items: p.Items[n-rest : p.kept]}
+	shorter := Prompt{Revision: OneOff}
+	switch rest := len(p.Items) - p.kept; {
+	case n == 0:
+		return Prompt{Revision: OneOff, Items: p.Items, bound: p.bound}
+	case n > rest:
+		shorter.Items = p.Items[n-rest : p.kept]
+	default:
+		shorter.Items = slices.Concat(p.Items[:p.kept], p.Items[p.kept+n:])
 	}
-	return Prompt{Revision: OneOff, Items: slices.Concat(p.Items[:p.kept], p.Items[p.kept+n:])}
+	shorter.bound.all = mostTokens(shorter.Items...)
+	return shorter
 }
 
 // NextCut returns how many items to be Without so as to lose about a third more than with n, and whether any

@@ -32,6 +32,7 @@ type Prompt struct {
 	Revision int
 	// kept counts the items at the start that a compaction put there.
 	kept int
+	bound bound
 }
 
 // A Projection folds events into a prompt. Its zero value is an empty one.
@@ -53,13 +54,15 @@ type Projection struct {
 	// estimate is of all the items.
 	estimate int64
 	measured measurement
+	// bound is of all the items too, and asked is what it was when the newest step began.
+	bound, asked bound
 	// grown is whether there is more than context and what a compaction kept, and compacting whether the newest step is one.
 	grown, compacting bool
 }
 
 // Prompt returns the projection of the events so far.
 func (p *Projection) Prompt() Prompt {
-	return Prompt{Items: slices.Clip(p.prompt.Items), Revision: p.prompt.Revision, kept: p.prompt.kept}
+	return Prompt{Items: slices.Clip(p.prompt.Items), Revision: p.prompt.Revision, kept: p.prompt.kept, bound: p.bound}
 }
 
 // Apply folds in the next event of the log.
@@ -70,13 +73,16 @@ func (p *Projection) Apply(event *spindlev1.Event) {
 	case *spindlev1.Event_HistoryRepaired:
 		p.prompt, _ = p.prompt.Repaired(kind.HistoryRepaired.GetRepair())
 		p.held, p.estimate, p.measured = nil, Tokens(p.prompt.Items...), measurement{}
+		p.bound, p.asked = bound{all: mostTokens(p.prompt.Items...)}, bound{}
 	case *spindlev1.Event_StepStarted:
 		p.held, p.joinable, p.compacting = nil, false, kind.StepStarted.GetCompaction() != 0
+		p.asked = bound{all: p.bound.all, setup: kind.StepStarted.GetSetupSha256()}
 	case *spindlev1.Event_StepRetried:
 		p.held = nil
 	case *spindlev1.Event_StepCompleted:
 		if usage := kind.StepCompleted.GetUsage(); usage.GetInputTokens() > 0 && !p.compacting {
 			p.measured = measurement{usage.GetInputTokens() + usage.GetOutputTokens(), p.estimate}
+			p.boundBy(p.measured)
 		}
 		p.compacting = false
 	}
@@ -103,7 +109,7 @@ func (p *Projection) addItem(item *spindlev1.Item) {
 
 func (p *Projection) add(items ...*samplerv1.Item) {
 	p.prompt.Items, p.estimate = append(p.prompt.Items, items...), p.estimate+Tokens(items...)
-	p.joinable, p.grown = false, true
+	p.joinable, p.grown, p.bound.all = false, true, p.bound.all+mostTokens(items...)
 }
 
 func (p *Projection) addContext(context *spindlev1.ContextMessage) {
@@ -113,6 +119,7 @@ func (p *Projection) addContext(context *spindlev1.ContextMessage) {
 	}
 	if p.joinable && !context.GetStandsAlone() && p.prompt.Items[last].GetMessage().GetRole() == context.GetRole() {
 		content = slices.Concat(Content(p.prompt.Items[last]), content)
+		p.bound.all -= mostTokens(p.prompt.Items[last])
 		p.prompt.Items, p.estimate = p.prompt.Items[:last], p.estimate-Tokens(p.prompt.Items[last])
 	}
 	p.add(message(context.GetRole(), "", content))

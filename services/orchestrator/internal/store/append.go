@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
@@ -29,7 +30,7 @@ type appendRequest struct {
 
 // Append commits a batch, in one transaction with those of other threads that
 // are waiting. It goes on through an outage until ctx ends, and writes the batch
-// at most once. A stale claim gets fault.ErrFenced.
+// at most once. A stale claim gets fault.ErrFenced, as does a reservation from a purse that has been closed.
 func (s *Store) Append(ctx context.Context, claim Claim, batch thread.Batch) error {
 	params, err := encodeBatch(claim, batch)
 	if err != nil {
@@ -146,7 +147,9 @@ func encodeBatch(claim Claim, batch thread.Batch) (db.AppendToLogParams, error) 
 		TenantID: claim.Key.Tenant, ThreadID: claim.Key.ID, Epoch: claim.Epoch, AfterSeq: batch.After,
 		LastSeq: batch.Head.Seq, State: int16(batch.Head.State), Busy: batch.Head.Busy, Parked: batch.Head.Parked,
 		LastTurnID: batch.Head.LastTurnID, UpdatedAt: batch.Head.Updated,
+		Queued: batch.Head.Queued, QuestionDueAt: pgtype.Timestamptz{Time: batch.Head.QuestionDue, Valid: !batch.Head.QuestionDue.IsZero()},
 	}
+	encodePosting(&params, batch.Posting)
 	var failure error
 	encode := func(message proto.Message) []byte {
 		payload, err := proto.Marshal(message)
@@ -159,7 +162,8 @@ func encodeBatch(claim Claim, batch thread.Batch) (db.AppendToLogParams, error) 
 		}
 		params.Seqs = append(params.Seqs, event.GetSeq())
 		params.ItemTurnIds = append(params.ItemTurnIds, event.GetItemCompleted().GetTurnId())
-		params.Payloads = append(params.Payloads, encode(event))
+		payload := encode(event)
+		params.Payloads, params.AddedBytes = append(params.Payloads, payload), params.AddedBytes+int64(len(payload))
 		if thread.TurnOf(event) != nil {
 			pointTurnAt(&params, event.GetTurnId(), event.GetSeq())
 		}

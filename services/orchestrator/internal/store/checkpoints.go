@@ -50,7 +50,7 @@ func (s *Store) appendAlone(ctx context.Context, events db.AppendToLogParams, ba
 			}
 		}
 		for _, c := range batch.Logged {
-			if err := queries.CloseCheckpoint(ctx, db.CloseCheckpointParams{TenantID: events.TenantID, ID: c.ID}); err != nil {
+			if err := queries.CloseCheckpoint(ctx, db.CloseCheckpointParams{TenantID: events.TenantID, ID: c.ID, StoredBytes: c.StoredBytes}); err != nil {
 				return err
 			}
 		}

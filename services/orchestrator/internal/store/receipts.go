@@ -52,6 +52,7 @@ func (s *Store) Expire(ctx context.Context) error {
 	return wrap("expire rows", errors.Join(
 		s.queries.DeleteOldReceipts(ctx, receiptLifetime.Seconds()),
 		s.queries.DeleteLongDeadNodes(ctx),
+		s.queries.MergePastSpend(ctx),
 		s.queries.DeleteUnreachableLeftovers(ctx),
 	))
 }

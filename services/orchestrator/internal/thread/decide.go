@@ -197,7 +197,7 @@ func (l *Log) stopAll(reason string) {
 // that its calls were waiting on, are all still without an answer.
 func (l *Log) Suspend(profile *spindlev1.Profile, asked []string) {
 	parked := len(asked) > 0 && l.Turn.StopReason == "" && !slices.ContainsFunc(asked, func(id string) bool { return l.pending(id) < 0 })
-	l.AwaitExecutor("")
+	l.StopWaiting()
 	l.Add(&spindlev1.Event{Kind: &spindlev1.Event_TurnSuspended{TurnSuspended: &spindlev1.TurnSuspended{Profile: profile, Parked: parked}}})
 	l.TurnBegan = time.Time{}
 }
@@ -210,7 +210,7 @@ func (l *Log) End(record *spindlev1.Turn, parting []*spindlev1.ContextMessage) {
 	for _, message := range parting {
 		l.AddContext(message)
 	}
-	l.AwaitExecutor("")
+	l.StopWaiting()
 	l.end(l.Turn, record)
 	if len(l.Queue) > 0 {
 		l.start(proto.CloneOf(l.Queue[0].Record), l.Queue[0].Pending[0].GetInput())
@@ -218,7 +218,8 @@ func (l *Log) End(record *spindlev1.Turn, parting []*spindlev1.ContextMessage) {
 }
 
 func (l *Log) end(turn *Turn, record *spindlev1.Turn) {
-	record.Usage = turn.Usage
+	record.Usage, record.Spend = turn.Usage, l.closeSpending(turn)
+	record.Profile.WaitingForShareMs = min(turn.Deferred.Milliseconds(), record.GetProfile().GetDurationMs())
 	record.Profile.WaitingForPersonMs = min(turn.Waited.Milliseconds(), record.GetProfile().GetToolBlockingMs())
 	record.Profile.WaitingForExecutorMs = min(turn.Queued.Milliseconds(), record.GetProfile().GetDurationMs())
 	l.Add(&spindlev1.Event{Time: record.GetEndTime(), TurnId: record.GetId(), Kind: &spindlev1.Event_TurnEnded{TurnEnded: record}})
@@ -236,6 +237,7 @@ func (l *Log) end(turn *Turn, record *spindlev1.Turn) {
 		EndTime:       record.GetEndTime(),
 		Profile:       record.GetProfile(),
 		Usage:         record.GetUsage(),
+		Spend: record.GetSpend(),
 		TraceId:       record.GetTraceId(),
 	}
 	for _, tool := range turn.tools {

@@ -43,6 +43,7 @@ type Batch struct {
 	Revert *Revert
 	// Compacted is whether the events hold a compaction.
 	Compacted bool
+	Posting Posting
 	Head      Head
 }
 
@@ -56,6 +57,10 @@ type Head struct {
 	Busy bool
 	// Parked is whether that turn needs no owner.
 	Parked     bool
+	// Queued is whether it waits for a place among its tenant's running turns.
+	Queued bool
+	// QuestionDue is when the first of its questions expires, or zero.
+	QuestionDue time.Time
 	LastTurnID string
 	Updated    time.Time
 	// Summary is set if more of the thread than the fields above may have changed.
@@ -108,7 +113,7 @@ func (l *Log) Add(event *spindlev1.Event) {
 	}
 	event.Seq = l.LastSeq() + 1
 	preview, waiting := l.summary.GetPreview(), l.summary.GetWaitingForExecutor()
-	l.Apply(event)
+	l.posting(l.Turn, func() { l.Apply(event) })
 	if changesSummary(event) || l.summary.GetPreview() != preview || l.summary.GetWaitingForExecutor() != waiting {
 		l.batch.Head.Summary = l.Summary()
 	}
@@ -118,7 +123,7 @@ func (l *Log) Add(event *spindlev1.Event) {
 func changesSummary(event *spindlev1.Event) bool {
 	switch event.GetKind().(type) {
 	case *spindlev1.Event_ThreadCreated, *spindlev1.Event_ThreadUpdated, *spindlev1.Event_ThreadReverted,
-		*spindlev1.Event_QuestionAsked, *spindlev1.Event_QuestionAnswered:
+		*spindlev1.Event_QuestionAsked, *spindlev1.Event_QuestionAnswered, *spindlev1.Event_ShareWait:
 		return true
 	default:
 		return false
@@ -184,6 +189,8 @@ func (l *Log) Take() (Batch, bool) {
 		State:      l.summary.GetState(),
 		Busy:       l.Turn != nil,
 		Parked:     l.Turn != nil && l.Turn.Parked,
+		Queued: l.summary.GetWaitingForShare().GetQueued(),
+		QuestionDue: l.nextExpiry(),
 		LastTurnID: l.summary.GetLastTurnId(),
 		Updated:    l.summary.GetUpdateTime().AsTime(),
 		Summary:    batch.Head.Summary,

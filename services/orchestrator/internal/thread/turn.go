@@ -50,6 +50,8 @@ type Turn struct {
 	Waited time.Duration
 	// Queued is how long it has waited for executors.
 	Queued time.Duration
+	// Deferred is how long it has waited for its share.
+	Deferred time.Duration
 	// Parked is whether it has been put down until a question is answered.
 	Parked bool
 	// StepGrants is what had been granted when the newest step began. Its calls have that and no more.
@@ -62,6 +64,7 @@ type Turn struct {
 	// Rejections counts the answers that were handed back.
 	Rejections int
 	Usage      *spindlev1.Usage
+	Spending Spending
 	// StopReason is set once the turn has been asked to stop.
 	StopReason string
 	// Timing is where the turn's clock last stood in the log.
@@ -77,6 +80,7 @@ type Turn struct {
 	grants          Grants
 	waitingSince    time.Time
 	queuedSince     time.Time
+	deferredSince time.Time
 	dispatches      []*spindlev1.CallDispatched
 	tools           []*toolUsage
 }
@@ -171,6 +175,7 @@ func (t *Turn) LossesOnResuming() int {
 }
 
 func (t *Turn) apply(event *spindlev1.Event) {
+	t.Spending.apply(event)
 	switch kind := event.GetKind().(type) {
 	case *spindlev1.Event_InputAccepted:
 		t.Pending = append(t.Pending, kind.InputAccepted)
@@ -281,7 +286,7 @@ func (t *Turn) usageOf(tool string) *toolUsage {
 }
 
 func addUsage(a, b *spindlev1.Usage) *spindlev1.Usage {
-	return &spindlev1.Usage{
+	sum := &spindlev1.Usage{
 		InputTokens:           a.GetInputTokens() + b.GetInputTokens(),
 		CachedInputTokens:     a.GetCachedInputTokens() + b.GetCachedInputTokens(),
 		OutputTokens:          a.GetOutputTokens() + b.GetOutputTokens(),
@@ -289,6 +294,10 @@ func addUsage(a, b *spindlev1.Usage) *spindlev1.Usage {
 		CacheWriteInputTokens: a.GetCacheWriteInputTokens() + b.GetCacheWriteInputTokens(),
 		TotalTokens:           a.GetTotalTokens() + b.GetTotalTokens(),
 	}
+	if a != nil && a.NanoUsd != nil || b != nil && b.NanoUsd != nil {
+		sum.NanoUsd = new(a.GetNanoUsd() + b.GetNanoUsd())
+	}
+	return sum
 }
 
 // TurnOf returns the turn that an event queues, starts or ends, or nil.

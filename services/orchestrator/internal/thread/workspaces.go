@@ -21,6 +21,8 @@ type Checkpoint struct {
 	Position int32
 	// Seq is the last event before it, and TurnSeq the one that started its turn.
 	Seq, TurnSeq int64
+	// StoredBytes is what it added to the object store. It is set only among a batch's logged ones.
+	StoredBytes int64
 }
 
 // Ref names the checkpoint to an executor.
@@ -47,6 +49,7 @@ func (l *Log) Checkpointed(checkpoint Checkpoint, storedBytes int64) {
 	l.Add(&spindlev1.Event{Kind: &spindlev1.Event_WorkspaceCheckpointed{WorkspaceCheckpointed: &spindlev1.WorkspaceCheckpointed{
 		EnvironmentId: checkpoint.EnvironmentID, CheckpointId: checkpoint.ID.String(), ThroughSeq: checkpoint.Seq, StoredBytes: storedBytes,
 	}}})
+	checkpoint.StoredBytes = storedBytes
 	l.batch.Logged = append(l.batch.Logged, checkpoint)
 }
 

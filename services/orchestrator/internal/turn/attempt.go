@@ -32,12 +32,15 @@ type response struct {
 
 // attempt streams one response into the log, and starts each call as soon as it is committed.
 func (t *runner) attempt(ctx context.Context, s *step, number int32) (*samplerv1.Failure, error) {
+	if err := t.renewPass(ctx, s); err != nil {
+		return nil, err
+	}
 	spanCtx, span := t.Tracer.Start(ctx, "sample", trace.WithAttributes(
 		attribute.Int("spindle.step", int(s.number)), attribute.Int("spindle.attempt", int(number))))
 	defer span.End()
 	r := &response{runner: t, step: s, number: number, endSampling: t.clock.Begin(timing.Sampling), unfinished: map[int32]*spindlev1.Item{}}
 	defer r.endSampling()
-	err := t.Sampler.Sample(spanCtx, s.request, func(events []*samplerv1.SampleEvent) error { return r.handle(ctx, events) })
+	err := t.send(spanCtx, s, func(events []*samplerv1.SampleEvent) error { return r.handle(ctx, events) })
 	if r.failure != nil {
 		span.SetStatus(codes.Error, r.failure.GetError().GetCode().String())
 	}
@@ -89,7 +92,7 @@ func (r *response) commit(ctx context.Context, events []*spindlev1.Event) error 
 	for _, event := range events {
 		switch item := event.GetItemCompleted(); {
 		case item.GetToolCall() != nil:
-			r.dispatch(ctx, tools[item], item, newCallJournal(r.Journal, item.GetId(), addresses[item], false))
+			r.dispatch(ctx, tools[item], item, r.newCallJournal(item.GetId(), addresses[item], false))
 		case item.GetAgentMessage() != nil:
 			r.clock.FirstMessage()
 		}

@@ -4,8 +4,10 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
@@ -20,14 +22,17 @@ type callJournal struct {
 	effect  *sandbox.Effect
 	reached []string // The ids of the questions put so far.
 
+	// patience is how long a question waits for its answer. Zero is for as long as the turn lasts.
+	patience time.Duration
+
 	// These are for the turn's goroutine to read.
 	started atomic.Bool
 	asking  atomic.Pointer[spindlev1.Question]
 }
 
 // newCallJournal takes the address that the log has for a call, and whether an earlier owner may have sent it there.
-func newCallJournal(journal Journal, callID string, address thread.Address, inherited bool) *callJournal {
-	c := &callJournal{journal: journal, callID: callID}
+func (t *runner) newCallJournal(callID string, address thread.Address, inherited bool) *callJournal {
+	c := &callJournal{journal: t.Journal, callID: callID, patience: time.Duration(t.info.Settings.GetLimits().GetApprovalTimeoutSeconds()) * time.Second}
 	c.nextEffect(callID, address, inherited)
 	return c
 }
@@ -44,6 +49,9 @@ func (c *callJournal) nextEffect(id string, address thread.Address, inherited bo
 func (c *callJournal) Effect() *sandbox.Effect { return c.effect }
 
 func (c *callJournal) Ask(ctx context.Context, question *spindlev1.Question) (answer *spindlev1.Answer, err error) {
+	if c.patience > 0 {
+		question.ExpireTime = timestamppb.New(time.Now().Add(c.patience))
+	}
 	err = c.journal.Commit(func(log *thread.Log) {
 		log.Ask(c.callID, question)
 		c.nextEffect(question.GetId(), log.AddressOf(question.GetId()), true)

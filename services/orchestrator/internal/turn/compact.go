@@ -115,9 +115,12 @@ func (t *runner) summarize(ctx context.Context, s *step, _ int32) (*samplerv1.Fa
 
 // askForSummary returns what came of one request, and the event that ended it.
 func (t *runner) askForSummary(ctx context.Context, s *step) (made *spindlev1.Compaction, last *samplerv1.SampleEvent, _ error) {
+	if err := t.renewPass(ctx, s); err != nil {
+		return nil, nil, err
+	}
 	made = proto.CloneOf(s.compaction)
 	made.UnreadItems = int32(s.unread)
-	err := t.Sampler.Sample(ctx, s.request.ForCompaction(s.unread, s.remotely, t.info.Settings.GetCompactPrompt()), func(events []*samplerv1.SampleEvent) error {
+	err := t.send(ctx, s, func(events []*samplerv1.SampleEvent) error {
 		for _, last = range events {
 			made.Summary += textOf(last.GetItemDone().GetItem().GetMessage())
 			made.Opaque = cmp.Or(last.GetItemDone().GetItem().GetCompaction(), made.GetOpaque())

@@ -30,13 +30,14 @@ func (t *runner) configurationIn(log *thread.Log) configuration {
 	return configuration{
 		request: settings.Request{
 			Tenant: t.Thread.Key.Tenant, Blobs: t.Thread.Blobs, Earlier: log.ConfigurationSHA256,
-			Agent: log.Turn.Agent, Thread: log.Turn.ThreadSettings, Turn: log.Turn.Overrides, Project: t.project,
+			Agent: log.Turn.Agent, Thread: log.Turn.ThreadSettings, Turn: log.Turn.Overrides,
+			Project: func(*spindlev1.Settings) settings.Project { return nil },
 		},
 		stored: log.ConfigurationSHA256, inherited: log.Turn.Steps > 0 || log.Turn.UsedExecutor,
 	}
 }
 
-// configure fixes the turn's settings. Once it has done anything, they stay the same under every owner.
+// configure fixes the turn's settings, less its project's. Once it has done anything, they stay the same under every owner.
 func (t *runner) configure(ctx context.Context) (err error) {
 	c := &t.configuration
 	if c.inherited {
@@ -46,8 +47,17 @@ func (t *runner) configure(ctx context.Context) (err error) {
 	}
 	// A turn that fails here still says which model it was to have.
 	t.info.Settings, t.info.Requirements = cmp.Or(c.GetSettings(), t.info.Settings), c.GetRequirements()
-	t.info.Sandboxes = t.sandboxes()
+	t.info.Tenant, t.info.Sandboxes = c.GetTenant(), t.sandboxes()
 	return err
+}
+
+// addProject configures the turn again, with the files of a project that it trusts.
+func (t *runner) addProject(ctx context.Context) error {
+	if t.configuration.inherited || !t.info.Settings.GetTrustProject() {
+		return nil
+	}
+	t.configuration.request.Project = t.project
+	return t.configure(ctx)
 }
 
 // project returns the first environment's sandbox, under the settings that are known so far.

@@ -72,11 +72,10 @@ func (t *runner) open(ctx context.Context, found opening) (err error) {
 	if err := t.begin(ctx, found); err != nil {
 		return err
 	}
-	if err := t.configure(ctx); err != nil {
-		return err
-	}
-	if err := t.chooseModel(ctx); err != nil {
-		return err
+	for _, prepare := range []func(context.Context) error{t.configure, t.enter, t.addProject, t.chooseModel} {
+		if err := prepare(ctx); err != nil {
+			return err
+		}
 	}
 	if err := t.hold(ctx, found); err != nil {
 		return err
@@ -87,7 +86,7 @@ func (t *runner) open(ctx context.Context, found opening) (err error) {
 		}
 	}
 	for i, call := range found.calls {
-		t.dispatch(ctx, t.toolbox(t.info.Model).find(call.GetToolCall()), call, newCallJournal(t.Journal, call.GetId(), found.addresses[i], found.resumed))
+		t.dispatch(ctx, t.toolbox(t.info.Model).find(call.GetToolCall()), call, t.newCallJournal(call.GetId(), found.addresses[i], found.resumed))
 	}
 	if !found.resumed && found.need == thread.NeedsStep {
 		_, err = t.render(ctx) // What fragments read once a turn, they read during that commit.
@@ -150,5 +149,5 @@ func (t *runner) resume(log *thread.Log) {
 	}
 	t.clock.Start(now, soFar)
 	log.Add(&spindlev1.Event{Kind: &spindlev1.Event_TurnResumed{TurnResumed: &spindlev1.TurnResumed{Profile: soFar}}})
-	log.AwaitExecutor("")
+	log.StopWaiting()
 }

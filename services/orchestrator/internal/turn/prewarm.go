@@ -2,6 +2,7 @@ package turn
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
@@ -19,7 +20,9 @@ func Prewarm(config Config, log *thread.Log) func(context.Context) {
 	occasion, cacheKey := occasionIn(&likely.State, &step{}), log.RootID
 	occasion.Prewarm = true
 	return func(ctx context.Context) {
-		if t.configure(ctx) == nil && t.chooseModel(ctx) == nil && t.info.Model.GetPrewarms() {
+		vetoes := func(veto func(*extension.Turn) bool) bool { return veto(t.info) }
+		if t.configure(ctx) == nil && t.addProject(ctx) == nil && t.chooseModel(ctx) == nil &&
+			t.info.Model.GetPrewarms() && !slices.ContainsFunc(t.Extensions.PrewarmVetoes, vetoes) {
 			s := &step{model: t.info.Model, tools: t.toolbox(t.info.Model)}
 			occasion.Tools = s.tools.specs()
 			t.Sampler.Prewarm(ctx, model.Request{Setup: t.setupOf(s), CacheKey: cacheKey, Metadata: t.describe(occasion)})

@@ -95,7 +95,7 @@ func (t *runner) runHooks(ctx context.Context, hooks []func(context.Context, *ex
 	return nil
 }
 
-// commitStep logs a step after whatever `before` adds, and completes its request.
+// commitStep logs a step after whatever `before` adds, once its first request may go ahead, and completes that request.
 func (t *runner) commitStep(ctx context.Context, s *step, before func(*thread.Log)) (unsendable error) {
 	setup := t.setupOf(s)
 	if err := t.storeSetup(ctx, setup); err != nil {
@@ -108,8 +108,15 @@ func (t *runner) commitStep(ctx context.Context, s *step, before func(*thread.Lo
 			t.background.Go(func() { work(ctx, info) })
 		}
 	})
-	err := t.Journal.Commit(func(log *thread.Log) {
+	var draft model.Request
+	err := t.Journal.Stage(func(log *thread.Log) {
 		before(log)
+		draft, unsendable = model.RequestOf(&log.State, setup)
+	})
+	if err := cmp.Or(err, unsendable); err != nil {
+		return err
+	}
+	err = t.obtainPass(ctx, s, draft, func(log *thread.Log) {
 		s.number = log.Turn.Steps + 1
 		log.Add(&spindlev1.Event{Kind: &spindlev1.Event_StepStarted{StepStarted: t.startOf(s, &log.State)}})
 		s.request, unsendable = model.RequestOf(&log.State, setup)

@@ -84,6 +84,9 @@ type runner struct {
 	backgroundStarted sync.Once
 	// acquit ends the turn's trial, if it is suspected of crashing its owners.
 	acquit func()
+	// exits undo the turn's gates, and pass is that of the next request, once it has one.
+	exits []func()
+	pass extension.Pass
 	// files are the attachments that its sandboxes should have.
 	files []*spindlev1.Attachment
 	room  room
@@ -107,12 +110,14 @@ func Start(ctx context.Context, config Config, log *thread.Log) *Running {
 	done := make(chan error, 1)
 	t := &runner{Config: config, clock: timing.New(time.Now), calls: &router{}, acquit: func() {}, down: map[string]bool{}, vetted: map[string]vettedGrant{}}
 	found := t.takeUp(log)
+	t.info.Fail = halt
 	go func() {
 		err := t.run(ctx, work, halt, t.guard(func() error { return t.open(work, found) }))
 		halt(err)
 		t.acquit()
 		t.calls.drain()
 		t.background.Wait()
+		t.leave()
 		span.End()
 		done <- err
 	}()

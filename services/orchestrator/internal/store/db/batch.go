@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 var (
@@ -23,33 +24,51 @@ WITH head AS (
     UPDATE orchestrator.threads t
     SET last_seq = $1, state = $2, busy = $3, parked = $4, last_turn_id = $5,
         updated_at = $6, summary = coalesce($7, t.summary),
-        search_text = coalesce($8, t.search_text)
-    WHERE t.tenant_id = $9 AND t.id = $10 AND t.epoch = $11 AND t.last_seq = $12
+        search_text = coalesce($8, t.search_text),
+        queued = $9, question_due_at = $10, log_bytes = t.log_bytes + $11
+    WHERE t.tenant_id = $12 AND t.id = $13 AND t.epoch = $14 AND t.last_seq = $15
+      AND ((SELECT $16::bigint) = 0 OR $16::bigint = (SELECT count(*) FROM (
+          SELECT 1 FROM orchestrator.purses p WHERE p.id = ANY ((SELECT $17::uuid[])::uuid[]) FOR KEY SHARE) open))
     RETURNING t.tenant_id, t.id
 ), new_events AS (
     INSERT INTO orchestrator.events (tenant_id, thread_id, seq, item_turn_id, payload)
     SELECT head.tenant_id, head.id,
-           unnest((SELECT $13::bigint[])),
-           nullif(unnest((SELECT $14::text[])), '')::uuid,
-           unnest((SELECT $15::bytea[]))
+           unnest((SELECT $18::bigint[])),
+           nullif(unnest((SELECT $19::text[])), '')::uuid,
+           unnest((SELECT $20::bytea[]))
     FROM head
 ), new_turns AS (
     INSERT INTO orchestrator.turns (tenant_id, thread_id, id, first_seq, last_seq)
     SELECT head.tenant_id, head.id,
-           unnest((SELECT $16::text[]))::uuid,
-           unnest((SELECT $17::bigint[])),
-           unnest((SELECT $18::bigint[]))
+           unnest((SELECT $21::text[]))::uuid,
+           unnest((SELECT $22::bigint[])),
+           unnest((SELECT $23::bigint[]))
     FROM head
     ON CONFLICT (tenant_id, thread_id, id) DO UPDATE SET last_seq = excluded.last_seq
 ), new_facts AS (
     INSERT INTO orchestrator.outbox (tenant_id, turn_id, payload)
-    SELECT head.tenant_id, unnest((SELECT $19::text[]))::uuid, unnest((SELECT $20::bytea[]))
+    SELECT head.tenant_id, unnest((SELECT $24::text[]))::uuid, unnest((SELECT $25::bytea[]))
     FROM head
 ), new_receipt AS (
     INSERT INTO orchestrator.receipts (tenant_id, key, digest, response)
-    SELECT head.tenant_id, $21::bytea, $22::bytea, $23::bytea
+    SELECT head.tenant_id, $26::bytea, $27::bytea, $28::bytea
     FROM head
-    WHERE $21::bytea IS NOT NULL
+    WHERE $26::bytea IS NOT NULL
+), tenant_posting AS (
+    INSERT INTO orchestrator.tenant_spend AS s (tenant_id, day, writer, tokens, nano_usd, reserved_tokens, reserved_nano_usd)
+    SELECT head.tenant_id, (now() AT TIME ZONE 'UTC')::date, pg_backend_pid(),
+           $29::bigint, $30::bigint, $31::bigint, $32::bigint
+    FROM head WHERE (SELECT $33::boolean)
+    ON CONFLICT (tenant_id, day, writer) DO UPDATE
+    SET tokens = s.tokens + excluded.tokens, nano_usd = s.nano_usd + excluded.nano_usd,
+        reserved_tokens = s.reserved_tokens + excluded.reserved_tokens, reserved_nano_usd = s.reserved_nano_usd + excluded.reserved_nano_usd
+), thread_posting AS (
+    INSERT INTO orchestrator.thread_spend AS s (tenant_id, root_id, thread_id, tokens, nano_usd, reserved_tokens, reserved_nano_usd)
+    SELECT head.tenant_id, $34::uuid, head.id, $29::bigint, $30::bigint, $31::bigint, $32::bigint
+    FROM head WHERE (SELECT $33::boolean)
+    ON CONFLICT (tenant_id, root_id, thread_id) DO UPDATE
+    SET tokens = s.tokens + excluded.tokens, nano_usd = s.nano_usd + excluded.nano_usd,
+        reserved_tokens = s.reserved_tokens + excluded.reserved_tokens, reserved_nano_usd = s.reserved_nano_usd + excluded.reserved_nano_usd
 )
 SELECT EXISTS (SELECT 1 FROM head)
 `
@@ -69,10 +88,15 @@ type AppendToLogParams struct {
 	UpdatedAt       time.Time
 	Summary         []byte
 	SearchText      []byte
+	Queued          bool
+	QuestionDueAt   pgtype.Timestamptz
+	AddedBytes      int64
 	TenantID        uuid.UUID
 	ThreadID        uuid.UUID
 	Epoch           int64
 	AfterSeq        int64
+	Purses          int64
+	PurseIds        []uuid.UUID
 	Seqs            []int64
 	ItemTurnIds     []string
 	Payloads        [][]byte
@@ -84,10 +108,16 @@ type AppendToLogParams struct {
 	ReceiptKey      []byte
 	ReceiptDigest   []byte
 	ReceiptResponse []byte
+	Tokens          int64
+	NanoUsd         int64
+	ReservedTokens  int64
+	ReservedNanoUsd int64
+	Posts           bool
+	RootID          uuid.UUID
 }
 
-// Writes nothing, and returns false, unless the epoch is current and the log ends where the
-// batch begins. Each array is behind a sub-select, which hides its length from the
+// Writes nothing, and returns false, unless the epoch is current, the log ends where the batch begins and
+// its purses are open. Each array is behind a sub-select, which hides its length from the
 // planner: otherwise Postgres would plan the statement anew at every call.
 func (q *Queries) AppendToLog(ctx context.Context, arg []AppendToLogParams) *AppendToLogBatchResults {
 	batch := &pgx.Batch{}
@@ -101,10 +131,15 @@ func (q *Queries) AppendToLog(ctx context.Context, arg []AppendToLogParams) *App
 			a.UpdatedAt,
 			a.Summary,
 			a.SearchText,
+			a.Queued,
+			a.QuestionDueAt,
+			a.AddedBytes,
 			a.TenantID,
 			a.ThreadID,
 			a.Epoch,
 			a.AfterSeq,
+			a.Purses,
+			a.PurseIds,
 			a.Seqs,
 			a.ItemTurnIds,
 			a.Payloads,
@@ -116,6 +151,12 @@ func (q *Queries) AppendToLog(ctx context.Context, arg []AppendToLogParams) *App
 			a.ReceiptKey,
 			a.ReceiptDigest,
 			a.ReceiptResponse,
+			a.Tokens,
+			a.NanoUsd,
+			a.ReservedTokens,
+			a.ReservedNanoUsd,
+			a.Posts,
+			a.RootID,
 		}
 		batch.Queue(appendToLog, vals...)
 	}

@@ -12,16 +12,17 @@ import (
 )
 
 const closeCheckpoint = `-- name: CloseCheckpoint :exec
-UPDATE orchestrator.checkpoints SET due_at = NULL WHERE tenant_id = $1 AND id = $2
+UPDATE orchestrator.checkpoints SET due_at = NULL, stored_bytes = greatest(stored_bytes, $1::bigint) WHERE tenant_id = $2 AND id = $3
 `
 
 type CloseCheckpointParams struct {
-	TenantID uuid.UUID
-	ID       uuid.UUID
+	StoredBytes int64
+	TenantID    uuid.UUID
+	ID          uuid.UUID
 }
 
 func (q *Queries) CloseCheckpoint(ctx context.Context, arg CloseCheckpointParams) error {
-	_, err := q.db.Exec(ctx, closeCheckpoint, arg.TenantID, arg.ID)
+	_, err := q.db.Exec(ctx, closeCheckpoint, arg.StoredBytes, arg.TenantID, arg.ID)
 	return err
 }
 
@@ -40,7 +41,7 @@ func (q *Queries) DeleteCheckpointsOfFamily(ctx context.Context, arg DeleteCheck
 }
 
 const getCheckpointBefore = `-- name: GetCheckpointBefore :one
-SELECT tenant_id, id, family_id, workspace_id, generation, thread_id, environment_id, position, seq, turn_seq, state, due_at, times_due FROM orchestrator.checkpoints
+SELECT tenant_id, id, family_id, workspace_id, generation, thread_id, environment_id, position, seq, turn_seq, state, due_at, times_due, stored_bytes FROM orchestrator.checkpoints
 WHERE tenant_id = $1 AND thread_id = $2 AND position = $3 AND seq > $4 AND seq <= $5
 ORDER BY seq DESC, id DESC LIMIT 1
 `
@@ -76,6 +77,7 @@ func (q *Queries) GetCheckpointBefore(ctx context.Context, arg GetCheckpointBefo
 		&i.State,
 		&i.DueAt,
 		&i.TimesDue,
+		&i.StoredBytes,
 	)
 	return i, err
 }
@@ -97,7 +99,7 @@ func (q *Queries) GetCheckpointState(ctx context.Context, arg GetCheckpointState
 }
 
 const getLastStoredCheckpoint = `-- name: GetLastStoredCheckpoint :one
-SELECT tenant_id, id, family_id, workspace_id, generation, thread_id, environment_id, position, seq, turn_seq, state, due_at, times_due FROM orchestrator.checkpoints
+SELECT tenant_id, id, family_id, workspace_id, generation, thread_id, environment_id, position, seq, turn_seq, state, due_at, times_due, stored_bytes FROM orchestrator.checkpoints
 WHERE tenant_id = $1 AND family_id = $2 AND workspace_id = $3 AND generation = $4
   AND thread_id = $5 AND state = 'stored'
 ORDER BY seq DESC LIMIT 1
@@ -134,6 +136,7 @@ func (q *Queries) GetLastStoredCheckpoint(ctx context.Context, arg GetLastStored
 		&i.State,
 		&i.DueAt,
 		&i.TimesDue,
+		&i.StoredBytes,
 	)
 	return i, err
 }
@@ -212,7 +215,7 @@ func (q *Queries) ListCheckpointsOfWorkspaces(ctx context.Context, arg ListCheck
 }
 
 const listRecoverableCheckpoints = `-- name: ListRecoverableCheckpoints :many
-SELECT c.tenant_id, c.id, c.family_id, c.workspace_id, c.generation, c.thread_id, c.environment_id, c.position, c.seq, c.turn_seq, c.state, c.due_at, c.times_due FROM orchestrator.checkpoints c
+SELECT c.tenant_id, c.id, c.family_id, c.workspace_id, c.generation, c.thread_id, c.environment_id, c.position, c.seq, c.turn_seq, c.state, c.due_at, c.times_due, c.stored_bytes FROM orchestrator.checkpoints c
 WHERE c.tenant_id = $1 AND c.family_id = $2 AND c.workspace_id = $3 AND c.generation = $4
   AND (c.state = 'pending' OR c.id IN (
       SELECT s.id FROM orchestrator.checkpoints s
@@ -257,6 +260,7 @@ func (q *Queries) ListRecoverableCheckpoints(ctx context.Context, arg ListRecove
 			&i.State,
 			&i.DueAt,
 			&i.TimesDue,
+			&i.StoredBytes,
 		); err != nil {
 			return nil, err
 		}
@@ -296,7 +300,7 @@ WHERE (tenant_id, id) IN (
         WHERE (t.tenant_id, t.id) = (c.tenant_id, c.thread_id) AND n.id <> $2
           AND n.renewed_at >= now() - make_interval(secs => $3::float8))
     ORDER BY c.due_at LIMIT $4 FOR UPDATE SKIP LOCKED)
-RETURNING tenant_id, id, family_id, workspace_id, generation, thread_id, environment_id, position, seq, turn_seq, state, due_at, times_due
+RETURNING tenant_id, id, family_id, workspace_id, generation, thread_id, environment_id, position, seq, turn_seq, state, due_at, times_due, stored_bytes
 `
 
 type TakeDueCheckpointsParams struct {
@@ -335,6 +339,7 @@ func (q *Queries) TakeDueCheckpoints(ctx context.Context, arg TakeDueCheckpoints
 			&i.State,
 			&i.DueAt,
 			&i.TimesDue,
+			&i.StoredBytes,
 		); err != nil {
 			return nil, err
 		}

@@ -25,6 +25,7 @@ type OrchestratorCheckpoint struct {
 	State         string
 	DueAt         pgtype.Timestamptz
 	TimesDue      int32
+	StoredBytes   int64
 }
 
 type OrchestratorEnvironment struct {
@@ -54,19 +55,22 @@ type OrchestratorOutbox struct {
 }
 
 type OrchestratorThread struct {
-	TenantID   uuid.UUID
-	ID         uuid.UUID
-	Internal   bool
-	Ephemeral  bool
-	CallerKey  []byte
-	Owner      uuid.NullUUID
-	Epoch      int64
-	LastSeq    int64
-	State      int16
-	Busy       bool
-	Parked     bool
-	LastTurnID string
-	UpdatedAt  time.Time
-	Summary    []byte
-	SearchText []byte
+	TenantID      uuid.UUID
+	ID            uuid.UUID
+	Internal      bool
+	Ephemeral     bool
+	CallerKey     []byte
+	Owner         uuid.NullUUID
+	Epoch         int64
+	LastSeq       int64
+	State         int16
+	Busy          bool
+	Parked        bool
+	LastTurnID    string
+	UpdatedAt     time.Time
+	Summary       []byte
+	SearchText    []byte
+	LogBytes      int64
+	Queued        bool
+	QuestionDueAt pgtype.Timestamptz
 }

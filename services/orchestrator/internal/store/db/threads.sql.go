@@ -60,7 +60,7 @@ func (q *Queries) DeleteThreadEnvironments(ctx context.Context, arg DeleteThread
 }
 
 const getThread = `-- name: GetThread :one
-SELECT tenant_id, id, internal, ephemeral, caller_key, owner, epoch, last_seq, state, busy, parked, last_turn_id, updated_at, summary, search_text FROM orchestrator.threads WHERE tenant_id = $1 AND id = $2 AND internal = $3
+SELECT tenant_id, id, internal, ephemeral, caller_key, owner, epoch, last_seq, state, busy, parked, last_turn_id, updated_at, summary, search_text, log_bytes, queued, question_due_at FROM orchestrator.threads WHERE tenant_id = $1 AND id = $2 AND internal = $3
 `
 
 type GetThreadParams struct {
@@ -88,12 +88,15 @@ func (q *Queries) GetThread(ctx context.Context, arg GetThreadParams) (Orchestra
 		&i.UpdatedAt,
 		&i.Summary,
 		&i.SearchText,
+		&i.LogBytes,
+		&i.Queued,
+		&i.QuestionDueAt,
 	)
 	return i, err
 }
 
 const getThreadByCallerKey = `-- name: GetThreadByCallerKey :one
-SELECT tenant_id, id, internal, ephemeral, caller_key, owner, epoch, last_seq, state, busy, parked, last_turn_id, updated_at, summary, search_text FROM orchestrator.threads WHERE tenant_id = $1 AND caller_key = $2
+SELECT tenant_id, id, internal, ephemeral, caller_key, owner, epoch, last_seq, state, busy, parked, last_turn_id, updated_at, summary, search_text, log_bytes, queued, question_due_at FROM orchestrator.threads WHERE tenant_id = $1 AND caller_key = $2
 `
 
 type GetThreadByCallerKeyParams struct {
@@ -120,6 +123,9 @@ func (q *Queries) GetThreadByCallerKey(ctx context.Context, arg GetThreadByCalle
 		&i.UpdatedAt,
 		&i.Summary,
 		&i.SearchText,
+		&i.LogBytes,
+		&i.Queued,
+		&i.QuestionDueAt,
 	)
 	return i, err
 }
@@ -251,7 +257,7 @@ func (q *Queries) ListHeads(ctx context.Context, arg ListHeadsParams) ([]ListHea
 }
 
 const listLabelledThreads = `-- name: ListLabelledThreads :many
-SELECT t.tenant_id, t.id, t.internal, t.ephemeral, t.caller_key, t.owner, t.epoch, t.last_seq, t.state, t.busy, t.parked, t.last_turn_id, t.updated_at, t.summary, t.search_text FROM orchestrator.thread_labels leading_label
+SELECT t.tenant_id, t.id, t.internal, t.ephemeral, t.caller_key, t.owner, t.epoch, t.last_seq, t.state, t.busy, t.parked, t.last_turn_id, t.updated_at, t.summary, t.search_text, t.log_bytes, t.queued, t.question_due_at FROM orchestrator.thread_labels leading_label
 JOIN orchestrator.threads t ON (t.tenant_id, t.id) = (leading_label.tenant_id, leading_label.thread_id)
 WHERE leading_label.tenant_id = $1 AND leading_label.label = $2 AND leading_label.thread_id < $3
   AND t.state = ANY ($4::smallint[]) AND NOT t.internal AND NOT t.ephemeral
@@ -304,6 +310,9 @@ func (q *Queries) ListLabelledThreads(ctx context.Context, arg ListLabelledThrea
 			&i.UpdatedAt,
 			&i.Summary,
 			&i.SearchText,
+			&i.LogBytes,
+			&i.Queued,
+			&i.QuestionDueAt,
 		); err != nil {
 			return nil, err
 		}
@@ -316,7 +325,7 @@ func (q *Queries) ListLabelledThreads(ctx context.Context, arg ListLabelledThrea
 }
 
 const listThreads = `-- name: ListThreads :many
-SELECT tenant_id, id, internal, ephemeral, caller_key, owner, epoch, last_seq, state, busy, parked, last_turn_id, updated_at, summary, search_text FROM orchestrator.threads
+SELECT tenant_id, id, internal, ephemeral, caller_key, owner, epoch, last_seq, state, busy, parked, last_turn_id, updated_at, summary, search_text, log_bytes, queued, question_due_at FROM orchestrator.threads
 WHERE tenant_id = $1 AND id < $2 AND state = ANY ($3::smallint[]) AND NOT internal AND NOT ephemeral
   AND position($4::bytea IN search_text) > 0
 ORDER BY id DESC LIMIT $5
@@ -361,6 +370,9 @@ func (q *Queries) ListThreads(ctx context.Context, arg ListThreadsParams) ([]Orc
 			&i.UpdatedAt,
 			&i.Summary,
 			&i.SearchText,
+			&i.LogBytes,
+			&i.Queued,
+			&i.QuestionDueAt,
 		); err != nil {
 			return nil, err
 		}
@@ -373,7 +385,7 @@ func (q *Queries) ListThreads(ctx context.Context, arg ListThreadsParams) ([]Orc
 }
 
 const listThreadsByUpdate = `-- name: ListThreadsByUpdate :many
-SELECT t.tenant_id, t.id, t.internal, t.ephemeral, t.caller_key, t.owner, t.epoch, t.last_seq, t.state, t.busy, t.parked, t.last_turn_id, t.updated_at, t.summary, t.search_text FROM orchestrator.threads t
+SELECT t.tenant_id, t.id, t.internal, t.ephemeral, t.caller_key, t.owner, t.epoch, t.last_seq, t.state, t.busy, t.parked, t.last_turn_id, t.updated_at, t.summary, t.search_text, t.log_bytes, t.queued, t.question_due_at FROM orchestrator.threads t
 WHERE t.tenant_id = $1 AND (t.updated_at, t.id) < ($2::timestamptz, $3::uuid)
   AND t.state = ANY ($4::smallint[]) AND NOT t.internal AND NOT t.ephemeral
   AND position($5::bytea IN t.search_text) > 0
@@ -425,6 +437,9 @@ func (q *Queries) ListThreadsByUpdate(ctx context.Context, arg ListThreadsByUpda
 			&i.UpdatedAt,
 			&i.Summary,
 			&i.SearchText,
+			&i.LogBytes,
+			&i.Queued,
+			&i.QuestionDueAt,
 		); err != nil {
 			return nil, err
 		}

@@ -4,7 +4,7 @@ VALUES (@tenant_id, @id, @family_id, @workspace_id, @generation, @thread_id, @en
         now() + make_interval(secs => @delay_seconds::float8));
 
 -- name: CloseCheckpoint :exec
-UPDATE orchestrator.checkpoints SET due_at = NULL WHERE tenant_id = @tenant_id AND id = @id;
+UPDATE orchestrator.checkpoints SET due_at = NULL, stored_bytes = greatest(stored_bytes, @stored_bytes::bigint) WHERE tenant_id = @tenant_id AND id = @id;
 
 -- name: SettleCheckpoints :execrows
 UPDATE orchestrator.checkpoints SET state = @state::text, due_at = CASE WHEN @state::text = 'stored' THEN due_at END

@@ -1,13 +1,16 @@
 -- name: AppendToLog :batchone
--- Writes nothing, and returns false, unless the epoch is current and the log ends where the
--- batch begins. Each array is behind a sub-select, which hides its length from the
+-- Writes nothing, and returns false, unless the epoch is current, the log ends where the batch begins and
+-- its purses are open. Each array is behind a sub-select, which hides its length from the
 -- planner: otherwise Postgres would plan the statement anew at every call.
 WITH head AS (
     UPDATE orchestrator.threads t
     SET last_seq = @last_seq, state = @state, busy = @busy, parked = @parked, last_turn_id = @last_turn_id,
         updated_at = @updated_at, summary = coalesce(sqlc.narg(summary), t.summary),
-        search_text = coalesce(sqlc.narg(search_text), t.search_text)
+        search_text = coalesce(sqlc.narg(search_text), t.search_text),
+        queued = @queued, question_due_at = sqlc.narg(question_due_at), log_bytes = t.log_bytes + @added_bytes
     WHERE t.tenant_id = @tenant_id AND t.id = @thread_id AND t.epoch = @epoch AND t.last_seq = @after_seq
+      AND ((SELECT @purses::bigint) = 0 OR @purses::bigint = (SELECT count(*) FROM (
+          SELECT 1 FROM orchestrator.purses p WHERE p.id = ANY ((SELECT @purse_ids::uuid[])::uuid[]) FOR KEY SHARE) open))
     RETURNING t.tenant_id, t.id
 ), new_events AS (
     INSERT INTO orchestrator.events (tenant_id, thread_id, seq, item_turn_id, payload)
@@ -33,6 +36,21 @@ WITH head AS (
     SELECT head.tenant_id, @receipt_key::bytea, @receipt_digest::bytea, @receipt_response::bytea
     FROM head
     WHERE @receipt_key::bytea IS NOT NULL
+), tenant_posting AS (
+    INSERT INTO orchestrator.tenant_spend AS s (tenant_id, day, writer, tokens, nano_usd, reserved_tokens, reserved_nano_usd)
+    SELECT head.tenant_id, (now() AT TIME ZONE 'UTC')::date, pg_backend_pid(),
+           @tokens::bigint, @nano_usd::bigint, @reserved_tokens::bigint, @reserved_nano_usd::bigint
+    FROM head WHERE (SELECT @posts::boolean)
+    ON CONFLICT (tenant_id, day, writer) DO UPDATE
+    SET tokens = s.tokens + excluded.tokens, nano_usd = s.nano_usd + excluded.nano_usd,
+        reserved_tokens = s.reserved_tokens + excluded.reserved_tokens, reserved_nano_usd = s.reserved_nano_usd + excluded.reserved_nano_usd
+), thread_posting AS (
+    INSERT INTO orchestrator.thread_spend AS s (tenant_id, root_id, thread_id, tokens, nano_usd, reserved_tokens, reserved_nano_usd)
+    SELECT head.tenant_id, @root_id::uuid, head.id, @tokens::bigint, @nano_usd::bigint, @reserved_tokens::bigint, @reserved_nano_usd::bigint
+    FROM head WHERE (SELECT @posts::boolean)
+    ON CONFLICT (tenant_id, root_id, thread_id) DO UPDATE
+    SET tokens = s.tokens + excluded.tokens, nano_usd = s.nano_usd + excluded.nano_usd,
+        reserved_tokens = s.reserved_tokens + excluded.reserved_tokens, reserved_nano_usd = s.reserved_nano_usd + excluded.reserved_nano_usd
 )
 SELECT EXISTS (SELECT 1 FROM head);
 

@@ -126,6 +126,10 @@ func (r *Reader) field(table tomlfile.Table, key string, message protoreflect.Me
 		message.Set(field, protoreflect.ValueOfBool(table.Bool(key)))
 	case field.Kind() == protoreflect.Int32Kind:
 		message.Set(field, protoreflect.ValueOfInt32(int32(table.Int(key, 0, math.MaxInt32))))
+	case field.Kind() == protoreflect.Int64Kind:
+		message.Set(field, protoreflect.ValueOfInt64(int64(table.Int(key, 0, math.MaxInt))))
+	case field.Kind() == protoreflect.DoubleKind:
+		message.Set(field, protoreflect.ValueOfFloat64(table.Number(key, 0, math.MaxInt32)))
 	default:
 		message.Set(field, fromText(table, key, field, table.Text(key)))
 	}

@@ -79,8 +79,9 @@ type ShareRequest struct {
 	Node    string    `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	Tickets []*Ticket `protobuf:"bytes,2,rep,name=tickets,proto3" json:"tickets,omitempty"`
 	// Tickets that are held, or wait, no longer. They may be among this request's own.
-	Returned      []uint64  `protobuf:"varint,3,rep,packed,name=returned,proto3" json:"returned,omitempty"`
-	Served        []*Served `protobuf:"bytes,4,rep,name=served,proto3" json:"served,omitempty"`
+	Returned      []uint64   `protobuf:"varint,3,rep,packed,name=returned,proto3" json:"returned,omitempty"`
+	Served        []*Served  `protobuf:"bytes,4,rep,name=served,proto3" json:"served,omitempty"`
+	Resized       []*Resized `protobuf:"bytes,5,rep,name=resized,proto3" json:"resized,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -143,6 +144,66 @@ func (x *ShareRequest) GetServed() []*Served {
 	return nil
 }
 
+func (x *ShareRequest) GetResized() []*Resized {
+	if x != nil {
+		return x.Resized
+	}
+	return nil
+}
+
+// A pool's capacity has changed while tickets wait.
+type Resized struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pool          string                 `protobuf:"bytes,1,opt,name=pool,proto3" json:"pool,omitempty"`
+	Capacity      int32                  `protobuf:"varint,2,opt,name=capacity,proto3" json:"capacity,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resized) Reset() {
+	*x = Resized{}
+	mi := &file_spindle_cluster_v1_share_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resized) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resized) ProtoMessage() {}
+
+func (x *Resized) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_cluster_v1_share_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resized.ProtoReflect.Descriptor instead.
+func (*Resized) Descriptor() ([]byte, []int) {
+	return file_spindle_cluster_v1_share_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Resized) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
+}
+
+func (x *Resized) GetCapacity() int32 {
+	if x != nil {
+		return x.Capacity
+	}
+	return 0
+}
+
 // A Ticket is a claim on some of a pool.
 type Ticket struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -166,7 +227,7 @@ type Ticket struct {
 
 func (x *Ticket) Reset() {
 	*x = Ticket{}
-	mi := &file_spindle_cluster_v1_share_proto_msgTypes[1]
+	mi := &file_spindle_cluster_v1_share_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -178,7 +239,7 @@ func (x *Ticket) String() string {
 func (*Ticket) ProtoMessage() {}
 
 func (x *Ticket) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_cluster_v1_share_proto_msgTypes[1]
+	mi := &file_spindle_cluster_v1_share_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -191,7 +252,7 @@ func (x *Ticket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ticket.ProtoReflect.Descriptor instead.
 func (*Ticket) Descriptor() ([]byte, []int) {
-	return file_spindle_cluster_v1_share_proto_rawDescGZIP(), []int{1}
+	return file_spindle_cluster_v1_share_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Ticket) GetId() uint64 {
@@ -276,7 +337,7 @@ type Served struct {
 
 func (x *Served) Reset() {
 	*x = Served{}
-	mi := &file_spindle_cluster_v1_share_proto_msgTypes[2]
+	mi := &file_spindle_cluster_v1_share_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -288,7 +349,7 @@ func (x *Served) String() string {
 func (*Served) ProtoMessage() {}
 
 func (x *Served) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_cluster_v1_share_proto_msgTypes[2]
+	mi := &file_spindle_cluster_v1_share_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -301,7 +362,7 @@ func (x *Served) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Served.ProtoReflect.Descriptor instead.
 func (*Served) Descriptor() ([]byte, []int) {
-	return file_spindle_cluster_v1_share_proto_rawDescGZIP(), []int{2}
+	return file_spindle_cluster_v1_share_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Served) GetTenant() string {
@@ -339,7 +400,7 @@ type ShareResponse struct {
 
 func (x *ShareResponse) Reset() {
 	*x = ShareResponse{}
-	mi := &file_spindle_cluster_v1_share_proto_msgTypes[3]
+	mi := &file_spindle_cluster_v1_share_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -351,7 +412,7 @@ func (x *ShareResponse) String() string {
 func (*ShareResponse) ProtoMessage() {}
 
 func (x *ShareResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_cluster_v1_share_proto_msgTypes[3]
+	mi := &file_spindle_cluster_v1_share_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -364,7 +425,7 @@ func (x *ShareResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShareResponse.ProtoReflect.Descriptor instead.
 func (*ShareResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_cluster_v1_share_proto_rawDescGZIP(), []int{3}
+	return file_spindle_cluster_v1_share_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ShareResponse) GetDeferred() []uint64 {
@@ -399,12 +460,16 @@ var File_spindle_cluster_v1_share_proto protoreflect.FileDescriptor
 
 const file_spindle_cluster_v1_share_proto_rawDesc = "" +
 	"\n" +
-	"\x1espindle/cluster/v1/share.proto\x12\x12spindle.cluster.v1\"\xa8\x01\n" +
+	"\x1espindle/cluster/v1/share.proto\x12\x12spindle.cluster.v1\"\xdf\x01\n" +
 	"\fShareRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x124\n" +
 	"\atickets\x18\x02 \x03(\v2\x1a.spindle.cluster.v1.TicketR\atickets\x12\x1a\n" +
 	"\breturned\x18\x03 \x03(\x04R\breturned\x122\n" +
-	"\x06served\x18\x04 \x03(\v2\x1a.spindle.cluster.v1.ServedR\x06served\"\x9a\x02\n" +
+	"\x06served\x18\x04 \x03(\v2\x1a.spindle.cluster.v1.ServedR\x06served\x125\n" +
+	"\aresized\x18\x05 \x03(\v2\x1b.spindle.cluster.v1.ResizedR\aresized\"9\n" +
+	"\aResized\x12\x12\n" +
+	"\x04pool\x18\x01 \x01(\tR\x04pool\x12\x1a\n" +
+	"\bcapacity\x18\x02 \x01(\x05R\bcapacity\"\x9a\x02\n" +
 	"\x06Ticket\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04pool\x18\x02 \x01(\tR\x04pool\x12\x1a\n" +
@@ -450,28 +515,30 @@ func file_spindle_cluster_v1_share_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_cluster_v1_share_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_spindle_cluster_v1_share_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_spindle_cluster_v1_share_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_spindle_cluster_v1_share_proto_goTypes = []any{
 	(TicketMode)(0),       // 0: spindle.cluster.v1.TicketMode
 	(*ShareRequest)(nil),  // 1: spindle.cluster.v1.ShareRequest
-	(*Ticket)(nil),        // 2: spindle.cluster.v1.Ticket
-	(*Served)(nil),        // 3: spindle.cluster.v1.Served
-	(*ShareResponse)(nil), // 4: spindle.cluster.v1.ShareResponse
-	nil,                   // 5: spindle.cluster.v1.ShareResponse.ContendedEntry
+	(*Resized)(nil),       // 2: spindle.cluster.v1.Resized
+	(*Ticket)(nil),        // 3: spindle.cluster.v1.Ticket
+	(*Served)(nil),        // 4: spindle.cluster.v1.Served
+	(*ShareResponse)(nil), // 5: spindle.cluster.v1.ShareResponse
+	nil,                   // 6: spindle.cluster.v1.ShareResponse.ContendedEntry
 }
 var file_spindle_cluster_v1_share_proto_depIdxs = []int32{
-	2, // 0: spindle.cluster.v1.ShareRequest.tickets:type_name -> spindle.cluster.v1.Ticket
-	3, // 1: spindle.cluster.v1.ShareRequest.served:type_name -> spindle.cluster.v1.Served
-	0, // 2: spindle.cluster.v1.Ticket.mode:type_name -> spindle.cluster.v1.TicketMode
-	5, // 3: spindle.cluster.v1.ShareResponse.contended:type_name -> spindle.cluster.v1.ShareResponse.ContendedEntry
-	3, // 4: spindle.cluster.v1.ShareResponse.served:type_name -> spindle.cluster.v1.Served
-	1, // 5: spindle.cluster.v1.ShareService.Share:input_type -> spindle.cluster.v1.ShareRequest
-	4, // 6: spindle.cluster.v1.ShareService.Share:output_type -> spindle.cluster.v1.ShareResponse
-	6, // [6:7] is the sub-list for method output_type
-	5, // [5:6] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	3, // 0: spindle.cluster.v1.ShareRequest.tickets:type_name -> spindle.cluster.v1.Ticket
+	4, // 1: spindle.cluster.v1.ShareRequest.served:type_name -> spindle.cluster.v1.Served
+	2, // 2: spindle.cluster.v1.ShareRequest.resized:type_name -> spindle.cluster.v1.Resized
+	0, // 3: spindle.cluster.v1.Ticket.mode:type_name -> spindle.cluster.v1.TicketMode
+	6, // 4: spindle.cluster.v1.ShareResponse.contended:type_name -> spindle.cluster.v1.ShareResponse.ContendedEntry
+	4, // 5: spindle.cluster.v1.ShareResponse.served:type_name -> spindle.cluster.v1.Served
+	1, // 6: spindle.cluster.v1.ShareService.Share:input_type -> spindle.cluster.v1.ShareRequest
+	5, // 7: spindle.cluster.v1.ShareService.Share:output_type -> spindle.cluster.v1.ShareResponse
+	7, // [7:8] is the sub-list for method output_type
+	6, // [6:7] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_spindle_cluster_v1_share_proto_init() }
@@ -485,7 +552,7 @@ func file_spindle_cluster_v1_share_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_cluster_v1_share_proto_rawDesc), len(file_spindle_cluster_v1_share_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

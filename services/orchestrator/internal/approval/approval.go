@@ -62,6 +62,9 @@ func Require(ctx context.Context, turn *extension.Turn, call extension.Call, in 
 	if err != nil {
 		return in, err
 	}
+	if answer.GetDecision() == spindlev1.Decision_DECISION_EXPIRED {
+		return in, fmt.Errorf("%w: nobody answered the request for approval in time. Do without it, and say what is left undone", extension.ErrDeclined)
+	}
 	if !extension.Accepted(answer) {
 		return in, fmt.Errorf("%w: the user said no. Do not try to reach the same effect another way", extension.ErrDeclined)
 	}

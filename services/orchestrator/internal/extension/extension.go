@@ -113,7 +113,7 @@ type Turn struct {
 	// Tenant is the tenant's configuration as it was when the turn's settings were fixed.
 	Tenant *spindlev1.TenantConfiguration
 	// Fail ends the turn with an error, whatever it is doing, unless it has an outcome already.
-	Fail func(error)
+	Fail         func(error)
 	OutputSchema *structpb.Struct
 	// Sandboxes have the permissions of the settings, with what people have granted since.
 	Sandboxes sandbox.Set

@@ -5,6 +5,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -29,6 +30,8 @@ type Request struct { //nolint:errname // Read with its package: fault.Request.
 	Kind    Kind
 	Field   string // Of the request, if one is to blame.
 	Message string
+	// RetryAfter, if set, is how long to wait before trying again.
+	RetryAfter time.Duration
 }
 
 func (e *Request) Error() string {
@@ -41,6 +44,11 @@ func (e *Request) Error() string {
 // New returns a request's error.
 func New(kind Kind, format string, args ...any) error {
 	return &Request{Kind: kind, Message: fmt.Sprintf(format, args...)}
+}
+
+// Later refuses a request that is over a limit now, and may not be after a while.
+func Later(retryAfter time.Duration, format string, args ...any) error {
+	return &Request{Kind: KindLimit, Message: fmt.Sprintf(format, args...), RetryAfter: retryAfter}
 }
 
 // Invalid blames one field of a request.

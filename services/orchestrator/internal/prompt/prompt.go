@@ -31,7 +31,7 @@ type Prompt struct {
 	// Revision counts repairs and compactions. Of two prompts of one revision, the longer extends the shorter.
 	Revision int
 	// kept counts the items at the start that a compaction put there.
-	kept int
+	kept  int
 	bound bound
 }
 

@@ -95,7 +95,7 @@ func (s stack) compose() (*composition, error) {
 }
 
 func (c *composition) lay(by author, cleared []string, entries []*entry) {
-	c.apply(by, cleared, entries)
+	c.apply(by, c.keepLimits(cleared, entries), entries)
 	c.choices = append(c.choices, choice{cmp.Or(c.merged.GetModelProvider(), c.usual.GetModelProvider()), cmp.Or(c.merged.GetModel(), c.usual.GetModel())})
 }
 
@@ -111,6 +111,7 @@ func (s stack) defaultsFor(given *spindlev1.Settings) *spindlev1.Settings {
 		AskUser: new(given.GetAttended() || Planning(given)), Mode: spindlev1.Mode_MODE_DEFAULT, Timezone: "UTC",
 		TrustProject: new(false), ProjectDocMaxBytes: new(int32(defaultProjectDocBytes)),
 		Skills: &spindlev1.SkillSettings{IncludeInstructions: new(true)}, ToolsInMetadata: new(false), Attended: new(false), AllowLoginShell: new(true),
+		Limits: defaultLimits, Priority: defaultPriority(given),
 	}
 }
 

@@ -178,6 +178,8 @@ func (c *composition) vet(e *entry, wanted *spindlev1.Settings) string {
 		return unless(permission.NarrowsApprovals(wanted.GetApprovals(), c.project.without.GetApprovals()), widens)
 	case f.path == "allow_login_shell":
 		return unless(!wanted.GetAllowLoginShell(), widens)
+	case f.within(limitsGroup):
+		return unless(!e.lifts(c.project.without), "a project can only lower its limits")
 	case f.path == "ask_user":
 		return unless(!wanted.GetAskUser(), "a project cannot make a turn wait for a person")
 	}

@@ -143,6 +143,12 @@ func (a *arbiter) hear(l *link, news *clusterv1.ShareRequest) {
 		a.answer(t)
 	}
 	a.takeBack(n, news.GetReturned())
+	for _, resized := range news.GetResized() {
+		if p := a.pools[resized.GetPool()]; p != nil {
+			p.capacity = resized.GetCapacity()
+			a.settle(resized.GetPool())
+		}
+	}
 	for _, other := range a.nodes {
 		if other != n && len(news.GetServed()) > 0 {
 			other.tell(func(out *clusterv1.ShareResponse) { out.Served = tally(out.GetServed(), news.GetServed()...) })
@@ -162,13 +168,10 @@ func (a *arbiter) takeBack(n *node, ids []uint64) {
 func (a *arbiter) add(n *node, given *clusterv1.Ticket) *ticket {
 	t := &ticket{Ticket: given, node: n, held: given.GetMode() == clusterv1.TicketMode_TICKET_MODE_HELD}
 	if a.pools[t.GetPool()] == nil {
-		a.pools[t.GetPool()] = &pool{parties: map[string]*party{}}
+		a.pools[t.GetPool()] = &pool{parties: map[string]*party{}, gauge: t.GetGauge()}
 	}
 	a.pools[t.GetPool()].add(t)
 	n.tickets[t.GetId()] = t
-	if t.GetGauge() != "" {
-		a.pools[t.GetPool()].gauge = t.GetGauge()
-	}
 	return t
 }
 

@@ -34,6 +34,7 @@ func (c *Client) Run(ctx context.Context) {
 			linked, unlink = arbiter, cancel
 			link.Go(func() { c.stayLinked(linking, arbiter, self) })
 		}
+		c.resize()
 		select {
 		case <-time.After(listEvery):
 		case <-c.doubt:

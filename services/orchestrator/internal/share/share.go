@@ -7,9 +7,12 @@
 package share
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
+	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -60,6 +63,7 @@ type Client struct {
 // A claim is a ticket, as its own node has it.
 type claim struct {
 	ticket *clusterv1.Ticket
+	resize func() int32
 	// Each of these has room for one signal.
 	deferred, granted chan struct{}
 	held              bool
@@ -83,6 +87,8 @@ type Need struct {
 	Party
 	Pool     string
 	Capacity int32
+	// Resize, if set, is asked for the capacity while the need waits, so that a change reaches a queue. Zero is no limit. It must not block.
+	Resize func() int32
 	// Units is 1 if it is zero.
 	Units int32
 	// Since orders a tenant's needs of one priority. The default is now.
@@ -147,7 +153,7 @@ func (c *Client) submit(need Need, mode clusterv1.TicketMode) (own *claim, relea
 		Pool: need.Pool, Capacity: need.Capacity, Units: max(need.Units, 1), Gauge: need.Gauge, Mode: mode, SinceUnixMicros: need.Since.UnixMicro(),
 		Tenant: need.Tenant.String(), Weight: need.Weight, Batch: need.Priority == spindlev1.Priority_PRIORITY_BATCH,
 	}
-	own = &claim{ticket: t, deferred: make(chan struct{}, 1), granted: make(chan struct{}, 1)}
+	own = &claim{ticket: t, resize: need.Resize, deferred: make(chan struct{}, 1), granted: make(chan struct{}, 1)}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lastID++
@@ -161,12 +167,37 @@ func (c *Client) submit(need Need, mode clusterv1.TicketMode) (own *claim, relea
 	})
 }
 
+// resize tells the arbiter of the capacities that have changed since this node's tickets began to wait.
+func (c *Client) resize() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	current, changed := map[string]int32{}, map[string]int32{}
+	for _, own := range c.claims {
+		pool := own.ticket.GetPool()
+		if own.held || own.resize == nil {
+			continue
+		} else if current[pool] == 0 {
+			current[pool] = cmp.Or(own.resize(), math.MaxInt32)
+		}
+		if own.ticket.GetCapacity() != current[pool] {
+			own.ticket = proto.CloneOf(own.ticket) // The arbiter may have this very message.
+			own.ticket.Capacity, changed[pool] = current[pool], current[pool]
+		}
+	}
+	for pool, capacity := range changed {
+		c.out.put(func(news *clusterv1.ShareRequest) {
+			news.Resized = append(news.Resized, &clusterv1.Resized{Pool: pool, Capacity: capacity})
+		})
+	}
+}
+
 // startLink returns all that a new arbiter must know, and the mailbox that gets what changes afterwards.
 func (c *Client) startLink(self string) (*clusterv1.ShareRequest, *mailbox[clusterv1.ShareRequest]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	all := &clusterv1.ShareRequest{Node: self}
-	for _, own := range c.claims {
+	for _, id := range slices.Sorted(maps.Keys(c.claims)) { // So that the newest capacity holds.
+		own := c.claims[id]
 		t := proto.CloneOf(own.ticket)
 		if own.held {
 			t.Mode = clusterv1.TicketMode_TICKET_MODE_HELD

@@ -11,7 +11,7 @@ import (
 
 const (
 	// unlimited is above any budget, and leaves room to add.
-	unlimited    = 1 << 61
+	unlimited      = 1 << 61
 	nanosInADollar = 1e9
 	// What one request can be charged, whatever its provider says, so that no sum overflows.
 	maxTokens, maxNanoUSD = 1 << 40, 1e15
@@ -24,7 +24,9 @@ type Amount struct{ Tokens, NanoUSD int64 }
 func FromProto(s *spindlev1.Spend) Amount { return Amount{s.GetTokens(), s.GetNanoUsd()} }
 
 // Proto returns the amount as the API shows it.
-func (a Amount) Proto() *spindlev1.Spend { return &spindlev1.Spend{Tokens: a.Tokens, NanoUsd: a.NanoUSD} }
+func (a Amount) Proto() *spindlev1.Spend {
+	return &spindlev1.Spend{Tokens: a.Tokens, NanoUsd: a.NanoUSD}
+}
 
 // Plus returns the sum.
 func (a Amount) Plus(b Amount) Amount { return Amount{a.Tokens + b.Tokens, a.NanoUSD + b.NanoUSD} }

@@ -237,7 +237,7 @@ func (l *Log) end(turn *Turn, record *spindlev1.Turn) {
 		EndTime:       record.GetEndTime(),
 		Profile:       record.GetProfile(),
 		Usage:         record.GetUsage(),
-		Spend: record.GetSpend(),
+		Spend:         record.GetSpend(),
 		TraceId:       record.GetTraceId(),
 	}
 	for _, tool := range turn.tools {

@@ -43,7 +43,7 @@ type Batch struct {
 	Revert *Revert
 	// Compacted is whether the events hold a compaction.
 	Compacted bool
-	Posting Posting
+	Posting   Posting
 	Head      Head
 }
 
@@ -56,13 +56,13 @@ type Head struct {
 	// Busy is whether a turn is running, which it may be in a thread that was just archived.
 	Busy bool
 	// Parked is whether that turn needs no owner.
-	Parked     bool
+	Parked bool
 	// Queued is whether it waits for a place among its tenant's running turns.
 	Queued bool
 	// QuestionDue is when the first of its questions expires, or zero.
 	QuestionDue time.Time
-	LastTurnID string
-	Updated    time.Time
+	LastTurnID  string
+	Updated     time.Time
 	// Summary is set if more of the thread than the fields above may have changed.
 	Summary *spindlev1.Thread
 }
@@ -185,15 +185,15 @@ func (l *Log) Take() (Batch, bool) {
 		batch.After = l.LastSeq()
 	}
 	batch.Head = Head{
-		Seq:        l.LastSeq(),
-		State:      l.summary.GetState(),
-		Busy:       l.Turn != nil,
-		Parked:     l.Turn != nil && l.Turn.Parked,
-		Queued: l.summary.GetWaitingForShare().GetQueued(),
+		Seq:         l.LastSeq(),
+		State:       l.summary.GetState(),
+		Busy:        l.Turn != nil,
+		Parked:      l.Turn != nil && l.Turn.Parked,
+		Queued:      l.summary.GetWaitingForShare().GetQueued(),
 		QuestionDue: l.nextExpiry(),
-		LastTurnID: l.summary.GetLastTurnId(),
-		Updated:    l.summary.GetUpdateTime().AsTime(),
-		Summary:    batch.Head.Summary,
+		LastTurnID:  l.summary.GetLastTurnId(),
+		Updated:     l.summary.GetUpdateTime().AsTime(),
+		Summary:     batch.Head.Summary,
 	}
 	return batch, len(batch.Events) > 0 || batch.Receipt != nil || len(batch.Begun) > 0
 }

@@ -64,7 +64,7 @@ func (c consent) coversPrefixes(question *spindlev1.Question) bool {
 // subject identifies what a question is about, whichever call asks it and in whatever words.
 func subject(question *spindlev1.Question) [sha256.Size]byte {
 	about := proto.CloneOf(question)
-	about.Id, about.TurnId, about.CallId, about.Reason = "", "", "", ""
+	about.Id, about.TurnId, about.CallId, about.Reason, about.ExpireTime = "", "", "", "", nil
 	if command := about.GetCommand(); command != nil {
 		command.Prefix = nil
 	}
@@ -96,6 +96,9 @@ func (l *Log) Answer(questionID string, answer *spindlev1.Answer) error {
 	i := l.pending(questionID)
 	if i < 0 {
 		return fault.New(fault.KindConflict, "question %s is not waiting for an answer: it has had one, or its turn is over", questionID)
+	}
+	if l.hasExpired(l.summary.GetQuestions()[i]) {
+		return fault.New(fault.KindConflict, "question %s has expired", questionID)
 	}
 	if err := checkAnswer(l.summary.GetQuestions()[i], answer); err != nil {
 		return fault.Within("answer", err)

@@ -11,10 +11,11 @@ import (
 	storedv1 "github.com/spindle/spindle/proto/spindle/stored/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/prompt"
+	"github.com/spindle/spindle/services/orchestrator/internal/spend"
 )
 
 // SnapshotVersion changes whenever the same events come to fold into another state.
-const SnapshotVersion = 1
+const SnapshotVersion = 2
 
 // Snapshot returns the state just after a compaction's step, from which a load can
 // start in place of the log's beginning. It shares its parts with the state.
@@ -67,6 +68,7 @@ func (t *Turn) snapshot() *storedv1.TurnState {
 		Profile: t.Timing.Profile, ProfileTime: timestamppb.New(t.Timing.Time), Unseen: t.unseen, Agent: t.Agent, WantsCompaction: t.wantsCompaction,
 		Overrides: t.Overrides, Grants: t.grants, StepGrants: t.StepGrants, ThreadSettings: t.ThreadSettings, MetadataBlob: t.MetadataBlob,
 		ParentTurnId: t.Origin.ParentTurnID, ParentThreadId: t.Origin.ParentThreadID, RootTurnId: t.Origin.rootTurnID, RootAmbiguous: t.Origin.rootAmbiguous,
+		Deferred: durationpb.New(t.Deferred), Spent: t.Spending.Spent.Proto(), Posted: t.Spending.posted.Proto(),
 	}
 	for _, tool := range t.tools {
 		state.Tools = append(state.Tools, &storedv1.ToolTally{Name: tool.name, Calls: tool.calls, Failures: tool.failures, Duration: durationpb.New(tool.duration)})
@@ -82,7 +84,8 @@ func restoreTurn(state *storedv1.TurnState) *Turn {
 		Timing: Timing{Profile: state.GetProfile(), Time: state.GetProfileTime().AsTime()}, unseen: state.GetUnseen(), wantsCompaction: state.GetWantsCompaction(),
 		Overrides: state.GetOverrides(), grants: state.GetGrants(), StepGrants: state.GetStepGrants(), Answers: map[string]*spindlev1.Answer{},
 		ThreadSettings: state.GetThreadSettings(), MetadataBlob: state.GetMetadataBlob(),
-		Origin: Origin{state.GetParentTurnId(), state.GetParentThreadId(), state.GetRootTurnId(), state.GetRootAmbiguous()},
+		Origin:   Origin{state.GetParentTurnId(), state.GetParentThreadId(), state.GetRootTurnId(), state.GetRootAmbiguous()},
+		Deferred: state.GetDeferred().AsDuration(), Spending: Spending{Spent: spend.FromProto(state.GetSpent()), posted: spend.FromProto(state.GetPosted())},
 	}
 	for _, tool := range state.GetTools() {
 		t.tools = append(t.tools, &toolUsage{name: tool.GetName(), calls: tool.GetCalls(), failures: tool.GetFailures(), duration: tool.GetDuration().AsDuration()})

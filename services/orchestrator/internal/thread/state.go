@@ -135,6 +135,8 @@ func (s *State) applyToThread(event *spindlev1.Event) bool {
 		s.asked(kind.QuestionAsked, event.GetTime().AsTime())
 	case *spindlev1.Event_QuestionAnswered:
 		s.answered(kind.QuestionAnswered, event.GetTime().AsTime())
+	case *spindlev1.Event_ShareWait:
+		s.awaitsShare(kind.ShareWait, event.GetTime().AsTime())
 	case *spindlev1.Event_Warning:
 		s.warned[kind.Warning.GetMessage()] = true
 	case *spindlev1.Event_ItemCompleted:

@@ -64,7 +64,7 @@ type Turn struct {
 	// Rejections counts the answers that were handed back.
 	Rejections int
 	Usage      *spindlev1.Usage
-	Spending Spending
+	Spending   Spending
 	// StopReason is set once the turn has been asked to stop.
 	StopReason string
 	// Timing is where the turn's clock last stood in the log.
@@ -80,7 +80,7 @@ type Turn struct {
 	grants          Grants
 	waitingSince    time.Time
 	queuedSince     time.Time
-	deferredSince time.Time
+	deferredSince   time.Time
 	dispatches      []*spindlev1.CallDispatched
 	tools           []*toolUsage
 }

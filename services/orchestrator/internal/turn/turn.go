@@ -86,7 +86,7 @@ type runner struct {
 	acquit func()
 	// exits undo the turn's gates, and pass is that of the next request, once it has one.
 	exits []func()
-	pass extension.Pass
+	pass  extension.Pass
 	// files are the attachments that its sandboxes should have.
 	files []*spindlev1.Attachment
 	room  room

@@ -1,0 +1,116 @@
+// Package admission holds each tenant to its quotas, its share and its budgets. The API asks it
+// before it takes work on, and turns meet it as an extension. Work that nothing limits passes at no cost.
+package admission
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/ledger"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
+	"github.com/spindle/spindle/services/orchestrator/internal/share"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
+)
+
+// maxWait is how long a turn waits for its share at one time.
+const maxWait = 24 * time.Hour
+
+var errWaitedTooLong = fault.FailTurn(spindlev1.ErrorCode_ERROR_CODE_TENANT_QUOTA, "the turn has waited %s for its share: send its input again", maxWait)
+
+// Config is what admission stands on.
+type Config struct {
+	Tenants settings.Tenants
+	// Allowance returns that of a tenant which Tenants has been asked about. It never waits.
+	Allowance func(tenant uuid.UUID) *spindlev1.Allowance
+	Shares    *share.Client
+	Ledger    *ledger.Ledger
+	// StoredBytes measures a tenant's storage.
+	StoredBytes func(ctx context.Context, tenant uuid.UUID) (int64, error)
+	// Occupy counts a turn as having a slot on an executor.
+	Occupy func(share.Party) (release func())
+}
+
+// A Gate is safe for concurrent use.
+type Gate struct {
+	config  Config
+	places  places
+	storage storage
+
+	// life ends the watchers of processes, which lingering has by thread.
+	life      context.Context
+	end       context.CancelFunc
+	watchers  sync.WaitGroup
+	lingering sync.Map
+}
+
+// New returns a gate, which must be closed once no turn is running.
+func New(config Config) *Gate {
+	g := &Gate{config: config, places: places{held: map[placeKey]*place{}}, storage: storage{measure: config.StoredBytes}}
+	g.life, g.end = context.WithCancel(context.Background())
+	return g
+}
+
+// Close waits for the gate's goroutines.
+func (g *Gate) Close() {
+	g.end()
+	g.watchers.Wait()
+}
+
+// Register adds the hooks.
+func (g *Gate) Register(registry *extension.Registry) {
+	registry.TurnGates = append(registry.TurnGates, g.joinQueue, g.awaitSandboxes, g.awaitPlace)
+	registry.BeforeStep = append(registry.BeforeStep, g.checkStorage)
+	registry.Background = append(registry.Background, g.occupySlot)
+	registry.Parking = append(registry.Parking, g.watchProcesses)
+	registry.Cleanup = append(registry.Cleanup, func(ctx context.Context, turn *extension.Turn, ending *extension.Ending) {
+		if ending.UsedExecutor {
+			g.watchProcesses(ctx, turn)
+		}
+	})
+	registry.PrewarmVetoes = append(registry.PrewarmVetoes, func(turn *extension.Turn) bool {
+		return isBudgeted(turn, turn.Tenant.GetAllowance())
+	})
+	registry.RequestGate = g.admitRequest
+}
+
+// allowance is the tenant's as it is now, so that a change reaches turns that are running.
+func (g *Gate) allowance(ctx context.Context, turn *extension.Turn) (*spindlev1.Allowance, error) {
+	current, err := g.config.Tenants.Get(ctx, turn.Key.Tenant, func() (*spindlev1.TenantConfiguration, error) { return turn.Tenant, nil })
+	return current.GetAllowance(), err
+}
+
+func partyOf(turn *extension.Turn, allowance *spindlev1.Allowance) share.Party {
+	return share.Party{Tenant: turn.Key.Tenant, Weight: allowance.GetQuotas().GetWeight(), Priority: turn.Settings.GetPriority()}
+}
+
+// A wait tells a turn's followers what it waits for. Its zero value has said nothing.
+type wait struct{ said bool }
+
+func (w *wait) begin(turn *extension.Turn, why *spindlev1.ShareWait) {
+	w.said = true
+	_ = turn.Journal.Commit(func(log *thread.Log) { log.AwaitShare(why) }) // An error has ended the wait.
+}
+
+// end writes, by Commit or by Stage, that the wait is over.
+func (w *wait) end(write func(func(*thread.Log)) error) {
+	if w.said {
+		_ = write(func(log *thread.Log) { log.AwaitShare(nil) }) // The turn's next write fails too.
+	}
+}
+
+// CountRequest takes one of a tenant's requests off its rate, or refuses it.
+func (g *Gate) CountRequest(tenant uuid.UUID, quotas *spindlev1.Quotas) error {
+	if quotas.GetRequestsPerMinute() == 0 {
+		return nil
+	}
+	if retryAfter, allowed := g.config.Shares.Allow(tenant, quotas.GetRequestsPerMinute()); !allowed {
+		return fault.Later(retryAfter, "the tenant is over its %d requests a minute: try again in %s", quotas.GetRequestsPerMinute(), retryAfter.Round(time.Millisecond))
+	}
+	return nil
+}

@@ -1,0 +1,48 @@
+package settings
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+const limitsGroup = "limits"
+
+// defaultLimits are far beyond any turn that is getting somewhere.
+var defaultLimits = &spindlev1.Limits{MaxSteps: 2000, MaxRunningSeconds: 12 * 60 * 60}
+
+func defaultPriority(given *spindlev1.Settings) spindlev1.Priority {
+	if given.GetAttended() {
+		return spindlev1.Priority_PRIORITY_INTERACTIVE
+	}
+	return spindlev1.Priority_PRIORITY_BATCH
+}
+
+// lifts reports whether an entry is a limit that is higher than the one in some settings.
+func (e *entry) lifts(settings *spindlev1.Settings) bool {
+	held, has := e.field.in(settings)
+	switch {
+	case !has || !e.field.within(limitsGroup):
+		return false
+	case e.field.own.Kind() == protoreflect.DoubleKind:
+		return e.value.Float() > held.Float()
+	default:
+		return e.value.Int() > held.Int()
+	}
+}
+
+// keepLimits sets aside those of a layer's entries that would lift a limit, and returns what it may clear.
+func (c *composition) keepLimits(cleared []string, entries []*entry) []string {
+	for _, e := range entries {
+		if e.setAside == "" && e.lifts(c.merged) {
+			held := c.holding(e.field, "")
+			e.setAside = fmt.Sprintf("%s sets it to %s, and a later layer can only lower it", held.author, held.field.show(held.value))
+			c.objections = append(c.objections, objection{e, e.setAside})
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(cleared), func(path string) bool { return strings.HasPrefix(path+".", limitsGroup+".") })
+}

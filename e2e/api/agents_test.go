@@ -155,6 +155,6 @@ func TestBadSettingsAreRefusedWhereTheyAreGiven(t *testing.T) {
 		wantCode(t, guest.putPolicy(&spindlev1.Policy{Profiles: profiles}), code)
 	}
 	wantCode(t, second(guest.putAgent("a", &spindlev1.AgentSpec{Environment: bound(c.folder())[0].GetCreate()})), codes.PermissionDenied)
-	withPassword := &spindlev1.EnvironmentSpec{Source: &spindlev1.EnvironmentSpec_Git{Git: &spindlev1.GitSource{Url: "https://me:pw@example.invalid/r"}}}
+	withPassword := &spindlev1.EnvironmentSpec{Source: &spindlev1.EnvironmentSpec_Git{Git: &spindlev1.GitSource{Url: "https://me:pw@example.invalid/r"}}} //nolint:gosec // It is made up, to be refused.
 	wantCode(t, second(guest.putAgent("a", &spindlev1.AgentSpec{Environment: withPassword})), codes.InvalidArgument, "spec.environment.git.url")
 }

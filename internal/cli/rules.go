@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -13,7 +11,6 @@ import (
 	"github.com/spindle/spindle/frontends/terminal"
 	"github.com/spindle/spindle/internal/config/settingsfile"
 	"github.com/spindle/spindle/internal/rules"
-	"github.com/spindle/spindle/internal/text"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -61,10 +58,9 @@ func listRules(ctx context.Context, api *client.Client, _ []string) error {
 	if err != nil {
 		return err
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	cell := func(value string) string { return terminal.Harmless(text.OneLine(value)) }
+	table := newListing("DECISION", "PATTERN", "ORIGIN", "JUSTIFICATION")
 	for _, rule := range configuration.GetPolicy().GetSettings().GetRules() {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", rules.DecisionName(rule.GetDecision()), cell(rules.Pattern(rule)), cell(rule.GetOrigin()), cell(rule.GetJustification()))
+		table.row(rules.DecisionName(rule.GetDecision()), rules.Pattern(rule), rule.GetOrigin(), rule.GetJustification())
 	}
 	return table.Flush()
 }

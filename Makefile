@@ -8,7 +8,7 @@ RUN_NEEDS := bwrap postgres git
 TEST_NEEDS := $(RUN_NEEDS) ca-certificates curl gcc node npm pgbouncer pip venv shellcheck tmux
 CONDA_NEEDS := docker-compose etcd kubernetes-client kubernetes-helm kubernetes-server seaweedfs
 
-.PHONY: build demo test test-conda chaos lint generate bench
+.PHONY: build demo test test-conda test-cgroup2 chaos lint generate bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/spindle ./cmd/spindle
@@ -29,6 +29,11 @@ test-conda: $(CONDA)/installed
 	PATH="$(abspath $(CONDA))/bin:$$PATH:/usr/sbin:/sbin" RAPID_SEED=$(SEED) \
 		go test -count 1 -tags conda ./e2e/deploy ./services/executor/internal/checkpoint/...
 	PATH="$(abspath $(CONDA))/bin:$$PATH" go test -count 1 -tags conda -run S3 ./e2e/binary
+
+# The tests of limits on cgroup v2, in an emulated machine.
+test-cgroup2:
+	scripts/install-packages $(RUN_NEEDS) qemu-system-x86_64
+	scripts/test-cgroup2
 
 # `make test` runs a short version. CHAOS='-seed N' repeats a run's faults.
 chaos:

@@ -3,18 +3,13 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/spindle/spindle/client"
-	"github.com/spindle/spindle/frontends/terminal"
 	"github.com/spindle/spindle/internal/config/settingsfile"
-	"github.com/spindle/spindle/internal/text"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -68,15 +63,14 @@ func getAgent(ctx context.Context, api *client.Client, args []string) error {
 }
 
 func listAgents(ctx context.Context, api *client.Client, args []string) error {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	table := newListing("AGENT", "CREATED", "DESCRIPTION")
 	for token, more := "", true; more; more = token != "" {
 		page, err := agentsPage(ctx, api, args, token)
 		if err != nil {
 			return err
 		}
 		for _, agent := range page.GetAgents() {
-			fmt.Fprintf(table, "%s@%d\t%s\t%s\n", agent.GetName(), agent.GetVersion(),
-				agent.GetCreateTime().AsTime().Format(time.RFC3339), terminal.Harmless(text.OneLine(agent.GetSpec().GetDescription())))
+			table.row(fmt.Sprintf("%s@%d", agent.GetName(), agent.GetVersion()), timeText(agent.GetCreateTime()), agent.GetSpec().GetDescription())
 		}
 		token = page.GetNextPageToken()
 	}

@@ -5,17 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/spindle/spindle/client"
-	"github.com/spindle/spindle/frontends/terminal"
 	"github.com/spindle/spindle/internal/skill"
 	"github.com/spindle/spindle/internal/skill/search"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -89,10 +86,10 @@ func listSkills(ctx context.Context, api *client.Client, _ []string) error {
 	if err != nil {
 		return err
 	}
-	look, table := terminal.LookOf(os.Stdout), tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	table := newListing("SKILL", "DESCRIPTION")
 	for _, each := range listed.GetSkills() {
 		description := skill.Shorten(cmp.Or(each.GetShortDescription(), each.GetDescription()), listedDescriptionChars)
-		_, _ = fmt.Fprintf(table, "%s\t%s\n", look.Paint(terminal.Plain, each.GetName()), look.Paint(terminal.Plain, description)) // Flush reports a failure.
+		table.row(each.GetName(), description)
 	}
 	return table.Flush()
 }

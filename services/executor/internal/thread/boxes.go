@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 
+	"google.golang.org/protobuf/proto"
+
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/fault"
@@ -58,8 +60,11 @@ func boxKey(scope *executorv1.Scope) string {
 		mode = spindlev1.SandboxMode_SANDBOX_MODE_WORKSPACE_WRITE
 	}
 	set := func(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
-	return fmt.Sprintf("%q %d %d %q %q %q", scope.GetWorkspace().GetId(), scope.GetWorkspace().GetGeneration(),
-		mode, set(permissions.GetAllowedHosts()), set(permissions.GetWritablePaths()), set(permissions.GetReadablePaths()))
+	variables, _ := proto.MarshalOptions{Deterministic: true}.Marshal(scope.GetVariables()) // It was decoded just now.
+	return fmt.Sprintf("%q %d %d %q %q", scope.GetWorkspace().GetId(), scope.GetWorkspace().GetGeneration(), mode, variables, [][]string{
+		set(permissions.GetAllowedHosts()), set(permissions.GetWritablePaths()), set(permissions.GetReadablePaths()),
+		set(permissions.GetDeniedHosts()), set(permissions.GetDeniedPaths()), set(permissions.GetReadOnlyPaths()),
+	})
 }
 
 // box returns the scope's sandbox, and starts it if need be.
@@ -120,6 +125,7 @@ func (v *visit) startBox(ctx context.Context) (*box, error) {
 		return nil, err
 	}
 	spec.Dir, spec.Inputs, spec.Skills, b.writes = homeDir(v.dir, b.workspace.GetId()), inputs, skills, spec.Writes()
+	spec.Variables, spec.Defaults["CODEX_THREAD_ID"] = v.scope.GetVariables(), v.scope.GetOwner().GetThreadId()
 	if spec.Limits = v.limits(); v.site.Files() != "" {
 		spec.Stored = []string{v.site.Files()}
 	}

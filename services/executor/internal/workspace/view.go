@@ -20,8 +20,9 @@ var protectedNames = []string{".git", ".codex", ".agents"}
 
 // A View is what one set of permissions shows of a workspace and of the host.
 type View struct {
-	spec sandbox.Spec
-	root sandbox.Mount
+	spec        sandbox.Spec
+	root        sandbox.Mount
+	permissions *spindlev1.Permissions
 	// grants are the paths that may be written. One that does not exist has no Checked.
 	grants []sandbox.Mount
 	// protected are the paths in the workspace that are read-only, whether or not they exist.
@@ -35,7 +36,7 @@ type View struct {
 // and if that is empty the view is good only as a check of what needs no files.
 func (s *Store) View(files string, workspace *executorv1.Workspace, permissions *spindlev1.Permissions) (*View, error) {
 	source := workspace.GetEnvironment().GetSpec()
-	v := &View{spec: sandbox.Spec{User: sandbox.Unprivileged(), Env: source.GetEnv(), AllowedHosts: permissions.GetAllowedHosts()}}
+	v := &View{permissions: permissions, spec: sandbox.Spec{User: sandbox.Unprivileged(), Env: source.GetEnv(), AllowedHosts: permissions.GetAllowedHosts()}}
 	v.spec.Defaults = map[string]string{}
 	v.inImage, v.home = source.GetImage() != nil, cmp.Or(workspace.GetEnvironment().GetSystem().GetHome(), sandbox.Home)
 	var err error
@@ -207,5 +208,9 @@ func (v *View) Open() (sandbox.Spec, error) {
 			spec.Mounts, spec.Guards = append(spec.Mounts, mount), append(spec.Guards, mount)
 		}
 	}
-	return spec, nil
+	err := v.restrict(&spec)
+	if err != nil {
+		spec.Release()
+	}
+	return spec, err
 }

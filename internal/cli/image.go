@@ -20,7 +20,7 @@ import (
 const maxSetupFileBytes = 1 << 20
 
 // imageFlagNames are those that imageFlags registers.
-var imageFlagNames = []string{"image", "image-folder", "setup", "setup-host", "setup-key"}
+var imageFlagNames = []string{"in-image", "image-folder", "setup", "setup-host", "setup-key"}
 
 // imageFlags say what a task's environment has besides its files.
 type imageFlags struct {
@@ -30,7 +30,7 @@ type imageFlags struct {
 
 func (f *imageFlags) register(command *cobra.Command) {
 	flags := command.Flags()
-	flags.StringVar(&f.reference, "image", "", "run commands in this OCI `IMAGE`, in place of your own programs")
+	flags.StringVar(&f.reference, "in-image", "", "run commands in this OCI `IMAGE`, in place of your own programs")
 	flags.StringVar(&f.folder, "image-folder", "", "work on a copy of this `FOLDER` of the image, in place of the current repository")
 	flags.StringVar(&f.script, "setup", "", "first run the shell script in `FILE`, unless its result is cached")
 	flags.StringSliceVar(&f.hosts, "setup-host", nil, "let that script reach `HOST`, as --allow-host does for commands (repeatable)")
@@ -43,7 +43,7 @@ func (f *imageFlags) parse() (_ *spindlev1.EnvironmentSpec, err error) {
 	if f.reference != "" {
 		spec.Image = &spindlev1.Image{Reference: f.reference}
 		if protovalidate.Validate(spec) != nil {
-			return nil, exitUsage.errorf("--image is %q: use a name such as registry.example.com/team/tools:1.2", f.reference)
+			return nil, exitUsage.errorf("--in-image is %q: use a name such as registry.example.com/team/tools:1.2", f.reference)
 		}
 	}
 	if f.folder != "" {

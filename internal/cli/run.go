@@ -77,7 +77,7 @@ Exit codes: 0 completed, 1 turn failed, 2 usage, 3 cannot run, 130 interrupted.`
 func (f *runFlags) refuseConflicts(command *cobra.Command, _ []string) error {
 	given := command.Flags().Changed
 	// An unset shell variable must not turn a run on a server into a local one.
-	for _, name := range []string{"server", "thread", "agent", "profile", "sandbox", "ask-for-approval", "output-schema", "image", "image-folder", "setup"} {
+	for _, name := range []string{"server", "thread", "agent", "profile", "sandbox", "ask-for-approval", "output-schema", "in-image", "image-folder", "setup"} {
 		if given(name) && command.Flag(name).Value.String() == "" {
 			return fmt.Errorf("--%s is empty", name)
 		}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -187,13 +186,6 @@ func (f *runFlags) runHere(ctx context.Context, job *task) error {
 		return err
 	}
 	return attended(ctx, func(user attention) error { return job.runPrivately(user, models) })
-}
-
-func hostPaths(layers ...*spindlev1.Settings) (paths []string) {
-	for _, layer := range layers {
-		paths = slices.Concat(paths, layer.GetPermissions().GetWritablePaths(), layer.GetPermissions().GetReadablePaths())
-	}
-	return paths
 }
 
 func (f *runFlags) runOnServer(user attention, job *task) error {

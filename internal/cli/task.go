@@ -175,6 +175,9 @@ func keepUnset(given, current *spindlev1.Permissions, cleared []string) {
 	keep(&given.AllowedHosts, "allowed_hosts", current.GetAllowedHosts())
 	keep(&given.WritablePaths, "writable_paths", current.GetWritablePaths())
 	keep(&given.ReadablePaths, "readable_paths", current.GetReadablePaths())
+	keep(&given.DeniedPaths, "denied_paths", current.GetDeniedPaths())
+	keep(&given.ReadOnlyPaths, "read_only_paths", current.GetReadOnlyPaths())
+	keep(&given.DeniedHosts, "denied_hosts", current.GetDeniedHosts())
 }
 
 func refusal(err error) error {

@@ -4,6 +4,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
 func realWorkingDir() (string, error) {
@@ -71,4 +76,22 @@ func allowedDirs(root string, writable []string) ([]string, error) {
 		}
 	}
 	return dirs, nil
+}
+
+// hostPaths returns those that some layers name, themselves or in the permission profile that they select.
+func hostPaths(layers ...*spindlev1.Settings) (paths []string) {
+	merged := &spindlev1.Settings{}
+	for _, layer := range layers {
+		proto.Merge(merged, layer)
+	}
+	permissions, unseen := merged.GetPermissions(), merged.GetPermissionProfiles()
+	for name := merged.GetDefaultPermissions(); ; {
+		paths = slices.Concat(paths, permissions.GetWritablePaths(), permissions.GetReadablePaths())
+		profile := unseen[name]
+		if profile == nil {
+			return slices.DeleteFunc(paths, func(path string) bool { return !filepath.IsAbs(path) })
+		}
+		delete(unseen, name)
+		permissions, name = profile.GetPermissions(), profile.GetExtends()
+	}
 }

@@ -132,13 +132,6 @@ func notice(turn *extension.Turn, environment custody.Environment, lost []*call)
 	}
 	lines := []string{subject + " has been restored from a checkpoint, perhaps on another machine. " +
 		"Processes that you had started there have ended, and your home folder and /tmp may be empty."}
-	if system := environment.Proto.GetSystem(); system.GetImage() != "" {
-		lines[0] = subject + " has been restored from a checkpoint, perhaps on another machine. Processes that you had started there have ended, " +
-			"and /tmp may be empty. All else outside the workspace is again as it was when the environment was made: " +
-			"packages that you installed, and your changes to your home folder, are gone."
-	} else if system != nil {
-		lines[0] += " What the set-up script put in your home folder is there again."
-	}
 	switch {
 	case len(lost) == 0:
 		lines = append(lines, "All that your calls did to the workspace's files is still there.")

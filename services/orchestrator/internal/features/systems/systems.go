@@ -4,6 +4,7 @@ package systems
 
 import (
 	"context"
+	"fmt"
 	"html"
 	"slices"
 	"strings"
@@ -26,6 +27,8 @@ func render(_ context.Context, turn *extension.Turn) (extension.Rendering, error
 	if !slices.ContainsFunc(turn.Environments, func(e *spindlev1.Environment) bool { return e.GetSystem() != nil }) {
 		return extension.Rendering{}, nil
 	}
+	var forked bool
+	err := turn.Journal.Read(func(log *thread.Log) { forked = log.Summary().GetFork() != nil })
 	var lines []string
 	for _, in := range turn.Sandboxes {
 		if in.Environment().GetSystem() == nil {
@@ -34,14 +37,20 @@ func render(_ context.Context, turn *extension.Turn) (extension.Rendering, error
 			lines = append(lines, "In environment "+in.Environment().GetId()+":")
 		}
 		lines = append(lines, describe(in)...)
-	}
-	var forked bool
-	err := turn.Journal.Read(func(log *thread.Log) { forked = log.Summary().GetFork() != nil })
-	if forked { // With its id, a fork of a fork is told again.
-		lines = append(lines, "This thread was forked here, as "+turn.Key.ID.String()+". It has the workspace, but none of the packages, "+
-			"home files or other changes outside it that were made before the fork, beyond the image's and the set-up script's own.")
+		if generation := in.Workspace().Environment().Workspace.GetGeneration(); forked || generation > 1 {
+			// The text differs after each fork, move and revert, and so is said again.
+			lines = append(lines, fmt.Sprintf("The environment was set up afresh for thread %s, generation %d, after a fork, a move or a revert. %s",
+				turn.Key.ID, generation, losses(in.Environment())))
+		}
 	}
 	return extension.Rendering{Text: strings.Join(lines, "\n")}, err
+}
+
+func losses(environment *spindlev1.Environment) string {
+	if environment.GetSpec().GetImage() == nil {
+		return "Your home folder has what the set-up script put there, and may have lost what you did."
+	}
+	return "All outside the workspace is as it was when the environment was made: packages that you installed before that, and your changes to your home folder, are gone."
 }
 
 func describe(in sandbox.Sandbox) (lines []string) {

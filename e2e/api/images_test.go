@@ -1,0 +1,90 @@
+package api_test
+
+import (
+	"strings"
+	"testing"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"google.golang.org/grpc/codes"
+
+	"github.com/spindle/spindle/internal/imagetest"
+	"github.com/spindle/spindle/internal/scripted"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+func creating(spec *spindlev1.EnvironmentSpec) *spindlev1.CreateThreadRequest {
+	return &spindlev1.CreateThreadRequest{Environments: []*spindlev1.EnvironmentChoice{{Choice: &spindlev1.EnvironmentChoice_Create{Create: spec}}}}
+}
+
+// testbed returns an image whose version is in /version, and whose working directory has one file.
+func testbed(t *testing.T, version string) v1.Image {
+	return imagetest.Image(t, v1.Config{WorkingDir: "/testbed"},
+		imagetest.Layer(t, imagetest.Programs(t, "bash", "cat", "ls")...),
+		imagetest.Layer(t, imagetest.File("version", version+"\n"), imagetest.File("testbed/module", "buggy\n"), imagetest.Folder("opt", 0o755)))
+}
+
+// told counts how often the model's last prompt has a text.
+func (c *cluster) told(text string) int { return strings.Count(string(c.lastRequest().Body), text) }
+
+func TestAThreadKeepsItsImageAndIsToldWhatElseItLoses(t *testing.T) {
+	t.Parallel()
+	c, registry := newCluster(t, func(r *scripted.Request) reply {
+		if r.UserText() == "patch" {
+			return steps(reply{addFile("/opt/patched")})(r)
+		}
+		return obey(r)
+	}, options{orchestrator: shortPatience}), imagetest.NewRegistry(t)
+	team := c.team(&spindlev1.Allowance{PrivateHosts: []string{registry.Host}})
+	thread := team.create(creating(&spindlev1.EnvironmentSpec{
+		Image:  &spindlev1.Image{Reference: registry.Push("testbed:latest", testbed(t, "first"))},
+		Source: &spindlev1.EnvironmentSpec_FromImage{FromImage: &spindlev1.ImageSource{}},
+		Setup:  &spindlev1.Setup{Script: "echo >/opt/set-up; echo prepared >>module"},
+	}))
+	registry.Push("testbed:latest", testbed(t, "second"))
+	const look, gone = "cat /version module; ls /opt", "packages that you installed"
+	first := thread.ask("echo fixed >>module; echo >/opt/installed")
+	thread.saved(first)
+	contains(t, string(first.GetDiffs()[0].GetPatch()), " prepared\n+fixed\n")
+	thread.ask("patch")
+	contains(t, thread.ask(look).GetAnswer(), "first\nbuggy\nprepared\nfixed\ninstalled\npatched\nset-up\n")
+	equal(t, "what the model is told", []int{c.told("You may change all its files"), c.told("/testbed</cwd>") + c.told(`/testbed\u003c/cwd`), c.told(gone)}, []int{1, 1, 0})
+
+	const kept = "first\nbuggy\nprepared\nfixed\nset-up\n"
+	fork := thread.fork("")
+	contains(t, fork.ask(look).GetAnswer(), kept)
+	contains(t, fork.fork("").ask(look).GetAnswer(), kept)
+	equal(t, "notices of a fork", c.told(gone), 2)
+
+	check(t, thread.revert(keeping(first)))
+	reverted := thread.ask(look + "; echo >/opt/again")
+	contains(t, reverted.GetAnswer(), kept)
+	equal(t, "notices after a revert", c.told(gone), 1)
+
+	thread.saved(reverted)
+	c.executor.crash()
+	c.addExecutor()
+	contains(t, thread.ask(look).GetAnswer(), kept)
+	equal(t, "notices after a move", c.told(gone), 2)
+	_, patch := thread.rest("GET", thread.environmentPath()+"/patch", "")
+	contains(t, patch, " prepared\n+fixed\n")
+}
+
+func TestASetUpScriptIsHeldToTheTenantsHosts(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, obey)
+	check(t, c.putPolicy(&spindlev1.Policy{
+		Requirements: &spindlev1.Requirements{AllowedHosts: []string{"*.example.invalid"}},
+		Settings:     &spindlev1.Settings{Permissions: &spindlev1.Permissions{DeniedHosts: []string{"bad.example.invalid"}}},
+	}))
+	with := func(setup *spindlev1.Setup) *spindlev1.CreateThreadRequest { return creating(&spindlev1.EnvironmentSpec{Setup: setup}) }
+	refused := func(setup *spindlev1.Setup, mentions ...string) {
+		t.Helper()
+		wantCode(t, second(c.threads.CreateThread(t.Context(), with(setup))), codes.InvalidArgument, mentions...)
+	}
+	refused(&spindlev1.Setup{Script: "true", AllowedHosts: []string{"other.invalid"}}, "setup.allowed_hosts", "the tenant's requirement")
+	refused(&spindlev1.Setup{Script: "echo broken; false"}, "exit code 1", "broken")
+	refused(&spindlev1.Setup{Script: strings.Repeat("#", 64<<10+1)}, "script", "65536")
+	refused(&spindlev1.Setup{Script: "true", TimeoutSeconds: 1501}, "timeout_seconds")
+	made := c.create(with(&spindlev1.Setup{Script: "true", AllowedHosts: []string{"*.example.invalid"}})).get()
+	equal(t, "denied hosts", made.GetEnvironments()[0].GetSpec().GetSetup().GetDeniedHosts(), []string{"bad.example.invalid"})
+}

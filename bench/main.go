@@ -31,6 +31,8 @@ type options struct {
 	// format is the one in which Spindle speaks to the model.
 	format   scripted.Format
 	markdown bool
+	// unlimited leaves Spindle without quotas and budgets.
+	unlimited bool
 }
 
 func main() {
@@ -64,6 +66,7 @@ func parseFlags() (opts options, err error) {
 	flag.StringVar(&opts.codex, "codex", nativeCodex("."), "the `path` of Codex's native binary")
 	flag.StringVar(&opts.parent, "dir", defaultParent, "work within this `folder`, which should be on a disk and outside /tmp")
 	flag.BoolVar(&opts.markdown, "markdown", false, "print the tables as Markdown")
+	flag.BoolVar(&opts.unlimited, "unlimited", false, "run Spindle without quotas, budgets or a model's capacity")
 	workloadNames := flag.String("workloads", names(workloads), "the workloads to run, as a `list`")
 	systemNames := flag.String("systems", names(systems), "the systems to measure, as a `list`; Spindle is given SPINDLE_PPROF")
 	flag.StringVar((*string)(&opts.format), "format", string(scripted.Responses), fmt.Sprintf("the `API` in which Spindle calls the model: one of %s", scripted.Formats))

@@ -29,17 +29,21 @@ const (
 	logTailBytes = 1000
 )
 
-// providerConfig is all of Spindle's configuration, and the start of Codex's.
+// providerConfig starts each system's configuration. It ends within the provider's table.
 const providerConfig = `model = "` + modelName + `"
 model_provider = "bench"
-model_providers.bench = { name = "bench", base_url = %q, %s }
+%s
+[model_providers.bench]
+name = "bench"
+base_url = %q
+%s
 `
 
 // formatKeys has the keys of a provider that speaks each format.
 var formatKeys = map[scripted.Format]string{
 	scripted.Responses:       `wire_api = "responses"`,
-	scripted.ResponsesLite:   `wire_api = "responses", models = { "` + modelName + `" = { responses_lite = true } }`,
-	scripted.ResponsesSocket: `wire_api = "responses", supports_websockets = true`,
+	scripted.ResponsesLite:   `models."` + modelName + `".responses_lite = true`,
+	scripted.ResponsesSocket: `supports_websockets = true`,
 	scripted.Chat:            `wire_api = "chat"`,
 	scripted.Messages:        `wire_api = "messages"`,
 }
@@ -135,7 +139,7 @@ func (r *runner) start(ctx context.Context, sys system) (*server, error) {
 			return nil, err
 		}
 	}
-	if err := os.WriteFile(s.config, []byte(fmt.Sprintf(providerConfig, r.model.baseURL(), formatKeys[r.formatOf(sys)])+sys.config), 0o644); err != nil {
+	if err := os.WriteFile(s.config, []byte(r.configOf(sys)), 0o644); err != nil {
 		return nil, err
 	}
 	if s.address, err = freeAddress(); err != nil {
@@ -147,11 +151,22 @@ func (r *runner) start(ctx context.Context, sys system) (*server, error) {
 	if err := s.launch(); err != nil {
 		return nil, err
 	}
-	if err := s.awaitListener(ctx); err != nil {
+	if err = s.awaitListener(ctx); err == nil && r.limits(sys) {
+		err = s.setAllowance(ctx)
+	}
+	if err != nil {
 		s.stop()
 		return nil, s.explain(err)
 	}
 	return s, nil
+}
+
+func (r *runner) configOf(sys system) string {
+	config := fmt.Sprintf(providerConfig, sys.config, r.model.baseURL(), formatKeys[r.formatOf(sys)])
+	if r.limits(sys) {
+		config += limitsConfig
+	}
+	return config
 }
 
 func freeAddress() (string, error) {

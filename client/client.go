@@ -52,6 +52,7 @@ type Client struct {
 	Environments  spindlev1.EnvironmentServiceClient
 	Agents        spindlev1.AgentServiceClient
 	Configuration spindlev1.ConfigurationServiceClient
+	Usage         spindlev1.UsageServiceClient
 	Facts         spindlev1.FactServiceClient
 	Models        spindlev1.ModelServiceClient
 	Members       spindlev1.MemberServiceClient
@@ -121,6 +122,7 @@ func (c *Client) use(conn grpc.ClientConnInterface) {
 	c.Threads = spindlev1.NewThreadServiceClient(conn)
 	c.Environments = spindlev1.NewEnvironmentServiceClient(conn)
 	c.Agents = spindlev1.NewAgentServiceClient(conn)
+	c.Usage = spindlev1.NewUsageServiceClient(conn)
 	c.Configuration = spindlev1.NewConfigurationServiceClient(conn)
 	c.Facts = spindlev1.NewFactServiceClient(conn)
 	c.Models = spindlev1.NewModelServiceClient(conn)

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"time"
 
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
@@ -18,7 +19,7 @@ const (
 	longestPause = time.Second
 )
 
-// repeat makes a call until the server is available.
+// repeat makes a call until the server is available, and its tenant within its quotas.
 func (c *Client) repeat(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 	ctx = withIdempotencyKey(ctx, request)
 	wait := outage{patience: c.patience}
@@ -50,13 +51,14 @@ type outage struct {
 
 // sitOut pauses and reports true if another attempt should follow the one that gave err.
 func (o *outage) sitOut(ctx context.Context, err error) bool {
-	if status.Code(err) != codes.Unavailable {
+	advised := retryHint(err)
+	if status.Code(err) != codes.Unavailable && advised == 0 {
 		return false
 	}
 	if o.began.IsZero() {
 		o.began = time.Now()
 	}
-	o.pause = min(max(2*o.pause, firstPause), longestPause)
+	o.pause = max(min(max(2*o.pause, firstPause), longestPause), advised)
 	if time.Since(o.began)+o.pause > o.patience {
 		return false
 	}
@@ -66,6 +68,16 @@ func (o *outage) sitOut(ctx context.Context, err error) bool {
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// retryHint returns how long a server asks for before another attempt, or zero.
+func retryHint(err error) time.Duration {
+	for _, detail := range status.Convert(err).Details() {
+		if hint, is := detail.(*errdetails.RetryInfo); is {
+			return hint.GetRetryDelay().AsDuration()
+		}
+	}
+	return 0
 }
 
 // end notes that the server is back.

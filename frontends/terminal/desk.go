@@ -48,9 +48,12 @@ func (d *desk) receive(event *spindlev1.Event) {
 		return
 	}
 	d.dismiss()
-	if event.GetQuestionAnswered().GetAnswer().GetDecision() == spindlev1.Decision_DECISION_WITHDRAWN {
+	switch event.GetQuestionAnswered().GetAnswer().GetDecision() {
+	case spindlev1.Decision_DECISION_WITHDRAWN:
 		d.Asker.Moot("The question was withdrawn.")
-	} else {
+	case spindlev1.Decision_DECISION_EXPIRED:
+		d.Asker.Moot("The question has expired.")
+	default:
 		d.Asker.Moot("The question was answered elsewhere.")
 	}
 }

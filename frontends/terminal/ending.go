@@ -129,8 +129,21 @@ func tokens(turn *spindlev1.Turn) string {
 	if profile := turn.GetProfile(); profile != nil && profile.TimeToFirstTokenMs != nil {
 		first = "first token " + duration(profile.GetTimeToFirstTokenMs())
 	}
-	return fmt.Sprintf("%s · tokens: %s in (%s cached), %s out (%s reasoning)", first,
+	line := fmt.Sprintf("%s · tokens: %s in (%s cached), %s out (%s reasoning)", first,
 		count(usage.GetInputTokens()), count(usage.GetCachedInputTokens()), count(usage.GetOutputTokens()), count(usage.GetReasoningOutputTokens()))
+	if cost := turn.GetSpend().GetNanoUsd(); cost > 0 {
+		line += " · " + Dollars(cost)
+	}
+	return line
+}
+
+// Dollars shows billionths of a US dollar: in cents, and in hundredths of those below a dollar.
+func Dollars(nanos int64) string {
+	format := "$%.2f"
+	if nanos > 0 && nanos < 1e9 {
+		format = "$%.4f"
+	}
+	return message.NewPrinter(language.English).Sprintf(format, float64(nanos)/1e9)
 }
 
 func duration(ms int64) string {

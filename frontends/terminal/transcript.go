@@ -88,6 +88,8 @@ func newsIn(event *spindlev1.Event) string {
 		return "Leaving out history that the provider refuses: " + event.GetHistoryRepaired().GetCause().GetMessage()
 	case event.GetExecutorWait().GetReason() != "":
 		return "Waiting for an executor: " + event.GetExecutorWait().GetReason()
+	case event.GetShareWait().GetReason() != "":
+		return "Waiting: " + event.GetShareWait().GetReason()
 	case lost > 0:
 		return fmt.Sprintf("An executor was lost, and with it the changes of %d of the model's calls. The model has been told which.", lost)
 	case event.GetStepStarted().GetCompaction() != 0:

@@ -12,6 +12,8 @@ func (c *call) decide(answer *spindlev1.Answer) {
 	accepted, rerun := span{Green, "✓ approved"}, c.question.GetCommand().GetRerun()
 	switch decision := answer.GetDecision(); {
 	case decision == spindlev1.Decision_DECISION_WITHDRAWN:
+	case decision == spindlev1.Decision_DECISION_EXPIRED:
+		c.verdicts = append(c.verdicts, span{c.refusal().style, "✗ nobody answered in time"})
 	case decision == spindlev1.Decision_DECISION_DECLINE || decision == spindlev1.Decision_DECISION_CANCEL:
 		c.verdicts = append(c.verdicts, c.refusal())
 	case c.question.GetUserInput() != nil:

@@ -95,6 +95,11 @@ func (n *Narrator) tellWithinTurn(out Listener, event *spindlev1.Event) {
 		if reason := kind.ExecutorWait.GetReason(); reason != "" {
 			n.warn(out, "waiting for an executor: "+reason)
 		}
+	case *spindlev1.Event_ShareWait:
+		if reason := kind.ShareWait.GetReason(); reason != "" && reason != n.turn.lastWait {
+			n.turn.lastWait = reason
+			n.warn(out, "waiting: "+reason)
+		}
 	case *spindlev1.Event_StepCompleted:
 		n.used(out, kind.StepCompleted.GetUsage())
 	case *spindlev1.Event_TurnStopRequested:

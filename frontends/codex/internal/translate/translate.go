@@ -94,6 +94,8 @@ var errorInfos = map[spindlev1.ErrorCode]any{
 	spindlev1.ErrorCode_ERROR_CODE_PROVIDER_UNAVAILABLE: "serverOverloaded",
 	spindlev1.ErrorCode_ERROR_CODE_RATE_LIMITED:         "rateLimitExceeded",
 	spindlev1.ErrorCode_ERROR_CODE_QUOTA_EXCEEDED:       "usageLimitExceeded",
+	spindlev1.ErrorCode_ERROR_CODE_BUDGET_EXCEEDED:      "usageLimitExceeded",
+	spindlev1.ErrorCode_ERROR_CODE_TENANT_QUOTA:         "usageLimitExceeded",
 	spindlev1.ErrorCode_ERROR_CODE_STREAM_BROKEN:        map[string]wire.Empty{"responseStreamDisconnected": {}},
 	spindlev1.ErrorCode_ERROR_CODE_CONTEXT_OVERFLOW:     "contextWindowExceeded",
 	spindlev1.ErrorCode_ERROR_CODE_REQUEST_REJECTED:     "badRequest",

@@ -27,6 +27,8 @@ type turn struct {
 	// steers has the inputs that wait to join the turn.
 	steers   map[string]bool
 	stopping bool
+	// lastWait is the last reason for which it waited for its share, which is not told at every step.
+	lastWait string
 }
 
 func (n *Narrator) newTurn(running *spindlev1.Turn) *turn {

@@ -95,7 +95,8 @@ func (s stack) compose() (*composition, error) {
 }
 
 func (c *composition) lay(by author, cleared []string, entries []*entry) {
-	c.apply(by, c.keepLimits(cleared, entries), entries)
+	c.keepLimits(entries)
+	c.apply(by, cleared, entries)
 	c.choices = append(c.choices, choice{cmp.Or(c.merged.GetModelProvider(), c.usual.GetModelProvider()), cmp.Or(c.merged.GetModel(), c.usual.GetModel())})
 }
 

@@ -66,7 +66,9 @@ func entriesOf(by author, layer *spindlev1.Settings) (entries []*entry) {
 // apply lays a layer's entries over what is there. Those that are set aside already are only noted.
 func (l *ledger) apply(by author, cleared []string, entries []*entry) {
 	for _, path := range cleared {
-		l.withdraw(path, "cleared by "+by.String())
+		if !namesLimits(path) {
+			l.withdraw(path, "cleared by "+by.String())
+		}
 	}
 	if slices.ContainsFunc(entries, func(e *entry) bool { return e.field == policyField && e.setAside == "" }) {
 		l.withdraw("approvals", "replaced by "+by.String())

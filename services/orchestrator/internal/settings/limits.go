@@ -2,7 +2,6 @@ package settings
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -35,8 +34,8 @@ func (e *entry) lifts(settings *spindlev1.Settings) bool {
 	}
 }
 
-// keepLimits sets aside those of a layer's entries that would lift a limit, and returns what it may clear.
-func (c *composition) keepLimits(cleared []string, entries []*entry) []string {
+// keepLimits sets aside those of a layer's entries that would lift a limit.
+func (c *composition) keepLimits(entries []*entry) {
 	for _, e := range entries {
 		if e.setAside == "" && e.lifts(c.merged) {
 			held := c.holding(e.field, "")
@@ -44,5 +43,7 @@ func (c *composition) keepLimits(cleared []string, entries []*entry) []string {
 			c.objections = append(c.objections, objection{e, e.setAside})
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(cleared), func(path string) bool { return strings.HasPrefix(path+".", limitsGroup+".") })
 }
+
+// namesLimits reports whether a path is one that no layer can clear of the earlier ones.
+func namesLimits(path string) bool { return strings.HasPrefix(path+".", limitsGroup+".") }

@@ -15,10 +15,10 @@ import (
 )
 
 type turnMetrics struct {
-	ttft, ttfm, queueWait   prometheus.Histogram
-	duration, phases, tools *prometheus.HistogramVec
-	tokens                  *prometheus.CounterVec
-	requests, retries       prometheus.Counter
+	ttft, ttfm, queueWait, shareWait prometheus.Histogram
+	duration, phases, tools          *prometheus.HistogramVec
+	tokens                           *prometheus.CounterVec
+	requests, retries, cost          prometheus.Counter
 }
 
 // Extension returns the extension that records into a Prometheus registry.
@@ -34,6 +34,8 @@ func Extension(into prometheus.Registerer) extension.Extension {
 		ttft:      factory.NewHistogram(seconds("turn_ttft", "From a turn's start to the model's first token.")),
 		ttfm:      factory.NewHistogram(seconds("turn_ttfm", "From a turn's start to its first complete agent message.")),
 		queueWait: factory.NewHistogram(seconds("turn_queue_wait", "From accepting an input to starting its turn.")),
+		shareWait: factory.NewHistogram(seconds("turn_share_wait", "A turn's waits for its tenant's quota, a model's capacity or a crowded budget.")),
+		cost:      factory.NewCounter(total("cost_usd", "What ended turns were charged, in US dollars.")),
 		duration:  factory.NewHistogramVec(seconds("turn_duration", "From a turn's start to its end."), []string{"status"}),
 		phases:    factory.NewHistogramVec(seconds("turn_phase", "A turn's time in each of the six buckets."), []string{"phase"}),
 		tools:     factory.NewHistogramVec(seconds("tool_call", "From a tool call's start to its result."), []string{"tool", "status"}),
@@ -79,6 +81,8 @@ func (m *turnMetrics) turnEnded(fact *spindlev1.TurnFact) {
 	} {
 		m.tokens.WithLabelValues(kind).Add(float64(max(0, count)))
 	}
+	observe(m.shareWait, profile.GetWaitingForShareMs())
+	m.cost.Add(float64(fact.GetSpend().GetNanoUsd()) / 1e9)
 	m.requests.Add(float64(profile.GetSamplingRequestCount()))
 	m.retries.Add(float64(profile.GetSamplingRetryCount()))
 }

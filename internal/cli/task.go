@@ -152,6 +152,7 @@ func (t *task) continueThread(ctx context.Context, api *client.Client) (turnID s
 	if given := t.settings.GetPermissions(); given != nil {
 		keepUnset(given, thread.GetSettings().GetPermissions(), t.settings.GetClear())
 	}
+	keepLimits(t.settings, thread.GetSettings().GetLimits())
 	if t.settings.GetMode() == spindlev1.Mode_MODE_UNSPECIFIED && thread.GetSettings().GetMode() == spindlev1.Mode_MODE_PLAN {
 		t.settings.Mode = spindlev1.Mode_MODE_DEFAULT // To go on without --plan is to carry the plan out.
 	}

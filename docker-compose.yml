@@ -22,6 +22,10 @@ x-service: &service
 x-mesh: &mesh
   SPINDLE_LISTEN: 0.0.0.0:7480
   SPINDLE_HEALTH_LISTEN: 127.0.0.1:7485
+  # A company's proxy. The services reach each other and their stores without it.
+  HTTP_PROXY: ${OUTBOUND_PROXY:-}
+  HTTPS_PROXY: ${OUTBOUND_PROXY:-}
+  NO_PROXY: ${OUTBOUND_NO_PROXY:-}
   SPINDLE_SERVICE_TOKEN: ${SPINDLE_SERVICE_TOKEN:?set it to a secret, such as from openssl rand -hex 32}
 
 x-stores: &stores
@@ -54,6 +58,7 @@ services:
     environment:
       <<: *mesh
       SPINDLE_ORCHESTRATOR: orchestrator:7484
+      SPINDLE_METADATA: metadata:7480
       OPENAI_API_KEY: ${OPENAI_API_KEY:-}
     configs: *models
     networks: [services]
@@ -68,6 +73,7 @@ services:
     environment:
       <<: *mesh
       SPINDLE_ORCHESTRATOR: orchestrator:7484
+      SPINDLE_METADATA: metadata:7480
       SPINDLE_DATA_DIR: /var/lib/spindle/cache
       SPINDLE_OBJECT_STORE: /var/lib/spindle/checkpoints
       # A container cannot make cgroups. So a sandbox's memory and processes are only watched, and its CPU is not limited.
@@ -95,7 +101,8 @@ services:
     environment:
       <<: [*mesh, *stores]
       SPINDLE_TOKEN: ${SPINDLE_TOKEN:?set it to the operator's key, such as from openssl rand -hex 32}
-    networks: [stores]
+    # Samplers and executors fetch tenants' secrets from it.
+    networks: [services, stores]
     depends_on: *after-stores
 
   postgres:

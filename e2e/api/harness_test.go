@@ -38,7 +38,8 @@ import (
 )
 
 const (
-	operatorKey = "operator-key"
+	operatorKey        = "operator-key"
+	firstEncryptionKey = "the first key - of thirty-two characters or more"
 	// reachableHost is the one private address that the proxy may dial.
 	reachableHost = "127.0.0.2"
 	// patience bounds every wait for something that should happen.
@@ -69,6 +70,8 @@ type cluster struct {
 	orchestrators int
 	options       options
 	provider      config.Provider
+	// encryptionKey is read whenever a metadata service starts.
+	encryptionKey string
 	logger        *slog.Logger
 
 	// These are the first of their kind.
@@ -82,8 +85,11 @@ type options struct {
 	contextWindow int
 	orchestrator  func(*orchestrator.Config)
 	executor      func(*executor.Config)
+	sampler       func(*sampler.Config)
 	provider      func(*config.Provider)
-	tracing       func(service string) trace.TracerProvider
+	// log, if set, gets all that the services log, at every level.
+	log     io.Writer
+	tracing func(service string) trace.TracerProvider
 	// postgres may put something between the orchestrator and its database.
 	postgres func(url string) string
 	// database may replace the database of every service.
@@ -101,6 +107,10 @@ func newCluster(t testing.TB, respond func(*scripted.Request) scripted.Reply, wi
 		allowDir: t.TempDir(), executorDir: t.TempDir(), objectStore: t.TempDir(), options: append(with, options{})[0],
 		logger: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
+	c.encryptionKey = firstEncryptionKey
+	if c.options.log != nil {
+		c.logger = slog.New(slog.NewTextHandler(c.options.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	}
 	model := httptest.NewServer(&scripted.Server{Respond: respond, Recorder: c.requests, ContextWindow: c.options.contextWindow})
 	t.Cleanup(model.Close)
 	c.provider = config.Provider{BaseURL: model.URL + "/v1"}
@@ -115,9 +125,9 @@ func newCluster(t testing.TB, respond func(*scripted.Request) scripted.Reply, wi
 		c.clusterPorts = append(c.clusterPorts, reserved.Addr().String())
 		check(t, reserved.Close())
 	}
+	c.metadata = c.addMetadata()
 	c.sampler = c.addSampler()
 	c.executor = c.addExecutor(func(config *executor.Config) { config.DataDir = c.executorDir })
-	c.metadata = c.addMetadata()
 	c.orchestrator = c.addOrchestrator()
 	for c.orchestrators < c.options.nodes {
 		c.addOrchestrator()
@@ -156,8 +166,8 @@ func (c *cluster) addSampler(with ...func(*sampler.Config)) *service {
 	return newService(c.t, func(ctx context.Context, l net.Listener) error {
 		return sampler.Run(ctx, changed(sampler.Config{
 			Listener: l, Mesh: c.mesh("sampler"), Orchestrator: strings.Join(c.clusterPorts, ","),
-			Providers: providers, Logger: c.logger,
-		}, with...))
+			Providers: providers, Metadata: c.metadata.address, Logger: c.logger,
+		}, append(with, c.options.sampler)...))
 	})
 }
 
@@ -168,6 +178,7 @@ func (c *cluster) addExecutor(with ...func(*executor.Config)) *service {
 		return executor.Run(ctx, changed(changed(executor.Config{
 			Listener: l, Mesh: c.mesh("executor"), Orchestrator: strings.Join(c.clusterPorts, ","), Advertise: l.Addr().String(),
 			DataDir: dir, ObjectStore: c.objectStore, AllowDirs: []string{c.allowDir}, AllowPrivate: []string{reachableHost}, Logger: c.logger,
+			Metadata: c.metadata.address,
 		}, c.options.executor), with...))
 	})
 }
@@ -176,6 +187,7 @@ func (c *cluster) addMetadata() *service {
 	return newService(c.t, func(ctx context.Context, l net.Listener) error {
 		return metadata.Run(ctx, metadata.Config{
 			Listener: l, Mesh: c.mesh("metadata"), PostgresURL: c.postgresURL, NATSURL: c.nats.URL, OperatorKey: operatorKey, Logger: c.logger,
+			EncryptionKey: c.encryptionKey,
 		})
 	})
 }

@@ -38,9 +38,10 @@ func fourProcesses(t *testing.T, user *rig.User, workspace, cache string) string
 	port := reserve(t, "127.78.0.1") // The members must know it first.
 	user.Env["SPINDLE_ORCHESTRATOR"], user.Env["SPINDLE_CLUSTER_LISTEN"] = port, port
 	root := goSays(t, "env", "GOROOT")
+	user.Env["SPINDLE_METADATA"] = serve("metadata")
 	serve("executor", "--accept-unenforced", rig.AllLimits, "--mount", root, "--env", "PATH="+root+"/bin:/usr/bin:/bin")
 	serve("sampler")
-	return serve("orchestrator", "--metadata", serve("metadata"))
+	return serve("orchestrator")
 }
 
 // postgresFor returns the URL of a new database, through a socket that the user may open.

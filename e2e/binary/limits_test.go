@@ -28,7 +28,7 @@ func TestLimitsThatCannotBeEnforced(t *testing.T) {
 	user := rig.NewOrdinaryUser(t)
 	user.Commit()
 	user.Env["SPINDLE_SERVICE_TOKEN"] = rand.Text()
-	serve := []string{"serve", "executor", "--listen", "127.0.0.1:0", "--orchestrator", reserve(t, "127.78.9.1")}
+	serve := []string{"serve", "executor", "--listen", "127.0.0.1:0", "--orchestrator", reserve(t, "127.78.9.1"), "--metadata", reserve(t, "127.78.9.1")}
 	expectOneLine(t, user.Run(serve...), 3, "cpu, memory, processes", "To mend that", "--accept-unenforced cpu,memory,processes")
 	expectOneLine(t, user.Run(append(serve, "--accept-unenforced", "cpu,processes")...), 3, "here: memory (")
 	expect(t, user.Run("doctor"), 0, "warn  limits", "cpu, memory, processes", "To mend that")

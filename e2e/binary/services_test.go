@@ -66,9 +66,9 @@ func TestATurnOutlivesItsKilledNodeWithTLSBetweenServices(t *testing.T) {
 		awaitOK(t, "http://"+probes+"/readyz", "")
 		return process, process.Await(`msg=listening .*address=(\S+)\n`)
 	}
+	_, user.Env["SPINDLE_METADATA"] = serve("metadata")
 	serve("sampler")
 	serve("executor", "--accept-unenforced", rig.AllLimits)
-	_, user.Env["SPINDLE_METADATA"] = serve("metadata")
 	owner, first := serve("orchestrator", "--cluster-listen", ports[0])
 	_, second := serve("orchestrator", "--cluster-listen", ports[1])
 

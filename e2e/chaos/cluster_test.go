@@ -139,7 +139,7 @@ func (c *cluster) memberFlags(n *node) []string {
 	for _, o := range c.orchestrators {
 		orchestrators = append(orchestrators, c.link(n, n.name+" to "+o.name, o.advertised))
 	}
-	return []string{"--advertise", n.advertised, "--orchestrator", strings.Join(orchestrators, ",")}
+	return []string{"--advertise", n.advertised, "--orchestrator", strings.Join(orchestrators, ","), "--metadata", c.link(n, n.name+" to metadata", c.metadata.address)}
 }
 
 // whole fails unless each orchestrator can use every sampler and executor.

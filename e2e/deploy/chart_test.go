@@ -26,6 +26,11 @@ images: {service: spindle:1, executor: spindle-executor:1, pullSecrets: [registr
 objectStore: {claim: checkpoints}
 tls: {apiSecret: api, serviceSecret: mesh}
 api: {type: LoadBalancer, port: 443, annotations: {team: platform}}
+network:
+  proxy: http://proxy.test:3128
+  noProxy: [.corp.test, 10.0.0.0/8]
+  extraCAs: company
+  egress: [{to: [{ipBlock: {cidr: 10.1.0.0/16}}]}]
 networkPolicy:
   apiFrom: [{namespaceSelector: {matchLabels: {name: ingress}}}]
 orchestrator:

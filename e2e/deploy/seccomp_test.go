@@ -128,7 +128,7 @@ func TestExecutorNeverServesWithoutTheSandboxRule(t *testing.T) {
 	stricter.Syscalls[0].Names = []string{"clone"}
 	user.Env["SPINDLE_SERVICE_TOKEN"] = "secret"
 	nowhere := loopback.NewNetwork().Host() + ":17484"
-	cmd := user.Command(rig.Binary(), "serve", "executor", "--listen", "127.0.0.1:0", "--orchestrator", nowhere, "--object-store", user.Path("objects"))
+	cmd := user.Command(rig.Binary(), "serve", "executor", "--listen", "127.0.0.1:0", "--orchestrator", nowhere, "--metadata", nowhere, "--object-store", user.Path("objects"))
 	if result := startUnder(t, stricter, cmd).Wait(); result.Code == 0 || !strings.Contains(result.Stderr, "sandbox") {
 		t.Errorf("want a failure that names the sandbox, got %v", result)
 	}

@@ -33,7 +33,11 @@ func (f *accessFlags) register(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringArrayVar(&f.mounts, "mount", nil, "let commands read `PATH` (repeatable)")
 	flags.StringArrayVar(&f.env, "env", nil, "give commands the variable `NAME[=VALUE]`, by default with its value here (repeatable)")
-	flags.StringArrayVar(&f.allowPrivate, "allow-private", nil, "let an allowed host be this private `HOST`, address or CIDR range (repeatable)")
+	registerAllowPrivate(command, &f.allowPrivate)
+}
+
+func registerAllowPrivate(command *cobra.Command, list *[]string) {
+	command.Flags().StringArrayVar(list, "allow-private", nil, "open this private `HOST`, address or CIDR range to every tenant (repeatable)")
 }
 
 func (f *accessFlags) registerForServer(command *cobra.Command) {

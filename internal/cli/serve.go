@@ -15,6 +15,7 @@ import (
 
 	"github.com/spindle/spindle/internal/cluster"
 	"github.com/spindle/spindle/internal/config"
+	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/rpc"
 	"github.com/spindle/spindle/services/executor"
 )
@@ -47,8 +48,8 @@ Each flag has a variable too: SPINDLE_NATS_URL for --nats-url, and so on.`,
 	}
 	command.AddCommand(
 		newServer(cluster.Orchestrator, apiAddress, "Serve the public API and run turns", withPublicAPI, withPeers, withClusterPort, withDefaultModel, withSkills, withAudit, withStores),
-		newServer(cluster.Sampler, samplerAddress, "Talk to model providers, with their keys", withMembership, withProviders),
-		newServer(cluster.Executor, executorAddress, "Run commands and patches in sandboxes", withMembership, withPool, withSandboxes),
+		newServer(cluster.Sampler, samplerAddress, "Talk to model providers, with their keys", withMembership, withPeers, withProviders, withPrivateHosts),
+		newServer(cluster.Executor, executorAddress, "Run commands and patches in sandboxes", withMembership, withPeers, withPool, withSandboxes),
 		newServer(cluster.Metadata, metadataAddress, "Keep tenants, keys, secrets and facts", withKeys, withStores),
 	)
 	return command
@@ -166,6 +167,11 @@ func withDefaultModel(command *cobra.Command, s *cluster.Settings) func(context.
 
 func withProviders(command *cobra.Command, s *cluster.Settings) func(context.Context) error {
 	return withConfig(command, s, configFlag.loadForServer)
+}
+
+func withPrivateHosts(command *cobra.Command, s *cluster.Settings) func(context.Context) error {
+	registerAllowPrivate(command, &s.Access.AllowPrivate)
+	return func(context.Context) error { return exitUsage.wrap(outbound.CheckPrivate(s.Access.AllowPrivate)) }
 }
 
 func withConfig(command *cobra.Command, s *cluster.Settings, load func(configFlag) (config.File, error)) func(context.Context) error {

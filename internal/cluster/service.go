@@ -85,7 +85,7 @@ var (
 func (s Service) Run(ctx context.Context, listener net.Listener, settings Settings) error {
 	defer listener.Close()
 	settings.Outbound = cmp.Or(settings.Outbound, outbound.Direct())
-	tracing, flush, err := telemetry.Tracing(ctx, s.Name)
+	tracing, flush, err := telemetry.Tracing(ctx, s.Name, settings.Outbound)
 	if err != nil {
 		return err
 	}
@@ -116,6 +116,7 @@ func runSampler(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Set
 	return sampler.Run(ctx, sampler.Config{
 		Listener: listener, Mesh: mesh, Providers: s.Models.Providers, Logger: s.Logger,
 		Orchestrator: s.Orchestrator, Advertise: s.Advertise, DrainGrace: s.DrainGrace,
+		Metadata: s.Metadata, Outbound: s.Outbound, AllowPrivate: s.Access.AllowPrivate,
 	})
 }
 

@@ -91,6 +91,17 @@ func (r *Route) Dial(ctx context.Context, t Target) (net.Conn, error) {
 	return r.tunnel(ctx, proxy, t)
 }
 
+// Check returns the error with which the guard or a lookup would stop Dial. It makes no connection.
+func (r *Route) Check(ctx context.Context, t Target) error {
+	if r.guard == nil || r.upstream.choose("https", t) != nil {
+		return r.vet(ctx, t)
+	}
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	_, err := r.addresses(ctx, t)
+	return err
+}
+
 // Transport returns a new pool of connections, which its caller may tune, and closes. It must keep its Proxy, and may only wrap
 // its DialContext. The guard judges each connection, so a redirect is no way round it. Two tenants must not share a pool.
 func (r *Route) Transport() *http.Transport {

@@ -182,7 +182,8 @@ func Run(ctx context.Context, config Config) error {
 		Store: peers.store, Feeds: feed.NewHub(peers.store), Sampler: peers.sampler, Executor: peers.executor,
 		Extensions: features(config, peers, gauges),
 		Settings: &settings.Resolver{
-			Usual: &spindlev1.Settings{Model: config.Model, ModelProvider: config.ModelProvider}, Operator: config.Policy, Tenants: peers.tenants, Catalog: peers.sampler.Catalog(uuid.Nil),
+			Usual: &spindlev1.Settings{Model: config.Model, ModelProvider: config.ModelProvider}, Operator: config.Policy, Tenants: peers.tenants,
+			Catalog: func(tenant uuid.UUID) settings.Catalog { return peers.sampler.Catalog(tenant) },
 		},
 		Lease: config.Lease, IdleTimeout: config.IdleTimeout, ParkAfter: config.ParkAfter, Logger: config.Logger,
 		Tracer: cmp.Or[trace.TracerProvider](config.Mesh.Tracing, noop.NewTracerProvider()).Tracer("spindle/orchestrator"),

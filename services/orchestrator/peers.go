@@ -63,6 +63,7 @@ func connect(ctx context.Context, config Config) (p *peers, err error) {
 	// A repeated deletion would find nothing, so only the library's reads are hedged.
 	p.skills = metadatav1.NewSkillStoreServiceClient(p.conn)
 	p.vault = metadatav1.NewVaultServiceClient(p.conn)
+	p.executor.Network = sandbox.Network{Tenant: p.tenants.Known, Operator: config.Policy.GetRequirements(), Vault: p.vault}
 	p.executor.Library = library.New(metadatav1.NewSkillStoreServiceClient(rpc.Hedged(p.conn)), config.SkillsDirs)
 	p.sampler = model.NewClient(p.roster, config.Patience, func(tenant uuid.UUID) int64 { return p.tenants.Known(tenant).GetSecretsRevision() })
 	return p, err

@@ -38,6 +38,19 @@ api:
   port: 7480
   annotations: {}
 
+# The company's network. See docs/network.md.
+network:
+  # A proxy for all that leaves the cluster, such as http://proxy.example.com:3128, and the hosts that do without it.
+  # If it needs a password, leave it empty and give the services HTTP_PROXY and HTTPS_PROXY by envFrom.
+  proxy: ""
+  noProxy: []
+  # A config map whose ca.crt has further authorities, which the services and their sandboxes trust.
+  extraCAs: ""
+  # Package mirrors, each KIND=URL.
+  mirrors: []
+  # Rules for all four network policies, which otherwise allow no private address: for the proxy, the mirrors and tenants' private hosts.
+  egress: []
+
 networkPolicy:
   enabled: true
   # Peers that may call the API. With none, all may.

@@ -13,6 +13,11 @@
 - {name: SPINDLE_SERVICE_CA, value: /etc/spindle/service-tls/ca.crt}
 {{- end }}
 
+{{- include "spindle.networkEnv" . }}
+{{- if ne .service "metadata" }}
+- {name: SPINDLE_METADATA, value: "{{ $name }}-metadata:7480"}
+{{- end }}
+
 {{- if has .service (list "orchestrator" "metadata") }}
 {{- include "spindle.secret" (list "SPINDLE_POSTGRES_URL" $values.secrets.postgresURL) }}
 {{- include "spindle.secret" (list "SPINDLE_NATS_URL" $values.secrets.natsURL) }}
@@ -29,7 +34,6 @@
 {{- if eq .service "orchestrator" }}
 - {name: SPINDLE_CLUSTER_LISTEN, value: ":7484"}
 - {name: SPINDLE_ADVERTISE, value: "[$(POD_IP)]:7484"}
-- {name: SPINDLE_METADATA, value: "{{ $name }}-metadata:7480"}
 {{- if $values.tls.apiSecret }}
 - {name: SPINDLE_TLS_CERT, value: /etc/spindle/api-tls/tls.crt}
 - {name: SPINDLE_TLS_KEY, value: /etc/spindle/api-tls/tls.key}
@@ -38,6 +42,23 @@
 {{- include "spindle.secret" (list "SPINDLE_TOKEN" $values.secrets.operatorKey) }}
 {{- else if eq .service "executor" }}
 {{- include "spindle.executorEnv" $values }}
+{{- end }}
+{{- end }}
+
+{{- define "spindle.networkEnv" }}
+{{- $network := .root.Values.network }}
+{{- with $network.proxy }}
+- {name: HTTP_PROXY, value: {{ quote . }}}
+- {name: HTTPS_PROXY, value: {{ quote . }}}
+{{- end }}
+{{- with $network.noProxy }}
+- {name: NO_PROXY, value: {{ join "," . | quote }}}
+{{- end }}
+{{- if $network.extraCAs }}
+- {name: SPINDLE_EXTRA_CA, value: /etc/spindle/extra-cas/ca.crt}
+{{- end }}
+{{- if and $network.mirrors (eq .service "executor") }}
+- {name: SPINDLE_MIRROR, value: {{ join "," $network.mirrors | quote }}}
 {{- end }}
 {{- end }}
 
@@ -71,6 +92,9 @@
 {{- define "spindle.volumes" -}}
 {{- $values := .root.Values -}}
 tmp: {path: /tmp, source: {emptyDir: {}}}
+{{- with $values.network.extraCAs }}
+extra-cas: {path: /etc/spindle/extra-cas, source: {configMap: {name: {{ quote . }}}}}
+{{- end }}
 {{- with $values.tls.serviceSecret }}
 service-tls: {path: /etc/spindle/service-tls, source: {secret: {secretName: {{ quote . }}}}}
 {{- end }}

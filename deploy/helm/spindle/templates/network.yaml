@@ -25,6 +25,9 @@ spec:
       ports: [{port: 7480}]
     - from: [{{ $peers.orchestrator }}, {{ $peers.sampler }}, {{ $peers.executor }}]
       ports: [{port: 7484}]
+    {{- else if eq $service "metadata" }}
+    - from: [{{ $peers.orchestrator }}, {{ $peers.sampler }}, {{ $peers.executor }}]
+      ports: [{port: 7480}]
     {{- else }}
     - from: [{{ $peers.orchestrator }}]
       ports: [{port: 7480}]
@@ -34,9 +37,11 @@ spec:
     {{- if ne $service "metadata" }}
     - to: [{{ $peers.orchestrator }}]
       ports: [{port: 7484}]
+    - to: [{{ $peers.metadata }}]
+      ports: [{port: 7480}]
     {{- end }}
     {{- if eq $service "orchestrator" }}
-    - to: [{{ $peers.sampler }}, {{ $peers.executor }}, {{ $peers.metadata }}]
+    - to: [{{ $peers.sampler }}, {{ $peers.executor }}]
       ports: [{port: 7480}]
     {{- end }}
     {{- if has $service (list "orchestrator" "metadata") }}
@@ -51,7 +56,7 @@ spec:
             except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
         - ipBlock: {cidr: "2000::/3"}
     {{- end }}
-    {{- range (index $.Values $service).egress }}
+    {{- range concat $.Values.network.egress ((index $.Values $service).egress | default list) }}
     - {{ toJson . }}
     {{- end }}
 {{- end }}

@@ -35,6 +35,8 @@ type Client struct {
 	Library *library.Library
 	// Allowance returns what executors hold a tenant to.
 	Allowance func(tenant uuid.UUID) *spindlev1.Allowance
+	// Network is what decides the secrets and mirrors that sandboxes have.
+	Network Network
 	// Patience is how long a request waits for an executor, and QueueTimeout how long a turn does.
 	Patience, QueueTimeout time.Duration
 }

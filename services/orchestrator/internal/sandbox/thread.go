@@ -129,6 +129,8 @@ type Purpose struct {
 	Cwd string
 	// Files are the attachments that commands should find.
 	Files []*spindlev1.Attachment
+	// Agent is the name of the one that the thread runs, if any. Some secrets are only for some agents.
+	Agent string
 	// TurnID, if set, has the sandboxes hold a slot.
 	TurnID string
 	// Waiting, if set, lets requests queue for an executor. It is told why they do, and when they no longer do.

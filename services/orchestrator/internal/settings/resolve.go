@@ -32,7 +32,7 @@ type Resolver struct {
 	Usual    *spindlev1.Settings
 	Operator *spindlev1.Policy
 	Tenants  Tenants
-	Catalog  Catalog
+	Catalog  func(tenant uuid.UUID) Catalog
 
 	memo memo
 }
@@ -132,7 +132,7 @@ func (r *Resolver) resolve(ctx context.Context, request Request, tenant *spindle
 	if err != nil {
 		return found, err
 	}
-	model, err := c.settleModel(ctx, r.Catalog)
+	model, err := c.settleModel(ctx, r.Catalog(request.Tenant))
 	found.configuration, found.warnings = c.result()
 	found.configuration.Tenant, found.provider = tenant, model.GetProvider()
 	return found, err
@@ -156,7 +156,7 @@ func (r *Resolver) Check(ctx context.Context, request Request, given *spindlev1.
 	isGiven := func(f *field) bool { _, has := f.in(given); return has }
 	// Only a choice of model is worth waiting for a sampler.
 	if slices.ContainsFunc([]*field{modelField, providerField, effortField}, isGiven) {
-		_, err = c.settleModel(ctx, r.Catalog)
+		_, err = c.settleModel(ctx, r.Catalog(request.Tenant))
 	}
 	for _, o := range c.objections {
 		if o.layer >= spindlev1.Layer_LAYER_THREAD && isGiven(o.field) {

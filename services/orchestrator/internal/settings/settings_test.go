@@ -59,7 +59,7 @@ type blobOf struct{ proto.Message }
 func (b blobOf) Get(context.Context, string) ([]byte, error) { return proto.Marshal(b.Message) }
 
 func (w *world) prepare(operator *spindlev1.Policy, thread *spindlev1.Settings) (*Resolver, Request) {
-	resolver := &Resolver{Usual: &spindlev1.Settings{ModelProvider: "north", Model: "large"}, Operator: operator, Tenants: w, Catalog: w}
+	resolver := &Resolver{Usual: &spindlev1.Settings{ModelProvider: "north", Model: "large"}, Operator: operator, Tenants: w, Catalog: func(uuid.UUID) Catalog { return w }}
 	return resolver, Request{Blobs: blobOf{w.agent}, Agent: &spindlev1.AgentCopy{Name: "a"}, Thread: thread, Project: func(*spindlev1.Settings) Project { return w }}
 }
 

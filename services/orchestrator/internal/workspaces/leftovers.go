@@ -42,6 +42,11 @@ func (k Keeper) Remove(ctx context.Context, leftovers custody.Leftovers) {
 
 // remove asks every executor, since a thread leaves a home folder wherever it has worked.
 func (k Keeper) remove(ctx context.Context, leftovers custody.Leftovers) error {
+	if leftovers.Thread != uuid.Nil && !leftovers.Superseded {
+		if err := k.Executor.ForgetSecrets(ctx, leftovers.Tenant, leftovers.Thread); err != nil {
+			return err
+		}
+	}
 	present := k.Executor.Pool.Present(nil)
 	if leftovers.Executor != uuid.Nil {
 		present = slices.DeleteFunc(present, func(e placement.Executor) bool { return e.ID != leftovers.Executor })

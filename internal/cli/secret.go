@@ -1,0 +1,214 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/spindle/spindle/client"
+	secrets "github.com/spindle/spindle/internal/secret"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+type secretFlags struct {
+	thread, file, provider string
+	hosts                  spindlev1.HostCredential
+	own                    spindlev1.OwnProvider
+}
+
+func secretCommand() *cobra.Command {
+	f := &secretFlags{}
+	group := serverGroup(&cobra.Command{
+		Use:   "secret",
+		Short: "Keep credentials that agents can use and cannot read",
+		Long: `A command finds a placeholder in the variable of a secret's name. The proxy puts the value in its
+requests to the secret's hosts, and git logs in there by itself. A secret can also be a model provider's key.`,
+		Example: `  gh auth token | spindle secret put GITHUB_TOKEN --host github.com --host api.github.com
+  spindle secret put GITHUB_TOKEN --from-file new-token.txt
+  spindle secret put OPENAI --provider openai`,
+	},
+		serverAction{"put NAME", "Store a value from standard input or a file, in place of any of that name", onlyAName, f.put},
+		serverAction{"list", "List secrets, without their values", cobra.NoArgs, f.list},
+		serverAction{"delete NAME", "Delete a secret", cobra.ExactArgs(1), f.delete},
+		serverAction{"keys", "As an operator, show which encryption keys are still needed", cobra.NoArgs, listEncryptionKeys},
+		serverAction{"reencrypt", "As an operator, move all tenants' secrets to the first encryption key", cobra.NoArgs, reencryptSecrets},
+	)
+	for _, command := range group.Commands()[:3] {
+		command.Flags().StringVar(&f.thread, "thread", "", "act on the own secrets of the thread with this `ID`, and not on the tenant's")
+		command.PreRunE = refuseEmptyFlags
+	}
+	f.register(group.Commands()[0])
+	return group
+}
+
+func (f *secretFlags) register(put *cobra.Command) {
+	put.Long = put.Short + ".\nWith neither --host nor --provider, it keeps the use of the secret that it replaces."
+	flags := put.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&f.file, "from-file", "", "read the value from `FILE`")
+	flags.StringArrayVar(&f.hosts.Hosts, "host", nil, "send it to `HOST`, such as github.com, *.example.com or example.com:8443 (repeatable)")
+	flags.StringVar(&f.hosts.Username, "username", "", "have git log in as `NAME` (default x-access-token)")
+	flags.StringArrayVar(&f.hosts.Headers, "header", nil, "put it only in the header `NAME` (repeatable; default Authorization and the usual ones for API keys)")
+	flags.StringArrayVar(&f.hosts.Agents, "agent", nil, "give it only to threads that run the agent `NAME` (repeatable)")
+	flags.BoolVar(&f.hosts.PlainHttp, "plain-http", false, "also send it without TLS")
+	flags.StringVar(&f.provider, "provider", "", "use it as the tenant's key for the model provider `ID`")
+	flags.StringVar(&f.own.BaseUrl, "base-url", "", "make that a provider of the tenant's own, at `URL`")
+	flags.StringVar(&f.own.WireApi, "wire-api", "", "which speaks `API`: responses (default), chat or messages")
+	flags.StringVar(&f.own.KeyHeader, "key-header", "", "takes its key in the header `NAME`")
+	flags.BoolVar(&f.own.Websockets, "websockets", false, "has WebSockets")
+	flags.StringToInt64Var(&f.own.ContextWindows, "context-window", nil, "and has a model with a window of `MODEL=TOKENS` (repeatable)")
+	put.MarkFlagsMutuallyExclusive("host", "provider")
+	put.PreRunE = func(put *cobra.Command, args []string) error {
+		return cmp.Or(refuseEmptyFlags(put, args), needFlag(put, "host", "username", "header", "agent", "plain-http"),
+			needFlag(put, "provider", "base-url"), needFlag(put, "base-url", "wire-api", "key-header", "websockets", "context-window"))
+	}
+}
+
+// onlyAName does not repeat what it refuses, which is likely to be the value.
+func onlyAName(_ *cobra.Command, args []string) error {
+	if len(args) != 1 || strings.Contains(args[0], "=") {
+		return errors.New("give only the secret's name: its value comes from standard input or --from-file, since others can see an argument")
+	}
+	return nil
+}
+
+// refuseEmptyFlags keeps an unset shell variable from widening a secret, such as from one thread to all.
+func refuseEmptyFlags(command *cobra.Command, _ []string) error {
+	for _, name := range []string{"thread", "from-file", "provider", "base-url"} {
+		if flag := command.Flag(name); flag != nil && flag.Changed && flag.Value.String() == "" {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	return nil
+}
+
+func needFlag(command *cobra.Command, needed string, by ...string) error {
+	for _, name := range by {
+		if command.Flags().Changed(name) && !command.Flags().Changed(needed) {
+			return fmt.Errorf("--%s needs --%s", name, needed)
+		}
+	}
+	return nil
+}
+
+func (f *secretFlags) use() *spindlev1.SecretUse {
+	credential := &spindlev1.ProviderCredential{Id: f.provider}
+	switch {
+	case len(f.hosts.GetHosts()) > 0:
+		return &spindlev1.SecretUse{Kind: &spindlev1.SecretUse_Hosts{Hosts: &f.hosts}}
+	case f.provider == "":
+		return nil
+	case f.own.GetBaseUrl() != "":
+		credential.Own = &f.own
+	}
+	return &spindlev1.SecretUse{Kind: &spindlev1.SecretUse_Provider{Provider: credential}}
+}
+
+func (f *secretFlags) put(ctx context.Context, api *client.Client, args []string) error {
+	value, err := readSecret(ctx, args[0], f.file)
+	if err != nil {
+		return exitUsage.wrap(err)
+	}
+	var stored *spindlev1.Secret
+	if f.thread == "" {
+		stored, err = api.Secrets.PutSecret(ctx, &spindlev1.PutSecretRequest{Name: args[0], Value: value, Use: f.use()})
+	} else {
+		stored, err = api.Secrets.PutThreadSecret(ctx, &spindlev1.PutThreadSecretRequest{ThreadId: f.thread, Name: args[0], Value: value, Use: f.use()})
+	}
+	if err == nil {
+		_, err = fmt.Printf("stored %s for %s\n", stored.GetName(), describeUse(stored.GetUse()))
+	}
+	return err
+}
+
+// readSecret drops the white space around a value, such as the line break that echo and editors add.
+func readSecret(ctx context.Context, name, path string) (_ string, err error) {
+	source := os.Stdin
+	if path != "" {
+		if source, err = os.Open(path); err != nil {
+			return "", err
+		}
+		defer source.Close()
+	}
+	var value []byte
+	if isTerminal(source) {
+		value, err = askUnseen(ctx, source, "Value of "+name+" (not shown): ")
+	} else {
+		value, err = io.ReadAll(io.LimitReader(decoded(source), 2*secrets.MaxValueBytes)) // The server names the limit.
+	}
+	if err == nil && len(value) < 2*secrets.MaxValueBytes && !utf8.Valid(value) {
+		err = errors.New("the value is not text in UTF-8")
+	}
+	return strings.ToValidUTF8(strings.TrimSpace(string(value)), ""), err
+}
+
+// askUnseen gives the terminal its echo back even if the user interrupts.
+func askUnseen(ctx context.Context, terminal *os.File, prompt string) ([]byte, error) {
+	before, err := term.MakeRaw(int(terminal.Fd()))
+	if err != nil {
+		return nil, err
+	}
+	defer term.Restore(int(terminal.Fd()), before) //nolint:errcheck // Nothing more can be done for it.
+	line, err := term.NewTerminal(struct {
+		io.Reader
+		io.Writer
+	}{terminal, os.Stderr}, "").ReadPassword(prompt)
+	if errors.Is(err, io.EOF) {
+		err = exitInterrupted.errorf("nothing was stored")
+	}
+	return []byte(line), cmp.Or(err, ctx.Err())
+}
+
+func describeUse(use *spindlev1.SecretUse) string {
+	if provider := use.GetProvider(); provider.GetOwn() != nil {
+		return "the provider " + provider.GetId() + " at " + provider.GetOwn().GetBaseUrl()
+	} else if provider != nil {
+		return "the provider " + provider.GetId()
+	}
+	about := strings.Join(use.GetHosts().GetHosts(), ", ")
+	if use.GetHosts().GetPlainHttp() {
+		about += ", also without TLS"
+	}
+	if agents := use.GetHosts().GetAgents(); len(agents) > 0 {
+		about += " (agents: " + strings.Join(agents, ", ") + ")"
+	}
+	return about
+}
+
+func (f *secretFlags) list(ctx context.Context, api *client.Client, _ []string) (err error) {
+	var listed *spindlev1.ListSecretsResponse
+	if f.thread == "" {
+		listed, err = api.Secrets.ListSecrets(ctx, &spindlev1.ListSecretsRequest{})
+	} else {
+		listed, err = api.Secrets.ListThreadSecrets(ctx, &spindlev1.ListThreadSecretsRequest{ThreadId: f.thread})
+	}
+	if err != nil {
+		return err
+	}
+	table := newListing("NAME", "UPDATED", "STATE", "FOR")
+	for _, s := range listed.GetSecrets() {
+		state := "ok"
+		if s.GetUnreadable() {
+			state = "unreadable: put it again"
+		}
+		table.row(s.GetName(), timeText(s.GetUpdateTime()), state, describeUse(s.GetUse()))
+	}
+	return table.Flush()
+}
+
+func (f *secretFlags) delete(ctx context.Context, api *client.Client, args []string) (err error) {
+	if f.thread == "" {
+		_, err = api.Secrets.DeleteSecret(ctx, &spindlev1.DeleteSecretRequest{Name: args[0]})
+	} else {
+		_, err = api.Secrets.DeleteThreadSecret(ctx, &spindlev1.DeleteThreadSecretRequest{ThreadId: f.thread, Name: args[0]})
+	}
+	return err
+}

@@ -76,7 +76,9 @@ func TestASetUpScriptIsHeldToTheTenantsHosts(t *testing.T) {
 		Requirements: &spindlev1.Requirements{AllowedHosts: []string{"*.example.invalid"}},
 		Settings:     &spindlev1.Settings{Permissions: &spindlev1.Permissions{DeniedHosts: []string{"bad.example.invalid"}}},
 	}))
-	with := func(setup *spindlev1.Setup) *spindlev1.CreateThreadRequest { return creating(&spindlev1.EnvironmentSpec{Setup: setup}) }
+	with := func(setup *spindlev1.Setup) *spindlev1.CreateThreadRequest {
+		return creating(&spindlev1.EnvironmentSpec{Setup: setup})
+	}
 	refused := func(setup *spindlev1.Setup, mentions ...string) {
 		t.Helper()
 		wantCode(t, second(c.threads.CreateThread(t.Context(), with(setup))), codes.InvalidArgument, mentions...)

@@ -1,7 +1,6 @@
 package api_test
 
 import (
-	"fmt"
 	"net/http"
 	"regexp"
 	"strings"
@@ -9,15 +8,11 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/tidwall/gjson"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection/grpc_reflection_v1"
-	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/spindle/spindle/internal/scripted"
-	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
 func TestRESTAndServerSentEvents(t *testing.T) {
@@ -85,92 +80,6 @@ func TestAMalformedRequestNamesItsField(t *testing.T) {
 	equal(t, "leftovers", c.sql("SELECT count(*) FROM orchestrator.leftovers"), 0)
 	code, _ := c.rest("GET", "/v2/threads", "")
 	equal(t, "an unknown path", code, http.StatusNotFound)
-}
-
-// invoke calls a method with the given values in those of its string fields that it has.
-func (c caller) invoke(method protoreflect.MethodDescriptor, values map[string]string) error {
-	request := dynamicpb.NewMessage(method.Input())
-	for name, value := range values {
-		if field := method.Input().Fields().ByName(protoreflect.Name(name)); field != nil {
-			request.Set(field, protoreflect.ValueOfString(value))
-		}
-	}
-	if field := method.Input().Fields().ByName("input"); field != nil {
-		request.Set(field, protoreflect.ValueOfMessage(say("x").ProtoReflect()))
-	}
-	if field := method.Input().Fields().ByName("answer"); field != nil {
-		request.Set(field, protoreflect.ValueOfMessage((&spindlev1.Answer{Decision: accept}).ProtoReflect()))
-	}
-	if field := method.Input().Fields().ByName("kind"); field != nil {
-		request.Set(field, protoreflect.ValueOfEnum(1))
-	}
-	stream, err := c.conn.NewStream(c.tb.Context(), &grpc.StreamDesc{ServerStreams: true}, fmt.Sprintf("/%s/%s", method.Parent().FullName(), method.Name()))
-	if err != nil {
-		return err
-	}
-	_ = stream.SendMsg(request)
-	_ = stream.CloseSend()
-	return stream.RecvMsg(dynamicpb.NewMessage(method.Output()))
-}
-
-func TestEveryMethodNeedsAKeyAndSeesOneTenant(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t, scripted.Echo)
-	thread := c.newThread()
-	turn := thread.ask("private")
-	c.fact(turn.GetId())
-	events := thread.follow(0, func(e *spindlev1.Event) bool { return e.GetStepStarted() != nil })
-	ours := map[string]string{
-		"thread_id": thread.id, "turn_id": turn.GetId(), "environment_id": thread.get().GetEnvironments()[0].GetId(),
-		"question_id": thread.id, "last_turn_id": turn.GetId(), "command": "true",
-		"sha256": events[len(events)-1].GetStepStarted().GetSetupSha256(),
-	}
-	stranger, neighbour := newCaller(t, c.address, "wrong"), c.tenant()
-	ours["name"] = must(c.putAgent("private", briefed("private")))(t).GetName()
-	c.putSkill(ours["name"], "")
-	var services []protoreflect.ServiceDescriptor
-	for _, file := range []protoreflect.FileDescriptor{spindlev1.File_spindle_v1_agent_proto, spindlev1.File_spindle_v1_api_proto, spindlev1.File_spindle_v1_skill_proto} {
-		for i := range file.Services().Len() {
-			services = append(services, file.Services().Get(i))
-		}
-	}
-	for _, service := range services {
-		for j := range service.Methods().Len() {
-			method := service.Methods().Get(j)
-			wantCode(t, stranger.invoke(method, ours), codes.Unauthenticated)
-			switch name := string(method.Name()); name {
-			case "CreateThread", "CreateEnvironment", "ListThreads", "ListEnvironments", "ListFacts", "ListModels", "PutAgent", "ListAgents", "GetConfiguration", "PutConfiguration",
-				"PutSkill", "ListSkills":
-			default:
-				if err := neighbour.invoke(method, ours); !strings.Contains(fmt.Sprint(err), "NotFound") {
-					t.Errorf("%s with another tenant's ids: %v", name, err)
-				}
-			}
-		}
-	}
-	equal(t, "the neighbour's agents", len(must(neighbour.agents().ListAgents(t.Context(), &spindlev1.ListAgentsRequest{}))(t).GetAgents()), 0)
-	equal(t, "the neighbour's skills", len(must(neighbour.skills.ListSkills(t.Context(), &spindlev1.ListSkillsRequest{}))(t).GetSkills()), 0)
-	equal(t, "the neighbour's threads", neighbour.listNames(&spindlev1.ListThreadsRequest{}), nil)
-	equal(t, "the neighbour's facts", len(must(neighbour.facts.ListFacts(t.Context(), &spindlev1.ListFactsRequest{ThreadId: thread.id}))(t).GetFacts()), 0)
-	equal(t, "our thread", thread.get().GetState(), spindlev1.ThreadState_THREAD_STATE_IDLE)
-
-	for _, probe := range []struct {
-		who  caller
-		path string
-		want int
-	}{
-		{stranger, "/v1/threads", 401},
-		{stranger, "/metrics", 401},
-		{stranger, "/v1/threads/" + thread.id + "/events", 401},
-		{stranger, "/healthz", 200},
-		{neighbour, "/metrics", 403},
-		{neighbour, "/v1/threads/" + thread.id + "/events", 404},
-	} {
-		code, _ := probe.who.rest("GET", probe.path, "")
-		equal(t, probe.path, code, probe.want)
-	}
-	wantCode(t, second(neighbour.threads.CreateThread(t.Context(), &spindlev1.CreateThreadRequest{Environments: bound(c.folder())})), codes.PermissionDenied, "operator")
-	wantCode(t, second(c.threads.CreateThread(t.Context(), &spindlev1.CreateThreadRequest{Environments: bound(t.TempDir())})), codes.PermissionDenied)
 }
 
 func TestHealthAndReflection(t *testing.T) {

@@ -40,6 +40,9 @@ func NewHandler(api grpc.ClientConnInterface, logger *slog.Logger) http.Handler 
 	return &handler{api: api, logger: logger}
 }
 
+// Methods names the protocol's methods that the gateway answers, but for initialize.
+func Methods() []string { return session.Methods() }
+
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Header.Get("Upgrade") == "" {
 		explain(w, r, http.StatusOK, "This is Spindle. Its API is under /v1/, and Codex's clients connect here.")

@@ -226,14 +226,14 @@ func greet(ctx context.Context, address, key string) error {
 	defer api.Close()
 	ctx, cancel := context.WithTimeout(ctx, client.DefaultPatience)
 	defer cancel()
-	_, err = api.Threads.ListThreads(ctx, &spindlev1.ListThreadsRequest{PageSize: 1})
+	_, err = api.Identity.GetIdentity(ctx, &spindlev1.GetIdentityRequest{})
 	switch answer := status.Convert(err); {
 	case err == nil:
 		return nil
 	case strings.Contains(answer.Message(), "x509: "): // gRPC keeps only the text of a handshake's error.
 		return fmt.Errorf("the certificate of %s is not trusted: use a name that it has, and set SSL_CERT_FILE for a private CA (%s)", address, answer.Message())
-	case answer.Code() == codes.Unauthenticated:
-		return fmt.Errorf("%s refuses the key in %s: set it to a key of that server", address, keyVariable)
+	case answer.Code() == codes.Unauthenticated || answer.Code() == codes.PermissionDenied:
+		return fmt.Errorf("%s refuses the key in %s: %s", address, keyVariable, answer.Message())
 	default:
 		return fmt.Errorf("no Spindle answers at %s: check --server, or start one with `spindle dev` (%s)", address, answer.Message())
 	}

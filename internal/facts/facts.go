@@ -69,3 +69,15 @@ func EnsureStream(ctx context.Context, js jetstream.JetStream) error {
 	}
 	return nil
 }
+
+// Purge removes a tenant's facts from the stream, whether or not they have been consumed.
+func Purge(ctx context.Context, js jetstream.JetStream, tenantID string) error {
+	stream, err := js.Stream(ctx, Stream)
+	if err == nil {
+		err = stream.Purge(ctx, jetstream.WithPurgeSubject(Subject(tenantID)))
+	}
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return fmt.Errorf("purge stream %s: %w", Stream, err)
+	}
+	return nil
+}

@@ -46,7 +46,7 @@ func (e *executor) openSystems() (err error) {
 
 // bind checks a bound workspace, and makes its system.
 func (s *service) bind(ctx context.Context, request *executorv1.CreateWorkspaceRequest) (*executorv1.CreateWorkspaceResponse, error) {
-	response, err := s.workspaces.Bind(ctx, request.GetSpec())
+	response, err := s.workspaces.For(request.GetAllowance()).Bind(ctx, request.GetSpec())
 	if err != nil {
 		return nil, err
 	}

@@ -49,7 +49,7 @@ func (s *service) CreateWorkspace(stream executorv1.ExecutorService_CreateWorksp
 
 func (s *service) create(ctx context.Context, request *executorv1.CreateWorkspaceRequest, archive io.Reader) (*executorv1.CreateWorkspaceResponse, error) {
 	tenant, id, spec := request.GetTenantId(), request.GetWorkspaceId(), request.GetSpec()
-	if err := cmp.Or(datadir.CheckID("tenant_id", tenant), datadir.CheckID("workspace_id", id), s.workspaces.CheckMounts(spec)); err != nil {
+	if err := cmp.Or(datadir.CheckID("tenant_id", tenant), datadir.CheckID("workspace_id", id), s.workspaces.For(request.GetAllowance()).CheckMounts(spec)); err != nil {
 		return nil, err
 	}
 	if err := limits.From(spec.GetResources()).Check(s.limits.Allowing(request.GetAllowance())); err != nil {
@@ -70,7 +70,7 @@ func (s *service) create(ctx context.Context, request *executorv1.CreateWorkspac
 func (s *service) CheckPermissions(_ context.Context, request *executorv1.CheckPermissionsRequest) (*executorv1.CheckPermissionsResponse, error) {
 	files, err := s.replicas.Files(request.GetTenantId(), request.GetWorkspace())
 	if err == nil {
-		_, err = s.workspaces.View(files, request.GetWorkspace(), request.GetPermissions())
+		_, err = s.workspaces.For(request.GetAllowance()).View(files, request.GetWorkspace(), request.GetPermissions())
 	}
 	return &executorv1.CheckPermissionsResponse{}, toStatus(err)
 }

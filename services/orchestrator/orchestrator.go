@@ -53,6 +53,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/features/turnmeta"
 	"github.com/spindle/spindle/services/orchestrator/internal/feed"
 	"github.com/spindle/spindle/services/orchestrator/internal/outbox"
+	"github.com/spindle/spindle/services/orchestrator/internal/retention"
 	"github.com/spindle/spindle/services/orchestrator/internal/session"
 	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/workspaces"
@@ -211,6 +212,11 @@ func Run(ctx context.Context, config Config) error {
 	chores.Go(func() { keeper.Confirm(background, sessions.Checkpoints(), sessions.Amend) })
 	chores.Go(func() { sessions.Adopt(background, peers.siblings.Left()) })
 	chores.Go(func() { sessions.Expire(background, config.EphemeralLifetime) })
+	chores.Go(func() {
+		retention.Run(background, retention.Config{
+			Records: peers.records, Directory: peers.directory, Store: peers.store, Sessions: sessions, Workspaces: keeper, Facts: peers.facts, Logger: config.Logger,
+		})
+	})
 	chores.Go(func() { logCreations(background, sessions, config.Logger) })
 
 	// Turns are suspended before the API stops, whose end tells the other nodes to take them.

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -58,6 +60,9 @@ var methods = map[string]method{
 	"thread/shellCommand":  handle((*exchange).shellCommand),
 	"command/exec":         handle((*exchange).exec),
 }
+
+// Methods names those that a client can call once it is initialized, in order.
+func Methods() []string { return slices.Sorted(maps.Keys(methods)) }
 
 type method func(*exchange, context.Context, json.RawMessage) (any, error)
 

@@ -727,6 +727,7 @@ type CheckPermissionsRequest struct {
 	TenantId      string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
 	Workspace     *Workspace             `protobuf:"bytes,2,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	Permissions   *v1.Permissions        `protobuf:"bytes,3,opt,name=permissions,proto3" json:"permissions,omitempty"`
+	Allowance     *v1.Allowance          `protobuf:"bytes,10,opt,name=allowance,proto3" json:"allowance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -778,6 +779,13 @@ func (x *CheckPermissionsRequest) GetWorkspace() *Workspace {
 func (x *CheckPermissionsRequest) GetPermissions() *v1.Permissions {
 	if x != nil {
 		return x.Permissions
+	}
+	return nil
+}
+
+func (x *CheckPermissionsRequest) GetAllowance() *v1.Allowance {
+	if x != nil {
+		return x.Allowance
 	}
 	return nil
 }
@@ -3573,6 +3581,95 @@ func (*CloseThreadResponse) Descriptor() ([]byte, []int) {
 	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{58}
 }
 
+type PurgeTenantsRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	TenantIds []string               `protobuf:"bytes,1,rep,name=tenant_ids,json=tenantIds,proto3" json:"tenant_ids,omitempty"`
+	// Without it, the object store is searched only for the tenants that have files on this executor.
+	SearchObjectStore bool `protobuf:"varint,2,opt,name=search_object_store,json=searchObjectStore,proto3" json:"search_object_store,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *PurgeTenantsRequest) Reset() {
+	*x = PurgeTenantsRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[59]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PurgeTenantsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PurgeTenantsRequest) ProtoMessage() {}
+
+func (x *PurgeTenantsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[59]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PurgeTenantsRequest.ProtoReflect.Descriptor instead.
+func (*PurgeTenantsRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{59}
+}
+
+func (x *PurgeTenantsRequest) GetTenantIds() []string {
+	if x != nil {
+		return x.TenantIds
+	}
+	return nil
+}
+
+func (x *PurgeTenantsRequest) GetSearchObjectStore() bool {
+	if x != nil {
+		return x.SearchObjectStore
+	}
+	return false
+}
+
+type PurgeTenantsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PurgeTenantsResponse) Reset() {
+	*x = PurgeTenantsResponse{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[60]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PurgeTenantsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PurgeTenantsResponse) ProtoMessage() {}
+
+func (x *PurgeTenantsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[60]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PurgeTenantsResponse.ProtoReflect.Descriptor instead.
+func (*PurgeTenantsResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{60}
+}
+
 var File_spindle_executor_v1_executor_proto protoreflect.FileDescriptor
 
 const file_spindle_executor_v1_executor_proto_rawDesc = "" +
@@ -3635,11 +3732,13 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\vbase_commit\x18\x04 \x01(\tR\n" +
 	"baseCommit\x12#\n" +
 	"\rsealed_remote\x18\x05 \x01(\fR\fsealedRemote\x12*\n" +
-	"\x06system\x18\x06 \x01(\v2\x12.spindle.v1.SystemR\x06system\"\xaf\x01\n" +
+	"\x06system\x18\x06 \x01(\v2\x12.spindle.v1.SystemR\x06system\"\xe4\x01\n" +
 	"\x17CheckPermissionsRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12<\n" +
 	"\tworkspace\x18\x02 \x01(\v2\x1e.spindle.executor.v1.WorkspaceR\tworkspace\x129\n" +
-	"\vpermissions\x18\x03 \x01(\v2\x17.spindle.v1.PermissionsR\vpermissions\"\x1a\n" +
+	"\vpermissions\x18\x03 \x01(\v2\x17.spindle.v1.PermissionsR\vpermissions\x123\n" +
+	"\tallowance\x18\n" +
+	" \x01(\v2\x15.spindle.v1.AllowanceR\tallowance\"\x1a\n" +
 	"\x18CheckPermissionsResponse\"\x83\x01\n" +
 	"\x16DeleteWorkspaceRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12!\n" +
@@ -3823,7 +3922,12 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12!\n" +
 	"\fdelete_files\x18\x03 \x01(\bR\vdeleteFiles\"\x15\n" +
-	"\x13CloseThreadResponse2\xf8\x13\n" +
+	"\x13CloseThreadResponse\"d\n" +
+	"\x13PurgeTenantsRequest\x12\x1d\n" +
+	"\n" +
+	"tenant_ids\x18\x01 \x03(\tR\ttenantIds\x12.\n" +
+	"\x13search_object_store\x18\x02 \x01(\bR\x11searchObjectStore\"\x16\n" +
+	"\x14PurgeTenantsResponse2\xdd\x14\n" +
 	"\x0fExecutorService\x12Q\n" +
 	"\x06Attach\x12\".spindle.executor.v1.AttachRequest\x1a#.spindle.executor.v1.AttachResponse\x12n\n" +
 	"\x0fCreateWorkspace\x12+.spindle.executor.v1.CreateWorkspaceRequest\x1a,.spindle.executor.v1.CreateWorkspaceResponse(\x01\x12o\n" +
@@ -3854,7 +3958,8 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"FinishTurn\x12&.spindle.executor.v1.FinishTurnRequest\x1a'.spindle.executor.v1.FinishTurnResponse\x12K\n" +
 	"\x04Park\x12 .spindle.executor.v1.ParkRequest\x1a!.spindle.executor.v1.ParkResponse\x12f\n" +
 	"\rListProcesses\x12).spindle.executor.v1.ListProcessesRequest\x1a*.spindle.executor.v1.ListProcessesResponse\x12`\n" +
-	"\vCloseThread\x12'.spindle.executor.v1.CloseThreadRequest\x1a(.spindle.executor.v1.CloseThreadResponseBGZEgithub.com/spindle/spindle/proto/spindle/executor/v1;executorv1b\x06proto3"
+	"\vCloseThread\x12'.spindle.executor.v1.CloseThreadRequest\x1a(.spindle.executor.v1.CloseThreadResponse\x12c\n" +
+	"\fPurgeTenants\x12(.spindle.executor.v1.PurgeTenantsRequest\x1a).spindle.executor.v1.PurgeTenantsResponseBGZEgithub.com/spindle/spindle/proto/spindle/executor/v1;executorv1b\x06proto3"
 
 var (
 	file_spindle_executor_v1_executor_proto_rawDescOnce sync.Once
@@ -3868,7 +3973,7 @@ func file_spindle_executor_v1_executor_proto_rawDescGZIP() []byte {
 	return file_spindle_executor_v1_executor_proto_rawDescData
 }
 
-var file_spindle_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 60)
+var file_spindle_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 62)
 var file_spindle_executor_v1_executor_proto_goTypes = []any{
 	(*Owner)(nil),                      // 0: spindle.executor.v1.Owner
 	(*Workspace)(nil),                  // 1: spindle.executor.v1.Workspace
@@ -3929,135 +4034,140 @@ var file_spindle_executor_v1_executor_proto_goTypes = []any{
 	(*ListProcessesResponse)(nil),      // 56: spindle.executor.v1.ListProcessesResponse
 	(*CloseThreadRequest)(nil),         // 57: spindle.executor.v1.CloseThreadRequest
 	(*CloseThreadResponse)(nil),        // 58: spindle.executor.v1.CloseThreadResponse
-	nil,                                // 59: spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
-	(*v1.Environment)(nil),             // 60: spindle.v1.Environment
-	(*v1.Permissions)(nil),             // 61: spindle.v1.Permissions
-	(*v1.Allowance)(nil),               // 62: spindle.v1.Allowance
-	(*Egress)(nil),                     // 63: spindle.executor.v1.Egress
-	(*v1.ShellEnvironmentPolicy)(nil),  // 64: spindle.v1.ShellEnvironmentPolicy
-	(*v1.EnvironmentSpec)(nil),         // 65: spindle.v1.EnvironmentSpec
-	(*v1.System)(nil),                  // 66: spindle.v1.System
-	(v1.DownloadKind)(0),               // 67: spindle.v1.DownloadKind
-	(*durationpb.Duration)(nil),        // 68: google.protobuf.Duration
-	(*v1.FileChange)(nil),              // 69: spindle.v1.FileChange
-	(*v1.SkillFile)(nil),               // 70: spindle.v1.SkillFile
-	(*v1.Process)(nil),                 // 71: spindle.v1.Process
+	(*PurgeTenantsRequest)(nil),        // 59: spindle.executor.v1.PurgeTenantsRequest
+	(*PurgeTenantsResponse)(nil),       // 60: spindle.executor.v1.PurgeTenantsResponse
+	nil,                                // 61: spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
+	(*v1.Environment)(nil),             // 62: spindle.v1.Environment
+	(*v1.Permissions)(nil),             // 63: spindle.v1.Permissions
+	(*v1.Allowance)(nil),               // 64: spindle.v1.Allowance
+	(*Egress)(nil),                     // 65: spindle.executor.v1.Egress
+	(*v1.ShellEnvironmentPolicy)(nil),  // 66: spindle.v1.ShellEnvironmentPolicy
+	(*v1.EnvironmentSpec)(nil),         // 67: spindle.v1.EnvironmentSpec
+	(*v1.System)(nil),                  // 68: spindle.v1.System
+	(v1.DownloadKind)(0),               // 69: spindle.v1.DownloadKind
+	(*durationpb.Duration)(nil),        // 70: google.protobuf.Duration
+	(*v1.FileChange)(nil),              // 71: spindle.v1.FileChange
+	(*v1.SkillFile)(nil),               // 72: spindle.v1.SkillFile
+	(*v1.Process)(nil),                 // 73: spindle.v1.Process
 }
 var file_spindle_executor_v1_executor_proto_depIdxs = []int32{
-	60, // 0: spindle.executor.v1.Workspace.environment:type_name -> spindle.v1.Environment
+	62, // 0: spindle.executor.v1.Workspace.environment:type_name -> spindle.v1.Environment
 	2,  // 1: spindle.executor.v1.Workspace.base:type_name -> spindle.executor.v1.Checkpoint
 	2,  // 2: spindle.executor.v1.Workspace.origin:type_name -> spindle.executor.v1.Checkpoint
 	0,  // 3: spindle.executor.v1.Scope.owner:type_name -> spindle.executor.v1.Owner
 	1,  // 4: spindle.executor.v1.Scope.workspace:type_name -> spindle.executor.v1.Workspace
-	61, // 5: spindle.executor.v1.Scope.permissions:type_name -> spindle.v1.Permissions
-	62, // 6: spindle.executor.v1.Scope.allowance:type_name -> spindle.v1.Allowance
-	63, // 7: spindle.executor.v1.Scope.egress:type_name -> spindle.executor.v1.Egress
-	64, // 8: spindle.executor.v1.Scope.variables:type_name -> spindle.v1.ShellEnvironmentPolicy
+	63, // 5: spindle.executor.v1.Scope.permissions:type_name -> spindle.v1.Permissions
+	64, // 6: spindle.executor.v1.Scope.allowance:type_name -> spindle.v1.Allowance
+	65, // 7: spindle.executor.v1.Scope.egress:type_name -> spindle.executor.v1.Egress
+	66, // 8: spindle.executor.v1.Scope.variables:type_name -> spindle.v1.ShellEnvironmentPolicy
 	0,  // 9: spindle.executor.v1.AttachRequest.owner:type_name -> spindle.executor.v1.Owner
 	1,  // 10: spindle.executor.v1.AttachRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	62, // 11: spindle.executor.v1.AttachRequest.allowance:type_name -> spindle.v1.Allowance
-	63, // 12: spindle.executor.v1.AttachRequest.egress:type_name -> spindle.executor.v1.Egress
-	65, // 13: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
-	62, // 14: spindle.executor.v1.CreateWorkspaceRequest.allowance:type_name -> spindle.v1.Allowance
+	64, // 11: spindle.executor.v1.AttachRequest.allowance:type_name -> spindle.v1.Allowance
+	65, // 12: spindle.executor.v1.AttachRequest.egress:type_name -> spindle.executor.v1.Egress
+	67, // 13: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
+	64, // 14: spindle.executor.v1.CreateWorkspaceRequest.allowance:type_name -> spindle.v1.Allowance
 	2,  // 15: spindle.executor.v1.CreateWorkspaceResponse.origin:type_name -> spindle.executor.v1.Checkpoint
-	66, // 16: spindle.executor.v1.CreateWorkspaceResponse.system:type_name -> spindle.v1.System
+	68, // 16: spindle.executor.v1.CreateWorkspaceResponse.system:type_name -> spindle.v1.System
 	1,  // 17: spindle.executor.v1.CheckPermissionsRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	61, // 18: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
-	1,  // 19: spindle.executor.v1.ExportRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	67, // 20: spindle.executor.v1.ExportRequest.kind:type_name -> spindle.v1.DownloadKind
-	3,  // 21: spindle.executor.v1.FetchRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
-	3,  // 22: spindle.executor.v1.TakeCheckpointRequest.scope:type_name -> spindle.executor.v1.Scope
-	2,  // 23: spindle.executor.v1.AwaitCheckpointRequest.checkpoint:type_name -> spindle.executor.v1.Checkpoint
-	2,  // 24: spindle.executor.v1.FindCheckpointsRequest.checkpoints:type_name -> spindle.executor.v1.Checkpoint
-	2,  // 25: spindle.executor.v1.FindCheckpointsResponse.whole:type_name -> spindle.executor.v1.Checkpoint
-	2,  // 26: spindle.executor.v1.PruneCheckpointsRequest.keep:type_name -> spindle.executor.v1.Checkpoint
-	1,  // 27: spindle.executor.v1.HandOverRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	2,  // 28: spindle.executor.v1.HandOverResponse.checkpoint:type_name -> spindle.executor.v1.Checkpoint
-	3,  // 29: spindle.executor.v1.ParkRequest.scope:type_name -> spindle.executor.v1.Scope
-	3,  // 30: spindle.executor.v1.ExecRequest.scope:type_name -> spindle.executor.v1.Scope
-	4,  // 31: spindle.executor.v1.ExecRequest.call:type_name -> spindle.executor.v1.Call
-	68, // 32: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
-	3,  // 33: spindle.executor.v1.WriteStdinRequest.scope:type_name -> spindle.executor.v1.Scope
-	4,  // 34: spindle.executor.v1.WriteStdinRequest.call:type_name -> spindle.executor.v1.Call
-	68, // 35: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
-	32, // 36: spindle.executor.v1.ProcessEvent.result:type_name -> spindle.executor.v1.ProcessResult
-	68, // 37: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
-	3,  // 38: spindle.executor.v1.ApplyPatchRequest.scope:type_name -> spindle.executor.v1.Scope
-	4,  // 39: spindle.executor.v1.ApplyPatchRequest.call:type_name -> spindle.executor.v1.Call
-	69, // 40: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
-	0,  // 41: spindle.executor.v1.CancelRequest.owner:type_name -> spindle.executor.v1.Owner
-	3,  // 42: spindle.executor.v1.ReadFileRequest.scope:type_name -> spindle.executor.v1.Scope
-	3,  // 43: spindle.executor.v1.ReadChainRequest.scope:type_name -> spindle.executor.v1.Scope
-	44, // 44: spindle.executor.v1.ReadChainResponse.files:type_name -> spindle.executor.v1.ProjectFile
-	3,  // 45: spindle.executor.v1.ReadProjectRequest.scope:type_name -> spindle.executor.v1.Scope
-	44, // 46: spindle.executor.v1.ReadProjectResponse.instructions:type_name -> spindle.executor.v1.ProjectFile
-	43, // 47: spindle.executor.v1.ReadProjectResponse.skills:type_name -> spindle.executor.v1.ProjectSkill
-	44, // 48: spindle.executor.v1.ProjectSkill.manifest:type_name -> spindle.executor.v1.ProjectFile
-	44, // 49: spindle.executor.v1.ProjectSkill.policy:type_name -> spindle.executor.v1.ProjectFile
-	3,  // 50: spindle.executor.v1.DescribeRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
-	59, // 51: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
-	0,  // 52: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
-	0,  // 53: spindle.executor.v1.HoldSkillsRequest.owner:type_name -> spindle.executor.v1.Owner
-	70, // 54: spindle.executor.v1.PutSkillRequest.files:type_name -> spindle.v1.SkillFile
-	3,  // 55: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
-	71, // 56: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
-	5,  // 57: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
-	7,  // 58: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
-	9,  // 59: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
-	11, // 60: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
-	13, // 61: spindle.executor.v1.ExecutorService.Export:input_type -> spindle.executor.v1.ExportRequest
-	15, // 62: spindle.executor.v1.ExecutorService.FetchRepository:input_type -> spindle.executor.v1.FetchRepositoryRequest
-	17, // 63: spindle.executor.v1.ExecutorService.TakeCheckpoint:input_type -> spindle.executor.v1.TakeCheckpointRequest
-	19, // 64: spindle.executor.v1.ExecutorService.AwaitCheckpoint:input_type -> spindle.executor.v1.AwaitCheckpointRequest
-	21, // 65: spindle.executor.v1.ExecutorService.FindCheckpoints:input_type -> spindle.executor.v1.FindCheckpointsRequest
-	23, // 66: spindle.executor.v1.ExecutorService.PruneCheckpoints:input_type -> spindle.executor.v1.PruneCheckpointsRequest
-	25, // 67: spindle.executor.v1.ExecutorService.HandOver:input_type -> spindle.executor.v1.HandOverRequest
-	29, // 68: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
-	30, // 69: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
-	33, // 70: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
-	35, // 71: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
-	37, // 72: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
-	39, // 73: spindle.executor.v1.ExecutorService.ReadChain:input_type -> spindle.executor.v1.ReadChainRequest
-	41, // 74: spindle.executor.v1.ExecutorService.ReadProject:input_type -> spindle.executor.v1.ReadProjectRequest
-	45, // 75: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
-	47, // 76: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
-	49, // 77: spindle.executor.v1.ExecutorService.HoldSkills:input_type -> spindle.executor.v1.HoldSkillsRequest
-	51, // 78: spindle.executor.v1.ExecutorService.PutSkill:input_type -> spindle.executor.v1.PutSkillRequest
-	53, // 79: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
-	27, // 80: spindle.executor.v1.ExecutorService.Park:input_type -> spindle.executor.v1.ParkRequest
-	55, // 81: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
-	57, // 82: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
-	6,  // 83: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
-	8,  // 84: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
-	10, // 85: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
-	12, // 86: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
-	14, // 87: spindle.executor.v1.ExecutorService.Export:output_type -> spindle.executor.v1.ExportResponse
-	16, // 88: spindle.executor.v1.ExecutorService.FetchRepository:output_type -> spindle.executor.v1.FetchRepositoryResponse
-	18, // 89: spindle.executor.v1.ExecutorService.TakeCheckpoint:output_type -> spindle.executor.v1.TakeCheckpointResponse
-	20, // 90: spindle.executor.v1.ExecutorService.AwaitCheckpoint:output_type -> spindle.executor.v1.AwaitCheckpointResponse
-	22, // 91: spindle.executor.v1.ExecutorService.FindCheckpoints:output_type -> spindle.executor.v1.FindCheckpointsResponse
-	24, // 92: spindle.executor.v1.ExecutorService.PruneCheckpoints:output_type -> spindle.executor.v1.PruneCheckpointsResponse
-	26, // 93: spindle.executor.v1.ExecutorService.HandOver:output_type -> spindle.executor.v1.HandOverResponse
-	31, // 94: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
-	31, // 95: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
-	34, // 96: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
-	36, // 97: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
-	38, // 98: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
-	40, // 99: spindle.executor.v1.ExecutorService.ReadChain:output_type -> spindle.executor.v1.ReadChainResponse
-	42, // 100: spindle.executor.v1.ExecutorService.ReadProject:output_type -> spindle.executor.v1.ReadProjectResponse
-	46, // 101: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
-	48, // 102: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
-	50, // 103: spindle.executor.v1.ExecutorService.HoldSkills:output_type -> spindle.executor.v1.HoldSkillsResponse
-	52, // 104: spindle.executor.v1.ExecutorService.PutSkill:output_type -> spindle.executor.v1.PutSkillResponse
-	54, // 105: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
-	28, // 106: spindle.executor.v1.ExecutorService.Park:output_type -> spindle.executor.v1.ParkResponse
-	56, // 107: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
-	58, // 108: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
-	83, // [83:109] is the sub-list for method output_type
-	57, // [57:83] is the sub-list for method input_type
-	57, // [57:57] is the sub-list for extension type_name
-	57, // [57:57] is the sub-list for extension extendee
-	0,  // [0:57] is the sub-list for field type_name
+	63, // 18: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
+	64, // 19: spindle.executor.v1.CheckPermissionsRequest.allowance:type_name -> spindle.v1.Allowance
+	1,  // 20: spindle.executor.v1.ExportRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	69, // 21: spindle.executor.v1.ExportRequest.kind:type_name -> spindle.v1.DownloadKind
+	3,  // 22: spindle.executor.v1.FetchRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
+	3,  // 23: spindle.executor.v1.TakeCheckpointRequest.scope:type_name -> spindle.executor.v1.Scope
+	2,  // 24: spindle.executor.v1.AwaitCheckpointRequest.checkpoint:type_name -> spindle.executor.v1.Checkpoint
+	2,  // 25: spindle.executor.v1.FindCheckpointsRequest.checkpoints:type_name -> spindle.executor.v1.Checkpoint
+	2,  // 26: spindle.executor.v1.FindCheckpointsResponse.whole:type_name -> spindle.executor.v1.Checkpoint
+	2,  // 27: spindle.executor.v1.PruneCheckpointsRequest.keep:type_name -> spindle.executor.v1.Checkpoint
+	1,  // 28: spindle.executor.v1.HandOverRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	2,  // 29: spindle.executor.v1.HandOverResponse.checkpoint:type_name -> spindle.executor.v1.Checkpoint
+	3,  // 30: spindle.executor.v1.ParkRequest.scope:type_name -> spindle.executor.v1.Scope
+	3,  // 31: spindle.executor.v1.ExecRequest.scope:type_name -> spindle.executor.v1.Scope
+	4,  // 32: spindle.executor.v1.ExecRequest.call:type_name -> spindle.executor.v1.Call
+	70, // 33: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
+	3,  // 34: spindle.executor.v1.WriteStdinRequest.scope:type_name -> spindle.executor.v1.Scope
+	4,  // 35: spindle.executor.v1.WriteStdinRequest.call:type_name -> spindle.executor.v1.Call
+	70, // 36: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
+	32, // 37: spindle.executor.v1.ProcessEvent.result:type_name -> spindle.executor.v1.ProcessResult
+	70, // 38: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
+	3,  // 39: spindle.executor.v1.ApplyPatchRequest.scope:type_name -> spindle.executor.v1.Scope
+	4,  // 40: spindle.executor.v1.ApplyPatchRequest.call:type_name -> spindle.executor.v1.Call
+	71, // 41: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
+	0,  // 42: spindle.executor.v1.CancelRequest.owner:type_name -> spindle.executor.v1.Owner
+	3,  // 43: spindle.executor.v1.ReadFileRequest.scope:type_name -> spindle.executor.v1.Scope
+	3,  // 44: spindle.executor.v1.ReadChainRequest.scope:type_name -> spindle.executor.v1.Scope
+	44, // 45: spindle.executor.v1.ReadChainResponse.files:type_name -> spindle.executor.v1.ProjectFile
+	3,  // 46: spindle.executor.v1.ReadProjectRequest.scope:type_name -> spindle.executor.v1.Scope
+	44, // 47: spindle.executor.v1.ReadProjectResponse.instructions:type_name -> spindle.executor.v1.ProjectFile
+	43, // 48: spindle.executor.v1.ReadProjectResponse.skills:type_name -> spindle.executor.v1.ProjectSkill
+	44, // 49: spindle.executor.v1.ProjectSkill.manifest:type_name -> spindle.executor.v1.ProjectFile
+	44, // 50: spindle.executor.v1.ProjectSkill.policy:type_name -> spindle.executor.v1.ProjectFile
+	3,  // 51: spindle.executor.v1.DescribeRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
+	61, // 52: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
+	0,  // 53: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
+	0,  // 54: spindle.executor.v1.HoldSkillsRequest.owner:type_name -> spindle.executor.v1.Owner
+	72, // 55: spindle.executor.v1.PutSkillRequest.files:type_name -> spindle.v1.SkillFile
+	3,  // 56: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
+	73, // 57: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
+	5,  // 58: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
+	7,  // 59: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
+	9,  // 60: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
+	11, // 61: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
+	13, // 62: spindle.executor.v1.ExecutorService.Export:input_type -> spindle.executor.v1.ExportRequest
+	15, // 63: spindle.executor.v1.ExecutorService.FetchRepository:input_type -> spindle.executor.v1.FetchRepositoryRequest
+	17, // 64: spindle.executor.v1.ExecutorService.TakeCheckpoint:input_type -> spindle.executor.v1.TakeCheckpointRequest
+	19, // 65: spindle.executor.v1.ExecutorService.AwaitCheckpoint:input_type -> spindle.executor.v1.AwaitCheckpointRequest
+	21, // 66: spindle.executor.v1.ExecutorService.FindCheckpoints:input_type -> spindle.executor.v1.FindCheckpointsRequest
+	23, // 67: spindle.executor.v1.ExecutorService.PruneCheckpoints:input_type -> spindle.executor.v1.PruneCheckpointsRequest
+	25, // 68: spindle.executor.v1.ExecutorService.HandOver:input_type -> spindle.executor.v1.HandOverRequest
+	29, // 69: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
+	30, // 70: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
+	33, // 71: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
+	35, // 72: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
+	37, // 73: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
+	39, // 74: spindle.executor.v1.ExecutorService.ReadChain:input_type -> spindle.executor.v1.ReadChainRequest
+	41, // 75: spindle.executor.v1.ExecutorService.ReadProject:input_type -> spindle.executor.v1.ReadProjectRequest
+	45, // 76: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
+	47, // 77: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
+	49, // 78: spindle.executor.v1.ExecutorService.HoldSkills:input_type -> spindle.executor.v1.HoldSkillsRequest
+	51, // 79: spindle.executor.v1.ExecutorService.PutSkill:input_type -> spindle.executor.v1.PutSkillRequest
+	53, // 80: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
+	27, // 81: spindle.executor.v1.ExecutorService.Park:input_type -> spindle.executor.v1.ParkRequest
+	55, // 82: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
+	57, // 83: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
+	59, // 84: spindle.executor.v1.ExecutorService.PurgeTenants:input_type -> spindle.executor.v1.PurgeTenantsRequest
+	6,  // 85: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
+	8,  // 86: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
+	10, // 87: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
+	12, // 88: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
+	14, // 89: spindle.executor.v1.ExecutorService.Export:output_type -> spindle.executor.v1.ExportResponse
+	16, // 90: spindle.executor.v1.ExecutorService.FetchRepository:output_type -> spindle.executor.v1.FetchRepositoryResponse
+	18, // 91: spindle.executor.v1.ExecutorService.TakeCheckpoint:output_type -> spindle.executor.v1.TakeCheckpointResponse
+	20, // 92: spindle.executor.v1.ExecutorService.AwaitCheckpoint:output_type -> spindle.executor.v1.AwaitCheckpointResponse
+	22, // 93: spindle.executor.v1.ExecutorService.FindCheckpoints:output_type -> spindle.executor.v1.FindCheckpointsResponse
+	24, // 94: spindle.executor.v1.ExecutorService.PruneCheckpoints:output_type -> spindle.executor.v1.PruneCheckpointsResponse
+	26, // 95: spindle.executor.v1.ExecutorService.HandOver:output_type -> spindle.executor.v1.HandOverResponse
+	31, // 96: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
+	31, // 97: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
+	34, // 98: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
+	36, // 99: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
+	38, // 100: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
+	40, // 101: spindle.executor.v1.ExecutorService.ReadChain:output_type -> spindle.executor.v1.ReadChainResponse
+	42, // 102: spindle.executor.v1.ExecutorService.ReadProject:output_type -> spindle.executor.v1.ReadProjectResponse
+	46, // 103: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
+	48, // 104: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
+	50, // 105: spindle.executor.v1.ExecutorService.HoldSkills:output_type -> spindle.executor.v1.HoldSkillsResponse
+	52, // 106: spindle.executor.v1.ExecutorService.PutSkill:output_type -> spindle.executor.v1.PutSkillResponse
+	54, // 107: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
+	28, // 108: spindle.executor.v1.ExecutorService.Park:output_type -> spindle.executor.v1.ParkResponse
+	56, // 109: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
+	58, // 110: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
+	60, // 111: spindle.executor.v1.ExecutorService.PurgeTenants:output_type -> spindle.executor.v1.PurgeTenantsResponse
+	85, // [85:112] is the sub-list for method output_type
+	58, // [58:85] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_spindle_executor_v1_executor_proto_init() }
@@ -4078,7 +4188,7 @@ func file_spindle_executor_v1_executor_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_executor_v1_executor_proto_rawDesc), len(file_spindle_executor_v1_executor_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   60,
+			NumMessages:   62,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -45,6 +45,7 @@ const (
 	ExecutorService_Park_FullMethodName               = "/spindle.executor.v1.ExecutorService/Park"
 	ExecutorService_ListProcesses_FullMethodName      = "/spindle.executor.v1.ExecutorService/ListProcesses"
 	ExecutorService_CloseThread_FullMethodName        = "/spindle.executor.v1.ExecutorService/CloseThread"
+	ExecutorService_PurgeTenants_FullMethodName       = "/spindle.executor.v1.ExecutorService/PurgeTenants"
 )
 
 // ExecutorServiceClient is the client API for ExecutorService service.
@@ -140,6 +141,8 @@ type ExecutorServiceClient interface {
 	ListProcesses(ctx context.Context, in *ListProcessesRequest, opts ...grpc.CallOption) (*ListProcessesResponse, error)
 	// Ends a thread's sandboxes and all their processes.
 	CloseThread(ctx context.Context, in *CloseThreadRequest, opts ...grpc.CallOption) (*CloseThreadResponse, error)
+	// Ends the sandboxes of tenants that have been deleted, and removes all their files and objects.
+	PurgeTenants(ctx context.Context, in *PurgeTenantsRequest, opts ...grpc.CallOption) (*PurgeTenantsResponse, error)
 }
 
 type executorServiceClient struct {
@@ -440,6 +443,16 @@ func (c *executorServiceClient) CloseThread(ctx context.Context, in *CloseThread
 	return out, nil
 }
 
+func (c *executorServiceClient) PurgeTenants(ctx context.Context, in *PurgeTenantsRequest, opts ...grpc.CallOption) (*PurgeTenantsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PurgeTenantsResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_PurgeTenants_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ExecutorServiceServer is the server API for ExecutorService service.
 // All implementations must embed UnimplementedExecutorServiceServer
 // for forward compatibility.
@@ -533,6 +546,8 @@ type ExecutorServiceServer interface {
 	ListProcesses(context.Context, *ListProcessesRequest) (*ListProcessesResponse, error)
 	// Ends a thread's sandboxes and all their processes.
 	CloseThread(context.Context, *CloseThreadRequest) (*CloseThreadResponse, error)
+	// Ends the sandboxes of tenants that have been deleted, and removes all their files and objects.
+	PurgeTenants(context.Context, *PurgeTenantsRequest) (*PurgeTenantsResponse, error)
 	mustEmbedUnimplementedExecutorServiceServer()
 }
 
@@ -620,6 +635,9 @@ func (UnimplementedExecutorServiceServer) ListProcesses(context.Context, *ListPr
 }
 func (UnimplementedExecutorServiceServer) CloseThread(context.Context, *CloseThreadRequest) (*CloseThreadResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CloseThread not implemented")
+}
+func (UnimplementedExecutorServiceServer) PurgeTenants(context.Context, *PurgeTenantsRequest) (*PurgeTenantsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PurgeTenants not implemented")
 }
 func (UnimplementedExecutorServiceServer) mustEmbedUnimplementedExecutorServiceServer() {}
 func (UnimplementedExecutorServiceServer) testEmbeddedByValue()                         {}
@@ -1078,6 +1096,24 @@ func _ExecutorService_CloseThread_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ExecutorService_PurgeTenants_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PurgeTenantsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).PurgeTenants(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_PurgeTenants_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).PurgeTenants(ctx, req.(*PurgeTenantsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ExecutorService_ServiceDesc is the grpc.ServiceDesc for ExecutorService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -1172,6 +1208,10 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CloseThread",
 			Handler:    _ExecutorService_CloseThread_Handler,
+		},
+		{
+			MethodName: "PurgeTenants",
+			Handler:    _ExecutorService_PurgeTenants_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -104,6 +104,13 @@ func (m *mirror) holding(ctx context.Context, share int64, work func() error) er
 	return work()
 }
 
+// Forget stops counting the mirrors of a tenant whose folder is being removed.
+func (c *Cache) Forget(tenant string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.mirrors, func(dir string, _ *mirror) bool { return filepath.Base(filepath.Dir(dir)) == tenant })
+}
+
 // Evict removes the mirrors that have been idle for this long.
 func (c *Cache) Evict(idle time.Duration) error { return c.trim(time.Now().Add(-idle)) }
 

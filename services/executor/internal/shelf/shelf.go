@@ -66,6 +66,13 @@ func (s *Shelf) Release(tenant, thread string) {
 	}
 }
 
+// Forget drops all holds of a tenant whose folder is being removed.
+func (s *Shelf) Forget(tenant string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.tenants, tenant)
+}
+
 // Hold gives a thread a set, removes what nobody holds, and returns the set's folders that are not here.
 func (s *Shelf) Hold(tenant, thread, id string, folders []string) (missing []string, err error) {
 	dir, err := s.Dir(tenant)

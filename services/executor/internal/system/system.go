@@ -130,7 +130,7 @@ func (b *Builder) begin(ctx context.Context, site Site, reference string) (*syst
 func (s *system) view(files string) (*workspace.View, error) {
 	setup := s.Environment.GetSpec().GetSetup()
 	permissions := &spindlev1.Permissions{AllowedHosts: setup.GetAllowedHosts(), DeniedHosts: setup.GetDeniedHosts()}
-	return s.Workspaces.View(files, &executorv1.Workspace{Environment: s.Environment}, permissions)
+	return s.Workspaces.For(s.Allowance).View(files, &executorv1.Workspace{Environment: s.Environment}, permissions)
 }
 
 func (s *system) pull(ctx context.Context, reference string) (err error) {

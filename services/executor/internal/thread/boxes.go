@@ -19,6 +19,7 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/project"
 	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
+	"github.com/spindle/spindle/services/executor/internal/workspace"
 )
 
 // maxBoxes bounds the sandboxes that one thread has at a time.
@@ -61,7 +62,8 @@ func boxKey(scope *executorv1.Scope) string {
 	}
 	set := func(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
 	variables, _ := proto.MarshalOptions{Deterministic: true}.Marshal(scope.GetVariables()) // It was decoded just now.
-	return fmt.Sprintf("%q %d %d %q %q", scope.GetWorkspace().GetId(), scope.GetWorkspace().GetGeneration(), mode, variables, [][]string{
+	onHost := workspace.MayUseHost(scope.GetAllowance())
+	return fmt.Sprintf("%q %d %d %t %q %q", scope.GetWorkspace().GetId(), scope.GetWorkspace().GetGeneration(), mode, onHost, variables, [][]string{
 		set(permissions.GetAllowedHosts()), set(permissions.GetWritablePaths()), set(permissions.GetReadablePaths()),
 		set(permissions.GetDeniedHosts()), set(permissions.GetDeniedPaths()), set(permissions.GetReadOnlyPaths()),
 	})
@@ -111,7 +113,7 @@ func homeDir(threadDir, workspaceID string) string {
 
 func (v *visit) startBox(ctx context.Context) (*box, error) {
 	b := &box{workspace: v.scope.GetWorkspace(), permissions: v.scope.GetPermissions(), site: v.site}
-	view, err := v.registry.config.Workspaces.View(v.site.Files(), b.workspace, b.permissions)
+	view, err := v.registry.config.Workspaces.For(v.scope.GetAllowance()).View(v.site.Files(), b.workspace, b.permissions)
 	if err != nil {
 		return nil, err
 	}

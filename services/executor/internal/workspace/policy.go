@@ -23,6 +23,8 @@ type Policy struct {
 	shared []string
 	// pinned has where each of those led at the start, if a command could change that.
 	pinned map[string]string
+	// closed means that nothing is allowed because of who the tenant is.
+	closed bool
 }
 
 // NewPolicy checks the operator's paths. Nothing in a hidden folder is ever allowed.
@@ -124,6 +126,9 @@ func (p *Policy) admit(path string) (sandbox.Mount, error) {
 		return sandbox.Mount{}, fault.Invalid.Errorf("%q is not an absolute path", path)
 	}
 	mount := locate(filepath.Clean(path))
+	if p.closed {
+		return mount, fault.Denied.Errorf("%s is on the host, and the operator has not allowed this tenant host_folders", path)
+	}
 	if !within(mount.Source, p.allowed) {
 		return mount, fault.Denied.Errorf("%s is outside the allowed folders: the operator can add one with --allow-dir", path)
 	}

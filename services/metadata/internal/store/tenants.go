@@ -122,11 +122,6 @@ func (s *Store) FinishPurge(ctx context.Context, tenant uuid.UUID) error {
 	}
 }
 
-// IsDeleted reports whether a tenant has existed, and has been deleted.
-func (s *Store) IsDeleted(ctx context.Context, tenant uuid.UUID) (bool, error) {
-	return s.queries.IsTenantDeleted(ctx, tenant)
-}
-
 func timestamp(column pgtype.Timestamptz) *timestamppb.Timestamp {
 	if !column.Valid {
 		return nil

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/audit"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
@@ -84,6 +85,9 @@ func (s *threadService) create(ctx context.Context, request *spindlev1.CreateThr
 			}
 			response.Thread = log.Summary()
 			log.Remember(receipt.Answered(response))
+			if err == nil {
+				log.Witness(audit.From(ctx).Witness(response))
+			}
 			return err
 		})
 	})

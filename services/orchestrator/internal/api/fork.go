@@ -8,6 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/audit"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/session"
 	"github.com/spindle/spindle/services/orchestrator/internal/settings"
@@ -105,6 +106,7 @@ func (s *threadService) fork(ctx context.Context, parent thread.Key, fork *spind
 			log.Create(fork)
 			created = log.Summary()
 			log.Remember(receipt.Answered(created))
+			log.Witness(audit.From(ctx).Witness(created))
 			return nil
 		})
 	})

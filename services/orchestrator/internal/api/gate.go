@@ -30,6 +30,12 @@ var (
 	connect     = audit.Method{Name: "Connect", Role: spindlev1.AccessRole_ACCESS_ROLE_VIEWER, Kind: spindlev1.AuditKind_AUDIT_KIND_READ}
 )
 
+// witnessed has the changes whose handlers commit the audit entry with the thread's events, which spares a
+// turn's path a commit. The entry of any other change is committed before its handler runs.
+var witnessed = map[string]bool{
+	"CreateThread": true, "ForkThread": true, "UpdateThread": true, "SubmitInput": true, "InterruptTurn": true, "AnswerQuestion": true,
+}
+
 // declaredMethods reads, by full name, what the protos declare of a server's methods. One that it lacks has no role.
 func declaredMethods(server *grpc.Server) map[string]audit.Method {
 	methods := map[string]audit.Method{}
@@ -98,7 +104,7 @@ func (s *server) admit(ctx context.Context, v visit, principal auth.Principal, h
 	if ctx = auth.NewContext(ctx, principal); !v.method.Changes() {
 		return s.read(ctx, v, handle)
 	}
-	if v.forwarded == uuid.Nil {
+	if !witnessed[v.method.Name] && v.forwarded == uuid.Nil {
 		if err := audit.From(ctx).Announce(ctx); err != nil {
 			return nil, err
 		}

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/audit"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
@@ -84,7 +85,7 @@ func (s *threadService) checkUpdate(ctx context.Context, key thread.Key, request
 	})
 }
 
-// update commits a decision together with the receipt of its answer.
+// update commits a decision together with the receipt of its answer, and its entry in the audit log.
 func update[Response proto.Message](ctx context.Context, write func(context.Context, thread.Key, func(*thread.Log) error) error,
 	key thread.Key, receipt *thread.Receipt, decide func(*thread.Log) (Response, error),
 ) (none Response, _ error) {
@@ -95,6 +96,7 @@ func update[Response proto.Message](ctx context.Context, write func(context.Cont
 		}
 		if response, err = decide(log); err == nil {
 			log.Remember(receipt.Answered(response))
+			log.Witness(audit.From(ctx).Witness(response))
 		}
 		return err
 	})

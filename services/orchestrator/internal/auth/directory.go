@@ -43,12 +43,12 @@ type Config struct {
 // the copy alone, so keys work, and expire, while the metadata service is down. Only a key that
 // the copy lacks waits for news, which all such requests share.
 type Directory struct {
-	config  Config
-	tokens  tokens
-	current atomic.Pointer[snapshot]
-	next    atomic.Pointer[round]
-	wanted  chan struct{}
-	watches watches
+	config         Config
+	tokens         tokens
+	current        atomic.Pointer[snapshot]
+	next           atomic.Pointer[round]
+	wanted, shrunk chan struct{}
+	watches        watches
 
 	mu   sync.Mutex
 	used []string
@@ -62,7 +62,7 @@ type round struct {
 
 // NewDirectory returns an empty one, which Run fills.
 func NewDirectory(config Config) *Directory {
-	d := &Directory{config: config, wanted: make(chan struct{}, 1)}
+	d := &Directory{config: config, wanted: make(chan struct{}, 1), shrunk: make(chan struct{}, 1)}
 	d.tokens.client = &http.Client{Transport: careful{config.Transport}}
 	d.current.Store(&snapshot{})
 	d.next.Store(&round{done: make(chan struct{})})
@@ -124,10 +124,7 @@ func (d *Directory) Named(ctx context.Context, name string) (uuid.UUID, error) {
 // Refresh returns once the copy has every change that was made before the call.
 func (d *Directory) Refresh(ctx context.Context) error {
 	awaited := d.next.Load()
-	select {
-	case d.wanted <- struct{}{}:
-	default:
-	}
+	signal(d.wanted)
 	cause := "it took too long"
 	select {
 	case <-awaited.done:
@@ -175,5 +172,18 @@ func (d *Directory) sync(ctx context.Context) error {
 		d.current.Store(known.with(news))
 		d.watches.recheck()
 	}
+	if len(news.GetGoneTenantIds()) > 0 {
+		signal(d.shrunk)
+	}
 	return err
+}
+
+// Shrunk tells its one reader that a tenant has gone.
+func (d *Directory) Shrunk() <-chan struct{} { return d.shrunk }
+
+func signal(to chan<- struct{}) {
+	select {
+	case to <- struct{}{}:
+	default:
+	}
 }

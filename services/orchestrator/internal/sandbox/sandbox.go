@@ -97,7 +97,10 @@ func (s Sandbox) Check(ctx context.Context) error {
 	check := func(ctx context.Context, on placement.Executor, workspace *executorv1.Workspace) error {
 		ctx, cancel := context.WithTimeout(ctx, controlTimeout)
 		defer cancel()
-		request := &executorv1.CheckPermissionsRequest{TenantId: s.link.thread.owner.GetTenantId(), Workspace: workspace, Permissions: s.Permissions()}
+		thread := s.link.thread
+		request := &executorv1.CheckPermissionsRequest{
+			TenantId: thread.owner.GetTenantId(), Workspace: workspace, Permissions: s.Permissions(), Allowance: thread.client.Allowance(thread.tenant),
+		}
 		_, err := on.RPC.CheckPermissions(ctx, request)
 		return err
 	}

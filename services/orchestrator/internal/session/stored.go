@@ -116,18 +116,22 @@ func (r *Registry) unloaded(ctx context.Context, key thread.Key, use func(contex
 	}
 }
 
-// Expire deletes ephemeral threads that have been idle for a lifetime, until ctx ends.
-func (r *Registry) Expire(ctx context.Context, lifetime time.Duration) {
-	stillIdle := func(log *thread.Log) error {
-		if log.Turn != nil || time.Since(log.Summary().GetUpdateTime().AsTime()) < lifetime {
+// DeleteIfIdle is Delete for a thread that has had no turn and no change for a time. It fails for any other.
+func (r *Registry) DeleteIfIdle(ctx context.Context, key thread.Key, idle time.Duration) (custody.Leftovers, error) {
+	return r.deleteIf(ctx, key, nil, func(log *thread.Log) error {
+		if log.Turn != nil || time.Since(log.Summary().GetUpdateTime().AsTime()) < idle {
 			return errInUse
 		}
 		return nil
-	}
+	})
+}
+
+// Expire deletes ephemeral threads that have been idle for a lifetime, until ctx ends.
+func (r *Registry) Expire(ctx context.Context, lifetime time.Duration) {
 	chore.Every(ctx, lifetime/sweepsPerLifetime, func() {
 		keys, _ := r.config.Store.Expired(ctx, lifetime)
 		for _, key := range keys {
-			_, _ = r.deleteIf(ctx, key, nil, stillIdle) // One that stays is found again, here or by its owner. Its files are swept.
+			_, _ = r.DeleteIfIdle(ctx, key, lifetime) // One that stays is found again, here or by its owner. Its files are swept.
 		}
 	})
 }

@@ -175,6 +175,11 @@ func encodeBatch(claim Claim, batch thread.Batch) (db.AppendToLogParams, error) 
 	if summary := batch.Head.Summary; summary != nil {
 		params.Summary, params.SearchText = encode(summary), searchable(summary.GetName()+"\n"+summary.GetPreview())
 	}
+	if batch.Audit != nil {
+		row, err := encodeAudit(*batch.Audit)
+		params.AuditID, params.AuditShelf, params.AuditTerms, params.AuditPayload = row.ID, row.Shelf, row.Terms, row.Payload
+		failure = errors.Join(failure, err)
+	}
 	if receipt := batch.Receipt; receipt != nil {
 		params.ReceiptKey, params.ReceiptDigest, params.ReceiptResponse = []byte(receipt.Key), receipt.Digest, encode(receipt.Response)
 	}

@@ -79,9 +79,9 @@ func (c *Cache) Get(ctx context.Context, tenant uuid.UUID, lastKnown func() (*sp
 	return c.Offer(tenant, copied), nil
 }
 
-// Allowance returns what a tenant that this node has met is allowed. It never waits.
+// Allowance returns what a tenant that this node has met is allowed. It never waits, and is never nil.
 func (c *Cache) Allowance(tenant uuid.UUID) *spindlev1.Allowance {
-	return c.entry(tenant).configuration.GetAllowance()
+	return cmp.Or(c.entry(tenant).configuration.GetAllowance(), &spindlev1.Allowance{})
 }
 
 // Known returns the configuration of a tenant that this node has met, or nil. It never waits.

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/audit"
 )
 
 const recentReceipts = 64
@@ -37,6 +38,8 @@ type Batch struct {
 	Events  []*spindlev1.Event
 	Facts   []*spindlev1.TurnFact
 	Receipt *Receipt
+	// Audit is the entry of the request that caused the batch, if one did.
+	Audit *audit.Record
 	// Begun holds checkpoints that executors have been asked for, and Logged those that Events call safe.
 	Begun, Logged []Checkpoint
 	// Revert is set if the events revert the thread. The log that made the batch is then stale.
@@ -171,6 +174,9 @@ func (l *Log) Remember(receipt *Receipt) {
 	}
 }
 
+// Witness makes a request's entry in the audit log part of the next commit.
+func (l *Log) Witness(entry *audit.Record) { l.batch.Audit = entry }
+
 // Remembers reports whether a receipt's key was among the last that it was given.
 // That catches the repeat of a request whose caller gave up in mid-commit.
 func (l *Log) Remembers(receipt *Receipt) bool {
@@ -195,5 +201,5 @@ func (l *Log) Take() (Batch, bool) {
 		Updated:     l.summary.GetUpdateTime().AsTime(),
 		Summary:     batch.Head.Summary,
 	}
-	return batch, len(batch.Events) > 0 || batch.Receipt != nil || len(batch.Begun) > 0
+	return batch, len(batch.Events) > 0 || batch.Receipt != nil || batch.Audit != nil || len(batch.Begun) > 0
 }

@@ -41,7 +41,7 @@ func (t *runner) configurationIn(log *thread.Log) configuration {
 func (t *runner) configure(ctx context.Context) (err error) {
 	c := &t.configuration
 	if c.inherited {
-		c.Configuration, err = settings.Load(ctx, t.Thread.Blobs, c.stored)
+		c.Configuration, err = t.Settings.Inherit(ctx, c.request, c.stored)
 	} else {
 		c.Configuration, c.warnings, err = t.Settings.Resolve(ctx, c.request)
 	}

@@ -25,6 +25,8 @@ type Bucket interface {
 	List(ctx context.Context, folder string) ([]string, error)
 	// Delete removes an object. One that is not there is no error.
 	Delete(ctx context.Context, key string) error
+	// Clear removes every object in a folder, at any depth.
+	Clear(ctx context.Context, folder string) error
 }
 
 // Open returns the bucket at a path, a file:// URL or an s3:// URL. It uses no network.

@@ -39,6 +39,13 @@ func conform(t *testing.T, b Bucket) {
 	if _, err := b.Get(ctx, "t/w/a", 0, 1); !errors.Is(err, ErrNotFound) {
 		t.Errorf("a deleted object gives %v", err)
 	}
+	if err := errors.Join(put(t, b, "t2/w/d", "d"), b.Clear(ctx, "t/"), b.Clear(ctx, "t/")); err != nil {
+		t.Fatal(err)
+	}
+	_, cleared := b.Get(ctx, "t/w2/c", 0, 1)
+	if _, beside := b.Get(ctx, "t2/w/d", 0, 1); !errors.Is(cleared, ErrNotFound) || beside != nil {
+		t.Errorf("an object in a cleared folder gives %v, and one beside it %v", cleared, beside)
+	}
 }
 
 // wantOutage checks that a bucket which cannot answer does not pass for an empty one.
@@ -46,7 +53,7 @@ func wantOutage(t *testing.T, b Bucket) {
 	t.Helper()
 	_, get := b.Get(t.Context(), "t/w/a", 0, 1)
 	_, list := b.List(t.Context(), "t/w/")
-	for i, err := range []error{get, list, put(t, b, "t/w/a", "a")} {
+	for i, err := range []error{get, list, put(t, b, "t/w/a", "a"), b.Clear(t.Context(), "t/")} {
 		if err == nil || errors.Is(err, ErrNotFound) {
 			t.Errorf("call %d gives %v", i, err)
 		}

@@ -93,3 +93,7 @@ func (f *folder) Delete(_ context.Context, key string) error {
 	}
 	return nil
 }
+
+func (f *folder) Clear(_ context.Context, folder string) error {
+	return errors.Join(os.RemoveAll(filepath.Join(f.root, folder)), f.present())
+}

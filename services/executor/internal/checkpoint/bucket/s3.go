@@ -13,11 +13,14 @@ import (
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/spindle/spindle/internal/outbound"
 )
 
 const (
+	parallelRemovals = 16
+
 	keyVariable    = "AWS_ACCESS_KEY_ID"
 	secretVariable = "AWS_SECRET_ACCESS_KEY" //nolint:gosec // It is a name.
 	tokenVariable  = "AWS_SESSION_TOKEN"     //nolint:gosec // It is a name.
@@ -127,4 +130,16 @@ func (b *s3) List(ctx context.Context, folder string) ([]string, error) {
 
 func (b *s3) Delete(ctx context.Context, key string) error {
 	return b.client.RemoveObject(ctx, b.name, b.prefix+key, minio.RemoveObjectOptions{})
+}
+
+func (b *s3) Clear(ctx context.Context, folder string) error {
+	var removals errgroup.Group
+	removals.SetLimit(parallelRemovals)
+	for object := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: b.prefix + folder, Recursive: true}) {
+		if object.Err != nil {
+			return errors.Join(object.Err, removals.Wait())
+		}
+		removals.Go(func() error { return b.Delete(ctx, strings.TrimPrefix(object.Key, b.prefix)) })
+	}
+	return cmp.Or(removals.Wait(), ctx.Err())
 }

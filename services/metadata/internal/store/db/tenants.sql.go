@@ -64,17 +64,6 @@ func (q *Queries) EnsureTenant(ctx context.Context, arg EnsureTenantParams) (Met
 	return i, err
 }
 
-const isTenantDeleted = `-- name: IsTenantDeleted :one
-SELECT EXISTS (SELECT FROM metadata.deleted_tenants WHERE id = $1)
-`
-
-func (q *Queries) IsTenantDeleted(ctx context.Context, id uuid.UUID) (bool, error) {
-	row := q.db.QueryRow(ctx, isTenantDeleted, id)
-	var exists bool
-	err := row.Scan(&exists)
-	return exists, err
-}
-
 const listAccessRevisions = `-- name: ListAccessRevisions :many
 SELECT id, name, access_revision FROM metadata.tenants
 `

@@ -22,9 +22,6 @@ WITH deleted AS (
 )
 INSERT INTO metadata.deleted_tenants (id, name) SELECT deleted.id, deleted.name FROM deleted;
 
--- name: IsTenantDeleted :one
-SELECT EXISTS (SELECT FROM metadata.deleted_tenants WHERE id = @id);
-
 -- name: ListDeletedTenants :many
 SELECT * FROM metadata.deleted_tenants WHERE id::text COLLATE "C" > @after::text ORDER BY id LIMIT @size;
 

@@ -54,18 +54,25 @@ WITH head AS (
     SELECT head.tenant_id, $26::bytea, $27::bytea, $28::bytea
     FROM head
     WHERE $26::bytea IS NOT NULL
+), new_audit AS (
+    -- It replaces whatever the node that took the request has made of a caller who gave up.
+    INSERT INTO orchestrator.audit (id, tenant_id, shelf, final, terms, payload)
+    SELECT $29::uuid, head.tenant_id, $30::smallint, true, (SELECT $31::text[]), $32::bytea
+    FROM head
+    WHERE (SELECT $32::bytea) IS NOT NULL
+    ON CONFLICT (id) DO UPDATE SET shelf = excluded.shelf, final = true, terms = excluded.terms, payload = excluded.payload
 ), tenant_posting AS (
     INSERT INTO orchestrator.tenant_spend AS s (tenant_id, day, writer, tokens, nano_usd, reserved_tokens, reserved_nano_usd)
     SELECT head.tenant_id, (now() AT TIME ZONE 'UTC')::date, pg_backend_pid(),
-           $29::bigint, $30::bigint, $31::bigint, $32::bigint
-    FROM head WHERE (SELECT $33::boolean)
+           $33::bigint, $34::bigint, $35::bigint, $36::bigint
+    FROM head WHERE (SELECT $37::boolean)
     ON CONFLICT (tenant_id, day, writer) DO UPDATE
     SET tokens = s.tokens + excluded.tokens, nano_usd = s.nano_usd + excluded.nano_usd,
         reserved_tokens = s.reserved_tokens + excluded.reserved_tokens, reserved_nano_usd = s.reserved_nano_usd + excluded.reserved_nano_usd
 ), thread_posting AS (
     INSERT INTO orchestrator.thread_spend AS s (tenant_id, root_id, thread_id, tokens, nano_usd, reserved_tokens, reserved_nano_usd)
-    SELECT head.tenant_id, $34::uuid, head.id, $29::bigint, $30::bigint, $31::bigint, $32::bigint
-    FROM head WHERE (SELECT $33::boolean)
+    SELECT head.tenant_id, $38::uuid, head.id, $33::bigint, $34::bigint, $35::bigint, $36::bigint
+    FROM head WHERE (SELECT $37::boolean)
     ON CONFLICT (tenant_id, root_id, thread_id) DO UPDATE
     SET tokens = s.tokens + excluded.tokens, nano_usd = s.nano_usd + excluded.nano_usd,
         reserved_tokens = s.reserved_tokens + excluded.reserved_tokens, reserved_nano_usd = s.reserved_nano_usd + excluded.reserved_nano_usd
@@ -108,6 +115,10 @@ type AppendToLogParams struct {
 	ReceiptKey      []byte
 	ReceiptDigest   []byte
 	ReceiptResponse []byte
+	AuditID         uuid.UUID
+	AuditShelf      int16
+	AuditTerms      []string
+	AuditPayload    []byte
 	Tokens          int64
 	NanoUsd         int64
 	ReservedTokens  int64
@@ -151,6 +162,10 @@ func (q *Queries) AppendToLog(ctx context.Context, arg []AppendToLogParams) *App
 			a.ReceiptKey,
 			a.ReceiptDigest,
 			a.ReceiptResponse,
+			a.AuditID,
+			a.AuditShelf,
+			a.AuditTerms,
+			a.AuditPayload,
 			a.Tokens,
 			a.NanoUsd,
 			a.ReservedTokens,

@@ -36,6 +36,13 @@ WITH head AS (
     SELECT head.tenant_id, @receipt_key::bytea, @receipt_digest::bytea, @receipt_response::bytea
     FROM head
     WHERE @receipt_key::bytea IS NOT NULL
+), new_audit AS (
+    -- It replaces whatever the node that took the request has made of a caller who gave up.
+    INSERT INTO orchestrator.audit (id, tenant_id, shelf, final, terms, payload)
+    SELECT @audit_id::uuid, head.tenant_id, @audit_shelf::smallint, true, (SELECT @audit_terms::text[]), @audit_payload::bytea
+    FROM head
+    WHERE (SELECT @audit_payload::bytea) IS NOT NULL
+    ON CONFLICT (id) DO UPDATE SET shelf = excluded.shelf, final = true, terms = excluded.terms, payload = excluded.payload
 ), tenant_posting AS (
     INSERT INTO orchestrator.tenant_spend AS s (tenant_id, day, writer, tokens, nano_usd, reserved_tokens, reserved_nano_usd)
     SELECT head.tenant_id, (now() AT TIME ZONE 'UTC')::date, pg_backend_pid(),

@@ -69,12 +69,12 @@ func TestAThreadKeepsItsImageAndIsToldWhatElseItLoses(t *testing.T) {
 	contains(t, patch, " prepared\n+fixed\n")
 }
 
-func TestASetUpScriptIsHeldToTheTenantsHosts(t *testing.T) {
+func TestASetUpScriptIsHeldToTheTenantsPolicy(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, obey)
 	check(t, c.putPolicy(&spindlev1.Policy{
-		Requirements: &spindlev1.Requirements{AllowedHosts: []string{"*.example.invalid"}},
-		Settings:     &spindlev1.Settings{Permissions: &spindlev1.Permissions{DeniedHosts: []string{"bad.example.invalid"}}},
+		Requirements: &spindlev1.Requirements{AllowedHosts: []string{"*.example.invalid"}, AllowedSandboxModes: []spindlev1.SandboxMode{readOnly}},
+		Settings:     &spindlev1.Settings{Permissions: &spindlev1.Permissions{DeniedHosts: []string{"bad.example.invalid"}, DeniedPaths: []string{".env"}}},
 	}))
 	with := func(setup *spindlev1.Setup) *spindlev1.CreateThreadRequest {
 		return creating(&spindlev1.EnvironmentSpec{Setup: setup})
@@ -87,6 +87,31 @@ func TestASetUpScriptIsHeldToTheTenantsHosts(t *testing.T) {
 	refused(&spindlev1.Setup{Script: "echo broken; false"}, "exit code 1", "broken")
 	refused(&spindlev1.Setup{Script: strings.Repeat("#", 64<<10+1)}, "script", "65536")
 	refused(&spindlev1.Setup{Script: "true", TimeoutSeconds: 1501}, "timeout_seconds")
+	peek := &spindlev1.EnvironmentSpec{Setup: &spindlev1.Setup{Script: "cat .env; false"}}
+	peek.Source = &spindlev1.EnvironmentSpec_Upload{Upload: &spindlev1.UploadSource{Archive: tarOf(t, ".env", "private")}}
+	wantCode(t, second(c.threads.CreateThread(t.Context(), creating(peek))), codes.InvalidArgument, ".env: Permission denied")
+	peek.Source = bound(c.folder())[0].GetCreate().GetSource()
+	wantCode(t, second(c.threads.CreateThread(t.Context(), creating(peek))), codes.InvalidArgument, "would write to a folder of the host", "allowed_sandbox_modes")
 	made := c.create(with(&spindlev1.Setup{Script: "true", AllowedHosts: []string{"*.example.invalid"}})).get()
 	equal(t, "denied hosts", made.GetEnvironments()[0].GetSpec().GetSetup().GetDeniedHosts(), []string{"bad.example.invalid"})
+}
+func TestAPrivateImageIsForTheTenantThatHasItsSecret(t *testing.T) {
+	t.Parallel()
+	const password = "the-registry-password"
+	c, registry := newCluster(t, obey), imagetest.NewRegistry(t, imagetest.Bearer("robot", password))
+	open := &spindlev1.Allowance{PrivateHosts: []string{registry.Host}}
+	ours, theirs := c.team(open), c.team(open)
+	spec := &spindlev1.EnvironmentSpec{Image: &spindlev1.Image{Reference: registry.Push("private:1", testbed(t, "private"))}}
+	use := &spindlev1.HostCredential{Hosts: []string{registry.Host}, Username: "robot", PlainHttp: true}
+	must(spindlev1.NewSecretServiceClient(ours.conn).PutSecret(t.Context(), &spindlev1.PutSecretRequest{
+		Name: "REGISTRY", Value: password, Use: &spindlev1.SecretUse{Kind: &spindlev1.SecretUse_Hosts{Hosts: use}},
+	}))(t)
+	thread := ours.create(creating(spec))
+	contains(t, thread.ask("cat /version").GetAnswer(), "private")
+
+	spec.Image.Reference = thread.get().GetEnvironments()[0].GetSystem().GetImage()
+	wantCode(t, second(theirs.threads.CreateThread(t.Context(), creating(spec))), codes.InvalidArgument, "needs a secret for the host")
+	requests := registry.Requests.Load()
+	wantCode(t, second(c.tenant().threads.CreateThread(t.Context(), creating(spec))), codes.InvalidArgument, "has not opened it to this tenant")
+	equal(t, "requests", registry.Requests.Load(), requests)
 }

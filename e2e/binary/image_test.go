@@ -2,7 +2,13 @@ package binary_test
 
 import (
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -65,4 +71,33 @@ func TestAnAgentsFileNamesAnImage(t *testing.T) {
 	from := user.Write("from.toml", file+"[environment.from_image]\n")
 	expect(t, run("agent", "put", "from", from), 0, "from@1")
 	expect(t, run("agent", "put", "from", user.Write("copy.toml", run("agent", "get", "from").Stdout)), 0, "from@1")
+}
+
+func TestAPullThatIsKilledLeavesNothingToTrust(t *testing.T) {
+	t.Parallel()
+	var stalled atomic.Bool
+	user, registry := rig.NewUser(t), imagetest.NewRegistry(t, func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			answer := httptest.NewRecorder()
+			if next.ServeHTTP(answer, r); answer.Body.Len() < 1<<20 || stalled.Swap(true) {
+				next.ServeHTTP(w, r)
+				return
+			}
+			_, _ = io.CopyN(w, answer.Body, int64(answer.Body.Len()*3/4))
+			<-r.Context().Done()
+		})
+	})
+	user.UseModel(commands("cat /testbed/module"))
+	args := []string{"run", "--allow-private", registry.Host, "--in-image", pushTools(t, registry), "task"}
+	killed := user.Start(args...)
+	halfMade := func() []string {
+		found, _ := filepath.Glob(user.Path("home/.cache/spindle/scratch/*/scratch/changes/usr/bin/bash"))
+		return found
+	}
+	eventually(t, "a part of the layer to be unpacked", func() bool { return len(halfMade()) > 0 })
+	killed.Signal(syscall.SIGKILL)
+	killed.Wait()
+	if expect(t, user.Run(args...), 0, "buggy"); len(halfMade()) > 0 {
+		t.Errorf("%v is left", halfMade())
+	}
 }

@@ -126,8 +126,10 @@ type Setup struct {
 	KeyFiles []string `protobuf:"bytes,3,rep,name=key_files,json=keyFiles,proto3" json:"key_files,omitempty"`
 	// The default is 600.
 	TimeoutSeconds int32 `protobuf:"varint,4,opt,name=timeout_seconds,json=timeoutSeconds,proto3" json:"timeout_seconds,omitempty"`
-	// What it may not reach even so. The hosts that the operator or the tenant denies to all threads are added.
+	// These three are as in Permissions. Those that the operator or the tenant sets for all threads are added.
 	DeniedHosts   []string `protobuf:"bytes,5,rep,name=denied_hosts,json=deniedHosts,proto3" json:"denied_hosts,omitempty"`
+	DeniedPaths   []string `protobuf:"bytes,6,rep,name=denied_paths,json=deniedPaths,proto3" json:"denied_paths,omitempty"`
+	ReadOnlyPaths []string `protobuf:"bytes,7,rep,name=read_only_paths,json=readOnlyPaths,proto3" json:"read_only_paths,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -193,6 +195,20 @@ func (x *Setup) GetTimeoutSeconds() int32 {
 func (x *Setup) GetDeniedHosts() []string {
 	if x != nil {
 		return x.DeniedHosts
+	}
+	return nil
+}
+
+func (x *Setup) GetDeniedPaths() []string {
+	if x != nil {
+		return x.DeniedPaths
+	}
+	return nil
+}
+
+func (x *Setup) GetReadOnlyPaths() []string {
+	if x != nil {
+		return x.ReadOnlyPaths
 	}
 	return nil
 }
@@ -288,7 +304,7 @@ const file_spindle_v1_image_proto_rawDesc = "" +
 	"\x05Image\x12M\n" +
 	"\treference\x18\x01 \x01(\tB/\xbaH,r*(\x80\x042%^[A-Za-z0-9\\[][A-Za-z0-9_.:/@\\[\\]-]*$R\treference\"?\n" +
 	"\vImageSource\x120\n" +
-	"\x06folder\x18\x01 \x01(\tB\x18\xbaH\x15r\x13(\x80 2\x0e^(/[^\\x00]*)?$R\x06folder\"\x9f\x03\n" +
+	"\x06folder\x18\x01 \x01(\tB\x18\xbaH\x15r\x13(\x80 2\x0e^(/[^\\x00]*)?$R\x06folder\"\xa6\x04\n" +
 	"\x05Setup\x12-\n" +
 	"\x06script\x18\x01 \x01(\tB\x15\xbaH\x12r\x10(\x80\x80\x042\n" +
 	"^[^\\x00]+$R\x06script\x12x\n" +
@@ -296,7 +312,11 @@ const file_spindle_v1_image_proto_rawDesc = "" +
 	"\tkey_files\x18\x03 \x03(\tB#\xbaH \x92\x01\x1d\x10@\"\x19r\x17(\x80\b2\x12^[^/\\x00][^\\x00]*$R\bkeyFiles\x123\n" +
 	"\x0ftimeout_seconds\x18\x04 \x01(\x05B\n" +
 	"\xbaH\a\x1a\x05\x18\xdc\v(\x00R\x0etimeoutSeconds\x12v\n" +
-	"\fdenied_hosts\x18\x05 \x03(\tBS\xbaHP\x92\x01M\x10\x80\x02\"HrF(\x8e\x022A^(\\*|(\\*\\*?\\.)?[A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?$R\vdeniedHosts\"\x88\x01\n" +
+	"\fdenied_hosts\x18\x05 \x03(\tBS\xbaHP\x92\x01M\x10\x80\x02\"HrF(\x8e\x022A^(\\*|(\\*\\*?\\.)?[A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?$R\vdeniedHosts\x12?\n" +
+	"\fdenied_paths\x18\x06 \x03(\tB\x1c\xbaH\x19\x92\x01\x16\x10\x80\x02\"\x11r\x0f(\x80 2\n" +
+	"^[^\\x00]+$R\vdeniedPaths\x12D\n" +
+	"\x0fread_only_paths\x18\a \x03(\tB\x1c\xbaH\x19\x92\x01\x16\x10\x80\x02\"\x11r\x0f(\x80 2\n" +
+	"^[^\\x00]+$R\rreadOnlyPaths\"\x88\x01\n" +
 	"\x06System\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12\x12\n" +
 	"\x04home\x18\x02 \x01(\tR\x04home\x12\x14\n" +

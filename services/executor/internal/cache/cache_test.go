@@ -82,11 +82,6 @@ func TestTheStalestGoesFirstAndNeverOneInUse(t *testing.T) {
 	if get(t, ours, "held").Fresh || !get(t, ours, "torn").Fresh || !get(t, theirs, "held").Fresh {
 		t.Error("a restart must keep what is whole, for its tenant alone")
 	}
-	ours.Release()
-	theirs.Release()
-	if c.Purge("acme"); len(keys(dir, "acme")) != 0 || len(keys(dir, "other")) != 1 {
-		t.Errorf("a purge left %v and %v", keys(dir, "acme"), keys(dir, "other"))
-	}
 }
 
 func TestWaitersShareAFailureButOutliveAMakerThatGivesUp(t *testing.T) {

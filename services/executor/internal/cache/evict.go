@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"path/filepath"
 	"time"
 
 	"github.com/spindle/spindle/services/executor/internal/datadir"
@@ -16,24 +15,18 @@ func (c *Cache) Evict(idle time.Duration, enough func() bool) {
 	}
 }
 
-// Purge removes all of a tenant's entries that are not in use.
-func (c *Cache) Purge(tenant string) {
-	c.removeAll(func(e *entry) bool { return filepath.Base(filepath.Dir(e.dir)) == tenant })
-}
-
 func (c *Cache) trim() {
-	c.mu.Lock()
-	fits := c.bytes <= c.maxBytes
-	c.mu.Unlock()
-	if !fits {
-		c.removeAll(func(*entry) bool { return c.bytes > c.maxBytes })
+	for tooLarge := func(*entry) bool { return c.bytes > c.maxBytes }; !c.fits(); {
+		if !c.removeStalest(tooLarge) {
+			return
+		}
 	}
 }
 
-func (c *Cache) removeAll(may func(*entry) bool) {
-	for removed := true; removed; {
-		removed = c.removeStalest(may)
-	}
+func (c *Cache) fits() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.bytes <= c.maxBytes
 }
 
 // removeStalest removes one of the entries that are not in use and may go, which it asks with mu held.

@@ -32,7 +32,8 @@ var hostPrograms = []string{"/usr/bin", "/usr/local/bin", "/etc/ld.so.cache"}
 func (s *system) setupKey(workspace any) string {
 	spec := s.Environment.GetSpec()
 	setup, set := spec.GetSetup(), func(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
-	return cache.Key("setup", s.Environment.GetSystem().GetImage(), setup.GetScript(), set(setup.GetAllowedHosts()), set(setup.GetDeniedHosts()),
+	return cache.Key("setup", s.Environment.GetSystem().GetImage(), setup.GetScript(),
+		set(setup.GetAllowedHosts()), set(setup.GetDeniedHosts()), set(setup.GetDeniedPaths()), set(setup.GetReadOnlyPaths()),
 		spec.GetEnv(), set(spec.GetMounts()), spec.GetBound() != nil, s.Environment.GetRoot(), workspace)
 }
 

@@ -129,7 +129,9 @@ func (b *Builder) begin(ctx context.Context, site Site, reference string) (*syst
 // view is what the script may have of the workspace, the host and the network.
 func (s *system) view(files string) (*workspace.View, error) {
 	setup := s.Environment.GetSpec().GetSetup()
-	permissions := &spindlev1.Permissions{AllowedHosts: setup.GetAllowedHosts(), DeniedHosts: setup.GetDeniedHosts()}
+	permissions := &spindlev1.Permissions{
+		AllowedHosts: setup.GetAllowedHosts(), DeniedHosts: setup.GetDeniedHosts(), DeniedPaths: setup.GetDeniedPaths(), ReadOnlyPaths: setup.GetReadOnlyPaths(),
+	}
 	return s.Workspaces.For(s.Allowance).View(files, &executorv1.Workspace{Environment: s.Environment}, permissions)
 }
 

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"slices"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
@@ -13,15 +12,22 @@ import (
 
 // makeEnvironment makes a reservation's nth, with its set-up script held to the same policies as commands.
 func (c *Config) makeEnvironment(ctx context.Context, reservation custody.Leftovers, nth int, spec *spindlev1.EnvironmentSpec) (custody.Environment, error) {
-	if hosts := spec.GetSetup().GetAllowedHosts(); len(hosts) > 0 {
-		denied, err := c.Settings.CheckSetupHosts(ctx, auth.From(ctx).Tenant, hosts)
-		if err != nil {
-			return custody.Environment{}, fault.Within("setup", err)
-		}
-		source := spec.GetSource()
-		spec = sandbox.WithoutArchive(spec)
-		spec.Source = source
-		spec.Setup.DeniedHosts = slices.Compact(slices.Sorted(slices.Values(append(spec.Setup.DeniedHosts, denied...))))
+	setup := spec.GetSetup()
+	if setup == nil {
+		return c.Workspaces.Make(ctx, reservation, nth, spec)
 	}
-	return c.Workspaces.Make(ctx, reservation, nth, spec)
+	wanted := &spindlev1.Permissions{
+		AllowedHosts: setup.GetAllowedHosts(), DeniedHosts: setup.GetDeniedHosts(), DeniedPaths: setup.GetDeniedPaths(), ReadOnlyPaths: setup.GetReadOnlyPaths(),
+	}
+	if spec.GetBound() != nil { // A managed workspace is still being made, so no mode protects it yet.
+		wanted.SandboxMode = spindlev1.SandboxMode_SANDBOX_MODE_WORKSPACE_WRITE
+	}
+	granted, err := c.Settings.ConfineSetup(ctx, auth.From(ctx).Tenant, wanted)
+	if err != nil {
+		return custody.Environment{}, fault.Within("setup", err)
+	}
+	confined := sandbox.WithoutArchive(spec)
+	confined.Source = spec.GetSource()
+	confined.Setup.DeniedHosts, confined.Setup.DeniedPaths, confined.Setup.ReadOnlyPaths = granted.GetDeniedHosts(), granted.GetDeniedPaths(), granted.GetReadOnlyPaths()
+	return c.Workspaces.Make(ctx, reservation, nth, confined)
 }

@@ -9,10 +9,10 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 )
 
-// CheckSetupHosts refuses hosts for a set-up script that no thread of the tenant could be allowed.
-// It returns those that the operator and the tenant deny to all.
-func (r *Resolver) CheckSetupHosts(ctx context.Context, tenantID uuid.UUID, allowed []string) (denied []string, _ error) {
-	request := Request{Tenant: tenantID, Thread: &spindlev1.Settings{Permissions: &spindlev1.Permissions{AllowedHosts: allowed}}}
+// ConfineSetup refuses permissions for a set-up script that no thread of the tenant could have.
+// It returns them with all that the operator and the tenant deny to every thread.
+func (r *Resolver) ConfineSetup(ctx context.Context, tenantID uuid.UUID, wanted *spindlev1.Permissions) (*spindlev1.Permissions, error) {
+	request := Request{Tenant: tenantID, Thread: &spindlev1.Settings{Permissions: wanted}}
 	tenant, err := r.tenant(ctx, request)
 	if err != nil {
 		return nil, err
@@ -28,8 +28,10 @@ func (r *Resolver) CheckSetupHosts(ctx context.Context, tenantID uuid.UUID, allo
 	for _, o := range c.objections {
 		if o.layer == spindlev1.Layer_LAYER_THREAD && o.field == hostsField {
 			return nil, fault.Invalid("allowed_hosts", "%s", o.why)
+		} else if o.layer == spindlev1.Layer_LAYER_THREAD && o.field == sandboxModeField {
+			return nil, fault.Invalid("script", "it would write to a folder of the host: %s", o.why)
 		}
 	}
 	configuration, _ := c.result()
-	return configuration.GetSettings().GetPermissions().GetDeniedHosts(), nil
+	return configuration.GetSettings().GetPermissions(), nil
 }

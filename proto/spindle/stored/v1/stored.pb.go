@@ -47,8 +47,10 @@ type Workspace struct {
 	SealedRemote []byte         `protobuf:"bytes,8,opt,name=sealed_remote,json=sealedRemote,proto3" json:"sealed_remote,omitempty"`
 	// The generations that ended with the loss of their executor.
 	LostGenerations []int64 `protobuf:"varint,9,rep,packed,name=lost_generations,json=lostGenerations,proto3" json:"lost_generations,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// What `origin` takes in the object store.
+	OriginBytes   int64 `protobuf:"varint,15,opt,name=origin_bytes,json=originBytes,proto3" json:"origin_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Workspace) Reset() {
@@ -142,6 +144,13 @@ func (x *Workspace) GetLostGenerations() []int64 {
 		return x.LostGenerations
 	}
 	return nil
+}
+
+func (x *Workspace) GetOriginBytes() int64 {
+	if x != nil {
+		return x.OriginBytes
+	}
+	return 0
 }
 
 type Leftovers struct {
@@ -864,7 +873,7 @@ var File_spindle_stored_v1_stored_proto protoreflect.FileDescriptor
 
 const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\n" +
-	"\x1espindle/stored/v1/stored.proto\x12\x11spindle.stored.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"spindle/executor/v1/executor.proto\x1a spindle/sampler/v1/sampler.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xd5\x02\n" +
+	"\x1espindle/stored/v1/stored.proto\x12\x11spindle.stored.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"spindle/executor/v1/executor.proto\x1a spindle/sampler/v1/sampler.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xf8\x02\n" +
 	"\tWorkspace\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
@@ -877,7 +886,8 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\x04base\x18\x06 \x01(\v2\x1f.spindle.executor.v1.CheckpointR\x04base\x127\n" +
 	"\x06origin\x18\a \x01(\v2\x1f.spindle.executor.v1.CheckpointR\x06origin\x12#\n" +
 	"\rsealed_remote\x18\b \x01(\fR\fsealedRemote\x12)\n" +
-	"\x10lost_generations\x18\t \x03(\x03R\x0flostGenerations\"i\n" +
+	"\x10lost_generations\x18\t \x03(\x03R\x0flostGenerations\x12!\n" +
+	"\forigin_bytes\x18\x0f \x01(\x03R\voriginBytes\"i\n" +
 	"\tLeftovers\x12<\n" +
 	"\n" +
 	"workspaces\x18\x01 \x03(\v2\x1c.spindle.stored.v1.WorkspaceR\n" +

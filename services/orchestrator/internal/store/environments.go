@@ -43,7 +43,7 @@ func insertEnvironment(ctx context.Context, queries *db.Queries, tenant uuid.UUI
 	return queries.InsertEnvironment(ctx, db.InsertEnvironmentParams{
 		TenantID: tenant, ID: environment.Proto.GetId(), ThreadID: uuid.NullUUID{UUID: owner, Valid: notOwned == nil},
 		WorkspaceID: custody.WorkspaceID(environment.Workspace), FamilyID: custody.FamilyID(environment.Workspace), Generation: environment.Workspace.GetGeneration(),
-		Payload: payload, Workspace: workspace,
+		Payload: payload, Workspace: workspace, OriginBytes: environment.Workspace.GetOriginBytes(),
 	})
 }
 

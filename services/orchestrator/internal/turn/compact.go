@@ -32,7 +32,8 @@ func (t *runner) compact(ctx context.Context, plan *spindlev1.Compaction) (err e
 		if err = t.commitStep(ctx, s, func(*thread.Log) {}); err == nil {
 			err = t.sample(ctx, s, t.summarize)
 		}
-		if _, failed := errors.AsType[*fault.Turn](err); !failed {
+		// A budget that is used up is no reason to settle for a worse summary, or for none.
+		if failure, failed := errors.AsType[*fault.Turn](err); !failed || ctx.Err() != nil || failure.Code == spindlev1.ErrorCode_ERROR_CODE_BUDGET_EXCEEDED {
 			return err
 		}
 	}

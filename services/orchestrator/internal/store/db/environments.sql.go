@@ -28,7 +28,7 @@ func (q *Queries) DeleteEnvironment(ctx context.Context, arg DeleteEnvironmentPa
 }
 
 const getEnvironment = `-- name: GetEnvironment :one
-SELECT tenant_id, id, thread_id, workspace_id, family_id, generation, payload, workspace FROM orchestrator.environments WHERE tenant_id = $1 AND id = $2
+SELECT tenant_id, id, thread_id, workspace_id, family_id, generation, payload, workspace, origin_bytes FROM orchestrator.environments WHERE tenant_id = $1 AND id = $2
 `
 
 type GetEnvironmentParams struct {
@@ -48,6 +48,7 @@ func (q *Queries) GetEnvironment(ctx context.Context, arg GetEnvironmentParams) 
 		&i.Generation,
 		&i.Payload,
 		&i.Workspace,
+		&i.OriginBytes,
 	)
 	return i, err
 }
@@ -69,8 +70,8 @@ func (q *Queries) GetWorkspace(ctx context.Context, arg GetWorkspaceParams) ([]b
 }
 
 const insertEnvironment = `-- name: InsertEnvironment :exec
-INSERT INTO orchestrator.environments (tenant_id, id, thread_id, workspace_id, family_id, generation, payload, workspace)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+INSERT INTO orchestrator.environments (tenant_id, id, thread_id, workspace_id, family_id, generation, payload, workspace, origin_bytes)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
 `
 
 type InsertEnvironmentParams struct {
@@ -82,6 +83,7 @@ type InsertEnvironmentParams struct {
 	Generation  int64
 	Payload     []byte
 	Workspace   []byte
+	OriginBytes int64
 }
 
 func (q *Queries) InsertEnvironment(ctx context.Context, arg InsertEnvironmentParams) error {
@@ -94,12 +96,13 @@ func (q *Queries) InsertEnvironment(ctx context.Context, arg InsertEnvironmentPa
 		arg.Generation,
 		arg.Payload,
 		arg.Workspace,
+		arg.OriginBytes,
 	)
 	return err
 }
 
 const listEnvironments = `-- name: ListEnvironments :many
-SELECT tenant_id, id, thread_id, workspace_id, family_id, generation, payload, workspace FROM orchestrator.environments
+SELECT tenant_id, id, thread_id, workspace_id, family_id, generation, payload, workspace, origin_bytes FROM orchestrator.environments
 WHERE tenant_id = $1 AND id > $2 AND thread_id IS NULL
 ORDER BY id LIMIT $3
 `
@@ -128,6 +131,7 @@ func (q *Queries) ListEnvironments(ctx context.Context, arg ListEnvironmentsPara
 			&i.Generation,
 			&i.Payload,
 			&i.Workspace,
+			&i.OriginBytes,
 		); err != nil {
 			return nil, err
 		}
@@ -169,7 +173,7 @@ func (q *Queries) ListFamily(ctx context.Context, arg ListFamilyParams) ([][]byt
 }
 
 const listThreadEnvironments = `-- name: ListThreadEnvironments :many
-SELECT e.tenant_id, e.id, e.thread_id, e.workspace_id, e.family_id, e.generation, e.payload, e.workspace FROM orchestrator.thread_environments s
+SELECT e.tenant_id, e.id, e.thread_id, e.workspace_id, e.family_id, e.generation, e.payload, e.workspace, e.origin_bytes FROM orchestrator.thread_environments s
 JOIN orchestrator.environments e ON (e.tenant_id, e.id) = (s.tenant_id, s.environment_id)
 WHERE s.tenant_id = $1 AND s.thread_id = $2
 ORDER BY s.position
@@ -198,6 +202,7 @@ func (q *Queries) ListThreadEnvironments(ctx context.Context, arg ListThreadEnvi
 			&i.Generation,
 			&i.Payload,
 			&i.Workspace,
+			&i.OriginBytes,
 		); err != nil {
 			return nil, err
 		}

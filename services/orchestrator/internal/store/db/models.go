@@ -37,6 +37,7 @@ type OrchestratorEnvironment struct {
 	Generation  int64
 	Payload     []byte
 	Workspace   []byte
+	OriginBytes int64
 }
 
 type OrchestratorLeftover struct {

@@ -116,6 +116,8 @@ SELECT (
     (SELECT coalesce(sum(t.log_bytes), 0) FROM orchestrator.threads t WHERE t.tenant_id = $1)
     + (SELECT coalesce(sum(octet_length(b.data)), 0) FROM orchestrator.blobs b WHERE b.tenant_id = $1)
     + (SELECT coalesce(sum(c.stored_bytes), 0) FROM orchestrator.checkpoints c WHERE c.tenant_id = $1)
+    + (SELECT coalesce(sum(family.bytes), 0) FROM (
+          SELECT max(v.origin_bytes) AS bytes FROM orchestrator.environments v WHERE v.tenant_id = $1 GROUP BY v.family_id) family)
     -- What forks keep of deleted threads.
     + (SELECT coalesce(sum(octet_length(e.payload)), 0) FROM orchestrator.events e
        WHERE e.tenant_id = $1 AND e.thread_id = ANY (ARRAY(

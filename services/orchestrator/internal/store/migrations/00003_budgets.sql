@@ -48,3 +48,6 @@ UPDATE orchestrator.threads t SET log_bytes = (
 
 -- What it added to the object store.
 ALTER TABLE orchestrator.checkpoints ADD COLUMN stored_bytes bigint NOT NULL DEFAULT 0;
+
+-- What the files that it started with take there. All of a family have the same.
+ALTER TABLE orchestrator.environments ADD COLUMN origin_bytes bigint NOT NULL DEFAULT 0;

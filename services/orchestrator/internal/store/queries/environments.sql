@@ -1,6 +1,6 @@
 -- name: InsertEnvironment :exec
-INSERT INTO orchestrator.environments (tenant_id, id, thread_id, workspace_id, family_id, generation, payload, workspace)
-VALUES (@tenant_id, @id, @thread_id, @workspace_id, @family_id, @generation, @payload, @workspace);
+INSERT INTO orchestrator.environments (tenant_id, id, thread_id, workspace_id, family_id, generation, payload, workspace, origin_bytes)
+VALUES (@tenant_id, @id, @thread_id, @workspace_id, @family_id, @generation, @payload, @workspace, @origin_bytes);
 
 -- name: GetEnvironment :one
 SELECT * FROM orchestrator.environments WHERE tenant_id = @tenant_id AND id = @id;

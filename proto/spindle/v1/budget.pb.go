@@ -135,7 +135,7 @@ type Quotas struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its share of models and executors when they are scarce, against other tenants'. The default is 1.
 	Weight int32 `protobuf:"varint,1,opt,name=weight,proto3" json:"weight,omitempty"`
-	// A whole minute's requests may come at once. Interrupts and answers always get through.
+	// A whole minute's requests may come at once. Interrupts and answers are counted apart, against ten times as many, or 600.
 	RequestsPerMinute int32 `protobuf:"varint,2,opt,name=requests_per_minute,json=requestsPerMinute,proto3" json:"requests_per_minute,omitempty"`
 	// Further turns wait. One that is parked on a question does not count.
 	RunningTurns int32 `protobuf:"varint,3,opt,name=running_turns,json=runningTurns,proto3" json:"running_turns,omitempty"`

@@ -25,7 +25,9 @@ const (
 )
 
 type GetUsageRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The default is the caller's own. Only an operator can name another.
+	Tenant        string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -58,6 +60,13 @@ func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use GetUsageRequest.ProtoReflect.Descriptor instead.
 func (*GetUsageRequest) Descriptor() ([]byte, []int) {
 	return file_spindle_v1_usage_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *GetUsageRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
 }
 
 type GetThreadUsageRequest struct {
@@ -277,8 +286,9 @@ var File_spindle_v1_usage_proto protoreflect.FileDescriptor
 const file_spindle_v1_usage_proto_rawDesc = "" +
 	"\n" +
 	"\x16spindle/v1/usage.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/access.proto\x1a\x17spindle/v1/budget.proto\"\x11\n" +
-	"\x0fGetUsageRequest\">\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/access.proto\x1a\x17spindle/v1/budget.proto\"V\n" +
+	"\x0fGetUsageRequest\x12C\n" +
+	"\x06tenant\x18\x01 \x01(\tB+\xbaH(r&2$^([A-Za-z0-9][A-Za-z0-9_.-]{0,63})?$R\x06tenant\">\n" +
 	"\x15GetThreadUsageRequest\x12%\n" +
 	"\tthread_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\bthreadId\"\xf5\x01\n" +
 	"\vTenantUsage\x12*\n" +

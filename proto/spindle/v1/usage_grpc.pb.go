@@ -29,7 +29,7 @@ const (
 //
 // Shows what is used against the limits.
 type UsageServiceClient interface {
-	// Of the caller's tenant, over all replicas.
+	// Of a tenant, over all replicas.
 	GetUsage(ctx context.Context, in *GetUsageRequest, opts ...grpc.CallOption) (*TenantUsage, error)
 	GetThreadUsage(ctx context.Context, in *GetThreadUsageRequest, opts ...grpc.CallOption) (*BudgetUsage, error)
 }
@@ -68,7 +68,7 @@ func (c *usageServiceClient) GetThreadUsage(ctx context.Context, in *GetThreadUs
 //
 // Shows what is used against the limits.
 type UsageServiceServer interface {
-	// Of the caller's tenant, over all replicas.
+	// Of a tenant, over all replicas.
 	GetUsage(context.Context, *GetUsageRequest) (*TenantUsage, error)
 	GetThreadUsage(context.Context, *GetThreadUsageRequest) (*BudgetUsage, error)
 	mustEmbedUnimplementedUsageServiceServer()

@@ -328,7 +328,7 @@ func (x *Ticket) GetGauge() string {
 // Served counts requests that a node has let through, for the others to take off the tenant's rate.
 type Served struct {
 	state             protoimpl.MessageState `protogen:"open.v1"`
-	Tenant            string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Bucket            string                 `protobuf:"bytes,1,opt,name=bucket,proto3" json:"bucket,omitempty"`
 	Requests          int32                  `protobuf:"varint,2,opt,name=requests,proto3" json:"requests,omitempty"`
 	RequestsPerMinute int32                  `protobuf:"varint,3,opt,name=requests_per_minute,json=requestsPerMinute,proto3" json:"requests_per_minute,omitempty"`
 	unknownFields     protoimpl.UnknownFields
@@ -365,9 +365,9 @@ func (*Served) Descriptor() ([]byte, []int) {
 	return file_spindle_cluster_v1_share_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *Served) GetTenant() string {
+func (x *Served) GetBucket() string {
 	if x != nil {
-		return x.Tenant
+		return x.Bucket
 	}
 	return ""
 }
@@ -483,7 +483,7 @@ const file_spindle_cluster_v1_share_proto_rawDesc = "" +
 	"\x05gauge\x18\n" +
 	" \x01(\tR\x05gauge\"l\n" +
 	"\x06Served\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1a\n" +
+	"\x06bucket\x18\x01 \x01(\tR\x06bucket\x12\x1a\n" +
 	"\brequests\x18\x02 \x01(\x05R\brequests\x12.\n" +
 	"\x13requests_per_minute\x18\x03 \x01(\x05R\x11requestsPerMinute\"\x87\x02\n" +
 	"\rShareResponse\x12\x1a\n" +

@@ -4,6 +4,7 @@ package admission
 
 import (
 	"context"
+	"math"
 	"sync"
 	"time"
 
@@ -18,8 +19,12 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
-// maxWait is how long a turn waits for its share at one time.
-const maxWait = 24 * time.Hour
+const (
+	// maxWait is how long a turn waits for its share at one time.
+	maxWait = 24 * time.Hour
+
+	urgentFactor, leastUrgentPerMinute = 10, 600
+)
 
 var errWaitedTooLong = fault.FailTurn(spindlev1.ErrorCode_ERROR_CODE_TENANT_QUOTA, "the turn has waited %s for its share: send its input again", maxWait)
 
@@ -104,13 +109,18 @@ func (w *wait) end(write func(func(*thread.Log)) error) {
 	}
 }
 
-// CountRequest takes one of a tenant's requests off its rate, or refuses it.
-func (g *Gate) CountRequest(tenant uuid.UUID, quotas *spindlev1.Quotas) error {
-	if quotas.GetRequestsPerMinute() == 0 {
+// CountRequest takes one of a tenant's requests off its rate, or refuses it. Urgent ones, which end waits and work, have a higher rate of their own.
+func (g *Gate) CountRequest(tenant uuid.UUID, quotas *spindlev1.Quotas, urgent bool) error {
+	perMinute := quotas.GetRequestsPerMinute()
+	if perMinute == 0 {
 		return nil
 	}
-	if retryAfter, allowed := g.config.Shares.Allow(tenant, quotas.GetRequestsPerMinute()); !allowed {
-		return fault.Later(retryAfter, "the tenant is over its %d requests a minute: try again in %s", quotas.GetRequestsPerMinute(), retryAfter.Round(time.Millisecond))
+	bucket := tenant.String()
+	if urgent {
+		bucket, perMinute = bucket+"/urgent", max(min(perMinute, math.MaxInt32/urgentFactor)*urgentFactor, leastUrgentPerMinute)
+	}
+	if retryAfter, allowed := g.config.Shares.Allow(bucket, perMinute); !allowed {
+		return fault.Later(retryAfter, "the tenant is over its %d requests a minute: try again in %s", perMinute, retryAfter.Round(time.Millisecond))
 	}
 	return nil
 }

@@ -117,14 +117,12 @@ func (g *Gate) queue(ctx context.Context, turn *extension.Turn, q quota, units i
 }
 
 // AdmitInspection refuses a look into a thread's workspace if that needs sandboxes which the tenant does not have.
-func (g *Gate) AdmitInspection(ctx context.Context, of extension.Thread, quotas *spindlev1.Quotas) (done func(), _ error) {
+func (g *Gate) AdmitInspection(ctx context.Context, key thread.Key, environments int, quotas *spindlev1.Quotas) (done func(), _ error) {
 	if quotas.GetSandboxes() == 0 {
 		return stay, nil
 	}
-	need := share.Need{
-		Party: share.Party{Tenant: of.Key.Tenant}, Pool: sandboxes + of.Key.Tenant.String(), Capacity: quotas.GetSandboxes(), Units: int32(len(of.Environments)),
-	}
-	done, err := g.places.take(sandboxes, of.Key, func() (func(), error) { return g.config.Shares.Try(ctx, need) })
+	need := share.Need{Party: share.Party{Tenant: key.Tenant}, Pool: sandboxes + key.Tenant.String(), Capacity: quotas.GetSandboxes(), Units: int32(environments)}
+	done, err := g.places.take(sandboxes, key, func() (func(), error) { return g.config.Shares.Try(ctx, need) })
 	if errors.Is(err, share.ErrFull) {
 		return nil, fault.Later(retryWhenFull, "the tenant has all the sandboxes that its quota allows (%d): let a turn end", need.Capacity)
 	}

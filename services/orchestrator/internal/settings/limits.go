@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
@@ -47,3 +48,20 @@ func (c *composition) keepLimits(entries []*entry) {
 
 // namesLimits reports whether a path is one that no layer can clear of the earlier ones.
 func namesLimits(path string) bool { return strings.HasPrefix(path+".", limitsGroup+".") }
+
+// Limits returns those that a request's layers come to. It needs no catalog, and reads no project.
+func (r *Resolver) Limits(ctx context.Context, request Request) (*spindlev1.Limits, error) {
+	tenant, err := r.tenant(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	s, err := r.stack(ctx, request, tenant)
+	if err != nil {
+		return nil, err
+	}
+	c, err := s.compose()
+	if err != nil {
+		return nil, err
+	}
+	return c.merged.GetLimits(), nil
+}

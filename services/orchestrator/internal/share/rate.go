@@ -5,13 +5,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/google/uuid"
 	"golang.org/x/time/rate"
 
 	clusterv1 "github.com/spindle/spindle/proto/spindle/cluster/v1"
 )
 
-// rates has a bucket of a minute's requests for each tenant that is limited. Every node has the whole bucket,
+// rates has, by name, buckets of a minute's requests. Every node has the whole bucket,
 // and takes from it what the others report, so no request waits for another node. A burst that
 // outruns the reports leaves a debt, which keeps the rate exact over time.
 type rates struct {
@@ -19,28 +18,28 @@ type rates struct {
 	buckets map[string]*rate.Limiter
 }
 
-func (r *rates) bucket(tenant string, perMinute int32) *rate.Limiter {
+func (r *rates) bucket(name string, perMinute int32) *rate.Limiter {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.buckets == nil {
 		r.buckets = map[string]*rate.Limiter{}
 	}
-	if bucket := r.buckets[tenant]; bucket == nil || bucket.Burst() != int(perMinute) {
-		r.buckets[tenant] = rate.NewLimiter(rate.Limit(perMinute)/60, int(perMinute))
+	if bucket := r.buckets[name]; bucket == nil || bucket.Burst() != int(perMinute) {
+		r.buckets[name] = rate.NewLimiter(rate.Limit(perMinute)/60, int(perMinute))
 	}
-	return r.buckets[tenant]
+	return r.buckets[name]
 }
 
 func (r *rates) debit(served []*clusterv1.Served) {
 	for _, s := range served {
-		r.bucket(s.GetTenant(), s.GetRequestsPerMinute()).ReserveN(time.Now(), int(min(s.GetRequests(), s.GetRequestsPerMinute())))
+		r.bucket(s.GetBucket(), s.GetRequestsPerMinute()).ReserveN(time.Now(), int(min(s.GetRequests(), s.GetRequestsPerMinute())))
 	}
 }
 
-// Allow counts one request against a tenant's rate, or reports false and how long until there is room for one.
-func (c *Client) Allow(tenant uuid.UUID, perMinute int32) (retryAfter time.Duration, allowed bool) {
-	served := &clusterv1.Served{Tenant: tenant.String(), Requests: 1, RequestsPerMinute: perMinute}
-	if bucket := c.rates.bucket(served.GetTenant(), perMinute); !bucket.Allow() {
+// Allow counts one request against a bucket's rate, or reports false and how long until there is room for one.
+func (c *Client) Allow(name string, perMinute int32) (retryAfter time.Duration, allowed bool) {
+	served := &clusterv1.Served{Bucket: name, Requests: 1, RequestsPerMinute: perMinute}
+	if bucket := c.rates.bucket(served.GetBucket(), perMinute); !bucket.Allow() {
 		return max(time.Duration((1-bucket.Tokens())/float64(bucket.Limit())*float64(time.Second)), time.Millisecond), false
 	}
 	c.mu.Lock()
@@ -49,12 +48,12 @@ func (c *Client) Allow(tenant uuid.UUID, perMinute int32) (retryAfter time.Durat
 	return 0, true
 }
 
-// tally adds counts to a list that has one for each tenant, and changes none of them.
+// tally adds counts to a list that has one for each bucket, and changes none of them.
 func tally(list []*clusterv1.Served, counts ...*clusterv1.Served) []*clusterv1.Served {
 	for _, count := range counts {
-		i := slices.IndexFunc(list, func(s *clusterv1.Served) bool { return s.GetTenant() == count.GetTenant() })
+		i := slices.IndexFunc(list, func(s *clusterv1.Served) bool { return s.GetBucket() == count.GetBucket() })
 		if i < 0 {
-			i, list = len(list), append(list, &clusterv1.Served{Tenant: count.GetTenant()})
+			i, list = len(list), append(list, &clusterv1.Served{Bucket: count.GetBucket()})
 		}
 		list[i].Requests, list[i].RequestsPerMinute = list[i].GetRequests()+count.GetRequests(), count.GetRequestsPerMinute()
 	}

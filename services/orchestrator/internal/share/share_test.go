@@ -164,7 +164,7 @@ func TestARateHoldsOverAllNodes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m, allowed := newMesh(t, 3), 0
 		for i := range 1200 { // Two minutes of ten a second.
-			retryAfter, ok := m.nodes[i%3].Allow(one.Tenant, 60)
+			retryAfter, ok := m.nodes[i%3].Allow("one", 60)
 			if ok {
 				allowed++
 			} else if retryAfter <= 0 || retryAfter > time.Second {
@@ -172,7 +172,7 @@ func TestARateHoldsOverAllNodes(t *testing.T) {
 			}
 			time.Sleep(100 * time.Millisecond)
 		}
-		if _, ok := m.nodes[0].Allow(uuid.New(), 60); allowed < 179 || allowed > 180 || !ok {
+		if _, ok := m.nodes[0].Allow("another", 60); allowed < 179 || allowed > 180 || !ok {
 			t.Errorf("%d were allowed, and another tenant's: %v", allowed, ok)
 		}
 	})

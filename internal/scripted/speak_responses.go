@@ -134,7 +134,7 @@ func (s *responsesSpeaker) complete() {
 }
 
 func (s *responsesSpeaker) incomplete(reason string) {
-	s.sendStatus("incomplete", "incomplete", object{"incomplete_details": object{"reason": reason}})
+	s.sendStatus("incomplete", "incomplete", object{"incomplete_details": object{"reason": reason}, "usage": s.openAIUsage("input_tokens", "output_tokens")})
 }
 
 func (s *responsesSpeaker) streamError(code, message string) {

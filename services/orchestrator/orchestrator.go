@@ -18,7 +18,6 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -29,6 +28,7 @@ import (
 	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/rpc"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/admission"
 	"github.com/spindle/spindle/services/orchestrator/internal/api"
 	"github.com/spindle/spindle/services/orchestrator/internal/audit"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
@@ -46,12 +46,14 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/features/plan"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/project"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/review"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/runaway"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/shell"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/skills"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/surroundings"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/systems"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/turnmeta"
 	"github.com/spindle/spindle/services/orchestrator/internal/feed"
+	"github.com/spindle/spindle/services/orchestrator/internal/ledger"
 	"github.com/spindle/spindle/services/orchestrator/internal/outbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/retention"
 	"github.com/spindle/spindle/services/orchestrator/internal/session"
@@ -140,8 +142,10 @@ func reachableAt(listening net.Addr) string {
 }
 
 // features lists everything that plugs into the turn loop, in the order in which the model sees it.
-func features(config Config, peers *peers, gauges prometheus.Registerer) *extension.Registry {
+func features(config Config, peers *peers, gate *admission.Gate, gauges prometheus.Registerer) *extension.Registry {
 	return extension.NewRegistry(
+		runaway.Register,
+		gate.Register,
 		shell.Register,
 		patching.Register,
 		plan.Register,
@@ -178,10 +182,14 @@ func Run(ctx context.Context, config Config) error {
 		return errors.Join(err, peers.close())
 	}
 
-	gauges := prometheus.NewRegistry()
+	gauges, accounts := prometheus.NewRegistry(), ledger.New(peers.store)
+	gate := admission.New(admission.Config{
+		Tenants: peers.tenants, Allowance: peers.tenants.Allowance, Shares: peers.shares, Ledger: accounts,
+		StoredBytes: peers.store.StoredBytes, Occupy: peers.executor.Pool.Occupy,
+	})
 	shared := session.Config{
 		Store: peers.store, Feeds: feed.NewHub(peers.store), Sampler: peers.sampler, Executor: peers.executor,
-		Extensions: features(config, peers, gauges),
+		Extensions: features(config, peers, gate, gauges),
 		Settings: &settings.Resolver{
 			Usual: &spindlev1.Settings{Model: config.Model, ModelProvider: config.ModelProvider}, Operator: config.Policy, Tenants: peers.tenants,
 			Catalog: func(tenant uuid.UUID) settings.Catalog { return peers.sampler.Catalog(tenant) },
@@ -217,6 +225,9 @@ func Run(ctx context.Context, config Config) error {
 			Records: peers.records, Directory: peers.directory, Store: peers.store, Sessions: sessions, Workspaces: keeper, Facts: peers.facts, Logger: config.Logger,
 		})
 	})
+	chores.Go(func() { sessions.ExpireQuestions(background) })
+	chores.Go(func() { peers.shares.Run(background) })
+	chores.Go(func() { accounts.Run(background) })
 	chores.Go(func() { logCreations(background, sessions, config.Logger) })
 
 	// Turns are suspended before the API stops, whose end tells the other nodes to take them.
@@ -228,11 +239,13 @@ func Run(ctx context.Context, config Config) error {
 	defer context.AfterFunc(ctx, leave)()
 	err = api.Serve(serving, config.Listener, config.ClusterListener, api.Config{
 		Roster: peers.roster, Siblings: peers.siblings, Mesh: config.Mesh, Skills: peers.skills, Vault: peers.vault, Records: peers.records, Directory: peers.directory, Audit: trail,
+		Admission: gate, Shares: peers.shares,
 		Store: peers.store, Sessions: sessions, Feeds: shared.Feeds, Workspaces: keeper, Extensions: shared.Extensions,
 		Sampler: peers.sampler, Executor: peers.executor, Metadata: peers.metadata, Settings: shared.Settings, Tenants: peers.tenants, Lease: config.Lease,
 		Metrics: promhttp.HandlerFor(gauges, promhttp.HandlerOpts{}), Frontend: config.Frontend, TLS: config.TLS, Logger: config.Logger,
 	})
 	leave()
+	gate.Close()
 	stopChores()
 	chores.Wait()
 	return errors.Join(err, peers.close())

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/google/uuid"
-
 	"github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/grpc"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/placement"
 	"github.com/spindle/spindle/services/orchestrator/internal/roster"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
+	"github.com/spindle/spindle/services/orchestrator/internal/share"
 	"github.com/spindle/spindle/services/orchestrator/internal/siblings"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/tenants"
@@ -26,6 +26,7 @@ import (
 type peers struct {
 	store     *store.Store
 	siblings  *siblings.Set
+	shares    *share.Client
 	roster    *roster.Roster
 	facts     jetstream.JetStream
 	sampler   *model.Client
@@ -57,9 +58,10 @@ func connect(ctx context.Context, config Config) (p *peers, err error) {
 		return p, err
 	}
 	p.siblings = siblings.New(p.store, config.Mesh)
+	p.shares = share.New(share.Config{LiveNodes: p.store.LiveNodes, Dial: p.siblings.Conn})
 	p.roster, err = roster.Load(ctx, roster.Config{Table: p.store, Mesh: config.Mesh, Patience: config.Patience, Logger: config.Logger})
 	// A request's patience has room for an executor to be found lost, and replaced.
-	p.executor = &sandbox.Client{Pool: placement.NewPool(p.store, p.roster), Allowance: p.tenants.Allowance, Patience: 2 * config.Patience, QueueTimeout: config.QueueTimeout}
+	p.executor = &sandbox.Client{Pool: placement.NewPool(p.store, p.roster, p.shares), Allowance: p.tenants.Allowance, Patience: 2 * config.Patience, QueueTimeout: config.QueueTimeout}
 	// A repeated deletion would find nothing, so only the library's reads are hedged.
 	p.skills = metadatav1.NewSkillStoreServiceClient(p.conn)
 	p.vault = metadatav1.NewVaultServiceClient(p.conn)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spindle/spindle/internal/rpc"
 	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/admission"
 	"github.com/spindle/spindle/services/orchestrator/internal/audit"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
@@ -24,6 +25,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/session"
 	"github.com/spindle/spindle/services/orchestrator/internal/settings"
+	"github.com/spindle/spindle/services/orchestrator/internal/share"
 	"github.com/spindle/spindle/services/orchestrator/internal/siblings"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/tenants"
@@ -50,9 +52,11 @@ type Config struct {
 	Directory *auth.Directory
 	Audit     *audit.Log
 	// Mesh guards the cluster's port.
-	Mesh     rpc.Mesh
-	Settings *settings.Resolver
-	Tenants  *tenants.Cache
+	Mesh      rpc.Mesh
+	Settings  *settings.Resolver
+	Tenants   *tenants.Cache
+	Admission *admission.Gate
+	Shares    *share.Client
 	// Lease is the store's, and so about how long a takeover needs.
 	Lease time.Duration
 	// Metrics is served to operators at /metrics.

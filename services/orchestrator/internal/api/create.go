@@ -57,6 +57,11 @@ func (s *threadService) create(ctx context.Context, request *spindlev1.CreateThr
 	}
 	response := &spindlev1.CreateThreadResponse{Created: true}
 	err = s.drafting(ctx, len(choices), func(draft session.Draft) (err error) {
+		done, err := s.makeRoom(ctx, draft.Key, request, request.GetInput())
+		if err != nil {
+			return err
+		}
+		defer done()
 		created := &spindlev1.Thread{
 			Name: request.GetName(), Key: request.GetKey(), Labels: request.GetLabels(), Ephemeral: request.GetEphemeral(), Settings: request.GetSettings(),
 		}

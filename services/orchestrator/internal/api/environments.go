@@ -40,6 +40,9 @@ func (s *environmentService) CreateEnvironment(ctx context.Context, request *spi
 		return nil, fault.Within("spec", err)
 	}
 	return once(ctx, s.receipts, request, func(ctx context.Context, receipt *thread.Receipt) (*spindlev1.Environment, error) {
+		if err := s.checkStorage(ctx, request); err != nil {
+			return nil, err
+		}
 		reservation, err := s.Workspaces.Reserve(ctx, auth.From(ctx).Tenant, uuid.Nil, 1)
 		if err != nil {
 			return nil, err

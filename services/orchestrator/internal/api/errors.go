@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -14,6 +15,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/protoadapt"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
@@ -70,11 +73,16 @@ func toStatus(ctx context.Context, logger *slog.Logger, err error) *status.Statu
 
 func requestStatus(request *fault.Request) *status.Status {
 	plain := status.New(kindCodes[request.Kind], request.Error())
-	if request.Field == "" {
+	var detail protoadapt.MessageV1
+	switch {
+	case request.RetryAfter > 0:
+		detail = &errdetails.RetryInfo{RetryDelay: durationpb.New(request.RetryAfter)}
+	case request.Field != "":
+		detail = &errdetails.BadRequest{FieldViolations: []*errdetails.BadRequest_FieldViolation{{Field: request.Field, Description: request.Message}}}
+	default:
 		return plain
 	}
-	violation := &errdetails.BadRequest_FieldViolation{Field: request.Field, Description: request.Message}
-	if detailed, err := plain.WithDetails(&errdetails.BadRequest{FieldViolations: []*errdetails.BadRequest_FieldViolation{violation}}); err == nil {
+	if detailed, err := plain.WithDetails(detail); err == nil {
 		return detailed
 	}
 	return plain
@@ -108,6 +116,11 @@ func writeStatus(w http.ResponseWriter, r *http.Request, failure *status.Status)
 	}
 	if code == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	for _, detail := range failure.Details() {
+		if hint, is := detail.(*errdetails.RetryInfo); is {
+			w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(hint.GetRetryDelay().AsDuration().Seconds()))))
+		}
 	}
 	body, _ := jsonOutput.Marshal(failure.Proto()) // A status holds nothing that JSON cannot.
 	w.Header().Set("Content-Type", "application/json")

@@ -25,6 +25,9 @@ func (s *threadService) ForkThread(ctx context.Context, request *spindlev1.ForkT
 		if err != nil {
 			return nil, err
 		}
+		if err := s.checkStorage(ctx, request); err != nil {
+			return nil, err
+		}
 		fork := &spindlev1.Thread{
 			Name: parent.GetName(), Labels: parent.GetLabels(), Preview: parent.GetPreview(), Ephemeral: request.GetEphemeral(), Agent: parent.GetAgent(),
 			Settings: settings.Amend(parent.GetSettings(), request.GetSettings()), Fork: &spindlev1.Fork{ParentThreadId: parent.GetId()},

@@ -101,6 +101,11 @@ func (s *server) admit(ctx context.Context, v visit, principal auth.Principal, h
 		return nil, err
 	}
 	principal.Allowance = s.Tenants.Allowance(principal.Tenant)
+	if v.forwarded == uuid.Nil {
+		if err := s.countRequest(v, principal); err != nil {
+			return nil, err
+		}
+	}
 	if ctx = auth.NewContext(ctx, principal); !v.method.Changes() {
 		return s.read(ctx, v, handle)
 	}

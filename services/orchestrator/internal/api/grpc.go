@@ -46,6 +46,8 @@ func (s *server) registerServices(serving context.Context) {
 		spindlev1.RegisterEnvironmentServiceServer(server, &environmentService{Config: s.Config, receipts: receipts})
 	}
 	clusterv1.RegisterClusterServiceServer(s.cluster, &clusterService{Config: s.Config, serving: serving})
+	clusterv1.RegisterShareServiceServer(s.cluster, &shareService{shares: s.Shares, serving: serving})
+	spindlev1.RegisterUsageServiceServer(s.grpc, &usageService{Config: s.Config})
 	spindlev1.RegisterMemberServiceServer(s.grpc, &memberService{roster: s.Roster})
 	agents := &agentService{Config: s.Config, receipts: receipts}
 	spindlev1.RegisterAgentServiceServer(s.grpc, agents)

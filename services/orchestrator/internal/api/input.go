@@ -28,6 +28,11 @@ func (s *threadService) SubmitInput(ctx context.Context, request *spindlev1.Subm
 		if err != nil {
 			return nil, err
 		}
+		done, err := s.makeRoom(ctx, key, request, request.GetInput())
+		if err != nil {
+			return nil, err
+		}
+		defer done()
 		if err := s.checkOverrides(ctx, key, request.GetInput().GetSettings()); err != nil {
 			return nil, fault.Within("input", err)
 		}

@@ -22,7 +22,8 @@ const (
 )
 
 func (s *threadService) InspectWorkspace(ctx context.Context, request *spindlev1.InspectWorkspaceRequest) (*spindlev1.InspectWorkspaceResponse, error) {
-	sandboxes, err := s.onlookers(ctx, threadKey(ctx, request.GetThreadId()), "")
+	key := threadKey(ctx, request.GetThreadId())
+	sandboxes, err := s.onlookers(ctx, key, "")
 	if err != nil {
 		return nil, err
 	}
@@ -33,6 +34,11 @@ func (s *threadService) InspectWorkspace(ctx context.Context, request *spindlev1
 	if err != nil {
 		return nil, fault.Invalid("environment_id", "%v", err)
 	}
+	done, err := s.Admission.AdmitInspection(ctx, key, len(sandboxes), quotasOf(ctx))
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	process, err := in.Exec(ctx, sandbox.Unlogged(), &executorv1.ExecRequest{
 		Command: request.GetCommand(), Workdir: request.GetWorkdir(),
 		Yield: cmp.Or(request.GetTimeout(), durationpb.New(defaultInspectTimeout)), KillOnYield: true, MaxOutputBytes: maxInspectBytes,

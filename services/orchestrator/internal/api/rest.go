@@ -55,14 +55,14 @@ func (s *server) serveTranscoded(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// A serverErrorHolder passes every response on, except one that blames the server.
+// A serverErrorHolder passes every response on, except one that blames the server, or that needs a header to say when to come back.
 type serverErrorHolder struct {
 	http.ResponseWriter
 	body *bytes.Buffer
 }
 
 func (h *serverErrorHolder) WriteHeader(code int) {
-	if code == http.StatusInternalServerError || code == http.StatusBadGateway {
+	if code == http.StatusInternalServerError || code == http.StatusBadGateway || code == http.StatusTooManyRequests {
 		h.body = &bytes.Buffer{}
 	} else {
 		h.ResponseWriter.WriteHeader(code)

@@ -25,6 +25,7 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/roster"
+	"github.com/spindle/spindle/services/orchestrator/internal/share"
 )
 
 // A Table says where each workspace is. Its methods go on through an outage until ctx ends.
@@ -40,6 +41,7 @@ type Table interface {
 type Pool struct {
 	store  Table
 	roster *roster.Roster
+	shares *share.Client
 	// waiting counts the workspaces for which a turn has said that it waits.
 	waiting atomic.Int64
 
@@ -47,12 +49,11 @@ type Pool struct {
 	// unannounced is the load that this node has added since about the last announcements.
 	unannounced      map[uuid.UUID]int32
 	unannouncedSince time.Time
-	lines            map[string]*line
 }
 
 // NewPool returns the pool of a roster's executors.
-func NewPool(workspaces Table, members *roster.Roster) *Pool {
-	return &Pool{store: workspaces, roster: members, unannounced: map[uuid.UUID]int32{}, lines: map[string]*line{}}
+func NewPool(workspaces Table, members *roster.Roster, shares *share.Client) *Pool {
+	return &Pool{store: workspaces, roster: members, shares: shares, unannounced: map[uuid.UUID]int32{}}
 }
 
 // Waiting returns how many of this node's turns wait for an executor.

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/share"
 )
 
 const (
@@ -21,8 +21,8 @@ const (
 	lineRetryDelay = 25 * time.Millisecond
 	// hiccup is how long an executor may be out of reach before anyone is told.
 	hiccup = time.Second
-	// lineWidth is how many at the head of a line try at once, so that one slow restore does not hold up all.
-	lineWidth = 4
+	// slowHead is how long an attempt keeps the head of its line, so that one slow restore does not hold up all.
+	slowHead = 250 * time.Millisecond
 	// slowAttempts is how many attempts use up a wait, however long each took to fail. One alone
 	// must not, since it may be a long command whose connection broke.
 	slowAttempts = 4
@@ -70,14 +70,10 @@ func (e gaveUpError) Unwrap() []error { return []error{ErrGaveUp, e.error} }
 // A Wait says how a request waits for an executor.
 type Wait struct {
 	Limit time.Duration
+	// Party decides its place in a line for slots.
+	Party share.Party
 	// Report, if set, is told the reason when a wait begins, and no reason when it is over.
 	Report func(reason string)
-}
-
-// A line holds, in order, the requests that wait for a slot.
-type line struct {
-	head    *semaphore.Weighted
-	members int // Guarded by the pool's mutex.
 }
 
 // A waiter is one request's wait. It is not safe for concurrent use.
@@ -89,6 +85,8 @@ type waiter struct {
 	reported           bool
 	// leaveLine is set while it is at the head of a line.
 	leaveLine func()
+	// joined is when it first stood in one.
+	joined time.Time
 }
 
 // persist repeats an attempt for as long as it meets obstacles.
@@ -96,7 +94,7 @@ func (w *waiter) persist(ctx context.Context, try func() error) error {
 	defer w.over()
 	for delay := firstRetryDelay; ; delay = min(2*delay, maxRetryDelay) {
 		changed, tried := w.pool.roster.Changed(), time.Now()
-		err := try()
+		err := w.attempt(try)
 		blocked, is := errors.AsType[*obstacle](err)
 		if !is {
 			return err
@@ -118,12 +116,25 @@ func (w *waiter) persist(ctx context.Context, try func() error) error {
 	}
 }
 
+func (w *waiter) attempt(try func() error) error {
+	if w.leaveLine == nil {
+		return try()
+	}
+	slow := time.AfterFunc(slowHead, w.leaveLine)
+	defer func() {
+		if !slow.Stop() {
+			w.stepOut()
+		}
+	}()
+	return try()
+}
+
 func (w *waiter) pause(ctx context.Context, blocked *obstacle, delay time.Duration, changed <-chan struct{}) {
 	switch {
 	case blocked.line == "":
 		w.stepOut()
 	case w.leaveLine == nil:
-		w.leaveLine = w.pool.queue(ctx, blocked.line)
+		w.queue(ctx, blocked.line)
 		return
 	default:
 		delay = lineRetryDelay
@@ -160,31 +171,21 @@ func (w *waiter) stepOut() {
 	}
 }
 
-// queue waits to reach the head of a line, and returns the function that leaves it, or nil if ctx ends first.
-func (p *Pool) queue(ctx context.Context, name string) (leave func()) {
-	p.mu.Lock()
-	if p.lines[name] == nil {
-		p.lines[name] = &line{head: semaphore.NewWeighted(lineWidth)}
-	}
-	joined := p.lines[name]
-	joined.members++
-	p.mu.Unlock()
-	quit := func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if joined.members--; joined.members == 0 {
-			delete(p.lines, name)
-		}
-	}
-	if joined.head.Acquire(ctx, 1) != nil {
-		quit()
-		return nil
-	}
-	return func() { joined.head.Release(1); quit() }
+// slots is the pool in which running turns are counted, so that a tenant with many stands behind one with few.
+const slots = "executors"
+
+// Occupy counts a turn as having a slot, until it calls release.
+func (p *Pool) Occupy(party share.Party) (release func()) {
+	return p.shares.Hold(share.Need{Party: party, Pool: slots})
 }
 
-func (p *Pool) hasLine(name string) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.lines[name] != nil
+// queue waits to reach the head of a line, which all nodes share, or for ctx to end.
+func (w *waiter) queue(ctx context.Context, line string) {
+	if w.joined.IsZero() {
+		w.joined = time.Now()
+	}
+	head := share.Need{Party: w.Party, Pool: slots + "/" + line, Capacity: 1, Since: w.joined, Gauge: slots}
+	w.leaveLine, _ = w.pool.shares.Acquire(ctx, head, func() {}) // The caller looks at ctx.
 }
+
+func (p *Pool) hasLine(line string) bool { return p.shares.Contended(slots + "/" + line) }

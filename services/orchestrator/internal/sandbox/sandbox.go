@@ -11,6 +11,7 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/permission"
 	"github.com/spindle/spindle/services/orchestrator/internal/placement"
+	"github.com/spindle/spindle/services/orchestrator/internal/share"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -45,10 +46,13 @@ func (s Sandbox) Impatient() Sandbox {
 }
 
 func (s Sandbox) wait() placement.Wait {
-	if s.purpose.Waiting == nil {
-		return s.link.thread.client.briefly()
+	client, tenant := s.link.thread.client, s.link.thread.tenant
+	wait := client.briefly()
+	if s.purpose.Waiting != nil {
+		wait = placement.Wait{Limit: client.QueueTimeout, Report: s.purpose.Waiting}
 	}
-	return placement.Wait{Limit: s.link.thread.client.QueueTimeout, Report: s.purpose.Waiting}
+	wait.Party = share.Party{Tenant: tenant, Weight: client.Allowance(tenant).GetQuotas().GetWeight(), Priority: s.purpose.Priority}
+	return wait
 }
 
 func (s Sandbox) scope(site placement.Site) *executorv1.Scope {

@@ -135,6 +135,8 @@ type Purpose struct {
 	TurnID string
 	// Waiting, if set, lets requests queue for an executor. It is told why they do, and when they no longer do.
 	Waiting func(reason string)
+	// Priority decides their place among the tenant's others.
+	Priority spindlev1.Priority
 }
 
 // Sandboxes returns the thread's sandboxes for a purpose.

@@ -20,6 +20,7 @@ func (t *runner) sandboxes() sandbox.Set {
 	return t.Thread.Executor.Sandboxes(sandbox.Purpose{
 		TurnID: t.info.ID, Permissions: t.info.Settings.GetPermissions(), Cwd: t.info.Settings.GetCwd(), Files: t.files,
 		Variables: t.info.Settings.GetShellEnvironmentPolicy(), Agent: t.info.AgentName,
+		Priority: t.info.Settings.GetPriority(),
 		Waiting: func(reason string) {
 			_ = t.Journal.Commit(func(log *thread.Log) { log.AwaitExecutor(reason) }) // An error has ended the wait.
 		},

@@ -50,6 +50,7 @@ func (k Keeper) Make(ctx context.Context, reservation custody.Leftovers, nth int
 	}
 	workspace.ExecutorId, workspace.Placed = executor.String(), true
 	workspace.Base, workspace.Origin, workspace.SealedRemote = created.GetOrigin(), created.GetOrigin(), created.GetSealedRemote()
+	workspace.OriginBytes = k.originBytes(ctx, reservation.Tenant, workspace)
 	environment := &spindlev1.Environment{
 		Spec: recorded(spec), Root: created.GetRoot(), Cwd: created.GetCwd(), BaseCommit: created.GetBaseCommit(), System: created.GetSystem(),
 	}
@@ -57,6 +58,18 @@ func (k Keeper) Make(ctx context.Context, reservation custody.Leftovers, nth int
 		return custody.Environment{}, fault.New(fault.KindUnavailable, "the executor runs a release that has no images or set-up scripts: try again once it has been upgraded")
 	}
 	return newEnvironment(reservation, environment, workspace), nil
+}
+
+// originBytes asks what a new workspace's first files take in the object store. If its executor has just gone, they are not counted.
+func (k Keeper) originBytes(ctx context.Context, tenant uuid.UUID, workspace *storedv1.Workspace) int64 {
+	id, err := uuid.Parse(workspace.GetOrigin().GetId())
+	holder, present := k.Executor.Pool.Find(custody.ExecutorID(workspace))
+	if err != nil || !present {
+		return 0
+	}
+	origin := thread.Checkpoint{ID: id, Workspace: custody.WorkspaceID(workspace), Family: custody.FamilyID(workspace)}
+	stored, _ := k.Executor.AwaitCheckpoint(ctx, holder, custody.Checkpoint{Checkpoint: origin, Thread: thread.Key{Tenant: tenant}})
+	return stored.GetStoredBytes()
 }
 
 // Fork returns what a fork at an event has in place of its parent's nth environment: the same one if that
@@ -68,7 +81,7 @@ func (k Keeper) Fork(ctx context.Context, reservation custody.Leftovers, parent 
 	workspace := proto.CloneOf(reservation.Workspaces[nth])
 	if was := original.Workspace; original.Managed() {
 		workspace.AncestorIds = append(slices.Clone(was.GetAncestorIds()), was.GetId())
-		workspace.Origin, workspace.SealedRemote = was.GetOrigin(), was.GetSealedRemote()
+		workspace.Origin, workspace.OriginBytes, workspace.SealedRemote = was.GetOrigin(), was.GetOriginBytes(), was.GetSealedRemote()
 		workspace.Base, err = k.FilesAt(ctx, parent, nth, original, seq)
 	} else {
 		workspace.ExecutorId, workspace.Placed = was.GetExecutorId(), true

@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/frontends/terminal"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+func usageCommand() *cobra.Command {
+	var tenant, threadID string
+	command := serverCommand(serverAction{
+		"usage", "Show what a tenant or a thread has used, against its limits", cobra.NoArgs,
+		func(ctx context.Context, api *client.Client, _ []string) error {
+			if threadID != "" {
+				return showThreadUsage(ctx, api, threadID)
+			}
+			return showTenantUsage(ctx, api, tenant)
+		},
+	})
+	command.Flags().StringVar(&tenant, "tenant", "", "as an operator, show the tenant `NAME` in place of your own")
+	command.Flags().StringVar(&threadID, "thread", "", "show the budget of the thread `ID`")
+	command.MarkFlagsMutuallyExclusive("tenant", "thread")
+	return command
+}
+
+func showThreadUsage(ctx context.Context, api *client.Client, threadID string) error {
+	budget, err := api.Usage.GetThreadUsage(ctx, &spindlev1.GetThreadUsageRequest{ThreadId: threadID})
+	if err != nil {
+		return err
+	}
+	return listBudget(budget).Flush()
+}
+
+func showTenantUsage(ctx context.Context, api *client.Client, tenant string) error {
+	usage, err := api.Usage.GetUsage(ctx, &spindlev1.GetUsageRequest{Tenant: tenant})
+	if err != nil {
+		return err
+	}
+	table, quotas := listBudget(usage.GetBudget()), usage.GetQuotas()
+	size := func(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
+	table.row("storage", size(usage.GetStorageBytes()), "", limitText(quotas.GetStorageBytes(), size), "")
+	table.row("running turns", humanize.Comma(usage.GetRunningTurns()), "", limitText(int64(quotas.GetRunningTurns()), humanize.Comma), "")
+	table.row("queued turns", humanize.Comma(usage.GetQueuedTurns()), "", limitText(int64(quotas.GetQueuedTurns()), humanize.Comma), "")
+	table.row("sandboxes", humanize.Comma(usage.GetSandboxes()), "", limitText(int64(quotas.GetSandboxes()), humanize.Comma), "")
+	table.row("requests a minute", "", "", limitText(int64(quotas.GetRequestsPerMinute()), humanize.Comma), "")
+	table.row("weight", "", "", strconv.Itoa(int(quotas.GetWeight())), "")
+	return table.Flush()
+}
+
+func listBudget(budget *spindlev1.BudgetUsage) listing {
+	table := newListing("WHAT", "USED", "RESERVED", "LIMIT", "STARTS AGAIN")
+	row := func(what string, of func(*spindlev1.Spend) int64, show func(int64) string) {
+		table.row(what, show(of(budget.GetSpent())), show(of(budget.GetReserved())), limitText(of(budget.GetLimit()), show), timeText(budget.GetEndTime()))
+	}
+	row("tokens", (*spindlev1.Spend).GetTokens, humanize.Comma)
+	row("money", (*spindlev1.Spend).GetNanoUsd, terminal.Dollars)
+	return table
+}
+
+func limitText(limit int64, show func(int64) string) string {
+	if limit == 0 {
+		return "none"
+	}
+	return show(limit)
+}

@@ -122,7 +122,7 @@ func (c *checkup) checkSandbox(ctx context.Context) (string, error) {
 	if err == nil {
 		c.proof = &proof
 	}
-	return "a command ran in bubblewrap", err
+	return "a command ran in " + c.flags.runtime, err
 }
 
 func (c *checkup) checkLimits() {

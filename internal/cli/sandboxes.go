@@ -17,10 +17,11 @@ import (
 const acceptFlag = "accept-unenforced"
 
 // sandboxFlagNames are those that sandboxFlags registers.
-var sandboxFlagNames = []string{"sandbox-memory", "sandbox-cpus", "sandbox-processes", "sandbox-disk", "image-cache", acceptFlag}
+var sandboxFlagNames = []string{"runtime", "sandbox-memory", "sandbox-cpus", "sandbox-processes", "sandbox-disk", "image-cache", acceptFlag}
 
 // sandboxFlags say how sandboxes are made and bounded.
 type sandboxFlags struct {
+	runtime      string
 	memory, disk size
 	imageCache   size
 	cpus         cores
@@ -30,6 +31,7 @@ type sandboxFlags struct {
 
 func (f *sandboxFlags) register(command *cobra.Command) {
 	flags := command.Flags()
+	flags.StringVar(&f.runtime, "runtime", string(executor.Bubblewrap), "run commands in the runtime `NAME`: bubblewrap, or gvisor for a kernel of their own")
 	flags.Var(&f.memory, "sandbox-memory", "give a sandbox at most `SIZE` of memory (default 8GiB, or 3/4 of the machine's)")
 	flags.Var(&f.cpus, "sandbox-cpus", "give a sandbox the time of at most `N` cores, such as 0.5 (default 4)")
 	flags.Int32Var(&f.processes, "sandbox-processes", 0, "give a sandbox at most `N` processes and threads (default 4096)")
@@ -44,7 +46,7 @@ func (f *sandboxFlags) parse() (executor.Sandboxes, error) {
 			return executor.Sandboxes{}, exitUsage.errorf("--%s has %q: it takes cpu, memory and processes, with commas between", acceptFlag, name)
 		}
 	}
-	sandboxes := executor.Sandboxes{Limits: executor.Limits{
+	sandboxes := executor.Sandboxes{Runtime: executor.Runtime(f.runtime), Limits: executor.Limits{
 		MemoryBytes: int64(f.memory), CPUMillis: int64(f.cpus), Processes: int64(f.processes), DiskBytes: int64(f.disk),
 	}}
 	sandboxes.Images.CacheBytes = int64(f.imageCache)

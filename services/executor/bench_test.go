@@ -115,3 +115,28 @@ func BenchmarkManagedTurn(b *testing.B) {
 		check(b, err)
 	}
 }
+
+// BenchmarkRuntimes compares a new thread's first command, a later one, and a walk over many files.
+func BenchmarkRuntimes(b *testing.B) {
+	for _, runtime := range runtimes {
+		n := start(b, executor.Config{Sandboxes: executor.Sandboxes{Runtime: runtime}})
+		warm := n.agent(nil)
+		warm.run("true")
+		b.Run(string(runtime)+"/start", func(b *testing.B) {
+			for b.Loop() {
+				a := n.agentIn(warm.workspace)
+				a.run("true")
+				b.StopTimer()
+				a.close(false)
+				b.StartTimer()
+			}
+		})
+		for name, command := range map[string]string{"command": "true", "files": "mkdir d; touch d/{1..200}; ls -l d >/dev/null; rm -r d"} {
+			b.Run(string(runtime)+"/"+name, func(b *testing.B) {
+				for b.Loop() {
+					warm.run(command)
+				}
+			})
+		}
+	}
+}

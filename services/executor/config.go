@@ -82,7 +82,9 @@ func (c *Config) complete() error {
 			return fmt.Errorf("cannot set the variable %q for commands: its name or value is malformed", name)
 		}
 	}
-	return c.Sandboxes.Check()
+	labels, err := c.Sandboxes.label(c.Labels)
+	c.Labels = labels
+	return cmp.Or(c.Sandboxes.Check(), err)
 }
 
 // hiddenDirs includes an object store that is a folder, which has every tenant's files.

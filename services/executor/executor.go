@@ -183,7 +183,7 @@ func newHost(config *Config, guarded *outbound.Route, data *datadir.Dir, hidden 
 		return nil, err
 	}
 	return sandbox.NewHost(sandbox.Config{
-		Dir: dir, Hidden: hidden, Env: config.Env, Limits: config.Sandboxes.limits(), Logger: config.Logger,
+		Dir: dir, Hidden: hidden, Env: config.Env, Runtime: config.Sandboxes.Runtime, Limits: config.Sandboxes.limits(), Logger: config.Logger,
 		Proxy: func(ctx context.Context, listener net.Listener, allowedHosts []string, blocked func(string)) error {
 			allow, err := outbound.ParseHosts(allowedHosts)
 			if err != nil {

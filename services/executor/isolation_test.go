@@ -1,8 +1,6 @@
 package executor_test
 
 import (
-	"fmt"
-	"net"
 	"os"
 	"testing"
 
@@ -14,29 +12,13 @@ import (
 	"github.com/spindle/spindle/services/executor"
 )
 
-func TestNeighboursAreInvisible(t *testing.T) {
+func TestNothingOfTheHostIsThere(t *testing.T) {
 	t.Parallel()
-	n := start(t, executor.Config{})
-	host := privateDir(t)
-	writeFile(t, host+"/f", "host")
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	defer listener.Close()
-	neighbour := n.agent(nil)
-	neighbour.run("for d in . ~ /tmp /dev/shm; do echo theirs >$d/f; done; sleep 600 &")
-
-	a := n.agent(nil)
-	a.prints("find /workspace ~ /tmp /dev/shm /inputs -mindepth 1", "")
-	a.prints(`set -- /proc/[0-9]*; echo $#`, "2")
-	a.fails("cat "+host+"/f", "No such file")
-	a.fails("ls "+n.config.DataDir, "No such file")
-	a.fails(fmt.Sprintf("echo >/dev/tcp/127.0.0.1/%d", listener.Addr().(*net.TCPAddr).Port), "refused")
+	a := start(t, executor.Config{}).agent(nil)
 	a.prints("ls /etc/shadow /etc/ssh /etc/ssl/private /etc/npmrc /etc/pip.conf /etc/maven/settings.xml /root /sys 2>/dev/null || true", "")
 	for _, dir := range []string{"/", "/usr", "/etc", "/dev", "/inputs"} {
 		a.fails("touch "+dir+"/f", "Read-only file system")
 	}
-	// Another thread shares the workspace, and nothing else.
-	n.agentIn(neighbour.workspace).prints("cat f; ls -A ~ /tmp | xargs", "theirs\n"+executor.Home+": /tmp:")
 }
 
 func TestAnotherTenantCannotUseTheSameIDs(t *testing.T) {

@@ -191,7 +191,8 @@ func TestAsAnOrdinaryUser(t *testing.T) {
 		start(t, executor.Config{}).agent(nil).prints("id -u", strconv.Itoa(os.Geteuid()))
 		return
 	}
-	cmd := copyOfTests(t, "-test.skip=TestCgroups|Toolchain|Registry|Flood|Announcements|AnyHistory|TestSubmodules|CacheOf|StoreIsDown|ThePatch|TestClone", "-test.timeout=5m")
+	const sameUnderGVisor = "Limit$/gvisor|TestConformance/(Commands|Terminals|Files|Proxy|NextDoor)/gvisor|"
+	cmd := copyOfTests(t, "-test.skip="+sameUnderGVisor+"TestCgroups|Toolchain|Registry|Flood|Announcements|AnyHistory|TestSubmodules|CacheOf|StoreIsDown|ThePatch|TestClone", "-test.timeout=5m")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: otherUser, Gid: otherUser}}
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, output)
@@ -203,13 +204,15 @@ func TestBadConfig(t *testing.T) {
 	running := start(t, executor.Config{})
 	running.workspace(nil)
 	for mention, config := range map[string]executor.Config{
-		"another executor": {DataDir: running.config.DataDir},
-		"/no/such/folder":  {DataDir: privateDir(t), AllowDirs: []string{"/no/such/folder"}},
-		"/no/such/mount":   {DataDir: privateDir(t), Mounts: []string{"/no/such/mount"}},
-		"narrower":         {DataDir: privateDir(t), Mounts: []string{"/"}},
-		"10.0.0.0/99":      {DataDir: privateDir(t), AllowPrivate: []string{"10.0.0.0/99"}},
-		`"A=B"`:            {DataDir: privateDir(t), Env: map[string]string{"A=B": ""}},
-		"data folder":      {},
+		"another executor":      {DataDir: running.config.DataDir},
+		"/no/such/folder":       {DataDir: privateDir(t), AllowDirs: []string{"/no/such/folder"}},
+		"/no/such/mount":        {DataDir: privateDir(t), Mounts: []string{"/no/such/mount"}},
+		"narrower":              {DataDir: privateDir(t), Mounts: []string{"/"}},
+		"10.0.0.0/99":           {DataDir: privateDir(t), AllowPrivate: []string{"10.0.0.0/99"}},
+		`"A=B"`:                 {DataDir: privateDir(t), Env: map[string]string{"A=B": ""}},
+		"data folder":           {},
+		"runtime is bubblewrap": {DataDir: privateDir(t), Labels: map[string]string{"runtime": "gvisor"}},
+		"no runtime":            {DataDir: privateDir(t), Sandboxes: executor.Sandboxes{Runtime: "runc"}},
 	} {
 		var err error
 		config.Listener, err = rpc.Listen(t.Context(), "127.0.0.1:0")

@@ -251,5 +251,3 @@ func TestCgroupsGoWithTheirSandboxes(t *testing.T) {
 		t.Errorf("the cgroups %q were never there, or are left", dirs)
 	}
 }
-
-func onEachRuntime(t *testing.T, test func(*testing.T, *node)) { test(t, start(t, executor.Config{})) }

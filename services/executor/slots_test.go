@@ -21,7 +21,8 @@ func TestAnnouncements(t *testing.T) {
 	a.wantRoom(true)
 	first := r.await("its load", func(m *spindlev1.Member) bool { return m.GetLoad() == 1 })
 	if uuid.Validate(first.GetId()) != nil || first.GetAddress() != n.config.Advertise || first.GetIncarnation() != a.incarnation ||
-		first.GetLabels()["zone"] != "a" || first.GetCapacity() < 2 || first.GetRole() != spindlev1.MemberRole_MEMBER_ROLE_EXECUTOR {
+		first.GetLabels()["zone"] != "a" || first.GetLabels()["runtime"] != "bubblewrap" ||
+		first.GetCapacity() < 2 || first.GetRole() != spindlev1.MemberRole_MEMBER_ROLE_EXECUTOR {
 		t.Errorf("announced %v", first)
 	}
 	n.restart()

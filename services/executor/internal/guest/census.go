@@ -80,6 +80,7 @@ func (p process) findUnlinked(sizes map[wire.FileID]int64) {
 }
 
 func (c *children) census(query wire.CensusQuery) (wire.Census, error) {
+	defer c.kernel.oversee()()
 	pids, err := otherProcesses()
 	usages, private := map[process]wire.Usage{}, int64(0)
 	for _, pid := range pids {

@@ -15,12 +15,8 @@ import (
 )
 
 const (
-	// tagLimit carries the tag by which a command's descendants are found.
-	// Linux ignores this limit, but passes it on through fork, exec and setsid,
-	// and it needs neither a cgroup nor a process to watch each command.
-	tagLimit = unix.RLIMIT_LOCKS
 	// tagBase keeps a tag from looking like a tight limit.
-	tagBase = 1 << 32
+	tagBase = 1 << 50
 
 	killTimeout = 10 * time.Second
 	killPause   = 500 * time.Microsecond
@@ -28,6 +24,10 @@ const (
 
 // children starts processes and reaps them, along with every orphan.
 type children struct {
+	kernel kernel
+	// user is nil if commands are the init's.
+	user *syscall.Credential
+
 	mu      sync.Mutex
 	running map[int]child
 	// started wakes the reaper when there had been nothing to wait for.
@@ -42,8 +42,8 @@ type child struct {
 	exited func(code int32)
 }
 
-func newChildren() *children {
-	return &children{running: map[int]child{}, started: make(chan struct{}, 1), forks: make(chan func())}
+func newChildren(k kernel) *children {
+	return &children{kernel: k, running: map[int]child{}, started: make(chan struct{}, 1), forks: make(chan func())}
 }
 
 // start runs a program whose descendants answer to an id. It calls started
@@ -57,9 +57,10 @@ func (c *children) start(id uint32, argv []string, attr *syscall.ProcAttr, start
 func (c *children) fork(id uint32, argv []string, attr *syscall.ProcAttr, started func(pid int), exited func(code int32)) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := unix.Setrlimit(tagLimit, &unix.Rlimit{Cur: tagBase + uint64(id), Max: unix.RLIM_INFINITY}); err != nil {
+	if err := unix.Setrlimit(c.kernel.tagLimit(), &unix.Rlimit{Cur: tagBase + uint64(id), Max: unix.RLIM_INFINITY}); err != nil {
 		return fmt.Errorf("tag the command: %w", err)
 	}
+	attr.Sys.Credential = c.user
 	c.score.raise()
 	pid, err := syscall.ForkExec(argv[0], argv, attr)
 	c.score.restore()
@@ -114,6 +115,7 @@ func (c *children) interrupt(id uint32) (wire.None, error) {
 }
 
 func (c *children) kill(id uint64) (wire.None, error) {
+	defer c.kernel.oversee()()
 	c.signalGroup(id, unix.SIGKILL)
 	// A process may fork after it was listed, so go on until a pass finds none.
 	for deadline := time.Now().Add(killTimeout); time.Now().Before(deadline); time.Sleep(killPause) {
@@ -131,7 +133,7 @@ func (c *children) kill(id uint64) (wire.None, error) {
 // commandOf reports false if the process has gone.
 func (c *children) commandOf(pid int) (command uint64, found bool) {
 	var tag unix.Rlimit
-	err := unix.Prlimit(pid, tagLimit, nil, &tag)
+	err := unix.Prlimit(pid, c.kernel.tagLimit(), nil, &tag)
 	return tag.Cur - tagBase, err == nil
 }
 

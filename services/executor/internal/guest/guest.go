@@ -41,9 +41,13 @@ func findStage() func() error {
 	switch {
 	case len(os.Args) < 2:
 	case os.Args[1] == wire.InitArg && os.Getpid() == 1:
-		return func() error { return run(attachAll) }
+		return func() error { return run(hostKernel(attachAll)) }
 	case os.Args[1] == wire.EnteredArg && os.Getpid() == 1:
-		return func() error { return run(awaitRoot) }
+		return func() error { return run(hostKernel(awaitRoot)) }
+	case os.Args[1] == wire.BootArg && os.Getpid() == 1:
+		return boot
+	case os.Args[1] == wire.NestedArg && os.Getpid() == 1 && len(os.Args) == 3:
+		return func() error { return run(gVisorKernel(os.Args[2])) }
 	case os.Args[1] == wire.EnterArg && os.Getpid() == 1 && len(os.Args) == 3:
 		return enter
 	case os.Args[1] == wire.PivotArg && os.Getppid() == 1 && len(os.Args) == 3:
@@ -53,11 +57,14 @@ func findStage() func() error {
 }
 
 type guest struct {
+	kernel   kernel
 	conn     *wire.Conn
 	env      []string
 	children *children
 	pause    pause
 	project  project.Reader
+	// proxy is the listener on the loopback, if the executor cannot have it.
+	proxy *os.File
 	// tools numbers the programs that the init runs for itself.
 	tools atomic.Int32
 	// surveys has a context.CancelFunc for the id of each that is under way.
@@ -66,8 +73,8 @@ type guest struct {
 
 // run keeps the main thread, as all package initialisers do. Commands are
 // forked from it, and inherit what setup did to that thread alone.
-func run(finishMounts func() error) error {
-	if err := finishMounts(); err != nil {
+func run(k kernel) error {
+	if err := k.finishMounts(); err != nil {
 		return err
 	}
 	conn, err := wire.NewConn(os.NewFile(wire.ControlFD, "control"))
@@ -76,7 +83,7 @@ func run(finishMounts func() error) error {
 	}
 	// The runtime then starts its threads from another, which is in no cgroup of the commands'.
 	runtime.LockOSThread()
-	g := &guest{conn: conn, children: newChildren()}
+	g := &guest{kernel: k, conn: conn, children: newChildren(k)}
 	if err := g.setup(); err != nil {
 		return err
 	}
@@ -111,6 +118,8 @@ func (g *guest) dispatch(request wire.Frame) {
 				g.refuse(request, err)
 			}
 		}()
+	case uint8(wire.Accept):
+		go g.accept(request)
 	case uint8(wire.Interrupt):
 		go serve(g, request, wire.Interrupt, g.children.interrupt)
 	case uint8(wire.Kill):

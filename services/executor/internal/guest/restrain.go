@@ -8,9 +8,6 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
-// initTasks is the room for the init's own threads, which a limit on a user's tasks counts too.
-const initTasks = 32
-
 // restrain puts a shell before a command that may not write. The limit must hold from the command's
 // first instruction, and the init cannot take it on itself for the fork, since it could never raise it again.
 func restrain(argv []string, restraints wire.Restraints) ([]string, error) {
@@ -23,7 +20,7 @@ func restrain(argv []string, restraints wire.Restraints) ([]string, error) {
 
 // capTasks slows a fork bomb until the next census ends it.
 func capTasks(pid int, restraints wire.Restraints) {
-	if most := restraints.Tasks + initTasks; restraints.Tasks > 0 {
+	if most := restraints.Tasks; most > 0 {
 		_ = unix.Prlimit(pid, unix.RLIMIT_NPROC, &unix.Rlimit{Cur: most, Max: most}, nil) // It may have just exited.
 	}
 }

@@ -39,19 +39,29 @@ func enter() error {
 
 // giveUpAll leaves this thread no capability, nor any that an exec by the sandbox's root could regain.
 func giveUpAll(uid, gid int) error {
+	if err := dropBoundingSet(); err != nil {
+		return err
+	}
+	return cmp.Or(setThreadIDs(uid, gid), dropCapabilities())
+}
+
+func dropBoundingSet() error {
 	for capability := uintptr(0); ; capability++ {
 		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) {
-			break // There are no more.
+			return nil // There are no more.
 		} else if err != nil {
 			return err
 		}
 	}
+}
+
+func setThreadIDs(uid, gid int) error {
 	for _, change := range [][2]uintptr{{unix.SYS_SETRESGID, uintptr(gid)}, {unix.SYS_SETRESUID, uintptr(uid)}} {
 		if _, _, errno := unix.RawSyscall(change[0], change[1], change[1], change[1]); errno != 0 {
 			return errno
 		}
 	}
-	return dropCapabilities()
+	return nil
 }
 
 // awaitRoot tells the child that this process has loaded all it needs, and returns once the image is its root.

@@ -16,7 +16,7 @@ import (
 
 // setup finishes what bubblewrap began. Nothing runs unless all of it succeeds.
 func (g *guest) setup() error {
-	request, err := g.joinCgroups()
+	request, err := joinCgroups(g.conn)
 	if err != nil {
 		return err
 	}
@@ -26,22 +26,23 @@ func (g *guest) setup() error {
 	}
 	g.env, g.children.score = settings.Env, newOOMScore(request.File)
 
-	if err := errors.Join(sealDescriptors(), become(settings.UID, settings.GID), checkMounts(settings.Mounts), harden(settings.IgnoreChown)); err != nil {
+	sealErr := sealDescriptors()
+	g.children.user, err = g.kernel.become(settings.UID, settings.GID)
+	if err := errors.Join(sealErr, err, checkMounts("", settings.Mounts), harden(settings.IgnoreChown)); err != nil {
 		return err
 	}
 	listener, err := listen(settings.ProxyPort)
 	if err != nil {
 		return fmt.Errorf("listen on the sandbox's loopback: %w", err)
 	}
-	defer unix.Close(listener)
-	return g.conn.Send(request.ID, wire.OK, wire.None{}, listener)
+	return g.kernel.offer(g, request, listener)
 }
 
 // joinCgroups returns the first request that is no Join. Moving only this thread is
 // quick, and leaves the init free to start threads when commands have used up their share.
-func (g *guest) joinCgroups() (wire.Frame, error) {
+func joinCgroups(conn *wire.Conn) (wire.Frame, error) {
 	for {
-		request, err := g.conn.Receive()
+		request, err := conn.Receive()
 		if err != nil || request.Code != uint8(wire.Join) {
 			return request, err
 		}
@@ -52,10 +53,10 @@ func (g *guest) joinCgroups() (wire.Frame, error) {
 	}
 }
 
-func checkMounts(mounts map[string]wire.FileID) error {
+func checkMounts(root string, mounts map[string]wire.FileID) error {
 	for path, want := range mounts {
 		var found unix.Stat_t
-		if err := unix.Stat(path, &found); err != nil {
+		if err := unix.Stat(root+path, &found); err != nil {
 			return fmt.Errorf("cannot reach %s: %w", path, err)
 		}
 		if want != (wire.FileID{Device: found.Dev, Inode: found.Ino}) {

@@ -22,6 +22,8 @@ const (
 
 func (g *guest) spawn(request wire.Frame) error {
 	var command wire.Command
+	streams := streams{given: request.File}
+	defer streams.close()
 	if err := json.Unmarshal(request.Body, &command); err != nil {
 		return err
 	}
@@ -32,9 +34,7 @@ func (g *guest) spawn(request wire.Frame) error {
 	if err != nil {
 		return err
 	}
-	var streams streams
-	defer streams.close()
-	script, err := streams.open(command)
+	script, err := streams.open(g.kernel, command)
 	if err != nil {
 		return fmt.Errorf("open the command's streams: %w", err)
 	}
@@ -56,14 +56,21 @@ func (g *guest) spawn(request wire.Frame) error {
 	return g.children.start(request.ID, argv, attr,
 		func(pid int) {
 			capTasks(pid, command.Restraints)
-			_ = g.conn.Send(request.ID, wire.OK, wire.None{}, streams.output)
+			_ = g.conn.Send(request.ID, wire.OK, wire.None{}, streams.output...)
 			streams.close()
 		},
-		func(code int32) { _ = g.conn.Send(request.ID, wire.OK, wire.Exit{Code: code}) })
+		func(code int32) {
+			streams.afterOutput(func() { _ = g.conn.Send(request.ID, wire.OK, wire.Exit{Code: code}) })
+		})
+}
+
+// mayRun goes by the effective user, which is always the commands'.
+func mayRun(path string) error {
+	return unix.Faccessat(unix.AT_FDCWD, path, unix.X_OK, unix.AT_EACCESS)
 }
 
 func checkDir(dir string) error {
-	if err := unix.Access(dir+"/.", unix.X_OK); err != nil {
+	if err := mayRun(dir + "/."); err != nil {
 		return fmt.Errorf("cannot work in %s: %w", dir, err)
 	}
 	return nil
@@ -93,7 +100,7 @@ func findProgram(name string, env []string) (string, error) {
 		}
 	}
 	for dir := range strings.SplitSeq(path+":/usr/bin:/bin", ":") {
-		if program := dir + "/" + name; strings.HasPrefix(dir, "/") && unix.Access(program, unix.X_OK) == nil {
+		if program := dir + "/" + name; strings.HasPrefix(dir, "/") && mayRun(program) == nil {
 			return program, nil
 		}
 	}
@@ -104,21 +111,17 @@ func findProgram(name string, env []string) (string, error) {
 // executor, so that they are the command's own and it may open /dev/stdout.
 type streams struct {
 	inherited []uintptr
-	// output is the executor's end.
-	output int
+	// output has the executor's end, unless the executor has given one.
+	output []int
+	given  *os.File
 	opened []int
+	// flushed is closed once a relay has passed on all output. It is nil without one.
+	flushed chan struct{}
 }
 
 // open returns the script to give to the shell.
-func (s *streams) open(command wire.Command) (string, error) {
-	connect := s.openPipe
-	if command.TTY {
-		connect = s.openTerminal
-	}
-	if err := connect(); err != nil {
-		return "", err
-	}
-	if err := unix.SetNonblock(s.output, true); err != nil || len(command.Script) <= maxArgBytes {
+func (s *streams) open(k kernel, command wire.Command) (string, error) {
+	if err := k.connect(s, command.TTY); err != nil || len(command.Script) <= maxArgBytes {
 		return command.Script, err
 	}
 	file, err := s.own(unix.MemfdCreate("script", unix.MFD_CLOEXEC))
@@ -140,13 +143,13 @@ func (s *streams) openPipe() error {
 		return err
 	}
 	s.opened = append(s.opened, pipe[:]...)
-	s.output, s.inherited = pipe[0], []uintptr{uintptr(null), uintptr(pipe[1]), uintptr(pipe[1])}
-	return nil
+	s.output, s.inherited = pipe[:1], []uintptr{uintptr(null), uintptr(pipe[1]), uintptr(pipe[1])}
+	return unix.SetNonblock(pipe[0], true)
 }
 
 func (s *streams) openTerminal() error {
 	const flags = unix.O_RDWR | unix.O_NOCTTY | unix.O_CLOEXEC
-	master, err := s.own(unix.Open("/dev/ptmx", flags, 0))
+	master, err := s.own(unix.Open("/dev/ptmx", flags|unix.O_NONBLOCK, 0))
 	if err != nil {
 		return err
 	}
@@ -158,7 +161,7 @@ func (s *streams) openTerminal() error {
 		return err
 	}
 	terminal, err := s.own(unix.Open(fmt.Sprintf("/dev/pts/%d", number), flags, 0))
-	s.output, s.inherited = master, []uintptr{uintptr(terminal), uintptr(terminal), uintptr(terminal)}
+	s.output, s.inherited = []int{master}, []uintptr{uintptr(terminal), uintptr(terminal), uintptr(terminal)}
 	return err
 }
 
@@ -173,5 +176,6 @@ func (s *streams) close() {
 	for _, fd := range s.opened {
 		unix.Close(fd)
 	}
-	s.opened = nil
+	s.given.Close()
+	s.opened, s.given = nil, nil
 }

@@ -73,7 +73,8 @@ func (s *Share) Admit() wire.Restraints {
 	s.stir()
 	restraints := wire.Restraints{NoWrites: s.disk.stillFull(s.life)}
 	if s.governor.Nested {
-		restraints.Tasks = uint64(s.Limits().Processes) //nolint:gosec // It is not negative.
+		// The one more is how a census knows.
+		restraints.Tasks = uint64(s.Limits().Processes + 1) //nolint:gosec // It is not negative.
 	}
 	return restraints
 }

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// censusRest times its duration passes between routine censuses, which are slow with many processes.
-	censusRest = 10
+	// Routine censuses, which are slow with many processes, rest for censusRest times their duration, up to longestCensusRest.
+	censusRest, longestCensusRest = 10, time.Second
 	// releaseTime is how long an ended command's memory may take to be free.
 	releaseTime = time.Second
 )
@@ -61,7 +61,7 @@ func (w *taskWatch) check(count bool) (roomBytes int64, ended bool) {
 	}
 	began := time.Now()
 	found := s.census(query)
-	w.nextCensus = time.Now().Add(censusRest * time.Since(began))
+	w.nextCensus = time.Now().Add(min(censusRest*time.Since(began), longestCensusRest))
 	if countsMemory {
 		held = min(held, s.Group.HeldBytes()) - found.initBytes // The command that had it may have ended meanwhile.
 	} else {

@@ -93,7 +93,6 @@ func (r *replica) Start(spec sandbox.Spec) (*sandbox.Sandbox, error) {
 		}
 		return nil, err
 	}
-	spec.Pausable = spec.Writes()
 	box, err := r.place.keeper.Sandboxes.Start(spec)
 	if err != nil {
 		return nil, err
@@ -101,7 +100,7 @@ func (r *replica) Start(spec sandbox.Spec) (*sandbox.Sandbox, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	maps.DeleteFunc(r.sandboxes, func(old *sandbox.Sandbox, _ bool) bool { return old.Gone() })
-	r.sandboxes[box] = spec.Pausable
+	r.sandboxes[box] = spec.Writes()
 	return box, nil
 }
 

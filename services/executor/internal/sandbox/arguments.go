@@ -22,15 +22,20 @@ func (h *Host) arguments(t tree) []string {
 	if h.root {
 		args = append(args, "--userns-block-fd", strconv.Itoa(blockFD))
 	}
+	for _, link := range t.links {
+		args = append(args, "--dir", filepath.Dir(link.path), "--symlink", link.to, link.path)
+	}
+	return append(args, h.runtime.arguments(t)...)
+}
+
+// nativeArguments end the command line for an init that runs commands itself.
+func (h *Host) nativeArguments(t tree) (args []string) {
 	if h.root && t.user.UID != 0 {
 		args = append(args, "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP")
 	}
 	if t.user.UID == 0 {
 		// The kernel lets its root change settings there, with no capability at all.
 		args = append(args, "--remount-ro", "/proc")
-	}
-	for _, link := range t.links {
-		args = append(args, "--dir", filepath.Dir(link.path), "--symlink", link.to, link.path)
 	}
 	if t.root != nil {
 		return append(args, h.rootArguments(t)...)

@@ -28,6 +28,9 @@ const (
 	maxComplaintBytes = 2048
 )
 
+// initEnv gives the init one processor. A second would make it no quicker, and cost it a quarter more CPU for each command.
+var initEnv = []string{"GOMAXPROCS=1", "GOTRACEBACK=none", "GORACE=atexit_sleep_ms=0"}
+
 // A bubblewrap is the process that makes a sandbox's namespaces and waits for its init.
 type bubblewrap struct {
 	cmd *exec.Cmd
@@ -56,8 +59,7 @@ func (h *Host) launch(t tree, control, cgroup *os.File) (*bubblewrap, error) {
 
 	cmd := exec.Command(program, h.arguments(t)...)
 	cmd.Dir, cmd.Stderr = "/", stderrWriter
-	// A second processor would make the init no quicker, and cost it a quarter more CPU for each command.
-	cmd.Env = []string{"GOMAXPROCS=1", "GOTRACEBACK=none", "GORACE=atexit_sleep_ms=0"}
+	cmd.Env = initEnv
 	cmd.ExtraFiles = []*os.File{control, h.binary, infoWriter, info, blockReader, root}
 	cmd.SysProcAttr = h.attributes(cgroup)
 	if err = errors.Join(err1, err2, err3); err == nil {

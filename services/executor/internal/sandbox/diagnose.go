@@ -11,12 +11,20 @@ import (
 const installAdvice = "install the package bubblewrap, 0.8 or later (apt install bubblewrap, or dnf install bubblewrap)"
 
 func findBubblewrap() (string, error) {
-	for _, name := range []string{"bwrap", "/usr/bin/bwrap", "/usr/local/bin/bwrap", "/bin/bwrap"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path, nil
-		}
+	if path, found := findProgram("bwrap"); found {
+		return path, nil
 	}
 	return "", errors.New("bubblewrap is not installed: " + installAdvice)
+}
+
+// findProgram also looks where a bare PATH does not.
+func findProgram(name string) (path string, found bool) {
+	for _, dir := range []string{"", "/usr/bin/", "/usr/local/bin/", "/bin/"} {
+		if path, err := exec.LookPath(dir + name); err == nil {
+			return path, true
+		}
+	}
+	return "", false
 }
 
 // diagnose adds the cure to bubblewrap's complaint, going by the kernel's

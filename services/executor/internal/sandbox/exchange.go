@@ -7,6 +7,8 @@ import (
 	"os"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
@@ -23,14 +25,15 @@ type exchange struct {
 	replies chan wire.Frame
 }
 
-func (s *Sandbox) send(method uint8, replies int, request any, fd ...int) (*exchange, error) {
+// send takes a file to go with the request, or nil.
+func (s *Sandbox) send(method uint8, replies int, request any, file *os.File) (*exchange, error) {
 	s.mu.Lock()
 	s.lastID++
 	e := &exchange{id: s.lastID, owed: replies, replies: make(chan wire.Frame, replies)}
 	s.pending[e.id] = e
 	s.mu.Unlock()
 
-	err := s.conn.Send(e.id, method, request, fd...)
+	err := s.conn.SendFile(e.id, method, request, file)
 	if err == nil {
 		return e, nil
 	}
@@ -115,7 +118,7 @@ func exchangeOnce[Request, Reply any](ctx context.Context, s *Sandbox, method wi
 	// An init that hangs would hang every later call too.
 	watchdog := time.AfterFunc(replyTimeout, s.stop)
 	defer watchdog.Stop()
-	e, err := s.send(uint8(method), 1, request)
+	e, err := s.send(uint8(method), 1, request, nil)
 	if err != nil {
 		return reply, err
 	}
@@ -125,4 +128,13 @@ func exchangeOnce[Request, Reply any](ctx context.Context, s *Sandbox, method wi
 		_ = s.conn.Send(0, uint8(wire.Abandon), e.id) // A broken socket also ends receive.
 	}
 	return reply, err
+}
+
+// socketPair returns sockets that do not block.
+func socketPair(name string) (ours, theirs *os.File, err error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	return os.NewFile(uintptr(pair[0]), name), os.NewFile(uintptr(pair[1]), name), nil
 }

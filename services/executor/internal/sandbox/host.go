@@ -19,6 +19,8 @@ import (
 
 // Config holds what all of an executor's sandboxes have in common.
 type Config struct {
+	// Runtime is Bubblewrap by default.
+	Runtime Runtime
 	// Dir is an empty folder, for files that last as long as the Host.
 	Dir string
 	// Hidden are host folders, free of links, that no mount may reveal. None is inside another.
@@ -44,6 +46,7 @@ type Host struct {
 	// sealed is one that nobody can enter, in place of a denied one.
 	sealed   string
 	governor *limits.Governor
+	runtime  runtime
 }
 
 // NewHost prepares for sandboxes. Whether one can be made shows only at Start.
@@ -53,10 +56,13 @@ func NewHost(config Config) (*Host, error) {
 		return nil, err
 	}
 	var err error
+	if h.runtime, err = h.newRuntime(); err != nil {
+		return nil, err
+	}
 	if h.binary, err = os.OpenFile("/proc/self/exe", unix.O_PATH, 0); err != nil {
 		return nil, fmt.Errorf("find this program: %w", err)
 	}
-	h.governor = &limits.Governor{Cgroups: cgroup.Open(), Logger: config.Logger}
+	h.governor = &limits.Governor{Cgroups: cgroup.Open(), Nested: config.Runtime == GVisor, Logger: config.Logger}
 	return h, nil
 }
 

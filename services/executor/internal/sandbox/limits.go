@@ -47,7 +47,7 @@ func (h *Host) takeShare(s *Sandbox, spec Spec) error {
 // joinCgroups comes before Setup.
 func (s *Sandbox) joinCgroups() error {
 	for _, threads := range s.cgroup.Threads {
-		if err := s.conn.Send(0, uint8(wire.Join), wire.None{}, int(threads.Fd())); err != nil {
+		if err := s.conn.SendFile(0, uint8(wire.Join), wire.None{}, threads); err != nil {
 			return err
 		}
 	}
@@ -55,13 +55,10 @@ func (s *Sandbox) joinCgroups() error {
 }
 
 // openOOMScore returns the init's setting, which it cannot open itself if its /proc is read-only.
-// Without it, the kernel picks by size alone when memory runs out.
-func openOOMScore(pid int) (fds []int, done func()) {
-	file, err := os.OpenFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), os.O_RDWR, 0)
-	if err != nil {
-		return nil, func() {}
-	}
-	return []int{int(file.Fd())}, func() { file.Close() }
+// It may be nil, and then the kernel picks by size alone when memory runs out.
+func openOOMScore(pid int) *os.File {
+	file, _ := os.OpenFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), os.O_RDWR, 0)
+	return file
 }
 
 // Resize changes the limits of the sandbox, and of those that have them with it.

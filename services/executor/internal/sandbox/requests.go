@@ -40,11 +40,7 @@ func (s *Sandbox) spawn(command wire.Command) (*Child, error) {
 	defer s.writing.RUnlock()
 	watchdog := time.AfterFunc(replyTimeout, s.stop)
 	defer watchdog.Stop()
-	spawn, err := s.send(uint8(wire.Spawn), 2, command)
-	if err != nil {
-		return nil, err
-	}
-	output, err := s.await(context.Background(), spawn, &wire.None{})
+	spawn, output, err := s.askToSpawn(command)
 	if err != nil {
 		return nil, err
 	}
@@ -56,6 +52,26 @@ func (s *Sandbox) spawn(command wire.Command) (*Child, error) {
 	}
 	unwatch := context.AfterFunc(s.alive, func() { output.Close() })
 	return &Child{Output: output, sandbox: s, spawn: spawn, unwatch: unwatch}, nil
+}
+
+// askToSpawn returns the command's output, whichever side has made it.
+func (s *Sandbox) askToSpawn(command wire.Command) (*exchange, *os.File, error) {
+	ours, theirs, err := s.runtime.output(command.TTY)
+	if err != nil {
+		return nil, nil, err
+	}
+	spawn, err := s.send(uint8(wire.Spawn), 2, command, theirs)
+	theirs.Close()
+	var returned *os.File
+	if err == nil {
+		returned, err = s.await(context.Background(), spawn, &wire.None{})
+	}
+	if ours == nil || err != nil {
+		ours.Close()
+		return spawn, returned, err
+	}
+	returned.Close()
+	return spawn, ours, nil
 }
 
 // Wait returns the exit code of the command's first process. Call it once.

@@ -87,11 +87,9 @@ func (t tree) cloneRoot() (*os.File, User, error) {
 	return files, t.root.Account.User, err
 }
 
-// rootArguments ends bubblewrap's command line for a tree with a Root. All its mounts are staged,
-// since commands may have changed any path of the image.
-func (h *Host) rootArguments(t tree) []string {
-	as := t.root.Account.User
-	entry := wire.Entry{UID: as.UID, GID: as.GID}
+// stageRoot returns the arguments that stage all the mounts of a tree with a Root, since commands may have changed any path of the image.
+func stageRoot(t tree) ([]string, wire.Entry) {
+	entry := wire.Entry{UID: t.root.Account.UID, GID: t.root.Account.GID}
 	if !t.root.Writable {
 		entry.OnlyWritable = t.root.Account.Home
 	}
@@ -101,10 +99,16 @@ func (h *Host) rootArguments(t tree) []string {
 		args, entry.Targets = append(args, mount.bindOption(), mount.Source, wire.Staged(i)), append(entry.Targets, mount.Target)
 	}
 	entry.Targets = append(entry.Targets, t.pins...)
+	return args, entry
+}
+
+// rootArguments are nativeArguments for a tree with a Root.
+func (h *Host) rootArguments(t tree) []string {
+	args, entry := stageRoot(t)
 	if h.root {
 		args = append(args, "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID")
 	} else {
-		args = append(args, "--uid", strconv.Itoa(as.UID), "--gid", strconv.Itoa(as.GID))
+		args = append(args, "--uid", strconv.Itoa(entry.UID), "--gid", strconv.Itoa(entry.GID))
 	}
 	encoded, _ := json.Marshal(entry) // It has only numbers and strings.
 	return slices.Concat(args, initArguments(wire.EnterArg, string(encoded)))

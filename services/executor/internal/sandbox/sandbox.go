@@ -11,8 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/spindle/spindle/services/executor/internal/cgroup"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/limits"
@@ -23,7 +21,8 @@ const startTimeout = 30 * time.Second
 
 // A Sandbox is a running set of namespaces with our init in them.
 type Sandbox struct {
-	conn *wire.Conn
+	conn    *wire.Conn
+	runtime runtime
 	// alive ends when the sandbox is told to stop or is found dead.
 	alive context.Context
 	stop  context.CancelFunc
@@ -52,7 +51,7 @@ type Sandbox struct {
 
 // Start returns a sandbox that is ready for commands. It must be stopped.
 func (h *Host) Start(spec Spec) (*Sandbox, error) {
-	s := &Sandbox{guards: spec.Guards, gone: make(chan struct{}), pending: map[uint32]*exchange{}}
+	s := &Sandbox{runtime: h.runtime, guards: spec.Guards, gone: make(chan struct{}), pending: map[uint32]*exchange{}}
 	s.alive, s.stop = context.WithCancel(context.Background())
 	if spec.Release != nil {
 		s.undo = append(s.undo, spec.Release)
@@ -89,7 +88,9 @@ func (h *Host) start(s *Sandbox, spec Spec) error {
 	if err != nil {
 		return err
 	}
-	socket, err := s.setUp(init, wire.Settings{
+	watchdog := time.AfterFunc(startTimeout, func() { s.conn.Close() })
+	defer watchdog.Stop()
+	listener, err := h.runtime.setUp(s, init, tree, wire.Settings{
 		UID: spec.inside().UID, GID: spec.inside().GID, IgnoreChown: spec.Root != nil && spec.inside().UID == 0,
 		Env:       environ(spec.User, spec.Defaults, choose(spec.Variables, h.systemEnv(spec), spec.Env)),
 		ProxyPort: proxyPort,
@@ -98,37 +99,28 @@ func (h *Host) start(s *Sandbox, spec Spec) error {
 	if err != nil {
 		return err
 	}
-	defer socket.Close()
-	return h.serveProxy(s, socket, spec.AllowedHosts)
+	h.serveProxy(s, listener, spec.AllowedHosts)
+	return nil
 }
 
-// setUp returns the listener on the sandbox's loopback.
-func (s *Sandbox) setUp(init *os.Process, settings wire.Settings) (*os.File, error) {
-	watchdog := time.AfterFunc(startTimeout, func() { s.conn.Close() })
-	defer watchdog.Stop()
-	// Once it has been told anything, the init may make itself untraceable.
-	score, closeScore := openOOMScore(init.Pid)
-	defer closeScore()
-	if err := s.joinCgroups(); err != nil {
-		return nil, err
-	}
-	setup, err := s.send(uint8(wire.Setup), 1, settings, score...)
+// applySettings sends Setup, and returns the file that comes back. Either may be nil.
+func (s *Sandbox) applySettings(settings wire.Settings, file *os.File) (*os.File, error) {
+	setup, err := s.send(uint8(wire.Setup), 1, settings, file)
 	if err != nil {
 		return nil, err
 	}
-	socket, err := s.await(context.Background(), setup, &wire.None{})
+	returned, err := s.await(context.Background(), setup, &wire.None{})
 	s.ready.Store(err == nil)
-	return socket, err
+	return returned, err
 }
 
 // connect starts the init, with a socket between it and the sandbox's reader.
 func (h *Host) connect(s *Sandbox, t tree) (init *os.Process, err error) {
 	// In a read that blocks, the init would keep its one processor from the request that it has just taken.
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	ours, theirs, err := socketPair("control")
 	if err != nil {
 		return nil, err
 	}
-	ours, theirs := os.NewFile(uintptr(pair[0]), "control"), os.NewFile(uintptr(pair[1]), "control")
 	defer theirs.Close()
 	if s.conn, err = wire.NewConn(ours); err != nil {
 		return nil, err
@@ -147,17 +139,12 @@ func (h *Host) connect(s *Sandbox, t tree) (init *os.Process, err error) {
 	return wrapper.init, nil
 }
 
-func (h *Host) serveProxy(s *Sandbox, socket *os.File, allowedHosts []string) error {
-	listener, err := net.FileListener(socket)
-	if err != nil {
-		return fmt.Errorf("take the proxy's listener: %w", err)
-	}
+func (h *Host) serveProxy(s *Sandbox, listener net.Listener, allowedHosts []string) {
 	s.workers.Go(func() {
-		if err := h.config.Proxy(s.alive, listener, allowedHosts, s.blocked.report); err != nil {
+		if err := h.config.Proxy(s.alive, listener, allowedHosts, s.blocked.report); err != nil && s.alive.Err() == nil {
 			h.config.Logger.Warn("a sandbox's proxy failed", "error", err)
 		}
 	})
-	return nil
 }
 
 func (s *Sandbox) tearDown() {

@@ -5,9 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/spindle/spindle/services/executor/internal/limits"
-
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/executor/internal/limits"
 )
 
 // unprivilegedID is the user and group of managed workspaces when the executor
@@ -54,8 +53,6 @@ type Spec struct {
 	// Variables chooses among the operator's, the image's and Env.
 	Variables    *spindlev1.ShellEnvironmentPolicy
 	AllowedHosts []string
-	// Pausable asks for a cgroup that can freeze. Without one, Pause uses signals.
-	Pausable bool
 	// Limits hold for all the sandboxes of a Dir together. Where they are zero, the Host's do.
 	Limits limits.Limits
 	// Stored are the executor's folders that count as their disk space, besides Dir and the Mounts that are writable.

@@ -34,6 +34,6 @@ type Usage struct {
 type Restraints struct {
 	// NoWrites keeps it from writing to any file. It can still delete them.
 	NoWrites bool
-	// Tasks, unless zero, is about how many processes and threads the sandbox may have for it to start another.
+	// Tasks, unless zero, is how many processes and threads the sandbox's commands can have.
 	Tasks uint64
 }

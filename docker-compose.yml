@@ -1,4 +1,4 @@
-# Spindle's four services, with Postgres and NATS. docs/deployment.md says how to set the secrets.
+# Spindle's four services, with Postgres and NATS. docs/deployment.md says how to set their passwords, and get the operator's key.
 # Samplers and executors announce themselves, so --scale needs no other change.
 name: spindle
 
@@ -18,6 +18,8 @@ x-service: &service
     interval: 5s
   # A sampler or an executor gives running work 30 s, and then needs a few more to hand it on.
   stop_grace_period: 50s
+  volumes:
+    - &service-token service-token:/var/lib/spindle/keys/service-token:ro
 
 x-mesh: &mesh
   SPINDLE_LISTEN: 0.0.0.0:7480
@@ -26,17 +28,38 @@ x-mesh: &mesh
   HTTP_PROXY: ${OUTBOUND_PROXY:-}
   HTTPS_PROXY: ${OUTBOUND_PROXY:-}
   NO_PROXY: ${OUTBOUND_NO_PROXY:-}
-  SPINDLE_SERVICE_TOKEN: ${SPINDLE_SERVICE_TOKEN:?set it to a secret, such as from openssl rand -hex 32}
+  SPINDLE_SERVICE_TOKEN_FILE: /var/lib/spindle/keys/service-token/value
 
 x-stores: &stores
-  SPINDLE_POSTGRES_URL: postgres://spindle:${POSTGRES_PASSWORD:?set it to a secret, such as from openssl rand -hex 32}@postgres/spindle?sslmode=disable
+  SPINDLE_POSTGRES_URL: &postgres postgres://spindle:${POSTGRES_PASSWORD:?set it to a secret, such as from openssl rand -hex 32}@postgres/spindle?sslmode=disable
   SPINDLE_NATS_URL: nats://spindle:${NATS_PASSWORD:?set it to a secret, such as from openssl rand -hex 32}@nats:4222
 
+x-after-keys: &after-keys
+  bootstrap: {condition: service_completed_successfully}
+
 x-after-stores: &after-stores
+  <<: *after-keys
   postgres: {condition: service_healthy}
   nats: {condition: service_started}
 
 services:
+  # It runs at each start, and makes whichever key is missing. Each has a volume of its own, which only those that need it get.
+  bootstrap:
+    <<: *service
+    command: [bootstrap]
+    restart: "no"
+    healthcheck: {disable: true}
+    environment:
+      SPINDLE_POSTGRES_URL: *postgres
+      SPINDLE_KEYS_DIR: /var/lib/spindle/keys
+    volumes:
+      - operator-key:/var/lib/spindle/keys/operator-key
+      - service-token:/var/lib/spindle/keys/service-token
+      - encryption-key:/var/lib/spindle/keys/encryption-key
+    networks: [stores]
+    depends_on:
+      postgres: {condition: service_healthy}
+
   orchestrator:
     <<: *service
     command: [serve, orchestrator, --config, /etc/spindle/config.toml]
@@ -62,6 +85,7 @@ services:
       OPENAI_API_KEY: ${OPENAI_API_KEY:-}
     configs: *models
     networks: [services]
+    depends_on: *after-keys
 
   executor:
     <<: *service
@@ -88,6 +112,7 @@ services:
       - apparmor=spindle-executor
       - systempaths=unconfined
     volumes:
+      - *service-token
       # Without a name, this one is each executor's own.
       - /var/lib/spindle/cache
       - checkpoints:/var/lib/spindle/checkpoints
@@ -100,7 +125,10 @@ services:
     command: [serve, metadata]
     environment:
       <<: [*mesh, *stores]
-      SPINDLE_TOKEN: ${SPINDLE_TOKEN:?set it to the operator's key, such as from openssl rand -hex 32}
+      SPINDLE_ENCRYPTION_KEY_FILE: /var/lib/spindle/keys/encryption-key/value
+    volumes:
+      - *service-token
+      - encryption-key:/var/lib/spindle/keys/encryption-key:ro
     # Samplers and executors fetch tenants' secrets from it.
     networks: [services, stores]
     depends_on: *after-stores
@@ -135,6 +163,9 @@ networks:
     internal: true
 
 volumes:
+  operator-key:
+  service-token:
+  encryption-key:
   checkpoints:
   postgres:
   nats:

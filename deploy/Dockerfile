@@ -15,6 +15,8 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && groupadd --gid 10001 spindle \
     && useradd --uid 10001 --gid 10001 --create-home --home-dir /var/lib/spindle spindle
+# A new volume takes its owner from the folder that it covers.
+RUN for key in operator-key service-token encryption-key; do install -d -o spindle -g spindle -m 0700 "/var/lib/spindle/keys/$key"; done
 ENTRYPOINT ["spindle"]
 
 # The orchestrator, the sampler and the metadata service.
@@ -29,7 +31,6 @@ RUN apt-get update \
         bubblewrap build-essential git jq nodejs npm procps \
         python-is-python3 python3 python3-pip python3-venv ripgrep unzip \
     && rm -rf /var/lib/apt/lists/*
-# A new volume takes its owner from the folder that it covers.
 RUN install -d -o spindle -g spindle -m 0700 /var/lib/spindle/cache /var/lib/spindle/checkpoints
 COPY --from=build /usr/local/go /usr/local/go
 COPY --from=build /spindle /usr/local/bin/spindle

@@ -223,6 +223,65 @@ func (c caller) expect(p probe, who string, allowed ...codes.Code) string {
 	return told
 }
 
+func TestEveryMethodNeedsAKeyARoleAndItsOwnTenant(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, func(r *scripted.Request) reply { return reply{scripted.Text(r.UserText())} })
+	owner, neighbour := c.team(nil), c.team(nil)
+	records := ownRecords(owner)
+	all, roles := probes(t, records), map[spindlev1.AccessRole]caller{operator: c.caller}
+	for role := viewer; role < operator; role++ {
+		roles[role] = owner.as(role)
+	}
+	revoked := owner.as(admin)
+	must(owner.keys().RevokeKey(t.Context(), &spindlev1.RevokeKeyRequest{KeyId: revoked.identity().GetActor().GetId()}))(t)
+	strangers := map[string]caller{"no key": newCaller(t, c.address, ""), "a revoked key": revoked}
+
+	// What the owner can read shows that the requests name real records, and afterwards that those are unharmed.
+	readAll := func() (found []string) {
+		for _, p := range all {
+			if p.reads() && p.role() < operator && strings.Contains(roles[p.role()].expect(p, "its owner", codes.OK), classified) && p.method.Name() != "ListAuditEntries" {
+				found = append(found, p.String())
+			}
+		}
+		return found
+	}
+	thread := chat{owner.caller, records["thread_id"]}
+	before, lastSeq := readAll(), thread.get().GetLastSeq()
+	contains(t, strings.Join(before, "\n"), "FollowEvents GET", "GetAgent", "GetTurn", "ListKeys", "Download GET")
+
+	for _, p := range all {
+		for who, stranger := range strangers {
+			stranger.expect(p, who, codes.Unauthenticated)
+		}
+		for role := viewer; role < p.role(); role++ {
+			contains(t, roles[role].expect(p, role.String(), codes.PermissionDenied), "needs the role")
+		}
+		code, told := neighbour.try(p)
+		if want := map[bool]codes.Code{false: codes.NotFound, true: codes.PermissionDenied}[p.role() == operator]; code != want && (p.pointsAtTheOwner() || p.role() == operator) {
+			t.Errorf("%s answers another tenant with %v, want %v: %.300s", p, code, want, told)
+		}
+		if strings.Contains(told, classified) || strings.Contains(told, owner.id) {
+			t.Errorf("%s tells another tenant: %.300s", p, told)
+		}
+	}
+	equal(t, "what the owner can read", readAll(), before)
+	equal(t, "the end of the owner's thread", thread.get().GetLastSeq(), lastSeq)
+
+	// The declared role is enough, and each call is on record. The tenant itself goes last.
+	all = slices.DeleteFunc(all, func(p probe) bool { return p.route != "" })
+	last := slices.IndexFunc(all, func(p probe) bool { return p.method.Name() == "DeleteTenant" })
+	for _, p := range append(slices.Delete(slices.Clone(all), last, last+1), all[last]) {
+		who := roles[p.role()]
+		if code, told := who.try(p); slices.Contains([]codes.Code{codes.Unauthenticated, codes.PermissionDenied, codes.Unimplemented, codes.Internal}, code) {
+			t.Errorf("%s refuses its own role: %s", p, told)
+		}
+		recorded := c.audit(&spindlev1.ListAuditEntriesRequest{Everyone: true, Method: string(p.method.Name()), Actor: who.identity().GetActor().GetId()})
+		if len(recorded) == 0 || (recorded[0].GetKind() == spindlev1.AuditKind_AUDIT_KIND_READ) != (p.reads() || p.method.Name() == "InspectWorkspace") {
+			t.Errorf("%s is in the audit log as %v", p, recorded)
+		}
+	}
+}
+
 func TestTheRoutesOutsideTheProtosAreGuardedToo(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, scripted.Echo)

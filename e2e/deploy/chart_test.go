@@ -24,6 +24,8 @@ objectStore: {url: "s3://checkpoints?region=eu-west-1", credentialsSecret: s3}
 const mostValues = `
 images: {service: spindle:1, executor: spindle-executor:1, pullSecrets: [registry]}
 objectStore: {claim: checkpoints}
+bootstrap: {enabled: false}
+secrets: {operatorKey: {name: vault, key: root}}
 tls: {apiSecret: api, serviceSecret: mesh}
 api: {type: LoadBalancer, port: 443, annotations: {team: platform}}
 network:
@@ -57,7 +59,8 @@ executor:
 func TestChart(t *testing.T) {
 	t.Parallel()
 	user := rig.NewUser(t)
-	startKubernetes(t, user)
+	host := startKubernetes(t, user)
+	t.Run("bootstrap", func(t *testing.T) { runBootstrapJob(t, user, host) })
 	succeed(t, user, "kubectl", "create", "namespace", "strict")
 	succeed(t, user, "kubectl", "label", "namespace", "strict", "pod-security.kubernetes.io/enforce=restricted")
 	for name, values := range map[string]string{"least": leastValues, "most": mostValues} {
@@ -68,7 +71,7 @@ func TestChart(t *testing.T) {
 			manifests := succeed(t, user, "helm", "template", name, inRepository(t, chart), "--values", file)
 			succeed(t, user, "kubectl", "create", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "--filename", user.Write("all.yaml", manifests))
 			pods := podsOf(t, manifests)
-			if len(pods) != 4 {
+			if len(pods) != map[string]int{"least": 5, "most": 4}[name] {
 				t.Fatalf("the chart has %d kinds of pod", len(pods))
 			}
 			for _, pod := range pods {
@@ -78,7 +81,7 @@ func TestChart(t *testing.T) {
 	}
 }
 
-// podsOf returns the specs of the deployments' pods, as JSON.
+// podsOf returns the specs of the pods of the deployments and the job, as JSON.
 func podsOf(t *testing.T, manifests string) (pods [][]byte) {
 	t.Helper()
 	for decoder := yaml.NewDecoder(strings.NewReader(manifests)); ; {
@@ -136,6 +139,7 @@ func TestChartNamesMistakes(t *testing.T) {
 	values := user.Write("values.yaml", leastValues)
 	for mistake, want := range map[string]string{
 		"images.executor=":               "/images/executor",
+		"secrets.operatorKey.name=other": "bootstrap.enabled=false",
 		"executor.capactiy=3":            "capactiy",
 		"executor.capacity=0":            "/executor/capacity",
 		"metadata.drainSeconds=3":        "drainSeconds",

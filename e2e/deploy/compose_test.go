@@ -27,9 +27,7 @@ git init -q && git add . && git commit -qm Sum && echo committed`
 )
 
 func secrets() map[string]string {
-	return map[string]string{
-		"SPINDLE_TOKEN": rand.Text(), "SPINDLE_SERVICE_TOKEN": rand.Text(), "POSTGRES_PASSWORD": rand.Text(), "NATS_PASSWORD": rand.Text(),
-	}
+	return map[string]string{"POSTGRES_PASSWORD": rand.Text(), "NATS_PASSWORD": rand.Text()}
 }
 
 func TestCompose(t *testing.T) {
@@ -46,7 +44,11 @@ func TestCompose(t *testing.T) {
 	variables["SPINDLE_CONFIG"] = user.Write("config.toml", fmt.Sprintf("openai_base_url = %q\n", user.Env["OPENAI_BASE_URL"]))
 	s := readStack(t, user, variables, map[string]int{"executor": executors, "sampler": samplers})
 	processes := s.up()
-	api := user.Connect(s.containers("orchestrator")[0].address("7480"), variables["SPINDLE_TOKEN"])
+	api := user.Connect(s.containers("orchestrator")[0].address("7480"), strings.TrimSpace(user.Read("volumes/operator-key/value")))
+	_, err := api.Secrets.PutSecret(t.Context(), &spindlev1.PutSecretRequest{Name: "GIT", Value: "needs the encryption key", Use: &spindlev1.SecretUse{
+		Kind: &spindlev1.SecretUse_Hosts{Hosts: &spindlev1.HostCredential{Hosts: []string{"git.test"}}},
+	}})
+	must(t, err)
 	awaitMembers(t, api, samplers+executors, func(m *spindlev1.Member) bool { return m.GetState() == spindlev1.MemberState_MEMBER_STATE_SERVING })
 
 	var threads []*spindlev1.CreateThreadResponse
@@ -85,6 +87,9 @@ func (s *stack) up() map[string][]*rig.Process {
 	s.t.Helper()
 	loopback.StartPostgres(s.t, s.t.TempDir(), s.containers("postgres")[0].address("5432"))
 	s.containers("nats")[0].startNATS()
+	if result := s.containers("bootstrap")[0].startSpindle().Wait(); result.Code != 0 {
+		s.t.Fatalf("bootstrap ended with %v", result)
+	}
 	processes := map[string][]*rig.Process{}
 	for _, service := range []string{"metadata", "orchestrator", "sampler", "executor"} {
 		for _, c := range s.containers(service) {

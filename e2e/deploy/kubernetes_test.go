@@ -16,7 +16,7 @@ import (
 )
 
 // startKubernetes runs an API server and its etcd, with no node, and makes it the user's cluster.
-func startKubernetes(t *testing.T, user *rig.User) {
+func startKubernetes(t *testing.T, user *rig.User) (host string) {
 	t.Helper()
 	host, token := loopback.NewNetwork().Host(), rand.Text()
 	etcd, peer := "http://"+host+":12379", "http://"+host+":12380"
@@ -31,6 +31,7 @@ func startKubernetes(t *testing.T, user *rig.User) {
 		"--endpoint-reconciler-type", "none", "--service-cluster-ip-range", "10.0.0.0/24",
 		"--service-account-issuer", "spindle-test", "--service-account-key-file", keyFile, "--service-account-signing-key-file", keyFile,
 		"--token-auth-file", user.Write("tokens.csv", token+",admin,admin,system:masters\n"),
+		"--authorization-mode", "RBAC",
 		// No controller runs, which would make each namespace's default account.
 		"--disable-admission-plugins", "ServiceAccount"))
 	t.Cleanup(func() { server.Signal(syscall.SIGKILL) })
@@ -40,4 +41,5 @@ clusters: [{name: test, cluster: {server: "https://%s:16443", certificate-author
 users: [{name: test, user: {token: %q}}],
 contexts: [{name: test, context: {cluster: test, user: test}}]}`, host, user.Path("certificates/apiserver.crt"), token))
 	eventually(t, func() error { return user.Command("kubectl", "get", "--raw", "/readyz").Run() })
+	return host
 }

@@ -31,11 +31,17 @@ func inRepository(t *testing.T, name string) string {
 // expectKnownVariables fails for a variable that the service would pass over in silence.
 func expectKnownVariables(t *testing.T, service string, names []string) {
 	t.Helper()
-	help, err := exec.CommandContext(t.Context(), rig.Binary(), "serve", service, "--help").Output()
+	command := []string{"serve", service, "--help"}
+	if service == "bootstrap" {
+		command = command[1:]
+	}
+	help, err := exec.CommandContext(t.Context(), rig.Binary(), command...).Output()
 	must(t, err)
 	for _, name := range names {
-		// The two secrets have no flag.
-		known := name == "SPINDLE_SERVICE_TOKEN" || name == "SPINDLE_TOKEN" && service == "metadata" || strings.Contains(string(help), "["+name+"]")
+		// The keys have no flag.
+		key := strings.TrimSuffix(name, "_FILE")
+		known := key == "SPINDLE_SERVICE_TOKEN" || service == "metadata" && (key == "SPINDLE_TOKEN" || key == "SPINDLE_ENCRYPTION_KEY") ||
+			strings.Contains(string(help), "["+name+"]")
 		if strings.HasPrefix(name, "SPINDLE_") && !known {
 			t.Errorf("the %s does not read %s", service, name)
 		}

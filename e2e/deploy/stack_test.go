@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -88,8 +89,12 @@ var hostAndPort = regexp.MustCompile(`([a-z]+|0\.0\.0\.0|127\.0\.0\.1):(\d{4})\b
 func (c container) translate(value string) string {
 	value = strings.Replace(value, "@postgres/", "@postgres:5432/", 1)
 	for inside, outside := range c.mounts() {
-		if value == inside {
-			return outside
+		if rest, within := strings.CutPrefix(value, inside); within && (rest == "" || rest[0] == '/') {
+			return outside + rest
+		}
+		// The folder around volumes that are named as their own folders are.
+		if filepath.Dir(inside) == value && filepath.Base(inside) == filepath.Base(outside) {
+			return filepath.Dir(outside)
 		}
 	}
 	if strings.HasPrefix(value, "/") {
@@ -110,7 +115,7 @@ func (c container) translate(value string) string {
 func (c container) mounts() map[string]string {
 	mounts := map[string]string{}
 	for i, volume := range c.Volumes {
-		name, path, named := strings.Cut(volume, ":")
+		name, path, named := strings.Cut(strings.TrimSuffix(volume, ":ro"), ":")
 		if !named {
 			name, path = fmt.Sprint(c.host, "-", i), volume
 		}

@@ -107,7 +107,7 @@ func (c Config) check(ctx context.Context, kept map[Key]string) error {
 }
 
 var consequences = map[Key]string{
-	OperatorKey:   "Any that bootstrap made before has stopped working.",
+	OperatorKey:   "It takes the place of any earlier one.",
 	ServiceToken:  "Restart any of the four services that is running.",
 	EncryptionKey: "Back it up, and restart the metadata service if it is running.",
 }

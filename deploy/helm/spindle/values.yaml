@@ -10,8 +10,17 @@ images:
 secrets:
   serviceToken: {name: spindle, key: service-token}
   operatorKey: {name: spindle, key: operator-key}
+  encryptionKey: {name: spindle, key: encryption-key}
   postgresURL: {name: spindle, key: postgres-url}
   natsURL: {name: spindle, key: nats-url}
+
+# Before each install and upgrade, a job adds whichever of the first three keys your secret lacks.
+# Turn it off if something else writes that secret, and then supply all three.
+bootstrap:
+  enabled: true
+  # Lets it replace a lost encryption key, though the stored secrets become unreadable.
+  acceptLostSecrets: false
+  podAnnotations: {}
 
 # config.toml, for orchestrators and samplers.
 config: |

@@ -39,7 +39,10 @@
 - {name: SPINDLE_TLS_KEY, value: /etc/spindle/api-tls/tls.key}
 {{- end }}
 {{- else if eq .service "metadata" }}
+{{- include "spindle.secret" (list "SPINDLE_ENCRYPTION_KEY" $values.secrets.encryptionKey) }}
+{{- if not $values.bootstrap.enabled }}
 {{- include "spindle.secret" (list "SPINDLE_TOKEN" $values.secrets.operatorKey) }}
+{{- end }}
 {{- else if eq .service "executor" }}
 {{- include "spindle.executorEnv" $values }}
 {{- end }}

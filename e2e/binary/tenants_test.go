@@ -3,6 +3,7 @@ package binary_test
 import (
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -60,6 +61,15 @@ func TestAnOperatorSetsUpATenantFromTheCommandLine(t *testing.T) {
 	if got := gjson.Get(lines, "..#.method").Raw; got != `["RevokeKey","UpdateKey"]` {
 		t.Errorf("alice's last two changes are %s", got)
 	}
+
+	// A server that is started with a tenant's key left in the variable does not make that the operator's.
+	dev.Signal(syscall.SIGTERM)
+	dev.Wait()
+	if mistaken := user.Run("dev", "--listen", "127.0.0.1:0", "--data-dir", user.Path("data")); mistaken.Code != 3 || !strings.Contains(mistaken.Stderr, "not promoted") {
+		t.Errorf("with a tenant's key, dev gives %v", mistaken)
+	}
+	user.Env["SPINDLE_TOKEN"] = dev.Key
+	dev = user.Dev()
 
 	expectOneLine(t, as(dev.Key, "tenant", "delete", "search"), 2, "--yes")
 	expect(t, as(dev.Key, "tenant", "delete", "search", "--yes", "--wait"), 0)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -135,6 +136,9 @@ func setOperatorKey(ctx context.Context, queries *db.Queries, key string) (bool,
 	}
 	sum := sha256.Sum256([]byte(key))
 	row, err := queries.ConfigureOperatorKey(ctx, db.ConfigureOperatorKeyParams{Sha256: sum[:], TenantID: tenant.ID})
+	if errors.Is(err, ErrNotFound) {
+		return false, errors.New("the key that is to be the operator's is a tenant's, and is not promoted: unset SPINDLE_TOKEN, or set it to another")
+	}
 	return works(row), err
 }
 

@@ -47,7 +47,7 @@ func Open(ctx context.Context, url, operatorKey string) (*Store, error) {
 	}
 	if err := pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error { return seed(ctx, db.New(tx), operatorKey) }); err != nil {
 		pool.Close()
-		return nil, fmt.Errorf("create the default tenant: %w", err)
+		return nil, fmt.Errorf("set up the default tenant: %w", err)
 	}
 	return &Store{pool: pool, queries: db.New(pool)}, nil
 }

@@ -17,7 +17,7 @@ WITH replaced AS (
     DELETE FROM metadata.keys WHERE configured AND revoke_time IS NULL AND sha256 <> $1
 )
 INSERT INTO metadata.keys (sha256, tenant_id, operator, role, configured) VALUES ($1, $2, true, 5, true)
-ON CONFLICT (sha256) DO UPDATE SET tenant_id = excluded.tenant_id, operator = true, role = 5, configured = true
+ON CONFLICT (sha256) DO UPDATE SET role = 5, configured = true WHERE metadata.keys.operator
 RETURNING sha256, tenant_id, operator, configured, create_time, id, name, role, expire_time, revoke_time, last_use_time
 `
 
@@ -27,6 +27,7 @@ type ConfigureOperatorKeyParams struct {
 }
 
 // A key that has been revoked stays so, and its row stays, so that no stale configuration brings it back.
+// For a key that has a lower role, there is no row.
 func (q *Queries) ConfigureOperatorKey(ctx context.Context, arg ConfigureOperatorKeyParams) (MetadataKey, error) {
 	row := q.db.QueryRow(ctx, configureOperatorKey, arg.Sha256, arg.TenantID)
 	var i MetadataKey

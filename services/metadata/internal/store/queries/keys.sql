@@ -1,10 +1,11 @@
 -- name: ConfigureOperatorKey :one
 -- A key that has been revoked stays so, and its row stays, so that no stale configuration brings it back.
+-- For a key that has a lower role, there is no row.
 WITH replaced AS (
     DELETE FROM metadata.keys WHERE configured AND revoke_time IS NULL AND sha256 <> @sha256
 )
 INSERT INTO metadata.keys (sha256, tenant_id, operator, role, configured) VALUES (@sha256, @tenant_id, true, 5, true)
-ON CONFLICT (sha256) DO UPDATE SET tenant_id = excluded.tenant_id, operator = true, role = 5, configured = true
+ON CONFLICT (sha256) DO UPDATE SET role = 5, configured = true WHERE metadata.keys.operator
 RETURNING *;
 
 -- name: ResolveAdminKey :one

@@ -91,7 +91,7 @@ func CheckGrant(ctx context.Context, turn *extension.Turn, in sandbox.Sandbox, g
 	if len(paths) > maxGrantPaths {
 		return fmt.Errorf("ask for at most %d paths at once", maxGrantPaths)
 	}
-	// Only an operator's key can bind a folder, and only there may commands reach others of the host.
+	// Only from a bound folder may commands be let into others of the host.
 	for _, name := range paths {
 		if in.Environment().GetSpec().GetBound() == nil && !permission.Within(name, in.Environment().GetRoot()) {
 			return fmt.Errorf("%s is outside the workspace, and nothing there can be granted in this environment", name)

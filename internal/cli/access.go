@@ -15,6 +15,7 @@ import (
 	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/internal/bootstrap"
 	"github.com/spindle/spindle/internal/cluster"
+	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/toolchain"
 	"github.com/spindle/spindle/services/executor"
 )
@@ -26,7 +27,7 @@ var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // accessFlags say what sandboxes may have of this machine.
 type accessFlags struct {
-	allowDirs, allowPrivate, mounts, env []string
+	allowDirs, allowPrivate, mirrors, mounts, env []string
 }
 
 func (f *accessFlags) register(command *cobra.Command) {
@@ -34,6 +35,7 @@ func (f *accessFlags) register(command *cobra.Command) {
 	flags.StringArrayVar(&f.mounts, "mount", nil, "let commands read `PATH` (repeatable)")
 	flags.StringArrayVar(&f.env, "env", nil, "give commands the variable `NAME[=VALUE]`, by default with its value here (repeatable)")
 	registerAllowPrivate(command, &f.allowPrivate)
+	flags.StringArrayVar(&f.mirrors, "mirror", nil, "have commands get packages from `KIND=URL`: go, npm, pip, cargo, maven, bundler, conda or other (repeatable)")
 }
 
 func registerAllowPrivate(command *cobra.Command, list *[]string) {
@@ -46,7 +48,13 @@ func (f *accessFlags) registerForServer(command *cobra.Command) {
 }
 
 func (f *accessFlags) parse() (cluster.Access, error) {
-	access := cluster.Access{AllowPrivate: f.allowPrivate}
+	access := cluster.Access{AllowPrivate: f.allowPrivate, Mirrors: f.mirrors}
+	if err := outbound.CheckPrivate(f.allowPrivate); err != nil {
+		return access, exitUsage.errorf("--allow-private: %w", err)
+	}
+	if err := executor.CheckMirrors(f.mirrors); err != nil {
+		return access, exitUsage.errorf("--mirror: %w", err)
+	}
 	var err error
 	if access.AllowDirs, err = existingPaths("--allow-dir", f.allowDirs); err != nil {
 		return access, err

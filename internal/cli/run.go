@@ -86,7 +86,7 @@ func (f *runFlags) refuseConflicts(command *cobra.Command, _ []string) error {
 			return fmt.Errorf("--%s needs --server, since a run without one keeps no %[1]ss", name)
 		}
 	}
-	for _, name := range append([]string{"config", "allow-private", "extra-ca", "skills-dir"}, sandboxFlagNames...) {
+	for _, name := range append([]string{"config", "allow-private", "extra-ca", "mirror", "skills-dir"}, sandboxFlagNames...) {
 		if given(name) && given("server") {
 			return fmt.Errorf("--%s cannot be used with --server: give it to the server itself", name)
 		}

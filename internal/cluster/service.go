@@ -56,8 +56,8 @@ type Settings struct {
 
 // Access is what sandboxes may have of their host. The fields are executor.Config's.
 type Access struct {
-	AllowDirs, AllowPrivate, Mounts []string
-	Env                             map[string]string
+	AllowDirs, AllowPrivate, Mirrors, Mounts []string
+	Env                                      map[string]string
 }
 
 // Pool is an executor's place among the others. The fields are executor.Config's.
@@ -126,7 +126,7 @@ func runExecutor(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Se
 		Orchestrator: s.Orchestrator, Advertise: cmp.Or(s.Advertise, listener.Addr().String()), DrainGrace: s.DrainGrace,
 		Labels: s.Pool.Labels, Capacity: s.Pool.Capacity, ObjectStore: s.Pool.ObjectStore, Sandboxes: s.Sandboxes,
 		AllowDirs: s.Access.AllowDirs, AllowPrivate: s.Access.AllowPrivate, Mounts: s.Access.Mounts, Env: s.Access.Env,
-		Outbound: s.Outbound, Metadata: s.Metadata, Logger: s.Logger,
+		Mirrors: s.Access.Mirrors, Outbound: s.Outbound, Metadata: s.Metadata, Logger: s.Logger,
 	})
 }
 

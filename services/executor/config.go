@@ -13,6 +13,7 @@ import (
 
 	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/rpc"
+	"github.com/spindle/spindle/services/executor/internal/egress"
 	"github.com/spindle/spindle/services/executor/internal/machine"
 )
 
@@ -48,6 +49,8 @@ type Config struct {
 	Outbound *outbound.Route
 	// AllowPrivate are the hosts, addresses and CIDR ranges that every tenant may reach though they are private.
 	AllowPrivate []string
+	// Mirrors are package mirrors, as KIND=URL, that every sandbox uses and may reach.
+	Mirrors []string
 	// Mounts are host paths that every sandbox may read.
 	Mounts []string
 	// Env has variables for every command. An environment's own win over them.
@@ -61,6 +64,9 @@ type Config struct {
 	Sandboxes Sandboxes
 	Logger    *slog.Logger
 }
+
+// CheckMirrors says what is wrong with a list that is meant for Config.Mirrors.
+func CheckMirrors(mirrors []string) error { return egress.CheckMirrors(mirrors) }
 
 func (c *Config) complete() error {
 	c.ReleaseDelay = cmp.Or(c.ReleaseDelay, 5*time.Second)

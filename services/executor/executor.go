@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -92,7 +91,7 @@ func Run(ctx context.Context, config Config) (err error) {
 func (e *executor) serve(ctx context.Context) error {
 	server := e.config.Mesh.NewMemberServer(e.id, healthOptions(e.slots.Open)...)
 	executorv1.RegisterExecutorServiceServer(server, &service{
-		threads: e.threads, workspaces: e.workspaces, replicas: e.replicas, skills: e.skills, systems: e.systems, limits: e.sandboxes.Limits(),
+		threads: e.threads, workspaces: e.workspaces, replicas: e.replicas, skills: e.skills, vault: e.vault, systems: e.systems, limits: e.sandboxes.Limits(),
 	})
 	serving, drained := context.WithCancel(context.WithoutCancel(ctx))
 	var deadline time.Time
@@ -171,7 +170,7 @@ func (e *executor) openWorkspaces() (err error) {
 	})
 	e.slots, e.skills = thread.NewSlots(config.Capacity), shelf.New(e.data)
 	e.threads = thread.NewRegistry(thread.Config{
-		Data: e.data, Workspaces: e.workspaces, Replicas: e.replicas, Slots: e.slots, Skills: e.skills, Systems: e.systems,
+		Data: e.data, Workspaces: e.workspaces, Replicas: e.replicas, Slots: e.slots, Skills: e.skills, Vault: e.vault, Systems: e.systems,
 		Limits: e.sandboxes.Limits(), ReleaseDelay: config.ReleaseDelay, IdleLimit: config.IdleLimit, Logger: config.Logger,
 	})
 	return e.replicas.Open(e.threads)
@@ -182,14 +181,16 @@ func newHost(config *Config, guarded *outbound.Route, data *datadir.Dir, hidden 
 	if err != nil {
 		return nil, err
 	}
+	exitDir, err := data.Scratch()
+	if err != nil {
+		return nil, err
+	}
+	exit, err := egress.NewExit(egress.Config{Guarded: guarded, Mirrors: config.Mirrors, Dir: exitDir, Logger: config.Logger})
+	if err != nil {
+		return nil, err
+	}
 	return sandbox.NewHost(sandbox.Config{
 		Dir: dir, Hidden: hidden, Env: config.Env, Runtime: config.Sandboxes.Runtime, Limits: config.Sandboxes.limits(), Logger: config.Logger,
-		Proxy: func(ctx context.Context, listener net.Listener, allowedHosts []string, blocked func(string)) error {
-			allow, err := outbound.ParseHosts(allowedHosts)
-			if err != nil {
-				return errors.Join(err, listener.Close())
-			}
-			return (&egress.Proxy{Route: guarded, Allow: allow, OnBlocked: blocked}).Serve(ctx, listener)
-		},
+		Exit: exit,
 	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spindle/spindle/internal/rpc"
 	"github.com/spindle/spindle/internal/text"
+	"github.com/spindle/spindle/internal/vault"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/limits"
@@ -25,6 +26,7 @@ type service struct {
 	threads    *thread.Registry
 	workspaces *workspace.Store
 	replicas   *replica.Keeper
+	vault      *vault.Cache
 	skills     *shelf.Shelf
 	systems    *system.Builder
 	limits     limits.Limits

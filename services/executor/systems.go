@@ -9,6 +9,7 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/cache"
 	"github.com/spindle/spindle/services/executor/internal/datadir"
+	"github.com/spindle/spindle/services/executor/internal/remote"
 	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/system"
 	"github.com/spindle/spindle/services/executor/internal/workspace"
@@ -51,7 +52,7 @@ func (s *service) bind(ctx context.Context, request *executorv1.CreateWorkspaceR
 		return nil, err
 	}
 	environment := &spindlev1.Environment{Spec: request.GetSpec(), Root: response.GetRoot(), BaseCommit: response.GetBaseCommit()}
-	err = s.systems.Make(ctx, system.Site{Tenant: request.GetTenantId(), Allowance: request.GetAllowance(), Environment: environment}, nil)
+	err = s.systems.Make(ctx, system.Site{Tenant: request.GetTenantId(), Allowance: request.GetAllowance(), Mirrors: s.clientOf(ctx, request).Mirrors, Environment: environment}, nil)
 	response.System = environment.GetSystem()
 	return response, err
 }
@@ -64,8 +65,9 @@ func (s *service) filler(ctx context.Context, request *executorv1.CreateWorkspac
 	}
 	return func(files string, keepBare func() error) (_ replica.Filled, err error) {
 		environment := &spindlev1.Environment{Spec: spec, Root: workspace.ManagedRoot}
-		if environment.BaseCommit, err = s.workspaces.Fill(ctx, tenant, files, spec, archive); err == nil {
-			err = s.systems.Make(ctx, system.Site{Tenant: tenant, Allowance: request.GetAllowance(), Environment: environment, Files: files}, keepBare)
+		client := s.clientOf(ctx, request)
+		if environment.BaseCommit, err = s.workspaces.Fill(ctx, remote.Owner{Tenant: tenant, Client: client}, files, spec, archive); err == nil {
+			err = s.systems.Make(ctx, system.Site{Tenant: tenant, Allowance: request.GetAllowance(), Mirrors: client.Mirrors, Environment: environment, Files: files}, keepBare)
 		}
 		return replica.Filled{Root: environment.GetRoot(), BaseCommit: environment.GetBaseCommit(), System: environment.GetSystem()}, err
 	}

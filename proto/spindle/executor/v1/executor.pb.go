@@ -565,6 +565,7 @@ type CreateWorkspaceRequest struct {
 	Archive []byte `protobuf:"bytes,4,opt,name=archive,proto3" json:"archive,omitempty"`
 	// In the first request only.
 	Allowance     *v1.Allowance `protobuf:"bytes,5,opt,name=allowance,proto3" json:"allowance,omitempty"`
+	Egress        *Egress       `protobuf:"bytes,12,opt,name=egress,proto3" json:"egress,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -630,6 +631,13 @@ func (x *CreateWorkspaceRequest) GetArchive() []byte {
 func (x *CreateWorkspaceRequest) GetAllowance() *v1.Allowance {
 	if x != nil {
 		return x.Allowance
+	}
+	return nil
+}
+
+func (x *CreateWorkspaceRequest) GetEgress() *Egress {
+	if x != nil {
+		return x.Egress
 	}
 	return nil
 }
@@ -3718,13 +3726,14 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\ano_room\x18\x02 \x01(\bR\x06noRoom\x12\x16\n" +
 	"\x06inputs\x18\x03 \x03(\tR\x06inputs\x12 \n" +
 	"\fskill_set_id\x18\x04 \x01(\tR\n" +
-	"skillSetId\"\xd8\x01\n" +
+	"skillSetId\"\x8d\x02\n" +
 	"\x16CreateWorkspaceRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12!\n" +
 	"\fworkspace_id\x18\x02 \x01(\tR\vworkspaceId\x12/\n" +
 	"\x04spec\x18\x03 \x01(\v2\x1b.spindle.v1.EnvironmentSpecR\x04spec\x12\x18\n" +
 	"\aarchive\x18\x04 \x01(\fR\aarchive\x123\n" +
-	"\tallowance\x18\x05 \x01(\v2\x15.spindle.v1.AllowanceR\tallowance\"\xea\x01\n" +
+	"\tallowance\x18\x05 \x01(\v2\x15.spindle.v1.AllowanceR\tallowance\x123\n" +
+	"\x06egress\x18\f \x01(\v2\x1b.spindle.executor.v1.EgressR\x06egress\"\xea\x01\n" +
 	"\x17CreateWorkspaceResponse\x12\x12\n" +
 	"\x04root\x18\x01 \x01(\tR\x04root\x12\x10\n" +
 	"\x03cwd\x18\x02 \x01(\tR\x03cwd\x127\n" +
@@ -4066,108 +4075,109 @@ var file_spindle_executor_v1_executor_proto_depIdxs = []int32{
 	65, // 12: spindle.executor.v1.AttachRequest.egress:type_name -> spindle.executor.v1.Egress
 	67, // 13: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
 	64, // 14: spindle.executor.v1.CreateWorkspaceRequest.allowance:type_name -> spindle.v1.Allowance
-	2,  // 15: spindle.executor.v1.CreateWorkspaceResponse.origin:type_name -> spindle.executor.v1.Checkpoint
-	68, // 16: spindle.executor.v1.CreateWorkspaceResponse.system:type_name -> spindle.v1.System
-	1,  // 17: spindle.executor.v1.CheckPermissionsRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	63, // 18: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
-	64, // 19: spindle.executor.v1.CheckPermissionsRequest.allowance:type_name -> spindle.v1.Allowance
-	1,  // 20: spindle.executor.v1.ExportRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	69, // 21: spindle.executor.v1.ExportRequest.kind:type_name -> spindle.v1.DownloadKind
-	3,  // 22: spindle.executor.v1.FetchRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
-	3,  // 23: spindle.executor.v1.TakeCheckpointRequest.scope:type_name -> spindle.executor.v1.Scope
-	2,  // 24: spindle.executor.v1.AwaitCheckpointRequest.checkpoint:type_name -> spindle.executor.v1.Checkpoint
-	2,  // 25: spindle.executor.v1.FindCheckpointsRequest.checkpoints:type_name -> spindle.executor.v1.Checkpoint
-	2,  // 26: spindle.executor.v1.FindCheckpointsResponse.whole:type_name -> spindle.executor.v1.Checkpoint
-	2,  // 27: spindle.executor.v1.PruneCheckpointsRequest.keep:type_name -> spindle.executor.v1.Checkpoint
-	1,  // 28: spindle.executor.v1.HandOverRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	2,  // 29: spindle.executor.v1.HandOverResponse.checkpoint:type_name -> spindle.executor.v1.Checkpoint
-	3,  // 30: spindle.executor.v1.ParkRequest.scope:type_name -> spindle.executor.v1.Scope
-	3,  // 31: spindle.executor.v1.ExecRequest.scope:type_name -> spindle.executor.v1.Scope
-	4,  // 32: spindle.executor.v1.ExecRequest.call:type_name -> spindle.executor.v1.Call
-	70, // 33: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
-	3,  // 34: spindle.executor.v1.WriteStdinRequest.scope:type_name -> spindle.executor.v1.Scope
-	4,  // 35: spindle.executor.v1.WriteStdinRequest.call:type_name -> spindle.executor.v1.Call
-	70, // 36: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
-	32, // 37: spindle.executor.v1.ProcessEvent.result:type_name -> spindle.executor.v1.ProcessResult
-	70, // 38: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
-	3,  // 39: spindle.executor.v1.ApplyPatchRequest.scope:type_name -> spindle.executor.v1.Scope
-	4,  // 40: spindle.executor.v1.ApplyPatchRequest.call:type_name -> spindle.executor.v1.Call
-	71, // 41: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
-	0,  // 42: spindle.executor.v1.CancelRequest.owner:type_name -> spindle.executor.v1.Owner
-	3,  // 43: spindle.executor.v1.ReadFileRequest.scope:type_name -> spindle.executor.v1.Scope
-	3,  // 44: spindle.executor.v1.ReadChainRequest.scope:type_name -> spindle.executor.v1.Scope
-	44, // 45: spindle.executor.v1.ReadChainResponse.files:type_name -> spindle.executor.v1.ProjectFile
-	3,  // 46: spindle.executor.v1.ReadProjectRequest.scope:type_name -> spindle.executor.v1.Scope
-	44, // 47: spindle.executor.v1.ReadProjectResponse.instructions:type_name -> spindle.executor.v1.ProjectFile
-	43, // 48: spindle.executor.v1.ReadProjectResponse.skills:type_name -> spindle.executor.v1.ProjectSkill
-	44, // 49: spindle.executor.v1.ProjectSkill.manifest:type_name -> spindle.executor.v1.ProjectFile
-	44, // 50: spindle.executor.v1.ProjectSkill.policy:type_name -> spindle.executor.v1.ProjectFile
-	3,  // 51: spindle.executor.v1.DescribeRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
-	61, // 52: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
-	0,  // 53: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
-	0,  // 54: spindle.executor.v1.HoldSkillsRequest.owner:type_name -> spindle.executor.v1.Owner
-	72, // 55: spindle.executor.v1.PutSkillRequest.files:type_name -> spindle.v1.SkillFile
-	3,  // 56: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
-	73, // 57: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
-	5,  // 58: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
-	7,  // 59: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
-	9,  // 60: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
-	11, // 61: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
-	13, // 62: spindle.executor.v1.ExecutorService.Export:input_type -> spindle.executor.v1.ExportRequest
-	15, // 63: spindle.executor.v1.ExecutorService.FetchRepository:input_type -> spindle.executor.v1.FetchRepositoryRequest
-	17, // 64: spindle.executor.v1.ExecutorService.TakeCheckpoint:input_type -> spindle.executor.v1.TakeCheckpointRequest
-	19, // 65: spindle.executor.v1.ExecutorService.AwaitCheckpoint:input_type -> spindle.executor.v1.AwaitCheckpointRequest
-	21, // 66: spindle.executor.v1.ExecutorService.FindCheckpoints:input_type -> spindle.executor.v1.FindCheckpointsRequest
-	23, // 67: spindle.executor.v1.ExecutorService.PruneCheckpoints:input_type -> spindle.executor.v1.PruneCheckpointsRequest
-	25, // 68: spindle.executor.v1.ExecutorService.HandOver:input_type -> spindle.executor.v1.HandOverRequest
-	29, // 69: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
-	30, // 70: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
-	33, // 71: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
-	35, // 72: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
-	37, // 73: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
-	39, // 74: spindle.executor.v1.ExecutorService.ReadChain:input_type -> spindle.executor.v1.ReadChainRequest
-	41, // 75: spindle.executor.v1.ExecutorService.ReadProject:input_type -> spindle.executor.v1.ReadProjectRequest
-	45, // 76: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
-	47, // 77: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
-	49, // 78: spindle.executor.v1.ExecutorService.HoldSkills:input_type -> spindle.executor.v1.HoldSkillsRequest
-	51, // 79: spindle.executor.v1.ExecutorService.PutSkill:input_type -> spindle.executor.v1.PutSkillRequest
-	53, // 80: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
-	27, // 81: spindle.executor.v1.ExecutorService.Park:input_type -> spindle.executor.v1.ParkRequest
-	55, // 82: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
-	57, // 83: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
-	59, // 84: spindle.executor.v1.ExecutorService.PurgeTenants:input_type -> spindle.executor.v1.PurgeTenantsRequest
-	6,  // 85: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
-	8,  // 86: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
-	10, // 87: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
-	12, // 88: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
-	14, // 89: spindle.executor.v1.ExecutorService.Export:output_type -> spindle.executor.v1.ExportResponse
-	16, // 90: spindle.executor.v1.ExecutorService.FetchRepository:output_type -> spindle.executor.v1.FetchRepositoryResponse
-	18, // 91: spindle.executor.v1.ExecutorService.TakeCheckpoint:output_type -> spindle.executor.v1.TakeCheckpointResponse
-	20, // 92: spindle.executor.v1.ExecutorService.AwaitCheckpoint:output_type -> spindle.executor.v1.AwaitCheckpointResponse
-	22, // 93: spindle.executor.v1.ExecutorService.FindCheckpoints:output_type -> spindle.executor.v1.FindCheckpointsResponse
-	24, // 94: spindle.executor.v1.ExecutorService.PruneCheckpoints:output_type -> spindle.executor.v1.PruneCheckpointsResponse
-	26, // 95: spindle.executor.v1.ExecutorService.HandOver:output_type -> spindle.executor.v1.HandOverResponse
-	31, // 96: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
-	31, // 97: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
-	34, // 98: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
-	36, // 99: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
-	38, // 100: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
-	40, // 101: spindle.executor.v1.ExecutorService.ReadChain:output_type -> spindle.executor.v1.ReadChainResponse
-	42, // 102: spindle.executor.v1.ExecutorService.ReadProject:output_type -> spindle.executor.v1.ReadProjectResponse
-	46, // 103: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
-	48, // 104: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
-	50, // 105: spindle.executor.v1.ExecutorService.HoldSkills:output_type -> spindle.executor.v1.HoldSkillsResponse
-	52, // 106: spindle.executor.v1.ExecutorService.PutSkill:output_type -> spindle.executor.v1.PutSkillResponse
-	54, // 107: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
-	28, // 108: spindle.executor.v1.ExecutorService.Park:output_type -> spindle.executor.v1.ParkResponse
-	56, // 109: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
-	58, // 110: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
-	60, // 111: spindle.executor.v1.ExecutorService.PurgeTenants:output_type -> spindle.executor.v1.PurgeTenantsResponse
-	85, // [85:112] is the sub-list for method output_type
-	58, // [58:85] is the sub-list for method input_type
-	58, // [58:58] is the sub-list for extension type_name
-	58, // [58:58] is the sub-list for extension extendee
-	0,  // [0:58] is the sub-list for field type_name
+	65, // 15: spindle.executor.v1.CreateWorkspaceRequest.egress:type_name -> spindle.executor.v1.Egress
+	2,  // 16: spindle.executor.v1.CreateWorkspaceResponse.origin:type_name -> spindle.executor.v1.Checkpoint
+	68, // 17: spindle.executor.v1.CreateWorkspaceResponse.system:type_name -> spindle.v1.System
+	1,  // 18: spindle.executor.v1.CheckPermissionsRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	63, // 19: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
+	64, // 20: spindle.executor.v1.CheckPermissionsRequest.allowance:type_name -> spindle.v1.Allowance
+	1,  // 21: spindle.executor.v1.ExportRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	69, // 22: spindle.executor.v1.ExportRequest.kind:type_name -> spindle.v1.DownloadKind
+	3,  // 23: spindle.executor.v1.FetchRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
+	3,  // 24: spindle.executor.v1.TakeCheckpointRequest.scope:type_name -> spindle.executor.v1.Scope
+	2,  // 25: spindle.executor.v1.AwaitCheckpointRequest.checkpoint:type_name -> spindle.executor.v1.Checkpoint
+	2,  // 26: spindle.executor.v1.FindCheckpointsRequest.checkpoints:type_name -> spindle.executor.v1.Checkpoint
+	2,  // 27: spindle.executor.v1.FindCheckpointsResponse.whole:type_name -> spindle.executor.v1.Checkpoint
+	2,  // 28: spindle.executor.v1.PruneCheckpointsRequest.keep:type_name -> spindle.executor.v1.Checkpoint
+	1,  // 29: spindle.executor.v1.HandOverRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	2,  // 30: spindle.executor.v1.HandOverResponse.checkpoint:type_name -> spindle.executor.v1.Checkpoint
+	3,  // 31: spindle.executor.v1.ParkRequest.scope:type_name -> spindle.executor.v1.Scope
+	3,  // 32: spindle.executor.v1.ExecRequest.scope:type_name -> spindle.executor.v1.Scope
+	4,  // 33: spindle.executor.v1.ExecRequest.call:type_name -> spindle.executor.v1.Call
+	70, // 34: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
+	3,  // 35: spindle.executor.v1.WriteStdinRequest.scope:type_name -> spindle.executor.v1.Scope
+	4,  // 36: spindle.executor.v1.WriteStdinRequest.call:type_name -> spindle.executor.v1.Call
+	70, // 37: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
+	32, // 38: spindle.executor.v1.ProcessEvent.result:type_name -> spindle.executor.v1.ProcessResult
+	70, // 39: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
+	3,  // 40: spindle.executor.v1.ApplyPatchRequest.scope:type_name -> spindle.executor.v1.Scope
+	4,  // 41: spindle.executor.v1.ApplyPatchRequest.call:type_name -> spindle.executor.v1.Call
+	71, // 42: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
+	0,  // 43: spindle.executor.v1.CancelRequest.owner:type_name -> spindle.executor.v1.Owner
+	3,  // 44: spindle.executor.v1.ReadFileRequest.scope:type_name -> spindle.executor.v1.Scope
+	3,  // 45: spindle.executor.v1.ReadChainRequest.scope:type_name -> spindle.executor.v1.Scope
+	44, // 46: spindle.executor.v1.ReadChainResponse.files:type_name -> spindle.executor.v1.ProjectFile
+	3,  // 47: spindle.executor.v1.ReadProjectRequest.scope:type_name -> spindle.executor.v1.Scope
+	44, // 48: spindle.executor.v1.ReadProjectResponse.instructions:type_name -> spindle.executor.v1.ProjectFile
+	43, // 49: spindle.executor.v1.ReadProjectResponse.skills:type_name -> spindle.executor.v1.ProjectSkill
+	44, // 50: spindle.executor.v1.ProjectSkill.manifest:type_name -> spindle.executor.v1.ProjectFile
+	44, // 51: spindle.executor.v1.ProjectSkill.policy:type_name -> spindle.executor.v1.ProjectFile
+	3,  // 52: spindle.executor.v1.DescribeRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
+	61, // 53: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
+	0,  // 54: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
+	0,  // 55: spindle.executor.v1.HoldSkillsRequest.owner:type_name -> spindle.executor.v1.Owner
+	72, // 56: spindle.executor.v1.PutSkillRequest.files:type_name -> spindle.v1.SkillFile
+	3,  // 57: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
+	73, // 58: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
+	5,  // 59: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
+	7,  // 60: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
+	9,  // 61: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
+	11, // 62: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
+	13, // 63: spindle.executor.v1.ExecutorService.Export:input_type -> spindle.executor.v1.ExportRequest
+	15, // 64: spindle.executor.v1.ExecutorService.FetchRepository:input_type -> spindle.executor.v1.FetchRepositoryRequest
+	17, // 65: spindle.executor.v1.ExecutorService.TakeCheckpoint:input_type -> spindle.executor.v1.TakeCheckpointRequest
+	19, // 66: spindle.executor.v1.ExecutorService.AwaitCheckpoint:input_type -> spindle.executor.v1.AwaitCheckpointRequest
+	21, // 67: spindle.executor.v1.ExecutorService.FindCheckpoints:input_type -> spindle.executor.v1.FindCheckpointsRequest
+	23, // 68: spindle.executor.v1.ExecutorService.PruneCheckpoints:input_type -> spindle.executor.v1.PruneCheckpointsRequest
+	25, // 69: spindle.executor.v1.ExecutorService.HandOver:input_type -> spindle.executor.v1.HandOverRequest
+	29, // 70: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
+	30, // 71: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
+	33, // 72: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
+	35, // 73: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
+	37, // 74: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
+	39, // 75: spindle.executor.v1.ExecutorService.ReadChain:input_type -> spindle.executor.v1.ReadChainRequest
+	41, // 76: spindle.executor.v1.ExecutorService.ReadProject:input_type -> spindle.executor.v1.ReadProjectRequest
+	45, // 77: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
+	47, // 78: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
+	49, // 79: spindle.executor.v1.ExecutorService.HoldSkills:input_type -> spindle.executor.v1.HoldSkillsRequest
+	51, // 80: spindle.executor.v1.ExecutorService.PutSkill:input_type -> spindle.executor.v1.PutSkillRequest
+	53, // 81: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
+	27, // 82: spindle.executor.v1.ExecutorService.Park:input_type -> spindle.executor.v1.ParkRequest
+	55, // 83: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
+	57, // 84: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
+	59, // 85: spindle.executor.v1.ExecutorService.PurgeTenants:input_type -> spindle.executor.v1.PurgeTenantsRequest
+	6,  // 86: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
+	8,  // 87: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
+	10, // 88: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
+	12, // 89: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
+	14, // 90: spindle.executor.v1.ExecutorService.Export:output_type -> spindle.executor.v1.ExportResponse
+	16, // 91: spindle.executor.v1.ExecutorService.FetchRepository:output_type -> spindle.executor.v1.FetchRepositoryResponse
+	18, // 92: spindle.executor.v1.ExecutorService.TakeCheckpoint:output_type -> spindle.executor.v1.TakeCheckpointResponse
+	20, // 93: spindle.executor.v1.ExecutorService.AwaitCheckpoint:output_type -> spindle.executor.v1.AwaitCheckpointResponse
+	22, // 94: spindle.executor.v1.ExecutorService.FindCheckpoints:output_type -> spindle.executor.v1.FindCheckpointsResponse
+	24, // 95: spindle.executor.v1.ExecutorService.PruneCheckpoints:output_type -> spindle.executor.v1.PruneCheckpointsResponse
+	26, // 96: spindle.executor.v1.ExecutorService.HandOver:output_type -> spindle.executor.v1.HandOverResponse
+	31, // 97: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
+	31, // 98: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
+	34, // 99: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
+	36, // 100: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
+	38, // 101: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
+	40, // 102: spindle.executor.v1.ExecutorService.ReadChain:output_type -> spindle.executor.v1.ReadChainResponse
+	42, // 103: spindle.executor.v1.ExecutorService.ReadProject:output_type -> spindle.executor.v1.ReadProjectResponse
+	46, // 104: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
+	48, // 105: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
+	50, // 106: spindle.executor.v1.ExecutorService.HoldSkills:output_type -> spindle.executor.v1.HoldSkillsResponse
+	52, // 107: spindle.executor.v1.ExecutorService.PutSkill:output_type -> spindle.executor.v1.PutSkillResponse
+	54, // 108: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
+	28, // 109: spindle.executor.v1.ExecutorService.Park:output_type -> spindle.executor.v1.ParkResponse
+	56, // 110: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
+	58, // 111: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
+	60, // 112: spindle.executor.v1.ExecutorService.PurgeTenants:output_type -> spindle.executor.v1.PurgeTenantsResponse
+	86, // [86:113] is the sub-list for method output_type
+	59, // [59:86] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	59, // [59:59] is the sub-list for extension extendee
+	0,  // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_spindle_executor_v1_executor_proto_init() }

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/http/httputil"
+	"sync"
 	"time"
 
 	"github.com/spindle/spindle/internal/outbound"
@@ -19,73 +19,99 @@ const (
 	blockedByPolicy    = "blocked-by-policy"
 )
 
-// maxIdleUpstreams is how many connections to servers are kept for later requests.
-const maxIdleUpstreams = 16
-
 var errNotAllowed = errors.New("not on the allow-list")
+
+// A blocked is a refusal that no approval can lift. Its text is for the client.
+type blocked string
+
+func (b blocked) Error() string { return string(b) }
 
 type handler struct {
 	*Proxy
 	// running ends with the proxy. A tunnel uses it and not its request's context,
 	// which ends as soon as the client has half-closed.
 	running   context.Context
-	gate      *gate
-	transport *http.Transport
+	onBlocked func(host string)
+
+	mu    sync.Mutex
+	pools map[*outbound.Route]pool
 }
 
-func newHandler(running context.Context, p *Proxy, gate *gate) *handler {
-	h := &handler{Proxy: p, running: running, gate: gate}
-	h.transport = p.Route.Transport()
-	h.transport.DialContext = h.supervised(h.transport.DialContext)
-	h.transport.DisableCompression, h.transport.MaxResponseHeaderBytes = true, maxHeaderBytes
-	h.transport.MaxIdleConns, h.transport.MaxIdleConnsPerHost = maxIdleUpstreams, maxIdleUpstreams
-	return h
-}
-
-func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	client := &clientWriter{ResponseWriter: w}
-	defer func() {
-		if client.hijacked { // The server reports the end of every other connection.
-			h.gate.leave()
-		}
-	}()
+func (h *handler) serve(w *clientWriter, r *http.Request) {
 	t, err := targetOf(r)
 	switch {
 	case err != nil:
-		http.Error(client, "Bad proxy request: "+err.Error()+".", http.StatusBadRequest)
-	case !h.Allow.Has(t):
-		h.fail(client, t, errNotAllowed)
-	case r.Method == http.MethodConnect:
-		h.connect(client, t)
+		http.Error(w, "Bad proxy request: "+err.Error()+".", http.StatusBadRequest)
+	case h.deny.Has(t):
+		h.fail(w, t, blocked("it is a denied host, which no approval opens"))
+	case !h.allow.Has(t) && !h.isMirror(t):
+		h.fail(w, t, errNotAllowed)
+	case r.Method != http.MethodConnect:
+		h.forward(w, r, t)
+	case len(h.secrets(h.running).At(t)) > 0:
+		h.intercept(w, t)
 	default:
-		h.forward(client, r, t)
+		h.connect(w, t)
 	}
 }
 
 func targetOf(r *http.Request) (outbound.Target, error) {
 	switch {
-	case r.Method == http.MethodConnect, r.URL.Scheme == "https":
+	case r.Method == http.MethodConnect:
 		return outbound.ParseTarget(r.URL.Host, 443)
-	case r.URL.Scheme == "http":
-		return outbound.ParseTarget(r.URL.Host, 80)
+	case r.URL.Scheme == "http", r.URL.Scheme == "https":
+		return outbound.TargetOf(r.URL)
 	}
 	return outbound.Target{}, errors.New("send CONNECT, or a request for a whole http:// or https:// URL")
 }
 
-// fail answers a request that reached no server.
+func (h *handler) isMirror(t outbound.Target) bool { return h.client.Mirrors && h.exit.mirrors.Has(t) }
+
+// routeTo returns the way to a target, and a context that ends once there is another.
+func (h *handler) routeTo(t outbound.Target) (_ *outbound.Route, current context.Context) {
+	if h.isMirror(t) {
+		return h.exit.toMirrors, context.Background()
+	}
+	return h.client.Tenant.Route()
+}
+
+// whileOpen returns a context that also ends if the operator closes a private target to the tenant.
+func (h *handler) whileOpen(ctx context.Context, t outbound.Target) (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	_, current := h.routeTo(t)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-current.Done():
+			}
+			var route *outbound.Route
+			if route, current = h.routeTo(t); errors.Is(route.Check(ctx, t), outbound.ErrPrivate) {
+				cancel()
+			}
+		}
+	})
+	return ctx, func() {
+		cancel()
+		watching.Wait()
+	}
+}
+
+// fail answers a request that got no response.
 func (h *handler) fail(w http.ResponseWriter, t outbound.Target, err error) {
-	var reason, advice string
+	reason, advice := blockedByPolicy, err.Error()
+	_, isBlocked := errors.AsType[blocked](err)
 	switch {
 	case errors.Is(err, errNotAllowed):
 		reason, advice = blockedByAllowList, "it is not an allowed host. The user can allow it with --allow-host, or in the thread's allowed_hosts"
+		h.onBlocked(t.HostPattern())
 	case errors.Is(err, outbound.ErrPrivate):
-		reason, advice = blockedByPolicy, "its address is not public. The operator can allow it by listing it among the executor's private hosts"
-	default:
+		advice = "its address is not public. The operator can open it, among the tenant's private hosts or with --allow-private"
+	case !isBlocked:
 		http.Error(w, fmt.Sprintf("The sandbox's proxy cannot reach %s: %s.", t, describe(err)), http.StatusBadGateway)
 		return
-	}
-	if h.OnBlocked != nil && reason == blockedByAllowList {
-		h.OnBlocked(t.HostPattern())
 	}
 	w.Header().Set("X-Proxy-Error", reason)
 	http.Error(w, fmt.Sprintf("The sandbox blocks %s: %s.", t, advice), http.StatusForbidden)
@@ -105,50 +131,6 @@ func describe(err error) string {
 	return err.Error()
 }
 
-// forward passes a request on, less its hop-by-hop headers, and streams the response back.
-func (h *handler) forward(w http.ResponseWriter, r *http.Request, t outbound.Target) {
-	w.Header()["Content-Type"] = nil // Do not guess one where the server gave none.
-	proxy := httputil.ReverseProxy{
-		Rewrite: func(pr *httputil.ProxyRequest) {
-			pr.Out.URL.Host = t.String()
-			pr.Out.URL.RawQuery = pr.In.URL.RawQuery
-		},
-		Transport:    h.transport,
-		ErrorLog:     quiet,
-		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { h.fail(w, t, err) },
-	}
-	proxy.ServeHTTP(w, r)
-}
-
-type dialer = func(ctx context.Context, network, address string) (net.Conn, error)
-
-// supervised makes a dial end with the proxy, since the transport lets one outlive its request.
-func (h *handler) supervised(dial dialer) dialer {
-	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(h.running, cancel)()
-		conn, err := dial(ctx, network, address)
-		if err != nil {
-			return nil, err
-		}
-		return upstreamConn{conn}, nil
-	}
-}
-
-// An upstreamConn fails once it has stalled.
-type upstreamConn struct{ net.Conn }
-
-func (c upstreamConn) Read(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(stallTimeout))
-	return c.Conn.Read(p)
-}
-
-func (c upstreamConn) Write(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(stallTimeout))
-	return c.Conn.Write(p)
-}
-
 // A clientWriter fails once it has stalled, and notes whether its connection was taken over.
 type clientWriter struct {
 	http.ResponseWriter
@@ -158,8 +140,12 @@ type clientWriter struct {
 func (w *clientWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (w *clientWriter) Write(p []byte) (int, error) {
-	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(stallTimeout))
+	w.extendDeadline()
 	return w.ResponseWriter.Write(p)
+}
+
+func (w *clientWriter) extendDeadline() {
+	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(stallTimeout))
 }
 
 func (w *clientWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {

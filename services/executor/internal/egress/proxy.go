@@ -2,6 +2,9 @@
 //
 // A destination must pass twice: the sandbox's allow-list, by name and before any lookup,
 // and then the route's guard, by the addresses that the name has.
+//
+// A sandbox has placeholders for its secrets. For their hosts alone the proxy ends TLS, puts
+// the values in the requests' headers, and masks them in the responses. All else is a tunnel.
 package egress
 
 import (
@@ -11,10 +14,14 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/spindle/spindle/internal/outbound"
 )
+
+// Port is where a sandbox finds its proxy. It lies above the ports that the kernel hands out and that servers tend to pick.
+const Port = 61080
 
 const (
 	// maxConnections is how many connections one proxy serves at once. More wait to be accepted.
@@ -35,23 +42,49 @@ var quiet = log.New(io.Discard, "", 0)
 // A Proxy serves one sandbox: CONNECT, and requests for absolute http URLs.
 // While nothing is connected it holds one goroutine.
 type Proxy struct {
-	// Route is required, and guarded.
-	Route *outbound.Route
-	Allow outbound.Hosts
-	// OnBlocked, if set, is told the host of each request that Allow refuses, as a pattern that
-	// would allow it, before the refusal is sent. It is called from many goroutines.
-	OnBlocked func(host string)
+	exit        *Exit
+	client      Client
+	allow, deny outbound.Hosts
+	// complained means that the log has been told of secrets that cannot be had.
+	complained atomic.Bool
 }
 
 // Serve serves the listener until ctx ends, and then returns nil. Whatever ends it, it first
 // closes the listener and every connection, and waits for their handlers.
-func (p *Proxy) Serve(ctx context.Context, listener net.Listener) error {
+//
+// Before it sends the refusal of a host that the allow-list lacks, it tells onBlocked, from any
+// goroutine, of a pattern that would allow it.
+func (p *Proxy) Serve(ctx context.Context, listener net.Listener, onBlocked func(host string)) error {
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	gate := &gate{Listener: listener, slots: make(chan struct{}, maxConnections), done: running.Done()}
-	h := newHandler(running, p, gate)
-	server := &http.Server{
-		Handler:           h,
+	h := &handler{Proxy: p, running: running, onBlocked: onBlocked, pools: map[*outbound.Route]pool{}}
+	server := newServer(running, h.serve, gate.leave)
+	context.AfterFunc(running, func() { server.Close() })
+	err := server.Serve(gate)
+	stop()
+	gate.wait()
+	for _, pool := range h.pools {
+		pool.CloseIdleConnections()
+	}
+	if ctx.Err() == nil {
+		return fmt.Errorf("serve the egress proxy: %w", err)
+	}
+	return nil
+}
+
+// newServer returns a server that calls left once for each connection, when it is done with it.
+func newServer(running context.Context, serve func(*clientWriter, *http.Request), left func()) *http.Server {
+	return &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			client := &clientWriter{ResponseWriter: w}
+			defer func() {
+				if client.hijacked { // The server reports the end of every other connection.
+					left()
+				}
+			}()
+			serve(client, r)
+		}),
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       keepAliveTimeout,
@@ -59,19 +92,10 @@ func (p *Proxy) Serve(ctx context.Context, listener net.Listener) error {
 		BaseContext:       func(net.Listener) context.Context { return running },
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			if state == http.StateClosed {
-				gate.leave()
+				left()
 			}
 		},
 	}
-	context.AfterFunc(running, func() { server.Close() })
-	err := server.Serve(gate)
-	stop()
-	gate.wait()
-	h.transport.CloseIdleConnections()
-	if ctx.Err() == nil {
-		return fmt.Errorf("serve the egress proxy: %w", err)
-	}
-	return nil
 }
 
 // A gate counts the connections that it accepts. It does not wrap them, since only bare

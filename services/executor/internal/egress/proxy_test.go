@@ -4,8 +4,10 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -21,9 +23,13 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/spindle/spindle/internal/outbound"
+	"github.com/spindle/spindle/internal/secret"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // The command line overrides it.
+	goleak.VerifyTestMain(m)
+}
 
 // A zone is a resolver with fixed answers, separated by spaces.
 type zone map[string]string
@@ -60,20 +66,67 @@ func portOf(listener net.Listener) uint16 {
 	return netip.MustParseAddrPort(listener.Addr().String()).Port()
 }
 
-// openProxy allows site.test, which is this machine's loopback.
-func openProxy() *Proxy {
-	return &Proxy{
-		Route: guarded(outbound.Config{Resolver: zone{"site.test": "127.0.0.1"}}, "127.0.0.1"),
-		Allow: must(outbound.ParseHosts([]string{"*.test"})),
-	}
+// A tenant is one whose secrets and route a test changes.
+type tenant struct {
+	mu      sync.Mutex
+	secrets secret.Set
+	route   *outbound.Route
+	current context.Context
+	outdate context.CancelFunc
+}
+
+func newTenant(route *outbound.Route, secrets ...*secret.Secret) *tenant {
+	t := &tenant{secrets: secrets, outdate: func() {}}
+	t.reroute(route)
+	return t
+}
+
+func (t *tenant) reroute(route *outbound.Route) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.outdate()
+	t.route = route
+	t.current, t.outdate = context.WithCancel(context.Background())
+}
+
+func (t *tenant) keep(secrets ...*secret.Secret) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.secrets = secrets
+}
+
+func (t *tenant) Route() (*outbound.Route, context.Context) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.route, t.current
+}
+
+func (t *tenant) Secrets(context.Context, string, string) (secret.Set, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.secrets, nil
+}
+
+// sites are this machine's loopback.
+var sites = zone{"site.test": "127.0.0.1", "other.test": "127.0.0.1", "example.com": "127.0.0.1", "www.example.com": "127.0.0.1"}
+
+func newExit(t testing.TB, route *outbound.Route, mirrors ...string) *Exit {
+	return must(NewExit(Config{Guarded: route, Mirrors: mirrors, Dir: t.TempDir(), Logger: slog.Default()}))
+}
+
+// openProxy works for nobody, and reaches loopback.
+func openProxy(t testing.TB) *Proxy {
+	return must(newExit(t, guarded(outbound.Config{Resolver: sites}, "127.0.0.1")).Proxy(Client{}, []string{"*.test", "127.0.0.1"}))
 }
 
 // start returns the proxy's address, and a function that stops it and waits.
-func start(t testing.TB, p *Proxy) (string, func()) {
+func start(t testing.TB, p *Proxy) (string, func()) { return startTelling(t, p, func(string) {}) }
+
+func startTelling(t testing.TB, p *Proxy, onBlocked func(string)) (string, func()) {
 	listener := listen(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error)
-	go func() { done <- p.Serve(ctx, listener) }()
+	go func() { done <- p.Serve(ctx, listener, onBlocked) }()
 	stop := sync.OnceFunc(func() {
 		if cancel(); <-done != nil {
 			t.Error("Serve failed")
@@ -97,8 +150,6 @@ func ask(t *testing.T, address, line string, headers ...string) (int, http.Heade
 	return response.StatusCode, response.Header, string(must(io.ReadAll(response.Body)))
 }
 
-const established = "HTTP/1.1 200 Connection established\r\n\r\n"
-
 func connectTo(server net.Listener) string {
 	return fmt.Sprintf("CONNECT site.test:%d HTTP/1.1\r\n\r\n", portOf(server))
 }
@@ -111,7 +162,7 @@ func TestForwardsWithoutHopByHopHeaders(t *testing.T) {
 		fmt.Fprint(w, r.Host, r.RequestURI, r.Header) //nolint:gosec // No browser reads it.
 	}))
 	defer server.Close()
-	address, _ := start(t, openProxy())
+	address, _ := start(t, openProxy(t))
 	where := fmt.Sprintf("site.test:%d/a%%2Fb?x=1;y", portOf(server.Listener))
 	status, header, body := ask(t, address, "GET http://"+where,
 		"Proxy-Authorization: x", "Proxy-Connection: keep-alive", "Connection: X-Mine", "X-Mine: 1", "X-Kept: 1")
@@ -124,9 +175,7 @@ func TestCarriesTLS(t *testing.T) {
 	t.Parallel()
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { must(w.Write(must(io.ReadAll(r.Body)))) }))
 	defer server.Close()
-	p := openProxy()
-	p.Allow = must(outbound.ParseHosts([]string{"127.0.0.1"}))
-	address, _ := start(t, p)
+	address, _ := start(t, openProxy(t))
 	client := server.Client()
 	client.Transport.(*http.Transport).Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: address})
 	sent := strings.Repeat("data", 1<<18)
@@ -140,7 +189,7 @@ func TestCarriesTLS(t *testing.T) {
 func TestTunnelKeepsEarlyBytesAndHalfCloses(t *testing.T) {
 	t.Parallel()
 	server := listen(t)
-	address, _ := start(t, openProxy())
+	address, _ := start(t, openProxy(t))
 	client, reader := send(t, address, connectTo(server)+"early")
 	_ = client.CloseWrite()
 	conn := must(server.Accept())
@@ -165,17 +214,15 @@ func TestRefusals(t *testing.T) {
 	t.Parallel()
 	port := portOf(listen(t))
 	resolver, blocked := watchedZone{zone{"site.test": "127.0.0.1"}, make(chan string, 9)}, make(chan string, 9)
-	address, _ := start(t, &Proxy{
-		Route:     guarded(outbound.Config{Resolver: resolver}),
-		Allow:     must(outbound.ParseHosts([]string{"site.test", "gone.test"})),
-		OnBlocked: func(host string) { blocked <- host },
-	})
+	proxy := must(newExit(t, guarded(outbound.Config{Resolver: resolver})).Proxy(Client{}, []string{"site.test", "gone.test", "denied.test"}, "denied.test"))
+	address, _ := startTelling(t, proxy, func(host string) { blocked <- host })
 	for _, c := range []struct {
 		host, reason, says string
 		status, lookups    int
 	}{
 		{"other.test", blockedByAllowList, "--allow-host", 403, 0},
 		{"site.test", blockedByPolicy, "operator", 403, 1},
+		{"denied.test", blockedByPolicy, "denied host", 403, 0},
 		{"gone.test", "", "no such host", 502, 1},
 	} {
 		for _, form := range []string{"CONNECT %s:%d", "GET http://%s:%d/"} {
@@ -204,7 +251,7 @@ func TestRefusals(t *testing.T) {
 func TestStoppingClosesEverything(t *testing.T) {
 	t.Parallel()
 	server := listen(t)
-	address, stop := start(t, openProxy())
+	address, stop := start(t, openProxy(t))
 	var ends []net.Conn
 	for _, request := range []string{connectTo(server), fmt.Sprintf("GET http://site.test:%d/ HTTP/1.1\r\nHost: x\r\n\r\n", portOf(server))} {
 		client, _ := send(t, address, request)
@@ -257,16 +304,31 @@ func TestAStalledTunnelEnds(t *testing.T) {
 	})
 }
 
-func BenchmarkTunnel(b *testing.B) {
-	server := listen(b)
-	address, _ := start(b, openProxy())
-	client, _ := send(b, address, connectTo(server))
-	conn := must(server.Accept())
-	defer conn.Close()
-	go func() { _, _ = io.Copy(io.Discard, conn) }()
-	block := make([]byte, 1<<20)
-	b.SetBytes(int64(len(block)))
-	for b.Loop() {
-		must(client.Write(block))
+func TestClosingAPrivateHostEndsItsConnectionsAlone(t *testing.T) {
+	t.Parallel()
+	shared, server := guarded(outbound.Config{Resolver: sites}), listen(t)
+	owner := newTenant(must(shared.Guarded([]string{"site.test", "other.test"})))
+	address, _ := start(t, must(newExit(t, shared).Proxy(Client{Tenant: owner}, []string{"*"})))
+	open := func(request string) net.Conn {
+		send(t, address, fmt.Sprintf(request, portOf(server)))
+		conn := must(server.Accept())
+		t.Cleanup(func() { conn.Close() })
+		return conn
+	}
+	closed := []net.Conn{open("CONNECT site.test:%d HTTP/1.1\r\n\r\n"), open("GET http://site.test:%d/ HTTP/1.1\r\nHost: x\r\n\r\n")}
+	_, kept := send(t, address, fmt.Sprintf("CONNECT other.test:%d HTTP/1.1\r\n\r\n", portOf(server)))
+	far := must(server.Accept())
+
+	owner.reroute(must(shared.Guarded([]string{"other.test"})))
+	for _, conn := range closed {
+		_, _ = io.ReadAll(conn) // It returns once the proxy has let go.
+	}
+	if status, _, _ := ask(t, address, fmt.Sprintf("GET http://site.test:%d/", portOf(server))); status != http.StatusForbidden {
+		t.Errorf("the closed host gave %d", status)
+	}
+	must(io.WriteString(far, "still here"))
+	far.Close()
+	if got := string(must(io.ReadAll(kept))); got != established+"still here" {
+		t.Errorf("the open host's tunnel gave %q", got)
 	}
 }

@@ -12,8 +12,13 @@ import (
 	"github.com/spindle/spindle/internal/outbound"
 )
 
+const established = "HTTP/1.1 200 Connection established\r\n\r\n"
+
 func (h *handler) connect(w *clientWriter, t outbound.Target) {
-	server, err := h.Route.Dial(h.running, t)
+	ctx, release := h.whileOpen(h.running, t)
+	defer release()
+	route, _ := h.routeTo(t)
+	server, err := route.Dial(ctx, t)
 	if err != nil {
 		h.fail(w, t, err)
 		return
@@ -26,7 +31,7 @@ func (h *handler) connect(w *clientWriter, t outbound.Target) {
 	}
 	defer client.Close()
 	early, _ := buffered.Peek(buffered.Reader.Buffered()) // What is buffered can always be peeked.
-	tunnel(h.running, client, server, early, stallTimeout)
+	tunnel(ctx, client, server, early, stallTimeout)
 }
 
 // tunnel copies both ways until both have ended, one fails, they stall or ctx ends.
@@ -47,7 +52,7 @@ func tunnel(ctx context.Context, client, server net.Conn, early []byte, stall ti
 		}
 	}
 	directions.Go(func() { pass(server, client, early) })
-	pass(client, server, []byte("HTTP/1.1 200 Connection established\r\n\r\n"))
+	pass(client, server, []byte(established))
 	directions.Wait()
 }
 

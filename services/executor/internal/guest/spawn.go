@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -48,7 +50,7 @@ func (g *guest) spawn(request wire.Frame) error {
 	}
 	attr := &syscall.ProcAttr{
 		Dir:   command.Dir,
-		Env:   g.env,
+		Env:   overlaid(g.env, command.Env),
 		Files: streams.inherited,
 		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: command.TTY},
 	}
@@ -67,6 +69,14 @@ func (g *guest) spawn(request wire.Frame) error {
 // mayRun goes by the effective user, which is always the commands'.
 func mayRun(path string) error {
 	return unix.Faccessat(unix.AT_FDCWD, path, unix.X_OK, unix.AT_EACCESS)
+}
+
+// overlaid leaves no name twice, since programs differ in which of two they take.
+func overlaid(env, more []string) []string {
+	if len(more) == 0 {
+		return env
+	}
+	return (&exec.Cmd{Env: slices.Concat(env, more)}).Environ()
 }
 
 func checkDir(dir string) error {

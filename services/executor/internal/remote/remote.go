@@ -7,11 +7,15 @@ package remote
 
 import (
 	"context"
+	"errors"
+	"net"
 	"path"
 	"slices"
 	"strings"
 
+	"github.com/spindle/spindle/internal/outbound"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/executor/internal/egress"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/job"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
@@ -29,6 +33,29 @@ type Client struct {
 	Surround func(...sandbox.Mount) []sandbox.Mount
 }
 
+// An Owner is whom a repository is reached for.
+type Owner struct {
+	Tenant string
+	// Client may have a secret for the repository's host, which is used unless the URL has credentials.
+	Client egress.Client
+}
+
+// admit says what git could not: why the proxy will refuse an address, or have no secret for it.
+func (o Owner) admit(ctx context.Context, f fetch) error {
+	route, _ := o.Client.Tenant.Route()
+	target, err := outbound.TargetOf(f.address.public)
+	if err == nil {
+		err = route.Check(ctx, target)
+	}
+	if err != nil && !errors.As(err, new(*net.DNSError)) {
+		return fault.Invalid.Errorf("cannot %s: %w", f.what, err)
+	}
+	if _, err := o.Client.Secrets(ctx); err != nil {
+		return fault.Unavailable.Errorf("cannot %s: %w", f.what, err)
+	}
+	return nil
+}
+
 // A checkout is one repository of a workspace.
 type checkout struct {
 	address address
@@ -37,7 +64,7 @@ type checkout struct {
 }
 
 // Clone fills an empty workspace, and returns the commit that is checked out.
-func (c *Client) Clone(ctx context.Context, tenant string, source *spindlev1.GitSource, root sandbox.Mount) (string, error) {
+func (c *Client) Clone(ctx context.Context, owner Owner, source *spindlev1.GitSource, root sandbox.Mount) (string, error) {
 	top, err := parseAddress(source.GetUrl())
 	if err != nil {
 		return "", err
@@ -50,7 +77,7 @@ func (c *Client) Clone(ctx context.Context, tenant string, source *spindlev1.Git
 		if len(commits)+len(queue) > maxSubmodules+1 {
 			return "", fault.Invalid.Errorf("cannot clone %s: it has more than %d submodules", top, maxSubmodules)
 		}
-		fields, err := c.checkOut(ctx, tenant, queue[0], source, root)
+		fields, err := c.checkOut(ctx, owner, queue[0], source, root)
 		if err != nil {
 			return "", err
 		}
@@ -78,7 +105,7 @@ func submodules(top address, dir string, fields []string) (found []checkout, err
 }
 
 // checkOut returns the fields that checkoutScript prints.
-func (c *Client) checkOut(ctx context.Context, tenant string, repo checkout, source *spindlev1.GitSource, root sandbox.Mount) ([]string, error) {
+func (c *Client) checkOut(ctx context.Context, owner Owner, repo checkout, source *spindlev1.GitSource, root sandbox.Mount) ([]string, error) {
 	what := "clone " + repo.address.String()
 	env := map[string]string{
 		"URL": repo.address.String(), "DIR": root.Target + "/" + repo.dir, "BRANCH": strings.TrimPrefix(repo.ref, "refs/heads/"),
@@ -92,21 +119,21 @@ func (c *Client) checkOut(ctx context.Context, tenant string, repo checkout, sou
 		query.suspect = fault.KindOf(err) == fault.Invalid
 		return err
 	}
-	err := c.throughMirror(ctx, tenant, query, copyOut)
+	err := c.throughMirror(ctx, owner, query, copyOut)
 	if query.suspect {
-		err = c.throughMirror(ctx, tenant, query, copyOut)
+		err = c.throughMirror(ctx, owner, query, copyOut)
 	}
 	return strings.Split(output, "\x00"), err
 }
 
 // Refresh updates a workspace's remote-tracking branches and tags. The sandbox that has the workspace comes from within.
-func (c *Client) Refresh(ctx context.Context, tenant, url string, sealed []byte, root sandbox.Mount, within job.Starter) error {
-	a, err := c.Sealer.open(tenant, url, sealed)
+func (c *Client) Refresh(ctx context.Context, owner Owner, url string, sealed []byte, root sandbox.Mount, within job.Starter) error {
+	a, err := c.Sealer.open(owner.Tenant, url, sealed)
 	if err != nil {
 		return err
 	}
 	what := "fetch " + a.String()
-	return c.throughMirror(ctx, tenant, fetch{what: what, address: a}, func(mirror sandbox.Mount, _ string) error {
+	return c.throughMirror(ctx, owner, fetch{what: what, address: a}, func(mirror sandbox.Mount, _ string) error {
 		_, err := job.Runner{Data: c.Jobs.Data, Sandboxes: within}.Output(ctx, c.job(what, refreshScript, nil, root, mirror))
 		return err
 	})
@@ -122,13 +149,17 @@ type fetch struct {
 }
 
 // throughMirror always asks the remote, so that only those with access get what the mirror has.
-func (c *Client) throughMirror(ctx context.Context, tenant string, f fetch, read func(mirror sandbox.Mount, commit string) error) error {
-	return c.Cache.use(tenant, f.address, func(m *mirror) error {
+func (c *Client) throughMirror(ctx context.Context, owner Owner, f fetch, read func(mirror sandbox.Mount, commit string) error) error {
+	if err := owner.admit(ctx, f); err != nil {
+		return err
+	}
+	return c.Cache.use(owner.Tenant, f.address, func(m *mirror) error {
 		env, secrets := f.address.variables()
 		env["REF"], env["FOLLOW_HEAD"], env["SUSPECT"] = f.ref, flag(f.followHead), flag(f.suspect)
 		update := c.job(f.what, fetchScript, env, sandbox.Mount{Source: m.dir, Target: mirrorPath, Writable: true})
 		// With one host alone in reach, no redirect can carry the credentials away.
 		update.Secrets, update.Spec.AllowedHosts = secrets, []string{f.address.hostPort()}
+		update.Spec.Client, update.Spec.Client.Mirrors = owner.Client, false
 		var commit string
 		err := m.holding(ctx, maxReaders, func() (err error) {
 			commit, err = c.Jobs.Output(ctx, update)

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+
+	"github.com/spindle/spindle/services/executor/internal/egress"
 )
 
 const (
@@ -12,23 +14,25 @@ const (
 	DefaultPath = "/usr/local/go/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:" + Home + "/.local/bin:" + Home + "/go/bin"
 
 	hostname = "sandbox"
-	// proxyPort lies above the ports that the kernel hands out and that servers tend to pick.
-	proxyPort = 61080
 )
 
-// systemEnv returns the variables that go with a sandbox's programs.
+// systemEnv returns the variables that go with a sandbox's programs. The network's win over an image's, which knows no mirror or authority of ours.
 func (h *Host) systemEnv(spec Spec) map[string]string {
+	system := h.config.Env
 	if spec.Root != nil {
-		return spec.Root.variables(h.config.Env)
+		system = spec.Root.variables(h.config.Env)
 	}
-	return h.config.Env
+	env := map[string]string{}
+	maps.Copy(env, system)
+	maps.Copy(env, h.config.Exit.Env)
+	return env
 }
 
 // environ builds the commands' environment. Later layers win, except over the
 // variables that keep output plain, which models rely on.
 func environ(user User, layers ...map[string]string) []string {
 	const local = "localhost,127.0.0.1,::1," + hostname
-	proxy := "http://127.0.0.1:" + strconv.Itoa(proxyPort)
+	proxy := "http://127.0.0.1:" + strconv.Itoa(egress.Port)
 	env := map[string]string{
 		"PATH": DefaultPath, "HOME": Home, "USER": user.name(), "LOGNAME": user.name(), "SHELL": "/bin/bash",
 

@@ -2,17 +2,16 @@
 package sandbox
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/spindle/spindle/services/executor/internal/cgroup"
+	"github.com/spindle/spindle/services/executor/internal/egress"
 	_ "github.com/spindle/spindle/services/executor/internal/guest" // This binary is every sandbox's init.
 	"github.com/spindle/spindle/services/executor/internal/limits"
 )
@@ -29,9 +28,8 @@ type Config struct {
 	Env map[string]string
 	// Limits are those of a sandbox whose Spec has none.
 	Limits limits.Limits
-	// Proxy serves a sandbox's way out until ctx ends, and closes the listener.
-	// It tells blocked of each host that allowedHosts lacks.
-	Proxy  func(ctx context.Context, listener net.Listener, allowedHosts []string, blocked func(host string)) error
+	// Exit is every sandbox's way out.
+	Exit   *egress.Exit
 	Logger *slog.Logger
 }
 

@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 
+	"github.com/spindle/spindle/services/executor/internal/egress"
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
@@ -46,5 +47,5 @@ func (l *relayListener) Close() error {
 }
 
 func (*relayListener) Addr() net.Addr {
-	return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: proxyPort}
+	return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: egress.Port}
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/spindle/spindle/services/executor/internal/egress"
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
@@ -33,7 +34,7 @@ const (
 var Scratch = []string{Home, "/tmp", "/var/tmp", "/dev/shm"}
 
 // fixtures are the folders in which nothing of the host's can be mounted.
-var fixtures = []string{"/proc", "/dev", Inputs, Skills, stateDir}
+var fixtures = []string{"/proc", "/dev", Inputs, Skills, stateDir, egress.Dir}
 
 // Builtin reports whether every sandbox shows a clean path, if it exists, with no mount of its own.
 func Builtin(path string) bool {

@@ -27,6 +27,7 @@ type Child struct {
 // Spawn starts a command. It takes no context, because a caller that gave up
 // would leave a command that nobody can end.
 func (s *Sandbox) Spawn(command wire.Command) (*Child, error) {
+	command.Env = s.proxy.Variables(s.alive)
 	command.Restraints = s.share.Admit()
 	child, err := s.spawn(command)
 	if err != nil && s.share.MakeRoom() && fault.KindOf(err) == fault.Invalid {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/spindle/spindle/services/executor/internal/cgroup"
+	"github.com/spindle/spindle/services/executor/internal/egress"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/limits"
 	"github.com/spindle/spindle/services/executor/internal/wire"
@@ -30,6 +31,7 @@ type Sandbox struct {
 	gone chan struct{}
 	// workers are the goroutines that end with the sandbox.
 	workers sync.WaitGroup
+	proxy   *egress.Proxy
 	blocked blockedHosts
 	guards  []Mount
 	share   *limits.Share
@@ -76,6 +78,10 @@ func (h *Host) Start(spec Spec) (*Sandbox, error) {
 
 func (h *Host) start(s *Sandbox, spec Spec) error {
 	spec.Limits = spec.Limits.Or(h.config.Limits)
+	var err error
+	if s.proxy, err = h.config.Exit.Proxy(spec.Client, spec.AllowedHosts, spec.DeniedHosts...); err != nil {
+		return err
+	}
 	tree, err := h.tree(spec)
 	if err != nil {
 		return err
@@ -92,14 +98,14 @@ func (h *Host) start(s *Sandbox, spec Spec) error {
 	defer watchdog.Stop()
 	listener, err := h.runtime.setUp(s, init, tree, wire.Settings{
 		UID: spec.inside().UID, GID: spec.inside().GID, IgnoreChown: spec.Root != nil && spec.inside().UID == 0,
-		Env:       environ(spec.User, spec.Defaults, choose(spec.Variables, h.systemEnv(spec), spec.Env)),
-		ProxyPort: proxyPort,
+		Env:       environ(spec.User, spec.Defaults, h.config.Exit.Env, choose(spec.Variables, h.systemEnv(spec), spec.Env)),
+		ProxyPort: egress.Port,
 		Mounts:    tree.mounts.checkedFiles(),
 	})
 	if err != nil {
 		return err
 	}
-	h.serveProxy(s, listener, spec.AllowedHosts)
+	h.serveProxy(s, listener)
 	return nil
 }
 
@@ -139,9 +145,9 @@ func (h *Host) connect(s *Sandbox, t tree) (init *os.Process, err error) {
 	return wrapper.init, nil
 }
 
-func (h *Host) serveProxy(s *Sandbox, listener net.Listener, allowedHosts []string) {
+func (h *Host) serveProxy(s *Sandbox, listener net.Listener) {
 	s.workers.Go(func() {
-		if err := h.config.Proxy(s.alive, listener, allowedHosts, s.blocked.report); err != nil && s.alive.Err() == nil {
+		if err := s.proxy.Serve(s.alive, listener, s.blocked.report); err != nil && s.alive.Err() == nil {
 			h.config.Logger.Warn("a sandbox's proxy failed", "error", err)
 		}
 	})

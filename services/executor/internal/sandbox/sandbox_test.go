@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 	"os"
 	"strings"
 	"testing"
@@ -12,6 +11,8 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/spindle/spindle/internal/outbound"
+	"github.com/spindle/spindle/services/executor/internal/egress"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/limits"
 )
@@ -19,11 +20,13 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func newTestHost(t *testing.T) *Host {
+	exit, err := egress.NewExit(egress.Config{Guarded: outbound.Direct(), Dir: t.TempDir(), Logger: slog.Default()})
+	if err != nil {
+		t.Fatal(err)
+	}
 	host, err := NewHost(Config{
 		Dir: t.TempDir(), Limits: limits.Limits{MemoryBytes: 1 << 30, CPUMillis: 1000, Processes: 64, DiskBytes: 1 << 30}, Logger: slog.Default(),
-		Proxy: func(_ context.Context, listener net.Listener, _ []string, _ func(string)) error {
-			return listener.Close()
-		},
+		Exit: exit,
 	})
 	if err != nil {
 		t.Fatal(err)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/executor/internal/egress"
 	"github.com/spindle/spindle/services/executor/internal/limits"
 )
 
@@ -51,8 +52,10 @@ type Spec struct {
 	// Env overrides the operator's variables, and Defaults gives way to them.
 	Env, Defaults map[string]string
 	// Variables chooses among the operator's, the image's and Env.
-	Variables    *spindlev1.ShellEnvironmentPolicy
-	AllowedHosts []string
+	Variables                 *spindlev1.ShellEnvironmentPolicy
+	AllowedHosts, DeniedHosts []string
+	// Client has the secrets, the private hosts and the mirrors that its proxy uses.
+	Client egress.Client
 	// Limits hold for all the sandboxes of a Dir together. Where they are zero, the Host's do.
 	Limits limits.Limits
 	// Stored are the executor's folders that count as their disk space, besides Dir and the Mounts that are writable.

@@ -57,6 +57,9 @@ func (h *Host) tree(spec Spec) (tree, error) {
 			mounts = append(mounts, Mount{Source: source, Target: target})
 		}
 	}
+	for target, source := range h.config.Exit.Mounts {
+		mounts = append(mounts, Mount{Source: source, Target: target})
+	}
 	mounts = append(mounts, spec.Mounts...)
 	for _, denied := range spec.Denied {
 		cover := Mount{Source: os.DevNull, Target: denied.Target} // A device, which git and grep pass over, and which opens on no such mount.

@@ -16,6 +16,7 @@ import (
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/cache"
+	"github.com/spindle/spindle/services/executor/internal/egress"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/image"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
@@ -54,6 +55,8 @@ type Site struct {
 	Tenant      string
 	Allowance   *spindlev1.Allowance
 	Environment *spindlev1.Environment
+	// Mirrors opens the operator's to a script.
+	Mirrors bool
 	// Files is a managed workspace's folder.
 	Files string
 }
@@ -166,6 +169,8 @@ func (s *system) describe() *spindlev1.System {
 
 // equip gives a sandbox the system. For an image, files is an overlay of its layers.
 func (s *system) equip(spec *sandbox.Spec, files sandbox.RootFiles, writable bool) {
+	// As for a pull, a script has only the secrets that all the tenant's threads have.
+	spec.Client = egress.Client{Tenant: s.Vault.Tenant(s.Tenant), Mirrors: s.Mirrors}
 	if s.image != nil {
 		spec.Root = &sandbox.Root{Files: files, Account: s.account, Env: s.variables, Writable: writable}
 		return

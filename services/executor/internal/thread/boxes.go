@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -64,6 +65,7 @@ func boxKey(scope *executorv1.Scope) string {
 	variables, _ := proto.MarshalOptions{Deterministic: true}.Marshal(scope.GetVariables()) // It was decoded just now.
 	onHost := workspace.MayUseHost(scope.GetAllowance())
 	return fmt.Sprintf("%q %d %d %t %q %q", scope.GetWorkspace().GetId(), scope.GetWorkspace().GetGeneration(), mode, onHost, variables, [][]string{
+		{scope.GetEgress().GetAgent(), strconv.FormatBool(scope.GetEgress().GetOffline())},
 		set(permissions.GetAllowedHosts()), set(permissions.GetWritablePaths()), set(permissions.GetReadablePaths()),
 		set(permissions.GetDeniedHosts()), set(permissions.GetDeniedPaths()), set(permissions.GetReadOnlyPaths()),
 	})
@@ -134,6 +136,7 @@ func (v *visit) startBox(ctx context.Context) (*box, error) {
 	if err := v.equip(ctx, &spec, view.WritesImage()); err != nil {
 		return nil, err
 	}
+	spec.Client = v.client
 	b.Sandbox, err = v.site.Start(spec)
 	return b, err
 }

@@ -92,7 +92,7 @@ func upTo(id string, generation int64) func(*executorv1.Workspace) bool {
 
 // Attach raises a thread's epoch, takes a slot for its turn, and readies its workspace.
 func (r *Registry) Attach(ctx context.Context, request *executorv1.AttachRequest) (*executorv1.AttachResponse, error) {
-	scope := &executorv1.Scope{Workspace: request.GetWorkspace(), TurnId: request.GetTurnId(), Allowance: request.GetAllowance()}
+	scope := &executorv1.Scope{Workspace: request.GetWorkspace(), TurnId: request.GetTurnId(), Allowance: request.GetAllowance(), Egress: request.GetEgress()}
 	response := &executorv1.AttachResponse{Incarnation: r.incarnation}
 	t, err := r.asOwner(request.GetOwner(), func(t *thread) error {
 		if ctx.Err() != nil { // The end of its turn may have overtaken it.

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/spindle/spindle/internal/vault"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor/internal/datadir"
 	"github.com/spindle/spindle/services/executor/internal/gitstatus"
@@ -28,6 +29,7 @@ type Config struct {
 	Data       *datadir.Dir
 	Workspaces *workspace.Store
 	Replicas   *replica.Keeper
+	Vault      *vault.Cache
 	Systems    *system.Builder
 	Slots      *Slots
 	Skills     *shelf.Shelf

@@ -14,6 +14,7 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/gitstatus"
 	"github.com/spindle/spindle/services/executor/internal/process"
+	"github.com/spindle/spindle/services/executor/internal/remote"
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
@@ -55,7 +56,7 @@ func (r *Registry) FetchRepository(ctx context.Context, scope *executorv1.Scope)
 			return "", err
 		}
 		defer done()
-		err = r.config.Workspaces.Refresh(ctx, v.key.tenant, scope.GetWorkspace(), v.site.Files(), v.site)
+		err = r.config.Workspaces.Refresh(ctx, remote.Owner{Tenant: v.key.tenant, Client: v.client}, scope.GetWorkspace(), v.site.Files(), v.site)
 		if err == nil || ctx.Err() != nil || fault.KindOf(err) == fault.Departed {
 			return "", err
 		}

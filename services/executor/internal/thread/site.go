@@ -4,14 +4,16 @@ import (
 	"context"
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	"github.com/spindle/spindle/services/executor/internal/egress"
 	"github.com/spindle/spindle/services/executor/internal/replica"
 )
 
 // A visit is one request's use of a workspace. Its site must be released.
 type visit struct {
 	*thread
-	scope *executorv1.Scope
-	site  replica.Site
+	scope  *executorv1.Scope
+	site   replica.Site
+	client egress.Client
 }
 
 // visit may have to restore the workspace. One that cannot be had here holds no slot.
@@ -24,7 +26,7 @@ func (t *thread) visit(ctx context.Context, scope *executorv1.Scope) (*visit, er
 		t.hold.drop(upTo(workspace.GetId(), workspace.GetGeneration()))
 		return nil, err
 	}
-	return &visit{t, scope, site}, nil
+	return &visit{t, scope, site, egress.ClientOf(t.registry.config.Vault.Tenant(t.key.tenant), scope)}, nil
 }
 
 // serve is the frame of every request that needs the scope's workspace, and is no call.

@@ -11,7 +11,7 @@ import (
 func (v *visit) stay() system.Stay {
 	workspace := v.scope.GetWorkspace()
 	return system.Stay{
-		Site: system.Site{Tenant: v.key.tenant, Allowance: v.scope.GetAllowance(), Environment: workspace.GetEnvironment(), Files: v.site.Files()},
+		Site: system.Site{Tenant: v.key.tenant, Allowance: v.scope.GetAllowance(), Mirrors: v.client.Mirrors, Environment: workspace.GetEnvironment(), Files: v.site.Files()},
 		Dir:  homeDir(v.dir, workspace.GetId()), Generation: workspace.GetGeneration(),
 		RestoreBare: func(ctx context.Context, dir string) error {
 			return v.registry.config.Replicas.RestoreBare(ctx, v.key.tenant, workspace, dir)

@@ -70,7 +70,7 @@ type None struct{}
 // Settings are what the init needs before it runs anything.
 type Settings struct {
 	UID, GID int
-	// Env is the whole environment of every command.
+	// Env is the environment of every command.
 	Env       []string
 	ProxyPort int
 	// Mounts are the files that must be found at these paths. Any other means
@@ -91,7 +91,8 @@ type Command struct {
 	Shell string
 	Login bool
 	TTY   bool
-	// Restraints are the sandbox's to set.
+	// Env and Restraints are the sandbox's to set. Env has variables, as NAME=VALUE, that win over those of Settings.
+	Env        []string `json:",omitempty"`
 	Restraints Restraints
 }
 

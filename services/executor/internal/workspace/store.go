@@ -44,7 +44,7 @@ func (s *Store) Bind(ctx context.Context, spec *spindlev1.EnvironmentSpec) (*exe
 }
 
 // Fill puts a new managed workspace's files in an empty folder, and returns the commit that is checked out, if any.
-func (s *Store) Fill(ctx context.Context, tenant, files string, spec *spindlev1.EnvironmentSpec, archive io.Reader) (string, error) {
+func (s *Store) Fill(ctx context.Context, owner remote.Owner, files string, spec *spindlev1.EnvironmentSpec, archive io.Reader) (string, error) {
 	switch {
 	case spec.GetUpload() != nil:
 		if err := unpack(archive, files, sandbox.Unprivileged()); err != nil {
@@ -52,15 +52,15 @@ func (s *Store) Fill(ctx context.Context, tenant, files string, spec *spindlev1.
 		}
 		return s.Head(ctx, files)
 	case spec.GetGit() != nil:
-		return s.Remotes.Clone(ctx, tenant, spec.GetGit(), writable(files))
+		return s.Remotes.Clone(ctx, owner, spec.GetGit(), writable(files))
 	}
 	return "", nil
 }
 
 // Refresh updates a git workspace's remote-tracking branches and tags.
-func (s *Store) Refresh(ctx context.Context, tenant string, workspace *executorv1.Workspace, files string, within job.Starter) error {
+func (s *Store) Refresh(ctx context.Context, owner remote.Owner, workspace *executorv1.Workspace, files string, within job.Starter) error {
 	url := workspace.GetEnvironment().GetSpec().GetGit().GetUrl()
-	return s.Remotes.Refresh(ctx, tenant, url, workspace.GetSealedRemote(), writable(files), within)
+	return s.Remotes.Refresh(ctx, owner, url, workspace.GetSealedRemote(), writable(files), within)
 }
 
 // Mark records a managed workspace's files as those that a turn found, for the sandboxes that share dir.

@@ -36,7 +36,7 @@ type View struct {
 // and if that is empty the view is good only as a check of what needs no files.
 func (s *Store) View(files string, workspace *executorv1.Workspace, permissions *spindlev1.Permissions) (*View, error) {
 	source := workspace.GetEnvironment().GetSpec()
-	v := &View{permissions: permissions, spec: sandbox.Spec{User: sandbox.Unprivileged(), Env: source.GetEnv(), AllowedHosts: permissions.GetAllowedHosts()}}
+	v := &View{permissions: permissions, spec: sandbox.Spec{User: sandbox.Unprivileged(), Env: source.GetEnv(), AllowedHosts: permissions.GetAllowedHosts(), DeniedHosts: permissions.GetDeniedHosts()}}
 	v.spec.Defaults = map[string]string{}
 	v.inImage, v.home = source.GetImage() != nil, cmp.Or(workspace.GetEnvironment().GetSystem().GetHome(), sandbox.Home)
 	var err error
@@ -96,6 +96,9 @@ func (v *View) bindRoot(policy *Policy, root string) (err error) {
 func (v *View) setMode(mode spindlev1.SandboxMode) error {
 	if _, err := outbound.ParseHosts(v.spec.AllowedHosts); err != nil {
 		return fault.Invalid.Errorf("allowed_hosts: %w", err)
+	}
+	if _, err := outbound.ParseHosts(v.spec.DeniedHosts); err != nil {
+		return fault.Invalid.Errorf("denied_hosts: %w", err)
 	}
 	switch mode {
 	case spindlev1.SandboxMode_SANDBOX_MODE_READ_ONLY:

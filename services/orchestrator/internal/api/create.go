@@ -71,7 +71,7 @@ func (s *threadService) create(ctx context.Context, request *spindlev1.CreateThr
 		if err := s.giveSecrets(ctx, draft.Key, request.GetSecrets()); err != nil {
 			return err
 		}
-		if draft.Environments, err = s.provide(ctx, draft.Reservation, choices); err != nil {
+		if draft.Environments, err = s.provide(ctx, draft.Reservation, agent.GetName(), choices); err != nil {
 			return err
 		}
 		preview := s.Sessions.Preview(draft)
@@ -154,11 +154,11 @@ func checkCreation(ctx context.Context, request *spindlev1.CreateThreadRequest, 
 	return choices, checkInput(request.GetInput())
 }
 
-func (s *threadService) provide(ctx context.Context, reservation custody.Leftovers, choices []*spindlev1.EnvironmentChoice) (_ []custody.Environment, err error) {
+func (s *threadService) provide(ctx context.Context, reservation custody.Leftovers, agent string, choices []*spindlev1.EnvironmentChoice) (_ []custody.Environment, err error) {
 	environments := make([]custody.Environment, len(choices))
 	for i, choice := range choices {
 		if spec := choice.GetCreate(); spec != nil {
-			environments[i], err = s.makeEnvironment(ctx, reservation, i, spec)
+			environments[i], err = s.makeEnvironment(ctx, reservation, i, agent, spec)
 			err = fault.Within("create", err)
 		} else {
 			environments[i], err = s.selectEnvironment(ctx, choice.GetId())

@@ -47,7 +47,7 @@ func (s *environmentService) CreateEnvironment(ctx context.Context, request *spi
 		if err != nil {
 			return nil, err
 		}
-		environment, err := s.makeEnvironment(ctx, reservation, 0, spec)
+		environment, err := s.makeEnvironment(ctx, reservation, 0, "", spec)
 		if err == nil {
 			environment.Proto.Id = cmp.Or(request.GetId(), environment.Proto.GetId())
 			err = s.Store.CreateEnvironment(ctx, environment, reservation, receipt.Answered(environment.Proto))

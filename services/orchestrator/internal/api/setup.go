@@ -11,10 +11,10 @@ import (
 )
 
 // makeEnvironment makes a reservation's nth, with its set-up script held to the same policies as commands.
-func (c *Config) makeEnvironment(ctx context.Context, reservation custody.Leftovers, nth int, spec *spindlev1.EnvironmentSpec) (custody.Environment, error) {
+func (c *Config) makeEnvironment(ctx context.Context, reservation custody.Leftovers, nth int, agent string, spec *spindlev1.EnvironmentSpec) (custody.Environment, error) {
 	setup := spec.GetSetup()
 	if setup == nil {
-		return c.Workspaces.Make(ctx, reservation, nth, spec)
+		return c.Workspaces.Make(ctx, reservation, nth, agent, spec)
 	}
 	wanted := &spindlev1.Permissions{
 		AllowedHosts: setup.GetAllowedHosts(), DeniedHosts: setup.GetDeniedHosts(), DeniedPaths: setup.GetDeniedPaths(), ReadOnlyPaths: setup.GetReadOnlyPaths(),
@@ -29,5 +29,5 @@ func (c *Config) makeEnvironment(ctx context.Context, reservation custody.Leftov
 	confined := sandbox.WithoutArchive(spec)
 	confined.Source = spec.GetSource()
 	confined.Setup.DeniedHosts, confined.Setup.DeniedPaths, confined.Setup.ReadOnlyPaths = granted.GetDeniedHosts(), granted.GetDeniedPaths(), granted.GetReadOnlyPaths()
-	return c.Workspaces.Make(ctx, reservation, nth, confined)
+	return c.Workspaces.Make(ctx, reservation, nth, agent, confined)
 }

@@ -21,10 +21,12 @@ import (
 const uploadChunkBytes = 1 << 20
 
 // CreateWorkspace makes a workspace on the least loaded executor, or finds one that has a bound folder.
-func (c *Client) CreateWorkspace(ctx context.Context, tenant, id uuid.UUID, spec *spindlev1.EnvironmentSpec) (
+// The thread and its agent, either of which may be empty, say which secrets that can use.
+func (c *Client) CreateWorkspace(ctx context.Context, tenant, id uuid.UUID, threadID, agent string, spec *spindlev1.EnvironmentSpec) (
 	created *executorv1.CreateWorkspaceResponse, on uuid.UUID, _ error,
 ) {
 	first := &executorv1.CreateWorkspaceRequest{TenantId: tenant.String(), WorkspaceId: id.String(), Spec: WithoutArchive(spec), Allowance: c.Allowance(tenant)}
+	first.Egress = c.egress(tenant, threadID, agent)
 	anotherHostMay := func(err error) bool {
 		return status.Code(err) == codes.PermissionDenied || spec.GetBound() != nil && status.Code(err) == codes.InvalidArgument
 	}

@@ -41,10 +41,14 @@ func (k Keeper) Reserve(ctx context.Context, tenant, threadID uuid.UUID, n int) 
 	return reservation, k.Store.Reserve(ctx, reservation)
 }
 
-// Make makes a reservation's nth workspace, and returns the environment to store for it.
-func (k Keeper) Make(ctx context.Context, reservation custody.Leftovers, nth int, spec *spindlev1.EnvironmentSpec) (custody.Environment, error) {
+// Make makes a reservation's nth workspace, and returns the environment to store for it. The agent is its thread's, if any.
+func (k Keeper) Make(ctx context.Context, reservation custody.Leftovers, nth int, agent string, spec *spindlev1.EnvironmentSpec) (custody.Environment, error) {
 	workspace := proto.CloneOf(reservation.Workspaces[nth])
-	created, executor, err := k.Executor.CreateWorkspace(ctx, reservation.Tenant, custody.WorkspaceID(workspace), spec)
+	var threadID string
+	if reservation.Thread != uuid.Nil {
+		threadID = reservation.Thread.String()
+	}
+	created, executor, err := k.Executor.CreateWorkspace(ctx, reservation.Tenant, custody.WorkspaceID(workspace), threadID, agent, spec)
 	if err != nil {
 		return custody.Environment{}, err
 	}

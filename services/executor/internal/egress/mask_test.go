@@ -1,0 +1,76 @@
+package egress
+
+import (
+	"bytes"
+	"encoding/base64"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func throughScrubber(t *rapid.T, m *masker, data []byte) []byte {
+	out := httptest.NewRecorder()
+	s := &scrubber{ResponseWriter: out, masker: m}
+	for len(data) > 0 {
+		n := rapid.IntRange(1, len(data)).Draw(t, "piece")
+		must(s.Write(data[:n]))
+		data = data[n:]
+	}
+	s.finish()
+	return out.Body.Bytes()
+}
+
+func TestEverySpellingIsMaskedWhereverAStreamIsCut(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		values := rapid.SliceOfN(rapid.StringMatching(`[a-zA-Z0-9/+"<é -]{8,200}`), 1, 3).Draw(t, "values")
+		var data []byte
+		var places [][2]int
+		for range rapid.IntRange(0, 4).Draw(t, "echoes") {
+			data = append(data, rapid.StringMatching(`[~|\n]{1,90}`).Draw(t, "filler")...)
+			echo := rapid.SampledFrom(spellings(rapid.SampledFrom(values).Draw(t, "value"))).Draw(t, "spelling")
+			places, data = append(places, [2]int{len(data), len(data) + len(echo)}), append(data, echo...)
+		}
+		got := throughScrubber(t, newMasker(values...), data)
+		for _, place := range places {
+			if !bytes.Contains(got[place[0]:place[1]], []byte("********")) {
+				t.Fatalf("%q came through as %q", data[place[0]:place[1]], got[place[0]:place[1]])
+			}
+			copy(data[place[0]:], got[place[0]:place[1]])
+		}
+		for _, value := range values {
+			for _, spelling := range spellings(value) {
+				if bytes.Contains(got, []byte(spelling)) {
+					t.Fatalf("%q is in %q", spelling, got)
+				}
+			}
+		}
+		if !bytes.Equal(got, data) {
+			t.Fatalf("what is no echo was changed: %q", got)
+		}
+	})
+}
+
+func TestBase64IsMaskedWhateverSurroundsTheValue(t *testing.T) {
+	t.Parallel()
+	m := newMasker(value)
+	rapid.Check(t, func(t *rapid.T) {
+		around := rapid.StringN(0, 7, -1)
+		encoded := base64.StdEncoding.EncodeToString([]byte(around.Draw(t, "before") + value + around.Draw(t, "after")))
+		if got := m.maskString(encoded); strings.Count(got, "*") < len(value)*8/6-1 {
+			t.Fatalf("got %s", got)
+		}
+	})
+}
+
+func TestWhatIsHeldBackDoesNotDependOnTheValue(t *testing.T) {
+	t.Parallel()
+	m := newMasker(value)
+	for _, start := range []string{"\n", strings.Repeat("x", 500)} {
+		if right, wrong := m.settled([]byte(start+value[:20])), m.settled([]byte(start+strings.Repeat("y", 20))); right != wrong {
+			t.Errorf("a right guess settles %d bytes, and a wrong one %d", right, wrong)
+		}
+	}
+}

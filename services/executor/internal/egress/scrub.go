@@ -1,0 +1,111 @@
+package egress
+
+import (
+	"bytes"
+	"cmp"
+	"compress/zlib"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/spindle/spindle/internal/secret"
+)
+
+// A scrubber keeps values out of all that a response gives its client: each header, the body, and the trailer.
+type scrubber struct {
+	http.ResponseWriter
+	masker *masker
+	// held is the end of the body so far, in which a value may have begun.
+	held []byte
+}
+
+func newScrubber(w http.ResponseWriter, secrets secret.Set) *scrubber {
+	var values []string
+	for _, s := range secrets {
+		value, _ := s.Value() // One that is unreadable has not been sent.
+		values = append(values, value)
+	}
+	return &scrubber{ResponseWriter: w, masker: newMasker(values...)}
+}
+
+func (s *scrubber) Unwrap() http.ResponseWriter { return s.ResponseWriter }
+
+func (s *scrubber) WriteHeader(status int) {
+	s.scrubHeader()
+	s.ResponseWriter.WriteHeader(status)
+}
+
+func (s *scrubber) scrubHeader() {
+	for name, values := range s.Header() {
+		for i, value := range values {
+			values[i] = s.masker.maskString(value)
+		}
+		if s.inName(name) || name == "Trailer" && s.inName(strings.Join(values, ",")) {
+			delete(s.Header(), name)
+		}
+	}
+}
+
+// inName ignores case, which a header's name does not keep.
+func (s *scrubber) inName(name string) bool {
+	for _, spelling := range s.masker.spellings {
+		if len(spelling) <= len(name) && bytes.Contains(bytes.ToLower([]byte(name)), bytes.ToLower(spelling)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *scrubber) Write(p []byte) (int, error) {
+	data := append(s.held, p...) //nolint:gocritic // Its end goes back there.
+	s.masker.mask(data)
+	n := s.masker.settled(data)
+	_, err := s.ResponseWriter.Write(data[:n])
+	s.held = append(data[:0], data[n:]...)
+	return len(p), err
+}
+
+// finish follows a body that is whole. What is held of one that broke off is never sent.
+func (s *scrubber) finish() {
+	s.scrubHeader()
+	if len(s.held) > 0 {
+		_, _ = s.ResponseWriter.Write(s.held) // Nothing follows that could depend on it.
+	}
+}
+
+// acceptReadable asks only for what decode can read. A part of a compressed body is not.
+func acceptReadable(request http.Header) {
+	encoding := "identity"
+	if strings.Contains(request.Get("Accept-Encoding"), "gzip") && request.Get("Range") == "" {
+		encoding = "gzip"
+	}
+	request.Set("Accept-Encoding", encoding)
+}
+
+// decode gives a response its plain body, whatever was asked for.
+func decode(response *http.Response) (err error) {
+	var plain io.Reader
+	switch encoding := strings.ToLower(strings.Join(response.Header.Values("Content-Encoding"), ",")); {
+	case response.Body == http.NoBody || cmp.Or(encoding, "identity") == "identity":
+		return nil
+	case encoding == "gzip" || encoding == "x-gzip":
+		plain, err = gzip.NewReader(response.Body)
+	case encoding == "deflate":
+		plain, err = zlib.NewReader(response.Body)
+	default:
+		err = errors.New("its answer is in an encoding that was not asked for, and cannot be checked for secrets")
+	}
+	if err != nil {
+		return err
+	}
+	response.Header.Del("Content-Encoding")
+	response.Header.Del("Content-Length")
+	response.ContentLength, response.Body = -1, struct {
+		io.Reader
+		io.Closer
+	}{plain, response.Body}
+	return nil
+}

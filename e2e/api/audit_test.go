@@ -125,8 +125,10 @@ func TestNoChangeTakesEffectWithoutItsEntry(t *testing.T) {
 	// The entry is in the table when the answer is acknowledged, in the very transaction of its event, with no metadata service.
 	c.metadata.crash()
 	check(t, thread.answer(question, &spindlev1.Answer{Decision: accept}))
-	equal(t, "approvals committed with an event", c.sql(`SELECT count(*) FROM orchestrator.audit a
-		WHERE 'method=answerquestion' = ANY (terms) AND a.xmin::text IN (SELECT e.xmin::text FROM orchestrator.events e)`), 1)
+	for _, method := range []string{"createthread", "submitinput", "answerquestion"} {
+		equal(t, method+"'s entries that were committed with events", c.sql(`SELECT count(*) FROM orchestrator.audit a
+			WHERE $1 = ANY (terms) AND a.xmin::text IN (SELECT e.xmin::text FROM orchestrator.events e)`, "method="+method), 1)
+	}
 	thread.await(turn, completed)
 	equal(t, "the approvals", owner.story(&auditFilter{Kind: approvals}), []string{"test AnswerQuestion Internal", "test AnswerQuestion OK"})
 	equal(t, "the reads that had to wait", owner.story(&auditFilter{Method: "ListAgents"}), []string{"test ListAgents OK"})

@@ -98,6 +98,11 @@ func TestClaimsGiveTenantsAndRoles(t *testing.T) {
 	wantCode(t, c.putIssuer("company", login.URL, &rule{Tenant: south.name, Role: viewer}), codes.InvalidArgument, "claims")
 	wantCode(t, c.putIssuer("typo", login.URL+"/"), codes.InvalidArgument, "spec.url", "discovery")
 	wantCode(t, second(c.issuers().PutIssuer(t.Context(), &spindlev1.PutIssuerRequest{Name: "any", Spec: &spindlev1.IssuerSpec{Url: login.URL}})), codes.InvalidArgument, "audiences")
+	nine := &rule{Claims: map[string]string{}, Tenant: south.name, Role: viewer}
+	for i := range 9 {
+		nine.Claims[fmt.Sprint(i)] = "x"
+	}
+	wantCode(t, c.putIssuer("company", login.URL, nine), codes.InvalidArgument, "claims", "8")
 	large := make([]*rule, 1000)
 	for i := range large {
 		large[i] = inGroup(strings.Repeat("x", 300), south.name, viewer)

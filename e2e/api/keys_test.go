@@ -86,6 +86,7 @@ func TestNobodyRisesAboveTheirRole(t *testing.T) {
 	wantCode(t, create(home, other.name, viewer, ""), codes.NotFound)
 	wantCode(t, create(c.caller, other.name, operator, ""), codes.InvalidArgument, "only in the tenant default")
 	wantCode(t, create(c.caller, "", operator+1, ""), codes.InvalidArgument, "role")
+	wantCode(t, second(c.keys().UpdateKey(t.Context(), &spindlev1.UpdateKeyRequest{KeyId: root, Expiry: lasting(3651 * 24 * time.Hour)})), codes.InvalidArgument, "lifetime")
 	wantCode(t, home.revoke(root), codes.PermissionDenied, "above your own")
 	wantCode(t, second(home.keys().UpdateKey(t.Context(), &spindlev1.UpdateKeyRequest{KeyId: root, Expiry: lasting(time.Nanosecond)})), codes.PermissionDenied)
 	wantCode(t, second(home.auditLog().ListAuditEntries(t.Context(), &spindlev1.ListAuditEntriesRequest{Everyone: true})), codes.PermissionDenied)

@@ -188,6 +188,9 @@ func TestADeletedTenantLeavesNothingBehind(t *testing.T) {
 	}})
 	remote.saved(remote.ask("echo " + classified + " | tee file ~/file /tmp/file"))
 	away.crash()
+	for _, kind := range []string{"repositories", "images", "of-a-later-release"} {
+		writeFile(t, c.executorDir, filepath.Join(kind, doomed.id, "entry", "file"), classified)
+	}
 	dir := c.folder()
 	running := doomed.threadIn(dir)
 	ended := running.watch(running.send("touch begun; sh -c 'sleep 1000; : " + marker + "'"))

@@ -32,7 +32,7 @@ const (
 	// The answer to a question, whatever it decided.
 	AuditKind_AUDIT_KIND_APPROVAL AuditKind = 2
 	AuditKind_AUDIT_KIND_READ     AuditKind = 3
-	// A request without a valid key, or without the role or the allowance that it needed.
+	// A request without a valid key, or without the role, the allowance or the quota that it needed.
 	AuditKind_AUDIT_KIND_REFUSAL AuditKind = 4
 )
 

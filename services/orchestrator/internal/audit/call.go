@@ -103,11 +103,12 @@ func (c *Call) End(outcome codes.Code, response proto.Message) {
 		c.subject.addResponse(response)
 	}
 	record := c.record(outcome.String())
-	if outcome == codes.Unauthenticated || outcome == codes.PermissionDenied {
+	if outcome == codes.Unauthenticated || outcome == codes.PermissionDenied || outcome == codes.ResourceExhausted {
 		record.Entry.Kind, record.Shelf.Number = spindlev1.AuditKind_AUDIT_KIND_REFUSAL, refusalShelf
 	}
+	// A change has an entry of its own, unless it is known to have been turned away.
 	add := c.log.count
-	if c.announced || record.Shelf.Number > readShelf {
+	if c.announced || record.Shelf.Number > readShelf && outcome != codes.InvalidArgument {
 		add = c.log.add
 	}
 	if c.concerned != uuid.Nil {

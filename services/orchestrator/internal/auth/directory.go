@@ -145,14 +145,14 @@ func (d *Directory) Run(ctx context.Context) {
 	var following sync.WaitGroup
 	defer following.Wait()
 	following.Go(func() { d.followIssuers(ctx, cmp.Or(d.config.IssuerInterval, time.Minute)) })
-	for ctx.Err() == nil {
+	for lastWanted := (time.Time{}); ctx.Err() == nil; {
 		this := d.next.Swap(&round{done: make(chan struct{})})
 		this.err = d.sync(ctx)
 		close(this.done)
-		rested := time.After(syncGap)
 		select {
 		case <-d.wanted:
-			<-rested
+			time.Sleep(time.Until(lastWanted.Add(syncGap)))
+			lastWanted = time.Now()
 		case <-time.After(syncEvery):
 		case <-ctx.Done():
 		}

@@ -151,7 +151,7 @@ func filesWith(text string, dirs ...string) (found []string) {
 		_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error { // What goes meanwhile is not there.
 			var content []byte
 			if err == nil && entry.Type().IsRegular() {
-				content, _ = os.ReadFile(path)
+				content, _ = os.ReadFile(path) //nolint:gosec // The folders are the test's own.
 			}
 			if strings.Contains(path, text) || bytes.Contains(content, []byte(text)) {
 				found = append(found, path)

@@ -106,7 +106,7 @@ func (c Config) check(ctx context.Context, kept map[Key]string) error {
 	return nil
 }
 
-var consequences = map[Key]string{
+var consequences = map[Key]string{ //nolint:gosec // These are advice.
 	OperatorKey:   "It takes the place of any earlier one.",
 	ServiceToken:  "Restart any of the four services that is running.",
 	EncryptionKey: "Back it up, and restart the metadata service if it is running.",

@@ -167,15 +167,15 @@ func (f *keyFlags) revoke(ctx context.Context, api *client.Client, args []string
 }
 
 func whoamiCommand() *cobra.Command {
-	return serverCommand(serverAction{"whoami", "Say whom the key or token in " + keyVariable + " speaks for", cobra.NoArgs,
-		func(ctx context.Context, api *client.Client, _ []string) error {
-			me, err := api.Identity.GetIdentity(ctx, &spindlev1.GetIdentityRequest{})
-			if err != nil {
-				return err
-			}
-			table := newListing("TENANT", "ROLE", "NAME", "ID", "ISSUER", "EXPIRES")
-			table.row(me.GetTenant(), enumText(me.GetRole()), me.GetActor().GetName(), me.GetActor().GetId(), me.GetActor().GetIssuer(), cmp.Or(timeText(me.GetExpireTime()), "never"))
-			return table.Flush()
-		},
-	})
+	return serverCommand(serverAction{"whoami", "Say whom the key or token in " + keyVariable + " speaks for", cobra.NoArgs, whoami})
+}
+
+func whoami(ctx context.Context, api *client.Client, _ []string) error {
+	me, err := api.Identity.GetIdentity(ctx, &spindlev1.GetIdentityRequest{})
+	if err != nil {
+		return err
+	}
+	table, actor := newListing("TENANT", "ROLE", "NAME", "ID", "ISSUER", "EXPIRES"), me.GetActor()
+	table.row(me.GetTenant(), enumText(me.GetRole()), actor.GetName(), actor.GetId(), actor.GetIssuer(), cmp.Or(timeText(me.GetExpireTime()), "never"))
+	return table.Flush()
 }

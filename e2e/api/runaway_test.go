@@ -30,7 +30,7 @@ func TestARunawayTurnEndsAndKeepsItsDiff(t *testing.T) {
 		code   spindlev1.ErrorCode
 		says   string
 	}{
-		{"loop", &spindlev1.Limits{MaxSteps: 3}, spindlev1.ErrorCode_ERROR_CODE_STEP_LIMIT, "3 steps"},
+		{"loop", &spindlev1.Limits{MaxSteps: 3}, spindlev1.ErrorCode_ERROR_CODE_STEP_LIMIT, "max_steps = 3"},
 		{"hang", &spindlev1.Limits{MaxRunningSeconds: 4}, spindlev1.ErrorCode_ERROR_CODE_TIME_LIMIT, "4s of running time"},
 		{"loop", &spindlev1.Limits{TurnTokens: 30_000}, budgetExceeded, "of 30000 tokens left"},
 	} {

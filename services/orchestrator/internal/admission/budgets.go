@@ -49,7 +49,7 @@ func isBudgeted(turn *extension.Turn, allowance *spindlev1.Allowance) bool {
 type payer struct{ name, remedy string }
 
 var (
-	turnPayer   = &payer{"turn", "send another message to go on, or raise limits.turn_tokens or limits.turn_usd"}
+	turnPayer   = &payer{"turn", "raise limits.turn_tokens or limits.turn_usd to let a turn go further, and send another message to go on"}
 	threadPayer = &payer{"thread", "raise limits.thread_tokens or limits.thread_usd, and send another message to go on"}
 	tenantPayer = &payer{"tenant", "send another message to go on once an operator has raised it"}
 )

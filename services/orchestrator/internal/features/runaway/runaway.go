@@ -26,7 +26,7 @@ func beforeStep(_ context.Context, turn *extension.Turn) (excess error) {
 	err := turn.Journal.Read(func(log *thread.Log) {
 		if _, excess = timeLeft(turn, log); most > 0 && log.Turn.Steps >= most {
 			excess = fault.FailTurn(spindlev1.ErrorCode_ERROR_CODE_STEP_LIMIT,
-				"the turn has reached its limit of %d steps (limits.max_steps). Its work is kept: send another message to go on", most)
+				"the turn has reached its limit on steps (limits.max_steps = %d). Its work is kept: send another message to go on", most)
 		}
 	})
 	return cmp.Or(err, excess)

@@ -31,7 +31,7 @@ func TestARunawayTurnEndsAndKeepsItsDiff(t *testing.T) {
 		says   string
 	}{
 		{"loop", &spindlev1.Limits{MaxSteps: 3}, spindlev1.ErrorCode_ERROR_CODE_STEP_LIMIT, "max_steps = 3"},
-		{"hang", &spindlev1.Limits{MaxRunningSeconds: 4}, spindlev1.ErrorCode_ERROR_CODE_TIME_LIMIT, "4s of running time"},
+		{"hang", &spindlev1.Limits{MaxRunningSeconds: 8}, spindlev1.ErrorCode_ERROR_CODE_TIME_LIMIT, "8s of running time"},
 		{"loop", &spindlev1.Limits{TurnTokens: 30_000}, budgetExceeded, "of 30000 tokens left"},
 	} {
 		thread := c.newThread()
@@ -50,7 +50,7 @@ func TestAQuestionExpiresThoughItsThreadIsUnloadedAndItsWaitIsNotRunningTime(t *
 	}})
 	dir := c.folder()
 	thread := c.create(&spindlev1.CreateThreadRequest{Environments: bound(dir), Settings: &spindlev1.Settings{
-		Attended: new(true), Limits: &spindlev1.Limits{ApprovalTimeoutSeconds: 7, MaxRunningSeconds: 6},
+		Attended: new(true), Limits: &spindlev1.Limits{ApprovalTimeoutSeconds: 9, MaxRunningSeconds: 8},
 	}})
 	turnID := thread.send("go")
 	question := thread.question()

@@ -58,7 +58,7 @@ func (s *storage) excess(ctx context.Context, tenant uuid.UUID, quota, adding in
 		return ""
 	}
 	return fmt.Sprintf("the tenant's storage has no room for this, with %s used of %s: delete threads or environments, or have the quota raised",
-		humanize.IBytes(uint64(used.(int64))), humanize.IBytes(uint64(quota))) //nolint:gosec // Neither is negative.
+		humanize.IBytes(uint64(used.(int64))), humanize.IBytes(uint64(quota)))
 }
 
 // AdmitBytes refuses a request that would store about so many bytes, if the tenant has no room for them.

@@ -119,7 +119,7 @@ func TestCgroupsBoundMemoryAndSpareTheInit(t *testing.T) {
 
 func TestProcessLimit(t *testing.T) {
 	t.Parallel()
-	onEachRuntime(t, func(t *testing.T, n *node) {
+	onEachRuntime(t, func(_ *testing.T, n *node) {
 		a := n.agentWith(&spindlev1.Resources{Processes: 24})
 		own, neighbours := a.bystander(), n.agent(nil).bystander()
 		// Each process starts others, in sessions of their own, up to a few hundred in all.

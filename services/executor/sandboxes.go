@@ -54,6 +54,6 @@ func (s Sandboxes) label(operators map[string]string) (map[string]string, error)
 
 func (s Sandboxes) limits() Limits {
 	const mebibyte = 1 << 20
-	memory := int64(min(8<<30, machine.Memory()/4*3/mebibyte*mebibyte)) //nolint:gosec // It is small.
+	memory := int64(min(8<<30, machine.Memory()/4*3/mebibyte*mebibyte))
 	return s.Limits.Or(Limits{MemoryBytes: memory, CPUMillis: 4000, Processes: 4096, DiskBytes: 20 << 30})
 }

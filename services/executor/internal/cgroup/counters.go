@@ -44,7 +44,7 @@ func (g *Group) sum(controller Controller, file string, keys ...string) (total i
 	content, _ := cgroups.ReadFile(g.dirs[controller], file)
 	for line := range strings.SplitSeq(content, "\n") {
 		if key, value, err := fscommon.ParseKeyValue(line); err == nil && slices.Contains(keys, key) {
-			total += int64(value) //nolint:gosec // No counter gets near the limit.
+			total += int64(value)
 		}
 	}
 	return total

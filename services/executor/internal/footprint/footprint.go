@@ -43,8 +43,8 @@ func Of(ctx context.Context, root Root) int64 {
 // Taken returns the bytes in use on the file system of a path, counted so that no root there can grow by more.
 func Taken(path string) int64 {
 	var disk unix.Statfs_t
-	_ = unix.Statfs(path, &disk)                                                              // What is gone takes nothing.
-	return int64(disk.Blocks-disk.Bfree)*disk.Bsize + int64(disk.Files-disk.Ffree)*EntryBytes //nolint:gosec // No disk is that large.
+	_ = unix.Statfs(path, &disk) // What is gone takes nothing.
+	return int64(disk.Blocks-disk.Bfree)*disk.Bsize + int64(disk.Files-disk.Ffree)*EntryBytes
 }
 
 type walk struct {
@@ -60,7 +60,7 @@ func (w *walk) visit(ctx context.Context, parent int, name string, depth int) {
 	isDir := stat.Mode&unix.S_IFMT == unix.S_IFDIR
 	size := stat.Blocks * 512
 	if !isDir && stat.Nlink > 1 {
-		size /= int64(stat.Nlink) //nolint:gosec // No file has that many names.
+		size /= int64(stat.Nlink)
 	}
 	if !time.Unix(stat.Ctim.Unix()).Before(w.root.Since) {
 		w.add(max(size, EntryBytes))

@@ -50,7 +50,7 @@ func TestWhatCounts(t *testing.T) {
 func TestEveryEntryCounts(t *testing.T) {
 	parent := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
-		dir, err := os.MkdirTemp(parent, "")
+		dir, err := os.MkdirTemp(parent, "") //nolint:usetesting // Each case needs its own, and rapid has none to give.
 		check(t, err)
 		var least int64
 		for name, size := range rapid.MapOfN(rapid.StringMatching(`([ab]/){0,3}f[0-9]`), rapid.IntRange(0, 20_000), 0, 6).Draw(t, "files") {

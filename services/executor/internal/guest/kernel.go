@@ -72,7 +72,7 @@ func (gVisorKernel) become(uid, gid int) (*syscall.Credential, error) {
 	if err := errors.Join(dropBoundingSet(), syscall.Setresuid(other, uid, other), raiseCapabilities()); err != nil {
 		return nil, fmt.Errorf("become user %d: %w", uid, err)
 	}
-	return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid), NoSetGroups: true}, nil //nolint:gosec // They are ids.
+	return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid), NoSetGroups: true}, nil
 }
 
 func (gVisorKernel) oversee() (done func()) {

@@ -69,7 +69,7 @@ func (w *diskWatch) open(s *Share) {
 func firstUse(dir string) (time.Time, error) {
 	path := filepath.Join(dir, firstUseName)
 	if err := os.Symlink(".", path); err != nil && !errors.Is(err, fs.ErrExist) {
-		return time.Now(), nil //nolint:nilerr // On a full disk, commands must still run.
+		return time.Now(), nil // On a full disk, commands must still run.
 	}
 	info, err := os.Lstat(path)
 	if err != nil {

@@ -92,7 +92,7 @@ func (l Limits) amount(r Resource) string {
 	case Processes:
 		return strconv.FormatInt(l.Processes, 10)
 	default:
-		return humanize.IBytes(uint64(l.of(r))) //nolint:gosec // It is not negative.
+		return humanize.IBytes(uint64(l.of(r)))
 	}
 }
 

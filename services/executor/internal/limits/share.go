@@ -74,7 +74,7 @@ func (s *Share) Admit() wire.Restraints {
 	restraints := wire.Restraints{NoWrites: s.disk.stillFull(s.life)}
 	if s.governor.Nested {
 		// The one more is how a census knows.
-		restraints.Tasks = uint64(s.Limits().Processes + 1) //nolint:gosec // It is not negative.
+		restraints.Tasks = uint64(s.Limits().Processes + 1)
 	}
 	return restraints
 }

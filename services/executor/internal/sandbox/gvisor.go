@@ -111,7 +111,7 @@ func ociConfig(t tree, gid int) specs.Spec {
 		Version: specs.Version, Hostname: hostname, Root: &specs.Root{Path: wire.BundleRoot}, Mounts: ociMounts(t, root),
 		Process: &specs.Process{
 			Args: []string{"spindle", wire.NestedArg, root}, Env: initEnv, Cwd: "/",
-			User:         specs.User{GID: uint32(gid)}, //nolint:gosec // It is an id.
+			User:         specs.User{GID: uint32(gid)},
 			Capabilities: &specs.LinuxCapabilities{Bounding: capabilities, Effective: capabilities, Permitted: capabilities},
 		},
 		Linux: new(specs.Linux),

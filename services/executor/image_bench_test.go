@@ -40,7 +40,7 @@ func BenchmarkStart(b *testing.B) {
 	}
 	b.Run("no image", cached(nil))
 	registry, layers := imagetest.NewRegistry(b), []v1.Layer{tools(b)}
-	for _, size := range []int{2, 20} {
+	for _, size := range []int{1, 10} {
 		for len(layers) <= size {
 			layers = append(layers, filler(b, fmt.Sprint(len(layers))))
 		}

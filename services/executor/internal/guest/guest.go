@@ -29,7 +29,7 @@ func init() {
 		return
 	}
 	// The end of process 1 is the end of all others, so a sandbox cannot outlive its socket.
-	if err := stage(); !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
+	if err := stage(); err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

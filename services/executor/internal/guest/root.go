@@ -98,8 +98,7 @@ func pivot() error {
 	if err := cmp.Or(unix.Chdir(wire.RootDir), unix.PivotRoot(".", ".")); err != nil {
 		return fmt.Errorf("change the root: %w", err)
 	}
-	// Like the init, it ends at the end of its input.
-	return cmp.Or(os.NewSyscallError("leave the old root", unix.Unmount(".", unix.MNT_DETACH)), io.EOF)
+	return os.NewSyscallError("leave the old root", unix.Unmount(".", unix.MNT_DETACH))
 }
 
 func attachRoot(onlyWritable string) error {

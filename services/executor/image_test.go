@@ -22,9 +22,9 @@ import (
 
 var reachesRegistries = executor.Config{AllowPrivate: []string{"127.0.0.1", serverAddress}}
 
-// tools is the bottom layer of most images here. It has no git.
+// tools is the bottom layer of most images here. It has no git, and no locale.
 func tools(t testing.TB) v1.Layer {
-	return imagetest.Layer(t, append(append(imagetest.Tree(t, "usr/lib/locale/C.utf8", "/usr/lib/locale/C.utf8"), imagetest.Programs(t, "bash", "cat", "chown", "grep", "id", "ln", "ls", "mkdir", "mv", "rm", "sleep", "stat", "touch")...),
+	return imagetest.Layer(t, append(imagetest.Programs(t, "bash", "cat", "chown", "grep", "id", "ln", "ls", "mkdir", "mv", "rm", "sleep", "stat", "touch"),
 		imagetest.Folder("usr/lib", 0o555),
 		imagetest.Link("usr/bin/sh", "bash"), imagetest.Folder("root", 0o700),
 		imagetest.File("etc/passwd", "root:x:0:0::/root:/bin/bash\nnode:x:1000:1001::/home/node:/bin/bash\n"),

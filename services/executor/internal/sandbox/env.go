@@ -14,6 +14,7 @@ const (
 	DefaultPath = "/usr/local/go/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:" + Home + "/.local/bin:" + Home + "/go/bin"
 
 	hostname = "sandbox"
+	locale   = "C.UTF-8"
 )
 
 // systemEnv returns the variables that go with a sandbox's programs. The network's win over an image's, which knows no mirror or authority of ours.
@@ -30,11 +31,11 @@ func (h *Host) systemEnv(spec Spec) map[string]string {
 
 // environ builds the commands' environment. Later layers win, except over the
 // variables that keep output plain, which models rely on.
-func environ(user User, layers ...map[string]string) []string {
+func environ(spec Spec, layers ...map[string]string) []string {
 	const local = "localhost,127.0.0.1,::1," + hostname
 	proxy := "http://127.0.0.1:" + strconv.Itoa(egress.Port)
 	env := map[string]string{
-		"PATH": DefaultPath, "HOME": Home, "USER": user.name(), "LOGNAME": user.name(), "SHELL": "/bin/bash",
+		"PATH": DefaultPath, "HOME": Home, "USER": spec.User.name(), "LOGNAME": spec.User.name(), "SHELL": "/bin/bash", "LANG": locale,
 
 		"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "NO_PROXY": local,
 		"http_proxy": proxy, "https_proxy": proxy, "no_proxy": local,
@@ -47,9 +48,11 @@ func environ(user User, layers ...map[string]string) []string {
 	}
 	maps.Copy(env, map[string]string{
 		"NO_COLOR": "1", "TERM": "dumb", "COLORTERM": "", "CODEX_CI": "1",
-		"LANG": "C.UTF-8", "LC_CTYPE": "C.UTF-8", "LC_ALL": "C.UTF-8",
 		"PAGER": "cat", "GIT_PAGER": "cat", "GH_PAGER": "cat",
 	})
+	if spec.Root == nil { // An image may lack this locale, and bash would then complain of it at every command.
+		env["LANG"], env["LC_CTYPE"], env["LC_ALL"] = locale, locale, locale
+	}
 	list := make([]string, 0, len(env))
 	for name, value := range env {
 		list = append(list, name+"="+value)

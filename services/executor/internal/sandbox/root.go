@@ -44,13 +44,13 @@ type Account struct {
 }
 
 // mounts returns the root itself, which is only there to have mount points made in it, and what covers parts of it.
-func (r *Root) mounts(_ layout, tmp string) layout {
+func (r *Root) mounts(tmp string) layout {
 	return layout{{Source: r.Files.Path(), Target: "/", private: true}, {Source: tmp, Target: "/var/tmp", Writable: true, private: true}}
 }
 
 // scaffoldOf returns as much of the host's programs as it takes to load the init.
 func scaffoldOf(host layout) layout {
-	return slices.DeleteFunc(slices.Clone(host), func(mount Mount) bool { return strings.HasPrefix(mount.Target, "/etc/") })
+	return slices.DeleteFunc(host.ordered(), func(mount Mount) bool { return strings.HasPrefix(mount.Target, "/etc/") })
 }
 
 // makeKernelFolders makes sure of the mount points that no layout lists.
@@ -93,7 +93,7 @@ func stageRoot(t tree) ([]string, wire.Entry) {
 	if !t.root.Writable {
 		entry.OnlyWritable = t.root.Account.Home
 	}
-	args, _ := bindArguments(scaffoldOf(t.scaffold), false)
+	args, _ := bindArguments(t.scaffold, false)
 	args = slices.Concat(args, mountingArguments, []string{"--dir", wire.RootDir})
 	for i, mount := range t.mounts[1:] {
 		args, entry.Targets = append(args, mount.bindOption(), mount.Source, wire.Staged(i)), append(entry.Targets, mount.Target)

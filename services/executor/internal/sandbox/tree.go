@@ -37,7 +37,7 @@ func (h *Host) tree(spec Spec) (tree, error) {
 	own := map[string]string{homeName: Home, tmpName: "/tmp", stateName: stateDir}
 	if t.root != nil {
 		delete(own, homeName)
-		t.scaffold, mounts = mounts.ordered(), t.root.mounts(mounts, filepath.Join(spec.Dir, tmpName))
+		t.scaffold, mounts = scaffoldOf(mounts), t.root.mounts(filepath.Join(spec.Dir, tmpName))
 		if err := t.root.makeKernelFolders(spec.User); err != nil {
 			return tree{}, err
 		}

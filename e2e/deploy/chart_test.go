@@ -32,6 +32,7 @@ network:
   proxy: http://proxy.test:3128
   noProxy: [.corp.test, 10.0.0.0/8]
   extraCAs: company
+  mirrors: ["go=https://packages.corp.test/go"]
   egress: [{to: [{ipBlock: {cidr: 10.1.0.0/16}}]}]
 networkPolicy:
   apiFrom: [{namespaceSelector: {matchLabels: {name: ingress}}}]

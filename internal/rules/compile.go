@@ -20,8 +20,9 @@ const (
 	MaxFileBytes = 1 << 20
 	// MaxRules bounds one layer's rules.
 	MaxRules = 4096
-	// maxSteps bounds the work of a file, and maxWordBytes the words of all its rules and examples.
-	maxSteps, maxWordBytes = 1_000_000, 4 << 20
+	maxSteps = 1_000_000
+	// maxWordBytes bounds what all the rules and examples come to, and maxWords one list of them.
+	maxWordBytes, maxWords = 4 << 20, 256
 )
 
 // A File is a rule file's name and text.
@@ -36,7 +37,7 @@ type Set struct {
 }
 
 // Compile runs the files of somebody who may use this machine. Its error names the file and the line.
-func Compile(files ...File) (Set, error) { return compile(files, starlark.FileProgram) }
+func Compile(files ...File) (Set, error) { return compile(files, starlark.FileProgram, maxSteps) }
 
 type translator func(*syntax.File, func(string) bool) (*starlark.Program, error)
 
@@ -54,26 +55,22 @@ type example struct {
 	matches bool
 }
 
-func compile(files []File, translate translator) (Set, error) {
+func compile(files []File, translate translator, steps uint64) (Set, error) {
 	c := &compiler{programPaths: map[string][]string{}}
 	predeclared := starlark.StringDict{
 		"prefix_rule": builtin("prefix_rule", c.prefixRule), "host_executable": builtin("host_executable", c.hostExecutable),
 		"network_rule": builtin("network_rule", c.networkRule), operand: meter(),
 	}
 	thread := &starlark.Thread{Print: func(*starlark.Thread, string) {}}
-	thread.SetMaxExecutionSteps(maxSteps)
+	thread.SetMaxExecutionSteps(steps)
 	for _, file := range files {
 		if err := run(thread, file, translate, predeclared); err != nil {
 			return Set{}, err
 		}
 	}
 	for _, rule := range c.Rules {
-		for _, name := range rule.GetPattern()[0].GetAnyOf() {
-			rule.ProgramPaths = append(rule.ProgramPaths, c.programPaths[name]...)
-		}
-		if invalid, is := errors.AsType[*protovalidate.ValidationError](protovalidate.Validate(rule, protovalidate.WithFailFast())); is {
-			violation := invalid.Violations[0].Proto
-			return Set{}, fmt.Errorf("%s: %s: %s", rule.GetOrigin(), protovalidate.FieldPathString(violation.GetField()), violation.GetMessage())
+		if err := c.complete(rule); err != nil {
+			return Set{}, fmt.Errorf("%s: %w", rule.GetOrigin(), err)
 		}
 	}
 	for _, e := range c.examples {
@@ -83,6 +80,31 @@ func compile(files []File, translate translator) (Set, error) {
 		}
 	}
 	return c.Set, nil
+}
+
+// complete gives a rule its programs' paths, and holds it to the API's limits.
+func (c *compiler) complete(rule *spindlev1.CommandRule) error {
+	for _, name := range rule.GetPattern()[0].GetAnyOf() {
+		rule.ProgramPaths = append(rule.ProgramPaths, c.programPaths[name]...)
+	}
+	if err := c.count(append([]string{rule.GetOrigin(), rule.GetJustification()}, rule.GetProgramPaths()...)); err != nil {
+		return err
+	}
+	if invalid, is := errors.AsType[*protovalidate.ValidationError](protovalidate.Validate(rule, protovalidate.WithFailFast())); is {
+		violation := invalid.Violations[0].Proto
+		return fmt.Errorf("%s: %s", protovalidate.FieldPathString(violation.GetField()), violation.GetMessage())
+	}
+	return nil
+}
+
+func (c *compiler) count(words []string) error {
+	const overhead = 16
+	for _, word := range words {
+		if c.wordBytes += len(word) + overhead; c.wordBytes > maxWordBytes {
+			return fmt.Errorf("the rules come to more than %d MiB", maxWordBytes>>20)
+		}
+	}
+	return nil
 }
 
 func run(thread *starlark.Thread, file File, translate translator, predeclared starlark.StringDict) error {
@@ -175,20 +197,19 @@ func (c *compiler) words(value starlark.Value) (words []string, _ error) {
 	list, isList := value.(*starlark.List)
 	if !isList {
 		list = starlark.NewList([]starlark.Value{value})
+	} else if list.Len() == 0 {
+		return nil, errors.New("a list is empty")
+	} else if list.Len() > maxWords {
+		return nil, fmt.Errorf("a list has more than %d words", maxWords)
 	}
 	for element := range list.Elements() {
 		word, isText := starlark.AsString(element)
 		if !isText {
 			return nil, fmt.Errorf("got a %s, want a string", element.Type())
-		} else if c.wordBytes += len(word) + 16; c.wordBytes > maxWordBytes {
-			return nil, fmt.Errorf("the rules come to more than %d MiB", maxWordBytes>>20)
 		}
 		words = append(words, word)
 	}
-	if len(words) == 0 {
-		return nil, errors.New("a list is empty")
-	}
-	return words, nil
+	return words, c.count(words)
 }
 
 func (c *compiler) hostExecutable(called call) error {

@@ -49,7 +49,19 @@ func Judge(rules []*spindlev1.CommandRule, source string) Verdict {
 	return verdict
 }
 
-func restriction(rules []*spindlev1.CommandRule, source string) (verdict Verdict) {
+// JudgeTyped is Judge for what is typed into a process. Most of that is not for a shell, so
+// a text that is no script counts only if it has the name of a program that the rules restrict.
+func JudgeTyped(rules []*spindlev1.CommandRule, typed string) Verdict {
+	byProgram, typed := restrictingByProgram(rules), strings.ReplaceAll(typed, "\r", "\n")
+	for word := range strings.FieldsFuncSeq(typed, func(r rune) bool { return strings.ContainsRune(" \t\n;&|()`'\"", r) }) {
+		if byProgram[path.Base(word)] != nil {
+			return restriction(rules, typed)
+		}
+	}
+	return Verdict{}
+}
+
+func restrictingByProgram(rules []*spindlev1.CommandRule) map[string][]*spindlev1.CommandRule {
 	byProgram := map[string][]*spindlev1.CommandRule{}
 	for _, rule := range rules {
 		if rule.GetDecision() > Allow {
@@ -58,6 +70,11 @@ func restriction(rules []*spindlev1.CommandRule, source string) (verdict Verdict
 			}
 		}
 	}
+	return byProgram
+}
+
+func restriction(rules []*spindlev1.CommandRule, source string) (verdict Verdict) {
+	byProgram := restrictingByProgram(rules)
 	if len(byProgram) == 0 {
 		return verdict
 	}
@@ -71,14 +88,31 @@ func restriction(rules []*spindlev1.CommandRule, source string) (verdict Verdict
 			case matches && certain && rule.GetDecision() > verdict.Decision:
 				verdict = Verdict{rule.GetDecision(), "it matches " + describe(rule)}
 			case matches && verdict.Decision < Prompt:
-				verdict = Verdict{Prompt, "once the shell has expanded its words, it may match " + describe(rule)}
+				verdict = uncertain(rule)
 			}
+		}
+		if verdict.Decision < Prompt && !command[0].Known {
+			verdict = byArguments(rules, command)
 		}
 	}
 	return verdict
 }
 
-// restricts takes a rule for the command's program.
+// byArguments judges a command whose program only the shell will know. A rule of one word would match every such command, and is left out.
+func byArguments(rules []*spindlev1.CommandRule, command script.Command) Verdict {
+	for _, rule := range rules {
+		if matches, certain := restricts(rule, command); matches && certain && rule.GetDecision() > Allow && len(rule.GetPattern()) > 1 {
+			return uncertain(rule)
+		}
+	}
+	return Verdict{}
+}
+
+func uncertain(rule *spindlev1.CommandRule) Verdict {
+	return Verdict{Prompt, "once the shell has expanded its words, it may match " + describe(rule)}
+}
+
+// restricts does not look at the program.
 func restricts(rule *spindlev1.CommandRule, command script.Command) (matches, certain bool) {
 	for i := 1; i < len(rule.GetPattern()); i++ {
 		switch {

@@ -43,12 +43,12 @@ func TestTheStrictestDecisionWins(t *testing.T) {
 		rules.Allow: {"git status", "git log | wc -l && ls", "/opt/git/bin/git log", "/usr/bin/ls", `git commit -m "it's \"push\""`, "ls # git push", "ls 'git push'"},
 		rules.Undecided: {
 			"", "make", "ls; make", "ls > x", "ls $(id)", "A=1 ls", "ls &", "(ls)", "./ls", "/tmp/ls", "/usr/bin/git log", "/usr/bin/../../tmp/ls", "ls *",
-			"bash -c ls", "echo git push", "command -v npm publish", "cat <<E\ngit push\nE", "npm", "npm test $X", "find . -name git push",
+			"bash -c ls", "echo git push", "command -v npm publish", "cat <<E\ngit push\nE", "npm", "npm test $X", `"$PYTHON" x.py`, "env | grep git", "find . -name git push",
 		},
-		rules.Prompt: {"npm publish", "ls && npm login", "git $VERB", "git p*sh", "git {push,}", `git $'\x70ush'`, "ls 'unclosed", `sh -c "git $X"`, strings.Repeat("eval ", 20) + "ls"},
+		rules.Prompt: {"npm publish", "ls && npm login", "git $VERB", "G=git; $G push", `"$(which git)" push`, "echo push | xargs git", "git p*sh", "git {push,}", `git $'\x70ush'`, "ls 'unclosed", `sh -c "git $X"`, strings.Repeat("eval ", 20) + "ls"},
 		rules.Forbidden: {
 			"git push", "npm publish; git push", "/tmp/git push", `g\it "pu"'sh'`, "if true; then git push; fi", "echo $(git push)", "f() { git push; }",
-			"A=1 env -u B C=2 timeout 5 git push", `bash -lc 'cd x && git push'`, "sh <<'E'\ngit push\nE", `bash <<< "git push"`, `eval git push`,
+			"A=1 env -u B C=2 timeout 5 git push", `bash -lc 'cd x && git push'`, "sh <<'E'\ngit push\nE", `bash <<< "git push"`, `eval git push`, "env -S 'git push'",
 			`trap -- 'git push' EXIT`, `find . -exec git push \;`, "cat <(git send-email)", "git push >/dev/null 2>&1 &", "git \\\n push",
 		},
 	} {
@@ -60,6 +60,16 @@ func TestTheStrictestDecisionWins(t *testing.T) {
 	}
 	if got, want := rules.Judge(all, "git push").Reason, "it matches the rule for `git push|send-email` in a.rules:7 (CI publishes)"; got != want {
 		t.Errorf("the reason is %q", got)
+	}
+}
+
+func TestTypedTextCountsIfItNamesARestrictedProgram(t *testing.T) {
+	for typed, want := range map[string]spindlev1.RuleDecision{
+		"git push\r": rules.Forbidden, "git push\n(": rules.Prompt, "for b in x; do git push\n": rules.Prompt, "print('a')\n": rules.Undecided, "git status\n": rules.Undecided,
+	} {
+		if got := rules.JudgeTyped(compiled(t), typed); got.Decision != want {
+			t.Errorf("%q gives %v", typed, got)
+		}
 	}
 }
 
@@ -95,12 +105,13 @@ func TestABadFileIsRefusedWithItsLine(t *testing.T) {
 func TestAProjectsFileCannotGrow(t *testing.T) {
 	const sixteen = `n = ["", "", "", "", "", "", "", "", "", "", "", "", "", "", "", ""]` + "\n"
 	for source, want := range map[string]string{
-		`x = "a" * 1000000000`:                      "may use only",
-		`x = "a".replace("a", "aa")`:                "may use only",
-		`x = list(range(1000000000))`:               "may use only",
-		"x = ['a']\nx += x":                         "may use only",
-		`x = {k: k for k in ["a"]}`:                 "may use only",
-		"def f(*a):\n  return a":                    "may use only",
+		`x = "a" * 1000000000`:        "may use only",
+		`x = "a".replace("a", "aa")`:  "may use only",
+		`x = list(range(1000000000))`: "may use only",
+		"x = ['a']\nx += x":           "may use only",
+		`x = {k: k for k in ["a"]}`:   "may use only",
+		"def f(*a):\n  return a":      "may use only",
+		"a = ['a']\n" + strings.Repeat("a=a+a\n", 16) + "prefix_rule([a])": "more than 256 words",
 		"def f():\n  f()\nf()":                      "recursively",
 		"x = 'a'\n" + strings.Repeat("x=x+x\n", 64): "has joined more than",
 		sixteen + "x = [[] for a in n for b in n for c in n for d in n for e in n for f in n]": "too many steps",

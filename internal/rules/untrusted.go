@@ -11,12 +11,15 @@ const (
 	// operand names the meter, in a way that no file can spell.
 	operand = "<operand>"
 	// maxJoined bounds the elements and bytes that a file's uses of + go through.
-	maxJoined = 1 << 18
+	maxJoined         = 1 << 18
+	maxUntrustedSteps = 100_000
 )
 
 // CompileUntrusted is Compile for files that a model may have written. Starlark bounds steps and not memory, so these
 // may use only what cannot grow: strings, lists, names, +, loops, functions of their own, and the three of rule files.
-func CompileUntrusted(files ...File) (Set, error) { return compile(files, translateUntrusted) }
+func CompileUntrusted(files ...File) (Set, error) {
+	return compile(files, translateUntrusted, maxUntrustedSteps)
+}
 
 func translateUntrusted(file *syntax.File, isPredeclared func(string) bool) (*starlark.Program, error) {
 	var refused syntax.Node

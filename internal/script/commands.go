@@ -92,6 +92,9 @@ func (f *finder) inStatement(statement *syntax.Stmt, quoting int) {
 func unwrap(whole Command) []Command {
 	commands, program := []Command{whole}, whole.Program()
 	onlyLooksUp := program == "command" && len(whole) > 1 && strings.EqualFold(whole[1].Text, "-v")
+	if program == "xargs" { // It adds words that it reads.
+		whole = append(whole, Word{Text: unknown})
+	}
 	wraps := slices.Contains(wrappers, program) && !onlyLooksUp
 	for i, tried := 1, 0; i < len(whole) && tried < maxWrapperWords; i++ {
 		isSetting := strings.HasPrefix(whole[i].Text, "-") || strings.Contains(whole[i].Text, "=")
@@ -105,7 +108,7 @@ func unwrap(whole Command) []Command {
 // scriptsOf returns those that a command would have a shell run.
 func scriptsOf(command Command, redirections []*syntax.Redirect) (scripts []string) {
 	program := command.Program()
-	if program != "eval" && program != "trap" && !slices.Contains(shells, program) {
+	if program != "eval" && program != "trap" && program != "env" && !slices.Contains(shells, program) {
 		return nil
 	}
 	args := command[1:].Texts()
@@ -116,6 +119,11 @@ func scriptsOf(command Command, redirections []*syntax.Redirect) (scripts []stri
 	switch flag := slices.IndexFunc(args, func(arg string) bool { return hasShortFlag(arg, "c") }); {
 	case program == "eval":
 		return []string{strings.Join(args, " ")}
+	case program == "env":
+		if split := slices.Index(args, "-S"); split >= 0 {
+			return []string{strings.Join(args[split+1:], " ")}
+		}
+		return nil
 	case program == "trap":
 		return operand(args)
 	case flag >= 0:

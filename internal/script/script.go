@@ -19,12 +19,6 @@ func Parse(script string) (*syntax.File, error) {
 	return syntax.NewParser().Parse(strings.NewReader(script), "")
 }
 
-// Parses reports whether a text is a script.
-func Parses(text string) bool {
-	_, err := Parse(text)
-	return err == nil
-}
-
 // Words returns the words of a simple command, and whether that is all there is to them.
 func Words(call *syntax.CallExpr) (words []string, plain bool) {
 	plain = len(call.Assigns) == 0

@@ -56,6 +56,15 @@ func TestDeniedPathsHoldWithAnyGrant(t *testing.T) {
 	})
 }
 
+func TestADeniedFileCannotBeCarriedOutOfSight(t *testing.T) {
+	t.Parallel()
+	const deep = `d=$(printf %0200d 0); for i in $(seq 25); do mkdir up; mv top up/$d; mv up top; done`
+	inBothKinds(t, "mkdir odd top shut; for d in odd top shut; do echo hush >$d/.env; done; mv odd $'odd\\xff'; chmod 0 shut; "+deep, func(_ *testing.T, a agent) {
+		a.permissions = &spindlev1.Permissions{DeniedPaths: []string{"**/.env"}}
+		a.prints(`chmod 700 shut 2>/dev/null; find . -name .env -execdir cat {} \; 2>/dev/null; echo none`, "none")
+	})
+}
+
 func TestAReplacedFileIsDeniedAgain(t *testing.T) {
 	t.Parallel()
 	dir := privateDir(t)

@@ -56,16 +56,8 @@ func (r *Reader) permissionProfiles(all tomlfile.Table) map[string]*spindlev1.Pe
 		r.message(table, profile, "permissions")
 		permissions := r.plainPermissions(table)
 		r.filesystem(table.Table("filesystem"), permissions)
-		r.network(r.enter(table, "network"), permissions)
-		roots := table.Table("workspace_roots")
-		for _, root := range roots.Keys() {
-			writes := permissions.GetSandboxMode() == spindlev1.SandboxMode_SANDBOX_MODE_WORKSPACE_WRITE || profile.GetExtends() == ":workspace"
-			if enabled := roots.Bool(root); enabled && writes {
-				permissions.WritablePaths = append(permissions.WritablePaths, r.path(root))
-			} else if enabled {
-				permissions.ReadablePaths = append(permissions.ReadablePaths, r.path(root))
-			}
-		}
+		r.network(r.enter(table, "network"), profile, permissions)
+		r.furtherRoots(table.Table("workspace_roots"), profile, permissions)
 		if proto.Size(permissions) > 0 {
 			profile.Permissions = permissions
 		}
@@ -73,6 +65,27 @@ func (r *Reader) permissionProfiles(all tomlfile.Table) map[string]*spindlev1.Pe
 		check(all, name, &spindlev1.Settings{PermissionProfiles: map[string]*spindlev1.PermissionProfile{name: profile}})
 	}
 	return profiles
+}
+
+// furtherRoots gives host folders the workspace's access, and its denials.
+func (r *Reader) furtherRoots(roots tomlfile.Table, of *spindlev1.PermissionProfile, into *spindlev1.Permissions) {
+	access := &into.ReadablePaths
+	if mode := into.GetSandboxMode(); mode == spindlev1.SandboxMode_SANDBOX_MODE_WORKSPACE_WRITE || mode == 0 && of.GetExtends() == ":workspace" {
+		access = &into.WritablePaths
+	}
+	for _, root := range roots.Keys() {
+		if !roots.Bool(root) {
+			continue
+		}
+		*access = append(*access, r.path(root))
+		for _, patterns := range []*[]string{&into.DeniedPaths, &into.ReadOnlyPaths} {
+			for _, pattern := range *patterns {
+				if !path.IsAbs(pattern) {
+					*patterns = append(*patterns, path.Join(r.path(root), pattern))
+				}
+			}
+		}
+	}
 }
 
 // filesystem reads paths with their access, and tables of paths below one.
@@ -117,25 +130,19 @@ func access(table tomlfile.Table, key, name string, into *spindlev1.Permissions)
 	}
 }
 
-func (r *Reader) network(table tomlfile.Table, into *spindlev1.Permissions) {
-	var allowed []string
+func (r *Reader) network(table tomlfile.Table, of *spindlev1.PermissionProfile, into *spindlev1.Permissions) {
 	domains := table.Table("domains")
 	for _, host := range domains.Keys() {
 		switch given := domains.Text(host); given {
 		case "allow":
-			allowed = append(allowed, host)
+			into.AllowedHosts = append(into.AllowedHosts, host)
 		case "deny":
 			into.DeniedHosts = append(into.DeniedHosts, host)
 		default:
 			domains.Fail(host, "cannot be %q: use allow or deny", given)
 		}
 	}
-	switch {
-	case table.Bool("enabled") && !table.Has("domains"):
-		into.AllowedHosts = append(into.AllowedHosts, "*")
-	case table.Bool("enabled"):
-		into.AllowedHosts = append(into.AllowedHosts, allowed...)
-	case len(allowed) > 0:
-		r.warnings = append(r.warnings, table.Remark("domains", "opens no host without enabled = true"))
+	if inherits := of.GetExtends() != "" && !strings.HasPrefix(of.GetExtends(), ":"); table.Has("enabled") || table.Has("domains") && !inherits {
+		of.NetworkEnabled = new(table.Bool("enabled"))
 	}
 }

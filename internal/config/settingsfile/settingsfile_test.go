@@ -93,3 +93,22 @@ func TestAMistakeNamesItsLineAndKey(t *testing.T) {
 		}
 	}
 }
+
+func TestCodexsPermissionProfilesAndRulesAreReadAndWrittenBack(t *testing.T) {
+	const file = `[permissions.p]
+workspace_roots = { "/srv/lib" = true, "/srv/off" = false }
+filesystem = { "/data" = "read", ":workspace_roots" = { "." = "write", "**/.env" = "deny" } }
+network.domains = { "a.test" = "allow", "b.test" = "deny" }
+[requirements.rules]
+prefix_rules = [{ pattern = [{ token = "git" }, { any_of = ["push", "pull"] }], decision = "prompt" }]`
+	want := &spindlev1.Policy{}
+	err := prototext.Unmarshal([]byte(`settings {rules {pattern {any_of: "git"} pattern {any_of: ["push", "pull"]} decision: RULE_DECISION_PROMPT}
+		permission_profiles {key: "p" value {network_enabled: false permissions {sandbox_mode: SANDBOX_MODE_WORKSPACE_WRITE allowed_hosts: "a.test" denied_hosts: "b.test"
+			writable_paths: "/srv/lib" readable_paths: "/data" read_only_paths: "/data" denied_paths: ["**/.env", "/srv/lib/**/.env"]}}}} requirements {}`), want)
+	written, writeErr := settingsfile.Marshal(want)
+	for _, text := range []string{file, string(written)} {
+		if got, readErr := readPolicy("", text); errors.Join(err, writeErr, readErr) != nil || !proto.Equal(got, want) {
+			t.Errorf("%q gives %v (%v)", text, got, errors.Join(err, writeErr, readErr))
+		}
+	}
+}

@@ -515,10 +515,13 @@ type PermissionProfile struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Description string                 `protobuf:"bytes,1,opt,name=description,proto3" json:"description,omitempty"`
 	// The profile that it adds to. The default is ":read-only".
-	Extends       string       `protobuf:"bytes,2,opt,name=extends,proto3" json:"extends,omitempty"`
-	Permissions   *Permissions `protobuf:"bytes,3,opt,name=permissions,proto3" json:"permissions,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Extends string `protobuf:"bytes,2,opt,name=extends,proto3" json:"extends,omitempty"`
+	// A path that is read-only here is no longer writable by the profiles that this extends.
+	Permissions *Permissions `protobuf:"bytes,3,opt,name=permissions,proto3" json:"permissions,omitempty"`
+	// False takes all the allowed hosts away. True allows any host, if none is listed. The nearest profile that sets it counts.
+	NetworkEnabled *bool `protobuf:"varint,4,opt,name=network_enabled,json=networkEnabled,proto3,oneof" json:"network_enabled,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *PermissionProfile) Reset() {
@@ -570,6 +573,13 @@ func (x *PermissionProfile) GetPermissions() *Permissions {
 		return x.Permissions
 	}
 	return nil
+}
+
+func (x *PermissionProfile) GetNetworkEnabled() bool {
+	if x != nil && x.NetworkEnabled != nil {
+		return *x.NetworkEnabled
+	}
+	return false
 }
 
 type SkillSettings struct {
@@ -1186,11 +1196,13 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\x16_project_doc_max_bytesB\x14\n" +
 	"\x12_tools_in_metadataB\v\n" +
 	"\t_attendedB\x14\n" +
-	"\x12_allow_login_shell\"\x9d\x01\n" +
+	"\x12_allow_login_shell\"\xdf\x01\n" +
 	"\x11PermissionProfile\x12*\n" +
 	"\vdescription\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\vdescription\x12!\n" +
 	"\aextends\x18\x02 \x01(\tB\a\xbaH\x04r\x02(@R\aextends\x129\n" +
-	"\vpermissions\x18\x03 \x01(\v2\x17.spindle.v1.PermissionsR\vpermissions\"\xc8\x01\n" +
+	"\vpermissions\x18\x03 \x01(\v2\x17.spindle.v1.PermissionsR\vpermissions\x12,\n" +
+	"\x0fnetwork_enabled\x18\x04 \x01(\bH\x00R\x0enetworkEnabled\x88\x01\x01B\x12\n" +
+	"\x10_network_enabled\"\xc8\x01\n" +
 	"\rSkillSettings\x126\n" +
 	"\x14include_instructions\x18\x01 \x01(\bH\x00R\x13includeInstructions\x88\x01\x01\x128\n" +
 	"\x12max_context_tokens\x18\x02 \x01(\x05B\n" +
@@ -1349,6 +1361,7 @@ func file_spindle_v1_settings_proto_init() {
 	file_spindle_v1_question_proto_init()
 	file_spindle_v1_rule_proto_init()
 	file_spindle_v1_settings_proto_msgTypes[0].OneofWrappers = []any{}
+	file_spindle_v1_settings_proto_msgTypes[1].OneofWrappers = []any{}
 	file_spindle_v1_settings_proto_msgTypes[2].OneofWrappers = []any{}
 	file_spindle_v1_settings_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}

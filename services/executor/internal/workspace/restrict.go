@@ -9,14 +9,20 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/spindle/spindle/internal/pathpattern"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 )
 
-// maxRestrictions bounds the mounts that denied and read-only paths come to.
-const maxRestrictions = 1024
+const (
+	// maxRestrictions bounds the mounts that denied and read-only paths come to.
+	maxRestrictions = 1024
+	// maxFolderBytes leaves room, within the longest path that the kernel takes, for where the workspace is on the host.
+	maxFolderBytes = 2048
+)
 
 // A restriction lays denied and read-only paths over a sandbox's mounts. Its paths are as commands see them.
 type restriction struct {
@@ -86,39 +92,57 @@ func (r restriction) onHost(name string) string {
 	return "/"
 }
 
-// follow returns what a path leads to, if the sandbox would show that.
+// follow returns what a path leads to, if the sandbox would show that. For a path that cannot be
+// looked at, and so may be there, it returns the last folder on the way that can.
 func (r restriction) follow(name string) (found match, ok bool) {
 	way, end := trailThrough(r.onHost, "/", strings.TrimPrefix(name, "/"))
-	found = match{locate(r.onHost(end)), slices.DeleteFunc(way, func(step string) bool { return step == end })}
-	found.Target = end
-	return found, found.Checked != nil && found.Source == r.onHost(end) && found.Source != "/"
+	for r.onHost(end) != "/" {
+		mount, err := resolve(r.onHost(end))
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
+			break
+		} else if err == nil && mount.Source == r.onHost(end) {
+			mount.Target = end
+			return match{mount, slices.DeleteFunc(way, func(step string) bool { return sandbox.Within(step, end) })}, true
+		}
+		end = path.Dir(end)
+	}
+	found.Target, found.way = end, way
+	return found, false
 }
 
 // find does not look into a folder that matches.
 func (r restriction) find(patterns []string) (matches []match, _ error) {
+	if len(patterns) == 0 {
+		return nil, nil
+	} else if err := unix.Access(r.onHost(r.root), unix.R_OK|unix.X_OK); err != nil {
+		return nil, fault.Invalid.Errorf("denied_paths and read_only_paths cannot be looked for in %s: %w", r.root, err)
+	}
 	var wild []pathpattern.Pattern
 	ways := map[pathpattern.Pattern][]string{}
 	for _, written := range patterns {
 		pattern := pathpattern.Anchor(written, r.root)
 		base, exists := r.follow(pattern.Base)
-		if pattern.Rest == "" && exists {
+		if exists && (pattern.Rest == "" || unix.Access(base.Source, unix.X_OK) != nil && base.Checked.IsDir()) {
 			matches = append(matches, base)
 		} else if pattern.Rest != "" {
 			pattern.Base = base.Target
 			wild, ways[pattern] = append(wild, pattern), append(base.way, base.Target)
 		}
 	}
-	for _, mount := range r.shown {
-		walk(mount, wild, func(name string, by pathpattern.Pattern) bool {
-			if found, exists := r.follow(name); exists {
-				if found.Target == name && by.AtAnyDepth() {
-					found.way = nil
-				}
-				found.way = slices.Concat(ways[by], found.way)
-				matches = append(matches, found)
+	search := walk{wild, func(name string, by pathpattern.Pattern) bool {
+		if found, exists := r.follow(name); exists {
+			if found.Target == name && by.AtAnyDepth() {
+				found.way = nil
 			}
-			return len(matches) <= maxRestrictions
-		})
+			found.way = slices.Concat(ways[by], found.way)
+			matches = append(matches, found)
+		}
+		return len(matches) <= maxRestrictions
+	}}
+	for _, mount := range r.shown {
+		if mount.Checked == nil || mount.Checked.IsDir() {
+			search.enter(mount.Target, func() (*os.Root, error) { return os.OpenRoot(mount.Source) })
+		}
 	}
 	if len(matches) > maxRestrictions {
 		return nil, errTooManyRestrictions
@@ -128,33 +152,34 @@ func (r restriction) find(patterns []string) (matches []match, _ error) {
 	return matches, nil
 }
 
-// walk reports each path in a mount that a pattern matches, for as long as `see` returns true. It follows no link.
-// A folder that cannot be listed may hold a match, and is reported as one.
-func walk(mount sandbox.Mount, patterns []pathpattern.Pattern, see func(name string, by pathpattern.Pattern) bool) {
-	entering := func(folder string) int {
-		return slices.IndexFunc(patterns, func(p pathpattern.Pattern) bool { return p.Enters(folder) })
+// A walk reports each path that a pattern matches, for as long as `see` returns true. It follows no link.
+// A folder that cannot be listed, or that lies too deep, may hold a match, and is reported as one.
+type walk struct {
+	patterns []pathpattern.Pattern
+	see      func(name string, by pathpattern.Pattern) bool
+}
+
+// enter takes the folder that commands know by `name`, and the means to open it.
+func (w walk) enter(name string, open func() (*os.Root, error)) bool {
+	by := slices.IndexFunc(w.patterns, func(p pathpattern.Pattern) bool { return p.Enters(name) })
+	if by < 0 {
+		return true
 	}
-	if entering(mount.Target) < 0 {
-		return
+	folder, err := open()
+	var entries []fs.DirEntry
+	if err == nil {
+		defer folder.Close()
+		entries, err = fs.ReadDir(folder.FS(), ".")
 	}
-	root, err := os.OpenRoot(mount.Source)
-	if err != nil {
-		return // It is a file.
+	if err != nil || len(name) > maxFolderBytes {
+		return w.see(name, w.patterns[by])
 	}
-	defer root.Close()
-	_ = fs.WalkDir(root.FS(), ".", func(below string, entry fs.DirEntry, err error) error { // It returns no error.
-		name := path.Join(mount.Target, below)
-		at := slices.IndexFunc(patterns, func(p pathpattern.Pattern) bool { return p.Matches(name) })
-		if errors.Is(err, fs.ErrPermission) {
-			at = entering(name)
+	return !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+		below := name + "/" + entry.Name()
+		if by := slices.IndexFunc(w.patterns, func(p pathpattern.Pattern) bool { return p.Matches(below) }); by >= 0 {
+			return !w.see(below, w.patterns[by])
 		}
-		switch {
-		case at >= 0 && !see(name, patterns[at]):
-			return fs.SkipAll
-		case entry != nil && entry.IsDir() && (at >= 0 || entering(name) < 0):
-			return fs.SkipDir
-		}
-		return nil
+		return entry.IsDir() && !w.enter(below, func() (*os.Root, error) { return folder.OpenRoot(entry.Name()) })
 	})
 }
 

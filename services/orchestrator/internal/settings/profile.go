@@ -1,9 +1,12 @@
 package settings
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+
+	"google.golang.org/protobuf/proto"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
@@ -23,6 +26,7 @@ func expandProfile(name string, definitions ...permissionProfiles) (*spindlev1.P
 		maps.Copy(defined, some)
 	}
 	var chain []string
+	var network *bool
 	expanded, mode := &spindlev1.Permissions{}, builtInProfiles[name]
 	for ; name != "" && builtInProfiles[name] == 0; name = defined[name].GetExtends() {
 		if defined[name] == nil {
@@ -31,13 +35,20 @@ func expandProfile(name string, definitions ...permissionProfiles) (*spindlev1.P
 		} else if slices.Contains(chain, name) {
 			return nil, fault.Invalid(profileField.path, "the permission profile %q extends itself", name)
 		}
-		own := defined[name].GetPermissions()
+		own := proto.CloneOf(cmp.Or(defined[name].GetPermissions(), &spindlev1.Permissions{}))
+		own.WritablePaths = slices.DeleteFunc(own.GetWritablePaths(), func(path string) bool { return slices.Contains(expanded.GetReadOnlyPaths(), path) })
+		network = cmp.Or(network, defined[name].NetworkEnabled)
 		if chain, expanded = append(chain, name), permission.Join(expanded, own); mode == 0 {
 			mode = own.GetSandboxMode()
 		}
 	}
 	if expanded.SandboxMode = mode; mode == 0 {
 		expanded.SandboxMode = max(builtInProfiles[name], permission.ReadOnly)
+	}
+	if network != nil && !*network {
+		expanded.AllowedHosts = nil
+	} else if network != nil && len(expanded.GetAllowedHosts()) == 0 {
+		expanded.AllowedHosts = []string{"*"}
 	}
 	return expanded, nil
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"buf.build/go/protovalidate"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/spindle/spindle/internal/config/settingsfile"
 	"github.com/spindle/spindle/internal/config/tomlfile"
@@ -24,6 +25,7 @@ const (
 	projectRuleNames = ".codex/rules/*.rules"
 	// maxProjectBytes bounds a project's files together. A model can write them, and parsing takes the orchestrator's time.
 	maxProjectBytes    = 64 << 10
+	maxParsedBytes     = 512 << 10
 	maxProjectWarnings = 8
 	maxComplaintBytes  = 1024
 )
@@ -60,7 +62,7 @@ func failTurn(format string, args ...any) error {
 }
 
 func parseProject(environmentID string, read []*executorv1.ProjectFile) (files []projectFile, _ error) {
-	var size int64
+	var size, parsedSize int64
 	for _, file := range read {
 		if size += file.GetSize(); file.GetError() != "" {
 			return nil, failTurn("%s cannot be read: %s", file.GetPath(), file.GetError())
@@ -70,6 +72,8 @@ func parseProject(environmentID string, read []*executorv1.ProjectFile) (files [
 		parsed, err := parseProjectFile(file)
 		if err != nil {
 			return nil, failTurn("%s", complaint(err.Error()))
+		} else if parsedSize += int64(proto.Size(parsed.settings)); parsedSize > maxParsedBytes {
+			return nil, failTurn("%s: a project's rules may come to %d KiB together", file.GetPath(), maxParsedBytes>>10)
 		}
 		parsed.source = &spindlev1.InstructionSource{
 			Path: file.GetPath(), EnvironmentId: environmentID, Kind: "config",

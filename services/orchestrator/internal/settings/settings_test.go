@@ -79,7 +79,8 @@ func TestWhatHoldsAndWhy(t *testing.T) {
 		allowA   = `rules {pattern {any_of: "a"} decision: RULE_DECISION_ALLOW}`
 		locked   = `settings {default_permissions: "locked"
 			permission_profiles {key: "base" value {extends: ":workspace" permissions {denied_paths: ".env"}}}
-			permission_profiles {key: "locked" value {extends: "base" permissions {allowed_hosts: "a.test"}}}}`
+			permission_profiles {key: "locked" value {extends: "base" permissions {allowed_hosts: "a.test" writable_paths: "out"}}}}`
+		child = `default_permissions: "child" permission_profiles {key: "child" value {extends: "locked" `
 	)
 	for _, c := range []struct{ operator, agent, project, thread, want, warning string }{
 		{operator: tuned, thread: `model: "north/large"`, want: "reasoning_effort=high model_context_window=9000"},
@@ -107,6 +108,8 @@ func TestWhatHoldsAndWhy(t *testing.T) {
 			thread: trusting + ` attended: true`, want: "approvals.policy=untrusted", warning: "can only narrow",
 		},
 		{operator: `settings {permissions {denied_paths: "a"}}`, thread: `clear: "permissions" permissions {denied_paths: "b"}`, want: "permissions.denied_paths=ab"},
+		{operator: locked, thread: child + `network_enabled: true}}`, want: "permissions.allowed_hosts=a.test permissions.writable_paths=out"},
+		{operator: locked, thread: child + `network_enabled: false permissions {read_only_paths: "out"}}}`, want: "permissions.allowed_hosts= permissions.writable_paths="},
 		{operator: locked, want: "permissions.sandbox_mode=workspace-write permissions.denied_paths=.env permissions.allowed_hosts=a.test"},
 		{operator: locked, thread: `permissions {sandbox_mode: SANDBOX_MODE_READ_ONLY}`, want: "permissions.sandbox_mode=read-only permissions.denied_paths=.env"},
 		{operator: locked, thread: `default_permissions: ":read-only"`, want: "permissions.sandbox_mode=read-only permissions.denied_paths= permissions.allowed_hosts="},

@@ -121,13 +121,9 @@ func (s shell) approveTyping(ctx context.Context, call extension.Call, in sandbo
 	if request.GetChars() == "" || request.GetChars() == interrupt {
 		return nil
 	}
-	var verdict rules.Verdict
-	// Most of what is typed is not for a shell, so only what reads as a script is judged.
-	if typed := strings.ReplaceAll(request.GetChars(), "\r", "\n"); script.Parses(typed) {
-		var err error
-		if verdict, err = s.judge(typed); err != nil {
-			return err
-		}
+	verdict := rules.JudgeTyped(s.turn.Settings.GetRules(), request.GetChars())
+	if err := forbidden(verdict); err != nil {
+		return err
 	}
 	processes, err := s.turn.Executor.Processes(ctx)
 	i := slices.IndexFunc(processes, func(process *spindlev1.Process) bool { return process.GetSessionId() == request.GetSessionId() })

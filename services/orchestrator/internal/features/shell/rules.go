@@ -49,10 +49,14 @@ func listRules(turn *extension.Turn) string {
 // judge returns what the turn's rules say of a script, and extension.ErrDeclined if they forbid it.
 func (s shell) judge(source string) (rules.Verdict, error) {
 	verdict := rules.Judge(s.turn.Settings.GetRules(), source)
-	if verdict.Decision >= rules.Forbidden {
-		return verdict, fmt.Errorf("%w: the command is forbidden, because %s. Do not try to reach the same effect another way", extension.ErrDeclined, verdict.Reason)
+	return verdict, forbidden(verdict)
+}
+
+func forbidden(verdict rules.Verdict) error {
+	if verdict.Decision < rules.Forbidden {
+		return nil
 	}
-	return verdict, nil
+	return fmt.Errorf("%w: the command is forbidden, because %s. Do not try to reach the same effect another way", extension.ErrDeclined, verdict.Reason)
 }
 
 // askByRule makes a question one that a rule has put.

@@ -7,6 +7,12 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
+// reach says how long an approval lasts, if that is longer than its call.
+var reach = map[spindlev1.Decision]string{
+	spindlev1.Decision_DECISION_ACCEPT_FOR_THREAD: ", for the rest of the thread",
+	spindlev1.Decision_DECISION_ACCEPT_PREFIX:     ", with its prefix for the rest of the thread",
+}
+
 // decide notes the answer to the call's question. For a call that runs again, the output starts over.
 func (c *call) decide(answer *spindlev1.Answer) {
 	accepted, rerun := span{Green, "✓ approved"}, c.question.GetCommand().GetRerun()
@@ -26,11 +32,7 @@ func (c *call) decide(answer *spindlev1.Answer) {
 			c.heard.Reset()
 			c.shown = 0
 		}
-		if decision == spindlev1.Decision_DECISION_ACCEPT_FOR_THREAD {
-			accepted.text += ", for the rest of the thread"
-		} else if decision == spindlev1.Decision_DECISION_ACCEPT_PREFIX {
-			accepted.text += ", with its prefix for the rest of the thread"
-		}
+		accepted.text += reach[decision]
 		c.verdicts = append(c.verdicts, accepted)
 	}
 }

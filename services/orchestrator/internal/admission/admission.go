@@ -109,17 +109,28 @@ func (w *wait) end(write func(func(*thread.Log)) error) {
 	}
 }
 
-// CountRequest takes one of a tenant's requests off its rate, or refuses it. Urgent ones, which end waits and work, have a higher rate of their own.
-func (g *Gate) CountRequest(tenant uuid.UUID, quotas *spindlev1.Quotas, urgent bool) error {
+// A Lane is a kind of request with a rate of its own, which no other kind can use up.
+type Lane string
+
+// All but the usual lane have a higher rate than the tenant's.
+const (
+	LaneUsual Lane = ""
+	// LaneUrgent is for requests that end waits and work.
+	LaneUrgent Lane = "/urgent"
+	// LaneKeys lets an admin revoke a key that is flooding the others.
+	LaneKeys Lane = "/keys"
+)
+
+// CountRequest takes one of a tenant's requests off its rate, or refuses it.
+func (g *Gate) CountRequest(tenant uuid.UUID, quotas *spindlev1.Quotas, lane Lane) error {
 	perMinute := quotas.GetRequestsPerMinute()
 	if perMinute == 0 {
 		return nil
 	}
-	bucket := tenant.String()
-	if urgent {
-		bucket, perMinute = bucket+"/urgent", max(min(perMinute, math.MaxInt32/urgentFactor)*urgentFactor, leastUrgentPerMinute)
+	if lane != LaneUsual {
+		perMinute = max(min(perMinute, math.MaxInt32/urgentFactor)*urgentFactor, leastUrgentPerMinute)
 	}
-	if retryAfter, allowed := g.config.Shares.Allow(bucket, perMinute); !allowed {
+	if retryAfter, allowed := g.config.Shares.Allow(tenant.String()+string(lane), perMinute); !allowed {
 		return fault.Later(retryAfter, "the tenant is over its %d requests a minute: try again in %s", perMinute, retryAfter.Round(time.Millisecond))
 	}
 	return nil

@@ -71,10 +71,10 @@ func TestAWaitEndsAfterADay(t *testing.T) {
 func TestUrgentRequestsHaveARateOfTheirOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate, _ := withoutArbiter()
-		for perMinute, want := range map[int32][]int{5: {5, 600}, 100: {100, 1000}} {
-			tenant, allowed := uuid.New(), []int{0, 0}
-			for i, urgent := range []bool{false, true} {
-				for gate.CountRequest(tenant, &spindlev1.Quotas{RequestsPerMinute: perMinute}, urgent) == nil {
+		for perMinute, want := range map[int32][]int{5: {5, 600, 600}, 100: {100, 1000, 1000}} {
+			tenant, allowed := uuid.New(), []int{0, 0, 0}
+			for i, lane := range []Lane{LaneUsual, LaneUrgent, LaneKeys} {
+				for gate.CountRequest(tenant, &spindlev1.Quotas{RequestsPerMinute: perMinute}, lane) == nil {
 					allowed[i]++
 				}
 			}

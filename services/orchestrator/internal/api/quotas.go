@@ -8,6 +8,7 @@ import (
 
 	clusterv1 "github.com/spindle/spindle/proto/spindle/cluster/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/admission"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/share"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
@@ -20,9 +21,14 @@ func (s *server) countRequest(v visit, principal auth.Principal) error {
 	if v.method.Role == spindlev1.AccessRole_ACCESS_ROLE_OPERATOR {
 		return nil
 	}
-	_, interrupts := v.request.(*spindlev1.InterruptTurnRequest)
-	_, answers := v.request.(*spindlev1.AnswerQuestionRequest)
-	return s.Admission.CountRequest(principal.Tenant, principal.Allowance.GetQuotas(), interrupts || answers)
+	lane := admission.LaneUsual
+	switch v.request.(type) {
+	case *spindlev1.InterruptTurnRequest, *spindlev1.AnswerQuestionRequest:
+		lane = admission.LaneUrgent
+	case *spindlev1.ListKeysRequest, *spindlev1.RevokeKeyRequest:
+		lane = admission.LaneKeys
+	}
+	return s.Admission.CountRequest(principal.Tenant, principal.Allowance.GetQuotas(), lane)
 }
 
 // checkStorage refuses a request that the caller's tenant has no room to store.

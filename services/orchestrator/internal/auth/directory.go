@@ -145,16 +145,31 @@ func (d *Directory) Run(ctx context.Context) {
 	var following sync.WaitGroup
 	defer following.Wait()
 	following.Go(func() { d.followIssuers(ctx, cmp.Or(d.config.IssuerInterval, time.Minute)) })
+	report := d.staleness()
 	for lastWanted := (time.Time{}); ctx.Err() == nil; {
 		this := d.next.Swap(&round{done: make(chan struct{})})
 		this.err = d.sync(ctx)
 		close(this.done)
+		report(this.err)
 		select {
 		case <-d.wanted:
 			time.Sleep(time.Until(lastWanted.Add(syncGap)))
 			lastWanted = time.Now()
 		case <-time.After(syncEvery):
 		case <-ctx.Done():
+		}
+	}
+}
+
+// staleness returns a function that takes each sync's outcome, and warns once a minute while they fail.
+func (d *Directory) staleness() func(error) {
+	synced, warned := time.Now(), time.Now()
+	return func(err error) {
+		if err == nil {
+			synced, warned = time.Now(), time.Now()
+		} else if time.Since(warned) > time.Minute {
+			warned = time.Now()
+			d.config.Logger.Warn("keys that were revoked since then still work on this node", "last_checked", synced, "error", err)
 		}
 	}
 }

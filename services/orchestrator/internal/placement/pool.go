@@ -90,7 +90,7 @@ func (e Executor) busyness() float64 {
 // Present returns the executors that answer, and that have these labels: the least loaded first.
 func (p *Pool) Present(labels map[string]string) (present []Executor) {
 	members := p.roster.Members(spindlev1.MemberRole_MEMBER_ROLE_EXECUTOR)
-	rand.Shuffle(len(members), func(i, j int) { members[i], members[j] = members[j], members[i] }) // So that nodes break ties differently.
+	rand.Shuffle(len(members), func(i, j int) { members[i], members[j] = members[j], members[i] }) //nolint:gosec // It only has nodes break ties differently.
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.forgetAnnounced()

@@ -86,7 +86,7 @@ func (t *runner) fit(s *step, history prompt.Prompt) {
 func (t *runner) summarize(ctx context.Context, s *step, _ int32) (*samplerv1.Failure, error) {
 	defer t.clock.Begin(timing.Compaction)()
 	item := &spindlev1.Item{StartTime: timestamppb.Now()}
-	for possible := true; ; {
+	for {
 		made, last, err := t.askForSummary(ctx, s)
 		if err != nil {
 			return nil, err
@@ -108,6 +108,7 @@ func (t *runner) summarize(ctx context.Context, s *step, _ int32) (*samplerv1.Fa
 		if err != nil || !tooLong {
 			return failure, err
 		}
+		var possible bool
 		if s.unread, possible = s.request.Prompt.NextCut(s.unread); !possible {
 			return failure, nil
 		}

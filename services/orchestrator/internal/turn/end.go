@@ -47,7 +47,7 @@ func (t *runner) end(ctx, work context.Context, outcome error) (ended bool, err 
 	for _, contribute := range t.Extensions.TurnEnding {
 		contribute(work, info, ending)
 	}
-	if work.Err() != nil {
+	if stoppedMeanwhile := work.Err() != nil; stoppedMeanwhile {
 		return false, nil
 	}
 	traceEnding(ctx, ending.Record)

@@ -23,6 +23,7 @@ var trustVariables = map[string]string{
 	"REQUESTS_CA_BUNDLE":  Dir + "/" + bundleFile, // conda too
 	"PIP_CERT":            Dir + "/" + bundleFile,
 	"CARGO_HTTP_CAINFO":   Dir + "/" + bundleFile,
+	"npm_config_cafile":   Dir + "/" + bundleFile, // A cafile in its own settings would hide what Node is given.
 	"AWS_CA_BUNDLE":       Dir + "/" + bundleFile,
 	"NODE_EXTRA_CA_CERTS": Dir + "/" + addedFile,
 	"DENO_CERT":           Dir + "/" + addedFile,

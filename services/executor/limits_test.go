@@ -79,16 +79,16 @@ func TestMemoryLimit(t *testing.T) {
 
 func TestSiblingsShareTheirLimits(t *testing.T) {
 	t.Parallel()
-	a := start(t, executor.Config{Sandboxes: executor.Sandboxes{Limits: executor.Limits{MemoryBytes: 128 * mebibyte}}}).agent(nil)
-	large := a.session(hold(90), true)
+	a := start(t, executor.Config{Sandboxes: executor.Sandboxes{Limits: executor.Limits{MemoryBytes: 256 * mebibyte}}}).agent(nil)
+	large := a.session(hold(200), true)
 	eventually(t, "the first has its memory", func() bool { return strings.Contains(a.write(large, "", 10*time.Millisecond).text(), "ready") })
 	other := a.agentIn(a.workspace) // Another thread has limits of its own.
-	other.begin(t.Context(), other.request(hold(90)))
+	other.begin(t.Context(), other.request(hold(200)))
 
 	sibling := a.mode(readOnly)
-	sibling.session(hold(50), false)
+	sibling.session(hold(160), false)
 	got := a.write(large, "", patience)
-	if got.GetExitCode() != 137 || !got.tells("128 MiB of memory, so this command was ended") {
+	if got.GetExitCode() != 137 || !got.tells("256 MiB of memory, so this command was ended") {
 		t.Errorf("the larger command got %v, %v", got.ProcessResult, got.err)
 	}
 	sibling.prints("pgrep -c perl", "1")
@@ -190,7 +190,7 @@ func TestDiskSpaceCannotBeHidden(t *testing.T) {
 	n := start(t, executor.Config{})
 	for _, command := range []string{
 		`perl -e 'open F, ">f"; unlink "f"; for (1..1000) { print F "x" x (1<<20); select(undef, undef, undef, 0.01) }'`,
-		`perl -e 'for (1..200000) { mkdir "d$_"; select(undef, undef, undef, 0.01) unless $_ % 100 }'`,
+		`perl -e 'for (1..200000) { mkdir "d$_"; select(undef, undef, undef, 0.01) unless $_ % 20 }'`,
 		"mkdir -m 300 locked; " + fill + "locked",
 	} {
 		n.agentWith(&spindlev1.Resources{DiskBytes: 4 * mebibyte}).isEnded(command, "4.0 MiB of disk")

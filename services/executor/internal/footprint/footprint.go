@@ -20,6 +20,9 @@ const (
 	// Unknown is what a folder counts for if it cannot be looked into. It is past any limit.
 	Unknown = 1 << 60
 
+	// MaxFresh is how many entries may change under a walk that is past its limit, before it gives up.
+	MaxFresh = 4096
+
 	batch = 1024
 )
 
@@ -33,11 +36,16 @@ type Root struct {
 	ExemptBytes int64
 }
 
-// Of returns the bytes that a root takes. It means nothing if ctx has ended.
-func Of(ctx context.Context, root Root) int64 {
-	w := walk{root: root}
-	w.visit(ctx, unix.AT_FDCWD, root.Path, 0)
-	return w.total
+// Of returns the bytes that some roots take. It means nothing if ctx has ended.
+//
+// Files can be made as quickly as they are counted, and then a walk would never end. So one
+// that is past a limit, and keeps finding entries that are newer than itself, reports that it was outrun.
+func Of(ctx context.Context, roots []Root, limit int64) (bytes int64, outrun bool) {
+	w := walk{limit: limit, began: time.Now()}
+	for _, w.root = range roots {
+		w.visit(ctx, unix.AT_FDCWD, w.root.Path, 0)
+	}
+	return w.total, w.outrun()
 }
 
 // Taken returns the bytes in use on the file system of a path, counted so that no root there can grow by more.
@@ -48,9 +56,14 @@ func Taken(path string) int64 {
 }
 
 type walk struct {
-	root  Root
-	total int64
+	root         Root
+	began        time.Time
+	limit, total int64
+	// fresh counts the entries that have changed since the walk began.
+	fresh int
 }
+
+func (w *walk) outrun() bool { return w.fresh > MaxFresh && w.total > w.limit }
 
 func (w *walk) visit(ctx context.Context, parent int, name string, depth int) {
 	var stat unix.Stat_t
@@ -62,7 +75,11 @@ func (w *walk) visit(ctx context.Context, parent int, name string, depth int) {
 	if !isDir && stat.Nlink > 1 {
 		size /= int64(stat.Nlink)
 	}
-	if !time.Unix(stat.Ctim.Unix()).Before(w.root.Since) {
+	changed := time.Unix(stat.Ctim.Unix())
+	if changed.After(w.began) && changed.Before(time.Now()) {
+		w.fresh++
+	}
+	if !changed.Before(w.root.Since) {
 		w.add(max(size, EntryBytes))
 	}
 	switch {
@@ -85,7 +102,7 @@ func (w *walk) enter(ctx context.Context, parent int, name string, depth int) {
 	}
 	dir := os.NewFile(uintptr(fd), name)
 	defer dir.Close()
-	for err == nil && ctx.Err() == nil {
+	for err == nil && ctx.Err() == nil && !w.outrun() {
 		var names []string
 		names, err = dir.Readdirnames(batch)
 		for _, name := range names {

@@ -1,9 +1,12 @@
 package footprint_test
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
+	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -21,8 +24,13 @@ func check(t rapid.TB, errs ...error) {
 	}
 }
 
-func write(path string, size int) error {
-	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, make([]byte, size), 0o644))
+func write(path string, bytes int) error {
+	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, make([]byte, bytes), 0o644))
+}
+
+func size(t rapid.TB, root footprint.Root) int64 {
+	bytes, _ := footprint.Of(context.Background(), []footprint.Root{root}, 0)
+	return bytes
 }
 
 func TestWhatCounts(t *testing.T) {
@@ -41,7 +49,7 @@ func TestWhatCounts(t *testing.T) {
 		"unchanged":     {footprint.Root{Path: dir, Since: time.Now().Add(time.Hour)}, 0},
 		"changed":       {footprint.Root{Path: dir, Since: time.Now().Add(-time.Hour)}, 4},
 	} {
-		if got := footprint.Of(t.Context(), c.root) / mebibyte; got != c.want {
+		if got := size(t, c.root) / mebibyte; got != c.want {
 			t.Errorf("%s: got %d MiB, want %d", name, got, c.want)
 		}
 	}
@@ -53,11 +61,11 @@ func TestEveryEntryCounts(t *testing.T) {
 		dir, err := os.MkdirTemp(parent, "") //nolint:usetesting // Each case needs its own, and rapid has none to give.
 		check(t, err)
 		var least int64
-		for name, size := range rapid.MapOfN(rapid.StringMatching(`([ab]/){0,3}f[0-9]`), rapid.IntRange(0, 20_000), 0, 6).Draw(t, "files") {
-			check(t, write(filepath.Join(dir, name), size))
-			least += int64(max(size, footprint.EntryBytes))
+		for name, bytes := range rapid.MapOfN(rapid.StringMatching(`([ab]/){0,3}f[0-9]`), rapid.IntRange(0, 20_000), 0, 6).Draw(t, "files") {
+			check(t, write(filepath.Join(dir, name), bytes))
+			least += int64(max(bytes, footprint.EntryBytes))
 		}
-		if got := footprint.Of(t.Context(), footprint.Root{Path: dir}); got < least {
+		if got := size(t, footprint.Root{Path: dir}); got < least {
 			t.Fatalf("got %d, want at least %d", got, least)
 		}
 	})
@@ -73,11 +81,39 @@ func TestATreeThatIsTooDeepIsTooLarge(t *testing.T) {
 	for range footprint.MaxDepth - 1 {
 		deepen()
 	}
-	if got := footprint.Of(t.Context(), footprint.Root{Path: dir + "/top"}); got >= footprint.Unknown {
+	if got := size(t, footprint.Root{Path: dir + "/top"}); got >= footprint.Unknown {
 		t.Error("the deepest tree allowed was not measured")
 	}
 	deepen()
-	if got := footprint.Of(t.Context(), footprint.Root{Path: dir + "/top"}); got != footprint.Unknown {
+	if got := size(t, footprint.Root{Path: dir + "/top"}); got != footprint.Unknown {
 		t.Errorf("got %d", got)
+	}
+}
+
+// A growing is a context that makes files whenever a walk asks it whether to go on.
+type growing struct {
+	context.Context
+	grow func()
+}
+
+func (g growing) Err() error {
+	g.grow()
+	return nil
+}
+
+func TestAWalkThatIsOutrunEnds(t *testing.T) {
+	first, later := t.TempDir(), t.TempDir()
+	ctx := growing{t.Context(), sync.OnceFunc(func() {
+		time.Sleep(20 * time.Millisecond) // File systems' clocks are coarse.
+		for i := range footprint.MaxFresh + 1 {
+			check(t, os.Symlink(".", later+"/"+strconv.Itoa(i)))
+		}
+	})}
+	roots := []footprint.Root{{Path: first}, {Path: later}}
+	if _, outrun := footprint.Of(ctx, roots, mebibyte); !outrun {
+		t.Error("the walk went on")
+	}
+	if _, outrun := footprint.Of(ctx, roots, mebibyte); outrun {
+		t.Error("a walk over the same files, at rest, gave up")
 	}
 }

@@ -140,7 +140,7 @@ func (w *diskWatch) stillFull(ctx context.Context) bool {
 func (w *diskWatch) enforce(ctx context.Context) {
 	w.measuring.Lock()
 	defer w.measuring.Unlock()
-	used, found := w.measure(ctx)
+	used, outrun, found := w.measure(ctx)
 	culprits := w.blame(found)
 	if ctx.Err() != nil {
 		return
@@ -150,7 +150,7 @@ func (w *diskWatch) enforce(ctx context.Context) {
 	case !w.full.Load():
 		w.floor = footprint.Unknown
 		return
-	case wasFull && used > w.floor+slackBytes:
+	case outrun, wasFull && used > w.floor+slackBytes:
 		culprits = found.commands
 	case wasFull && used < footprint.Unknown:
 		w.floor = min(w.floor, used)
@@ -159,21 +159,23 @@ func (w *diskWatch) enforce(ctx context.Context) {
 	for _, culprit := range culprits {
 		w.share.punish(Disk, culprit)
 	}
-	if w.floor = used; len(culprits) > 0 {
-		w.floor, _ = w.measure(ctx)
+	if w.floor = used; len(culprits) > 0 || outrun {
+		w.floor, _, _ = w.measure(ctx)
 		w.setFull(ctx.Err() != nil || w.floor > w.share.Limits().DiskBytes) // Their unlinked files are gone.
 	}
 }
 
-func (w *diskWatch) measure(ctx context.Context) (used int64, found census) {
+func (w *diskWatch) measure(ctx context.Context) (used int64, outrun bool, found census) {
 	w.mu.Lock()
 	w.room()
-	roots, before, began := slices.Clone(w.roots), w.growth, time.Now()
+	var roots []footprint.Root
+	for _, root := range w.roots {
+		roots = append(roots, root.Root)
+	}
+	before, began := w.growth, time.Now()
 	w.mu.Unlock()
 
-	for _, root := range roots {
-		used = min(used+footprint.Of(ctx, root.Root), footprint.Unknown)
-	}
+	used, outrun = footprint.Of(ctx, roots, w.share.Limits().DiskBytes)
 	found = w.share.census(wire.CensusQuery{Files: true})
 	used += found.unlinkedBytes
 
@@ -183,7 +185,7 @@ func (w *diskWatch) measure(ctx context.Context) (used int64, found census) {
 	cost := now.Sub(began)
 	w.used, w.growth = used, w.growth-before
 	w.rested, w.routine = now.Add(cost), now.Add(max(routineTime, routineRest*cost))
-	return used, found
+	return used, outrun, found
 }
 
 // blame returns the command that has written most since it was last called, unless that is little.

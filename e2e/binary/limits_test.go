@@ -55,3 +55,20 @@ func TestMistakenLimits(t *testing.T) {
 		expectOneLine(t, user.Run("doctor", flag), 2, want)
 	}
 }
+
+func TestATenantsAllowanceBoundsItsSandboxesUnderGVisor(t *testing.T) {
+	t.Parallel()
+	user := rig.NewUser(t)
+	user.Commit()
+	user.UseModel(&scripted.Server{Respond: obey})
+	dev := user.Dev("--allow-dir", user.Cwd, "--runtime", "gvisor")
+	expect(t, user.Run("tenant", "set", "--server", dev.Address, "default", "sandbox.disk_bytes=2 MiB"), 0)
+	// The orchestrator learns of the allowance within seconds.
+	for range 30 {
+		result := user.Run("run", "--server", dev.Address, "grep -qs 9p /proc/mounts && echo nested; head -c 3M /dev/zero >/tmp/f")
+		if expect(t, result, 0, "│ nested\n"); strings.Contains(result.Stdout, "its limit of 2.0 MiB of disk") {
+			return
+		}
+	}
+	t.Error("the model was never told of the tenant's limit")
+}

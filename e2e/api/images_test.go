@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -8,7 +9,9 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/spindle/spindle/internal/imagetest"
+	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/scripted"
+	"github.com/spindle/spindle/internal/secret"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -114,4 +117,26 @@ func TestAPrivateImageIsForTheTenantThatHasItsSecret(t *testing.T) {
 	requests := registry.Requests.Load()
 	wantCode(t, second(c.tenant().threads.CreateThread(t.Context(), creating(spec))), codes.InvalidArgument, "has not opened it to this tenant")
 	equal(t, "requests", registry.Requests.Load(), requests)
+}
+
+func TestAScriptInAnImageUsesASecretThatTheCacheNeverHas(t *testing.T) {
+	t.Parallel()
+	n, registry := newIntranet(t, gitToken), imagetest.NewRegistry(t)
+	c := newCluster(t, obey, n.reach(options{}, outbound.Config{}))
+	team := c.team(&spindlev1.Allowance{PrivateHosts: append(insiders().GetPrivateHosts(), registry.Host)})
+	team.putSecret("API_TOKEN", apiToken, forHosts(nil, n.host("api")))
+	// The image has no authorities, and names some that are not there.
+	image := imagetest.Image(t, v1.Config{Env: []string{"CURL_CA_BUNDLE=/nowhere"}}, imagetest.Layer(t, imagetest.Programs(t, "bash", "cat", "curl")...))
+	thread := team.online(creating(&spindlev1.EnvironmentSpec{
+		Image: &spindlev1.Image{Reference: registry.Push("tools:1", image)},
+		Setup: &spindlev1.Setup{
+			Script:       `curl -fsS -H "Authorization: $API_TOKEN" ` + n.url("api") + ` >/answer; echo "export KEPT=$API_TOKEN" >~/.bashrc`,
+			AllowedHosts: []string{n.host("api")},
+		},
+	}))
+	equal(t, "what its host got", n.lastHeard("api"), apiToken)
+	equal(t, "a command's request", thread.prints(`curl -fsS -H "Authorization: $KEPT" `+n.url("wiki")), "you sent ["+secret.Placeholder("API_TOKEN")+"]")
+	if cached := allFiles(t, filepath.Join(c.executorDir, "images")); strings.Contains(cached, telltale) || !strings.Contains(cached, "you sent [*") {
+		t.Error("the cache has the value, or lacks the server's answer")
+	}
 }

@@ -155,7 +155,7 @@ func (t *Tree) enter(dir string) (int, error) {
 // It keeps modes and the times of files, but no owners, attributes, or setuid and setgid bits.
 // Devices and pipes are passed over.
 func (t *Tree) Put(entry *tar.Header, content io.Reader) error {
-	name := path.Join("/", entry.Name)
+	name := path.Join("/", entry.Name) //nolint:gosec // The kernel resolves it within the tree.
 	if name == "/" {
 		return nil
 	}
@@ -179,7 +179,7 @@ func (t *Tree) create(name string, entry *tar.Header, content io.Reader) error {
 	case tar.TypeDir:
 		return t.createFolder(parent, base, mode|ownerFolderBits)
 	case tar.TypeLink:
-		return t.createHardLink(parent, base, path.Join("/", entry.Linkname))
+		return t.createHardLink(parent, base, path.Join("/", entry.Linkname)) //nolint:gosec // The kernel resolves it within the tree.
 	case tar.TypeSymlink:
 		err = unix.Symlinkat(entry.Linkname, parent, base)
 	case tar.TypeReg, tar.TypeGNUSparse:

@@ -133,11 +133,12 @@ func (r *registry) describe(ctx context.Context, pinned name.Digest) (d descript
 		return d, err
 	}
 	manifest, err := image.Manifest()
-	if err != nil {
+	switch {
+	case err != nil:
 		return d, err
-	} else if !manifest.Config.MediaType.IsConfig() {
+	case !manifest.Config.MediaType.IsConfig():
 		return d, fmt.Errorf("it is no container image, but %q", manifest.Config.MediaType)
-	} else if len(manifest.Layers) > maxLayers {
+	case len(manifest.Layers) > maxLayers:
 		return d, fmt.Errorf("it has more than %d layers", maxLayers)
 	}
 	file, err := image.ConfigFile()

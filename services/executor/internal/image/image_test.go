@@ -308,7 +308,7 @@ func TestABadAnswerIsNamedAndLeavesNothing(t *testing.T) {
 		"checksum": tampering(digest.Hex, func(w http.ResponseWriter, _ *http.Request, _ []byte) { _, _ = io.Copy(w, other) }),
 		"layer 1":  tampering(digest.Hex, func(w http.ResponseWriter, _ *http.Request, honest []byte) { _, _ = w.Write(honest[:2000]) }),
 		"10 redirects": tampering(digest.Hex, func(w http.ResponseWriter, r *http.Request, _ []byte) {
-			http.Redirect(w, r, r.URL.Path, http.StatusFound)
+			http.Redirect(w, r, "/v2/tools/blobs/"+digest.String(), http.StatusFound)
 		}),
 		"more than 4 MiB":    tampering("manifests", func(w http.ResponseWriter, _ *http.Request, _ []byte) { _, _ = w.Write(make([]byte, 5<<20)) }),
 		"does not have it: ": tampering("manifests", func(w http.ResponseWriter, r *http.Request, _ []byte) { http.NotFound(w, r) }),

@@ -24,7 +24,7 @@ import (
 func site(t *testing.T, newServer func(http.Handler) *httptest.Server) (*httptest.Server, string) {
 	server := newServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.RawQuery != "" {
-			http.Redirect(w, r, r.URL.RawQuery, http.StatusFound)
+			http.Redirect(w, r, r.URL.RawQuery, http.StatusFound) //nolint:gosec // The redirect is what is tested.
 		}
 	}))
 	t.Cleanup(server.Close)
@@ -96,7 +96,7 @@ func TestProxyFailuresAreNamedWithoutThePassword(t *testing.T) {
 	route := must(New(Config{Proxy: httpproxy.Config{HTTPSProxy: strings.Replace(proxy.URL, "//", "//staff:hunter2@", 1)}}))
 	_, err := route.Dial(t.Context(), Target{"example.com", 1})
 	failures := map[string]error{"the upstream proxy answered 407": err}
-	_, failures["HTTPS_PROXY must be like"] = New(Config{Proxy: httpproxy.Config{HTTPSProxy: "ftp://a:hunter2@proxy.test"}})
+	_, failures["HTTPS_PROXY must be like"] = New(Config{Proxy: httpproxy.Config{HTTPSProxy: "ftp://a:hunter2@proxy.test"}}) //nolint:gosec // It is made up.
 	_, failures["HTTP_PROXY must be like"] = New(Config{Proxy: httpproxy.Config{HTTPProxy: "http://a:hunter2@proxy.test:port"}})
 	for want, err := range failures {
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {

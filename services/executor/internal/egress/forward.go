@@ -27,7 +27,7 @@ func (h *handler) forward(w *clientWriter, r *http.Request, t outbound.Target) {
 			pr.Out.URL.Host = t.String()
 			pr.Out.URL.RawQuery = pr.In.URL.RawQuery
 		},
-		Transport: h.transport(h.routeTo(t)), BufferPool: copyBuffers{}, ErrorLog: quiet,
+		Transport: h.transportTo(t), BufferPool: copyBuffers{}, ErrorLog: quiet,
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { h.fail(w, t, err) },
 	}
 	secrets := h.secrets(ctx).At(t)
@@ -60,8 +60,9 @@ func (copyBuffers) Get() []byte { return spareBuffers.Get().(*[copyBytes]byte)[:
 
 func (copyBuffers) Put(buffer []byte) { spareBuffers.Put((*[copyBytes]byte)(buffer)) }
 
-// transport returns the sandbox's connections along a route, which go when the route does.
-func (h *handler) transport(route *outbound.Route, current context.Context) *http.Transport {
+// transportTo returns the sandbox's connections along a target's route, which go when that route does.
+func (h *handler) transportTo(t outbound.Target) *http.Transport {
+	route, current := h.routeTo(t)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for old, p := range h.pools {

@@ -60,11 +60,11 @@ func (s *scrubber) inName(name string) bool {
 }
 
 func (s *scrubber) Write(p []byte) (int, error) {
-	data := append(s.held, p...) //nolint:gocritic // Its end goes back there.
-	s.masker.mask(data)
-	n := s.masker.settled(data)
-	_, err := s.ResponseWriter.Write(data[:n])
-	s.held = append(data[:0], data[n:]...)
+	s.held = append(s.held, p...)
+	s.masker.mask(s.held)
+	n := s.masker.settled(s.held)
+	_, err := s.ResponseWriter.Write(s.held[:n])
+	s.held = append(s.held[:0], s.held[n:]...)
 	return len(p), err
 }
 

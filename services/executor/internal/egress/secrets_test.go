@@ -157,7 +157,7 @@ func TestARedirectCarriesOnlyThePlaceholder(t *testing.T) {
 	seen := make(chan string, 2)
 	s := newStage(t, httptest.NewTLSServer, func(w http.ResponseWriter, r *http.Request) {
 		if seen <- r.Header.Get("X-Api-Key"); !strings.HasPrefix(r.Host, "www.") {
-			http.Redirect(w, r, "https://www."+r.Host, http.StatusFound)
+			http.Redirect(w, r, "https://www."+r.Host, http.StatusFound) //nolint:gosec // The redirect is what is tested.
 		}
 	})
 	s.get(s.home, "X-Api-Key: "+placeholder)

@@ -87,6 +87,8 @@ func TestASetUpScriptIsHeldToTheTenantsPolicy(t *testing.T) {
 		wantCode(t, second(c.threads.CreateThread(t.Context(), with(setup))), codes.InvalidArgument, mentions...)
 	}
 	refused(&spindlev1.Setup{Script: "true", AllowedHosts: []string{"other.invalid"}}, "setup.allowed_hosts", "the tenant's requirement")
+	refused(&spindlev1.Setup{Script: "true", DeniedPaths: []string{"[.env"}}, "setup.denied_paths", "not a valid pattern")
+	refused(&spindlev1.Setup{Script: "true", ReadOnlyPaths: []string{strings.Repeat("{a,b}", 40)}}, "setup.read_only_paths", "write several patterns")
 	refused(&spindlev1.Setup{Script: "echo broken; false"}, "exit code 1", "broken")
 	refused(&spindlev1.Setup{Script: strings.Repeat("#", 64<<10+1)}, "script", "65536")
 	refused(&spindlev1.Setup{Script: "true", TimeoutSeconds: 1501}, "timeout_seconds")

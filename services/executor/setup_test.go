@@ -10,6 +10,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/uuid"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/spindle/spindle/internal/imagetest"
@@ -186,5 +187,62 @@ func TestAFailedScriptIsReportedAndNotKept(t *testing.T) {
 		if _, err := n.create(uuid.NewString(), spec, archive); err == nil || !strings.Contains(err.Error(), why) {
 			t.Errorf("%s gave %v", pattern, err)
 		}
+	}
+}
+
+func TestFilesThatTakeNoRoomAreNotCopiedInFull(t *testing.T) {
+	t.Parallel()
+	n := start(t, reachesRegistries)
+	with := func(script string) *spindlev1.EnvironmentSpec {
+		return &spindlev1.EnvironmentSpec{Setup: &spindlev1.Setup{Script: script}}
+	}
+	n.refuses(with("truncate -s 33G big"), "script's result has more than 32768 MiB")
+	n.refuses(with("truncate -s 33G ~/big"), "script's result has more than 32768 MiB")
+	sparse := with("truncate -s 64M big ~/big")
+	n.workspace(sparse)
+	n.agent(sparse).prints("stat -c '%s %b' big ~/big", "67108864 0\n67108864 0")
+
+	links := []imagetest.Entry{imagetest.File("src/a", strings.Repeat("x", 32<<20))}
+	for range 1024 {
+		links = append(links, imagetest.HardLink("src/"+uuid.NewString(), "src/a"))
+	}
+	n.refuses(fromFolder(inImage(t, v1.Config{}, links...), "/src"), "image's folder", "more than 32768 MiB")
+}
+
+func TestABoundFoldersScriptRunsAgainOnlyOnACopyOfWhatItFirstSaw(t *testing.T) {
+	t.Parallel()
+	const committed, changed = newRepo + "echo first >lock; git add .; git commit -qm lock", "key_files have changed"
+	const loose = "mkdir repo; echo first >repo/lock"
+	for name, c := range map[string]struct {
+		folder, edit, refusal string
+		keyFiles              []string
+		inImage               bool
+	}{
+		"a commit":                     {folder: committed, edit: "echo edited >lock; git commit -qam edit"},
+		"a commit in an image":         {folder: committed, edit: "echo edited >lock", inImage: true},
+		"a committed key file":         {folder: committed, edit: "echo edited >lock", keyFiles: []string{"lock"}},
+		"a loose key file":             {folder: loose, edit: "true", keyFiles: []string{"lo*"}},
+		"a loose key file that is new": {folder: loose, edit: "echo edited >lock", keyFiles: []string{"lock"}, refusal: changed},
+		"neither":                      {folder: loose, edit: "true", refusal: "no commit"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			config, dir, spec := reachesRegistries, privateDir(t), &spindlev1.EnvironmentSpec{}
+			config.AllowDirs, config.Sandboxes.Images.CacheBytes = []string{dir}, 1
+			onHost(t, dir, c.folder)
+			if c.inImage {
+				spec = inImage(t, v1.Config{})
+			}
+			spec.Source = bound(dir + "/repo").GetSource()
+			spec.Setup = &spindlev1.Setup{Script: "cat lock >~/saw; [ ! -e work ]; pwd >>~/saw; echo run >>runs", KeyFiles: c.keyFiles}
+			a := start(t, config).agent(spec).mode(readOnly)
+			onHost(t, dir+"/repo", "echo mine >work; "+c.edit)
+			if c.refusal == "" {
+				a.prints("cat ~/saw", "first\n"+dir+"/repo")
+			} else {
+				wantCode(t, a.send(a.request("true")).err, codes.FailedPrecondition, c.refusal)
+			}
+			onHost(t, dir+"/repo", `[ "$(cat runs work)" = "$(printf 'run\nmine')" ]`)
+		})
 	}
 }

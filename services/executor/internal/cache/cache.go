@@ -22,9 +22,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spindle/spindle/services/executor/internal/datadir"
-	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/filetree"
-	"github.com/spindle/spindle/services/executor/internal/machine"
 )
 
 const (
@@ -45,7 +43,8 @@ type Cache struct {
 	entries map[string]*entry
 	// builders has each tenant's maxBuilds.
 	builders map[string]*semaphore.Weighted
-	bytes    int64
+	// idleBytes is the size of the entries that have no users.
+	idleBytes int64
 }
 
 type record struct {
@@ -79,7 +78,7 @@ func Open(data *datadir.Dir, maxBytes int64, logger *slog.Logger) (*Cache, error
 		if cmp.Or(err1, err2, json.Unmarshal(saved, &e.record)) != nil {
 			return data.Discard(dir)
 		}
-		e.lastUse, c.entries[dir], c.bytes = info.ModTime(), e, c.bytes+e.Bytes
+		e.lastUse, c.entries[dir], c.idleBytes = info.ModTime(), e, c.idleBytes+e.Bytes
 		return nil
 	})
 	c.trim()
@@ -151,7 +150,9 @@ func (l *Lease) hold(dir string) (e *entry, first bool) {
 		c.entries[dir] = e
 		c.builders[l.tenant] = cmp.Or(c.builders[l.tenant], semaphore.NewWeighted(maxBuilds))
 	}
-	e.users++
+	if e.users++; e.users == 1 {
+		c.idleBytes -= e.Bytes
+	}
 	l.held = append(l.held, e)
 	return e, first
 }
@@ -169,13 +170,12 @@ func (l *Lease) make(ctx context.Context, e *entry, fill Maker[any]) {
 	}
 	c.mu.Lock()
 	if e.err, e.abandoned = err, ctx.Err() != nil; err == nil {
-		e.record, c.bytes = made, c.bytes+made.Bytes
+		e.record = made
 	} else {
 		delete(c.entries, e.dir)
 	}
 	c.mu.Unlock()
 	close(e.made)
-	c.trim()
 }
 
 func (c *Cache) write(dir string, fill Maker[any]) (made record, err error) {
@@ -221,13 +221,7 @@ func flushDisk(dir string) error {
 }
 
 // CheckRoom fails if the cache's disk is nearly full. A Maker that writes much calls it as it goes.
-func (c *Cache) CheckRoom() error {
-	room, err := machine.DiskRoom(c.data.Path)
-	if err == nil && room == machine.NearlyFull {
-		return fault.Unavailable.Errorf("the executor's disk is nearly full")
-	}
-	return err
-}
+func (c *Cache) CheckRoom() error { return filetree.CheckRoom(c.data.Path) }
 
 // Release lets go of all entries. Those that were got first count as used last, since the others build on them.
 func (l *Lease) Release() {
@@ -236,7 +230,9 @@ func (l *Lease) Release() {
 		now := time.Now()
 		_ = os.Chtimes(e.dir, now, now) // It only orders evictions after a restart.
 		c.mu.Lock()
-		e.users, e.lastUse = e.users-1, now
+		if e.users, e.lastUse = e.users-1, now; e.users == 0 && c.entries[e.dir] == e {
+			c.idleBytes += e.Bytes
+		}
 		c.mu.Unlock()
 	}
 	l.held = nil

@@ -66,7 +66,7 @@ func TestTheStalestGoesFirstAndNeverOneInUse(t *testing.T) {
 		get(t, lease, key)
 		lease.Release()
 	}
-	if got := keys(dir, "acme"); !slices.Equal(got, []string{"c", "held"}) {
+	if got := keys(dir, "acme"); !slices.Equal(got, []string{"b", "c", "held"}) {
 		t.Errorf("the cache has %v", got)
 	}
 	c.Evict(0, func() bool { return false })
@@ -81,6 +81,33 @@ func TestTheStalestGoesFirstAndNeverOneInUse(t *testing.T) {
 	ours, theirs := c.Lease("acme"), c.Lease("other")
 	if get(t, ours, "held").Fresh || !get(t, ours, "torn").Fresh || !get(t, theirs, "held").Fresh {
 		t.Error("a restart must keep what is whole, for its tenant alone")
+	}
+}
+
+func TestWhatIsInUseTakesNoneOfTheLimit(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	c, data := open(t, dir, entryBytes)
+	defer data.Close()
+	use := func(key string) (fresh bool) {
+		lease := c.Lease("acme")
+		defer lease.Release()
+		return get(t, lease, key).Fresh
+	}
+	busy := c.Lease("busy")
+	for _, key := range []string{"a", "b", "c", "a"} {
+		get(t, busy, key)
+	}
+	if !use("ours") || use("ours") || use("ours") {
+		t.Error("an entry that fits the limit was evicted for those in use")
+	}
+	c.Forget("busy")
+	busy.Release()
+	if use("ours") {
+		t.Error("an entry was evicted for those that are forgotten")
+	}
+	if use("newer"); !slices.Equal(keys(dir, "acme"), []string{"newer"}) {
+		t.Errorf("the cache has %v", keys(dir, "acme"))
 	}
 }
 

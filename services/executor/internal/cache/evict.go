@@ -16,7 +16,7 @@ func (c *Cache) Evict(idle time.Duration, enough func() bool) {
 }
 
 func (c *Cache) trim() {
-	for tooLarge := func(*entry) bool { return c.bytes > c.maxBytes }; !c.fits(); {
+	for tooLarge := func(*entry) bool { return c.idleBytes > c.maxBytes }; !c.fits(); {
 		if !c.removeStalest(tooLarge) {
 			return
 		}
@@ -26,7 +26,7 @@ func (c *Cache) trim() {
 func (c *Cache) fits() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.bytes <= c.maxBytes
+	return c.idleBytes <= c.maxBytes
 }
 
 // removeStalest removes one of the entries that are not in use and may go, which it asks with mu held.
@@ -55,7 +55,7 @@ func (c *Cache) setAsideStalest(may func(*entry) bool) (bin string, err error) {
 	}
 	if bin, err = c.data.SetAside(stalest.dir); err == nil {
 		delete(c.entries, stalest.dir)
-		c.bytes -= stalest.Bytes
+		c.idleBytes -= stalest.Bytes
 	}
 	return bin, err
 }

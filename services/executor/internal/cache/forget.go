@@ -8,7 +8,9 @@ func (c *Cache) Forget(tenant string) {
 	defer c.mu.Unlock()
 	for dir, e := range c.entries {
 		if e.Bytes > 0 && filepath.Base(filepath.Dir(dir)) == tenant {
-			c.bytes -= e.Bytes
+			if e.users == 0 {
+				c.idleBytes -= e.Bytes
+			}
 			delete(c.entries, dir)
 		}
 	}

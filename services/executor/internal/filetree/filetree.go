@@ -155,21 +155,29 @@ func (t *Tree) enter(dir string) (int, error) {
 // It keeps modes and the times of files, but no owners, attributes, or setuid and setgid bits.
 // Devices and pipes are passed over.
 func (t *Tree) Put(entry *tar.Header, content io.Reader) error {
+	return t.PutWith(entry, func(file *os.File) error {
+		_, err := io.Copy(file, content)
+		return err
+	})
+}
+
+// PutWith is Put, with a function that writes the content if the entry is a regular file.
+func (t *Tree) PutWith(entry *tar.Header, fill func(*os.File) error) error {
 	name := path.Join("/", entry.Name) //nolint:gosec // The kernel resolves it within the tree.
 	if name == "/" {
 		return nil
 	}
-	err := t.create(name, entry, content)
+	err := t.create(name, entry, fill)
 	if errors.Is(err, fs.ErrExist) {
 		if err = t.Remove(name); err == nil {
-			err = t.create(name, entry, content)
+			err = t.create(name, entry, fill)
 		}
 	}
 	return err
 }
 
 // create fails with fs.ErrExist, having read nothing, if something is in the way.
-func (t *Tree) create(name string, entry *tar.Header, content io.Reader) error {
+func (t *Tree) create(name string, entry *tar.Header, fill func(*os.File) error) error {
 	parent, err := t.enter(path.Dir(name))
 	if err != nil {
 		return err
@@ -183,7 +191,7 @@ func (t *Tree) create(name string, entry *tar.Header, content io.Reader) error {
 	case tar.TypeSymlink:
 		err = unix.Symlinkat(entry.Linkname, parent, base)
 	case tar.TypeReg, tar.TypeGNUSparse:
-		err = createFile(parent, base, mode|ownerFileBits, content)
+		err = createFile(parent, base, mode|ownerFileBits, fill)
 	default:
 		return nil
 	}
@@ -216,12 +224,11 @@ func (t *Tree) createHardLink(parent int, base, to string) error {
 	return os.NewSyscallError("link to "+strconv.Quote(to), unix.Linkat(int(from.Fd()), path.Base(to), parent, base, 0))
 }
 
-func createFile(parent int, base string, mode uint32, content io.Reader) error {
+func createFile(parent int, base string, mode uint32, fill func(*os.File) error) error {
 	fd, err := unix.Openat(parent, base, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, ownerFileBits)
 	if err != nil {
 		return err
 	}
 	file := os.NewFile(uintptr(fd), base)
-	_, err = io.Copy(file, content)
-	return cmp.Or(err, file.Chmod(fs.FileMode(mode)), file.Close())
+	return cmp.Or(fill(file), file.Chmod(fs.FileMode(mode)), file.Close())
 }

@@ -59,7 +59,7 @@ func TestAnyEntriesStayInsideAndCopyWhole(t *testing.T) {
 				_ = tree.Put(entry, strings.NewReader("inside"))
 			}
 		}
-		check(r, filetree.Copy(t.Context(), top+"/around/tree", top+"/copy", sandbox.Unprivileged()))
+		check(r, filetree.Copy(t.Context(), top+"/around/tree", top+"/copy", sandbox.Unprivileged(), budget(1<<30)))
 		around, _ := os.ReadDir(top + "/around")
 		if diff := cmp.Diff(outside, list(top+"/around/a")) + cmp.Diff(list(top+"/around/tree"), list(top+"/copy")); diff != "" || len(around) != 2 {
 			r.Fatalf("beside the tree is %v\n%s", around, diff)

@@ -1,16 +1,12 @@
 package filetree
 
 import (
-	"archive/tar"
 	"context"
-	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path"
-
-	"golang.org/x/sys/unix"
-
-	"github.com/spindle/spindle/services/executor/internal/sandbox"
+	"syscall"
 )
 
 // Walk visits all that is in a folder, each folder before its contents, by its name relative to dir.
@@ -25,6 +21,9 @@ func walk(ctx context.Context, dir, below string, visit func(string, fs.FileInfo
 		return err
 	}
 	for _, entry := range entries {
+		if ctx.Err() != nil {
+			break
+		}
 		name := path.Join(below, entry.Name())
 		info, err := entry.Info()
 		if err == nil {
@@ -40,49 +39,22 @@ func walk(ctx context.Context, dir, below string, visit func(string, fs.FileInfo
 	return context.Cause(ctx)
 }
 
-// Copy lays what is in one folder over what is in another, as Put would. Hard links become copies.
-func Copy(ctx context.Context, from, to string, owner sandbox.User) error {
-	return CopySome(ctx, from, to, owner, func(string, fs.FileInfo) bool { return true })
-}
+// firstNames has the name by which each file with hard links was first met.
+type firstNames map[inode]string
 
-// CopySome is Copy of the entries that are wanted. It looks into every folder.
-func CopySome(ctx context.Context, from, to string, owner sandbox.User, wanted func(name string, info fs.FileInfo) bool) error {
-	tree, err := Open(to, owner)
-	if err != nil {
-		return err
-	}
-	defer tree.Close()
-	return Walk(ctx, from, func(name string, info fs.FileInfo) error {
-		if !wanted(name, info) {
-			return nil
-		}
-		if err := tree.putCopy(from+"/"+name, name, info); err != nil {
-			return fmt.Errorf("copy %q: %w", name, err)
-		}
-		return nil
-	})
-}
+type inode struct{ device, number uint64 }
 
-func (t *Tree) putCopy(source, name string, info fs.FileInfo) (err error) {
-	entry := &tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime()}
-	var content *os.File
-	switch info.Mode().Type() {
-	case fs.ModeDir:
-		entry.Typeflag = tar.TypeDir
-	case fs.ModeSymlink:
-		entry.Typeflag = tar.TypeSymlink
-		entry.Linkname, err = os.Readlink(source)
-	case 0:
-		entry.Typeflag = tar.TypeReg
-		content, err = os.OpenFile(source, os.O_RDONLY|unix.O_NOFOLLOW, 0)
-		defer content.Close()
-	default:
-		return nil
+// of returns the name that it is given, unless the file has been met by another.
+func (f firstNames) of(name string, info fs.FileInfo) string {
+	stat := info.Sys().(*syscall.Stat_t)
+	if stat.Nlink < 2 || !info.Mode().IsRegular() {
+		return name
 	}
-	if err != nil {
-		return err
+	file := inode{stat.Dev, stat.Ino}
+	if _, met := f[file]; !met {
+		f[file] = name
 	}
-	return t.Put(entry, content)
+	return f[file]
 }
 
 // A Size is how much a tree holds.
@@ -91,22 +63,28 @@ type Size struct{ Bytes, Entries int64 }
 // blockBytes is the least room that an entry takes.
 const blockBytes = 4 << 10
 
-// Add counts one entry of this many bytes.
+// Add counts one entry of this many bytes. The sum stops at the largest, since files with holes can be any length.
 func (s *Size) Add(bytes int64) {
-	s.Entries, s.Bytes = s.Entries+1, s.Bytes+max(bytes, blockBytes)
+	s.Entries, s.Bytes = s.Entries+1, s.Bytes+min(max(bytes, blockBytes), math.MaxInt64-s.Bytes)
 }
 
-// Measure returns the size of all that can be seen in a folder. A file counts once for each of its names.
+// Measure returns the size of all that can be seen in a folder. A file's bytes count once, however many names it has.
 func Measure(dir string) (size Size) {
+	size.addFolder(dir, firstNames{})
+	return size
+}
+
+func (s *Size) addFolder(dir string, met firstNames) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil {
-			size.Add(info.Size())
+		name := dir + "/" + entry.Name()
+		if info, err := entry.Info(); err == nil && met.of(name, info) == name {
+			s.Add(info.Size())
+		} else {
+			s.Add(0)
 		}
 		if entry.IsDir() {
-			inner := Measure(dir + "/" + entry.Name())
-			size.Bytes, size.Entries = size.Bytes+inner.Bytes, size.Entries+inner.Entries
+			s.addFolder(name, met)
 		}
 	}
-	return size
 }

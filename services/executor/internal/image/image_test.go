@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -49,6 +50,7 @@ type puller struct {
 	private []string
 	login   *secret.Secret
 	limit   filetree.Size
+	room    func() error
 }
 
 func newPuller(t testing.TB) puller {
@@ -57,7 +59,7 @@ func newPuller(t testing.TB) puller {
 	t.Cleanup(func() { check(t, data.Close()) })
 	store, err := cache.Open(data, 1<<40, slog.Default())
 	check(t, err)
-	return puller{t: t, data: data, cache: store, tenant: "acme", private: []string{"127.0.0.1"}, limit: image.MaxSize}
+	return puller{t: t, data: data, cache: store, tenant: "acme", private: []string{"127.0.0.1"}, limit: image.MaxSize, room: store.CheckRoom}
 }
 
 func (p puller) with(password string, plain bool) puller {
@@ -73,7 +75,7 @@ func (p puller) pull(reference string) (*image.Image, error) {
 		route, err := outbound.Direct().Guarded(p.private)
 		return route, p.login, err
 	}
-	return image.Pull{Reference: reference, Access: access, Lease: lease, Owner: sandbox.Unprivileged(), Limit: p.limit, CheckRoom: p.cache.CheckRoom}.Run(p.t.Context())
+	return image.Pull{Reference: reference, Access: access, Lease: lease, Owner: sandbox.Unprivileged(), Limit: p.limit, CheckRoom: p.room}.Run(p.t.Context())
 }
 
 // files pulls an image, and describes all that an overlay of it shows.
@@ -324,6 +326,18 @@ func TestABadAnswerIsNamedAndLeavesNothing(t *testing.T) {
 	_ = newPuller(t).refuses("Not An Image", "is not an image's name")
 }
 
+func TestAPullEndsWithinAFileWhenTheDiskFills(t *testing.T) {
+	t.Parallel()
+	p, looks := newPuller(t), 0
+	p.room = func() error {
+		if looks++; looks > 2 {
+			return errors.New("no room")
+		}
+		return nil
+	}
+	_ = p.refuses(imagetest.NewRegistry(t).Push("large:1", plain(t, file("a", strings.Repeat("x", 17<<20)))), "no room")
+}
+
 func TestLimits(t *testing.T) {
 	t.Parallel()
 	registry, p := imagetest.NewRegistry(t), newPuller(t)
@@ -332,6 +346,10 @@ func TestLimits(t *testing.T) {
 	_, err := p.pull(registry.Push("fits:1", imagetest.Image(t, v1.Config{}, half("a"))))
 	check(t, err)
 	_ = p.refuses(registry.Push("large:1", imagetest.Image(t, v1.Config{}, half("a"), half("b"))), "layer 2", "more than 1 MiB or 10 entries")
+	linking := imagetest.Layer(t, hardLink("b", "a"))
+	_ = p.refuses(registry.Push("copied:1", imagetest.Image(t, v1.Config{}, half("a"), linking)), "layer 2", "more than 1 MiB")
+	_, err = p.pull(registry.Push("linked:1", plain(t, file("a", strings.Repeat("x", 600<<10)), hardLink("b", "a"))))
+	check(t, err)
 	_ = p.refuses(registry.Push("deep:1", plain(t, file(strings.Repeat("a/", 20)+"a", ""))), "or 10 entries")
 	_ = p.refuses(registry.Push("long:1", plain(t, file(strings.Repeat("a/", 3000)+"a", ""))), "too long")
 	_ = p.refuses(registry.Push("layers:1", imagetest.Image(t, v1.Config{}, slices.Repeat([]v1.Layer{imagetest.Layer(t)}, 129)...)), "more than 128 layers")

@@ -29,8 +29,6 @@ const (
 	bufferBytes = 256 << 10
 	// maxPaddingBytes bounds what may follow an archive's end.
 	maxPaddingBytes = 16 << 20
-	// roomInterval is how many bytes are unpacked between two looks at the disk.
-	roomInterval = 64 << 20
 )
 
 // A stack is the layers of an image so far.
@@ -51,16 +49,17 @@ func (p Pull) addLayer(ctx context.Context, from *registry, digest string, below
 	if err != nil {
 		return below.size, err
 	}
-	u := &unpacker{Pull: p, size: below.size, own: pathSet{}}
+	budget := &filetree.Budget{What: "unpacked, the image", Limit: p.Limit, Used: below.size, CheckRoom: p.CheckRoom}
+	u := &unpacker{budget: budget, changes: overlay.Changes(scratch), own: pathSet{}}
 	if u.tree, err = filetree.Open(mounted.Path(), p.Owner); err == nil {
 		err = u.unpack(ctx, bufio.NewReaderSize(archive, bufferBytes))
 		u.tree.Close()
 	}
 	mounted.Close()
 	if err != nil {
-		return u.size, err
+		return budget.Used, err
 	}
-	return u.size, cmp.Or(os.Remove(files), os.Rename(overlay.Changes(scratch), files))
+	return budget.Used, cmp.Or(os.Remove(files), os.Rename(u.changes, files))
 }
 
 // openLayer returns a tar archive, whose digest is checked when it has been read to its end.
@@ -83,13 +82,12 @@ func (s pathSet) add(name string)      { s[sha256.Sum256([]byte(name))] = true }
 func (s pathSet) has(name string) bool { return s[sha256.Sum256([]byte(name))] }
 
 type unpacker struct {
-	Pull
-	tree *filetree.Tree
-	size filetree.Size
+	tree   *filetree.Tree
+	budget *filetree.Budget
+	// changes is the folder that has what this layer has written.
+	changes string
 	// own has the paths that this layer has made, which its whiteouts spare, and the folders above them.
 	own pathSet
-	// checked is the size at the last look at the disk.
-	checked int64
 }
 
 func (u *unpacker) unpack(ctx context.Context, archive io.Reader) error {
@@ -100,7 +98,7 @@ func (u *unpacker) unpack(ctx context.Context, archive io.Reader) error {
 		} else if err != nil {
 			return err
 		}
-		if err := u.add(entry, entries); err != nil {
+		if err := u.add(ctx, entry, entries); err != nil {
 			return fmt.Errorf("%.200q: %w", entry.Name, err)
 		}
 	}
@@ -114,20 +112,23 @@ func readToEnd(rest io.Reader) error {
 	return nil
 }
 
-func (u *unpacker) count(bytes int64) error {
-	u.size.Add(min(bytes, u.Limit.Bytes+1))
-	if u.size.Bytes > u.Limit.Bytes || u.size.Entries > u.Limit.Entries {
-		return fmt.Errorf("unpacked, the image has more than %d MiB or %d entries", u.Limit.Bytes>>20, u.Limit.Entries)
+// cost returns how many bytes an entry adds. For a hard link to a lower layer's file, the overlay copies that.
+func (u *unpacker) cost(entry *tar.Header) int64 {
+	if entry.Typeflag != tar.TypeLink {
+		return entry.Size
 	}
-	if u.size.Bytes-u.checked < roomInterval {
-		return nil
+	target, info, err := u.tree.Resolve(path.Join("/", entry.Linkname)) //nolint:gosec // The kernel resolves it within the tree.
+	if err != nil {
+		return 0
 	}
-	u.checked = u.size.Bytes
-	return u.CheckRoom()
+	if _, err := os.Lstat(u.changes + target); err == nil {
+		return 0
+	}
+	return info.Size()
 }
 
-func (u *unpacker) add(entry *tar.Header, content io.Reader) error {
-	if err := u.count(entry.Size); err != nil || entry.Typeflag == tar.TypeXGlobalHeader {
+func (u *unpacker) add(ctx context.Context, entry *tar.Header, content io.Reader) error {
+	if err := u.budget.Admit(u.cost(entry)); err != nil || entry.Typeflag == tar.TypeXGlobalHeader {
 		return err
 	}
 	name := path.Clean(strings.TrimLeft(entry.Name, "/"))
@@ -146,11 +147,11 @@ func (u *unpacker) add(entry *tar.Header, content io.Reader) error {
 	// A folder that the archive does not list takes room all the same.
 	for u.own.add(name); dir != "." && !u.own.has(dir); dir = path.Dir(dir) {
 		u.own.add(dir)
-		if err := u.count(0); err != nil {
+		if err := u.budget.Admit(0); err != nil {
 			return err
 		}
 	}
-	return u.tree.Put(entry, content)
+	return u.tree.PutWith(entry, func(file *os.File) error { return u.budget.Transfer(ctx, file, content, entry.Size) })
 }
 
 // hide removes what the lower layers have at a path.

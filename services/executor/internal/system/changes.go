@@ -55,12 +55,12 @@ func (c changeSet) written() string { return filepath.Join(string(c), "written")
 func (c changeSet) removed() string { return filepath.Join(string(c), "removed") }
 
 // record uses up the survey. It reports whether the changes could be right for another workspace with the same key files.
-func (c changeSet) record(ctx context.Context, workspace string, before survey, owner sandbox.User, isKey func(string) bool) (portable bool, err error) {
+func (c changeSet) record(ctx context.Context, workspace string, before survey, owner sandbox.User, budget *filetree.Budget, isKey func(string) bool) (portable bool, err error) {
 	if err := os.Mkdir(c.written(), 0o700); err != nil {
 		return false, err
 	}
 	portable = true
-	err = filetree.CopySome(ctx, workspace, c.written(), owner, func(name string, info fs.FileInfo) bool {
+	err = filetree.CopySome(ctx, workspace, c.written(), owner, budget, func(name string, info fs.FileInfo) bool {
 		was, existed := before[name]
 		delete(before, name)
 		changed := was != stampOf(info)
@@ -99,5 +99,5 @@ func (c changeSet) repeat(ctx context.Context, workspace string, owner sandbox.U
 			return err
 		}
 	}
-	return filetree.CopySome(ctx, c.written(), workspace, owner, func(name string, _ fs.FileInfo) bool { return same || name != gitIndex })
+	return filetree.CopySome(ctx, c.written(), workspace, owner, budgetIn(workspace, resultName), func(name string, _ fs.FileInfo) bool { return same || name != gitIndex })
 }

@@ -29,7 +29,7 @@ func (s *system) copyFolder(ctx context.Context) error {
 		if s.Environment.Root, err = s.locate(root, folder); err != nil {
 			return fault.Invalid.Errorf("cannot start from the image's folder %q: %w", folder, err)
 		}
-		return filetree.Copy(ctx, root.Path()+s.Environment.GetRoot(), s.Files, s.owner)
+		return filetree.Copy(ctx, root.Path()+s.Environment.GetRoot(), s.Files, s.owner, budgetIn(s.Files, "the image's folder, with each hard link as a file,"))
 	})
 	if err == nil {
 		s.Environment.BaseCommit, err = s.Workspaces.Head(ctx, s.Files)

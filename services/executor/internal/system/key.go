@@ -96,8 +96,7 @@ func digestFile(tree *filetree.Tree, name string, maxBytes int64) (string, error
 }
 
 // keyFiles returns the digest of each. A name that matches nothing is refused, since a misspelt one would make a result last for ever.
-func (s *system) keyFiles() (map[string]string, error) {
-	dir := cmp.Or(s.Files, s.Environment.GetRoot())
+func (s *system) keyFiles(dir string) (map[string]string, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, err

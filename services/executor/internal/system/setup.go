@@ -11,7 +11,6 @@ import (
 
 	"github.com/spindle/spindle/internal/text"
 	"github.com/spindle/spindle/services/executor/internal/cache"
-	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/filetree"
 	"github.com/spindle/spindle/services/executor/internal/image"
 	"github.com/spindle/spindle/services/executor/internal/overlay"
@@ -22,6 +21,7 @@ const (
 	defaultTimeout = 10 * time.Minute
 	// installedName is the part of a result that is a layer or, with no image, the home.
 	installedName = "installed"
+	resultName    = "the set-up script's result"
 )
 
 // A result is the note of a script's entry in the cache.
@@ -41,7 +41,7 @@ func (s *system) setUp(ctx context.Context) error {
 		return err
 	}
 	if len(s.Environment.GetSpec().GetSetup().GetKeyFiles()) > 0 {
-		keyFiles, err := s.keyFiles()
+		keyFiles, err := s.keyFiles(cmp.Or(s.Files, s.Environment.GetRoot()))
 		if err != nil {
 			return err
 		}
@@ -76,15 +76,15 @@ func (s *system) setUpBy(ctx context.Context, key, digest string) (done bool, _ 
 }
 
 // addResult adds what the script installed when the environment was made. If the cache lacks that, the script
-// runs again, on a copy of a managed workspace as it was then, which restoreBare makes.
+// runs again, on a copy of a managed workspace as it was then, which restoreBare makes, or on a stand-in for a bound one.
 func (s *system) addResult(ctx context.Context, restoreBare func(ctx context.Context, dir string) error) error {
+	if s.Files == "" {
+		restoreBare = s.makeStandIn
+	}
 	got, err := cache.Get(ctx, s.lease, s.localKey(s.Environment.GetSystem().GetSetupKey()), func(files, scratch string) (result, error) {
-		var bare string
-		if s.Files != "" {
-			bare = filepath.Join(scratch, "workspace")
-			if err := restoreBare(ctx, bare); err != nil {
-				return result{}, err
-			}
+		bare := filepath.Join(scratch, "workspace")
+		if err := restoreBare(ctx, bare); err != nil {
+			return result{}, err
 		}
 		return s.runScript(ctx, bare, files, scratch)
 	})
@@ -97,10 +97,11 @@ func (s *system) addResult(ctx context.Context, restoreBare func(ctx context.Con
 	return err
 }
 
-// runScript runs it in a workspace, which is empty for a bound one, and puts all that it did in a cache's files.
+// runScript runs it in a workspace, which is empty for the bound folder itself, and puts what it did in a cache's files.
+// What it did to a bound folder, or to a stand-in, is left out.
 func (s *system) runScript(ctx context.Context, workspace, files, scratch string) (made result, err error) {
 	var before survey
-	if workspace != "" {
+	if s.Files != "" {
 		if before, err = takeSurvey(ctx, workspace); err != nil {
 			return made, err
 		}
@@ -118,10 +119,15 @@ func (s *system) runScript(ctx context.Context, workspace, files, scratch string
 	if err == nil {
 		err = os.Rename(installed, filepath.Join(files, installedName))
 	}
-	if err == nil && workspace != "" {
-		made.Portable, err = changeSet(files).record(ctx, workspace, before, s.owner, s.isKeyFile)
+	if err != nil {
+		return made, err
 	}
-	return made, cmp.Or(err, checkSize(files))
+	budget := budgetIn(files, resultName)
+	budget.Used = filetree.Measure(files)
+	if err = budget.Check(); err == nil && s.Files != "" {
+		made.Portable, err = changeSet(files).record(ctx, workspace, before, s.owner, budget, s.isKeyFile)
+	}
+	return made, err
 }
 
 func (s *system) runOn(ctx context.Context, root sandbox.RootFiles, workspace, scratch string) (variables map[string]string, _ error) {
@@ -133,7 +139,7 @@ func (s *system) runOn(ctx context.Context, root sandbox.RootFiles, workspace, s
 	if err != nil {
 		return nil, err
 	}
-	spec.Dir = scratch
+	spec.Dir, spec.User = scratch, s.owner
 	s.equip(&spec, root, true)
 	setup := s.Environment.GetSpec().GetSetup()
 	script, _ := text.FromFile([]byte(setup.GetScript()))
@@ -149,9 +155,7 @@ func (s *system) runOn(ctx context.Context, root sandbox.RootFiles, workspace, s
 	return variables, err
 }
 
-func checkSize(files string) error {
-	if size := filetree.Measure(files); size.Bytes > image.MaxSize.Bytes || size.Entries > image.MaxSize.Entries {
-		return fault.Invalid.Errorf("the set-up script leaves more than %d MiB or %d entries", image.MaxSize.Bytes>>20, image.MaxSize.Entries)
-	}
-	return nil
+// budgetIn bounds a copy to a folder as an image is bounded.
+func budgetIn(dir, what string) *filetree.Budget {
+	return &filetree.Budget{What: what, Limit: image.MaxSize, CheckRoom: func() error { return filetree.CheckRoom(dir) }}
 }

@@ -42,9 +42,13 @@ type shell struct {
 	goroutines *sync.WaitGroup
 }
 
+func (s *system) limits() limits.Limits {
+	return limits.From(s.Environment.GetSpec().GetResources()).Within(s.Sandboxes.Limits().Allowing(s.Allowance))
+}
+
 // inSandbox returns once all that work has started is gone.
 func (s *system) inSandbox(spec sandbox.Spec, work func(shell) error) error {
-	spec.Limits = limits.From(s.Environment.GetSpec().GetResources()).Within(s.Sandboxes.Limits().Allowing(s.Allowance))
+	spec.Limits = s.limits()
 	box, err := s.Sandboxes.Start(spec)
 	if err != nil {
 		return err

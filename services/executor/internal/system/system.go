@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/secret"
 	"github.com/spindle/spindle/internal/vault"
@@ -129,13 +131,18 @@ func (b *Builder) begin(ctx context.Context, site Site, reference string) (*syst
 	return s, err
 }
 
-// view is what the script may have of the workspace, the host and the network.
+// view is what the script may have of the workspace, the host and the network. Files may be a stand-in for a bound folder.
 func (s *system) view(files string) (*workspace.View, error) {
 	setup := s.Environment.GetSpec().GetSetup()
 	permissions := &spindlev1.Permissions{
 		AllowedHosts: setup.GetAllowedHosts(), DeniedHosts: setup.GetDeniedHosts(), DeniedPaths: setup.GetDeniedPaths(), ReadOnlyPaths: setup.GetReadOnlyPaths(),
 	}
-	return s.Workspaces.For(s.Allowance).View(files, &executorv1.Workspace{Environment: s.Environment}, permissions)
+	environment := s.Environment
+	if files != "" && environment.GetSpec().GetBound() != nil {
+		environment = proto.CloneOf(environment)
+		environment.Spec.Source = nil
+	}
+	return s.Workspaces.For(s.Allowance).View(files, &executorv1.Workspace{Environment: environment}, permissions)
 }
 
 func (s *system) pull(ctx context.Context, reference string) (err error) {

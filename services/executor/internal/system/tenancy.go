@@ -153,7 +153,7 @@ func (s *system) furnishHome(ctx context.Context, stay Stay) error {
 	if err := cmp.Or(os.MkdirAll(home, 0o700), s.addResult(ctx, stay.RestoreBare)); err != nil {
 		return err
 	}
-	if err := filetree.Copy(ctx, s.home, home, s.owner); err != nil {
+	if err := filetree.Copy(ctx, s.home, home, s.owner, budgetIn(home, resultName)); err != nil {
 		return err
 	}
 	return s.Workspaces.Jobs.Data.WriteRecord(record, s.variables, false)

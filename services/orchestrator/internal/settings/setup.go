@@ -12,6 +12,9 @@ import (
 // ConfineSetup refuses permissions for a set-up script that no thread of the tenant could have.
 // It returns them with all that the operator and the tenant deny to every thread.
 func (r *Resolver) ConfineSetup(ctx context.Context, tenantID uuid.UUID, wanted *spindlev1.Permissions) (*spindlev1.Permissions, error) {
+	if field, err := malformedPattern(wanted); err != nil {
+		return nil, fault.Invalid(field, "%s", err)
+	}
 	request := Request{Tenant: tenantID, Thread: &spindlev1.Settings{Permissions: wanted}}
 	tenant, err := r.tenant(ctx, request)
 	if err != nil {

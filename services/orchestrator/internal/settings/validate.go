@@ -34,13 +34,24 @@ func checkPatterns(layer *spindlev1.Settings) error {
 		all = append(all, profile.GetPermissions())
 	}
 	for _, permissions := range all {
-		for _, pattern := range slices.Concat(permissions.GetDeniedPaths(), permissions.GetReadOnlyPaths()) {
-			if err := pathpattern.Check(pattern); err != nil {
-				return fault.Invalid("permissions", "%s", err)
-			}
+		if _, err := malformedPattern(permissions); err != nil {
+			return fault.Invalid("permissions", "%s", err)
 		}
 	}
 	return nil
+}
+
+// malformedPattern returns why the first such is refused, and its field.
+func malformedPattern(permissions *spindlev1.Permissions) (field string, _ error) {
+	denied := permissions.GetDeniedPaths()
+	for i, pattern := range slices.Concat(denied, permissions.GetReadOnlyPaths()) {
+		if err := pathpattern.Check(pattern); err != nil && i < len(denied) {
+			return "denied_paths", err
+		} else if err != nil {
+			return "read_only_paths", err
+		}
+	}
+	return "", nil
 }
 
 // ValidateWithProfiles has `check` look at each part of what an operator, a tenant or an agent

@@ -47,8 +47,8 @@ func get(t rapid.TB, lease *cache.Lease, key string) cache.Entry[string] {
 	return got
 }
 
-func keys(dir, tenant string) (found []string) {
-	entries, _ := os.ReadDir(filepath.Join(dir, datadir.Images, tenant))
+func keys(dir string) (found []string) {
+	entries, _ := os.ReadDir(filepath.Join(dir, datadir.Images, "acme"))
 	for _, entry := range entries {
 		found = append(found, entry.Name())
 	}
@@ -66,11 +66,11 @@ func TestTheStalestGoesFirstAndNeverOneInUse(t *testing.T) {
 		get(t, lease, key)
 		lease.Release()
 	}
-	if got := keys(dir, "acme"); !slices.Equal(got, []string{"b", "c", "held"}) {
+	if got := keys(dir); !slices.Equal(got, []string{"b", "c", "held"}) {
 		t.Errorf("the cache has %v", got)
 	}
 	c.Evict(0, func() bool { return false })
-	if got := keys(dir, "acme"); !slices.Equal(got, []string{"held"}) {
+	if got := keys(dir); !slices.Equal(got, []string{"held"}) {
 		t.Errorf("on a full disk the cache has %v", got)
 	}
 
@@ -106,8 +106,8 @@ func TestWhatIsInUseTakesNoneOfTheLimit(t *testing.T) {
 	if use("ours") {
 		t.Error("an entry was evicted for those that are forgotten")
 	}
-	if use("newer"); !slices.Equal(keys(dir, "acme"), []string{"newer"}) {
-		t.Errorf("the cache has %v", keys(dir, "acme"))
+	if use("newer"); !slices.Equal(keys(dir), []string{"newer"}) {
+		t.Errorf("the cache has %v", keys(dir))
 	}
 }
 

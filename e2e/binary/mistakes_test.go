@@ -27,7 +27,7 @@ func TestMistakesGetOneLine(t *testing.T) {
 		{"run", 2, "no task"},
 		{"run --sandbox none task", 2, "read-only, workspace-write, danger-full-access"},
 		{"run --allow-host https://example.test/ task", 2, "--allow-host"},
-		{"run --ask-for-approval granular[hosts] task", 2, "granular[sandbox_approval,request_permissions]"},
+		{"run --ask-for-approval granular[hosts] task", 2, "granular[sandbox_approval,request_permissions,rules]"},
 		{"dev --tls-cert ../bad.toml" + free, 2, "both --tls-cert and --tls-key"},
 		{"dev --tls-cert= --tls-key=" + free, 2, "both --tls-cert and --tls-key"},
 		{"dev --tls-cert ../bad.toml --tls-key nowhere" + free, 2, `--tls-key "nowhere": no such file`},

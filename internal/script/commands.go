@@ -1,7 +1,6 @@
 package script
 
 import (
-	"errors"
 	"path"
 	"slices"
 	"strings"
@@ -54,7 +53,7 @@ type finder struct {
 
 func (f *finder) inScript(script string, quoting int) {
 	if f.budget -= len(script); f.err == nil && (quoting < 0 || f.budget < 0) {
-		f.err = errors.New("the script is nested too deeply to analyse")
+		f.err = errTooDeep
 	}
 	var file *syntax.File
 	if f.err == nil {

@@ -3,20 +3,59 @@ package script
 
 import (
 	"errors"
+	"io"
+	"runtime"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// maxBytes bounds a script, and so the depth of the recursive parser.
-const maxBytes = 256 << 10
+const (
+	maxBytes = 256 << 10
+	// maxFrames bounds recursion, to a hundred levels of brackets or more. The parser
+	// has no bound of its own, and a stack that overflows ends the process.
+	maxFrames = 4000
+)
+
+var errTooDeep = errors.New("the script is nested too deeply to analyse")
 
 // Parse parses a bash script.
 func Parse(script string) (*syntax.File, error) {
 	if len(script) > maxBytes {
 		return nil, errors.New("the script is too long to analyse")
 	}
-	return syntax.NewParser().Parse(strings.NewReader(script), "")
+	file, err := syntax.NewParser().Parse(shallowReader{strings.NewReader(script)}, "")
+	if err == nil && isTooDeep(file) {
+		return nil, errTooDeep
+	}
+	return file, err
+}
+
+// isTooDeep finds a long chain, such as a|b|c, which is parsed in a loop but walked by recursion.
+func isTooDeep(file *syntax.File) (found bool) {
+	depth := 0
+	syntax.Walk(file, func(node syntax.Node) bool {
+		if node == nil {
+			depth--
+		} else {
+			depth++
+		}
+		found = found || depth > maxFrames
+		return !found
+	})
+	return found
+}
+
+// A shallowReader fails a caller whose stack is too deep. The parser reads a
+// KiB at a time, from however deep it is, so it cannot get much further.
+type shallowReader struct{ source io.Reader }
+
+func (r shallowReader) Read(buffer []byte) (int, error) {
+	var beyond [1]uintptr
+	if runtime.Callers(maxFrames, beyond[:]) > 0 {
+		return 0, errTooDeep
+	}
+	return r.source.Read(buffer)
 }
 
 // Words returns the words of a simple command, and whether that is all there is to them.

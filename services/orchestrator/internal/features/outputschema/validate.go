@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	schemaURL = "spindle:output_schema"
+	// schemaURL has a path, or else any relative reference would name the schema itself.
+	schemaURL = "spindle:///output_schema"
 	// maxChecks bounds the work of one validation. References let a schema of a
 	// few lines apply its parts an exponential number of times.
 	maxChecks = 1_000_000

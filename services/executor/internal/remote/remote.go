@@ -11,6 +11,7 @@ import (
 	"net"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spindle/spindle/internal/outbound"
@@ -110,6 +111,7 @@ func (c *Client) checkOut(ctx context.Context, owner Owner, repo checkout, sourc
 	env := map[string]string{
 		"URL": repo.address.String(), "DIR": root.Target + "/" + repo.dir, "BRANCH": strings.TrimPrefix(repo.ref, "refs/heads/"),
 		"AUTHOR_NAME": source.GetAuthor().GetName(), "AUTHOR_EMAIL": source.GetAuthor().GetEmail(), "SUBMODULES": flag(source.GetSubmodules()),
+		"MAX_SUBMODULES": strconv.Itoa(maxSubmodules),
 	}
 	var output string
 	query := fetch{what: what, address: repo.address, ref: repo.ref, followHead: repo.dir == "."}

@@ -50,6 +50,10 @@ elif [ -n "$COMMIT" ]; then
 fi
 printf '%s\0' "$(git rev-parse --quiet --verify HEAD)"
 [ -n "$SUBMODULES" ] && [ -f .gitmodules ] || exit 0
+if [ "$(git config --file .gitmodules --name-only --get-regexp '^submodule\..*\.path$' | wc -l)" -gt "$MAX_SUBMODULES" ]; then
+	echo "it has more than $MAX_SUBMODULES submodules" >&2
+	exit 1
+fi
 export GIT_LITERAL_PATHSPECS=1
 { git config --file .gitmodules --name-only --get-regexp '^submodule\..*\.path$' || [ $? = 1 ]; } | while IFS= read -r key; do
 	path=$(git config --file .gitmodules "$key")

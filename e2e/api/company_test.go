@@ -54,7 +54,7 @@ func newIntranet(t *testing.T, password string) *intranet {
 		defer n.mu.Unlock()
 		name, _, _ := strings.Cut(r.Host, ".")
 		n.heard[name] = r.Header.Get("Authorization")
-		fmt.Fprintf(w, "you sent [%s]\n", n.heard[name]) //nolint:gosec // No browser reads it.
+		fmt.Fprintf(w, "you sent [%s]\n", n.heard[name])
 	})
 	n.Server = httptest.NewTLSServer(n.mux)
 	t.Cleanup(n.Close)

@@ -47,7 +47,7 @@ func TestAThreadKeepsItsImageAndIsToldWhatElseItLoses(t *testing.T) {
 	const look, gone = "cat /version module; ls /opt", "packages that you installed"
 	first := thread.ask("echo fixed >>module; echo >/opt/installed")
 	thread.saved(first)
-	contains(t, string(first.GetDiffs()[0].GetPatch()), " prepared\n+fixed\n")
+	contains(t, first.GetDiffs()[0].GetPatch(), " prepared\n+fixed\n")
 	thread.ask("patch")
 	contains(t, thread.ask(look).GetAnswer(), "first\nbuggy\nprepared\nfixed\ninstalled\npatched\nset-up\n")
 	equal(t, "what the model is told", []int{c.told("You may change all its files"), c.told("/testbed</cwd>") + c.told(`/testbed\u003c/cwd`), c.told(gone)}, []int{1, 1, 0})
@@ -100,6 +100,7 @@ func TestASetUpScriptIsHeldToTheTenantsPolicy(t *testing.T) {
 	made := c.create(with(&spindlev1.Setup{Script: "true", AllowedHosts: []string{"*.example.invalid"}})).get()
 	equal(t, "denied hosts", made.GetEnvironments()[0].GetSpec().GetSetup().GetDeniedHosts(), []string{"bad.example.invalid"})
 }
+
 func TestAPrivateImageIsForTheTenantThatHasItsSecret(t *testing.T) {
 	t.Parallel()
 	const password = "the-registry-password"

@@ -195,11 +195,12 @@ func (c *compiler) addExamples(rule *spindlev1.CommandRule, examples *starlark.L
 // words reads a string, or a list of them.
 func (c *compiler) words(value starlark.Value) (words []string, _ error) {
 	list, isList := value.(*starlark.List)
-	if !isList {
+	switch {
+	case !isList:
 		list = starlark.NewList([]starlark.Value{value})
-	} else if list.Len() == 0 {
+	case list.Len() == 0:
 		return nil, errors.New("a list is empty")
-	} else if list.Len() > maxWords {
+	case list.Len() > maxWords:
 		return nil, fmt.Errorf("a list has more than %d words", maxWords)
 	}
 	for element := range list.Elements() {

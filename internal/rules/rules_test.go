@@ -81,7 +81,7 @@ func TestABadFileIsRefusedWithItsLine(t *testing.T) {
 		`prefix_rule(pattern = ["a", []])`:                                    "a list is empty",
 		`prefix_rule(pattern = ["a", [["b"]]])`:                               "got a list, want a string",
 		`prefix_rule(pattern = ["a"], decision = "deny")`:                     "use allow, prompt or forbidden",
-		`prefix_rule(pattern = ["a"], decison = "forbidden")`:                 "unexpected keyword",
+		`prefix_rule(pattern = ["a"], verdicts = "forbidden")`:                "unexpected keyword",
 		`prefix_rule(pattern = ["a"], match = ["b"])`:                         "is in match, and does not match",
 		`prefix_rule(pattern = ["a"], not_match = ["a b"])`:                   "is in not_match, and does match",
 		`prefix_rule(pattern = ["a"], justification = "x" * 2000)`:            "justification",

@@ -12,7 +12,7 @@ import (
 	"github.com/spindle/spindle/services/executor"
 )
 
-const secretFiles = `mkdir -p app/deep conf/keys vault; for f in .env app/deep/.env conf/keys/id vault/real; do echo hush >$f; done
+const hushedFiles = `mkdir -p app/deep conf/keys vault; for f in .env app/deep/.env conf/keys/id vault/real; do echo hush >$f; done
 echo open >app/main; ln -s ../vault/real app/.env; ln -s conf settings`
 
 // inBothKinds gives a test a managed workspace and a bound one, each with the files that a script makes.
@@ -33,7 +33,7 @@ func inBothKinds(t *testing.T, script string, test func(*testing.T, agent)) {
 
 func TestDeniedPathsHoldWithAnyGrant(t *testing.T) {
 	t.Parallel()
-	inBothKinds(t, secretFiles, func(t *testing.T, a agent) {
+	inBothKinds(t, hushedFiles, func(t *testing.T, a agent) {
 		root := a.workspace.GetEnvironment().GetRoot()
 		for _, mode := range []spindlev1.SandboxMode{spindlev1.SandboxMode_SANDBOX_MODE_READ_ONLY, spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS} {
 			a.permissions = &spindlev1.Permissions{

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+
 	"github.com/spindle/spindle/internal/vault"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor/internal/egress"

@@ -28,7 +28,7 @@ func write(path string, bytes int) error {
 	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, make([]byte, bytes), 0o644))
 }
 
-func size(t rapid.TB, root footprint.Root) int64 {
+func size(root footprint.Root) int64 {
 	bytes, _ := footprint.Of(context.Background(), []footprint.Root{root}, 0)
 	return bytes
 }
@@ -49,7 +49,7 @@ func TestWhatCounts(t *testing.T) {
 		"unchanged":     {footprint.Root{Path: dir, Since: time.Now().Add(time.Hour)}, 0},
 		"changed":       {footprint.Root{Path: dir, Since: time.Now().Add(-time.Hour)}, 4},
 	} {
-		if got := size(t, c.root) / mebibyte; got != c.want {
+		if got := size(c.root) / mebibyte; got != c.want {
 			t.Errorf("%s: got %d MiB, want %d", name, got, c.want)
 		}
 	}
@@ -65,7 +65,7 @@ func TestEveryEntryCounts(t *testing.T) {
 			check(t, write(filepath.Join(dir, name), bytes))
 			least += int64(max(bytes, footprint.EntryBytes))
 		}
-		if got := size(t, footprint.Root{Path: dir}); got < least {
+		if got := size(footprint.Root{Path: dir}); got < least {
 			t.Fatalf("got %d, want at least %d", got, least)
 		}
 	})
@@ -81,11 +81,11 @@ func TestATreeThatIsTooDeepIsTooLarge(t *testing.T) {
 	for range footprint.MaxDepth - 1 {
 		deepen()
 	}
-	if got := size(t, footprint.Root{Path: dir + "/top"}); got >= footprint.Unknown {
+	if got := size(footprint.Root{Path: dir + "/top"}); got >= footprint.Unknown {
 		t.Error("the deepest tree allowed was not measured")
 	}
 	deepen()
-	if got := size(t, footprint.Root{Path: dir + "/top"}); got != footprint.Unknown {
+	if got := size(footprint.Root{Path: dir + "/top"}); got != footprint.Unknown {
 		t.Errorf("got %d", got)
 	}
 }

@@ -47,8 +47,8 @@ func (t *runner) end(ctx, work context.Context, outcome error) (ended bool, err 
 	for _, contribute := range t.Extensions.TurnEnding {
 		contribute(work, info, ending)
 	}
-	if stoppedMeanwhile := work.Err() != nil; stoppedMeanwhile {
-		return false, nil
+	if work.Err() != nil {
+		return false, nil //nolint:nilerr // The turn was stopped meanwhile, and its caller ends it as that.
 	}
 	traceEnding(ctx, ending.Record)
 

@@ -69,6 +69,7 @@ var cases = map[string]func(*trial){
 func TestPastEachLimit(t *testing.T) {
 	shared := serve(t)
 	for _, name := range slices.Sorted(maps.Keys(cases)) {
+		var peak int
 		passed := t.Run(name, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
 			defer cancel()
@@ -78,9 +79,11 @@ func TestPastEachLimit(t *testing.T) {
 			if turn := c.turn(saying("Are you there?")); turn.GetAnswer() != "Done." {
 				t.Errorf("the next turn is %v", turn)
 			}
-			c.checkPeak()
+			peak = c.checkPeak()
 		})
-		if !passed {
+		// A large heap of garbage would count against the next case.
+		if !passed || peak > memoryCap/3 {
+			shared.Signal(unix.SIGTERM)
 			shared = serve(t)
 		}
 	}
@@ -131,7 +134,7 @@ func (c *trial) forgetPeak() {
 }
 
 // checkPeak is for the one allocation by which the kernel lets a Go program pass RLIMIT_DATA.
-func (c *trial) checkPeak() {
+func (c *trial) checkPeak() (bytes int) {
 	state, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.PID()))
 	c.must(err)
 	peak, err := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(state)[1]))
@@ -139,6 +142,7 @@ func (c *trial) checkPeak() {
 	if c.Logf("the server's peak was %d MiB", peak*kib/mib); peak*kib > memoryCap {
 		c.Error("that is past the cap")
 	}
+	return peak * kib
 }
 
 func (c *trial) has(text string, parts ...string) {

@@ -40,7 +40,10 @@ func uploading(size int) *spindlev1.CreateThreadRequest {
 func largeRequest(c *trial) {
 	_, err := c.Client.Threads.CreateThread(c.ctx, uploading(352*mib))
 	c.refused(err, codes.ResourceExhausted, fmt.Sprint(352*mib))
-	c.has(c.post(bytes.NewReader(make([]byte, 352*mib+1))), "429", fmt.Sprint(352*mib))
+	body := make([]byte, 352*mib+1)
+	ofKnownLength, chunked := bytes.NewReader(body), io.MultiReader(bytes.NewReader(body))
+	c.has(c.post(ofKnownLength), "429", fmt.Sprint(352*mib))
+	c.has(c.post(chunked), "429", fmt.Sprint(352*mib))
 }
 
 func largeUpload(c *trial) { c.invalid(uploading(256*mib+1), "archive", fmt.Sprint(256*mib)) }

@@ -58,6 +58,7 @@ type Gate struct {
 func New(config Config) *Gate {
 	g := &Gate{config: config, places: places{held: map[placeKey]*place{}}, storage: storage{measure: config.StoredBytes}}
 	g.life, g.end = context.WithCancel(context.Background())
+	g.storage.life = g.life
 	return g
 }
 
@@ -69,7 +70,7 @@ func (g *Gate) Close() {
 
 // Register adds the hooks.
 func (g *Gate) Register(registry *extension.Registry) {
-	registry.TurnGates = append(registry.TurnGates, g.joinQueue, g.awaitSandboxes, g.awaitPlace)
+	registry.TurnGates = append(registry.TurnGates, g.joinQueue, g.awaitPlace)
 	registry.BeforeStep = append(registry.BeforeStep, g.checkStorage)
 	registry.Background = append(registry.Background, g.occupySlot)
 	registry.Parking = append(registry.Parking, g.watchProcesses)

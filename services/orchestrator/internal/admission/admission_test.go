@@ -107,3 +107,37 @@ func TestAResponseIsBoundedByItsModelOrWithinItsWindow(t *testing.T) {
 		}
 	}
 }
+
+func TestStorageGoesByTheLastMeasurementWhileTheNextIsLateOrFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		results := make(chan int64, 1)
+		gate := New(Config{StoredBytes: func(ctx context.Context, _ uuid.UUID) (int64, error) {
+			select {
+			case bytes := <-results:
+				return bytes, nil
+			case <-ctx.Done():
+				return 0, ctx.Err()
+			}
+		}})
+		defer gate.Close()
+		expect := func(when string, refused bool, wait time.Duration) {
+			t.Helper()
+			began := time.Now()
+			err := gate.AdmitBytes(t.Context(), uuid.Nil, &spindlev1.Quotas{StorageBytes: 100}, 1)
+			if (err != nil) != refused || time.Since(began) != wait {
+				t.Errorf("%s: got %v after %v", when, err, time.Since(began))
+			}
+		}
+		results <- 200
+		expect("measured", true, 0)
+		expect("late", true, 10*time.Second)
+		expect("still late", true, 0)
+		time.Sleep(6 * time.Minute)
+		expect("failed", true, 0)
+		time.Sleep(5 * time.Minute)
+		expect("late again", true, 10*time.Second)
+		results <- 50
+		synctest.Wait()
+		expect("measured at last", false, 0)
+	})
+}

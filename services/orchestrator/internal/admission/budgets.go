@@ -83,10 +83,15 @@ func (g *Gate) openBill(turn *extension.Turn, allowance *spindlev1.Allowance, re
 			"a budget in dollars applies, and %s has no prices: choose another model, or have the operator set prices under [model_providers.%s.models.%q]",
 			model.GetName(), model.GetProvider(), model.GetName())
 	}
-	var spent spend.Amount
-	if err := turn.Journal.Read(func(log *thread.Log) { spent = log.Turn.Spending.Spent }); err != nil {
+	var spending thread.Spending
+	err := turn.Journal.Read(func(log *thread.Log) { spending = log.Turn.Spending })
+	if err == nil && len(budgets) > 0 && spending.Lags() { // A budget has been set in mid-turn.
+		err = turn.Journal.Commit((*thread.Log).PostSpending)
+	}
+	if err != nil {
 		return nil, err
 	}
+	spent := spending.Spent
 	wanted := spend.Quote{Input: request.MostInput, Output: outputTokens(request), Prices: model.GetPrices()}
 	quote, affordable := wanted.Within(limit.Left(spent))
 	if !affordable {

@@ -34,6 +34,12 @@ func (p *places) take(pool string, key thread.Key, acquire func() (release func(
 	return p.join(placeKey{pool, key}, release), nil
 }
 
+func (p *places) has(pool string, key thread.Key) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.held[placeKey{pool, key}] != nil
+}
+
 // join makes the place from a ticket, unless another was first. With neither, it returns nil.
 func (p *places) join(key placeKey, release func()) (leave func()) {
 	p.mu.Lock()

@@ -64,7 +64,7 @@ func (g *Gate) await(ctx context.Context, turn *extension.Turn, p *pass, capacit
 	}
 }
 
-// A capacity is a model's or a provider's.
+// A capacity is a need, with what people call its pool.
 type capacity struct {
 	share.Need
 	name string

@@ -19,12 +19,16 @@ const (
 	// A measurement holds for this long, or for so many times as long as it took.
 	leastFreshness  = 2 * time.Second
 	freshnessFactor = 50
-	measureTimeout  = 10 * time.Second
+	// Work waits for a measurement for measurePatience, and then goes by the last while this one goes on.
+	measurePatience = 10 * time.Second
+	measureTimeout  = 5 * time.Minute
 )
 
 // storage knows about how much each tenant with a quota has stored.
 type storage struct {
-	measure   func(ctx context.Context, tenant uuid.UUID) (int64, error)
+	measure func(ctx context.Context, tenant uuid.UUID) (int64, error)
+	// life ends measurements.
+	life      context.Context
 	measuring singleflight.Group
 	// known has a measurement for each tenant.
 	known sync.Map
@@ -33,32 +37,52 @@ type storage struct {
 type measurement struct {
 	bytes int64
 	stale time.Time
+	// standsIn is whether it is an old one, kept because a newer failed or is late.
+	standsIn bool
 }
 
-// excess says by what a tenant's storage is full, if it is, or would be with more bytes. Only a new measurement refuses
-// anything, so a deletion makes room at once. One that fails refuses nothing: without Postgres, nothing is stored either.
+// excess says by what a tenant's storage is full, if it is, or would be with more bytes. A refusal
+// takes a new measurement if one can be had, so a deletion makes room at once.
 func (s *storage) excess(ctx context.Context, tenant uuid.UUID, quota, adding int64) string {
 	if quota == 0 {
 		return ""
 	}
-	if last, known := s.known.Load(tenant); known && last.(measurement).bytes+adding < quota && time.Now().Before(last.(measurement).stale) {
-		return ""
+	known, _ := s.known.LoadOrStore(tenant, measurement{})
+	last := known.(measurement)
+	if !time.Now().Before(last.stale) || last.bytes+adding >= quota && !last.standsIn {
+		last = s.renew(ctx, tenant, last)
 	}
-	used, err, _ := s.measuring.Do(tenant.String(), func() (any, error) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), measureTimeout)
-		defer cancel()
-		began := time.Now()
-		bytes, err := s.measure(ctx, tenant)
-		if err == nil {
-			s.known.Store(tenant, measurement{bytes, time.Now().Add(max(leastFreshness, freshnessFactor*time.Since(began)))})
-		}
-		return bytes, err
-	})
-	if err != nil || used.(int64)+adding < quota {
+	if last.bytes+adding < quota {
 		return ""
 	}
 	return fmt.Sprintf("the tenant's storage has no room for this, with %s used of %s: delete threads or environments, or have the quota raised",
-		humanize.IBytes(uint64(used.(int64))), humanize.IBytes(uint64(quota)))
+		humanize.IBytes(uint64(last.bytes)), humanize.IBytes(uint64(quota)))
+}
+
+// renew returns a new measurement, or else the last.
+func (s *storage) renew(ctx context.Context, tenant uuid.UUID, last measurement) measurement {
+	select {
+	case taken := <-s.measuring.DoChan(tenant.String(), func() (any, error) { return s.take(tenant, last), nil }):
+		return taken.Val.(measurement)
+	case <-time.After(measurePatience):
+		s.known.CompareAndSwap(tenant, last, measurement{bytes: last.bytes, stale: time.Now().Add(measureTimeout), standsIn: true})
+	case <-ctx.Done():
+	}
+	return last
+}
+
+func (s *storage) take(tenant uuid.UUID, last measurement) measurement {
+	ctx, cancel := context.WithTimeout(s.life, measureTimeout)
+	defer cancel()
+	began := time.Now()
+	bytes, err := s.measure(ctx, tenant)
+	freshness := max(leastFreshness, freshnessFactor*time.Since(began))
+	if err != nil {
+		bytes, freshness = last.bytes, min(freshness, measureTimeout)
+	}
+	taken := measurement{bytes: bytes, stale: time.Now().Add(freshness), standsIn: err != nil}
+	s.known.Store(tenant, taken)
+	return taken
 }
 
 // AdmitBytes refuses a request that would store about so many bytes, if the tenant has no room for them.

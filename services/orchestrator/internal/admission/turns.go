@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"time"
 
@@ -30,6 +29,8 @@ const (
 	openTurns    = "open/"
 	runningTurns = "running/"
 	sandboxes    = "sandboxes/"
+	// nextTurn has room for one: the turn that is next to get both a place and sandboxes.
+	nextTurn = "next/"
 )
 
 func stay() {}
@@ -72,61 +73,29 @@ func (g *Gate) joinQueue(ctx context.Context, turn *extension.Turn) (leave func(
 	})
 }
 
-// awaitSandboxes comes before awaitPlace, so that a thread whose processes keep its sandboxes never waits for a turn that waits for those.
-func (g *Gate) awaitSandboxes(ctx context.Context, turn *extension.Turn) (leave func(), _ error) {
-	count := int32(len(turn.Environments))
-	if count == 0 {
-		return stay, nil
-	}
-	allowance, err := g.allowance(ctx, turn)
-	if most := allowance.GetQuotas().GetSandboxes(); err != nil || most == 0 {
-		return stay, err
-	} else if count > most {
-		return nil, fault.FailTurn(spindlev1.ErrorCode_ERROR_CODE_TENANT_QUOTA, "the thread has %d environments, and its tenant may have %d sandboxes", count, most)
-	}
-	return g.places.take(sandboxes, turn.Key, func() (func(), error) {
-		return g.queue(ctx, turn, quota{sandboxes, "sandboxes", (*spindlev1.Quotas).GetSandboxes}, count)
-	})
-}
-
-func (g *Gate) awaitPlace(ctx context.Context, turn *extension.Turn) (leave func(), _ error) {
-	return g.queue(ctx, turn, quota{runningTurns, "running turns", (*spindlev1.Quotas).GetRunningTurns}, 1)
-}
-
-// A quota is one of a tenant's, for which turns queue.
-type quota struct {
-	pool, name string
-	of         func(*spindlev1.Quotas) int32
-}
-
-func (g *Gate) queue(ctx context.Context, turn *extension.Turn, q quota, units int32) (leave func(), _ error) {
-	allowance, err := g.allowance(ctx, turn)
-	most := q.of(allowance.GetQuotas())
-	if err != nil || most == 0 {
-		return stay, err
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, maxWait, errWaitedTooLong)
-	defer cancel()
-	var waiting wait
-	defer waiting.end(turn.Journal.Commit)
-	need := share.Need{Party: partyOf(turn, allowance), Pool: q.pool + turn.Key.Tenant.String(), Capacity: most, Units: units, Since: turn.Started}
-	need.Resize = func() int32 { return q.of(g.config.Allowance(turn.Key.Tenant).GetQuotas()) }
-	return g.config.Shares.Acquire(ctx, need, func() {
-		waiting.begin(turn, &spindlev1.ShareWait{Reason: fmt.Sprintf("the tenant has all the %s that its quota allows (%d)", q.name, most), Queued: true})
-	})
-}
-
 // AdmitInspection refuses a look into a thread's workspace if that needs sandboxes which the tenant does not have.
 func (g *Gate) AdmitInspection(ctx context.Context, key thread.Key, environments int, quotas *spindlev1.Quotas) (done func(), _ error) {
+	if quotas.GetSandboxes() == 0 || environments == 0 {
+		return stay, nil
+	}
+	return g.places.take(sandboxes, key, func() (func(), error) { return g.trySandboxes(ctx, key.Tenant, environments, quotas) })
+}
+
+// AdmitSetup refuses a set-up script for which the tenant has no sandbox.
+func (g *Gate) AdmitSetup(ctx context.Context, tenant uuid.UUID, quotas *spindlev1.Quotas) (done func(), _ error) {
 	if quotas.GetSandboxes() == 0 {
 		return stay, nil
 	}
-	need := share.Need{Party: share.Party{Tenant: key.Tenant}, Pool: sandboxes + key.Tenant.String(), Capacity: quotas.GetSandboxes(), Units: int32(environments)}
-	done, err := g.places.take(sandboxes, key, func() (func(), error) { return g.config.Shares.Try(ctx, need) })
+	return g.trySandboxes(ctx, tenant, 1, quotas)
+}
+
+func (g *Gate) trySandboxes(ctx context.Context, tenant uuid.UUID, count int, quotas *spindlev1.Quotas) (release func(), _ error) {
+	need := share.Need{Party: share.Party{Tenant: tenant}, Pool: sandboxes + tenant.String(), Capacity: quotas.GetSandboxes(), Units: int32(count)}
+	release, err := g.config.Shares.Try(ctx, need)
 	if errors.Is(err, share.ErrFull) {
 		return nil, fault.Later(retryWhenFull, "the tenant has all the sandboxes that its quota allows (%d): let a turn end", need.Capacity)
 	}
-	return done, err
+	return release, err
 }
 
 // watchProcesses keeps a thread's sandboxes counted for as long as processes that a turn has left keep them up.

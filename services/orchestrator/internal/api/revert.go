@@ -14,6 +14,9 @@ import (
 func (s *threadService) RevertThread(ctx context.Context, request *spindlev1.RevertThreadRequest) (*spindlev1.Thread, error) {
 	key := threadKey(ctx, request.GetThreadId())
 	return once(ctx, s.receipts, request, func(ctx context.Context, receipt *thread.Receipt) (*spindlev1.Thread, error) {
+		if err := s.checkStorage(ctx, request); err != nil {
+			return nil, err
+		}
 		loaded, err := s.Sessions.Thread(ctx, key)
 		if err != nil {
 			return nil, err

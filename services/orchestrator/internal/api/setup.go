@@ -26,6 +26,11 @@ func (c *Config) makeEnvironment(ctx context.Context, reservation custody.Leftov
 	if err != nil {
 		return custody.Environment{}, fault.Within("setup", err)
 	}
+	done, err := c.Admission.AdmitSetup(ctx, reservation.Tenant, quotasOf(ctx))
+	if err != nil {
+		return custody.Environment{}, err
+	}
+	defer done()
 	confined := sandbox.WithoutArchive(spec)
 	confined.Source = spec.GetSource()
 	confined.Setup.DeniedHosts, confined.Setup.DeniedPaths, confined.Setup.ReadOnlyPaths = granted.GetDeniedHosts(), granted.GetDeniedPaths(), granted.GetReadOnlyPaths()

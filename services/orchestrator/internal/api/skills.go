@@ -67,5 +67,10 @@ func (s *skillService) ListThreadSkills(ctx context.Context, request *spindlev1.
 	if err != nil {
 		return nil, err
 	}
+	done, err := s.Admission.AdmitInspection(ctx, key, len(sandboxes), quotasOf(ctx))
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	return skills.List(ctx, s.Executor.Library, key.Tenant.String(), sandboxes)
 }

@@ -57,6 +57,9 @@ func (s *threadService) ListThreads(ctx context.Context, request *spindlev1.List
 func (s *threadService) UpdateThread(ctx context.Context, request *spindlev1.UpdateThreadRequest) (*spindlev1.Thread, error) {
 	key := threadKey(ctx, request.GetThreadId())
 	return once(ctx, s.receipts, request, func(ctx context.Context, receipt *thread.Receipt) (*spindlev1.Thread, error) {
+		if err := s.checkStorage(ctx, request); err != nil && !s.onlyArchives(ctx, key, request) {
+			return nil, err
+		}
 		change, err := s.checkUpdate(ctx, key, request)
 		if err != nil {
 			return nil, err
@@ -66,6 +69,15 @@ func (s *threadService) UpdateThread(ctx context.Context, request *spindlev1.Upd
 			return log.Summary(), nil
 		})
 	})
+}
+
+// onlyArchives reports whether a request does no more than put a thread away, which stops its work and so needs no room.
+func (s *threadService) onlyArchives(ctx context.Context, key thread.Key, request *spindlev1.UpdateThreadRequest) bool {
+	if !request.GetArchived() || request.Name != nil || request.GetSettings() != nil || request.GetAgent() != nil {
+		return false
+	}
+	stored, err := s.Store.Thread(ctx, key)
+	return err == nil && stored.GetState() != spindlev1.ThreadState_THREAD_STATE_ARCHIVED
 }
 
 // checkUpdate returns the change, once the thread has a copy of any agent that it moves to.

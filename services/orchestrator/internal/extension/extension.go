@@ -38,7 +38,7 @@ type Registry struct {
 	BeforeStep []func(context.Context, *Turn) error
 	// Parking runs before a turn that only waits for people is put down.
 	Parking []func(context.Context, *Turn)
-	// Background work runs beside a turn, from its first step until its context ends with the turn.
+	// Background work runs beside a turn, from its first step or call until its context ends with the turn.
 	Background []func(context.Context, *Turn)
 	// Tools are asked, for each step, which tools the model has.
 	Tools []func(*Turn) []Tool
@@ -106,6 +106,8 @@ type Turn struct {
 	ID       string
 	Started  time.Time
 	Settings *spindlev1.Settings
+	// UnderWay is whether an earlier owner left it at work, neither parked nor queued. Its commands may be running.
+	UnderWay bool
 	// AgentName is empty if the thread runs no agent.
 	AgentName string
 	// Requirements bound whatever is granted or chosen during the turn.

@@ -92,7 +92,7 @@ func (c *Conversation) Sample(ctx context.Context, request Request, handle func(
 	}
 	loss, lost := errors.AsType[*lostError](err)
 	if _, none := errors.AsType[*noSamplerError](err); lost || none {
-		failure := &samplerv1.Failure{Error: unavailable(err).Proto(), Retryable: lost && status.Code(loss.cause) != codes.InvalidArgument}
+		failure := &samplerv1.Failure{Error: unavailable(err).Proto(), Retryable: lost && status.Code(loss.cause) != codes.InvalidArgument, Free: none}
 		return handle([]*samplerv1.SampleEvent{{Kind: &samplerv1.SampleEvent_Failed{Failed: failure}}})
 	}
 	return err

@@ -15,6 +15,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/library"
 	"github.com/spindle/spindle/services/orchestrator/internal/placement"
+	"github.com/spindle/spindle/services/orchestrator/internal/share"
 )
 
 // Deadlines, by how much work a request may be.
@@ -42,6 +43,15 @@ type Client struct {
 }
 
 func (c *Client) briefly() placement.Wait { return placement.Wait{Limit: c.Patience} }
+
+func (c *Client) party(tenant uuid.UUID, priority spindlev1.Priority) share.Party {
+	return share.Party{Tenant: tenant, Weight: c.Allowance(tenant).GetQuotas().GetWeight(), Priority: priority}
+}
+
+// brieflyFor is for work that may stand in a line, where it has its tenant's share. A caller is waiting for it.
+func (c *Client) brieflyFor(tenant uuid.UUID) placement.Wait {
+	return placement.Wait{Limit: c.Patience, Party: c.party(tenant, spindlev1.Priority_PRIORITY_INTERACTIVE)}
+}
 
 // within bounds a request.
 func within[Response any](ctx context.Context, timeout time.Duration, send func(context.Context) (Response, error)) (Response, error) {

@@ -11,7 +11,6 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/permission"
 	"github.com/spindle/spindle/services/orchestrator/internal/placement"
-	"github.com/spindle/spindle/services/orchestrator/internal/share"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -51,7 +50,7 @@ func (s Sandbox) wait() placement.Wait {
 	if s.purpose.Waiting != nil {
 		wait = placement.Wait{Limit: client.QueueTimeout, Report: s.purpose.Waiting}
 	}
-	wait.Party = share.Party{Tenant: tenant, Weight: client.Allowance(tenant).GetQuotas().GetWeight(), Priority: s.purpose.Priority}
+	wait.Party = client.party(tenant, s.purpose.Priority)
 	return wait
 }
 

@@ -30,7 +30,7 @@ func (c *Client) CreateWorkspace(ctx context.Context, tenant, id uuid.UUID, thre
 	anotherHostMay := func(err error) bool {
 		return status.Code(err) == codes.PermissionDenied || spec.GetBound() != nil && status.Code(err) == codes.InvalidArgument
 	}
-	err := c.Pool.Any(ctx, c.briefly(), spec.GetExecutorLabels(), anotherHostMay, func(ctx context.Context, e placement.Executor) (err error) {
+	err := c.Pool.Any(ctx, c.brieflyFor(tenant), spec.GetExecutorLabels(), anotherHostMay, func(ctx context.Context, e placement.Executor) (err error) {
 		c.Pool.Count(e)
 		on = e.ID
 		created, err = within(ctx, treeTimeout, func(ctx context.Context) (*executorv1.CreateWorkspaceResponse, error) {
@@ -74,7 +74,7 @@ func WithoutArchive(spec *spindlev1.EnvironmentSpec) *spindlev1.EnvironmentSpec 
 
 // Export hands a part of a workspace to write, a piece at a time.
 func (c *Client) Export(ctx context.Context, tenant uuid.UUID, from custody.Environment, what *spindlev1.DownloadRequest, write func([]byte) error) error {
-	return explain(c.Pool.Workspace(tenant, from).Use(ctx, c.briefly(), func(ctx context.Context, at placement.Attempt) error {
+	return explain(c.Pool.Workspace(tenant, from).Use(ctx, c.brieflyFor(tenant), func(ctx context.Context, at placement.Attempt) error {
 		ctx, cancel := context.WithTimeout(ctx, treeTimeout)
 		defer cancel()
 		stream, err := at.RPC.Export(ctx, &executorv1.ExportRequest{TenantId: tenant.String(), Workspace: at.Workspace, Kind: what.GetKind(), Path: what.GetPath()})
@@ -95,7 +95,7 @@ func (c *Client) Export(ctx context.Context, tenant uuid.UUID, from custody.Envi
 
 // Rescue gives a workspace whose executor is gone to another, which settles what is left of it.
 func (c *Client) Rescue(ctx context.Context, tenant uuid.UUID, environment custody.Environment) error {
-	return c.Pool.Workspace(tenant, environment).Use(ctx, c.briefly(), func(context.Context, placement.Attempt) error { return nil })
+	return c.Pool.Workspace(tenant, environment).Use(ctx, c.brieflyFor(tenant), func(context.Context, placement.Attempt) error { return nil })
 }
 
 // Remove takes leftovers off one executor.

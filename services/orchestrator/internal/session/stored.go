@@ -15,6 +15,7 @@ const sweepsPerLifetime = 60
 
 var (
 	errDeleted = errors.New("the thread was deleted")
+	errRevived = errors.New("the thread has begun another turn")
 	errInUse   = errors.New("the thread is in use")
 )
 
@@ -58,8 +59,9 @@ func (r *Registry) deleteIf(ctx context.Context, key thread.Key, receipt *thread
 		}
 		return remove(ctx, claim)
 	})
-	if !handled {
+	for !handled {
 		err = r.deleteLoaded(ctx, key, check, remove)
+		handled = !errors.Is(err, errRevived)
 	}
 	if err != nil {
 		return custody.Leftovers{}, err
@@ -80,11 +82,23 @@ func (r *Registry) deleteLoaded(ctx context.Context, key thread.Key, check func(
 	if err := r.config.Feeds.AwaitIdle(ctx, key); err != nil {
 		return err
 	}
-	return r.with(ctx, key, func(s *session) error {
-		// After an error too, the session may be of a thread that is gone.
-		defer func() { s.abort(errDeleted); <-s.closed }()
+	return r.with(ctx, key, func(s *session) error { return s.deleteIdle(ctx, remove) })
+}
+
+// deleteIdle removes the thread on the session's own goroutine, so that no turn can begin meanwhile:
+// one that was deleted in mid-request would have no fact, and would never give back its reservation.
+func (s *session) deleteIdle(ctx context.Context, remove func(context.Context, store.Claim) error) error {
+	err := s.send(ctx, func(log *thread.Log) error {
+		if log.Turn != nil {
+			return errRevived
+		}
+		defer s.abort(errDeleted) // After an error too, the session may be of a thread that is gone.
 		return remove(ctx, s.claim)
-	})
+	}, false)
+	if err == nil {
+		<-s.closed
+	}
+	return err
 }
 
 // unloaded runs use on a thread that has no session and no turn, with a log that

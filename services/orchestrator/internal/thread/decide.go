@@ -197,7 +197,7 @@ func (l *Log) stopAll(reason string) {
 // that its calls were waiting on, are all still without an answer.
 func (l *Log) Suspend(profile *spindlev1.Profile, asked []string) {
 	parked := len(asked) > 0 && l.Turn.StopReason == "" && !slices.ContainsFunc(asked, func(id string) bool { return l.pending(id) < 0 })
-	l.StopWaiting()
+	l.HandOverWaits()
 	l.Add(&spindlev1.Event{Kind: &spindlev1.Event_TurnSuspended{TurnSuspended: &spindlev1.TurnSuspended{Profile: profile, Parked: parked}}})
 	l.TurnBegan = time.Time{}
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // SnapshotVersion changes whenever the same events come to fold into another state.
-const SnapshotVersion = 2
+const SnapshotVersion = 3
 
 // Snapshot returns the state just after a compaction's step, from which a load can
 // start in place of the log's beginning. It shares its parts with the state.

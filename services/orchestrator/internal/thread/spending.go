@@ -7,12 +7,15 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/spend"
 )
 
+// stepsPerPosting is how often a turn without a budget posts. Doing so in every step would make a node's commits queue for their tenant's row.
+const stepsPerPosting = 4
+
 // Spending is what a turn has been charged.
 type Spending struct {
 	Spent spend.Amount
 	// Reservation is that of the request under way, if a budget bounds it.
 	Reservation *spindlev1.SpendReserved
-	// posted is the part of Spent that the ledger has. Without a budget, that is none until the turn ends.
+	// posted is the part of Spent that the ledger has. Without a budget, it lags by a few steps.
 	posted spend.Amount
 }
 
@@ -24,19 +27,27 @@ type Posting struct {
 	Purses []uuid.UUID
 }
 
+// Lags reports whether the ledger lacks some of what has been spent.
+func (s *Spending) Lags() bool { return s.posted != s.Spent }
+
 func (s *Spending) reserved() spend.Amount { return spend.FromProto(s.Reservation.GetMost()) }
 
-func (s *Spending) apply(event *spindlev1.Event) {
+func (s *Spending) apply(event *spindlev1.Event, step int32) {
 	switch kind := event.GetKind().(type) {
 	case *spindlev1.Event_SpendReserved:
 		s.settle(nil)
 		s.Reservation, s.posted = kind.SpendReserved, s.Spent
 	case *spindlev1.Event_StepCompleted:
-		s.settle(kind.StepCompleted.GetUsage())
+		if s.settle(kind.StepCompleted.GetUsage()); step%stepsPerPosting == 0 {
+			s.posted = s.Spent
+		}
 	case *spindlev1.Event_UsageReported:
 		s.settle(kind.UsageReported)
-	case *spindlev1.Event_StepRetried, *spindlev1.Event_TurnSuspended, *spindlev1.Event_TurnResumed:
+	case *spindlev1.Event_StepRetried:
 		s.settle(nil)
+	case *spindlev1.Event_TurnSuspended, *spindlev1.Event_TurnResumed:
+		s.settle(nil)
+		s.posted = s.Spent
 	}
 }
 
@@ -59,6 +70,9 @@ func (l *Log) Reserve(reservation *spindlev1.SpendReserved, purses []uuid.UUID) 
 	l.Add(&spindlev1.Event{Kind: &spindlev1.Event_SpendReserved{SpendReserved: reservation}})
 	l.batch.Posting.Purses = append(l.batch.Posting.Purses, purses...)
 }
+
+// PostSpending has the next commit bring the ledger up to date, by a reservation of nothing.
+func (l *Log) PostSpending() { l.Reserve(&spindlev1.SpendReserved{}, nil) }
 
 // posting makes a change, and has the next commit post what that does to a turn's spending. The turn may be nil.
 func (l *Log) posting(turn *Turn, change func()) {

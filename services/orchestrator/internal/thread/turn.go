@@ -175,7 +175,7 @@ func (t *Turn) LossesOnResuming() int {
 }
 
 func (t *Turn) apply(event *spindlev1.Event) {
-	t.Spending.apply(event)
+	t.Spending.apply(event, t.Steps)
 	switch kind := event.GetKind().(type) {
 	case *spindlev1.Event_InputAccepted:
 		t.Pending = append(t.Pending, kind.InputAccepted)

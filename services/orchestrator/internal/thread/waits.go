@@ -21,6 +21,16 @@ func (l *Log) StopWaiting() {
 	l.AwaitShare(nil)
 }
 
+// HandOverWaits is StopWaiting for a change of owners. A turn that is queued stays so, which tells the next that it has no place.
+func (l *Log) HandOverWaits() {
+	if l.AwaitExecutor(""); !l.IsQueued() {
+		l.AwaitShare(nil)
+	}
+}
+
+// IsQueued reports whether the running turn waits for a place under its tenant's quotas.
+func (s *State) IsQueued() bool { return s.summary.GetWaitingForShare().GetQueued() }
+
 func (s *State) awaitsShare(wait *spindlev1.ShareWait, at time.Time) {
 	if s.summary.GetWaitingForShare() != nil {
 		s.Turn.Deferred += at.Sub(s.Turn.deferredSince)

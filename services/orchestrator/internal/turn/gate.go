@@ -12,7 +12,7 @@ import (
 )
 
 // enter passes the turn's gates. A turn that waits at one has read nothing of its project, and so holds no sandbox.
-func (t *runner) enter(ctx context.Context) error {
+func (t *runner) enter(ctx context.Context, foundQueued bool) error {
 	for _, gate := range t.Extensions.TurnGates {
 		leave, err := gate(ctx, t.info)
 		if err != nil {
@@ -20,7 +20,10 @@ func (t *runner) enter(ctx context.Context) error {
 		}
 		t.exits = append(t.exits, leave)
 	}
-	return nil
+	if !foundQueued {
+		return nil
+	}
+	return t.Journal.Commit(func(log *thread.Log) { log.AwaitShare(nil) })
 }
 
 // leave gives back all that gates have granted.

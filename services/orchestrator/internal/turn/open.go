@@ -30,11 +30,11 @@ func startTrace(ctx context.Context, config Config, turnID string) (context.Cont
 
 // An opening is how a turn stood when this owner took it up.
 type opening struct {
-	resumed, stopped bool
-	losses           int
-	steps            int32
-	need             thread.Need
-	granted          thread.Grants
+	resumed, stopped, queued bool
+	losses                   int
+	steps                    int32
+	need                     thread.Need
+	granted                  thread.Grants
 	// calls are an earlier owner's, or the user's own command.
 	calls     []*spindlev1.Item
 	addresses []thread.Address
@@ -44,7 +44,7 @@ type opening struct {
 func (t *runner) takeUp(log *thread.Log) opening {
 	turn := log.Turn
 	found := opening{
-		resumed: log.TurnBegan.IsZero(), stopped: turn.StopReason != "", losses: turn.LossesOnResuming(),
+		resumed: log.TurnBegan.IsZero(), stopped: turn.StopReason != "", queued: log.IsQueued(), losses: turn.LossesOnResuming(),
 		steps: turn.Steps, need: turn.Need(), granted: log.Granted(), calls: slices.Clone(turn.OpenCalls),
 	}
 	if turn.Steps > 0 {
@@ -59,6 +59,7 @@ func (t *runner) takeUp(log *thread.Log) opening {
 		Settings: turn.Record.GetSettings(), OutputSchema: turn.OutputSchema, Notes: &sync.Map{}, EarlierModel: log.Model,
 	}
 	t.info.AgentName, t.info.Sandboxes = turn.Agent.GetName(), t.sandboxes()
+	t.info.UnderWay = found.resumed && t.configuration.inherited && !turn.Timing.Parked && !found.queued
 	t.room.estimate = log.Projection.ContextUse(0)
 	if !found.resumed {
 		t.clock.Start(log.TurnBegan, profileSoFar(turn))
@@ -72,7 +73,8 @@ func (t *runner) open(ctx context.Context, found opening) (err error) {
 	if err := t.begin(ctx, found); err != nil {
 		return err
 	}
-	for _, prepare := range []func(context.Context) error{t.configure, t.enter, t.addProject, t.chooseModel} {
+	enter := func(ctx context.Context) error { return t.enter(ctx, found.queued) }
+	for _, prepare := range []func(context.Context) error{t.configure, enter, t.addProject, t.chooseModel} {
 		if err := prepare(ctx); err != nil {
 			return err
 		}
@@ -86,6 +88,7 @@ func (t *runner) open(ctx context.Context, found opening) (err error) {
 		}
 	}
 	for i, call := range found.calls {
+		t.startBackground(ctx)
 		t.dispatch(ctx, t.toolbox(t.info.Model).find(call.GetToolCall()), call, t.newCallJournal(call.GetId(), found.addresses[i], found.resumed))
 	}
 	if !found.resumed && found.need == thread.NeedsStep {
@@ -149,5 +152,5 @@ func (t *runner) resume(log *thread.Log) {
 	}
 	t.clock.Start(now, soFar)
 	log.Add(&spindlev1.Event{Kind: &spindlev1.Event_TurnResumed{TurnResumed: &spindlev1.TurnResumed{Profile: soFar}}})
-	log.StopWaiting()
+	log.HandOverWaits()
 }

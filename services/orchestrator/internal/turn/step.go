@@ -95,19 +95,23 @@ func (t *runner) runHooks(ctx context.Context, hooks []func(context.Context, *ex
 	return nil
 }
 
-// commitStep logs a step after whatever `before` adds, once its first request may go ahead, and completes that request.
-func (t *runner) commitStep(ctx context.Context, s *step, before func(*thread.Log)) (unsendable error) {
-	setup := t.setupOf(s)
-	if err := t.storeSetup(ctx, setup); err != nil {
-		return fmt.Errorf("store the step's setup: %w", err)
-	}
-	// Here it overlaps the commit, and does not compete with what the first request waits for.
+// startBackground comes before a turn's first request or call under this owner. It may be repeated.
+func (t *runner) startBackground(ctx context.Context) {
 	t.backgroundStarted.Do(func() {
 		for _, work := range t.Extensions.Background {
 			info := t.info
 			t.background.Go(func() { work(ctx, info) })
 		}
 	})
+}
+
+// commitStep logs a step after whatever `before` adds, once its first request may go ahead, and completes that request.
+func (t *runner) commitStep(ctx context.Context, s *step, before func(*thread.Log)) (unsendable error) {
+	setup := t.setupOf(s)
+	if err := t.storeSetup(ctx, setup); err != nil {
+		return fmt.Errorf("store the step's setup: %w", err)
+	}
+	t.startBackground(ctx) // Here it overlaps the commit, and does not compete with what the first request waits for.
 	var draft model.Request
 	err := t.Journal.Stage(func(log *thread.Log) {
 		before(log)

@@ -96,7 +96,7 @@ func startStores(ctx context.Context, parts *stack, config Config, shared *Setti
 	group, starting := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		proof, err := executor.Prove(starting, config.Sandboxes)
-		if err == nil {
+		if err == nil && config.Proved != nil {
 			config.Proved(proof)
 		}
 		return err

@@ -47,7 +47,7 @@ type Config struct {
 	Access        Access
 	Pool          Pool
 	Sandboxes     executor.Sandboxes
-	// Proved is told what this machine can enforce, once a sandbox has run.
+	// Proved, if set, is told what this machine can enforce, once a sandbox has run.
 	Proved     func(executor.Proof)
 	SkillsDirs []string
 	Logger     *slog.Logger

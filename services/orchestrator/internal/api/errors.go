@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"log/slog"
 	"math"
@@ -108,6 +109,9 @@ func writeStatus(w http.ResponseWriter, r *http.Request, failure *status.Status)
 		w.Header().Set("Content-Type", contentType)
 		w.Header().Set("Grpc-Status", strconv.Itoa(int(failure.Code())))
 		w.Header().Set("Grpc-Message", url.PathEscape(failure.Message()))
+		if details, err := proto.Marshal(failure.Proto()); err == nil && len(failure.Details()) > 0 {
+			w.Header().Set("Grpc-Status-Details-Bin", base64.RawStdEncoding.EncodeToString(details))
+		}
 		return
 	}
 	code, known := httpStatuses[failure.Code()]

@@ -39,6 +39,7 @@ type server struct {
 	grpc      *grpc.Server
 	cluster   *grpc.Server
 	forwarder *forwarder
+	intake    intake
 }
 
 // Serve answers clients on one listener, and the cluster on another, until ctx ends. Streams and waits then end as

@@ -88,7 +88,9 @@ func (w *wanderer) goBack(t *rapid.T) {
 
 func (w *wanderer) check(t *rapid.T) {
 	requests := w.c.requests.Requests()
-	for _, request := range requests[w.seen:] {
+	fresh := requests[w.seen:]
+	w.seen = len(requests) // So that a failure is not found again by the cases that shrink it.
+	for _, request := range fresh {
 		if request.Refusal != nil {
 			t.Fatalf("a request was refused: %s\n%s", request.Refusal.Message, request.Body)
 		}
@@ -102,7 +104,6 @@ func (w *wanderer) check(t *rapid.T) {
 		}
 		w.last = request
 	}
-	w.seen = len(requests)
 }
 
 func outline(r *scripted.Request) string {

@@ -64,6 +64,17 @@ func TestASocketIsSentOnlyWhatIsNew(t *testing.T) {
 	}
 }
 
+func TestAResponseWithARepeatedCallIsNotBuiltOn(t *testing.T) {
+	twice := scripted.CallWithID("same", "t", "{}")
+	model, recorder := recorded(&scripted.Server{Respond: scripted.Sequence(scripted.Reply{twice, twice}, nil)})
+	h := startIn(t, scripted.ResponsesSocket, model)
+	items := h.sample(h.header("p", "gpt-5.5", function("t")), user(words("hi"))).items()
+	h.sample(extending(0, 1), append(items, answer(items[0], words("ok")))...)
+	if r := lastOf(recorder); len(items) != 1 || r.Refusal != nil || len(r.Input()) != 3 {
+		t.Errorf("got %s (%v)", history(r), r.Refusal)
+	}
+}
+
 func TestAStaleSocketIsReplacedUnnoticed(t *testing.T) {
 	for _, stale := range []scripted.Part{
 		scripted.Drop(), scripted.Fail(400, "", "No tool output found."),

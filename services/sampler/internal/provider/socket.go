@@ -190,6 +190,9 @@ func (a *attempt) converse(s *socket, generate bool) (*wire.End, error) {
 			end, err = decoder.Decode(sse.Event{Data: frame})
 		}
 		switch {
+		case end != nil && a.out.Repeated(): // What the provider has kept is not the history.
+			s.held = wire.Held{}
+			return end, nil
 		case end != nil:
 			s.held = a.request.Chain.After(end.ResponseID, a.out.Output())
 			return end, nil

@@ -12,8 +12,9 @@ type Batch struct {
 	delta *samplerv1.TextDelta
 	text  []byte
 	// output has all the response's whole items, and calls has those that are calls.
-	output []*samplerv1.Item
-	calls  map[[3]string]bool
+	output   []*samplerv1.Item
+	calls    map[[3]string]bool
+	repeated bool
 }
 
 // Delta adds a piece of an item's text.
@@ -34,11 +35,15 @@ func (b *Batch) Added(index int32, item *samplerv1.Item) {
 // Output returns the whole items so far, taken or not.
 func (b *Batch) Output() []*samplerv1.Item { return b.output }
 
+// Repeated reports whether Output lacks a call that the response had twice.
+func (b *Batch) Repeated() bool { return b.repeated }
+
 // Done adds a whole item, unless it is an exact repeat of a call.
 func (b *Batch) Done(index int32, item *samplerv1.Item) {
 	if call := item.GetToolCall(); call != nil {
 		key := [3]string{call.GetCallId(), call.GetName(), call.GetArguments()}
 		if b.calls[key] {
+			b.repeated = true
 			return
 		} else if b.calls == nil {
 			b.calls = map[[3]string]bool{}

@@ -63,6 +63,8 @@ func TestAfterADrainATurnAtWorkKeepsItsPlaceAndAQueuedOneWaits(t *testing.T) {
 	model.next(t, "drained").finish()
 	drained.await(turnID, completed)
 	equal(t, "whether the other is queued", queued.get().GetWaitingForShare().GetQueued(), true)
+	c.orchestrator.start()
+	c.awaitReady()
 	team.allow(nil)
 	running := model.next(t, "queued")
 	equal(t, "its wait", queued.get().GetWaitingForShare(), nil)

@@ -213,6 +213,7 @@ func TestFullStorageRefusesWorkUntilSomethingIsDeleted(t *testing.T) {
 		return second(team.threads.SubmitInput(t.Context(), &spindlev1.SubmitInputRequest{ThreadId: small.id, Input: say(text)}))
 	}
 	wantCode(t, submit(strings.Repeat("x", 1<<20)), codes.ResourceExhausted, "of 1.0 MiB")
+	team.allow(withQuotas(&spindlev1.Quotas{StorageBytes: 4 << 20})) // The file is stored twice: in a checkpoint, and in the turn's diff.
 	large.saved(large.ask("head -c 700000 /dev/urandom > f"))
 	fork := must(team.threads.ForkThread(t.Context(), &spindlev1.ForkThreadRequest{ThreadId: large.id}))(t)
 	must(team.threads.DeleteThread(t.Context(), &spindlev1.DeleteThreadRequest{ThreadId: large.id}))(t)

@@ -13,6 +13,9 @@ import (
 
 const sweepsPerLifetime = 60
 
+// stopAgainAfter is how long a deletion waits for a turn to end before it stops the thread once more.
+const stopAgainAfter = 500 * time.Millisecond
+
 var (
 	errDeleted = errors.New("the thread was deleted")
 	errRevived = errors.New("the thread has begun another turn")
@@ -79,7 +82,10 @@ func (r *Registry) deleteLoaded(ctx context.Context, key thread.Key, check func(
 	if err != nil {
 		return err
 	}
-	if err := r.config.Feeds.AwaitIdle(ctx, key); err != nil {
+	// The turn that is awaited may be a later one, which nobody has stopped.
+	briefly, cancel := context.WithTimeout(ctx, stopAgainAfter)
+	defer cancel()
+	if err := r.config.Feeds.AwaitIdle(briefly, key); err != nil && (briefly.Err() == nil || ctx.Err() != nil) {
 		return err
 	}
 	return r.with(ctx, key, func(s *session) error { return s.deleteIdle(ctx, remove) })

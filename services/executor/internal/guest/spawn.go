@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
@@ -76,7 +75,14 @@ func overlaid(env, more []string) []string {
 	if len(more) == 0 {
 		return env
 	}
-	return (&exec.Cmd{Env: slices.Concat(env, more)}).Environ()
+	all, seen := slices.Concat(env, more), map[string]bool{}
+	slices.Reverse(all)
+	return slices.DeleteFunc(all, func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		repeated := seen[name]
+		seen[name] = true
+		return repeated
+	})
 }
 
 func checkDir(dir string) error {

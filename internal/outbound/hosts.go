@@ -134,10 +134,14 @@ func (p pattern) matches(t Target) bool {
 	return err != nil // An address is nobody's subdomain.
 }
 
-// HasOnWeb is Has, except that a pattern with no port means ports 80 and 443.
+// HasOnWeb is Has, except that a pattern with no port means ports 80 and 443, and that a wildcard
+// stops at a public suffix below it: "*.amazonaws.com" does not have a stranger's bucket.
 func (l Hosts) HasOnWeb(t Target) bool {
 	usual := t.Port == defaultPorts["http"] || t.Port == defaultPorts["https"]
-	return slices.ContainsFunc(l.patterns, func(p pattern) bool { return (usual || p.Port != 0) && p.matches(t) })
+	return slices.ContainsFunc(l.patterns, func(p pattern) bool {
+		suffix, _ := publicsuffix.PublicSuffix(t.Host)
+		return (usual || p.Port != 0) && p.matches(t) && (t.Host == p.Host || len(suffix) < len(p.Host))
+	})
 }
 
 // SpansOwners reports whether a pattern covers names that anyone can register, as "*" and "*.github.io" do.

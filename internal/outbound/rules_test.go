@@ -157,3 +157,12 @@ func TestGuardBehindAProxy(t *testing.T) {
 		}
 	}
 }
+
+func TestAWildcardForASecretStopsAtAPublicSuffix(t *testing.T) {
+	hosts, err := ParseHosts([]string{"*.amazonaws.com"})
+	for host, want := range map[string]bool{"sts.amazonaws.com": true, "anyones.s3.amazonaws.com": false} {
+		if got := hosts.HasOnWeb(Target{Host: host, Port: 443}); err != nil || got != want {
+			t.Errorf("%s: got %v (%v)", host, got, err)
+		}
+	}
+}

@@ -131,10 +131,10 @@ func (t *Tenant) Secrets(ctx context.Context, thread, agent string) (secret.Set,
 	return shared.secrets.ForThread(own.secrets, agent), err
 }
 
-// ProviderKeys returns the tenant's secrets for model providers.
-func (t *Tenant) ProviderKeys(ctx context.Context) (secret.Set, error) {
+// ProviderKeys returns the tenant's secrets for model providers, and whether they are of a revision at least.
+func (t *Tenant) ProviderKeys(ctx context.Context, revision int64) (_ secret.Set, whole bool, _ error) {
 	d, err := t.drawer(ctx, label{providers: true})
-	return d.secrets, err
+	return d.secrets, d.revision >= revision, err
 }
 
 // drawer never returns nil. It waits for a fetch only if there is news, and someone to ask.

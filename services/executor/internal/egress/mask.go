@@ -87,23 +87,49 @@ func (m *masker) slot(sample []byte) (word, bit uint64) {
 	return hash / 64, 1 << (hash % 64)
 }
 
-// mask changes data in place.
-func (m *masker) mask(data []byte) {
+// A span is where a spelling starts and ends.
+type span struct{ start, end int }
+
+// find comes before any overwriting, which would hide a value that overlaps another.
+func (m *masker) find(data []byte) (found []span) {
 	for at := 0; m.stride > 0 && at+m.sampleBytes <= len(data); at += m.stride {
-		if word, bit := m.slot(data[at:]); m.sieve[word]&bit != 0 {
-			for _, spelling := range m.spellings {
-				end := at + m.sampleBytes // A spelling that has this sample ends less than a stride after it.
-				overwrite(data[max(end-len(spelling), 0):min(end+m.stride-1, len(data))], spelling)
+		if word, bit := m.slot(data[at:]); m.sieve[word]&bit == 0 {
+			continue
+		}
+		for _, spelling := range m.spellings {
+			end := at + m.sampleBytes // A spelling that has this sample ends less than a stride after it.
+			from, to := max(end-len(spelling), 0), min(end+m.stride-1, len(data))
+			for i := bytes.Index(data[from:to], spelling); i >= 0; i = bytes.Index(data[from:to], spelling) {
+				found, from = joined(found, span{from + i, from + i + len(spelling)}), from+i+1
 			}
 		}
 	}
+	return found
 }
 
-func overwrite(data, spelling []byte) {
-	if i := bytes.Index(data, spelling); i >= 0 {
-		copy(data[i:], bytes.Repeat([]byte{maskByte}, len(spelling)))
+func joined(spans []span, next span) []span {
+	if last := len(spans) - 1; last >= 0 && next.start <= spans[last].end && spans[last].start <= next.end {
+		spans[last] = span{min(spans[last].start, next.start), max(spans[last].end, next.end)}
+		return spans
 	}
+	return append(spans, next)
 }
+
+// overwrite masks as much of each span as lies in data, and returns how far past its end the spans that start in it reach.
+func overwrite(data []byte, spans []span) (beyond int) {
+	for _, s := range spans {
+		for i := s.start; i < min(s.end, len(data)); i++ {
+			data[i] = maskByte
+		}
+		if s.start <= len(data) {
+			beyond = max(beyond, s.end-len(data))
+		}
+	}
+	return beyond
+}
+
+// mask changes data in place.
+func (m *masker) mask(data []byte) { overwrite(data, m.find(data)) }
 
 func (m *masker) maskString(text string) string {
 	data := []byte(text)

@@ -8,6 +8,9 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/spindle/spindle/internal/secret"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
 func throughScrubber(t *rapid.T, m *masker, data []byte) []byte {
@@ -20,6 +23,16 @@ func throughScrubber(t *rapid.T, m *masker, data []byte) []byte {
 	}
 	s.finish()
 	return out.Body.Bytes()
+}
+
+func TestValuesThatOverlapAreBothMasked(t *testing.T) {
+	t.Parallel()
+	m := newMasker("AAAAAAAAg", "ghp_0123456789", "ghp_0123456789abcdef")
+	rapid.Check(t, func(t *rapid.T) {
+		if got := string(throughScrubber(t, m, []byte("<AAAAAAAAghp_0123456789abcdef>"))); got != "<"+strings.Repeat("*", 28)+">" {
+			t.Fatalf("got %s", got)
+		}
+	})
 }
 
 func TestEverySpellingIsMaskedWhereverAStreamIsCut(t *testing.T) {
@@ -71,6 +84,18 @@ func TestWhatIsHeldBackDoesNotDependOnTheValue(t *testing.T) {
 	for _, start := range []string{"\n", strings.Repeat("x", 500)} {
 		if right, wrong := m.settled([]byte(start+value[:20])), m.settled([]byte(start+strings.Repeat("y", 20))); right != wrong {
 			t.Errorf("a right guess settles %d bytes, and a wrong one %d", right, wrong)
+		}
+	}
+}
+
+func TestAThreadsSecretCannotTestAGuessAtTheTenants(t *testing.T) {
+	t.Parallel()
+	for _, guess := range []string{"AAAAAAAAg", "AAAAAAAAx"} {
+		out := httptest.NewRecorder()
+		s := newScrubber(out, secret.Set{secret.New(&spindlev1.Secret{ThreadId: "t"}, guess), secret.New(&spindlev1.Secret{}, "ghp_012345")})
+		must(s.Write([]byte("AAAAAAAAghp_012345")))
+		if s.finish(); out.Body.String() != "AAAAAAAA**********" {
+			t.Errorf("%s gives %s", guess, out.Body)
 		}
 	}
 }

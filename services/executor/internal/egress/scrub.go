@@ -20,15 +20,26 @@ type scrubber struct {
 	masker *masker
 	// held is the end of the body so far, in which a value may have begun.
 	held []byte
+	// owed is how much of held is the rest of a value that began before it.
+	owed int
 }
 
+// newScrubber masks the tenant's values before it looks for the thread's. A member
+// chooses those, and could otherwise see whether one matches the start of the tenant's.
 func newScrubber(w http.ResponseWriter, secrets secret.Set) *scrubber {
-	var values []string
+	var tenants, threads []string
 	for _, s := range secrets {
 		value, _ := s.Value() // One that is unreadable has not been sent.
-		values = append(values, value)
+		if s.GetThreadId() == "" {
+			tenants = append(tenants, value)
+		} else {
+			threads = append(threads, value)
+		}
 	}
-	return &scrubber{ResponseWriter: w, masker: newMasker(values...)}
+	if len(threads) > 0 {
+		w = &scrubber{ResponseWriter: w, masker: newMasker(threads...)}
+	}
+	return &scrubber{ResponseWriter: w, masker: newMasker(tenants...)}
 }
 
 func (s *scrubber) Unwrap() http.ResponseWriter { return s.ResponseWriter }
@@ -61,18 +72,24 @@ func (s *scrubber) inName(name string) bool {
 
 func (s *scrubber) Write(p []byte) (int, error) {
 	s.held = append(s.held, p...)
-	s.masker.mask(s.held)
 	n := s.masker.settled(s.held)
+	s.owed = overwrite(s.held[:n], s.found())
 	_, err := s.ResponseWriter.Write(s.held[:n])
 	s.held = append(s.held[:0], s.held[n:]...)
 	return len(p), err
 }
 
+func (s *scrubber) found() []span { return append(s.masker.find(s.held), span{0, s.owed}) }
+
 // finish follows a body that is whole. What is held of one that broke off is never sent.
 func (s *scrubber) finish() {
 	s.scrubHeader()
 	if len(s.held) > 0 {
+		overwrite(s.held, s.found())
 		_, _ = s.ResponseWriter.Write(s.held) // Nothing follows that could depend on it.
+	}
+	if next, chained := s.ResponseWriter.(*scrubber); chained {
+		next.finish()
 	}
 }
 

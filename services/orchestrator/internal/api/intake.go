@@ -68,6 +68,10 @@ func boundBody(r *http.Request) int64 {
 	}
 	switch {
 	case strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc"):
+		if encoding := r.Header.Get("Grpc-Encoding"); encoding != "" && encoding != "identity" {
+			r.Body = readCloser{io.LimitReader(r.Body, maxRequestBytes+grpcPrefixBytes), r.Body}
+			return maxRequestBytes
+		}
 		var size int64
 		if prefix := peek(grpcPrefixBytes); len(prefix) == grpcPrefixBytes {
 			size = min(int64(binary.BigEndian.Uint32(prefix[1:])), maxRequestBytes)

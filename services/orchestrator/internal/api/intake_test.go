@@ -25,6 +25,11 @@ func TestLargeRequestsInProgressAreBounded(t *testing.T) {
 		"REST":       func() *http.Request { return post("", size, "Content-Type", asJSON) },
 		"chunked":    func() *http.Request { return post(strings.Repeat(" ", 1<<20), -1, "Content-Type", asJSON) },
 		"compressed": func() *http.Request { return post("x", 1, "Content-Encoding", "gzip") },
+		"compressed gRPC": func() *http.Request {
+			r := post("", -1, "Content-Type", "application/grpc")
+			r.Header.Set("Grpc-Encoding", "gzip")
+			return r
+		},
 		"gRPC": func() *http.Request {
 			return post(string(binary.BigEndian.AppendUint32([]byte{0}, size)), -1, "Content-Type", "application/grpc")
 		},

@@ -102,8 +102,8 @@ func (d *Directory) View(ctx context.Context, caller Caller) (*View, error) {
 	}
 	tenant := d.config.Vault.Tenant(v.tenant)
 	tenant.HearRevision(caller.GetSecretsRevision())
-	var err error
-	if v.keys, err = tenant.ProviderKeys(ctx); err != nil {
+	keys, whole, err := tenant.ProviderKeys(ctx, caller.GetSecretsRevision())
+	if v.keys, v.mayLackKeys = keys, !whole; err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrKeysUnknown, err)
 	}
 	v.route, _ = tenant.Route()

@@ -20,8 +20,10 @@ type View struct {
 	directory *Directory
 	tenant    string
 	keys      secret.Set
-	route     *outbound.Route
-	borrowed  []*lease
+	// mayLackKeys is set if the tenant has changed its secrets since those were fetched.
+	mayLackKeys bool
+	route       *outbound.Route
+	borrowed    []*lease
 }
 
 // Close ends the use of what Provider returned.
@@ -60,6 +62,8 @@ func (v *View) Provider(id string) (*provider.Provider, error) {
 	}
 	c := provider.Config{ID: id, Key: key, Logger: d.config.Logger}
 	switch {
+	case key == nil && v.mayLackKeys:
+		return nil, ErrKeysUnknown
 	case key == nil && operators != nil:
 		return operators, nil
 	case key == nil, operators == nil && key.GetUse().GetProvider().GetOwn() == nil:

@@ -70,6 +70,23 @@ func TestATenantsKeyReplacesTheOperatorsForItAlone(t *testing.T) {
 	equal(t, "afterwards", thread.ask("6").GetAnswer(), operators)
 }
 
+func TestTheOperatorsKeyDoesNotStandInForOneThatWasJustPut(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, tellCredentials, withOperatorsKey(options{}))
+	team := c.team(nil)
+	thread := team.newThread()
+	team.putSecret("OTHER", "for-a-host", forHosts(&spindlev1.HostCredential{}, "example.invalid"))
+	thread.ask("1")
+	team.putSecret("KEY", "own-key", forProvider("test", nil))
+	c.metadata.stop()
+	turnID := thread.send("2")
+	thread.follow(0, func(e *spindlev1.Event) bool {
+		return strings.Contains(e.String(), "provider keys") || e.GetTurnEnded().GetId() == turnID
+	})
+	c.metadata.start()
+	equal(t, "the key", thread.await(turnID, completed).GetAnswer(), "Bearer own-key socket:true")
+}
+
 func TestAProviderOfATenantsOwn(t *testing.T) {
 	t.Parallel()
 	n := newIntranet(t, "")

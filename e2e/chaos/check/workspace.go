@@ -29,9 +29,11 @@ type workspaceAudit struct {
 
 func checkWorkspace(log []*spindlev1.Event, report reporter) {
 	a := workspaceAudit{report, map[string]string{}, map[string]expectation{}}
-	for _, event := range log {
-		for _, id := range event.GetWorkspaceMoved().GetLostCallIds() {
-			a.lose(a.labels[id])
+	generations := map[string]int64{}
+	for i, event := range log {
+		a.lose(event.GetWorkspaceMoved())
+		if dispatched := event.GetCallDispatched(); dispatched != nil {
+			generations[dispatched.GetCallId()] = dispatched.GetWorkspaceGeneration()
 		}
 		item := event.GetItemCompleted()
 		if label := labelOf(item.GetToolCall()); label != "" {
@@ -41,15 +43,31 @@ func checkWorkspace(log []*spindlev1.Event, report reporter) {
 			if label := a.labels[result.GetCallId()]; label != "" {
 				a.expected[label] = present
 			} else {
+				a.lose(toldWith(log[i:], generations[result.GetCallId()]))
 				a.compare(event.GetSeq(), script.Labels(result.GetCommand().GetOutput()))
 			}
 		}
 	}
 }
 
-func (a workspaceAudit) lose(label string) {
-	if a.expected[label] == present {
-		a.expected[label] = absent
+// toldWith returns the move to a generation, if the model hears of it in the same request as of a result. A call
+// that finds its executor lost runs in the next generation, and so has its result in the log before the move.
+func toldWith(fromResult []*spindlev1.Event, generation int64) *spindlev1.WorkspaceMoved {
+	for _, event := range fromResult {
+		if moved := event.GetWorkspaceMoved(); generation != 0 && moved.GetGeneration() == generation {
+			return moved
+		} else if event.GetStepStarted() != nil {
+			break
+		}
+	}
+	return nil
+}
+
+func (a workspaceAudit) lose(moved *spindlev1.WorkspaceMoved) {
+	for _, id := range moved.GetLostCallIds() {
+		if label := a.labels[id]; a.expected[label] == present {
+			a.expected[label] = absent
+		}
 	}
 }
 

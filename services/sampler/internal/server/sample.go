@@ -121,7 +121,7 @@ func (s *server) start(view *tenancy.View, header *samplerv1.Header) (*provider.
 	}
 	if cached, ok := s.cache.Take(prompt.KeyOf(header), prefix.PrefixHash); ok {
 		// A tenant may have changed its provider since.
-		if p, err := view.Provider(cached.Model().GetProvider()); err == nil && p.Made(cached) {
+		if p, err := view.ProviderForPrompt(cached.Model().GetProvider()); err == nil && p.Made(cached) {
 			return p, cached, nil
 		}
 	}
@@ -132,7 +132,7 @@ func newPrompt(view *tenancy.View, setup *samplerv1.Setup, body *wire.Body) (*pr
 	if setup.GetModel().GetName() == "" {
 		return nil, nil, errors.New("header.setup.model.name is required")
 	}
-	p, err := view.Provider(setup.GetModel().GetProvider())
+	p, err := view.ProviderForPrompt(setup.GetModel().GetProvider())
 	if err != nil {
 		return nil, nil, err
 	}

@@ -62,8 +62,6 @@ func (v *View) Provider(id string) (*provider.Provider, error) {
 	}
 	c := provider.Config{ID: id, Key: key, Logger: d.config.Logger}
 	switch {
-	case key == nil && v.mayLackKeys:
-		return nil, ErrKeysUnknown
 	case key == nil && operators != nil:
 		return operators, nil
 	case key == nil, operators == nil && key.GetUse().GetProvider().GetOwn() == nil:
@@ -82,6 +80,15 @@ func (v *View) Provider(id string) (*provider.Provider, error) {
 	}
 	v.borrowed = append(v.borrowed, l)
 	return l.Provider, nil
+}
+
+// ProviderForPrompt is Provider, except that it takes the operator's only if the tenant is known to have no key for it.
+func (v *View) ProviderForPrompt(id string) (*provider.Provider, error) {
+	p, err := v.Provider(id)
+	if err == nil && v.mayLackKeys && p == v.directory.operators[id] {
+		return nil, ErrKeysUnknown
+	}
+	return p, err
 }
 
 // withoutAccount leaves out the headers that name the operator's account, which a tenant's key does not belong to.

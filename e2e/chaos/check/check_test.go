@@ -107,6 +107,20 @@ func (w *world) reportLost(labels ...string) {
 	w.log(&spindlev1.Event{Kind: &spindlev1.Event_WorkspaceMoved{WorkspaceMoved: &spindlev1.WorkspaceMoved{LostCallIds: labels}}})
 }
 
+// lookElsewhere has a look find the last effect gone in a new generation, and tells of that once `between` is logged.
+func (w *world) lookElsewhere(between ...*spindlev1.Event) {
+	label := w.command(completed, true)
+	w.files = w.files[:len(w.files)-1]
+	id := "look-after-" + label
+	w.call(id, script.Look)
+	w.log(&spindlev1.Event{Kind: &spindlev1.Event_CallDispatched{CallDispatched: &spindlev1.CallDispatched{CallId: id, WorkspaceGeneration: 2}}})
+	w.answer(id, completed, &spindlev1.CommandResult{Output: strings.Join(w.files, "\n")})
+	for _, event := range between {
+		w.log(event)
+	}
+	w.log(&spindlev1.Event{Kind: &spindlev1.Event_WorkspaceMoved{WorkspaceMoved: &spindlev1.WorkspaceMoved{Generation: 2, LostCallIds: []string{label}}}})
+}
+
 // end lets change spoil the turn's record.
 func (w *world) end(change func(*spindlev1.Turn)) {
 	w.turn.Status, w.turn.Answer = spindlev1.TurnStatus_TURN_STATUS_COMPLETED, script.Answer(w.tasks)
@@ -139,6 +153,7 @@ func soundWorld(t *rapid.T) *world {
 		func() { w.command(unknown, rapid.Bool().Draw(t, "ran")) },
 		func() { w.acknowledge(w.tasks[len(w.tasks)-1]) },
 		func() { w.finish(); w.begin() },
+		func() { w.lookElsewhere() },
 		func() {
 			kept := rapid.IntRange(0, len(w.files)).Draw(t, "checkpointed")
 			w.reportLost(slices.Clone(w.files[kept:])...)
@@ -230,6 +245,10 @@ var faults = map[check.Promise]map[string]func(*world){
 		"seen and then lost":    func(w *world) { w.command(unknown, true); w.look(); w.files = w.files[:len(w.files)-1]; w.finish() },
 		"reported lost wrongly": func(w *world) { w.reportLost(w.command(completed, true)); w.finish() },
 		"applied twice":         func(w *world) { label := w.command(completed, true); w.files = append(w.files, label); w.finish() },
+		"told a step late": func(w *world) {
+			w.lookElsewhere(&spindlev1.Event{Kind: &spindlev1.Event_StepStarted{StepStarted: &spindlev1.StepStarted{}}})
+			w.finish()
+		},
 		"applied late": func(w *world) {
 			label := w.command(unknown, false)
 			w.look()

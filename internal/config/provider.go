@@ -88,8 +88,8 @@ type Model struct {
 	ReasoningEfforts       []string
 	DefaultReasoningEffort string
 
-	AcceptsImages, FreeformTools, ParallelToolCalls *bool
-	ResponsesLite, ThinkingBudget, Hidden           *bool
+	AcceptsImages, FreeformTools, ToolNamespaces, ParallelToolCalls *bool
+	ResponsesLite, ThinkingBudget, Hidden                           *bool
 
 	// MaxConcurrentRequests holds beside the provider's.
 	MaxConcurrentRequests int

@@ -23,6 +23,7 @@ func (l *loader) models(tables tomlfile.Table, wireAPI string) map[string]Model 
 		switch wireAPI {
 		case WireResponses:
 			model.FreeformTools, model.ResponsesLite = readFlag(table, "freeform_tools"), readFlag(table, "responses_lite")
+			model.ToolNamespaces = readFlag(table, "tool_namespaces")
 		case WireMessages:
 			model.ThinkingBudget = readFlag(table, "thinking_budget")
 		}

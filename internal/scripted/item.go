@@ -19,7 +19,8 @@ type Item struct {
 	Images []string
 
 	CallID string
-	Name   string
+	// Where the format has no namespaces, Name is the flat one.
+	Namespace, Name string
 	// Arguments is a function's JSON or a custom tool's free text.
 	Arguments string
 

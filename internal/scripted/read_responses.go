@@ -3,6 +3,7 @@ package scripted
 import (
 	"cmp"
 	"encoding/base64"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -26,10 +27,30 @@ func (p *prompt) readResponses() {
 		p.compacts, input = true, input[:last]
 	}
 	for _, tool := range tools.Array() {
-		p.addTool(tool.Get("type").Str, tool, "parameters")
+		if kind := tool.Get("type").Str; kind == "namespace" {
+			p.addNamespace(tool)
+		} else {
+			p.addTool(kind, tool, "parameters")
+		}
 	}
 	for _, item := range input {
 		p.input = append(p.input, readResponsesItem(item))
+	}
+}
+
+func (p *prompt) addNamespace(namespace gjson.Result) {
+	name, tools := namespace.Get("name").Str, namespace.Get("tools").Array()
+	if name == "functions" {
+		name = ""
+	} else if !legalName.MatchString(name) || slices.ContainsFunc(p.tools, func(tool Tool) bool { return tool.Namespace == name }) {
+		p.refuse("The namespace %q is illegal or repeated.", name)
+	}
+	if len(tools) == 0 || !namespace.Get("description").Exists() {
+		p.refuse("The namespace %q needs a description and a tool.", name)
+	}
+	for _, tool := range tools {
+		p.addTool(tool.Get("type").Str, tool, "parameters")
+		p.tools[len(p.tools)-1].Namespace = name
 	}
 }
 
@@ -43,6 +64,7 @@ func readResponsesItem(raw gjson.Result) Item {
 		Role:      fields["role"].Str,
 		Phase:     fields["phase"].Str,
 		CallID:    fields["call_id"].Str,
+		Namespace: fields["namespace"].Str,
 		Name:      fields["name"].Str,
 		Arguments: cmp.Or(fields["arguments"].Str, fields["input"].Str),
 		Encrypted: fields["encrypted_content"].Str,

@@ -3,6 +3,8 @@ package scripted
 import (
 	"slices"
 	"time"
+
+	"github.com/spindle/spindle/internal/toolname"
 )
 
 // A Reply is played part by part. It ends in a completed response unless a fault ends it first.
@@ -54,11 +56,27 @@ func Call(name string, arguments any) Part {
 
 // CallWithID is Call under a given id, which may be empty, illegal or repeated.
 func CallWithID(id, name string, arguments any) Part {
-	input, ok := arguments.(string)
-	if !ok {
-		input = mustJSON(arguments)
-	}
+	input := inputOf(arguments)
 	return func(s *stream) { s.speak().call(call{id: id, name: name, input: input}) }
+}
+
+// CallIn is Call for a tool in a namespace. It uses the flat name, unless it was offered the tool in its namespace.
+func CallIn(namespace, name string, arguments any) Part {
+	input := inputOf(arguments)
+	return func(s *stream) {
+		c := call{id: s.newID("call"), name: toolname.Flat(namespace, name), input: input}
+		if tool, offered := s.request.Tool(namespace, name); offered {
+			c.namespace, c.name = tool.Namespace, tool.Name
+		}
+		s.speak().call(c)
+	}
+}
+
+func inputOf(arguments any) string {
+	if input, ok := arguments.(string); ok {
+		return input
+	}
+	return mustJSON(arguments)
 }
 
 // CustomCall calls a tool that takes free text. On an API that has none, the text is the argument "input".

@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/spindle/spindle/internal/toolname"
 )
 
 // A Request is what the model was sent. It is parsed on first use, and is safe
@@ -30,9 +32,10 @@ type Request struct {
 // A Tool is one that the model is offered.
 type Tool struct {
 	// Type is "function" or "custom".
-	Type        string
-	Name        string
-	Description string
+	Type string
+	// Where the format has no namespaces, Name is the flat one.
+	Namespace, Name string
+	Description     string
 	// Parameters is a function's JSON Schema.
 	Parameters string
 	// Grammar is a custom tool's.
@@ -59,6 +62,16 @@ func (r *Request) Input() []Item { return r.parse().input }
 
 // Tools returns those on offer.
 func (r *Request) Tools() []Tool { return r.parse().tools }
+
+// Tool returns the one on offer that has a namespace and a name, in whichever form the request has it.
+func (r *Request) Tool(namespace, name string) (Tool, bool) {
+	for _, tool := range r.Tools() {
+		if toolname.Flat(tool.Namespace, tool.Name) == toolname.Flat(namespace, name) {
+			return tool, true
+		}
+	}
+	return Tool{}, false
+}
 
 // ForbidsCalls reports whether the model is told to call none of its Tools.
 func (r *Request) ForbidsCalls() bool {

@@ -121,19 +121,19 @@ func readCall(table tomlfile.Table) Part {
 	if tool == "" {
 		table.Fail("tool", "is missing: name the tool to call")
 	}
-	defer refuseUnread(table, "tool, with either arguments or input")
+	defer refuseUnread(table, "tool, with either input, or arguments and a namespace")
 	if table.Has("input") {
 		return CustomCall(tool, readText(table, "input"))
 	}
-	values := table.Table("arguments").Values()
+	namespace, values := table.Text("namespace"), table.Table("arguments").Values()
 	if values == nil {
-		return Call(tool, "{}")
+		return CallIn(namespace, tool, "{}")
 	}
 	arguments, err := json.Marshal(values)
 	if err != nil {
 		table.Fail("arguments", "cannot be written as JSON: %v", err)
 	}
-	return Call(tool, string(arguments))
+	return CallIn(namespace, tool, string(arguments))
 }
 
 // readText makes a script that was saved with CRLF say the same as one with LF.

@@ -110,7 +110,11 @@ func (s *responsesSpeaker) call(c call) {
 	if c.freeform {
 		itemType, idPrefix, field, events = "custom_tool_call", "ctc", "input", "custom_tool_call_input"
 	}
-	item := s.openItem(idPrefix, object{"type": itemType, "call_id": c.id, "name": c.name, field: ""})
+	item := object{"type": itemType, "call_id": c.id, "name": c.name, field: ""}
+	if c.namespace != "" {
+		item["namespace"] = c.namespace
+	}
+	s.openItem(idPrefix, item)
 	s.sendDeltas(events+".delta", s.about(item, object{}), c.input)
 	if !c.partial {
 		s.send(events+".done", s.about(item, object{field: c.input}))

@@ -34,7 +34,7 @@ type speaker interface {
 }
 
 type call struct {
-	id, name, input string
+	id, namespace, name, input string
 	// A partial call is begun and never finished.
 	freeform, partial bool
 }

@@ -55,19 +55,36 @@ func check(r *Request, organization string) *Refusal {
 }
 
 func checkTools(tools []Tool) *Refusal {
-	seen := map[string]bool{}
+	seen := map[[2]string]bool{}
 	for i, tool := range tools {
+		key := [2]string{tool.Namespace, tool.Name}
 		switch {
 		case tool.Type != "function" && tool.Type != "custom":
 			continue
-		case !legalName.MatchString(tool.Name) || seen[tool.Name]:
+		case !legalName.MatchString(tool.Name) || seen[key]:
 			return invalid("invalid_value", "Invalid 'tools[%d].name': %q is illegal or repeated.", i, tool.Name)
 		case tool.Type == "function" && gjson.Get(tool.Parameters, "type").Str != "object":
 			return invalid("invalid_function_parameters", "Invalid 'tools[%d].parameters': the schema's type must be \"object\".", i)
+		case slices.ContainsFunc(gjson.GetMany(tool.Parameters, "anyOf", "oneOf", "allOf", "enum", "not"), gjson.Result.Exists):
+			return invalid("invalid_function_parameters", "Invalid 'tools[%d].parameters': no anyOf, oneOf, allOf, enum or not at the top level.", i)
+		case hasArrayWithoutItems(gjson.Parse(tool.Parameters)):
+			return invalid("invalid_function_parameters", "Invalid 'tools[%d].parameters': array schema missing items.", i)
 		}
-		seen[tool.Name] = true
+		seen[key] = true
 	}
 	return nil
+}
+
+func hasArrayWithoutItems(schema gjson.Result) (found bool) {
+	if !schema.IsObject() && !schema.IsArray() {
+		return false
+	}
+	found = schema.Get("type").Str == "array" && !schema.Get("items").Exists()
+	schema.ForEach(func(_, value gjson.Result) bool {
+		found = found || hasArrayWithoutItems(value)
+		return !found
+	})
+	return found
 }
 
 func checkItems(input []Item, organization string) *Refusal {
@@ -133,6 +150,8 @@ func checkCall(item Item) *Refusal {
 		return invalid("invalid_value", "its call_id %q does not match %s", item.CallID, legalName)
 	case !legalName.MatchString(item.Name):
 		return invalid("invalid_value", "its name %q does not match %s", item.Name, legalName)
+	case item.Namespace != "" && !legalName.MatchString(item.Namespace):
+		return invalid("invalid_value", "its namespace %q does not match %s", item.Namespace, legalName)
 	case item.Type == "function_call" && (!json.Valid([]byte(item.Arguments)) || !gjson.Parse(item.Arguments).IsObject()):
 		return invalid("invalid_value", "its arguments are not a JSON object")
 	}

@@ -958,7 +958,9 @@ type ToolCall struct {
 	ExecutorIncarnation string `protobuf:"bytes,5,opt,name=executor_incarnation,json=executorIncarnation,proto3" json:"executor_incarnation,omitempty"`
 	WorkspaceGeneration int64  `protobuf:"varint,7,opt,name=workspace_generation,json=workspaceGeneration,proto3" json:"workspace_generation,omitempty"`
 	// The user made the call, not the model. Its name is "user_command", and its arguments are the script.
-	ByUser        bool `protobuf:"varint,6,opt,name=by_user,json=byUser,proto3" json:"by_user,omitempty"`
+	ByUser bool `protobuf:"varint,6,opt,name=by_user,json=byUser,proto3" json:"by_user,omitempty"`
+	// The group of tools that `name` is one of, if any. It is the same whatever the model's provider.
+	Namespace     string `protobuf:"bytes,8,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1040,6 +1042,13 @@ func (x *ToolCall) GetByUser() bool {
 		return x.ByUser
 	}
 	return false
+}
+
+func (x *ToolCall) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
 }
 
 // A ToolResult answers a ToolCall. Every call gets exactly one before its turn ends.
@@ -1682,7 +1691,7 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\x06opaque\x18\x03 \x01(\v2\x12.spindle.v1.OpaqueR\x06opaque\"4\n" +
 	"\x06Opaque\x12\x16\n" +
 	"\x06origin\x18\x01 \x01(\tR\x06origin\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\x81\x02\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\x9f\x02\n" +
 	"\bToolCall\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\targuments\x18\x02 \x01(\tR\targuments\x12\x1a\n" +
@@ -1690,7 +1699,8 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\x10provider_call_id\x18\x04 \x01(\tR\x0eproviderCallId\x121\n" +
 	"\x14executor_incarnation\x18\x05 \x01(\tR\x13executorIncarnation\x121\n" +
 	"\x14workspace_generation\x18\a \x01(\x03R\x13workspaceGeneration\x12\x17\n" +
-	"\aby_user\x18\x06 \x01(\bR\x06byUser\"\x97\x02\n" +
+	"\aby_user\x18\x06 \x01(\bR\x06byUser\x12\x1c\n" +
+	"\tnamespace\x18\b \x01(\tR\tnamespace\"\x97\x02\n" +
 	"\n" +
 	"ToolResult\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12.\n" +

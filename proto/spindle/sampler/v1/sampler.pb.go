@@ -305,6 +305,8 @@ type Model struct {
 	ResponsesLite bool `protobuf:"varint,26,opt,name=responses_lite,json=responsesLite,proto3" json:"responses_lite,omitempty"`
 	// On Anthropic's Messages API, the model takes a budget for thinking and not an effort.
 	ThinkingBudget bool `protobuf:"varint,27,opt,name=thinking_budget,json=thinkingBudget,proto3" json:"thinking_budget,omitempty"`
+	// Whether tools are sent in their namespaces. If not, each gets a flat name: see `Tool.namespace`.
+	AcceptsToolNamespaces bool `protobuf:"varint,35,opt,name=accepts_tool_namespaces,json=acceptsToolNamespaces,proto3" json:"accepts_tool_namespaces,omitempty"`
 	// How many requests the whole cluster may have under way with this model, and with all of its provider's. Zero is any number.
 	MaxConcurrentRequests         int32 `protobuf:"varint,30,opt,name=max_concurrent_requests,json=maxConcurrentRequests,proto3" json:"max_concurrent_requests,omitempty"`
 	ProviderMaxConcurrentRequests int32 `protobuf:"varint,31,opt,name=provider_max_concurrent_requests,json=providerMaxConcurrentRequests,proto3" json:"provider_max_concurrent_requests,omitempty"`
@@ -527,6 +529,13 @@ func (x *Model) GetResponsesLite() bool {
 func (x *Model) GetThinkingBudget() bool {
 	if x != nil {
 		return x.ThinkingBudget
+	}
+	return false
+}
+
+func (x *Model) GetAcceptsToolNamespaces() bool {
+	if x != nil {
+		return x.AcceptsToolNamespaces
 	}
 	return false
 }
@@ -924,9 +933,14 @@ type Tool struct {
 	//
 	//	*Tool_Parameters
 	//	*Tool_Grammar
-	Input         isTool_Input `protobuf_oneof:"input"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Input isTool_Input `protobuf_oneof:"input"`
+	// Names are unique within it. A model that takes no namespaces is shown the flat name that
+	// internal/toolname makes of the two, and its calls come back under that.
+	Namespace string `protobuf:"bytes,5,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// That of a namespace's first tool counts.
+	NamespaceDescription string `protobuf:"bytes,6,opt,name=namespace_description,json=namespaceDescription,proto3" json:"namespace_description,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *Tool) Reset() {
@@ -994,6 +1008,20 @@ func (x *Tool) GetGrammar() string {
 		if x, ok := x.Input.(*Tool_Grammar); ok {
 			return x.Grammar
 		}
+	}
+	return ""
+}
+
+func (x *Tool) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *Tool) GetNamespaceDescription() string {
+	if x != nil {
+		return x.NamespaceDescription
 	}
 	return ""
 }
@@ -1304,6 +1332,7 @@ type ToolCall struct {
 	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Arguments     string `protobuf:"bytes,3,opt,name=arguments,proto3" json:"arguments,omitempty"`
 	Freeform      bool   `protobuf:"varint,4,opt,name=freeform,proto3" json:"freeform,omitempty"`
+	Namespace     string `protobuf:"bytes,5,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1364,6 +1393,13 @@ func (x *ToolCall) GetFreeform() bool {
 		return x.Freeform
 	}
 	return false
+}
+
+func (x *ToolCall) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
 }
 
 type ToolOutput struct {
@@ -2315,7 +2351,8 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\ttenant_id\x18\x02 \x01(\tR\btenantId\x12)\n" +
 	"\x10secrets_revision\x18\x03 \x01(\x03R\x0fsecretsRevision\"G\n" +
 	"\x12ListModelsResponse\x121\n" +
-	"\x06models\x18\x01 \x03(\v2\x19.spindle.sampler.v1.ModelR\x06models\"\xe8\t\n" +
+	"\x06models\x18\x01 \x03(\v2\x19.spindle.sampler.v1.ModelR\x06models\"\xa0\n" +
+	"\n" +
 	"\x05Model\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bprovider\x18\x02 \x01(\tR\bprovider\x12!\n" +
@@ -2345,6 +2382,7 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\bprewarms\x18\x19 \x01(\bR\bprewarms\x12%\n" +
 	"\x0eresponses_lite\x18\x1a \x01(\bR\rresponsesLite\x12'\n" +
 	"\x0fthinking_budget\x18\x1b \x01(\bR\x0ethinkingBudget\x126\n" +
+	"\x17accepts_tool_namespaces\x18# \x01(\bR\x15acceptsToolNamespaces\x126\n" +
 	"\x17max_concurrent_requests\x18\x1e \x01(\x05R\x15maxConcurrentRequests\x12G\n" +
 	" provider_max_concurrent_requests\x18\x1f \x01(\x05R\x1dproviderMaxConcurrentRequests\"\x85\x01\n" +
 	"\x06Prices\x12\x14\n" +
@@ -2382,14 +2420,16 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\x05Setup\x12/\n" +
 	"\x05model\x18\x01 \x01(\v2\x19.spindle.sampler.v1.ModelR\x05model\x12)\n" +
 	"\x10reasoning_effort\x18\x02 \x01(\tR\x0freasoningEffort\x12.\n" +
-	"\x05tools\x18\x03 \x03(\v2\x18.spindle.sampler.v1.ToolR\x05tools\"\x83\x01\n" +
+	"\x05tools\x18\x03 \x03(\v2\x18.spindle.sampler.v1.ToolR\x05tools\"\xd6\x01\n" +
 	"\x04Tool\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12 \n" +
 	"\n" +
 	"parameters\x18\x03 \x01(\fH\x00R\n" +
 	"parameters\x12\x1a\n" +
-	"\agrammar\x18\x04 \x01(\tH\x00R\agrammarB\a\n" +
+	"\agrammar\x18\x04 \x01(\tH\x00R\agrammar\x12\x1c\n" +
+	"\tnamespace\x18\x05 \x01(\tR\tnamespace\x123\n" +
+	"\x15namespace_description\x18\x06 \x01(\tR\x14namespaceDescriptionB\a\n" +
 	"\x05input\"\xb4\x02\n" +
 	"\x04Item\x127\n" +
 	"\amessage\x18\x01 \x01(\v2\x1b.spindle.sampler.v1.MessageH\x00R\amessage\x125\n" +
@@ -2408,12 +2448,13 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\aContent\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12.\n" +
 	"\x05image\x18\x02 \x01(\v2\x16.spindle.v1.AttachmentH\x00R\x05imageB\x06\n" +
-	"\x04kind\"q\n" +
+	"\x04kind\"\x8f\x01\n" +
 	"\bToolCall\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1c\n" +
 	"\targuments\x18\x03 \x01(\tR\targuments\x12\x1a\n" +
-	"\bfreeform\x18\x04 \x01(\bR\bfreeform\"x\n" +
+	"\bfreeform\x18\x04 \x01(\bR\bfreeform\x12\x1c\n" +
+	"\tnamespace\x18\x05 \x01(\tR\tnamespace\"x\n" +
 	"\n" +
 	"ToolOutput\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x125\n" +

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/spindle/spindle/internal/text"
+	"github.com/spindle/spindle/internal/toolname"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/model"
@@ -30,7 +31,7 @@ func partsOf(request model.Request) []part {
 	instructions := request.Setup.GetModel().GetInstructions()
 	parts := []part{{"instructions", "base instructions", instructions, prompt.TextTokens(len(instructions))}}
 	for _, tool := range request.Setup.GetTools() {
-		parts = append(parts, part{"tool", tool.GetName(), tool.GetDescription() + string(tool.GetParameters()) + tool.GetGrammar(), prompt.TextTokens(proto.Size(tool))})
+		parts = append(parts, part{"tool", toolname.Of(tool), tool.GetDescription() + string(tool.GetParameters()) + tool.GetGrammar(), prompt.TextTokens(proto.Size(tool))})
 	}
 	for _, item := range request.Prompt.Items {
 		parts = append(parts, partsOfItem(prompt.Fit(item, request.Setup.GetModel().GetToolOutputTokens()))...)
@@ -44,7 +45,7 @@ func partsOfItem(item *samplerv1.Item) (parts []part) {
 		said := strings.Join(kind.Reasoning.GetSummary(), "\n")
 		return []part{{"reasoning", start(said), said, prompt.Tokens(item)}}
 	case *samplerv1.Item_ToolCall:
-		return []part{{"call", kind.ToolCall.GetName(), kind.ToolCall.GetArguments(), prompt.Tokens(item)}}
+		return []part{{"call", toolname.Of(kind.ToolCall), kind.ToolCall.GetArguments(), prompt.Tokens(item)}}
 	case *samplerv1.Item_Compaction:
 		return []part{{"summary", "the provider's own", "", prompt.Tokens(item)}}
 	}

@@ -26,6 +26,10 @@ type Tool struct {
 	OnExecutor bool
 	// ForUser marks a tool that only users call. The model is not shown it.
 	ForUser bool
+	// Deferred marks a tool that can be called, though the model is not shown it.
+	Deferred bool
+	// Family stands for its name in metrics. A tool whose name a tenant chooses must have one.
+	Family string
 	// Run returns a result's parts and detail. The text of its error goes to the
 	// model, and a *fault.Turn also fails the turn. After a takeover it is called
 	// again for the same call, so any effect must be idempotent on the call's id.

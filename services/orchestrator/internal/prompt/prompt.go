@@ -177,6 +177,9 @@ func (p *Projection) addCall(itemID string, call *spindlev1.ToolCall) {
 		Arguments: call.GetArguments(),
 		Freeform:  call.GetFreeform(),
 	}
+	if call.GetNamespace() != "" {
+		shown.Namespace = legalIdentifier(call.GetNamespace())
+	}
 	if !call.GetFreeform() && !isJSONObject(call.GetArguments()) {
 		shown.Arguments = "{}"
 	}

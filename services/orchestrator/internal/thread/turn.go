@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/spindle/spindle/internal/text"
+	"github.com/spindle/spindle/internal/toolname"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -262,7 +263,7 @@ func (t *Turn) answerCall(result *spindlev1.Item) {
 	if i < 0 {
 		return
 	}
-	usage := t.usageOf(t.OpenCalls[i].GetToolCall().GetName())
+	usage := t.usageOf(toolname.Of(t.OpenCalls[i].GetToolCall()))
 	t.OpenCalls = slices.Delete(t.OpenCalls, i, i+1)
 	usage.calls++
 	usage.duration += max(0, result.GetEndTime().AsTime().Sub(result.GetStartTime().AsTime()))

@@ -153,7 +153,7 @@ func (r *response) finished(done *samplerv1.ItemDone, now *timestamppb.Timestamp
 		item.Kind = &spindlev1.Item_Reasoning{Reasoning: kind.Reasoning}
 	case *samplerv1.Item_ToolCall:
 		item.Kind = &spindlev1.Item_ToolCall{ToolCall: &spindlev1.ToolCall{
-			Name: kind.ToolCall.GetName(), Arguments: kind.ToolCall.GetArguments(),
+			Namespace: kind.ToolCall.GetNamespace(), Name: kind.ToolCall.GetName(), Arguments: kind.ToolCall.GetArguments(),
 			Freeform: kind.ToolCall.GetFreeform(), ProviderCallId: kind.ToolCall.GetCallId(),
 		}}
 	default:

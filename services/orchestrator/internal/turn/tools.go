@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/spindle/spindle/internal/text"
+	"github.com/spindle/spindle/internal/toolname"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
@@ -41,7 +43,7 @@ func (t *runner) toolbox(model *samplerv1.Model) (tools toolbox) {
 
 func (b toolbox) specs() (specs []*samplerv1.Tool) {
 	for _, tool := range b {
-		if !tool.ForUser {
+		if !tool.ForUser && !tool.Deferred {
 			specs = append(specs, tool.Spec)
 		}
 	}
@@ -50,24 +52,34 @@ func (b toolbox) specs() (specs []*samplerv1.Tool) {
 
 // find returns a call's tool or, if there is none, one that says so.
 func (b toolbox) find(call *spindlev1.ToolCall) extension.Tool {
-	var names []string
 	for _, tool := range b {
-		if tool.ForUser != call.GetByUser() {
-			continue
-		}
-		if tool.Spec.GetName() == call.GetName() {
+		if tool.ForUser == call.GetByUser() && tool.Spec.GetName() == call.GetName() && tool.Spec.GetNamespace() == call.GetNamespace() {
 			return tool
 		}
-		names = append(names, tool.Spec.GetName())
+	}
+	// A model that takes no namespaces knows a tool by its flat name.
+	wanted := toolname.Of(call)
+	var names []string
+	for _, tool := range b {
+		switch name := toolname.Of(tool.Spec); {
+		case tool.ForUser != call.GetByUser():
+		case name == wanted:
+			return tool
+		case !tool.Deferred:
+			names = append(names, name)
+		}
 	}
 	return extension.Tool{Parallel: extension.Always, Run: func(context.Context, extension.Call) (*spindlev1.ToolResult, error) {
-		return nil, fmt.Errorf("there is no tool %q: the tools are %s", call.GetName(), strings.Join(names, ", "))
+		return nil, fmt.Errorf("there is no tool %q: the tools are %s", wanted, strings.Join(names, ", "))
 	}}
 }
 
-// address finds a call's tool, and writes into the call which executor may run it.
+// address finds a call's tool, and writes into the call that tool's own name, and which executor may run it.
 func (t *runner) address(tools toolbox, call *spindlev1.ToolCall) (tool extension.Tool, to thread.Address) {
-	if tool = tools.find(call); tool.OnExecutor {
+	if tool = tools.find(call); tool.Spec != nil {
+		call.Namespace, call.Name = tool.Spec.GetNamespace(), tool.Spec.GetName()
+	}
+	if tool.OnExecutor {
 		to = t.Thread.Executor.Address()
 		call.ExecutorIncarnation, call.WorkspaceGeneration = to.Incarnation, to.Generation
 	}
@@ -77,7 +89,7 @@ func (t *runner) address(tools toolbox, call *spindlev1.ToolCall) (tool extensio
 // dispatch starts a call that is in the log.
 func (t *runner) dispatch(ctx context.Context, tool extension.Tool, call *spindlev1.Item, log *callJournal) {
 	t.calls.start(ctx, log, tool.Parallel != nil && tool.Parallel(call.GetToolCall()), func() (*spindlev1.Item, error) {
-		ctx, span := t.Tracer.Start(ctx, "tool", trace.WithAttributes(attribute.String("spindle.tool", tool.Spec.GetName())))
+		ctx, span := t.Tracer.Start(ctx, "tool", trace.WithAttributes(attribute.String("spindle.tool", toolname.Of(tool.Spec))))
 		defer span.End()
 		began := time.Now()
 		result, err := t.runTool(ctx, tool, call, log)
@@ -89,7 +101,7 @@ func (t *runner) dispatch(ctx context.Context, tool extension.Tool, call *spindl
 		}
 		item := resultItem(call, result, err, began)
 		for _, observe := range t.Extensions.ToolEnded {
-			observe(tool.Spec.GetName(), item.GetToolResult().GetStatus(), time.Since(began))
+			observe(cmp.Or(tool.Family, toolname.Of(tool.Spec)), item.GetToolResult().GetStatus(), time.Since(began))
 		}
 		if failure, ok := errors.AsType[*fault.Turn](err); ok {
 			return item, failure

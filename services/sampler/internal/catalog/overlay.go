@@ -30,6 +30,7 @@ func overlay(model *samplerv1.Model, facts config.Model) {
 	model.DefaultReasoningEffort = cmp.Or(facts.DefaultReasoningEffort, model.GetDefaultReasoningEffort())
 	model.AcceptsImages = *cmp.Or(facts.AcceptsImages, &model.AcceptsImages)
 	model.AcceptsFreeformTools = *cmp.Or(facts.FreeformTools, &model.AcceptsFreeformTools)
+	model.AcceptsToolNamespaces = *cmp.Or(facts.ToolNamespaces, &model.AcceptsToolNamespaces)
 	model.ParallelToolCalls = *cmp.Or(facts.ParallelToolCalls, &model.ParallelToolCalls)
 	model.ResponsesLite = *cmp.Or(facts.ResponsesLite, &model.ResponsesLite)
 	model.ThinkingBudget = *cmp.Or(facts.ThinkingBudget, &model.ThinkingBudget)

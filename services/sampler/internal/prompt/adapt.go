@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spindle/spindle/internal/toolname"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/sampler/internal/wire"
@@ -45,7 +46,22 @@ func adapt(item *samplerv1.Item, model *samplerv1.Model) (*samplerv1.Item, error
 	return item, nil
 }
 
+// flatten takes tools out of their namespaces. The first of each says what the namespace would have.
+func flatten(tools []*samplerv1.Tool) {
+	introduced := map[string]bool{}
+	for _, tool := range tools {
+		if about := tool.GetNamespaceDescription(); about != "" && !introduced[tool.GetNamespace()] {
+			tool.Description += "\n\nAbout all the tools of " + tool.GetNamespace() + ": " + about
+		}
+		introduced[tool.GetNamespace()] = true
+		tool.Namespace, tool.NamespaceDescription, tool.Name = "", "", toolname.Of(tool)
+	}
+}
+
 func adaptCall(call *samplerv1.ToolCall, model *samplerv1.Model) {
+	if !model.GetAcceptsToolNamespaces() {
+		call.Namespace, call.Name = "", toolname.Of(call)
+	}
 	switch {
 	case call.GetFreeform() && !model.GetAcceptsFreeformTools():
 		call.Freeform, call.Arguments = false, string(wire.JSON(map[string]string{"input": call.GetArguments()}))

@@ -46,6 +46,9 @@ func (r *Request) Key() Key { return KeyOf(r.Header) }
 func New(format wire.Format, setup *samplerv1.Setup, body *wire.Body) (*Prompt, error) {
 	p := &Prompt{model: setup.GetModel(), body: body, size: Size{surplus: new(atomic.Int64)}}
 	p.size.add(p.model.GetInstructions())
+	if !p.model.GetAcceptsToolNamespaces() {
+		flatten(setup.GetTools())
+	}
 	for _, tool := range setup.GetTools() {
 		if err := checkTool(tool, p.model); err != nil {
 			return nil, fmt.Errorf("setup.tools: %s: %w", tool.GetName(), err)

@@ -139,5 +139,6 @@ func (p *Provider) NewPrompt(setup *samplerv1.Setup, body *wire.Body) (*prompt.P
 	model := setup.GetModel()
 	model.Origin, model.CompactsRemotely = p.origin, model.GetCompactsRemotely() && p.settings.RemoteCompaction
 	model.AcceptsFreeformTools = model.GetAcceptsFreeformTools() && p.format == responses.Format{}
+	model.AcceptsToolNamespaces = model.GetAcceptsToolNamespaces() && p.format == responses.Format{}
 	return prompt.New(p.format, setup, body)
 }

@@ -22,6 +22,7 @@ type inputItem struct {
 	EncryptedContent string  `json:"encrypted_content,omitempty"`
 	CallID           string  `json:"call_id,omitempty"`
 	Name             string  `json:"name,omitempty"`
+	Namespace        string  `json:"namespace,omitempty"`
 	Arguments        *string `json:"arguments,omitempty"`
 	Input            *string `json:"input,omitempty"`
 	// Output is a string or a list of parts.
@@ -83,7 +84,7 @@ func textParts(partType string, texts []string) []part {
 }
 
 func encodeCall(call *samplerv1.ToolCall) inputItem {
-	item := inputItem{CallID: call.GetCallId(), Name: call.GetName()}
+	item := inputItem{CallID: call.GetCallId(), Name: call.GetName(), Namespace: call.GetNamespace()}
 	if call.GetFreeform() {
 		item.Type, item.Input = "custom_tool_call", new(call.GetArguments())
 	} else {

@@ -25,6 +25,7 @@ const (
 type outputItem struct {
 	kind, id     string
 	callID, name string
+	namespace    string
 	phase        string
 	// text is a message's text or a call's input.
 	text             string
@@ -44,6 +45,9 @@ func parseItem(raw gjson.Result) outputItem {
 		phase:     fields["phase"].Str,
 		encrypted: fields["encrypted_content"].Str,
 		cutShort:  fields["status"].Str == "incomplete",
+	}
+	if namespace := fields["namespace"].Str; namespace != defaultNamespace {
+		item.namespace = namespace
 	}
 	if item.kind == "" && fields["role"].Str == "assistant" {
 		item.kind = typeMessage
@@ -77,6 +81,7 @@ func (i *outputItem) update(later outputItem) {
 	i.id = cmp.Or(later.id, i.id)
 	i.callID = cmp.Or(later.callID, i.callID)
 	i.name = cmp.Or(later.name, i.name)
+	i.namespace = cmp.Or(later.namespace, i.namespace)
 	i.phase = cmp.Or(later.phase, i.phase)
 	i.text = cmp.Or(later.text, i.text)
 	i.encrypted = cmp.Or(later.encrypted, i.encrypted)
@@ -93,7 +98,7 @@ func (i *outputItem) isCall() bool { return i.kind == typeFunctionCall || i.kind
 
 // saysTheSame compares two items by what the model wrote, whatever their ids.
 func (i *outputItem) saysTheSame(other *outputItem) bool {
-	return i.name == other.name && wire.OrEmptyObject(i.text) == wire.OrEmptyObject(other.text) &&
+	return i.name == other.name && !differ(i.namespace, other.namespace) && wire.OrEmptyObject(i.text) == wire.OrEmptyObject(other.text) &&
 		slices.Equal(i.summary, other.summary) && slices.Equal(i.content, other.content)
 }
 
@@ -115,7 +120,7 @@ func (i *outputItem) neutral(origin string) *samplerv1.Item {
 		return wire.Reasoning(reasoning)
 	case typeFunctionCall, typeCustomCall:
 		item := wire.Call(i.callID, i.name, i.text)
-		item.GetToolCall().Freeform = i.kind == typeCustomCall
+		item.GetToolCall().Namespace, item.GetToolCall().Freeform = i.namespace, i.kind == typeCustomCall
 		return item
 	}
 	return nil

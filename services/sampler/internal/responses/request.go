@@ -97,7 +97,7 @@ func (Format) NewEncoder(setup *samplerv1.Setup, body *wire.Body) wire.Encoder {
 	}
 	if len(tools) > 0 {
 		body.Syntax(`,"tools":`)
-		body.Tools(tools, encodeTool)
+		e.writeTools(tools)
 	}
 	e.link(func() { body.Syntax(`,"input":[`) })
 	return e
@@ -109,7 +109,7 @@ func (e *encoder) startLite(instructions string, tools []*samplerv1.Tool) {
 	if len(tools) > 0 {
 		e.link(func() {
 			e.body.Syntax(`{"type":"additional_tools","role":"developer","tools":`)
-			e.body.Tools(tools, encodeTool)
+			e.writeTools(tools)
 			e.body.Syntax("}")
 		})
 	}
@@ -151,35 +151,6 @@ func (e *encoder) Finish(header *samplerv1.Header) wire.Encoded {
 	c := &chain{model: e.model, body: body, links: slices.Clip(e.links), inputEnd: body.Len(), tail: e.newTail(header), compacts: header.GetCompact()}
 	body.Close(c.tail)
 	return wire.Encoded{Body: body, Chain: c}
-}
-
-type tool struct {
-	Type        string          `json:"type"`
-	Name        string          `json:"name"`
-	Description string          `json:"description,omitempty"`
-	Strict      *bool           `json:"strict,omitempty"`
-	Parameters  json.RawMessage `json:"parameters,omitempty"`
-	Format      *grammar        `json:"format,omitempty"`
-}
-
-type grammar struct {
-	Type       string `json:"type"`
-	Syntax     string `json:"syntax"`
-	Definition string `json:"definition"`
-}
-
-func encodeTool(t *samplerv1.Tool) any {
-	encoded := tool{Name: t.GetName(), Description: t.GetDescription()}
-	if _, freeform := t.GetInput().(*samplerv1.Tool_Grammar); freeform {
-		encoded.Type = "custom"
-		if t.GetGrammar() != "" {
-			encoded.Format = &grammar{Type: "grammar", Syntax: "lark", Definition: t.GetGrammar()}
-		}
-		return encoded
-	}
-	// Strict is this API's default, and would make every optional parameter required.
-	encoded.Type, encoded.Strict, encoded.Parameters = "function", new(false), wire.Parameters(t)
-	return encoded
 }
 
 // A tail has the settings that may differ from step to step.

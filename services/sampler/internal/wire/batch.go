@@ -13,7 +13,7 @@ type Batch struct {
 	text  []byte
 	// output has all the response's whole items, and calls has those that are calls.
 	output   []*samplerv1.Item
-	calls    map[[3]string]bool
+	calls    map[[4]string]bool
 	repeated bool
 }
 
@@ -41,12 +41,12 @@ func (b *Batch) Repeated() bool { return b.repeated }
 // Done adds a whole item, unless it is an exact repeat of a call.
 func (b *Batch) Done(index int32, item *samplerv1.Item) {
 	if call := item.GetToolCall(); call != nil {
-		key := [3]string{call.GetCallId(), call.GetName(), call.GetArguments()}
+		key := [4]string{call.GetCallId(), call.GetNamespace(), call.GetName(), call.GetArguments()}
 		if b.calls[key] {
 			b.repeated = true
 			return
 		} else if b.calls == nil {
-			b.calls = map[[3]string]bool{}
+			b.calls = map[[4]string]bool{}
 		}
 		b.calls[key] = true
 	}

@@ -58,9 +58,14 @@ func (b *Body) Tools(tools []*samplerv1.Tool, encode func(*samplerv1.Tool) any) 
 		if i > 0 {
 			b.Syntax(",")
 		}
-		b.part(samplerv1.BodyPartKind_BODY_PART_KIND_TOOL, i, JSON(encode(tool)))
+		b.Tool(i, encode(tool))
 	}
 	b.Syntax("]")
+}
+
+// Tool adds one tool, as the JSON of a value.
+func (b *Body) Tool(index int, tool any) {
+	b.part(samplerv1.BodyPartKind_BODY_PART_KIND_TOOL, index, JSON(tool))
 }
 
 // Open starts the body with the fields of a struct, of which there must be some, and leaves the object open.

@@ -107,13 +107,22 @@ func describe(turn *extension.Turn, occasion extension.Occasion) string {
 	}
 	shorten(f)
 	if turn.Settings.GetToolsInMetadata() && turn.Model.GetResponsesLite() {
-		tools := fields{}
-		for _, tool := range occasion.Tools {
-			tools[tool.GetName()] = fields{"name": tool.GetName()}
-		}
-		f[model.ToolsKey] = fields{"functions": fields{"name": "functions", "functions": tools}}
+		f[model.ToolsKey] = toolsByNamespace(occasion)
 	}
 	return asciiJSON(f)
+}
+
+func toolsByNamespace(occasion extension.Occasion) fields {
+	namespaces, members := fields{}, map[string]fields{}
+	for _, tool := range occasion.Tools {
+		namespace := cmp.Or(tool.GetNamespace(), "functions")
+		if members[namespace] == nil {
+			members[namespace] = fields{}
+			namespaces[namespace] = fields{"name": namespace, "functions": members[namespace]}
+		}
+		members[namespace][tool.GetName()] = fields{"name": tool.GetName()}
+	}
+	return namespaces
 }
 
 func compactionDetails(occasion extension.Occasion) fields {

@@ -35,7 +35,7 @@ const classified = "classified"
 // examples has, by a field's name, a valid value that names nobody's record.
 var examples = map[string]string{
 	"input": `{text: "x"}`, "answer": `{decision: DECISION_ACCEPT}`, "command": `"true"`, "until_idle": "true", "role": "ACCESS_ROLE_VIEWER",
-	"value": `"some-value"`, "use": `{hosts {hosts: "example.com"}}`,
+	"value": `"some-value"`, "objective": `"x"`, "SetGoalRequest.status": "GOAL_STATUS_PAUSED", "use": `{hosts {hosts: "example.com"}}`,
 	"PutIssuerRequest.spec": `{url: "http://127.0.0.1:1" audiences: "a"}`, "DownloadRequest.kind": "DOWNLOAD_KIND_ARCHIVE",
 }
 

@@ -52,7 +52,7 @@ func Load(path string) (file File, warnings []string, err error) {
 	if err != nil {
 		return File{}, nil, err
 	}
-	l := loader{doc: doc, dir: dir}
+	l := loader{doc: doc, path: path, dir: dir}
 	l.selected = cmp.Or(doc.Text("model_provider"), l.defaultProvider())
 	if file = l.file(); path != "" {
 		l.addRuleFiles(file.Policy.GetSettings())
@@ -85,10 +85,10 @@ func (f File) CheckKey(getenv func(string) string) error {
 }
 
 type loader struct {
-	doc      *tomlfile.Document
-	dir      string
-	selected string
-	warnings []string
+	doc       *tomlfile.Document
+	path, dir string
+	selected  string
+	warnings  []string
 	// err is a mistake that need not be in the file.
 	err error
 }
@@ -110,6 +110,9 @@ func (l *loader) file() File {
 		ModelProvider: l.selected,
 		Policy:        reader.Policy(l.doc.Table),
 		Providers:     l.providers(),
+	}
+	if l.path != "" {
+		l.err = cmp.Or(l.err, reader.AddRoleFiles(file.Policy.GetSettings(), filepath.Join(l.dir, "agents")))
 	}
 	provider, ok := file.Providers[l.selected]
 	if !ok {

@@ -25,6 +25,8 @@ type Reader struct {
 	inner []tomlfile.Table
 	// warnings are about what was read and has no effect.
 	warnings []string
+	// roleFiles are those that it has read.
+	roleFiles []string
 }
 
 // Policy reads the settings, [profiles.NAME] and [requirements] of an operator or a tenant.

@@ -24,6 +24,7 @@ var codexKeys = map[protoreflect.FullName]string{
 	"spindle.v1.Settings.base_instructions":   "instructions",
 	"spindle.v1.Settings.permission_profiles": "permissions",
 	"spindle.v1.Approvals.policy":             "approval_policy",
+	"spindle.v1.AgentRole.reasoning_effort":   "model_reasoning_effort",
 }
 
 func keyOf(field protoreflect.FieldDescriptor) string {
@@ -36,7 +37,7 @@ func keyOf(field protoreflect.FieldDescriptor) string {
 // Settings reads one layer. The fields of its permissions are keys of the table itself.
 func (r *Reader) Settings(table tomlfile.Table) *spindlev1.Settings {
 	settings := &spindlev1.Settings{}
-	r.message(table, settings, "permissions", "approvals", "skills", "rules", "permission_profiles")
+	r.message(table, settings, "permissions", "approvals", "skills", "rules", "permission_profiles", "features", "agents")
 	if err := CheckZone(settings.GetTimezone()); err != nil {
 		table.Fail("timezone", "%v", err)
 	}
@@ -52,6 +53,12 @@ func (r *Reader) Settings(table tomlfile.Table) *spindlev1.Settings {
 	}
 	if table.Has("skills") {
 		settings.Skills = r.skills(r.enter(table, "skills"))
+	}
+	if table.Has("agents") {
+		settings.Agents = r.agents(r.enter(table, "agents"))
+	}
+	if table.Has("features") {
+		r.features(r.enter(table, "features"), settings)
 	}
 	if r.Dir != "" && table.Has("model_instructions_file") {
 		var err error

@@ -35,6 +35,11 @@ func tableOf(message protoreflect.Message) map[string]any {
 		switch inner := tableOf(value.Message()); held := value.Message().Interface().(type) {
 		case *spindlev1.Settings, *spindlev1.Permissions:
 			maps.Copy(table, inner)
+		case *spindlev1.SubAgentSettings:
+			roles, _ := inner["roles"].(map[string]any)
+			delete(inner, "roles")
+			maps.Copy(inner, roles)
+			table[keyOf(field)] = inner
 		case *spindlev1.Approvals:
 			policy, set := inner["approval_policy"]
 			if delete(inner, "approval_policy"); held.GetPolicy() == spindlev1.ApprovalPolicy_APPROVAL_POLICY_GRANULAR {

@@ -2662,7 +2662,7 @@ var File_spindle_v1_api_proto protoreflect.FileDescriptor
 const file_spindle_v1_api_proto_rawDesc = "" +
 	"\n" +
 	"\x14spindle/v1/api.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x17spindle/v1/access.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x18spindle/v1/explain.proto\x1a\x15spindle/v1/fact.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x17spindle/v1/secret.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\x9a\x05\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x17spindle/v1/access.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x18spindle/v1/explain.proto\x1a\x15spindle/v1/fact.proto\x1a\x15spindle/v1/goal.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x17spindle/v1/secret.proto\x1a\x19spindle/v1/settings.proto\x1a\x19spindle/v1/subagent.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\x9a\x05\n" +
 	"\x13CreateThreadRequest\x12\x1c\n" +
 	"\x04name\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x04name\x12\x1a\n" +
 	"\x03key\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x03key\x12}\n" +
@@ -2859,7 +2859,7 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\x13IF_BUSY_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rIF_BUSY_STEER\x10\x01\x12\x11\n" +
 	"\rIF_BUSY_QUEUE\x10\x02\x12\x12\n" +
-	"\x0eIF_BUSY_REFUSE\x10\x032\xc1\x11\n" +
+	"\x0eIF_BUSY_REFUSE\x10\x032\xa3\x15\n" +
 	"\rThreadService\x12m\n" +
 	"\fCreateThread\x12\x1f.spindle.v1.CreateThreadRequest\x1a .spindle.v1.CreateThreadResponse\"\x1a\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02\x10:\x01*\"\v/v1/threads\x12l\n" +
 	"\n" +
@@ -2871,7 +2871,12 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\fDeleteThread\x12\x1f.spindle.v1.DeleteThreadRequest\x1a\x16.google.protobuf.Empty\"#\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02\x19*\x17/v1/threads/{thread_id}\x12q\n" +
 	"\vSubmitInput\x12\x1e.spindle.v1.SubmitInputRequest\x1a\x13.spindle.v1.Routing\"-\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02#:\x01*\"\x1e/v1/threads/{thread_id}/inputs\x12\x86\x01\n" +
 	"\rInterruptTurn\x12 .spindle.v1.InterruptTurnRequest\x1a!.spindle.v1.InterruptTurnResponse\"0\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02&:\x01*\"!/v1/threads/{thread_id}/interrupt\x12\x92\x01\n" +
-	"\x0eAnswerQuestion\x12!.spindle.v1.AnswerQuestionRequest\x1a\x16.google.protobuf.Empty\"E\x80\xd3\x18\x02\x82\xd3\xe4\x93\x02;:\x01*\"6/v1/threads/{thread_id}/questions/{question_id}/answer\x12\x90\x01\n" +
+	"\x0eAnswerQuestion\x12!.spindle.v1.AnswerQuestionRequest\x1a\x16.google.protobuf.Empty\"E\x80\xd3\x18\x02\x82\xd3\xe4\x93\x02;:\x01*\"6/v1/threads/{thread_id}/questions/{question_id}/answer\x12\x82\x01\n" +
+	"\n" +
+	"SendSignal\x12\x1d.spindle.v1.SendSignalRequest\x1a\x1e.spindle.v1.SendSignalResponse\"5\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02+:\x01*\"&/v1/threads/{thread_id}/signals/{name}\x12d\n" +
+	"\aSetGoal\x12\x1a.spindle.v1.SetGoalRequest\x1a\x10.spindle.v1.Goal\"+\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02!:\x01*2\x1c/v1/threads/{thread_id}/goal\x12r\n" +
+	"\tClearGoal\x12\x1c.spindle.v1.ClearGoalRequest\x1a\x1d.spindle.v1.ClearGoalResponse\"(\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02\x1e*\x1c/v1/threads/{thread_id}/goal\x12\x80\x01\n" +
+	"\rListSubAgents\x12 .spindle.v1.ListSubAgentsRequest\x1a!.spindle.v1.ListSubAgentsResponse\"*\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02 \x12\x1e/v1/threads/{thread_id}/agents\x12\x90\x01\n" +
 	"\x10InspectWorkspace\x12#.spindle.v1.InspectWorkspaceRequest\x1a$.spindle.v1.InspectWorkspaceResponse\"1\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02$:\x01*\"\x1f/v1/threads/{thread_id}/inspect\x90\x02\x01\x12Y\n" +
 	"\fFollowEvents\x12\x1f.spindle.v1.FollowEventsRequest\x1a .spindle.v1.FollowEventsResponse\"\x04\x80\xd3\x18\x010\x01\x12l\n" +
 	"\aGetTurn\x12\x1a.spindle.v1.GetTurnRequest\x1a\x10.spindle.v1.Turn\"3\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02)\x12'/v1/threads/{thread_id}/turns/{turn_id}\x12s\n" +
@@ -2970,9 +2975,17 @@ var file_spindle_v1_api_proto_goTypes = []any{
 	(*Environment)(nil),              // 57: spindle.v1.Environment
 	(DownloadKind)(0),                // 58: spindle.v1.DownloadKind
 	(*TurnFact)(nil),                 // 59: spindle.v1.TurnFact
-	(*ExplainStepRequest)(nil),       // 60: spindle.v1.ExplainStepRequest
-	(*emptypb.Empty)(nil),            // 61: google.protobuf.Empty
-	(*Explanation)(nil),              // 62: spindle.v1.Explanation
+	(*SendSignalRequest)(nil),        // 60: spindle.v1.SendSignalRequest
+	(*SetGoalRequest)(nil),           // 61: spindle.v1.SetGoalRequest
+	(*ClearGoalRequest)(nil),         // 62: spindle.v1.ClearGoalRequest
+	(*ListSubAgentsRequest)(nil),     // 63: spindle.v1.ListSubAgentsRequest
+	(*ExplainStepRequest)(nil),       // 64: spindle.v1.ExplainStepRequest
+	(*emptypb.Empty)(nil),            // 65: google.protobuf.Empty
+	(*SendSignalResponse)(nil),       // 66: spindle.v1.SendSignalResponse
+	(*Goal)(nil),                     // 67: spindle.v1.Goal
+	(*ClearGoalResponse)(nil),        // 68: spindle.v1.ClearGoalResponse
+	(*ListSubAgentsResponse)(nil),    // 69: spindle.v1.ListSubAgentsResponse
+	(*Explanation)(nil),              // 70: spindle.v1.Explanation
 }
 var file_spindle_v1_api_proto_depIdxs = []int32{
 	42, // 0: spindle.v1.CreateThreadRequest.labels:type_name -> spindle.v1.CreateThreadRequest.LabelsEntry
@@ -3015,52 +3028,60 @@ var file_spindle_v1_api_proto_depIdxs = []int32{
 	11, // 37: spindle.v1.ThreadService.SubmitInput:input_type -> spindle.v1.SubmitInputRequest
 	12, // 38: spindle.v1.ThreadService.InterruptTurn:input_type -> spindle.v1.InterruptTurnRequest
 	14, // 39: spindle.v1.ThreadService.AnswerQuestion:input_type -> spindle.v1.AnswerQuestionRequest
-	15, // 40: spindle.v1.ThreadService.InspectWorkspace:input_type -> spindle.v1.InspectWorkspaceRequest
-	20, // 41: spindle.v1.ThreadService.FollowEvents:input_type -> spindle.v1.FollowEventsRequest
-	22, // 42: spindle.v1.ThreadService.GetTurn:input_type -> spindle.v1.GetTurnRequest
-	23, // 43: spindle.v1.ThreadService.ListTurns:input_type -> spindle.v1.ListTurnsRequest
-	25, // 44: spindle.v1.ThreadService.ListItems:input_type -> spindle.v1.ListItemsRequest
-	60, // 45: spindle.v1.ThreadService.ExplainStep:input_type -> spindle.v1.ExplainStepRequest
-	27, // 46: spindle.v1.ThreadService.GetBlob:input_type -> spindle.v1.GetBlobRequest
-	29, // 47: spindle.v1.ThreadService.ListProcesses:input_type -> spindle.v1.ListProcessesRequest
-	31, // 48: spindle.v1.ThreadService.StopProcesses:input_type -> spindle.v1.StopProcessesRequest
-	32, // 49: spindle.v1.EnvironmentService.CreateEnvironment:input_type -> spindle.v1.CreateEnvironmentRequest
-	33, // 50: spindle.v1.EnvironmentService.GetEnvironment:input_type -> spindle.v1.GetEnvironmentRequest
-	34, // 51: spindle.v1.EnvironmentService.ListEnvironments:input_type -> spindle.v1.ListEnvironmentsRequest
-	36, // 52: spindle.v1.EnvironmentService.Download:input_type -> spindle.v1.DownloadRequest
-	38, // 53: spindle.v1.EnvironmentService.DeleteEnvironment:input_type -> spindle.v1.DeleteEnvironmentRequest
-	17, // 54: spindle.v1.ModelService.ListModels:input_type -> spindle.v1.ListModelsRequest
-	39, // 55: spindle.v1.FactService.GetFact:input_type -> spindle.v1.GetFactRequest
-	40, // 56: spindle.v1.FactService.ListFacts:input_type -> spindle.v1.ListFactsRequest
-	5,  // 57: spindle.v1.ThreadService.CreateThread:output_type -> spindle.v1.CreateThreadResponse
-	48, // 58: spindle.v1.ThreadService.ForkThread:output_type -> spindle.v1.Thread
-	48, // 59: spindle.v1.ThreadService.RevertThread:output_type -> spindle.v1.Thread
-	48, // 60: spindle.v1.ThreadService.GetThread:output_type -> spindle.v1.Thread
-	8,  // 61: spindle.v1.ThreadService.ListThreads:output_type -> spindle.v1.ListThreadsResponse
-	48, // 62: spindle.v1.ThreadService.UpdateThread:output_type -> spindle.v1.Thread
-	61, // 63: spindle.v1.ThreadService.DeleteThread:output_type -> google.protobuf.Empty
-	49, // 64: spindle.v1.ThreadService.SubmitInput:output_type -> spindle.v1.Routing
-	13, // 65: spindle.v1.ThreadService.InterruptTurn:output_type -> spindle.v1.InterruptTurnResponse
-	61, // 66: spindle.v1.ThreadService.AnswerQuestion:output_type -> google.protobuf.Empty
-	16, // 67: spindle.v1.ThreadService.InspectWorkspace:output_type -> spindle.v1.InspectWorkspaceResponse
-	21, // 68: spindle.v1.ThreadService.FollowEvents:output_type -> spindle.v1.FollowEventsResponse
-	54, // 69: spindle.v1.ThreadService.GetTurn:output_type -> spindle.v1.Turn
-	24, // 70: spindle.v1.ThreadService.ListTurns:output_type -> spindle.v1.ListTurnsResponse
-	26, // 71: spindle.v1.ThreadService.ListItems:output_type -> spindle.v1.ListItemsResponse
-	62, // 72: spindle.v1.ThreadService.ExplainStep:output_type -> spindle.v1.Explanation
-	28, // 73: spindle.v1.ThreadService.GetBlob:output_type -> spindle.v1.Blob
-	30, // 74: spindle.v1.ThreadService.ListProcesses:output_type -> spindle.v1.ListProcessesResponse
-	61, // 75: spindle.v1.ThreadService.StopProcesses:output_type -> google.protobuf.Empty
-	57, // 76: spindle.v1.EnvironmentService.CreateEnvironment:output_type -> spindle.v1.Environment
-	57, // 77: spindle.v1.EnvironmentService.GetEnvironment:output_type -> spindle.v1.Environment
-	35, // 78: spindle.v1.EnvironmentService.ListEnvironments:output_type -> spindle.v1.ListEnvironmentsResponse
-	37, // 79: spindle.v1.EnvironmentService.Download:output_type -> spindle.v1.DownloadResponse
-	61, // 80: spindle.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
-	18, // 81: spindle.v1.ModelService.ListModels:output_type -> spindle.v1.ListModelsResponse
-	59, // 82: spindle.v1.FactService.GetFact:output_type -> spindle.v1.TurnFact
-	41, // 83: spindle.v1.FactService.ListFacts:output_type -> spindle.v1.ListFactsResponse
-	57, // [57:84] is the sub-list for method output_type
-	30, // [30:57] is the sub-list for method input_type
+	60, // 40: spindle.v1.ThreadService.SendSignal:input_type -> spindle.v1.SendSignalRequest
+	61, // 41: spindle.v1.ThreadService.SetGoal:input_type -> spindle.v1.SetGoalRequest
+	62, // 42: spindle.v1.ThreadService.ClearGoal:input_type -> spindle.v1.ClearGoalRequest
+	63, // 43: spindle.v1.ThreadService.ListSubAgents:input_type -> spindle.v1.ListSubAgentsRequest
+	15, // 44: spindle.v1.ThreadService.InspectWorkspace:input_type -> spindle.v1.InspectWorkspaceRequest
+	20, // 45: spindle.v1.ThreadService.FollowEvents:input_type -> spindle.v1.FollowEventsRequest
+	22, // 46: spindle.v1.ThreadService.GetTurn:input_type -> spindle.v1.GetTurnRequest
+	23, // 47: spindle.v1.ThreadService.ListTurns:input_type -> spindle.v1.ListTurnsRequest
+	25, // 48: spindle.v1.ThreadService.ListItems:input_type -> spindle.v1.ListItemsRequest
+	64, // 49: spindle.v1.ThreadService.ExplainStep:input_type -> spindle.v1.ExplainStepRequest
+	27, // 50: spindle.v1.ThreadService.GetBlob:input_type -> spindle.v1.GetBlobRequest
+	29, // 51: spindle.v1.ThreadService.ListProcesses:input_type -> spindle.v1.ListProcessesRequest
+	31, // 52: spindle.v1.ThreadService.StopProcesses:input_type -> spindle.v1.StopProcessesRequest
+	32, // 53: spindle.v1.EnvironmentService.CreateEnvironment:input_type -> spindle.v1.CreateEnvironmentRequest
+	33, // 54: spindle.v1.EnvironmentService.GetEnvironment:input_type -> spindle.v1.GetEnvironmentRequest
+	34, // 55: spindle.v1.EnvironmentService.ListEnvironments:input_type -> spindle.v1.ListEnvironmentsRequest
+	36, // 56: spindle.v1.EnvironmentService.Download:input_type -> spindle.v1.DownloadRequest
+	38, // 57: spindle.v1.EnvironmentService.DeleteEnvironment:input_type -> spindle.v1.DeleteEnvironmentRequest
+	17, // 58: spindle.v1.ModelService.ListModels:input_type -> spindle.v1.ListModelsRequest
+	39, // 59: spindle.v1.FactService.GetFact:input_type -> spindle.v1.GetFactRequest
+	40, // 60: spindle.v1.FactService.ListFacts:input_type -> spindle.v1.ListFactsRequest
+	5,  // 61: spindle.v1.ThreadService.CreateThread:output_type -> spindle.v1.CreateThreadResponse
+	48, // 62: spindle.v1.ThreadService.ForkThread:output_type -> spindle.v1.Thread
+	48, // 63: spindle.v1.ThreadService.RevertThread:output_type -> spindle.v1.Thread
+	48, // 64: spindle.v1.ThreadService.GetThread:output_type -> spindle.v1.Thread
+	8,  // 65: spindle.v1.ThreadService.ListThreads:output_type -> spindle.v1.ListThreadsResponse
+	48, // 66: spindle.v1.ThreadService.UpdateThread:output_type -> spindle.v1.Thread
+	65, // 67: spindle.v1.ThreadService.DeleteThread:output_type -> google.protobuf.Empty
+	49, // 68: spindle.v1.ThreadService.SubmitInput:output_type -> spindle.v1.Routing
+	13, // 69: spindle.v1.ThreadService.InterruptTurn:output_type -> spindle.v1.InterruptTurnResponse
+	65, // 70: spindle.v1.ThreadService.AnswerQuestion:output_type -> google.protobuf.Empty
+	66, // 71: spindle.v1.ThreadService.SendSignal:output_type -> spindle.v1.SendSignalResponse
+	67, // 72: spindle.v1.ThreadService.SetGoal:output_type -> spindle.v1.Goal
+	68, // 73: spindle.v1.ThreadService.ClearGoal:output_type -> spindle.v1.ClearGoalResponse
+	69, // 74: spindle.v1.ThreadService.ListSubAgents:output_type -> spindle.v1.ListSubAgentsResponse
+	16, // 75: spindle.v1.ThreadService.InspectWorkspace:output_type -> spindle.v1.InspectWorkspaceResponse
+	21, // 76: spindle.v1.ThreadService.FollowEvents:output_type -> spindle.v1.FollowEventsResponse
+	54, // 77: spindle.v1.ThreadService.GetTurn:output_type -> spindle.v1.Turn
+	24, // 78: spindle.v1.ThreadService.ListTurns:output_type -> spindle.v1.ListTurnsResponse
+	26, // 79: spindle.v1.ThreadService.ListItems:output_type -> spindle.v1.ListItemsResponse
+	70, // 80: spindle.v1.ThreadService.ExplainStep:output_type -> spindle.v1.Explanation
+	28, // 81: spindle.v1.ThreadService.GetBlob:output_type -> spindle.v1.Blob
+	30, // 82: spindle.v1.ThreadService.ListProcesses:output_type -> spindle.v1.ListProcessesResponse
+	65, // 83: spindle.v1.ThreadService.StopProcesses:output_type -> google.protobuf.Empty
+	57, // 84: spindle.v1.EnvironmentService.CreateEnvironment:output_type -> spindle.v1.Environment
+	57, // 85: spindle.v1.EnvironmentService.GetEnvironment:output_type -> spindle.v1.Environment
+	35, // 86: spindle.v1.EnvironmentService.ListEnvironments:output_type -> spindle.v1.ListEnvironmentsResponse
+	37, // 87: spindle.v1.EnvironmentService.Download:output_type -> spindle.v1.DownloadResponse
+	65, // 88: spindle.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
+	18, // 89: spindle.v1.ModelService.ListModels:output_type -> spindle.v1.ListModelsResponse
+	59, // 90: spindle.v1.FactService.GetFact:output_type -> spindle.v1.TurnFact
+	41, // 91: spindle.v1.FactService.ListFacts:output_type -> spindle.v1.ListFactsResponse
+	61, // [61:92] is the sub-list for method output_type
+	30, // [30:61] is the sub-list for method input_type
 	30, // [30:30] is the sub-list for extension type_name
 	30, // [30:30] is the sub-list for extension extendee
 	0,  // [0:30] is the sub-list for field type_name
@@ -3077,12 +3098,15 @@ func file_spindle_v1_api_proto_init() {
 	file_spindle_v1_event_proto_init()
 	file_spindle_v1_explain_proto_init()
 	file_spindle_v1_fact_proto_init()
+	file_spindle_v1_goal_proto_init()
 	file_spindle_v1_item_proto_init()
 	file_spindle_v1_question_proto_init()
 	file_spindle_v1_secret_proto_init()
 	file_spindle_v1_settings_proto_init()
+	file_spindle_v1_subagent_proto_init()
 	file_spindle_v1_thread_proto_init()
 	file_spindle_v1_turn_proto_init()
+	file_spindle_v1_wait_proto_init()
 	file_spindle_v1_api_proto_msgTypes[1].OneofWrappers = []any{}
 	file_spindle_v1_api_proto_msgTypes[2].OneofWrappers = []any{
 		(*RevertThreadRequest_LastTurnId)(nil),

@@ -30,6 +30,10 @@ const (
 	ThreadService_SubmitInput_FullMethodName      = "/spindle.v1.ThreadService/SubmitInput"
 	ThreadService_InterruptTurn_FullMethodName    = "/spindle.v1.ThreadService/InterruptTurn"
 	ThreadService_AnswerQuestion_FullMethodName   = "/spindle.v1.ThreadService/AnswerQuestion"
+	ThreadService_SendSignal_FullMethodName       = "/spindle.v1.ThreadService/SendSignal"
+	ThreadService_SetGoal_FullMethodName          = "/spindle.v1.ThreadService/SetGoal"
+	ThreadService_ClearGoal_FullMethodName        = "/spindle.v1.ThreadService/ClearGoal"
+	ThreadService_ListSubAgents_FullMethodName    = "/spindle.v1.ThreadService/ListSubAgents"
 	ThreadService_InspectWorkspace_FullMethodName = "/spindle.v1.ThreadService/InspectWorkspace"
 	ThreadService_FollowEvents_FullMethodName     = "/spindle.v1.ThreadService/FollowEvents"
 	ThreadService_GetTurn_FullMethodName          = "/spindle.v1.ThreadService/GetTurn"
@@ -60,12 +64,12 @@ type ThreadServiceClient interface {
 	// drops stay in the log: a fork at one, or a revert to one, brings them back.
 	RevertThread(ctx context.Context, in *RevertThreadRequest, opts ...grpc.CallOption) (*Thread, error)
 	GetThread(ctx context.Context, in *GetThreadRequest, opts ...grpc.CallOption) (*Thread, error)
-	// Lists threads, newest first.
+	// Lists threads, newest first, less sub-agents.
 	ListThreads(ctx context.Context, in *ListThreadsRequest, opts ...grpc.CallOption) (*ListThreadsResponse, error)
 	// Renames, archives or restores a thread, or changes its settings for later turns.
-	// Archiving interrupts its running and queued turns.
+	// Archiving interrupts its running and queued turns. Its sub-agents are archived and restored with it.
 	UpdateThread(ctx context.Context, in *UpdateThreadRequest, opts ...grpc.CallOption) (*Thread, error)
-	// Ends a thread's work and processes, and removes its log and its own environments.
+	// Ends a thread's work and processes, and removes its log, its own environments and its sub-agents.
 	// A bound folder is left as it is.
 	DeleteThread(ctx context.Context, in *DeleteThreadRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// Answers once the input is durable. Going away afterwards does not withdraw it.
@@ -74,6 +78,14 @@ type ThreadServiceClient interface {
 	InterruptTurn(ctx context.Context, in *InterruptTurnRequest, opts ...grpc.CallOption) (*InterruptTurnResponse, error)
 	// Only a question's first answer counts: a later one is FAILED_PRECONDITION.
 	AnswerQuestion(ctx context.Context, in *AnswerQuestionRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// Ends a call's wait for a signal of this name, now or once there is one. It starts no turn.
+	SendSignal(ctx context.Context, in *SendSignalRequest, opts ...grpc.CallOption) (*SendSignalResponse, error)
+	// Gives the thread a goal, or changes the one that it has. If that leaves it active and the thread is idle, a turn starts.
+	SetGoal(ctx context.Context, in *SetGoalRequest, opts ...grpc.CallOption) (*Goal, error)
+	// The running turn goes on to its end.
+	ClearGoal(ctx context.Context, in *ClearGoalRequest, opts ...grpc.CallOption) (*ClearGoalResponse, error)
+	// Lists all the agents below a thread. Each is a thread too.
+	ListSubAgents(ctx context.Context, in *ListSubAgentsRequest, opts ...grpc.CallOption) (*ListSubAgentsResponse, error)
 	// Runs a command that only looks, such as `git diff`, with a read-only workspace and no network.
 	// It is not a turn, and leaves nothing in the log.
 	InspectWorkspace(ctx context.Context, in *InspectWorkspaceRequest, opts ...grpc.CallOption) (*InspectWorkspaceResponse, error)
@@ -201,6 +213,46 @@ func (c *threadServiceClient) AnswerQuestion(ctx context.Context, in *AnswerQues
 	return out, nil
 }
 
+func (c *threadServiceClient) SendSignal(ctx context.Context, in *SendSignalRequest, opts ...grpc.CallOption) (*SendSignalResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SendSignalResponse)
+	err := c.cc.Invoke(ctx, ThreadService_SendSignal_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *threadServiceClient) SetGoal(ctx context.Context, in *SetGoalRequest, opts ...grpc.CallOption) (*Goal, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Goal)
+	err := c.cc.Invoke(ctx, ThreadService_SetGoal_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *threadServiceClient) ClearGoal(ctx context.Context, in *ClearGoalRequest, opts ...grpc.CallOption) (*ClearGoalResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ClearGoalResponse)
+	err := c.cc.Invoke(ctx, ThreadService_ClearGoal_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *threadServiceClient) ListSubAgents(ctx context.Context, in *ListSubAgentsRequest, opts ...grpc.CallOption) (*ListSubAgentsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListSubAgentsResponse)
+	err := c.cc.Invoke(ctx, ThreadService_ListSubAgents_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *threadServiceClient) InspectWorkspace(ctx context.Context, in *InspectWorkspaceRequest, opts ...grpc.CallOption) (*InspectWorkspaceResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(InspectWorkspaceResponse)
@@ -319,12 +371,12 @@ type ThreadServiceServer interface {
 	// drops stay in the log: a fork at one, or a revert to one, brings them back.
 	RevertThread(context.Context, *RevertThreadRequest) (*Thread, error)
 	GetThread(context.Context, *GetThreadRequest) (*Thread, error)
-	// Lists threads, newest first.
+	// Lists threads, newest first, less sub-agents.
 	ListThreads(context.Context, *ListThreadsRequest) (*ListThreadsResponse, error)
 	// Renames, archives or restores a thread, or changes its settings for later turns.
-	// Archiving interrupts its running and queued turns.
+	// Archiving interrupts its running and queued turns. Its sub-agents are archived and restored with it.
 	UpdateThread(context.Context, *UpdateThreadRequest) (*Thread, error)
-	// Ends a thread's work and processes, and removes its log and its own environments.
+	// Ends a thread's work and processes, and removes its log, its own environments and its sub-agents.
 	// A bound folder is left as it is.
 	DeleteThread(context.Context, *DeleteThreadRequest) (*emptypb.Empty, error)
 	// Answers once the input is durable. Going away afterwards does not withdraw it.
@@ -333,6 +385,14 @@ type ThreadServiceServer interface {
 	InterruptTurn(context.Context, *InterruptTurnRequest) (*InterruptTurnResponse, error)
 	// Only a question's first answer counts: a later one is FAILED_PRECONDITION.
 	AnswerQuestion(context.Context, *AnswerQuestionRequest) (*emptypb.Empty, error)
+	// Ends a call's wait for a signal of this name, now or once there is one. It starts no turn.
+	SendSignal(context.Context, *SendSignalRequest) (*SendSignalResponse, error)
+	// Gives the thread a goal, or changes the one that it has. If that leaves it active and the thread is idle, a turn starts.
+	SetGoal(context.Context, *SetGoalRequest) (*Goal, error)
+	// The running turn goes on to its end.
+	ClearGoal(context.Context, *ClearGoalRequest) (*ClearGoalResponse, error)
+	// Lists all the agents below a thread. Each is a thread too.
+	ListSubAgents(context.Context, *ListSubAgentsRequest) (*ListSubAgentsResponse, error)
 	// Runs a command that only looks, such as `git diff`, with a read-only workspace and no network.
 	// It is not a turn, and leaves nothing in the log.
 	InspectWorkspace(context.Context, *InspectWorkspaceRequest) (*InspectWorkspaceResponse, error)
@@ -389,6 +449,18 @@ func (UnimplementedThreadServiceServer) InterruptTurn(context.Context, *Interrup
 }
 func (UnimplementedThreadServiceServer) AnswerQuestion(context.Context, *AnswerQuestionRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method AnswerQuestion not implemented")
+}
+func (UnimplementedThreadServiceServer) SendSignal(context.Context, *SendSignalRequest) (*SendSignalResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SendSignal not implemented")
+}
+func (UnimplementedThreadServiceServer) SetGoal(context.Context, *SetGoalRequest) (*Goal, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetGoal not implemented")
+}
+func (UnimplementedThreadServiceServer) ClearGoal(context.Context, *ClearGoalRequest) (*ClearGoalResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ClearGoal not implemented")
+}
+func (UnimplementedThreadServiceServer) ListSubAgents(context.Context, *ListSubAgentsRequest) (*ListSubAgentsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListSubAgents not implemented")
 }
 func (UnimplementedThreadServiceServer) InspectWorkspace(context.Context, *InspectWorkspaceRequest) (*InspectWorkspaceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method InspectWorkspace not implemented")
@@ -618,6 +690,78 @@ func _ThreadService_AnswerQuestion_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ThreadService_SendSignal_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SendSignalRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ThreadServiceServer).SendSignal(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ThreadService_SendSignal_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ThreadServiceServer).SendSignal(ctx, req.(*SendSignalRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ThreadService_SetGoal_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetGoalRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ThreadServiceServer).SetGoal(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ThreadService_SetGoal_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ThreadServiceServer).SetGoal(ctx, req.(*SetGoalRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ThreadService_ClearGoal_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ClearGoalRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ThreadServiceServer).ClearGoal(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ThreadService_ClearGoal_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ThreadServiceServer).ClearGoal(ctx, req.(*ClearGoalRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ThreadService_ListSubAgents_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListSubAgentsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ThreadServiceServer).ListSubAgents(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ThreadService_ListSubAgents_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ThreadServiceServer).ListSubAgents(ctx, req.(*ListSubAgentsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ThreadService_InspectWorkspace_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(InspectWorkspaceRequest)
 	if err := dec(in); err != nil {
@@ -819,6 +963,22 @@ var ThreadService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "AnswerQuestion",
 			Handler:    _ThreadService_AnswerQuestion_Handler,
+		},
+		{
+			MethodName: "SendSignal",
+			Handler:    _ThreadService_SendSignal_Handler,
+		},
+		{
+			MethodName: "SetGoal",
+			Handler:    _ThreadService_SetGoal_Handler,
+		},
+		{
+			MethodName: "ClearGoal",
+			Handler:    _ThreadService_ClearGoal_Handler,
+		},
+		{
+			MethodName: "ListSubAgents",
+			Handler:    _ThreadService_ListSubAgents_Handler,
 		},
 		{
 			MethodName: "InspectWorkspace",

@@ -165,6 +165,11 @@ type Event struct {
 	//	*Event_TurnConfigured
 	//	*Event_SpendReserved
 	//	*Event_ShareWait
+	//	*Event_WaitBegan
+	//	*Event_WaitEnded
+	//	*Event_SignalReceived
+	//	*Event_MailReceived
+	//	*Event_GoalUpdated
 	//	*Event_Delta
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -463,6 +468,51 @@ func (x *Event) GetShareWait() *ShareWait {
 	return nil
 }
 
+func (x *Event) GetWaitBegan() *Wait {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_WaitBegan); ok {
+			return x.WaitBegan
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetWaitEnded() *WaitEnded {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_WaitEnded); ok {
+			return x.WaitEnded
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetSignalReceived() *Signal {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_SignalReceived); ok {
+			return x.SignalReceived
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetMailReceived() *Mail {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_MailReceived); ok {
+			return x.MailReceived
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetGoalUpdated() *GoalUpdated {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_GoalUpdated); ok {
+			return x.GoalUpdated
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetDelta() *Delta {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_Delta); ok {
@@ -581,6 +631,26 @@ type Event_ShareWait struct {
 	ShareWait *ShareWait `protobuf:"bytes,41,opt,name=share_wait,json=shareWait,proto3,oneof"`
 }
 
+type Event_WaitBegan struct {
+	WaitBegan *Wait `protobuf:"bytes,42,opt,name=wait_began,json=waitBegan,proto3,oneof"`
+}
+
+type Event_WaitEnded struct {
+	WaitEnded *WaitEnded `protobuf:"bytes,43,opt,name=wait_ended,json=waitEnded,proto3,oneof"`
+}
+
+type Event_SignalReceived struct {
+	SignalReceived *Signal `protobuf:"bytes,44,opt,name=signal_received,json=signalReceived,proto3,oneof"`
+}
+
+type Event_MailReceived struct {
+	MailReceived *Mail `protobuf:"bytes,45,opt,name=mail_received,json=mailReceived,proto3,oneof"`
+}
+
+type Event_GoalUpdated struct {
+	GoalUpdated *GoalUpdated `protobuf:"bytes,46,opt,name=goal_updated,json=goalUpdated,proto3,oneof"`
+}
+
 type Event_Delta struct {
 	// Transient.
 	Delta *Delta `protobuf:"bytes,50,opt,name=delta,proto3,oneof"`
@@ -637,6 +707,16 @@ func (*Event_TurnConfigured) isEvent_Kind() {}
 func (*Event_SpendReserved) isEvent_Kind() {}
 
 func (*Event_ShareWait) isEvent_Kind() {}
+
+func (*Event_WaitBegan) isEvent_Kind() {}
+
+func (*Event_WaitEnded) isEvent_Kind() {}
+
+func (*Event_SignalReceived) isEvent_Kind() {}
+
+func (*Event_MailReceived) isEvent_Kind() {}
+
+func (*Event_GoalUpdated) isEvent_Kind() {}
 
 func (*Event_Delta) isEvent_Kind() {}
 
@@ -818,7 +898,7 @@ func (x *TurnStopRequested) GetReason() string {
 type TurnSuspended struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Profile *Profile               `protobuf:"bytes,1,opt,name=profile,proto3" json:"profile,omitempty"`
-	// It waits for the answer to a question, and holds nothing meanwhile. Otherwise its owner is shutting down.
+	// It waits for the answer to a question or the end of a wait, and holds nothing meanwhile. Otherwise its owner is shutting down.
 	Parked        bool `protobuf:"varint,2,opt,name=parked,proto3" json:"parked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1879,7 +1959,7 @@ var File_spindle_v1_event_proto protoreflect.FileDescriptor
 const file_spindle_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"\x16spindle/v1/event.proto\x12\n" +
-	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xbf\x0e\n" +
+	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x15spindle/v1/goal.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\xe0\x10\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x17\n" +
@@ -1913,7 +1993,14 @@ const file_spindle_v1_event_proto_rawDesc = "" +
 	"\x0fturn_configured\x18! \x01(\v2\x1a.spindle.v1.TurnConfiguredH\x00R\x0eturnConfigured\x12B\n" +
 	"\x0espend_reserved\x18( \x01(\v2\x19.spindle.v1.SpendReservedH\x00R\rspendReserved\x126\n" +
 	"\n" +
-	"share_wait\x18) \x01(\v2\x15.spindle.v1.ShareWaitH\x00R\tshareWait\x12)\n" +
+	"share_wait\x18) \x01(\v2\x15.spindle.v1.ShareWaitH\x00R\tshareWait\x121\n" +
+	"\n" +
+	"wait_began\x18* \x01(\v2\x10.spindle.v1.WaitH\x00R\twaitBegan\x126\n" +
+	"\n" +
+	"wait_ended\x18+ \x01(\v2\x15.spindle.v1.WaitEndedH\x00R\twaitEnded\x12=\n" +
+	"\x0fsignal_received\x18, \x01(\v2\x12.spindle.v1.SignalH\x00R\x0esignalReceived\x127\n" +
+	"\rmail_received\x18- \x01(\v2\x10.spindle.v1.MailH\x00R\fmailReceived\x12<\n" +
+	"\fgoal_updated\x18. \x01(\v2\x17.spindle.v1.GoalUpdatedH\x00R\vgoalUpdated\x12)\n" +
 	"\x05delta\x182 \x01(\v2\x11.spindle.v1.DeltaH\x00R\x05deltaB\x06\n" +
 	"\x04kind\"\xbe\x01\n" +
 	"\rThreadUpdated\x12\x17\n" +
@@ -2061,16 +2148,21 @@ var file_spindle_v1_event_proto_goTypes = []any{
 	(*Question)(nil),              // 27: spindle.v1.Question
 	(*Usage)(nil),                 // 28: spindle.v1.Usage
 	(*ShareWait)(nil),             // 29: spindle.v1.ShareWait
-	(*Settings)(nil),              // 30: spindle.v1.Settings
-	(*AgentCopy)(nil),             // 31: spindle.v1.AgentCopy
-	(Route)(0),                    // 32: spindle.v1.Route
-	(*Input)(nil),                 // 33: spindle.v1.Input
-	(*Profile)(nil),               // 34: spindle.v1.Profile
-	(CompactionReason)(0),         // 35: spindle.v1.CompactionReason
-	(*Error)(nil),                 // 36: spindle.v1.Error
-	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
-	(*Answer)(nil),                // 38: spindle.v1.Answer
-	(*Spend)(nil),                 // 39: spindle.v1.Spend
+	(*Wait)(nil),                  // 30: spindle.v1.Wait
+	(*WaitEnded)(nil),             // 31: spindle.v1.WaitEnded
+	(*Signal)(nil),                // 32: spindle.v1.Signal
+	(*Mail)(nil),                  // 33: spindle.v1.Mail
+	(*GoalUpdated)(nil),           // 34: spindle.v1.GoalUpdated
+	(*Settings)(nil),              // 35: spindle.v1.Settings
+	(*AgentCopy)(nil),             // 36: spindle.v1.AgentCopy
+	(Route)(0),                    // 37: spindle.v1.Route
+	(*Input)(nil),                 // 38: spindle.v1.Input
+	(*Profile)(nil),               // 39: spindle.v1.Profile
+	(CompactionReason)(0),         // 40: spindle.v1.CompactionReason
+	(*Error)(nil),                 // 41: spindle.v1.Error
+	(*durationpb.Duration)(nil),   // 42: google.protobuf.Duration
+	(*Answer)(nil),                // 43: spindle.v1.Answer
+	(*Spend)(nil),                 // 44: spindle.v1.Spend
 }
 var file_spindle_v1_event_proto_depIdxs = []int32{
 	23, // 0: spindle.v1.Event.time:type_name -> google.protobuf.Timestamp
@@ -2100,32 +2192,37 @@ var file_spindle_v1_event_proto_depIdxs = []int32{
 	8,  // 24: spindle.v1.Event.turn_configured:type_name -> spindle.v1.TurnConfigured
 	19, // 25: spindle.v1.Event.spend_reserved:type_name -> spindle.v1.SpendReserved
 	29, // 26: spindle.v1.Event.share_wait:type_name -> spindle.v1.ShareWait
-	22, // 27: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
-	30, // 28: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
-	31, // 29: spindle.v1.ThreadUpdated.agent:type_name -> spindle.v1.AgentCopy
-	32, // 30: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
-	33, // 31: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
-	34, // 32: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
-	34, // 33: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
-	30, // 34: spindle.v1.TurnConfigured.settings:type_name -> spindle.v1.Settings
-	34, // 35: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
-	9,  // 36: spindle.v1.StepStarted.model:type_name -> spindle.v1.ModelName
-	35, // 37: spindle.v1.StepStarted.compaction:type_name -> spindle.v1.CompactionReason
-	36, // 38: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
-	37, // 39: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
-	28, // 40: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
-	34, // 41: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
-	0,  // 42: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
-	36, // 43: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
-	38, // 44: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
-	39, // 45: spindle.v1.SpendReserved.most:type_name -> spindle.v1.Spend
-	24, // 46: spindle.v1.ThreadReverted.thread:type_name -> spindle.v1.Thread
-	1,  // 47: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
-	48, // [48:48] is the sub-list for method output_type
-	48, // [48:48] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	30, // 27: spindle.v1.Event.wait_began:type_name -> spindle.v1.Wait
+	31, // 28: spindle.v1.Event.wait_ended:type_name -> spindle.v1.WaitEnded
+	32, // 29: spindle.v1.Event.signal_received:type_name -> spindle.v1.Signal
+	33, // 30: spindle.v1.Event.mail_received:type_name -> spindle.v1.Mail
+	34, // 31: spindle.v1.Event.goal_updated:type_name -> spindle.v1.GoalUpdated
+	22, // 32: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
+	35, // 33: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
+	36, // 34: spindle.v1.ThreadUpdated.agent:type_name -> spindle.v1.AgentCopy
+	37, // 35: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
+	38, // 36: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
+	39, // 37: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
+	39, // 38: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
+	35, // 39: spindle.v1.TurnConfigured.settings:type_name -> spindle.v1.Settings
+	39, // 40: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
+	9,  // 41: spindle.v1.StepStarted.model:type_name -> spindle.v1.ModelName
+	40, // 42: spindle.v1.StepStarted.compaction:type_name -> spindle.v1.CompactionReason
+	41, // 43: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
+	42, // 44: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
+	28, // 45: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
+	39, // 46: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
+	0,  // 47: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
+	41, // 48: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
+	43, // 49: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
+	44, // 50: spindle.v1.SpendReserved.most:type_name -> spindle.v1.Spend
+	24, // 51: spindle.v1.ThreadReverted.thread:type_name -> spindle.v1.Thread
+	1,  // 52: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
+	53, // [53:53] is the sub-list for method output_type
+	53, // [53:53] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_event_proto_init() }
@@ -2135,11 +2232,13 @@ func file_spindle_v1_event_proto_init() {
 	}
 	file_spindle_v1_agent_proto_init()
 	file_spindle_v1_budget_proto_init()
+	file_spindle_v1_goal_proto_init()
 	file_spindle_v1_item_proto_init()
 	file_spindle_v1_question_proto_init()
 	file_spindle_v1_settings_proto_init()
 	file_spindle_v1_thread_proto_init()
 	file_spindle_v1_turn_proto_init()
+	file_spindle_v1_wait_proto_init()
 	file_spindle_v1_event_proto_msgTypes[0].OneofWrappers = []any{
 		(*Event_ThreadCreated)(nil),
 		(*Event_ThreadUpdated)(nil),
@@ -2167,6 +2266,11 @@ func file_spindle_v1_event_proto_init() {
 		(*Event_TurnConfigured)(nil),
 		(*Event_SpendReserved)(nil),
 		(*Event_ShareWait)(nil),
+		(*Event_WaitBegan)(nil),
+		(*Event_WaitEnded)(nil),
+		(*Event_SignalReceived)(nil),
+		(*Event_MailReceived)(nil),
+		(*Event_GoalUpdated)(nil),
 		(*Event_Delta)(nil),
 	}
 	file_spindle_v1_event_proto_msgTypes[1].OneofWrappers = []any{}

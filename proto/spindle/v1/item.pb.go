@@ -722,7 +722,9 @@ type UserMessage struct {
 	InputId string  `protobuf:"bytes,1,opt,name=input_id,json=inputId,proto3" json:"input_id,omitempty"`
 	Parts   []*Part `protobuf:"bytes,2,rep,name=parts,proto3" json:"parts,omitempty"`
 	// As on the input.
-	ClientId      string `protobuf:"bytes,3,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	ClientId string `protobuf:"bytes,3,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	// As on the input: set if these are not a user's words.
+	Author        string `protobuf:"bytes,10,opt,name=author,proto3" json:"author,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -774,6 +776,13 @@ func (x *UserMessage) GetParts() []*Part {
 func (x *UserMessage) GetClientId() string {
 	if x != nil {
 		return x.ClientId
+	}
+	return ""
+}
+
+func (x *UserMessage) GetAuthor() string {
+	if x != nil {
+		return x.Author
 	}
 	return ""
 }
@@ -1064,6 +1073,7 @@ type ToolResult struct {
 	//	*ToolResult_Command
 	//	*ToolResult_Patch
 	//	*ToolResult_Plan
+	//	*ToolResult_Delegation
 	Detail        isToolResult_Detail `protobuf_oneof:"detail"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1154,6 +1164,15 @@ func (x *ToolResult) GetPlan() *Plan {
 	return nil
 }
 
+func (x *ToolResult) GetDelegation() *Delegation {
+	if x != nil {
+		if x, ok := x.Detail.(*ToolResult_Delegation); ok {
+			return x.Delegation
+		}
+	}
+	return nil
+}
+
 type isToolResult_Detail interface {
 	isToolResult_Detail()
 }
@@ -1170,11 +1189,17 @@ type ToolResult_Plan struct {
 	Plan *Plan `protobuf:"bytes,12,opt,name=plan,proto3,oneof"`
 }
 
+type ToolResult_Delegation struct {
+	Delegation *Delegation `protobuf:"bytes,20,opt,name=delegation,proto3,oneof"`
+}
+
 func (*ToolResult_Command) isToolResult_Detail() {}
 
 func (*ToolResult_Patch) isToolResult_Detail() {}
 
 func (*ToolResult_Plan) isToolResult_Detail() {}
+
+func (*ToolResult_Delegation) isToolResult_Detail() {}
 
 type CommandResult struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1639,7 +1664,7 @@ var File_spindle_v1_item_proto protoreflect.FileDescriptor
 const file_spindle_v1_item_proto_rawDesc = "" +
 	"\n" +
 	"\x15spindle/v1/item.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd0\x04\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19spindle/v1/subagent.proto\"\xd0\x04\n" +
 	"\x04Item\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
 	"\aturn_id\x18\x02 \x01(\tR\x06turnId\x129\n" +
@@ -1677,11 +1702,13 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\n" +
 	"media_type\x18\x05 \x01(\tR\tmediaType\x12\x12\n" +
 	"\x04path\x18\x06 \x01(\tR\x04path\x12'\n" +
-	"\x0foriginal_detail\x18\a \x01(\bR\x0eoriginalDetail\"m\n" +
+	"\x0foriginal_detail\x18\a \x01(\bR\x0eoriginalDetail\"\x85\x01\n" +
 	"\vUserMessage\x12\x19\n" +
 	"\binput_id\x18\x01 \x01(\tR\ainputId\x12&\n" +
 	"\x05parts\x18\x02 \x03(\v2\x10.spindle.v1.PartR\x05parts\x12\x1b\n" +
-	"\tclient_id\x18\x03 \x01(\tR\bclientId\"8\n" +
+	"\tclient_id\x18\x03 \x01(\tR\bclientId\x12\x16\n" +
+	"\x06author\x18\n" +
+	" \x01(\tR\x06author\"8\n" +
 	"\fAgentMessage\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x14\n" +
 	"\x05phase\x18\x02 \x01(\tR\x05phase\"k\n" +
@@ -1700,7 +1727,7 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\x14executor_incarnation\x18\x05 \x01(\tR\x13executorIncarnation\x121\n" +
 	"\x14workspace_generation\x18\a \x01(\x03R\x13workspaceGeneration\x12\x17\n" +
 	"\aby_user\x18\x06 \x01(\bR\x06byUser\x12\x1c\n" +
-	"\tnamespace\x18\b \x01(\tR\tnamespace\"\x97\x02\n" +
+	"\tnamespace\x18\b \x01(\tR\tnamespace\"\xd1\x02\n" +
 	"\n" +
 	"ToolResult\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12.\n" +
@@ -1709,7 +1736,10 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\acommand\x18\n" +
 	" \x01(\v2\x19.spindle.v1.CommandResultH\x00R\acommand\x12/\n" +
 	"\x05patch\x18\v \x01(\v2\x17.spindle.v1.PatchResultH\x00R\x05patch\x12&\n" +
-	"\x04plan\x18\f \x01(\v2\x10.spindle.v1.PlanH\x00R\x04planB\b\n" +
+	"\x04plan\x18\f \x01(\v2\x10.spindle.v1.PlanH\x00R\x04plan\x128\n" +
+	"\n" +
+	"delegation\x18\x14 \x01(\v2\x16.spindle.v1.DelegationH\x00R\n" +
+	"delegationB\b\n" +
 	"\x06detail\"\xa2\x01\n" +
 	"\rCommandResult\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x10\n" +
@@ -1810,6 +1840,7 @@ var file_spindle_v1_item_proto_goTypes = []any{
 	(*ContextMessage)(nil),        // 19: spindle.v1.ContextMessage
 	(*Compaction)(nil),            // 20: spindle.v1.Compaction
 	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(*Delegation)(nil),            // 22: spindle.v1.Delegation
 }
 var file_spindle_v1_item_proto_depIdxs = []int32{
 	21, // 0: spindle.v1.Item.start_time:type_name -> google.protobuf.Timestamp
@@ -1831,17 +1862,18 @@ var file_spindle_v1_item_proto_depIdxs = []int32{
 	14, // 16: spindle.v1.ToolResult.command:type_name -> spindle.v1.CommandResult
 	15, // 17: spindle.v1.ToolResult.patch:type_name -> spindle.v1.PatchResult
 	17, // 18: spindle.v1.ToolResult.plan:type_name -> spindle.v1.Plan
-	16, // 19: spindle.v1.PatchResult.changes:type_name -> spindle.v1.FileChange
-	1,  // 20: spindle.v1.FileChange.kind:type_name -> spindle.v1.FileChangeKind
-	18, // 21: spindle.v1.Plan.steps:type_name -> spindle.v1.PlanStep
-	3,  // 22: spindle.v1.ContextMessage.role:type_name -> spindle.v1.Role
-	11, // 23: spindle.v1.Compaction.opaque:type_name -> spindle.v1.Opaque
-	2,  // 24: spindle.v1.Compaction.reason:type_name -> spindle.v1.CompactionReason
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	22, // 19: spindle.v1.ToolResult.delegation:type_name -> spindle.v1.Delegation
+	16, // 20: spindle.v1.PatchResult.changes:type_name -> spindle.v1.FileChange
+	1,  // 21: spindle.v1.FileChange.kind:type_name -> spindle.v1.FileChangeKind
+	18, // 22: spindle.v1.Plan.steps:type_name -> spindle.v1.PlanStep
+	3,  // 23: spindle.v1.ContextMessage.role:type_name -> spindle.v1.Role
+	11, // 24: spindle.v1.Compaction.opaque:type_name -> spindle.v1.Opaque
+	2,  // 25: spindle.v1.Compaction.reason:type_name -> spindle.v1.CompactionReason
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_item_proto_init() }
@@ -1849,6 +1881,7 @@ func file_spindle_v1_item_proto_init() {
 	if File_spindle_v1_item_proto != nil {
 		return
 	}
+	file_spindle_v1_subagent_proto_init()
 	file_spindle_v1_item_proto_msgTypes[0].OneofWrappers = []any{
 		(*Item_UserMessage)(nil),
 		(*Item_AgentMessage)(nil),
@@ -1868,6 +1901,7 @@ func file_spindle_v1_item_proto_init() {
 		(*ToolResult_Command)(nil),
 		(*ToolResult_Patch)(nil),
 		(*ToolResult_Plan)(nil),
+		(*ToolResult_Delegation)(nil),
 	}
 	file_spindle_v1_item_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}

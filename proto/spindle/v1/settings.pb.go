@@ -250,7 +250,9 @@ type Settings struct {
 	PermissionProfiles     map[string]*PermissionProfile `protobuf:"bytes,26,rep,name=permission_profiles,json=permissionProfiles,proto3" json:"permission_profiles,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	ShellEnvironmentPolicy *ShellEnvironmentPolicy       `protobuf:"bytes,27,opt,name=shell_environment_policy,json=shellEnvironmentPolicy,proto3" json:"shell_environment_policy,omitempty"`
 	// False keeps the model's commands from getting a login shell. The default is true.
-	AllowLoginShell *bool `protobuf:"varint,28,opt,name=allow_login_shell,json=allowLoginShell,proto3,oneof" json:"allow_login_shell,omitempty"`
+	AllowLoginShell *bool             `protobuf:"varint,28,opt,name=allow_login_shell,json=allowLoginShell,proto3,oneof" json:"allow_login_shell,omitempty"`
+	Features        *Features         `protobuf:"bytes,60,opt,name=features,proto3" json:"features,omitempty"`
+	Agents          *SubAgentSettings `protobuf:"bytes,61,opt,name=agents,proto3" json:"agents,omitempty"`
 	// Fields, such as "permissions" or "permissions.allowed_hosts", that go back to their defaults before this layer applies.
 	Clear         []string `protobuf:"bytes,30,rep,name=clear,proto3" json:"clear,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -504,9 +506,291 @@ func (x *Settings) GetAllowLoginShell() bool {
 	return false
 }
 
+func (x *Settings) GetFeatures() *Features {
+	if x != nil {
+		return x.Features
+	}
+	return nil
+}
+
+func (x *Settings) GetAgents() *SubAgentSettings {
+	if x != nil {
+		return x.Agents
+	}
+	return nil
+}
+
 func (x *Settings) GetClear() []string {
 	if x != nil {
 		return x.Clear
+	}
+	return nil
+}
+
+// Features switch parts of the loop on or off.
+type Features struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Sub-agents. By default a model has the tools that it was trained on, if any. True gives any other those of multi_agent_v1.
+	MultiAgent *bool `protobuf:"varint,1,opt,name=multi_agent,json=multiAgent,proto3,oneof" json:"multi_agent,omitempty"`
+	// True gives any model the tools of collaboration, and false gives it those of multi_agent_v1 in their place.
+	MultiAgentV2 *bool `protobuf:"varint,2,opt,name=multi_agent_v2,json=multiAgentV2,proto3,oneof" json:"multi_agent_v2,omitempty"`
+	// By default only people set goals. True lets the model too, and false nobody.
+	Goals *bool `protobuf:"varint,3,opt,name=goals,proto3,oneof" json:"goals,omitempty"`
+	// Give the model clock.sleep. The default is true.
+	SleepTool *bool `protobuf:"varint,4,opt,name=sleep_tool,json=sleepTool,proto3,oneof" json:"sleep_tool,omitempty"`
+	// Give the model wait_for_process and wait_for_signal. The default is true.
+	WaitTools     *bool `protobuf:"varint,5,opt,name=wait_tools,json=waitTools,proto3,oneof" json:"wait_tools,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Features) Reset() {
+	*x = Features{}
+	mi := &file_spindle_v1_settings_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Features) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Features) ProtoMessage() {}
+
+func (x *Features) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_settings_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Features.ProtoReflect.Descriptor instead.
+func (*Features) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Features) GetMultiAgent() bool {
+	if x != nil && x.MultiAgent != nil {
+		return *x.MultiAgent
+	}
+	return false
+}
+
+func (x *Features) GetMultiAgentV2() bool {
+	if x != nil && x.MultiAgentV2 != nil {
+		return *x.MultiAgentV2
+	}
+	return false
+}
+
+func (x *Features) GetGoals() bool {
+	if x != nil && x.Goals != nil {
+		return *x.Goals
+	}
+	return false
+}
+
+func (x *Features) GetSleepTool() bool {
+	if x != nil && x.SleepTool != nil {
+		return *x.SleepTool
+	}
+	return false
+}
+
+func (x *Features) GetWaitTools() bool {
+	if x != nil && x.WaitTools != nil {
+		return *x.WaitTools
+	}
+	return false
+}
+
+type SubAgentSettings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many of a tree's sub-agents may be at work at once. The default is 3, and 6 with multi_agent_v1.
+	MaxConcurrentThreadsPerSession int32 `protobuf:"varint,1,opt,name=max_concurrent_threads_per_session,json=maxConcurrentThreadsPerSession,proto3" json:"max_concurrent_threads_per_session,omitempty"`
+	// One lets only the root spawn. The default is 8, and 1 with multi_agent_v1.
+	MaxDepth int32 `protobuf:"varint,2,opt,name=max_depth,json=maxDepth,proto3" json:"max_depth,omitempty"`
+	// For a sub-agent whose role and whose parent's call name none. The default is its parent's.
+	DefaultSubagentModel           string `protobuf:"bytes,3,opt,name=default_subagent_model,json=defaultSubagentModel,proto3" json:"default_subagent_model,omitempty"`
+	DefaultSubagentReasoningEffort string `protobuf:"bytes,4,opt,name=default_subagent_reasoning_effort,json=defaultSubagentReasoningEffort,proto3" json:"default_subagent_reasoning_effort,omitempty"`
+	// They add to "default", "explorer" and "worker", or replace those.
+	Roles         map[string]*AgentRole `protobuf:"bytes,5,rep,name=roles,proto3" json:"roles,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubAgentSettings) Reset() {
+	*x = SubAgentSettings{}
+	mi := &file_spindle_v1_settings_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubAgentSettings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubAgentSettings) ProtoMessage() {}
+
+func (x *SubAgentSettings) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_settings_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubAgentSettings.ProtoReflect.Descriptor instead.
+func (*SubAgentSettings) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SubAgentSettings) GetMaxConcurrentThreadsPerSession() int32 {
+	if x != nil {
+		return x.MaxConcurrentThreadsPerSession
+	}
+	return 0
+}
+
+func (x *SubAgentSettings) GetMaxDepth() int32 {
+	if x != nil {
+		return x.MaxDepth
+	}
+	return 0
+}
+
+func (x *SubAgentSettings) GetDefaultSubagentModel() string {
+	if x != nil {
+		return x.DefaultSubagentModel
+	}
+	return ""
+}
+
+func (x *SubAgentSettings) GetDefaultSubagentReasoningEffort() string {
+	if x != nil {
+		return x.DefaultSubagentReasoningEffort
+	}
+	return ""
+}
+
+func (x *SubAgentSettings) GetRoles() map[string]*AgentRole {
+	if x != nil {
+		return x.Roles
+	}
+	return nil
+}
+
+// An AgentRole is a kind of sub-agent. It cannot give one more than its parent has.
+type AgentRole struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Tells the parent's model when to choose it.
+	Description        string   `protobuf:"bytes,1,opt,name=description,proto3" json:"description,omitempty"`
+	NicknameCandidates []string `protobuf:"bytes,2,rep,name=nickname_candidates,json=nicknameCandidates,proto3" json:"nickname_candidates,omitempty"`
+	// Follows the parent's.
+	DeveloperInstructions string `protobuf:"bytes,3,opt,name=developer_instructions,json=developerInstructions,proto3" json:"developer_instructions,omitempty"`
+	Model                 string `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
+	ReasoningEffort       string `protobuf:"bytes,5,opt,name=reasoning_effort,json=reasoningEffort,proto3" json:"reasoning_effort,omitempty"`
+	// It counts only if it is narrower than the parent's.
+	SandboxMode SandboxMode `protobuf:"varint,6,opt,name=sandbox_mode,json=sandboxMode,proto3,enum=spindle.v1.SandboxMode" json:"sandbox_mode,omitempty"`
+	// Only those that are false count.
+	Features *Features `protobuf:"bytes,7,opt,name=features,proto3" json:"features,omitempty"`
+	// Only `disabled` counts.
+	Skills        *SkillSettings `protobuf:"bytes,8,opt,name=skills,proto3" json:"skills,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AgentRole) Reset() {
+	*x = AgentRole{}
+	mi := &file_spindle_v1_settings_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AgentRole) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AgentRole) ProtoMessage() {}
+
+func (x *AgentRole) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_settings_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AgentRole.ProtoReflect.Descriptor instead.
+func (*AgentRole) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *AgentRole) GetDescription() string {
+	if x != nil {
+		return x.Description
+	}
+	return ""
+}
+
+func (x *AgentRole) GetNicknameCandidates() []string {
+	if x != nil {
+		return x.NicknameCandidates
+	}
+	return nil
+}
+
+func (x *AgentRole) GetDeveloperInstructions() string {
+	if x != nil {
+		return x.DeveloperInstructions
+	}
+	return ""
+}
+
+func (x *AgentRole) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *AgentRole) GetReasoningEffort() string {
+	if x != nil {
+		return x.ReasoningEffort
+	}
+	return ""
+}
+
+func (x *AgentRole) GetSandboxMode() SandboxMode {
+	if x != nil {
+		return x.SandboxMode
+	}
+	return SandboxMode_SANDBOX_MODE_UNSPECIFIED
+}
+
+func (x *AgentRole) GetFeatures() *Features {
+	if x != nil {
+		return x.Features
+	}
+	return nil
+}
+
+func (x *AgentRole) GetSkills() *SkillSettings {
+	if x != nil {
+		return x.Skills
 	}
 	return nil
 }
@@ -526,7 +810,7 @@ type PermissionProfile struct {
 
 func (x *PermissionProfile) Reset() {
 	*x = PermissionProfile{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[1]
+	mi := &file_spindle_v1_settings_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -538,7 +822,7 @@ func (x *PermissionProfile) String() string {
 func (*PermissionProfile) ProtoMessage() {}
 
 func (x *PermissionProfile) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[1]
+	mi := &file_spindle_v1_settings_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -551,7 +835,7 @@ func (x *PermissionProfile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PermissionProfile.ProtoReflect.Descriptor instead.
 func (*PermissionProfile) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{1}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PermissionProfile) GetDescription() string {
@@ -596,7 +880,7 @@ type SkillSettings struct {
 
 func (x *SkillSettings) Reset() {
 	*x = SkillSettings{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[2]
+	mi := &file_spindle_v1_settings_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -608,7 +892,7 @@ func (x *SkillSettings) String() string {
 func (*SkillSettings) ProtoMessage() {}
 
 func (x *SkillSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[2]
+	mi := &file_spindle_v1_settings_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -621,7 +905,7 @@ func (x *SkillSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkillSettings.ProtoReflect.Descriptor instead.
 func (*SkillSettings) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{2}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SkillSettings) GetIncludeInstructions() bool {
@@ -669,7 +953,7 @@ type Requirements struct {
 
 func (x *Requirements) Reset() {
 	*x = Requirements{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[3]
+	mi := &file_spindle_v1_settings_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -681,7 +965,7 @@ func (x *Requirements) String() string {
 func (*Requirements) ProtoMessage() {}
 
 func (x *Requirements) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[3]
+	mi := &file_spindle_v1_settings_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -694,7 +978,7 @@ func (x *Requirements) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Requirements.ProtoReflect.Descriptor instead.
 func (*Requirements) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{3}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Requirements) GetAllowedModels() []string {
@@ -766,7 +1050,7 @@ type Policy struct {
 
 func (x *Policy) Reset() {
 	*x = Policy{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[4]
+	mi := &file_spindle_v1_settings_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +1062,7 @@ func (x *Policy) String() string {
 func (*Policy) ProtoMessage() {}
 
 func (x *Policy) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[4]
+	mi := &file_spindle_v1_settings_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +1075,7 @@ func (x *Policy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Policy.ProtoReflect.Descriptor instead.
 func (*Policy) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{4}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Policy) GetSettings() *Settings {
@@ -830,7 +1114,7 @@ type TenantConfiguration struct {
 
 func (x *TenantConfiguration) Reset() {
 	*x = TenantConfiguration{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[5]
+	mi := &file_spindle_v1_settings_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -842,7 +1126,7 @@ func (x *TenantConfiguration) String() string {
 func (*TenantConfiguration) ProtoMessage() {}
 
 func (x *TenantConfiguration) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[5]
+	mi := &file_spindle_v1_settings_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -855,7 +1139,7 @@ func (x *TenantConfiguration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantConfiguration.ProtoReflect.Descriptor instead.
 func (*TenantConfiguration) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{5}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TenantConfiguration) GetPolicy() *Policy {
@@ -904,7 +1188,7 @@ type Configuration struct {
 
 func (x *Configuration) Reset() {
 	*x = Configuration{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[6]
+	mi := &file_spindle_v1_settings_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -916,7 +1200,7 @@ func (x *Configuration) String() string {
 func (*Configuration) ProtoMessage() {}
 
 func (x *Configuration) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[6]
+	mi := &file_spindle_v1_settings_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -929,7 +1213,7 @@ func (x *Configuration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Configuration.ProtoReflect.Descriptor instead.
 func (*Configuration) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{6}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Configuration) GetSettings() *Settings {
@@ -985,7 +1269,7 @@ type SettingSource struct {
 
 func (x *SettingSource) Reset() {
 	*x = SettingSource{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[7]
+	mi := &file_spindle_v1_settings_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -997,7 +1281,7 @@ func (x *SettingSource) String() string {
 func (*SettingSource) ProtoMessage() {}
 
 func (x *SettingSource) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[7]
+	mi := &file_spindle_v1_settings_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1010,7 +1294,7 @@ func (x *SettingSource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SettingSource.ProtoReflect.Descriptor instead.
 func (*SettingSource) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{7}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SettingSource) GetField() string {
@@ -1067,7 +1351,7 @@ type InstructionSource struct {
 
 func (x *InstructionSource) Reset() {
 	*x = InstructionSource{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[8]
+	mi := &file_spindle_v1_settings_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1079,7 +1363,7 @@ func (x *InstructionSource) String() string {
 func (*InstructionSource) ProtoMessage() {}
 
 func (x *InstructionSource) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[8]
+	mi := &file_spindle_v1_settings_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1092,7 +1376,7 @@ func (x *InstructionSource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstructionSource.ProtoReflect.Descriptor instead.
 func (*InstructionSource) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{8}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *InstructionSource) GetPath() string {
@@ -1149,7 +1433,7 @@ var File_spindle_v1_settings_proto protoreflect.FileDescriptor
 const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\n" +
 	"\x19spindle/v1/settings.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/environment.proto\x1a\x19spindle/v1/question.proto\x1a\x15spindle/v1/rule.proto\"\xa8\x11\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/environment.proto\x1a\x19spindle/v1/question.proto\x1a\x15spindle/v1/rule.proto\"\x90\x12\n" +
 	"\bSettings\x12\x1e\n" +
 	"\x05model\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05model\x12/\n" +
 	"\x0emodel_provider\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\rmodelProvider\x122\n" +
@@ -1183,7 +1467,9 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\x13default_permissions\x18\x19 \x01(\tB\a\xbaH\x04r\x02(@R\x12defaultPermissions\x12\x8e\x01\n" +
 	"\x13permission_profiles\x18\x1a \x03(\v2,.spindle.v1.Settings.PermissionProfilesEntryB/\xbaH,\x9a\x01)\x10@\"%r#2!^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$R\x12permissionProfiles\x12\\\n" +
 	"\x18shell_environment_policy\x18\x1b \x01(\v2\".spindle.v1.ShellEnvironmentPolicyR\x16shellEnvironmentPolicy\x12/\n" +
-	"\x11allow_login_shell\x18\x1c \x01(\bH\x05R\x0fallowLoginShell\x88\x01\x01\x12$\n" +
+	"\x11allow_login_shell\x18\x1c \x01(\bH\x05R\x0fallowLoginShell\x88\x01\x01\x120\n" +
+	"\bfeatures\x18< \x01(\v2\x14.spindle.v1.FeaturesR\bfeatures\x124\n" +
+	"\x06agents\x18= \x01(\v2\x1c.spindle.v1.SubAgentSettingsR\x06agents\x12$\n" +
 	"\x05clear\x18\x1e \x03(\tB\x0e\xbaH\v\x92\x01\b\x10 \"\x04r\x02(@R\x05clear\x1aG\n" +
 	"\x19ResponsesApiMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -1196,7 +1482,42 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\x16_project_doc_max_bytesB\x14\n" +
 	"\x12_tools_in_metadataB\v\n" +
 	"\t_attendedB\x14\n" +
-	"\x12_allow_login_shell\"\xdf\x01\n" +
+	"\x12_allow_login_shell\"\x89\x02\n" +
+	"\bFeatures\x12$\n" +
+	"\vmulti_agent\x18\x01 \x01(\bH\x00R\n" +
+	"multiAgent\x88\x01\x01\x12)\n" +
+	"\x0emulti_agent_v2\x18\x02 \x01(\bH\x01R\fmultiAgentV2\x88\x01\x01\x12\x19\n" +
+	"\x05goals\x18\x03 \x01(\bH\x02R\x05goals\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"sleep_tool\x18\x04 \x01(\bH\x03R\tsleepTool\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"wait_tools\x18\x05 \x01(\bH\x04R\twaitTools\x88\x01\x01B\x0e\n" +
+	"\f_multi_agentB\x11\n" +
+	"\x0f_multi_agent_v2B\b\n" +
+	"\x06_goalsB\r\n" +
+	"\v_sleep_toolB\r\n" +
+	"\v_wait_tools\"\xe8\x03\n" +
+	"\x10SubAgentSettings\x12V\n" +
+	"\"max_concurrent_threads_per_session\x18\x01 \x01(\x05B\n" +
+	"\xbaH\a\x1a\x05\x18\x80\x02(\x00R\x1emaxConcurrentThreadsPerSession\x12&\n" +
+	"\tmax_depth\x18\x02 \x01(\x05B\t\xbaH\x06\x1a\x04\x18\x10(\x00R\bmaxDepth\x12>\n" +
+	"\x16default_subagent_model\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x14defaultSubagentModel\x12R\n" +
+	"!default_subagent_reasoning_effort\x18\x04 \x01(\tB\a\xbaH\x04r\x02( R\x1edefaultSubagentReasoningEffort\x12o\n" +
+	"\x05roles\x18\x05 \x03(\v2'.spindle.v1.SubAgentSettings.RolesEntryB0\xbaH-\x9a\x01*\x10@\"&r$2\"^[A-Za-z0-9][A-Za-z0-9_. -]{0,63}$R\x05roles\x1aO\n" +
+	"\n" +
+	"RolesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.spindle.v1.AgentRoleR\x05value:\x028\x01\"\xbb\x03\n" +
+	"\tAgentRole\x12*\n" +
+	"\vdescription\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\vdescription\x12A\n" +
+	"\x13nickname_candidates\x18\x02 \x03(\tB\x10\xbaH\r\x92\x01\n" +
+	"\x10@\"\x06r\x04 \x01(@R\x12nicknameCandidates\x12@\n" +
+	"\x16developer_instructions\x18\x03 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x04R\x15developerInstructions\x12\x1e\n" +
+	"\x05model\x18\x04 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05model\x122\n" +
+	"\x10reasoning_effort\x18\x05 \x01(\tB\a\xbaH\x04r\x02( R\x0freasoningEffort\x12D\n" +
+	"\fsandbox_mode\x18\x06 \x01(\x0e2\x17.spindle.v1.SandboxModeB\b\xbaH\x05\x82\x01\x02\x10\x01R\vsandboxMode\x120\n" +
+	"\bfeatures\x18\a \x01(\v2\x14.spindle.v1.FeaturesR\bfeatures\x121\n" +
+	"\x06skills\x18\b \x01(\v2\x19.spindle.v1.SkillSettingsR\x06skills\"\xdf\x01\n" +
 	"\x11PermissionProfile\x12*\n" +
 	"\vdescription\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\vdescription\x12!\n" +
 	"\aextends\x18\x02 \x01(\tB\a\xbaH\x04r\x02(@R\aextends\x129\n" +
@@ -1288,66 +1609,77 @@ func file_spindle_v1_settings_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_settings_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_spindle_v1_settings_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_spindle_v1_settings_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_spindle_v1_settings_proto_goTypes = []any{
 	(Mode)(0),                      // 0: spindle.v1.Mode
 	(Layer)(0),                     // 1: spindle.v1.Layer
 	(InstructionUse)(0),            // 2: spindle.v1.InstructionUse
 	(*Settings)(nil),               // 3: spindle.v1.Settings
-	(*PermissionProfile)(nil),      // 4: spindle.v1.PermissionProfile
-	(*SkillSettings)(nil),          // 5: spindle.v1.SkillSettings
-	(*Requirements)(nil),           // 6: spindle.v1.Requirements
-	(*Policy)(nil),                 // 7: spindle.v1.Policy
-	(*TenantConfiguration)(nil),    // 8: spindle.v1.TenantConfiguration
-	(*Configuration)(nil),          // 9: spindle.v1.Configuration
-	(*SettingSource)(nil),          // 10: spindle.v1.SettingSource
-	(*InstructionSource)(nil),      // 11: spindle.v1.InstructionSource
-	nil,                            // 12: spindle.v1.Settings.ResponsesApiMetadataEntry
-	nil,                            // 13: spindle.v1.Settings.PermissionProfilesEntry
-	nil,                            // 14: spindle.v1.Policy.ProfilesEntry
-	(*Permissions)(nil),            // 15: spindle.v1.Permissions
-	(*Approvals)(nil),              // 16: spindle.v1.Approvals
-	(*Limits)(nil),                 // 17: spindle.v1.Limits
-	(Priority)(0),                  // 18: spindle.v1.Priority
-	(*CommandRule)(nil),            // 19: spindle.v1.CommandRule
-	(*ShellEnvironmentPolicy)(nil), // 20: spindle.v1.ShellEnvironmentPolicy
-	(SandboxMode)(0),               // 21: spindle.v1.SandboxMode
-	(ApprovalPolicy)(0),            // 22: spindle.v1.ApprovalPolicy
-	(*Allowance)(nil),              // 23: spindle.v1.Allowance
+	(*Features)(nil),               // 4: spindle.v1.Features
+	(*SubAgentSettings)(nil),       // 5: spindle.v1.SubAgentSettings
+	(*AgentRole)(nil),              // 6: spindle.v1.AgentRole
+	(*PermissionProfile)(nil),      // 7: spindle.v1.PermissionProfile
+	(*SkillSettings)(nil),          // 8: spindle.v1.SkillSettings
+	(*Requirements)(nil),           // 9: spindle.v1.Requirements
+	(*Policy)(nil),                 // 10: spindle.v1.Policy
+	(*TenantConfiguration)(nil),    // 11: spindle.v1.TenantConfiguration
+	(*Configuration)(nil),          // 12: spindle.v1.Configuration
+	(*SettingSource)(nil),          // 13: spindle.v1.SettingSource
+	(*InstructionSource)(nil),      // 14: spindle.v1.InstructionSource
+	nil,                            // 15: spindle.v1.Settings.ResponsesApiMetadataEntry
+	nil,                            // 16: spindle.v1.Settings.PermissionProfilesEntry
+	nil,                            // 17: spindle.v1.SubAgentSettings.RolesEntry
+	nil,                            // 18: spindle.v1.Policy.ProfilesEntry
+	(*Permissions)(nil),            // 19: spindle.v1.Permissions
+	(*Approvals)(nil),              // 20: spindle.v1.Approvals
+	(*Limits)(nil),                 // 21: spindle.v1.Limits
+	(Priority)(0),                  // 22: spindle.v1.Priority
+	(*CommandRule)(nil),            // 23: spindle.v1.CommandRule
+	(*ShellEnvironmentPolicy)(nil), // 24: spindle.v1.ShellEnvironmentPolicy
+	(SandboxMode)(0),               // 25: spindle.v1.SandboxMode
+	(ApprovalPolicy)(0),            // 26: spindle.v1.ApprovalPolicy
+	(*Allowance)(nil),              // 27: spindle.v1.Allowance
 }
 var file_spindle_v1_settings_proto_depIdxs = []int32{
-	15, // 0: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
-	16, // 1: spindle.v1.Settings.approvals:type_name -> spindle.v1.Approvals
+	19, // 0: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
+	20, // 1: spindle.v1.Settings.approvals:type_name -> spindle.v1.Approvals
 	0,  // 2: spindle.v1.Settings.mode:type_name -> spindle.v1.Mode
-	5,  // 3: spindle.v1.Settings.skills:type_name -> spindle.v1.SkillSettings
-	12, // 4: spindle.v1.Settings.responses_api_metadata:type_name -> spindle.v1.Settings.ResponsesApiMetadataEntry
-	17, // 5: spindle.v1.Settings.limits:type_name -> spindle.v1.Limits
-	18, // 6: spindle.v1.Settings.priority:type_name -> spindle.v1.Priority
-	19, // 7: spindle.v1.Settings.rules:type_name -> spindle.v1.CommandRule
-	13, // 8: spindle.v1.Settings.permission_profiles:type_name -> spindle.v1.Settings.PermissionProfilesEntry
-	20, // 9: spindle.v1.Settings.shell_environment_policy:type_name -> spindle.v1.ShellEnvironmentPolicy
-	15, // 10: spindle.v1.PermissionProfile.permissions:type_name -> spindle.v1.Permissions
-	21, // 11: spindle.v1.Requirements.allowed_sandbox_modes:type_name -> spindle.v1.SandboxMode
-	22, // 12: spindle.v1.Requirements.allowed_approval_policies:type_name -> spindle.v1.ApprovalPolicy
-	3,  // 13: spindle.v1.Policy.settings:type_name -> spindle.v1.Settings
-	14, // 14: spindle.v1.Policy.profiles:type_name -> spindle.v1.Policy.ProfilesEntry
-	6,  // 15: spindle.v1.Policy.requirements:type_name -> spindle.v1.Requirements
-	7,  // 16: spindle.v1.TenantConfiguration.policy:type_name -> spindle.v1.Policy
-	23, // 17: spindle.v1.TenantConfiguration.allowance:type_name -> spindle.v1.Allowance
-	3,  // 18: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
-	10, // 19: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
-	6,  // 20: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
-	11, // 21: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
-	8,  // 22: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
-	1,  // 23: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
-	2,  // 24: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
-	4,  // 25: spindle.v1.Settings.PermissionProfilesEntry.value:type_name -> spindle.v1.PermissionProfile
-	3,  // 26: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	8,  // 3: spindle.v1.Settings.skills:type_name -> spindle.v1.SkillSettings
+	15, // 4: spindle.v1.Settings.responses_api_metadata:type_name -> spindle.v1.Settings.ResponsesApiMetadataEntry
+	21, // 5: spindle.v1.Settings.limits:type_name -> spindle.v1.Limits
+	22, // 6: spindle.v1.Settings.priority:type_name -> spindle.v1.Priority
+	23, // 7: spindle.v1.Settings.rules:type_name -> spindle.v1.CommandRule
+	16, // 8: spindle.v1.Settings.permission_profiles:type_name -> spindle.v1.Settings.PermissionProfilesEntry
+	24, // 9: spindle.v1.Settings.shell_environment_policy:type_name -> spindle.v1.ShellEnvironmentPolicy
+	4,  // 10: spindle.v1.Settings.features:type_name -> spindle.v1.Features
+	5,  // 11: spindle.v1.Settings.agents:type_name -> spindle.v1.SubAgentSettings
+	17, // 12: spindle.v1.SubAgentSettings.roles:type_name -> spindle.v1.SubAgentSettings.RolesEntry
+	25, // 13: spindle.v1.AgentRole.sandbox_mode:type_name -> spindle.v1.SandboxMode
+	4,  // 14: spindle.v1.AgentRole.features:type_name -> spindle.v1.Features
+	8,  // 15: spindle.v1.AgentRole.skills:type_name -> spindle.v1.SkillSettings
+	19, // 16: spindle.v1.PermissionProfile.permissions:type_name -> spindle.v1.Permissions
+	25, // 17: spindle.v1.Requirements.allowed_sandbox_modes:type_name -> spindle.v1.SandboxMode
+	26, // 18: spindle.v1.Requirements.allowed_approval_policies:type_name -> spindle.v1.ApprovalPolicy
+	3,  // 19: spindle.v1.Policy.settings:type_name -> spindle.v1.Settings
+	18, // 20: spindle.v1.Policy.profiles:type_name -> spindle.v1.Policy.ProfilesEntry
+	9,  // 21: spindle.v1.Policy.requirements:type_name -> spindle.v1.Requirements
+	10, // 22: spindle.v1.TenantConfiguration.policy:type_name -> spindle.v1.Policy
+	27, // 23: spindle.v1.TenantConfiguration.allowance:type_name -> spindle.v1.Allowance
+	3,  // 24: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
+	13, // 25: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
+	9,  // 26: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
+	14, // 27: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
+	11, // 28: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
+	1,  // 29: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
+	2,  // 30: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
+	7,  // 31: spindle.v1.Settings.PermissionProfilesEntry.value:type_name -> spindle.v1.PermissionProfile
+	6,  // 32: spindle.v1.SubAgentSettings.RolesEntry.value:type_name -> spindle.v1.AgentRole
+	3,  // 33: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_settings_proto_init() }
@@ -1362,15 +1694,16 @@ func file_spindle_v1_settings_proto_init() {
 	file_spindle_v1_rule_proto_init()
 	file_spindle_v1_settings_proto_msgTypes[0].OneofWrappers = []any{}
 	file_spindle_v1_settings_proto_msgTypes[1].OneofWrappers = []any{}
-	file_spindle_v1_settings_proto_msgTypes[2].OneofWrappers = []any{}
-	file_spindle_v1_settings_proto_msgTypes[3].OneofWrappers = []any{}
+	file_spindle_v1_settings_proto_msgTypes[4].OneofWrappers = []any{}
+	file_spindle_v1_settings_proto_msgTypes[5].OneofWrappers = []any{}
+	file_spindle_v1_settings_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_settings_proto_rawDesc), len(file_spindle_v1_settings_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   12,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -225,8 +225,15 @@ type Thread struct {
 	Agent *AgentCopy `protobuf:"bytes,17,opt,name=agent,proto3" json:"agent,omitempty"`
 	// Set while the running turn waits for its share.
 	WaitingForShare *ShareWait `protobuf:"bytes,20,opt,name=waiting_for_share,json=waitingForShare,proto3" json:"waiting_for_share,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Those of the running turn's calls that have not ended.
+	Waits []*Wait `protobuf:"bytes,21,rep,name=waits,proto3" json:"waits,omitempty"`
+	// Set if an agent has spawned it.
+	SubAgent *SubAgent `protobuf:"bytes,22,opt,name=sub_agent,json=subAgent,proto3" json:"sub_agent,omitempty"`
+	// How much mail from other agents the model has not been shown yet.
+	UnreadMail    int32 `protobuf:"varint,23,opt,name=unread_mail,json=unreadMail,proto3" json:"unread_mail,omitempty"`
+	Goal          *Goal `protobuf:"bytes,24,opt,name=goal,proto3" json:"goal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Thread) Reset() {
@@ -385,6 +392,34 @@ func (x *Thread) GetWaitingForShare() *ShareWait {
 	return nil
 }
 
+func (x *Thread) GetWaits() []*Wait {
+	if x != nil {
+		return x.Waits
+	}
+	return nil
+}
+
+func (x *Thread) GetSubAgent() *SubAgent {
+	if x != nil {
+		return x.SubAgent
+	}
+	return nil
+}
+
+func (x *Thread) GetUnreadMail() int32 {
+	if x != nil {
+		return x.UnreadMail
+	}
+	return 0
+}
+
+func (x *Thread) GetGoal() *Goal {
+	if x != nil {
+		return x.Goal
+	}
+	return nil
+}
+
 // The turn waits for its tenant's quota, a model's capacity or a crowded budget or, if there is no reason, has stopped waiting.
 type ShareWait struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -511,6 +546,8 @@ type Input struct {
 	ParentTurnId   string `protobuf:"bytes,7,opt,name=parent_turn_id,json=parentTurnId,proto3" json:"parent_turn_id,omitempty"`
 	ParentThreadId string `protobuf:"bytes,8,opt,name=parent_thread_id,json=parentThreadId,proto3" json:"parent_thread_id,omitempty"`
 	RootTurnId     string `protobuf:"bytes,9,opt,name=root_turn_id,json=rootTurnId,proto3" json:"root_turn_id,omitempty"`
+	// Output only. Set if it is not a user's: to the path of the agent that sent it, or to "goal".
+	Author string `protobuf:"bytes,20,opt,name=author,proto3" json:"author,omitempty"`
 	// In place of text and parts. A task has a turn of its own: it neither steers nor can be steered.
 	//
 	// Types that are valid to be assigned to Task:
@@ -612,6 +649,13 @@ func (x *Input) GetParentThreadId() string {
 func (x *Input) GetRootTurnId() string {
 	if x != nil {
 		return x.RootTurnId
+	}
+	return ""
+}
+
+func (x *Input) GetAuthor() string {
+	if x != nil {
+		return x.Author
 	}
 	return ""
 }
@@ -889,7 +933,7 @@ var File_spindle_v1_thread_proto protoreflect.FileDescriptor
 const file_spindle_v1_thread_proto_rawDesc = "" +
 	"\n" +
 	"\x17spindle/v1/thread.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\"\xba\x06\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/goal.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x19spindle/v1/subagent.proto\x1a\x15spindle/v1/wait.proto\"\xdc\a\n" +
 	"\x06Thread\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -912,7 +956,12 @@ const file_spindle_v1_thread_proto_rawDesc = "" +
 	"\x04fork\x18\x0f \x01(\v2\x10.spindle.v1.ForkR\x04fork\x120\n" +
 	"\x14waiting_for_executor\x18\x10 \x01(\tR\x12waitingForExecutor\x12+\n" +
 	"\x05agent\x18\x11 \x01(\v2\x15.spindle.v1.AgentCopyR\x05agent\x12A\n" +
-	"\x11waiting_for_share\x18\x14 \x01(\v2\x15.spindle.v1.ShareWaitR\x0fwaitingForShare\x1a9\n" +
+	"\x11waiting_for_share\x18\x14 \x01(\v2\x15.spindle.v1.ShareWaitR\x0fwaitingForShare\x12&\n" +
+	"\x05waits\x18\x15 \x03(\v2\x10.spindle.v1.WaitR\x05waits\x121\n" +
+	"\tsub_agent\x18\x16 \x01(\v2\x14.spindle.v1.SubAgentR\bsubAgent\x12\x1f\n" +
+	"\vunread_mail\x18\x17 \x01(\x05R\n" +
+	"unreadMail\x12$\n" +
+	"\x04goal\x18\x18 \x01(\v2\x10.spindle.v1.GoalR\x04goal\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\";\n" +
@@ -921,7 +970,7 @@ const file_spindle_v1_thread_proto_rawDesc = "" +
 	"\x06queued\x18\x02 \x01(\bR\x06queued\"B\n" +
 	"\x04Fork\x12(\n" +
 	"\x10parent_thread_id\x18\x01 \x01(\tR\x0eparentThreadId\x12\x10\n" +
-	"\x03seq\x18\x02 \x01(\x03R\x03seq\"\x9e\x05\n" +
+	"\x03seq\x18\x02 \x01(\x03R\x03seq\"\xbf\x05\n" +
 	"\x05Input\x12\x1d\n" +
 	"\x04text\x18\x01 \x01(\tB\t\xbaH\x06r\x04(\x80\x80@R\x04text\x120\n" +
 	"\x05parts\x18\x02 \x03(\v2\x10.spindle.v1.PartB\b\xbaH\x05\x92\x01\x02\x10dR\x05parts\x12<\n" +
@@ -932,7 +981,9 @@ const file_spindle_v1_thread_proto_rawDesc = "" +
 	"\x0eparent_turn_id\x18\a \x01(\tB\a\xbaH\x04r\x02(@R\fparentTurnId\x121\n" +
 	"\x10parent_thread_id\x18\b \x01(\tB\a\xbaH\x04r\x02(@R\x0eparentThreadId\x12)\n" +
 	"\froot_turn_id\x18\t \x01(\tB\a\xbaH\x04r\x02(@R\n" +
-	"rootTurnId\x12'\n" +
+	"rootTurnId\x12\x1f\n" +
+	"\x06author\x18\x14 \x01(\tB\a\xbaH\x04r\x02\n" +
+	"\x00R\x06author\x12'\n" +
 	"\acommand\x18\n" +
 	" \x01(\tB\v\xbaH\br\x06 \x01(\x80\x80@H\x00R\acommand\x12,\n" +
 	"\x06review\x18\v \x01(\v2\x12.spindle.v1.ReviewH\x00R\x06review\x12/\n" +
@@ -1006,8 +1057,11 @@ var file_spindle_v1_thread_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
 	(*Question)(nil),              // 15: spindle.v1.Question
 	(*AgentCopy)(nil),             // 16: spindle.v1.AgentCopy
-	(*Part)(nil),                  // 17: spindle.v1.Part
-	(*structpb.Struct)(nil),       // 18: google.protobuf.Struct
+	(*Wait)(nil),                  // 17: spindle.v1.Wait
+	(*SubAgent)(nil),              // 18: spindle.v1.SubAgent
+	(*Goal)(nil),                  // 19: spindle.v1.Goal
+	(*Part)(nil),                  // 20: spindle.v1.Part
+	(*structpb.Struct)(nil),       // 21: google.protobuf.Struct
 }
 var file_spindle_v1_thread_proto_depIdxs = []int32{
 	10, // 0: spindle.v1.Thread.labels:type_name -> spindle.v1.Thread.LabelsEntry
@@ -1020,19 +1074,22 @@ var file_spindle_v1_thread_proto_depIdxs = []int32{
 	5,  // 7: spindle.v1.Thread.fork:type_name -> spindle.v1.Fork
 	16, // 8: spindle.v1.Thread.agent:type_name -> spindle.v1.AgentCopy
 	4,  // 9: spindle.v1.Thread.waiting_for_share:type_name -> spindle.v1.ShareWait
-	17, // 10: spindle.v1.Input.parts:type_name -> spindle.v1.Part
-	18, // 11: spindle.v1.Input.output_schema:type_name -> google.protobuf.Struct
-	12, // 12: spindle.v1.Input.settings:type_name -> spindle.v1.Settings
-	11, // 13: spindle.v1.Input.metadata:type_name -> spindle.v1.Input.MetadataEntry
-	7,  // 14: spindle.v1.Input.review:type_name -> spindle.v1.Review
-	8,  // 15: spindle.v1.Input.compact:type_name -> spindle.v1.Compact
-	1,  // 16: spindle.v1.Routing.route:type_name -> spindle.v1.Route
-	2,  // 17: spindle.v1.Routing.refusal:type_name -> spindle.v1.Refusal
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	17, // 10: spindle.v1.Thread.waits:type_name -> spindle.v1.Wait
+	18, // 11: spindle.v1.Thread.sub_agent:type_name -> spindle.v1.SubAgent
+	19, // 12: spindle.v1.Thread.goal:type_name -> spindle.v1.Goal
+	20, // 13: spindle.v1.Input.parts:type_name -> spindle.v1.Part
+	21, // 14: spindle.v1.Input.output_schema:type_name -> google.protobuf.Struct
+	12, // 15: spindle.v1.Input.settings:type_name -> spindle.v1.Settings
+	11, // 16: spindle.v1.Input.metadata:type_name -> spindle.v1.Input.MetadataEntry
+	7,  // 17: spindle.v1.Input.review:type_name -> spindle.v1.Review
+	8,  // 18: spindle.v1.Input.compact:type_name -> spindle.v1.Compact
+	1,  // 19: spindle.v1.Routing.route:type_name -> spindle.v1.Route
+	2,  // 20: spindle.v1.Routing.refusal:type_name -> spindle.v1.Refusal
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_thread_proto_init() }
@@ -1042,9 +1099,12 @@ func file_spindle_v1_thread_proto_init() {
 	}
 	file_spindle_v1_agent_proto_init()
 	file_spindle_v1_environment_proto_init()
+	file_spindle_v1_goal_proto_init()
 	file_spindle_v1_item_proto_init()
 	file_spindle_v1_question_proto_init()
 	file_spindle_v1_settings_proto_init()
+	file_spindle_v1_subagent_proto_init()
+	file_spindle_v1_wait_proto_init()
 	file_spindle_v1_thread_proto_msgTypes[3].OneofWrappers = []any{
 		(*Input_Command)(nil),
 		(*Input_Review)(nil),

@@ -620,8 +620,10 @@ type Profile struct {
 	WaitingForExecutorMs int64 `protobuf:"varint,15,opt,name=waiting_for_executor_ms,json=waitingForExecutorMs,proto3" json:"waiting_for_executor_ms,omitempty"`
 	// The part of duration_ms in which it waited for its tenant's quota, a model's capacity or a crowded budget.
 	WaitingForShareMs int64 `protobuf:"varint,16,opt,name=waiting_for_share_ms,json=waitingForShareMs,proto3" json:"waiting_for_share_ms,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The part of tool_blocking_ms in which a call slept, or waited for a signal, a process or a sub-agent.
+	AsleepMs      int64 `protobuf:"varint,17,opt,name=asleep_ms,json=asleepMs,proto3" json:"asleep_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Profile) Reset() {
@@ -766,6 +768,13 @@ func (x *Profile) GetWaitingForShareMs() int64 {
 	return 0
 }
 
+func (x *Profile) GetAsleepMs() int64 {
+	if x != nil {
+		return x.AsleepMs
+	}
+	return 0
+}
+
 // A Diff is what a turn changed in a workspace, by patch or by command, less ignored files.
 type Diff struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -902,7 +911,7 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\ftotal_tokens\x18\x05 \x01(\x03R\vtotalTokens\x127\n" +
 	"\x18cache_write_input_tokens\x18\x06 \x01(\x03R\x15cacheWriteInputTokens\x12\x1e\n" +
 	"\bnano_usd\x18\a \x01(\x03H\x00R\ananoUsd\x88\x01\x01B\v\n" +
-	"\t_nano_usd\"\xca\x06\n" +
+	"\t_nano_usd\"\xe7\x06\n" +
 	"\aProfile\x12\x1f\n" +
 	"\vduration_ms\x18\x01 \x01(\x03R\n" +
 	"durationMs\x127\n" +
@@ -922,7 +931,8 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\x11between_owners_ms\x18\r \x01(\x03R\x0fbetweenOwnersMs\x121\n" +
 	"\x15waiting_for_person_ms\x18\x0e \x01(\x03R\x12waitingForPersonMs\x125\n" +
 	"\x17waiting_for_executor_ms\x18\x0f \x01(\x03R\x14waitingForExecutorMs\x12/\n" +
-	"\x14waiting_for_share_ms\x18\x10 \x01(\x03R\x11waitingForShareMsB\x19\n" +
+	"\x14waiting_for_share_ms\x18\x10 \x01(\x03R\x11waitingForShareMs\x12\x1b\n" +
+	"\tasleep_ms\x18\x11 \x01(\x03R\basleepMsB\x19\n" +
 	"\x17_time_to_first_token_msB\x1b\n" +
 	"\x19_time_to_first_message_ms\"\xe0\x01\n" +
 	"\x04Diff\x12%\n" +

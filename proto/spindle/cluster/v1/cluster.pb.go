@@ -358,6 +358,86 @@ func (x *WatchLoadsResponse) GetThread() *ThreadKey {
 	return nil
 }
 
+type DeliverLettersRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Thread        *ThreadKey             `protobuf:"bytes,1,opt,name=thread,proto3" json:"thread,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeliverLettersRequest) Reset() {
+	*x = DeliverLettersRequest{}
+	mi := &file_spindle_cluster_v1_cluster_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeliverLettersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeliverLettersRequest) ProtoMessage() {}
+
+func (x *DeliverLettersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_cluster_v1_cluster_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeliverLettersRequest.ProtoReflect.Descriptor instead.
+func (*DeliverLettersRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_cluster_v1_cluster_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *DeliverLettersRequest) GetThread() *ThreadKey {
+	if x != nil {
+		return x.Thread
+	}
+	return nil
+}
+
+type DeliverLettersResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeliverLettersResponse) Reset() {
+	*x = DeliverLettersResponse{}
+	mi := &file_spindle_cluster_v1_cluster_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeliverLettersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeliverLettersResponse) ProtoMessage() {}
+
+func (x *DeliverLettersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_cluster_v1_cluster_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeliverLettersResponse.ProtoReflect.Descriptor instead.
+func (*DeliverLettersResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_cluster_v1_cluster_proto_rawDescGZIP(), []int{8}
+}
+
 var File_spindle_cluster_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_spindle_cluster_v1_cluster_proto_rawDesc = "" +
@@ -379,12 +459,16 @@ const file_spindle_cluster_v1_cluster_proto_rawDesc = "" +
 	"\x04busy\x18\x03 \x01(\bR\x04busy\"\x13\n" +
 	"\x11WatchLoadsRequest\"K\n" +
 	"\x12WatchLoadsResponse\x125\n" +
-	"\x06thread\x18\x01 \x01(\v2\x1d.spindle.cluster.v1.ThreadKeyR\x06thread2\x93\x02\n" +
+	"\x06thread\x18\x01 \x01(\v2\x1d.spindle.cluster.v1.ThreadKeyR\x06thread\"N\n" +
+	"\x15DeliverLettersRequest\x125\n" +
+	"\x06thread\x18\x01 \x01(\v2\x1d.spindle.cluster.v1.ThreadKeyR\x06thread\"\x18\n" +
+	"\x16DeliverLettersResponse2\xfc\x02\n" +
 	"\x0eClusterService\x12U\n" +
 	"\bAnnounce\x12#.spindle.cluster.v1.AnnounceRequest\x1a$.spindle.cluster.v1.AnnounceResponse\x12K\n" +
 	"\x04Tail\x12\x1f.spindle.cluster.v1.TailRequest\x1a .spindle.cluster.v1.TailResponse0\x01\x12]\n" +
 	"\n" +
-	"WatchLoads\x12%.spindle.cluster.v1.WatchLoadsRequest\x1a&.spindle.cluster.v1.WatchLoadsResponse0\x01BEZCgithub.com/spindle/spindle/proto/spindle/cluster/v1;clusterv1b\x06proto3"
+	"WatchLoads\x12%.spindle.cluster.v1.WatchLoadsRequest\x1a&.spindle.cluster.v1.WatchLoadsResponse0\x01\x12g\n" +
+	"\x0eDeliverLetters\x12).spindle.cluster.v1.DeliverLettersRequest\x1a*.spindle.cluster.v1.DeliverLettersResponseBEZCgithub.com/spindle/spindle/proto/spindle/cluster/v1;clusterv1b\x06proto3"
 
 var (
 	file_spindle_cluster_v1_cluster_proto_rawDescOnce sync.Once
@@ -398,34 +482,39 @@ func file_spindle_cluster_v1_cluster_proto_rawDescGZIP() []byte {
 	return file_spindle_cluster_v1_cluster_proto_rawDescData
 }
 
-var file_spindle_cluster_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_spindle_cluster_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_spindle_cluster_v1_cluster_proto_goTypes = []any{
-	(*AnnounceRequest)(nil),    // 0: spindle.cluster.v1.AnnounceRequest
-	(*AnnounceResponse)(nil),   // 1: spindle.cluster.v1.AnnounceResponse
-	(*ThreadKey)(nil),          // 2: spindle.cluster.v1.ThreadKey
-	(*TailRequest)(nil),        // 3: spindle.cluster.v1.TailRequest
-	(*TailResponse)(nil),       // 4: spindle.cluster.v1.TailResponse
-	(*WatchLoadsRequest)(nil),  // 5: spindle.cluster.v1.WatchLoadsRequest
-	(*WatchLoadsResponse)(nil), // 6: spindle.cluster.v1.WatchLoadsResponse
-	(*v1.Member)(nil),          // 7: spindle.v1.Member
-	(*v1.Event)(nil),           // 8: spindle.v1.Event
+	(*AnnounceRequest)(nil),        // 0: spindle.cluster.v1.AnnounceRequest
+	(*AnnounceResponse)(nil),       // 1: spindle.cluster.v1.AnnounceResponse
+	(*ThreadKey)(nil),              // 2: spindle.cluster.v1.ThreadKey
+	(*TailRequest)(nil),            // 3: spindle.cluster.v1.TailRequest
+	(*TailResponse)(nil),           // 4: spindle.cluster.v1.TailResponse
+	(*WatchLoadsRequest)(nil),      // 5: spindle.cluster.v1.WatchLoadsRequest
+	(*WatchLoadsResponse)(nil),     // 6: spindle.cluster.v1.WatchLoadsResponse
+	(*DeliverLettersRequest)(nil),  // 7: spindle.cluster.v1.DeliverLettersRequest
+	(*DeliverLettersResponse)(nil), // 8: spindle.cluster.v1.DeliverLettersResponse
+	(*v1.Member)(nil),              // 9: spindle.v1.Member
+	(*v1.Event)(nil),               // 10: spindle.v1.Event
 }
 var file_spindle_cluster_v1_cluster_proto_depIdxs = []int32{
-	7, // 0: spindle.cluster.v1.AnnounceRequest.member:type_name -> spindle.v1.Member
-	2, // 1: spindle.cluster.v1.TailRequest.thread:type_name -> spindle.cluster.v1.ThreadKey
-	8, // 2: spindle.cluster.v1.TailResponse.events:type_name -> spindle.v1.Event
-	2, // 3: spindle.cluster.v1.WatchLoadsResponse.thread:type_name -> spindle.cluster.v1.ThreadKey
-	0, // 4: spindle.cluster.v1.ClusterService.Announce:input_type -> spindle.cluster.v1.AnnounceRequest
-	3, // 5: spindle.cluster.v1.ClusterService.Tail:input_type -> spindle.cluster.v1.TailRequest
-	5, // 6: spindle.cluster.v1.ClusterService.WatchLoads:input_type -> spindle.cluster.v1.WatchLoadsRequest
-	1, // 7: spindle.cluster.v1.ClusterService.Announce:output_type -> spindle.cluster.v1.AnnounceResponse
-	4, // 8: spindle.cluster.v1.ClusterService.Tail:output_type -> spindle.cluster.v1.TailResponse
-	6, // 9: spindle.cluster.v1.ClusterService.WatchLoads:output_type -> spindle.cluster.v1.WatchLoadsResponse
-	7, // [7:10] is the sub-list for method output_type
-	4, // [4:7] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	9,  // 0: spindle.cluster.v1.AnnounceRequest.member:type_name -> spindle.v1.Member
+	2,  // 1: spindle.cluster.v1.TailRequest.thread:type_name -> spindle.cluster.v1.ThreadKey
+	10, // 2: spindle.cluster.v1.TailResponse.events:type_name -> spindle.v1.Event
+	2,  // 3: spindle.cluster.v1.WatchLoadsResponse.thread:type_name -> spindle.cluster.v1.ThreadKey
+	2,  // 4: spindle.cluster.v1.DeliverLettersRequest.thread:type_name -> spindle.cluster.v1.ThreadKey
+	0,  // 5: spindle.cluster.v1.ClusterService.Announce:input_type -> spindle.cluster.v1.AnnounceRequest
+	3,  // 6: spindle.cluster.v1.ClusterService.Tail:input_type -> spindle.cluster.v1.TailRequest
+	5,  // 7: spindle.cluster.v1.ClusterService.WatchLoads:input_type -> spindle.cluster.v1.WatchLoadsRequest
+	7,  // 8: spindle.cluster.v1.ClusterService.DeliverLetters:input_type -> spindle.cluster.v1.DeliverLettersRequest
+	1,  // 9: spindle.cluster.v1.ClusterService.Announce:output_type -> spindle.cluster.v1.AnnounceResponse
+	4,  // 10: spindle.cluster.v1.ClusterService.Tail:output_type -> spindle.cluster.v1.TailResponse
+	6,  // 11: spindle.cluster.v1.ClusterService.WatchLoads:output_type -> spindle.cluster.v1.WatchLoadsResponse
+	8,  // 12: spindle.cluster.v1.ClusterService.DeliverLetters:output_type -> spindle.cluster.v1.DeliverLettersResponse
+	9,  // [9:13] is the sub-list for method output_type
+	5,  // [5:9] is the sub-list for method input_type
+	5,  // [5:5] is the sub-list for extension type_name
+	5,  // [5:5] is the sub-list for extension extendee
+	0,  // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_spindle_cluster_v1_cluster_proto_init() }
@@ -439,7 +528,7 @@ func file_spindle_cluster_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_cluster_v1_cluster_proto_rawDesc), len(file_spindle_cluster_v1_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

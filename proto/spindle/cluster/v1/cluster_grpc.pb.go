@@ -19,9 +19,10 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ClusterService_Announce_FullMethodName   = "/spindle.cluster.v1.ClusterService/Announce"
-	ClusterService_Tail_FullMethodName       = "/spindle.cluster.v1.ClusterService/Tail"
-	ClusterService_WatchLoads_FullMethodName = "/spindle.cluster.v1.ClusterService/WatchLoads"
+	ClusterService_Announce_FullMethodName       = "/spindle.cluster.v1.ClusterService/Announce"
+	ClusterService_Tail_FullMethodName           = "/spindle.cluster.v1.ClusterService/Tail"
+	ClusterService_WatchLoads_FullMethodName     = "/spindle.cluster.v1.ClusterService/WatchLoads"
+	ClusterService_DeliverLetters_FullMethodName = "/spindle.cluster.v1.ClusterService/DeliverLetters"
 )
 
 // ClusterServiceClient is the client API for ClusterService service.
@@ -38,6 +39,8 @@ type ClusterServiceClient interface {
 	// Names each thread that this node loads from now on, though it may drop some. It ends
 	// without an error when the node is stopping, and has let go of its threads.
 	WatchLoads(ctx context.Context, in *WatchLoadsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchLoadsResponse], error)
+	// Has this node take in the letters that wait for a thread of its own, sooner than its sweep would.
+	DeliverLetters(ctx context.Context, in *DeliverLettersRequest, opts ...grpc.CallOption) (*DeliverLettersResponse, error)
 }
 
 type clusterServiceClient struct {
@@ -96,6 +99,16 @@ func (c *clusterServiceClient) WatchLoads(ctx context.Context, in *WatchLoadsReq
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ClusterService_WatchLoadsClient = grpc.ServerStreamingClient[WatchLoadsResponse]
 
+func (c *clusterServiceClient) DeliverLetters(ctx context.Context, in *DeliverLettersRequest, opts ...grpc.CallOption) (*DeliverLettersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeliverLettersResponse)
+	err := c.cc.Invoke(ctx, ClusterService_DeliverLetters_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ClusterServiceServer is the server API for ClusterService service.
 // All implementations must embed UnimplementedClusterServiceServer
 // for forward compatibility.
@@ -110,6 +123,8 @@ type ClusterServiceServer interface {
 	// Names each thread that this node loads from now on, though it may drop some. It ends
 	// without an error when the node is stopping, and has let go of its threads.
 	WatchLoads(*WatchLoadsRequest, grpc.ServerStreamingServer[WatchLoadsResponse]) error
+	// Has this node take in the letters that wait for a thread of its own, sooner than its sweep would.
+	DeliverLetters(context.Context, *DeliverLettersRequest) (*DeliverLettersResponse, error)
 	mustEmbedUnimplementedClusterServiceServer()
 }
 
@@ -128,6 +143,9 @@ func (UnimplementedClusterServiceServer) Tail(*TailRequest, grpc.ServerStreaming
 }
 func (UnimplementedClusterServiceServer) WatchLoads(*WatchLoadsRequest, grpc.ServerStreamingServer[WatchLoadsResponse]) error {
 	return status.Error(codes.Unimplemented, "method WatchLoads not implemented")
+}
+func (UnimplementedClusterServiceServer) DeliverLetters(context.Context, *DeliverLettersRequest) (*DeliverLettersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeliverLetters not implemented")
 }
 func (UnimplementedClusterServiceServer) mustEmbedUnimplementedClusterServiceServer() {}
 func (UnimplementedClusterServiceServer) testEmbeddedByValue()                        {}
@@ -190,6 +208,24 @@ func _ClusterService_WatchLoads_Handler(srv interface{}, stream grpc.ServerStrea
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ClusterService_WatchLoadsServer = grpc.ServerStreamingServer[WatchLoadsResponse]
 
+func _ClusterService_DeliverLetters_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeliverLettersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).DeliverLetters(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_DeliverLetters_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).DeliverLetters(ctx, req.(*DeliverLettersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ClusterService_ServiceDesc is the grpc.ServiceDesc for ClusterService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -200,6 +236,10 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Announce",
 			Handler:    _ClusterService_Announce_Handler,
+		},
+		{
+			MethodName: "DeliverLetters",
+			Handler:    _ClusterService_DeliverLetters_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -229,6 +229,8 @@ type Snapshot struct {
 	WindowId            string                      `protobuf:"bytes,18,opt,name=window_id,json=windowId,proto3" json:"window_id,omitempty"`
 	// The questions that were answered with ACCEPT_PREFIX.
 	ApprovedPrefixes []*v11.Question `protobuf:"bytes,30,rep,name=approved_prefixes,json=approvedPrefixes,proto3" json:"approved_prefixes,omitempty"`
+	Signals          []*v11.Signal   `protobuf:"bytes,31,rep,name=signals,proto3" json:"signals,omitempty"`
+	Mailbox          []*v11.Mail     `protobuf:"bytes,32,rep,name=mailbox,proto3" json:"mailbox,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -396,6 +398,20 @@ func (x *Snapshot) GetApprovedPrefixes() []*v11.Question {
 	return nil
 }
 
+func (x *Snapshot) GetSignals() []*v11.Signal {
+	if x != nil {
+		return x.Signals
+	}
+	return nil
+}
+
+func (x *Snapshot) GetMailbox() []*v11.Mail {
+	if x != nil {
+		return x.Mailbox
+	}
+	return nil
+}
+
 type Sighting struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Generation    int64                  `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
@@ -516,6 +532,59 @@ func (x *Projection) GetUserImages() []*v12.Content {
 	return nil
 }
 
+// An Inheritance is what a sub-agent has of its parent's thread. Those that are spawned together share one.
+type Inheritance struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Conversation  *Projection            `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	Files         []*v11.Attachment      `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Inheritance) Reset() {
+	*x = Inheritance{}
+	mi := &file_spindle_stored_v1_stored_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Inheritance) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Inheritance) ProtoMessage() {}
+
+func (x *Inheritance) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_stored_v1_stored_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Inheritance.ProtoReflect.Descriptor instead.
+func (*Inheritance) Descriptor() ([]byte, []int) {
+	return file_spindle_stored_v1_stored_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Inheritance) GetConversation() *Projection {
+	if x != nil {
+		return x.Conversation
+	}
+	return nil
+}
+
+func (x *Inheritance) GetFiles() []*v11.Attachment {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
 // A TurnState is of a turn with no call open.
 type TurnState struct {
 	state           protoimpl.MessageState      `protogen:"open.v1"`
@@ -550,13 +619,15 @@ type TurnState struct {
 	Deferred        *durationpb.Duration        `protobuf:"bytes,41,opt,name=deferred,proto3" json:"deferred,omitempty"`
 	Spent           *v11.Spend                  `protobuf:"bytes,42,opt,name=spent,proto3" json:"spent,omitempty"`
 	Posted          *v11.Spend                  `protobuf:"bytes,43,opt,name=posted,proto3" json:"posted,omitempty"`
+	Slept           *durationpb.Duration        `protobuf:"bytes,44,opt,name=slept,proto3" json:"slept,omitempty"`
+	ForGoal         bool                        `protobuf:"varint,45,opt,name=for_goal,json=forGoal,proto3" json:"for_goal,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
 
 func (x *TurnState) Reset() {
 	*x = TurnState{}
-	mi := &file_spindle_stored_v1_stored_proto_msgTypes[5]
+	mi := &file_spindle_stored_v1_stored_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -568,7 +639,7 @@ func (x *TurnState) String() string {
 func (*TurnState) ProtoMessage() {}
 
 func (x *TurnState) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_stored_v1_stored_proto_msgTypes[5]
+	mi := &file_spindle_stored_v1_stored_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -581,7 +652,7 @@ func (x *TurnState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnState.ProtoReflect.Descriptor instead.
 func (*TurnState) Descriptor() ([]byte, []int) {
-	return file_spindle_stored_v1_stored_proto_rawDescGZIP(), []int{5}
+	return file_spindle_stored_v1_stored_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TurnState) GetRecord() *v11.Turn {
@@ -801,6 +872,20 @@ func (x *TurnState) GetPosted() *v11.Spend {
 	return nil
 }
 
+func (x *TurnState) GetSlept() *durationpb.Duration {
+	if x != nil {
+		return x.Slept
+	}
+	return nil
+}
+
+func (x *TurnState) GetForGoal() bool {
+	if x != nil {
+		return x.ForGoal
+	}
+	return false
+}
+
 type ToolTally struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -813,7 +898,7 @@ type ToolTally struct {
 
 func (x *ToolTally) Reset() {
 	*x = ToolTally{}
-	mi := &file_spindle_stored_v1_stored_proto_msgTypes[6]
+	mi := &file_spindle_stored_v1_stored_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -825,7 +910,7 @@ func (x *ToolTally) String() string {
 func (*ToolTally) ProtoMessage() {}
 
 func (x *ToolTally) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_stored_v1_stored_proto_msgTypes[6]
+	mi := &file_spindle_stored_v1_stored_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -838,7 +923,7 @@ func (x *ToolTally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolTally.ProtoReflect.Descriptor instead.
 func (*ToolTally) Descriptor() ([]byte, []int) {
-	return file_spindle_stored_v1_stored_proto_rawDescGZIP(), []int{6}
+	return file_spindle_stored_v1_stored_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ToolTally) GetName() string {
@@ -873,7 +958,7 @@ var File_spindle_stored_v1_stored_proto protoreflect.FileDescriptor
 
 const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\n" +
-	"\x1espindle/stored/v1/stored.proto\x12\x11spindle.stored.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"spindle/executor/v1/executor.proto\x1a spindle/sampler/v1/sampler.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\"\xf8\x02\n" +
+	"\x1espindle/stored/v1/stored.proto\x12\x11spindle.stored.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"spindle/executor/v1/executor.proto\x1a spindle/sampler/v1/sampler.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\xf8\x02\n" +
 	"\tWorkspace\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
@@ -894,7 +979,7 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"workspaces\x12\x1e\n" +
 	"\n" +
 	"superseded\x18\x02 \x01(\bR\n" +
-	"superseded\"\xd4\b\n" +
+	"superseded\"\xae\t\n" +
 	"\bSnapshot\x12,\n" +
 	"\asummary\x18\x01 \x01(\v2\x12.spindle.v1.ThreadR\asummary\x12\x1a\n" +
 	"\barchived\x18\x02 \x01(\bR\barchived\x12\x17\n" +
@@ -917,7 +1002,9 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\x05steps\x18\x10 \x01(\x03R\x05steps\x12+\n" +
 	"\x05model\x18\x11 \x01(\v2\x15.spindle.v1.ModelNameR\x05model\x12\x1b\n" +
 	"\twindow_id\x18\x12 \x01(\tR\bwindowId\x12A\n" +
-	"\x11approved_prefixes\x18\x1e \x03(\v2\x14.spindle.v1.QuestionR\x10approvedPrefixes\x1a:\n" +
+	"\x11approved_prefixes\x18\x1e \x03(\v2\x14.spindle.v1.QuestionR\x10approvedPrefixes\x12,\n" +
+	"\asignals\x18\x1f \x03(\v2\x12.spindle.v1.SignalR\asignals\x12*\n" +
+	"\amailbox\x18  \x03(\v2\x10.spindle.v1.MailR\amailbox\x1a:\n" +
 	"\fContextEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aR\n" +
@@ -939,7 +1026,10 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\n" +
 	"user_texts\x18\x03 \x03(\tR\tuserTexts\x12<\n" +
 	"\vuser_images\x18\x04 \x03(\v2\x1b.spindle.sampler.v1.ContentR\n" +
-	"userImages\"\xf8\f\n" +
+	"userImages\"~\n" +
+	"\vInheritance\x12A\n" +
+	"\fconversation\x18\x01 \x01(\v2\x1d.spindle.stored.v1.ProjectionR\fconversation\x12,\n" +
+	"\x05files\x18\x02 \x03(\v2\x16.spindle.v1.AttachmentR\x05files\"\xc4\r\n" +
 	"\tTurnState\x12(\n" +
 	"\x06record\x18\x01 \x01(\v2\x10.spindle.v1.TurnR\x06record\x12\x1b\n" +
 	"\tstart_seq\x18\x02 \x01(\x03R\bstartSeq\x12<\n" +
@@ -977,7 +1067,9 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\x05agent\x18( \x01(\v2\x15.spindle.v1.AgentCopyR\x05agent\x125\n" +
 	"\bdeferred\x18) \x01(\v2\x19.google.protobuf.DurationR\bdeferred\x12'\n" +
 	"\x05spent\x18* \x01(\v2\x11.spindle.v1.SpendR\x05spent\x12)\n" +
-	"\x06posted\x18+ \x01(\v2\x11.spindle.v1.SpendR\x06posted\x1a;\n" +
+	"\x06posted\x18+ \x01(\v2\x11.spindle.v1.SpendR\x06posted\x12/\n" +
+	"\x05slept\x18, \x01(\v2\x19.google.protobuf.DurationR\x05slept\x12\x19\n" +
+	"\bfor_goal\x18- \x01(\bR\aforGoal\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aR\n" +
@@ -1005,84 +1097,92 @@ func file_spindle_stored_v1_stored_proto_rawDescGZIP() []byte {
 	return file_spindle_stored_v1_stored_proto_rawDescData
 }
 
-var file_spindle_stored_v1_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_spindle_stored_v1_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_spindle_stored_v1_stored_proto_goTypes = []any{
 	(*Workspace)(nil),             // 0: spindle.stored.v1.Workspace
 	(*Leftovers)(nil),             // 1: spindle.stored.v1.Leftovers
 	(*Snapshot)(nil),              // 2: spindle.stored.v1.Snapshot
 	(*Sighting)(nil),              // 3: spindle.stored.v1.Sighting
 	(*Projection)(nil),            // 4: spindle.stored.v1.Projection
-	(*TurnState)(nil),             // 5: spindle.stored.v1.TurnState
-	(*ToolTally)(nil),             // 6: spindle.stored.v1.ToolTally
-	nil,                           // 7: spindle.stored.v1.Snapshot.ContextEntry
-	nil,                           // 8: spindle.stored.v1.Snapshot.GrantsEntry
-	nil,                           // 9: spindle.stored.v1.Snapshot.SightingsEntry
-	nil,                           // 10: spindle.stored.v1.TurnState.MetadataEntry
-	nil,                           // 11: spindle.stored.v1.TurnState.GrantsEntry
-	nil,                           // 12: spindle.stored.v1.TurnState.StepGrantsEntry
-	(*v1.Checkpoint)(nil),         // 13: spindle.executor.v1.Checkpoint
-	(*v11.Thread)(nil),            // 14: spindle.v1.Thread
-	(*v11.Attachment)(nil),        // 15: spindle.v1.Attachment
-	(*v11.ModelName)(nil),         // 16: spindle.v1.ModelName
-	(*v11.Question)(nil),          // 17: spindle.v1.Question
-	(*v12.Item)(nil),              // 18: spindle.sampler.v1.Item
-	(*v12.Content)(nil),           // 19: spindle.sampler.v1.Content
-	(*v11.Turn)(nil),              // 20: spindle.v1.Turn
-	(*structpb.Struct)(nil),       // 21: google.protobuf.Struct
-	(*v11.InputAccepted)(nil),     // 22: spindle.v1.InputAccepted
-	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
-	(*v11.Usage)(nil),             // 24: spindle.v1.Usage
-	(*v11.Profile)(nil),           // 25: spindle.v1.Profile
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
-	(*v11.Settings)(nil),          // 27: spindle.v1.Settings
-	(*v11.AgentCopy)(nil),         // 28: spindle.v1.AgentCopy
-	(*v11.Spend)(nil),             // 29: spindle.v1.Spend
-	(*v11.Permissions)(nil),       // 30: spindle.v1.Permissions
+	(*Inheritance)(nil),           // 5: spindle.stored.v1.Inheritance
+	(*TurnState)(nil),             // 6: spindle.stored.v1.TurnState
+	(*ToolTally)(nil),             // 7: spindle.stored.v1.ToolTally
+	nil,                           // 8: spindle.stored.v1.Snapshot.ContextEntry
+	nil,                           // 9: spindle.stored.v1.Snapshot.GrantsEntry
+	nil,                           // 10: spindle.stored.v1.Snapshot.SightingsEntry
+	nil,                           // 11: spindle.stored.v1.TurnState.MetadataEntry
+	nil,                           // 12: spindle.stored.v1.TurnState.GrantsEntry
+	nil,                           // 13: spindle.stored.v1.TurnState.StepGrantsEntry
+	(*v1.Checkpoint)(nil),         // 14: spindle.executor.v1.Checkpoint
+	(*v11.Thread)(nil),            // 15: spindle.v1.Thread
+	(*v11.Attachment)(nil),        // 16: spindle.v1.Attachment
+	(*v11.ModelName)(nil),         // 17: spindle.v1.ModelName
+	(*v11.Question)(nil),          // 18: spindle.v1.Question
+	(*v11.Signal)(nil),            // 19: spindle.v1.Signal
+	(*v11.Mail)(nil),              // 20: spindle.v1.Mail
+	(*v12.Item)(nil),              // 21: spindle.sampler.v1.Item
+	(*v12.Content)(nil),           // 22: spindle.sampler.v1.Content
+	(*v11.Turn)(nil),              // 23: spindle.v1.Turn
+	(*structpb.Struct)(nil),       // 24: google.protobuf.Struct
+	(*v11.InputAccepted)(nil),     // 25: spindle.v1.InputAccepted
+	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
+	(*v11.Usage)(nil),             // 27: spindle.v1.Usage
+	(*v11.Profile)(nil),           // 28: spindle.v1.Profile
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*v11.Settings)(nil),          // 30: spindle.v1.Settings
+	(*v11.AgentCopy)(nil),         // 31: spindle.v1.AgentCopy
+	(*v11.Spend)(nil),             // 32: spindle.v1.Spend
+	(*v11.Permissions)(nil),       // 33: spindle.v1.Permissions
 }
 var file_spindle_stored_v1_stored_proto_depIdxs = []int32{
-	13, // 0: spindle.stored.v1.Workspace.base:type_name -> spindle.executor.v1.Checkpoint
-	13, // 1: spindle.stored.v1.Workspace.origin:type_name -> spindle.executor.v1.Checkpoint
+	14, // 0: spindle.stored.v1.Workspace.base:type_name -> spindle.executor.v1.Checkpoint
+	14, // 1: spindle.stored.v1.Workspace.origin:type_name -> spindle.executor.v1.Checkpoint
 	0,  // 2: spindle.stored.v1.Leftovers.workspaces:type_name -> spindle.stored.v1.Workspace
-	14, // 3: spindle.stored.v1.Snapshot.summary:type_name -> spindle.v1.Thread
-	7,  // 4: spindle.stored.v1.Snapshot.context:type_name -> spindle.stored.v1.Snapshot.ContextEntry
-	15, // 5: spindle.stored.v1.Snapshot.files:type_name -> spindle.v1.Attachment
-	8,  // 6: spindle.stored.v1.Snapshot.grants:type_name -> spindle.stored.v1.Snapshot.GrantsEntry
-	9,  // 7: spindle.stored.v1.Snapshot.sightings:type_name -> spindle.stored.v1.Snapshot.SightingsEntry
+	15, // 3: spindle.stored.v1.Snapshot.summary:type_name -> spindle.v1.Thread
+	8,  // 4: spindle.stored.v1.Snapshot.context:type_name -> spindle.stored.v1.Snapshot.ContextEntry
+	16, // 5: spindle.stored.v1.Snapshot.files:type_name -> spindle.v1.Attachment
+	9,  // 6: spindle.stored.v1.Snapshot.grants:type_name -> spindle.stored.v1.Snapshot.GrantsEntry
+	10, // 7: spindle.stored.v1.Snapshot.sightings:type_name -> spindle.stored.v1.Snapshot.SightingsEntry
 	4,  // 8: spindle.stored.v1.Snapshot.projection:type_name -> spindle.stored.v1.Projection
-	5,  // 9: spindle.stored.v1.Snapshot.turn:type_name -> spindle.stored.v1.TurnState
-	5,  // 10: spindle.stored.v1.Snapshot.queue:type_name -> spindle.stored.v1.TurnState
-	16, // 11: spindle.stored.v1.Snapshot.model:type_name -> spindle.v1.ModelName
-	17, // 12: spindle.stored.v1.Snapshot.approved_prefixes:type_name -> spindle.v1.Question
-	18, // 13: spindle.stored.v1.Projection.items:type_name -> spindle.sampler.v1.Item
-	19, // 14: spindle.stored.v1.Projection.user_images:type_name -> spindle.sampler.v1.Content
-	20, // 15: spindle.stored.v1.TurnState.record:type_name -> spindle.v1.Turn
-	21, // 16: spindle.stored.v1.TurnState.output_schema:type_name -> google.protobuf.Struct
-	22, // 17: spindle.stored.v1.TurnState.pending:type_name -> spindle.v1.InputAccepted
-	10, // 18: spindle.stored.v1.TurnState.metadata:type_name -> spindle.stored.v1.TurnState.MetadataEntry
-	23, // 19: spindle.stored.v1.TurnState.waited:type_name -> google.protobuf.Duration
-	23, // 20: spindle.stored.v1.TurnState.queued:type_name -> google.protobuf.Duration
-	24, // 21: spindle.stored.v1.TurnState.usage:type_name -> spindle.v1.Usage
-	25, // 22: spindle.stored.v1.TurnState.profile:type_name -> spindle.v1.Profile
-	26, // 23: spindle.stored.v1.TurnState.profile_time:type_name -> google.protobuf.Timestamp
-	27, // 24: spindle.stored.v1.TurnState.overrides:type_name -> spindle.v1.Settings
-	11, // 25: spindle.stored.v1.TurnState.grants:type_name -> spindle.stored.v1.TurnState.GrantsEntry
-	12, // 26: spindle.stored.v1.TurnState.step_grants:type_name -> spindle.stored.v1.TurnState.StepGrantsEntry
-	6,  // 27: spindle.stored.v1.TurnState.tools:type_name -> spindle.stored.v1.ToolTally
-	27, // 28: spindle.stored.v1.TurnState.thread_settings:type_name -> spindle.v1.Settings
-	28, // 29: spindle.stored.v1.TurnState.agent:type_name -> spindle.v1.AgentCopy
-	23, // 30: spindle.stored.v1.TurnState.deferred:type_name -> google.protobuf.Duration
-	29, // 31: spindle.stored.v1.TurnState.spent:type_name -> spindle.v1.Spend
-	29, // 32: spindle.stored.v1.TurnState.posted:type_name -> spindle.v1.Spend
-	23, // 33: spindle.stored.v1.ToolTally.duration:type_name -> google.protobuf.Duration
-	30, // 34: spindle.stored.v1.Snapshot.GrantsEntry.value:type_name -> spindle.v1.Permissions
-	3,  // 35: spindle.stored.v1.Snapshot.SightingsEntry.value:type_name -> spindle.stored.v1.Sighting
-	30, // 36: spindle.stored.v1.TurnState.GrantsEntry.value:type_name -> spindle.v1.Permissions
-	30, // 37: spindle.stored.v1.TurnState.StepGrantsEntry.value:type_name -> spindle.v1.Permissions
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	6,  // 9: spindle.stored.v1.Snapshot.turn:type_name -> spindle.stored.v1.TurnState
+	6,  // 10: spindle.stored.v1.Snapshot.queue:type_name -> spindle.stored.v1.TurnState
+	17, // 11: spindle.stored.v1.Snapshot.model:type_name -> spindle.v1.ModelName
+	18, // 12: spindle.stored.v1.Snapshot.approved_prefixes:type_name -> spindle.v1.Question
+	19, // 13: spindle.stored.v1.Snapshot.signals:type_name -> spindle.v1.Signal
+	20, // 14: spindle.stored.v1.Snapshot.mailbox:type_name -> spindle.v1.Mail
+	21, // 15: spindle.stored.v1.Projection.items:type_name -> spindle.sampler.v1.Item
+	22, // 16: spindle.stored.v1.Projection.user_images:type_name -> spindle.sampler.v1.Content
+	4,  // 17: spindle.stored.v1.Inheritance.conversation:type_name -> spindle.stored.v1.Projection
+	16, // 18: spindle.stored.v1.Inheritance.files:type_name -> spindle.v1.Attachment
+	23, // 19: spindle.stored.v1.TurnState.record:type_name -> spindle.v1.Turn
+	24, // 20: spindle.stored.v1.TurnState.output_schema:type_name -> google.protobuf.Struct
+	25, // 21: spindle.stored.v1.TurnState.pending:type_name -> spindle.v1.InputAccepted
+	11, // 22: spindle.stored.v1.TurnState.metadata:type_name -> spindle.stored.v1.TurnState.MetadataEntry
+	26, // 23: spindle.stored.v1.TurnState.waited:type_name -> google.protobuf.Duration
+	26, // 24: spindle.stored.v1.TurnState.queued:type_name -> google.protobuf.Duration
+	27, // 25: spindle.stored.v1.TurnState.usage:type_name -> spindle.v1.Usage
+	28, // 26: spindle.stored.v1.TurnState.profile:type_name -> spindle.v1.Profile
+	29, // 27: spindle.stored.v1.TurnState.profile_time:type_name -> google.protobuf.Timestamp
+	30, // 28: spindle.stored.v1.TurnState.overrides:type_name -> spindle.v1.Settings
+	12, // 29: spindle.stored.v1.TurnState.grants:type_name -> spindle.stored.v1.TurnState.GrantsEntry
+	13, // 30: spindle.stored.v1.TurnState.step_grants:type_name -> spindle.stored.v1.TurnState.StepGrantsEntry
+	7,  // 31: spindle.stored.v1.TurnState.tools:type_name -> spindle.stored.v1.ToolTally
+	30, // 32: spindle.stored.v1.TurnState.thread_settings:type_name -> spindle.v1.Settings
+	31, // 33: spindle.stored.v1.TurnState.agent:type_name -> spindle.v1.AgentCopy
+	26, // 34: spindle.stored.v1.TurnState.deferred:type_name -> google.protobuf.Duration
+	32, // 35: spindle.stored.v1.TurnState.spent:type_name -> spindle.v1.Spend
+	32, // 36: spindle.stored.v1.TurnState.posted:type_name -> spindle.v1.Spend
+	26, // 37: spindle.stored.v1.TurnState.slept:type_name -> google.protobuf.Duration
+	26, // 38: spindle.stored.v1.ToolTally.duration:type_name -> google.protobuf.Duration
+	33, // 39: spindle.stored.v1.Snapshot.GrantsEntry.value:type_name -> spindle.v1.Permissions
+	3,  // 40: spindle.stored.v1.Snapshot.SightingsEntry.value:type_name -> spindle.stored.v1.Sighting
+	33, // 41: spindle.stored.v1.TurnState.GrantsEntry.value:type_name -> spindle.v1.Permissions
+	33, // 42: spindle.stored.v1.TurnState.StepGrantsEntry.value:type_name -> spindle.v1.Permissions
+	43, // [43:43] is the sub-list for method output_type
+	43, // [43:43] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_spindle_stored_v1_stored_proto_init() }
@@ -1096,7 +1196,7 @@ func file_spindle_stored_v1_stored_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_stored_v1_stored_proto_rawDesc), len(file_spindle_stored_v1_stored_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -26,9 +26,9 @@ func TenantBudget(tenant uuid.UUID, allowance *spindlev1.Allowance) ledger.Budge
 	return ledger.Budget{Account: ledger.Account{Tenant: tenant}, Limit: spend.NewLimit(given.GetTokens(), given.GetUsd()), Period: given.GetPeriod()}
 }
 
-// ThreadBudget returns the budget that some settings give a thread, which may bind nothing.
-func ThreadBudget(key thread.Key, limits *spindlev1.Limits) ledger.Budget {
-	return ledger.Budget{Account: ledger.Account{Tenant: key.Tenant, Root: key.PayingRoot()}, Limit: spend.NewLimit(limits.GetThreadTokens(), limits.GetThreadUsd())}
+// ThreadBudget returns the budget that some settings give a thread and its sub-agents together, which may bind nothing.
+func ThreadBudget(root thread.Key, limits *spindlev1.Limits) ledger.Budget {
+	return ledger.Budget{Account: ledger.Account{Tenant: root.Tenant, Root: root.ID}, Limit: spend.NewLimit(limits.GetThreadTokens(), limits.GetThreadUsd())}
 }
 
 // turnLimit needs no ledger: a turn makes one request at a time, and its log has all that it has spent.
@@ -37,7 +37,7 @@ func turnLimit(turn *extension.Turn) spend.Limit {
 }
 
 func sharedBudgets(turn *extension.Turn, allowance *spindlev1.Allowance) []ledger.Budget {
-	budgets := []ledger.Budget{ThreadBudget(turn.Key, turn.Settings.GetLimits()), TenantBudget(turn.Key.Tenant, allowance)}
+	budgets := []ledger.Budget{ThreadBudget(turn.Root(), turn.Settings.GetLimits()), TenantBudget(turn.Key.Tenant, allowance)}
 	return slices.DeleteFunc(budgets, func(budget ledger.Budget) bool { return !budget.Limit.Binds() })
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/ledger"
 	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/spend"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
 type usageService struct {
@@ -43,15 +44,20 @@ func (s *usageService) GetUsage(ctx context.Context, request *spindlev1.GetUsage
 // GetThreadUsage shows the limit that a next turn would have, unless its project or its input lowers that.
 func (s *usageService) GetThreadUsage(ctx context.Context, request *spindlev1.GetThreadUsageRequest) (*spindlev1.BudgetUsage, error) {
 	key := threadKey(ctx, request.GetThreadId())
-	stored, err := s.Store.Thread(ctx, key)
+	stored, layered, err := s.withSettings(ctx, key)
 	if err != nil {
 		return nil, err
 	}
-	limits, err := s.Settings.Limits(ctx, settings.Request{Tenant: key.Tenant, Blobs: s.Store.Blobs(key), Agent: stored.GetAgent(), Thread: stored.GetSettings()})
-	if err != nil {
-		return nil, err
+	return s.standing(ctx, admission.ThreadBudget(key.Root(stored.GetSubAgent()), layered.GetLimits()))
+}
+
+// withSettings returns a thread, and what its layers come to without a project's or a turn's.
+func (c *Config) withSettings(ctx context.Context, key thread.Key) (stored *spindlev1.Thread, layered *spindlev1.Settings, err error) {
+	if stored, err = c.Store.Thread(ctx, key); err != nil {
+		return nil, nil, err
 	}
-	return s.standing(ctx, admission.ThreadBudget(key, limits))
+	layered, err = c.Settings.Layered(ctx, settings.Request{Tenant: key.Tenant, Blobs: c.Store.Blobs(key), Agent: stored.GetAgent(), Thread: stored.GetSettings()})
+	return stored, layered, err
 }
 
 func (s *usageService) standing(ctx context.Context, budget ledger.Budget) (*spindlev1.BudgetUsage, error) {

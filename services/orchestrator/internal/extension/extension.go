@@ -36,7 +36,7 @@ type Registry struct {
 	BeforeTurn []func(context.Context, *Turn) error
 	// BeforeStep runs while no call is open. An error fails the turn.
 	BeforeStep []func(context.Context, *Turn) error
-	// Parking runs before a turn that only waits for people is put down.
+	// Parking runs before a turn whose calls only ask or wait is put down.
 	Parking []func(context.Context, *Turn)
 	// Background work runs beside a turn, from its first step or call until its context ends with the turn.
 	Background []func(context.Context, *Turn)
@@ -85,7 +85,12 @@ type Thread struct {
 	Environments []*spindlev1.Environment
 	Executor     *sandbox.Thread
 	Blobs        Blobs
+	// SubAgent is nil unless an agent has spawned the thread. It has the parent, the role and the path.
+	SubAgent *spindlev1.SubAgent
 }
+
+// Root returns the thread at the top of this one's tree of agents, which may be itself.
+func (t Thread) Root() thread.Key { return t.Key.Root(t.SubAgent) }
 
 // A Journal is a turn's access to its thread. A function given to it has the log
 // to itself, and must not block or keep any part that can change. After an
@@ -108,6 +113,8 @@ type Turn struct {
 	Settings *spindlev1.Settings
 	// UnderWay is whether an earlier owner left it at work, neither parked nor queued. Its commands may be running.
 	UnderWay bool
+	// HasGoal is whether its thread had one when this owner took it up.
+	HasGoal bool
 	// AgentName is empty if the thread runs no agent.
 	AgentName string
 	// Requirements bound whatever is granted or chosen during the turn.
@@ -172,4 +179,7 @@ type Ending struct {
 	Parting []*spindlev1.ContextMessage
 	// Warnings are shown to followers.
 	Warnings []string
+	// Sequels add to the same commit once the turn has ended in it, and any that was queued has started.
+	// They are given the turn as it last stood.
+	Sequels []func(*thread.Log, *thread.Turn)
 }

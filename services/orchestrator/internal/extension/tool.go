@@ -15,6 +15,7 @@ import (
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
 // A Tool is what the model is shown together with what then runs, so the two cannot disagree.
@@ -52,6 +53,9 @@ type Call struct {
 type CallLog interface {
 	// Ask waits for a person's answer, for as long as the turn lasts.
 	Ask(context.Context, *spindlev1.Question) (*spindlev1.Answer, error)
+	// Wait returns once a wait, which must have its end time, has ended. A turn whose calls only ask or wait is parked: their
+	// contexts end, and each is run again when one can go on. It then finds its waits as they were first logged.
+	Wait(context.Context, *spindlev1.Wait) (*thread.Wake, error)
 	// Unreached returns the next question that this call put under an earlier owner and has not put again, or nil.
 	Unreached() *spindlev1.Question
 	// Effect returns what the call may have an executor do next. It has one, and one more after each question.

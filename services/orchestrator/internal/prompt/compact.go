@@ -52,7 +52,7 @@ func (p *Projection) compact(compaction *spindlev1.Compaction) {
 		}
 		p.addMessage(spindlev1.Role_ROLE_USER, "", textContent(Enclose(SummaryMarker, summary)))
 	}
-	p.prompt.kept, p.grown = len(p.prompt.Items), false
+	p.prompt.kept, p.grown, p.spoken = len(p.prompt.Items), false, slices.Clone(p.prompt.Items)
 }
 
 // abridge leaves out as much of a text's middle as it must, and says so there.
@@ -83,7 +83,7 @@ func Restore(snapshot *storedv1.Projection) Projection {
 	items := snapshot.GetItems()
 	return Projection{
 		prompt: Prompt{Items: items, Revision: int(snapshot.GetRevision()), kept: len(items)}, estimate: Tokens(items...), bound: bound{all: mostTokens(items...)},
-		userTexts: snapshot.GetUserTexts(), userImages: snapshot.GetUserImages(),
+		userTexts: snapshot.GetUserTexts(), userImages: snapshot.GetUserImages(), spoken: slices.Clone(items),
 	}
 }
 

@@ -48,6 +48,8 @@ type Projection struct {
 	// userTexts has the text of each of the user's messages, and userImages the images of the last.
 	userTexts  []string
 	userImages []*samplerv1.Content
+	// spoken has the items that a sub-agent inherits.
+	spoken []*samplerv1.Item
 	// joinable is whether the last item is context that no model has seen, and that more can join.
 	joinable bool
 
@@ -148,6 +150,9 @@ func (p *Projection) addMessage(role spindlev1.Role, phase string, content []*sa
 		p.releaseReasoning()
 	}
 	p.add(message(role, phase, content))
+	if phase != "commentary" {
+		p.spoken = append(p.spoken, p.prompt.Items[len(p.prompt.Items)-1])
+	}
 }
 
 func message(role spindlev1.Role, phase string, content []*samplerv1.Content) *samplerv1.Item {

@@ -41,13 +41,16 @@ type Thread struct {
 	client *Client
 	tenant uuid.UUID
 	owner  *executorv1.Owner
+	// rootID names the thread whose own secrets it has.
+	rootID string
 	blobs  Blobs
 	links  []*link
 }
 
-// Thread returns the access that an epoch gives to a thread's workspaces.
-func (c *Client) Thread(key thread.Key, epoch int64, environments []custody.Environment, blobs Blobs) *Thread {
+// Thread returns the access that an epoch gives to a thread's workspaces. Root is the top of its tree of agents.
+func (c *Client) Thread(key, root thread.Key, epoch int64, environments []custody.Environment, blobs Blobs) *Thread {
 	t := &Thread{client: c, tenant: key.Tenant, owner: &executorv1.Owner{TenantId: key.Tenant.String(), ThreadId: key.ID.String(), Epoch: epoch}, blobs: blobs}
+	t.rootID = root.ID.String()
 	for i, environment := range environments {
 		t.links = append(t.links, &link{thread: t, position: i, workspace: c.Pool.Workspace(key.Tenant, environment)})
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
@@ -22,11 +23,13 @@ type Draft struct {
 	ForkSeq int64
 	// Reservation covers what has been made for it already.
 	Reservation custody.Leftovers
+	// MostAtWork bounds the agents of a sub-agent's tree that have a turn, with it.
+	MostAtWork int
 }
 
 // Preview returns what extensions may use of a thread that is not loaded, or not yet created.
 func (r *Registry) Preview(draft Draft) extension.Thread {
-	return r.describe(store.Claim{Key: draft.Key, Epoch: store.FirstEpoch}, draft.Environments)
+	return r.describe(store.Claim{Key: draft.Key, Epoch: store.FirstEpoch}, draft.Environments, nil)
 }
 
 // Create commits a new thread with all that `write` adds to its log, and loads it.
@@ -41,7 +44,7 @@ func (r *Registry) Create(ctx context.Context, draft Draft, write func(*thread.L
 		}
 		batch, _ := log.Take()
 		claim, err := r.config.Store.CreateThread(ctx, store.NewThread{
-			Key: key, Parent: draft.Parent, Batch: batch, Environments: draft.Environments, Reservation: draft.Reservation,
+			Key: key, Parent: draft.Parent, Batch: batch, Environments: draft.Environments, Reservation: draft.Reservation, MostAtWork: draft.MostAtWork,
 		})
 		if err != nil {
 			return nil, err
@@ -105,7 +108,7 @@ func (r *Registry) newSession(claim store.Claim, log *thread.Log, environments [
 		config:       &r.config,
 		node:         &r.node,
 		claim:        claim,
-		thread:       r.describe(claim, environments),
+		thread:       r.describe(claim, environments, log.SubAgent()),
 		conversation: r.config.Sampler.Conversation(claim.Key, r.config.Store.Blobs(claim.Key)),
 		feed:         r.config.Feeds.Writer(claim.Key, log.LastSeq(), log.Turn != nil),
 		inbox:        make(chan message),
@@ -115,11 +118,11 @@ func (r *Registry) newSession(claim store.Claim, log *thread.Log, environments [
 	}
 }
 
-func (r *Registry) describe(claim store.Claim, environments []custody.Environment) extension.Thread {
-	described := extension.Thread{Key: claim.Key, Blobs: r.config.Store.Blobs(claim.Key)}
+func (r *Registry) describe(claim store.Claim, environments []custody.Environment, place *spindlev1.SubAgent) extension.Thread {
+	described := extension.Thread{Key: claim.Key, SubAgent: place, Blobs: r.config.Store.Blobs(claim.Key)}
 	for _, environment := range environments {
 		described.Environments = append(described.Environments, environment.Proto)
 	}
-	described.Executor = r.config.Executor.Thread(claim.Key, claim.Epoch, environments, r.config.Store.Blobs(claim.Key))
+	described.Executor = r.config.Executor.Thread(claim.Key, described.Root(), claim.Epoch, environments, r.config.Store.Blobs(claim.Key))
 	return described
 }

@@ -16,7 +16,7 @@ const (
 	maxExpiryDuration = 5 * time.Second
 )
 
-// ExpireQuestions answers those whose time is up, whether or not their threads are loaded, until ctx ends.
+// ExpireQuestions ends the questions, and the waits, whose time is up, whether or not their threads are loaded, until ctx ends.
 func (r *Registry) ExpireQuestions(ctx context.Context) {
 	chore.Every(ctx, questionSweepInterval, func() {
 		keys, _ := r.config.Store.QuestionsDue(ctx) // The lease's keeper reports an outage.
@@ -26,7 +26,7 @@ func (r *Registry) ExpireQuestions(ctx context.Context) {
 			loads.Go(func() error {
 				ctx, cancel := context.WithTimeout(ctx, maxExpiryDuration)
 				defer cancel()
-				return r.Update(ctx, key, func(log *thread.Log) error { log.ExpireQuestions(); return nil })
+				return r.Update(ctx, key, func(log *thread.Log) error { log.Expire(); return nil })
 			})
 		}
 		_ = loads.Wait() // What fails is found again.

@@ -113,6 +113,7 @@ func (s stack) defaultsFor(given *spindlev1.Settings) *spindlev1.Settings {
 		TrustProject: new(false), ProjectDocMaxBytes: new(int32(defaultProjectDocBytes)),
 		Skills: &spindlev1.SkillSettings{IncludeInstructions: new(true)}, ToolsInMetadata: new(false), Attended: new(false), AllowLoginShell: new(true),
 		Limits: defaultLimits, Priority: defaultPriority(given),
+		Features: &spindlev1.Features{SleepTool: new(true), WaitTools: new(true)},
 	}
 }
 

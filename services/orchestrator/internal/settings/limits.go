@@ -49,8 +49,8 @@ func (c *composition) keepLimits(entries []*entry) {
 // namesLimits reports whether a path is one that no layer can clear of the earlier ones.
 func namesLimits(path string) bool { return strings.HasPrefix(path+".", limitsGroup+".") }
 
-// Limits returns those that a request's layers come to. It needs no catalog, and reads no project.
-func (r *Resolver) Limits(ctx context.Context, request Request) (*spindlev1.Limits, error) {
+// Layered returns what a request's layers come to. It needs no catalog, and reads no project.
+func (r *Resolver) Layered(ctx context.Context, request Request) (*spindlev1.Settings, error) {
 	tenant, err := r.tenant(ctx, request)
 	if err != nil {
 		return nil, err
@@ -63,5 +63,5 @@ func (r *Resolver) Limits(ctx context.Context, request Request) (*spindlev1.Limi
 	if err != nil {
 		return nil, err
 	}
-	return c.merged.GetLimits(), nil
+	return c.merged, nil
 }

@@ -44,6 +44,9 @@ func Brief(settings *spindlev1.Settings) *spindlev1.Settings {
 	if brief != nil {
 		brief.BaseInstructions, brief.DeveloperInstructions, brief.UserInstructions, brief.CompactPrompt = "", "", "", ""
 		brief.Rules, brief.PermissionProfiles = nil, nil
+		if brief.GetAgents() != nil {
+			brief.Agents.Roles = nil
+		}
 	}
 	return brief
 }

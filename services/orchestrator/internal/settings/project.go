@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -23,6 +24,7 @@ import (
 const (
 	projectFileName  = ".codex/config.toml"
 	projectRuleNames = ".codex/rules/*.rules"
+	projectRoleNames = ".codex/agents/*.toml"
 	// maxProjectBytes bounds a project's files together. A model can write them, and parsing takes the orchestrator's time.
 	maxProjectBytes    = 64 << 10
 	maxParsedBytes     = 512 << 10
@@ -75,6 +77,7 @@ func parseProject(environmentID string, read []*executorv1.ProjectFile) (files [
 		} else if parsedSize += int64(proto.Size(parsed.settings)); parsedSize > maxParsedBytes {
 			return nil, failTurn("%s: a project's rules may come to %d KiB together", file.GetPath(), maxParsedBytes>>10)
 		}
+		describeRoles(parsed, files)
 		parsed.source = &spindlev1.InstructionSource{
 			Path: file.GetPath(), EnvironmentId: environmentID, Kind: "config",
 			Use: spindlev1.InstructionUse_INSTRUCTION_USE_USED, Size: file.GetSize(), UsedBytes: file.GetSize(),
@@ -86,7 +89,9 @@ func parseProject(environmentID string, read []*executorv1.ProjectFile) (files [
 
 func parseProjectFile(file *executorv1.ProjectFile) (projectFile, error) {
 	parse := parseRuleFile
-	if strings.HasSuffix(file.GetPath(), ".toml") {
+	if path.Base(path.Dir(file.GetPath())) == "agents" {
+		parse = parseRoleFile
+	} else if strings.HasSuffix(file.GetPath(), ".toml") {
 		parse = parseConfigFile
 	}
 	parsed, err := parse(file)
@@ -184,6 +189,10 @@ func (c *composition) vet(e *entry, wanted *spindlev1.Settings) string {
 		return unless(!wanted.GetAllowLoginShell(), widens)
 	case f.within(limitsGroup):
 		return unless(!e.lifts(c.project.without), "a project can only lower its limits")
+	case f.within("features"):
+		return unless(!e.value.Bool(), "a project can only switch features off")
+	case f.within("agents"):
+		return vetAgents(e, c.project.without)
 	case f.path == "ask_user":
 		return unless(!wanted.GetAskUser(), "a project cannot make a turn wait for a person")
 	}

@@ -72,7 +72,7 @@ func (r *Resolver) withProject(ctx context.Context, request Request, key identit
 	if folder == nil {
 		return base, nil
 	}
-	read, err := folder.ReadChain(ctx, maxProjectBytes, projectFileName, projectRuleNames)
+	read, err := folder.ReadChain(ctx, maxProjectBytes, projectFileName, projectRuleNames, projectRoleNames)
 	if err != nil || len(read) == 0 {
 		return base, err
 	}

@@ -38,8 +38,8 @@ func (s *Store) Append(ctx context.Context, claim Claim, batch thread.Batch) err
 	}
 	err = s.persist(ctx, "append to log", func(ctx context.Context) error {
 		var err error
-		if hasWorkspaceRows(batch) {
-			err = s.appendAlone(ctx, params, batch)
+		if hasWorkspaceRows(batch) || hasCorrespondence(batch) {
+			err = s.appendAlone(ctx, claim.Key, params, batch)
 		} else {
 			err = s.joinGroup(ctx, params)
 		}

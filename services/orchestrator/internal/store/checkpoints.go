@@ -33,8 +33,9 @@ func hasWorkspaceRows(batch thread.Batch) bool {
 }
 
 // appendAlone commits a batch that changes more than its log. Keeping these out of the groups keeps the usual append small.
-func (s *Store) appendAlone(ctx context.Context, events db.AppendToLogParams, batch thread.Batch) error {
-	return s.inTransaction(ctx, func(queries *db.Queries) error {
+func (s *Store) appendAlone(ctx context.Context, key thread.Key, events db.AppendToLogParams, batch thread.Batch) error {
+	var sent []thread.Letter
+	err := s.inTransaction(ctx, func(queries *db.Queries) (err error) {
 		if written, err := appendAll(ctx, queries, events); err != nil {
 			return err
 		} else if !written[0] {
@@ -54,8 +55,15 @@ func (s *Store) appendAlone(ctx context.Context, events db.AppendToLogParams, ba
 				return err
 			}
 		}
+		if sent, err = correspond(ctx, queries, key, batch); err != nil {
+			return err
+		}
 		return insertRevert(ctx, queries, events, batch.Revert)
 	})
+	if err == nil {
+		s.announce(sent, batch)
+	}
+	return err
 }
 
 func insertRevert(ctx context.Context, queries *db.Queries, events db.AppendToLogParams, revert *thread.Revert) error {

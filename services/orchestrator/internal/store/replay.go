@@ -39,6 +39,9 @@ func (s *Store) Fold(ctx context.Context, key thread.Key, through int64, state *
 			}
 			for _, event := range events {
 				state.Apply(event)
+				if err := s.inheritAfter(ctx, key, event, state); err != nil {
+					return err
+				}
 			}
 		}
 	}

@@ -22,6 +22,7 @@ import (
 
 	"github.com/spindle/spindle/internal/postgres"
 	"github.com/spindle/spindle/services/orchestrator/internal/store/db"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
 //go:embed migrations/*.sql
@@ -49,6 +50,8 @@ type Store struct {
 
 	appends      chan *appendRequest
 	factsWritten chan struct{}
+	posted       chan thread.Key
+	watched      chan struct{}
 	stop         context.CancelFunc
 	workers      sync.WaitGroup
 }
@@ -68,6 +71,7 @@ func Open(ctx context.Context, url, address string, lease time.Duration, logger 
 	s := &Store{
 		pool: pool, queries: db.New(pool), logger: logger, node: uuid.New(), address: address, lease: lease,
 		appends: make(chan *appendRequest), factsWritten: make(chan struct{}, 1),
+		posted: make(chan thread.Key, postedBacklog), watched: make(chan struct{}, 1),
 	}
 	if err := s.renewLease(ctx, attemptTimeout); err != nil {
 		pool.Close()

@@ -32,8 +32,10 @@ type NewThread struct {
 	Batch thread.Batch
 	// Environments are those that it selects. The ones that name it as their thread are new.
 	Environments []custody.Environment
-	// Reservation covers what was made for it elsewhere.
+	// Reservation covers what was made for it elsewhere. A sub-agent has none.
 	Reservation custody.Leftovers
+	// MostAtWork bounds the agents of a sub-agent's tree that have a turn, with it.
+	MostAtWork int
 }
 
 // CreateThread stores a thread, owned by this node.
@@ -61,6 +63,9 @@ func (s *Store) CreateThread(ctx context.Context, spec NewThread) (Claim, error)
 		}
 		if _, err := appendAll(ctx, queries, events); err != nil {
 			return err
+		}
+		if place := spec.Batch.Head.Summary.GetSubAgent(); place != nil {
+			return joinTree(ctx, queries, spec.Key, place, spec.MostAtWork)
 		}
 		return keep(ctx, queries, spec.Reservation)
 	})
@@ -164,7 +169,9 @@ func (s *Store) DeleteThread(ctx context.Context, claim Claim, receipt *thread.R
 			return err
 		}
 		deleted, err := queries.DeleteThread(ctx, db.DeleteThreadParams{TenantID: key.Tenant, ThreadID: key.ID, Epoch: claim.Epoch})
-		if err != nil || deleted == 0 {
+		if violates(err, "has_children") {
+			return ErrHasChildren
+		} else if err != nil || deleted == 0 {
 			return cmp.Or(err, fault.ErrFenced)
 		}
 		workspaces, err := queries.DeleteThreadEnvironments(ctx, db.DeleteThreadEnvironmentsParams{TenantID: key.Tenant, ThreadID: key.ID})

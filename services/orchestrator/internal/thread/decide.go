@@ -1,6 +1,7 @@
 package thread
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -40,6 +41,7 @@ func (l *Log) Update(change *spindlev1.ThreadUpdated) {
 		change.Settings = settings.Amend(l.summary.GetSettings(), change.GetSettings())
 	}
 	l.Add(&spindlev1.Event{Kind: &spindlev1.Event_ThreadUpdated{ThreadUpdated: change}})
+	l.batch.Archived = cmp.Or(change.Archived, l.batch.Archived)
 	if change.GetArchived() {
 		l.stopAll(ReasonArchived)
 	}
@@ -99,6 +101,8 @@ func (l *Log) Submit(submission Submission) (*spindlev1.Routing, error) {
 	case spindlev1.Route_ROUTE_QUEUED:
 		turn.Status = spindlev1.TurnStatus_TURN_STATUS_QUEUED
 		l.Add(&spindlev1.Event{TurnId: turn.GetId(), Kind: &spindlev1.Event_TurnQueued{TurnQueued: turn}})
+	case spindlev1.Route_ROUTE_STEERED:
+		l.wake()
 	}
 	return routing, nil
 }
@@ -161,7 +165,8 @@ func (l *Log) Deliver(inputs ...*spindlev1.InputAccepted) {
 		if len(input.GetInput().GetParts()) == 0 {
 			continue // A compaction that did not happen.
 		}
-		message := &spindlev1.UserMessage{InputId: input.GetInputId(), Parts: input.GetInput().GetParts(), ClientId: input.GetInput().GetClientId()}
+		given := input.GetInput()
+		message := &spindlev1.UserMessage{InputId: input.GetInputId(), Parts: given.GetParts(), ClientId: given.GetClientId(), Author: given.GetAuthor()}
 		l.AddItem(&spindlev1.Item{Kind: &spindlev1.Item_UserMessage{UserMessage: message}})
 	}
 }
@@ -193,10 +198,11 @@ func (l *Log) stopAll(reason string) {
 	l.Stop("", reason)
 }
 
-// Suspend puts the running turn down. It is parked if `asked`, the questions
-// that its calls were waiting on, are all still without an answer.
-func (l *Log) Suspend(profile *spindlev1.Profile, asked []string) {
-	parked := len(asked) > 0 && l.Turn.StopReason == "" && !slices.ContainsFunc(asked, func(id string) bool { return l.pending(id) < 0 })
+// Suspend puts the running turn down. It is parked if `holdups`, the questions
+// and waits that its calls were in, are all still open.
+func (l *Log) Suspend(profile *spindlev1.Profile, holdups []string) {
+	over := func(id string) bool { return l.pending(id) < 0 && !l.isWaiting(id) }
+	parked := len(holdups) > 0 && l.Turn.StopReason == "" && !slices.ContainsFunc(holdups, over)
 	l.HandOverWaits()
 	l.Add(&spindlev1.Event{Kind: &spindlev1.Event_TurnSuspended{TurnSuspended: &spindlev1.TurnSuspended{Profile: profile, Parked: parked}}})
 	l.TurnBegan = time.Time{}
@@ -221,6 +227,7 @@ func (l *Log) end(turn *Turn, record *spindlev1.Turn) {
 	record.Usage, record.Spend = turn.Usage, l.closeSpending(turn)
 	record.Profile.WaitingForShareMs = min(turn.Deferred.Milliseconds(), record.GetProfile().GetDurationMs())
 	record.Profile.WaitingForPersonMs = min(turn.Waited.Milliseconds(), record.GetProfile().GetToolBlockingMs())
+	record.Profile.AsleepMs = min(turn.Slept.Milliseconds(), record.GetProfile().GetToolBlockingMs())
 	record.Profile.WaitingForExecutorMs = min(turn.Queued.Milliseconds(), record.GetProfile().GetDurationMs())
 	l.Add(&spindlev1.Event{Time: record.GetEndTime(), TurnId: record.GetId(), Kind: &spindlev1.Event_TurnEnded{TurnEnded: record}})
 	fact := &spindlev1.TurnFact{

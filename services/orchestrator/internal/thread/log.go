@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/google/uuid"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/audit"
 )
@@ -46,8 +47,15 @@ type Batch struct {
 	Revert *Revert
 	// Compacted is whether the events hold a compaction.
 	Compacted bool
-	Posting   Posting
-	Head      Head
+	// Sent holds letters to other threads, and Received the ids of those that Events have taken in.
+	Sent     []Letter
+	Received []uuid.UUID
+	// Archived is set if the events archive the thread or restore it, which its sub-agents follow.
+	Archived *bool
+	// Watched holds the ids of new waits for a process.
+	Watched []string
+	Posting Posting
+	Head    Head
 }
 
 // A Head is where a thread stands after a batch.
@@ -62,7 +70,7 @@ type Head struct {
 	Parked bool
 	// Queued is whether it waits for a place among its tenant's running turns.
 	Queued bool
-	// QuestionDue is when the first of its questions expires, or zero.
+	// QuestionDue is when the first of its questions or waits expires, or zero.
 	QuestionDue time.Time
 	LastTurnID  string
 	Updated     time.Time
@@ -115,9 +123,9 @@ func (l *Log) Add(event *spindlev1.Event) {
 		return
 	}
 	event.Seq = l.LastSeq() + 1
-	preview, waiting := l.summary.GetPreview(), l.summary.GetWaitingForExecutor()
+	preview, waiting, unread := l.summary.GetPreview(), l.summary.GetWaitingForExecutor(), len(l.Mailbox)
 	l.posting(l.Turn, func() { l.Apply(event) })
-	if changesSummary(event) || l.summary.GetPreview() != preview || l.summary.GetWaitingForExecutor() != waiting {
+	if changesSummary(event) || l.summary.GetPreview() != preview || l.summary.GetWaitingForExecutor() != waiting || len(l.Mailbox) != unread {
 		l.batch.Head.Summary = l.Summary()
 	}
 	l.batch.Compacted = l.batch.Compacted || event.GetItemCompleted().GetCompaction() != nil
@@ -126,7 +134,8 @@ func (l *Log) Add(event *spindlev1.Event) {
 func changesSummary(event *spindlev1.Event) bool {
 	switch event.GetKind().(type) {
 	case *spindlev1.Event_ThreadCreated, *spindlev1.Event_ThreadUpdated, *spindlev1.Event_ThreadReverted,
-		*spindlev1.Event_QuestionAsked, *spindlev1.Event_QuestionAnswered, *spindlev1.Event_ShareWait:
+		*spindlev1.Event_QuestionAsked, *spindlev1.Event_QuestionAnswered, *spindlev1.Event_ShareWait,
+		*spindlev1.Event_WaitBegan, *spindlev1.Event_WaitEnded, *spindlev1.Event_GoalUpdated:
 		return true
 	default:
 		return false
@@ -201,5 +210,5 @@ func (l *Log) Take() (Batch, bool) {
 		Updated:     l.summary.GetUpdateTime().AsTime(),
 		Summary:     batch.Head.Summary,
 	}
-	return batch, len(batch.Events) > 0 || batch.Receipt != nil || batch.Audit != nil || len(batch.Begun) > 0
+	return batch, len(batch.Events) > 0 || batch.Receipt != nil || batch.Audit != nil || len(batch.Begun) > 0 || len(batch.Sent)+len(batch.Received) > 0
 }

@@ -129,13 +129,14 @@ func (l *Log) addAnswer(questionID string, answer *spindlev1.Answer) {
 	l.Add(&spindlev1.Event{Kind: &spindlev1.Event_QuestionAnswered{QuestionAnswered: &spindlev1.QuestionAnswered{QuestionId: questionID, Answer: answer}}})
 }
 
-// AddResult answers a call, and withdraws whatever it was still asking.
+// AddResult answers a call, and withdraws whatever it was still asking or waiting for.
 func (l *Log) AddResult(result *spindlev1.Item) {
 	for _, question := range slices.Clone(l.summary.GetQuestions()) {
 		if question.GetCallId() == result.GetToolResult().GetCallId() {
 			l.addAnswer(question.GetId(), &spindlev1.Answer{Decision: spindlev1.Decision_DECISION_WITHDRAWN})
 		}
 	}
+	l.withdrawWaits(result.GetToolResult().GetCallId())
 	l.AddItem(result)
 	for i := range l.batch.Begun { // No call runs while a checkpoint is begun, so this one was over by then.
 		l.batch.Begun[i].Seq = l.LastSeq()

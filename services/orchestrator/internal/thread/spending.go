@@ -62,9 +62,6 @@ func (s *Spending) settle(usage *spindlev1.Usage) {
 	}
 }
 
-// PayingRoot returns the thread whose budget pays for this one's requests. One that works for no other is its own.
-func (k Key) PayingRoot() uuid.UUID { return k.ID }
-
 // Reserve sets aside the most that the running turn's next request can cost, out of some purses.
 func (l *Log) Reserve(reservation *spindlev1.SpendReserved, purses []uuid.UUID) {
 	l.Add(&spindlev1.Event{Kind: &spindlev1.Event_SpendReserved{SpendReserved: reservation}})
@@ -82,7 +79,7 @@ func (l *Log) posting(turn *Turn, change func()) {
 	}
 	before, p := turn.Spending, &l.batch.Posting
 	change()
-	p.Root = l.key.PayingRoot()
+	p.Root = l.key.Root(l.SubAgent()).ID
 	p.Spent = p.Spent.Plus(turn.Spending.posted).Minus(before.posted)
 	p.Reserved = p.Reserved.Plus(turn.Spending.reserved()).Minus(before.reserved())
 }

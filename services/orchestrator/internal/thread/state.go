@@ -56,11 +56,15 @@ type State struct {
 	Files []*spindlev1.Attachment
 	// Sightings has, by environment, what the model takes its workspace to be.
 	Sightings map[string]Sighting
+	// Mailbox holds the mail that is not in the history yet, oldest first.
+	Mailbox []*spindlev1.Mail
 
 	summary  *spindlev1.Thread // The one message that is the state's own.
 	archived bool
 	consent  consent
 	warned   map[string]bool
+	// signals are those that no wait has taken.
+	signals []*spindlev1.Signal
 	// opening is an accepted input whose turn is the next event.
 	opening *spindlev1.InputAccepted
 }
@@ -113,6 +117,7 @@ func (s *State) applyToThread(event *spindlev1.Event) bool {
 		s.Turn = s.takeTurn(kind.TurnStarted)
 		s.Turn.StartSeq, s.Turn.ThreadSettings, s.Turn.Agent = event.GetSeq(), s.summary.GetSettings(), s.summary.GetAgent()
 		s.Turn.noteTiming(event, nil)
+		s.Turn.ForGoal = s.goalIsActive()
 		s.summary.LastTurnId = event.GetTurnId()
 		return true
 	case *spindlev1.Event_TurnEnded:
@@ -135,12 +140,28 @@ func (s *State) applyToThread(event *spindlev1.Event) bool {
 		s.asked(kind.QuestionAsked, event.GetTime().AsTime())
 	case *spindlev1.Event_QuestionAnswered:
 		s.answered(kind.QuestionAnswered, event.GetTime().AsTime())
+	case *spindlev1.Event_WaitBegan:
+		s.waitBegan(kind.WaitBegan, event.GetTime().AsTime())
+	case *spindlev1.Event_WaitEnded:
+		s.waitEnded(kind.WaitEnded, event.GetTime().AsTime())
+	case *spindlev1.Event_SignalReceived:
+		s.signalled(kind.SignalReceived)
+	case *spindlev1.Event_MailReceived:
+		s.setMailbox(append(s.Mailbox, kind.MailReceived))
+	case *spindlev1.Event_GoalUpdated:
+		s.goalUpdated(kind.GoalUpdated.GetGoal())
+	case *spindlev1.Event_StepCompleted:
+		s.chargeGoal(kind.StepCompleted.GetUsage())
+	case *spindlev1.Event_UsageReported:
+		s.chargeGoal(kind.UsageReported)
 	case *spindlev1.Event_ShareWait:
 		s.awaitsShare(kind.ShareWait, event.GetTime().AsTime())
 	case *spindlev1.Event_Warning:
 		s.warned[kind.Warning.GetMessage()] = true
 	case *spindlev1.Event_ItemCompleted:
-		if message := kind.ItemCompleted.GetContextMessage(); message != nil {
+		if message := kind.ItemCompleted.GetContextMessage(); message.GetKind() == MailKind {
+			s.mailRead(kind.ItemCompleted.GetId())
+		} else if message != nil {
 			s.Context[message.GetKind()] = message.GetText()
 		} else if kind.ItemCompleted.GetCompaction() != nil {
 			clear(s.Context) // So the next step tells the model all of it again.
@@ -157,6 +178,8 @@ func (s *State) create(thread *spindlev1.Thread) {
 	}
 	s.summary, s.Queue, s.archived, s.consent, s.warned = proto.CloneOf(thread), nil, false, consent{}, map[string]bool{}
 	s.Sightings = map[string]Sighting{}
+	s.signals = nil
+	s.setMailbox(nil)
 }
 
 func (s *State) update(change *spindlev1.ThreadUpdated) {

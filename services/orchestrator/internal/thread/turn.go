@@ -53,7 +53,11 @@ type Turn struct {
 	Queued time.Duration
 	// Deferred is how long it has waited for its share.
 	Deferred time.Duration
-	// Parked is whether it has been put down until a question is answered.
+	// Slept is how long its calls have spent in waits.
+	Slept time.Duration
+	// ForGoal is whether its thread's goal has been active during it, and so pays for it.
+	ForGoal bool
+	// Parked is whether it has been put down until a question is answered or a wait ends.
 	Parked bool
 	// StepGrants is what had been granted when the newest step began. Its calls have that and no more.
 	StepGrants Grants
@@ -82,6 +86,8 @@ type Turn struct {
 	waitingSince    time.Time
 	queuedSince     time.Time
 	deferredSince   time.Time
+	asleepSince     time.Time
+	waits           map[string]*begunWait
 	dispatches      []*spindlev1.CallDispatched
 	tools           []*toolUsage
 }
@@ -114,7 +120,7 @@ func (o *Origin) note(input *spindlev1.Input) {
 type Timing struct {
 	Profile *spindlev1.Profile // Nil before the first step.
 	Time    time.Time
-	// Suspended is whether its owner put it down at that moment, and Parked whether that was to wait for a person.
+	// Suspended is whether its owner put it down at that moment, and Parked whether that was for a question or a wait.
 	Suspended, Parked bool
 	// BeforeRequest is whether a model request, which the profile does not count, came next.
 	BeforeRequest bool
@@ -252,7 +258,7 @@ func (t *Turn) addItem(item *spindlev1.Item) {
 		if t.unseen = !t.wantsCompaction; t.wantsCompaction { // It was all that the turn was for.
 			t.wantsCompaction, t.Pending = false, nil
 		}
-		t.Asked, t.Answers, t.dispatches = nil, map[string]*spindlev1.Answer{}, nil // They concern calls that are closed.
+		t.Asked, t.Answers, t.dispatches, t.waits = nil, map[string]*spindlev1.Answer{}, nil, nil // They concern calls that are closed.
 	case *spindlev1.Item_ToolResult:
 		t.answerCall(item)
 	}

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -40,7 +42,7 @@ func (s *State) awaitsShare(wait *spindlev1.ShareWait, at time.Time) {
 	}
 }
 
-// Worked returns how long the running turn has run, less its waits for people, for executors and for its share.
+// Worked returns how long the running turn has run, less its calls' waits, and its own for people, for executors and for its share.
 func (s *State) Worked(now time.Time) time.Duration {
 	t := s.Turn
 	switch {
@@ -50,12 +52,15 @@ func (s *State) Worked(now time.Time) time.Duration {
 		now = t.queuedSince
 	case len(s.summary.GetQuestions()) > 0 && !t.sampling:
 		now = t.waitingSince
+	case len(s.summary.GetWaits()) > 0:
+		now = t.asleepSince
 	}
-	return time.Duration(t.Timing.Profile.GetDurationMs())*time.Millisecond + now.Sub(t.Timing.Time) - t.Waited - t.Queued - t.Deferred
+	return time.Duration(t.Timing.Profile.GetDurationMs())*time.Millisecond + now.Sub(t.Timing.Time) - t.Waited - t.Queued - t.Deferred - t.Slept
 }
 
-// ExpireQuestions answers those whose time is up.
-func (l *Log) ExpireQuestions() {
+// Expire ends the questions and the waits whose time is up.
+func (l *Log) Expire() {
+	l.wake()
 	for _, question := range slices.Clone(l.summary.GetQuestions()) {
 		if l.hasExpired(question) {
 			l.addAnswer(question.GetId(), &spindlev1.Answer{Decision: spindlev1.Decision_DECISION_EXPIRED})
@@ -67,12 +72,18 @@ func (l *Log) hasExpired(question *spindlev1.Question) bool {
 	return question.GetExpireTime() != nil && !l.now().Before(question.GetExpireTime().AsTime())
 }
 
-// nextExpiry is zero if no question will expire.
+// nextExpiry is zero if no question or wait will expire.
 func (s *State) nextExpiry() (next time.Time) {
-	for _, question := range s.summary.GetQuestions() {
-		if at := question.GetExpireTime(); at != nil && (next.IsZero() || at.AsTime().Before(next)) {
+	note := func(at *timestamppb.Timestamp) {
+		if at != nil && (next.IsZero() || at.AsTime().Before(next)) {
 			next = at.AsTime()
 		}
+	}
+	for _, question := range s.summary.GetQuestions() {
+		note(question.GetExpireTime())
+	}
+	for _, wait := range s.summary.GetWaits() {
+		note(wait.GetEndTime())
 	}
 	return next
 }

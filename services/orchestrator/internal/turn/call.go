@@ -21,18 +21,22 @@ type callJournal struct {
 	// effect is the call's next. Each question leads to a new one.
 	effect  *sandbox.Effect
 	reached []string // The ids of the questions put so far.
+	waits   int      // How many it has begun.
 
 	// patience is how long a question waits for its answer. Zero is for as long as the turn lasts.
 	patience time.Duration
+	// parkAfter is how long a question keeps its turn up.
+	parkAfter time.Duration
 
 	// These are for the turn's goroutine to read.
 	started atomic.Bool
-	asking  atomic.Pointer[spindlev1.Question]
+	heldUp  atomic.Pointer[holdup]
 }
 
 // newCallJournal takes the address that the log has for a call, and whether an earlier owner may have sent it there.
 func (t *runner) newCallJournal(callID string, address thread.Address, inherited bool) *callJournal {
 	c := &callJournal{journal: t.Journal, callID: callID, patience: time.Duration(t.info.Settings.GetLimits().GetApprovalTimeoutSeconds()) * time.Second}
+	c.parkAfter = t.ParkAfter
 	c.nextEffect(callID, address, inherited)
 	return c
 }
@@ -60,8 +64,8 @@ func (c *callJournal) Ask(ctx context.Context, question *spindlev1.Question) (an
 		return nil, err
 	}
 	c.reached = append(c.reached, question.GetId())
-	c.asking.Store(question)
-	defer c.asking.Store(nil)
+	c.heldUp.Store(&holdup{id: question.GetId(), parkAt: time.Now().Add(c.parkAfter)})
+	defer c.heldUp.Store(nil)
 	err = c.journal.Await(ctx, func(log *thread.Log) bool {
 		answer = log.Turn.Answers[question.GetId()]
 		return answer != nil

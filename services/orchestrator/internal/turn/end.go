@@ -69,7 +69,11 @@ func (t *runner) end(ctx, work context.Context, outcome error) (ended bool, err 
 			log.Warn(message)
 		}
 		ending.Record.Profile, ending.Record.EndTime = t.clock.Complete(), timestamppb.Now()
+		last := log.Turn
 		log.End(ending.Record, ending.Parting)
+		for _, follow := range ending.Sequels {
+			follow(log, last)
+		}
 	})
 	if ended && err == nil {
 		for _, cleanUp := range t.Extensions.Cleanup {

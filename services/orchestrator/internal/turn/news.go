@@ -15,7 +15,7 @@ import (
 // carryOn follows a compaction in mid-turn, after which the prompt would end with nothing to answer.
 var carryOn = extension.Form{Kind: "context_compacted", Role: spindlev1.Role_ROLE_USER, Marker: "context_compacted", StandsAlone: true}
 
-// news is what joins the history before a step: context that has changed, and then inputs with their companions.
+// news is what joins the history before a step: context that has changed, unread mail, and then inputs with their companions.
 type news struct {
 	fragments  []extension.Fragment
 	renderings []extension.Rendering
@@ -70,7 +70,7 @@ func (n news) changed(state *thread.State) (messages []*spindlev1.ContextMessage
 
 // tokens estimates what the news would add to the context.
 func (n news) tokens(state *thread.State) int64 {
-	size := 0
+	size := state.MailBytes()
 	for i, fragment := range n.fragments {
 		size += max(0, len(n.renderings[i].Text)-len(state.Context[fragment.Kind]))
 	}
@@ -93,6 +93,7 @@ func (n news) addTo(log *thread.Log) {
 	if len(n.inputs) == 0 && log.Window > 0 && !log.Projection.Compactable() && log.Context[carryOn.Kind] == "" {
 		log.AddContext(carryOn.Message("Carry on with the user's task, from where your summary leaves it."))
 	}
+	log.DeliverMail()
 	for i, input := range n.inputs {
 		log.Deliver(input)
 		for _, companion := range n.companions[i] {

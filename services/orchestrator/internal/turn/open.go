@@ -59,6 +59,7 @@ func (t *runner) takeUp(log *thread.Log) opening {
 		Settings: turn.Record.GetSettings(), OutputSchema: turn.OutputSchema, Notes: &sync.Map{}, EarlierModel: log.Model,
 	}
 	t.info.AgentName, t.info.Sandboxes = turn.Agent.GetName(), t.sandboxes()
+	t.info.HasGoal = log.Goal() != nil
 	t.info.UnderWay = found.resumed && t.configuration.inherited && !turn.Timing.Parked && !found.queued
 	t.room.estimate = log.Projection.ContextUse(0)
 	if !found.resumed {

@@ -66,30 +66,30 @@ func (r *router) predecessors(parallel bool) (calls []*routedCall) {
 func (r *router) idle() bool { return len(r.open) == 0 }
 
 // await waits for the oldest open call to finish, unless it finds, at some multiple
-// of patience, that no call does anything but ask. It then returns the questions' ids.
-func (r *router) await(patience time.Duration) (questions []string) {
-	ticker := time.NewTicker(patience)
+// of an interval, that all calls are held up, and have been for long enough. It then returns the holdups' ids.
+func (r *router) await(interval time.Duration) (holdups []string) {
+	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
-	for len(questions) == 0 {
+	for len(holdups) == 0 {
 		select {
 		case <-r.open[0].done:
 			return nil
 		case <-ticker.C:
-			questions = r.onlyAsking()
+			holdups = r.onlyHeldUp()
 		}
 	}
-	return questions
+	return holdups
 }
 
-func (r *router) onlyAsking() (questions []string) {
+func (r *router) onlyHeldUp() (holdups []string) {
 	for _, call := range r.open {
-		if question := call.asking.Load(); question != nil {
-			questions = append(questions, question.GetId())
+		if held := call.heldUp.Load(); held != nil && !time.Now().Before(held.parkAt) {
+			holdups = append(holdups, held.id)
 		} else if call.started.Load() && !call.finished() {
 			return nil
 		}
 	}
-	return questions
+	return holdups
 }
 
 // next waits for the oldest open call, and takes its result and those that are

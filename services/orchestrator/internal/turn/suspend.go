@@ -10,8 +10,8 @@ import (
 
 var errSuspended = errors.New("the turn was suspended")
 
-// A parkedError is errSuspended, for a turn that does nothing but wait for the answers to some questions.
-type parkedError struct{ questions []string }
+// A parkedError is errSuspended, for a turn whose calls do nothing but ask or wait.
+type parkedError struct{ holdups []string }
 
 func (parkedError) Error() string { return "the turn was parked" }
 func (parkedError) Unwrap() error { return errSuspended }
@@ -21,7 +21,7 @@ func (t *runner) suspend(ctx context.Context, outcome error) error {
 	open := slices.Clone(t.calls.open)
 	results := t.calls.drain()
 	parked, _ := errors.AsType[parkedError](outcome)
-	if len(parked.questions) > 0 {
+	if len(parked.holdups) > 0 {
 		for _, prepare := range t.Extensions.Parking {
 			prepare(ctx, t.impatientInfo())
 		}
@@ -34,6 +34,6 @@ func (t *runner) suspend(ctx context.Context, outcome error) error {
 				call.withdraw(log)
 			}
 		}
-		log.Suspend(t.clock.Complete(), parked.questions)
+		log.Suspend(t.clock.Complete(), parked.holdups)
 	})
 }

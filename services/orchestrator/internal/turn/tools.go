@@ -156,8 +156,8 @@ func (t *runner) settleCalls() (failure error) {
 	}
 	defer t.clock.Begin(timing.ToolBlocking)()
 	for !t.calls.idle() {
-		if questions := t.calls.await(t.ParkAfter); len(questions) > 0 && failure == nil {
-			return parkedError{questions}
+		if holdups := t.calls.await(min(t.ParkAfter, briefWait)); len(holdups) > 0 && failure == nil {
+			return parkedError{holdups}
 		}
 		results, err := t.calls.next()
 		if len(results) == 0 {

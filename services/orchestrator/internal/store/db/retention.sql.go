@@ -28,10 +28,12 @@ func (q *Queries) DeleteReceiptsMentioning(ctx context.Context, arg DeleteReceip
 const listIdleThreads = `-- name: ListIdleThreads :many
 (SELECT t.id, t.internal FROM orchestrator.threads t
  WHERE t.tenant_id = $1 AND NOT t.ephemeral AND NOT t.busy AND t.updated_at < now() - make_interval(secs => $2::float8)
+   AND NOT EXISTS (SELECT 1 FROM orchestrator.sub_agents a WHERE (a.tenant_id, a.parent_id) = (t.tenant_id, t.id))
  ORDER BY t.updated_at LIMIT $3::integer)
 UNION ALL
 (SELECT t.id, t.internal FROM orchestrator.threads t
  WHERE t.tenant_id = $1 AND t.ephemeral AND NOT t.busy AND t.updated_at < now() - make_interval(secs => $2::float8)
+   AND NOT EXISTS (SELECT 1 FROM orchestrator.sub_agents a WHERE (a.tenant_id, a.parent_id) = (t.tenant_id, t.id))
  ORDER BY t.updated_at LIMIT $3::integer)
 `
 
@@ -46,7 +48,7 @@ type ListIdleThreadsRow struct {
 	Internal bool
 }
 
-// Each half has an index of its own.
+// Each half has an index of its own. A parent goes after its sub-agents.
 func (q *Queries) ListIdleThreads(ctx context.Context, arg ListIdleThreadsParams) ([]ListIdleThreadsRow, error) {
 	rows, err := q.db.Query(ctx, listIdleThreads, arg.TenantID, arg.IdleSeconds, arg.MaxRows)
 	if err != nil {

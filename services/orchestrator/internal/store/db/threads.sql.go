@@ -174,9 +174,10 @@ func (q *Queries) InsertThread(ctx context.Context, arg InsertThreadParams) erro
 }
 
 const listExpiredThreads = `-- name: ListExpiredThreads :many
-SELECT tenant_id, id, internal FROM orchestrator.threads
-WHERE ephemeral AND NOT busy AND updated_at < now() - make_interval(secs => $1::float8)
-ORDER BY updated_at LIMIT $2
+SELECT t.tenant_id, t.id, t.internal FROM orchestrator.threads t
+WHERE t.ephemeral AND NOT t.busy AND t.updated_at < now() - make_interval(secs => $1::float8)
+  AND NOT EXISTS (SELECT 1 FROM orchestrator.sub_agents a WHERE (a.tenant_id, a.parent_id) = (t.tenant_id, t.id))
+ORDER BY t.updated_at LIMIT $2
 `
 
 type ListExpiredThreadsParams struct {
@@ -190,6 +191,7 @@ type ListExpiredThreadsRow struct {
 	Internal bool
 }
 
+// A parent goes after its sub-agents.
 func (q *Queries) ListExpiredThreads(ctx context.Context, arg ListExpiredThreadsParams) ([]ListExpiredThreadsRow, error) {
 	rows, err := q.db.Query(ctx, listExpiredThreads, arg.AgeSeconds, arg.MaxRows)
 	if err != nil {
@@ -261,6 +263,7 @@ SELECT t.tenant_id, t.id, t.internal, t.ephemeral, t.caller_key, t.owner, t.epoc
 JOIN orchestrator.threads t ON (t.tenant_id, t.id) = (leading_label.tenant_id, leading_label.thread_id)
 WHERE leading_label.tenant_id = $1 AND leading_label.label = $2 AND leading_label.thread_id < $3
   AND t.state = ANY ($4::smallint[]) AND NOT t.internal AND NOT t.ephemeral
+  AND NOT EXISTS (SELECT 1 FROM orchestrator.sub_agents a WHERE (a.tenant_id, a.thread_id) = (t.tenant_id, t.id))
   AND position($5::bytea IN t.search_text) > 0
   AND $6::bytea[] <@ ARRAY(
       SELECT l.label FROM orchestrator.thread_labels l WHERE (l.tenant_id, l.thread_id) = (t.tenant_id, t.id))
@@ -325,10 +328,11 @@ func (q *Queries) ListLabelledThreads(ctx context.Context, arg ListLabelledThrea
 }
 
 const listThreads = `-- name: ListThreads :many
-SELECT tenant_id, id, internal, ephemeral, caller_key, owner, epoch, last_seq, state, busy, parked, last_turn_id, updated_at, summary, search_text, log_bytes, queued, question_due_at FROM orchestrator.threads
-WHERE tenant_id = $1 AND id < $2 AND state = ANY ($3::smallint[]) AND NOT internal AND NOT ephemeral
-  AND position($4::bytea IN search_text) > 0
-ORDER BY id DESC LIMIT $5
+SELECT t.tenant_id, t.id, t.internal, t.ephemeral, t.caller_key, t.owner, t.epoch, t.last_seq, t.state, t.busy, t.parked, t.last_turn_id, t.updated_at, t.summary, t.search_text, t.log_bytes, t.queued, t.question_due_at FROM orchestrator.threads t
+WHERE t.tenant_id = $1 AND t.id < $2 AND t.state = ANY ($3::smallint[]) AND NOT t.internal AND NOT t.ephemeral
+  AND NOT EXISTS (SELECT 1 FROM orchestrator.sub_agents a WHERE (a.tenant_id, a.thread_id) = (t.tenant_id, t.id))
+  AND position($4::bytea IN t.search_text) > 0
+ORDER BY t.id DESC LIMIT $5
 `
 
 type ListThreadsParams struct {
@@ -388,6 +392,7 @@ const listThreadsByUpdate = `-- name: ListThreadsByUpdate :many
 SELECT t.tenant_id, t.id, t.internal, t.ephemeral, t.caller_key, t.owner, t.epoch, t.last_seq, t.state, t.busy, t.parked, t.last_turn_id, t.updated_at, t.summary, t.search_text, t.log_bytes, t.queued, t.question_due_at FROM orchestrator.threads t
 WHERE t.tenant_id = $1 AND (t.updated_at, t.id) < ($2::timestamptz, $3::uuid)
   AND t.state = ANY ($4::smallint[]) AND NOT t.internal AND NOT t.ephemeral
+  AND NOT EXISTS (SELECT 1 FROM orchestrator.sub_agents a WHERE (a.tenant_id, a.thread_id) = (t.tenant_id, t.id))
   AND position($5::bytea IN t.search_text) > 0
   AND $6::bytea[] <@ ARRAY(
       SELECT l.label FROM orchestrator.thread_labels l WHERE (l.tenant_id, l.thread_id) = (t.tenant_id, t.id))

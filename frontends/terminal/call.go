@@ -45,14 +45,20 @@ type call struct {
 	verdicts []span
 }
 
+// callArgs has the arguments that titles show, of whichever tool.
+type callArgs struct {
+	Cmd, Chars, Path, Name, Message, Target string
+	TaskName                                string  `json:"task_name"`
+	Session                                 float64 `json:"session_id"`
+	Duration                                float64 `json:"duration_ms"`
+}
+
 func newCall(id string, tool *spindlev1.ToolCall) *call {
-	var args struct {
-		Cmd, Chars, Path string
-		Session          float64 `json:"session_id"`
-	}
+	var args callArgs
 	_ = json.Unmarshal([]byte(tool.GetArguments()), &args) // The result says what is wrong with them.
-	c := &call{id: id, tool: tool.GetName()}
+	c := &call{id: id, tool: tool.GetName(), title: waitingTitle(tool, args)}
 	switch {
+	case c.title != "":
 	case c.tool == "exec_command" && args.Cmd != "":
 		c.title, c.isScript = args.Cmd, true
 	case c.tool == "write_stdin" && args.Chars == "":

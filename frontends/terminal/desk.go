@@ -1,6 +1,7 @@
 package terminal
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -25,7 +26,8 @@ type Asker interface {
 type desk struct {
 	*Watch
 	settings  *spindlev1.Settings
-	held      []*spindlev1.Event
+	crew      *crew
+	held      []arrival
 	heldBytes int
 	// stopping means that the turn is about to withdraw its questions.
 	stopping bool
@@ -35,15 +37,18 @@ type desk struct {
 	open    *spindlev1.Question
 	answers chan *spindlev1.Answer
 	abandon context.CancelFunc
+	// asking is the sub-agent whose question that is, if any.
+	asking string
 }
 
-func (d *desk) receive(event *spindlev1.Event) {
+func (d *desk) receive(next arrival) {
+	event := next.event
 	if delta := event.GetDelta(); delta != nil && d.open != nil {
 		if d.heldBytes += len(delta.GetText()); d.heldBytes > maxHeldBytes {
 			return
 		}
 	}
-	d.held = append(d.held, event)
+	d.held = append(d.held, next)
 	if d.open == nil || !settles(event, d.open) {
 		return
 	}
@@ -65,16 +70,18 @@ func settles(event *spindlev1.Event, question *spindlev1.Question) bool {
 // advance shows events, up to the next question that wants an answer.
 func (d *desk) advance(ctx context.Context) error {
 	for d.open == nil && d.ended == nil && len(d.held) > 0 {
-		event := d.held[0]
-		d.held, d.heldBytes = d.held[1:], 0
-		if err := d.show(ctx, event); err != nil {
-			return err
+		event, agentID := d.held[0].event, d.held[0].agentID
+		d.held, d.heldBytes, d.asking = d.held[1:], 0, agentID
+		if agentID == "" {
+			if err := d.show(ctx, event); err != nil {
+				return err
+			}
 		}
 		switch kind := event.GetKind().(type) {
 		case *spindlev1.Event_TurnConfigured:
 			d.settings = kind.TurnConfigured.GetSettings()
 		case *spindlev1.Event_TurnEnded:
-			d.ended = kind.TurnEnded
+			d.ended, d.After = kind.TurnEnded, event.GetSeq()
 		case *spindlev1.Event_QuestionAsked:
 			if err := d.ask(ctx, kind.QuestionAsked); err != nil {
 				return err
@@ -85,7 +92,7 @@ func (d *desk) advance(ctx context.Context) error {
 }
 
 func (d *desk) ask(ctx context.Context, question *spindlev1.Question) error {
-	settled := slices.ContainsFunc(d.held, func(event *spindlev1.Event) bool { return settles(event, question) })
+	settled := slices.ContainsFunc(d.held, func(later arrival) bool { return settles(later.event, question) })
 	if settled || d.stopping || d.Asker == nil {
 		return nil
 	}
@@ -112,15 +119,15 @@ func (d *desk) dismiss() {
 }
 
 func (d *desk) answer(ctx context.Context, answer *spindlev1.Answer) error {
-	request := &spindlev1.AnswerQuestionRequest{ThreadId: d.ThreadID, QuestionId: d.open.GetId(), Answer: answer}
+	request := &spindlev1.AnswerQuestionRequest{ThreadId: cmp.Or(d.asking, d.ThreadID), QuestionId: d.open.GetId(), Answer: answer}
 	d.dismiss()
 	_, err := d.Client.Threads.AnswerQuestion(ctx, request)
 	stop := answer.GetDecision() == spindlev1.Decision_DECISION_CANCEL
-	if status.Code(err) != codes.FailedPrecondition {
-		d.stopping = stop
+	if status.Code(err) == codes.FailedPrecondition {
+		d.Asker.Moot("The answer came too late: the question was answered elsewhere, or withdrawn.")
+	} else if err != nil {
 		return err
 	}
-	d.Asker.Moot("The answer came too late: the question was answered elsewhere, or withdrawn.")
 	if stop {
 		return d.interrupt(ctx)
 	}
@@ -131,5 +138,5 @@ func (d *desk) interrupt(ctx context.Context) error {
 	d.dismiss()
 	d.stopping = true
 	_, err := d.Client.Threads.InterruptTurn(ctx, &spindlev1.InterruptTurnRequest{ThreadId: d.ThreadID, TurnId: d.TurnID})
-	return err
+	return cmp.Or(err, d.crew.stop(ctx))
 }

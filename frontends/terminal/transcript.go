@@ -31,7 +31,7 @@ type Transcript struct {
 	// calls have no result on the page yet. Only the first is shown while it runs.
 	calls     []*call
 	lastEvent time.Time
-	// parked is whether the turn was last put down only to wait for an answer, which is no news.
+	// parked is whether the turn was last put down only to wait, which is no news.
 	parked bool
 }
 
@@ -57,6 +57,8 @@ func (t *Transcript) Show(event *spindlev1.Event) error {
 		t.asked(kind.QuestionAsked)
 	case *spindlev1.Event_QuestionAnswered:
 		t.answered(kind.QuestionAnswered)
+	case *spindlev1.Event_GoalUpdated:
+		t.notice(Dim, GoalText(kind.GoalUpdated.GetGoal()))
 	case *spindlev1.Event_StepRetried:
 		t.retry(kind.StepRetried)
 	case *spindlev1.Event_TurnSuspended:
@@ -157,6 +159,10 @@ func (t *Transcript) item(item *spindlev1.Item) {
 		t.draft(item.GetId(), Plain).complete(&t.page, kind.AgentMessage.GetText())
 	case *spindlev1.Item_Reasoning:
 		t.draft(item.GetId(), Italic).complete(&t.page, strings.Join(kind.Reasoning.GetSummary(), "\n\n"))
+	case *spindlev1.Item_ContextMessage:
+		if kind.ContextMessage.GetKind() == "agent_mail" {
+			t.mail(item.GetId(), kind.ContextMessage.GetText())
+		}
 	case *spindlev1.Item_ToolCall:
 		t.calls = append(t.calls, newCall(item.GetId(), kind.ToolCall))
 		t.showCalls()

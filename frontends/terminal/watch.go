@@ -24,18 +24,20 @@ type View interface {
 type Watch struct {
 	Client           *client.Client
 	ThreadID, TurnID string
-	// After is a sequence number from before the turn.
+	// After is a sequence number from before the turn. Run moves it to the turn's end.
 	After int64
 	View  View
 	// Asker, if nil, leaves questions to the thread's other clients.
 	Asker Asker
-	// Interrupt is closed to stop the turn, which is still followed to its end.
+	// Interrupt is closed to stop the sub-agents that the turn has set to work, and the turn, which is still followed to its end.
 	Interrupt <-chan struct{}
 }
 
 type arrival struct {
 	event *spindlev1.Event
 	err   error
+	// agentID is set if the event is a sub-agent's, and names its thread.
+	agentID string
 }
 
 // Run shows the turn's events, and returns the turn once it has ended.
@@ -46,11 +48,13 @@ func (w *Watch) Run(ctx context.Context) (*spindlev1.Turn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	arrivals := make(chan arrival)
-	reader.Go(func() { w.read(ctx, arrivals) })
+	crew := &crew{Watch: w, arrivals: arrivals, readers: &reader}
+	after := w.After
+	reader.Go(func() { w.read(ctx, after, crew) })
 	ticker := time.NewTicker(TickInterval)
 	defer ticker.Stop()
 	defer w.View.Settle() //nolint:errcheck // A broken output has been reported by Show, or has nothing to settle.
-	desk := &desk{Watch: w}
+	desk := &desk{Watch: w, crew: crew}
 	defer desk.dismiss()
 
 	for interrupt := w.Interrupt; desk.ended == nil; {
@@ -58,7 +62,7 @@ func (w *Watch) Run(ctx context.Context) (*spindlev1.Turn, error) {
 		select {
 		case next := <-arrivals:
 			if err = next.err; err == nil {
-				desk.receive(next.event)
+				desk.receive(next)
 			}
 		case answer := <-desk.answers:
 			err = desk.answer(ctx, answer)
@@ -82,13 +86,14 @@ func (w *Watch) Run(ctx context.Context) (*spindlev1.Turn, error) {
 }
 
 // read passes on the turn's events and the thread's own, and leaves out other turns'.
-func (w *Watch) read(ctx context.Context, arrivals chan<- arrival) {
-	for event, err := range w.Client.Follow(ctx, w.ThreadID, w.After) {
+func (w *Watch) read(ctx context.Context, after int64, crew *crew) {
+	for event, err := range w.Client.Follow(ctx, w.ThreadID, after) {
 		if turn := event.GetTurnId(); turn != "" && turn != w.TurnID {
 			continue
 		}
+		crew.notice(ctx, event)
 		select {
-		case arrivals <- arrival{event, err}:
+		case crew.arrivals <- arrival{event: event, err: err}:
 		case <-ctx.Done():
 			return
 		}

@@ -61,7 +61,8 @@ Start with "spindle demo", which needs no key. Then, in a repository:
 		SilenceUsage:  true,
 	}
 	cobra.EnableCommandSorting = false
-	root.AddCommand(runCommand(), explainCommand(), agentCommand(), configCommand(), rulesCommand(), skillCommand(), secretCommand(),
+	root.AddCommand(runCommand(), explainCommand(), signalCommand(), goalCommand(), subAgentsCommand(),
+		agentCommand(), configCommand(), rulesCommand(), skillCommand(), secretCommand(),
 		tenantCommand(), usageCommand(), keyCommand(), issuerCommand(), auditCommand(), whoamiCommand(),
 		demoCommand(), doctorCommand(), devCommand(), bootstrapCommand(), serveCommand(), versionCommand())
 	root.SetVersionTemplate("spindle {{.Version}}\n")

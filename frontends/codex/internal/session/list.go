@@ -45,9 +45,10 @@ type listThreadsParams struct {
 	IncludedThreadIDs []string  `json:"includedThreadIds"`
 	ExcludedThreadIDs []string  `json:"excludedThreadIds"`
 
+	AncestorThreadID string `json:"ancestorThreadId"`
+	ParentThreadID   string `json:"parentThreadId"`
+
 	// No thread of Spindle's has any of these.
-	AncestorThreadID   wire.Given `json:"ancestorThreadId"`
-	ParentThreadID     wire.Given `json:"parentThreadId"`
 	AttachedToThreadID wire.Given `json:"attachedToThreadId"`
 	ProjectID          wire.Given `json:"projectId"`
 	SectionID          wire.Given `json:"sectionId"`
@@ -56,8 +57,11 @@ type listThreadsParams struct {
 
 func (p *listThreadsParams) matchesNone() bool {
 	onlySubAgents := len(p.SourceKinds) > 0 && !slices.ContainsFunc(p.SourceKinds, func(kind string) bool { return !strings.HasPrefix(kind, "subAgent") })
-	return onlySubAgents || bool(p.AncestorThreadID || p.ParentThreadID || p.AttachedToThreadID || p.ProjectID || p.SectionID || p.Originators)
+	return onlySubAgents && !p.inTree() || bool(p.AttachedToThreadID || p.ProjectID || p.SectionID || p.Originators)
 }
+
+// inTree reports whether it asks for sub-agents, which are listed only by the thread that they are below.
+func (p *listThreadsParams) inTree() bool { return p.ParentThreadID != "" || p.AncestorThreadID != "" }
 
 // matches applies the filters that the API lacks.
 func (p *listThreadsParams) matches(thread wire.Thread) bool {
@@ -73,6 +77,8 @@ func (x *exchange) listThreads(ctx context.Context, params *listThreadsParams) (
 	}
 	if params.matchesNone() {
 		return page, nil
+	} else if params.inTree() {
+		return x.listAgents(ctx, params)
 	}
 	request := &spindlev1.ListThreadsRequest{
 		PageToken: params.Cursor, PageSize: pageSize(params.Paging), Search: params.SearchTerm,

@@ -50,7 +50,9 @@ var methods = map[string]method{
 	"thread/items/list":                handle((*exchange).listItems),
 	"thread/backgroundTerminals/list":  handle((*exchange).listTerminals),
 	"thread/backgroundTerminals/clean": handle((*exchange).cleanTerminals),
-	"thread/goal/get":                  constant(`{"goal":null}`),
+	"thread/goal/get":                  handle((*exchange).getGoal),
+	"thread/goal/set":                  handle((*exchange).setGoal),
+	"thread/goal/clear":                handle((*exchange).clearGoal),
 
 	"turn/start":           handle((*exchange).startTurn),
 	"turn/steer":           handle((*exchange).steer),

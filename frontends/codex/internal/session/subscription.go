@@ -25,7 +25,9 @@ var errSubscriptions = refusal("this connection follows %d threads: call thread/
 
 // A subscription is one standing stream of a thread's events.
 type subscription struct {
-	threadID     string
+	threadID string
+	// rootID is set for a sub-agent.
+	rootID       string
 	environments []*spindlev1.Environment
 	stop         context.CancelFunc
 	// used is higher for a thread that the client has worked in more recently.
@@ -159,6 +161,7 @@ func (x *exchange) subscribe(now snapshot) *subscription {
 	}
 	ctx, stop := context.WithCancel(x.threads.lifetime)
 	sub := &subscription{threadID: thread.GetId(), environments: thread.GetEnvironments(), stop: stop, narrator: translate.NewNarrator(x.catalog, thread)}
+	sub.rootID = thread.GetSubAgent().GetRootThreadId()
 	x.take(sub)
 	x.threads.add(sub)
 	x.outdateSkills()
@@ -167,6 +170,9 @@ func (x *exchange) subscribe(now snapshot) *subscription {
 	}
 	s, after := x.session, thread.GetLastSeq()
 	s.workers.Go(func() { s.follow(ctx, sub, after) })
+	if len(now.recent) > 0 && sub.rootID == "" {
+		s.workers.Go(func() { s.followRunning(ctx, sub.threadID) })
+	}
 	return sub
 }
 
@@ -185,6 +191,7 @@ func (s *session) tell(sub *subscription, events []*spindlev1.Event, err error) 
 	switch {
 	case err == nil:
 		sub.narrator.Tell(&batch, events)
+		defer s.followTasked(events) // Once the client knows of them.
 	case status.Code(err) == codes.NotFound:
 		s.threads.remove(sub)
 		batch.Notify("thread/deleted", wire.ThreadRef{ThreadID: sub.threadID})
@@ -203,6 +210,7 @@ func (x *exchange) unsubscribe(_ context.Context, params *wire.ThreadRef) (any, 
 	if sub := x.hold(params.ThreadID); sub != nil {
 		x.threads.remove(sub)
 		result.Status = "unsubscribed"
+		x.dropAgents(sub.threadID)
 	}
 	return result, nil
 }

@@ -20,6 +20,8 @@ const (
 	// formStdin is a command too, but only its question or its result says which.
 	formStdin
 	formPatch
+	formCollab
+	formSleep
 	// formNone is for calls that reach the client as a plan or a question.
 	formNone
 )
@@ -27,16 +29,21 @@ const (
 // A call is what is known of a tool call before its result.
 type call struct {
 	item        *spindlev1.Item
+	threadID    string
 	form        form
 	script, cwd string
 	changes     []*spindlev1.FileChange
 }
 
-func newCall(item *spindlev1.Item, cwd string) *call {
-	c, tool := &call{item: item, cwd: cwd}, item.GetToolCall()
+func newCall(item *spindlev1.Item, threadID, cwd string) *call {
+	c, tool := &call{item: item, threadID: threadID, cwd: cwd}, item.GetToolCall()
 	switch name := tool.GetName(); {
 	case tool.GetByUser():
 		c.form, c.script = formCommand, tool.GetArguments()
+	case isCollab(tool):
+		c.form = formCollab
+	case tool.GetNamespace() == "clock" && name == "sleep":
+		c.form = formSleep
 	case name == "exec_command":
 		var args struct{ Cmd, Workdir string }
 		_ = json.Unmarshal([]byte(tool.GetArguments()), &args) // The result says what is wrong with them.
@@ -85,6 +92,10 @@ func (c *call) show(result *spindlev1.Item) wire.Item {
 		return c.command(result)
 	case c.form == formPatch:
 		return wire.FileChange{ItemHead: c.head("fileChange"), Changes: fileUpdates(c.changes, c.cwd), Status: callStatus(result.GetToolResult())}
+	case c.form == formCollab:
+		return c.collab(result.GetToolResult())
+	case c.form == formSleep:
+		return c.sleep()
 	case c.form == formTool:
 		return c.tool(result.GetToolResult())
 	}

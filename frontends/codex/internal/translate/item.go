@@ -19,7 +19,7 @@ func Entries(thread *spindlev1.Thread, items []*spindlev1.Item) []wire.ItemEntry
 		told, last := message(thread.GetId(), item), item
 		if item.GetToolCall() != nil {
 			last = results[item.GetId()]
-			told = newCall(item, Cwd(thread)).show(last)
+			told = newCall(item, thread.GetId(), Cwd(thread)).show(last)
 		}
 		if told != nil {
 			entries = append(entries, wire.ItemEntry{
@@ -34,6 +34,9 @@ func Entries(thread *spindlev1.Thread, items []*spindlev1.Item) []wire.ItemEntry
 func message(threadID string, item *spindlev1.Item) wire.Item {
 	switch kind := item.GetKind().(type) {
 	case *spindlev1.Item_UserMessage:
+		if kind.UserMessage.GetAuthor() == "goal" {
+			return nil
+		}
 		return wire.UserMessage{
 			ItemHead: wire.ItemHead{Type: "userMessage", ID: item.GetId()},
 			ClientID: kind.UserMessage.GetClientId(), Content: userInput(threadID, kind.UserMessage.GetParts()),

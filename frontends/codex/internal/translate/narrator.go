@@ -75,6 +75,8 @@ func (n *Narrator) tell(out Listener, event *spindlev1.Event) {
 		n.started(out, kind.TurnStarted)
 	case *spindlev1.Event_TurnEnded:
 		n.ended(out, kind.TurnEnded)
+	case *spindlev1.Event_GoalUpdated:
+		n.goalUpdated(out, event.GetTurnId(), kind.GoalUpdated.GetGoal())
 	case *spindlev1.Event_Warning:
 		n.warn(out, kind.Warning.GetMessage())
 	default:

@@ -30,7 +30,7 @@ func Cwd(thread *spindlev1.Thread) string {
 // Thread describes a thread, without its turns.
 func (c *Catalog) Thread(thread *spindlev1.Thread) wire.Thread {
 	settings := c.Settings(thread)
-	return wire.Thread{
+	return placed(wire.Thread{
 		ID: thread.GetId(), SessionID: thread.GetId(), ForkedFromID: thread.GetFork().GetParentThreadId(),
 		Name: thread.GetName(), Preview: thread.GetPreview(), Cwd: settings.Cwd, Ephemeral: thread.GetEphemeral(),
 		Model: settings.Model, ModelProvider: settings.ModelProvider, ReasoningEffort: settings.Effort,
@@ -38,7 +38,7 @@ func (c *Catalog) Thread(thread *spindlev1.Thread) wire.Thread {
 		Source: "vscode", HistoryMode: "paginated", CLIVersion: ProtocolVersion,
 		CreatedAt: thread.GetCreateTime().GetSeconds(), UpdatedAt: thread.GetUpdateTime().GetSeconds(), RecencyAt: thread.GetUpdateTime().GetSeconds(),
 		Status: status(thread.GetState() == spindlev1.ThreadState_THREAD_STATE_RUNNING, thread.GetQuestions()),
-	}
+	}, thread.GetSubAgent())
 }
 
 // Opened describes a thread to a client that is going to work in it.

@@ -43,9 +43,9 @@ func (t *turn) recall(item *spindlev1.Item) {
 	t.recalled[item.GetId()] = true
 	switch kind := item.GetKind().(type) {
 	case *spindlev1.Item_ToolCall:
-		c := newCall(item, t.cwd)
+		c := newCall(item, t.ref.ThreadID, t.cwd)
 		// The history shows a call as begun, but lacks a patch's changes until it is applied.
-		t.calls[item.GetId()], t.begun[item.GetId()] = c, c.form == formCommand || c.form == formTool
+		t.calls[item.GetId()], t.begun[item.GetId()] = c, c.form != formPatch && c.form != formStdin && c.form != formNone
 	case *spindlev1.Item_ToolResult:
 		delete(t.calls, kind.ToolResult.GetCallId())
 	case *spindlev1.Item_AgentMessage:
@@ -81,7 +81,7 @@ func (t *turn) completed(out Listener, item *spindlev1.Item) {
 	told := message(t.ref.ThreadID, item)
 	switch item.GetKind().(type) {
 	case *spindlev1.Item_ToolCall:
-		c := newCall(item, t.cwd)
+		c := newCall(item, t.ref.ThreadID, t.cwd)
 		t.calls[id] = c
 		if c.form != formPatch { // Only its question or its result has the changes.
 			t.beginCall(out, c)

@@ -2,25 +2,29 @@ package wire
 
 // A Thread is a conversation. Its times are in seconds.
 type Thread struct {
-	ID              string       `json:"id"`
-	SessionID       string       `json:"sessionId"`
-	ProjectID       *string      `json:"projectId"`
-	ForkedFromID    string       `json:"forkedFromId,omitempty"`
-	Name            string       `json:"name,omitempty"`
-	Preview         string       `json:"preview"`
-	Cwd             string       `json:"cwd"`
-	Model           string       `json:"model"`
-	ModelProvider   string       `json:"modelProvider"`
-	ReasoningEffort string       `json:"reasoningEffort,omitempty"`
-	Ephemeral       bool         `json:"ephemeral"`
-	HistoryMode     string       `json:"historyMode"`
-	Source          string       `json:"source"`
-	CLIVersion      string       `json:"cliVersion"`
-	CreatedAt       int64        `json:"createdAt"`
-	UpdatedAt       int64        `json:"updatedAt"`
-	RecencyAt       int64        `json:"recencyAt"`
-	Status          ThreadStatus `json:"status"`
-	Turns           List[Turn]   `json:"turns"`
+	ID              string  `json:"id"`
+	SessionID       string  `json:"sessionId"`
+	ProjectID       *string `json:"projectId"`
+	ForkedFromID    string  `json:"forkedFromId,omitempty"`
+	ParentThreadID  string  `json:"parentThreadId,omitempty"`
+	AgentNickname   string  `json:"agentNickname,omitempty"`
+	AgentRole       string  `json:"agentRole,omitempty"`
+	Name            string  `json:"name,omitempty"`
+	Preview         string  `json:"preview"`
+	Cwd             string  `json:"cwd"`
+	Model           string  `json:"model"`
+	ModelProvider   string  `json:"modelProvider"`
+	ReasoningEffort string  `json:"reasoningEffort,omitempty"`
+	Ephemeral       bool    `json:"ephemeral"`
+	HistoryMode     string  `json:"historyMode"`
+	// Source is a name, or a SpawnSource.
+	Source     any          `json:"source"`
+	CLIVersion string       `json:"cliVersion"`
+	CreatedAt  int64        `json:"createdAt"`
+	UpdatedAt  int64        `json:"updatedAt"`
+	RecencyAt  int64        `json:"recencyAt"`
+	Status     ThreadStatus `json:"status"`
+	Turns      List[Turn]   `json:"turns"`
 }
 
 // A ThreadStatus has flags, if only an empty list of them, exactly when it is active.

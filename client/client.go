@@ -58,6 +58,7 @@ type Client struct {
 	Members       spindlev1.MemberServiceClient
 	Secrets       spindlev1.SecretServiceClient
 	Skills        spindlev1.SkillServiceClient
+	Hooks         spindlev1.HookServiceClient
 	Tenants       spindlev1.TenantServiceClient
 	Keys          spindlev1.KeyServiceClient
 	Identity      spindlev1.IdentityServiceClient
@@ -119,6 +120,7 @@ func New(address, key string, options ...Option) (*Client, error) {
 func (c *Client) use(conn grpc.ClientConnInterface) {
 	c.Secrets = spindlev1.NewSecretServiceClient(conn)
 	c.Skills = spindlev1.NewSkillServiceClient(conn)
+	c.Hooks = spindlev1.NewHookServiceClient(conn)
 	c.Threads = spindlev1.NewThreadServiceClient(conn)
 	c.Environments = spindlev1.NewEnvironmentServiceClient(conn)
 	c.Agents = spindlev1.NewAgentServiceClient(conn)

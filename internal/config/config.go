@@ -56,6 +56,8 @@ func Load(path string) (file File, warnings []string, err error) {
 	l.selected = cmp.Or(doc.Text("model_provider"), l.defaultProvider())
 	if file = l.file(); path != "" {
 		l.addRuleFiles(file.Policy.GetSettings())
+		warnings, err := settingsfile.AddHooksFile(file.Policy.GetSettings(), filepath.Join(dir, settingsfile.HooksFileName))
+		l.warnings, l.err = append(l.warnings, warnings...), cmp.Or(l.err, err)
 	}
 	if err := cmp.Or(l.err, doc.Err()); err != nil {
 		return File{}, nil, err

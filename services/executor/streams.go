@@ -21,6 +21,18 @@ func follow(call *thread.Call, stream processStream) error {
 	if err := sendPreview(call, stream); err != nil {
 		return err
 	}
+	return sendResult(call, stream)
+}
+
+// followFilter says that the call has been taken, and then sends only its result.
+func followFilter(call *thread.Call, stream processStream) error {
+	if err := stream.Send(&executorv1.ProcessEvent{Kind: &executorv1.ProcessEvent_Output{}}); err != nil {
+		return err
+	}
+	return sendResult(call, stream)
+}
+
+func sendResult(call *thread.Call, stream processStream) error {
 	result, err := thread.Await[*executorv1.ProcessResult](stream.Context(), call)
 	defer settle(stream.Context(), call)
 	if err != nil {

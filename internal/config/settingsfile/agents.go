@@ -22,6 +22,7 @@ const maxAtWork = 256
 func (r *Reader) features(table tomlfile.Table, into *spindlev1.Settings) {
 	const key, count = "multi_agent_v2", "max_concurrent_threads_per_session"
 	into.Features = &spindlev1.Features{}
+	codexSwitches(table, into)
 	if _, isTable := table.Values()[key].(map[string]any); !isTable {
 		r.message(table, into.GetFeatures())
 		return

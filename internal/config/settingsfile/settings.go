@@ -37,7 +37,7 @@ func keyOf(field protoreflect.FieldDescriptor) string {
 // Settings reads one layer. The fields of its permissions are keys of the table itself.
 func (r *Reader) Settings(table tomlfile.Table) *spindlev1.Settings {
 	settings := &spindlev1.Settings{}
-	r.message(table, settings, "permissions", "approvals", "skills", "rules", "permission_profiles", "features", "agents")
+	r.message(table, settings, "permissions", "approvals", "skills", "rules", "permission_profiles", "features", "agents", "hooks", "hook_states")
 	if err := CheckZone(settings.GetTimezone()); err != nil {
 		table.Fail("timezone", "%v", err)
 	}
@@ -53,6 +53,9 @@ func (r *Reader) Settings(table tomlfile.Table) *spindlev1.Settings {
 	}
 	if table.Has("skills") {
 		settings.Skills = r.skills(r.enter(table, "skills"))
+	}
+	if table.Has("hooks") {
+		r.hooks(table, settings)
 	}
 	if table.Has("agents") {
 		settings.Agents = r.agents(r.enter(table, "agents"))

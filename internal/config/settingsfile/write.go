@@ -28,6 +28,9 @@ func tableOf(message protoreflect.Message) map[string]any {
 		if field.FullName() == "spindle.v1.Settings.rules" {
 			table["rules"] = map[string]any{"prefix_rules": valueOf(field, value)}
 			continue
+		} else if field.FullName() == "spindle.v1.Settings.hooks" || field.FullName() == "spindle.v1.Settings.hook_states" {
+			table["hooks"] = hooksTable(message.Interface().(*spindlev1.Settings))
+			continue
 		} else if field.Message() == nil || field.IsMap() || field.IsList() {
 			table[keyOf(field)] = valueOf(field, value)
 			continue

@@ -170,6 +170,9 @@ type Event struct {
 	//	*Event_SignalReceived
 	//	*Event_MailReceived
 	//	*Event_GoalUpdated
+	//	*Event_HookStarted
+	//	*Event_HookEnded
+	//	*Event_InputRefused
 	//	*Event_Delta
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -513,6 +516,33 @@ func (x *Event) GetGoalUpdated() *GoalUpdated {
 	return nil
 }
 
+func (x *Event) GetHookStarted() *HookRun {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_HookStarted); ok {
+			return x.HookStarted
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetHookEnded() *HookRun {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_HookEnded); ok {
+			return x.HookEnded
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetInputRefused() *InputRefused {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_InputRefused); ok {
+			return x.InputRefused
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetDelta() *Delta {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_Delta); ok {
@@ -651,6 +681,19 @@ type Event_GoalUpdated struct {
 	GoalUpdated *GoalUpdated `protobuf:"bytes,46,opt,name=goal_updated,json=goalUpdated,proto3,oneof"`
 }
 
+type Event_HookStarted struct {
+	HookStarted *HookRun `protobuf:"bytes,60,opt,name=hook_started,json=hookStarted,proto3,oneof"`
+}
+
+type Event_HookEnded struct {
+	// An async hook has none if its turn ends first.
+	HookEnded *HookRun `protobuf:"bytes,61,opt,name=hook_ended,json=hookEnded,proto3,oneof"`
+}
+
+type Event_InputRefused struct {
+	InputRefused *InputRefused `protobuf:"bytes,62,opt,name=input_refused,json=inputRefused,proto3,oneof"`
+}
+
 type Event_Delta struct {
 	// Transient.
 	Delta *Delta `protobuf:"bytes,50,opt,name=delta,proto3,oneof"`
@@ -718,17 +761,24 @@ func (*Event_MailReceived) isEvent_Kind() {}
 
 func (*Event_GoalUpdated) isEvent_Kind() {}
 
+func (*Event_HookStarted) isEvent_Kind() {}
+
+func (*Event_HookEnded) isEvent_Kind() {}
+
+func (*Event_InputRefused) isEvent_Kind() {}
+
 func (*Event_Delta) isEvent_Kind() {}
 
 // Unset fields did not change.
 type ThreadUpdated struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          *string                `protobuf:"bytes,1,opt,name=name,proto3,oneof" json:"name,omitempty"`
-	Archived      *bool                  `protobuf:"varint,2,opt,name=archived,proto3,oneof" json:"archived,omitempty"`
-	Settings      *Settings              `protobuf:"bytes,3,opt,name=settings,proto3" json:"settings,omitempty"`
-	Agent         *AgentCopy             `protobuf:"bytes,4,opt,name=agent,proto3" json:"agent,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Name           *string                `protobuf:"bytes,1,opt,name=name,proto3,oneof" json:"name,omitempty"`
+	Archived       *bool                  `protobuf:"varint,2,opt,name=archived,proto3,oneof" json:"archived,omitempty"`
+	Settings       *Settings              `protobuf:"bytes,3,opt,name=settings,proto3" json:"settings,omitempty"`
+	Agent          *AgentCopy             `protobuf:"bytes,4,opt,name=agent,proto3" json:"agent,omitempty"`
+	FarewellSha256 *string                `protobuf:"bytes,60,opt,name=farewell_sha256,json=farewellSha256,proto3,oneof" json:"farewell_sha256,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ThreadUpdated) Reset() {
@@ -787,6 +837,13 @@ func (x *ThreadUpdated) GetAgent() *AgentCopy {
 		return x.Agent
 	}
 	return nil
+}
+
+func (x *ThreadUpdated) GetFarewellSha256() string {
+	if x != nil && x.FarewellSha256 != nil {
+		return *x.FarewellSha256
+	}
+	return ""
 }
 
 type InputAccepted struct {
@@ -849,6 +906,59 @@ func (x *InputAccepted) GetInput() *Input {
 	return nil
 }
 
+// An input that was accepted does not join the history.
+type InputRefused struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	InputId       string                 `protobuf:"bytes,1,opt,name=input_id,json=inputId,proto3" json:"input_id,omitempty"`
+	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InputRefused) Reset() {
+	*x = InputRefused{}
+	mi := &file_spindle_v1_event_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InputRefused) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InputRefused) ProtoMessage() {}
+
+func (x *InputRefused) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_event_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InputRefused.ProtoReflect.Descriptor instead.
+func (*InputRefused) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *InputRefused) GetInputId() string {
+	if x != nil {
+		return x.InputId
+	}
+	return ""
+}
+
+func (x *InputRefused) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // The turn will end as interrupted, whoever owns it by then.
 type TurnStopRequested struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -859,7 +969,7 @@ type TurnStopRequested struct {
 
 func (x *TurnStopRequested) Reset() {
 	*x = TurnStopRequested{}
-	mi := &file_spindle_v1_event_proto_msgTypes[3]
+	mi := &file_spindle_v1_event_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -871,7 +981,7 @@ func (x *TurnStopRequested) String() string {
 func (*TurnStopRequested) ProtoMessage() {}
 
 func (x *TurnStopRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[3]
+	mi := &file_spindle_v1_event_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -884,7 +994,7 @@ func (x *TurnStopRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnStopRequested.ProtoReflect.Descriptor instead.
 func (*TurnStopRequested) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{3}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *TurnStopRequested) GetReason() string {
@@ -906,7 +1016,7 @@ type TurnSuspended struct {
 
 func (x *TurnSuspended) Reset() {
 	*x = TurnSuspended{}
-	mi := &file_spindle_v1_event_proto_msgTypes[4]
+	mi := &file_spindle_v1_event_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -918,7 +1028,7 @@ func (x *TurnSuspended) String() string {
 func (*TurnSuspended) ProtoMessage() {}
 
 func (x *TurnSuspended) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[4]
+	mi := &file_spindle_v1_event_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -931,7 +1041,7 @@ func (x *TurnSuspended) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnSuspended.ProtoReflect.Descriptor instead.
 func (*TurnSuspended) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{4}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TurnSuspended) GetProfile() *Profile {
@@ -958,7 +1068,7 @@ type TurnResumed struct {
 
 func (x *TurnResumed) Reset() {
 	*x = TurnResumed{}
-	mi := &file_spindle_v1_event_proto_msgTypes[5]
+	mi := &file_spindle_v1_event_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -970,7 +1080,7 @@ func (x *TurnResumed) String() string {
 func (*TurnResumed) ProtoMessage() {}
 
 func (x *TurnResumed) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[5]
+	mi := &file_spindle_v1_event_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -983,7 +1093,7 @@ func (x *TurnResumed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnResumed.ProtoReflect.Descriptor instead.
 func (*TurnResumed) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{5}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TurnResumed) GetProfile() *Profile {
@@ -1006,7 +1116,7 @@ type TurnConfigured struct {
 
 func (x *TurnConfigured) Reset() {
 	*x = TurnConfigured{}
-	mi := &file_spindle_v1_event_proto_msgTypes[6]
+	mi := &file_spindle_v1_event_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1018,7 +1128,7 @@ func (x *TurnConfigured) String() string {
 func (*TurnConfigured) ProtoMessage() {}
 
 func (x *TurnConfigured) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[6]
+	mi := &file_spindle_v1_event_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1031,7 +1141,7 @@ func (x *TurnConfigured) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnConfigured.ProtoReflect.Descriptor instead.
 func (*TurnConfigured) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{6}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TurnConfigured) GetSha256() string {
@@ -1058,7 +1168,7 @@ type ModelName struct {
 
 func (x *ModelName) Reset() {
 	*x = ModelName{}
-	mi := &file_spindle_v1_event_proto_msgTypes[7]
+	mi := &file_spindle_v1_event_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1070,7 +1180,7 @@ func (x *ModelName) String() string {
 func (*ModelName) ProtoMessage() {}
 
 func (x *ModelName) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[7]
+	mi := &file_spindle_v1_event_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1083,7 +1193,7 @@ func (x *ModelName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelName.ProtoReflect.Descriptor instead.
 func (*ModelName) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{7}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ModelName) GetProvider() string {
@@ -1122,7 +1232,7 @@ type StepStarted struct {
 
 func (x *StepStarted) Reset() {
 	*x = StepStarted{}
-	mi := &file_spindle_v1_event_proto_msgTypes[8]
+	mi := &file_spindle_v1_event_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1134,7 +1244,7 @@ func (x *StepStarted) String() string {
 func (*StepStarted) ProtoMessage() {}
 
 func (x *StepStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[8]
+	mi := &file_spindle_v1_event_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1147,7 +1257,7 @@ func (x *StepStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepStarted.ProtoReflect.Descriptor instead.
 func (*StepStarted) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{8}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *StepStarted) GetStep() int32 {
@@ -1215,7 +1325,7 @@ type StepRetried struct {
 
 func (x *StepRetried) Reset() {
 	*x = StepRetried{}
-	mi := &file_spindle_v1_event_proto_msgTypes[9]
+	mi := &file_spindle_v1_event_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1227,7 +1337,7 @@ func (x *StepRetried) String() string {
 func (*StepRetried) ProtoMessage() {}
 
 func (x *StepRetried) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[9]
+	mi := &file_spindle_v1_event_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1240,7 +1350,7 @@ func (x *StepRetried) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepRetried.ProtoReflect.Descriptor instead.
 func (*StepRetried) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{9}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *StepRetried) GetStep() int32 {
@@ -1293,7 +1403,7 @@ type StepCompleted struct {
 
 func (x *StepCompleted) Reset() {
 	*x = StepCompleted{}
-	mi := &file_spindle_v1_event_proto_msgTypes[10]
+	mi := &file_spindle_v1_event_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1305,7 +1415,7 @@ func (x *StepCompleted) String() string {
 func (*StepCompleted) ProtoMessage() {}
 
 func (x *StepCompleted) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[10]
+	mi := &file_spindle_v1_event_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1318,7 +1428,7 @@ func (x *StepCompleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepCompleted.ProtoReflect.Descriptor instead.
 func (*StepCompleted) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{10}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *StepCompleted) GetStep() int32 {
@@ -1360,7 +1470,7 @@ type HistoryRepaired struct {
 
 func (x *HistoryRepaired) Reset() {
 	*x = HistoryRepaired{}
-	mi := &file_spindle_v1_event_proto_msgTypes[11]
+	mi := &file_spindle_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1372,7 +1482,7 @@ func (x *HistoryRepaired) String() string {
 func (*HistoryRepaired) ProtoMessage() {}
 
 func (x *HistoryRepaired) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[11]
+	mi := &file_spindle_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1385,7 +1495,7 @@ func (x *HistoryRepaired) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryRepaired.ProtoReflect.Descriptor instead.
 func (*HistoryRepaired) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *HistoryRepaired) GetRepair() Repair {
@@ -1413,7 +1523,7 @@ type QuestionAnswered struct {
 
 func (x *QuestionAnswered) Reset() {
 	*x = QuestionAnswered{}
-	mi := &file_spindle_v1_event_proto_msgTypes[12]
+	mi := &file_spindle_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1425,7 +1535,7 @@ func (x *QuestionAnswered) String() string {
 func (*QuestionAnswered) ProtoMessage() {}
 
 func (x *QuestionAnswered) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[12]
+	mi := &file_spindle_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1438,7 +1548,7 @@ func (x *QuestionAnswered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuestionAnswered.ProtoReflect.Descriptor instead.
 func (*QuestionAnswered) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *QuestionAnswered) GetQuestionId() string {
@@ -1471,7 +1581,7 @@ type CallDispatched struct {
 
 func (x *CallDispatched) Reset() {
 	*x = CallDispatched{}
-	mi := &file_spindle_v1_event_proto_msgTypes[13]
+	mi := &file_spindle_v1_event_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1483,7 +1593,7 @@ func (x *CallDispatched) String() string {
 func (*CallDispatched) ProtoMessage() {}
 
 func (x *CallDispatched) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[13]
+	mi := &file_spindle_v1_event_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1496,7 +1606,7 @@ func (x *CallDispatched) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallDispatched.ProtoReflect.Descriptor instead.
 func (*CallDispatched) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CallDispatched) GetCallId() string {
@@ -1548,7 +1658,7 @@ type WorkspaceCheckpointed struct {
 
 func (x *WorkspaceCheckpointed) Reset() {
 	*x = WorkspaceCheckpointed{}
-	mi := &file_spindle_v1_event_proto_msgTypes[14]
+	mi := &file_spindle_v1_event_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1560,7 +1670,7 @@ func (x *WorkspaceCheckpointed) String() string {
 func (*WorkspaceCheckpointed) ProtoMessage() {}
 
 func (x *WorkspaceCheckpointed) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[14]
+	mi := &file_spindle_v1_event_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1573,7 +1683,7 @@ func (x *WorkspaceCheckpointed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkspaceCheckpointed.ProtoReflect.Descriptor instead.
 func (*WorkspaceCheckpointed) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{14}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WorkspaceCheckpointed) GetEnvironmentId() string {
@@ -1619,7 +1729,7 @@ type WorkspaceMoved struct {
 
 func (x *WorkspaceMoved) Reset() {
 	*x = WorkspaceMoved{}
-	mi := &file_spindle_v1_event_proto_msgTypes[15]
+	mi := &file_spindle_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1631,7 +1741,7 @@ func (x *WorkspaceMoved) String() string {
 func (*WorkspaceMoved) ProtoMessage() {}
 
 func (x *WorkspaceMoved) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[15]
+	mi := &file_spindle_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1644,7 +1754,7 @@ func (x *WorkspaceMoved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkspaceMoved.ProtoReflect.Descriptor instead.
 func (*WorkspaceMoved) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{15}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WorkspaceMoved) GetEnvironmentId() string {
@@ -1685,7 +1795,7 @@ type ExecutorWait struct {
 
 func (x *ExecutorWait) Reset() {
 	*x = ExecutorWait{}
-	mi := &file_spindle_v1_event_proto_msgTypes[16]
+	mi := &file_spindle_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1697,7 +1807,7 @@ func (x *ExecutorWait) String() string {
 func (*ExecutorWait) ProtoMessage() {}
 
 func (x *ExecutorWait) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[16]
+	mi := &file_spindle_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1710,7 +1820,7 @@ func (x *ExecutorWait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutorWait.ProtoReflect.Descriptor instead.
 func (*ExecutorWait) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ExecutorWait) GetReason() string {
@@ -1733,7 +1843,7 @@ type SpendReserved struct {
 
 func (x *SpendReserved) Reset() {
 	*x = SpendReserved{}
-	mi := &file_spindle_v1_event_proto_msgTypes[17]
+	mi := &file_spindle_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1745,7 +1855,7 @@ func (x *SpendReserved) String() string {
 func (*SpendReserved) ProtoMessage() {}
 
 func (x *SpendReserved) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[17]
+	mi := &file_spindle_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1758,7 +1868,7 @@ func (x *SpendReserved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SpendReserved.ProtoReflect.Descriptor instead.
 func (*SpendReserved) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SpendReserved) GetMost() *Spend {
@@ -1788,7 +1898,7 @@ type ThreadReverted struct {
 
 func (x *ThreadReverted) Reset() {
 	*x = ThreadReverted{}
-	mi := &file_spindle_v1_event_proto_msgTypes[18]
+	mi := &file_spindle_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1800,7 +1910,7 @@ func (x *ThreadReverted) String() string {
 func (*ThreadReverted) ProtoMessage() {}
 
 func (x *ThreadReverted) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[18]
+	mi := &file_spindle_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1813,7 +1923,7 @@ func (x *ThreadReverted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThreadReverted.ProtoReflect.Descriptor instead.
 func (*ThreadReverted) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ThreadReverted) GetThroughSeq() int64 {
@@ -1839,7 +1949,7 @@ type Warning struct {
 
 func (x *Warning) Reset() {
 	*x = Warning{}
-	mi := &file_spindle_v1_event_proto_msgTypes[19]
+	mi := &file_spindle_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1851,7 +1961,7 @@ func (x *Warning) String() string {
 func (*Warning) ProtoMessage() {}
 
 func (x *Warning) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[19]
+	mi := &file_spindle_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1864,7 +1974,7 @@ func (x *Warning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warning.ProtoReflect.Descriptor instead.
 func (*Warning) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Warning) GetMessage() string {
@@ -1891,7 +2001,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_spindle_v1_event_proto_msgTypes[20]
+	mi := &file_spindle_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1903,7 +2013,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[20]
+	mi := &file_spindle_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1916,7 +2026,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Delta) GetItemId() string {
@@ -1959,7 +2069,7 @@ var File_spindle_v1_event_proto protoreflect.FileDescriptor
 const file_spindle_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"\x16spindle/v1/event.proto\x12\n" +
-	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x15spindle/v1/goal.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\xe0\x10\n" +
+	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x15spindle/v1/goal.proto\x1a\x15spindle/v1/hook.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\x91\x12\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x17\n" +
@@ -2000,20 +2110,29 @@ const file_spindle_v1_event_proto_rawDesc = "" +
 	"wait_ended\x18+ \x01(\v2\x15.spindle.v1.WaitEndedH\x00R\twaitEnded\x12=\n" +
 	"\x0fsignal_received\x18, \x01(\v2\x12.spindle.v1.SignalH\x00R\x0esignalReceived\x127\n" +
 	"\rmail_received\x18- \x01(\v2\x10.spindle.v1.MailH\x00R\fmailReceived\x12<\n" +
-	"\fgoal_updated\x18. \x01(\v2\x17.spindle.v1.GoalUpdatedH\x00R\vgoalUpdated\x12)\n" +
+	"\fgoal_updated\x18. \x01(\v2\x17.spindle.v1.GoalUpdatedH\x00R\vgoalUpdated\x128\n" +
+	"\fhook_started\x18< \x01(\v2\x13.spindle.v1.HookRunH\x00R\vhookStarted\x124\n" +
+	"\n" +
+	"hook_ended\x18= \x01(\v2\x13.spindle.v1.HookRunH\x00R\thookEnded\x12?\n" +
+	"\rinput_refused\x18> \x01(\v2\x18.spindle.v1.InputRefusedH\x00R\finputRefused\x12)\n" +
 	"\x05delta\x182 \x01(\v2\x11.spindle.v1.DeltaH\x00R\x05deltaB\x06\n" +
-	"\x04kind\"\xbe\x01\n" +
+	"\x04kind\"\x80\x02\n" +
 	"\rThreadUpdated\x12\x17\n" +
 	"\x04name\x18\x01 \x01(\tH\x00R\x04name\x88\x01\x01\x12\x1f\n" +
 	"\barchived\x18\x02 \x01(\bH\x01R\barchived\x88\x01\x01\x120\n" +
 	"\bsettings\x18\x03 \x01(\v2\x14.spindle.v1.SettingsR\bsettings\x12+\n" +
-	"\x05agent\x18\x04 \x01(\v2\x15.spindle.v1.AgentCopyR\x05agentB\a\n" +
+	"\x05agent\x18\x04 \x01(\v2\x15.spindle.v1.AgentCopyR\x05agent\x12,\n" +
+	"\x0ffarewell_sha256\x18< \x01(\tH\x02R\x0efarewellSha256\x88\x01\x01B\a\n" +
 	"\x05_nameB\v\n" +
-	"\t_archived\"|\n" +
+	"\t_archivedB\x12\n" +
+	"\x10_farewell_sha256\"|\n" +
 	"\rInputAccepted\x12\x19\n" +
 	"\binput_id\x18\x01 \x01(\tR\ainputId\x12'\n" +
 	"\x05route\x18\x02 \x01(\x0e2\x11.spindle.v1.RouteR\x05route\x12'\n" +
-	"\x05input\x18\x03 \x01(\v2\x11.spindle.v1.InputR\x05input\"+\n" +
+	"\x05input\x18\x03 \x01(\v2\x11.spindle.v1.InputR\x05input\"A\n" +
+	"\fInputRefused\x12\x19\n" +
+	"\binput_id\x18\x01 \x01(\tR\ainputId\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"+\n" +
 	"\x11TurnStopRequested\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"V\n" +
 	"\rTurnSuspended\x12-\n" +
@@ -2116,113 +2235,118 @@ func file_spindle_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_spindle_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_spindle_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_spindle_v1_event_proto_goTypes = []any{
 	(Repair)(0),                   // 0: spindle.v1.Repair
 	(DeltaKind)(0),                // 1: spindle.v1.DeltaKind
 	(*Event)(nil),                 // 2: spindle.v1.Event
 	(*ThreadUpdated)(nil),         // 3: spindle.v1.ThreadUpdated
 	(*InputAccepted)(nil),         // 4: spindle.v1.InputAccepted
-	(*TurnStopRequested)(nil),     // 5: spindle.v1.TurnStopRequested
-	(*TurnSuspended)(nil),         // 6: spindle.v1.TurnSuspended
-	(*TurnResumed)(nil),           // 7: spindle.v1.TurnResumed
-	(*TurnConfigured)(nil),        // 8: spindle.v1.TurnConfigured
-	(*ModelName)(nil),             // 9: spindle.v1.ModelName
-	(*StepStarted)(nil),           // 10: spindle.v1.StepStarted
-	(*StepRetried)(nil),           // 11: spindle.v1.StepRetried
-	(*StepCompleted)(nil),         // 12: spindle.v1.StepCompleted
-	(*HistoryRepaired)(nil),       // 13: spindle.v1.HistoryRepaired
-	(*QuestionAnswered)(nil),      // 14: spindle.v1.QuestionAnswered
-	(*CallDispatched)(nil),        // 15: spindle.v1.CallDispatched
-	(*WorkspaceCheckpointed)(nil), // 16: spindle.v1.WorkspaceCheckpointed
-	(*WorkspaceMoved)(nil),        // 17: spindle.v1.WorkspaceMoved
-	(*ExecutorWait)(nil),          // 18: spindle.v1.ExecutorWait
-	(*SpendReserved)(nil),         // 19: spindle.v1.SpendReserved
-	(*ThreadReverted)(nil),        // 20: spindle.v1.ThreadReverted
-	(*Warning)(nil),               // 21: spindle.v1.Warning
-	(*Delta)(nil),                 // 22: spindle.v1.Delta
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
-	(*Thread)(nil),                // 24: spindle.v1.Thread
-	(*Turn)(nil),                  // 25: spindle.v1.Turn
-	(*Item)(nil),                  // 26: spindle.v1.Item
-	(*Question)(nil),              // 27: spindle.v1.Question
-	(*Usage)(nil),                 // 28: spindle.v1.Usage
-	(*ShareWait)(nil),             // 29: spindle.v1.ShareWait
-	(*Wait)(nil),                  // 30: spindle.v1.Wait
-	(*WaitEnded)(nil),             // 31: spindle.v1.WaitEnded
-	(*Signal)(nil),                // 32: spindle.v1.Signal
-	(*Mail)(nil),                  // 33: spindle.v1.Mail
-	(*GoalUpdated)(nil),           // 34: spindle.v1.GoalUpdated
-	(*Settings)(nil),              // 35: spindle.v1.Settings
-	(*AgentCopy)(nil),             // 36: spindle.v1.AgentCopy
-	(Route)(0),                    // 37: spindle.v1.Route
-	(*Input)(nil),                 // 38: spindle.v1.Input
-	(*Profile)(nil),               // 39: spindle.v1.Profile
-	(CompactionReason)(0),         // 40: spindle.v1.CompactionReason
-	(*Error)(nil),                 // 41: spindle.v1.Error
-	(*durationpb.Duration)(nil),   // 42: google.protobuf.Duration
-	(*Answer)(nil),                // 43: spindle.v1.Answer
-	(*Spend)(nil),                 // 44: spindle.v1.Spend
+	(*InputRefused)(nil),          // 5: spindle.v1.InputRefused
+	(*TurnStopRequested)(nil),     // 6: spindle.v1.TurnStopRequested
+	(*TurnSuspended)(nil),         // 7: spindle.v1.TurnSuspended
+	(*TurnResumed)(nil),           // 8: spindle.v1.TurnResumed
+	(*TurnConfigured)(nil),        // 9: spindle.v1.TurnConfigured
+	(*ModelName)(nil),             // 10: spindle.v1.ModelName
+	(*StepStarted)(nil),           // 11: spindle.v1.StepStarted
+	(*StepRetried)(nil),           // 12: spindle.v1.StepRetried
+	(*StepCompleted)(nil),         // 13: spindle.v1.StepCompleted
+	(*HistoryRepaired)(nil),       // 14: spindle.v1.HistoryRepaired
+	(*QuestionAnswered)(nil),      // 15: spindle.v1.QuestionAnswered
+	(*CallDispatched)(nil),        // 16: spindle.v1.CallDispatched
+	(*WorkspaceCheckpointed)(nil), // 17: spindle.v1.WorkspaceCheckpointed
+	(*WorkspaceMoved)(nil),        // 18: spindle.v1.WorkspaceMoved
+	(*ExecutorWait)(nil),          // 19: spindle.v1.ExecutorWait
+	(*SpendReserved)(nil),         // 20: spindle.v1.SpendReserved
+	(*ThreadReverted)(nil),        // 21: spindle.v1.ThreadReverted
+	(*Warning)(nil),               // 22: spindle.v1.Warning
+	(*Delta)(nil),                 // 23: spindle.v1.Delta
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*Thread)(nil),                // 25: spindle.v1.Thread
+	(*Turn)(nil),                  // 26: spindle.v1.Turn
+	(*Item)(nil),                  // 27: spindle.v1.Item
+	(*Question)(nil),              // 28: spindle.v1.Question
+	(*Usage)(nil),                 // 29: spindle.v1.Usage
+	(*ShareWait)(nil),             // 30: spindle.v1.ShareWait
+	(*Wait)(nil),                  // 31: spindle.v1.Wait
+	(*WaitEnded)(nil),             // 32: spindle.v1.WaitEnded
+	(*Signal)(nil),                // 33: spindle.v1.Signal
+	(*Mail)(nil),                  // 34: spindle.v1.Mail
+	(*GoalUpdated)(nil),           // 35: spindle.v1.GoalUpdated
+	(*HookRun)(nil),               // 36: spindle.v1.HookRun
+	(*Settings)(nil),              // 37: spindle.v1.Settings
+	(*AgentCopy)(nil),             // 38: spindle.v1.AgentCopy
+	(Route)(0),                    // 39: spindle.v1.Route
+	(*Input)(nil),                 // 40: spindle.v1.Input
+	(*Profile)(nil),               // 41: spindle.v1.Profile
+	(CompactionReason)(0),         // 42: spindle.v1.CompactionReason
+	(*Error)(nil),                 // 43: spindle.v1.Error
+	(*durationpb.Duration)(nil),   // 44: google.protobuf.Duration
+	(*Answer)(nil),                // 45: spindle.v1.Answer
+	(*Spend)(nil),                 // 46: spindle.v1.Spend
 }
 var file_spindle_v1_event_proto_depIdxs = []int32{
-	23, // 0: spindle.v1.Event.time:type_name -> google.protobuf.Timestamp
-	24, // 1: spindle.v1.Event.thread_created:type_name -> spindle.v1.Thread
+	24, // 0: spindle.v1.Event.time:type_name -> google.protobuf.Timestamp
+	25, // 1: spindle.v1.Event.thread_created:type_name -> spindle.v1.Thread
 	3,  // 2: spindle.v1.Event.thread_updated:type_name -> spindle.v1.ThreadUpdated
 	4,  // 3: spindle.v1.Event.input_accepted:type_name -> spindle.v1.InputAccepted
-	25, // 4: spindle.v1.Event.turn_started:type_name -> spindle.v1.Turn
-	5,  // 5: spindle.v1.Event.turn_stop_requested:type_name -> spindle.v1.TurnStopRequested
-	6,  // 6: spindle.v1.Event.turn_suspended:type_name -> spindle.v1.TurnSuspended
-	7,  // 7: spindle.v1.Event.turn_resumed:type_name -> spindle.v1.TurnResumed
-	25, // 8: spindle.v1.Event.turn_ended:type_name -> spindle.v1.Turn
-	10, // 9: spindle.v1.Event.step_started:type_name -> spindle.v1.StepStarted
-	11, // 10: spindle.v1.Event.step_retried:type_name -> spindle.v1.StepRetried
-	12, // 11: spindle.v1.Event.step_completed:type_name -> spindle.v1.StepCompleted
-	26, // 12: spindle.v1.Event.item_completed:type_name -> spindle.v1.Item
-	13, // 13: spindle.v1.Event.history_repaired:type_name -> spindle.v1.HistoryRepaired
-	21, // 14: spindle.v1.Event.warning:type_name -> spindle.v1.Warning
-	25, // 15: spindle.v1.Event.turn_queued:type_name -> spindle.v1.Turn
-	27, // 16: spindle.v1.Event.question_asked:type_name -> spindle.v1.Question
-	14, // 17: spindle.v1.Event.question_answered:type_name -> spindle.v1.QuestionAnswered
-	15, // 18: spindle.v1.Event.call_dispatched:type_name -> spindle.v1.CallDispatched
-	28, // 19: spindle.v1.Event.usage_reported:type_name -> spindle.v1.Usage
-	16, // 20: spindle.v1.Event.workspace_checkpointed:type_name -> spindle.v1.WorkspaceCheckpointed
-	17, // 21: spindle.v1.Event.workspace_moved:type_name -> spindle.v1.WorkspaceMoved
-	18, // 22: spindle.v1.Event.executor_wait:type_name -> spindle.v1.ExecutorWait
-	20, // 23: spindle.v1.Event.thread_reverted:type_name -> spindle.v1.ThreadReverted
-	8,  // 24: spindle.v1.Event.turn_configured:type_name -> spindle.v1.TurnConfigured
-	19, // 25: spindle.v1.Event.spend_reserved:type_name -> spindle.v1.SpendReserved
-	29, // 26: spindle.v1.Event.share_wait:type_name -> spindle.v1.ShareWait
-	30, // 27: spindle.v1.Event.wait_began:type_name -> spindle.v1.Wait
-	31, // 28: spindle.v1.Event.wait_ended:type_name -> spindle.v1.WaitEnded
-	32, // 29: spindle.v1.Event.signal_received:type_name -> spindle.v1.Signal
-	33, // 30: spindle.v1.Event.mail_received:type_name -> spindle.v1.Mail
-	34, // 31: spindle.v1.Event.goal_updated:type_name -> spindle.v1.GoalUpdated
-	22, // 32: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
-	35, // 33: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
-	36, // 34: spindle.v1.ThreadUpdated.agent:type_name -> spindle.v1.AgentCopy
-	37, // 35: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
-	38, // 36: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
-	39, // 37: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
-	39, // 38: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
-	35, // 39: spindle.v1.TurnConfigured.settings:type_name -> spindle.v1.Settings
-	39, // 40: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
-	9,  // 41: spindle.v1.StepStarted.model:type_name -> spindle.v1.ModelName
-	40, // 42: spindle.v1.StepStarted.compaction:type_name -> spindle.v1.CompactionReason
-	41, // 43: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
-	42, // 44: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
-	28, // 45: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
-	39, // 46: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
-	0,  // 47: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
-	41, // 48: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
-	43, // 49: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
-	44, // 50: spindle.v1.SpendReserved.most:type_name -> spindle.v1.Spend
-	24, // 51: spindle.v1.ThreadReverted.thread:type_name -> spindle.v1.Thread
-	1,  // 52: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
-	53, // [53:53] is the sub-list for method output_type
-	53, // [53:53] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	26, // 4: spindle.v1.Event.turn_started:type_name -> spindle.v1.Turn
+	6,  // 5: spindle.v1.Event.turn_stop_requested:type_name -> spindle.v1.TurnStopRequested
+	7,  // 6: spindle.v1.Event.turn_suspended:type_name -> spindle.v1.TurnSuspended
+	8,  // 7: spindle.v1.Event.turn_resumed:type_name -> spindle.v1.TurnResumed
+	26, // 8: spindle.v1.Event.turn_ended:type_name -> spindle.v1.Turn
+	11, // 9: spindle.v1.Event.step_started:type_name -> spindle.v1.StepStarted
+	12, // 10: spindle.v1.Event.step_retried:type_name -> spindle.v1.StepRetried
+	13, // 11: spindle.v1.Event.step_completed:type_name -> spindle.v1.StepCompleted
+	27, // 12: spindle.v1.Event.item_completed:type_name -> spindle.v1.Item
+	14, // 13: spindle.v1.Event.history_repaired:type_name -> spindle.v1.HistoryRepaired
+	22, // 14: spindle.v1.Event.warning:type_name -> spindle.v1.Warning
+	26, // 15: spindle.v1.Event.turn_queued:type_name -> spindle.v1.Turn
+	28, // 16: spindle.v1.Event.question_asked:type_name -> spindle.v1.Question
+	15, // 17: spindle.v1.Event.question_answered:type_name -> spindle.v1.QuestionAnswered
+	16, // 18: spindle.v1.Event.call_dispatched:type_name -> spindle.v1.CallDispatched
+	29, // 19: spindle.v1.Event.usage_reported:type_name -> spindle.v1.Usage
+	17, // 20: spindle.v1.Event.workspace_checkpointed:type_name -> spindle.v1.WorkspaceCheckpointed
+	18, // 21: spindle.v1.Event.workspace_moved:type_name -> spindle.v1.WorkspaceMoved
+	19, // 22: spindle.v1.Event.executor_wait:type_name -> spindle.v1.ExecutorWait
+	21, // 23: spindle.v1.Event.thread_reverted:type_name -> spindle.v1.ThreadReverted
+	9,  // 24: spindle.v1.Event.turn_configured:type_name -> spindle.v1.TurnConfigured
+	20, // 25: spindle.v1.Event.spend_reserved:type_name -> spindle.v1.SpendReserved
+	30, // 26: spindle.v1.Event.share_wait:type_name -> spindle.v1.ShareWait
+	31, // 27: spindle.v1.Event.wait_began:type_name -> spindle.v1.Wait
+	32, // 28: spindle.v1.Event.wait_ended:type_name -> spindle.v1.WaitEnded
+	33, // 29: spindle.v1.Event.signal_received:type_name -> spindle.v1.Signal
+	34, // 30: spindle.v1.Event.mail_received:type_name -> spindle.v1.Mail
+	35, // 31: spindle.v1.Event.goal_updated:type_name -> spindle.v1.GoalUpdated
+	36, // 32: spindle.v1.Event.hook_started:type_name -> spindle.v1.HookRun
+	36, // 33: spindle.v1.Event.hook_ended:type_name -> spindle.v1.HookRun
+	5,  // 34: spindle.v1.Event.input_refused:type_name -> spindle.v1.InputRefused
+	23, // 35: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
+	37, // 36: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
+	38, // 37: spindle.v1.ThreadUpdated.agent:type_name -> spindle.v1.AgentCopy
+	39, // 38: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
+	40, // 39: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
+	41, // 40: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
+	41, // 41: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
+	37, // 42: spindle.v1.TurnConfigured.settings:type_name -> spindle.v1.Settings
+	41, // 43: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
+	10, // 44: spindle.v1.StepStarted.model:type_name -> spindle.v1.ModelName
+	42, // 45: spindle.v1.StepStarted.compaction:type_name -> spindle.v1.CompactionReason
+	43, // 46: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
+	44, // 47: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
+	29, // 48: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
+	41, // 49: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
+	0,  // 50: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
+	43, // 51: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
+	45, // 52: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
+	46, // 53: spindle.v1.SpendReserved.most:type_name -> spindle.v1.Spend
+	25, // 54: spindle.v1.ThreadReverted.thread:type_name -> spindle.v1.Thread
+	1,  // 55: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
+	56, // [56:56] is the sub-list for method output_type
+	56, // [56:56] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_event_proto_init() }
@@ -2233,6 +2357,7 @@ func file_spindle_v1_event_proto_init() {
 	file_spindle_v1_agent_proto_init()
 	file_spindle_v1_budget_proto_init()
 	file_spindle_v1_goal_proto_init()
+	file_spindle_v1_hook_proto_init()
 	file_spindle_v1_item_proto_init()
 	file_spindle_v1_question_proto_init()
 	file_spindle_v1_settings_proto_init()
@@ -2271,6 +2396,9 @@ func file_spindle_v1_event_proto_init() {
 		(*Event_SignalReceived)(nil),
 		(*Event_MailReceived)(nil),
 		(*Event_GoalUpdated)(nil),
+		(*Event_HookStarted)(nil),
+		(*Event_HookEnded)(nil),
+		(*Event_InputRefused)(nil),
 		(*Event_Delta)(nil),
 	}
 	file_spindle_v1_event_proto_msgTypes[1].OneofWrappers = []any{}
@@ -2280,7 +2408,7 @@ func file_spindle_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_event_proto_rawDesc), len(file_spindle_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -969,7 +969,11 @@ type ToolCall struct {
 	// The user made the call, not the model. Its name is "user_command", and its arguments are the script.
 	ByUser bool `protobuf:"varint,6,opt,name=by_user,json=byUser,proto3" json:"by_user,omitempty"`
 	// The group of tools that `name` is one of, if any. It is the same whatever the model's provider.
-	Namespace     string `protobuf:"bytes,8,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Namespace string `protobuf:"bytes,8,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// Set if a script made the call, to the id of the call that started that. The model is shown neither it nor its result.
+	ParentCallId string `protobuf:"bytes,60,opt,name=parent_call_id,json=parentCallId,proto3" json:"parent_call_id,omitempty"`
+	// Counts a script's calls from 1.
+	NestedNumber  int32 `protobuf:"varint,61,opt,name=nested_number,json=nestedNumber,proto3" json:"nested_number,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1060,6 +1064,20 @@ func (x *ToolCall) GetNamespace() string {
 	return ""
 }
 
+func (x *ToolCall) GetParentCallId() string {
+	if x != nil {
+		return x.ParentCallId
+	}
+	return ""
+}
+
+func (x *ToolCall) GetNestedNumber() int32 {
+	if x != nil {
+		return x.NestedNumber
+	}
+	return 0
+}
+
 // A ToolResult answers a ToolCall. Every call gets exactly one before its turn ends.
 type ToolResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1073,8 +1091,13 @@ type ToolResult struct {
 	//	*ToolResult_Command
 	//	*ToolResult_Patch
 	//	*ToolResult_Plan
+	//	*ToolResult_Script
 	//	*ToolResult_Delegation
-	Detail        isToolResult_Detail `protobuf_oneof:"detail"`
+	Detail isToolResult_Detail `protobuf_oneof:"detail"`
+	// Its one part is JSON, of which a script gets the value.
+	Structured bool `protobuf:"varint,61,opt,name=structured,proto3" json:"structured,omitempty"`
+	// The tool has done its work, and a hook has put its own words in place of the parts. A script gets them as an error.
+	Withheld      bool `protobuf:"varint,62,opt,name=withheld,proto3" json:"withheld,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1164,6 +1187,15 @@ func (x *ToolResult) GetPlan() *Plan {
 	return nil
 }
 
+func (x *ToolResult) GetScript() *ScriptResult {
+	if x != nil {
+		if x, ok := x.Detail.(*ToolResult_Script); ok {
+			return x.Script
+		}
+	}
+	return nil
+}
+
 func (x *ToolResult) GetDelegation() *Delegation {
 	if x != nil {
 		if x, ok := x.Detail.(*ToolResult_Delegation); ok {
@@ -1171,6 +1203,20 @@ func (x *ToolResult) GetDelegation() *Delegation {
 		}
 	}
 	return nil
+}
+
+func (x *ToolResult) GetStructured() bool {
+	if x != nil {
+		return x.Structured
+	}
+	return false
+}
+
+func (x *ToolResult) GetWithheld() bool {
+	if x != nil {
+		return x.Withheld
+	}
+	return false
 }
 
 type isToolResult_Detail interface {
@@ -1189,6 +1235,10 @@ type ToolResult_Plan struct {
 	Plan *Plan `protobuf:"bytes,12,opt,name=plan,proto3,oneof"`
 }
 
+type ToolResult_Script struct {
+	Script *ScriptResult `protobuf:"bytes,60,opt,name=script,proto3,oneof"`
+}
+
 type ToolResult_Delegation struct {
 	Delegation *Delegation `protobuf:"bytes,20,opt,name=delegation,proto3,oneof"`
 }
@@ -1198,6 +1248,8 @@ func (*ToolResult_Command) isToolResult_Detail() {}
 func (*ToolResult_Patch) isToolResult_Detail() {}
 
 func (*ToolResult_Plan) isToolResult_Detail() {}
+
+func (*ToolResult_Script) isToolResult_Detail() {}
 
 func (*ToolResult_Delegation) isToolResult_Detail() {}
 
@@ -1664,7 +1716,7 @@ var File_spindle_v1_item_proto protoreflect.FileDescriptor
 const file_spindle_v1_item_proto_rawDesc = "" +
 	"\n" +
 	"\x15spindle/v1/item.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19spindle/v1/subagent.proto\"\xd0\x04\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/script.proto\x1a\x19spindle/v1/subagent.proto\"\xd0\x04\n" +
 	"\x04Item\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
 	"\aturn_id\x18\x02 \x01(\tR\x06turnId\x129\n" +
@@ -1718,7 +1770,7 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\x06opaque\x18\x03 \x01(\v2\x12.spindle.v1.OpaqueR\x06opaque\"4\n" +
 	"\x06Opaque\x12\x16\n" +
 	"\x06origin\x18\x01 \x01(\tR\x06origin\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\x9f\x02\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xea\x02\n" +
 	"\bToolCall\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\targuments\x18\x02 \x01(\tR\targuments\x12\x1a\n" +
@@ -1727,7 +1779,9 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\x14executor_incarnation\x18\x05 \x01(\tR\x13executorIncarnation\x121\n" +
 	"\x14workspace_generation\x18\a \x01(\x03R\x13workspaceGeneration\x12\x17\n" +
 	"\aby_user\x18\x06 \x01(\bR\x06byUser\x12\x1c\n" +
-	"\tnamespace\x18\b \x01(\tR\tnamespace\"\xd1\x02\n" +
+	"\tnamespace\x18\b \x01(\tR\tnamespace\x12$\n" +
+	"\x0eparent_call_id\x18< \x01(\tR\fparentCallId\x12#\n" +
+	"\rnested_number\x18= \x01(\x05R\fnestedNumber\"\xc1\x03\n" +
 	"\n" +
 	"ToolResult\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12.\n" +
@@ -1736,10 +1790,15 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\acommand\x18\n" +
 	" \x01(\v2\x19.spindle.v1.CommandResultH\x00R\acommand\x12/\n" +
 	"\x05patch\x18\v \x01(\v2\x17.spindle.v1.PatchResultH\x00R\x05patch\x12&\n" +
-	"\x04plan\x18\f \x01(\v2\x10.spindle.v1.PlanH\x00R\x04plan\x128\n" +
+	"\x04plan\x18\f \x01(\v2\x10.spindle.v1.PlanH\x00R\x04plan\x122\n" +
+	"\x06script\x18< \x01(\v2\x18.spindle.v1.ScriptResultH\x00R\x06script\x128\n" +
 	"\n" +
 	"delegation\x18\x14 \x01(\v2\x16.spindle.v1.DelegationH\x00R\n" +
-	"delegationB\b\n" +
+	"delegation\x12\x1e\n" +
+	"\n" +
+	"structured\x18= \x01(\bR\n" +
+	"structured\x12\x1a\n" +
+	"\bwithheld\x18> \x01(\bR\bwithheldB\b\n" +
 	"\x06detail\"\xa2\x01\n" +
 	"\rCommandResult\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x10\n" +
@@ -1840,7 +1899,8 @@ var file_spindle_v1_item_proto_goTypes = []any{
 	(*ContextMessage)(nil),        // 19: spindle.v1.ContextMessage
 	(*Compaction)(nil),            // 20: spindle.v1.Compaction
 	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
-	(*Delegation)(nil),            // 22: spindle.v1.Delegation
+	(*ScriptResult)(nil),          // 22: spindle.v1.ScriptResult
+	(*Delegation)(nil),            // 23: spindle.v1.Delegation
 }
 var file_spindle_v1_item_proto_depIdxs = []int32{
 	21, // 0: spindle.v1.Item.start_time:type_name -> google.protobuf.Timestamp
@@ -1862,18 +1922,19 @@ var file_spindle_v1_item_proto_depIdxs = []int32{
 	14, // 16: spindle.v1.ToolResult.command:type_name -> spindle.v1.CommandResult
 	15, // 17: spindle.v1.ToolResult.patch:type_name -> spindle.v1.PatchResult
 	17, // 18: spindle.v1.ToolResult.plan:type_name -> spindle.v1.Plan
-	22, // 19: spindle.v1.ToolResult.delegation:type_name -> spindle.v1.Delegation
-	16, // 20: spindle.v1.PatchResult.changes:type_name -> spindle.v1.FileChange
-	1,  // 21: spindle.v1.FileChange.kind:type_name -> spindle.v1.FileChangeKind
-	18, // 22: spindle.v1.Plan.steps:type_name -> spindle.v1.PlanStep
-	3,  // 23: spindle.v1.ContextMessage.role:type_name -> spindle.v1.Role
-	11, // 24: spindle.v1.Compaction.opaque:type_name -> spindle.v1.Opaque
-	2,  // 25: spindle.v1.Compaction.reason:type_name -> spindle.v1.CompactionReason
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	22, // 19: spindle.v1.ToolResult.script:type_name -> spindle.v1.ScriptResult
+	23, // 20: spindle.v1.ToolResult.delegation:type_name -> spindle.v1.Delegation
+	16, // 21: spindle.v1.PatchResult.changes:type_name -> spindle.v1.FileChange
+	1,  // 22: spindle.v1.FileChange.kind:type_name -> spindle.v1.FileChangeKind
+	18, // 23: spindle.v1.Plan.steps:type_name -> spindle.v1.PlanStep
+	3,  // 24: spindle.v1.ContextMessage.role:type_name -> spindle.v1.Role
+	11, // 25: spindle.v1.Compaction.opaque:type_name -> spindle.v1.Opaque
+	2,  // 26: spindle.v1.Compaction.reason:type_name -> spindle.v1.CompactionReason
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_item_proto_init() }
@@ -1881,6 +1942,7 @@ func file_spindle_v1_item_proto_init() {
 	if File_spindle_v1_item_proto != nil {
 		return
 	}
+	file_spindle_v1_script_proto_init()
 	file_spindle_v1_subagent_proto_init()
 	file_spindle_v1_item_proto_msgTypes[0].OneofWrappers = []any{
 		(*Item_UserMessage)(nil),
@@ -1901,6 +1963,7 @@ func file_spindle_v1_item_proto_init() {
 		(*ToolResult_Command)(nil),
 		(*ToolResult_Patch)(nil),
 		(*ToolResult_Plan)(nil),
+		(*ToolResult_Script)(nil),
 		(*ToolResult_Delegation)(nil),
 	}
 	file_spindle_v1_item_proto_msgTypes[10].OneofWrappers = []any{}

@@ -247,7 +247,9 @@ type Question struct {
 	//	*Question_Patch
 	//	*Question_Permissions
 	//	*Question_UserInput
-	Kind          isQuestion_Kind `protobuf_oneof:"kind"`
+	Kind isQuestion_Kind `protobuf_oneof:"kind"`
+	// Set, as to "a hook", if no person is asked. The answer is then the next event.
+	DecidedBy     string `protobuf:"bytes,60,opt,name=decided_by,json=decidedBy,proto3" json:"decided_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -372,6 +374,13 @@ func (x *Question) GetUserInput() *UserInputRequest {
 		}
 	}
 	return nil
+}
+
+func (x *Question) GetDecidedBy() string {
+	if x != nil {
+		return x.DecidedBy
+	}
+	return ""
 }
 
 type isQuestion_Kind interface {
@@ -755,7 +764,9 @@ type Answer struct {
 	// For user input.
 	Replies []*Reply `protobuf:"bytes,3,rep,name=replies,proto3" json:"replies,omitempty"`
 	// Who gave it. Spindle sets it, whatever a request has. It is not set if nobody did, as when a question is withdrawn.
-	Actor         *Actor `protobuf:"bytes,10,opt,name=actor,proto3" json:"actor,omitempty"`
+	Actor *Actor `protobuf:"bytes,10,opt,name=actor,proto3" json:"actor,omitempty"`
+	// Why a command or a patch is declined. The model is told.
+	Reason        string `protobuf:"bytes,60,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -816,6 +827,13 @@ func (x *Answer) GetActor() *Actor {
 		return x.Actor
 	}
 	return nil
+}
+
+func (x *Answer) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
 }
 
 type Reply struct {
@@ -881,7 +899,7 @@ const file_spindle_v1_question_proto_rawDesc = "" +
 	"\x10sandbox_approval\x18\x02 \x01(\bR\x0fsandboxApproval\x12/\n" +
 	"\x13request_permissions\x18\x03 \x01(\bR\x12requestPermissions\x12\x14\n" +
 	"\x05rules\x18\n" +
-	" \x01(\bR\x05rules\"\xee\x03\n" +
+	" \x01(\bR\x05rules\"\x8d\x04\n" +
 	"\bQuestion\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
 	"\aturn_id\x18\x02 \x01(\tR\x06turnId\x12\x17\n" +
@@ -896,7 +914,9 @@ const file_spindle_v1_question_proto_rawDesc = "" +
 	"\x05patch\x18\v \x01(\v2\x19.spindle.v1.PatchApprovalH\x00R\x05patch\x12B\n" +
 	"\vpermissions\x18\f \x01(\v2\x1e.spindle.v1.PermissionsRequestH\x00R\vpermissions\x12=\n" +
 	"\n" +
-	"user_input\x18\r \x01(\v2\x1c.spindle.v1.UserInputRequestH\x00R\tuserInputB\x06\n" +
+	"user_input\x18\r \x01(\v2\x1c.spindle.v1.UserInputRequestH\x00R\tuserInput\x12\x1d\n" +
+	"\n" +
+	"decided_by\x18< \x01(\tR\tdecidedByB\x06\n" +
 	"\x04kind\"\xbf\x01\n" +
 	"\x0fCommandApproval\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x10\n" +
@@ -920,13 +940,14 @@ const file_spindle_v1_question_proto_rawDesc = "" +
 	"\n" +
 	"UserOption\x12\x14\n" +
 	"\x05label\x18\x01 \x01(\tR\x05label\x12 \n" +
-	"\vdescription\x18\x02 \x01(\tR\vdescription\"\xd9\x01\n" +
+	"\vdescription\x18\x02 \x01(\tR\vdescription\"\xfc\x01\n" +
 	"\x06Answer\x12@\n" +
 	"\bdecision\x18\x01 \x01(\x0e2\x14.spindle.v1.DecisionB\x0e\xbaH\v\x82\x01\b\x10\x01 \x00 \x05 \x06R\bdecision\x12-\n" +
 	"\x05grant\x18\x02 \x01(\v2\x17.spindle.v1.PermissionsR\x05grant\x125\n" +
 	"\areplies\x18\x03 \x03(\v2\x11.spindle.v1.ReplyB\b\xbaH\x05\x92\x01\x02\x10dR\areplies\x12'\n" +
 	"\x05actor\x18\n" +
-	" \x01(\v2\x11.spindle.v1.ActorR\x05actor\"N\n" +
+	" \x01(\v2\x11.spindle.v1.ActorR\x05actor\x12!\n" +
+	"\x06reason\x18< \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x01R\x06reason\"N\n" +
 	"\x05Reply\x12\x1b\n" +
 	"\tprompt_id\x18\x01 \x01(\tR\bpromptId\x12(\n" +
 	"\x06values\x18\x02 \x03(\tB\x10\xbaH\r\x92\x01\n" +

@@ -195,7 +195,7 @@ func (InstructionUse) EnumDescriptor() ([]byte, []int) {
 // Settings are one layer of a turn's configuration, or the result of them all, which is fixed when the turn starts.
 // Layers merge field by field, within `permissions`, `approvals`, `skills` and maps too. A field that is
 // not set leaves the earlier layers' value, and a list that has entries replaces theirs. An approval policy
-// brings its own switches. Rules and denials only add up: no layer takes back an earlier one's.
+// brings its own switches. Rules, hooks and denials only add up: no layer takes back an earlier one's.
 // Another model does not inherit token limits, nor an effort that it does not take.
 type Settings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -253,6 +253,12 @@ type Settings struct {
 	AllowLoginShell *bool             `protobuf:"varint,28,opt,name=allow_login_shell,json=allowLoginShell,proto3,oneof" json:"allow_login_shell,omitempty"`
 	Features        *Features         `protobuf:"bytes,60,opt,name=features,proto3" json:"features,omitempty"`
 	Agents          *SubAgentSettings `protobuf:"bytes,61,opt,name=agents,proto3" json:"agents,omitempty"`
+	// In place of the catalog's, for the model.
+	ToolMode ToolMode        `protobuf:"varint,80,opt,name=tool_mode,json=toolMode,proto3,enum=spindle.v1.ToolMode" json:"tool_mode,omitempty"`
+	CodeMode *CodeModeLimits `protobuf:"bytes,81,opt,name=code_mode,json=codeMode,proto3" json:"code_mode,omitempty"`
+	Hooks    []*Hook         `protobuf:"bytes,82,rep,name=hooks,proto3" json:"hooks,omitempty"`
+	// Which of the hooks that have a key may run, by that key.
+	HookStates map[string]*HookState `protobuf:"bytes,83,rep,name=hook_states,json=hookStates,proto3" json:"hook_states,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Fields, such as "permissions" or "permissions.allowed_hosts", that go back to their defaults before this layer applies.
 	Clear         []string `protobuf:"bytes,30,rep,name=clear,proto3" json:"clear,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -520,6 +526,34 @@ func (x *Settings) GetAgents() *SubAgentSettings {
 	return nil
 }
 
+func (x *Settings) GetToolMode() ToolMode {
+	if x != nil {
+		return x.ToolMode
+	}
+	return ToolMode_TOOL_MODE_UNSPECIFIED
+}
+
+func (x *Settings) GetCodeMode() *CodeModeLimits {
+	if x != nil {
+		return x.CodeMode
+	}
+	return nil
+}
+
+func (x *Settings) GetHooks() []*Hook {
+	if x != nil {
+		return x.Hooks
+	}
+	return nil
+}
+
+func (x *Settings) GetHookStates() map[string]*HookState {
+	if x != nil {
+		return x.HookStates
+	}
+	return nil
+}
+
 func (x *Settings) GetClear() []string {
 	if x != nil {
 		return x.Clear
@@ -539,7 +573,9 @@ type Features struct {
 	// Give the model clock.sleep. The default is true.
 	SleepTool *bool `protobuf:"varint,4,opt,name=sleep_tool,json=sleepTool,proto3,oneof" json:"sleep_tool,omitempty"`
 	// Give the model wait_for_process and wait_for_signal. The default is true.
-	WaitTools     *bool `protobuf:"varint,5,opt,name=wait_tools,json=waitTools,proto3,oneof" json:"wait_tools,omitempty"`
+	WaitTools *bool `protobuf:"varint,5,opt,name=wait_tools,json=waitTools,proto3,oneof" json:"wait_tools,omitempty"`
+	// False switches off the hooks of this layer and of later ones, and those that need trust. The default is true.
+	Hooks         *bool `protobuf:"varint,80,opt,name=hooks,proto3,oneof" json:"hooks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -605,6 +641,13 @@ func (x *Features) GetSleepTool() bool {
 func (x *Features) GetWaitTools() bool {
 	if x != nil && x.WaitTools != nil {
 		return *x.WaitTools
+	}
+	return false
+}
+
+func (x *Features) GetHooks() bool {
+	if x != nil && x.Hooks != nil {
+		return *x.Hooks
 	}
 	return false
 }
@@ -947,8 +990,10 @@ type Requirements struct {
 	AllowNetwork *bool `protobuf:"varint,7,opt,name=allow_network,json=allowNetwork,proto3,oneof" json:"allow_network,omitempty"`
 	// False rules out `trust_project`.
 	AllowProjectTrust *bool `protobuf:"varint,8,opt,name=allow_project_trust,json=allowProjectTrust,proto3,oneof" json:"allow_project_trust,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// True rules out the hooks of projects, threads and turns, and those of plugins that need trust.
+	AllowManagedHooksOnly bool `protobuf:"varint,60,opt,name=allow_managed_hooks_only,json=allowManagedHooksOnly,proto3" json:"allow_managed_hooks_only,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
 }
 
 func (x *Requirements) Reset() {
@@ -1033,6 +1078,13 @@ func (x *Requirements) GetAllowNetwork() bool {
 func (x *Requirements) GetAllowProjectTrust() bool {
 	if x != nil && x.AllowProjectTrust != nil {
 		return *x.AllowProjectTrust
+	}
+	return false
+}
+
+func (x *Requirements) GetAllowManagedHooksOnly() bool {
+	if x != nil {
+		return x.AllowManagedHooksOnly
 	}
 	return false
 }
@@ -1433,7 +1485,7 @@ var File_spindle_v1_settings_proto protoreflect.FileDescriptor
 const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\n" +
 	"\x19spindle/v1/settings.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/environment.proto\x1a\x19spindle/v1/question.proto\x1a\x15spindle/v1/rule.proto\"\x90\x12\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/hook.proto\x1a\x19spindle/v1/question.proto\x1a\x15spindle/v1/rule.proto\x1a\x17spindle/v1/script.proto\"\xe8\x14\n" +
 	"\bSettings\x12\x1e\n" +
 	"\x05model\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05model\x12/\n" +
 	"\x0emodel_provider\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\rmodelProvider\x122\n" +
@@ -1469,20 +1521,29 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\x18shell_environment_policy\x18\x1b \x01(\v2\".spindle.v1.ShellEnvironmentPolicyR\x16shellEnvironmentPolicy\x12/\n" +
 	"\x11allow_login_shell\x18\x1c \x01(\bH\x05R\x0fallowLoginShell\x88\x01\x01\x120\n" +
 	"\bfeatures\x18< \x01(\v2\x14.spindle.v1.FeaturesR\bfeatures\x124\n" +
-	"\x06agents\x18= \x01(\v2\x1c.spindle.v1.SubAgentSettingsR\x06agents\x12$\n" +
+	"\x06agents\x18= \x01(\v2\x1c.spindle.v1.SubAgentSettingsR\x06agents\x12;\n" +
+	"\ttool_mode\x18P \x01(\x0e2\x14.spindle.v1.ToolModeB\b\xbaH\x05\x82\x01\x02\x10\x01R\btoolMode\x127\n" +
+	"\tcode_mode\x18Q \x01(\v2\x1a.spindle.v1.CodeModeLimitsR\bcodeMode\x121\n" +
+	"\x05hooks\x18R \x03(\v2\x10.spindle.v1.HookB\t\xbaH\x06\x92\x01\x03\x10\x80\x02R\x05hooks\x12W\n" +
+	"\vhook_states\x18S \x03(\v2$.spindle.v1.Settings.HookStatesEntryB\x10\xbaH\r\x9a\x01\n" +
+	"\x10\x80\b\"\x05r\x03(\xe8 R\n" +
+	"hookStates\x12$\n" +
 	"\x05clear\x18\x1e \x03(\tB\x0e\xbaH\v\x92\x01\b\x10 \"\x04r\x02(@R\x05clear\x1aG\n" +
 	"\x19ResponsesApiMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1ad\n" +
 	"\x17PermissionProfilesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x123\n" +
-	"\x05value\x18\x02 \x01(\v2\x1d.spindle.v1.PermissionProfileR\x05value:\x028\x01B\v\n" +
+	"\x05value\x18\x02 \x01(\v2\x1d.spindle.v1.PermissionProfileR\x05value:\x028\x01\x1aT\n" +
+	"\x0fHookStatesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.spindle.v1.HookStateR\x05value:\x028\x01B\v\n" +
 	"\t_ask_userB\x10\n" +
 	"\x0e_trust_projectB\x18\n" +
 	"\x16_project_doc_max_bytesB\x14\n" +
 	"\x12_tools_in_metadataB\v\n" +
 	"\t_attendedB\x14\n" +
-	"\x12_allow_login_shell\"\x89\x02\n" +
+	"\x12_allow_login_shell\"\xae\x02\n" +
 	"\bFeatures\x12$\n" +
 	"\vmulti_agent\x18\x01 \x01(\bH\x00R\n" +
 	"multiAgent\x88\x01\x01\x12)\n" +
@@ -1491,12 +1552,14 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\n" +
 	"sleep_tool\x18\x04 \x01(\bH\x03R\tsleepTool\x88\x01\x01\x12\"\n" +
 	"\n" +
-	"wait_tools\x18\x05 \x01(\bH\x04R\twaitTools\x88\x01\x01B\x0e\n" +
+	"wait_tools\x18\x05 \x01(\bH\x04R\twaitTools\x88\x01\x01\x12\x19\n" +
+	"\x05hooks\x18P \x01(\bH\x05R\x05hooks\x88\x01\x01B\x0e\n" +
 	"\f_multi_agentB\x11\n" +
 	"\x0f_multi_agent_v2B\b\n" +
 	"\x06_goalsB\r\n" +
 	"\v_sleep_toolB\r\n" +
-	"\v_wait_tools\"\xe8\x03\n" +
+	"\v_wait_toolsB\b\n" +
+	"\x06_hooks\"\xe8\x03\n" +
 	"\x10SubAgentSettings\x12V\n" +
 	"\"max_concurrent_threads_per_session\x18\x01 \x01(\x05B\n" +
 	"\xbaH\a\x1a\x05\x18\x80\x02(\x00R\x1emaxConcurrentThreadsPerSession\x12&\n" +
@@ -1530,7 +1593,7 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\xbaH\a\x1a\x05\x18\x90N(\x00R\x10maxContextTokens\x12,\n" +
 	"\bdisabled\x18\x03 \x03(\tB\x10\xbaH\r\x92\x01\n" +
 	"\x10\x80\x02\"\x05r\x03(\x80 R\bdisabledB\x17\n" +
-	"\x15_include_instructions\"\xb9\x05\n" +
+	"\x15_include_instructions\"\xf2\x05\n" +
 	"\fRequirements\x129\n" +
 	"\x0eallowed_models\x18\x01 \x03(\tB\x12\xbaH\x0f\x92\x01\f\x10\x80\x02\"\ar\x05 \x01(\x80\x02R\rallowedModels\x12I\n" +
 	"\x17allowed_model_providers\x18\x02 \x03(\tB\x11\xbaH\x0e\x92\x01\v\x10@\"\ar\x05 \x01(\x80\x02R\x15allowedModelProviders\x12U\n" +
@@ -1539,7 +1602,8 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\x19allowed_approval_policies\x18\x05 \x03(\x0e2\x1a.spindle.v1.ApprovalPolicyB\x11\xbaH\x0e\x92\x01\v\x10\x10\"\a\x82\x01\x04\x10\x01 \x00R\x17allowedApprovalPolicies\x12x\n" +
 	"\rallowed_hosts\x18\x06 \x03(\tBS\xbaHP\x92\x01M\x10\x80\x02\"HrF(\x8e\x022A^(\\*|(\\*\\*?\\.)?[A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?$R\fallowedHosts\x12(\n" +
 	"\rallow_network\x18\a \x01(\bH\x00R\fallowNetwork\x88\x01\x01\x123\n" +
-	"\x13allow_project_trust\x18\b \x01(\bH\x01R\x11allowProjectTrust\x88\x01\x01B\x10\n" +
+	"\x13allow_project_trust\x18\b \x01(\bH\x01R\x11allowProjectTrust\x88\x01\x01\x127\n" +
+	"\x18allow_managed_hooks_only\x18< \x01(\bR\x15allowManagedHooksOnlyB\x10\n" +
 	"\x0e_allow_networkB\x16\n" +
 	"\x14_allow_project_trust\"\xba\x02\n" +
 	"\x06Policy\x120\n" +
@@ -1609,7 +1673,7 @@ func file_spindle_v1_settings_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_settings_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_spindle_v1_settings_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_spindle_v1_settings_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_spindle_v1_settings_proto_goTypes = []any{
 	(Mode)(0),                      // 0: spindle.v1.Mode
 	(Layer)(0),                     // 1: spindle.v1.Layer
@@ -1628,58 +1692,68 @@ var file_spindle_v1_settings_proto_goTypes = []any{
 	(*InstructionSource)(nil),      // 14: spindle.v1.InstructionSource
 	nil,                            // 15: spindle.v1.Settings.ResponsesApiMetadataEntry
 	nil,                            // 16: spindle.v1.Settings.PermissionProfilesEntry
-	nil,                            // 17: spindle.v1.SubAgentSettings.RolesEntry
-	nil,                            // 18: spindle.v1.Policy.ProfilesEntry
-	(*Permissions)(nil),            // 19: spindle.v1.Permissions
-	(*Approvals)(nil),              // 20: spindle.v1.Approvals
-	(*Limits)(nil),                 // 21: spindle.v1.Limits
-	(Priority)(0),                  // 22: spindle.v1.Priority
-	(*CommandRule)(nil),            // 23: spindle.v1.CommandRule
-	(*ShellEnvironmentPolicy)(nil), // 24: spindle.v1.ShellEnvironmentPolicy
-	(SandboxMode)(0),               // 25: spindle.v1.SandboxMode
-	(ApprovalPolicy)(0),            // 26: spindle.v1.ApprovalPolicy
-	(*Allowance)(nil),              // 27: spindle.v1.Allowance
+	nil,                            // 17: spindle.v1.Settings.HookStatesEntry
+	nil,                            // 18: spindle.v1.SubAgentSettings.RolesEntry
+	nil,                            // 19: spindle.v1.Policy.ProfilesEntry
+	(*Permissions)(nil),            // 20: spindle.v1.Permissions
+	(*Approvals)(nil),              // 21: spindle.v1.Approvals
+	(*Limits)(nil),                 // 22: spindle.v1.Limits
+	(Priority)(0),                  // 23: spindle.v1.Priority
+	(*CommandRule)(nil),            // 24: spindle.v1.CommandRule
+	(*ShellEnvironmentPolicy)(nil), // 25: spindle.v1.ShellEnvironmentPolicy
+	(ToolMode)(0),                  // 26: spindle.v1.ToolMode
+	(*CodeModeLimits)(nil),         // 27: spindle.v1.CodeModeLimits
+	(*Hook)(nil),                   // 28: spindle.v1.Hook
+	(SandboxMode)(0),               // 29: spindle.v1.SandboxMode
+	(ApprovalPolicy)(0),            // 30: spindle.v1.ApprovalPolicy
+	(*Allowance)(nil),              // 31: spindle.v1.Allowance
+	(*HookState)(nil),              // 32: spindle.v1.HookState
 }
 var file_spindle_v1_settings_proto_depIdxs = []int32{
-	19, // 0: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
-	20, // 1: spindle.v1.Settings.approvals:type_name -> spindle.v1.Approvals
+	20, // 0: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
+	21, // 1: spindle.v1.Settings.approvals:type_name -> spindle.v1.Approvals
 	0,  // 2: spindle.v1.Settings.mode:type_name -> spindle.v1.Mode
 	8,  // 3: spindle.v1.Settings.skills:type_name -> spindle.v1.SkillSettings
 	15, // 4: spindle.v1.Settings.responses_api_metadata:type_name -> spindle.v1.Settings.ResponsesApiMetadataEntry
-	21, // 5: spindle.v1.Settings.limits:type_name -> spindle.v1.Limits
-	22, // 6: spindle.v1.Settings.priority:type_name -> spindle.v1.Priority
-	23, // 7: spindle.v1.Settings.rules:type_name -> spindle.v1.CommandRule
+	22, // 5: spindle.v1.Settings.limits:type_name -> spindle.v1.Limits
+	23, // 6: spindle.v1.Settings.priority:type_name -> spindle.v1.Priority
+	24, // 7: spindle.v1.Settings.rules:type_name -> spindle.v1.CommandRule
 	16, // 8: spindle.v1.Settings.permission_profiles:type_name -> spindle.v1.Settings.PermissionProfilesEntry
-	24, // 9: spindle.v1.Settings.shell_environment_policy:type_name -> spindle.v1.ShellEnvironmentPolicy
+	25, // 9: spindle.v1.Settings.shell_environment_policy:type_name -> spindle.v1.ShellEnvironmentPolicy
 	4,  // 10: spindle.v1.Settings.features:type_name -> spindle.v1.Features
 	5,  // 11: spindle.v1.Settings.agents:type_name -> spindle.v1.SubAgentSettings
-	17, // 12: spindle.v1.SubAgentSettings.roles:type_name -> spindle.v1.SubAgentSettings.RolesEntry
-	25, // 13: spindle.v1.AgentRole.sandbox_mode:type_name -> spindle.v1.SandboxMode
-	4,  // 14: spindle.v1.AgentRole.features:type_name -> spindle.v1.Features
-	8,  // 15: spindle.v1.AgentRole.skills:type_name -> spindle.v1.SkillSettings
-	19, // 16: spindle.v1.PermissionProfile.permissions:type_name -> spindle.v1.Permissions
-	25, // 17: spindle.v1.Requirements.allowed_sandbox_modes:type_name -> spindle.v1.SandboxMode
-	26, // 18: spindle.v1.Requirements.allowed_approval_policies:type_name -> spindle.v1.ApprovalPolicy
-	3,  // 19: spindle.v1.Policy.settings:type_name -> spindle.v1.Settings
-	18, // 20: spindle.v1.Policy.profiles:type_name -> spindle.v1.Policy.ProfilesEntry
-	9,  // 21: spindle.v1.Policy.requirements:type_name -> spindle.v1.Requirements
-	10, // 22: spindle.v1.TenantConfiguration.policy:type_name -> spindle.v1.Policy
-	27, // 23: spindle.v1.TenantConfiguration.allowance:type_name -> spindle.v1.Allowance
-	3,  // 24: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
-	13, // 25: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
-	9,  // 26: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
-	14, // 27: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
-	11, // 28: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
-	1,  // 29: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
-	2,  // 30: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
-	7,  // 31: spindle.v1.Settings.PermissionProfilesEntry.value:type_name -> spindle.v1.PermissionProfile
-	6,  // 32: spindle.v1.SubAgentSettings.RolesEntry.value:type_name -> spindle.v1.AgentRole
-	3,  // 33: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	26, // 12: spindle.v1.Settings.tool_mode:type_name -> spindle.v1.ToolMode
+	27, // 13: spindle.v1.Settings.code_mode:type_name -> spindle.v1.CodeModeLimits
+	28, // 14: spindle.v1.Settings.hooks:type_name -> spindle.v1.Hook
+	17, // 15: spindle.v1.Settings.hook_states:type_name -> spindle.v1.Settings.HookStatesEntry
+	18, // 16: spindle.v1.SubAgentSettings.roles:type_name -> spindle.v1.SubAgentSettings.RolesEntry
+	29, // 17: spindle.v1.AgentRole.sandbox_mode:type_name -> spindle.v1.SandboxMode
+	4,  // 18: spindle.v1.AgentRole.features:type_name -> spindle.v1.Features
+	8,  // 19: spindle.v1.AgentRole.skills:type_name -> spindle.v1.SkillSettings
+	20, // 20: spindle.v1.PermissionProfile.permissions:type_name -> spindle.v1.Permissions
+	29, // 21: spindle.v1.Requirements.allowed_sandbox_modes:type_name -> spindle.v1.SandboxMode
+	30, // 22: spindle.v1.Requirements.allowed_approval_policies:type_name -> spindle.v1.ApprovalPolicy
+	3,  // 23: spindle.v1.Policy.settings:type_name -> spindle.v1.Settings
+	19, // 24: spindle.v1.Policy.profiles:type_name -> spindle.v1.Policy.ProfilesEntry
+	9,  // 25: spindle.v1.Policy.requirements:type_name -> spindle.v1.Requirements
+	10, // 26: spindle.v1.TenantConfiguration.policy:type_name -> spindle.v1.Policy
+	31, // 27: spindle.v1.TenantConfiguration.allowance:type_name -> spindle.v1.Allowance
+	3,  // 28: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
+	13, // 29: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
+	9,  // 30: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
+	14, // 31: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
+	11, // 32: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
+	1,  // 33: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
+	2,  // 34: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
+	7,  // 35: spindle.v1.Settings.PermissionProfilesEntry.value:type_name -> spindle.v1.PermissionProfile
+	32, // 36: spindle.v1.Settings.HookStatesEntry.value:type_name -> spindle.v1.HookState
+	6,  // 37: spindle.v1.SubAgentSettings.RolesEntry.value:type_name -> spindle.v1.AgentRole
+	3,  // 38: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_settings_proto_init() }
@@ -1690,8 +1764,10 @@ func file_spindle_v1_settings_proto_init() {
 	file_spindle_v1_allowance_proto_init()
 	file_spindle_v1_budget_proto_init()
 	file_spindle_v1_environment_proto_init()
+	file_spindle_v1_hook_proto_init()
 	file_spindle_v1_question_proto_init()
 	file_spindle_v1_rule_proto_init()
+	file_spindle_v1_script_proto_init()
 	file_spindle_v1_settings_proto_msgTypes[0].OneofWrappers = []any{}
 	file_spindle_v1_settings_proto_msgTypes[1].OneofWrappers = []any{}
 	file_spindle_v1_settings_proto_msgTypes[4].OneofWrappers = []any{}
@@ -1703,7 +1779,7 @@ func file_spindle_v1_settings_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_settings_proto_rawDesc), len(file_spindle_v1_settings_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

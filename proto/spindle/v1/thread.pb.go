@@ -230,10 +230,12 @@ type Thread struct {
 	// Set if an agent has spawned it.
 	SubAgent *SubAgent `protobuf:"bytes,22,opt,name=sub_agent,json=subAgent,proto3" json:"sub_agent,omitempty"`
 	// How much mail from other agents the model has not been shown yet.
-	UnreadMail    int32 `protobuf:"varint,23,opt,name=unread_mail,json=unreadMail,proto3" json:"unread_mail,omitempty"`
-	Goal          *Goal `protobuf:"bytes,24,opt,name=goal,proto3" json:"goal,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	UnreadMail int32 `protobuf:"varint,23,opt,name=unread_mail,json=unreadMail,proto3" json:"unread_mail,omitempty"`
+	Goal       *Goal `protobuf:"bytes,24,opt,name=goal,proto3" json:"goal,omitempty"`
+	// Names, for GetBlob, the Settings with which hooks run when it is archived or deleted. Empty if none do.
+	FarewellSha256 string `protobuf:"bytes,60,opt,name=farewell_sha256,json=farewellSha256,proto3" json:"farewell_sha256,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Thread) Reset() {
@@ -418,6 +420,13 @@ func (x *Thread) GetGoal() *Goal {
 		return x.Goal
 	}
 	return nil
+}
+
+func (x *Thread) GetFarewellSha256() string {
+	if x != nil {
+		return x.FarewellSha256
+	}
+	return ""
 }
 
 // The turn waits for its tenant's quota, a model's capacity or a crowded budget or, if there is no reason, has stopped waiting.
@@ -933,7 +942,7 @@ var File_spindle_v1_thread_proto protoreflect.FileDescriptor
 const file_spindle_v1_thread_proto_rawDesc = "" +
 	"\n" +
 	"\x17spindle/v1/thread.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/goal.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x19spindle/v1/subagent.proto\x1a\x15spindle/v1/wait.proto\"\xdc\a\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/goal.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x19spindle/v1/subagent.proto\x1a\x15spindle/v1/wait.proto\"\x85\b\n" +
 	"\x06Thread\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -961,7 +970,8 @@ const file_spindle_v1_thread_proto_rawDesc = "" +
 	"\tsub_agent\x18\x16 \x01(\v2\x14.spindle.v1.SubAgentR\bsubAgent\x12\x1f\n" +
 	"\vunread_mail\x18\x17 \x01(\x05R\n" +
 	"unreadMail\x12$\n" +
-	"\x04goal\x18\x18 \x01(\v2\x10.spindle.v1.GoalR\x04goal\x1a9\n" +
+	"\x04goal\x18\x18 \x01(\v2\x10.spindle.v1.GoalR\x04goal\x12'\n" +
+	"\x0ffarewell_sha256\x18< \x01(\tR\x0efarewellSha256\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\";\n" +

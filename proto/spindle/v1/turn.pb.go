@@ -174,6 +174,8 @@ const (
 	ErrorCode_ERROR_CODE_TIME_LIMIT      ErrorCode = 32
 	// The tenant's storage is full, or its quotas have no room for the turn. QUOTA_EXCEEDED is about a provider's.
 	ErrorCode_ERROR_CODE_TENANT_QUOTA ErrorCode = 33
+	// A hook has refused the turn's input, or stopped the turn.
+	ErrorCode_ERROR_CODE_HOOK ErrorCode = 60
 )
 
 // Enum value maps for ErrorCode.
@@ -200,6 +202,7 @@ var (
 		31: "ERROR_CODE_STEP_LIMIT",
 		32: "ERROR_CODE_TIME_LIMIT",
 		33: "ERROR_CODE_TENANT_QUOTA",
+		60: "ERROR_CODE_HOOK",
 	}
 	ErrorCode_value = map[string]int32{
 		"ERROR_CODE_UNSPECIFIED":          0,
@@ -223,6 +226,7 @@ var (
 		"ERROR_CODE_STEP_LIMIT":           31,
 		"ERROR_CODE_TIME_LIMIT":           32,
 		"ERROR_CODE_TENANT_QUOTA":         33,
+		"ERROR_CODE_HOOK":                 60,
 	}
 )
 
@@ -957,7 +961,7 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\x13TURN_STATUS_RUNNING\x10\x02\x12\x19\n" +
 	"\x15TURN_STATUS_COMPLETED\x10\x03\x12\x16\n" +
 	"\x12TURN_STATUS_FAILED\x10\x04\x12\x1b\n" +
-	"\x17TURN_STATUS_INTERRUPTED\x10\x05*\x9a\x05\n" +
+	"\x17TURN_STATUS_INTERRUPTED\x10\x05*\xaf\x05\n" +
 	"\tErrorCode\x12\x1a\n" +
 	"\x16ERROR_CODE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13ERROR_CODE_INTERNAL\x10\x01\x12\x1c\n" +
@@ -980,7 +984,8 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\x1aERROR_CODE_BUDGET_EXCEEDED\x10\x1e\x12\x19\n" +
 	"\x15ERROR_CODE_STEP_LIMIT\x10\x1f\x12\x19\n" +
 	"\x15ERROR_CODE_TIME_LIMIT\x10 \x12\x1b\n" +
-	"\x17ERROR_CODE_TENANT_QUOTA\x10!B=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
+	"\x17ERROR_CODE_TENANT_QUOTA\x10!\x12\x13\n" +
+	"\x0fERROR_CODE_HOOK\x10<B=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
 
 var (
 	file_spindle_v1_turn_proto_rawDescOnce sync.Once

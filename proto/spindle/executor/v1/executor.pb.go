@@ -1752,7 +1752,9 @@ type ExecRequest struct {
 	// The most output to return: half from the start, half from the end.
 	MaxOutputBytes int64 `protobuf:"varint,9,opt,name=max_output_bytes,json=maxOutputBytes,proto3" json:"max_output_bytes,omitempty"`
 	// End the process tree when the wait is over, in place of answering with a session.
-	KillOnYield   bool `protobuf:"varint,10,opt,name=kill_on_yield,json=killOnYield,proto3" json:"kill_on_yield,omitempty"`
+	KillOnYield bool `protobuf:"varint,10,opt,name=kill_on_yield,json=killOnYield,proto3" json:"kill_on_yield,omitempty"`
+	// If set, the first event is an empty output, which says that the executor has the call.
+	Filter        *Filter `protobuf:"bytes,20,opt,name=filter,proto3" json:"filter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1857,6 +1859,68 @@ func (x *ExecRequest) GetKillOnYield() bool {
 	return false
 }
 
+func (x *ExecRequest) GetFilter() *Filter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+// A Filter is a command whose output is for a program. It has no terminal, and is killed once it has printed over 1 MiB.
+type Filter struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// All of its standard input.
+	Input []byte `protobuf:"bytes,1,opt,name=input,proto3" json:"input,omitempty"`
+	// Each is NAME=VALUE.
+	Variables     []string `protobuf:"bytes,2,rep,name=variables,proto3" json:"variables,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Filter) Reset() {
+	*x = Filter{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Filter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Filter) ProtoMessage() {}
+
+func (x *Filter) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Filter.ProtoReflect.Descriptor instead.
+func (*Filter) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *Filter) GetInput() []byte {
+	if x != nil {
+		return x.Input
+	}
+	return nil
+}
+
+func (x *Filter) GetVariables() []string {
+	if x != nil {
+		return x.Variables
+	}
+	return nil
+}
+
 type WriteStdinRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Scope *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
@@ -1873,7 +1937,7 @@ type WriteStdinRequest struct {
 
 func (x *WriteStdinRequest) Reset() {
 	*x = WriteStdinRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[30]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1885,7 +1949,7 @@ func (x *WriteStdinRequest) String() string {
 func (*WriteStdinRequest) ProtoMessage() {}
 
 func (x *WriteStdinRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[30]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1898,7 +1962,7 @@ func (x *WriteStdinRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteStdinRequest.ProtoReflect.Descriptor instead.
 func (*WriteStdinRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{30}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *WriteStdinRequest) GetScope() *Scope {
@@ -1957,7 +2021,7 @@ type ProcessEvent struct {
 
 func (x *ProcessEvent) Reset() {
 	*x = ProcessEvent{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[31]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1969,7 +2033,7 @@ func (x *ProcessEvent) String() string {
 func (*ProcessEvent) ProtoMessage() {}
 
 func (x *ProcessEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[31]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1982,7 +2046,7 @@ func (x *ProcessEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessEvent.ProtoReflect.Descriptor instead.
 func (*ProcessEvent) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{31}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ProcessEvent) GetKind() isProcessEvent_Kind {
@@ -2049,14 +2113,16 @@ type ProcessResult struct {
 	// The process was ended by `kill_on_yield`.
 	TimedOut bool `protobuf:"varint,11,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
 	// For the model: each says that the sandbox has reached a limit, which, and what came of it.
-	LimitNotices  []string `protobuf:"bytes,12,rep,name=limit_notices,json=limitNotices,proto3" json:"limit_notices,omitempty"`
+	LimitNotices []string `protobuf:"bytes,12,rep,name=limit_notices,json=limitNotices,proto3" json:"limit_notices,omitempty"`
+	// The start of a filter's standard error, which its output lacks.
+	Errors        []byte `protobuf:"bytes,20,opt,name=errors,proto3" json:"errors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ProcessResult) Reset() {
 	*x = ProcessResult{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[32]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2068,7 +2134,7 @@ func (x *ProcessResult) String() string {
 func (*ProcessResult) ProtoMessage() {}
 
 func (x *ProcessResult) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[32]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2081,7 +2147,7 @@ func (x *ProcessResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessResult.ProtoReflect.Descriptor instead.
 func (*ProcessResult) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{32}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ProcessResult) GetHead() []byte {
@@ -2168,6 +2234,638 @@ func (x *ProcessResult) GetLimitNotices() []string {
 	return nil
 }
 
+func (x *ProcessResult) GetErrors() []byte {
+	if x != nil {
+		return x.Errors
+	}
+	return nil
+}
+
+type StartCellRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Scope *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	Call  *Call                  `protobuf:"bytes,2,opt,name=call,proto3" json:"call,omitempty"`
+	// A JavaScript module.
+	Source string `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
+	// The names that it can call, and the JSON of its ALL_TOOLS.
+	Tools   []string `protobuf:"bytes,4,rep,name=tools,proto3" json:"tools,omitempty"`
+	Catalog string   `protobuf:"bytes,5,opt,name=catalog,proto3" json:"catalog,omitempty"`
+	// What earlier scripts have stored, as JSON.
+	Store         map[string]string    `protobuf:"bytes,6,rep,name=store,proto3" json:"store,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	MaxHeapBytes  int64                `protobuf:"varint,7,opt,name=max_heap_bytes,json=maxHeapBytes,proto3" json:"max_heap_bytes,omitempty"`
+	MaxCompute    *durationpb.Duration `protobuf:"bytes,8,opt,name=max_compute,json=maxCompute,proto3" json:"max_compute,omitempty"`
+	Timezone      string               `protobuf:"bytes,9,opt,name=timezone,proto3" json:"timezone,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StartCellRequest) Reset() {
+	*x = StartCellRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartCellRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartCellRequest) ProtoMessage() {}
+
+func (x *StartCellRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartCellRequest.ProtoReflect.Descriptor instead.
+func (*StartCellRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *StartCellRequest) GetScope() *Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *StartCellRequest) GetCall() *Call {
+	if x != nil {
+		return x.Call
+	}
+	return nil
+}
+
+func (x *StartCellRequest) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *StartCellRequest) GetTools() []string {
+	if x != nil {
+		return x.Tools
+	}
+	return nil
+}
+
+func (x *StartCellRequest) GetCatalog() string {
+	if x != nil {
+		return x.Catalog
+	}
+	return ""
+}
+
+func (x *StartCellRequest) GetStore() map[string]string {
+	if x != nil {
+		return x.Store
+	}
+	return nil
+}
+
+func (x *StartCellRequest) GetMaxHeapBytes() int64 {
+	if x != nil {
+		return x.MaxHeapBytes
+	}
+	return 0
+}
+
+func (x *StartCellRequest) GetMaxCompute() *durationpb.Duration {
+	if x != nil {
+		return x.MaxCompute
+	}
+	return nil
+}
+
+func (x *StartCellRequest) GetTimezone() string {
+	if x != nil {
+		return x.Timezone
+	}
+	return ""
+}
+
+type StartCellResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StartCellResponse) Reset() {
+	*x = StartCellResponse{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartCellResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartCellResponse) ProtoMessage() {}
+
+func (x *StartCellResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartCellResponse.ProtoReflect.Descriptor instead.
+func (*StartCellResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{35}
+}
+
+type CollectCellRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Scope  *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	CellId string                 `protobuf:"bytes,2,opt,name=cell_id,json=cellId,proto3" json:"cell_id,omitempty"`
+	// The call that the output is for. Until that is confirmed, a repeat gets the same output again, and any more.
+	CollectorId    string               `protobuf:"bytes,3,opt,name=collector_id,json=collectorId,proto3" json:"collector_id,omitempty"`
+	Yield          *durationpb.Duration `protobuf:"bytes,4,opt,name=yield,proto3" json:"yield,omitempty"`
+	MaxOutputBytes int64                `protobuf:"varint,5,opt,name=max_output_bytes,json=maxOutputBytes,proto3" json:"max_output_bytes,omitempty"`
+	// End the script first.
+	Terminate     bool `protobuf:"varint,6,opt,name=terminate,proto3" json:"terminate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CollectCellRequest) Reset() {
+	*x = CollectCellRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CollectCellRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CollectCellRequest) ProtoMessage() {}
+
+func (x *CollectCellRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CollectCellRequest.ProtoReflect.Descriptor instead.
+func (*CollectCellRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *CollectCellRequest) GetScope() *Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *CollectCellRequest) GetCellId() string {
+	if x != nil {
+		return x.CellId
+	}
+	return ""
+}
+
+func (x *CollectCellRequest) GetCollectorId() string {
+	if x != nil {
+		return x.CollectorId
+	}
+	return ""
+}
+
+func (x *CollectCellRequest) GetYield() *durationpb.Duration {
+	if x != nil {
+		return x.Yield
+	}
+	return nil
+}
+
+func (x *CollectCellRequest) GetMaxOutputBytes() int64 {
+	if x != nil {
+		return x.MaxOutputBytes
+	}
+	return 0
+}
+
+func (x *CollectCellRequest) GetTerminate() bool {
+	if x != nil {
+		return x.Terminate
+	}
+	return false
+}
+
+type CollectCellResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	State v1.ScriptState         `protobuf:"varint,1,opt,name=state,proto3,enum=spindle.v1.ScriptState" json:"state,omitempty"`
+	// Why it has failed, or was lost.
+	Error string `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
+	// Its text, as in ProcessResult.
+	Head         []byte `protobuf:"bytes,3,opt,name=head,proto3" json:"head,omitempty"`
+	OmittedBytes int64  `protobuf:"varint,4,opt,name=omitted_bytes,json=omittedBytes,proto3" json:"omitted_bytes,omitempty"`
+	Tail         []byte `protobuf:"bytes,5,opt,name=tail,proto3" json:"tail,omitempty"`
+	// With their data, which nobody has checked.
+	Images []*v1.Attachment `protobuf:"bytes,6,rep,name=images,proto3" json:"images,omitempty"`
+	// Its changes to the store: JSON, or nothing for a key that it has removed.
+	Stored        map[string]string `protobuf:"bytes,7,rep,name=stored,proto3" json:"stored,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CollectCellResponse) Reset() {
+	*x = CollectCellResponse{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CollectCellResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CollectCellResponse) ProtoMessage() {}
+
+func (x *CollectCellResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CollectCellResponse.ProtoReflect.Descriptor instead.
+func (*CollectCellResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *CollectCellResponse) GetState() v1.ScriptState {
+	if x != nil {
+		return x.State
+	}
+	return v1.ScriptState(0)
+}
+
+func (x *CollectCellResponse) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *CollectCellResponse) GetHead() []byte {
+	if x != nil {
+		return x.Head
+	}
+	return nil
+}
+
+func (x *CollectCellResponse) GetOmittedBytes() int64 {
+	if x != nil {
+		return x.OmittedBytes
+	}
+	return 0
+}
+
+func (x *CollectCellResponse) GetTail() []byte {
+	if x != nil {
+		return x.Tail
+	}
+	return nil
+}
+
+func (x *CollectCellResponse) GetImages() []*v1.Attachment {
+	if x != nil {
+		return x.Images
+	}
+	return nil
+}
+
+func (x *CollectCellResponse) GetStored() map[string]string {
+	if x != nil {
+		return x.Stored
+	}
+	return nil
+}
+
+type AwaitCellCallsRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Scope  *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	CellId string                 `protobuf:"bytes,2,opt,name=cell_id,json=cellId,proto3" json:"cell_id,omitempty"`
+	// Calls up to this number are left out.
+	After         int32 `protobuf:"varint,3,opt,name=after,proto3" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitCellCallsRequest) Reset() {
+	*x = AwaitCellCallsRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitCellCallsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitCellCallsRequest) ProtoMessage() {}
+
+func (x *AwaitCellCallsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitCellCallsRequest.ProtoReflect.Descriptor instead.
+func (*AwaitCellCallsRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *AwaitCellCallsRequest) GetScope() *Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *AwaitCellCallsRequest) GetCellId() string {
+	if x != nil {
+		return x.CellId
+	}
+	return ""
+}
+
+func (x *AwaitCellCallsRequest) GetAfter() int32 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
+type AwaitCellCallsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Calls         []*CellCall            `protobuf:"bytes,1,rep,name=calls,proto3" json:"calls,omitempty"`
+	Ended         bool                   `protobuf:"varint,2,opt,name=ended,proto3" json:"ended,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitCellCallsResponse) Reset() {
+	*x = AwaitCellCallsResponse{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitCellCallsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitCellCallsResponse) ProtoMessage() {}
+
+func (x *AwaitCellCallsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitCellCallsResponse.ProtoReflect.Descriptor instead.
+func (*AwaitCellCallsResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *AwaitCellCallsResponse) GetCalls() []*CellCall {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+func (x *AwaitCellCallsResponse) GetEnded() bool {
+	if x != nil {
+		return x.Ended
+	}
+	return false
+}
+
+type CellCall struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Counts from 1 with no gaps.
+	Number int32  `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Tool   string `protobuf:"bytes,2,opt,name=tool,proto3" json:"tool,omitempty"`
+	// JSON, or free text if `freeform` is set.
+	Input         string `protobuf:"bytes,3,opt,name=input,proto3" json:"input,omitempty"`
+	Freeform      bool   `protobuf:"varint,4,opt,name=freeform,proto3" json:"freeform,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CellCall) Reset() {
+	*x = CellCall{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CellCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CellCall) ProtoMessage() {}
+
+func (x *CellCall) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CellCall.ProtoReflect.Descriptor instead.
+func (*CellCall) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *CellCall) GetNumber() int32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *CellCall) GetTool() string {
+	if x != nil {
+		return x.Tool
+	}
+	return ""
+}
+
+func (x *CellCall) GetInput() string {
+	if x != nil {
+		return x.Input
+	}
+	return ""
+}
+
+func (x *CellCall) GetFreeform() bool {
+	if x != nil {
+		return x.Freeform
+	}
+	return false
+}
+
+type AnswerCellCallRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Scope  *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	CellId string                 `protobuf:"bytes,2,opt,name=cell_id,json=cellId,proto3" json:"cell_id,omitempty"`
+	Number int32                  `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"`
+	// JSON: the call's value or, if it `failed`, the error's message.
+	Value         []byte `protobuf:"bytes,4,opt,name=value,proto3" json:"value,omitempty"`
+	Failed        bool   `protobuf:"varint,5,opt,name=failed,proto3" json:"failed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnswerCellCallRequest) Reset() {
+	*x = AnswerCellCallRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnswerCellCallRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnswerCellCallRequest) ProtoMessage() {}
+
+func (x *AnswerCellCallRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnswerCellCallRequest.ProtoReflect.Descriptor instead.
+func (*AnswerCellCallRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *AnswerCellCallRequest) GetScope() *Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *AnswerCellCallRequest) GetCellId() string {
+	if x != nil {
+		return x.CellId
+	}
+	return ""
+}
+
+func (x *AnswerCellCallRequest) GetNumber() int32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *AnswerCellCallRequest) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+func (x *AnswerCellCallRequest) GetFailed() bool {
+	if x != nil {
+		return x.Failed
+	}
+	return false
+}
+
+type AnswerCellCallResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnswerCellCallResponse) Reset() {
+	*x = AnswerCellCallResponse{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnswerCellCallResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnswerCellCallResponse) ProtoMessage() {}
+
+func (x *AnswerCellCallResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnswerCellCallResponse.ProtoReflect.Descriptor instead.
+func (*AnswerCellCallResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{42}
+}
+
 type ApplyPatchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Scope *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
@@ -2182,7 +2880,7 @@ type ApplyPatchRequest struct {
 
 func (x *ApplyPatchRequest) Reset() {
 	*x = ApplyPatchRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[33]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2194,7 +2892,7 @@ func (x *ApplyPatchRequest) String() string {
 func (*ApplyPatchRequest) ProtoMessage() {}
 
 func (x *ApplyPatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[33]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2207,7 +2905,7 @@ func (x *ApplyPatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPatchRequest.ProtoReflect.Descriptor instead.
 func (*ApplyPatchRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{33}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ApplyPatchRequest) GetScope() *Scope {
@@ -2247,7 +2945,7 @@ type ApplyPatchResponse struct {
 
 func (x *ApplyPatchResponse) Reset() {
 	*x = ApplyPatchResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[34]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2259,7 +2957,7 @@ func (x *ApplyPatchResponse) String() string {
 func (*ApplyPatchResponse) ProtoMessage() {}
 
 func (x *ApplyPatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[34]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2272,7 +2970,7 @@ func (x *ApplyPatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPatchResponse.ProtoReflect.Descriptor instead.
 func (*ApplyPatchResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{34}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ApplyPatchResponse) GetChanges() []*v1.FileChange {
@@ -2292,7 +2990,7 @@ type CancelRequest struct {
 
 func (x *CancelRequest) Reset() {
 	*x = CancelRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[35]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2304,7 +3002,7 @@ func (x *CancelRequest) String() string {
 func (*CancelRequest) ProtoMessage() {}
 
 func (x *CancelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[35]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2317,7 +3015,7 @@ func (x *CancelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRequest.ProtoReflect.Descriptor instead.
 func (*CancelRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{35}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *CancelRequest) GetOwner() *Owner {
@@ -2342,7 +3040,7 @@ type CancelResponse struct {
 
 func (x *CancelResponse) Reset() {
 	*x = CancelResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[36]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2354,7 +3052,7 @@ func (x *CancelResponse) String() string {
 func (*CancelResponse) ProtoMessage() {}
 
 func (x *CancelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[36]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2367,7 +3065,7 @@ func (x *CancelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelResponse.ProtoReflect.Descriptor instead.
 func (*CancelResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{36}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{46}
 }
 
 type ReadFileRequest struct {
@@ -2383,7 +3081,7 @@ type ReadFileRequest struct {
 
 func (x *ReadFileRequest) Reset() {
 	*x = ReadFileRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[37]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2395,7 +3093,7 @@ func (x *ReadFileRequest) String() string {
 func (*ReadFileRequest) ProtoMessage() {}
 
 func (x *ReadFileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[37]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2408,7 +3106,7 @@ func (x *ReadFileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadFileRequest.ProtoReflect.Descriptor instead.
 func (*ReadFileRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{37}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *ReadFileRequest) GetScope() *Scope {
@@ -2441,7 +3139,7 @@ type ReadFileResponse struct {
 
 func (x *ReadFileResponse) Reset() {
 	*x = ReadFileResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[38]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2453,7 +3151,7 @@ func (x *ReadFileResponse) String() string {
 func (*ReadFileResponse) ProtoMessage() {}
 
 func (x *ReadFileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[38]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2466,7 +3164,7 @@ func (x *ReadFileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadFileResponse.ProtoReflect.Descriptor instead.
 func (*ReadFileResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{38}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *ReadFileResponse) GetData() []byte {
@@ -2489,7 +3187,7 @@ type ReadChainRequest struct {
 
 func (x *ReadChainRequest) Reset() {
 	*x = ReadChainRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[39]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2501,7 +3199,7 @@ func (x *ReadChainRequest) String() string {
 func (*ReadChainRequest) ProtoMessage() {}
 
 func (x *ReadChainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[39]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2514,7 +3212,7 @@ func (x *ReadChainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadChainRequest.ProtoReflect.Descriptor instead.
 func (*ReadChainRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{39}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *ReadChainRequest) GetScope() *Scope {
@@ -2548,7 +3246,7 @@ type ReadChainResponse struct {
 
 func (x *ReadChainResponse) Reset() {
 	*x = ReadChainResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[40]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2560,7 +3258,7 @@ func (x *ReadChainResponse) String() string {
 func (*ReadChainResponse) ProtoMessage() {}
 
 func (x *ReadChainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[40]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2573,7 +3271,7 @@ func (x *ReadChainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadChainResponse.ProtoReflect.Descriptor instead.
 func (*ReadChainResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{40}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ReadChainResponse) GetFiles() []*ProjectFile {
@@ -2598,7 +3296,7 @@ type ReadProjectRequest struct {
 
 func (x *ReadProjectRequest) Reset() {
 	*x = ReadProjectRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[41]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2610,7 +3308,7 @@ func (x *ReadProjectRequest) String() string {
 func (*ReadProjectRequest) ProtoMessage() {}
 
 func (x *ReadProjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[41]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2623,7 +3321,7 @@ func (x *ReadProjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadProjectRequest.ProtoReflect.Descriptor instead.
 func (*ReadProjectRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{41}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ReadProjectRequest) GetScope() *Scope {
@@ -2669,7 +3367,7 @@ type ReadProjectResponse struct {
 
 func (x *ReadProjectResponse) Reset() {
 	*x = ReadProjectResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[42]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2681,7 +3379,7 @@ func (x *ReadProjectResponse) String() string {
 func (*ReadProjectResponse) ProtoMessage() {}
 
 func (x *ReadProjectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[42]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2694,7 +3392,7 @@ func (x *ReadProjectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadProjectResponse.ProtoReflect.Descriptor instead.
 func (*ReadProjectResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{42}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *ReadProjectResponse) GetDigest() string {
@@ -2737,7 +3435,7 @@ type ProjectSkill struct {
 
 func (x *ProjectSkill) Reset() {
 	*x = ProjectSkill{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[43]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2749,7 +3447,7 @@ func (x *ProjectSkill) String() string {
 func (*ProjectSkill) ProtoMessage() {}
 
 func (x *ProjectSkill) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[43]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2762,7 +3460,7 @@ func (x *ProjectSkill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProjectSkill.ProtoReflect.Descriptor instead.
 func (*ProjectSkill) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{43}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *ProjectSkill) GetManifest() *ProjectFile {
@@ -2794,7 +3492,7 @@ type ProjectFile struct {
 
 func (x *ProjectFile) Reset() {
 	*x = ProjectFile{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[44]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2806,7 +3504,7 @@ func (x *ProjectFile) String() string {
 func (*ProjectFile) ProtoMessage() {}
 
 func (x *ProjectFile) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[44]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2819,7 +3517,7 @@ func (x *ProjectFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProjectFile.ProtoReflect.Descriptor instead.
 func (*ProjectFile) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{44}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *ProjectFile) GetPath() string {
@@ -2859,7 +3557,7 @@ type DescribeRepositoryRequest struct {
 
 func (x *DescribeRepositoryRequest) Reset() {
 	*x = DescribeRepositoryRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[45]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2871,7 +3569,7 @@ func (x *DescribeRepositoryRequest) String() string {
 func (*DescribeRepositoryRequest) ProtoMessage() {}
 
 func (x *DescribeRepositoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[45]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2884,7 +3582,7 @@ func (x *DescribeRepositoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRepositoryRequest.ProtoReflect.Descriptor instead.
 func (*DescribeRepositoryRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{45}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *DescribeRepositoryRequest) GetScope() *Scope {
@@ -2909,7 +3607,7 @@ type DescribeRepositoryResponse struct {
 
 func (x *DescribeRepositoryResponse) Reset() {
 	*x = DescribeRepositoryResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[46]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2921,7 +3619,7 @@ func (x *DescribeRepositoryResponse) String() string {
 func (*DescribeRepositoryResponse) ProtoMessage() {}
 
 func (x *DescribeRepositoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[46]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2934,7 +3632,7 @@ func (x *DescribeRepositoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRepositoryResponse.ProtoReflect.Descriptor instead.
 func (*DescribeRepositoryResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{46}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *DescribeRepositoryResponse) GetRoot() string {
@@ -2977,7 +3675,7 @@ type PutInputRequest struct {
 
 func (x *PutInputRequest) Reset() {
 	*x = PutInputRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[47]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2989,7 +3687,7 @@ func (x *PutInputRequest) String() string {
 func (*PutInputRequest) ProtoMessage() {}
 
 func (x *PutInputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[47]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3002,7 +3700,7 @@ func (x *PutInputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutInputRequest.ProtoReflect.Descriptor instead.
 func (*PutInputRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{47}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *PutInputRequest) GetOwner() *Owner {
@@ -3034,7 +3732,7 @@ type PutInputResponse struct {
 
 func (x *PutInputResponse) Reset() {
 	*x = PutInputResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[48]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3046,7 +3744,7 @@ func (x *PutInputResponse) String() string {
 func (*PutInputResponse) ProtoMessage() {}
 
 func (x *PutInputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[48]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3059,7 +3757,7 @@ func (x *PutInputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutInputResponse.ProtoReflect.Descriptor instead.
 func (*PutInputResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{48}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{58}
 }
 
 type HoldSkillsRequest struct {
@@ -3075,7 +3773,7 @@ type HoldSkillsRequest struct {
 
 func (x *HoldSkillsRequest) Reset() {
 	*x = HoldSkillsRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[49]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3087,7 +3785,7 @@ func (x *HoldSkillsRequest) String() string {
 func (*HoldSkillsRequest) ProtoMessage() {}
 
 func (x *HoldSkillsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[49]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3100,7 +3798,7 @@ func (x *HoldSkillsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldSkillsRequest.ProtoReflect.Descriptor instead.
 func (*HoldSkillsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{49}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *HoldSkillsRequest) GetOwner() *Owner {
@@ -3134,7 +3832,7 @@ type HoldSkillsResponse struct {
 
 func (x *HoldSkillsResponse) Reset() {
 	*x = HoldSkillsResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[50]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3146,7 +3844,7 @@ func (x *HoldSkillsResponse) String() string {
 func (*HoldSkillsResponse) ProtoMessage() {}
 
 func (x *HoldSkillsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[50]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3159,7 +3857,7 @@ func (x *HoldSkillsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldSkillsResponse.ProtoReflect.Descriptor instead.
 func (*HoldSkillsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{50}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *HoldSkillsResponse) GetMissing() []string {
@@ -3180,7 +3878,7 @@ type PutSkillRequest struct {
 
 func (x *PutSkillRequest) Reset() {
 	*x = PutSkillRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[51]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3192,7 +3890,7 @@ func (x *PutSkillRequest) String() string {
 func (*PutSkillRequest) ProtoMessage() {}
 
 func (x *PutSkillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[51]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3205,7 +3903,7 @@ func (x *PutSkillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutSkillRequest.ProtoReflect.Descriptor instead.
 func (*PutSkillRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{51}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *PutSkillRequest) GetTenantId() string {
@@ -3237,7 +3935,7 @@ type PutSkillResponse struct {
 
 func (x *PutSkillResponse) Reset() {
 	*x = PutSkillResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[52]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3249,7 +3947,7 @@ func (x *PutSkillResponse) String() string {
 func (*PutSkillResponse) ProtoMessage() {}
 
 func (x *PutSkillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[52]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3262,7 +3960,7 @@ func (x *PutSkillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutSkillResponse.ProtoReflect.Descriptor instead.
 func (*PutSkillResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{52}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{62}
 }
 
 type FinishTurnRequest struct {
@@ -3276,7 +3974,7 @@ type FinishTurnRequest struct {
 
 func (x *FinishTurnRequest) Reset() {
 	*x = FinishTurnRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[53]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3288,7 +3986,7 @@ func (x *FinishTurnRequest) String() string {
 func (*FinishTurnRequest) ProtoMessage() {}
 
 func (x *FinishTurnRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[53]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3301,7 +3999,7 @@ func (x *FinishTurnRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishTurnRequest.ProtoReflect.Descriptor instead.
 func (*FinishTurnRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{53}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *FinishTurnRequest) GetScope() *Scope {
@@ -3333,7 +4031,7 @@ type FinishTurnResponse struct {
 
 func (x *FinishTurnResponse) Reset() {
 	*x = FinishTurnResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[54]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3345,7 +4043,7 @@ func (x *FinishTurnResponse) String() string {
 func (*FinishTurnResponse) ProtoMessage() {}
 
 func (x *FinishTurnResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[54]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3358,7 +4056,7 @@ func (x *FinishTurnResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishTurnResponse.ProtoReflect.Descriptor instead.
 func (*FinishTurnResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{54}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *FinishTurnResponse) GetPatch() []byte {
@@ -3406,7 +4104,7 @@ type ListProcessesRequest struct {
 
 func (x *ListProcessesRequest) Reset() {
 	*x = ListProcessesRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[55]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3418,7 +4116,7 @@ func (x *ListProcessesRequest) String() string {
 func (*ListProcessesRequest) ProtoMessage() {}
 
 func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[55]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3431,7 +4129,7 @@ func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesRequest.ProtoReflect.Descriptor instead.
 func (*ListProcessesRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{55}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *ListProcessesRequest) GetTenantId() string {
@@ -3457,7 +4155,7 @@ type ListProcessesResponse struct {
 
 func (x *ListProcessesResponse) Reset() {
 	*x = ListProcessesResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[56]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3469,7 +4167,7 @@ func (x *ListProcessesResponse) String() string {
 func (*ListProcessesResponse) ProtoMessage() {}
 
 func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[56]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3482,7 +4180,7 @@ func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesResponse.ProtoReflect.Descriptor instead.
 func (*ListProcessesResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{56}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *ListProcessesResponse) GetProcesses() []*v1.Process {
@@ -3504,7 +4202,7 @@ type CloseThreadRequest struct {
 
 func (x *CloseThreadRequest) Reset() {
 	*x = CloseThreadRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[57]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3516,7 +4214,7 @@ func (x *CloseThreadRequest) String() string {
 func (*CloseThreadRequest) ProtoMessage() {}
 
 func (x *CloseThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[57]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3529,7 +4227,7 @@ func (x *CloseThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseThreadRequest.ProtoReflect.Descriptor instead.
 func (*CloseThreadRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{57}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *CloseThreadRequest) GetTenantId() string {
@@ -3561,7 +4259,7 @@ type CloseThreadResponse struct {
 
 func (x *CloseThreadResponse) Reset() {
 	*x = CloseThreadResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[58]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3573,7 +4271,7 @@ func (x *CloseThreadResponse) String() string {
 func (*CloseThreadResponse) ProtoMessage() {}
 
 func (x *CloseThreadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[58]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3586,7 +4284,7 @@ func (x *CloseThreadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseThreadResponse.ProtoReflect.Descriptor instead.
 func (*CloseThreadResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{58}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{68}
 }
 
 type PurgeTenantsRequest struct {
@@ -3600,7 +4298,7 @@ type PurgeTenantsRequest struct {
 
 func (x *PurgeTenantsRequest) Reset() {
 	*x = PurgeTenantsRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[59]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3612,7 +4310,7 @@ func (x *PurgeTenantsRequest) String() string {
 func (*PurgeTenantsRequest) ProtoMessage() {}
 
 func (x *PurgeTenantsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[59]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3625,7 +4323,7 @@ func (x *PurgeTenantsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeTenantsRequest.ProtoReflect.Descriptor instead.
 func (*PurgeTenantsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{59}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *PurgeTenantsRequest) GetTenantIds() []string {
@@ -3650,7 +4348,7 @@ type PurgeTenantsResponse struct {
 
 func (x *PurgeTenantsResponse) Reset() {
 	*x = PurgeTenantsResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[60]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3662,7 +4360,7 @@ func (x *PurgeTenantsResponse) String() string {
 func (*PurgeTenantsResponse) ProtoMessage() {}
 
 func (x *PurgeTenantsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[60]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3675,14 +4373,14 @@ func (x *PurgeTenantsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeTenantsResponse.ProtoReflect.Descriptor instead.
 func (*PurgeTenantsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{60}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{70}
 }
 
 var File_spindle_executor_v1_executor_proto protoreflect.FileDescriptor
 
 const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\n" +
-	"\"spindle/executor/v1/executor.proto\x12\x13spindle.executor.v1\x1a\x1egoogle/protobuf/duration.proto\x1a spindle/executor/v1/egress.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/image.proto\x1a\x15spindle/v1/item.proto\x1a\x15spindle/v1/rule.proto\x1a\x16spindle/v1/skill.proto\"W\n" +
+	"\"spindle/executor/v1/executor.proto\x12\x13spindle.executor.v1\x1a\x1egoogle/protobuf/duration.proto\x1a spindle/executor/v1/egress.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/image.proto\x1a\x15spindle/v1/item.proto\x1a\x15spindle/v1/rule.proto\x1a\x17spindle/v1/script.proto\x1a\x16spindle/v1/skill.proto\"W\n" +
 	"\x05Owner\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12\x14\n" +
@@ -3800,7 +4498,7 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\vParkRequest\x120\n" +
 	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12#\n" +
 	"\rcheckpoint_id\x18\x02 \x01(\tR\fcheckpointId\"\x0e\n" +
-	"\fParkResponse\"\xdf\x02\n" +
+	"\fParkResponse\"\x94\x03\n" +
 	"\vExecRequest\x120\n" +
 	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12-\n" +
 	"\x04call\x18\x02 \x01(\v2\x19.spindle.executor.v1.CallR\x04call\x12\x18\n" +
@@ -3812,7 +4510,11 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\x05yield\x18\b \x01(\v2\x19.google.protobuf.DurationR\x05yield\x12(\n" +
 	"\x10max_output_bytes\x18\t \x01(\x03R\x0emaxOutputBytes\x12\"\n" +
 	"\rkill_on_yield\x18\n" +
-	" \x01(\bR\vkillOnYield\"\x84\x02\n" +
+	" \x01(\bR\vkillOnYield\x123\n" +
+	"\x06filter\x18\x14 \x01(\v2\x1b.spindle.executor.v1.FilterR\x06filter\"<\n" +
+	"\x06Filter\x12\x14\n" +
+	"\x05input\x18\x01 \x01(\fR\x05input\x12\x1c\n" +
+	"\tvariables\x18\x02 \x03(\tR\tvariables\"\x84\x02\n" +
 	"\x11WriteStdinRequest\x120\n" +
 	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12-\n" +
 	"\x04call\x18\x02 \x01(\v2\x19.spindle.executor.v1.CallR\x04call\x12\x1d\n" +
@@ -3824,7 +4526,7 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\fProcessEvent\x12\x18\n" +
 	"\x06output\x18\x01 \x01(\fH\x00R\x06output\x12<\n" +
 	"\x06result\x18\x02 \x01(\v2\".spindle.executor.v1.ProcessResultH\x00R\x06resultB\x06\n" +
-	"\x04kind\"\x8c\x03\n" +
+	"\x04kind\"\xa4\x03\n" +
 	"\rProcessResult\x12\x12\n" +
 	"\x04head\x18\x01 \x01(\fR\x04head\x12#\n" +
 	"\romitted_bytes\x18\x02 \x01(\x03R\fomittedBytes\x12\x12\n" +
@@ -3839,9 +4541,63 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\rblocked_hosts\x18\n" +
 	" \x03(\tR\fblockedHosts\x12\x1b\n" +
 	"\ttimed_out\x18\v \x01(\bR\btimedOut\x12#\n" +
-	"\rlimit_notices\x18\f \x03(\tR\flimitNoticesB\f\n" +
+	"\rlimit_notices\x18\f \x03(\tR\flimitNotices\x12\x16\n" +
+	"\x06errors\x18\x14 \x01(\fR\x06errorsB\f\n" +
 	"\n" +
-	"_exit_code\"\xa4\x01\n" +
+	"_exit_code\"\xbb\x03\n" +
+	"\x10StartCellRequest\x120\n" +
+	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12-\n" +
+	"\x04call\x18\x02 \x01(\v2\x19.spindle.executor.v1.CallR\x04call\x12\x16\n" +
+	"\x06source\x18\x03 \x01(\tR\x06source\x12\x14\n" +
+	"\x05tools\x18\x04 \x03(\tR\x05tools\x12\x18\n" +
+	"\acatalog\x18\x05 \x01(\tR\acatalog\x12F\n" +
+	"\x05store\x18\x06 \x03(\v20.spindle.executor.v1.StartCellRequest.StoreEntryR\x05store\x12$\n" +
+	"\x0emax_heap_bytes\x18\a \x01(\x03R\fmaxHeapBytes\x12:\n" +
+	"\vmax_compute\x18\b \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"maxCompute\x12\x1a\n" +
+	"\btimezone\x18\t \x01(\tR\btimezone\x1a8\n" +
+	"\n" +
+	"StoreEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x13\n" +
+	"\x11StartCellResponse\"\xfb\x01\n" +
+	"\x12CollectCellRequest\x120\n" +
+	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12\x17\n" +
+	"\acell_id\x18\x02 \x01(\tR\x06cellId\x12!\n" +
+	"\fcollector_id\x18\x03 \x01(\tR\vcollectorId\x12/\n" +
+	"\x05yield\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x05yield\x12(\n" +
+	"\x10max_output_bytes\x18\x05 \x01(\x03R\x0emaxOutputBytes\x12\x1c\n" +
+	"\tterminate\x18\x06 \x01(\bR\tterminate\"\xe0\x02\n" +
+	"\x13CollectCellResponse\x12-\n" +
+	"\x05state\x18\x01 \x01(\x0e2\x17.spindle.v1.ScriptStateR\x05state\x12\x14\n" +
+	"\x05error\x18\x02 \x01(\tR\x05error\x12\x12\n" +
+	"\x04head\x18\x03 \x01(\fR\x04head\x12#\n" +
+	"\romitted_bytes\x18\x04 \x01(\x03R\fomittedBytes\x12\x12\n" +
+	"\x04tail\x18\x05 \x01(\fR\x04tail\x12.\n" +
+	"\x06images\x18\x06 \x03(\v2\x16.spindle.v1.AttachmentR\x06images\x12L\n" +
+	"\x06stored\x18\a \x03(\v24.spindle.executor.v1.CollectCellResponse.StoredEntryR\x06stored\x1a9\n" +
+	"\vStoredEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"x\n" +
+	"\x15AwaitCellCallsRequest\x120\n" +
+	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12\x17\n" +
+	"\acell_id\x18\x02 \x01(\tR\x06cellId\x12\x14\n" +
+	"\x05after\x18\x03 \x01(\x05R\x05after\"c\n" +
+	"\x16AwaitCellCallsResponse\x123\n" +
+	"\x05calls\x18\x01 \x03(\v2\x1d.spindle.executor.v1.CellCallR\x05calls\x12\x14\n" +
+	"\x05ended\x18\x02 \x01(\bR\x05ended\"h\n" +
+	"\bCellCall\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x05R\x06number\x12\x12\n" +
+	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x14\n" +
+	"\x05input\x18\x03 \x01(\tR\x05input\x12\x1a\n" +
+	"\bfreeform\x18\x04 \x01(\bR\bfreeform\"\xa8\x01\n" +
+	"\x15AnswerCellCallRequest\x120\n" +
+	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12\x17\n" +
+	"\acell_id\x18\x02 \x01(\tR\x06cellId\x12\x16\n" +
+	"\x06number\x18\x03 \x01(\x05R\x06number\x12\x14\n" +
+	"\x05value\x18\x04 \x01(\fR\x05value\x12\x16\n" +
+	"\x06failed\x18\x05 \x01(\bR\x06failed\"\x18\n" +
+	"\x16AnswerCellCallResponse\"\xa4\x01\n" +
 	"\x11ApplyPatchRequest\x120\n" +
 	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12-\n" +
 	"\x04call\x18\x02 \x01(\v2\x19.spindle.executor.v1.CallR\x04call\x12\x14\n" +
@@ -3936,7 +4692,7 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\n" +
 	"tenant_ids\x18\x01 \x03(\tR\ttenantIds\x12.\n" +
 	"\x13search_object_store\x18\x02 \x01(\bR\x11searchObjectStore\"\x16\n" +
-	"\x14PurgeTenantsResponse2\xdd\x14\n" +
+	"\x14PurgeTenantsResponse2\xf1\x17\n" +
 	"\x0fExecutorService\x12Q\n" +
 	"\x06Attach\x12\".spindle.executor.v1.AttachRequest\x1a#.spindle.executor.v1.AttachResponse\x12n\n" +
 	"\x0fCreateWorkspace\x12+.spindle.executor.v1.CreateWorkspaceRequest\x1a,.spindle.executor.v1.CreateWorkspaceResponse(\x01\x12o\n" +
@@ -3954,7 +4710,11 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"WriteStdin\x12&.spindle.executor.v1.WriteStdinRequest\x1a!.spindle.executor.v1.ProcessEvent0\x01\x12]\n" +
 	"\n" +
 	"ApplyPatch\x12&.spindle.executor.v1.ApplyPatchRequest\x1a'.spindle.executor.v1.ApplyPatchResponse\x12Q\n" +
-	"\x06Cancel\x12\".spindle.executor.v1.CancelRequest\x1a#.spindle.executor.v1.CancelResponse\x12W\n" +
+	"\x06Cancel\x12\".spindle.executor.v1.CancelRequest\x1a#.spindle.executor.v1.CancelResponse\x12Z\n" +
+	"\tStartCell\x12%.spindle.executor.v1.StartCellRequest\x1a&.spindle.executor.v1.StartCellResponse\x12`\n" +
+	"\vCollectCell\x12'.spindle.executor.v1.CollectCellRequest\x1a(.spindle.executor.v1.CollectCellResponse\x12i\n" +
+	"\x0eAwaitCellCalls\x12*.spindle.executor.v1.AwaitCellCallsRequest\x1a+.spindle.executor.v1.AwaitCellCallsResponse\x12i\n" +
+	"\x0eAnswerCellCall\x12*.spindle.executor.v1.AnswerCellCallRequest\x1a+.spindle.executor.v1.AnswerCellCallResponse\x12W\n" +
 	"\bReadFile\x12$.spindle.executor.v1.ReadFileRequest\x1a%.spindle.executor.v1.ReadFileResponse\x12Z\n" +
 	"\tReadChain\x12%.spindle.executor.v1.ReadChainRequest\x1a&.spindle.executor.v1.ReadChainResponse\x12`\n" +
 	"\vReadProject\x12'.spindle.executor.v1.ReadProjectRequest\x1a(.spindle.executor.v1.ReadProjectResponse\x12u\n" +
@@ -3982,7 +4742,7 @@ func file_spindle_executor_v1_executor_proto_rawDescGZIP() []byte {
 	return file_spindle_executor_v1_executor_proto_rawDescData
 }
 
-var file_spindle_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 62)
+var file_spindle_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 74)
 var file_spindle_executor_v1_executor_proto_goTypes = []any{
 	(*Owner)(nil),                      // 0: spindle.executor.v1.Owner
 	(*Workspace)(nil),                  // 1: spindle.executor.v1.Workspace
@@ -4014,170 +4774,205 @@ var file_spindle_executor_v1_executor_proto_goTypes = []any{
 	(*ParkRequest)(nil),                // 27: spindle.executor.v1.ParkRequest
 	(*ParkResponse)(nil),               // 28: spindle.executor.v1.ParkResponse
 	(*ExecRequest)(nil),                // 29: spindle.executor.v1.ExecRequest
-	(*WriteStdinRequest)(nil),          // 30: spindle.executor.v1.WriteStdinRequest
-	(*ProcessEvent)(nil),               // 31: spindle.executor.v1.ProcessEvent
-	(*ProcessResult)(nil),              // 32: spindle.executor.v1.ProcessResult
-	(*ApplyPatchRequest)(nil),          // 33: spindle.executor.v1.ApplyPatchRequest
-	(*ApplyPatchResponse)(nil),         // 34: spindle.executor.v1.ApplyPatchResponse
-	(*CancelRequest)(nil),              // 35: spindle.executor.v1.CancelRequest
-	(*CancelResponse)(nil),             // 36: spindle.executor.v1.CancelResponse
-	(*ReadFileRequest)(nil),            // 37: spindle.executor.v1.ReadFileRequest
-	(*ReadFileResponse)(nil),           // 38: spindle.executor.v1.ReadFileResponse
-	(*ReadChainRequest)(nil),           // 39: spindle.executor.v1.ReadChainRequest
-	(*ReadChainResponse)(nil),          // 40: spindle.executor.v1.ReadChainResponse
-	(*ReadProjectRequest)(nil),         // 41: spindle.executor.v1.ReadProjectRequest
-	(*ReadProjectResponse)(nil),        // 42: spindle.executor.v1.ReadProjectResponse
-	(*ProjectSkill)(nil),               // 43: spindle.executor.v1.ProjectSkill
-	(*ProjectFile)(nil),                // 44: spindle.executor.v1.ProjectFile
-	(*DescribeRepositoryRequest)(nil),  // 45: spindle.executor.v1.DescribeRepositoryRequest
-	(*DescribeRepositoryResponse)(nil), // 46: spindle.executor.v1.DescribeRepositoryResponse
-	(*PutInputRequest)(nil),            // 47: spindle.executor.v1.PutInputRequest
-	(*PutInputResponse)(nil),           // 48: spindle.executor.v1.PutInputResponse
-	(*HoldSkillsRequest)(nil),          // 49: spindle.executor.v1.HoldSkillsRequest
-	(*HoldSkillsResponse)(nil),         // 50: spindle.executor.v1.HoldSkillsResponse
-	(*PutSkillRequest)(nil),            // 51: spindle.executor.v1.PutSkillRequest
-	(*PutSkillResponse)(nil),           // 52: spindle.executor.v1.PutSkillResponse
-	(*FinishTurnRequest)(nil),          // 53: spindle.executor.v1.FinishTurnRequest
-	(*FinishTurnResponse)(nil),         // 54: spindle.executor.v1.FinishTurnResponse
-	(*ListProcessesRequest)(nil),       // 55: spindle.executor.v1.ListProcessesRequest
-	(*ListProcessesResponse)(nil),      // 56: spindle.executor.v1.ListProcessesResponse
-	(*CloseThreadRequest)(nil),         // 57: spindle.executor.v1.CloseThreadRequest
-	(*CloseThreadResponse)(nil),        // 58: spindle.executor.v1.CloseThreadResponse
-	(*PurgeTenantsRequest)(nil),        // 59: spindle.executor.v1.PurgeTenantsRequest
-	(*PurgeTenantsResponse)(nil),       // 60: spindle.executor.v1.PurgeTenantsResponse
-	nil,                                // 61: spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
-	(*v1.Environment)(nil),             // 62: spindle.v1.Environment
-	(*v1.Permissions)(nil),             // 63: spindle.v1.Permissions
-	(*v1.Allowance)(nil),               // 64: spindle.v1.Allowance
-	(*Egress)(nil),                     // 65: spindle.executor.v1.Egress
-	(*v1.ShellEnvironmentPolicy)(nil),  // 66: spindle.v1.ShellEnvironmentPolicy
-	(*v1.EnvironmentSpec)(nil),         // 67: spindle.v1.EnvironmentSpec
-	(*v1.System)(nil),                  // 68: spindle.v1.System
-	(v1.DownloadKind)(0),               // 69: spindle.v1.DownloadKind
-	(*durationpb.Duration)(nil),        // 70: google.protobuf.Duration
-	(*v1.FileChange)(nil),              // 71: spindle.v1.FileChange
-	(*v1.SkillFile)(nil),               // 72: spindle.v1.SkillFile
-	(*v1.Process)(nil),                 // 73: spindle.v1.Process
+	(*Filter)(nil),                     // 30: spindle.executor.v1.Filter
+	(*WriteStdinRequest)(nil),          // 31: spindle.executor.v1.WriteStdinRequest
+	(*ProcessEvent)(nil),               // 32: spindle.executor.v1.ProcessEvent
+	(*ProcessResult)(nil),              // 33: spindle.executor.v1.ProcessResult
+	(*StartCellRequest)(nil),           // 34: spindle.executor.v1.StartCellRequest
+	(*StartCellResponse)(nil),          // 35: spindle.executor.v1.StartCellResponse
+	(*CollectCellRequest)(nil),         // 36: spindle.executor.v1.CollectCellRequest
+	(*CollectCellResponse)(nil),        // 37: spindle.executor.v1.CollectCellResponse
+	(*AwaitCellCallsRequest)(nil),      // 38: spindle.executor.v1.AwaitCellCallsRequest
+	(*AwaitCellCallsResponse)(nil),     // 39: spindle.executor.v1.AwaitCellCallsResponse
+	(*CellCall)(nil),                   // 40: spindle.executor.v1.CellCall
+	(*AnswerCellCallRequest)(nil),      // 41: spindle.executor.v1.AnswerCellCallRequest
+	(*AnswerCellCallResponse)(nil),     // 42: spindle.executor.v1.AnswerCellCallResponse
+	(*ApplyPatchRequest)(nil),          // 43: spindle.executor.v1.ApplyPatchRequest
+	(*ApplyPatchResponse)(nil),         // 44: spindle.executor.v1.ApplyPatchResponse
+	(*CancelRequest)(nil),              // 45: spindle.executor.v1.CancelRequest
+	(*CancelResponse)(nil),             // 46: spindle.executor.v1.CancelResponse
+	(*ReadFileRequest)(nil),            // 47: spindle.executor.v1.ReadFileRequest
+	(*ReadFileResponse)(nil),           // 48: spindle.executor.v1.ReadFileResponse
+	(*ReadChainRequest)(nil),           // 49: spindle.executor.v1.ReadChainRequest
+	(*ReadChainResponse)(nil),          // 50: spindle.executor.v1.ReadChainResponse
+	(*ReadProjectRequest)(nil),         // 51: spindle.executor.v1.ReadProjectRequest
+	(*ReadProjectResponse)(nil),        // 52: spindle.executor.v1.ReadProjectResponse
+	(*ProjectSkill)(nil),               // 53: spindle.executor.v1.ProjectSkill
+	(*ProjectFile)(nil),                // 54: spindle.executor.v1.ProjectFile
+	(*DescribeRepositoryRequest)(nil),  // 55: spindle.executor.v1.DescribeRepositoryRequest
+	(*DescribeRepositoryResponse)(nil), // 56: spindle.executor.v1.DescribeRepositoryResponse
+	(*PutInputRequest)(nil),            // 57: spindle.executor.v1.PutInputRequest
+	(*PutInputResponse)(nil),           // 58: spindle.executor.v1.PutInputResponse
+	(*HoldSkillsRequest)(nil),          // 59: spindle.executor.v1.HoldSkillsRequest
+	(*HoldSkillsResponse)(nil),         // 60: spindle.executor.v1.HoldSkillsResponse
+	(*PutSkillRequest)(nil),            // 61: spindle.executor.v1.PutSkillRequest
+	(*PutSkillResponse)(nil),           // 62: spindle.executor.v1.PutSkillResponse
+	(*FinishTurnRequest)(nil),          // 63: spindle.executor.v1.FinishTurnRequest
+	(*FinishTurnResponse)(nil),         // 64: spindle.executor.v1.FinishTurnResponse
+	(*ListProcessesRequest)(nil),       // 65: spindle.executor.v1.ListProcessesRequest
+	(*ListProcessesResponse)(nil),      // 66: spindle.executor.v1.ListProcessesResponse
+	(*CloseThreadRequest)(nil),         // 67: spindle.executor.v1.CloseThreadRequest
+	(*CloseThreadResponse)(nil),        // 68: spindle.executor.v1.CloseThreadResponse
+	(*PurgeTenantsRequest)(nil),        // 69: spindle.executor.v1.PurgeTenantsRequest
+	(*PurgeTenantsResponse)(nil),       // 70: spindle.executor.v1.PurgeTenantsResponse
+	nil,                                // 71: spindle.executor.v1.StartCellRequest.StoreEntry
+	nil,                                // 72: spindle.executor.v1.CollectCellResponse.StoredEntry
+	nil,                                // 73: spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
+	(*v1.Environment)(nil),             // 74: spindle.v1.Environment
+	(*v1.Permissions)(nil),             // 75: spindle.v1.Permissions
+	(*v1.Allowance)(nil),               // 76: spindle.v1.Allowance
+	(*Egress)(nil),                     // 77: spindle.executor.v1.Egress
+	(*v1.ShellEnvironmentPolicy)(nil),  // 78: spindle.v1.ShellEnvironmentPolicy
+	(*v1.EnvironmentSpec)(nil),         // 79: spindle.v1.EnvironmentSpec
+	(*v1.System)(nil),                  // 80: spindle.v1.System
+	(v1.DownloadKind)(0),               // 81: spindle.v1.DownloadKind
+	(*durationpb.Duration)(nil),        // 82: google.protobuf.Duration
+	(v1.ScriptState)(0),                // 83: spindle.v1.ScriptState
+	(*v1.Attachment)(nil),              // 84: spindle.v1.Attachment
+	(*v1.FileChange)(nil),              // 85: spindle.v1.FileChange
+	(*v1.SkillFile)(nil),               // 86: spindle.v1.SkillFile
+	(*v1.Process)(nil),                 // 87: spindle.v1.Process
 }
 var file_spindle_executor_v1_executor_proto_depIdxs = []int32{
-	62, // 0: spindle.executor.v1.Workspace.environment:type_name -> spindle.v1.Environment
-	2,  // 1: spindle.executor.v1.Workspace.base:type_name -> spindle.executor.v1.Checkpoint
-	2,  // 2: spindle.executor.v1.Workspace.origin:type_name -> spindle.executor.v1.Checkpoint
-	0,  // 3: spindle.executor.v1.Scope.owner:type_name -> spindle.executor.v1.Owner
-	1,  // 4: spindle.executor.v1.Scope.workspace:type_name -> spindle.executor.v1.Workspace
-	63, // 5: spindle.executor.v1.Scope.permissions:type_name -> spindle.v1.Permissions
-	64, // 6: spindle.executor.v1.Scope.allowance:type_name -> spindle.v1.Allowance
-	65, // 7: spindle.executor.v1.Scope.egress:type_name -> spindle.executor.v1.Egress
-	66, // 8: spindle.executor.v1.Scope.variables:type_name -> spindle.v1.ShellEnvironmentPolicy
-	0,  // 9: spindle.executor.v1.AttachRequest.owner:type_name -> spindle.executor.v1.Owner
-	1,  // 10: spindle.executor.v1.AttachRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	64, // 11: spindle.executor.v1.AttachRequest.allowance:type_name -> spindle.v1.Allowance
-	65, // 12: spindle.executor.v1.AttachRequest.egress:type_name -> spindle.executor.v1.Egress
-	67, // 13: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
-	64, // 14: spindle.executor.v1.CreateWorkspaceRequest.allowance:type_name -> spindle.v1.Allowance
-	65, // 15: spindle.executor.v1.CreateWorkspaceRequest.egress:type_name -> spindle.executor.v1.Egress
-	2,  // 16: spindle.executor.v1.CreateWorkspaceResponse.origin:type_name -> spindle.executor.v1.Checkpoint
-	68, // 17: spindle.executor.v1.CreateWorkspaceResponse.system:type_name -> spindle.v1.System
-	1,  // 18: spindle.executor.v1.CheckPermissionsRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	63, // 19: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
-	64, // 20: spindle.executor.v1.CheckPermissionsRequest.allowance:type_name -> spindle.v1.Allowance
-	1,  // 21: spindle.executor.v1.ExportRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	69, // 22: spindle.executor.v1.ExportRequest.kind:type_name -> spindle.v1.DownloadKind
-	3,  // 23: spindle.executor.v1.FetchRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
-	3,  // 24: spindle.executor.v1.TakeCheckpointRequest.scope:type_name -> spindle.executor.v1.Scope
-	2,  // 25: spindle.executor.v1.AwaitCheckpointRequest.checkpoint:type_name -> spindle.executor.v1.Checkpoint
-	2,  // 26: spindle.executor.v1.FindCheckpointsRequest.checkpoints:type_name -> spindle.executor.v1.Checkpoint
-	2,  // 27: spindle.executor.v1.FindCheckpointsResponse.whole:type_name -> spindle.executor.v1.Checkpoint
-	2,  // 28: spindle.executor.v1.PruneCheckpointsRequest.keep:type_name -> spindle.executor.v1.Checkpoint
-	1,  // 29: spindle.executor.v1.HandOverRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	2,  // 30: spindle.executor.v1.HandOverResponse.checkpoint:type_name -> spindle.executor.v1.Checkpoint
-	3,  // 31: spindle.executor.v1.ParkRequest.scope:type_name -> spindle.executor.v1.Scope
-	3,  // 32: spindle.executor.v1.ExecRequest.scope:type_name -> spindle.executor.v1.Scope
-	4,  // 33: spindle.executor.v1.ExecRequest.call:type_name -> spindle.executor.v1.Call
-	70, // 34: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
-	3,  // 35: spindle.executor.v1.WriteStdinRequest.scope:type_name -> spindle.executor.v1.Scope
-	4,  // 36: spindle.executor.v1.WriteStdinRequest.call:type_name -> spindle.executor.v1.Call
-	70, // 37: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
-	32, // 38: spindle.executor.v1.ProcessEvent.result:type_name -> spindle.executor.v1.ProcessResult
-	70, // 39: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
-	3,  // 40: spindle.executor.v1.ApplyPatchRequest.scope:type_name -> spindle.executor.v1.Scope
-	4,  // 41: spindle.executor.v1.ApplyPatchRequest.call:type_name -> spindle.executor.v1.Call
-	71, // 42: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
-	0,  // 43: spindle.executor.v1.CancelRequest.owner:type_name -> spindle.executor.v1.Owner
-	3,  // 44: spindle.executor.v1.ReadFileRequest.scope:type_name -> spindle.executor.v1.Scope
-	3,  // 45: spindle.executor.v1.ReadChainRequest.scope:type_name -> spindle.executor.v1.Scope
-	44, // 46: spindle.executor.v1.ReadChainResponse.files:type_name -> spindle.executor.v1.ProjectFile
-	3,  // 47: spindle.executor.v1.ReadProjectRequest.scope:type_name -> spindle.executor.v1.Scope
-	44, // 48: spindle.executor.v1.ReadProjectResponse.instructions:type_name -> spindle.executor.v1.ProjectFile
-	43, // 49: spindle.executor.v1.ReadProjectResponse.skills:type_name -> spindle.executor.v1.ProjectSkill
-	44, // 50: spindle.executor.v1.ProjectSkill.manifest:type_name -> spindle.executor.v1.ProjectFile
-	44, // 51: spindle.executor.v1.ProjectSkill.policy:type_name -> spindle.executor.v1.ProjectFile
-	3,  // 52: spindle.executor.v1.DescribeRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
-	61, // 53: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
-	0,  // 54: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
-	0,  // 55: spindle.executor.v1.HoldSkillsRequest.owner:type_name -> spindle.executor.v1.Owner
-	72, // 56: spindle.executor.v1.PutSkillRequest.files:type_name -> spindle.v1.SkillFile
-	3,  // 57: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
-	73, // 58: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
-	5,  // 59: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
-	7,  // 60: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
-	9,  // 61: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
-	11, // 62: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
-	13, // 63: spindle.executor.v1.ExecutorService.Export:input_type -> spindle.executor.v1.ExportRequest
-	15, // 64: spindle.executor.v1.ExecutorService.FetchRepository:input_type -> spindle.executor.v1.FetchRepositoryRequest
-	17, // 65: spindle.executor.v1.ExecutorService.TakeCheckpoint:input_type -> spindle.executor.v1.TakeCheckpointRequest
-	19, // 66: spindle.executor.v1.ExecutorService.AwaitCheckpoint:input_type -> spindle.executor.v1.AwaitCheckpointRequest
-	21, // 67: spindle.executor.v1.ExecutorService.FindCheckpoints:input_type -> spindle.executor.v1.FindCheckpointsRequest
-	23, // 68: spindle.executor.v1.ExecutorService.PruneCheckpoints:input_type -> spindle.executor.v1.PruneCheckpointsRequest
-	25, // 69: spindle.executor.v1.ExecutorService.HandOver:input_type -> spindle.executor.v1.HandOverRequest
-	29, // 70: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
-	30, // 71: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
-	33, // 72: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
-	35, // 73: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
-	37, // 74: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
-	39, // 75: spindle.executor.v1.ExecutorService.ReadChain:input_type -> spindle.executor.v1.ReadChainRequest
-	41, // 76: spindle.executor.v1.ExecutorService.ReadProject:input_type -> spindle.executor.v1.ReadProjectRequest
-	45, // 77: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
-	47, // 78: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
-	49, // 79: spindle.executor.v1.ExecutorService.HoldSkills:input_type -> spindle.executor.v1.HoldSkillsRequest
-	51, // 80: spindle.executor.v1.ExecutorService.PutSkill:input_type -> spindle.executor.v1.PutSkillRequest
-	53, // 81: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
-	27, // 82: spindle.executor.v1.ExecutorService.Park:input_type -> spindle.executor.v1.ParkRequest
-	55, // 83: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
-	57, // 84: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
-	59, // 85: spindle.executor.v1.ExecutorService.PurgeTenants:input_type -> spindle.executor.v1.PurgeTenantsRequest
-	6,  // 86: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
-	8,  // 87: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
-	10, // 88: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
-	12, // 89: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
-	14, // 90: spindle.executor.v1.ExecutorService.Export:output_type -> spindle.executor.v1.ExportResponse
-	16, // 91: spindle.executor.v1.ExecutorService.FetchRepository:output_type -> spindle.executor.v1.FetchRepositoryResponse
-	18, // 92: spindle.executor.v1.ExecutorService.TakeCheckpoint:output_type -> spindle.executor.v1.TakeCheckpointResponse
-	20, // 93: spindle.executor.v1.ExecutorService.AwaitCheckpoint:output_type -> spindle.executor.v1.AwaitCheckpointResponse
-	22, // 94: spindle.executor.v1.ExecutorService.FindCheckpoints:output_type -> spindle.executor.v1.FindCheckpointsResponse
-	24, // 95: spindle.executor.v1.ExecutorService.PruneCheckpoints:output_type -> spindle.executor.v1.PruneCheckpointsResponse
-	26, // 96: spindle.executor.v1.ExecutorService.HandOver:output_type -> spindle.executor.v1.HandOverResponse
-	31, // 97: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
-	31, // 98: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
-	34, // 99: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
-	36, // 100: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
-	38, // 101: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
-	40, // 102: spindle.executor.v1.ExecutorService.ReadChain:output_type -> spindle.executor.v1.ReadChainResponse
-	42, // 103: spindle.executor.v1.ExecutorService.ReadProject:output_type -> spindle.executor.v1.ReadProjectResponse
-	46, // 104: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
-	48, // 105: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
-	50, // 106: spindle.executor.v1.ExecutorService.HoldSkills:output_type -> spindle.executor.v1.HoldSkillsResponse
-	52, // 107: spindle.executor.v1.ExecutorService.PutSkill:output_type -> spindle.executor.v1.PutSkillResponse
-	54, // 108: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
-	28, // 109: spindle.executor.v1.ExecutorService.Park:output_type -> spindle.executor.v1.ParkResponse
-	56, // 110: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
-	58, // 111: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
-	60, // 112: spindle.executor.v1.ExecutorService.PurgeTenants:output_type -> spindle.executor.v1.PurgeTenantsResponse
-	86, // [86:113] is the sub-list for method output_type
-	59, // [59:86] is the sub-list for method input_type
-	59, // [59:59] is the sub-list for extension type_name
-	59, // [59:59] is the sub-list for extension extendee
-	0,  // [0:59] is the sub-list for field type_name
+	74,  // 0: spindle.executor.v1.Workspace.environment:type_name -> spindle.v1.Environment
+	2,   // 1: spindle.executor.v1.Workspace.base:type_name -> spindle.executor.v1.Checkpoint
+	2,   // 2: spindle.executor.v1.Workspace.origin:type_name -> spindle.executor.v1.Checkpoint
+	0,   // 3: spindle.executor.v1.Scope.owner:type_name -> spindle.executor.v1.Owner
+	1,   // 4: spindle.executor.v1.Scope.workspace:type_name -> spindle.executor.v1.Workspace
+	75,  // 5: spindle.executor.v1.Scope.permissions:type_name -> spindle.v1.Permissions
+	76,  // 6: spindle.executor.v1.Scope.allowance:type_name -> spindle.v1.Allowance
+	77,  // 7: spindle.executor.v1.Scope.egress:type_name -> spindle.executor.v1.Egress
+	78,  // 8: spindle.executor.v1.Scope.variables:type_name -> spindle.v1.ShellEnvironmentPolicy
+	0,   // 9: spindle.executor.v1.AttachRequest.owner:type_name -> spindle.executor.v1.Owner
+	1,   // 10: spindle.executor.v1.AttachRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	76,  // 11: spindle.executor.v1.AttachRequest.allowance:type_name -> spindle.v1.Allowance
+	77,  // 12: spindle.executor.v1.AttachRequest.egress:type_name -> spindle.executor.v1.Egress
+	79,  // 13: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
+	76,  // 14: spindle.executor.v1.CreateWorkspaceRequest.allowance:type_name -> spindle.v1.Allowance
+	77,  // 15: spindle.executor.v1.CreateWorkspaceRequest.egress:type_name -> spindle.executor.v1.Egress
+	2,   // 16: spindle.executor.v1.CreateWorkspaceResponse.origin:type_name -> spindle.executor.v1.Checkpoint
+	80,  // 17: spindle.executor.v1.CreateWorkspaceResponse.system:type_name -> spindle.v1.System
+	1,   // 18: spindle.executor.v1.CheckPermissionsRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	75,  // 19: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
+	76,  // 20: spindle.executor.v1.CheckPermissionsRequest.allowance:type_name -> spindle.v1.Allowance
+	1,   // 21: spindle.executor.v1.ExportRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	81,  // 22: spindle.executor.v1.ExportRequest.kind:type_name -> spindle.v1.DownloadKind
+	3,   // 23: spindle.executor.v1.FetchRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
+	3,   // 24: spindle.executor.v1.TakeCheckpointRequest.scope:type_name -> spindle.executor.v1.Scope
+	2,   // 25: spindle.executor.v1.AwaitCheckpointRequest.checkpoint:type_name -> spindle.executor.v1.Checkpoint
+	2,   // 26: spindle.executor.v1.FindCheckpointsRequest.checkpoints:type_name -> spindle.executor.v1.Checkpoint
+	2,   // 27: spindle.executor.v1.FindCheckpointsResponse.whole:type_name -> spindle.executor.v1.Checkpoint
+	2,   // 28: spindle.executor.v1.PruneCheckpointsRequest.keep:type_name -> spindle.executor.v1.Checkpoint
+	1,   // 29: spindle.executor.v1.HandOverRequest.workspace:type_name -> spindle.executor.v1.Workspace
+	2,   // 30: spindle.executor.v1.HandOverResponse.checkpoint:type_name -> spindle.executor.v1.Checkpoint
+	3,   // 31: spindle.executor.v1.ParkRequest.scope:type_name -> spindle.executor.v1.Scope
+	3,   // 32: spindle.executor.v1.ExecRequest.scope:type_name -> spindle.executor.v1.Scope
+	4,   // 33: spindle.executor.v1.ExecRequest.call:type_name -> spindle.executor.v1.Call
+	82,  // 34: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
+	30,  // 35: spindle.executor.v1.ExecRequest.filter:type_name -> spindle.executor.v1.Filter
+	3,   // 36: spindle.executor.v1.WriteStdinRequest.scope:type_name -> spindle.executor.v1.Scope
+	4,   // 37: spindle.executor.v1.WriteStdinRequest.call:type_name -> spindle.executor.v1.Call
+	82,  // 38: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
+	33,  // 39: spindle.executor.v1.ProcessEvent.result:type_name -> spindle.executor.v1.ProcessResult
+	82,  // 40: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
+	3,   // 41: spindle.executor.v1.StartCellRequest.scope:type_name -> spindle.executor.v1.Scope
+	4,   // 42: spindle.executor.v1.StartCellRequest.call:type_name -> spindle.executor.v1.Call
+	71,  // 43: spindle.executor.v1.StartCellRequest.store:type_name -> spindle.executor.v1.StartCellRequest.StoreEntry
+	82,  // 44: spindle.executor.v1.StartCellRequest.max_compute:type_name -> google.protobuf.Duration
+	3,   // 45: spindle.executor.v1.CollectCellRequest.scope:type_name -> spindle.executor.v1.Scope
+	82,  // 46: spindle.executor.v1.CollectCellRequest.yield:type_name -> google.protobuf.Duration
+	83,  // 47: spindle.executor.v1.CollectCellResponse.state:type_name -> spindle.v1.ScriptState
+	84,  // 48: spindle.executor.v1.CollectCellResponse.images:type_name -> spindle.v1.Attachment
+	72,  // 49: spindle.executor.v1.CollectCellResponse.stored:type_name -> spindle.executor.v1.CollectCellResponse.StoredEntry
+	3,   // 50: spindle.executor.v1.AwaitCellCallsRequest.scope:type_name -> spindle.executor.v1.Scope
+	40,  // 51: spindle.executor.v1.AwaitCellCallsResponse.calls:type_name -> spindle.executor.v1.CellCall
+	3,   // 52: spindle.executor.v1.AnswerCellCallRequest.scope:type_name -> spindle.executor.v1.Scope
+	3,   // 53: spindle.executor.v1.ApplyPatchRequest.scope:type_name -> spindle.executor.v1.Scope
+	4,   // 54: spindle.executor.v1.ApplyPatchRequest.call:type_name -> spindle.executor.v1.Call
+	85,  // 55: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
+	0,   // 56: spindle.executor.v1.CancelRequest.owner:type_name -> spindle.executor.v1.Owner
+	3,   // 57: spindle.executor.v1.ReadFileRequest.scope:type_name -> spindle.executor.v1.Scope
+	3,   // 58: spindle.executor.v1.ReadChainRequest.scope:type_name -> spindle.executor.v1.Scope
+	54,  // 59: spindle.executor.v1.ReadChainResponse.files:type_name -> spindle.executor.v1.ProjectFile
+	3,   // 60: spindle.executor.v1.ReadProjectRequest.scope:type_name -> spindle.executor.v1.Scope
+	54,  // 61: spindle.executor.v1.ReadProjectResponse.instructions:type_name -> spindle.executor.v1.ProjectFile
+	53,  // 62: spindle.executor.v1.ReadProjectResponse.skills:type_name -> spindle.executor.v1.ProjectSkill
+	54,  // 63: spindle.executor.v1.ProjectSkill.manifest:type_name -> spindle.executor.v1.ProjectFile
+	54,  // 64: spindle.executor.v1.ProjectSkill.policy:type_name -> spindle.executor.v1.ProjectFile
+	3,   // 65: spindle.executor.v1.DescribeRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
+	73,  // 66: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
+	0,   // 67: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
+	0,   // 68: spindle.executor.v1.HoldSkillsRequest.owner:type_name -> spindle.executor.v1.Owner
+	86,  // 69: spindle.executor.v1.PutSkillRequest.files:type_name -> spindle.v1.SkillFile
+	3,   // 70: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
+	87,  // 71: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
+	5,   // 72: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
+	7,   // 73: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
+	9,   // 74: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
+	11,  // 75: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
+	13,  // 76: spindle.executor.v1.ExecutorService.Export:input_type -> spindle.executor.v1.ExportRequest
+	15,  // 77: spindle.executor.v1.ExecutorService.FetchRepository:input_type -> spindle.executor.v1.FetchRepositoryRequest
+	17,  // 78: spindle.executor.v1.ExecutorService.TakeCheckpoint:input_type -> spindle.executor.v1.TakeCheckpointRequest
+	19,  // 79: spindle.executor.v1.ExecutorService.AwaitCheckpoint:input_type -> spindle.executor.v1.AwaitCheckpointRequest
+	21,  // 80: spindle.executor.v1.ExecutorService.FindCheckpoints:input_type -> spindle.executor.v1.FindCheckpointsRequest
+	23,  // 81: spindle.executor.v1.ExecutorService.PruneCheckpoints:input_type -> spindle.executor.v1.PruneCheckpointsRequest
+	25,  // 82: spindle.executor.v1.ExecutorService.HandOver:input_type -> spindle.executor.v1.HandOverRequest
+	29,  // 83: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
+	31,  // 84: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
+	43,  // 85: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
+	45,  // 86: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
+	34,  // 87: spindle.executor.v1.ExecutorService.StartCell:input_type -> spindle.executor.v1.StartCellRequest
+	36,  // 88: spindle.executor.v1.ExecutorService.CollectCell:input_type -> spindle.executor.v1.CollectCellRequest
+	38,  // 89: spindle.executor.v1.ExecutorService.AwaitCellCalls:input_type -> spindle.executor.v1.AwaitCellCallsRequest
+	41,  // 90: spindle.executor.v1.ExecutorService.AnswerCellCall:input_type -> spindle.executor.v1.AnswerCellCallRequest
+	47,  // 91: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
+	49,  // 92: spindle.executor.v1.ExecutorService.ReadChain:input_type -> spindle.executor.v1.ReadChainRequest
+	51,  // 93: spindle.executor.v1.ExecutorService.ReadProject:input_type -> spindle.executor.v1.ReadProjectRequest
+	55,  // 94: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
+	57,  // 95: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
+	59,  // 96: spindle.executor.v1.ExecutorService.HoldSkills:input_type -> spindle.executor.v1.HoldSkillsRequest
+	61,  // 97: spindle.executor.v1.ExecutorService.PutSkill:input_type -> spindle.executor.v1.PutSkillRequest
+	63,  // 98: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
+	27,  // 99: spindle.executor.v1.ExecutorService.Park:input_type -> spindle.executor.v1.ParkRequest
+	65,  // 100: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
+	67,  // 101: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
+	69,  // 102: spindle.executor.v1.ExecutorService.PurgeTenants:input_type -> spindle.executor.v1.PurgeTenantsRequest
+	6,   // 103: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
+	8,   // 104: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
+	10,  // 105: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
+	12,  // 106: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
+	14,  // 107: spindle.executor.v1.ExecutorService.Export:output_type -> spindle.executor.v1.ExportResponse
+	16,  // 108: spindle.executor.v1.ExecutorService.FetchRepository:output_type -> spindle.executor.v1.FetchRepositoryResponse
+	18,  // 109: spindle.executor.v1.ExecutorService.TakeCheckpoint:output_type -> spindle.executor.v1.TakeCheckpointResponse
+	20,  // 110: spindle.executor.v1.ExecutorService.AwaitCheckpoint:output_type -> spindle.executor.v1.AwaitCheckpointResponse
+	22,  // 111: spindle.executor.v1.ExecutorService.FindCheckpoints:output_type -> spindle.executor.v1.FindCheckpointsResponse
+	24,  // 112: spindle.executor.v1.ExecutorService.PruneCheckpoints:output_type -> spindle.executor.v1.PruneCheckpointsResponse
+	26,  // 113: spindle.executor.v1.ExecutorService.HandOver:output_type -> spindle.executor.v1.HandOverResponse
+	32,  // 114: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
+	32,  // 115: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
+	44,  // 116: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
+	46,  // 117: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
+	35,  // 118: spindle.executor.v1.ExecutorService.StartCell:output_type -> spindle.executor.v1.StartCellResponse
+	37,  // 119: spindle.executor.v1.ExecutorService.CollectCell:output_type -> spindle.executor.v1.CollectCellResponse
+	39,  // 120: spindle.executor.v1.ExecutorService.AwaitCellCalls:output_type -> spindle.executor.v1.AwaitCellCallsResponse
+	42,  // 121: spindle.executor.v1.ExecutorService.AnswerCellCall:output_type -> spindle.executor.v1.AnswerCellCallResponse
+	48,  // 122: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
+	50,  // 123: spindle.executor.v1.ExecutorService.ReadChain:output_type -> spindle.executor.v1.ReadChainResponse
+	52,  // 124: spindle.executor.v1.ExecutorService.ReadProject:output_type -> spindle.executor.v1.ReadProjectResponse
+	56,  // 125: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
+	58,  // 126: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
+	60,  // 127: spindle.executor.v1.ExecutorService.HoldSkills:output_type -> spindle.executor.v1.HoldSkillsResponse
+	62,  // 128: spindle.executor.v1.ExecutorService.PutSkill:output_type -> spindle.executor.v1.PutSkillResponse
+	64,  // 129: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
+	28,  // 130: spindle.executor.v1.ExecutorService.Park:output_type -> spindle.executor.v1.ParkResponse
+	66,  // 131: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
+	68,  // 132: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
+	70,  // 133: spindle.executor.v1.ExecutorService.PurgeTenants:output_type -> spindle.executor.v1.PurgeTenantsResponse
+	103, // [103:134] is the sub-list for method output_type
+	72,  // [72:103] is the sub-list for method input_type
+	72,  // [72:72] is the sub-list for extension type_name
+	72,  // [72:72] is the sub-list for extension extendee
+	0,   // [0:72] is the sub-list for field type_name
 }
 
 func init() { file_spindle_executor_v1_executor_proto_init() }
@@ -4186,19 +4981,19 @@ func file_spindle_executor_v1_executor_proto_init() {
 		return
 	}
 	file_spindle_executor_v1_egress_proto_init()
-	file_spindle_executor_v1_executor_proto_msgTypes[31].OneofWrappers = []any{
+	file_spindle_executor_v1_executor_proto_msgTypes[32].OneofWrappers = []any{
 		(*ProcessEvent_Output)(nil),
 		(*ProcessEvent_Result)(nil),
 	}
-	file_spindle_executor_v1_executor_proto_msgTypes[32].OneofWrappers = []any{}
-	file_spindle_executor_v1_executor_proto_msgTypes[46].OneofWrappers = []any{}
+	file_spindle_executor_v1_executor_proto_msgTypes[33].OneofWrappers = []any{}
+	file_spindle_executor_v1_executor_proto_msgTypes[56].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_executor_v1_executor_proto_rawDesc), len(file_spindle_executor_v1_executor_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   62,
+			NumMessages:   74,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

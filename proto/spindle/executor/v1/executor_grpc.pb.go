@@ -34,6 +34,10 @@ const (
 	ExecutorService_WriteStdin_FullMethodName         = "/spindle.executor.v1.ExecutorService/WriteStdin"
 	ExecutorService_ApplyPatch_FullMethodName         = "/spindle.executor.v1.ExecutorService/ApplyPatch"
 	ExecutorService_Cancel_FullMethodName             = "/spindle.executor.v1.ExecutorService/Cancel"
+	ExecutorService_StartCell_FullMethodName          = "/spindle.executor.v1.ExecutorService/StartCell"
+	ExecutorService_CollectCell_FullMethodName        = "/spindle.executor.v1.ExecutorService/CollectCell"
+	ExecutorService_AwaitCellCalls_FullMethodName     = "/spindle.executor.v1.ExecutorService/AwaitCellCalls"
+	ExecutorService_AnswerCellCall_FullMethodName     = "/spindle.executor.v1.ExecutorService/AnswerCellCall"
 	ExecutorService_ReadFile_FullMethodName           = "/spindle.executor.v1.ExecutorService/ReadFile"
 	ExecutorService_ReadChain_FullMethodName          = "/spindle.executor.v1.ExecutorService/ReadChain"
 	ExecutorService_ReadProject_FullMethodName        = "/spindle.executor.v1.ExecutorService/ReadProject"
@@ -115,6 +119,14 @@ type ExecutorServiceClient interface {
 	// A call that has not arrived yet never runs. A process whose call has answered lives on,
 	// unless a cancelled WriteStdin is waiting on it.
 	Cancel(ctx context.Context, in *CancelRequest, opts ...grpc.CallOption) (*CancelResponse, error)
+	// Starts a script, once for a call id, in a sandbox that has no files and no network. That id names its cell, and Cancel ends it.
+	StartCell(ctx context.Context, in *StartCellRequest, opts ...grpc.CallOption) (*StartCellResponse, error)
+	// Waits for a script to end or to yield, and returns its output. A cell that is not here is LOST.
+	CollectCell(ctx context.Context, in *CollectCellRequest, opts ...grpc.CallOption) (*CollectCellResponse, error)
+	// Waits for a while for a script to have calls with no answer.
+	AwaitCellCalls(ctx context.Context, in *AwaitCellCallsRequest, opts ...grpc.CallOption) (*AwaitCellCallsResponse, error)
+	// Repeating it is harmless.
+	AnswerCellCall(ctx context.Context, in *AnswerCellCallRequest, opts ...grpc.CallOption) (*AnswerCellCallResponse, error)
 	// Reads a regular file as the sandbox sees it.
 	ReadFile(ctx context.Context, in *ReadFileRequest, opts ...grpc.CallOption) (*ReadFileResponse, error)
 	// Reads the files of these names in each folder from the project's root down to the environment's cwd.
@@ -333,6 +345,46 @@ func (c *executorServiceClient) Cancel(ctx context.Context, in *CancelRequest, o
 	return out, nil
 }
 
+func (c *executorServiceClient) StartCell(ctx context.Context, in *StartCellRequest, opts ...grpc.CallOption) (*StartCellResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(StartCellResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_StartCell_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *executorServiceClient) CollectCell(ctx context.Context, in *CollectCellRequest, opts ...grpc.CallOption) (*CollectCellResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CollectCellResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_CollectCell_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *executorServiceClient) AwaitCellCalls(ctx context.Context, in *AwaitCellCallsRequest, opts ...grpc.CallOption) (*AwaitCellCallsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AwaitCellCallsResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_AwaitCellCalls_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *executorServiceClient) AnswerCellCall(ctx context.Context, in *AnswerCellCallRequest, opts ...grpc.CallOption) (*AnswerCellCallResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AnswerCellCallResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_AnswerCellCall_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *executorServiceClient) ReadFile(ctx context.Context, in *ReadFileRequest, opts ...grpc.CallOption) (*ReadFileResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ReadFileResponse)
@@ -520,6 +572,14 @@ type ExecutorServiceServer interface {
 	// A call that has not arrived yet never runs. A process whose call has answered lives on,
 	// unless a cancelled WriteStdin is waiting on it.
 	Cancel(context.Context, *CancelRequest) (*CancelResponse, error)
+	// Starts a script, once for a call id, in a sandbox that has no files and no network. That id names its cell, and Cancel ends it.
+	StartCell(context.Context, *StartCellRequest) (*StartCellResponse, error)
+	// Waits for a script to end or to yield, and returns its output. A cell that is not here is LOST.
+	CollectCell(context.Context, *CollectCellRequest) (*CollectCellResponse, error)
+	// Waits for a while for a script to have calls with no answer.
+	AwaitCellCalls(context.Context, *AwaitCellCallsRequest) (*AwaitCellCallsResponse, error)
+	// Repeating it is harmless.
+	AnswerCellCall(context.Context, *AnswerCellCallRequest) (*AnswerCellCallResponse, error)
 	// Reads a regular file as the sandbox sees it.
 	ReadFile(context.Context, *ReadFileRequest) (*ReadFileResponse, error)
 	// Reads the files of these names in each folder from the project's root down to the environment's cwd.
@@ -602,6 +662,18 @@ func (UnimplementedExecutorServiceServer) ApplyPatch(context.Context, *ApplyPatc
 }
 func (UnimplementedExecutorServiceServer) Cancel(context.Context, *CancelRequest) (*CancelResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Cancel not implemented")
+}
+func (UnimplementedExecutorServiceServer) StartCell(context.Context, *StartCellRequest) (*StartCellResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method StartCell not implemented")
+}
+func (UnimplementedExecutorServiceServer) CollectCell(context.Context, *CollectCellRequest) (*CollectCellResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CollectCell not implemented")
+}
+func (UnimplementedExecutorServiceServer) AwaitCellCalls(context.Context, *AwaitCellCallsRequest) (*AwaitCellCallsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AwaitCellCalls not implemented")
+}
+func (UnimplementedExecutorServiceServer) AnswerCellCall(context.Context, *AnswerCellCallRequest) (*AnswerCellCallResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AnswerCellCall not implemented")
 }
 func (UnimplementedExecutorServiceServer) ReadFile(context.Context, *ReadFileRequest) (*ReadFileResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadFile not implemented")
@@ -898,6 +970,78 @@ func _ExecutorService_Cancel_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ExecutorService_StartCell_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(StartCellRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).StartCell(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_StartCell_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).StartCell(ctx, req.(*StartCellRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ExecutorService_CollectCell_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CollectCellRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).CollectCell(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_CollectCell_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).CollectCell(ctx, req.(*CollectCellRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ExecutorService_AwaitCellCalls_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AwaitCellCallsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).AwaitCellCalls(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_AwaitCellCalls_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).AwaitCellCalls(ctx, req.(*AwaitCellCallsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ExecutorService_AnswerCellCall_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AnswerCellCallRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).AnswerCellCall(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_AnswerCellCall_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).AnswerCellCall(ctx, req.(*AnswerCellCallRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ExecutorService_ReadFile_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ReadFileRequest)
 	if err := dec(in); err != nil {
@@ -1164,6 +1308,22 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Cancel",
 			Handler:    _ExecutorService_Cancel_Handler,
+		},
+		{
+			MethodName: "StartCell",
+			Handler:    _ExecutorService_StartCell_Handler,
+		},
+		{
+			MethodName: "CollectCell",
+			Handler:    _ExecutorService_CollectCell_Handler,
+		},
+		{
+			MethodName: "AwaitCellCalls",
+			Handler:    _ExecutorService_AwaitCellCalls_Handler,
+		},
+		{
+			MethodName: "AnswerCellCall",
+			Handler:    _ExecutorService_AnswerCellCall_Handler,
 		},
 		{
 			MethodName: "ReadFile",

@@ -311,7 +311,9 @@ type Model struct {
 	MaxConcurrentRequests         int32 `protobuf:"varint,30,opt,name=max_concurrent_requests,json=maxConcurrentRequests,proto3" json:"max_concurrent_requests,omitempty"`
 	ProviderMaxConcurrentRequests int32 `protobuf:"varint,31,opt,name=provider_max_concurrent_requests,json=providerMaxConcurrentRequests,proto3" json:"provider_max_concurrent_requests,omitempty"`
 	// The tools for sub-agents that the model was trained on, if any.
-	AgentTools    v1.AgentTools `protobuf:"varint,40,opt,name=agent_tools,json=agentTools,proto3,enum=spindle.v1.AgentTools" json:"agent_tools,omitempty"`
+	AgentTools v1.AgentTools `protobuf:"varint,40,opt,name=agent_tools,json=agentTools,proto3,enum=spindle.v1.AgentTools" json:"agent_tools,omitempty"`
+	// Unset is DIRECT.
+	ToolMode      v1.ToolMode `protobuf:"varint,60,opt,name=tool_mode,json=toolMode,proto3,enum=spindle.v1.ToolMode" json:"tool_mode,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -561,6 +563,13 @@ func (x *Model) GetAgentTools() v1.AgentTools {
 		return x.AgentTools
 	}
 	return v1.AgentTools(0)
+}
+
+func (x *Model) GetToolMode() v1.ToolMode {
+	if x != nil {
+		return x.ToolMode
+	}
+	return v1.ToolMode(0)
 }
 
 // Prices are in millionths of a US dollar for a million tokens. Each is set, if any is.
@@ -2348,7 +2357,7 @@ var File_spindle_sampler_v1_sampler_proto protoreflect.FileDescriptor
 
 const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\n" +
-	" spindle/sampler/v1/sampler.proto\x12\x12spindle.sampler.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/subagent.proto\x1a\x15spindle/v1/turn.proto\"\xa1\x01\n" +
+	" spindle/sampler/v1/sampler.proto\x12\x12spindle.sampler.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x17spindle/v1/script.proto\x1a\x19spindle/v1/subagent.proto\x1a\x15spindle/v1/turn.proto\"\xa1\x01\n" +
 	"\x0fGetModelRequest\x12\x1a\n" +
 	"\bprovider\x18\x01 \x01(\tR\bprovider\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12\x14\n" +
@@ -2360,8 +2369,7 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\ttenant_id\x18\x02 \x01(\tR\btenantId\x12)\n" +
 	"\x10secrets_revision\x18\x03 \x01(\x03R\x0fsecretsRevision\"G\n" +
 	"\x12ListModelsResponse\x121\n" +
-	"\x06models\x18\x01 \x03(\v2\x19.spindle.sampler.v1.ModelR\x06models\"\xd9\n" +
-	"\n" +
+	"\x06models\x18\x01 \x03(\v2\x19.spindle.sampler.v1.ModelR\x06models\"\x8c\v\n" +
 	"\x05Model\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bprovider\x18\x02 \x01(\tR\bprovider\x12!\n" +
@@ -2395,7 +2403,8 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\x17max_concurrent_requests\x18\x1e \x01(\x05R\x15maxConcurrentRequests\x12G\n" +
 	" provider_max_concurrent_requests\x18\x1f \x01(\x05R\x1dproviderMaxConcurrentRequests\x127\n" +
 	"\vagent_tools\x18( \x01(\x0e2\x16.spindle.v1.AgentToolsR\n" +
-	"agentTools\"\x85\x01\n" +
+	"agentTools\x121\n" +
+	"\ttool_mode\x18< \x01(\x0e2\x14.spindle.v1.ToolModeR\btoolMode\"\x85\x01\n" +
 	"\x06Prices\x12\x14\n" +
 	"\x05input\x18\x01 \x01(\x03R\x05input\x12!\n" +
 	"\fcached_input\x18\x02 \x01(\x03R\vcachedInput\x12*\n" +
@@ -2592,73 +2601,75 @@ var file_spindle_sampler_v1_sampler_proto_goTypes = []any{
 	nil,                         // 29: spindle.sampler.v1.Header.HttpHeadersEntry
 	nil,                         // 30: spindle.sampler.v1.RenderResponse.HttpHeadersEntry
 	(v1.AgentTools)(0),          // 31: spindle.v1.AgentTools
-	(*v1.Reasoning)(nil),        // 32: spindle.v1.Reasoning
-	(*v1.Opaque)(nil),           // 33: spindle.v1.Opaque
-	(v1.Role)(0),                // 34: spindle.v1.Role
-	(*v1.Attachment)(nil),       // 35: spindle.v1.Attachment
-	(v1.DeltaKind)(0),           // 36: spindle.v1.DeltaKind
-	(*v1.Usage)(nil),            // 37: spindle.v1.Usage
-	(*v1.Error)(nil),            // 38: spindle.v1.Error
-	(*durationpb.Duration)(nil), // 39: google.protobuf.Duration
-	(v1.Repair)(0),              // 40: spindle.v1.Repair
+	(v1.ToolMode)(0),            // 32: spindle.v1.ToolMode
+	(*v1.Reasoning)(nil),        // 33: spindle.v1.Reasoning
+	(*v1.Opaque)(nil),           // 34: spindle.v1.Opaque
+	(v1.Role)(0),                // 35: spindle.v1.Role
+	(*v1.Attachment)(nil),       // 36: spindle.v1.Attachment
+	(v1.DeltaKind)(0),           // 37: spindle.v1.DeltaKind
+	(*v1.Usage)(nil),            // 38: spindle.v1.Usage
+	(*v1.Error)(nil),            // 39: spindle.v1.Error
+	(*durationpb.Duration)(nil), // 40: google.protobuf.Duration
+	(v1.Repair)(0),              // 41: spindle.v1.Repair
 }
 var file_spindle_sampler_v1_sampler_proto_depIdxs = []int32{
 	4,  // 0: spindle.sampler.v1.ListModelsResponse.models:type_name -> spindle.sampler.v1.Model
 	5,  // 1: spindle.sampler.v1.Model.prices:type_name -> spindle.sampler.v1.Prices
 	1,  // 2: spindle.sampler.v1.Model.fallback:type_name -> spindle.sampler.v1.GetModelRequest
 	31, // 3: spindle.sampler.v1.Model.agent_tools:type_name -> spindle.v1.AgentTools
-	7,  // 4: spindle.sampler.v1.SampleRequest.header:type_name -> spindle.sampler.v1.Header
-	10, // 5: spindle.sampler.v1.SampleRequest.items:type_name -> spindle.sampler.v1.Item
-	8,  // 6: spindle.sampler.v1.Header.setup:type_name -> spindle.sampler.v1.Setup
-	28, // 7: spindle.sampler.v1.Header.client_metadata:type_name -> spindle.sampler.v1.Header.ClientMetadataEntry
-	29, // 8: spindle.sampler.v1.Header.http_headers:type_name -> spindle.sampler.v1.Header.HttpHeadersEntry
-	4,  // 9: spindle.sampler.v1.Setup.model:type_name -> spindle.sampler.v1.Model
-	9,  // 10: spindle.sampler.v1.Setup.tools:type_name -> spindle.sampler.v1.Tool
-	11, // 11: spindle.sampler.v1.Item.message:type_name -> spindle.sampler.v1.Message
-	32, // 12: spindle.sampler.v1.Item.reasoning:type_name -> spindle.v1.Reasoning
-	13, // 13: spindle.sampler.v1.Item.tool_call:type_name -> spindle.sampler.v1.ToolCall
-	14, // 14: spindle.sampler.v1.Item.tool_output:type_name -> spindle.sampler.v1.ToolOutput
-	33, // 15: spindle.sampler.v1.Item.compaction:type_name -> spindle.v1.Opaque
-	34, // 16: spindle.sampler.v1.Message.role:type_name -> spindle.v1.Role
-	12, // 17: spindle.sampler.v1.Message.content:type_name -> spindle.sampler.v1.Content
-	35, // 18: spindle.sampler.v1.Content.image:type_name -> spindle.v1.Attachment
-	12, // 19: spindle.sampler.v1.ToolOutput.content:type_name -> spindle.sampler.v1.Content
-	16, // 20: spindle.sampler.v1.SampleResponse.events:type_name -> spindle.sampler.v1.SampleEvent
-	17, // 21: spindle.sampler.v1.SampleEvent.item_added:type_name -> spindle.sampler.v1.ItemAdded
-	18, // 22: spindle.sampler.v1.SampleEvent.delta:type_name -> spindle.sampler.v1.TextDelta
-	19, // 23: spindle.sampler.v1.SampleEvent.item_done:type_name -> spindle.sampler.v1.ItemDone
-	20, // 24: spindle.sampler.v1.SampleEvent.completed:type_name -> spindle.sampler.v1.Completed
-	21, // 25: spindle.sampler.v1.SampleEvent.failed:type_name -> spindle.sampler.v1.Failure
-	22, // 26: spindle.sampler.v1.SampleEvent.prefix_missing:type_name -> spindle.sampler.v1.PrefixMissing
-	10, // 27: spindle.sampler.v1.ItemAdded.item:type_name -> spindle.sampler.v1.Item
-	36, // 28: spindle.sampler.v1.TextDelta.kind:type_name -> spindle.v1.DeltaKind
-	10, // 29: spindle.sampler.v1.ItemDone.item:type_name -> spindle.sampler.v1.Item
-	37, // 30: spindle.sampler.v1.Completed.usage:type_name -> spindle.v1.Usage
-	38, // 31: spindle.sampler.v1.Failure.error:type_name -> spindle.v1.Error
-	39, // 32: spindle.sampler.v1.Failure.retry_after:type_name -> google.protobuf.Duration
-	40, // 33: spindle.sampler.v1.Failure.repair:type_name -> spindle.v1.Repair
-	37, // 34: spindle.sampler.v1.Failure.usage:type_name -> spindle.v1.Usage
-	7,  // 35: spindle.sampler.v1.RenderRequest.header:type_name -> spindle.sampler.v1.Header
-	10, // 36: spindle.sampler.v1.RenderRequest.items:type_name -> spindle.sampler.v1.Item
-	30, // 37: spindle.sampler.v1.RenderResponse.http_headers:type_name -> spindle.sampler.v1.RenderResponse.HttpHeadersEntry
-	25, // 38: spindle.sampler.v1.RenderResponse.parts:type_name -> spindle.sampler.v1.BodyPart
-	0,  // 39: spindle.sampler.v1.BodyPart.kind:type_name -> spindle.sampler.v1.BodyPartKind
-	7,  // 40: spindle.sampler.v1.PrewarmRequest.header:type_name -> spindle.sampler.v1.Header
-	1,  // 41: spindle.sampler.v1.SamplerService.GetModel:input_type -> spindle.sampler.v1.GetModelRequest
-	2,  // 42: spindle.sampler.v1.SamplerService.ListModels:input_type -> spindle.sampler.v1.ListModelsRequest
-	6,  // 43: spindle.sampler.v1.SamplerService.Sample:input_type -> spindle.sampler.v1.SampleRequest
-	23, // 44: spindle.sampler.v1.SamplerService.Render:input_type -> spindle.sampler.v1.RenderRequest
-	26, // 45: spindle.sampler.v1.SamplerService.Prewarm:input_type -> spindle.sampler.v1.PrewarmRequest
-	4,  // 46: spindle.sampler.v1.SamplerService.GetModel:output_type -> spindle.sampler.v1.Model
-	3,  // 47: spindle.sampler.v1.SamplerService.ListModels:output_type -> spindle.sampler.v1.ListModelsResponse
-	15, // 48: spindle.sampler.v1.SamplerService.Sample:output_type -> spindle.sampler.v1.SampleResponse
-	24, // 49: spindle.sampler.v1.SamplerService.Render:output_type -> spindle.sampler.v1.RenderResponse
-	27, // 50: spindle.sampler.v1.SamplerService.Prewarm:output_type -> spindle.sampler.v1.PrewarmResponse
-	46, // [46:51] is the sub-list for method output_type
-	41, // [41:46] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	32, // 4: spindle.sampler.v1.Model.tool_mode:type_name -> spindle.v1.ToolMode
+	7,  // 5: spindle.sampler.v1.SampleRequest.header:type_name -> spindle.sampler.v1.Header
+	10, // 6: spindle.sampler.v1.SampleRequest.items:type_name -> spindle.sampler.v1.Item
+	8,  // 7: spindle.sampler.v1.Header.setup:type_name -> spindle.sampler.v1.Setup
+	28, // 8: spindle.sampler.v1.Header.client_metadata:type_name -> spindle.sampler.v1.Header.ClientMetadataEntry
+	29, // 9: spindle.sampler.v1.Header.http_headers:type_name -> spindle.sampler.v1.Header.HttpHeadersEntry
+	4,  // 10: spindle.sampler.v1.Setup.model:type_name -> spindle.sampler.v1.Model
+	9,  // 11: spindle.sampler.v1.Setup.tools:type_name -> spindle.sampler.v1.Tool
+	11, // 12: spindle.sampler.v1.Item.message:type_name -> spindle.sampler.v1.Message
+	33, // 13: spindle.sampler.v1.Item.reasoning:type_name -> spindle.v1.Reasoning
+	13, // 14: spindle.sampler.v1.Item.tool_call:type_name -> spindle.sampler.v1.ToolCall
+	14, // 15: spindle.sampler.v1.Item.tool_output:type_name -> spindle.sampler.v1.ToolOutput
+	34, // 16: spindle.sampler.v1.Item.compaction:type_name -> spindle.v1.Opaque
+	35, // 17: spindle.sampler.v1.Message.role:type_name -> spindle.v1.Role
+	12, // 18: spindle.sampler.v1.Message.content:type_name -> spindle.sampler.v1.Content
+	36, // 19: spindle.sampler.v1.Content.image:type_name -> spindle.v1.Attachment
+	12, // 20: spindle.sampler.v1.ToolOutput.content:type_name -> spindle.sampler.v1.Content
+	16, // 21: spindle.sampler.v1.SampleResponse.events:type_name -> spindle.sampler.v1.SampleEvent
+	17, // 22: spindle.sampler.v1.SampleEvent.item_added:type_name -> spindle.sampler.v1.ItemAdded
+	18, // 23: spindle.sampler.v1.SampleEvent.delta:type_name -> spindle.sampler.v1.TextDelta
+	19, // 24: spindle.sampler.v1.SampleEvent.item_done:type_name -> spindle.sampler.v1.ItemDone
+	20, // 25: spindle.sampler.v1.SampleEvent.completed:type_name -> spindle.sampler.v1.Completed
+	21, // 26: spindle.sampler.v1.SampleEvent.failed:type_name -> spindle.sampler.v1.Failure
+	22, // 27: spindle.sampler.v1.SampleEvent.prefix_missing:type_name -> spindle.sampler.v1.PrefixMissing
+	10, // 28: spindle.sampler.v1.ItemAdded.item:type_name -> spindle.sampler.v1.Item
+	37, // 29: spindle.sampler.v1.TextDelta.kind:type_name -> spindle.v1.DeltaKind
+	10, // 30: spindle.sampler.v1.ItemDone.item:type_name -> spindle.sampler.v1.Item
+	38, // 31: spindle.sampler.v1.Completed.usage:type_name -> spindle.v1.Usage
+	39, // 32: spindle.sampler.v1.Failure.error:type_name -> spindle.v1.Error
+	40, // 33: spindle.sampler.v1.Failure.retry_after:type_name -> google.protobuf.Duration
+	41, // 34: spindle.sampler.v1.Failure.repair:type_name -> spindle.v1.Repair
+	38, // 35: spindle.sampler.v1.Failure.usage:type_name -> spindle.v1.Usage
+	7,  // 36: spindle.sampler.v1.RenderRequest.header:type_name -> spindle.sampler.v1.Header
+	10, // 37: spindle.sampler.v1.RenderRequest.items:type_name -> spindle.sampler.v1.Item
+	30, // 38: spindle.sampler.v1.RenderResponse.http_headers:type_name -> spindle.sampler.v1.RenderResponse.HttpHeadersEntry
+	25, // 39: spindle.sampler.v1.RenderResponse.parts:type_name -> spindle.sampler.v1.BodyPart
+	0,  // 40: spindle.sampler.v1.BodyPart.kind:type_name -> spindle.sampler.v1.BodyPartKind
+	7,  // 41: spindle.sampler.v1.PrewarmRequest.header:type_name -> spindle.sampler.v1.Header
+	1,  // 42: spindle.sampler.v1.SamplerService.GetModel:input_type -> spindle.sampler.v1.GetModelRequest
+	2,  // 43: spindle.sampler.v1.SamplerService.ListModels:input_type -> spindle.sampler.v1.ListModelsRequest
+	6,  // 44: spindle.sampler.v1.SamplerService.Sample:input_type -> spindle.sampler.v1.SampleRequest
+	23, // 45: spindle.sampler.v1.SamplerService.Render:input_type -> spindle.sampler.v1.RenderRequest
+	26, // 46: spindle.sampler.v1.SamplerService.Prewarm:input_type -> spindle.sampler.v1.PrewarmRequest
+	4,  // 47: spindle.sampler.v1.SamplerService.GetModel:output_type -> spindle.sampler.v1.Model
+	3,  // 48: spindle.sampler.v1.SamplerService.ListModels:output_type -> spindle.sampler.v1.ListModelsResponse
+	15, // 49: spindle.sampler.v1.SamplerService.Sample:output_type -> spindle.sampler.v1.SampleResponse
+	24, // 50: spindle.sampler.v1.SamplerService.Render:output_type -> spindle.sampler.v1.RenderResponse
+	27, // 51: spindle.sampler.v1.SamplerService.Prewarm:output_type -> spindle.sampler.v1.PrewarmResponse
+	47, // [47:52] is the sub-list for method output_type
+	42, // [42:47] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_spindle_sampler_v1_sampler_proto_init() }

@@ -231,6 +231,7 @@ type Snapshot struct {
 	ApprovedPrefixes []*v11.Question `protobuf:"bytes,30,rep,name=approved_prefixes,json=approvedPrefixes,proto3" json:"approved_prefixes,omitempty"`
 	Signals          []*v11.Signal   `protobuf:"bytes,31,rep,name=signals,proto3" json:"signals,omitempty"`
 	Mailbox          []*v11.Mail     `protobuf:"bytes,32,rep,name=mailbox,proto3" json:"mailbox,omitempty"`
+	Scripts          *Scripts        `protobuf:"bytes,60,opt,name=scripts,proto3" json:"scripts,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -412,6 +413,84 @@ func (x *Snapshot) GetMailbox() []*v11.Mail {
 	return nil
 }
 
+func (x *Snapshot) GetScripts() *Scripts {
+	if x != nil {
+		return x.Scripts
+	}
+	return nil
+}
+
+// Scripts is what a thread's have left.
+type Scripts struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many calls each that may still be running has made, by the id of the call that started it.
+	CallsMade map[string]int32 `protobuf:"bytes,1,rep,name=calls_made,json=callsMade,proto3" json:"calls_made,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// That id, for each cell that the model has not seen end.
+	Cells         map[int32]string `protobuf:"bytes,2,rep,name=cells,proto3" json:"cells,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	LastCellId    int32            `protobuf:"varint,3,opt,name=last_cell_id,json=lastCellId,proto3" json:"last_cell_id,omitempty"`
+	StoreSha256   string           `protobuf:"bytes,4,opt,name=store_sha256,json=storeSha256,proto3" json:"store_sha256,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Scripts) Reset() {
+	*x = Scripts{}
+	mi := &file_spindle_stored_v1_stored_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Scripts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Scripts) ProtoMessage() {}
+
+func (x *Scripts) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_stored_v1_stored_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Scripts.ProtoReflect.Descriptor instead.
+func (*Scripts) Descriptor() ([]byte, []int) {
+	return file_spindle_stored_v1_stored_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Scripts) GetCallsMade() map[string]int32 {
+	if x != nil {
+		return x.CallsMade
+	}
+	return nil
+}
+
+func (x *Scripts) GetCells() map[int32]string {
+	if x != nil {
+		return x.Cells
+	}
+	return nil
+}
+
+func (x *Scripts) GetLastCellId() int32 {
+	if x != nil {
+		return x.LastCellId
+	}
+	return 0
+}
+
+func (x *Scripts) GetStoreSha256() string {
+	if x != nil {
+		return x.StoreSha256
+	}
+	return ""
+}
+
 type Sighting struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Generation    int64                  `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
@@ -422,7 +501,7 @@ type Sighting struct {
 
 func (x *Sighting) Reset() {
 	*x = Sighting{}
-	mi := &file_spindle_stored_v1_stored_proto_msgTypes[3]
+	mi := &file_spindle_stored_v1_stored_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -434,7 +513,7 @@ func (x *Sighting) String() string {
 func (*Sighting) ProtoMessage() {}
 
 func (x *Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_stored_v1_stored_proto_msgTypes[3]
+	mi := &file_spindle_stored_v1_stored_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -447,7 +526,7 @@ func (x *Sighting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sighting.ProtoReflect.Descriptor instead.
 func (*Sighting) Descriptor() ([]byte, []int) {
-	return file_spindle_stored_v1_stored_proto_rawDescGZIP(), []int{3}
+	return file_spindle_stored_v1_stored_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Sighting) GetGeneration() int64 {
@@ -476,7 +555,7 @@ type Projection struct {
 
 func (x *Projection) Reset() {
 	*x = Projection{}
-	mi := &file_spindle_stored_v1_stored_proto_msgTypes[4]
+	mi := &file_spindle_stored_v1_stored_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -488,7 +567,7 @@ func (x *Projection) String() string {
 func (*Projection) ProtoMessage() {}
 
 func (x *Projection) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_stored_v1_stored_proto_msgTypes[4]
+	mi := &file_spindle_stored_v1_stored_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -501,7 +580,7 @@ func (x *Projection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Projection.ProtoReflect.Descriptor instead.
 func (*Projection) Descriptor() ([]byte, []int) {
-	return file_spindle_stored_v1_stored_proto_rawDescGZIP(), []int{4}
+	return file_spindle_stored_v1_stored_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Projection) GetItems() []*v12.Item {
@@ -543,7 +622,7 @@ type Inheritance struct {
 
 func (x *Inheritance) Reset() {
 	*x = Inheritance{}
-	mi := &file_spindle_stored_v1_stored_proto_msgTypes[5]
+	mi := &file_spindle_stored_v1_stored_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -555,7 +634,7 @@ func (x *Inheritance) String() string {
 func (*Inheritance) ProtoMessage() {}
 
 func (x *Inheritance) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_stored_v1_stored_proto_msgTypes[5]
+	mi := &file_spindle_stored_v1_stored_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -568,7 +647,7 @@ func (x *Inheritance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inheritance.ProtoReflect.Descriptor instead.
 func (*Inheritance) Descriptor() ([]byte, []int) {
-	return file_spindle_stored_v1_stored_proto_rawDescGZIP(), []int{5}
+	return file_spindle_stored_v1_stored_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Inheritance) GetConversation() *Projection {
@@ -621,13 +700,14 @@ type TurnState struct {
 	Posted          *v11.Spend                  `protobuf:"bytes,43,opt,name=posted,proto3" json:"posted,omitempty"`
 	Slept           *durationpb.Duration        `protobuf:"bytes,44,opt,name=slept,proto3" json:"slept,omitempty"`
 	ForGoal         bool                        `protobuf:"varint,45,opt,name=for_goal,json=forGoal,proto3" json:"for_goal,omitempty"`
+	HookRuns        []*v11.HookRun              `protobuf:"bytes,60,rep,name=hook_runs,json=hookRuns,proto3" json:"hook_runs,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
 
 func (x *TurnState) Reset() {
 	*x = TurnState{}
-	mi := &file_spindle_stored_v1_stored_proto_msgTypes[6]
+	mi := &file_spindle_stored_v1_stored_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -639,7 +719,7 @@ func (x *TurnState) String() string {
 func (*TurnState) ProtoMessage() {}
 
 func (x *TurnState) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_stored_v1_stored_proto_msgTypes[6]
+	mi := &file_spindle_stored_v1_stored_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -652,7 +732,7 @@ func (x *TurnState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnState.ProtoReflect.Descriptor instead.
 func (*TurnState) Descriptor() ([]byte, []int) {
-	return file_spindle_stored_v1_stored_proto_rawDescGZIP(), []int{6}
+	return file_spindle_stored_v1_stored_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TurnState) GetRecord() *v11.Turn {
@@ -886,6 +966,13 @@ func (x *TurnState) GetForGoal() bool {
 	return false
 }
 
+func (x *TurnState) GetHookRuns() []*v11.HookRun {
+	if x != nil {
+		return x.HookRuns
+	}
+	return nil
+}
+
 type ToolTally struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -898,7 +985,7 @@ type ToolTally struct {
 
 func (x *ToolTally) Reset() {
 	*x = ToolTally{}
-	mi := &file_spindle_stored_v1_stored_proto_msgTypes[7]
+	mi := &file_spindle_stored_v1_stored_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -910,7 +997,7 @@ func (x *ToolTally) String() string {
 func (*ToolTally) ProtoMessage() {}
 
 func (x *ToolTally) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_stored_v1_stored_proto_msgTypes[7]
+	mi := &file_spindle_stored_v1_stored_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -923,7 +1010,7 @@ func (x *ToolTally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolTally.ProtoReflect.Descriptor instead.
 func (*ToolTally) Descriptor() ([]byte, []int) {
-	return file_spindle_stored_v1_stored_proto_rawDescGZIP(), []int{7}
+	return file_spindle_stored_v1_stored_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ToolTally) GetName() string {
@@ -958,7 +1045,7 @@ var File_spindle_stored_v1_stored_proto protoreflect.FileDescriptor
 
 const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\n" +
-	"\x1espindle/stored/v1/stored.proto\x12\x11spindle.stored.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"spindle/executor/v1/executor.proto\x1a spindle/sampler/v1/sampler.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\xf8\x02\n" +
+	"\x1espindle/stored/v1/stored.proto\x12\x11spindle.stored.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"spindle/executor/v1/executor.proto\x1a spindle/sampler/v1/sampler.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/hook.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\xf8\x02\n" +
 	"\tWorkspace\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
@@ -979,7 +1066,7 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"workspaces\x12\x1e\n" +
 	"\n" +
 	"superseded\x18\x02 \x01(\bR\n" +
-	"superseded\"\xae\t\n" +
+	"superseded\"\xe4\t\n" +
 	"\bSnapshot\x12,\n" +
 	"\asummary\x18\x01 \x01(\v2\x12.spindle.v1.ThreadR\asummary\x12\x1a\n" +
 	"\barchived\x18\x02 \x01(\bR\barchived\x12\x17\n" +
@@ -1004,7 +1091,8 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\twindow_id\x18\x12 \x01(\tR\bwindowId\x12A\n" +
 	"\x11approved_prefixes\x18\x1e \x03(\v2\x14.spindle.v1.QuestionR\x10approvedPrefixes\x12,\n" +
 	"\asignals\x18\x1f \x03(\v2\x12.spindle.v1.SignalR\asignals\x12*\n" +
-	"\amailbox\x18  \x03(\v2\x10.spindle.v1.MailR\amailbox\x1a:\n" +
+	"\amailbox\x18  \x03(\v2\x10.spindle.v1.MailR\amailbox\x124\n" +
+	"\ascripts\x18< \x01(\v2\x1a.spindle.stored.v1.ScriptsR\ascripts\x1a:\n" +
 	"\fContextEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aR\n" +
@@ -1013,7 +1101,21 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x17.spindle.v1.PermissionsR\x05value:\x028\x01\x1aY\n" +
 	"\x0eSightingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x121\n" +
-	"\x05value\x18\x02 \x01(\v2\x1b.spindle.stored.v1.SightingR\x05value:\x028\x01\"<\n" +
+	"\x05value\x18\x02 \x01(\v2\x1b.spindle.stored.v1.SightingR\x05value:\x028\x01\"\xcd\x02\n" +
+	"\aScripts\x12H\n" +
+	"\n" +
+	"calls_made\x18\x01 \x03(\v2).spindle.stored.v1.Scripts.CallsMadeEntryR\tcallsMade\x12;\n" +
+	"\x05cells\x18\x02 \x03(\v2%.spindle.stored.v1.Scripts.CellsEntryR\x05cells\x12 \n" +
+	"\flast_cell_id\x18\x03 \x01(\x05R\n" +
+	"lastCellId\x12!\n" +
+	"\fstore_sha256\x18\x04 \x01(\tR\vstoreSha256\x1a<\n" +
+	"\x0eCallsMadeEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1a8\n" +
+	"\n" +
+	"CellsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x05R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"<\n" +
 	"\bSighting\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
@@ -1029,7 +1131,7 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"userImages\"~\n" +
 	"\vInheritance\x12A\n" +
 	"\fconversation\x18\x01 \x01(\v2\x1d.spindle.stored.v1.ProjectionR\fconversation\x12,\n" +
-	"\x05files\x18\x02 \x03(\v2\x16.spindle.v1.AttachmentR\x05files\"\xc4\r\n" +
+	"\x05files\x18\x02 \x03(\v2\x16.spindle.v1.AttachmentR\x05files\"\xf6\r\n" +
 	"\tTurnState\x12(\n" +
 	"\x06record\x18\x01 \x01(\v2\x10.spindle.v1.TurnR\x06record\x12\x1b\n" +
 	"\tstart_seq\x18\x02 \x01(\x03R\bstartSeq\x12<\n" +
@@ -1069,7 +1171,8 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\x05spent\x18* \x01(\v2\x11.spindle.v1.SpendR\x05spent\x12)\n" +
 	"\x06posted\x18+ \x01(\v2\x11.spindle.v1.SpendR\x06posted\x12/\n" +
 	"\x05slept\x18, \x01(\v2\x19.google.protobuf.DurationR\x05slept\x12\x19\n" +
-	"\bfor_goal\x18- \x01(\bR\aforGoal\x1a;\n" +
+	"\bfor_goal\x18- \x01(\bR\aforGoal\x120\n" +
+	"\thook_runs\x18< \x03(\v2\x13.spindle.v1.HookRunR\bhookRuns\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aR\n" +
@@ -1097,92 +1200,100 @@ func file_spindle_stored_v1_stored_proto_rawDescGZIP() []byte {
 	return file_spindle_stored_v1_stored_proto_rawDescData
 }
 
-var file_spindle_stored_v1_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_spindle_stored_v1_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_spindle_stored_v1_stored_proto_goTypes = []any{
 	(*Workspace)(nil),             // 0: spindle.stored.v1.Workspace
 	(*Leftovers)(nil),             // 1: spindle.stored.v1.Leftovers
 	(*Snapshot)(nil),              // 2: spindle.stored.v1.Snapshot
-	(*Sighting)(nil),              // 3: spindle.stored.v1.Sighting
-	(*Projection)(nil),            // 4: spindle.stored.v1.Projection
-	(*Inheritance)(nil),           // 5: spindle.stored.v1.Inheritance
-	(*TurnState)(nil),             // 6: spindle.stored.v1.TurnState
-	(*ToolTally)(nil),             // 7: spindle.stored.v1.ToolTally
-	nil,                           // 8: spindle.stored.v1.Snapshot.ContextEntry
-	nil,                           // 9: spindle.stored.v1.Snapshot.GrantsEntry
-	nil,                           // 10: spindle.stored.v1.Snapshot.SightingsEntry
-	nil,                           // 11: spindle.stored.v1.TurnState.MetadataEntry
-	nil,                           // 12: spindle.stored.v1.TurnState.GrantsEntry
-	nil,                           // 13: spindle.stored.v1.TurnState.StepGrantsEntry
-	(*v1.Checkpoint)(nil),         // 14: spindle.executor.v1.Checkpoint
-	(*v11.Thread)(nil),            // 15: spindle.v1.Thread
-	(*v11.Attachment)(nil),        // 16: spindle.v1.Attachment
-	(*v11.ModelName)(nil),         // 17: spindle.v1.ModelName
-	(*v11.Question)(nil),          // 18: spindle.v1.Question
-	(*v11.Signal)(nil),            // 19: spindle.v1.Signal
-	(*v11.Mail)(nil),              // 20: spindle.v1.Mail
-	(*v12.Item)(nil),              // 21: spindle.sampler.v1.Item
-	(*v12.Content)(nil),           // 22: spindle.sampler.v1.Content
-	(*v11.Turn)(nil),              // 23: spindle.v1.Turn
-	(*structpb.Struct)(nil),       // 24: google.protobuf.Struct
-	(*v11.InputAccepted)(nil),     // 25: spindle.v1.InputAccepted
-	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
-	(*v11.Usage)(nil),             // 27: spindle.v1.Usage
-	(*v11.Profile)(nil),           // 28: spindle.v1.Profile
-	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
-	(*v11.Settings)(nil),          // 30: spindle.v1.Settings
-	(*v11.AgentCopy)(nil),         // 31: spindle.v1.AgentCopy
-	(*v11.Spend)(nil),             // 32: spindle.v1.Spend
-	(*v11.Permissions)(nil),       // 33: spindle.v1.Permissions
+	(*Scripts)(nil),               // 3: spindle.stored.v1.Scripts
+	(*Sighting)(nil),              // 4: spindle.stored.v1.Sighting
+	(*Projection)(nil),            // 5: spindle.stored.v1.Projection
+	(*Inheritance)(nil),           // 6: spindle.stored.v1.Inheritance
+	(*TurnState)(nil),             // 7: spindle.stored.v1.TurnState
+	(*ToolTally)(nil),             // 8: spindle.stored.v1.ToolTally
+	nil,                           // 9: spindle.stored.v1.Snapshot.ContextEntry
+	nil,                           // 10: spindle.stored.v1.Snapshot.GrantsEntry
+	nil,                           // 11: spindle.stored.v1.Snapshot.SightingsEntry
+	nil,                           // 12: spindle.stored.v1.Scripts.CallsMadeEntry
+	nil,                           // 13: spindle.stored.v1.Scripts.CellsEntry
+	nil,                           // 14: spindle.stored.v1.TurnState.MetadataEntry
+	nil,                           // 15: spindle.stored.v1.TurnState.GrantsEntry
+	nil,                           // 16: spindle.stored.v1.TurnState.StepGrantsEntry
+	(*v1.Checkpoint)(nil),         // 17: spindle.executor.v1.Checkpoint
+	(*v11.Thread)(nil),            // 18: spindle.v1.Thread
+	(*v11.Attachment)(nil),        // 19: spindle.v1.Attachment
+	(*v11.ModelName)(nil),         // 20: spindle.v1.ModelName
+	(*v11.Question)(nil),          // 21: spindle.v1.Question
+	(*v11.Signal)(nil),            // 22: spindle.v1.Signal
+	(*v11.Mail)(nil),              // 23: spindle.v1.Mail
+	(*v12.Item)(nil),              // 24: spindle.sampler.v1.Item
+	(*v12.Content)(nil),           // 25: spindle.sampler.v1.Content
+	(*v11.Turn)(nil),              // 26: spindle.v1.Turn
+	(*structpb.Struct)(nil),       // 27: google.protobuf.Struct
+	(*v11.InputAccepted)(nil),     // 28: spindle.v1.InputAccepted
+	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
+	(*v11.Usage)(nil),             // 30: spindle.v1.Usage
+	(*v11.Profile)(nil),           // 31: spindle.v1.Profile
+	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
+	(*v11.Settings)(nil),          // 33: spindle.v1.Settings
+	(*v11.AgentCopy)(nil),         // 34: spindle.v1.AgentCopy
+	(*v11.Spend)(nil),             // 35: spindle.v1.Spend
+	(*v11.HookRun)(nil),           // 36: spindle.v1.HookRun
+	(*v11.Permissions)(nil),       // 37: spindle.v1.Permissions
 }
 var file_spindle_stored_v1_stored_proto_depIdxs = []int32{
-	14, // 0: spindle.stored.v1.Workspace.base:type_name -> spindle.executor.v1.Checkpoint
-	14, // 1: spindle.stored.v1.Workspace.origin:type_name -> spindle.executor.v1.Checkpoint
+	17, // 0: spindle.stored.v1.Workspace.base:type_name -> spindle.executor.v1.Checkpoint
+	17, // 1: spindle.stored.v1.Workspace.origin:type_name -> spindle.executor.v1.Checkpoint
 	0,  // 2: spindle.stored.v1.Leftovers.workspaces:type_name -> spindle.stored.v1.Workspace
-	15, // 3: spindle.stored.v1.Snapshot.summary:type_name -> spindle.v1.Thread
-	8,  // 4: spindle.stored.v1.Snapshot.context:type_name -> spindle.stored.v1.Snapshot.ContextEntry
-	16, // 5: spindle.stored.v1.Snapshot.files:type_name -> spindle.v1.Attachment
-	9,  // 6: spindle.stored.v1.Snapshot.grants:type_name -> spindle.stored.v1.Snapshot.GrantsEntry
-	10, // 7: spindle.stored.v1.Snapshot.sightings:type_name -> spindle.stored.v1.Snapshot.SightingsEntry
-	4,  // 8: spindle.stored.v1.Snapshot.projection:type_name -> spindle.stored.v1.Projection
-	6,  // 9: spindle.stored.v1.Snapshot.turn:type_name -> spindle.stored.v1.TurnState
-	6,  // 10: spindle.stored.v1.Snapshot.queue:type_name -> spindle.stored.v1.TurnState
-	17, // 11: spindle.stored.v1.Snapshot.model:type_name -> spindle.v1.ModelName
-	18, // 12: spindle.stored.v1.Snapshot.approved_prefixes:type_name -> spindle.v1.Question
-	19, // 13: spindle.stored.v1.Snapshot.signals:type_name -> spindle.v1.Signal
-	20, // 14: spindle.stored.v1.Snapshot.mailbox:type_name -> spindle.v1.Mail
-	21, // 15: spindle.stored.v1.Projection.items:type_name -> spindle.sampler.v1.Item
-	22, // 16: spindle.stored.v1.Projection.user_images:type_name -> spindle.sampler.v1.Content
-	4,  // 17: spindle.stored.v1.Inheritance.conversation:type_name -> spindle.stored.v1.Projection
-	16, // 18: spindle.stored.v1.Inheritance.files:type_name -> spindle.v1.Attachment
-	23, // 19: spindle.stored.v1.TurnState.record:type_name -> spindle.v1.Turn
-	24, // 20: spindle.stored.v1.TurnState.output_schema:type_name -> google.protobuf.Struct
-	25, // 21: spindle.stored.v1.TurnState.pending:type_name -> spindle.v1.InputAccepted
-	11, // 22: spindle.stored.v1.TurnState.metadata:type_name -> spindle.stored.v1.TurnState.MetadataEntry
-	26, // 23: spindle.stored.v1.TurnState.waited:type_name -> google.protobuf.Duration
-	26, // 24: spindle.stored.v1.TurnState.queued:type_name -> google.protobuf.Duration
-	27, // 25: spindle.stored.v1.TurnState.usage:type_name -> spindle.v1.Usage
-	28, // 26: spindle.stored.v1.TurnState.profile:type_name -> spindle.v1.Profile
-	29, // 27: spindle.stored.v1.TurnState.profile_time:type_name -> google.protobuf.Timestamp
-	30, // 28: spindle.stored.v1.TurnState.overrides:type_name -> spindle.v1.Settings
-	12, // 29: spindle.stored.v1.TurnState.grants:type_name -> spindle.stored.v1.TurnState.GrantsEntry
-	13, // 30: spindle.stored.v1.TurnState.step_grants:type_name -> spindle.stored.v1.TurnState.StepGrantsEntry
-	7,  // 31: spindle.stored.v1.TurnState.tools:type_name -> spindle.stored.v1.ToolTally
-	30, // 32: spindle.stored.v1.TurnState.thread_settings:type_name -> spindle.v1.Settings
-	31, // 33: spindle.stored.v1.TurnState.agent:type_name -> spindle.v1.AgentCopy
-	26, // 34: spindle.stored.v1.TurnState.deferred:type_name -> google.protobuf.Duration
-	32, // 35: spindle.stored.v1.TurnState.spent:type_name -> spindle.v1.Spend
-	32, // 36: spindle.stored.v1.TurnState.posted:type_name -> spindle.v1.Spend
-	26, // 37: spindle.stored.v1.TurnState.slept:type_name -> google.protobuf.Duration
-	26, // 38: spindle.stored.v1.ToolTally.duration:type_name -> google.protobuf.Duration
-	33, // 39: spindle.stored.v1.Snapshot.GrantsEntry.value:type_name -> spindle.v1.Permissions
-	3,  // 40: spindle.stored.v1.Snapshot.SightingsEntry.value:type_name -> spindle.stored.v1.Sighting
-	33, // 41: spindle.stored.v1.TurnState.GrantsEntry.value:type_name -> spindle.v1.Permissions
-	33, // 42: spindle.stored.v1.TurnState.StepGrantsEntry.value:type_name -> spindle.v1.Permissions
-	43, // [43:43] is the sub-list for method output_type
-	43, // [43:43] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	18, // 3: spindle.stored.v1.Snapshot.summary:type_name -> spindle.v1.Thread
+	9,  // 4: spindle.stored.v1.Snapshot.context:type_name -> spindle.stored.v1.Snapshot.ContextEntry
+	19, // 5: spindle.stored.v1.Snapshot.files:type_name -> spindle.v1.Attachment
+	10, // 6: spindle.stored.v1.Snapshot.grants:type_name -> spindle.stored.v1.Snapshot.GrantsEntry
+	11, // 7: spindle.stored.v1.Snapshot.sightings:type_name -> spindle.stored.v1.Snapshot.SightingsEntry
+	5,  // 8: spindle.stored.v1.Snapshot.projection:type_name -> spindle.stored.v1.Projection
+	7,  // 9: spindle.stored.v1.Snapshot.turn:type_name -> spindle.stored.v1.TurnState
+	7,  // 10: spindle.stored.v1.Snapshot.queue:type_name -> spindle.stored.v1.TurnState
+	20, // 11: spindle.stored.v1.Snapshot.model:type_name -> spindle.v1.ModelName
+	21, // 12: spindle.stored.v1.Snapshot.approved_prefixes:type_name -> spindle.v1.Question
+	22, // 13: spindle.stored.v1.Snapshot.signals:type_name -> spindle.v1.Signal
+	23, // 14: spindle.stored.v1.Snapshot.mailbox:type_name -> spindle.v1.Mail
+	3,  // 15: spindle.stored.v1.Snapshot.scripts:type_name -> spindle.stored.v1.Scripts
+	12, // 16: spindle.stored.v1.Scripts.calls_made:type_name -> spindle.stored.v1.Scripts.CallsMadeEntry
+	13, // 17: spindle.stored.v1.Scripts.cells:type_name -> spindle.stored.v1.Scripts.CellsEntry
+	24, // 18: spindle.stored.v1.Projection.items:type_name -> spindle.sampler.v1.Item
+	25, // 19: spindle.stored.v1.Projection.user_images:type_name -> spindle.sampler.v1.Content
+	5,  // 20: spindle.stored.v1.Inheritance.conversation:type_name -> spindle.stored.v1.Projection
+	19, // 21: spindle.stored.v1.Inheritance.files:type_name -> spindle.v1.Attachment
+	26, // 22: spindle.stored.v1.TurnState.record:type_name -> spindle.v1.Turn
+	27, // 23: spindle.stored.v1.TurnState.output_schema:type_name -> google.protobuf.Struct
+	28, // 24: spindle.stored.v1.TurnState.pending:type_name -> spindle.v1.InputAccepted
+	14, // 25: spindle.stored.v1.TurnState.metadata:type_name -> spindle.stored.v1.TurnState.MetadataEntry
+	29, // 26: spindle.stored.v1.TurnState.waited:type_name -> google.protobuf.Duration
+	29, // 27: spindle.stored.v1.TurnState.queued:type_name -> google.protobuf.Duration
+	30, // 28: spindle.stored.v1.TurnState.usage:type_name -> spindle.v1.Usage
+	31, // 29: spindle.stored.v1.TurnState.profile:type_name -> spindle.v1.Profile
+	32, // 30: spindle.stored.v1.TurnState.profile_time:type_name -> google.protobuf.Timestamp
+	33, // 31: spindle.stored.v1.TurnState.overrides:type_name -> spindle.v1.Settings
+	15, // 32: spindle.stored.v1.TurnState.grants:type_name -> spindle.stored.v1.TurnState.GrantsEntry
+	16, // 33: spindle.stored.v1.TurnState.step_grants:type_name -> spindle.stored.v1.TurnState.StepGrantsEntry
+	8,  // 34: spindle.stored.v1.TurnState.tools:type_name -> spindle.stored.v1.ToolTally
+	33, // 35: spindle.stored.v1.TurnState.thread_settings:type_name -> spindle.v1.Settings
+	34, // 36: spindle.stored.v1.TurnState.agent:type_name -> spindle.v1.AgentCopy
+	29, // 37: spindle.stored.v1.TurnState.deferred:type_name -> google.protobuf.Duration
+	35, // 38: spindle.stored.v1.TurnState.spent:type_name -> spindle.v1.Spend
+	35, // 39: spindle.stored.v1.TurnState.posted:type_name -> spindle.v1.Spend
+	29, // 40: spindle.stored.v1.TurnState.slept:type_name -> google.protobuf.Duration
+	36, // 41: spindle.stored.v1.TurnState.hook_runs:type_name -> spindle.v1.HookRun
+	29, // 42: spindle.stored.v1.ToolTally.duration:type_name -> google.protobuf.Duration
+	37, // 43: spindle.stored.v1.Snapshot.GrantsEntry.value:type_name -> spindle.v1.Permissions
+	4,  // 44: spindle.stored.v1.Snapshot.SightingsEntry.value:type_name -> spindle.stored.v1.Sighting
+	37, // 45: spindle.stored.v1.TurnState.GrantsEntry.value:type_name -> spindle.v1.Permissions
+	37, // 46: spindle.stored.v1.TurnState.StepGrantsEntry.value:type_name -> spindle.v1.Permissions
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_spindle_stored_v1_stored_proto_init() }
@@ -1196,7 +1307,7 @@ func file_spindle_stored_v1_stored_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_stored_v1_stored_proto_rawDesc), len(file_spindle_stored_v1_stored_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

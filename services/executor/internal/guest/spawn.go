@@ -28,22 +28,11 @@ func (g *guest) spawn(request wire.Frame) error {
 	if err := json.Unmarshal(request.Body, &command); err != nil {
 		return err
 	}
-	if err := checkDir(command.Dir); err != nil {
-		return err
+	prepare := g.prepareShell
+	if command.Cell {
+		prepare = prepareCell
 	}
-	shell, err := g.findShell(command)
-	if err != nil {
-		return err
-	}
-	script, err := streams.open(g.kernel, command)
-	if err != nil {
-		return fmt.Errorf("open the command's streams: %w", err)
-	}
-	flags := "-c"
-	if command.Login {
-		flags = "-lc"
-	}
-	argv, err := restrain([]string{shell, flags, script}, command.Restraints)
+	argv, err := prepare(command, &streams)
 	if err != nil {
 		return err
 	}
@@ -61,8 +50,38 @@ func (g *guest) spawn(request wire.Frame) error {
 			streams.close()
 		},
 		func(code int32) {
-			streams.afterOutput(func() { _ = g.conn.Send(request.ID, wire.OK, wire.Exit{Code: code}) })
+			streams.afterOutput(func() { _ = g.conn.Send(request.ID, wire.OK, wire.Exit{Code: code, Errors: streams.errors.bytes()}) })
 		})
+}
+
+func (g *guest) prepareShell(command wire.Command, streams *streams) (argv []string, _ error) {
+	if err := checkDir(command.Dir); err != nil {
+		return nil, err
+	}
+	shell, err := g.findShell(command)
+	if err != nil {
+		return nil, err
+	}
+	script, err := streams.open(g.kernel, command)
+	if err == nil && command.Filter {
+		err = streams.openFilter(command.Input)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the command's streams: %w", err)
+	}
+	flags := "-c"
+	if command.Login {
+		flags = "-lc"
+	}
+	return restrain([]string{shell, flags, script}, command.Restraints)
+}
+
+// prepareCell runs this very program, which need not be visible in the sandbox.
+func prepareCell(_ wire.Command, streams *streams) (argv []string, _ error) {
+	null, err := streams.own(unix.Open(os.DevNull, unix.O_WRONLY|unix.O_CLOEXEC, 0))
+	socket := streams.given.Fd()
+	streams.inherited = []uintptr{socket, socket, uintptr(null)}
+	return []string{"/proc/self/exe", wire.CellArg}, errors.Join(err, unix.SetNonblock(int(socket), true))
 }
 
 // mayRun goes by the effective user, which is always the commands'.
@@ -133,6 +152,8 @@ type streams struct {
 	opened []int
 	// flushed is closed once a relay has passed on all output. It is nil without one.
 	flushed chan struct{}
+	// errors is nil unless the command is a filter.
+	errors *capture
 }
 
 // open returns the script to give to the shell.
@@ -140,13 +161,18 @@ func (s *streams) open(k kernel, command wire.Command) (string, error) {
 	if err := k.connect(s, command.TTY); err != nil || len(command.Script) <= maxArgBytes {
 		return command.Script, err
 	}
-	file, err := s.own(unix.MemfdCreate("script", unix.MFD_CLOEXEC))
-	if err != nil {
-		return "", err
-	}
-	s.inherited = append(s.inherited, uintptr(file))
-	_, err = unix.Write(file, []byte(command.Script))
+	file, err := s.inMemory([]byte(command.Script))
+	s.inherited = append(s.inherited, file)
 	return ". /dev/fd/3", err
+}
+
+// inMemory returns a file from which some data can be read.
+func (s *streams) inMemory(data []byte) (uintptr, error) {
+	file, err := s.own(unix.MemfdCreate("given", unix.MFD_CLOEXEC))
+	if err == nil {
+		_, err = unix.Pwrite(file, data, 0)
+	}
+	return uintptr(file), err
 }
 
 func (s *streams) openPipe() error {

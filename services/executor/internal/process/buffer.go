@@ -1,6 +1,9 @@
 package process
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+)
 
 // MaxOutputBytes is the most that is kept of a process's unread output.
 const MaxOutputBytes = 1 << 20
@@ -13,8 +16,8 @@ type Output struct {
 	Lines int64
 }
 
-// A buffer keeps the start and the end of any amount of output. It grows only as needed.
-type buffer struct {
+// A Buffer keeps the start and the end of any amount of output. It grows only as needed.
+type Buffer struct {
 	// half is the size of each end.
 	half int
 	head []byte
@@ -24,7 +27,11 @@ type buffer struct {
 	total, lines int64
 }
 
-func (b *buffer) write(data []byte) {
+// NewBuffer returns one that keeps MaxOutputBytes.
+func NewBuffer() *Buffer { return &Buffer{half: MaxOutputBytes / 2} }
+
+// Add takes more output.
+func (b *Buffer) Add(data []byte) {
 	b.total += int64(len(data))
 	b.lines += int64(bytes.Count(data, []byte{'\n'}))
 	for _, end := range []*[]byte{&b.head, &b.tail} {
@@ -37,9 +44,24 @@ func (b *buffer) write(data []byte) {
 	}
 }
 
-// take empties the buffer, and returns at most limit bytes of it. No limit means all that was kept.
-func (b *buffer) take(limit int64) Output {
-	kept := append(append(b.head, b.tail[b.next:]...), b.tail[:b.next]...)
+// Append adds all that another buffer of the same size has been given.
+func (b *Buffer) Append(later *Buffer) {
+	total, lines := b.total+later.total, b.lines+later.lines
+	b.Add(later.Peek(0).joined())
+	b.total, b.lines = total, lines
+}
+
+func (o Output) joined() []byte { return append(o.Head, o.Tail...) }
+
+// take is Peek that also empties the buffer.
+func (b *Buffer) take(limit int64) Output {
+	defer func() { *b = Buffer{half: b.half} }()
+	return b.Peek(limit)
+}
+
+// Peek returns at most limit bytes. No limit means all that was kept.
+func (b *Buffer) Peek(limit int64) Output {
+	kept := slices.Concat(b.head, b.tail[b.next:], b.tail[:b.next])
 	output := Output{Head: kept, Lines: b.lines}
 	if limit <= 0 || limit > int64(len(kept)) {
 		limit = int64(len(kept))
@@ -50,6 +72,5 @@ func (b *buffer) take(limit int64) Output {
 		output.Tail = bytes.Clone(kept[int64(len(kept))-limit/2:])
 		output.Omitted = b.total - limit
 	}
-	*b = buffer{half: b.half}
 	return output
 }

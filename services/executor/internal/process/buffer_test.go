@@ -9,11 +9,16 @@ import (
 
 func TestBufferKeepsBothEnds(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		b := buffer{half: rapid.IntRange(1, 16).Draw(t, "half")}
+		b := Buffer{half: rapid.IntRange(1, 16).Draw(t, "half")}
 		for range 2 {
 			var all []byte
 			for _, piece := range rapid.SliceOfN(rapid.SliceOfN(rapid.ByteRange('\n', 'z'), 0, 70), 0, 8).Draw(t, "pieces") {
-				b.write(piece)
+				if later := (&Buffer{half: b.half}); rapid.Bool().Draw(t, "through another buffer") {
+					later.Add(piece)
+					b.Append(later)
+				} else {
+					b.Add(piece)
+				}
 				all = append(all, piece...)
 			}
 			limit := rapid.IntRange(0, 40).Draw(t, "limit")

@@ -48,7 +48,7 @@ type Process struct {
 	err  error
 
 	mu      sync.Mutex
-	unread  buffer
+	unread  *Buffer
 	preview *Preview
 	// spare calls off EndWith, whose epitaph is otherwise the last of the output.
 	spare    func() bool
@@ -59,7 +59,7 @@ type Process struct {
 // Start runs a command, showing its output to a preview if there is one. The
 // goroutines that it adds to owner end, at the latest, with the sandbox.
 func Start(owner *sync.WaitGroup, box *sandbox.Sandbox, command wire.Command, preview *Preview) (*Process, error) {
-	p := &Process{Command: command, Started: time.Now(), done: make(chan struct{}), unread: buffer{half: MaxOutputBytes / 2}, preview: preview}
+	p := &Process{Command: command, Started: time.Now(), done: make(chan struct{}), unread: NewBuffer(), preview: preview}
 	var err error
 	if p.child, err = box.Spawn(command); err != nil {
 		return nil, err
@@ -85,7 +85,10 @@ func (p *Process) pump(exited <-chan struct{}) {
 	for err == nil {
 		var n int
 		n, err = p.child.Output.Read(scratch[:])
-		p.record(scratch[:n])
+		if p.record(scratch[:n]) {
+			p.Kill()
+			break
+		}
 	}
 	<-exited
 	shared := errors.Is(err, os.ErrDeadlineExceeded)
@@ -121,11 +124,13 @@ func (p *Process) drain(scratch []byte) {
 	})
 }
 
-func (p *Process) record(data []byte) {
+// record reports whether the command is a filter that has said more than anybody will read.
+func (p *Process) record(data []byte) (floods bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.unread.write(data)
+	p.unread.Add(data)
 	p.preview.write(data)
+	return p.Command.Filter && p.unread.total > MaxOutputBytes
 }
 
 // feed keeps a process that does not read its terminal from holding up a call.
@@ -173,6 +178,8 @@ type Result struct {
 	Code   int32
 	// TimedOut means that Wait.Kill ended the process.
 	TimedOut bool
+	// Errors is the start of a filter's standard error.
+	Errors []byte
 }
 
 // A Wait says how long Collect waits, and what it returns.
@@ -206,7 +213,7 @@ func (p *Process) Collect(ctx context.Context, wait Wait) (Result, error) {
 		if p.err != nil {
 			return result, p.err
 		}
-		result.Exited, result.Code = true, p.code
+		result.Exited, result.Code, result.Errors = true, p.code, p.child.Errors
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -251,7 +258,7 @@ func (p *Process) finish() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.finished = true; p.spare != nil && !p.spare() && p.code == KilledCode {
-		p.unread.write([]byte(p.epitaph))
+		p.unread.Add([]byte(p.epitaph))
 	}
 }
 
@@ -262,5 +269,5 @@ func Run(ctx context.Context, owner *sync.WaitGroup, box *sandbox.Sandbox, comma
 		return nil, 0, err
 	}
 	result, err := p.Collect(ctx, Wait{Yield: math.MaxInt64})
-	return append(result.Head, result.Tail...), result.Code, err
+	return result.joined(), result.Code, err
 }

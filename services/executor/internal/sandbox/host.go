@@ -12,7 +12,8 @@ import (
 
 	"github.com/spindle/spindle/services/executor/internal/cgroup"
 	"github.com/spindle/spindle/services/executor/internal/egress"
-	_ "github.com/spindle/spindle/services/executor/internal/guest" // This binary is every sandbox's init.
+	_ "github.com/spindle/spindle/services/executor/internal/guest"       // This binary is every sandbox's init.
+	_ "github.com/spindle/spindle/services/executor/internal/interpreter" // And every cell's process.
 	"github.com/spindle/spindle/services/executor/internal/limits"
 )
 

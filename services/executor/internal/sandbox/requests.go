@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spindle/spindle/services/executor/internal/changes"
@@ -18,6 +19,8 @@ type Child struct {
 	// Output is a pipe, or a terminal that also takes input. It is closed when
 	// the sandbox stops, if Close has not been called by then.
 	Output *os.File
+	// Errors is the start of a filter's standard error, once Wait has returned.
+	Errors []byte
 
 	sandbox *Sandbox
 	spawn   *exchange
@@ -27,13 +30,19 @@ type Child struct {
 // Spawn starts a command. It takes no context, because a caller that gave up
 // would leave a command that nobody can end.
 func (s *Sandbox) Spawn(command wire.Command) (*Child, error) {
-	command.Env = s.proxy.Variables(s.alive)
+	command.Env = append(command.Env, s.proxy.Variables(s.alive)...)
 	command.Restraints = s.share.Admit()
 	child, err := s.spawn(command)
 	if err != nil && s.share.MakeRoom() && fault.KindOf(err) == fault.Invalid {
 		return s.spawn(command)
 	}
 	return child, err
+}
+
+// SpawnCell starts the process of a cell, whose Output also takes its input.
+func (s *Sandbox) SpawnCell() (*Child, error) {
+	// A script uses one processor, and the runtime starts sooner with no more.
+	return s.Spawn(wire.Command{Cell: true, Dir: "/", Env: slices.Clip(initEnv)})
 }
 
 func (s *Sandbox) spawn(command wire.Command) (*Child, error) {
@@ -57,7 +66,11 @@ func (s *Sandbox) spawn(command wire.Command) (*Child, error) {
 
 // askToSpawn returns the command's output, whichever side has made it.
 func (s *Sandbox) askToSpawn(command wire.Command) (*exchange, *os.File, error) {
-	ours, theirs, err := s.runtime.output(command.TTY)
+	open := s.runtime.output
+	if command.Cell {
+		open = func(bool) (ours, theirs *os.File, err error) { return socketPair("cell") }
+	}
+	ours, theirs, err := open(command.TTY)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -80,6 +93,7 @@ func (c *Child) Wait() (int32, error) {
 	var exit wire.Exit
 	file, err := c.sandbox.await(context.Background(), c.spawn, &exit)
 	file.Close()
+	c.Errors = exit.Errors
 	return exit.Code, err
 }
 

@@ -39,6 +39,8 @@ type Spec struct {
 	Root *Root
 	// Dir keeps the home, /tmp and the record of changes. Sandboxes with one Dir share them, and their limits.
 	Dir string
+	// Bare shares only the limits of Dir. The home and /tmp are empty and read-only.
+	Bare bool
 	// Inputs and Skills are the host folders to show at /inputs and /skills, if any.
 	Inputs, Skills string
 	Mounts         []Mount

@@ -43,6 +43,10 @@ func (h *Host) tree(spec Spec) (tree, error) {
 		}
 	}
 	for name, target := range own {
+		if spec.Bare {
+			mounts = append(mounts, Mount{Source: h.empty, Target: target})
+			continue
+		}
 		dir := filepath.Join(spec.Dir, name)
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return tree{}, err

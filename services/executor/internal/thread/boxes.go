@@ -73,7 +73,11 @@ func boxKey(scope *executorv1.Scope) string {
 
 // box returns the scope's sandbox, and starts it if need be.
 func (v *visit) box(ctx context.Context) (*box, error) {
-	t, key := v.thread, boxKey(v.scope)
+	return v.boxBy(ctx, boxKey(v.scope), v.startBox)
+}
+
+func (v *visit) boxBy(ctx context.Context, key string, start func(context.Context) (*box, error)) (*box, error) {
+	t := v.thread
 	if b := t.liveBox(key); b != nil {
 		b.Resize(v.limits())
 		return b, nil
@@ -89,7 +93,7 @@ func (v *visit) box(ctx context.Context) (*box, error) {
 	if t.stopBoxes(func(b *box) bool { return !b.Alive() }) >= maxBoxes {
 		return nil, fault.Unready.Errorf("the thread has %d sandboxes already, one for each workspace and set of permissions", maxBoxes)
 	}
-	started, err := v.startBox(ctx)
+	started, err := start(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -36,9 +36,11 @@ func (r *Registry) Exec(request *executorv1.ExecRequest) (*Call, error) {
 		defer blocked()
 		// An image's profile would replace its PATH, and what its shell sets as it starts is set already.
 		login := request.GetLogin() && scope.GetWorkspace().GetEnvironment().GetSpec().GetImage() == nil
+		filter := request.GetFilter()
 		p, err := process.Start(&r.goroutines, b.Sandbox, wire.Command{
 			Script: request.GetCommand(), Dir: pathIn(scope, request.GetWorkdir()),
-			Shell: request.GetShell(), Login: login, TTY: request.GetTty(),
+			Shell: request.GetShell(), Login: login, TTY: request.GetTty() && filter == nil,
+			Filter: filter != nil, Input: filter.GetInput(), Env: filter.GetVariables(),
 		}, preview)
 		if err != nil {
 			return nil, err
@@ -122,7 +124,7 @@ func collect(ctx context.Context, p *process.Process, started time.Time, wait pr
 	result := &executorv1.ProcessResult{
 		Head: got.Head, Tail: got.Tail, OmittedBytes: got.Omitted, Lines: got.Lines,
 		WallTime: durationpb.New(waited), Command: p.Command.Script, Cwd: p.Command.Dir,
-		BlockedHosts: blocked(), TimedOut: got.TimedOut, LimitNotices: reached.Notices,
+		BlockedHosts: blocked(), TimedOut: got.TimedOut, LimitNotices: reached.Notices, Errors: got.Errors,
 	}
 	if got.Exited {
 		result.ExitCode = &got.Code

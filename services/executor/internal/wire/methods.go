@@ -12,6 +12,10 @@ const (
 	// InitArg makes this binary a sandbox's init, if it is the first argument of process 1.
 	// Any others are paths at which to mount, in order: what is at Staged(i), or else what is there already.
 	InitArg = "spindle-sandbox-init"
+	// CellArg, as its only argument, makes it the process of a cell.
+	CellArg = "spindle-sandbox-cell"
+	// MaxErrorBytes is how much is kept of a filter's standard error.
+	MaxErrorBytes = 64 << 10
 	// ControlFD is the init's end of the socket.
 	ControlFD = 3
 	// StagingDir is where bubblewrap leaves the mounts that the init puts in place.
@@ -91,7 +95,12 @@ type Command struct {
 	Shell string
 	Login bool
 	TTY   bool
-	// Env and Restraints are the sandbox's to set. Env has variables, as NAME=VALUE, that win over those of Settings.
+	// A Filter reads Input, and its standard error is kept apart from its output.
+	Filter bool   `json:",omitempty"`
+	Input  []byte `json:",omitempty"`
+	// Cell starts a cell's process in place of a shell. The Spawn carries a socket for its standard input and output.
+	Cell bool `json:",omitempty"`
+	// Env has variables, as NAME=VALUE, that win over those of Settings. Restraints are the sandbox's to set.
 	Env        []string `json:",omitempty"`
 	Restraints Restraints
 }
@@ -100,6 +109,8 @@ type Command struct {
 type Exit struct {
 	// Code is 128 plus the signal's number if a signal ended it.
 	Code int32
+	// Errors is the start of a filter's standard error.
+	Errors []byte `json:",omitempty"`
 }
 
 // A FileQuery names a file, and the size past which it is refused.

@@ -42,6 +42,7 @@ func (s *server) registerServices(serving context.Context) {
 	for _, server := range []*grpc.Server{s.grpc, s.cluster} {
 		spindlev1.RegisterThreadServiceServer(server, s.threads)
 		spindlev1.RegisterSecretServiceServer(server, &secretService{Config: s.Config})
+		spindlev1.RegisterHookServiceServer(server, &hookService{Config: s.Config})
 		spindlev1.RegisterSkillServiceServer(server, &skillService{Config: s.Config})
 		spindlev1.RegisterEnvironmentServiceServer(server, &environmentService{Config: s.Config, receipts: receipts})
 	}

@@ -61,10 +61,15 @@ func (s *threadService) UpdateThread(ctx context.Context, request *spindlev1.Upd
 			return nil, err
 		}
 		change, err := s.checkUpdate(ctx, key, request)
+		var warnings []string
+		if err == nil && request.GetArchived() {
+			warnings, err = s.bidFarewell(ctx, key)
+		}
 		if err != nil {
 			return nil, err
 		}
 		return update(ctx, s.Sessions.Amend, key, receipt, func(log *thread.Log) (*spindlev1.Thread, error) {
+			log.WarnOnce(warnings...)
 			log.Update(change)
 			return log.Summary(), nil
 		})
@@ -120,7 +125,11 @@ func update[Response proto.Message](ctx context.Context, write func(context.Cont
 
 func (s *threadService) DeleteThread(ctx context.Context, request *spindlev1.DeleteThreadRequest) (*emptypb.Empty, error) {
 	return once(ctx, s.receipts, request, func(ctx context.Context, receipt *thread.Receipt) (*emptypb.Empty, error) {
-		leftovers, err := s.Sessions.Delete(ctx, threadKey(ctx, request.GetThreadId()), receipt.Answered(&emptypb.Empty{}))
+		key := threadKey(ctx, request.GetThreadId())
+		if _, err := s.bidFarewell(ctx, key); err != nil { // Its warnings would go with the log.
+			return nil, err
+		}
+		leftovers, err := s.Sessions.Delete(ctx, key, receipt.Answered(&emptypb.Empty{}))
 		if err != nil {
 			return nil, err
 		}

@@ -3,6 +3,7 @@
 package approval
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -66,9 +67,18 @@ func Require(ctx context.Context, turn *extension.Turn, call extension.Call, in 
 		return in, fmt.Errorf("%w: nobody answered the request for approval in time. Do without it, and say what is left undone", extension.ErrDeclined)
 	}
 	if !extension.Accepted(answer) {
-		return in, fmt.Errorf("%w: the user said no. Do not try to reach the same effect another way", extension.ErrDeclined)
+		return in, Declined(question, answer)
 	}
 	return in.With(question.GetGrant()), nil
+}
+
+// Declined returns the extension.ErrDeclined that tells the model who said no, and why.
+func Declined(question *spindlev1.Question, answer *spindlev1.Answer) error {
+	refusal := cmp.Or(question.GetDecidedBy(), "the user") + " said no"
+	if answer.GetReason() != "" {
+		refusal += " (" + answer.GetReason() + ")"
+	}
+	return fmt.Errorf("%w: %s. Do not try to reach the same effect another way", extension.ErrDeclined, refusal)
 }
 
 func mayPut(turn *extension.Turn, question *spindlev1.Question) bool {

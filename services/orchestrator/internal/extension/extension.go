@@ -34,7 +34,7 @@ type Registry struct {
 	PrewarmVetoes []func(*Turn) bool
 	// BeforeTurn runs once a turn has its executors, until it has begun a step. An error fails the turn.
 	BeforeTurn []func(context.Context, *Turn) error
-	// BeforeStep runs while no call is open. An error fails the turn.
+	// BeforeStep runs while none of the model's own calls is open. An error fails the turn.
 	BeforeStep []func(context.Context, *Turn) error
 	// Parking runs before a turn whose calls only ask or wait is put down.
 	Parking []func(context.Context, *Turn)
@@ -42,10 +42,24 @@ type Registry struct {
 	Background []func(context.Context, *Turn)
 	// Tools are asked, for each step, which tools the model has.
 	Tools []func(*Turn) []Tool
+	// Arrangers then see all those tools, and return them as the step is to have them.
+	Arrangers []func(*Turn, []Tool) []Tool
+	// Interceptors stand around each call, the first outermost.
+	Interceptors []Interceptor
+	// Approvers are asked in turn before a person is, and the first decision wins.
+	Approvers []Approver
+	// NestedEnded sees the result of each call that a script has made, before it is logged. After a takeover it may see it again.
+	NestedEnded []func(context.Context, *Turn, *spindlev1.ToolCall, *spindlev1.ToolResult)
+	// HookSources give a turn hooks beside those of its settings. Each is asked once by each of the turn's owners.
+	HookSources []func(context.Context, *Turn) ([]*spindlev1.Hook, error)
 	// Fragments are rendered for each step.
 	Fragments []Fragment
 	// Companions return what joins the history right after an input, such as a skill that it mentions.
 	Companions []func(context.Context, *Turn, *spindlev1.Input) ([]Companion, error)
+	// Screens see what is about to join the history before each step, and again if a compaction comes between. An error fails the turn.
+	Screens []func(context.Context, *Turn, *Arrivals) error
+	// BeforeCompaction and AfterCompaction run around each. An error fails the turn.
+	BeforeCompaction, AfterCompaction []func(context.Context, *Turn, spindlev1.CompactionReason) error
 	// Describe, if set, returns the metadata that goes to the provider beside a prompt: a JSON object, in ASCII. It must not block.
 	Describe func(*Turn, Occasion) string
 	// StepStarted runs once a step, and all that came before it, is committed.
@@ -62,6 +76,8 @@ type Registry struct {
 	Cleanup []func(context.Context, *Turn, *Ending)
 	// TurnEnded sees the fact of each turn whose end this node has committed. It must not block.
 	TurnEnded []func(*spindlev1.TurnFact)
+	// ThreadEnding runs when a thread that has a farewell is archived, or deleted without having been. It returns warnings.
+	ThreadEnding []func(context.Context, Thread, *spindlev1.Thread) []string
 }
 
 // NewRegistry returns the registry of these extensions.
@@ -115,6 +131,8 @@ type Turn struct {
 	UnderWay bool
 	// HasGoal is whether its thread had one when this owner took it up.
 	HasGoal bool
+	// Farewell is its thread's farewell_sha256, as it was then.
+	Farewell string
 	// AgentName is empty if the thread runs no agent.
 	AgentName string
 	// Requirements bound whatever is granted or chosen during the turn.
@@ -122,7 +140,10 @@ type Turn struct {
 	// Tenant is the tenant's configuration as it was when the turn's settings were fixed.
 	Tenant *spindlev1.TenantConfiguration
 	// Fail ends the turn with an error, whatever it is doing, unless it has an outcome already.
-	Fail         func(error)
+	Fail func(error)
+	// Go runs work beside the turn, until its context ends with the turn. The log may by then have another turn, or none.
+	Go           func(work func(context.Context))
+	Nest         Nest
 	OutputSchema *structpb.Struct
 	// Sandboxes have the permissions of the settings, with what people have granted since.
 	Sandboxes sandbox.Set
@@ -179,6 +200,8 @@ type Ending struct {
 	Parting []*spindlev1.ContextMessage
 	// Warnings are shown to followers.
 	Warnings []string
+	// RefusePending, if set, is why the inputs that the turn never got to do not join the history.
+	RefusePending string
 	// Sequels add to the same commit once the turn has ended in it, and any that was queued has started.
 	// They are given the turn as it last stood.
 	Sequels []func(*thread.Log, *thread.Turn)

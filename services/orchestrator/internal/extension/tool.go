@@ -29,6 +29,12 @@ type Tool struct {
 	ForUser bool
 	// Deferred marks a tool that can be called, though the model is not shown it.
 	Deferred bool
+	// Direct marks a tool that a script cannot call, and that the model is therefore shown in every tool mode.
+	Direct bool
+	// Nests marks a tool whose calls only wait for those that they have put into the turn's Nest. The turn is parked if those are held up.
+	Nests bool
+	// Returns is the TypeScript type of what a script gets from it. The default is string.
+	Returns string
 	// Family stands for its name in metrics. A tool whose name a tenant chooses must have one.
 	Family string
 	// Run returns a result's parts and detail. The text of its error goes to the
@@ -51,7 +57,7 @@ type Call struct {
 
 // A CallLog is a call's way to the log. A call that is run again after a takeover gets the same answers from it.
 type CallLog interface {
-	// Ask waits for a person's answer, for as long as the turn lasts.
+	// Ask waits for the answer of an Approver or a person, for as long as the turn lasts.
 	Ask(context.Context, *spindlev1.Question) (*spindlev1.Answer, error)
 	// Wait returns once a wait, which must have its end time, has ended. A turn whose calls only ask or wait is parked: their
 	// contexts end, and each is run again when one can go on. It then finds its waits as they were first logged.
@@ -75,6 +81,24 @@ func Accepted(answer *spindlev1.Answer) bool {
 // TextResult returns a result that shows the model some text.
 func TextResult(text string) *spindlev1.ToolResult {
 	return &spindlev1.ToolResult{Parts: []*spindlev1.Part{{Kind: &spindlev1.Part_Text{Text: text}}}}
+}
+
+// StructuredResult returns a result that shows the model a value as JSON, and gives a script the value itself.
+func StructuredResult(value any) *spindlev1.ToolResult {
+	result := TextResult(JSON(value))
+	result.Structured = true
+	return result
+}
+
+// TextOf returns a result's texts, each on its own line.
+func TextOf(result *spindlev1.ToolResult) string {
+	var texts []string
+	for _, part := range result.GetParts() {
+		if part.GetText() != "" {
+			texts = append(texts, part.GetText())
+		}
+	}
+	return strings.Join(texts, "\n")
 }
 
 // InEnvironment is embedded in a tool's arguments to let a call choose its environment.

@@ -44,7 +44,7 @@ type Projection struct {
 	usedIDs   map[string]bool
 	openCalls map[string]*samplerv1.ToolCall // By item id.
 	// userCommand is the script of a user's own command, which the model is told of with its result.
-	userCommand string
+	userCommand, userCommandID string
 	// userTexts has the text of each of the user's messages, and userImages the images of the last.
 	userTexts  []string
 	userImages []*samplerv1.Content
@@ -166,7 +166,9 @@ func (p *Projection) releaseReasoning() {
 
 func (p *Projection) addCall(itemID string, call *spindlev1.ToolCall) {
 	if call.GetByUser() {
-		p.userCommand = call.GetArguments()
+		p.userCommand, p.userCommandID = call.GetArguments(), itemID
+	}
+	if call.GetByUser() || call.GetParentCallId() != "" {
 		return
 	}
 	if p.usedIDs == nil {
@@ -195,8 +197,10 @@ func (p *Projection) addCall(itemID string, call *spindlev1.ToolCall) {
 
 func (p *Projection) addOutput(result *spindlev1.ToolResult) {
 	call, open := p.openCalls[result.GetCallId()]
-	if !open {
+	if result.GetCallId() == p.userCommandID {
 		p.addUserCommand(result)
+	}
+	if !open {
 		return
 	}
 	delete(p.openCalls, result.GetCallId())

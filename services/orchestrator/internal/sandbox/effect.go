@@ -9,7 +9,6 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	"github.com/spindle/spindle/internal/rpc"
@@ -134,12 +133,7 @@ func awaitProcess(ctx context.Context, s Sandbox, effect *Effect, yield time.Dur
 // ApplyPatch applies a patch wholly or not at all.
 func (s Sandbox) ApplyPatch(ctx context.Context, effect *Effect, patch, workdir string) ([]*spindlev1.FileChange, error) {
 	applied, err := cause(ctx, s, effect, fileTimeout, func(ctx context.Context, on session, call *executorv1.Call) (*executorv1.ApplyPatchResponse, error) {
-		var reached peer.Peer
-		applied, err := on.ApplyPatch(ctx, &executorv1.ApplyPatchRequest{Scope: on.scope, Call: call, Patch: patch, Workdir: workdir}, grpc.Peer(&reached))
-		if reached.Addr == nil {
-			err = unsent(err)
-		}
-		return applied, err
+		return unary(ctx, on.ApplyPatch, &executorv1.ApplyPatchRequest{Scope: on.scope, Call: call, Patch: patch, Workdir: workdir})
 	})
 	return applied.GetChanges(), err
 }

@@ -90,6 +90,7 @@ func (s stack) compose() (*composition, error) {
 	c.requirePermissions()
 	c.requireTrust()
 	c.requireAsking()
+	c.confineHooks()
 	c.restrictToPlanning()
 	return c, c.requireApprovals()
 }

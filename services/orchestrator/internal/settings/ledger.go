@@ -52,6 +52,8 @@ func entriesOf(by author, layer *spindlev1.Settings) (entries []*entry) {
 		switch value, has := f.in(layer); {
 		case has && f == rulesField:
 			entries = append(entries, ruleEntries(by, layer.GetRules())...)
+		case has && f == hooksField:
+			entries = append(entries, hookEntries(by, layer.GetHooks())...)
 		case has && f.own.IsMap():
 			for key, held := range value.Map().Range {
 				entries = append(entries, &entry{author: by, field: f, key: key.String(), value: held})

@@ -43,7 +43,7 @@ func Brief(settings *spindlev1.Settings) *spindlev1.Settings {
 	brief := proto.CloneOf(settings)
 	if brief != nil {
 		brief.BaseInstructions, brief.DeveloperInstructions, brief.UserInstructions, brief.CompactPrompt = "", "", "", ""
-		brief.Rules, brief.PermissionProfiles = nil, nil
+		brief.Rules, brief.PermissionProfiles, brief.Hooks, brief.HookStates = nil, nil, nil, nil
 		if brief.GetAgents() != nil {
 			brief.Agents.Roles = nil
 		}

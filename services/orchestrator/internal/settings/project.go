@@ -91,6 +91,8 @@ func parseProjectFile(file *executorv1.ProjectFile) (projectFile, error) {
 	parse := parseRuleFile
 	if path.Base(path.Dir(file.GetPath())) == "agents" {
 		parse = parseRoleFile
+	} else if strings.HasSuffix(file.GetPath(), ".json") {
+		parse = parseHooksFile
 	} else if strings.HasSuffix(file.GetPath(), ".toml") {
 		parse = parseConfigFile
 	}
@@ -189,6 +191,8 @@ func (c *composition) vet(e *entry, wanted *spindlev1.Settings) string {
 		return unless(!wanted.GetAllowLoginShell(), widens)
 	case f.within(limitsGroup):
 		return unless(!e.lifts(c.project.without), "a project can only lower its limits")
+	case f == hookSwitchField:
+		return unless(e.value.Bool() && !HooksOff(c.project.without), "it is not a project's to set")
 	case f.within("features"):
 		return unless(!e.value.Bool(), "a project can only switch features off")
 	case f.within("agents"):

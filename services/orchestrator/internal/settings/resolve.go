@@ -72,7 +72,7 @@ func (r *Resolver) withProject(ctx context.Context, request Request, key identit
 	if folder == nil {
 		return base, nil
 	}
-	read, err := folder.ReadChain(ctx, maxProjectBytes, projectFileName, projectRuleNames, projectRoleNames)
+	read, err := folder.ReadChain(ctx, maxProjectBytes, projectFileName, projectHooksName, projectRuleNames, projectRoleNames)
 	if err != nil || len(read) == 0 {
 		return base, err
 	}

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -25,7 +26,7 @@ func Validate(layer *spindlev1.Settings) error {
 			return fault.Invalid("responses_api_metadata", "the key %q is reserved: choose another", key)
 		}
 	}
-	return checkPatterns(layer)
+	return cmp.Or(checkHooks(layer), checkPatterns(layer))
 }
 
 func checkPatterns(layer *spindlev1.Settings) error {

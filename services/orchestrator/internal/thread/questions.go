@@ -64,7 +64,7 @@ func (c consent) coversPrefixes(question *spindlev1.Question) bool {
 // subject identifies what a question is about, whichever call asks it and in whatever words.
 func subject(question *spindlev1.Question) [sha256.Size]byte {
 	about := proto.CloneOf(question)
-	about.Id, about.TurnId, about.CallId, about.Reason, about.ExpireTime = "", "", "", "", nil
+	about.Id, about.TurnId, about.CallId, about.Reason, about.DecidedBy, about.ExpireTime = "", "", "", "", "", nil
 	if command := about.GetCommand(); command != nil {
 		command.Prefix = nil
 	}
@@ -78,16 +78,39 @@ func subject(question *spindlev1.Question) [sha256.Size]byte {
 // Ask puts a call's question, and fills in its ids. A call that is run again after
 // a takeover gets the same ids, and its question is not put a second time.
 func (l *Log) Ask(callID string, question *spindlev1.Question) {
+	if l.Identify(callID, question) {
+		l.Add(&spindlev1.Event{Kind: &spindlev1.Event_QuestionAsked{QuestionAsked: question}})
+	} else if l.Turn.Answers[question.GetId()] == nil && l.pending(question.GetId()) < 0 {
+		// Consent needs no event: a later owner finds the same or asks, and the call's effect has this id either way.
+		l.Turn.Answers[question.GetId()] = &spindlev1.Answer{Decision: accept}
+	}
+}
+
+// Identify fills in a question's ids, and reports whether Ask would put it: it has not been, and no consent covers it.
+func (s *State) Identify(callID string, question *spindlev1.Question) (isNew bool) {
 	about := subject(question)
 	question.Id = uuid.NewSHA1(uuid.NameSpaceOID, append(about[:], callID...)).String()
-	question.TurnId, question.CallId = l.Turn.ID(), callID
-	switch {
-	case l.Turn.Answers[question.GetId()] != nil || l.pending(question.GetId()) >= 0:
-	case l.consent.subjects[about] || l.consent.coversPrefixes(question):
-		// It needs no event: a later owner finds the same consent or asks, and the call's effect has this id either way.
-		l.Turn.Answers[question.GetId()] = &spindlev1.Answer{Decision: accept}
-	default:
-		l.Add(&spindlev1.Event{Kind: &spindlev1.Event_QuestionAsked{QuestionAsked: question}})
+	question.TurnId, question.CallId = s.Turn.ID(), callID
+	return s.Turn.Answers[question.GetId()] == nil && s.pending(question.GetId()) < 0 && !s.consent.subjects[about] && !s.consent.coversPrefixes(question)
+}
+
+// IsApproval reports whether a question asks for a yes or a no, and for nothing that only a person knows.
+func IsApproval(question *spindlev1.Question) bool {
+	return question.GetCommand() != nil || question.GetPatch() != nil || question.GetPermissions() != nil
+}
+
+// IsAsking reports whether a call has a question with no answer.
+func (s *State) IsAsking(callID string) bool {
+	return slices.ContainsFunc(s.summary.GetQuestions(), func(question *spindlev1.Question) bool { return question.GetCallId() == callID })
+}
+
+// Decide answers a question that has just been put, in a person's place. An answer that does not fit it declines.
+func (l *Log) Decide(question *spindlev1.Question, answer *spindlev1.Answer) {
+	if l.pending(question.GetId()) < 0 {
+		return
+	}
+	if err := l.Answer(question.GetId(), answer); err != nil {
+		l.addAnswer(question.GetId(), &spindlev1.Answer{Decision: spindlev1.Decision_DECISION_DECLINE, Reason: err.Error()})
 	}
 }
 
@@ -137,8 +160,11 @@ func (l *Log) AddResult(result *spindlev1.Item) {
 		}
 	}
 	l.withdrawWaits(result.GetToolResult().GetCallId())
-	l.AddItem(result)
-	for i := range l.batch.Begun { // No call runs while a checkpoint is begun, so this one was over by then.
+	nested := !slices.ContainsFunc(l.OpenNested(""), func(call *spindlev1.Item) bool { return call.GetId() == result.GetToolResult().GetCallId() })
+	if l.AddItem(result); nested {
+		return
+	}
+	for i := range l.batch.Begun { // None of the model's own calls runs while a checkpoint is begun, so this one was over by then.
 		l.batch.Begun[i].Seq = l.LastSeq()
 	}
 }

@@ -25,7 +25,7 @@ func (s *State) Snapshot() *storedv1.Snapshot {
 		Context: s.Context, Files: s.Files, Grants: s.consent.grants, Warnings: slices.Collect(maps.Keys(s.warned)),
 		Sightings: map[string]*storedv1.Sighting{}, Projection: s.Projection.Snapshot(), Turn: s.Turn.snapshot(),
 		ConfigurationSha256: s.ConfigurationSHA256, Steps: s.Steps, Model: s.Model, WindowId: s.WindowID, ApprovedPrefixes: s.consent.prefixes,
-		Signals: s.signals, Mailbox: s.Mailbox,
+		Signals: s.signals, Mailbox: s.Mailbox, Scripts: s.Scripts.snapshot(),
 	}
 	for about := range s.consent.subjects {
 		snapshot.ApprovedSubjects = append(snapshot.ApprovedSubjects, about[:])
@@ -46,7 +46,7 @@ func (s *State) Restore(snapshot *storedv1.Snapshot) {
 	s.Files, s.Projection, s.Turn = snapshot.GetFiles(), prompt.Restore(snapshot.GetProjection()), restoreTurn(snapshot.GetTurn())
 	s.ConfigurationSHA256, s.Steps, s.Model, s.WindowID = snapshot.GetConfigurationSha256(), snapshot.GetSteps(), snapshot.GetModel(), snapshot.GetWindowId()
 	s.consent = consent{grants: snapshot.GetGrants(), subjects: map[[sha256.Size]byte]bool{}, prefixes: snapshot.GetApprovedPrefixes()}
-	s.signals = snapshot.GetSignals()
+	s.signals, s.Scripts, s.Beginning = snapshot.GetSignals(), restoreScripts(snapshot.GetScripts()), BeginsAfterCompaction
 	s.setMailbox(snapshot.GetMailbox())
 	maps.Copy(s.Context, snapshot.GetContext())
 	for _, about := range snapshot.GetApprovedSubjects() {
@@ -72,7 +72,7 @@ func (t *Turn) snapshot() *storedv1.TurnState {
 		Overrides: t.Overrides, Grants: t.grants, StepGrants: t.StepGrants, ThreadSettings: t.ThreadSettings, MetadataBlob: t.MetadataBlob,
 		ParentTurnId: t.Origin.ParentTurnID, ParentThreadId: t.Origin.ParentThreadID, RootTurnId: t.Origin.rootTurnID, RootAmbiguous: t.Origin.rootAmbiguous,
 		Deferred: durationpb.New(t.Deferred), Spent: t.Spending.Spent.Proto(), Posted: t.Spending.posted.Proto(),
-		Slept: durationpb.New(t.Slept), ForGoal: t.ForGoal,
+		Slept: durationpb.New(t.Slept), ForGoal: t.ForGoal, HookRuns: t.hookRuns,
 	}
 	for _, tool := range t.tools {
 		state.Tools = append(state.Tools, &storedv1.ToolTally{Name: tool.name, Calls: tool.calls, Failures: tool.failures, Duration: durationpb.New(tool.duration)})
@@ -90,7 +90,7 @@ func restoreTurn(state *storedv1.TurnState) *Turn {
 		ThreadSettings: state.GetThreadSettings(), MetadataBlob: state.GetMetadataBlob(),
 		Origin:   Origin{state.GetParentTurnId(), state.GetParentThreadId(), state.GetRootTurnId(), state.GetRootAmbiguous()},
 		Deferred: state.GetDeferred().AsDuration(), Spending: Spending{Spent: spend.FromProto(state.GetSpent()), posted: spend.FromProto(state.GetPosted())},
-		Slept: state.GetSlept().AsDuration(), ForGoal: state.GetForGoal(),
+		Slept: state.GetSlept().AsDuration(), ForGoal: state.GetForGoal(), hookRuns: state.GetHookRuns(),
 	}
 	for _, tool := range state.GetTools() {
 		t.tools = append(t.tools, &toolUsage{name: tool.GetName(), calls: tool.GetCalls(), failures: tool.GetFailures(), duration: tool.GetDuration().AsDuration()})

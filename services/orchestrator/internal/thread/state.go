@@ -56,6 +56,9 @@ type State struct {
 	Files []*spindlev1.Attachment
 	// Sightings has, by environment, what the model takes its workspace to be.
 	Sightings map[string]Sighting
+	Scripts   Scripts
+	// Beginning says how the next step is the first of a session, if it is.
+	Beginning string
 	// Mailbox holds the mail that is not in the history yet, oldest first.
 	Mailbox []*spindlev1.Mail
 
@@ -75,6 +78,9 @@ func (s *State) Summary() *spindlev1.Thread { return proto.CloneOf(s.summary) }
 // Fork returns where the thread was forked from, or nil.
 func (s *State) Fork() *spindlev1.Fork { return s.summary.GetFork() }
 
+// Farewell names the settings with which hooks run at the thread's end, if any do.
+func (s *State) Farewell() string { return s.summary.GetFarewellSha256() }
+
 // LastSeq returns the number of events folded in.
 func (s *State) LastSeq() int64 { return s.summary.GetLastSeq() }
 
@@ -84,6 +90,8 @@ func (s *State) Prompt() prompt.Prompt { return s.Projection.Prompt() }
 // Apply folds in the log's next event.
 func (s *State) Apply(event *spindlev1.Event) {
 	s.Projection.Apply(event)
+	s.Scripts.apply(event.GetItemCompleted())
+	s.noteBeginning(event)
 	s.applyToWorkspaces(event)
 	if s.applyToThread(event) {
 		s.summary.UpdateTime = event.GetTime()
@@ -185,6 +193,9 @@ func (s *State) create(thread *spindlev1.Thread) {
 func (s *State) update(change *spindlev1.ThreadUpdated) {
 	if change.Name != nil {
 		s.summary.Name = change.GetName()
+	}
+	if change.FarewellSha256 != nil {
+		s.summary.FarewellSha256 = change.GetFarewellSha256()
 	}
 	if change.Archived != nil {
 		s.archived = change.GetArchived()

@@ -68,8 +68,10 @@ type Turn struct {
 	Answer string
 	// Rejections counts the answers that were handed back.
 	Rejections int
-	Usage      *spindlev1.Usage
-	Spending   Spending
+	// UntoldHookContext is what hooks have said between steps, and the model has yet to hear.
+	UntoldHookContext []string
+	Usage             *spindlev1.Usage
+	Spending          Spending
 	// StopReason is set once the turn has been asked to stop.
 	StopReason string
 	// Timing is where the turn's clock last stood in the log.
@@ -90,6 +92,7 @@ type Turn struct {
 	waits           map[string]*begunWait
 	dispatches      []*spindlev1.CallDispatched
 	tools           []*toolUsage
+	hookRuns        []*spindlev1.HookRun
 }
 
 // An Origin says which turn delegated one. Each id is written once.
@@ -183,7 +186,10 @@ func (t *Turn) LossesOnResuming() int {
 
 func (t *Turn) apply(event *spindlev1.Event) {
 	t.Spending.apply(event, t.Steps)
+	t.applyToHooks(event)
 	switch kind := event.GetKind().(type) {
+	case *spindlev1.Event_InputRefused:
+		t.dropPending(kind.InputRefused.GetInputId())
 	case *spindlev1.Event_InputAccepted:
 		t.Pending = append(t.Pending, kind.InputAccepted)
 		t.Origin.note(kind.InputAccepted.GetInput())
@@ -233,9 +239,7 @@ func (t *Turn) noteTiming(event *spindlev1.Event, profile *spindlev1.Profile) {
 func (t *Turn) addItem(item *spindlev1.Item) {
 	switch kind := item.GetKind().(type) {
 	case *spindlev1.Item_UserMessage:
-		t.Pending = slices.DeleteFunc(t.Pending, func(input *spindlev1.InputAccepted) bool {
-			return input.GetInputId() == kind.UserMessage.GetInputId()
-		})
+		t.dropPending(kind.UserMessage.GetInputId())
 		t.unseen, t.Answer = true, ""
 	case *spindlev1.Item_ContextMessage:
 		if kind.ContextMessage.GetKind() == FeedbackKind {
@@ -251,7 +255,7 @@ func (t *Turn) addItem(item *spindlev1.Item) {
 		t.UsedExecutor = t.UsedExecutor || kind.ToolCall.GetExecutorIncarnation() != ""
 		if kind.ToolCall.GetByUser() {
 			t.Pending = nil // The call is its input.
-		} else {
+		} else if kind.ToolCall.GetParentCallId() == "" {
 			t.unseen = true
 		}
 	case *spindlev1.Item_Compaction:
@@ -262,6 +266,10 @@ func (t *Turn) addItem(item *spindlev1.Item) {
 	case *spindlev1.Item_ToolResult:
 		t.answerCall(item)
 	}
+}
+
+func (t *Turn) dropPending(inputID string) {
+	t.Pending = slices.DeleteFunc(t.Pending, func(input *spindlev1.InputAccepted) bool { return input.GetInputId() == inputID })
 }
 
 func (t *Turn) answerCall(result *spindlev1.Item) {

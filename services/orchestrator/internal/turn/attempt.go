@@ -12,7 +12,6 @@ import (
 
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
-	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 	"github.com/spindle/spindle/services/orchestrator/internal/timing"
 )
@@ -72,14 +71,15 @@ func (r *response) handle(ctx context.Context, arrived []*samplerv1.SampleEvent)
 }
 
 func (r *response) commit(ctx context.Context, events []*spindlev1.Event) error {
-	tools, addresses := map[*spindlev1.Item]extension.Tool{}, map[*spindlev1.Item]thread.Address{}
+	var calls []openCall
 	for _, event := range events {
 		if item := event.GetItemCompleted(); item.GetToolCall() != nil {
-			tools[item], addresses[item] = r.address(r.step.tools, item.GetToolCall())
+			tool, address := r.address(r.step.tools, item.GetToolCall())
+			calls = append(calls, openCall{item: item, tool: tool, address: address})
 		}
 	}
 	// An answer with no tools before it can share the commit of the turn's end, since no diff comes between them.
-	onlyAnswer := r.step.number == 1 && len(tools) == 0 && r.calls.idle() && events[len(events)-1].GetStepCompleted() != nil
+	onlyAnswer := r.step.number == 1 && len(calls) == 0 && r.calls.idle() && events[len(events)-1].GetStepCompleted() != nil
 	err := r.write(onlyAnswer, func(log *thread.Log) {
 		for _, event := range events {
 			log.Add(event)
@@ -89,13 +89,11 @@ func (r *response) commit(ctx context.Context, events []*spindlev1.Event) error 
 	if err != nil {
 		return err
 	}
-	for _, event := range events {
-		switch item := event.GetItemCompleted(); {
-		case item.GetToolCall() != nil:
-			r.dispatch(ctx, tools[item], item, r.newCallJournal(item.GetId(), addresses[item], false))
-		case item.GetAgentMessage() != nil:
-			r.clock.FirstMessage()
-		}
+	for _, call := range calls {
+		r.dispatch(ctx, call)
+	}
+	if slices.ContainsFunc(events, func(event *spindlev1.Event) bool { return event.GetItemCompleted().GetAgentMessage() != nil }) {
+		r.clock.FirstMessage()
 	}
 	return nil
 }

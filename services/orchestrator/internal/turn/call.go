@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
@@ -18,6 +19,10 @@ import (
 type callJournal struct {
 	journal Journal
 	callID  string
+	// turn and call are what its tool runs with, and approvers are given the same.
+	turn      *extension.Turn
+	call      extension.Call
+	approvers []extension.Approver
 	// effect is the call's next. Each question leads to a new one.
 	effect  *sandbox.Effect
 	reached []string // The ids of the questions put so far.
@@ -33,11 +38,12 @@ type callJournal struct {
 	heldUp  atomic.Pointer[holdup]
 }
 
-// newCallJournal takes the address that the log has for a call, and whether an earlier owner may have sent it there.
-func (t *runner) newCallJournal(callID string, address thread.Address, inherited bool) *callJournal {
-	c := &callJournal{journal: t.Journal, callID: callID, patience: time.Duration(t.info.Settings.GetLimits().GetApprovalTimeoutSeconds()) * time.Second}
-	c.parkAfter = t.ParkAfter
-	c.nextEffect(callID, address, inherited)
+func (t *runner) newCallJournal(info *extension.Turn, call openCall) *callJournal {
+	c := &callJournal{
+		journal: t.Journal, callID: call.item.GetId(), turn: info, approvers: t.Extensions.Approvers,
+		patience: time.Duration(info.Settings.GetLimits().GetApprovalTimeoutSeconds()) * time.Second, parkAfter: t.ParkAfter,
+	}
+	c.nextEffect(c.callID, call.address, call.inherited)
 	return c
 }
 
@@ -53,11 +59,17 @@ func (c *callJournal) nextEffect(id string, address thread.Address, inherited bo
 func (c *callJournal) Effect() *sandbox.Effect { return c.effect }
 
 func (c *callJournal) Ask(ctx context.Context, question *spindlev1.Question) (answer *spindlev1.Answer, err error) {
+	decision, err := c.consult(ctx, question)
+	if err != nil {
+		return nil, err
+	}
 	if c.patience > 0 {
 		question.ExpireTime = timestamppb.New(time.Now().Add(c.patience))
 	}
 	err = c.journal.Commit(func(log *thread.Log) {
-		log.Ask(c.callID, question)
+		if log.Ask(c.callID, question); decision != nil {
+			log.Decide(question, decision)
+		}
 		c.nextEffect(question.GetId(), log.AddressOf(question.GetId()), true)
 	})
 	if err != nil {
@@ -71,6 +83,21 @@ func (c *callJournal) Ask(ctx context.Context, question *spindlev1.Question) (an
 		return answer != nil
 	})
 	return answer, err
+}
+
+// consult returns the first approver's decision, if the question is one that a person would otherwise be asked to approve.
+func (c *callJournal) consult(ctx context.Context, question *spindlev1.Question) (*spindlev1.Answer, error) {
+	var isNew bool
+	if err := c.journal.Read(func(log *thread.Log) { isNew = log.Identify(c.callID, question) }); err != nil || !isNew || !thread.IsApproval(question) {
+		return nil, err
+	}
+	for _, approver := range c.approvers {
+		if decision, err := approver.Decide(ctx, c.turn, c.call, question); err != nil || decision != nil {
+			question.DecidedBy = approver.Name
+			return decision, err
+		}
+	}
+	return nil, nil
 }
 
 func (c *callJournal) Unreached() (next *spindlev1.Question) {

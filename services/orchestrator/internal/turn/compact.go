@@ -12,6 +12,7 @@ import (
 
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/prompt"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
@@ -21,10 +22,32 @@ import (
 // leastOutputTokens is the least of each tool's output that a model is shown when it summarises.
 const leastOutputTokens = 100
 
-// compact replaces the history by a summary, in the best way that works. Nothing is replaced unless a whole summary is committed.
-func (t *runner) compact(ctx context.Context, plan *spindlev1.Compaction) (err error) {
+// compact waits until no call is open, and lets extensions see it before and after.
+func (t *runner) compact(ctx context.Context, plan *spindlev1.Compaction) error {
+	if err := cmp.Or(t.settleNested(ctx), t.recordConfiguration(ctx, nil)); err != nil {
+		return err
+	}
+	tell := func(hooks []func(context.Context, *extension.Turn, spindlev1.CompactionReason) error) error {
+		for _, hook := range hooks {
+			if err := hook(ctx, t.info, plan.GetReason()); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if err := tell(t.Extensions.BeforeCompaction); err != nil {
+		return err
+	}
+	if err := t.replaceHistory(ctx, plan); err != nil {
+		return err
+	}
+	return tell(t.Extensions.AfterCompaction)
+}
+
+// replaceHistory puts a summary in its place, in the best way that works. Nothing is replaced unless a whole summary is committed.
+func (t *runner) replaceHistory(ctx context.Context, plan *spindlev1.Compaction) (err error) {
 	var history prompt.Prompt
-	if err := cmp.Or(t.recordConfiguration(ctx, nil), t.Journal.Read(func(log *thread.Log) { history = log.Prompt() })); err != nil {
+	if err := t.Journal.Read(func(log *thread.Log) { history = log.Prompt() }); err != nil {
 		return err
 	}
 	for _, s := range t.waysToCompact(ctx, plan, history) {

@@ -24,7 +24,10 @@ import (
 // gets a result, and the end is committed with its fact. It reports false if
 // the turn was about to complete, and has been given more to do, or halted, meanwhile.
 func (t *runner) end(ctx, work context.Context, outcome error) (ended bool, err error) {
-	results := t.calls.drain()
+	results := map[string]*spindlev1.Item{}
+	for _, call := range slices.Concat(t.calls.drain(), t.nest.drain()) {
+		results[call.callID] = call.result
+	}
 	ending := &extension.Ending{}
 	var openCalls []*spindlev1.Item
 	err = t.Journal.Read(func(log *thread.Log) {
@@ -64,6 +67,11 @@ func (t *runner) end(ctx, work context.Context, outcome error) (ended bool, err 
 				result = abortedItem(call, log.Turn.HeldBack(call.GetId()))
 			}
 			log.AddResult(result)
+		}
+		for _, input := range slices.Clone(log.Turn.Pending) {
+			if ending.RefusePending != "" && len(input.GetInput().GetParts()) > 0 {
+				log.Refuse(input, ending.RefusePending)
+			}
 		}
 		for _, message := range ending.Warnings {
 			log.Warn(message)

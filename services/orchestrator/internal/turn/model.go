@@ -36,6 +36,7 @@ func (t *runner) chooseModel(ctx context.Context) error {
 func adjusted(entry *samplerv1.Model, chosen *spindlev1.Settings) *samplerv1.Model {
 	model := proto.CloneOf(entry)
 	model.Instructions = cmp.Or(chosen.GetBaseInstructions(), model.GetInstructions())
+	model.ToolMode = cmp.Or(chosen.GetToolMode(), model.GetToolMode())
 	if window := int64(chosen.GetModelContextWindow()); window > 0 {
 		forResponse := min(entry.GetContextWindow()-entry.GetAutoCompactTokens(), window/4)
 		model.ContextWindow, model.AutoCompactTokens = window, window-forResponse
@@ -54,7 +55,7 @@ func (t *runner) usable(entry *samplerv1.Model, err error) *samplerv1.Model {
 		return nil
 	}
 	// The settings' window was meant for their own model.
-	return adjusted(entry, &spindlev1.Settings{BaseInstructions: t.info.Settings.GetBaseInstructions(), ToolOutputTokenLimit: t.info.Settings.GetToolOutputTokenLimit()})
+	return adjusted(entry, &spindlev1.Settings{BaseInstructions: t.info.Settings.GetBaseInstructions(), ToolOutputTokenLimit: t.info.Settings.GetToolOutputTokenLimit(), ToolMode: t.info.Settings.GetToolMode()})
 }
 
 // fallback returns the model that stands in for the turn's, or nil.

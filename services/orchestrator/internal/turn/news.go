@@ -1,8 +1,10 @@
 package turn
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -19,8 +21,7 @@ var carryOn = extension.Form{Kind: "context_compacted", Role: spindlev1.Role_ROL
 type news struct {
 	fragments  []extension.Fragment
 	renderings []extension.Rendering
-	inputs     []*spindlev1.InputAccepted
-	companions [][]extension.Companion
+	extension.Arrivals
 }
 
 func (t *runner) render(ctx context.Context) (_ []extension.Rendering, err error) {
@@ -34,24 +35,52 @@ func (t *runner) render(ctx context.Context) (_ []extension.Rendering, err error
 }
 
 func (t *runner) gather(ctx context.Context) (n news, err error) {
-	n = news{fragments: t.Extensions.Fragments, inputs: t.pending, companions: make([][]extension.Companion, len(t.pending))}
+	n = news{fragments: t.Extensions.Fragments}
 	if n.renderings, err = t.render(ctx); err != nil {
 		return n, err
 	}
-	for i, input := range n.inputs {
+	for _, input := range t.pending {
+		arrival := &extension.Arrival{InputAccepted: input}
 		for _, accompany := range t.Extensions.Companions {
 			companions, err := accompany(ctx, t.info, input.GetInput())
 			if err != nil {
 				return n, err
 			}
-			n.companions[i] = append(n.companions[i], companions...)
+			arrival.Companions = append(arrival.Companions, companions...)
 		}
+		n.Inputs = append(n.Inputs, arrival)
 	}
 	var files []*spindlev1.InstructionSource
 	for _, rendering := range n.renderings {
 		files = append(files, rendering.Sources...)
 	}
-	return n, t.recordConfiguration(ctx, files)
+	if err := t.recordConfiguration(ctx, files); err != nil {
+		return n, err
+	}
+	for _, screen := range t.Extensions.Screens {
+		if err := screen(ctx, t.info, &n.Arrivals); err != nil {
+			return n, err
+		}
+	}
+	return n, t.refuse(n.Inputs)
+}
+
+// refuse logs the inputs that a screen has turned away. If there are any, the turn may no longer need the step.
+func (t *runner) refuse(inputs []*extension.Arrival) error {
+	refused := slices.DeleteFunc(slices.Clone(inputs), func(input *extension.Arrival) bool { return input.Refusal == nil })
+	if len(refused) == 0 {
+		return nil
+	}
+	outcome := errStepGivenUp
+	err := t.Journal.Stage(func(log *thread.Log) {
+		for _, input := range refused {
+			log.Refuse(input.InputAccepted, input.Refusal.Error())
+		}
+		if log.Turn.Steps == 0 && log.Turn.Need() == thread.NeedsNothing {
+			outcome = refused[0].Refusal
+		}
+	})
+	return cmp.Or(err, outcome)
 }
 
 // changed returns the messages of the fragments that the history does not have as they are now.
@@ -74,11 +103,12 @@ func (n news) tokens(state *thread.State) int64 {
 	for i, fragment := range n.fragments {
 		size += max(0, len(n.renderings[i].Text)-len(state.Context[fragment.Kind]))
 	}
-	for i, input := range n.inputs {
-		size += proto.Size(input)
-		for _, companion := range n.companions[i] {
-			size += len(companion.Text)
-		}
+	companions := slices.Clip(n.Preface)
+	for _, input := range n.Inputs {
+		size, companions = size+proto.Size(input.InputAccepted), append(companions, input.Companions...)
+	}
+	for _, companion := range companions {
+		size += len(companion.Text)
 	}
 	return prompt.TextTokens(size)
 }
@@ -90,16 +120,21 @@ func (n news) addTo(log *thread.Log) {
 	for _, message := range n.changed(&log.State) {
 		log.AddContext(message)
 	}
-	if len(n.inputs) == 0 && log.Window > 0 && !log.Projection.Compactable() && log.Context[carryOn.Kind] == "" {
+	addCompanions(log, n.Preface)
+	if len(n.Inputs) == 0 && log.Window > 0 && !log.Projection.Compactable() && log.Context[carryOn.Kind] == "" {
 		log.AddContext(carryOn.Message("Carry on with the user's task, from where your summary leaves it."))
 	}
 	log.DeliverMail()
-	for i, input := range n.inputs {
-		log.Deliver(input)
-		for _, companion := range n.companions[i] {
-			if log.WarnOnce(companion.Warnings...); companion.Text != "" {
-				log.AddContext(companion.Message(companion.Text))
-			}
+	for _, input := range n.Inputs {
+		log.Deliver(input.InputAccepted)
+		addCompanions(log, input.Companions)
+	}
+}
+
+func addCompanions(log *thread.Log, companions []extension.Companion) {
+	for _, companion := range companions {
+		if log.WarnOnce(companion.Warnings...); companion.Text != "" {
+			log.AddContext(companion.Message(companion.Text))
 		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"slices"
 	"sync"
 	"time"
 
@@ -36,8 +35,7 @@ type opening struct {
 	need                     thread.Need
 	granted                  thread.Grants
 	// calls are an earlier owner's, or the user's own command.
-	calls     []*spindlev1.Item
-	addresses []thread.Address
+	calls []openCall
 }
 
 // takeUp reads all that open needs from the log, and starts a new turn's clock.
@@ -45,13 +43,13 @@ func (t *runner) takeUp(log *thread.Log) opening {
 	turn := log.Turn
 	found := opening{
 		resumed: log.TurnBegan.IsZero(), stopped: turn.StopReason != "", queued: log.IsQueued(), losses: turn.LossesOnResuming(),
-		steps: turn.Steps, need: turn.Need(), granted: log.Granted(), calls: slices.Clone(turn.OpenCalls),
+		steps: turn.Steps, need: turn.Need(), granted: log.Granted(),
 	}
 	if turn.Steps > 0 {
 		found.granted = turn.StepGrants
 	}
-	for _, call := range found.calls {
-		found.addresses = append(found.addresses, log.AddressOf(call.GetId()))
+	for _, call := range turn.OpenCalls {
+		found.calls = append(found.calls, openCall{item: call, address: log.AddressOf(call.GetId()), inherited: found.resumed})
 	}
 	t.storedSetup, t.files, t.configuration = log.SetupSHA256, log.Files, t.configurationIn(log)
 	t.info = &extension.Turn{
@@ -59,7 +57,7 @@ func (t *runner) takeUp(log *thread.Log) opening {
 		Settings: turn.Record.GetSettings(), OutputSchema: turn.OutputSchema, Notes: &sync.Map{}, EarlierModel: log.Model,
 	}
 	t.info.AgentName, t.info.Sandboxes = turn.Agent.GetName(), t.sandboxes()
-	t.info.HasGoal = log.Goal() != nil
+	t.info.HasGoal, t.info.Farewell = log.Goal() != nil, log.Farewell()
 	t.info.UnderWay = found.resumed && t.configuration.inherited && !turn.Timing.Parked && !found.queued
 	t.room.estimate = log.Projection.ContextUse(0)
 	if !found.resumed {
@@ -88,14 +86,31 @@ func (t *runner) open(ctx context.Context, found opening) (err error) {
 			return err
 		}
 	}
-	for i, call := range found.calls {
+	if len(found.calls) > 0 {
 		t.startBackground(ctx)
-		t.dispatch(ctx, t.toolbox(t.info.Model).find(call.GetToolCall()), call, t.newCallJournal(call.GetId(), found.addresses[i], found.resumed))
+		t.dispatchFound(ctx, found.calls)
 	}
 	if !found.resumed && found.need == thread.NeedsStep {
 		_, err = t.render(ctx) // What fragments read once a turn, they read during that commit.
 	}
 	return err
+}
+
+// dispatchFound starts the nested calls first, so that a script which has ended meanwhile finds them running.
+func (t *runner) dispatchFound(ctx context.Context, calls []openCall) {
+	tools := t.toolbox(t.info.Model)
+	t.nest.admit(t.info, tools)
+	var own []openCall
+	for _, call := range calls {
+		if call.tool = tools.find(call.item.GetToolCall()); call.item.GetToolCall().GetParentCallId() != "" {
+			t.nest.resume(call)
+		} else {
+			own = append(own, call)
+		}
+	}
+	for _, call := range own {
+		t.dispatch(ctx, call)
+	}
 }
 
 // begin logs a turn's resumption, once it may go on, and returns the error that ends it at once, if there is one.

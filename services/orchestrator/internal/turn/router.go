@@ -3,16 +3,18 @@ package turn
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 )
 
 const maxParallelCalls = 16
 
-// A router runs a turn's calls, side by side where their tools allow, and gives
-// their results back in call order. Only the turn's goroutine uses it.
+// A router runs the model's calls, or one script's, side by side where their tools
+// allow, and gives their results back in call order. It is not safe for concurrent use.
 type router struct {
 	// open holds the calls whose results have not been taken, in order.
 	open []*routedCall
@@ -23,14 +25,17 @@ type router struct {
 
 type routedCall struct {
 	*callJournal
-	done chan struct{}
+	// nests is as on its tool.
+	nests bool
+	done  chan struct{}
 	// These are set before done is closed. A call that was abandoned has an error and no result.
 	result *spindlev1.Item
 	err    error
 }
 
-func (r *router) start(ctx context.Context, log *callJournal, parallel bool, run func() (*spindlev1.Item, error)) {
-	call := &routedCall{callJournal: log, done: make(chan struct{})}
+func (r *router) start(ctx context.Context, log *callJournal, tool extension.Tool, made *spindlev1.ToolCall, run func() (*spindlev1.Item, error)) {
+	call := &routedCall{callJournal: log, nests: tool.Nests, done: make(chan struct{})}
+	parallel := tool.Parallel != nil && tool.Parallel(made)
 	waitsFor := r.predecessors(parallel)
 	if !parallel {
 		r.barrier = call
@@ -66,8 +71,8 @@ func (r *router) predecessors(parallel bool) (calls []*routedCall) {
 func (r *router) idle() bool { return len(r.open) == 0 }
 
 // await waits for the oldest open call to finish, unless it finds, at some multiple
-// of an interval, that all calls are held up, and have been for long enough. It then returns the holdups' ids.
-func (r *router) await(interval time.Duration) (holdups []string) {
+// of an interval, that all calls, the nested ones too, are held up, and have been for long enough. It then returns the holdups' ids.
+func (r *router) await(interval time.Duration, nested func() []*routedCall) (holdups []string) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for len(holdups) == 0 {
@@ -75,17 +80,17 @@ func (r *router) await(interval time.Duration) (holdups []string) {
 		case <-r.open[0].done:
 			return nil
 		case <-ticker.C:
-			holdups = r.onlyHeldUp()
+			holdups = onlyHeldUp(slices.Concat(r.open, nested()))
 		}
 	}
 	return holdups
 }
 
-func (r *router) onlyHeldUp() (holdups []string) {
-	for _, call := range r.open {
+func onlyHeldUp(calls []*routedCall) (holdups []string) {
+	for _, call := range calls {
 		if held := call.heldUp.Load(); held != nil && !time.Now().Before(held.parkAt) {
 			holdups = append(holdups, held.id)
-		} else if call.started.Load() && !call.finished() {
+		} else if call.started.Load() && !call.finished() && !call.nests {
 			return nil
 		}
 	}
@@ -118,15 +123,9 @@ func (c *routedCall) finished() bool {
 	}
 }
 
-// drain waits for all calls, whose context must have ended, and takes the results that there are, by call id.
-func (r *router) drain() map[string]*spindlev1.Item {
+// drain waits for all calls, whose context must have ended, and takes them.
+func (r *router) drain() (calls []*routedCall) {
 	r.running.Wait()
-	results := map[string]*spindlev1.Item{}
-	for _, call := range r.open {
-		if call.result != nil {
-			results[call.callID] = call.result
-		}
-	}
-	r.open = nil
-	return results
+	calls, r.open = r.open, nil
+	return calls
 }

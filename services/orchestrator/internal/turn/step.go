@@ -44,6 +44,9 @@ func (t *runner) next(ctx context.Context) (need thread.Need, err error) {
 	if err != nil || need != thread.NeedsNothing {
 		return need, err
 	}
+	if err := t.settleNested(ctx); err != nil {
+		return need, err
+	}
 	for _, review := range t.Extensions.Reviewers {
 		feedback, err := review(ctx, t.info, answer)
 		if err != nil {
@@ -83,6 +86,7 @@ func (t *runner) step(ctx context.Context) error {
 	if err := t.commitStep(ctx, s, news.addTo); err != nil {
 		return err
 	}
+	t.nest.admit(t.info, s.tools)
 	return t.sample(ctx, s, t.attempt)
 }
 

@@ -3,7 +3,6 @@ package turn
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
@@ -18,8 +17,7 @@ func (parkedError) Unwrap() error { return errSuspended }
 
 // suspend puts the turn down, with the results that it has. Its commands go on.
 func (t *runner) suspend(ctx context.Context, outcome error) error {
-	open := slices.Clone(t.calls.open)
-	results := t.calls.drain()
+	own, nested := t.calls.drain(), t.nest.drain()
 	parked, _ := errors.AsType[parkedError](outcome)
 	if len(parked.holdups) > 0 {
 		for _, prepare := range t.Extensions.Parking {
@@ -27,12 +25,15 @@ func (t *runner) suspend(ctx context.Context, outcome error) error {
 		}
 	}
 	return t.Journal.Commit(func(log *thread.Log) {
-		for _, call := range open {
-			if result := results[call.callID]; result != nil {
-				log.AddResult(result)
+		for _, call := range own {
+			if call.result != nil {
+				log.AddResult(call.result)
 			} else {
 				call.withdraw(log)
 			}
+		}
+		for _, call := range nested { // Its script may not have had its result, so the next owner fetches that again.
+			call.withdraw(log)
 		}
 		log.Suspend(t.clock.Complete(), parked.holdups)
 	})

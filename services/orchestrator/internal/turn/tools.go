@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,6 +38,9 @@ func (t *runner) toolbox(model *samplerv1.Model) (tools toolbox) {
 	}
 	for _, offer := range t.Extensions.Tools {
 		tools = append(tools, offer(info)...)
+	}
+	for _, arrange := range t.Extensions.Arrangers {
+		tools = arrange(info, tools)
 	}
 	return tools
 }
@@ -86,44 +90,70 @@ func (t *runner) address(tools toolbox, call *spindlev1.ToolCall) (tool extensio
 	return tool, to
 }
 
-// dispatch starts a call that is in the log.
-func (t *runner) dispatch(ctx context.Context, tool extension.Tool, call *spindlev1.Item, log *callJournal) {
-	t.calls.start(ctx, log, tool.Parallel != nil && tool.Parallel(call.GetToolCall()), func() (*spindlev1.Item, error) {
-		ctx, span := t.Tracer.Start(ctx, "tool", trace.WithAttributes(attribute.String("spindle.tool", toolname.Of(tool.Spec))))
-		defer span.End()
-		began := time.Now()
-		result, err := t.runTool(ctx, tool, call, log)
-		if err != nil && ctx.Err() != nil {
-			return nil, context.Cause(ctx)
-		}
-		if errors.Is(err, fault.ErrFenced) {
-			return nil, err
-		}
-		item := resultItem(call, result, err, began)
-		for _, observe := range t.Extensions.ToolEnded {
-			observe(cmp.Or(tool.Family, toolname.Of(tool.Spec)), item.GetToolResult().GetStatus(), time.Since(began))
-		}
-		if failure, ok := errors.AsType[*fault.Turn](err); ok {
-			return item, failure
-		}
-		return item, nil
-	})
+// An openCall is in the log, and has no result there.
+type openCall struct {
+	item *spindlev1.Item
+	tool extension.Tool
+	// address is the one that the log has for it, and inherited whether an earlier owner may have sent it there.
+	address   thread.Address
+	inherited bool
 }
 
-func (t *runner) runTool(ctx context.Context, tool extension.Tool, call *spindlev1.Item, log *callJournal) (result *spindlev1.ToolResult, _ error) {
+// dispatch starts one of the model's calls, or the user's.
+func (t *runner) dispatch(ctx context.Context, call openCall) {
+	info := t.info
+	log := t.newCallJournal(info, call)
+	t.calls.start(ctx, log, call.tool, call.item.GetToolCall(), func() (*spindlev1.Item, error) { return t.perform(ctx, info, call, log) })
+}
+
+// perform is the one path of every call. It returns the result or, for a call that was abandoned, none. An error ends the turn.
+func (t *runner) perform(ctx context.Context, info *extension.Turn, call openCall, log *callJournal) (*spindlev1.Item, error) {
+	name := toolname.Of(call.tool.Spec)
+	ctx, span := t.Tracer.Start(ctx, "tool", trace.WithAttributes(attribute.String("spindle.tool", name)))
+	defer span.End()
+	began := time.Now()
+	result, err := t.runTool(ctx, info, call, log)
+	if err != nil && ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	if errors.Is(err, fault.ErrFenced) {
+		return nil, err
+	}
+	item := resultItem(call.item, result, err, began)
+	for _, observe := range t.Extensions.ToolEnded {
+		observe(cmp.Or(call.tool.Family, name), item.GetToolResult().GetStatus(), time.Since(began))
+	}
+	if failure, ok := errors.AsType[*fault.Turn](err); ok {
+		return item, failure
+	}
+	return item, nil
+}
+
+func (t *runner) runTool(ctx context.Context, info *extension.Turn, call openCall, log *callJournal) (result *spindlev1.ToolResult, _ error) {
 	preview := text.NewWriter(func(output string) {
-		delta := &spindlev1.Delta{ItemId: call.GetId(), Kind: spindlev1.DeltaKind_DELTA_KIND_COMMAND_OUTPUT, Text: output}
-		t.Journal.Deltas(&spindlev1.Event{Time: timestamppb.Now(), TurnId: call.GetTurnId(), Kind: &spindlev1.Event_Delta{Delta: delta}})
+		delta := &spindlev1.Delta{ItemId: call.item.GetId(), Kind: spindlev1.DeltaKind_DELTA_KIND_COMMAND_OUTPUT, Text: output}
+		t.Journal.Deltas(&spindlev1.Event{Time: timestamppb.Now(), TurnId: call.item.GetTurnId(), Kind: &spindlev1.Event_Delta{Delta: delta}})
 	})
+	run := func(ctx context.Context, final extension.Call) (*spindlev1.ToolResult, error) {
+		log.call = final
+		return call.tool.Run(ctx, final)
+	}
+	for _, intercept := range slices.Backward(t.Extensions.Interceptors) {
+		next := run
+		run = func(ctx context.Context, given extension.Call) (*spindlev1.ToolResult, error) {
+			return intercept(ctx, info, call.tool, given, next)
+		}
+	}
 	err := t.guard(func() (err error) {
-		result, err = tool.Run(ctx, extension.Call{ID: call.GetId(), ToolCall: call.GetToolCall(), CallLog: log, Preview: preview})
+		result, err = run(ctx, extension.Call{ID: call.item.GetId(), ToolCall: call.item.GetToolCall(), CallLog: log, Preview: preview})
 		return err
 	})
 	return result, err
 }
 
-// resultItem answers a call with what its tool returned.
+// resultItem answers a call with what its tool returned. An error takes the place of a result's parts.
 func resultItem(call *spindlev1.Item, result *spindlev1.ToolResult, err error, began time.Time) *spindlev1.Item {
+	detail := result.GetDetail()
 	switch {
 	case err == nil:
 		result.Status = spindlev1.ToolStatus_TOOL_STATUS_COMPLETED
@@ -141,7 +171,7 @@ func resultItem(call *spindlev1.Item, result *spindlev1.ToolResult, err error, b
 		result = extension.TextResult(errorText(err))
 		result.Status = spindlev1.ToolStatus_TOOL_STATUS_FAILED
 	}
-	result.CallId = call.GetId()
+	result.CallId, result.Detail = call.GetId(), detail
 	return &spindlev1.Item{StartTime: timestamppb.New(began), EndTime: timestamppb.Now(), Kind: &spindlev1.Item_ToolResult{ToolResult: result}}
 }
 
@@ -156,7 +186,7 @@ func (t *runner) settleCalls() (failure error) {
 	}
 	defer t.clock.Begin(timing.ToolBlocking)()
 	for !t.calls.idle() {
-		if holdups := t.calls.await(min(t.ParkAfter, briefWait)); len(holdups) > 0 && failure == nil {
+		if holdups := t.calls.await(min(t.ParkAfter, briefWait), t.nest.open); len(holdups) > 0 && failure == nil {
 			return parkedError{holdups}
 		}
 		results, err := t.calls.next()

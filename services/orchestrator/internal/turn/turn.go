@@ -80,6 +80,7 @@ type runner struct {
 	info              *extension.Turn
 	clock             *timing.Clock
 	calls             *router
+	nest              *nest
 	background        sync.WaitGroup
 	backgroundStarted sync.Once
 	// acquit ends the turn's trial, if it is suspected of crashing its owners.
@@ -110,12 +111,21 @@ func Start(ctx context.Context, config Config, log *thread.Log) *Running {
 	done := make(chan error, 1)
 	t := &runner{Config: config, clock: timing.New(time.Now), calls: &router{}, acquit: func() {}, down: map[string]bool{}, vetted: map[string]vettedGrant{}}
 	found := t.takeUp(log)
-	t.info.Fail = halt
+	t.nest = newNest(work, t)
+	t.info.Fail, t.info.Nest = halt, t.nest
+	t.info.Go = func(task func(context.Context)) {
+		t.background.Go(func() {
+			if err := t.guard(func() error { task(work); return nil }); err != nil {
+				halt(err)
+			}
+		})
+	}
 	go func() {
 		err := t.run(ctx, work, halt, t.guard(func() error { return t.open(work, found) }))
 		halt(err)
 		t.acquit()
 		t.calls.drain()
+		t.nest.drain()
 		t.background.Wait()
 		t.leave()
 		span.End()

@@ -41,13 +41,13 @@ func Register(registry *extension.Registry) {
 		"Asks the user for more access to files or the network, and waits. What they grant holds from your next reply on.")
 	registry.Tools = append(registry.Tools, func(turn *extension.Turn) (tools []extension.Tool) {
 		if turn.Settings.GetAskUser() {
-			tools = append(tools, extension.Tool{Spec: input.Spec(turn), Run: input.Bind(requestInput)})
+			tools = append(tools, extension.Tool{Spec: input.Spec(turn), Direct: true, Run: input.Bind(requestInput)})
 		}
 		if len(turn.Sandboxes) > 0 && approval.MayRequestPermissions(turn) {
 			run := permissions.Bind(func(ctx context.Context, call extension.Call, args permissionsArgs) (*spindlev1.ToolResult, error) {
 				return requestPermissions(ctx, turn, call, args)
 			})
-			tools = append(tools, extension.Tool{Spec: permissions.Spec(turn), Run: run})
+			tools = append(tools, extension.Tool{Spec: permissions.Spec(turn), Direct: true, Run: run})
 		}
 		return tools
 	})

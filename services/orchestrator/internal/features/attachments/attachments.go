@@ -38,7 +38,7 @@ func Register(registry *extension.Registry) {
 		run := view.Bind(func(ctx context.Context, _ extension.Call, args viewArgs) (*spindlev1.ToolResult, error) {
 			return viewImage(ctx, turn, args)
 		})
-		return []extension.Tool{{Spec: view.Spec(turn), Parallel: extension.Always, Run: run}}
+		return []extension.Tool{{Spec: view.Spec(turn), Parallel: extension.Always, Returns: "{ image_url: string }", Run: run}}
 	})
 }
 
@@ -47,7 +47,7 @@ func admit(ctx context.Context, thread extension.Thread, input *spindlev1.Input)
 	for i, part := range input.GetParts() {
 		switch kind := part.GetKind().(type) {
 		case *spindlev1.Part_Image:
-			kind.Image, err = storeImage(ctx, thread.Blobs, kind.Image)
+			kind.Image, err = StoreImage(ctx, thread.Blobs, kind.Image)
 			if imageBytes += kind.Image.GetSize(); imageBytes > maxImageBytesPerInput {
 				err = fault.New(fault.KindInvalid, "an input's images may have %d MiB together, once they are scaled down", maxImageBytesPerInput>>20)
 			}
@@ -63,7 +63,8 @@ func admit(ctx context.Context, thread extension.Thread, input *spindlev1.Input)
 	return nil
 }
 
-func storeImage(ctx context.Context, blobs extension.Blobs, given *spindlev1.Attachment) (*spindlev1.Attachment, error) {
+// StoreImage checks an image, scales it down if need be, and keeps it among the blobs.
+func StoreImage(ctx context.Context, blobs extension.Blobs, given *spindlev1.Attachment) (*spindlev1.Attachment, error) {
 	detail := picture.High
 	if given.GetOriginalDetail() {
 		detail = picture.Original
@@ -106,7 +107,7 @@ func viewImage(ctx context.Context, turn *extension.Turn, args viewArgs) (*spind
 		return nil, err
 	}
 	original := args.Detail == "original" && turn.Model.GetAcceptsOriginalImageDetail()
-	image, err := storeImage(ctx, turn.Blobs, &spindlev1.Attachment{Name: args.Path, Data: data, OriginalDetail: original})
+	image, err := StoreImage(ctx, turn.Blobs, &spindlev1.Attachment{Name: args.Path, Data: data, OriginalDetail: original})
 	if err != nil {
 		return nil, fmt.Errorf("cannot show %s: %w", args.Path, err)
 	}

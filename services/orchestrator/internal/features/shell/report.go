@@ -17,11 +17,10 @@ const chunkIDDigits = 6
 
 // report words a process's result for the model, with Spindle's own notes after its output.
 func report(callID string, process *executorv1.ProcessResult, notes ...string) *spindlev1.ToolResult {
-	totalTokens := tokens(int64(len(process.GetHead())+len(process.GetTail())) + process.GetOmittedBytes())
-	output := abridged(process)
+	totalTokens, output := totalTokens(process), Abridged(process)
 
 	var lines strings.Builder
-	fmt.Fprintf(&lines, "Chunk ID: %s\nWall time: %.4f seconds\n", callID[max(0, len(callID)-chunkIDDigits):], process.GetWallTime().AsDuration().Seconds())
+	fmt.Fprintf(&lines, "Chunk ID: %s\nWall time: %.4f seconds\n", chunkID(callID), process.GetWallTime().AsDuration().Seconds())
 	if process.ExitCode != nil {
 		fmt.Fprintf(&lines, "Process exited with code %d\n", process.GetExitCode())
 	} else {
@@ -32,10 +31,7 @@ func report(callID string, process *executorv1.ProcessResult, notes ...string) *
 		fmt.Fprintf(&lines, "Warning: truncated output (original token count: %d)\nTotal output lines: %d\n\n", totalTokens, lineCount(process))
 	}
 	lines.WriteString(output)
-	if hosts := process.GetBlockedHosts(); len(hosts) > 0 {
-		fmt.Fprintf(&lines, "\n[The sandbox's proxy refused: %s.]", strings.Join(hosts, ", "))
-	}
-	for _, note := range slices.Concat(process.GetLimitNotices(), notes) {
+	for _, note := range notesOn(process, notes) {
 		fmt.Fprintf(&lines, "\n[%s]", note)
 	}
 
@@ -47,8 +43,60 @@ func report(callID string, process *executorv1.ProcessResult, notes ...string) *
 	return result
 }
 
-// abridged makes the output text, with a marker for its missing middle and no half characters beside that.
-func abridged(process *executorv1.ProcessResult) string {
+func notesOn(process *executorv1.ProcessResult, more []string) (notes []string) {
+	if hosts := process.GetBlockedHosts(); len(hosts) > 0 {
+		notes = append(notes, "The sandbox's proxy refused: "+strings.Join(hosts, ", ")+".")
+	}
+	return slices.Concat(notes, process.GetLimitNotices(), more)
+}
+
+// valueType is that of a value.
+const valueType = "{ output: string; exit_code?: number; session_id?: number; notes?: string[]; original_token_count: number; wall_time_seconds: number }"
+
+// A value is a process's result as a script gets it.
+type value struct {
+	ChunkID            string   `json:"chunk_id"`
+	WallTimeSeconds    float64  `json:"wall_time_seconds"`
+	ExitCode           *int32   `json:"exit_code,omitempty"`
+	SessionID          int32    `json:"session_id,omitempty"`
+	OriginalTokenCount int64    `json:"original_token_count"`
+	Output             string   `json:"output"`
+	Notes              []string `json:"notes,omitempty"`
+}
+
+// reportTo is report for a call that may be a script's.
+func reportTo(call extension.Call, process *executorv1.ProcessResult, notes ...string) *spindlev1.ToolResult {
+	result := report(call.ID, process, notes...)
+	return structured(call, result, value{
+		WallTimeSeconds: process.GetWallTime().AsDuration().Seconds(), ExitCode: process.ExitCode, SessionID: process.GetSessionId(),
+		OriginalTokenCount: totalTokens(process), Output: result.GetCommand().GetOutput(), Notes: notesOn(process, notes),
+	})
+}
+
+// structured puts a value in place of a result's text, if the call is a script's.
+func structured(call extension.Call, result *spindlev1.ToolResult, v value) *spindlev1.ToolResult {
+	if call.GetParentCallId() != "" {
+		v.ChunkID = chunkID(call.ID)
+		result.Parts, result.Structured = extension.StructuredResult(v).GetParts(), true
+	}
+	return result
+}
+
+func chunkID(callID string) string { return callID[max(0, len(callID)-chunkIDDigits):] }
+
+func totalTokens(process *executorv1.ProcessResult) int64 {
+	return tokens(int64(len(process.GetHead())+len(process.GetTail())) + process.GetOmittedBytes())
+}
+
+// Ends are the start and the end of some output, as an executor returns them.
+type Ends interface {
+	GetHead() []byte
+	GetOmittedBytes() int64
+	GetTail() []byte
+}
+
+// Abridged makes output text, with a marker for its missing middle and no half characters beside that.
+func Abridged(process Ends) string {
 	head, tail := process.GetHead(), process.GetTail()
 	if process.GetOmittedBytes() == 0 {
 		return text.FromBytes(append(head, tail...))

@@ -24,6 +24,7 @@ import (
 
 const (
 	defaultOutputTokens = 10_000
+	maxScriptTokens     = 250_000
 	bytesPerToken       = 4
 )
 
@@ -84,8 +85,8 @@ func Register(registry *extension.Registry) {
 		}
 		s := shell{turn}
 		return []extension.Tool{
-			{Spec: exec.Spec(turn), Parallel: isNoPatch, OnExecutor: true, Run: exec.Bind(s.exec)},
-			{Spec: stdin.Spec(turn), Parallel: onlyPolls, OnExecutor: true, Run: stdin.Bind(s.writeStdin)},
+			{Spec: exec.Spec(turn), Parallel: isNoPatch, OnExecutor: true, Returns: valueType, Run: exec.Bind(s.exec)},
+			{Spec: stdin.Spec(turn), Parallel: onlyPolls, OnExecutor: true, Returns: valueType, Run: stdin.Bind(s.writeStdin)},
 			{Spec: userCommand, ForUser: true, Run: s.runForUser},
 		}
 	})
@@ -106,7 +107,11 @@ func (s shell) exec(ctx context.Context, call extension.Call, args execArgs) (*s
 		return nil, err
 	} else if patch != nil {
 		patch.EnvironmentID = args.EnvironmentID
-		return patching.Apply(ctx, s.turn, call, *patch)
+		result, err := patching.Apply(ctx, s.turn, call, *patch)
+		if err != nil {
+			return nil, err
+		}
+		return structured(call, result, value{ExitCode: new(int32), Output: extension.TextOf(result)}), nil
 	}
 	in, err := s.turn.Sandboxes.Select(args.EnvironmentID)
 	if err != nil {
@@ -126,7 +131,7 @@ func (s shell) runWithReruns(ctx context.Context, call extension.Call, in sandbo
 			Command: args.Cmd, Workdir: args.Workdir, Shell: args.Shell, Tty: args.TTY,
 			// A login shell runs the home's profile, which any earlier command may have written.
 			Login: (args.Login == nil || *args.Login) && s.turn.Settings.GetAllowLoginShell() && proto.Equal(in.Permissions(), usual),
-			Yield: execYield.clamp(args.YieldTimeMS), MaxOutputBytes: s.outputBudget(args.MaxOutputTokens),
+			Yield: execYield.clamp(args.YieldTimeMS), MaxOutputBytes: s.budgetFor(call, args.MaxOutputTokens),
 		}, call.Preview)
 		var question *spindlev1.Question
 		if errors.Is(runErr, sandbox.ErrUnknownOutcome) {
@@ -147,7 +152,7 @@ func (s shell) runWithReruns(ctx context.Context, call extension.Call, in sandbo
 		if runErr != nil {
 			return nil, runErr
 		}
-		return report(call.ID, process, notes...), nil
+		return reportTo(call, process, notes...), nil
 	}
 }
 
@@ -161,7 +166,7 @@ func (s shell) writeStdin(ctx context.Context, call extension.Call, args stdinAr
 	}
 	request := &executorv1.WriteStdinRequest{
 		SessionId: int32(args.SessionID), Chars: args.Chars,
-		Yield: writeYield.clamp(args.YieldTimeMS), MaxOutputBytes: s.outputBudget(args.MaxOutputTokens),
+		Yield: writeYield.clamp(args.YieldTimeMS), MaxOutputBytes: s.budgetFor(call, args.MaxOutputTokens),
 	}
 	if args.Chars == "" {
 		request.Yield = pollYield.clamp(args.YieldTimeMS)
@@ -173,13 +178,26 @@ func (s shell) writeStdin(ctx context.Context, call extension.Call, args stdinAr
 	if err != nil {
 		return nil, err
 	}
-	return report(call.ID, process), nil
+	return reportTo(call, process), nil
 }
 
 // outputBudget is in bytes. The model can ask for less than its catalog entry allows, but not for more.
 func (s shell) outputBudget(askedTokens float64) int64 {
+	return OutputBudget(askedTokens, s.turn.Model.GetToolOutputTokens())
+}
+
+// budgetFor lets a script ask for more, since what it gets does not go to the model.
+func (s shell) budgetFor(call extension.Call, askedTokens float64) int64 {
+	if call.GetParentCallId() != "" {
+		return OutputBudget(askedTokens, maxScriptTokens)
+	}
+	return s.outputBudget(askedTokens)
+}
+
+// OutputBudget returns the bytes for as many tokens as a call has asked for, or the usual number, within a bound.
+func OutputBudget(askedTokens float64, mostTokens int64) int64 {
 	if askedTokens < 1 {
 		askedTokens = defaultOutputTokens
 	}
-	return int64(min(askedTokens, float64(s.turn.Model.GetToolOutputTokens()))) * bytesPerToken
+	return int64(min(askedTokens, float64(mostTokens))) * bytesPerToken
 }

@@ -109,11 +109,8 @@ func (r *Reader) handler(table tomlfile.Table, h *spindlev1.Hook) bool {
 				table.Fail("input", "cannot be written as JSON: %v", err)
 			}
 		}
-	case "prompt", "agent":
-		return skip("only commands and MCP tools are run")
 	default:
-		table.Fail("type", "cannot be %q: use command or mcp_tool", kind)
-		return false
+		return skip(fmt.Sprintf("it is %q, and only command and mcp_tool are run", kind))
 	}
 	r.inner = append(r.inner, table)
 	if h.Async, h.StatusMessage = table.Bool("async"), table.Text("statusMessage"); table.Has("timeout") {

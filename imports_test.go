@@ -28,7 +28,7 @@ var boundaries = []boundary{
 	{`^:(frontends/|client$)`, `^:services/|^:proto/spindle/(sampler|executor|metadata)|jackc/pgx|nats-io`, "clients reach no further than the public API"},
 	{`^:client$`, `^:internal/`, "the client is for other modules too"},
 	{`^:proto/`, `^:(services|internal|frontends)/`, "contracts stand alone"},
-	{`^:cmd/`, `^(testing|:e2e/.*|:bench)$|pgtest$|natstest$`, "the binary holds no test code"},
+	{`^:cmd/`, `^(testing|:e2e/.*|:bench)$|pgtest$|natstest$|captest$`, "the binary holds no test code"},
 }
 
 func TestImportBoundaries(t *testing.T) {

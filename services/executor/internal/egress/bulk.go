@@ -18,7 +18,7 @@ const (
 	// spliceBytes is the least body that is worth a connection, and how much of one must move before it counts as stalled.
 	spliceBytes = 1 << 20
 	// batchBytes is how much of a TLS stream one system call moves, in place of a single record.
-	batchBytes = 128 << 10
+	batchBytes = 256 << 10
 	// A write of bulkBytes starts a batch, which waits at most batchDelay for more.
 	bulkBytes  = 8 << 10
 	batchDelay = time.Millisecond

@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/spindle/spindle/internal/outbound"
 )
 
@@ -35,6 +37,8 @@ type Exit struct {
 	authority *authority
 	mirrors   outbound.Hosts
 	toMirrors *outbound.Route
+	masks     masks
+	rings     *semaphore.Weighted
 }
 
 // NewExit makes an authority whose key never leaves this process's memory.
@@ -43,7 +47,7 @@ func NewExit(config Config) (*Exit, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Exit{config: config, Env: mirrors.env, Mounts: map[string]string{Dir: config.Dir}}
+	e := &Exit{config: config, Env: mirrors.env, Mounts: map[string]string{Dir: config.Dir}, rings: semaphore.NewWeighted(maxRings)}
 	if e.mirrors, err = outbound.ParseHosts(mirrors.hosts); err != nil {
 		return nil, err
 	}

@@ -45,9 +45,15 @@ func (h *handler) forward(w *clientWriter, r *http.Request, t outbound.Target) {
 		return
 	}
 	// Any response may repeat what an earlier request was given.
-	scrubbed := newScrubber(w, secrets)
+	scrubbed := h.exit.masks.scrubber(w, secrets)
 	acceptReadable(r.Header)
-	proxy.ModifyResponse = decode
+	proxy.ModifyResponse = func(response *http.Response) error {
+		err := decode(response)
+		if response.StatusCode != http.StatusSwitchingProtocols {
+			response.Body = &aheadBody{ReadCloser: response.Body, rings: h.exit.rings}
+		}
+		return err
+	}
 	proxy.ServeHTTP(scrubbed, r)
 	scrubbed.finish()
 }

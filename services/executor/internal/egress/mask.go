@@ -1,13 +1,13 @@
 package egress
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/base64"
 	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"html"
+	"math/bits"
 	"math/rand/v2"
 	"net/url"
 	"slices"
@@ -16,51 +16,63 @@ import (
 
 const (
 	maskByte = '*'
-	// sieveBits is the logarithm of the sieve's size.
-	sieveBits = 15
+	// A sieve has sieveSparseness bits for each sample, so that few others pass it, up to 1<<maxSieveBits.
+	sieveSparseness, maxSieveBits = 128, 23
 	// maxAnchorBytes is how much of a spelling's end the sieve knows.
-	maxAnchorBytes = 128
+	maxAnchorBytes = 64
 	wordBytes      = 8
 )
 
-// A masker overwrites values wherever they stand in data, so lengths and offsets hold.
+// A masker overwrites values wherever they stand in data, so lengths and offsets hold. It never changes.
 //
-// It samples the data at a stride too short for any spelling to fit between, and searches only where a sample is in its
-// sieve. Samples are long and hashed under a random key, so the time that it takes tells nothing of a guess that is nearly right.
+// It samples the data at a stride too short for any spelling to fit between, and compares only where a sample is one of a spelling's.
+// Samples are long and hashed under a random key, so the time that it takes tells nothing of a guess that is nearly right.
 type masker struct {
 	// spellings are longest first. None is shorter than a word, or has a control character.
-	spellings                    [][]byte
+	spellings                    []string
 	longest, sampleBytes, stride int
 	keys                         [2]uint64
-	sieve                        [1 << sieveBits / 64]uint64
+	// sieve has a bit for the top of each sample's hash, and samples are in the order of their hashes.
+	sieve      []uint64
+	sieveShift int
+	samples    []sample
 }
 
-func newMasker(values ...string) *masker {
-	var all []string
-	for _, value := range values {
-		if len(value) >= wordBytes {
-			all = append(all, spellings(value)...)
-		}
-	}
-	if len(all) == 0 {
+// A sample is a part of a spelling.
+type sample struct {
+	hash             uint64
+	spelling, offset int32
+}
+
+// newMasker shares the bytes of the spellings.
+func newMasker(spellings ...string) *masker {
+	if len(spellings) == 0 {
 		return &masker{}
 	}
-	slices.SortFunc(all, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
+	all := slices.Compact(slices.SortedFunc(slices.Values(spellings), func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) }))
 	anchor := min(len(all[len(all)-1]), maxAnchorBytes)
-	m := &masker{longest: len(all[0]), sampleBytes: min(max(anchor*2/3, wordBytes), 2*wordBytes), keys: [2]uint64{rand.Uint64() | 1, rand.Uint64() | 1}} //nolint:gosec // It is ChaCha8, seeded by the kernel.
+	m := &masker{spellings: all, longest: len(all[0]), sampleBytes: min(max(anchor*2/3, wordBytes), 2*wordBytes)}
+	m.keys = [2]uint64{rand.Uint64() | 1, rand.Uint64() | 1} //nolint:gosec // It is ChaCha8, seeded by the kernel.
 	m.stride = anchor - m.sampleBytes + 1
-	for _, spelling := range slices.Compact(all) {
-		m.spellings = append(m.spellings, []byte(spelling))
-		for i := range m.stride {
-			word, bit := m.slot(m.spellings[len(m.spellings)-1][len(spelling)-anchor+i:])
-			m.sieve[word] |= bit
+	sieveBits := min(bits.Len(uint(len(all)*m.stride*sieveSparseness)), maxSieveBits)
+	m.sieve, m.sieveShift, m.samples = make([]uint64, 1<<sieveBits/64), 64-sieveBits, make([]sample, 0, len(all)*m.stride)
+	for i, spelling := range all {
+		end := []byte(spelling[len(spelling)-anchor:])
+		for at := range m.stride {
+			hash := mix(m.keys[0], m.keys[1], end[at:], end[at+m.sampleBytes-wordBytes:])
+			m.sieve[hash>>m.sieveShift/64] |= 1 << (hash >> m.sieveShift % 64)
+			m.samples = append(m.samples, sample{hash, int32(i), int32(len(spelling) - anchor + at)})
 		}
 	}
+	slices.SortFunc(m.samples, func(a, b sample) int { return cmp.Compare(a.hash, b.hash) })
 	return m
 }
 
-// spellings returns the ways in which a server is likely to repeat a value.
+// spellings returns the ways in which a server is likely to repeat a value. One that is unreadable is empty, and has none.
 func spellings(value string) []string {
+	if len(value) < wordBytes {
+		return nil
+	}
 	var plain strings.Builder
 	encoder := json.NewEncoder(&plain)
 	encoder.SetEscapeHTML(false)
@@ -78,13 +90,13 @@ func spellings(value string) []string {
 			all = append(all, digits[(before*8+5)/6:(before+len(value))*8/6])
 		}
 	}
-	return all
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
-func (m *masker) slot(sample []byte) (word, bit uint64) {
-	hash := binary.LittleEndian.Uint64(sample)*m.keys[0] + binary.LittleEndian.Uint64(sample[m.sampleBytes-wordBytes:])*m.keys[1]
-	hash >>= 64 - sieveBits
-	return hash / 64, 1 << (hash % 64)
+// mix hashes a sample's first word and its last.
+func mix(firstKey, lastKey uint64, first, last []byte) uint64 {
+	return binary.LittleEndian.Uint64(first)*firstKey + binary.LittleEndian.Uint64(last)*lastKey
 }
 
 // A span is where a spelling starts and ends.
@@ -92,19 +104,33 @@ type span struct{ start, end int }
 
 // find comes before any overwriting, which would hide a value that overlaps another.
 func (m *masker) find(data []byte) (found []span) {
-	for at := 0; m.stride > 0 && at+m.sampleBytes <= len(data); at += m.stride {
-		if word, bit := m.slot(data[at:]); m.sieve[word]&bit == 0 {
-			continue
-		}
-		for _, spelling := range m.spellings {
-			end := at + m.sampleBytes // A spelling that has this sample ends less than a stride after it.
-			from, to := max(end-len(spelling), 0), min(end+m.stride-1, len(data))
-			for i := bytes.Index(data[from:to], spelling); i >= 0; i = bytes.Index(data[from:to], spelling) {
-				found, from = joined(found, span{from + i, from + i + len(spelling)}), from+i+1
+	for at, hash := m.sift(data, 0); at >= 0; at, hash = m.sift(data, at+m.stride) {
+		i, _ := slices.BinarySearchFunc(m.samples, hash, func(s sample, hash uint64) int { return cmp.Compare(s.hash, hash) })
+		for ; i < len(m.samples) && m.samples[i].hash == hash; i++ {
+			spelling, start := m.spellings[m.samples[i].spelling], at-int(m.samples[i].offset)
+			if end := start + len(spelling); start >= 0 && end <= len(data) && string(data[start:end]) == spelling {
+				found = joined(found, span{start, end})
 			}
 		}
 	}
 	return found
+}
+
+// sift returns where the next sample that passes the sieve starts, or -1. All of a download goes through this loop.
+func (m *masker) sift(data []byte, at int) (_ int, hash uint64) {
+	sieve, shift, stride, second := m.sieve, m.sieveShift&63, m.stride, m.sampleBytes-wordBytes
+	if stride == 0 || len(data) < m.sampleBytes {
+		return -1, 0
+	}
+	// Each sample's two words are at the same index of these, which spares the loop most checks of bounds.
+	seconds, keys := data[second:], m.keys
+	for firsts := data[:len(seconds)]; at >= 0 && at <= len(seconds)-wordBytes; at += stride {
+		hash = mix(keys[0], keys[1], firsts[at:at+wordBytes], seconds[at:at+wordBytes])
+		if bit := hash >> shift; sieve[bit/64]&(1<<(bit%64)) != 0 {
+			return at, hash
+		}
+	}
+	return -1, 0
 }
 
 func joined(spans []span, next span) []span {

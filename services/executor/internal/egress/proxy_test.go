@@ -22,6 +22,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/secret"
 )
@@ -212,6 +213,7 @@ func (z watchedZone) LookupNetIP(ctx context.Context, network, host string) ([]n
 
 func TestRefusals(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	port := portOf(listen(t))
 	resolver, blocked := watchedZone{zone{"site.test": "127.0.0.1"}, make(chan string, 9)}, make(chan string, 9)
 	proxy := must(newExit(t, guarded(outbound.Config{Resolver: resolver})).Proxy(Client{}, []string{"site.test", "gone.test", "denied.test"}, "denied.test"))
@@ -270,6 +272,7 @@ func TestStoppingClosesEverything(t *testing.T) {
 
 func TestGateHoldsConnectionsPastItsLimit(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	done := make(chan struct{})
 	g := &gate{Listener: listen(t), slots: make(chan struct{}, 1), done: done}
 	for range 3 {
@@ -286,6 +289,7 @@ func TestGateHoldsConnectionsPastItsLimit(t *testing.T) {
 
 func TestAStalledTunnelEnds(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	synctest.Test(t, func(t *testing.T) {
 		client, near := net.Pipe()
 		far, server := net.Pipe()

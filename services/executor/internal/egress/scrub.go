@@ -1,7 +1,6 @@
 package egress
 
 import (
-	"bytes"
 	"cmp"
 	"compress/zlib"
 	"errors"
@@ -24,22 +23,13 @@ type scrubber struct {
 	owed int
 }
 
-// newScrubber masks the tenant's values before it looks for the thread's. A member
+// scrubber masks the tenant's values before it looks for the thread's. A member
 // chooses those, and could otherwise see whether one matches the start of the tenant's.
-func newScrubber(w http.ResponseWriter, secrets secret.Set) *scrubber {
-	var tenants, threads []string
-	for _, s := range secrets {
-		value, _ := s.Value() // One that is unreadable has not been sent.
-		if s.GetThreadId() == "" {
-			tenants = append(tenants, value)
-		} else {
-			threads = append(threads, value)
-		}
+func (m *masks) scrubber(w http.ResponseWriter, secrets secret.Set) *scrubber {
+	if threads := secrets.Where(func(s *secret.Secret) bool { return s.GetThreadId() != "" }); len(threads) > 0 {
+		w = &scrubber{ResponseWriter: w, masker: m.of(threads)}
 	}
-	if len(threads) > 0 {
-		w = &scrubber{ResponseWriter: w, masker: newMasker(threads...)}
-	}
-	return &scrubber{ResponseWriter: w, masker: newMasker(tenants...)}
+	return &scrubber{ResponseWriter: w, masker: m.of(secrets.Where(func(s *secret.Secret) bool { return s.GetThreadId() == "" }))}
 }
 
 func (s *scrubber) Unwrap() http.ResponseWriter { return s.ResponseWriter }
@@ -63,7 +53,7 @@ func (s *scrubber) scrubHeader() {
 // inName ignores case, which a header's name does not keep.
 func (s *scrubber) inName(name string) bool {
 	for _, spelling := range s.masker.spellings {
-		if len(spelling) <= len(name) && bytes.Contains(bytes.ToLower([]byte(name)), bytes.ToLower(spelling)) {
+		if len(spelling) <= len(name) && strings.Contains(strings.ToLower(name), strings.ToLower(spelling)) {
 			return true
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/secret"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -168,6 +169,7 @@ func TestARedirectCarriesOnlyThePlaceholder(t *testing.T) {
 
 func TestRequestsThatGetNoValue(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	serve, seen := witness("Authorization")
 	secure, plain, lost := newStage(t, httptest.NewTLSServer, serve), newStage(t, httptest.NewServer, serve), newStage(t, httptest.NewTLSServer, serve)
 	lost.tenant.secrets[0].Unreadable = true

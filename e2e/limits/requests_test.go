@@ -65,7 +65,7 @@ func nestedSchema(depth int) *structpb.Struct {
 func nestedRequest(c *trial) {
 	c.has(c.post(strings.NewReader(`{"input":{"output_schema":`+nested(`{"a":`, "1", "}", 1_000_000)+`}}`)), "400", "recursion")
 	_, err := c.Client.Threads.CreateThread(c.ctx, withSchema(nestedSchema(10_001)))
-	c.refused(err, codes.Internal, "recursion")
+	c.refused(err, codes.InvalidArgument, "cannot be read", "recursion")
 }
 
 func largeSchemas(c *trial) {

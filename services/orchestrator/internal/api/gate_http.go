@@ -28,12 +28,12 @@ func (s *server) authenticated(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		v := visitOf(r, s.methods[r.URL.Path])
 		principal, err := s.Directory.Authenticate(r.Context(), v.authorization)
-		var done func()
 		if err == nil {
-			done, err = s.intake.admit(principal.Tenant, r)
+			var done func()
+			r, done, err = s.intake.receive(principal.Tenant, w, r)
+			defer done()
 		}
 		if err == nil {
-			defer done()
 			next.ServeHTTP(w, r)
 			return
 		}

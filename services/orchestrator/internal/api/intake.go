@@ -1,11 +1,9 @@
 package api
 
 import (
-	"bytes"
-	"encoding/binary"
-	"io"
-	"net/http"
-	"strings"
+	"cmp"
+	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,82 +12,91 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 )
 
+// A request takes about three times its size in memory. These bound those in progress on a node.
 const (
-	// A request takes about three times its size in memory. These bound those in progress on a node.
 	maxTenantIntakeBytes = maxRequestBytes + 160<<20
 	maxIntakeBytes       = 2 * maxTenantIntakeBytes
-	// freeRequestBytes is the size up to which a request is not counted, and so never refused for another's sake.
-	freeRequestBytes = 64 << 10
-	grpcPrefixBytes  = 5
 )
 
-// An intake counts the bytes of the requests in progress. Its zero value has none.
+var errNoRoom = fault.Later(time.Second, "too many large requests are in progress: try again")
+
+// An intake shares a node's room for large requests among tenants. Once it is full, the tenant that has
+// most loses its largest request to one that has less, so each can always have an equal share. Its zero value is empty.
 type intake struct {
-	mu       sync.Mutex
-	total    int64
-	byTenant map[uuid.UUID]int64
+	mu     sync.Mutex
+	claims []*claim
+	// left, if anyone waits for it, is closed when a claim leaves.
+	left chan struct{}
 }
 
-// admit makes room for a request before its body is read, and holds the body to that room.
-func (in *intake) admit(tenant uuid.UUID, r *http.Request) (done func(), _ error) {
-	size := boundBody(r)
-	if size <= freeRequestBytes {
-		return func() {}, nil
+// A claim is one request's room.
+type claim struct {
+	tenant uuid.UUID
+	// end makes the request leave soon. It is called under the intake's lock, and never once the claim has left.
+	end   func()
+	bytes int64
+	ended bool
+}
+
+// grow gives a claim more room, and may wait for a request that it has ended to leave.
+func (in *intake) grow(ctx context.Context, c *claim, bytes int64) error {
+	for {
+		left, err := in.try(c, bytes)
+		if left == nil {
+			return err
+		}
+		select {
+		case <-left:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
 	}
+}
+
+// try returns a channel if it is to be called again after that.
+func (in *intake) try(c *claim, bytes int64) (<-chan struct{}, error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.total+size > maxIntakeBytes || in.byTenant[tenant]+size > maxTenantIntakeBytes {
-		return nil, fault.Later(time.Second, "too many large requests are in progress: try again")
-	}
-	in.add(tenant, size)
-	return func() {
-		in.mu.Lock()
-		defer in.mu.Unlock()
-		in.add(tenant, -size)
-	}, nil
-}
-
-func (in *intake) add(tenant uuid.UUID, size int64) {
-	if in.byTenant == nil {
-		in.byTenant = map[uuid.UUID]int64{}
-	}
-	in.total += size
-	if in.byTenant[tenant] += size; in.byTenant[tenant] == 0 {
-		delete(in.byTenant, tenant)
-	}
-}
-
-// boundBody returns the most that a request's message can come to. Whoever reads the body next meets any error again.
-func boundBody(r *http.Request) int64 {
-	peek := func(count int64) []byte {
-		start, _ := io.ReadAll(io.LimitReader(r.Body, count))
-		r.Body = readCloser{io.MultiReader(bytes.NewReader(start), r.Body), r.Body}
-		return start
+	var total, staying, own int64
+	held := map[uuid.UUID]int64{}
+	for _, other := range in.claims {
+		if total += other.bytes; other.tenant == c.tenant {
+			own += other.bytes
+		}
+		if !other.ended {
+			staying += other.bytes
+			held[other.tenant] += other.bytes
+		}
 	}
 	switch {
-	case strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc"):
-		if encoding := r.Header.Get("Grpc-Encoding"); encoding != "" && encoding != "identity" {
-			r.Body = readCloser{io.LimitReader(r.Body, maxRequestBytes+grpcPrefixBytes), r.Body}
-			return maxRequestBytes
+	case c.ended || own+bytes > maxTenantIntakeBytes:
+		return nil, errNoRoom
+	case total+bytes <= maxIntakeBytes:
+		if c.bytes == 0 {
+			in.claims = append(in.claims, c)
 		}
-		var size int64
-		if prefix := peek(grpcPrefixBytes); len(prefix) == grpcPrefixBytes {
-			size = min(int64(binary.BigEndian.Uint32(prefix[1:])), maxRequestBytes)
+		c.bytes += bytes
+		return nil, nil
+	case staying+bytes > maxIntakeBytes:
+		others := slices.DeleteFunc(slices.Clone(in.claims), func(other *claim) bool { return other.ended || held[other.tenant] <= own+bytes })
+		if len(others) == 0 {
+			return nil, errNoRoom
 		}
-		// Only reflection takes a second message, and its are small.
-		r.Body = readCloser{io.LimitReader(r.Body, size+freeRequestBytes), r.Body}
-		return size
-	case r.Header.Get("Content-Encoding") != "":
-		return maxRequestBytes
-	case r.ContentLength >= 0:
-		return min(r.ContentLength, maxRequestBytes)
-	case len(peek(freeRequestBytes+1)) <= freeRequestBytes:
-		return 0
+		largest := slices.MaxFunc(others, func(a, b *claim) int {
+			return cmp.Or(cmp.Compare(held[a.tenant], held[b.tenant]), cmp.Compare(a.bytes, b.bytes))
+		})
+		largest.ended = true
+		largest.end()
 	}
-	return maxRequestBytes
+	in.left = cmp.Or(in.left, make(chan struct{}))
+	return in.left, nil
 }
 
-type readCloser struct {
-	io.Reader
-	io.Closer
+func (in *intake) leave(c *claim) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.claims = slices.DeleteFunc(in.claims, func(other *claim) bool { return other == c }); in.left != nil {
+		close(in.left)
+		in.left = nil
+	}
 }

@@ -15,7 +15,11 @@ import (
 
 var errNoSuchPath = fault.New(fault.KindNotFound, "there is no such path: the API is under /v1/")
 
-const maxHealthRequestBytes = 4 << 10
+const (
+	maxHealthRequestBytes = 4 << 10
+	// unreadableMessage is how gRPC begins to blame the server for a request that is malformed or too deep. No interceptor sees one.
+	unreadableMessage = "grpc: failed to unmarshal the received message: "
+)
 
 // routes checks the key before any body is read. Only the health checks need none.
 func (s *server) routes(local grpc.ClientConnInterface) (http.Handler, error) {
@@ -59,5 +63,8 @@ func (s *server) serveGRPC(w http.ResponseWriter, r *http.Request) {
 	sent := w.Header().Get("Grpc-Status")
 	if err := r.Context().Err(); err != nil && (sent == "" || sent == strconv.Itoa(int(codes.Canceled))) {
 		s.refuse(err).ServeHTTP(w, r)
+	} else if cause, is := strings.CutPrefix(w.Header().Get("Grpc-Message"), unreadableMessage); is && sent == strconv.Itoa(int(codes.Internal)) {
+		w.Header().Set("Grpc-Status", strconv.Itoa(int(codes.InvalidArgument)))
+		w.Header().Set("Grpc-Message", "the request cannot be read: "+cause)
 	}
 }

@@ -66,7 +66,7 @@ func Run(ctx context.Context, config Config, use func(context.Context, *client.C
 	shared := Settings{
 		ServiceToken: rand.Text(), OperatorKey: config.OperatorKey, Models: config.Models, Access: config.Access, Pool: config.Pool, Sandboxes: config.Sandboxes,
 		ExecutorDir: config.Folder.join("executor"), hidden: []string{config.Folder.Path}, TLS: config.TLS, SkillsDirs: config.SkillsDirs, Logger: config.Logger,
-		Outbound: config.Outbound, EncryptionKey: config.EncryptionKey, Audit: config.Audit,
+		Outbound: config.Outbound, EncryptionKey: config.EncryptionKey, Audit: config.Audit, alone: true,
 	}
 	if shared.EncryptionKey == "" {
 		if shared.EncryptionKey, err = config.Folder.keep(string(bootstrap.EncryptionKey), bootstrap.EncryptionKey); err != nil {

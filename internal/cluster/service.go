@@ -27,6 +27,8 @@ type Settings struct {
 	ServiceToken string
 	// ServiceTLS is rpc.Mesh's.
 	ServiceTLS *tls.Config
+	// alone means that this process is the whole cluster.
+	alone bool
 	// HealthListener, if set, takes probes.
 	HealthListener               net.Listener
 	PostgresURL, NATSURL, NATSCA string
@@ -133,5 +135,6 @@ func runExecutor(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Se
 func runMetadata(ctx context.Context, listener net.Listener, mesh rpc.Mesh, s Settings) error {
 	return metadata.Run(ctx, metadata.Config{
 		Listener: listener, Mesh: mesh, PostgresURL: s.PostgresURL, NATSURL: s.NATSURL, NATSCA: s.NATSCA, OperatorKey: s.OperatorKey, EncryptionKey: s.EncryptionKey, Logger: s.Logger,
+		Alone: s.alone,
 	})
 }

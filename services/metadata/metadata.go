@@ -32,6 +32,8 @@ type Config struct {
 	// OperatorKey, if set, becomes the operator's key of the tenant "default",
 	// in place of the one that an earlier start configured.
 	OperatorKey string
+	// Alone says that no other process has a key to configure, so one that was replaced is not stale if it comes again.
+	Alone bool
 	// EncryptionKey has the keys of tenants' secrets, with commas between them. The first encrypts. With none, no secret can be stored or read.
 	EncryptionKey string
 	// Logger defaults to slog.Default().
@@ -85,11 +87,27 @@ func Run(ctx context.Context, c Config) error {
 func (c Config) openStore(ctx context.Context) (*store.Store, error) {
 	var refusal error
 	opened, _ := retry.Until(ctx, c.Logger, "Postgres", func() (*store.Store, error) {
-		opened, err := store.Open(ctx, c.PostgresURL, c.OperatorKey)
+		opened, err := c.openWithKey(ctx)
 		if err != nil && ctx.Err() == nil && !store.IsOutage(err) {
 			refusal, err = err, nil
 		}
 		return opened, err
 	})
 	return opened, refusal
+}
+
+func (c Config) openWithKey(ctx context.Context) (*store.Store, error) {
+	opened, err := store.Open(ctx, c.PostgresURL)
+	if err != nil || c.OperatorKey == "" {
+		return opened, err
+	}
+	works, err := opened.SetOperatorKey(ctx, c.OperatorKey, c.Alone)
+	if err != nil {
+		opened.Close()
+		return nil, err
+	}
+	if !works {
+		c.Logger.Warn("the key in SPINDLE_TOKEN has been replaced, revoked or has expired, and does not work: set a new one, or none")
+	}
+	return opened, nil
 }

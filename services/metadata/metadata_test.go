@@ -33,8 +33,19 @@ func newConfig(t *testing.T) metadata.Config {
 func TestTheOperatorsKeyFollowsTheConfiguration(t *testing.T) {
 	t.Parallel()
 	config, tenants := newConfig(t), map[string]bool{}
-	for _, step := range []struct{ configured, good, bad string }{{"a", "a", ""}, {"a", "a", "b"}, {"b", "b", "a"}, {"", "b", ""}} {
-		config.OperatorKey = step.configured
+	for _, step := range []struct {
+		configured, good, bad string
+		alone                 bool
+	}{
+		{"a", "a", "", false},
+		{"a", "a", "b", false},
+		{"b", "b", "a", false},
+		{"a", "b", "a", false}, // A replica with stale settings undoes no rotation.
+		{"", "b", "", false},
+		{"c", "c", "b", true},
+		{"b", "b", "c", true},
+	} {
+		config.OperatorKey, config.Alone = step.configured, step.alone
 		s := start(t, config)
 		principal := must(s.resolve(step.good))(t)
 		if _, err := s.resolve(step.bad); status.Code(err) != codes.NotFound || !principal.GetOperator() {

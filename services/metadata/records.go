@@ -13,7 +13,7 @@ type Records struct{ store *store.Store }
 
 // OpenRecords brings the schema up to date.
 func OpenRecords(ctx context.Context, postgresURL string) (Records, error) {
-	opened, err := store.Open(ctx, postgresURL, "")
+	opened, err := store.Open(ctx, postgresURL)
 	return Records{opened}, err
 }
 
@@ -22,7 +22,7 @@ func (r Records) Close() { r.store.Close() }
 
 // SetOperatorKey does what Config.OperatorKey does, and reports whether the key works.
 func (r Records) SetOperatorKey(ctx context.Context, key string) (bool, error) {
-	return r.store.SetOperatorKey(ctx, key)
+	return r.store.SetOperatorKey(ctx, key, false)
 }
 
 // UnreadableSecrets counts the secrets that the service could not read with a Config.EncryptionKey.

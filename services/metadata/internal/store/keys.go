@@ -125,16 +125,20 @@ func applyChange(key *db.MetadataKey, change *metadatav1.ChangeKeyRequest) {
 }
 
 // SetOperatorKey puts a key in place of the one that was set before, and reports whether it works.
-func (s *Store) SetOperatorKey(ctx context.Context, key string) (bool, error) {
-	return transact(ctx, s, func(queries *db.Queries) (bool, error) { return setOperatorKey(ctx, queries, key) })
+// That one is revoked for good or, if it may return, forgotten.
+func (s *Store) SetOperatorKey(ctx context.Context, key string, earlierMayReturn bool) (bool, error) {
+	return transact(ctx, s, func(queries *db.Queries) (bool, error) { return setOperatorKey(ctx, queries, key, earlierMayReturn) })
 }
 
-func setOperatorKey(ctx context.Context, queries *db.Queries, key string) (bool, error) {
+func setOperatorKey(ctx context.Context, queries *db.Queries, key string, earlierMayReturn bool) (bool, error) {
+	sum := sha256.Sum256([]byte(key))
 	tenant, err := queries.EnsureTenant(ctx, db.EnsureTenantParams{Name: defaultTenant})
+	if err == nil && earlierMayReturn {
+		err = queries.ForgetOtherConfiguredKeys(ctx, sum[:])
+	}
 	if err != nil {
 		return false, err
 	}
-	sum := sha256.Sum256([]byte(key))
 	row, err := queries.ConfigureOperatorKey(ctx, db.ConfigureOperatorKeyParams{Sha256: sum[:], TenantID: tenant.ID})
 	if errors.Is(err, ErrNotFound) {
 		return false, errors.New("the key that is to be the operator's is a tenant's, and is not promoted: unset SPINDLE_TOKEN, or set it to another")

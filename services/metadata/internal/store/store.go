@@ -34,9 +34,8 @@ type Store struct {
 	queries *db.Queries
 }
 
-// Open brings the schema up to date and makes sure of the default tenant. If
-// operatorKey is set, it takes the place of the one that was configured before.
-func Open(ctx context.Context, url, operatorKey string) (*Store, error) {
+// Open brings the schema up to date and makes sure of the default tenant.
+func Open(ctx context.Context, url string) (*Store, error) {
 	migrations, err := fs.Sub(files, "migrations")
 	if err != nil {
 		return nil, err
@@ -45,23 +44,19 @@ func Open(ctx context.Context, url, operatorKey string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error { return seed(ctx, db.New(tx), operatorKey) }); err != nil {
+	if err := pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error { return seed(ctx, db.New(tx)) }); err != nil {
 		pool.Close()
 		return nil, fmt.Errorf("set up the default tenant: %w", err)
 	}
 	return &Store{pool: pool, queries: db.New(pool)}, nil
 }
 
-func seed(ctx context.Context, queries *db.Queries, operatorKey string) error {
+func seed(ctx context.Context, queries *db.Queries) error {
 	tenant, err := queries.EnsureTenant(ctx, db.EnsureTenantParams{Name: defaultTenant})
 	if err != nil {
 		return err
 	}
-	err = giveFirstAllowance(ctx, queries, tenant.ID, &spindlev1.Allowance{HostFolders: true})
-	if err == nil && operatorKey != "" {
-		_, err = setOperatorKey(ctx, queries, operatorKey)
-	}
-	return err
+	return giveFirstAllowance(ctx, queries, tenant.ID, &spindlev1.Allowance{HostFolders: true})
 }
 
 // IsOutage reports whether an error means that Postgres is away, and not that it refuses.

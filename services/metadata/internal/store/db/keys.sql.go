@@ -14,7 +14,8 @@ import (
 
 const configureOperatorKey = `-- name: ConfigureOperatorKey :one
 WITH replaced AS (
-    DELETE FROM metadata.keys WHERE configured AND revoke_time IS NULL AND sha256 <> $1
+    UPDATE metadata.keys SET revoke_time = now() WHERE configured AND revoke_time IS NULL AND sha256 <> $1
+    AND NOT EXISTS (SELECT FROM metadata.keys stale WHERE stale.sha256 = $1 AND stale.revoke_time IS NOT NULL)
 )
 INSERT INTO metadata.keys (sha256, tenant_id, operator, role, configured) VALUES ($1, $2, true, 5, true)
 ON CONFLICT (sha256) DO UPDATE SET role = 5, configured = true WHERE metadata.keys.operator
@@ -26,8 +27,8 @@ type ConfigureOperatorKeyParams struct {
 	TenantID uuid.UUID
 }
 
-// A key that has been revoked stays so, and its row stays, so that no stale configuration brings it back.
-// For a key that has a lower role, there is no row.
+// The key that it replaces is revoked. A revoked key keeps its row, so that a stale configuration neither
+// brings it back nor ends its successor. For a key that has a lower role, there is no row.
 func (q *Queries) ConfigureOperatorKey(ctx context.Context, arg ConfigureOperatorKeyParams) (MetadataKey, error) {
 	row := q.db.QueryRow(ctx, configureOperatorKey, arg.Sha256, arg.TenantID)
 	var i MetadataKey
@@ -62,6 +63,15 @@ type ForgetEndedKeysParams struct {
 
 func (q *Queries) ForgetEndedKeys(ctx context.Context, arg ForgetEndedKeysParams) error {
 	_, err := q.db.Exec(ctx, forgetEndedKeys, arg.TenantID, arg.Kept)
+	return err
+}
+
+const forgetOtherConfiguredKeys = `-- name: ForgetOtherConfiguredKeys :exec
+DELETE FROM metadata.keys WHERE configured AND revoke_time IS NULL AND sha256 <> $1
+`
+
+func (q *Queries) ForgetOtherConfiguredKeys(ctx context.Context, sha256 []byte) error {
+	_, err := q.db.Exec(ctx, forgetOtherConfiguredKeys, sha256)
 	return err
 }
 

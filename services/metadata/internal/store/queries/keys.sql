@@ -1,8 +1,12 @@
+-- name: ForgetOtherConfiguredKeys :exec
+DELETE FROM metadata.keys WHERE configured AND revoke_time IS NULL AND sha256 <> @sha256;
+
 -- name: ConfigureOperatorKey :one
--- A key that has been revoked stays so, and its row stays, so that no stale configuration brings it back.
--- For a key that has a lower role, there is no row.
+-- The key that it replaces is revoked. A revoked key keeps its row, so that a stale configuration neither
+-- brings it back nor ends its successor. For a key that has a lower role, there is no row.
 WITH replaced AS (
-    DELETE FROM metadata.keys WHERE configured AND revoke_time IS NULL AND sha256 <> @sha256
+    UPDATE metadata.keys SET revoke_time = now() WHERE configured AND revoke_time IS NULL AND sha256 <> @sha256
+    AND NOT EXISTS (SELECT FROM metadata.keys stale WHERE stale.sha256 = @sha256 AND stale.revoke_time IS NOT NULL)
 )
 INSERT INTO metadata.keys (sha256, tenant_id, operator, role, configured) VALUES (@sha256, @tenant_id, true, 5, true)
 ON CONFLICT (sha256) DO UPDATE SET role = 5, configured = true WHERE metadata.keys.operator

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"buf.build/go/protovalidate"
@@ -39,17 +38,4 @@ func (f *limitFlags) parse() (*spindlev1.Limits, error) {
 		return nil, nil
 	}
 	return limits, nil
-}
-
-// keepLimits spares those of a thread's limits that are neither given nor cleared, since the API replaces them whole.
-func keepLimits(given *spindlev1.Settings, current *spindlev1.Limits) {
-	if given.GetLimits() == nil || slices.Contains(given.GetClear(), "limits") {
-		return
-	}
-	limits := given.GetLimits().ProtoReflect()
-	for field, value := range current.ProtoReflect().Range {
-		if !limits.Has(field) && !slices.Contains(given.GetClear(), "limits."+field.TextName()) {
-			limits.Set(field, value)
-		}
-	}
 }

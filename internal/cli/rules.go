@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -46,7 +47,7 @@ func checkScript(source string, paths []string) error {
 		return err
 	}
 	answer := "undecided: the approval policy holds"
-	if verdict := rules.Judge(settings.GetRules(), source); verdict.Decision != rules.Undecided {
+	if verdict := rules.NewBook(settings.GetRules()).Judge(source); verdict.Decision != rules.Undecided {
 		answer = rules.DecisionName(verdict.Decision) + ": " + verdict.Reason
 	}
 	_, err := fmt.Println(terminal.Harmless(answer))
@@ -73,8 +74,14 @@ func putRules(ctx context.Context, api *client.Client, paths []string) error {
 	policy := cmp.Or(current.GetPolicy(), &spindlev1.Policy{})
 	policy.Settings = cmp.Or(policy.GetSettings(), &spindlev1.Settings{})
 	policy.Settings.Rules = nil
+	open := policy.GetSettings().GetPermissions().GetAllowedHosts()
 	if err := addRuleFiles(policy.GetSettings(), paths); err != nil {
 		return err
+	}
+	// The next put could not tell them from the tenant's other hosts, and so would leave them open.
+	if permissions := policy.GetSettings().GetPermissions(); !slices.Equal(permissions.GetAllowedHosts(), open) {
+		permissions.AllowedHosts = open
+		warn("`rules put` opens no host: name the files in the [rules] of the tenant's configuration, or the hosts in its allowed_hosts")
 	}
 	changed, err := api.Configuration.PutConfiguration(ctx, &spindlev1.PutConfigurationRequest{Policy: policy, ExpectedVersion: new(current.GetVersion())})
 	if err == nil {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -17,6 +16,7 @@ import (
 	"github.com/spindle/spindle/frontends/terminal"
 	"github.com/spindle/spindle/internal/cluster"
 	"github.com/spindle/spindle/internal/config"
+	"github.com/spindle/spindle/internal/layers"
 	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/rpc"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -149,10 +149,7 @@ func (t *task) continueThread(ctx context.Context, api *client.Client) (turnID s
 	if err != nil {
 		return "", 0, err
 	}
-	if given := t.settings.GetPermissions(); given != nil {
-		keepUnset(given, thread.GetSettings().GetPermissions(), t.settings.GetClear())
-	}
-	keepLimits(t.settings, thread.GetSettings().GetLimits())
+	keepUnset(t.settings, thread.GetSettings())
 	if t.settings.GetMode() == spindlev1.Mode_MODE_UNSPECIFIED && thread.GetSettings().GetMode() == spindlev1.Mode_MODE_PLAN {
 		t.settings.Mode = spindlev1.Mode_MODE_DEFAULT // To go on without --plan is to carry the plan out.
 	}
@@ -165,20 +162,14 @@ func (t *task) continueThread(ctx context.Context, api *client.Client) (turnID s
 	return routing.GetTurnId(), thread.GetLastSeq(), err
 }
 
-// keepUnset spares the permissions that no flag names, since the API replaces them whole.
-func keepUnset(given, current *spindlev1.Permissions, cleared []string) {
-	keep := func(list *[]string, name string, held []string) {
-		if len(*list) == 0 && !slices.Contains(cleared, "permissions."+name) {
-			*list = held
-		}
+// keepUnset spares the permissions and limits that no flag names, since the API replaces each group whole.
+func keepUnset(given, current *spindlev1.Settings) {
+	if given.GetPermissions() != nil {
+		given.Permissions = layers.Lay("permissions", current.GetPermissions(), given.GetPermissions(), given.GetClear())
 	}
-	given.SandboxMode = cmp.Or(given.GetSandboxMode(), current.GetSandboxMode())
-	keep(&given.AllowedHosts, "allowed_hosts", current.GetAllowedHosts())
-	keep(&given.WritablePaths, "writable_paths", current.GetWritablePaths())
-	keep(&given.ReadablePaths, "readable_paths", current.GetReadablePaths())
-	keep(&given.DeniedPaths, "denied_paths", current.GetDeniedPaths())
-	keep(&given.ReadOnlyPaths, "read_only_paths", current.GetReadOnlyPaths())
-	keep(&given.DeniedHosts, "denied_hosts", current.GetDeniedHosts())
+	if given.GetLimits() != nil {
+		given.Limits = layers.Lay("limits", current.GetLimits(), given.GetLimits(), given.GetClear())
+	}
 }
 
 func refusal(err error) error {

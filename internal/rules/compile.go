@@ -30,8 +30,8 @@ type File struct{ Name, Text string }
 
 // A Set is what some rule files say.
 type Set struct {
-	Rules       []*spindlev1.CommandRule
-	DeniedHosts []string
+	Rules                     []*spindlev1.CommandRule
+	AllowedHosts, DeniedHosts []string
 	// Warnings name what has no effect.
 	Warnings []string
 }
@@ -239,8 +239,10 @@ func (c *compiler) networkRule(called call) error {
 	switch decision {
 	case "deny", "forbidden":
 		c.DeniedHosts = append(c.DeniedHosts, hosts...)
-	case "allow", "prompt":
-		c.Warnings = append(c.Warnings, fmt.Sprintf("%s: network_rule opens no host: put %.200q in allowed_hosts", called.origin, string(host)))
+	case "allow":
+		c.AllowedHosts = append(c.AllowedHosts, hosts...)
+	case "prompt":
+		c.Warnings = append(c.Warnings, fmt.Sprintf("%s: network_rule with prompt has no effect: any host that is not allowed can be put to an approver", called.origin))
 	default:
 		return fmt.Errorf("the decision cannot be %.40q: use allow or deny", decision)
 	}

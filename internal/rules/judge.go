@@ -32,50 +32,57 @@ type Verdict struct {
 	Reason string
 }
 
+// A Book is rules, arranged to judge many scripts. It is safe for concurrent use.
+type Book struct {
+	rules []*spindlev1.CommandRule
+	// restricting has those that prompt or forbid, by their programs' names.
+	restricting map[string][]*spindlev1.CommandRule
+}
+
+// NewBook shares the rules, which must not change.
+func NewBook(rules []*spindlev1.CommandRule) Book {
+	b := Book{rules, map[string][]*spindlev1.CommandRule{}}
+	for _, rule := range rules {
+		if rule.GetDecision() > Allow {
+			for _, program := range rule.GetPattern()[0].GetAnyOf() {
+				b.restricting[path.Base(program)] = append(b.restricting[path.Base(program)], rule)
+			}
+		}
+	}
+	return b
+}
+
 // Judge returns the strictest decision about any command that a script may run. A script
 // is allowed only if it is a plain sequence of commands, and each of them is allowed.
-func Judge(rules []*spindlev1.CommandRule, source string) Verdict {
-	if verdict := restriction(rules, source); verdict.Decision != Undecided || len(rules) == 0 {
+func (b Book) Judge(source string) Verdict {
+	if verdict := b.restriction(source); verdict.Decision != Undecided || len(b.rules) == 0 {
 		return verdict
 	}
 	var verdict Verdict
 	for _, words := range script.Sequence(source) {
-		at := slices.IndexFunc(rules, func(rule *spindlev1.CommandRule) bool { return rule.GetDecision() == Allow && allows(rule, words) })
+		at := slices.IndexFunc(b.rules, func(rule *spindlev1.CommandRule) bool { return rule.GetDecision() == Allow && allows(rule, words) })
 		if at < 0 {
 			return Verdict{}
 		}
-		verdict = Verdict{Allow, "it is allowed by " + describe(rules[at])}
+		verdict = Verdict{Allow, "it is allowed by " + describe(b.rules[at])}
 	}
 	return verdict
 }
 
 // JudgeTyped is Judge for what is typed into a process. Most of that is not for a shell, so
 // a text that is no script counts only if it has the name of a program that the rules restrict.
-func JudgeTyped(rules []*spindlev1.CommandRule, typed string) Verdict {
-	byProgram, typed := restrictingByProgram(rules), strings.ReplaceAll(typed, "\r", "\n")
+func (b Book) JudgeTyped(typed string) Verdict {
+	typed = strings.ReplaceAll(typed, "\r", "\n")
 	for word := range strings.FieldsFuncSeq(typed, func(r rune) bool { return strings.ContainsRune(" \t\n;&|()`'\"", r) }) {
-		if byProgram[path.Base(word)] != nil {
-			return restriction(rules, typed)
+		if b.restricting[path.Base(word)] != nil {
+			return b.restriction(typed)
 		}
 	}
 	return Verdict{}
 }
 
-func restrictingByProgram(rules []*spindlev1.CommandRule) map[string][]*spindlev1.CommandRule {
-	byProgram := map[string][]*spindlev1.CommandRule{}
-	for _, rule := range rules {
-		if rule.GetDecision() > Allow {
-			for _, program := range rule.GetPattern()[0].GetAnyOf() {
-				byProgram[path.Base(program)] = append(byProgram[path.Base(program)], rule)
-			}
-		}
-	}
-	return byProgram
-}
-
-func restriction(rules []*spindlev1.CommandRule, source string) (verdict Verdict) {
-	byProgram := restrictingByProgram(rules)
-	if len(byProgram) == 0 {
+func (b Book) restriction(source string) (verdict Verdict) {
+	if len(b.restricting) == 0 {
 		return verdict
 	}
 	commands, err := script.Commands(source)
@@ -83,7 +90,7 @@ func restriction(rules []*spindlev1.CommandRule, source string) (verdict Verdict
 		verdict = Verdict{Prompt, "the script cannot be checked against the rules: " + text.Head(err.Error(), maxShownBytes)}
 	}
 	for _, command := range commands {
-		for _, rule := range byProgram[command.Program()] {
+		for _, rule := range b.restricting[command.Program()] {
 			switch matches, certain := restricts(rule, command); {
 			case matches && certain && rule.GetDecision() > verdict.Decision:
 				verdict = Verdict{rule.GetDecision(), "it matches " + describe(rule)}
@@ -92,7 +99,7 @@ func restriction(rules []*spindlev1.CommandRule, source string) (verdict Verdict
 			}
 		}
 		if verdict.Decision < Prompt && !command[0].Known {
-			verdict = byArguments(rules, command)
+			verdict = byArguments(b.rules, command)
 		}
 	}
 	return verdict

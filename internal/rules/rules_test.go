@@ -29,12 +29,12 @@ network_rule(host = "ads.test", protocol = "https", decision = "deny")
 network_rule(host = "docs.test", protocol = "https", decision = "allow")
 `
 
-func compiled(t testing.TB) []*spindlev1.CommandRule {
+func compiled(t testing.TB) rules.Book {
 	set, err := rules.CompileUntrusted(rules.File{Name: "a.rules", Text: sample})
-	if err != nil || !slices.Equal(set.DeniedHosts, []string{"ads.test"}) || len(set.Warnings) != 1 || !strings.HasPrefix(set.Warnings[0], "a.rules:13") {
+	if err != nil || !slices.Equal(set.DeniedHosts, []string{"ads.test"}) || !slices.Equal(set.AllowedHosts, []string{"docs.test"}) || len(set.Warnings) != 0 {
 		t.Fatal(set, err)
 	}
-	return set.Rules
+	return rules.NewBook(set.Rules)
 }
 
 func TestTheStrictestDecisionWins(t *testing.T) {
@@ -53,12 +53,12 @@ func TestTheStrictestDecisionWins(t *testing.T) {
 		},
 	} {
 		for _, source := range scripts {
-			if got := rules.Judge(all, source); got.Decision != want || (got.Reason == "") != (want == rules.Undecided) {
+			if got := all.Judge(source); got.Decision != want || (got.Reason == "") != (want == rules.Undecided) {
 				t.Errorf("%q gives %v, want %v", source, got, want)
 			}
 		}
 	}
-	if got, want := rules.Judge(all, "git push").Reason, "it matches the rule for `git push|send-email` in a.rules:7 (CI publishes)"; got != want {
+	if got, want := all.Judge("git push").Reason, "it matches the rule for `git push|send-email` in a.rules:7 (CI publishes)"; got != want {
 		t.Errorf("the reason is %q", got)
 	}
 }
@@ -67,7 +67,7 @@ func TestTypedTextCountsIfItNamesARestrictedProgram(t *testing.T) {
 	for typed, want := range map[string]spindlev1.RuleDecision{
 		"git push\r": rules.Forbidden, "git push\n(": rules.Prompt, "for b in x; do git push\n": rules.Prompt, "print('a')\n": rules.Undecided, "git status\n": rules.Undecided,
 	} {
-		if got := rules.JudgeTyped(compiled(t), typed); got.Decision != want {
+		if got := compiled(t).JudgeTyped(typed); got.Decision != want {
 			t.Errorf("%q gives %v", typed, got)
 		}
 	}
@@ -167,7 +167,7 @@ func FuzzJudge(f *testing.F) {
 	f.Add(`env sh -c "git push" <<E`)
 	all := compiled(f)
 	f.Fuzz(func(t *testing.T, source string) {
-		if rules.Judge(all, "git push\n"+source).Decision < rules.Prompt {
+		if all.Judge("git push\n"+source).Decision < rules.Prompt {
 			t.Errorf("%q hides the command before it", source)
 		}
 	})
@@ -180,8 +180,8 @@ func BenchmarkJudge(b *testing.B) {
 			b.Fatal(err)
 		}
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
-			for b.Loop() {
-				rules.Judge(set.Rules, "cd service && go test ./... | tail -20")
+			for book := rules.NewBook(set.Rules); b.Loop(); {
+				book.Judge("cd service && go test ./... | tail -20")
 			}
 		})
 	}

@@ -2,6 +2,7 @@ package settingsfile
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -45,10 +46,20 @@ func AddRuleFiles(to *spindlev1.Settings, paths ...string) (warnings []string, _
 	}
 	set, err := rules.Compile(files...)
 	if to.Rules = append(to.Rules, set.Rules...); len(set.DeniedHosts) > 0 {
-		permissions := permissionsOf(to)
-		permissions.DeniedHosts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(permissions.GetDeniedHosts(), set.DeniedHosts))))
+		permissionsOf(to).DeniedHosts = union(to.GetPermissions().GetDeniedHosts(), set.DeniedHosts)
+	}
+	switch own := to.GetPermissions().GetAllowedHosts(); {
+	case len(set.AllowedHosts) == 0:
+	case len(own) == 0 && to.GetDefaultPermissions() != "": // They would take the place of its hosts.
+		set.Warnings = append(set.Warnings, fmt.Sprintf("network_rule opens no host beside a permission profile: put %.200q in its domains", set.AllowedHosts[0]))
+	default:
+		permissionsOf(to).AllowedHosts = union(own, set.AllowedHosts)
 	}
 	return set.Warnings, err
+}
+
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
 func readStart(path string, limit int64) ([]byte, error) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/spindle/spindle/frontends/codex/internal/wire"
+	"github.com/spindle/spindle/internal/layers"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -91,21 +92,9 @@ func (c *Catalog) approvals(thread *spindlev1.Thread) *spindlev1.Approvals {
 func (c *Catalog) permissions(thread *spindlev1.Thread) *spindlev1.Permissions {
 	own, usual, cleared := thread.GetSettings().GetPermissions(), c.listed.GetDefaults().GetPermissions(), thread.GetSettings().GetClear()
 	if profile := c.profile(thread.GetSettings().GetDefaultPermissions()); profile != nil {
-		usual = profile.GetPermissions()
-	} else if slices.Contains(cleared, "permissions") {
-		return own
+		usual, cleared = profile.GetPermissions(), nil
 	}
-	list := func(path string, own, usual []string) []string {
-		if len(own) > 0 || slices.Contains(cleared, path) && thread.GetSettings().GetDefaultPermissions() == "" {
-			return own
-		}
-		return usual
-	}
-	return &spindlev1.Permissions{
-		SandboxMode:   cmp.Or(own.GetSandboxMode(), usual.GetSandboxMode()),
-		AllowedHosts:  list(hostsPath, own.GetAllowedHosts(), usual.GetAllowedHosts()),
-		WritablePaths: list(writablePath, own.GetWritablePaths(), usual.GetWritablePaths()),
-		// A client has no words for these, so the server's are never sent back.
-		ReadablePaths: own.GetReadablePaths(), DeniedPaths: own.GetDeniedPaths(), ReadOnlyPaths: own.GetReadOnlyPaths(), DeniedHosts: own.GetDeniedHosts(),
-	}
+	// A client has no words for the others, so the server's are never sent back.
+	spoken := &spindlev1.Permissions{SandboxMode: usual.GetSandboxMode(), AllowedHosts: usual.GetAllowedHosts(), WritablePaths: usual.GetWritablePaths()}
+	return layers.Lay("permissions", spoken, own, cleared)
 }

@@ -62,5 +62,8 @@ func parseRuleFile(file *executorv1.ProjectFile) (projectFile, error) {
 	source, _ := text.FromFile(file.GetData())
 	set, err := rules.CompileUntrusted(rules.File{Name: file.GetPath(), Text: source})
 	settings := &spindlev1.Settings{Rules: set.Rules, Permissions: &spindlev1.Permissions{DeniedHosts: set.DeniedHosts}}
+	if len(set.AllowedHosts) > 0 {
+		set.Warnings = append(set.Warnings, file.GetPath()+": a project's network_rule opens no host")
+	}
 	return projectFile{settings: settings, warnings: set.Warnings}, err
 }

@@ -121,7 +121,7 @@ func (s shell) approveTyping(ctx context.Context, call extension.Call, in sandbo
 	if request.GetChars() == "" || request.GetChars() == interrupt {
 		return nil
 	}
-	verdict := rules.JudgeTyped(s.turn.Settings.GetRules(), request.GetChars())
+	verdict := s.book().JudgeTyped(request.GetChars())
 	if err := forbidden(verdict); err != nil {
 		return err
 	}

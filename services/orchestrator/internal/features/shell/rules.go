@@ -46,9 +46,24 @@ func listRules(turn *extension.Turn) string {
 	return "Rules go by the words that a command starts with.\n" + strings.Join(lines, "\n")
 }
 
+type bookKey struct{ of *spindlev1.Settings }
+
+// book arranges the rules once in a turn.
+func (s shell) book() rules.Book {
+	key := bookKey{s.turn.Settings}
+	if len(key.of.GetRules()) == 0 {
+		return rules.Book{}
+	}
+	book, noted := s.turn.Notes.Load(key)
+	if !noted {
+		book, _ = s.turn.Notes.LoadOrStore(key, rules.NewBook(key.of.GetRules()))
+	}
+	return book.(rules.Book)
+}
+
 // judge returns what the turn's rules say of a script, and extension.ErrDeclined if they forbid it.
 func (s shell) judge(source string) (rules.Verdict, error) {
-	verdict := rules.Judge(s.turn.Settings.GetRules(), source)
+	verdict := s.book().Judge(source)
 	return verdict, forbidden(verdict)
 }
 

@@ -91,7 +91,7 @@ func Run(ctx context.Context, config Config) (err error) {
 func (e *executor) serve(ctx context.Context) error {
 	server := e.config.Mesh.NewMemberServer(e.id, healthOptions(e.slots.Open)...)
 	executorv1.RegisterExecutorServiceServer(server, &service{
-		threads: e.threads, workspaces: e.workspaces, replicas: e.replicas, skills: e.skills, vault: e.vault, systems: e.systems, limits: e.sandboxes.Limits(),
+		threads: e.threads, slots: e.slots, workspaces: e.workspaces, replicas: e.replicas, skills: e.skills, vault: e.vault, systems: e.systems, limits: e.sandboxes.Limits(),
 	})
 	serving, drained := context.WithCancel(context.WithoutCancel(ctx))
 	var deadline time.Time

@@ -24,6 +24,7 @@ import (
 type service struct {
 	executorv1.UnimplementedExecutorServiceServer
 	threads    *thread.Registry
+	slots      *thread.Slots
 	workspaces *workspace.Store
 	replicas   *replica.Keeper
 	vault      *vault.Cache

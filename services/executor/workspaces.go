@@ -21,12 +21,8 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/workspace"
 )
 
-const (
-	// exportPieceBytes is the size of an export's messages.
-	exportPieceBytes = 64 << 10
-	// exportHoldTime is how long a slow reader can keep a workspace from leaving.
-	exportHoldTime = time.Minute
-)
+// exportPieceBytes is the size of an export's messages.
+const exportPieceBytes = 64 << 10
 
 func (s *service) CreateWorkspace(stream executorv1.ExecutorService_CreateWorkspaceServer) error {
 	first, err := stream.Recv()
@@ -54,6 +50,9 @@ func (s *service) create(ctx context.Context, request *executorv1.CreateWorkspac
 	}
 	if err := limits.From(spec.GetResources()).Check(s.limits.Allowing(request.GetAllowance())); err != nil {
 		return nil, err
+	}
+	if spec.GetSetup() != nil {
+		defer s.slots.Occupy()()
 	}
 	if spec.GetBound() != nil {
 		return s.bind(ctx, request)
@@ -96,7 +95,7 @@ func (s *service) export(ctx context.Context, request *executorv1.ExportRequest,
 	}
 	release := sync.OnceFunc(site.Release)
 	defer release()
-	defer time.AfterFunc(exportHoldTime, release).Stop()
+	defer time.AfterFunc(export.HoldTime, release).Stop()
 	source := export.Source{Jobs: job.Runner{Data: s.workspaces.Jobs.Data, Sandboxes: site}, Environment: from.GetEnvironment()}
 	if source.Spec, err = s.workspaces.ReadOnly(site.Files(), from.GetEnvironment()); err != nil {
 		return err

@@ -104,6 +104,16 @@ type Lease struct {
 // Lease returns one that holds nothing yet. It must be released.
 func (c *Cache) Lease(tenant string) *Lease { return &Lease{cache: c, tenant: tenant} }
 
+// Copy returns another lease on what this one holds now.
+func (l *Lease) Copy() *Lease {
+	l.cache.mu.Lock()
+	defer l.cache.mu.Unlock()
+	for _, e := range l.held {
+		e.users++
+	}
+	return &Lease{cache: l.cache, tenant: l.tenant, held: slices.Clone(l.held)}
+}
+
 // An Entry is a folder, which must not be changed, and what its maker noted of it.
 type Entry[Note any] struct {
 	Dir  string

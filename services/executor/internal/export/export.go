@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/datadir"
@@ -18,6 +19,9 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 	"github.com/spindle/spindle/services/executor/internal/workspace"
 )
+
+// HoldTime is how long a slow reader can keep a workspace from leaving. Only tests change it.
+var HoldTime = time.Minute
 
 // A Source is a workspace to export from.
 type Source struct {

@@ -45,12 +45,16 @@ type tenancy struct {
 }
 
 // Ready does now whatever would make the start of a sandbox slow: it may pull the image, and run the script again.
-func (b *Builder) Ready(ctx context.Context, stay Stay) error {
-	leave, err := b.enter(ctx, stay, func(*tenancy) error { return nil })
+// None of that is evicted until release.
+func (b *Builder) Ready(ctx context.Context, stay Stay) (release func(), _ error) {
+	leave, err := b.enter(ctx, stay, func(t *tenancy) error {
+		release = t.system.lease.Copy().Release
+		return nil
+	})
 	if err == nil {
 		leave()
 	}
-	return err
+	return release, err
 }
 
 // Equip gives a sandbox its environment's system, and adds to its Release. An image's home is writable in any case.

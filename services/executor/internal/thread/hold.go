@@ -17,6 +17,8 @@ type hold struct {
 	turns []string
 	// workspaces are those that the turn holds. With none, the thread has no slot.
 	workspaces []*executorv1.Workspace
+	// kept has what to release when one of those goes.
+	kept map[*executorv1.Workspace]func()
 }
 
 func (h *hold) held() bool { return len(h.workspaces) > 0 }
@@ -52,13 +54,29 @@ func (h *hold) try(turn string, workspace *executorv1.Workspace, force bool) boo
 	if !h.held() && !h.slots.take(force) {
 		return false
 	}
-	same := func(w *executorv1.Workspace) bool {
-		return w.GetId() == workspace.GetId() && w.GetGeneration() == workspace.GetGeneration()
-	}
-	if !slices.ContainsFunc(h.workspaces, same) {
+	if h.find(workspace) == nil {
 		h.workspaces = append(h.workspaces, workspace)
 	}
 	return true
+}
+
+// find returns nil unless the turn holds this generation.
+func (h *hold) find(workspace *executorv1.Workspace) *executorv1.Workspace {
+	for _, w := range h.workspaces {
+		if w.GetId() == workspace.GetId() && w.GetGeneration() == workspace.GetGeneration() {
+			return w
+		}
+	}
+	return nil
+}
+
+// keepWith calls release once the turn no longer holds a workspace, or at once if that keeps something already.
+func (h *hold) keepWith(workspace *executorv1.Workspace, release func()) {
+	if held := h.find(workspace); held == nil || h.kept[held] != nil {
+		release()
+	} else {
+		h.kept[held] = release
+	}
 }
 
 func (h *hold) take(scope *executorv1.Scope) { h.try(scope.GetTurnId(), scope.GetWorkspace(), true) }
@@ -79,6 +97,12 @@ func (h *hold) release(turn string) {
 func (h *hold) releaseAll() { h.drop(func(*executorv1.Workspace) bool { return true }) }
 
 func (h *hold) drop(match func(*executorv1.Workspace) bool) {
+	for workspace, release := range h.kept {
+		if match(workspace) {
+			delete(h.kept, workspace)
+			release()
+		}
+	}
 	had := h.held()
 	if h.workspaces = slices.DeleteFunc(h.workspaces, match); had && !h.held() {
 		h.slots.free()

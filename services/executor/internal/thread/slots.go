@@ -61,6 +61,12 @@ func (s *Slots) signal() {
 	}
 }
 
+// Occupy counts work that is no thread's, and that does not wait for a slot.
+func (s *Slots) Occupy() (release func()) {
+	s.take(true)
+	return s.free
+}
+
 func (s *Slots) take(force bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

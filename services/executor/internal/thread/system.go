@@ -19,19 +19,22 @@ func (v *visit) stay() system.Stay {
 	}
 }
 
-// readySystem does the slow part of a first sandbox's start. A system that cannot be had here holds no slot.
+// readySystem does the slow part of a first sandbox's start, and keeps that for the turn. A system that cannot be had here holds no slot.
 func (v *visit) readySystem(ctx context.Context) error {
 	workspace := v.scope.GetWorkspace()
 	if workspace.GetEnvironment().GetSystem() == nil {
 		return nil
 	}
-	err := v.registry.config.Systems.Ready(ctx, v.stay())
+	release, err := v.registry.config.Systems.Ready(ctx, v.stay())
+	v.mu.Lock()
+	defer v.mu.Unlock()
 	if err != nil {
-		v.mu.Lock()
-		defer v.mu.Unlock()
 		v.hold.drop(upTo(workspace.GetId(), workspace.GetGeneration()))
+		return err
 	}
-	return err
+	// A release may evict, which is too slow for the thread's lock.
+	v.hold.keepWith(workspace, func() { v.registry.goroutines.Go(release) })
+	return nil
 }
 
 // equip gives a sandbox its environment's system, if that has one. If it fails, the spec is released.

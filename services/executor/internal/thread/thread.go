@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 )
 
@@ -49,7 +50,10 @@ type record struct {
 }
 
 func newThread(r *Registry, k key, dir string) *thread {
-	return &thread{registry: r, key: k, dir: dir, hold: hold{slots: r.config.Slots}, calls: map[string]*Call{}, boxes: map[string]*box{}, marks: map[string]*mark{}}
+	return &thread{
+		registry: r, key: k, dir: dir, hold: hold{slots: r.config.Slots, kept: map[*executorv1.Workspace]func(){}},
+		calls: map[string]*Call{}, boxes: map[string]*box{}, marks: map[string]*mark{},
+	}
 }
 
 func (t *thread) recordPath() string { return filepath.Join(t.dir, "record.json") }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/spindle/spindle/internal/captest"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
@@ -57,6 +58,7 @@ func TestWorkThatNothingLimitsNeedsNoArbiterLedgerOrCommit(t *testing.T) {
 }
 
 func TestAWaitEndsAfterADay(t *testing.T) {
+	captest.Cap(t)
 	synctest.Test(t, func(t *testing.T) {
 		gate, _ := withoutArbiter()
 		turn, began := turnWith(&spindlev1.Allowance{Quotas: &spindlev1.Quotas{RunningTurns: 1}}), time.Now()

@@ -81,12 +81,19 @@ func (g *Gate) AdmitInspection(ctx context.Context, key thread.Key, environments
 	return g.places.take(sandboxes, key, func() (func(), error) { return g.trySandboxes(ctx, key.Tenant, environments, quotas) })
 }
 
-// AdmitSetup refuses a set-up script for which the tenant has no sandbox.
-func (g *Gate) AdmitSetup(ctx context.Context, tenant uuid.UUID, quotas *spindlev1.Quotas) (done func(), _ error) {
-	if quotas.GetSandboxes() == 0 {
-		return stay, nil
+// AdmitSetup refuses a set-up script for which the tenant has no sandbox. Until done, it counts in the tenant's share of the executors.
+func (g *Gate) AdmitSetup(ctx context.Context, tenant uuid.UUID, quotas *spindlev1.Quotas) (done func(), err error) {
+	release := stay
+	if quotas.GetSandboxes() > 0 {
+		if release, err = g.trySandboxes(ctx, tenant, 1, quotas); err != nil {
+			return nil, err
+		}
 	}
-	return g.trySandboxes(ctx, tenant, 1, quotas)
+	vacate := g.config.Occupy(share.Party{Tenant: tenant})
+	return func() {
+		vacate()
+		release()
+	}, nil
 }
 
 func (g *Gate) trySandboxes(ctx context.Context, tenant uuid.UUID, count int, quotas *spindlev1.Quotas) (release func(), _ error) {

@@ -19,6 +19,7 @@ import (
 	oteltrace "go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc/codes"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/secret"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -155,9 +156,13 @@ func TestWhichThreadsHaveWhichSecrets(t *testing.T) {
 		equal(t, who, n.lastHeard("api"), shared+" "+release)
 	}
 	expect("a thread with its own", own.prints, "the-threads-value", secret.Placeholder("RELEASE"))
+	named := func() []int { return []int{c.told("$SHARED, for " + n.host("api")), c.told("$RELEASE, for")} }
+	equal(t, "the names that its model is told", named(), []int{1, 0})
 	expect("its fork", func(command string) string { return c.restoredElsewhere(own, command) }, "the-tenants-value", secret.Placeholder("RELEASE"))
 	expect("the agent's", team.online(&spindlev1.CreateThreadRequest{Agent: &spindlev1.AgentChoice{Name: "releaser"}}).prints, "the-tenants-value", "the-agents-value")
+	equal(t, "the names that the agent's model is told", named(), []int{1, 1})
 	expect("another tenant's", strangers.online(nil).prints, secret.Placeholder("SHARED"), secret.Placeholder("RELEASE"))
+	equal(t, "the names that its model is told", named(), []int{0, 0})
 	contains(t, team.newThread().prints(send), "403")
 
 	theirs := own
@@ -235,6 +240,7 @@ func TestAValueOpensOnlyInItsOwnRow(t *testing.T) {
 
 func TestLimitsOnSecrets(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	c := newCluster(t, obey)
 	team, use := c.team(nil), forHosts(nil, "a.test")
 	full, empty := team.newThread(), team.newThread()

@@ -47,6 +47,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/features/project"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/review"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/runaway"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/secretnames"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/shell"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/skills"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/surroundings"
@@ -105,6 +106,10 @@ type Config struct {
 	CheckpointInterval time.Duration
 	// QueueTimeout is how long a turn waits for an executor. The default is an hour.
 	QueueTimeout time.Duration
+	// UserCommandTimeout is how long a user's own command may run. The default is an hour.
+	UserCommandTimeout time.Duration
+	// TreeTimeout is how long an executor may take to make, restore or send a workspace. The default is 30 min.
+	TreeTimeout time.Duration
 	// EphemeralLifetime is how long an idle ephemeral thread is kept. The default is an hour.
 	EphemeralLifetime time.Duration
 	// IssuerInterval is how often the issuers of tokens are asked for their signing keys. The default is a minute.
@@ -125,6 +130,8 @@ func (c Config) withDefaults() Config {
 	c.ParkAfter = cmp.Or(c.ParkAfter, 30*time.Second)
 	c.CheckpointInterval = cmp.Or(c.CheckpointInterval, 30*time.Second)
 	c.QueueTimeout = cmp.Or(c.QueueTimeout, time.Hour)
+	c.UserCommandTimeout = cmp.Or(c.UserCommandTimeout, time.Hour)
+	c.TreeTimeout = cmp.Or(c.TreeTimeout, 30*time.Minute)
 	c.EphemeralLifetime = cmp.Or(c.EphemeralLifetime, time.Hour)
 	c.Advertise = cmp.Or(c.Advertise, reachableAt(c.ClusterListener.Addr()))
 	c.Patience = cmp.Or(c.Patience, 10*time.Second)
@@ -153,6 +160,7 @@ func features(config Config, peers *peers, gate *admission.Gate, gauges promethe
 		asking.Register,
 		briefing.Register,
 		surroundings.RegisterRules,
+		secretnames.Extension(peers.vault, peers.tenants.Known),
 		project.Register,
 		skills.Extension(peers.executor.Library),
 		instructions.Register,

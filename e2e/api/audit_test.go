@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/scripted"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator"
@@ -136,6 +137,7 @@ func TestNoChangeTakesEffectWithoutItsEntry(t *testing.T) {
 
 func TestOldEntriesGo(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	c := newCluster(t, scripted.Echo)
 	c.team(nil)
 	equal(t, "the changes", c.story(&auditFilter{Kind: changes}), []string{"bootstrap CreateTenant OK", "bootstrap CreateKey OK"})

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/config"
 	"github.com/spindle/spindle/internal/scripted"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -183,6 +184,7 @@ func TestATenantsBudgetStartsAgainWithItsPeriod(t *testing.T) {
 
 func TestEveryFormatsOutputIsBoundedByTheTurnsBudget(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	var m meter
 	c := newCluster(t, func(r *scripted.Request) reply { return m.bill(r, 1<<20, done...) }, options{everyFormat: func(scripted.Format, *config.Provider) {}})
 	for _, format := range scripted.Formats {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/config"
 	"github.com/spindle/spindle/internal/scripted"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -250,6 +251,7 @@ func TestCompactionComesBeforeATurnsInputAndUsesTheModelThatHasRoom(t *testing.T
 
 func TestAMessageTooLongForTheModelIsCutWithAWarning(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	c := newCluster(t, pondering(0), options{contextWindow: smallWindow})
 	thread := c.threadUnder(nil)
 	thread.ask("START " + strings.Repeat("é long ", 30_000) + " END")

@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	oteltrace "go.opentelemetry.io/otel/trace"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/scripted"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -40,6 +41,7 @@ func TestDeltasAddUpForAFollowerThatJoinsInMidMessage(t *testing.T) {
 
 func TestAFollowerThatDoesNotReadHoldsNothingUpAndMissesNothingStored(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	c := newCluster(t, steps(reply{scripted.TextIn(100, strings.Repeat("x", 500_000))}))
 	thread := c.create(&spindlev1.CreateThreadRequest{NoEnvironment: true})
 	stalled := must(c.threads.FollowEvents(t.Context(), &spindlev1.FollowEventsRequest{ThreadId: thread.id}))(t)

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/spindle/spindle/e2e/issuer"
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/scripted"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator"
@@ -37,6 +38,7 @@ func inGroup(group, tenant string, role spindlev1.AccessRole) *rule {
 
 func TestClaimsGiveTenantsAndRoles(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	c, login := newCluster(t, scripted.Echo), issuer.Start(t)
 	north, south := c.team(nil), c.team(nil)
 	check(t, c.putIssuer("company", login.URL,

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/scripted"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -181,6 +182,7 @@ func TestTheEndOfAKeyEndsItsStreamsOnEveryNode(t *testing.T) {
 
 func TestATenantHasAtMostAThousandKeys(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	c := newCluster(t, scripted.Echo)
 	owner := c.team(nil)
 	add := func(count int, expires string) {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/config"
 	"github.com/spindle/spindle/internal/scripted"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -96,6 +97,7 @@ func TestBesideAThousandQueuedTurnsAnotherTenantWaitsForOneRequest(t *testing.T)
 
 func TestAModelsCapacityIsSharedByWeightAndOutlivesItsArbiter(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	model := make(turnstile, 100)
 	c := newCluster(t, model.respond, options{provider: func(p *config.Provider) { p.Models = map[string]config.Model{"gpt-5.5": {MaxConcurrentRequests: 1}} }})
 	other := c.addOrchestrator()
@@ -122,6 +124,7 @@ func TestAModelsCapacityIsSharedByWeightAndOutlivesItsArbiter(t *testing.T) {
 
 func TestTurnsBeyondTheQuotaQueueUpToABound(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	model := make(turnstile, 10)
 	c := newCluster(t, model.respond)
 	team := c.team(withQuotas(&spindlev1.Quotas{RunningTurns: 1, QueuedTurns: 3}))
@@ -206,6 +209,7 @@ func TestAnExecutorsSlotsGoRoundTheTenantsOfAllNodes(t *testing.T) {
 
 func TestFullStorageRefusesWorkUntilSomethingIsDeleted(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	c := newCluster(t, obey)
 	team := c.team(withQuotas(&spindlev1.Quotas{StorageBytes: 1 << 20}))
 	large, small := team.newThread(), team.newThread()
@@ -242,6 +246,7 @@ func TestATurnThatFillsTheStorageEnds(t *testing.T) {
 
 func TestRequestsOverTheRateAreRefusedOnEveryNodeButInterruptsAreNot(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	c := newCluster(t, func(*scripted.Request) reply { return reply{scripted.Silence()} })
 	team := c.team(withQuotas(&spindlev1.Quotas{RequestsPerMinute: 2}))
 	remote := newCaller(t, c.addOrchestrator().address, team.key)

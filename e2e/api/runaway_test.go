@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/scripted"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator"
@@ -14,6 +15,7 @@ import (
 
 func TestARunawayTurnEndsAndKeepsItsDiff(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	c := newCluster(t, func(r *scripted.Request) reply {
 		switch {
 		case r.UserText() == "stop":

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/spindle/spindle/e2e/rig"
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/scripted"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -26,12 +27,12 @@ import (
 const (
 	kib, mib = 1 << 10, 1 << 20
 	// memoryCap is for the four services together, and for each command of the binary.
-	memoryCap = 2048 * mib
+	memoryCap = captest.Memory
 )
 
 func TestMain(m *testing.M) { os.Exit(rig.Main(m.Run)) }
 
-// cases has one for each row of the table that is marked "capped", by the row's name.
+// cases has one for each row of the table that is marked "binary", by the row's name.
 var cases = map[string]func(*trial){
 	"A request":                         largeRequest,
 	"Nesting in a request":              nestedRequest,
@@ -41,6 +42,8 @@ var cases = map[string]func(*trial){
 	"Paths in one request for approval": manyGrants,
 	"A tenant's skills together":        heavySkills,
 	"History in one response":           longHistory,
+	"A client's message":                largeMessage,
+	"A connection's requests in flight": heavyRequests,
 	"The files of one patch":            laboriousPatch,
 	"An input":                          longInput,
 	"A file or an image":                largeAttachments,
@@ -71,7 +74,7 @@ func TestPastEachLimit(t *testing.T) {
 	for _, name := range slices.Sorted(maps.Keys(cases)) {
 		var peak int
 		passed := t.Run(name, func(t *testing.T) {
-			ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
+			ctx, cancel := context.WithTimeout(t.Context(), captest.Time)
 			defer cancel()
 			c := &trial{T: t, server: shared, ctx: ctx}
 			c.forgetPeak()

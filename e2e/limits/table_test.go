@@ -20,7 +20,7 @@ func read(t *testing.T, path string) string {
 	return string(content)
 }
 
-func TestEveryRowSaysHowItIsTried(t *testing.T) {
+func TestEveryRowIsTriedUnderTheCaps(t *testing.T) {
 	t.Parallel()
 	link, unused := regexp.MustCompile(`\[test\]\((\S+) "(Test\w+)"\)`), maps.Clone(cases)
 	_, table, _ := strings.Cut(read(t, docs+"/limits.md"), "|---|\n")
@@ -30,20 +30,21 @@ func TestEveryRowSaysHowItIsTried(t *testing.T) {
 			t.Fatalf("want five cells in %q", row)
 		}
 		what, tried := cells[1], cells[4]
-		tests, capped := link.FindAllStringSubmatch(tried, -1), strings.HasPrefix(tried, "capped")
-		if capped && cases[what] == nil || !capped && len(tests) == 0 && tried != "**Not tried**" {
-			t.Errorf("%q needs a case here, a link to its test, or the words **Not tried**", what)
+		tests, hasCase := link.FindAllStringSubmatch(tried, -1), strings.HasPrefix(tried, "binary")
+		if rest := strings.Trim(link.ReplaceAllString(strings.TrimPrefix(tried, "binary"), ""), ", "); rest != "" || tried == "" || hasCase && cases[what] == nil {
+			t.Errorf("%q needs a case here or links to its tests, and no other words", what)
 		}
 		for _, test := range tests {
-			if !strings.Contains(read(t, filepath.Join(docs, test[1])), "\nfunc "+test[2]+"(") {
-				t.Errorf("%q names %s, which is not in %s", what, test[2], test[1])
+			_, body, _ := strings.Cut(read(t, filepath.Join(docs, test[1])), "\nfunc "+test[2]+"(")
+			if body, _, _ = strings.Cut(body, "\n}\n"); !strings.Contains(body, "\tcaptest.Cap(t)\n") {
+				t.Errorf("%q names %s, which is not in %s or does not call captest.Cap", what, test[2], test[1])
 			}
 		}
-		if capped {
+		if hasCase {
 			delete(unused, what)
 		}
 	}
 	for what := range unused {
-		t.Errorf("the case %q has no row that is marked capped", what)
+		t.Errorf("the case %q has no row that is marked binary", what)
 	}
 }

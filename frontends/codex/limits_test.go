@@ -22,6 +22,7 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/spindle/spindle/frontends/codex"
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/rpc"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -138,6 +139,7 @@ func (p peer) startThread() gjson.Result {
 }
 
 func TestRequestsInFlightAreBounded(t *testing.T) {
+	captest.Cap(t)
 	p := connect(t)
 	for range 1025 {
 		p.send("thread/read", `{"threadId":"stuck"}`)
@@ -148,6 +150,7 @@ func TestRequestsInFlightAreBounded(t *testing.T) {
 }
 
 func TestSubscriptionsAreBounded(t *testing.T) {
+	captest.Cap(t)
 	p := connect(t)
 	var last gjson.Result
 	for range 4096 {

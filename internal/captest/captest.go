@@ -17,7 +17,7 @@ const (
 const lookEvery = 50 * time.Millisecond
 
 // Cap ends the process, with the test's name, if it passes a cap before the test and its clean-up are done.
-// Call it after t.Parallel, and outside synctest's bubble.
+// Call it after t.Parallel, and outside synctest's bubble. Parallel subtests each call it, or their wait for a turn would count.
 //
 // Memory is all that the Go runtime has ever had at once, so no peak is missed between two looks.
 // It includes the process's other tests, and leaves out its children and the race detector.

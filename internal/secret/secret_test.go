@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/prototext"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/outbound"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -24,6 +25,7 @@ func parse(t *testing.T, text string) *spindlev1.Secret {
 
 func TestCheck(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	const site = `use {hosts {hosts: "a.test"}}`
 	for _, c := range []struct{ secret, value, want string }{
 		{site, strings.Repeat("x", MaxValueBytes), ""},

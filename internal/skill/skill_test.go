@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/skill"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -130,6 +131,7 @@ func TestLinksStayWithinASkill(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
+	captest.Cap(t)
 	many := make([]*spindlev1.SkillFile, 1000)
 	for i := range many {
 		many[i] = &spindlev1.SkillFile{Path: strconv.Itoa(i)}

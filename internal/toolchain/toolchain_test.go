@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/spindle/spindle/internal/captest"
 )
 
 func TestLayouts(t *testing.T) {
@@ -150,6 +152,7 @@ func TestTheWorkspaceCannotAskForMounts(t *testing.T) {
 
 func TestMountsAreBounded(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	m := newMachine(t)
 	path := "PATH="
 	for i := range maxMounts + 3 {

@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/spindle/spindle/internal/captest"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor"
 )
@@ -69,14 +70,18 @@ func TestPatchesAndInputRunOnce(t *testing.T) {
 
 func TestUnconfirmedResultsAreBoundedYetNeverRunAgain(t *testing.T) {
 	t.Parallel()
-	a := start(t, executor.Config{}).agent(nil)
-	first := a.request("echo once >>count")
-	check(t, a.send(first).err)
-	for range 40 {
-		a.run("head -c 1048576 /dev/zero")
+	captest.Cap(t)
+	n := start(t, executor.Config{})
+	for command, count := range map[string]int{"head -c 1048576 /dev/zero": 40, ":": 256} {
+		a := n.agent(nil)
+		first := a.request("echo once >>count")
+		check(t, a.send(first).err)
+		for range count {
+			a.run(command)
+		}
+		wantCode(t, a.send(first).err, codes.DataLoss, "no longer kept")
+		a.prints("cat count", "once")
 	}
-	wantCode(t, a.send(first).err, codes.DataLoss, "no longer kept")
-	a.prints("cat count", "once")
 }
 
 func TestAnOlderEpochIsFenced(t *testing.T) {

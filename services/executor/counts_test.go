@@ -9,12 +9,14 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/spindle/spindle/internal/captest"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor"
 )
 
 func TestAThreadHasAtMost64Sandboxes(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	a := start(t, executor.Config{}).agent(nil)
 	root := a.run("mkdir $(seq 64); pwd")
 	for i := 1; i < 64; i++ {
@@ -27,6 +29,7 @@ func TestAThreadHasAtMost64Sandboxes(t *testing.T) {
 
 func TestAWorkspaceHasAtMost256Submodules(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	f := newForge(t, true)
 	onHost(t, f.dir, newRepo+`head=$(git rev-parse HEAD)
 		for i in $(seq 257); do printf '[submodule "m%s"]\npath = m%s\nurl = ../repo\n' $i $i; done >.gitmodules
@@ -38,6 +41,7 @@ func TestAWorkspaceHasAtMost256Submodules(t *testing.T) {
 
 func TestAThreadHasAtMost256CallsUnderWay(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	a := start(t, executor.Config{}).agent(nil)
 	ended := make(chan error, 257)
 	for range cap(ended) {

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/spindle/spindle/internal/captest"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor"
@@ -125,6 +126,7 @@ func TestInterrupt(t *testing.T) {
 
 func TestUnreadInputHoldsUpNoCall(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	a := start(t, executor.Config{}).agent(nil)
 	id := a.session("stty raw -echo; touch raw; exec sleep 600", true)
 	a.run("until [ -e raw ]; do sleep 0.01; done")
@@ -153,6 +155,7 @@ func TestEachCallReturnsOnlyNewOutput(t *testing.T) {
 
 // It runs alone, because it watches the memory of the whole process.
 func TestFloodLeavesMemoryFlat(t *testing.T) {
+	captest.Cap(t)
 	a := start(t, executor.Config{}).agent(nil)
 	a.run("true")
 	const size = 1 << 30
@@ -225,6 +228,7 @@ func TestCancelSparesAnAnsweredCallUnlessAWriteWaits(t *testing.T) {
 
 func TestSessionEviction(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	a := start(t, executor.Config{}).agent(nil)
 	a.run("mkfifo end")
 	var ids []int32

@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/grpc/codes"
 
+	"github.com/spindle/spindle/internal/captest"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor"
@@ -66,6 +67,7 @@ func needCgroups(t *testing.T) {
 func TestMemoryLimit(t *testing.T) {
 	t.Parallel()
 	onEachRuntime(t, func(t *testing.T, n *node) {
+		captest.Cap(t)
 		a := n.agentWith(&spindlev1.Resources{MemoryBytes: 128 * mebibyte})
 		own, neighbours := a.bystander(), n.agent(nil).bystander()
 		a.isEnded(hold(2000), "128 MiB of memory")
@@ -119,7 +121,8 @@ func TestCgroupsBoundMemoryAndSpareTheInit(t *testing.T) {
 
 func TestProcessLimit(t *testing.T) {
 	t.Parallel()
-	onEachRuntime(t, func(_ *testing.T, n *node) {
+	onEachRuntime(t, func(t *testing.T, n *node) {
+		captest.Cap(t)
 		a := n.agentWith(&spindlev1.Resources{Processes: 24})
 		own, neighbours := a.bystander(), n.agent(nil).bystander()
 		// Each process starts others, in sessions of their own, up to a few hundred in all.
@@ -147,6 +150,7 @@ func TestCgroupsThrottle(t *testing.T) {
 	t.Parallel()
 	needCgroups(t)
 	onEachRuntime(t, func(t *testing.T, n *node) {
+		captest.Cap(t)
 		a := n.agent(nil)
 		a.run("true")
 		a = a.allowing(&spindlev1.Resources{CpuMillis: 100})
@@ -163,6 +167,7 @@ const fill = `perl -e 'for ($i = 0; $i < 1000; $i++) { open F, ">", "$ARGV[0]/ju
 func TestDiskLimit(t *testing.T) {
 	t.Parallel()
 	onEachRuntime(t, func(t *testing.T, n *node) {
+		captest.Cap(t)
 		a := n.agentWith(&spindlev1.Resources{DiskBytes: 16 * mebibyte})
 		own, neighbour := a.bystander(), n.agent(nil)
 		a.run("head -c 6M /dev/zero >~/f; head -c 6M /dev/zero >f")

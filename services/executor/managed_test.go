@@ -17,6 +17,7 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/grpc/codes"
 
+	"github.com/spindle/spindle/internal/captest"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor"
@@ -100,6 +101,7 @@ func wantNoWorkspaces(t *testing.T, n *node) {
 
 func TestBadUploads(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	n, outside := start(t, executor.Config{}), privateDir(t)
 	writeFile(t, outside+"/f", "mine")
 	link := entry{"link", tar.TypeSymlink, 0, outside}

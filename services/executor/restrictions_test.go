@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/spindle/spindle/internal/captest"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor"
 )
@@ -95,6 +96,7 @@ func TestReadOnlyPathsYieldToAGrant(t *testing.T) {
 
 func TestTooManyDeniedFilesAreRefused(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	dir := privateDir(t)
 	for i := range 1100 {
 		check(t, os.WriteFile(fmt.Sprintf("%s/%d.pem", dir, i), nil, 0o644))

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/imagetest"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -157,6 +158,7 @@ func TestKeyFilesLetOtherWorkspacesShareAResultThatFits(t *testing.T) {
 
 func TestAFailedScriptIsReportedAndNotKept(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	d, n := newDepot(t), start(t, reachesRegistries)
 	with := func(setup *spindlev1.Setup) *spindlev1.EnvironmentSpec {
 		return &spindlev1.EnvironmentSpec{Setup: setup}
@@ -192,6 +194,7 @@ func TestAFailedScriptIsReportedAndNotKept(t *testing.T) {
 
 func TestFilesThatTakeNoRoomAreNotCopiedInFull(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	n := start(t, reachesRegistries)
 	with := func(script string) *spindlev1.EnvironmentSpec {
 		return &spindlev1.EnvironmentSpec{Setup: &spindlev1.Setup{Script: script}}

@@ -62,6 +62,7 @@ func connect(ctx context.Context, config Config) (p *peers, err error) {
 	p.roster, err = roster.Load(ctx, roster.Config{Table: p.store, Mesh: config.Mesh, Patience: config.Patience, Logger: config.Logger})
 	// A request's patience has room for an executor to be found lost, and replaced.
 	p.executor = &sandbox.Client{Pool: placement.NewPool(p.store, p.roster, p.shares), Allowance: p.tenants.Allowance, Patience: 2 * config.Patience, QueueTimeout: config.QueueTimeout}
+	p.executor.UserCommandTimeout, p.executor.TreeTimeout = config.UserCommandTimeout, config.TreeTimeout
 	// A repeated deletion would find nothing, so only the library's reads are hedged.
 	p.skills = metadatav1.NewSkillStoreServiceClient(p.conn)
 	p.vault = metadatav1.NewVaultServiceClient(p.conn)

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/config"
 	"github.com/spindle/spindle/internal/scripted"
 )
@@ -86,6 +87,7 @@ func TestFailures(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			captest.Cap(t)
 			checkFailure(t, start(t, always(test.reply...)).ask(), test.want, test.says)
 		})
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/scripted"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 )
@@ -117,6 +118,7 @@ func TestSocketsThatKeepBreakingGiveWayToHTTP(t *testing.T) {
 
 func TestIdleSocketsAreBounded(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	const kept, extra = 256, 3
 	model, closed := always(), make(chan struct{}, kept+extra)
 	h := startIn(t, scripted.ResponsesSocket, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

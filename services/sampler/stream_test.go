@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/testing/protocmp"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/scripted"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -97,6 +98,7 @@ func TestSloppyStreams(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			captest.Cap(t)
 			if got := start(t, always(scripted.Events(test.events...), scripted.Cut())).ask(); got.String() != test.want {
 				t.Errorf("got  %q (%v)\nwant %q", got, got.last(), test.want)
 			}

@@ -7,9 +7,12 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/spindle/spindle/internal/captest"
 )
 
 func TestAWriteToAClientThatReadsNothingFailsAfterAMinute(t *testing.T) {
+	captest.Cap(t)
 	synctest.Test(t, func(t *testing.T) {
 		near, _ := net.Pipe()
 		began := time.Now()

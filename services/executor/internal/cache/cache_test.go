@@ -14,6 +14,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/services/executor/internal/cache"
 	"github.com/spindle/spindle/services/executor/internal/datadir"
 )
@@ -57,6 +58,7 @@ func keys(dir string) (found []string) {
 
 func TestTheStalestGoesFirstAndNeverOneInUse(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	dir := t.TempDir()
 	c, data := open(t, dir, 2*entryBytes)
 	held := c.Lease("acme")
@@ -152,6 +154,7 @@ func TestWaitersShareAFailureButOutliveAMakerThatGivesUp(t *testing.T) {
 
 func TestATenantMakesEightEntriesAtOnce(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	synctest.Test(t, func(t *testing.T) {
 		c, data := open(t, t.TempDir(), 1<<30)
 		defer data.Close()

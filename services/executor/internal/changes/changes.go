@@ -27,11 +27,12 @@ const (
 	maxFileBytes = 16 << 20
 	// maxCopiedBytes bounds the contents that are copied for one baseline.
 	maxCopiedBytes = 1 << 30
-	// maxFiles bounds the files of a workspace. An ignored folder counts as one.
-	maxFiles = 1 << 20
 	// keptTurns is how many of the latest baselines are kept.
 	keptTurns = 4
 )
+
+// maxFiles bounds the files of a workspace. An ignored folder counts as one. Only tests change it.
+var maxFiles int64 = 1 << 20
 
 // A Tree is a workspace, as one thread sees it. It holds nothing in memory, and calls
 // on it may overlap, also from several processes.

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/spindle/spindle/internal/captest"
 )
 
 // named returns the files of a patch, which must have plain names.
@@ -136,6 +138,7 @@ func TestMarkIsIdempotentAndDiffRepeatable(t *testing.T) {
 
 func TestOmissionsAreNamed(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	f := newRepository(t, map[string]string{"a": "a\n"}, "")
 	f.sh(fmt.Sprintf("truncate -s %d huge still", maxFileBytes+1))
 	f.mark("turn")

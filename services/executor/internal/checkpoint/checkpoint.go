@@ -35,11 +35,12 @@ import (
 const (
 	// MaxNoteBytes bounds a checkpoint's note.
 	MaxNoteBytes = 4 << 10
-	// maxEntries bounds the files, folders and links of a tree. A large file counts once for each piece.
-	maxEntries = 4_000_000
 	// maxDepth bounds the nesting of folders. What lies deeper is left out, with a warning.
 	maxDepth = 4096
 )
+
+// maxEntries bounds the files, folders and links of a tree. A large file counts once for each piece. Only tests change it.
+var maxEntries int64 = 4_000_000
 
 // The failures that callers act on. An id that cannot be a name in a path is fault.Invalid.
 var (

@@ -111,7 +111,7 @@ func (d descriptor) names() ([]string, error) {
 	scratch := direntBuffers.Get().(*[32 << 10]byte)
 	defer direntBuffers.Put(scratch)
 	var names []string
-	for len(names) <= maxEntries {
+	for int64(len(names)) <= maxEntries {
 		var count int
 		err := call("list", ".", func() (err error) {
 			count, err = unix.ReadDirent(int(d), scratch[:])

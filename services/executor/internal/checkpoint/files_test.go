@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/spindle/spindle/internal/captest"
 )
 
 func (s *space) sh(script string) string {
@@ -76,6 +78,7 @@ func TestHolesStayHoles(t *testing.T) {
 
 func TestADeepTreeIsKeptUpToTheLimit(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	s := newWorld(t).newSpace()
 	descend := func(s *space, each func(folder *os.Root) error) (depth int) {
 		folder, err := os.OpenRoot(s.root)

@@ -11,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/services/executor/internal/filetree"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 )
@@ -48,6 +49,7 @@ func TestACopyKeepsHolesAndHardLinks(t *testing.T) {
 }
 
 func TestACopyIsRefusedBeforeItPassesItsBudget(t *testing.T) {
+	captest.Cap(t)
 	from, to := t.TempDir(), t.TempDir()
 	check(t, errors.Join(os.WriteFile(from+"/a", make([]byte, 600<<10), 0o644), os.Link(from+"/a", from+"/b")))
 	err := filetree.Copy(t.Context(), from, to, sandbox.Unprivileged(), budget(1<<20))

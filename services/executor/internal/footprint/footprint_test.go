@@ -12,6 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/services/executor/internal/footprint"
 )
 
@@ -72,6 +73,7 @@ func TestEveryEntryCounts(t *testing.T) {
 }
 
 func TestATreeThatIsTooDeepIsTooLarge(t *testing.T) {
+	captest.Cap(t)
 	dir := t.TempDir()
 	// Each new top gets the old one inside it, since no path could name the bottom.
 	deepen := func() {

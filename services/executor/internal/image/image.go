@@ -21,11 +21,13 @@ import (
 )
 
 const (
-	pullTimeout = 25 * time.Minute
-	maxLayers   = 128
+	maxLayers = 128
 	// maxVariableBytes bounds an image's variables together.
 	maxVariableBytes = 128 << 10
 )
+
+// PullTimeout ends a pull. Only tests change it.
+var PullTimeout = 25 * time.Minute
 
 // MaxSize is the most that an image's layers may hold together, unpacked.
 var MaxSize = filetree.Size{Bytes: 32 << 30, Entries: 2_000_000}
@@ -69,7 +71,7 @@ func (p Pull) Run(ctx context.Context) (*Image, error) {
 	if err != nil {
 		return nil, fault.Invalid.Errorf("%q is not an image's name, such as registry.example.com/team/tools:1.2", p.Reference)
 	}
-	limited, cancel := context.WithTimeoutCause(ctx, pullTimeout, fmt.Errorf("it took more than %s", pullTimeout))
+	limited, cancel := context.WithTimeoutCause(ctx, PullTimeout, fmt.Errorf("it took more than %s", PullTimeout))
 	defer cancel()
 	from := &registry{access: p.Access, repository: reference.Context()}
 	defer from.close()

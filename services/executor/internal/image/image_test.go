@@ -26,6 +26,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/imagetest"
 	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/secret"
@@ -303,6 +304,7 @@ func tampering(word string, answer func(w http.ResponseWriter, r *http.Request, 
 
 func TestABadAnswerIsNamedAndLeavesNothing(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	layer := imagetest.Layer(t, file("a", strings.Repeat("honest", 1000)))
 	digest, _ := layer.Digest()
 	other, _ := imagetest.Layer(t, file("a", strings.Repeat("forged", 1000))).Compressed()
@@ -340,6 +342,7 @@ func TestAPullEndsWithinAFileWhenTheDiskFills(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	registry, p := imagetest.NewRegistry(t), newPuller(t)
 	p.limit = filetree.Size{Bytes: 1 << 20, Entries: 10}
 	half := func(name string) v1.Layer { return imagetest.Layer(t, file(name, strings.Repeat("x", 600<<10))) }

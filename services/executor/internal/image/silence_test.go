@@ -9,6 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/spindle/spindle/internal/captest"
 )
 
 // A trickle is a server that sends a byte after each of some pauses, and then nothing.
@@ -33,6 +35,7 @@ func (s *trickle) Read([]byte) (int, error) {
 }
 
 func TestARegistryMayBeSlowButNotSilent(t *testing.T) {
+	captest.Cap(t)
 	synctest.Test(t, func(t *testing.T) {
 		began, server := time.Now(), &trickle{pauses: []time.Duration{59 * time.Second, 59 * time.Second}}
 		response, err := wary{pool: server}.RoundTrip(httptest.NewRequest(http.MethodGet, "https://registry.invalid/v2/", nil))

@@ -18,8 +18,10 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
+// Timeout ends a job. Only tests change it.
+var Timeout = 30 * time.Minute
+
 const (
-	timeout = 30 * time.Minute
 	// maxOutputBytes bounds what Output gathers, maxComplaintBytes what is read of stderr, and maxReasonBytes what is quoted of it.
 	maxOutputBytes    = 1 << 20
 	maxComplaintBytes = 16 << 20
@@ -71,7 +73,7 @@ func (r Runner) Stream(ctx context.Context, j Job, stdout io.Writer) (err error)
 		return err
 	}
 	defer box.Stop()
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fault.Invalid.Errorf("cannot %s: it took more than %s", j.What, timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, Timeout, fault.Invalid.Errorf("cannot %s: it took more than %s", j.What, Timeout))
 	defer cancel()
 	defer context.AfterFunc(ctx, box.Stop)()
 	if err := j.run(ctx, box, stdout); err != nil {

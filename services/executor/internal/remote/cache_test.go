@@ -7,10 +7,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/services/executor/internal/datadir"
 )
 
 func TestTheStalestMirrorsMakeRoom(t *testing.T) {
+	captest.Cap(t)
 	must := func(err error) {
 		t.Helper()
 		if err != nil {

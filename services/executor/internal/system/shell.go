@@ -21,7 +21,6 @@ import (
 const (
 	// maxQuotedBytes bounds what a failure quotes of a script's output.
 	maxQuotedBytes = 4 << 10
-	startupTimeout = time.Minute
 	maxDumpBytes   = 1 << 20
 
 	beforePath, afterPath = "/dev/shm/spindle-before", "/dev/shm/spindle-after"
@@ -32,6 +31,9 @@ dump='for name in $(compgen -e); do printf "%s=%s\0" "$name" "${!name}"; done'
 "$BASH" -i -c "$dump >|` + afterPath + `"
 exit 0`
 )
+
+// StartupTimeout is the time that ~/.bashrc has. Only tests change it.
+var StartupTimeout = time.Minute
 
 // shellsOwn are the variables that say nothing beyond the shell that has them.
 var shellsOwn = []string{"_", "SHLVL", "PWD", "OLDPWD", "PS1", "PROMPT_COMMAND"}
@@ -96,7 +98,7 @@ func (sh shell) run(ctx context.Context, what, script, dir string, timeout time.
 // startupVariables returns those that an interactive bash sets as it starts, such as a conda environment's.
 // Every command gets them, and so none has to spend the time, or be a login shell.
 func (sh shell) startupVariables(ctx context.Context) (map[string]string, error) {
-	if err := sh.run(ctx, "the shell that reads ~/.bashrc", startupScript, "/", startupTimeout); err != nil {
+	if err := sh.run(ctx, "the shell that reads ~/.bashrc", startupScript, "/", StartupTimeout); err != nil {
 		return nil, err
 	}
 	before, _ := sh.variablesAt(ctx, beforePath) // If it has too many, so has the other.

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"pgregory.net/rapid"
 
+	"github.com/spindle/spindle/internal/captest"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -74,6 +75,7 @@ func TestEveryCallIsCountedOnceThroughAnyOutage(t *testing.T) {
 }
 
 func TestAFloodLosesOnlyItsOwnDetail(t *testing.T) {
+	captest.Cap(t)
 	table := &flakyTable{rows: map[string]Record{}}
 	log, flood := New(Config{Table: table}), 3*maxWaiting
 	for i := range flood {

@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc"
 	"pgregory.net/rapid"
 
+	"github.com/spindle/spindle/internal/captest"
 	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
@@ -42,6 +43,7 @@ func (s *countingSource) Sync(context.Context, *metadatav1.SyncRequest, ...grpc.
 }
 
 func TestAFloodOfWrongKeysCostsLittleAndKeepsNoNewKeyOut(t *testing.T) {
+	captest.Cap(t)
 	synctest.Test(t, func(t *testing.T) {
 		source := &countingSource{}
 		source.key.Store("first")
@@ -111,6 +113,7 @@ func (endless) RoundTrip(*http.Request) (*http.Response, error) {
 }
 
 func TestAnIssuerIsReachedOnlySafelyAndReadOnlySoFar(t *testing.T) {
+	captest.Cap(t)
 	for url, allowed := range map[string]bool{
 		"https://login.test": true, "http://127.0.0.1:1": true, "http://[::1]": true, "http://localhost": true,
 		"http://login.test": false, "http://localhost.login.test": false, "http://192.0.2.1": false,

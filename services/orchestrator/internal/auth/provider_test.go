@@ -5,6 +5,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/spindle/spindle/internal/captest"
 )
 
 // dawdling fails each request after a while.
@@ -19,6 +21,7 @@ func (d dawdling) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func TestAFetchOfKeysIsBoundedInTimeAndRate(t *testing.T) {
+	captest.Cap(t)
 	for answersAfter, want := range map[time.Duration]time.Duration{0: 2 * time.Second, time.Hour: 30 * time.Second} {
 		synctest.Test(t, func(t *testing.T) {
 			p, began := newProvider("https://login.invalid", &http.Client{Transport: dawdling(answersAfter)}), time.Now()

@@ -22,8 +22,6 @@ import (
 const (
 	controlTimeout = time.Minute
 	fileTimeout    = 10 * time.Minute
-	// treeTimeout is for a whole workspace.
-	treeTimeout = 30 * time.Minute
 )
 
 // ErrUnknownOutcome reports a call that may or may not have run.
@@ -40,6 +38,8 @@ type Client struct {
 	Network Network
 	// Patience is how long a request waits for an executor, and QueueTimeout how long a turn does.
 	Patience, QueueTimeout time.Duration
+	// TreeTimeout is the deadline of work on a whole workspace, and UserCommandTimeout that of a user's own command.
+	TreeTimeout, UserCommandTimeout time.Duration
 }
 
 func (c *Client) briefly() placement.Wait { return placement.Wait{Limit: c.Patience} }

@@ -62,7 +62,7 @@ func (l *link) attach(ctx context.Context, at placement.Attempt, purpose Purpose
 	}
 	attached := l.attachmentAt(at.Site)
 	if attached.life == nil || turnID != "" && turnID != attached.readyFor || purpose.TurnID != "" && purpose.TurnID != attached.turnID {
-		answer, err := within(ctx, treeTimeout, func(ctx context.Context) (*executorv1.AttachResponse, error) {
+		answer, err := within(ctx, l.thread.client.TreeTimeout, func(ctx context.Context) (*executorv1.AttachResponse, error) {
 			return at.RPC.Attach(ctx, &executorv1.AttachRequest{
 				Owner: l.thread.owner, Workspace: at.Workspace, TurnId: purpose.TurnID, BehindOthers: at.BehindOthers, Allowance: l.thread.client.Allowance(l.thread.tenant),
 				Egress: l.thread.client.egress(l.thread.tenant, l.thread.owner.GetThreadId(), purpose.Agent),

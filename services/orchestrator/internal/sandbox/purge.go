@@ -10,7 +10,7 @@ import (
 // Purge takes all that deleted tenants have off one executor.
 func (c *Client) Purge(ctx context.Context, from placement.Executor, request *executorv1.PurgeTenantsRequest) error {
 	return from.Do(ctx, func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, treeTimeout)
+		ctx, cancel := context.WithTimeout(ctx, c.TreeTimeout)
 		defer cancel()
 		_, err := from.RPC.PurgeTenants(ctx, request)
 		return err

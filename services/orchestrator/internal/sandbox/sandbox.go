@@ -32,6 +32,9 @@ func (s Sandbox) Workspace() *placement.Workspace { return s.link.workspace }
 // Permissions returns what the sandbox allows.
 func (s Sandbox) Permissions() *spindlev1.Permissions { return s.purpose.Permissions }
 
+// UserCommandTimeout returns how long a user's own command may run.
+func (s Sandbox) UserCommandTimeout() time.Duration { return s.link.thread.client.UserCommandTimeout }
+
 // With returns the sibling that also has a grant: the same files, and processes of its own.
 func (s Sandbox) With(grant *spindlev1.Permissions) Sandbox {
 	s.purpose.Permissions = permission.Widen(s.purpose.Permissions, grant)
@@ -124,7 +127,7 @@ func (s Sandbox) ReadFile(ctx context.Context, path string, maxBytes int64) ([]b
 
 // FetchRepository fetches a git workspace's remote, and returns a warning if that failed.
 func (s Sandbox) FetchRepository(ctx context.Context) (warning string, _ error) {
-	fetched, err := send(ctx, s, treeTimeout, func(ctx context.Context, on session) (*executorv1.FetchRepositoryResponse, error) {
+	fetched, err := send(ctx, s, s.link.thread.client.TreeTimeout, func(ctx context.Context, on session) (*executorv1.FetchRepositoryResponse, error) {
 		return on.FetchRepository(ctx, &executorv1.FetchRepositoryRequest{Scope: on.scope})
 	})
 	return fetched.GetWarning(), err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 	"google.golang.org/grpc/codes"
@@ -30,14 +31,18 @@ func (c *Client) CreateWorkspace(ctx context.Context, tenant, id uuid.UUID, thre
 	anotherHostMay := func(err error) bool {
 		return status.Code(err) == codes.PermissionDenied || spec.GetBound() != nil && status.Code(err) == codes.InvalidArgument
 	}
+	began := time.Now()
 	err := c.Pool.Any(ctx, c.brieflyFor(tenant), spec.GetExecutorLabels(), anotherHostMay, func(ctx context.Context, e placement.Executor) (err error) {
 		c.Pool.Count(e)
 		on = e.ID
-		created, err = within(ctx, treeTimeout, func(ctx context.Context) (*executorv1.CreateWorkspaceResponse, error) {
+		created, err = within(ctx, c.TreeTimeout, func(ctx context.Context) (*executorv1.CreateWorkspaceResponse, error) {
 			return upload(ctx, e, first, spec.GetUpload().GetArchive())
 		})
 		return err
 	})
+	if time.Since(began) >= c.TreeTimeout && err != nil {
+		err = fault.New(fault.KindInvalid, "the environment was not made within %s", c.TreeTimeout)
+	}
 	return created, on, explain(err)
 }
 
@@ -75,7 +80,7 @@ func WithoutArchive(spec *spindlev1.EnvironmentSpec) *spindlev1.EnvironmentSpec 
 // Export hands a part of a workspace to write, a piece at a time.
 func (c *Client) Export(ctx context.Context, tenant uuid.UUID, from custody.Environment, what *spindlev1.DownloadRequest, write func([]byte) error) error {
 	return explain(c.Pool.Workspace(tenant, from).Use(ctx, c.brieflyFor(tenant), func(ctx context.Context, at placement.Attempt) error {
-		ctx, cancel := context.WithTimeout(ctx, treeTimeout)
+		ctx, cancel := context.WithTimeout(ctx, c.TreeTimeout)
 		defer cancel()
 		stream, err := at.RPC.Export(ctx, &executorv1.ExportRequest{TenantId: tenant.String(), Workspace: at.Workspace, Kind: what.GetKind(), Path: what.GetPath()})
 		for begun := false; err == nil; begun = true {
@@ -123,7 +128,7 @@ func (c *Client) Remove(ctx context.Context, from placement.Executor, leftovers 
 // Prune frees garbage in an executor's object store.
 func (c *Client) Prune(ctx context.Context, through placement.Executor, garbage *executorv1.PruneCheckpointsRequest) error {
 	return through.Do(ctx, func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, treeTimeout)
+		ctx, cancel := context.WithTimeout(ctx, c.TreeTimeout)
 		defer cancel()
 		_, err := through.RPC.PruneCheckpoints(ctx, garbage)
 		return err

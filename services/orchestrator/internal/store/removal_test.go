@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/grpc/codes"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/localpg/pgtest"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/audit"
@@ -32,6 +33,7 @@ func openForRemoval(t *testing.T) (s *Store, count func(query string, args ...an
 
 func TestAShelfOfTheAuditLogKeepsItsNewestEntriesAndPushesOutNoOthers(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	s, _ := openForRemoval(t)
 	log, tenant := audit.New(audit.Config{Table: s, Limits: audit.Limits{MaxEntries: 2}}), uuid.New()
 	change := func(name string, role spindlev1.AccessRole) {

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"pgregory.net/rapid"
 
+	"github.com/spindle/spindle/internal/captest"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	storedv1 "github.com/spindle/spindle/proto/spindle/stored/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -262,6 +263,7 @@ func checkAcceptable(t *rapid.T, p prompt.Prompt) {
 }
 
 func TestWaitingInputIsBounded(t *testing.T) {
+	captest.Cap(t)
 	log := newLog()
 	for i := range thread.MaxWaitingInputs {
 		if _, err := log.Submit(thread.Submission{Input: say("x"), IfBusy: spindlev1.IfBusy(1 + i%2)}); err != nil {

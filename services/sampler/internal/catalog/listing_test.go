@@ -5,10 +5,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/config"
 )
 
 func TestAListOfModelsIsBounded(t *testing.T) {
+	captest.Cap(t)
 	entries := make([]string, 5000)
 	for i := range entries {
 		entries[i] = fmt.Sprintf(`{"id":"m%d"}`, i)

@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/spindle/spindle/internal/captest"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	"github.com/spindle/spindle/services/sampler/internal/prompt"
 	"github.com/spindle/spindle/services/sampler/internal/responses"
@@ -32,6 +33,7 @@ func takeAll(cache *prompt.Cache) (found string) {
 }
 
 func TestTheCacheIsBoundedInBytes(t *testing.T) {
+	captest.Cap(t)
 	cache := prompt.NewCache(270_000)
 	for _, thread := range []string{"a", "b", "a", "a", "c"} {
 		put(t, cache, thread, 100_000)
@@ -47,6 +49,7 @@ func TestTheCacheIsBoundedInBytes(t *testing.T) {
 }
 
 func TestIdlePromptsExpire(t *testing.T) {
+	captest.Cap(t)
 	synctest.Test(t, func(t *testing.T) {
 		cache := prompt.NewCache(prompt.CacheBytes)
 		go cache.ExpireUntil(t.Context())

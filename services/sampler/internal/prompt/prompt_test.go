@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spindle/spindle/internal/captest"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/sampler/internal/prompt"
@@ -13,6 +14,7 @@ import (
 )
 
 func TestAPromptIsBounded(t *testing.T) {
+	captest.Cap(t)
 	p, err := prompt.New(responses.Format{}, &samplerv1.Setup{Model: &samplerv1.Model{}}, &wire.Body{})
 	if err != nil {
 		t.Fatal(err)

@@ -4,9 +4,12 @@ import (
 	"errors"
 	"testing"
 	"time"
+
+	"github.com/spindle/spindle/internal/captest"
 )
 
 func TestAResponseIsBoundedInSizeAndTime(t *testing.T) {
+	captest.Cap(t)
 	for want, a := range map[error]*attempt{
 		nil:         {received: 256 << 20, started: time.Now().Add(-3 * time.Hour)},
 		errTooLarge: {received: 256<<20 + 1, started: time.Now()},

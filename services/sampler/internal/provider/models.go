@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -121,8 +122,10 @@ func (p *Provider) refresh() error {
 	} else if response.StatusCode != http.StatusOK {
 		return errors.New(statusText(response.StatusCode))
 	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxListBytes))
-	if err == nil {
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxListBytes+1))
+	if len(body) > maxListBytes {
+		return fmt.Errorf("it has more than %d MiB", maxListBytes>>20)
+	} else if err == nil {
 		err = p.catalog.Update(body)
 	}
 	if err == nil {

@@ -7,9 +7,12 @@ import (
 	"testing"
 
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/spindle/spindle/internal/captest"
 )
 
 func TestNoSchemaMakesValidationEndless(t *testing.T) {
+	captest.Cap(t)
 	doubling := map[string]any{"d60": map[string]any{"type": "number"}}
 	for i := range 60 {
 		next := map[string]any{"$ref": fmt.Sprintf("#/$defs/d%d", i+1)}
@@ -31,6 +34,7 @@ func TestNoSchemaMakesValidationEndless(t *testing.T) {
 }
 
 func TestAnAnswersNestingIsBounded(t *testing.T) {
+	captest.Cap(t)
 	nested := func(levels int) string { return strings.Repeat("[", levels) + strings.Repeat("]", levels) }
 	if _, err := parse(nested(maxAnswerDepth / 2)); err != nil {
 		t.Error(err)

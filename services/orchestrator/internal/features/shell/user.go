@@ -2,7 +2,6 @@ package shell
 
 import (
 	"context"
-	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -13,8 +12,6 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
-
-const userCommandLimit = time.Hour
 
 var userCommand = &samplerv1.Tool{Name: thread.UserCommandTool}
 
@@ -31,14 +28,15 @@ func (s shell) runForUser(ctx context.Context, call extension.Call) (*spindlev1.
 	if _, err := s.judge(call.GetArguments()); err != nil {
 		return nil, err
 	}
-	process, err := s.turn.Sandboxes[0].Exec(ctx, call.Effect(), &executorv1.ExecRequest{
-		Command: call.GetArguments(), Yield: durationpb.New(userCommandLimit), KillOnYield: true, MaxOutputBytes: s.outputBudget(0),
+	in := s.turn.Sandboxes[0]
+	process, err := in.Exec(ctx, call.Effect(), &executorv1.ExecRequest{
+		Command: call.GetArguments(), Yield: durationpb.New(in.UserCommandTimeout()), KillOnYield: true, MaxOutputBytes: s.outputBudget(0),
 	}, call.Preview)
 	if err != nil {
 		return nil, err
 	}
 	if process.GetTimedOut() {
-		return report(call.ID, process, "It was ended after "+userCommandLimit.String()+"."), nil
+		return report(call.ID, process, "It was ended after "+in.UserCommandTimeout().String()+"."), nil
 	}
 	return report(call.ID, process), nil
 }

@@ -4190,6 +4190,119 @@ func (x *ListProcessesResponse) GetProcesses() []*v1.Process {
 	return nil
 }
 
+type AwaitExitRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TenantId      string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	ThreadId      string                 `protobuf:"bytes,2,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
+	SessionId     int32                  `protobuf:"varint,3,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	Yield         *durationpb.Duration   `protobuf:"bytes,4,opt,name=yield,proto3" json:"yield,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitExitRequest) Reset() {
+	*x = AwaitExitRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[67]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitExitRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitExitRequest) ProtoMessage() {}
+
+func (x *AwaitExitRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[67]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitExitRequest.ProtoReflect.Descriptor instead.
+func (*AwaitExitRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{67}
+}
+
+func (x *AwaitExitRequest) GetTenantId() string {
+	if x != nil {
+		return x.TenantId
+	}
+	return ""
+}
+
+func (x *AwaitExitRequest) GetThreadId() string {
+	if x != nil {
+		return x.ThreadId
+	}
+	return ""
+}
+
+func (x *AwaitExitRequest) GetSessionId() int32 {
+	if x != nil {
+		return x.SessionId
+	}
+	return 0
+}
+
+func (x *AwaitExitRequest) GetYield() *durationpb.Duration {
+	if x != nil {
+		return x.Yield
+	}
+	return nil
+}
+
+type AwaitExitResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// False too if there is no such session.
+	Running       bool `protobuf:"varint,1,opt,name=running,proto3" json:"running,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitExitResponse) Reset() {
+	*x = AwaitExitResponse{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[68]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitExitResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitExitResponse) ProtoMessage() {}
+
+func (x *AwaitExitResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[68]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitExitResponse.ProtoReflect.Descriptor instead.
+func (*AwaitExitResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{68}
+}
+
+func (x *AwaitExitResponse) GetRunning() bool {
+	if x != nil {
+		return x.Running
+	}
+	return false
+}
+
 type CloseThreadRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	TenantId string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
@@ -4202,7 +4315,7 @@ type CloseThreadRequest struct {
 
 func (x *CloseThreadRequest) Reset() {
 	*x = CloseThreadRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[67]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4214,7 +4327,7 @@ func (x *CloseThreadRequest) String() string {
 func (*CloseThreadRequest) ProtoMessage() {}
 
 func (x *CloseThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[67]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4227,7 +4340,7 @@ func (x *CloseThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseThreadRequest.ProtoReflect.Descriptor instead.
 func (*CloseThreadRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{67}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *CloseThreadRequest) GetTenantId() string {
@@ -4259,7 +4372,7 @@ type CloseThreadResponse struct {
 
 func (x *CloseThreadResponse) Reset() {
 	*x = CloseThreadResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[68]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4271,7 +4384,7 @@ func (x *CloseThreadResponse) String() string {
 func (*CloseThreadResponse) ProtoMessage() {}
 
 func (x *CloseThreadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[68]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4284,7 +4397,7 @@ func (x *CloseThreadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseThreadResponse.ProtoReflect.Descriptor instead.
 func (*CloseThreadResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{68}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{70}
 }
 
 type PurgeTenantsRequest struct {
@@ -4298,7 +4411,7 @@ type PurgeTenantsRequest struct {
 
 func (x *PurgeTenantsRequest) Reset() {
 	*x = PurgeTenantsRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[69]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4310,7 +4423,7 @@ func (x *PurgeTenantsRequest) String() string {
 func (*PurgeTenantsRequest) ProtoMessage() {}
 
 func (x *PurgeTenantsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[69]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4323,7 +4436,7 @@ func (x *PurgeTenantsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeTenantsRequest.ProtoReflect.Descriptor instead.
 func (*PurgeTenantsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{69}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *PurgeTenantsRequest) GetTenantIds() []string {
@@ -4348,7 +4461,7 @@ type PurgeTenantsResponse struct {
 
 func (x *PurgeTenantsResponse) Reset() {
 	*x = PurgeTenantsResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[70]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4360,7 +4473,7 @@ func (x *PurgeTenantsResponse) String() string {
 func (*PurgeTenantsResponse) ProtoMessage() {}
 
 func (x *PurgeTenantsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[70]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4373,7 +4486,7 @@ func (x *PurgeTenantsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeTenantsResponse.ProtoReflect.Descriptor instead.
 func (*PurgeTenantsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{70}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{72}
 }
 
 var File_spindle_executor_v1_executor_proto protoreflect.FileDescriptor
@@ -4682,7 +4795,15 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\"J\n" +
 	"\x15ListProcessesResponse\x121\n" +
-	"\tprocesses\x18\x01 \x03(\v2\x13.spindle.v1.ProcessR\tprocesses\"q\n" +
+	"\tprocesses\x18\x01 \x03(\v2\x13.spindle.v1.ProcessR\tprocesses\"\x9c\x01\n" +
+	"\x10AwaitExitRequest\x12\x1b\n" +
+	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
+	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x03 \x01(\x05R\tsessionId\x12/\n" +
+	"\x05yield\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x05yield\"-\n" +
+	"\x11AwaitExitResponse\x12\x18\n" +
+	"\arunning\x18\x01 \x01(\bR\arunning\"q\n" +
 	"\x12CloseThreadRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12!\n" +
@@ -4692,7 +4813,7 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\n" +
 	"tenant_ids\x18\x01 \x03(\tR\ttenantIds\x12.\n" +
 	"\x13search_object_store\x18\x02 \x01(\bR\x11searchObjectStore\"\x16\n" +
-	"\x14PurgeTenantsResponse2\xf1\x17\n" +
+	"\x14PurgeTenantsResponse2\xcd\x18\n" +
 	"\x0fExecutorService\x12Q\n" +
 	"\x06Attach\x12\".spindle.executor.v1.AttachRequest\x1a#.spindle.executor.v1.AttachResponse\x12n\n" +
 	"\x0fCreateWorkspace\x12+.spindle.executor.v1.CreateWorkspaceRequest\x1a,.spindle.executor.v1.CreateWorkspaceResponse(\x01\x12o\n" +
@@ -4726,7 +4847,8 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\n" +
 	"FinishTurn\x12&.spindle.executor.v1.FinishTurnRequest\x1a'.spindle.executor.v1.FinishTurnResponse\x12K\n" +
 	"\x04Park\x12 .spindle.executor.v1.ParkRequest\x1a!.spindle.executor.v1.ParkResponse\x12f\n" +
-	"\rListProcesses\x12).spindle.executor.v1.ListProcessesRequest\x1a*.spindle.executor.v1.ListProcessesResponse\x12`\n" +
+	"\rListProcesses\x12).spindle.executor.v1.ListProcessesRequest\x1a*.spindle.executor.v1.ListProcessesResponse\x12Z\n" +
+	"\tAwaitExit\x12%.spindle.executor.v1.AwaitExitRequest\x1a&.spindle.executor.v1.AwaitExitResponse\x12`\n" +
 	"\vCloseThread\x12'.spindle.executor.v1.CloseThreadRequest\x1a(.spindle.executor.v1.CloseThreadResponse\x12c\n" +
 	"\fPurgeTenants\x12(.spindle.executor.v1.PurgeTenantsRequest\x1a).spindle.executor.v1.PurgeTenantsResponseBGZEgithub.com/spindle/spindle/proto/spindle/executor/v1;executorv1b\x06proto3"
 
@@ -4742,7 +4864,7 @@ func file_spindle_executor_v1_executor_proto_rawDescGZIP() []byte {
 	return file_spindle_executor_v1_executor_proto_rawDescData
 }
 
-var file_spindle_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 74)
+var file_spindle_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 76)
 var file_spindle_executor_v1_executor_proto_goTypes = []any{
 	(*Owner)(nil),                      // 0: spindle.executor.v1.Owner
 	(*Workspace)(nil),                  // 1: spindle.executor.v1.Workspace
@@ -4811,52 +4933,54 @@ var file_spindle_executor_v1_executor_proto_goTypes = []any{
 	(*FinishTurnResponse)(nil),         // 64: spindle.executor.v1.FinishTurnResponse
 	(*ListProcessesRequest)(nil),       // 65: spindle.executor.v1.ListProcessesRequest
 	(*ListProcessesResponse)(nil),      // 66: spindle.executor.v1.ListProcessesResponse
-	(*CloseThreadRequest)(nil),         // 67: spindle.executor.v1.CloseThreadRequest
-	(*CloseThreadResponse)(nil),        // 68: spindle.executor.v1.CloseThreadResponse
-	(*PurgeTenantsRequest)(nil),        // 69: spindle.executor.v1.PurgeTenantsRequest
-	(*PurgeTenantsResponse)(nil),       // 70: spindle.executor.v1.PurgeTenantsResponse
-	nil,                                // 71: spindle.executor.v1.StartCellRequest.StoreEntry
-	nil,                                // 72: spindle.executor.v1.CollectCellResponse.StoredEntry
-	nil,                                // 73: spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
-	(*v1.Environment)(nil),             // 74: spindle.v1.Environment
-	(*v1.Permissions)(nil),             // 75: spindle.v1.Permissions
-	(*v1.Allowance)(nil),               // 76: spindle.v1.Allowance
-	(*Egress)(nil),                     // 77: spindle.executor.v1.Egress
-	(*v1.ShellEnvironmentPolicy)(nil),  // 78: spindle.v1.ShellEnvironmentPolicy
-	(*v1.EnvironmentSpec)(nil),         // 79: spindle.v1.EnvironmentSpec
-	(*v1.System)(nil),                  // 80: spindle.v1.System
-	(v1.DownloadKind)(0),               // 81: spindle.v1.DownloadKind
-	(*durationpb.Duration)(nil),        // 82: google.protobuf.Duration
-	(v1.ScriptState)(0),                // 83: spindle.v1.ScriptState
-	(*v1.Attachment)(nil),              // 84: spindle.v1.Attachment
-	(*v1.FileChange)(nil),              // 85: spindle.v1.FileChange
-	(*v1.SkillFile)(nil),               // 86: spindle.v1.SkillFile
-	(*v1.Process)(nil),                 // 87: spindle.v1.Process
+	(*AwaitExitRequest)(nil),           // 67: spindle.executor.v1.AwaitExitRequest
+	(*AwaitExitResponse)(nil),          // 68: spindle.executor.v1.AwaitExitResponse
+	(*CloseThreadRequest)(nil),         // 69: spindle.executor.v1.CloseThreadRequest
+	(*CloseThreadResponse)(nil),        // 70: spindle.executor.v1.CloseThreadResponse
+	(*PurgeTenantsRequest)(nil),        // 71: spindle.executor.v1.PurgeTenantsRequest
+	(*PurgeTenantsResponse)(nil),       // 72: spindle.executor.v1.PurgeTenantsResponse
+	nil,                                // 73: spindle.executor.v1.StartCellRequest.StoreEntry
+	nil,                                // 74: spindle.executor.v1.CollectCellResponse.StoredEntry
+	nil,                                // 75: spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
+	(*v1.Environment)(nil),             // 76: spindle.v1.Environment
+	(*v1.Permissions)(nil),             // 77: spindle.v1.Permissions
+	(*v1.Allowance)(nil),               // 78: spindle.v1.Allowance
+	(*Egress)(nil),                     // 79: spindle.executor.v1.Egress
+	(*v1.ShellEnvironmentPolicy)(nil),  // 80: spindle.v1.ShellEnvironmentPolicy
+	(*v1.EnvironmentSpec)(nil),         // 81: spindle.v1.EnvironmentSpec
+	(*v1.System)(nil),                  // 82: spindle.v1.System
+	(v1.DownloadKind)(0),               // 83: spindle.v1.DownloadKind
+	(*durationpb.Duration)(nil),        // 84: google.protobuf.Duration
+	(v1.ScriptState)(0),                // 85: spindle.v1.ScriptState
+	(*v1.Attachment)(nil),              // 86: spindle.v1.Attachment
+	(*v1.FileChange)(nil),              // 87: spindle.v1.FileChange
+	(*v1.SkillFile)(nil),               // 88: spindle.v1.SkillFile
+	(*v1.Process)(nil),                 // 89: spindle.v1.Process
 }
 var file_spindle_executor_v1_executor_proto_depIdxs = []int32{
-	74,  // 0: spindle.executor.v1.Workspace.environment:type_name -> spindle.v1.Environment
+	76,  // 0: spindle.executor.v1.Workspace.environment:type_name -> spindle.v1.Environment
 	2,   // 1: spindle.executor.v1.Workspace.base:type_name -> spindle.executor.v1.Checkpoint
 	2,   // 2: spindle.executor.v1.Workspace.origin:type_name -> spindle.executor.v1.Checkpoint
 	0,   // 3: spindle.executor.v1.Scope.owner:type_name -> spindle.executor.v1.Owner
 	1,   // 4: spindle.executor.v1.Scope.workspace:type_name -> spindle.executor.v1.Workspace
-	75,  // 5: spindle.executor.v1.Scope.permissions:type_name -> spindle.v1.Permissions
-	76,  // 6: spindle.executor.v1.Scope.allowance:type_name -> spindle.v1.Allowance
-	77,  // 7: spindle.executor.v1.Scope.egress:type_name -> spindle.executor.v1.Egress
-	78,  // 8: spindle.executor.v1.Scope.variables:type_name -> spindle.v1.ShellEnvironmentPolicy
+	77,  // 5: spindle.executor.v1.Scope.permissions:type_name -> spindle.v1.Permissions
+	78,  // 6: spindle.executor.v1.Scope.allowance:type_name -> spindle.v1.Allowance
+	79,  // 7: spindle.executor.v1.Scope.egress:type_name -> spindle.executor.v1.Egress
+	80,  // 8: spindle.executor.v1.Scope.variables:type_name -> spindle.v1.ShellEnvironmentPolicy
 	0,   // 9: spindle.executor.v1.AttachRequest.owner:type_name -> spindle.executor.v1.Owner
 	1,   // 10: spindle.executor.v1.AttachRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	76,  // 11: spindle.executor.v1.AttachRequest.allowance:type_name -> spindle.v1.Allowance
-	77,  // 12: spindle.executor.v1.AttachRequest.egress:type_name -> spindle.executor.v1.Egress
-	79,  // 13: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
-	76,  // 14: spindle.executor.v1.CreateWorkspaceRequest.allowance:type_name -> spindle.v1.Allowance
-	77,  // 15: spindle.executor.v1.CreateWorkspaceRequest.egress:type_name -> spindle.executor.v1.Egress
+	78,  // 11: spindle.executor.v1.AttachRequest.allowance:type_name -> spindle.v1.Allowance
+	79,  // 12: spindle.executor.v1.AttachRequest.egress:type_name -> spindle.executor.v1.Egress
+	81,  // 13: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
+	78,  // 14: spindle.executor.v1.CreateWorkspaceRequest.allowance:type_name -> spindle.v1.Allowance
+	79,  // 15: spindle.executor.v1.CreateWorkspaceRequest.egress:type_name -> spindle.executor.v1.Egress
 	2,   // 16: spindle.executor.v1.CreateWorkspaceResponse.origin:type_name -> spindle.executor.v1.Checkpoint
-	80,  // 17: spindle.executor.v1.CreateWorkspaceResponse.system:type_name -> spindle.v1.System
+	82,  // 17: spindle.executor.v1.CreateWorkspaceResponse.system:type_name -> spindle.v1.System
 	1,   // 18: spindle.executor.v1.CheckPermissionsRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	75,  // 19: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
-	76,  // 20: spindle.executor.v1.CheckPermissionsRequest.allowance:type_name -> spindle.v1.Allowance
+	77,  // 19: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
+	78,  // 20: spindle.executor.v1.CheckPermissionsRequest.allowance:type_name -> spindle.v1.Allowance
 	1,   // 21: spindle.executor.v1.ExportRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	81,  // 22: spindle.executor.v1.ExportRequest.kind:type_name -> spindle.v1.DownloadKind
+	83,  // 22: spindle.executor.v1.ExportRequest.kind:type_name -> spindle.v1.DownloadKind
 	3,   // 23: spindle.executor.v1.FetchRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
 	3,   // 24: spindle.executor.v1.TakeCheckpointRequest.scope:type_name -> spindle.executor.v1.Scope
 	2,   // 25: spindle.executor.v1.AwaitCheckpointRequest.checkpoint:type_name -> spindle.executor.v1.Checkpoint
@@ -4868,28 +4992,28 @@ var file_spindle_executor_v1_executor_proto_depIdxs = []int32{
 	3,   // 31: spindle.executor.v1.ParkRequest.scope:type_name -> spindle.executor.v1.Scope
 	3,   // 32: spindle.executor.v1.ExecRequest.scope:type_name -> spindle.executor.v1.Scope
 	4,   // 33: spindle.executor.v1.ExecRequest.call:type_name -> spindle.executor.v1.Call
-	82,  // 34: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
+	84,  // 34: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
 	30,  // 35: spindle.executor.v1.ExecRequest.filter:type_name -> spindle.executor.v1.Filter
 	3,   // 36: spindle.executor.v1.WriteStdinRequest.scope:type_name -> spindle.executor.v1.Scope
 	4,   // 37: spindle.executor.v1.WriteStdinRequest.call:type_name -> spindle.executor.v1.Call
-	82,  // 38: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
+	84,  // 38: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
 	33,  // 39: spindle.executor.v1.ProcessEvent.result:type_name -> spindle.executor.v1.ProcessResult
-	82,  // 40: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
+	84,  // 40: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
 	3,   // 41: spindle.executor.v1.StartCellRequest.scope:type_name -> spindle.executor.v1.Scope
 	4,   // 42: spindle.executor.v1.StartCellRequest.call:type_name -> spindle.executor.v1.Call
-	71,  // 43: spindle.executor.v1.StartCellRequest.store:type_name -> spindle.executor.v1.StartCellRequest.StoreEntry
-	82,  // 44: spindle.executor.v1.StartCellRequest.max_compute:type_name -> google.protobuf.Duration
+	73,  // 43: spindle.executor.v1.StartCellRequest.store:type_name -> spindle.executor.v1.StartCellRequest.StoreEntry
+	84,  // 44: spindle.executor.v1.StartCellRequest.max_compute:type_name -> google.protobuf.Duration
 	3,   // 45: spindle.executor.v1.CollectCellRequest.scope:type_name -> spindle.executor.v1.Scope
-	82,  // 46: spindle.executor.v1.CollectCellRequest.yield:type_name -> google.protobuf.Duration
-	83,  // 47: spindle.executor.v1.CollectCellResponse.state:type_name -> spindle.v1.ScriptState
-	84,  // 48: spindle.executor.v1.CollectCellResponse.images:type_name -> spindle.v1.Attachment
-	72,  // 49: spindle.executor.v1.CollectCellResponse.stored:type_name -> spindle.executor.v1.CollectCellResponse.StoredEntry
+	84,  // 46: spindle.executor.v1.CollectCellRequest.yield:type_name -> google.protobuf.Duration
+	85,  // 47: spindle.executor.v1.CollectCellResponse.state:type_name -> spindle.v1.ScriptState
+	86,  // 48: spindle.executor.v1.CollectCellResponse.images:type_name -> spindle.v1.Attachment
+	74,  // 49: spindle.executor.v1.CollectCellResponse.stored:type_name -> spindle.executor.v1.CollectCellResponse.StoredEntry
 	3,   // 50: spindle.executor.v1.AwaitCellCallsRequest.scope:type_name -> spindle.executor.v1.Scope
 	40,  // 51: spindle.executor.v1.AwaitCellCallsResponse.calls:type_name -> spindle.executor.v1.CellCall
 	3,   // 52: spindle.executor.v1.AnswerCellCallRequest.scope:type_name -> spindle.executor.v1.Scope
 	3,   // 53: spindle.executor.v1.ApplyPatchRequest.scope:type_name -> spindle.executor.v1.Scope
 	4,   // 54: spindle.executor.v1.ApplyPatchRequest.call:type_name -> spindle.executor.v1.Call
-	85,  // 55: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
+	87,  // 55: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
 	0,   // 56: spindle.executor.v1.CancelRequest.owner:type_name -> spindle.executor.v1.Owner
 	3,   // 57: spindle.executor.v1.ReadFileRequest.scope:type_name -> spindle.executor.v1.Scope
 	3,   // 58: spindle.executor.v1.ReadChainRequest.scope:type_name -> spindle.executor.v1.Scope
@@ -4900,79 +5024,82 @@ var file_spindle_executor_v1_executor_proto_depIdxs = []int32{
 	54,  // 63: spindle.executor.v1.ProjectSkill.manifest:type_name -> spindle.executor.v1.ProjectFile
 	54,  // 64: spindle.executor.v1.ProjectSkill.policy:type_name -> spindle.executor.v1.ProjectFile
 	3,   // 65: spindle.executor.v1.DescribeRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
-	73,  // 66: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
+	75,  // 66: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
 	0,   // 67: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
 	0,   // 68: spindle.executor.v1.HoldSkillsRequest.owner:type_name -> spindle.executor.v1.Owner
-	86,  // 69: spindle.executor.v1.PutSkillRequest.files:type_name -> spindle.v1.SkillFile
+	88,  // 69: spindle.executor.v1.PutSkillRequest.files:type_name -> spindle.v1.SkillFile
 	3,   // 70: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
-	87,  // 71: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
-	5,   // 72: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
-	7,   // 73: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
-	9,   // 74: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
-	11,  // 75: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
-	13,  // 76: spindle.executor.v1.ExecutorService.Export:input_type -> spindle.executor.v1.ExportRequest
-	15,  // 77: spindle.executor.v1.ExecutorService.FetchRepository:input_type -> spindle.executor.v1.FetchRepositoryRequest
-	17,  // 78: spindle.executor.v1.ExecutorService.TakeCheckpoint:input_type -> spindle.executor.v1.TakeCheckpointRequest
-	19,  // 79: spindle.executor.v1.ExecutorService.AwaitCheckpoint:input_type -> spindle.executor.v1.AwaitCheckpointRequest
-	21,  // 80: spindle.executor.v1.ExecutorService.FindCheckpoints:input_type -> spindle.executor.v1.FindCheckpointsRequest
-	23,  // 81: spindle.executor.v1.ExecutorService.PruneCheckpoints:input_type -> spindle.executor.v1.PruneCheckpointsRequest
-	25,  // 82: spindle.executor.v1.ExecutorService.HandOver:input_type -> spindle.executor.v1.HandOverRequest
-	29,  // 83: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
-	31,  // 84: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
-	43,  // 85: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
-	45,  // 86: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
-	34,  // 87: spindle.executor.v1.ExecutorService.StartCell:input_type -> spindle.executor.v1.StartCellRequest
-	36,  // 88: spindle.executor.v1.ExecutorService.CollectCell:input_type -> spindle.executor.v1.CollectCellRequest
-	38,  // 89: spindle.executor.v1.ExecutorService.AwaitCellCalls:input_type -> spindle.executor.v1.AwaitCellCallsRequest
-	41,  // 90: spindle.executor.v1.ExecutorService.AnswerCellCall:input_type -> spindle.executor.v1.AnswerCellCallRequest
-	47,  // 91: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
-	49,  // 92: spindle.executor.v1.ExecutorService.ReadChain:input_type -> spindle.executor.v1.ReadChainRequest
-	51,  // 93: spindle.executor.v1.ExecutorService.ReadProject:input_type -> spindle.executor.v1.ReadProjectRequest
-	55,  // 94: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
-	57,  // 95: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
-	59,  // 96: spindle.executor.v1.ExecutorService.HoldSkills:input_type -> spindle.executor.v1.HoldSkillsRequest
-	61,  // 97: spindle.executor.v1.ExecutorService.PutSkill:input_type -> spindle.executor.v1.PutSkillRequest
-	63,  // 98: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
-	27,  // 99: spindle.executor.v1.ExecutorService.Park:input_type -> spindle.executor.v1.ParkRequest
-	65,  // 100: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
-	67,  // 101: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
-	69,  // 102: spindle.executor.v1.ExecutorService.PurgeTenants:input_type -> spindle.executor.v1.PurgeTenantsRequest
-	6,   // 103: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
-	8,   // 104: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
-	10,  // 105: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
-	12,  // 106: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
-	14,  // 107: spindle.executor.v1.ExecutorService.Export:output_type -> spindle.executor.v1.ExportResponse
-	16,  // 108: spindle.executor.v1.ExecutorService.FetchRepository:output_type -> spindle.executor.v1.FetchRepositoryResponse
-	18,  // 109: spindle.executor.v1.ExecutorService.TakeCheckpoint:output_type -> spindle.executor.v1.TakeCheckpointResponse
-	20,  // 110: spindle.executor.v1.ExecutorService.AwaitCheckpoint:output_type -> spindle.executor.v1.AwaitCheckpointResponse
-	22,  // 111: spindle.executor.v1.ExecutorService.FindCheckpoints:output_type -> spindle.executor.v1.FindCheckpointsResponse
-	24,  // 112: spindle.executor.v1.ExecutorService.PruneCheckpoints:output_type -> spindle.executor.v1.PruneCheckpointsResponse
-	26,  // 113: spindle.executor.v1.ExecutorService.HandOver:output_type -> spindle.executor.v1.HandOverResponse
-	32,  // 114: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
-	32,  // 115: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
-	44,  // 116: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
-	46,  // 117: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
-	35,  // 118: spindle.executor.v1.ExecutorService.StartCell:output_type -> spindle.executor.v1.StartCellResponse
-	37,  // 119: spindle.executor.v1.ExecutorService.CollectCell:output_type -> spindle.executor.v1.CollectCellResponse
-	39,  // 120: spindle.executor.v1.ExecutorService.AwaitCellCalls:output_type -> spindle.executor.v1.AwaitCellCallsResponse
-	42,  // 121: spindle.executor.v1.ExecutorService.AnswerCellCall:output_type -> spindle.executor.v1.AnswerCellCallResponse
-	48,  // 122: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
-	50,  // 123: spindle.executor.v1.ExecutorService.ReadChain:output_type -> spindle.executor.v1.ReadChainResponse
-	52,  // 124: spindle.executor.v1.ExecutorService.ReadProject:output_type -> spindle.executor.v1.ReadProjectResponse
-	56,  // 125: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
-	58,  // 126: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
-	60,  // 127: spindle.executor.v1.ExecutorService.HoldSkills:output_type -> spindle.executor.v1.HoldSkillsResponse
-	62,  // 128: spindle.executor.v1.ExecutorService.PutSkill:output_type -> spindle.executor.v1.PutSkillResponse
-	64,  // 129: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
-	28,  // 130: spindle.executor.v1.ExecutorService.Park:output_type -> spindle.executor.v1.ParkResponse
-	66,  // 131: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
-	68,  // 132: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
-	70,  // 133: spindle.executor.v1.ExecutorService.PurgeTenants:output_type -> spindle.executor.v1.PurgeTenantsResponse
-	103, // [103:134] is the sub-list for method output_type
-	72,  // [72:103] is the sub-list for method input_type
-	72,  // [72:72] is the sub-list for extension type_name
-	72,  // [72:72] is the sub-list for extension extendee
-	0,   // [0:72] is the sub-list for field type_name
+	89,  // 71: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
+	84,  // 72: spindle.executor.v1.AwaitExitRequest.yield:type_name -> google.protobuf.Duration
+	5,   // 73: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
+	7,   // 74: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
+	9,   // 75: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
+	11,  // 76: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
+	13,  // 77: spindle.executor.v1.ExecutorService.Export:input_type -> spindle.executor.v1.ExportRequest
+	15,  // 78: spindle.executor.v1.ExecutorService.FetchRepository:input_type -> spindle.executor.v1.FetchRepositoryRequest
+	17,  // 79: spindle.executor.v1.ExecutorService.TakeCheckpoint:input_type -> spindle.executor.v1.TakeCheckpointRequest
+	19,  // 80: spindle.executor.v1.ExecutorService.AwaitCheckpoint:input_type -> spindle.executor.v1.AwaitCheckpointRequest
+	21,  // 81: spindle.executor.v1.ExecutorService.FindCheckpoints:input_type -> spindle.executor.v1.FindCheckpointsRequest
+	23,  // 82: spindle.executor.v1.ExecutorService.PruneCheckpoints:input_type -> spindle.executor.v1.PruneCheckpointsRequest
+	25,  // 83: spindle.executor.v1.ExecutorService.HandOver:input_type -> spindle.executor.v1.HandOverRequest
+	29,  // 84: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
+	31,  // 85: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
+	43,  // 86: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
+	45,  // 87: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
+	34,  // 88: spindle.executor.v1.ExecutorService.StartCell:input_type -> spindle.executor.v1.StartCellRequest
+	36,  // 89: spindle.executor.v1.ExecutorService.CollectCell:input_type -> spindle.executor.v1.CollectCellRequest
+	38,  // 90: spindle.executor.v1.ExecutorService.AwaitCellCalls:input_type -> spindle.executor.v1.AwaitCellCallsRequest
+	41,  // 91: spindle.executor.v1.ExecutorService.AnswerCellCall:input_type -> spindle.executor.v1.AnswerCellCallRequest
+	47,  // 92: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
+	49,  // 93: spindle.executor.v1.ExecutorService.ReadChain:input_type -> spindle.executor.v1.ReadChainRequest
+	51,  // 94: spindle.executor.v1.ExecutorService.ReadProject:input_type -> spindle.executor.v1.ReadProjectRequest
+	55,  // 95: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
+	57,  // 96: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
+	59,  // 97: spindle.executor.v1.ExecutorService.HoldSkills:input_type -> spindle.executor.v1.HoldSkillsRequest
+	61,  // 98: spindle.executor.v1.ExecutorService.PutSkill:input_type -> spindle.executor.v1.PutSkillRequest
+	63,  // 99: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
+	27,  // 100: spindle.executor.v1.ExecutorService.Park:input_type -> spindle.executor.v1.ParkRequest
+	65,  // 101: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
+	67,  // 102: spindle.executor.v1.ExecutorService.AwaitExit:input_type -> spindle.executor.v1.AwaitExitRequest
+	69,  // 103: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
+	71,  // 104: spindle.executor.v1.ExecutorService.PurgeTenants:input_type -> spindle.executor.v1.PurgeTenantsRequest
+	6,   // 105: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
+	8,   // 106: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
+	10,  // 107: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
+	12,  // 108: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
+	14,  // 109: spindle.executor.v1.ExecutorService.Export:output_type -> spindle.executor.v1.ExportResponse
+	16,  // 110: spindle.executor.v1.ExecutorService.FetchRepository:output_type -> spindle.executor.v1.FetchRepositoryResponse
+	18,  // 111: spindle.executor.v1.ExecutorService.TakeCheckpoint:output_type -> spindle.executor.v1.TakeCheckpointResponse
+	20,  // 112: spindle.executor.v1.ExecutorService.AwaitCheckpoint:output_type -> spindle.executor.v1.AwaitCheckpointResponse
+	22,  // 113: spindle.executor.v1.ExecutorService.FindCheckpoints:output_type -> spindle.executor.v1.FindCheckpointsResponse
+	24,  // 114: spindle.executor.v1.ExecutorService.PruneCheckpoints:output_type -> spindle.executor.v1.PruneCheckpointsResponse
+	26,  // 115: spindle.executor.v1.ExecutorService.HandOver:output_type -> spindle.executor.v1.HandOverResponse
+	32,  // 116: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
+	32,  // 117: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
+	44,  // 118: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
+	46,  // 119: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
+	35,  // 120: spindle.executor.v1.ExecutorService.StartCell:output_type -> spindle.executor.v1.StartCellResponse
+	37,  // 121: spindle.executor.v1.ExecutorService.CollectCell:output_type -> spindle.executor.v1.CollectCellResponse
+	39,  // 122: spindle.executor.v1.ExecutorService.AwaitCellCalls:output_type -> spindle.executor.v1.AwaitCellCallsResponse
+	42,  // 123: spindle.executor.v1.ExecutorService.AnswerCellCall:output_type -> spindle.executor.v1.AnswerCellCallResponse
+	48,  // 124: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
+	50,  // 125: spindle.executor.v1.ExecutorService.ReadChain:output_type -> spindle.executor.v1.ReadChainResponse
+	52,  // 126: spindle.executor.v1.ExecutorService.ReadProject:output_type -> spindle.executor.v1.ReadProjectResponse
+	56,  // 127: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
+	58,  // 128: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
+	60,  // 129: spindle.executor.v1.ExecutorService.HoldSkills:output_type -> spindle.executor.v1.HoldSkillsResponse
+	62,  // 130: spindle.executor.v1.ExecutorService.PutSkill:output_type -> spindle.executor.v1.PutSkillResponse
+	64,  // 131: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
+	28,  // 132: spindle.executor.v1.ExecutorService.Park:output_type -> spindle.executor.v1.ParkResponse
+	66,  // 133: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
+	68,  // 134: spindle.executor.v1.ExecutorService.AwaitExit:output_type -> spindle.executor.v1.AwaitExitResponse
+	70,  // 135: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
+	72,  // 136: spindle.executor.v1.ExecutorService.PurgeTenants:output_type -> spindle.executor.v1.PurgeTenantsResponse
+	105, // [105:137] is the sub-list for method output_type
+	73,  // [73:105] is the sub-list for method input_type
+	73,  // [73:73] is the sub-list for extension type_name
+	73,  // [73:73] is the sub-list for extension extendee
+	0,   // [0:73] is the sub-list for field type_name
 }
 
 func init() { file_spindle_executor_v1_executor_proto_init() }
@@ -4993,7 +5120,7 @@ func file_spindle_executor_v1_executor_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_executor_v1_executor_proto_rawDesc), len(file_spindle_executor_v1_executor_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   74,
+			NumMessages:   76,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -48,6 +48,7 @@ const (
 	ExecutorService_FinishTurn_FullMethodName         = "/spindle.executor.v1.ExecutorService/FinishTurn"
 	ExecutorService_Park_FullMethodName               = "/spindle.executor.v1.ExecutorService/Park"
 	ExecutorService_ListProcesses_FullMethodName      = "/spindle.executor.v1.ExecutorService/ListProcesses"
+	ExecutorService_AwaitExit_FullMethodName          = "/spindle.executor.v1.ExecutorService/AwaitExit"
 	ExecutorService_CloseThread_FullMethodName        = "/spindle.executor.v1.ExecutorService/CloseThread"
 	ExecutorService_PurgeTenants_FullMethodName       = "/spindle.executor.v1.ExecutorService/PurgeTenants"
 )
@@ -151,6 +152,9 @@ type ExecutorServiceClient interface {
 	// Lets the sandbox go idle, and frees the slot, while a turn waits for a person. The turn's diff goes on.
 	Park(ctx context.Context, in *ParkRequest, opts ...grpc.CallOption) (*ParkResponse, error)
 	ListProcesses(ctx context.Context, in *ListProcessesRequest, opts ...grpc.CallOption) (*ListProcessesResponse, error)
+	// Answers once a session's process has exited, or after a time. It takes none of the output, and needs no slot.
+	// It counts as a use of the thread, so a process that is awaited outlasts the idle limit.
+	AwaitExit(ctx context.Context, in *AwaitExitRequest, opts ...grpc.CallOption) (*AwaitExitResponse, error)
 	// Ends a thread's sandboxes and all their processes.
 	CloseThread(ctx context.Context, in *CloseThreadRequest, opts ...grpc.CallOption) (*CloseThreadResponse, error)
 	// Ends the sandboxes of tenants that have been deleted, and removes all their files and objects.
@@ -485,6 +489,16 @@ func (c *executorServiceClient) ListProcesses(ctx context.Context, in *ListProce
 	return out, nil
 }
 
+func (c *executorServiceClient) AwaitExit(ctx context.Context, in *AwaitExitRequest, opts ...grpc.CallOption) (*AwaitExitResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AwaitExitResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_AwaitExit_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *executorServiceClient) CloseThread(ctx context.Context, in *CloseThreadRequest, opts ...grpc.CallOption) (*CloseThreadResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CloseThreadResponse)
@@ -604,6 +618,9 @@ type ExecutorServiceServer interface {
 	// Lets the sandbox go idle, and frees the slot, while a turn waits for a person. The turn's diff goes on.
 	Park(context.Context, *ParkRequest) (*ParkResponse, error)
 	ListProcesses(context.Context, *ListProcessesRequest) (*ListProcessesResponse, error)
+	// Answers once a session's process has exited, or after a time. It takes none of the output, and needs no slot.
+	// It counts as a use of the thread, so a process that is awaited outlasts the idle limit.
+	AwaitExit(context.Context, *AwaitExitRequest) (*AwaitExitResponse, error)
 	// Ends a thread's sandboxes and all their processes.
 	CloseThread(context.Context, *CloseThreadRequest) (*CloseThreadResponse, error)
 	// Ends the sandboxes of tenants that have been deleted, and removes all their files and objects.
@@ -704,6 +721,9 @@ func (UnimplementedExecutorServiceServer) Park(context.Context, *ParkRequest) (*
 }
 func (UnimplementedExecutorServiceServer) ListProcesses(context.Context, *ListProcessesRequest) (*ListProcessesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListProcesses not implemented")
+}
+func (UnimplementedExecutorServiceServer) AwaitExit(context.Context, *AwaitExitRequest) (*AwaitExitResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AwaitExit not implemented")
 }
 func (UnimplementedExecutorServiceServer) CloseThread(context.Context, *CloseThreadRequest) (*CloseThreadResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CloseThread not implemented")
@@ -1222,6 +1242,24 @@ func _ExecutorService_ListProcesses_Handler(srv interface{}, ctx context.Context
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ExecutorService_AwaitExit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AwaitExitRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).AwaitExit(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_AwaitExit_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).AwaitExit(ctx, req.(*AwaitExitRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ExecutorService_CloseThread_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CloseThreadRequest)
 	if err := dec(in); err != nil {
@@ -1364,6 +1402,10 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListProcesses",
 			Handler:    _ExecutorService_ListProcesses_Handler,
+		},
+		{
+			MethodName: "AwaitExit",
+			Handler:    _ExecutorService_AwaitExit_Handler,
 		},
 		{
 			MethodName: "CloseThread",

@@ -231,6 +231,9 @@ func (p *Process) Exited() bool {
 	}
 }
 
+// Done is closed once the command has Exited.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
 // Limits tells of those that the sandbox has reached, after a Collect.
 func (p *Process) Limits(waited time.Duration, failed bool) limits.Report {
 	return p.child.Limits(waited, failed)

@@ -35,9 +35,9 @@ func tools() func(*extension.Turn) []extension.Tool {
 			return nil
 		}
 		k := keeper{turn}
-		offered := []extension.Tool{{Spec: get.Spec(turn), Run: get.Bind(k.get)}, {Spec: update.Spec(turn), Run: update.Bind(k.update)}}
+		offered := []extension.Tool{{Spec: get.Spec(turn), Direct: true, Run: get.Bind(k.get)}, {Spec: update.Spec(turn), Direct: true, Run: update.Bind(k.update)}}
 		if turn.Settings.GetFeatures().GetGoals() {
-			offered = append(offered, extension.Tool{Spec: create.Spec(turn), Run: create.Bind(k.create)})
+			offered = append(offered, extension.Tool{Spec: create.Spec(turn), Direct: true, Run: create.Bind(k.create)})
 		}
 		return offered
 	}

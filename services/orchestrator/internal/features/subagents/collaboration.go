@@ -44,7 +44,7 @@ func newTool[Args any](namespace, name, description string, delegates bool, run 
 	function := extension.NewFunction[Args](name, description).In(namespace, "Work with other agents.")
 	return func(a agent) extension.Tool {
 		return extension.Tool{
-			Spec: function.Spec(a.Turn), OnExecutor: delegates && len(a.Sandboxes) > 0,
+			Spec: function.Spec(a.Turn), Direct: true, OnExecutor: delegates && len(a.Sandboxes) > 0,
 			Run: function.Bind(func(ctx context.Context, call extension.Call, args Args) (*spindlev1.ToolResult, error) {
 				return run(a, ctx, call, args)
 			}),

@@ -37,10 +37,10 @@ func Register(registry *extension.Registry) {
 	registry.Tools = append(registry.Tools, func(turn *extension.Turn) (tools []extension.Tool) {
 		features := turn.Settings.GetFeatures()
 		if features.GetSleepTool() {
-			tools = append(tools, extension.Tool{Spec: sleeping.Spec(turn), Run: runSleep})
+			tools = append(tools, extension.Tool{Spec: sleeping.Spec(turn), Direct: true, Run: runSleep})
 		}
 		if features.GetWaitTools() {
-			tools = append(tools, extension.Tool{Spec: listening.Spec(turn), Run: runListen})
+			tools = append(tools, extension.Tool{Spec: listening.Spec(turn), Direct: true, Run: runListen})
 		}
 		return tools
 	})

@@ -77,9 +77,7 @@ func Run(ctx context.Context, config Config, use func(context.Context, *client.C
 		// The signal that ended ctx may also have hit a program that was being tried.
 		return cmp.Or(ctx.Err(), err)
 	}
-	if err := startServices(ctx, parts, config, shared); err != nil {
-		return err
-	}
+	startServices(parts, config, shared)
 	api, err := connect(ctx, config)
 	if err != nil {
 		return err
@@ -132,27 +130,16 @@ func startStores(ctx context.Context, parts *stack, config Config, shared *Setti
 	return err
 }
 
-// startServices starts the orchestrator last, so that it stops first. Its socket is open
-// before the others start, so their first announcements wait there and none has to be repeated.
-func startServices(ctx context.Context, parts *stack, config Config, shared Settings) (err error) {
-	if shared.ClusterListener, err = config.Folder.listen(ctx, Orchestrator.Name); err != nil {
-		return err
-	}
-	shared.Orchestrator = "unix://" + shared.ClusterListener.Addr().String()
+// startServices starts the orchestrator last, so that it stops first. The others' first announcements wait at its pipe.
+func startServices(parts *stack, config Config, shared Settings) {
+	shared.pipes = rpc.NewPipes(Metadata.Name, Sampler.Name, Executor.Name, Orchestrator.Name)
+	shared.Orchestrator, shared.Metadata = rpc.PipeAddress(Orchestrator.Name), rpc.PipeAddress(Metadata.Name)
 	for _, service := range []Service{Metadata, Sampler, Executor} {
-		listener, err := config.Folder.listen(ctx, service.Name)
-		if err != nil {
-			return errors.Join(err, shared.ClusterListener.Close())
-		}
-		shared.Advertise = "unix://" + listener.Addr().String()
-		if service.Name == Metadata.Name {
-			shared.Metadata = shared.Advertise
-		}
-		parts.pushService(service, listener, shared)
+		shared.Advertise = rpc.PipeAddress(service.Name)
+		parts.pushService(service, shared.pipes[service.Name], shared)
 	}
-	shared.Advertise = shared.Orchestrator
+	shared.Advertise, shared.ClusterListener = shared.Orchestrator, shared.pipes[Orchestrator.Name]
 	parts.pushService(Orchestrator, config.Listener, shared)
-	return nil
 }
 
 // connect returns a client once the API has answered a call that needs the key, Postgres and the metadata service.

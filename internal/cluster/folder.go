@@ -1,11 +1,9 @@
 package cluster
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -124,13 +122,3 @@ func (f *Folder) keep(name string, kind bootstrap.Key) (string, error) {
 func NewKey() string { return bootstrap.OperatorKey.Generate() }
 
 func (f *Folder) join(name string) string { return filepath.Join(f.Path, name) }
-
-// listen opens a Unix socket in the folder, in place of one that a crash left.
-func (f *Folder) listen(ctx context.Context, name string) (net.Listener, error) {
-	// A socket's path is limited to 107 bytes, and the folder's is not.
-	path := fmt.Sprintf("/proc/self/fd/%d/%s.sock", f.handle.Fd(), name)
-	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	return new(net.ListenConfig).Listen(ctx, "unix", path)
-}

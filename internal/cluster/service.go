@@ -54,6 +54,7 @@ type Settings struct {
 	TLS             *tls.Config
 
 	hidden []string
+	pipes  rpc.Pipes
 }
 
 // Access is what sandboxes may have of their host. The fields are executor.Config's.
@@ -93,7 +94,7 @@ func (s Service) Run(ctx context.Context, listener net.Listener, settings Settin
 	}
 	defer flush()
 	settings.Logger = settings.Logger.With("service", s.Name)
-	mesh := rpc.Mesh{Token: settings.ServiceToken, TLS: settings.ServiceTLS, Tracing: tracing}
+	mesh := rpc.Mesh{Token: settings.ServiceToken, TLS: settings.ServiceTLS, Tracing: tracing, Pipes: settings.pipes}
 	if settings.HealthListener != nil {
 		stop, err := serveProbes(ctx, settings.HealthListener, mesh, cmp.Or(settings.ClusterListener, listener))
 		if err != nil {

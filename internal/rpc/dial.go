@@ -10,12 +10,12 @@ import (
 	"google.golang.org/grpc/resolver/manual"
 )
 
-// Dial returns a connection to a service at "unix://PATH", at "HOST:PORT", or at several
+// Dial returns a connection to a service at a PipeAddress, at "HOST:PORT", or at several
 // of those with commas between them. Calls take turns among all the addresses that
 // are up, of every name. It connects on first use, and again whenever it must.
 func (m Mesh) Dial(target string) (*grpc.ClientConn, error) {
-	if strings.HasPrefix(target, "unix:") {
-		return m.dial(target, "")
+	if strings.HasPrefix(target, pipePrefix) {
+		return m.dial("passthrough:///"+target, "")
 	}
 	return m.dial(replicasScheme+":///"+target, "", grpc.WithResolvers(replicas(strings.Split(target, ","))),
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`))
@@ -50,6 +50,9 @@ func (m Mesh) dial(target, member string, more ...grpc.DialOption) (*grpc.Client
 		grpc.WithTransportCredentials(m.transport()),
 		grpc.WithPerRPCCredentials(pass{token: m.Token, member: member}),
 	)
+	if m.Pipes != nil {
+		options = append(options, grpc.WithContextDialer(m.Pipes.dial))
+	}
 	if m.Tracing != nil {
 		options = append(options, grpc.WithStatsHandler(otelgrpc.NewClientHandler(m.traceOptions()...)))
 	}

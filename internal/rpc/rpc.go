@@ -46,6 +46,8 @@ type Mesh struct {
 	TLS *tls.Config
 	// Tracing records this service's spans. Nil turns tracing off.
 	Tracing trace.TracerProvider
+	// Pipes, if set, are the only way to the other services.
+	Pipes Pipes
 }
 
 // NewServer returns a server that refuses calls without the mesh's token,

@@ -26,7 +26,7 @@ func Run(m *testing.M) int {
 		return report(err)
 	}
 	defer os.RemoveAll(dir)
-	if server, err = localpg.Start(context.Background(), dir); err != nil {
+	if server, err = localpg.StartDisposable(context.Background(), dir); err != nil {
 		return report(err)
 	}
 	code := m.Run()

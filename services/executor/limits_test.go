@@ -125,8 +125,9 @@ func TestProcessLimit(t *testing.T) {
 		captest.Cap(t)
 		a := n.agentWith(&spindlev1.Resources{Processes: 24})
 		own, neighbours := a.bystander(), n.agent(nil).bystander()
-		// Each process starts others, in sessions of their own, up to a few hundred in all.
-		a.isEnded(`perl -MPOSIX -e 'for (1..8) { setsid if fork == 0 } sleep 600'`, "24 processes and threads")
+		// Each process starts others, in sessions of their own, up to a few hundred in all. A fork that fails is undefined,
+		// and must not count as zero: gVisor deadlocks on a setsid that orphans the caller's children.
+		a.isEnded(`perl -MPOSIX -e 'for (1..8) { setsid if (fork // 1) == 0 } sleep 600'`, "24 processes and threads")
 		a.prints("pgrep -c perl || true", "0")
 		own()
 		neighbours()

@@ -158,11 +158,12 @@ func busy(wire.None) (bool, error) {
 	return len(pids) > 0, err
 }
 
+// otherProcesses leaves out 0, which gVisor lists for one that has just been reaped. A signal to that would reach the init.
 func otherProcesses() ([]int, error) {
 	entries, err := os.ReadDir("/proc")
 	var pids []int
 	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != 1 {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid > 1 {
 			pids = append(pids, pid)
 		}
 	}

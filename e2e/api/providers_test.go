@@ -79,3 +79,18 @@ func TestRefusedReasoningIsDroppedInEveryFormat(t *testing.T) {
 		})
 	}
 }
+
+func TestAModelIsToldToContinueOnlyWhereItWas(t *testing.T) {
+	t.Parallel()
+	c := newClusterIn(t, scripted.Messages, scripted.Sequence(
+		reply{scripted.Text("first"), scripted.Reasoning("hm"), scripted.Text("second"), scripted.Continue()},
+		reply{scripted.Command("true")},
+		reply{scripted.Text("done")},
+	))
+	equal(t, "the answer", c.threadIn(c.folder()).ask("work").GetAnswer(), "done")
+	var blocks []string
+	for _, message := range c.lastRequest().Field("messages").Array()[1:] {
+		blocks = append(blocks, message.Get("content.#.type").Raw)
+	}
+	equal(t, "the blocks of each message", blocks, []string{`["text","thinking","text"]`, `["text"]`, `["tool_use"]`, `["tool_result"]`})
+}

@@ -1030,7 +1030,9 @@ type Item struct {
 	//	*Item_ToolCall
 	//	*Item_ToolOutput
 	//	*Item_Compaction
-	Kind          isItem_Kind `protobuf_oneof:"kind"`
+	Kind isItem_Kind `protobuf_oneof:"kind"`
+	// It begins a response that the model was asked for right after a message of its own.
+	Resumes       bool `protobuf:"varint,15,opt,name=resumes,proto3" json:"resumes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1115,6 +1117,13 @@ func (x *Item) GetCompaction() *v1.Opaque {
 		}
 	}
 	return nil
+}
+
+func (x *Item) GetResumes() bool {
+	if x != nil {
+		return x.Resumes
+	}
+	return false
 }
 
 type isItem_Kind interface {
@@ -2390,7 +2399,7 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"parameters\x18\x03 \x01(\fH\x00R\n" +
 	"parameters\x12\x1a\n" +
 	"\agrammar\x18\x04 \x01(\tH\x00R\agrammarB\a\n" +
-	"\x05input\"\xb4\x02\n" +
+	"\x05input\"\xce\x02\n" +
 	"\x04Item\x127\n" +
 	"\amessage\x18\x01 \x01(\v2\x1b.spindle.sampler.v1.MessageH\x00R\amessage\x125\n" +
 	"\treasoning\x18\x02 \x01(\v2\x15.spindle.v1.ReasoningH\x00R\treasoning\x12;\n" +
@@ -2399,7 +2408,8 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"toolOutput\x124\n" +
 	"\n" +
 	"compaction\x18\x05 \x01(\v2\x12.spindle.v1.OpaqueH\x00R\n" +
-	"compactionB\x06\n" +
+	"compaction\x12\x18\n" +
+	"\aresumes\x18\x0f \x01(\bR\aresumesB\x06\n" +
 	"\x04kind\"|\n" +
 	"\aMessage\x12$\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x10.spindle.v1.RoleR\x04role\x125\n" +

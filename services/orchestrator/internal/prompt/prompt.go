@@ -50,6 +50,8 @@ type Projection struct {
 	userImages []*samplerv1.Content
 	// joinable is whether the last item is context that no model has seen, and that more can join.
 	joinable bool
+	// awaiting is whether the model has been asked, and has added nothing yet.
+	awaiting bool
 
 	// estimate is of all the items.
 	estimate int64
@@ -75,10 +77,10 @@ func (p *Projection) Apply(event *spindlev1.Event) {
 		p.held, p.estimate, p.measured = nil, Tokens(p.prompt.Items...), measurement{}
 		p.bound, p.asked = bound{all: mostTokens(p.prompt.Items...)}, bound{}
 	case *spindlev1.Event_StepStarted:
-		p.held, p.joinable, p.compacting = nil, false, kind.StepStarted.GetCompaction() != 0
+		p.held, p.joinable, p.awaiting, p.compacting = nil, false, true, kind.StepStarted.GetCompaction() != 0
 		p.asked = bound{all: p.bound.all, setup: kind.StepStarted.GetSetupSha256()}
 	case *spindlev1.Event_StepRetried:
-		p.held = nil
+		p.held, p.awaiting = nil, true
 	case *spindlev1.Event_StepCompleted:
 		if usage := kind.StepCompleted.GetUsage(); usage.GetInputTokens() > 0 && !p.compacting {
 			p.measured = measurement{usage.GetInputTokens() + usage.GetOutputTokens(), p.estimate}
@@ -145,18 +147,24 @@ func (p *Projection) addMessage(role spindlev1.Role, phase string, content []*sa
 		return
 	}
 	if role == spindlev1.Role_ROLE_ASSISTANT {
-		p.releaseReasoning()
+		p.addFromModel(message(role, phase, content))
+	} else {
+		p.add(message(role, phase, content))
 	}
-	p.add(message(role, phase, content))
 }
 
 func message(role spindlev1.Role, phase string, content []*samplerv1.Content) *samplerv1.Item {
 	return &samplerv1.Item{Kind: &samplerv1.Item_Message{Message: &samplerv1.Message{Role: role, Phase: phase, Content: content}}}
 }
 
-func (p *Projection) releaseReasoning() {
+// addFromModel adds a message or a call, after the reasoning that led to it.
+func (p *Projection) addFromModel(item *samplerv1.Item) {
+	p.held = append(p.held, item)
+	if n := len(p.prompt.Items); n > 0 && p.awaiting {
+		p.held[0].Resumes = p.prompt.Items[n-1].GetMessage().GetRole() == spindlev1.Role_ROLE_ASSISTANT
+	}
 	p.add(p.held...)
-	p.held = nil
+	p.held, p.awaiting = nil, false
 }
 
 func (p *Projection) addCall(itemID string, call *spindlev1.ToolCall) {
@@ -181,8 +189,7 @@ func (p *Projection) addCall(itemID string, call *spindlev1.ToolCall) {
 		shown.Arguments = "{}"
 	}
 	p.usedIDs[id], p.openCalls[itemID] = true, shown
-	p.releaseReasoning()
-	p.add(&samplerv1.Item{Kind: &samplerv1.Item_ToolCall{ToolCall: shown}})
+	p.addFromModel(&samplerv1.Item{Kind: &samplerv1.Item_ToolCall{ToolCall: shown}})
 }
 
 func (p *Projection) addOutput(result *spindlev1.ToolResult) {

@@ -21,8 +21,6 @@ type history struct {
 	body *wire.Body
 	// role is that of the open message, if there is one.
 	role string
-	// The open message has text, or calls, of the model's.
-	hasText, hasCalls bool
 	// These are the offsets of the braces that close the last blocks of the user's last two messages.
 	userEnd, earlierUserEnd int
 }
@@ -49,15 +47,12 @@ func (h *history) Add(item wire.Entry) {
 	if item.FromModel() {
 		role = assistant
 		// The model was asked to continue here, and the signatures that follow cover that.
-		if h.role == "" || h.hasText && !h.hasCalls && item.GetToolCall() == nil {
+		if h.role == "" || item.GetResumes() {
 			h.yieldToModel()
 		}
 	}
 	for _, data := range encodeItem(item.Item) {
 		h.write(role, func() { h.body.Item(item.Index, data) })
-		if role == assistant {
-			h.hasText, h.hasCalls = h.hasText || item.GetMessage() != nil, h.hasCalls || item.GetToolCall() != nil
-		}
 	}
 }
 
@@ -82,7 +77,7 @@ func (h *history) write(role string, writeBlock func()) {
 		if h.role != user {
 			h.earlierUserEnd = h.userEnd
 		}
-		h.userEnd, h.hasText, h.hasCalls = h.body.Len()-len("}"), false, false
+		h.userEnd = h.body.Len() - len("}")
 	}
 	h.role = role
 }

@@ -8,25 +8,33 @@ RUN_NEEDS := bwrap postgres git
 TEST_NEEDS := $(RUN_NEEDS) ca-certificates curl gcc node npm pgbouncer pip runsc venv shellcheck tmux
 CONDA_NEEDS := docker-compose etcd kubernetes-client kubernetes-helm kubernetes-server seaweedfs
 
+# These drive the built binary, where the race detector would see nothing.
+BLACK_BOX := bench e2e/binary e2e/chaos e2e/codex e2e/deploy e2e/limits
+
+# All but the race detector share one build, which is the one that is shipped.
+export CGO_ENABLED := 0
+export RAPID_SEED := $(SEED)
+
 .PHONY: build demo test test-conda test-cgroup2 chaos lint generate bench
 
 build:
-	CGO_ENABLED=0 go build -o bin/spindle ./cmd/spindle
+	go build -o bin/spindle ./cmd/spindle
 
 demo: build
 	scripts/install-packages $(RUN_NEEDS)
 	bin/spindle demo
 
-# Two packages at a time: most start a Postgres and sandboxes of their own. The race
-# detector needs cgo, and a sandbox's init starts differently without it, as it is shipped.
+# Two packages at a time: most start a Postgres and sandboxes of their own. The executor is tested
+# twice, since a sandbox's init starts differently with the race detector, and not at all under gVisor.
 test: lint e2e/node_modules/.package-lock.json
-	RAPID_SEED=$(SEED) go test -race -p 2 -timeout 20m ./...
-	RAPID_SEED=$(SEED) CGO_ENABLED=0 go test ./services/executor
+	CGO_ENABLED=1 go test -race -vet off -p 2 -timeout 20m -skip TestAsAnOrdinaryUser \
+		$$(go list ./... | grep -v $(BLACK_BOX:%=-e /%))
+	go test -vet off -p 2 -timeout 20m $(BLACK_BOX:%=./%/...) ./services/executor
 
 # The tests that need programs from conda-forge, and so micromamba.
 test-conda: $(CONDA)/installed
 	scripts/install-packages $(RUN_NEEDS) apparmor_parser
-	PATH="$(abspath $(CONDA))/bin:$$PATH:/usr/sbin:/sbin" RAPID_SEED=$(SEED) \
+	PATH="$(abspath $(CONDA))/bin:$$PATH:/usr/sbin:/sbin" \
 		go test -count 1 -tags conda ./e2e/deploy ./services/executor/internal/checkpoint/...
 	PATH="$(abspath $(CONDA))/bin:$$PATH" go test -count 1 -tags conda -run S3 ./e2e/binary
 
@@ -45,7 +53,7 @@ lint: $(TOOLS)/buf $(TOOLS)/golangci-lint
 	scripts/check-generated
 	$(TOOLS)/buf lint
 	go mod tidy -diff
-	CGO_ENABLED=0 go build ./...
+	go build ./...
 	go vet -tags conda ./...
 	$(TOOLS)/golangci-lint run --build-tags conda ./...
 	cd tools/buf && go vet ./... && ../../$(TOOLS)/golangci-lint run ./...
@@ -76,5 +84,5 @@ $(TOOLS)/buf: $(wildcard tools/buf/go.* tools/buf/*/*.go)
 $(TOOLS)/sqlc: $(wildcard tools/sqlc/go.*)
 $(TOOLS)/golangci-lint: $(wildcard tools/golangci-lint/go.*)
 $(TOOLS)/buf $(TOOLS)/sqlc $(TOOLS)/golangci-lint:
-	cd tools/$(@F) && CGO_ENABLED=0 GOBIN="$(abspath $(TOOLS))" go install tool
+	cd tools/$(@F) && GOBIN="$(abspath $(TOOLS))" go install tool
 	touch $@

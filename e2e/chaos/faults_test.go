@@ -147,7 +147,7 @@ func cutLink(ctx context.Context, e *episode) error {
 	l := e.pickLink()
 	l.cut()
 	pause(ctx, brief)
-	return l.mend()
+	return l.mend(ctx)
 }
 
 func stallLink(outage time.Duration) injection {
@@ -164,7 +164,7 @@ func loseAnswers(ctx context.Context, e *episode) error {
 		pause(ctx, brief/2)
 		l.cut()
 	})
-	return l.mend()
+	return l.mend(ctx)
 }
 
 func restartPostgres(ctx context.Context, e *episode) error {

@@ -1,6 +1,7 @@
 package chaos_test
 
 import (
+	"context"
 	"strings"
 	"sync"
 	"testing"
@@ -35,7 +36,10 @@ func newLink(tb testing.TB, name, address, upstream string) *link {
 // cut breaks the link's connections, and refuses new ones until mend.
 func (l *link) cut() { l.proxy.Stop() }
 
-func (l *link) mend() error { return l.proxy.Start() }
+// mend may find the port still open, in a process that another test has forked and not yet started.
+func (l *link) mend(ctx context.Context) error {
+	return eventually(ctx, func(context.Context) error { return l.proxy.Start() })
+}
 
 // A way is some of a link's directions.
 type way func(*link) []*stallToxic

@@ -68,7 +68,7 @@ func buildUnfenced(t *testing.T) string {
 	listing, err := json.Marshal(map[string]any{"Replace": overlay})
 	must(t, err)
 	must(t, os.WriteFile(filepath.Join(dir, "overlay.json"), listing, 0o644))
-	build := exec.CommandContext(t.Context(), "go", "build", "-overlay", filepath.Join(dir, "overlay.json"), "-o", dir, "./cmd/spindle")
+	build := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-w", "-overlay", filepath.Join(dir, "overlay.json"), "-o", dir, "./cmd/spindle")
 	build.Dir, build.Env = root, append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("build without fences: %v\n%s", err, output)

@@ -20,6 +20,7 @@ type Dev struct {
 func (u *User) Dev(args ...string) *Dev {
 	u.tb.Helper()
 	key := u.Key()
+	u.skipInitdb(u.Path("data"))
 	process := u.Start(append([]string{"dev", "--listen", "127.0.0.1:0", "--data-dir", u.Path("data")}, args...)...)
 	address := process.Await(`ready at http://(\S+)\n`)
 	return &Dev{Process: process, Address: address, Key: key, Client: u.Connect(address, key)}

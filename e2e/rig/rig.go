@@ -43,7 +43,8 @@ func Binary() string { return binary }
 
 func build(dir string) error {
 	binary = filepath.Join(dir, "spindle")
-	cmd := exec.Command("go", "build", "-o", binary, "github.com/spindle/spindle/cmd/spindle")
+	// Without debugging information it links in a third of the time.
+	cmd := exec.Command("go", "build", "-ldflags=-w", "-o", binary, "github.com/spindle/spindle/cmd/spindle")
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("build spindle: %w\n%s", err, output)

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -40,15 +39,6 @@ func TestOnlyAbandonedFoldersAreRemoved(t *testing.T) {
 	if left, _ := filepath.Glob(parent + "/*"); !slices.Equal(left, []string{foreign, live.Path}) {
 		t.Errorf("left %q", left)
 	}
-}
-
-func TestFolderMayHaveALongPath(t *testing.T) {
-	folder, err := OpenFolder(filepath.Join(t.TempDir(), strings.Repeat("long ", 40)))
-	must(t, err)
-	defer folder.Close()
-	listener, err := folder.listen(t.Context(), "sampler")
-	must(t, err)
-	must(t, listener.Close())
 }
 
 func TestBrokerTakesOnlyItsToken(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 type explainFlags struct {
 	request    spindlev1.ExplainStepRequest
-	server     string
+	server     *string
 	body, json bool
 }
 
@@ -37,14 +37,14 @@ The key of the server is in SPINDLE_TOKEN.`,
 	flags.StringVar(&f.request.Find, "find", "", "say where the prompt has this `TEXT`, or that it has not")
 	flags.BoolVar(&f.body, "request", false, "print the request's body, exactly as it was sent")
 	flags.BoolVar(&f.json, "json", false, "print the explanation as JSON")
-	flags.StringVar(&f.server, "server", apiAddress, "use the Spindle at `ADDRESS`")
+	f.server = serverFlag(flags)
 	command.MarkFlagsMutuallyExclusive("request", "json")
 	command.MarkFlagsMutuallyExclusive("request", "find")
 	return command
 }
 
 func (f *explainFlags) run(ctx context.Context, args []string) error {
-	api, err := dialServer(ctx, f.server)
+	api, err := dialServer(ctx, *f.server)
 	if err != nil {
 		return err
 	}

@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
@@ -33,9 +35,14 @@ func serverGroup(group *cobra.Command, actions ...serverAction) *cobra.Command {
 	return group
 }
 
+// serverFlag is for commands that always call a server. `run` needs the flag itself, so that no variable sends a task elsewhere.
+func serverFlag(flags *pflag.FlagSet) *string {
+	return flags.String("server", cmp.Or(os.Getenv("SPINDLE_SERVER"), apiAddress), "use the Spindle at `ADDRESS`, or in SPINDLE_SERVER, with the key in SPINDLE_TOKEN")
+}
+
 func serverCommand(a serverAction) *cobra.Command {
 	command := &cobra.Command{Use: a.use, Short: a.short, Args: a.args}
-	server := command.Flags().String("server", apiAddress, "use the Spindle at `ADDRESS`")
+	server := serverFlag(command.Flags())
 	command.RunE = action(func(ctx context.Context, args []string) error {
 		api, err := dialServer(ctx, *server)
 		if err != nil {

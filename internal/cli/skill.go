@@ -28,7 +28,7 @@ func skillCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(*cobra.Command, []string) error { return errors.New("name an action: put, list or delete") },
 	}
-	server := command.PersistentFlags().String("server", apiAddress, "use the Spindle at `ADDRESS`, with the key in SPINDLE_TOKEN")
+	server := serverFlag(command.PersistentFlags())
 	add := func(use, short string, args cobra.PositionalArgs, body func(context.Context, *client.Client, []string) error) {
 		sub := &cobra.Command{Use: use, Short: short, Args: args}
 		sub.RunE = action(func(ctx context.Context, args []string) error {

@@ -5,7 +5,7 @@ CONDA := bin/conda
 # Seeds the property tests. With SEED=0 each run draws its own.
 SEED ?= 1
 RUN_NEEDS := bwrap postgres git
-TEST_NEEDS := $(RUN_NEEDS) ca-certificates curl gcc node npm pgbouncer pip runsc venv shellcheck tmux
+TEST_NEEDS := $(RUN_NEEDS) ca-certificates curl gcc javac node npm pgbouncer pip runsc venv shellcheck tmux
 CONDA_NEEDS := docker-compose etcd kubernetes-client kubernetes-helm kubernetes-server seaweedfs
 
 # These drive the built binary, where the race detector would see nothing.

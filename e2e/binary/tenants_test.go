@@ -22,6 +22,8 @@ func TestAnOperatorSetsUpATenantFromTheCommandLine(t *testing.T) {
 		user.Env["SPINDLE_TOKEN"] = strings.TrimSpace(key)
 		return user.Run(append(args, "--server", dev.Address)...)
 	}
+	user.Env["SPINDLE_SERVER"] = dev.Address
+	expect(t, user.Run("whoami", "--help"), 0, `default "`+dev.Address)
 	expect(t, as(dev.Key, "whoami"), 0, "default", "operator", "bootstrap", "never")
 	expect(t, as(dev.Key, "tenant", "create", "search", "thread_retention=30d", "quotas.storage_bytes=4GiB"), 0, "# search", "thread_retention = '30d'", "'4 GiB'")
 	expectOneLine(t, as(dev.Key, "tenant", "set", "search", "host_folder=true"), 2, "host_folder is not known")

@@ -93,3 +93,22 @@ func TestSecretsWorkOnEachRuntimeAndInAnImage(t *testing.T) {
 		})
 	}
 }
+
+func TestJavaUsesTheProxyAndItsAuthorities(t *testing.T) {
+	t.Parallel()
+	config, url := withSecretHost(t)
+	a := start(t, config).agent(nil)
+	a.prints("echo ${JAVA_TOOL_OPTIONS-none}", "none")
+	// The first host is the secret's, for which the proxy vouches. The second gets a tunnel.
+	got := a.withSecrets(fmt.Sprintf(`cat >Get.java <<'END'
+		class Get { public static void main(String[] urls) throws Exception { for (var url : urls) {
+			var connection = new java.net.URL(url).openConnection();
+			connection.setRequestProperty("Authorization", System.getenv("TOKEN"));
+			System.out.println("[" + new String(connection.getInputStream().readAllBytes()) + "]");
+		} } }
+END
+		java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC Get.java %s %s`, url, strings.Replace(url, "//", "//www.", 1)))
+	if !strings.HasSuffix(got, "[welcome "+strings.Repeat("*", len(tokenValue))+"]\n[]\n") {
+		t.Error(got)
+	}
+}

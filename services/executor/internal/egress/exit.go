@@ -90,5 +90,6 @@ func (e *Exit) Proxy(client Client, allowedHosts []string, deniedHosts ...string
 	}
 	allow, allowErr := outbound.ParseHosts(allowedHosts)
 	deny, denyErr := outbound.ParseHosts(deniedHosts)
-	return &Proxy{exit: e, client: client, allow: allow, deny: deny}, cmp.Or(allowErr, denyErr)
+	opensAny := len(allowedHosts) > 0 || client.Mirrors && len(e.config.Mirrors) > 0
+	return &Proxy{exit: e, client: client, allow: allow, deny: deny, opensAny: opensAny}, cmp.Or(allowErr, denyErr)
 }

@@ -45,6 +45,7 @@ type Proxy struct {
 	exit        *Exit
 	client      Client
 	allow, deny outbound.Hosts
+	opensAny    bool
 	// complained means that the log has been told of secrets that cannot be had.
 	complained atomic.Bool
 }

@@ -1,15 +1,22 @@
 package egress
 
 import (
+	"crypto/sha1" //nolint:gosec // For JKS.
 	"crypto/x509"
+	"encoding/binary"
 	"encoding/pem"
+	"fmt"
 	"os"
+	"strconv"
+	"strings"
 )
 
 const (
 	// bundleFile has all the authorities, for programs that take one list. addedFile has those that a system lacks.
 	bundleFile = "ca-bundle.pem"
 	addedFile  = "ca-added.pem"
+	// javaFile has all of them too.
+	javaFile = "ca-bundle.jks"
 
 	certificateBlock = "CERTIFICATE"
 )
@@ -32,21 +39,60 @@ var trustVariables = map[string]string{
 // systemBundles are where distributions keep their authorities.
 var systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
 
-func trustFiles(added []*x509.Certificate) map[string][]byte {
-	var encoded []byte
-	for _, certificate := range added {
-		encoded = append(encoded, pem.EncodeToMemory(&pem.Block{Type: certificateBlock, Bytes: certificate.Raw})...)
+// Defaults returns the variables that Java needs, which reads neither HTTPS_PROXY nor a PEM file.
+// Each Java program prints them as it starts, so a sandbox that can reach no host has none.
+func (p *Proxy) Defaults(local ...string) map[string]string {
+	if !p.opensAny {
+		return nil
 	}
-	return map[string][]byte{addedFile: encoded, bundleFile: append(systemAuthorities(), encoded...)}
+	options := fmt.Sprintf("-Djavax.net.ssl.trustStore=%s/%s -Dhttp.nonProxyHosts=%s", Dir, javaFile, strings.Join(local, "|"))
+	for _, scheme := range []string{"http", "https"} {
+		options += fmt.Sprintf(" -D%[1]s.proxyHost=127.0.0.1 -D%[1]s.proxyPort=%[2]d", scheme, Port)
+	}
+	return map[string]string{"JAVA_TOOL_OPTIONS": options}
 }
 
-// systemAuthorities copies nothing but certificates, since SSL_CERT_FILE may name a file that also has a key.
-func systemAuthorities() (found []byte) {
+func trustFiles(added []*x509.Certificate) map[string][]byte {
+	all := append(systemAuthorities(), added...)
+	return map[string][]byte{addedFile: inPEM(added), bundleFile: inPEM(all), javaFile: inJKS(all)}
+}
+
+// inJKS returns the kind of trust store that every version of Java reads.
+func inJKS(certificates []*x509.Certificate) (store []byte) {
+	const magic, version, trustedCertificate = 0xfeedfeed, 2, 2
+	number := func(n uint32) { store = binary.BigEndian.AppendUint32(store, n) }
+	text := func(s string) { store = append(binary.BigEndian.AppendUint16(store, uint16(len(s))), s...) }
+	number(magic)
+	number(version)
+	number(uint32(len(certificates)))
+	for i, certificate := range certificates {
+		number(trustedCertificate)
+		text(strconv.Itoa(i))
+		store = binary.BigEndian.AppendUint64(store, 0) // When it was added.
+		text("X.509")
+		number(uint32(len(certificate.Raw)))
+		store = append(store, certificate.Raw...)
+	}
+	// The sum starts with the customary password in UTF-16, and the format's own phrase.
+	sum := sha1.Sum(append([]byte("\x00c\x00h\x00a\x00n\x00g\x00e\x00i\x00tMighty Aphrodite"), store...)) //nolint:gosec // The format fixes it.
+	return append(store, sum[:]...)
+}
+
+func inPEM(certificates []*x509.Certificate) (encoded []byte) {
+	for _, certificate := range certificates {
+		encoded = append(encoded, pem.EncodeToMemory(&pem.Block{Type: certificateBlock, Bytes: certificate.Raw})...)
+	}
+	return encoded
+}
+
+// systemAuthorities takes nothing but certificates, since SSL_CERT_FILE may name a file that also has a key.
+// It does not parse them, which would slow each start and lose any that Go is stricter about than other programs.
+func systemAuthorities() (found []*x509.Certificate) {
 	for _, path := range append([]string{os.Getenv("SSL_CERT_FILE")}, systemBundles...) {
 		if data, err := os.ReadFile(path); err == nil {
 			for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
 				if block.Type == certificateBlock {
-					found = append(found, pem.EncodeToMemory(block)...)
+					found = append(found, &x509.Certificate{Raw: block.Bytes})
 				}
 			}
 			break

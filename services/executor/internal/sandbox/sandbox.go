@@ -98,7 +98,7 @@ func (h *Host) start(s *Sandbox, spec Spec) error {
 	defer watchdog.Stop()
 	listener, err := h.runtime.setUp(s, init, tree, wire.Settings{
 		UID: spec.inside().UID, GID: spec.inside().GID, IgnoreChown: spec.Root != nil && spec.inside().UID == 0,
-		Env:       environ(spec, spec.Defaults, h.config.Exit.Env, choose(spec.Variables, h.systemEnv(spec), spec.Env)),
+		Env:       environ(spec, s.proxy.Defaults("localhost", "127.*", "[::1]", hostname), spec.Defaults, h.config.Exit.Env, choose(spec.Variables, h.systemEnv(spec), spec.Env)),
 		ProxyPort: egress.Port,
 		Mounts:    tree.mounts.checkedFiles(),
 	})

@@ -23,6 +23,7 @@ const greetingPatience = time.Second
 
 type runFlags struct {
 	input                 inputFlags
+	goal                  goalFlags
 	settings              settingsFlags
 	access                accessFlags
 	network               networkFlags
@@ -57,6 +58,7 @@ Exit codes: 0 completed, 1 turn failed, 2 usage, 3 cannot run, 130 interrupted.`
 	flags := command.Flags()
 	flags.SortFlags = false
 	f.input.register(command)
+	f.goal.register(command)
 	f.settings.register(command)
 	f.image.register(command)
 	f.access.register(command)
@@ -117,6 +119,9 @@ func (f *runFlags) run(ctx context.Context, args []string) (err error) {
 		return err
 	}
 	if job.input, err = f.input.parse(args); err != nil {
+		return err
+	}
+	if err := f.goal.apply(&job); err != nil {
 		return err
 	}
 	if f.server != "" {

@@ -25,7 +25,9 @@ import (
 
 // A task is one turn in a folder, shown as it happens.
 type task struct {
-	input    *spindlev1.Input
+	input *spindlev1.Input
+	// goal takes the place of the input, if it is set.
+	goal     *spindlev1.SetGoalRequest
 	settings *spindlev1.Settings
 	agent    *spindlev1.AgentChoice
 	cwd      string
@@ -90,11 +92,14 @@ func (t *task) run(user attention, api *client.Client) (err error) {
 	} else {
 		watch.TurnID, watch.After, err = t.continueThread(user.present, api)
 	}
+	if err == nil && t.goal != nil {
+		watch.TurnID, err = t.setGoal(user.present, api, watch.After)
+	}
 	if err != nil {
 		return showOutput(refusal(err))
 	}
 	watch.ThreadID, t.started = t.threadID, true
-	turn, err := watch.Run(user.present)
+	turn, goal, err := pursue(user.present, &watch)
 	if answer, fromServer := status.FromError(err); err != nil && fromServer {
 		return fmt.Errorf("lost track of the turn: %s", answer.Message())
 	} else if err != nil {
@@ -104,7 +109,7 @@ func (t *task) run(user attention, api *client.Client) (err error) {
 		fmt.Println()
 		err = new(explainFlags).explain(user.present, api, t.threadID)
 	}
-	return cmp.Or(outcome(turn), err)
+	return cmp.Or(outcome(turn), t.goalOutcome(goal), err)
 }
 
 func (t *task) createThread(user attention, api *client.Client) (turnID string, err error) {
@@ -157,6 +162,9 @@ func (t *task) continueThread(ctx context.Context, api *client.Client) (turnID s
 		if _, err := api.Threads.UpdateThread(ctx, &spindlev1.UpdateThreadRequest{ThreadId: t.threadID, Settings: t.settings, Agent: t.agent}); err != nil {
 			return "", 0, err
 		}
+	}
+	if t.goal != nil {
+		return "", thread.GetLastSeq(), nil
 	}
 	routing, err := api.Threads.SubmitInput(ctx, &spindlev1.SubmitInputRequest{ThreadId: t.threadID, Input: t.input, IfBusy: spindlev1.IfBusy_IF_BUSY_QUEUE})
 	return routing.GetTurnId(), thread.GetLastSeq(), err

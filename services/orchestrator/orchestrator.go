@@ -31,6 +31,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/admission"
 	"github.com/spindle/spindle/services/orchestrator/internal/api"
 	"github.com/spindle/spindle/services/orchestrator/internal/audit"
+	"github.com/spindle/spindle/services/orchestrator/internal/courier"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/asking"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/attachments"
@@ -38,6 +39,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/features/checkpoints"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/diffs"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/fetching"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/goal"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/instructions"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/lifetimes"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/metrics"
@@ -50,9 +52,11 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/features/secretnames"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/shell"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/skills"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/subagents"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/surroundings"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/systems"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/turnmeta"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/waiting"
 	"github.com/spindle/spindle/services/orchestrator/internal/feed"
 	"github.com/spindle/spindle/services/orchestrator/internal/ledger"
 	"github.com/spindle/spindle/services/orchestrator/internal/outbox"
@@ -149,7 +153,7 @@ func reachableAt(listening net.Addr) string {
 }
 
 // features lists everything that plugs into the turn loop, in the order in which the model sees it.
-func features(config Config, peers *peers, gate *admission.Gate, gauges prometheus.Registerer) *extension.Registry {
+func features(config Config, peers *peers, gate *admission.Gate, post *courier.Courier, gauges prometheus.Registerer) *extension.Registry {
 	return extension.NewRegistry(
 		runaway.Register,
 		gate.Register,
@@ -158,6 +162,8 @@ func features(config Config, peers *peers, gate *admission.Gate, gauges promethe
 		plan.Register,
 		attachments.Register,
 		asking.Register,
+		shell.RegisterWait,
+		waiting.Register,
 		briefing.Register,
 		surroundings.RegisterRules,
 		secretnames.Extension(peers.vault, peers.tenants.Known),
@@ -166,6 +172,8 @@ func features(config Config, peers *peers, gate *admission.Gate, gauges promethe
 		instructions.Register,
 		surroundings.RegisterPlace,
 		systems.Register,
+		subagents.Extension(peers.store, post),
+		goal.Register,
 		review.Register,
 		turnmeta.Register,
 		outputschema.Register,
@@ -195,9 +203,10 @@ func Run(ctx context.Context, config Config) error {
 		Tenants: peers.tenants, Allowance: peers.tenants.Allowance, Shares: peers.shares, Ledger: accounts,
 		StoredBytes: peers.store.StoredBytes, Occupy: peers.executor.Pool.Occupy,
 	})
+	post := &courier.Courier{Store: peers.store, Siblings: peers.siblings, Logger: config.Logger}
 	shared := session.Config{
 		Store: peers.store, Feeds: feed.NewHub(peers.store), Sampler: peers.sampler, Executor: peers.executor,
-		Extensions: features(config, peers, gate, gauges),
+		Extensions: features(config, peers, gate, post, gauges),
 		Settings: &settings.Resolver{
 			Usual: &spindlev1.Settings{Model: config.Model, ModelProvider: config.ModelProvider}, Operator: config.Policy, Tenants: peers.tenants,
 			Catalog: func(tenant uuid.UUID) settings.Catalog { return peers.sampler.Catalog(tenant) },
@@ -207,6 +216,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	sessions := session.NewRegistry(shared)
 	keeper := workspaces.Keeper{Store: peers.store, Executor: peers.executor, Logger: config.Logger}
+	post.Sessions, post.Settings, post.Workspaces = sessions, shared.Settings, keeper // Sessions need it too, for their features.
 	trail := audit.New(audit.Config{Limits: config.Audit, Table: peers.store, Logger: config.Logger})
 	gauges.MustRegister(peers.roster, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "spindle_threads_loaded", Help: "Threads in this node's memory."},
@@ -234,6 +244,7 @@ func Run(ctx context.Context, config Config) error {
 		})
 	})
 	chores.Go(func() { sessions.ExpireQuestions(background) })
+	chores.Go(func() { post.Run(background) })
 	chores.Go(func() { peers.shares.Run(background) })
 	chores.Go(func() { accounts.Run(background) })
 	chores.Go(func() { logCreations(background, sessions, config.Logger) })
@@ -247,7 +258,7 @@ func Run(ctx context.Context, config Config) error {
 	defer context.AfterFunc(ctx, leave)()
 	err = api.Serve(serving, config.Listener, config.ClusterListener, api.Config{
 		Roster: peers.roster, Siblings: peers.siblings, Mesh: config.Mesh, Skills: peers.skills, Vault: peers.vault, Records: peers.records, Directory: peers.directory, Audit: trail,
-		Admission: gate, Shares: peers.shares,
+		Admission: gate, Shares: peers.shares, Courier: post,
 		Store: peers.store, Sessions: sessions, Feeds: shared.Feeds, Workspaces: keeper, Extensions: shared.Extensions,
 		Sampler: peers.sampler, Executor: peers.executor, Metadata: peers.metadata, Settings: shared.Settings, Tenants: peers.tenants, Lease: config.Lease,
 		Metrics: promhttp.HandlerFor(gauges, promhttp.HandlerOpts{}), Frontend: config.Frontend, TLS: config.TLS, Logger: config.Logger,

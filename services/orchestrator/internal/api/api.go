@@ -18,6 +18,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/admission"
 	"github.com/spindle/spindle/services/orchestrator/internal/audit"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
+	"github.com/spindle/spindle/services/orchestrator/internal/courier"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/feed"
 	"github.com/spindle/spindle/services/orchestrator/internal/model"
@@ -37,6 +38,7 @@ import (
 type Config struct {
 	Store      *store.Store
 	Sessions   *session.Registry
+	Courier    *courier.Courier
 	Feeds      *feed.Hub
 	Workspaces workspaces.Keeper
 	Extensions *extension.Registry

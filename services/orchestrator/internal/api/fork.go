@@ -24,6 +24,8 @@ func (s *threadService) ForkThread(ctx context.Context, request *spindlev1.ForkT
 		parent, err := s.Store.Thread(ctx, key)
 		if err != nil {
 			return nil, err
+		} else if parent.GetSubAgent() != nil {
+			return nil, errOfSubAgent
 		}
 		if err := s.checkStorage(ctx, request); err != nil {
 			return nil, err

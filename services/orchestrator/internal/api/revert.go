@@ -20,6 +20,8 @@ func (s *threadService) RevertThread(ctx context.Context, request *spindlev1.Rev
 		loaded, err := s.Sessions.Thread(ctx, key)
 		if err != nil {
 			return nil, err
+		} else if loaded.SubAgent != nil {
+			return nil, errOfSubAgent
 		}
 		revert, err := s.planRevert(ctx, key, request)
 		if err != nil {

@@ -3,8 +3,10 @@ package api
 import (
 	"context"
 
+	clusterv1 "github.com/spindle/spindle/proto/spindle/cluster/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/siblings"
 	"github.com/spindle/spindle/services/orchestrator/internal/tree"
 )
 
@@ -18,4 +20,11 @@ func (s *threadService) ListSubAgents(ctx context.Context, request *spindlev1.Li
 	}
 	agents, err := s.Store.SubAgents(ctx, key.Root(top.GetSubAgent()), tree.Below(tree.PathOf(top.GetSubAgent())))
 	return &spindlev1.ListSubAgentsResponse{Agents: agents}, err
+}
+
+func (s *clusterService) DeliverLetters(ctx context.Context, request *clusterv1.DeliverLettersRequest) (*clusterv1.DeliverLettersResponse, error) {
+	if err := s.Courier.Deliver(ctx, siblings.KeyOf(request.GetThread())); err != nil {
+		return nil, fault.New(fault.KindUnavailable, "%v", err)
+	}
+	return &clusterv1.DeliverLettersResponse{}, nil
 }

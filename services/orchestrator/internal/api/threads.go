@@ -129,12 +129,7 @@ func (s *threadService) DeleteThread(ctx context.Context, request *spindlev1.Del
 		if _, err := s.bidFarewell(ctx, key); err != nil { // Its warnings would go with the log.
 			return nil, err
 		}
-		leftovers, err := s.Sessions.Delete(ctx, key, receipt.Answered(&emptypb.Empty{}))
-		if err != nil {
-			return nil, err
-		}
-		s.Workspaces.Remove(ctx, leftovers)
-		return &emptypb.Empty{}, nil
+		return &emptypb.Empty{}, s.Courier.Delete(ctx, key, receipt.Answered(&emptypb.Empty{}))
 	})
 }
 

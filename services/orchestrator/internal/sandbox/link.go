@@ -65,7 +65,7 @@ func (l *link) attach(ctx context.Context, at placement.Attempt, purpose Purpose
 		answer, err := within(ctx, l.thread.client.TreeTimeout, func(ctx context.Context) (*executorv1.AttachResponse, error) {
 			return at.RPC.Attach(ctx, &executorv1.AttachRequest{
 				Owner: l.thread.owner, Workspace: at.Workspace, TurnId: purpose.TurnID, BehindOthers: at.BehindOthers, Allowance: l.thread.client.Allowance(l.thread.tenant),
-				Egress: l.thread.client.egress(l.thread.tenant, l.thread.owner.GetThreadId(), purpose.Agent),
+				Egress: l.thread.client.egress(l.thread.tenant, l.thread.rootID, purpose.Agent),
 			})
 		})
 		if l.refused.Store(answer.GetNoRoom()); err != nil {

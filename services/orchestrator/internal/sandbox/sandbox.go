@@ -63,7 +63,7 @@ func (s Sandbox) scope(site placement.Site) *executorv1.Scope {
 	return &executorv1.Scope{
 		Owner: thread.owner, Workspace: site.Workspace, Permissions: s.purpose.Permissions, Variables: s.purpose.Variables,
 		TurnId: s.purpose.TurnID, Allowance: thread.client.Allowance(thread.tenant),
-		Egress: thread.client.egress(thread.tenant, thread.owner.GetThreadId(), s.purpose.Agent),
+		Egress: thread.client.egress(thread.tenant, thread.rootID, s.purpose.Agent),
 	}
 }
 

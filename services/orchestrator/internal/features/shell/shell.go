@@ -156,16 +156,24 @@ func (s shell) runWithReruns(ctx context.Context, call extension.Call, in sandbo
 	}
 }
 
+func sessionID(given float64) (int32, error) {
+	if given != math.Trunc(given) || math.Abs(given) > math.MaxInt32 {
+		return 0, fmt.Errorf("%v is not a session ID", given)
+	}
+	return int32(given), nil
+}
+
 func (s shell) writeStdin(ctx context.Context, call extension.Call, args stdinArgs) (*spindlev1.ToolResult, error) {
-	if args.SessionID != math.Trunc(args.SessionID) || math.Abs(args.SessionID) > math.MaxInt32 {
-		return nil, fmt.Errorf("%v is not a session ID", args.SessionID)
+	id, err := sessionID(args.SessionID)
+	if err != nil {
+		return nil, err
 	}
 	in, err := s.turn.Sandboxes.Select(args.EnvironmentID)
 	if err != nil {
 		return nil, err
 	}
 	request := &executorv1.WriteStdinRequest{
-		SessionId: int32(args.SessionID), Chars: args.Chars,
+		SessionId: id, Chars: args.Chars,
 		Yield: writeYield.clamp(args.YieldTimeMS), MaxOutputBytes: s.budgetFor(call, args.MaxOutputTokens),
 	}
 	if args.Chars == "" {

@@ -52,8 +52,7 @@ func askGit(ctx context.Context, turn *extension.Turn) {
 
 // template has what every receiver gets.
 func template(turn *extension.Turn, occasion extension.Occasion) fields {
-	threadID := turn.Key.ID.String()
-	f := fields{"session_id": threadID, "thread_id": threadID}
+	f := fields{"session_id": turn.Root().ID.String(), "thread_id": turn.Key.ID.String()}
 	if !occasion.Prewarm {
 		f["turn_id"], f["turn_started_at_unix_ms"] = turn.ID, turn.Started.UnixMilli()
 	}
@@ -64,9 +63,11 @@ func template(turn *extension.Turn, occasion extension.Occasion) fields {
 	if fork := occasion.Fork; fork != nil {
 		f["forked_from_thread_id"], f["forked_from_ordinal_exclusive"] = fork.GetParentThreadId(), fork.GetSeq()+1
 	}
-	setIfAny(f, "parent_thread_id", occasion.Origin.ParentThreadID)
+	setIfAny(f, "parent_thread_id", cmp.Or(turn.SubAgent.GetParentThreadId(), occasion.Origin.ParentThreadID))
 	if occasion.Review {
 		f["subagent_kind"] = "review"
+	} else if turn.SubAgent != nil {
+		f["subagent_kind"] = "collab_spawn"
 	}
 	if repositories, known := turn.Notes.Load(noteKey{}); known {
 		f["workspaces"] = repositories
@@ -91,7 +92,7 @@ func describe(turn *extension.Turn, occasion extension.Occasion) string {
 	// Every tenant looks like an installation of its own.
 	f["installation_id"] = uuid.NewSHA1(turn.Key.Tenant, []byte("installation")).String()
 	f["window_id"], f["window_number"], f["context_window_id"] = fmt.Sprintf("%s:%d", turn.Key.ID, occasion.Window), occasion.Window, occasion.WindowID
-	setIfAny(f, "agent_name", turn.AgentName)
+	setIfAny(f, "agent_name", cmp.Or(turn.SubAgent.GetPath(), turn.AgentName))
 	setIfAny(f, "parent_turn_id", occasion.Origin.ParentTurnID)
 	setIfAny(f, "root_turn_id", occasion.Origin.RootTurnID())
 	switch {

@@ -39,6 +39,12 @@ func report(callID string, process *executorv1.ProcessResult, notes ...string) *
 		fmt.Fprintf(&lines, "\n[%s]", note)
 	}
 
+	if notices := process.GetLimitNotices(); process.GetExitCode() != 0 && len(notices) > 0 { // Users see only the detail.
+		if output != "" && !strings.HasSuffix(output, "\n") {
+			output += "\n"
+		}
+		output += "[" + strings.Join(notices, "]\n[") + "]\n"
+	}
 	result := extension.TextResult(lines.String())
 	result.Detail = &spindlev1.ToolResult_Command{Command: &spindlev1.CommandResult{
 		Command: process.GetCommand(), Cwd: process.GetCwd(), SessionId: process.GetSessionId(), Output: output,

@@ -64,7 +64,7 @@ func (s *scrubber) Write(p []byte) (int, error) {
 	s.held = append(s.held, p...)
 	n := s.masker.settled(s.held)
 	s.owed = overwrite(s.held[:n], s.found())
-	_, err := s.ResponseWriter.Write(s.held[:n])
+	_, err := s.ResponseWriter.Write(s.held[:n]) //nolint:gosec // A proxy passes bodies on.
 	s.held = append(s.held[:0], s.held[n:]...)
 	return len(p), err
 }
@@ -76,7 +76,7 @@ func (s *scrubber) finish() {
 	s.scrubHeader()
 	if len(s.held) > 0 {
 		overwrite(s.held, s.found())
-		_, _ = s.ResponseWriter.Write(s.held) // Nothing follows that could depend on it.
+		_, _ = s.ResponseWriter.Write(s.held) //nolint:gosec // A proxy passes bodies on. Nothing follows that could depend on its error.
 	}
 	if next, chained := s.ResponseWriter.(*scrubber); chained {
 		next.finish()

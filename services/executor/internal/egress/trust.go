@@ -45,11 +45,9 @@ func (p *Proxy) Defaults(local ...string) map[string]string {
 	if !p.opensAny {
 		return nil
 	}
-	options := fmt.Sprintf("-Djavax.net.ssl.trustStore=%s/%s -Dhttp.nonProxyHosts=%s", Dir, javaFile, strings.Join(local, "|"))
-	for _, scheme := range []string{"http", "https"} {
-		options += fmt.Sprintf(" -D%[1]s.proxyHost=127.0.0.1 -D%[1]s.proxyPort=%[2]d", scheme, Port)
-	}
-	return map[string]string{"JAVA_TOOL_OPTIONS": options}
+	const options = "-Djavax.net.ssl.trustStore=" + Dir + "/" + javaFile + " -Dhttp.nonProxyHosts=%[1]s" +
+		" -Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort=%[2]d -Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=%[2]d"
+	return map[string]string{"JAVA_TOOL_OPTIONS": fmt.Sprintf(options, strings.Join(local, "|"), Port)}
 }
 
 func trustFiles(added []*x509.Certificate) map[string][]byte {

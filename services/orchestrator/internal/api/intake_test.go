@@ -107,7 +107,9 @@ func serveInMemory(t *testing.T, handler http.HandlerFunc) (open func(string) ne
 	}()
 	t.Cleanup(func() {
 		stop()
-		<-ended
+		if err := <-ended; err != nil {
+			t.Error(err)
+		}
 		time.Sleep(time.Minute) // Connections linger as they close.
 	})
 	return func(first string) net.Conn {

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 	"google.golang.org/grpc/codes"
 
+	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/scripted"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -180,6 +181,7 @@ func TestOnlyAgentsAtWorkCountAgainstTheLimits(t *testing.T) {
 	call(spawn("done", "nest"))
 	root.awaitTree("/root/done completed")
 	contains(t, root.tree()[0].GetMessage(), "nested 1 deep")
+	contains(t, call(awaitMail), "No sub-agent is at work")
 	call(spawn("a", "hang"))
 	call(spawn("b", "hang"))
 	contains(t, call(spawn("c", "hang")), "the limit is 2")
@@ -262,7 +264,9 @@ func TestTheFirstSetOfTools(t *testing.T) {
 		if outputs := r.Outputs(); len(outputs) > 0 {
 			id = gjson.Get(outputs[0].Text, "agent_id").Str
 		}
-		call := func(tool string, arguments args) reply { return reply{scripted.CallIn("multi_agent_v1", tool, arguments)} }
+		call := func(tool string, arguments args) reply {
+			return reply{scripted.CallIn("multi_agent_v1", tool, arguments)}
+		}
 		wait := call("wait_agent", args{"targets": []string{id}, "timeout_ms": 600_000})
 		return []reply{
 			call("spawn_agent", args{"message": "hang"}),
@@ -321,4 +325,21 @@ func TestArchivingAndDeletingReachTheWholeTreeOnEveryNode(t *testing.T) {
 		equal(t, "rows of "+table, c.sql("SELECT count(*) FROM orchestrator."+table), 0)
 	}
 	eventually(t, "the blobs to go", func() bool { return c.sql("SELECT count(*) FROM orchestrator.blobs") == 0 })
+}
+
+func TestASubAgentHasItsRootsSecretsAndAttachments(t *testing.T) {
+	t.Parallel()
+	var model playbook
+	n := newIntranet(t, "")
+	model.script("lead", collab("spawn_agent", args{"task_name": "a", "message": "call", "fork_turns": "none"}), awaitMail)
+	model.script("call", scripted.Command(`curl -sS -H "Authorization: $TOKEN $(cat /inputs/*/note)" `+n.url("api")))
+	c := newCluster(t, model.respond, n.reach(options{}, outbound.Config{}))
+	root := c.team(insiders()).online(nil)
+	check(t, root.tryPutOwnSecret("TOKEN", "the-roots-value", forHosts(nil, n.host("api"))))
+	note := &spindlev1.Part{Kind: &spindlev1.Part_File{File: &spindlev1.Attachment{Name: "note", Data: []byte("attached")}}}
+	root.submit(&spindlev1.Input{Parts: []*spindlev1.Part{note}}, 0)
+	root.await(root.submit(&spindlev1.Input{Text: "lead", Settings: collaborating()}, 0).GetTurnId(), completed)
+	equal(t, "what the host heard", n.lastHeard("api"), "the-roots-value attached")
+	contains(t, string(c.requestsOn("call")[0].Body), "$TOKEN, for")
+	wantCode(t, root.agent(0).tryPutOwnSecret("TOKEN", "another-value", nil), codes.FailedPrecondition, root.id)
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/spindle/spindle/internal/scripted"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
-	"github.com/spindle/spindle/services/executor"
 	"github.com/spindle/spindle/services/orchestrator"
 )
 
@@ -70,11 +69,6 @@ func (c *cluster) awaitUnloaded(thread chat) {
 	})
 }
 
-func (c chat) awaitWait() {
-	c.tb.Helper()
-	eventually(c.tb, "a wait", func() bool { return len(c.get().GetWaits()) > 0 })
-}
-
 func (c chat) signal(name, text string) (*spindlev1.SendSignalResponse, error) {
 	return c.threads.SendSignal(c.tb.Context(), &spindlev1.SendSignalRequest{ThreadId: c.id, Name: name, Text: text})
 }
@@ -96,7 +90,7 @@ func listenFor(name string) scripted.Part { return scripted.Call("wait_for_signa
 func TestWaitsHoldNothingAndWakeOnceOnAnotherNode(t *testing.T) {
 	t.Parallel()
 	var model playbook
-	model.script("sleep", sleepFor(4000))
+	model.script("sleep", sleepFor(3000))
 	model.script("listen", listenFor("ci"))
 	model.on("build", func(r *scripted.Request) reply {
 		switch r.Step() {
@@ -108,12 +102,9 @@ func TestWaitsHoldNothingAndWakeOnceOnAnotherNode(t *testing.T) {
 		}
 		return nil
 	})
-	c := newCluster(t, model.respond, options{orchestrator: unloadSoon, executor: func(config *executor.Config) {
-		config.ReleaseDelay, config.IdleLimit = 100*time.Millisecond, 3*time.Second // The process outlasts it, since it is awaited.
-	}})
+	c := newCluster(t, model.respond, options{orchestrator: unloadSoon})
 	dir := c.folder()
-	// No turn may work for as long as the sleep lasts.
-	sleeper, listener, builder := c.talk(limited(&spindlev1.Limits{MaxRunningSeconds: 3})), c.newThread(), c.threadIn(dir)
+	sleeper, listener, builder := c.talk(nil), c.newThread(), c.threadIn(dir)
 	building, listening := builder.send("build"), listener.send("listen")
 	c.awaitUnloaded(builder)
 	c.awaitUnloaded(listener)
@@ -122,13 +113,13 @@ func TestWaitsHoldNothingAndWakeOnceOnAnotherNode(t *testing.T) {
 
 	other := newCaller(t, c.addOrchestrator().address, operatorKey)
 	sleeping := sleeper.send("sleep")
-	sleeper.awaitWait()
+	sleeper.follow(0, func(event *spindlev1.Event) bool { return event.GetWaitBegan() != nil })
 	c.orchestrator.stop()
 	sleeper.caller, listener.caller, builder.caller = other, other, other
 	slept := sleeper.await(sleeping, completed)
 	contains(t, slept.GetAnswer(), "Sleep completed.")
-	if asleep := slept.GetProfile().GetAsleepMs(); asleep < 3000 {
-		t.Errorf("the profile has %d ms asleep", asleep)
+	if slept.GetProfile().GetAsleepMs() == 0 || slept.GetEndTime().AsTime().Sub(slept.GetStartTime().AsTime()) < 3*time.Second {
+		t.Errorf("the turn has not slept its time: %v", slept)
 	}
 
 	equal(t, "another name wakes", must(listener.signal("review", ""))(t).GetWoke(), false)

@@ -81,8 +81,10 @@ func (s *secretService) DeleteSecret(ctx context.Context, request *spindlev1.Del
 // PutThreadSecret runs on the node that has the thread, so that the thread's next step knows of it.
 func (s *secretService) PutThreadSecret(ctx context.Context, request *spindlev1.PutThreadSecretRequest) (*spindlev1.Secret, error) {
 	key := threadKey(ctx, request.GetThreadId())
-	if _, err := s.Sessions.Thread(ctx, key); err != nil {
+	if loaded, err := s.Sessions.Thread(ctx, key); err != nil {
 		return nil, err
+	} else if loaded.SubAgent != nil {
+		return nil, fault.New(fault.KindConflict, "a sub-agent has the secrets of its root: give this one to thread %s", loaded.Root().ID)
 	}
 	stored, err := s.storeSecret(ctx, key.ID.String(), &spindlev1.PutSecretRequest{Name: request.GetName(), Value: request.GetValue(), Use: request.GetUse()})
 	if _, gone := s.Store.Thread(ctx, key); fault.Is(gone, fault.KindNotFound) { // Its deletion may have come first.

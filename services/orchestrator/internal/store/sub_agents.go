@@ -48,6 +48,19 @@ func lockTree(ctx context.Context, queries *db.Queries, root, except thread.Key,
 	if err := queries.LockTree(ctx, root.ID.String()); err != nil {
 		return tree.Census{}, err
 	}
+	return countTree(ctx, queries, root, except, path)
+}
+
+// Census counts the sub-agents of a tree. It goes on through an outage until ctx ends.
+func (s *Store) Census(ctx context.Context, root thread.Key) (census tree.Census, err error) {
+	err = s.persist(ctx, "count sub-agents", func(ctx context.Context) error {
+		census, err = countTree(ctx, s.queries, root, root, "")
+		return err
+	})
+	return census, err
+}
+
+func countTree(ctx context.Context, queries *db.Queries, root, except thread.Key, path string) (tree.Census, error) {
 	row, err := queries.CountTree(ctx, db.CountTreeParams{TenantID: root.Tenant, RootID: root.ID, ExceptID: except.ID, Path: path})
 	return tree.Census{Agents: int(row.Agents), AtWork: int(row.AtWork), PathTaken: row.OfPath > 0}, err
 }

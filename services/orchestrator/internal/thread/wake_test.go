@@ -118,3 +118,20 @@ func TestEveryWaitEndsOnceAndAtItsFirstCause(t *testing.T) {
 		}
 	})
 }
+
+func TestAWaitIsNotRunningTime(t *testing.T) {
+	t.Parallel()
+	now := time.Unix(0, 0)
+	log := thread.NewLog(thread.Key{}, func() time.Time { return now })
+	log.Create(&spindlev1.Thread{})
+	_, _ = log.Submit(thread.Submission{Input: say("x")})
+	log.Deliver(log.Turn.Pending...)
+	now = now.Add(time.Second)
+	log.BeginWait("call", 1, &spindlev1.Wait{EndTime: timestamppb.New(now.Add(time.Hour))})
+	now = now.Add(time.Hour)
+	during := log.Worked(now)
+	log.Expire()
+	if after := log.Worked(now.Add(time.Second)); during != time.Second || after != 2*time.Second {
+		t.Errorf("the turn had worked %s during its wait, and %s a second after it", during, after)
+	}
+}

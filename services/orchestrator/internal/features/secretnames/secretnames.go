@@ -70,7 +70,7 @@ func (l lister) text(ctx context.Context, turn *extension.Turn, revision int64) 
 		ctx, cancel := context.WithTimeout(ctx, listTimeout)
 		defer cancel()
 		shared, sharedErr := l.list(ctx, turn.Key.Tenant, "")
-		if own, err := l.list(ctx, turn.Key.Tenant, turn.Key.ID.String()); err == nil && sharedErr == nil {
+		if own, err := l.list(ctx, turn.Key.Tenant, turn.Root().ID.String()); err == nil && sharedErr == nil {
 			known = telling{revision, turn.AgentName, describe(shared.ForThread(own, turn.AgentName))}
 			l.told.Add(turn.Key, known)
 		}

@@ -128,7 +128,23 @@ var wakeMessages = map[spindlev1.WakeCause]string{
 	thread.WokenBySubject: "Wait completed.", thread.WokenByInput: "Wait interrupted by new input.", thread.WokenByTime: "Wait timed out.",
 }
 
-func (agent) awaitMail(ctx context.Context, call extension.Call, args waitArgs) (*spindlev1.ToolResult, error) {
+// isAlone reports whether the root has no mail, and nobody is at work who could send it any.
+func (a agent) isAlone(ctx context.Context) (alone bool, _ error) {
+	if a.SubAgent != nil {
+		return false, nil
+	}
+	if census, err := a.graph.Census(ctx, a.Key); err != nil || census.AtWork > 0 {
+		return false, err
+	}
+	delivered := a.courier.Deliver(ctx, a.Key) == nil // The last one's report was posted as it stopped.
+	err := a.Journal.Read(func(log *thread.Log) { alone = delivered && len(log.Mailbox)+len(log.Turn.Pending) == 0 })
+	return alone, err
+}
+
+func (a agent) awaitMail(ctx context.Context, call extension.Call, args waitArgs) (*spindlev1.ToolResult, error) {
+	if alone, err := a.isAlone(ctx); alone || err != nil {
+		return result(map[string]any{"message": "No sub-agent is at work, and you have had all your mail.", "timed_out": false}), err
+	}
 	wait := waitTimeout.Wait(args.TimeoutMS)
 	wait.Subject = &spindlev1.Wait_Mail{Mail: &spindlev1.NewMail{}}
 	wake, err := call.Wait(ctx, wait)

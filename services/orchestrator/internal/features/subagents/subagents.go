@@ -24,6 +24,7 @@ const (
 // A Graph knows the trees of agents.
 type Graph interface {
 	SubAgents(ctx context.Context, root thread.Key, choice tree.Choice) ([]*spindlev1.SubAgentState, error)
+	Census(ctx context.Context, root thread.Key) (tree.Census, error)
 	Thread(ctx context.Context, key thread.Key) (*spindlev1.Thread, error)
 	HasLetter(ctx context.Context, letter thread.Letter) (bool, error)
 }
@@ -33,6 +34,8 @@ type Courier interface {
 	Spawn(ctx context.Context, spawn tree.Spawn) (*spindlev1.SubAgentState, error)
 	Send(ctx context.Context, letter thread.Letter) error
 	SendTask(ctx context.Context, root thread.Key, letter thread.Letter, mostAtWork int) error
+	// Deliver has a thread of this node's take in the letters that are on their way to it.
+	Deliver(ctx context.Context, key thread.Key) error
 }
 
 // An agent is a turn, as a member of its tree.

@@ -83,9 +83,13 @@ func (c chat) count(kind string) (n int) {
 	return n
 }
 
-func sleepFor(ms int) scripted.Part { return scripted.CallIn("clock", "sleep", args{"duration_ms": ms}) }
+func sleepFor(ms int) scripted.Part {
+	return scripted.CallIn("clock", "sleep", args{"duration_ms": ms})
+}
 
-func listenFor(name string) scripted.Part { return scripted.Call("wait_for_signal", args{"name": name}) }
+func listenFor(name string) scripted.Part {
+	return scripted.Call("wait_for_signal", args{"name": name})
+}
 
 func TestWaitsHoldNothingAndWakeOnceOnAnotherNode(t *testing.T) {
 	t.Parallel()

@@ -38,6 +38,15 @@ filesystem.":workspace_roots" = { "**/.env" = "deny", ci = "read", out = "write"
 	expectOneLine(t, user.Run("run", "task"), 3, "broken.rules:2")
 }
 
+func TestRulesHoldWithNoConfigFileAndNoFlagIsOfferedAgainstThem(t *testing.T) {
+	t.Parallel()
+	user := rig.NewUser(t)
+	user.Write("home/.config/spindle/rules/team.rules", `prefix_rule(["touch"], decision = "prompt")`)
+	user.UseModel(commands("touch f"))
+	ran := user.Run("run", "task")
+	expect(t, rig.Result{Code: ran.Code, Stdout: ran.Stderr}, 0, "running `touch f`, since nobody can be asked: to answer it, run at a terminal")
+}
+
 func TestRulesAreTriedAndKeptFromTheCommandLine(t *testing.T) {
 	t.Parallel()
 	user := rig.NewUser(t)

@@ -30,7 +30,7 @@ type decliner struct{}
 
 func (decliner) Ask(_ context.Context, question *spindlev1.Question, settings *spindlev1.Settings) *spindlev1.Answer {
 	advice := "to answer it, run at a terminal"
-	if question.GetUserInput() == nil {
+	if question.GetUserInput() == nil && !question.GetCommand().GetByRule() { // No flag overrides a rule.
 		advice = "to allow it, use " + strings.Join(allowingFlags(question, settings), " ")
 	}
 	remark(terminal.Yellow, "declined:", subject(question)+", since nobody can be asked: "+advice)

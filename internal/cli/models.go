@@ -58,9 +58,13 @@ func (f configFlag) addOwnInstructions(file config.File) {
 }
 
 func (f configFlag) read() (file config.File, warnings []string, err error) {
-	file, warnings, err = config.Load(f.path())
+	path, _ := f.place()
+	if f.path() == "" {
+		return config.LoadAbsent(path)
+	}
+	file, warnings, err = config.Load(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%s does not exist: give --config or SPINDLE_CONFIG the path of a config.toml", f.path())
+		err = fmt.Errorf("%s does not exist: give --config or SPINDLE_CONFIG the path of a config.toml", path)
 	}
 	return file, warnings, err
 }

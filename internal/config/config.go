@@ -48,6 +48,19 @@ func Load(path string) (file File, warnings []string, err error) {
 	if err != nil {
 		return File{}, nil, err
 	}
+	return load(doc, path)
+}
+
+// LoadAbsent returns the defaults for a config.toml that is not there, with the rule files that would be beside it.
+func LoadAbsent(path string) (file File, warnings []string, err error) {
+	doc, err := open("")
+	if err != nil {
+		return File{}, nil, err
+	}
+	return load(doc, path)
+}
+
+func load(doc *tomlfile.Document, path string) (file File, warnings []string, err error) {
 	dir, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
 		return File{}, nil, err

@@ -23,8 +23,8 @@ func dialAPI(_ context.Context, s *server) (driver, error) {
 
 func (a *api) close() { a.client.Close() }
 
-func (a *api) startThread(ctx context.Context, dir string) (string, error) {
-	spec := &spindlev1.EnvironmentSpec{Source: &spindlev1.EnvironmentSpec_Bound{Bound: &spindlev1.BoundSource{Cwd: dir}}}
+func (a *api) startThread(ctx context.Context, th *thread) (string, error) {
+	spec := &spindlev1.EnvironmentSpec{Source: &spindlev1.EnvironmentSpec_Bound{Bound: &spindlev1.BoundSource{Cwd: th.dir}}}
 	created, err := a.client.Threads.CreateThread(ctx, &spindlev1.CreateThreadRequest{
 		Environments: []*spindlev1.EnvironmentChoice{{Choice: &spindlev1.EnvironmentChoice_Create{Create: spec}}},
 	})

@@ -73,8 +73,8 @@ func (a *appServer) close() {
 	<-a.broken
 }
 
-func (a *appServer) startThread(ctx context.Context, dir string) (string, error) {
-	started, err := a.call(ctx, "thread/start", object{"cwd": dir, "model": modelName, "sandbox": "workspace-write", "approvalPolicy": "never"})
+func (a *appServer) startThread(ctx context.Context, th *thread) (string, error) {
+	started, err := a.call(ctx, "thread/start", object{"cwd": th.dir, "model": modelName, "sandbox": "workspace-write", "approvalPolicy": "never", "config": th.config})
 	return started.Get("thread.id").Str, err
 }
 

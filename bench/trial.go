@@ -17,7 +17,7 @@ import (
 // A driver is one connection to a system.
 type driver interface {
 	// startThread returns the id of a new thread that works in a folder.
-	startThread(ctx context.Context, dir string) (string, error)
+	startThread(context.Context, *thread) (string, error)
 	// runTurn returns when the turn has ended, with an error unless it completed.
 	runTurn(ctx context.Context, threadID, prompt string) (outcome, error)
 	close()
@@ -46,6 +46,8 @@ type trial struct {
 type thread struct {
 	*workspace
 	id string
+	// config overrides keys of config.toml. Only the app-server protocol takes it.
+	config object
 }
 
 // A turn is ready to play, so that none of its preparation is timed.
@@ -86,7 +88,7 @@ func (t *trial) play(ctx context.Context, th *thread, tn *turn) (err error) {
 	defer cancel()
 	began := time.Now()
 	if th.id == "" {
-		if th.id, err = t.driver.startThread(ctx, th.dir); err != nil {
+		if th.id, err = t.driver.startThread(ctx, th); err != nil {
 			return err
 		}
 	}

@@ -49,8 +49,12 @@ var workloads = []workload{
 	{name: "load", measure: (*trial).loadedTurns, unit: seconds, target: 10, floor: func(f floors, s sizes) float64 {
 		return f.turn(f.roundTrip, loadCommands, f.command) / float64(min(runtime.NumCPU(), s.busyThreads))
 	}},
+	{name: "mcp", measure: (*trial).mcpSteps, unit: seconds, target: 2, floor: func(f floors, s sizes) float64 {
+		return f.turn(f.roundTrip, s.steps, 0) / float64(s.steps)
+	}},
 	{name: "api", measure: (*trial).commandSteps, unit: seconds, target: 10, floor: commandStepFloor, throughAPI: true},
 	{name: "growth", measure: (*trial).historyGrowth, unit: factor, target: historyGrowth, growth: true},
+	{name: "catalog", measure: (*trial).catalogGrowth, unit: factor, target: catalogCost, growth: true},
 	{name: "memory", measure: (*trial).idleMemory, unit: megabytes, target: 2, alone: true},
 }
 

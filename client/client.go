@@ -59,6 +59,7 @@ type Client struct {
 	Secrets       spindlev1.SecretServiceClient
 	Skills        spindlev1.SkillServiceClient
 	Hooks         spindlev1.HookServiceClient
+	Mcp           spindlev1.McpServiceClient
 	Tenants       spindlev1.TenantServiceClient
 	Keys          spindlev1.KeyServiceClient
 	Identity      spindlev1.IdentityServiceClient
@@ -121,6 +122,7 @@ func (c *Client) use(conn grpc.ClientConnInterface) {
 	c.Secrets = spindlev1.NewSecretServiceClient(conn)
 	c.Skills = spindlev1.NewSkillServiceClient(conn)
 	c.Hooks = spindlev1.NewHookServiceClient(conn)
+	c.Mcp = spindlev1.NewMcpServiceClient(conn)
 	c.Threads = spindlev1.NewThreadServiceClient(conn)
 	c.Environments = spindlev1.NewEnvironmentServiceClient(conn)
 	c.Agents = spindlev1.NewAgentServiceClient(conn)

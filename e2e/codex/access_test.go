@@ -19,13 +19,14 @@ var (
 	// anybodys tell of nothing that is a tenant's, or only of the caller's own.
 	anybodys = []string{
 		"account/read", "collaborationMode/list", "config/batchWrite", "config/read", "config/value/write", "configRequirements/read",
-		"experimentalFeature/list", "hooks/list", "mcpServerStatus/list", "model/list", "permissionProfile/list", "skills/list",
+		"experimentalFeature/list", "hooks/list", "config/mcpServer/reload", "model/list", "permissionProfile/list", "skills/list",
 		"thread/list", "thread/loaded/list", "thread/unsubscribe",
 	}
 	// viewers read the thread that they name.
 	viewers = []string{"thread/goal/get", "thread/resume", "thread/read", "thread/turns/list", "thread/items/list", "thread/backgroundTerminals/list"}
 	// members change something, or run it.
 	members = []string{
+		"mcpServerStatus/list", "mcpServer/tool/call", "mcpServer/resource/read",
 		"thread/start", "thread/fork", "thread/revert", "thread/settings/update", "thread/name/set", "thread/archive", "thread/unarchive", "thread/delete",
 		"thread/backgroundTerminals/clean", "turn/start", "turn/steer", "turn/interrupt", "review/start", "thread/compact/start", "thread/shellCommand", "command/exec",
 		"thread/goal/set", "thread/goal/clear",

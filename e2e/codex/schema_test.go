@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -130,6 +131,9 @@ func (j *judge) fromGateway(message gjson.Result) {
 	}
 }
 
+// begunInHistory matches the calls that a resumed thread shows in progress.
+var begunInHistory = regexp.MustCompile(`commandExecution|dynamicToolCall|mcpToolCall`)
+
 // followItem checks that an item starts before anything else is said of it, and that a message is its deltas.
 func (j *judge) followItem(method string, params gjson.Result) {
 	id := params.Get("itemId").Str + params.Get("item.id").Str
@@ -138,7 +142,7 @@ func (j *judge) followItem(method string, params gjson.Result) {
 	case id == "":
 	case method == "item/started":
 		j.open[id] = ""
-	case !started && j.resumed && strings.Contains(method+params.Get("item.type").Str, "commandExecution"):
+	case !started && j.resumed && begunInHistory.MatchString(method+params.Get("item.type").Str):
 	case !started:
 		j.t.Errorf("%s came for an item that had not started: %s", method, params.Raw)
 	case method == "item/agentMessage/delta":

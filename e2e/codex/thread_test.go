@@ -22,7 +22,7 @@ func TestWorkspaces(t *testing.T) {
 	p.refused("thread/start", object{"cwd": w.Path("home")}, "--allow-dir")
 	p.refused("thread/start", object{"cwd": "work"}, "relative")
 	p.refused("thread/start", object{"cwd": w.Path("work/missing")}, "missing")
-	p.refused("thread/start", object{"dynamicTools": []object{{"type": "function", "name": "mine"}}}, "dynamicTools")
+	p.refused("thread/start", object{"dynamicTools": []object{{"type": "function", "name": "mcp"}}}, "is reserved")
 	p.refused("turn/start", object{"threadId": bound.Get("thread.id").Str, "input": words("move"), "cwd": w.Path("home")}, "cannot move")
 	p.startThread(object{"personality": "friendly", "config": object{"web_search": "live", "features.apps": false}})
 	contains(t, "the warning", p.await("warning").Get("params.message").Str, "personality, config.web_search.")

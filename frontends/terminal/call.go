@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spindle/spindle/internal/text"
+	"github.com/spindle/spindle/internal/toolname"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -56,7 +57,7 @@ type callArgs struct {
 func newCall(id string, tool *spindlev1.ToolCall) *call {
 	var args callArgs
 	_ = json.Unmarshal([]byte(tool.GetArguments()), &args) // The result says what is wrong with them.
-	c := &call{id: id, tool: tool.GetName(), title: waitingTitle(tool, args)}
+	c := &call{id: id, tool: toolname.Of(tool), title: waitingTitle(tool, args)}
 	switch {
 	case c.title != "":
 	case c.tool == "exec_command" && args.Cmd != "":
@@ -141,6 +142,9 @@ func (c *call) showResult(p *page) {
 		c.enter(p)
 		switch result.GetStatus() {
 		case spindlev1.ToolStatus_TOOL_STATUS_COMPLETED:
+			if result.GetMcp() != nil && len(result.GetParts()) > 0 {
+				c.showOutput(p, result.GetParts()[0].GetText())
+			}
 		case spindlev1.ToolStatus_TOOL_STATUS_DECLINED:
 			c.showDeclined(p)
 		default:

@@ -44,9 +44,15 @@ func (p *Prompter) Ask(ctx context.Context, question *spindlev1.Question, _ *spi
 	if request := question.GetUserInput(); request != nil {
 		return p.interview(ctx, request.GetPrompts())
 	}
+	if asked := question.GetMcpElicitation(); asked != nil {
+		return p.elicit(ctx, asked)
+	}
 	p.approval(question)
 	once, always := scopes(question)
 	keys, hint := [][2]string{{"y", once}, {"a", always}, {"n", "no, and let the agent go on"}, {"s", "no, and stop the turn"}}, "y/a/N/s"
+	if call := question.GetMcpTool(); call != nil && !call.GetCanRemember() {
+		keys, hint = slices.Delete(keys, 1, 2), "y/N/s"
+	}
 	prefix := question.GetCommand().GetPrefix()
 	if len(prefix) > 0 {
 		p.field("prefix", Bold, script.Quote(prefix))
@@ -78,6 +84,8 @@ func scopes(question *spindlev1.Question) (once, always string) {
 	switch {
 	case question.GetPermissions() != nil:
 		return "yes, for this turn", "yes," + forThread
+	case question.GetMcpTool() != nil:
+		return "yes, this once", "yes, and any call of this tool" + forThread
 	case question.GetPatch() != nil:
 		return "yes, this once", "yes, and any patch of these files" + forThread
 	case len(question.GetCommand().GetBlockedHosts()) > 0:

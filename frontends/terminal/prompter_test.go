@@ -36,6 +36,8 @@ func questionsWith(text string) []*spindlev1.Question {
 	return []*spindlev1.Question{
 		{Reason: text, Grant: grant, Kind: &spindlev1.Question_Command{Command: command}},
 		{Kind: &spindlev1.Question_Patch{Patch: patch}},
+		{Kind: &spindlev1.Question_McpTool{McpTool: &spindlev1.McpToolApproval{Server: text, Tool: text, Arguments: text}}},
+		{Kind: &spindlev1.Question_McpElicitation{McpElicitation: &spindlev1.McpElicitation{Server: text, Message: text, Url: text}}},
 		{Kind: &spindlev1.Question_UserInput{UserInput: &spindlev1.UserInputRequest{Prompts: []*spindlev1.UserPrompt{prompt}}}},
 	}
 }

@@ -43,6 +43,9 @@ func (f form) approval(question *spindlev1.Question) {
 		f.command(kind.Command)
 	case *spindlev1.Question_Patch:
 		f.patch(kind.Patch)
+	case *spindlev1.Question_McpTool:
+		f.mcpTool(kind.McpTool)
+		return
 	default:
 		f.heading("Give the agent these permissions?")
 	}

@@ -92,6 +92,8 @@ func newsIn(event *spindlev1.Event) string {
 		return "Waiting for an executor: " + event.GetExecutorWait().GetReason()
 	case event.GetShareWait().GetReason() != "":
 		return "Waiting: " + event.GetShareWait().GetReason()
+	case event.GetMcpServerChanged().GetState() == spindlev1.McpServerState_MCP_SERVER_STATE_STARTING:
+		return "Starting the MCP server " + event.GetMcpServerChanged().GetName() + "."
 	case lost > 0:
 		return fmt.Sprintf("An executor was lost, and with it the changes of %d of the model's calls. The model has been told which.", lost)
 	case event.GetStepStarted().GetCompaction() != 0:
@@ -177,6 +179,10 @@ func (t *Transcript) item(item *spindlev1.Item) {
 func (t *Transcript) asked(question *spindlev1.Question) {
 	if call := t.call(question.GetCallId()); call != nil {
 		call.question = question
+		if question.GetClientTool() != nil {
+			call.verdicts = append(call.verdicts, span{Yellow, "… waiting for the client that has this tool"})
+			t.showCalls()
+		}
 	}
 	// Another call's output must not seem to follow from the question.
 	if t.block != question.GetCallId() {

@@ -17,11 +17,13 @@ var reach = map[spindlev1.Decision]string{
 func (c *call) decide(answer *spindlev1.Answer) {
 	accepted, rerun := span{Green, "✓ approved"}, c.question.GetCommand().GetRerun()
 	switch decision := answer.GetDecision(); {
-	case decision == spindlev1.Decision_DECISION_WITHDRAWN:
+	case decision == spindlev1.Decision_DECISION_WITHDRAWN, c.question.GetClientTool() != nil:
 	case decision == spindlev1.Decision_DECISION_EXPIRED:
 		c.verdicts = append(c.verdicts, span{c.refusal().style, "✗ nobody answered in time"})
 	case decision == spindlev1.Decision_DECISION_DECLINE || decision == spindlev1.Decision_DECISION_CANCEL:
 		c.verdicts = append(c.verdicts, c.refusal())
+	case c.question.GetMcpElicitation() != nil:
+		c.verdicts = append(c.verdicts, span{Green, "✓ answered"})
 	case c.question.GetUserInput() != nil:
 		for _, reply := range answer.GetReplies() {
 			c.verdicts = append(c.verdicts, span{Green, clip(text.OneLine("✓ " + reply.GetPromptId() + ": " + strings.Join(reply.GetValues(), ", ")))})

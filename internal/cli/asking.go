@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"strings"
 
@@ -30,7 +31,9 @@ type decliner struct{}
 
 func (decliner) Ask(_ context.Context, question *spindlev1.Question, settings *spindlev1.Settings) *spindlev1.Answer {
 	advice := "to answer it, run at a terminal"
-	if question.GetUserInput() == nil && !question.GetCommand().GetByRule() { // No flag overrides a rule.
+	if call := question.GetMcpTool(); call != nil {
+		advice = fmt.Sprintf(`to allow it, set approval_mode = "approve" under [mcp_servers.%s.tools.%q]`, call.GetServer(), call.GetTool())
+	} else if question.GetUserInput() == nil && question.GetMcpElicitation() == nil && !question.GetCommand().GetByRule() { // No flag overrides a rule.
 		advice = "to allow it, use " + strings.Join(allowingFlags(question, settings), " ")
 	}
 	remark(terminal.Yellow, "declined:", subject(question)+", since nobody can be asked: "+advice)
@@ -57,6 +60,10 @@ func subject(question *spindlev1.Question) string {
 		return "a patch"
 	case *spindlev1.Question_Permissions:
 		return "a request for permissions"
+	case *spindlev1.Question_McpTool:
+		return "a call of the MCP tool " + kind.McpTool.GetTool()
+	case *spindlev1.Question_McpElicitation:
+		return "a question of the MCP server " + kind.McpElicitation.GetServer()
 	}
 	return "a question of the agent's"
 }

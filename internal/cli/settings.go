@@ -56,6 +56,12 @@ func (f *settingsFlags) parse(cwd string) (*spindlev1.Settings, error) {
 		if err != nil {
 			return nil, exitUsage.errorf("-c: %w", err)
 		}
+		for name, server := range given.GetMcpServers() {
+			if earlier := settings.GetMcpServers()[name]; earlier != nil { // A merge would replace it.
+				proto.Merge(earlier, server)
+				delete(given.GetMcpServers(), name)
+			}
+		}
 		proto.Merge(settings, given)
 	}
 	named, err := f.parseNamed()

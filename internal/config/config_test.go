@@ -125,8 +125,8 @@ func TestEveryKeyInEveryEncoding(t *testing.T) {
 func TestACodexFileLoadsWithWarnings(t *testing.T) {
 	file, warnings := load(t, `approval_policy = "never"
 notify = ["say", { x = 1 }]
-[mcp_servers.docs]
-command = "npx"
+[apps.docs]
+enabled = true
 [profiles.fast]
 personality = 4
 [projects."/home/me/a.b"]
@@ -144,7 +144,7 @@ region = "x"
 `)
 	want := []string{
 		":13: model_providers.old.wire_api ", ":16: model_providers.openai.requires_openai_auth ", ":17: model_providers.bedrock.base_url ",
-		":2: notify ", "(mcp_servers.docs)", `(projects."/home/me/a.b")`, ":6: profiles.fast.personality ", ":10: hooks.Stop[1].hooks[1].type ",
+		":2: notify ", "(apps.docs)", `(projects."/home/me/a.b")`, ":6: profiles.fast.personality ", ":10: hooks.Stop[1].hooks[1].type ",
 	}
 	if len(warnings) != len(want) {
 		t.Fatalf("warnings: %q", warnings)

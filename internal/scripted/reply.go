@@ -60,13 +60,13 @@ func CallWithID(id, name string, arguments any) Part {
 	return func(s *stream) { s.speak().call(call{id: id, name: name, input: input}) }
 }
 
-// CallIn is Call for a tool in a namespace. It uses the flat name, unless it was offered the tool in its namespace.
+// CallIn is Call for a tool in a namespace. It uses the flat name if it was offered that, or if the format has no namespaces.
 func CallIn(namespace, name string, arguments any) Part {
 	input := inputOf(arguments)
 	return func(s *stream) {
 		c := call{id: s.newID("call"), name: toolname.Flat(namespace, name), input: input}
-		if tool, offered := s.request.Tool(namespace, name); offered {
-			c.namespace, c.name = tool.Namespace, tool.Name
+		if tool, offered := s.request.Tool(namespace, name); s.request.Format.IsResponses() && (!offered || tool.Namespace != "") {
+			c.namespace, c.name = namespace, name
 		}
 		s.speak().call(c)
 	}

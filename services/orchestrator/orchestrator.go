@@ -37,11 +37,13 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/features/attachments"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/briefing"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/checkpoints"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/clienttools"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/diffs"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/fetching"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/goal"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/instructions"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/lifetimes"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/mcp"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/metrics"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/outputschema"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/patching"
@@ -55,6 +57,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/features/subagents"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/surroundings"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/systems"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/toolsearch"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/turnmeta"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/waiting"
 	"github.com/spindle/spindle/services/orchestrator/internal/feed"
@@ -174,6 +177,9 @@ func features(config Config, peers *peers, gate *admission.Gate, post *courier.C
 		systems.Register,
 		subagents.Extension(peers.store, post),
 		goal.Register,
+		mcp.Register,
+		toolsearch.Register,
+		clienttools.Register,
 		review.Register,
 		turnmeta.Register,
 		outputschema.Register,

@@ -18,27 +18,38 @@ var ErrNoSetting = errors.New("is not a setting")
 
 // Override returns the settings of a file that has only one dotted key. `dir` is a Reader's Dir. Its errors start with the key.
 func Override(dir, key string, value any) (*spindlev1.Settings, error) {
+	settings, ignored, err := OverrideTable(dir, key, value)
+	if len(ignored) > 0 {
+		return nil, fmt.Errorf("%s %w", key, ErrNoSetting)
+	}
+	return settings, err
+}
+
+// OverrideTable is Override for a value that has keys of its own. It returns those that are no settings.
+func OverrideTable(dir, key string, value any) (_ *spindlev1.Settings, ignored []string, _ error) {
 	r := Reader{Dir: dir}
 	for _, name := range slices.Backward(strings.Split(key, ".")) {
 		value = map[string]any{name: value}
 	}
 	encoded, err := toml.Marshal(value)
 	if err != nil {
-		return nil, fmt.Errorf("%s cannot have that value: %w", key, err)
+		return nil, nil, fmt.Errorf("%s cannot have that value: %w", key, err)
 	}
 	doc, err := tomlfile.Parse("", bytes.NewReader(encoded))
 	if err != nil {
-		return nil, fmt.Errorf("%s cannot have that value%w", key, err)
+		return nil, nil, fmt.Errorf("%s cannot have that value%w", key, err)
 	}
-	switch settings := r.Settings(doc.Table); {
-	case doc.Err() != nil:
+	settings := r.Settings(doc.Table)
+	if doc.Err() != nil {
 		_, complaint, _ := strings.Cut(doc.Err().Error(), ": ") // The line is of no file that anyone has seen.
-		return nil, errors.New(complaint)
-	case len(r.Ignored(doc.Table)) > 0:
-		return nil, fmt.Errorf("%s %w", key, ErrNoSetting)
-	default:
-		return settings, nil
+		return nil, nil, errors.New(complaint)
 	}
+	for _, warning := range r.Ignored(doc.Table) {
+		_, remark, _ := strings.Cut(warning, ": ")
+		key, _, _ := strings.Cut(remark, " is ignored")
+		ignored = append(ignored, key)
+	}
+	return settings, ignored, nil
 }
 
 // ParseValue reads a value as TOML or, if it is not that, as bare text.

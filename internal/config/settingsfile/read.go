@@ -113,6 +113,16 @@ func (r *Reader) message(table tomlfile.Table, into proto.Message, except ...str
 
 func (r *Reader) field(table tomlfile.Table, key string, message protoreflect.Message, field protoreflect.FieldDescriptor) {
 	switch {
+	case field.IsMap() && field.MapValue().Message() != nil:
+		entries := table.Table(key)
+		for _, name := range entries.Keys() {
+			r.message(r.enter(entries, name), message.Mutable(field).Map().Mutable(protoreflect.ValueOfString(name).MapKey()).Message().Interface())
+		}
+	case field.IsList() && field.Message() != nil:
+		for _, element := range table.Tables(key) {
+			r.inner = append(r.inner, element)
+			r.message(element, message.Mutable(field).List().AppendMutable().Message().Interface())
+		}
 	case field.IsMap():
 		entries := table.Table(key)
 		for _, name := range entries.Keys() {

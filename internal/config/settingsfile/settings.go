@@ -37,7 +37,7 @@ func keyOf(field protoreflect.FieldDescriptor) string {
 // Settings reads one layer. The fields of its permissions are keys of the table itself.
 func (r *Reader) Settings(table tomlfile.Table) *spindlev1.Settings {
 	settings := &spindlev1.Settings{}
-	r.message(table, settings, "permissions", "approvals", "skills", "rules", "permission_profiles", "features", "agents", "hooks", "hook_states")
+	r.message(table, settings, "permissions", "approvals", "skills", "rules", "permission_profiles", "mcp_servers", "features", "agents", "hooks", "hook_states")
 	if err := CheckZone(settings.GetTimezone()); err != nil {
 		table.Fail("timezone", "%v", err)
 	}
@@ -56,6 +56,9 @@ func (r *Reader) Settings(table tomlfile.Table) *spindlev1.Settings {
 	}
 	if table.Has("hooks") {
 		r.hooks(table, settings)
+	}
+	if table.Has("mcp_servers") {
+		settings.McpServers = r.McpServers(table.Table("mcp_servers"))
 	}
 	if table.Has("agents") {
 		settings.Agents = r.agents(r.enter(table, "agents"))
@@ -104,9 +107,9 @@ func (r *Reader) approvals(table tomlfile.Table) *spindlev1.Approvals {
 	if table.Text(key) == "on-failure" { // Older files have it.
 		return &spindlev1.Approvals{Policy: spindlev1.ApprovalPolicy_APPROVAL_POLICY_ON_REQUEST}
 	}
-	r.message(table, approvals, "sandbox_approval", "request_permissions", "rules")
+	r.message(table, approvals, "sandbox_approval", "request_permissions", "rules", "mcp_elicitations")
 	if approvals.GetPolicy() == spindlev1.ApprovalPolicy_APPROVAL_POLICY_GRANULAR {
-		approvals.SandboxApproval, approvals.RequestPermissions, approvals.Rules = true, true, true
+		approvals.SandboxApproval, approvals.RequestPermissions, approvals.Rules, approvals.McpElicitations = true, true, true, true
 	}
 	return approvals
 }

@@ -75,6 +75,9 @@ func (t Table) Texts(key string) []string {
 	return texts
 }
 
+// List reads an array, whatever the types in it.
+func (t Table) List(key string) []any { return get[[]any](t, key, "a list") }
+
 // Table reads a table within this one.
 func (t Table) Table(key string) Table {
 	return Table{doc: t.doc, path: t.path.key(key), values: get[map[string]any](t, key, "a table")}

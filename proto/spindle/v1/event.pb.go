@@ -173,6 +173,7 @@ type Event struct {
 	//	*Event_HookStarted
 	//	*Event_HookEnded
 	//	*Event_InputRefused
+	//	*Event_McpServerChanged
 	//	*Event_Delta
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -543,6 +544,15 @@ func (x *Event) GetInputRefused() *InputRefused {
 	return nil
 }
 
+func (x *Event) GetMcpServerChanged() *McpServerStatus {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_McpServerChanged); ok {
+			return x.McpServerChanged
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetDelta() *Delta {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_Delta); ok {
@@ -694,6 +704,10 @@ type Event_InputRefused struct {
 	InputRefused *InputRefused `protobuf:"bytes,62,opt,name=input_refused,json=inputRefused,proto3,oneof"`
 }
 
+type Event_McpServerChanged struct {
+	McpServerChanged *McpServerStatus `protobuf:"bytes,80,opt,name=mcp_server_changed,json=mcpServerChanged,proto3,oneof"`
+}
+
 type Event_Delta struct {
 	// Transient.
 	Delta *Delta `protobuf:"bytes,50,opt,name=delta,proto3,oneof"`
@@ -766,6 +780,8 @@ func (*Event_HookStarted) isEvent_Kind() {}
 func (*Event_HookEnded) isEvent_Kind() {}
 
 func (*Event_InputRefused) isEvent_Kind() {}
+
+func (*Event_McpServerChanged) isEvent_Kind() {}
 
 func (*Event_Delta) isEvent_Kind() {}
 
@@ -2069,7 +2085,7 @@ var File_spindle_v1_event_proto protoreflect.FileDescriptor
 const file_spindle_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"\x16spindle/v1/event.proto\x12\n" +
-	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x15spindle/v1/goal.proto\x1a\x15spindle/v1/hook.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\x91\x12\n" +
+	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x15spindle/v1/goal.proto\x1a\x15spindle/v1/hook.proto\x1a\x15spindle/v1/item.proto\x1a\x14spindle/v1/mcp.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\xde\x12\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x17\n" +
@@ -2114,7 +2130,8 @@ const file_spindle_v1_event_proto_rawDesc = "" +
 	"\fhook_started\x18< \x01(\v2\x13.spindle.v1.HookRunH\x00R\vhookStarted\x124\n" +
 	"\n" +
 	"hook_ended\x18= \x01(\v2\x13.spindle.v1.HookRunH\x00R\thookEnded\x12?\n" +
-	"\rinput_refused\x18> \x01(\v2\x18.spindle.v1.InputRefusedH\x00R\finputRefused\x12)\n" +
+	"\rinput_refused\x18> \x01(\v2\x18.spindle.v1.InputRefusedH\x00R\finputRefused\x12K\n" +
+	"\x12mcp_server_changed\x18P \x01(\v2\x1b.spindle.v1.McpServerStatusH\x00R\x10mcpServerChanged\x12)\n" +
 	"\x05delta\x182 \x01(\v2\x11.spindle.v1.DeltaH\x00R\x05deltaB\x06\n" +
 	"\x04kind\"\x80\x02\n" +
 	"\rThreadUpdated\x12\x17\n" +
@@ -2274,16 +2291,17 @@ var file_spindle_v1_event_proto_goTypes = []any{
 	(*Mail)(nil),                  // 34: spindle.v1.Mail
 	(*GoalUpdated)(nil),           // 35: spindle.v1.GoalUpdated
 	(*HookRun)(nil),               // 36: spindle.v1.HookRun
-	(*Settings)(nil),              // 37: spindle.v1.Settings
-	(*AgentCopy)(nil),             // 38: spindle.v1.AgentCopy
-	(Route)(0),                    // 39: spindle.v1.Route
-	(*Input)(nil),                 // 40: spindle.v1.Input
-	(*Profile)(nil),               // 41: spindle.v1.Profile
-	(CompactionReason)(0),         // 42: spindle.v1.CompactionReason
-	(*Error)(nil),                 // 43: spindle.v1.Error
-	(*durationpb.Duration)(nil),   // 44: google.protobuf.Duration
-	(*Answer)(nil),                // 45: spindle.v1.Answer
-	(*Spend)(nil),                 // 46: spindle.v1.Spend
+	(*McpServerStatus)(nil),       // 37: spindle.v1.McpServerStatus
+	(*Settings)(nil),              // 38: spindle.v1.Settings
+	(*AgentCopy)(nil),             // 39: spindle.v1.AgentCopy
+	(Route)(0),                    // 40: spindle.v1.Route
+	(*Input)(nil),                 // 41: spindle.v1.Input
+	(*Profile)(nil),               // 42: spindle.v1.Profile
+	(CompactionReason)(0),         // 43: spindle.v1.CompactionReason
+	(*Error)(nil),                 // 44: spindle.v1.Error
+	(*durationpb.Duration)(nil),   // 45: google.protobuf.Duration
+	(*Answer)(nil),                // 46: spindle.v1.Answer
+	(*Spend)(nil),                 // 47: spindle.v1.Spend
 }
 var file_spindle_v1_event_proto_depIdxs = []int32{
 	24, // 0: spindle.v1.Event.time:type_name -> google.protobuf.Timestamp
@@ -2321,32 +2339,33 @@ var file_spindle_v1_event_proto_depIdxs = []int32{
 	36, // 32: spindle.v1.Event.hook_started:type_name -> spindle.v1.HookRun
 	36, // 33: spindle.v1.Event.hook_ended:type_name -> spindle.v1.HookRun
 	5,  // 34: spindle.v1.Event.input_refused:type_name -> spindle.v1.InputRefused
-	23, // 35: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
-	37, // 36: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
-	38, // 37: spindle.v1.ThreadUpdated.agent:type_name -> spindle.v1.AgentCopy
-	39, // 38: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
-	40, // 39: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
-	41, // 40: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
-	41, // 41: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
-	37, // 42: spindle.v1.TurnConfigured.settings:type_name -> spindle.v1.Settings
-	41, // 43: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
-	10, // 44: spindle.v1.StepStarted.model:type_name -> spindle.v1.ModelName
-	42, // 45: spindle.v1.StepStarted.compaction:type_name -> spindle.v1.CompactionReason
-	43, // 46: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
-	44, // 47: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
-	29, // 48: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
-	41, // 49: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
-	0,  // 50: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
-	43, // 51: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
-	45, // 52: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
-	46, // 53: spindle.v1.SpendReserved.most:type_name -> spindle.v1.Spend
-	25, // 54: spindle.v1.ThreadReverted.thread:type_name -> spindle.v1.Thread
-	1,  // 55: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
-	56, // [56:56] is the sub-list for method output_type
-	56, // [56:56] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	37, // 35: spindle.v1.Event.mcp_server_changed:type_name -> spindle.v1.McpServerStatus
+	23, // 36: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
+	38, // 37: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
+	39, // 38: spindle.v1.ThreadUpdated.agent:type_name -> spindle.v1.AgentCopy
+	40, // 39: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
+	41, // 40: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
+	42, // 41: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
+	42, // 42: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
+	38, // 43: spindle.v1.TurnConfigured.settings:type_name -> spindle.v1.Settings
+	42, // 44: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
+	10, // 45: spindle.v1.StepStarted.model:type_name -> spindle.v1.ModelName
+	43, // 46: spindle.v1.StepStarted.compaction:type_name -> spindle.v1.CompactionReason
+	44, // 47: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
+	45, // 48: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
+	29, // 49: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
+	42, // 50: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
+	0,  // 51: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
+	44, // 52: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
+	46, // 53: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
+	47, // 54: spindle.v1.SpendReserved.most:type_name -> spindle.v1.Spend
+	25, // 55: spindle.v1.ThreadReverted.thread:type_name -> spindle.v1.Thread
+	1,  // 56: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
+	57, // [57:57] is the sub-list for method output_type
+	57, // [57:57] is the sub-list for method input_type
+	57, // [57:57] is the sub-list for extension type_name
+	57, // [57:57] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_event_proto_init() }
@@ -2359,6 +2378,7 @@ func file_spindle_v1_event_proto_init() {
 	file_spindle_v1_goal_proto_init()
 	file_spindle_v1_hook_proto_init()
 	file_spindle_v1_item_proto_init()
+	file_spindle_v1_mcp_proto_init()
 	file_spindle_v1_question_proto_init()
 	file_spindle_v1_settings_proto_init()
 	file_spindle_v1_thread_proto_init()
@@ -2399,6 +2419,7 @@ func file_spindle_v1_event_proto_init() {
 		(*Event_HookStarted)(nil),
 		(*Event_HookEnded)(nil),
 		(*Event_InputRefused)(nil),
+		(*Event_McpServerChanged)(nil),
 		(*Event_Delta)(nil),
 	}
 	file_spindle_v1_event_proto_msgTypes[1].OneofWrappers = []any{}

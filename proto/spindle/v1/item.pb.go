@@ -1091,6 +1091,8 @@ type ToolResult struct {
 	//	*ToolResult_Command
 	//	*ToolResult_Patch
 	//	*ToolResult_Plan
+	//	*ToolResult_FoundTools
+	//	*ToolResult_Mcp
 	//	*ToolResult_Script
 	//	*ToolResult_Delegation
 	Detail isToolResult_Detail `protobuf_oneof:"detail"`
@@ -1187,6 +1189,24 @@ func (x *ToolResult) GetPlan() *Plan {
 	return nil
 }
 
+func (x *ToolResult) GetFoundTools() *FoundTools {
+	if x != nil {
+		if x, ok := x.Detail.(*ToolResult_FoundTools); ok {
+			return x.FoundTools
+		}
+	}
+	return nil
+}
+
+func (x *ToolResult) GetMcp() *McpResult {
+	if x != nil {
+		if x, ok := x.Detail.(*ToolResult_Mcp); ok {
+			return x.Mcp
+		}
+	}
+	return nil
+}
+
 func (x *ToolResult) GetScript() *ScriptResult {
 	if x != nil {
 		if x, ok := x.Detail.(*ToolResult_Script); ok {
@@ -1235,6 +1255,14 @@ type ToolResult_Plan struct {
 	Plan *Plan `protobuf:"bytes,12,opt,name=plan,proto3,oneof"`
 }
 
+type ToolResult_FoundTools struct {
+	FoundTools *FoundTools `protobuf:"bytes,80,opt,name=found_tools,json=foundTools,proto3,oneof"`
+}
+
+type ToolResult_Mcp struct {
+	Mcp *McpResult `protobuf:"bytes,81,opt,name=mcp,proto3,oneof"`
+}
+
 type ToolResult_Script struct {
 	Script *ScriptResult `protobuf:"bytes,60,opt,name=script,proto3,oneof"`
 }
@@ -1248,6 +1276,10 @@ func (*ToolResult_Command) isToolResult_Detail() {}
 func (*ToolResult_Patch) isToolResult_Detail() {}
 
 func (*ToolResult_Plan) isToolResult_Detail() {}
+
+func (*ToolResult_FoundTools) isToolResult_Detail() {}
+
+func (*ToolResult_Mcp) isToolResult_Detail() {}
 
 func (*ToolResult_Script) isToolResult_Detail() {}
 
@@ -1716,7 +1748,7 @@ var File_spindle_v1_item_proto protoreflect.FileDescriptor
 const file_spindle_v1_item_proto_rawDesc = "" +
 	"\n" +
 	"\x15spindle/v1/item.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/script.proto\x1a\x19spindle/v1/subagent.proto\"\xd0\x04\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cspindle/v1/client_tool.proto\x1a\x14spindle/v1/mcp.proto\x1a\x17spindle/v1/script.proto\x1a\x19spindle/v1/subagent.proto\"\xd0\x04\n" +
 	"\x04Item\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
 	"\aturn_id\x18\x02 \x01(\tR\x06turnId\x129\n" +
@@ -1781,7 +1813,7 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\aby_user\x18\x06 \x01(\bR\x06byUser\x12\x1c\n" +
 	"\tnamespace\x18\b \x01(\tR\tnamespace\x12$\n" +
 	"\x0eparent_call_id\x18< \x01(\tR\fparentCallId\x12#\n" +
-	"\rnested_number\x18= \x01(\x05R\fnestedNumber\"\xc1\x03\n" +
+	"\rnested_number\x18= \x01(\x05R\fnestedNumber\"\xa7\x04\n" +
 	"\n" +
 	"ToolResult\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12.\n" +
@@ -1790,7 +1822,10 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\acommand\x18\n" +
 	" \x01(\v2\x19.spindle.v1.CommandResultH\x00R\acommand\x12/\n" +
 	"\x05patch\x18\v \x01(\v2\x17.spindle.v1.PatchResultH\x00R\x05patch\x12&\n" +
-	"\x04plan\x18\f \x01(\v2\x10.spindle.v1.PlanH\x00R\x04plan\x122\n" +
+	"\x04plan\x18\f \x01(\v2\x10.spindle.v1.PlanH\x00R\x04plan\x129\n" +
+	"\vfound_tools\x18P \x01(\v2\x16.spindle.v1.FoundToolsH\x00R\n" +
+	"foundTools\x12)\n" +
+	"\x03mcp\x18Q \x01(\v2\x15.spindle.v1.McpResultH\x00R\x03mcp\x122\n" +
 	"\x06script\x18< \x01(\v2\x18.spindle.v1.ScriptResultH\x00R\x06script\x128\n" +
 	"\n" +
 	"delegation\x18\x14 \x01(\v2\x16.spindle.v1.DelegationH\x00R\n" +
@@ -1899,8 +1934,10 @@ var file_spindle_v1_item_proto_goTypes = []any{
 	(*ContextMessage)(nil),        // 19: spindle.v1.ContextMessage
 	(*Compaction)(nil),            // 20: spindle.v1.Compaction
 	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
-	(*ScriptResult)(nil),          // 22: spindle.v1.ScriptResult
-	(*Delegation)(nil),            // 23: spindle.v1.Delegation
+	(*FoundTools)(nil),            // 22: spindle.v1.FoundTools
+	(*McpResult)(nil),             // 23: spindle.v1.McpResult
+	(*ScriptResult)(nil),          // 24: spindle.v1.ScriptResult
+	(*Delegation)(nil),            // 25: spindle.v1.Delegation
 }
 var file_spindle_v1_item_proto_depIdxs = []int32{
 	21, // 0: spindle.v1.Item.start_time:type_name -> google.protobuf.Timestamp
@@ -1922,19 +1959,21 @@ var file_spindle_v1_item_proto_depIdxs = []int32{
 	14, // 16: spindle.v1.ToolResult.command:type_name -> spindle.v1.CommandResult
 	15, // 17: spindle.v1.ToolResult.patch:type_name -> spindle.v1.PatchResult
 	17, // 18: spindle.v1.ToolResult.plan:type_name -> spindle.v1.Plan
-	22, // 19: spindle.v1.ToolResult.script:type_name -> spindle.v1.ScriptResult
-	23, // 20: spindle.v1.ToolResult.delegation:type_name -> spindle.v1.Delegation
-	16, // 21: spindle.v1.PatchResult.changes:type_name -> spindle.v1.FileChange
-	1,  // 22: spindle.v1.FileChange.kind:type_name -> spindle.v1.FileChangeKind
-	18, // 23: spindle.v1.Plan.steps:type_name -> spindle.v1.PlanStep
-	3,  // 24: spindle.v1.ContextMessage.role:type_name -> spindle.v1.Role
-	11, // 25: spindle.v1.Compaction.opaque:type_name -> spindle.v1.Opaque
-	2,  // 26: spindle.v1.Compaction.reason:type_name -> spindle.v1.CompactionReason
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	22, // 19: spindle.v1.ToolResult.found_tools:type_name -> spindle.v1.FoundTools
+	23, // 20: spindle.v1.ToolResult.mcp:type_name -> spindle.v1.McpResult
+	24, // 21: spindle.v1.ToolResult.script:type_name -> spindle.v1.ScriptResult
+	25, // 22: spindle.v1.ToolResult.delegation:type_name -> spindle.v1.Delegation
+	16, // 23: spindle.v1.PatchResult.changes:type_name -> spindle.v1.FileChange
+	1,  // 24: spindle.v1.FileChange.kind:type_name -> spindle.v1.FileChangeKind
+	18, // 25: spindle.v1.Plan.steps:type_name -> spindle.v1.PlanStep
+	3,  // 26: spindle.v1.ContextMessage.role:type_name -> spindle.v1.Role
+	11, // 27: spindle.v1.Compaction.opaque:type_name -> spindle.v1.Opaque
+	2,  // 28: spindle.v1.Compaction.reason:type_name -> spindle.v1.CompactionReason
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_item_proto_init() }
@@ -1942,6 +1981,8 @@ func file_spindle_v1_item_proto_init() {
 	if File_spindle_v1_item_proto != nil {
 		return
 	}
+	file_spindle_v1_client_tool_proto_init()
+	file_spindle_v1_mcp_proto_init()
 	file_spindle_v1_script_proto_init()
 	file_spindle_v1_subagent_proto_init()
 	file_spindle_v1_item_proto_msgTypes[0].OneofWrappers = []any{
@@ -1963,6 +2004,8 @@ func file_spindle_v1_item_proto_init() {
 		(*ToolResult_Command)(nil),
 		(*ToolResult_Patch)(nil),
 		(*ToolResult_Plan)(nil),
+		(*ToolResult_FoundTools)(nil),
+		(*ToolResult_Mcp)(nil),
 		(*ToolResult_Script)(nil),
 		(*ToolResult_Delegation)(nil),
 	}

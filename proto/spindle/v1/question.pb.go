@@ -10,6 +10,7 @@ import (
 	_ "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	structpb "google.golang.org/protobuf/types/known/structpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -164,9 +165,11 @@ type Approvals struct {
 	// For GRANULAR: give the model request_permissions.
 	RequestPermissions bool `protobuf:"varint,3,opt,name=request_permissions,json=requestPermissions,proto3" json:"request_permissions,omitempty"`
 	// For GRANULAR: ask where a rule says to. If not, the command is refused.
-	Rules         bool `protobuf:"varint,10,opt,name=rules,proto3" json:"rules,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Rules bool `protobuf:"varint,10,opt,name=rules,proto3" json:"rules,omitempty"`
+	// For GRANULAR: ask about MCP tools, and put their servers' questions. If not, both are declined.
+	McpElicitations bool `protobuf:"varint,80,opt,name=mcp_elicitations,json=mcpElicitations,proto3" json:"mcp_elicitations,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Approvals) Reset() {
@@ -227,6 +230,13 @@ func (x *Approvals) GetRules() bool {
 	return false
 }
 
+func (x *Approvals) GetMcpElicitations() bool {
+	if x != nil {
+		return x.McpElicitations
+	}
+	return false
+}
+
 // A Question holds up one tool call until it is answered, or its turn ends.
 type Question struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -247,6 +257,9 @@ type Question struct {
 	//	*Question_Patch
 	//	*Question_Permissions
 	//	*Question_UserInput
+	//	*Question_ClientTool
+	//	*Question_McpTool
+	//	*Question_McpElicitation
 	Kind isQuestion_Kind `protobuf_oneof:"kind"`
 	// Set, as to "a hook", if no person is asked. The answer is then the next event.
 	DecidedBy     string `protobuf:"bytes,60,opt,name=decided_by,json=decidedBy,proto3" json:"decided_by,omitempty"`
@@ -376,6 +389,33 @@ func (x *Question) GetUserInput() *UserInputRequest {
 	return nil
 }
 
+func (x *Question) GetClientTool() *ClientToolCall {
+	if x != nil {
+		if x, ok := x.Kind.(*Question_ClientTool); ok {
+			return x.ClientTool
+		}
+	}
+	return nil
+}
+
+func (x *Question) GetMcpTool() *McpToolApproval {
+	if x != nil {
+		if x, ok := x.Kind.(*Question_McpTool); ok {
+			return x.McpTool
+		}
+	}
+	return nil
+}
+
+func (x *Question) GetMcpElicitation() *McpElicitation {
+	if x != nil {
+		if x, ok := x.Kind.(*Question_McpElicitation); ok {
+			return x.McpElicitation
+		}
+	}
+	return nil
+}
+
 func (x *Question) GetDecidedBy() string {
 	if x != nil {
 		return x.DecidedBy
@@ -403,6 +443,18 @@ type Question_UserInput struct {
 	UserInput *UserInputRequest `protobuf:"bytes,13,opt,name=user_input,json=userInput,proto3,oneof"`
 }
 
+type Question_ClientTool struct {
+	ClientTool *ClientToolCall `protobuf:"bytes,80,opt,name=client_tool,json=clientTool,proto3,oneof"`
+}
+
+type Question_McpTool struct {
+	McpTool *McpToolApproval `protobuf:"bytes,81,opt,name=mcp_tool,json=mcpTool,proto3,oneof"`
+}
+
+type Question_McpElicitation struct {
+	McpElicitation *McpElicitation `protobuf:"bytes,82,opt,name=mcp_elicitation,json=mcpElicitation,proto3,oneof"`
+}
+
 func (*Question_Command) isQuestion_Kind() {}
 
 func (*Question_Patch) isQuestion_Kind() {}
@@ -410,6 +462,12 @@ func (*Question_Patch) isQuestion_Kind() {}
 func (*Question_Permissions) isQuestion_Kind() {}
 
 func (*Question_UserInput) isQuestion_Kind() {}
+
+func (*Question_ClientTool) isQuestion_Kind() {}
+
+func (*Question_McpTool) isQuestion_Kind() {}
+
+func (*Question_McpElicitation) isQuestion_Kind() {}
 
 type CommandApproval struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -763,6 +821,10 @@ type Answer struct {
 	Grant *Permissions `protobuf:"bytes,2,opt,name=grant,proto3" json:"grant,omitempty"`
 	// For user input.
 	Replies []*Reply `protobuf:"bytes,3,rep,name=replies,proto3" json:"replies,omitempty"`
+	// For a call of a client's tool: its result, as text and images.
+	Parts []*Part `protobuf:"bytes,80,rep,name=parts,proto3" json:"parts,omitempty"`
+	// For an MCP server's form: the values of its fields.
+	Content *structpb.Struct `protobuf:"bytes,81,opt,name=content,proto3" json:"content,omitempty"`
 	// Who gave it. Spindle sets it, whatever a request has. It is not set if nobody did, as when a question is withdrawn.
 	Actor *Actor `protobuf:"bytes,10,opt,name=actor,proto3" json:"actor,omitempty"`
 	// Why a command or a patch is declined. The model is told.
@@ -818,6 +880,20 @@ func (x *Answer) GetGrant() *Permissions {
 func (x *Answer) GetReplies() []*Reply {
 	if x != nil {
 		return x.Replies
+	}
+	return nil
+}
+
+func (x *Answer) GetParts() []*Part {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+func (x *Answer) GetContent() *structpb.Struct {
+	if x != nil {
+		return x.Content
 	}
 	return nil
 }
@@ -893,13 +969,14 @@ var File_spindle_v1_question_proto protoreflect.FileDescriptor
 const file_spindle_v1_question_proto_rawDesc = "" +
 	"\n" +
 	"\x19spindle/v1/question.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/access.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\"\xbb\x01\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/access.proto\x1a\x1cspindle/v1/client_tool.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/item.proto\x1a\x14spindle/v1/mcp.proto\"\xe6\x01\n" +
 	"\tApprovals\x12<\n" +
 	"\x06policy\x18\x01 \x01(\x0e2\x1a.spindle.v1.ApprovalPolicyB\b\xbaH\x05\x82\x01\x02\x10\x01R\x06policy\x12)\n" +
 	"\x10sandbox_approval\x18\x02 \x01(\bR\x0fsandboxApproval\x12/\n" +
 	"\x13request_permissions\x18\x03 \x01(\bR\x12requestPermissions\x12\x14\n" +
 	"\x05rules\x18\n" +
-	" \x01(\bR\x05rules\"\x8d\x04\n" +
+	" \x01(\bR\x05rules\x12)\n" +
+	"\x10mcp_elicitations\x18P \x01(\bR\x0fmcpElicitations\"\xcd\x05\n" +
 	"\bQuestion\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
 	"\aturn_id\x18\x02 \x01(\tR\x06turnId\x12\x17\n" +
@@ -914,7 +991,11 @@ const file_spindle_v1_question_proto_rawDesc = "" +
 	"\x05patch\x18\v \x01(\v2\x19.spindle.v1.PatchApprovalH\x00R\x05patch\x12B\n" +
 	"\vpermissions\x18\f \x01(\v2\x1e.spindle.v1.PermissionsRequestH\x00R\vpermissions\x12=\n" +
 	"\n" +
-	"user_input\x18\r \x01(\v2\x1c.spindle.v1.UserInputRequestH\x00R\tuserInput\x12\x1d\n" +
+	"user_input\x18\r \x01(\v2\x1c.spindle.v1.UserInputRequestH\x00R\tuserInput\x12=\n" +
+	"\vclient_tool\x18P \x01(\v2\x1a.spindle.v1.ClientToolCallH\x00R\n" +
+	"clientTool\x128\n" +
+	"\bmcp_tool\x18Q \x01(\v2\x1b.spindle.v1.McpToolApprovalH\x00R\amcpTool\x12E\n" +
+	"\x0fmcp_elicitation\x18R \x01(\v2\x1a.spindle.v1.McpElicitationH\x00R\x0emcpElicitation\x12\x1d\n" +
 	"\n" +
 	"decided_by\x18< \x01(\tR\tdecidedByB\x06\n" +
 	"\x04kind\"\xbf\x01\n" +
@@ -940,11 +1021,13 @@ const file_spindle_v1_question_proto_rawDesc = "" +
 	"\n" +
 	"UserOption\x12\x14\n" +
 	"\x05label\x18\x01 \x01(\tR\x05label\x12 \n" +
-	"\vdescription\x18\x02 \x01(\tR\vdescription\"\xfc\x01\n" +
+	"\vdescription\x18\x02 \x01(\tR\vdescription\"\xe1\x02\n" +
 	"\x06Answer\x12@\n" +
 	"\bdecision\x18\x01 \x01(\x0e2\x14.spindle.v1.DecisionB\x0e\xbaH\v\x82\x01\b\x10\x01 \x00 \x05 \x06R\bdecision\x12-\n" +
 	"\x05grant\x18\x02 \x01(\v2\x17.spindle.v1.PermissionsR\x05grant\x125\n" +
-	"\areplies\x18\x03 \x03(\v2\x11.spindle.v1.ReplyB\b\xbaH\x05\x92\x01\x02\x10dR\areplies\x12'\n" +
+	"\areplies\x18\x03 \x03(\v2\x11.spindle.v1.ReplyB\b\xbaH\x05\x92\x01\x02\x10dR\areplies\x120\n" +
+	"\x05parts\x18P \x03(\v2\x10.spindle.v1.PartB\b\xbaH\x05\x92\x01\x02\x10dR\x05parts\x121\n" +
+	"\acontent\x18Q \x01(\v2\x17.google.protobuf.StructR\acontent\x12'\n" +
 	"\x05actor\x18\n" +
 	" \x01(\v2\x11.spindle.v1.ActorR\x05actor\x12!\n" +
 	"\x06reason\x18< \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x01R\x06reason\"N\n" +
@@ -998,8 +1081,13 @@ var file_spindle_v1_question_proto_goTypes = []any{
 	(*Reply)(nil),                 // 11: spindle.v1.Reply
 	(*Permissions)(nil),           // 12: spindle.v1.Permissions
 	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
-	(*FileChange)(nil),            // 14: spindle.v1.FileChange
-	(*Actor)(nil),                 // 15: spindle.v1.Actor
+	(*ClientToolCall)(nil),        // 14: spindle.v1.ClientToolCall
+	(*McpToolApproval)(nil),       // 15: spindle.v1.McpToolApproval
+	(*McpElicitation)(nil),        // 16: spindle.v1.McpElicitation
+	(*FileChange)(nil),            // 17: spindle.v1.FileChange
+	(*Part)(nil),                  // 18: spindle.v1.Part
+	(*structpb.Struct)(nil),       // 19: google.protobuf.Struct
+	(*Actor)(nil),                 // 20: spindle.v1.Actor
 }
 var file_spindle_v1_question_proto_depIdxs = []int32{
 	0,  // 0: spindle.v1.Approvals.policy:type_name -> spindle.v1.ApprovalPolicy
@@ -1009,18 +1097,23 @@ var file_spindle_v1_question_proto_depIdxs = []int32{
 	5,  // 4: spindle.v1.Question.patch:type_name -> spindle.v1.PatchApproval
 	6,  // 5: spindle.v1.Question.permissions:type_name -> spindle.v1.PermissionsRequest
 	7,  // 6: spindle.v1.Question.user_input:type_name -> spindle.v1.UserInputRequest
-	14, // 7: spindle.v1.PatchApproval.changes:type_name -> spindle.v1.FileChange
-	8,  // 8: spindle.v1.UserInputRequest.prompts:type_name -> spindle.v1.UserPrompt
-	9,  // 9: spindle.v1.UserPrompt.options:type_name -> spindle.v1.UserOption
-	1,  // 10: spindle.v1.Answer.decision:type_name -> spindle.v1.Decision
-	12, // 11: spindle.v1.Answer.grant:type_name -> spindle.v1.Permissions
-	11, // 12: spindle.v1.Answer.replies:type_name -> spindle.v1.Reply
-	15, // 13: spindle.v1.Answer.actor:type_name -> spindle.v1.Actor
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	14, // 7: spindle.v1.Question.client_tool:type_name -> spindle.v1.ClientToolCall
+	15, // 8: spindle.v1.Question.mcp_tool:type_name -> spindle.v1.McpToolApproval
+	16, // 9: spindle.v1.Question.mcp_elicitation:type_name -> spindle.v1.McpElicitation
+	17, // 10: spindle.v1.PatchApproval.changes:type_name -> spindle.v1.FileChange
+	8,  // 11: spindle.v1.UserInputRequest.prompts:type_name -> spindle.v1.UserPrompt
+	9,  // 12: spindle.v1.UserPrompt.options:type_name -> spindle.v1.UserOption
+	1,  // 13: spindle.v1.Answer.decision:type_name -> spindle.v1.Decision
+	12, // 14: spindle.v1.Answer.grant:type_name -> spindle.v1.Permissions
+	11, // 15: spindle.v1.Answer.replies:type_name -> spindle.v1.Reply
+	18, // 16: spindle.v1.Answer.parts:type_name -> spindle.v1.Part
+	19, // 17: spindle.v1.Answer.content:type_name -> google.protobuf.Struct
+	20, // 18: spindle.v1.Answer.actor:type_name -> spindle.v1.Actor
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_question_proto_init() }
@@ -1029,13 +1122,18 @@ func file_spindle_v1_question_proto_init() {
 		return
 	}
 	file_spindle_v1_access_proto_init()
+	file_spindle_v1_client_tool_proto_init()
 	file_spindle_v1_environment_proto_init()
 	file_spindle_v1_item_proto_init()
+	file_spindle_v1_mcp_proto_init()
 	file_spindle_v1_question_proto_msgTypes[1].OneofWrappers = []any{
 		(*Question_Command)(nil),
 		(*Question_Patch)(nil),
 		(*Question_Permissions)(nil),
 		(*Question_UserInput)(nil),
+		(*Question_ClientTool)(nil),
+		(*Question_McpTool)(nil),
+		(*Question_McpElicitation)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -259,6 +259,10 @@ type Settings struct {
 	Hooks    []*Hook         `protobuf:"bytes,82,rep,name=hooks,proto3" json:"hooks,omitempty"`
 	// Which of the hooks that have a key may run, by that key.
 	HookStates map[string]*HookState `protobuf:"bytes,83,rep,name=hook_states,json=hookStates,proto3" json:"hook_states,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// They may have 512 KiB together.
+	McpServers map[string]*McpServer `protobuf:"bytes,91,rep,name=mcp_servers,json=mcpServers,proto3" json:"mcp_servers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Tools that a client runs. They may have 512 KiB together.
+	ClientTools []*ClientTool `protobuf:"bytes,90,rep,name=client_tools,json=clientTools,proto3" json:"client_tools,omitempty"`
 	// Fields, such as "permissions" or "permissions.allowed_hosts", that go back to their defaults before this layer applies.
 	Clear         []string `protobuf:"bytes,30,rep,name=clear,proto3" json:"clear,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -550,6 +554,20 @@ func (x *Settings) GetHooks() []*Hook {
 func (x *Settings) GetHookStates() map[string]*HookState {
 	if x != nil {
 		return x.HookStates
+	}
+	return nil
+}
+
+func (x *Settings) GetMcpServers() map[string]*McpServer {
+	if x != nil {
+		return x.McpServers
+	}
+	return nil
+}
+
+func (x *Settings) GetClientTools() []*ClientTool {
+	if x != nil {
+		return x.ClientTools
 	}
 	return nil
 }
@@ -990,6 +1008,8 @@ type Requirements struct {
 	AllowNetwork *bool `protobuf:"varint,7,opt,name=allow_network,json=allowNetwork,proto3,oneof" json:"allow_network,omitempty"`
 	// False rules out `trust_project`.
 	AllowProjectTrust *bool `protobuf:"varint,8,opt,name=allow_project_trust,json=allowProjectTrust,proto3,oneof" json:"allow_project_trust,omitempty"`
+	// If any is named, no other MCP server is used.
+	McpServers map[string]*McpServerRequirement `protobuf:"bytes,80,rep,name=mcp_servers,json=mcpServers,proto3" json:"mcp_servers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// True rules out the hooks of projects, threads and turns, and those of plugins that need trust.
 	AllowManagedHooksOnly bool `protobuf:"varint,60,opt,name=allow_managed_hooks_only,json=allowManagedHooksOnly,proto3" json:"allow_managed_hooks_only,omitempty"`
 	unknownFields         protoimpl.UnknownFields
@@ -1080,6 +1100,13 @@ func (x *Requirements) GetAllowProjectTrust() bool {
 		return *x.AllowProjectTrust
 	}
 	return false
+}
+
+func (x *Requirements) GetMcpServers() map[string]*McpServerRequirement {
+	if x != nil {
+		return x.McpServers
+	}
+	return nil
 }
 
 func (x *Requirements) GetAllowManagedHooksOnly() bool {
@@ -1485,7 +1512,7 @@ var File_spindle_v1_settings_proto protoreflect.FileDescriptor
 const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\n" +
 	"\x19spindle/v1/settings.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/hook.proto\x1a\x19spindle/v1/question.proto\x1a\x15spindle/v1/rule.proto\x1a\x17spindle/v1/script.proto\"\xe8\x14\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/client_tool.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/hook.proto\x1a\x14spindle/v1/mcp.proto\x1a\x19spindle/v1/question.proto\x1a\x15spindle/v1/rule.proto\x1a\x17spindle/v1/script.proto\"\xf5\x16\n" +
 	"\bSettings\x12\x1e\n" +
 	"\x05model\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05model\x12/\n" +
 	"\x0emodel_provider\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\rmodelProvider\x122\n" +
@@ -1527,7 +1554,10 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\x05hooks\x18R \x03(\v2\x10.spindle.v1.HookB\t\xbaH\x06\x92\x01\x03\x10\x80\x02R\x05hooks\x12W\n" +
 	"\vhook_states\x18S \x03(\v2$.spindle.v1.Settings.HookStatesEntryB\x10\xbaH\r\x9a\x01\n" +
 	"\x10\x80\b\"\x05r\x03(\xe8 R\n" +
-	"hookStates\x12$\n" +
+	"hookStates\x12o\n" +
+	"\vmcp_servers\x18[ \x03(\v2$.spindle.v1.Settings.McpServersEntryB(\xbaH%\x9a\x01\"\x10@\"\x1er\x1c2\x1a^[A-Za-z0-9_:@/.-]{1,128}$R\n" +
+	"mcpServers\x12D\n" +
+	"\fclient_tools\x18Z \x03(\v2\x16.spindle.v1.ClientToolB\t\xbaH\x06\x92\x01\x03\x10\x80\bR\vclientTools\x12$\n" +
 	"\x05clear\x18\x1e \x03(\tB\x0e\xbaH\v\x92\x01\b\x10 \"\x04r\x02(@R\x05clear\x1aG\n" +
 	"\x19ResponsesApiMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -1537,7 +1567,10 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x1d.spindle.v1.PermissionProfileR\x05value:\x028\x01\x1aT\n" +
 	"\x0fHookStatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
-	"\x05value\x18\x02 \x01(\v2\x15.spindle.v1.HookStateR\x05value:\x028\x01B\v\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.spindle.v1.HookStateR\x05value:\x028\x01\x1aT\n" +
+	"\x0fMcpServersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.spindle.v1.McpServerR\x05value:\x028\x01B\v\n" +
 	"\t_ask_userB\x10\n" +
 	"\x0e_trust_projectB\x18\n" +
 	"\x16_project_doc_max_bytesB\x14\n" +
@@ -1593,7 +1626,7 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\xbaH\a\x1a\x05\x18\x90N(\x00R\x10maxContextTokens\x12,\n" +
 	"\bdisabled\x18\x03 \x03(\tB\x10\xbaH\r\x92\x01\n" +
 	"\x10\x80\x02\"\x05r\x03(\x80 R\bdisabledB\x17\n" +
-	"\x15_include_instructions\"\xf2\x05\n" +
+	"\x15_include_instructions\"\xb0\a\n" +
 	"\fRequirements\x129\n" +
 	"\x0eallowed_models\x18\x01 \x03(\tB\x12\xbaH\x0f\x92\x01\f\x10\x80\x02\"\ar\x05 \x01(\x80\x02R\rallowedModels\x12I\n" +
 	"\x17allowed_model_providers\x18\x02 \x03(\tB\x11\xbaH\x0e\x92\x01\v\x10@\"\ar\x05 \x01(\x80\x02R\x15allowedModelProviders\x12U\n" +
@@ -1602,8 +1635,14 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\x19allowed_approval_policies\x18\x05 \x03(\x0e2\x1a.spindle.v1.ApprovalPolicyB\x11\xbaH\x0e\x92\x01\v\x10\x10\"\a\x82\x01\x04\x10\x01 \x00R\x17allowedApprovalPolicies\x12x\n" +
 	"\rallowed_hosts\x18\x06 \x03(\tBS\xbaHP\x92\x01M\x10\x80\x02\"HrF(\x8e\x022A^(\\*|(\\*\\*?\\.)?[A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?$R\fallowedHosts\x12(\n" +
 	"\rallow_network\x18\a \x01(\bH\x00R\fallowNetwork\x88\x01\x01\x123\n" +
-	"\x13allow_project_trust\x18\b \x01(\bH\x01R\x11allowProjectTrust\x88\x01\x01\x127\n" +
-	"\x18allow_managed_hooks_only\x18< \x01(\bR\x15allowManagedHooksOnlyB\x10\n" +
+	"\x13allow_project_trust\x18\b \x01(\bH\x01R\x11allowProjectTrust\x88\x01\x01\x12[\n" +
+	"\vmcp_servers\x18P \x03(\v2(.spindle.v1.Requirements.McpServersEntryB\x10\xbaH\r\x9a\x01\n" +
+	"\x10\x80\x02\"\x05r\x03(\x80\x04R\n" +
+	"mcpServers\x127\n" +
+	"\x18allow_managed_hooks_only\x18< \x01(\bR\x15allowManagedHooksOnly\x1a_\n" +
+	"\x0fMcpServersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x126\n" +
+	"\x05value\x18\x02 \x01(\v2 .spindle.v1.McpServerRequirementR\x05value:\x028\x01B\x10\n" +
 	"\x0e_allow_networkB\x16\n" +
 	"\x14_allow_project_trust\"\xba\x02\n" +
 	"\x06Policy\x120\n" +
@@ -1673,7 +1712,7 @@ func file_spindle_v1_settings_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_settings_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_spindle_v1_settings_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_spindle_v1_settings_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_spindle_v1_settings_proto_goTypes = []any{
 	(Mode)(0),                      // 0: spindle.v1.Mode
 	(Layer)(0),                     // 1: spindle.v1.Layer
@@ -1693,67 +1732,77 @@ var file_spindle_v1_settings_proto_goTypes = []any{
 	nil,                            // 15: spindle.v1.Settings.ResponsesApiMetadataEntry
 	nil,                            // 16: spindle.v1.Settings.PermissionProfilesEntry
 	nil,                            // 17: spindle.v1.Settings.HookStatesEntry
-	nil,                            // 18: spindle.v1.SubAgentSettings.RolesEntry
-	nil,                            // 19: spindle.v1.Policy.ProfilesEntry
-	(*Permissions)(nil),            // 20: spindle.v1.Permissions
-	(*Approvals)(nil),              // 21: spindle.v1.Approvals
-	(*Limits)(nil),                 // 22: spindle.v1.Limits
-	(Priority)(0),                  // 23: spindle.v1.Priority
-	(*CommandRule)(nil),            // 24: spindle.v1.CommandRule
-	(*ShellEnvironmentPolicy)(nil), // 25: spindle.v1.ShellEnvironmentPolicy
-	(ToolMode)(0),                  // 26: spindle.v1.ToolMode
-	(*CodeModeLimits)(nil),         // 27: spindle.v1.CodeModeLimits
-	(*Hook)(nil),                   // 28: spindle.v1.Hook
-	(SandboxMode)(0),               // 29: spindle.v1.SandboxMode
-	(ApprovalPolicy)(0),            // 30: spindle.v1.ApprovalPolicy
-	(*Allowance)(nil),              // 31: spindle.v1.Allowance
-	(*HookState)(nil),              // 32: spindle.v1.HookState
+	nil,                            // 18: spindle.v1.Settings.McpServersEntry
+	nil,                            // 19: spindle.v1.SubAgentSettings.RolesEntry
+	nil,                            // 20: spindle.v1.Requirements.McpServersEntry
+	nil,                            // 21: spindle.v1.Policy.ProfilesEntry
+	(*Permissions)(nil),            // 22: spindle.v1.Permissions
+	(*Approvals)(nil),              // 23: spindle.v1.Approvals
+	(*Limits)(nil),                 // 24: spindle.v1.Limits
+	(Priority)(0),                  // 25: spindle.v1.Priority
+	(*CommandRule)(nil),            // 26: spindle.v1.CommandRule
+	(*ShellEnvironmentPolicy)(nil), // 27: spindle.v1.ShellEnvironmentPolicy
+	(ToolMode)(0),                  // 28: spindle.v1.ToolMode
+	(*CodeModeLimits)(nil),         // 29: spindle.v1.CodeModeLimits
+	(*Hook)(nil),                   // 30: spindle.v1.Hook
+	(*ClientTool)(nil),             // 31: spindle.v1.ClientTool
+	(SandboxMode)(0),               // 32: spindle.v1.SandboxMode
+	(ApprovalPolicy)(0),            // 33: spindle.v1.ApprovalPolicy
+	(*Allowance)(nil),              // 34: spindle.v1.Allowance
+	(*HookState)(nil),              // 35: spindle.v1.HookState
+	(*McpServer)(nil),              // 36: spindle.v1.McpServer
+	(*McpServerRequirement)(nil),   // 37: spindle.v1.McpServerRequirement
 }
 var file_spindle_v1_settings_proto_depIdxs = []int32{
-	20, // 0: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
-	21, // 1: spindle.v1.Settings.approvals:type_name -> spindle.v1.Approvals
+	22, // 0: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
+	23, // 1: spindle.v1.Settings.approvals:type_name -> spindle.v1.Approvals
 	0,  // 2: spindle.v1.Settings.mode:type_name -> spindle.v1.Mode
 	8,  // 3: spindle.v1.Settings.skills:type_name -> spindle.v1.SkillSettings
 	15, // 4: spindle.v1.Settings.responses_api_metadata:type_name -> spindle.v1.Settings.ResponsesApiMetadataEntry
-	22, // 5: spindle.v1.Settings.limits:type_name -> spindle.v1.Limits
-	23, // 6: spindle.v1.Settings.priority:type_name -> spindle.v1.Priority
-	24, // 7: spindle.v1.Settings.rules:type_name -> spindle.v1.CommandRule
+	24, // 5: spindle.v1.Settings.limits:type_name -> spindle.v1.Limits
+	25, // 6: spindle.v1.Settings.priority:type_name -> spindle.v1.Priority
+	26, // 7: spindle.v1.Settings.rules:type_name -> spindle.v1.CommandRule
 	16, // 8: spindle.v1.Settings.permission_profiles:type_name -> spindle.v1.Settings.PermissionProfilesEntry
-	25, // 9: spindle.v1.Settings.shell_environment_policy:type_name -> spindle.v1.ShellEnvironmentPolicy
+	27, // 9: spindle.v1.Settings.shell_environment_policy:type_name -> spindle.v1.ShellEnvironmentPolicy
 	4,  // 10: spindle.v1.Settings.features:type_name -> spindle.v1.Features
 	5,  // 11: spindle.v1.Settings.agents:type_name -> spindle.v1.SubAgentSettings
-	26, // 12: spindle.v1.Settings.tool_mode:type_name -> spindle.v1.ToolMode
-	27, // 13: spindle.v1.Settings.code_mode:type_name -> spindle.v1.CodeModeLimits
-	28, // 14: spindle.v1.Settings.hooks:type_name -> spindle.v1.Hook
+	28, // 12: spindle.v1.Settings.tool_mode:type_name -> spindle.v1.ToolMode
+	29, // 13: spindle.v1.Settings.code_mode:type_name -> spindle.v1.CodeModeLimits
+	30, // 14: spindle.v1.Settings.hooks:type_name -> spindle.v1.Hook
 	17, // 15: spindle.v1.Settings.hook_states:type_name -> spindle.v1.Settings.HookStatesEntry
-	18, // 16: spindle.v1.SubAgentSettings.roles:type_name -> spindle.v1.SubAgentSettings.RolesEntry
-	29, // 17: spindle.v1.AgentRole.sandbox_mode:type_name -> spindle.v1.SandboxMode
-	4,  // 18: spindle.v1.AgentRole.features:type_name -> spindle.v1.Features
-	8,  // 19: spindle.v1.AgentRole.skills:type_name -> spindle.v1.SkillSettings
-	20, // 20: spindle.v1.PermissionProfile.permissions:type_name -> spindle.v1.Permissions
-	29, // 21: spindle.v1.Requirements.allowed_sandbox_modes:type_name -> spindle.v1.SandboxMode
-	30, // 22: spindle.v1.Requirements.allowed_approval_policies:type_name -> spindle.v1.ApprovalPolicy
-	3,  // 23: spindle.v1.Policy.settings:type_name -> spindle.v1.Settings
-	19, // 24: spindle.v1.Policy.profiles:type_name -> spindle.v1.Policy.ProfilesEntry
-	9,  // 25: spindle.v1.Policy.requirements:type_name -> spindle.v1.Requirements
-	10, // 26: spindle.v1.TenantConfiguration.policy:type_name -> spindle.v1.Policy
-	31, // 27: spindle.v1.TenantConfiguration.allowance:type_name -> spindle.v1.Allowance
-	3,  // 28: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
-	13, // 29: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
-	9,  // 30: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
-	14, // 31: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
-	11, // 32: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
-	1,  // 33: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
-	2,  // 34: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
-	7,  // 35: spindle.v1.Settings.PermissionProfilesEntry.value:type_name -> spindle.v1.PermissionProfile
-	32, // 36: spindle.v1.Settings.HookStatesEntry.value:type_name -> spindle.v1.HookState
-	6,  // 37: spindle.v1.SubAgentSettings.RolesEntry.value:type_name -> spindle.v1.AgentRole
-	3,  // 38: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
-	39, // [39:39] is the sub-list for method output_type
-	39, // [39:39] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	18, // 16: spindle.v1.Settings.mcp_servers:type_name -> spindle.v1.Settings.McpServersEntry
+	31, // 17: spindle.v1.Settings.client_tools:type_name -> spindle.v1.ClientTool
+	19, // 18: spindle.v1.SubAgentSettings.roles:type_name -> spindle.v1.SubAgentSettings.RolesEntry
+	32, // 19: spindle.v1.AgentRole.sandbox_mode:type_name -> spindle.v1.SandboxMode
+	4,  // 20: spindle.v1.AgentRole.features:type_name -> spindle.v1.Features
+	8,  // 21: spindle.v1.AgentRole.skills:type_name -> spindle.v1.SkillSettings
+	22, // 22: spindle.v1.PermissionProfile.permissions:type_name -> spindle.v1.Permissions
+	32, // 23: spindle.v1.Requirements.allowed_sandbox_modes:type_name -> spindle.v1.SandboxMode
+	33, // 24: spindle.v1.Requirements.allowed_approval_policies:type_name -> spindle.v1.ApprovalPolicy
+	20, // 25: spindle.v1.Requirements.mcp_servers:type_name -> spindle.v1.Requirements.McpServersEntry
+	3,  // 26: spindle.v1.Policy.settings:type_name -> spindle.v1.Settings
+	21, // 27: spindle.v1.Policy.profiles:type_name -> spindle.v1.Policy.ProfilesEntry
+	9,  // 28: spindle.v1.Policy.requirements:type_name -> spindle.v1.Requirements
+	10, // 29: spindle.v1.TenantConfiguration.policy:type_name -> spindle.v1.Policy
+	34, // 30: spindle.v1.TenantConfiguration.allowance:type_name -> spindle.v1.Allowance
+	3,  // 31: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
+	13, // 32: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
+	9,  // 33: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
+	14, // 34: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
+	11, // 35: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
+	1,  // 36: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
+	2,  // 37: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
+	7,  // 38: spindle.v1.Settings.PermissionProfilesEntry.value:type_name -> spindle.v1.PermissionProfile
+	35, // 39: spindle.v1.Settings.HookStatesEntry.value:type_name -> spindle.v1.HookState
+	36, // 40: spindle.v1.Settings.McpServersEntry.value:type_name -> spindle.v1.McpServer
+	6,  // 41: spindle.v1.SubAgentSettings.RolesEntry.value:type_name -> spindle.v1.AgentRole
+	37, // 42: spindle.v1.Requirements.McpServersEntry.value:type_name -> spindle.v1.McpServerRequirement
+	3,  // 43: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_settings_proto_init() }
@@ -1763,8 +1812,10 @@ func file_spindle_v1_settings_proto_init() {
 	}
 	file_spindle_v1_allowance_proto_init()
 	file_spindle_v1_budget_proto_init()
+	file_spindle_v1_client_tool_proto_init()
 	file_spindle_v1_environment_proto_init()
 	file_spindle_v1_hook_proto_init()
+	file_spindle_v1_mcp_proto_init()
 	file_spindle_v1_question_proto_init()
 	file_spindle_v1_rule_proto_init()
 	file_spindle_v1_script_proto_init()
@@ -1779,7 +1830,7 @@ func file_spindle_v1_settings_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_settings_proto_rawDesc), len(file_spindle_v1_settings_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

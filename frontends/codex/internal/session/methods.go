@@ -27,10 +27,14 @@ var methods = map[string]method{
 	"configRequirements/read":  constant(`{"requirements":{"allowedApprovalsReviewers":["user"]}}`),
 	"experimentalFeature/list": constant(`{"data":[]}`),
 	"hooks/list":               handle((*exchange).listHooks),
-	"mcpServerStatus/list":     constant(`{"data":[]}`),
 	"model/list":               handle((*exchange).listModels),
 	"permissionProfile/list":   handle((*exchange).listProfiles),
 	"skills/list":              handle((*exchange).listSkills),
+
+	"mcpServerStatus/list":    handle((*exchange).listMcpServers),
+	"mcpServer/tool/call":     handle((*exchange).callMcpTool),
+	"mcpServer/resource/read": handle((*exchange).readMcpResource),
+	"config/mcpServer/reload": handle((*exchange).reloadMcpServers),
 
 	"thread/start":           handle((*exchange).startThread),
 	"thread/resume":          handle((*exchange).resumeThread),

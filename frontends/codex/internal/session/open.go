@@ -10,25 +10,15 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
-// terminalTools is the namespace of the tools that Codex's terminal client offers with every thread, unasked.
-const terminalTools = "codex_tui"
-
 type startThreadParams struct {
 	wire.Overrides
 	Ephemeral bool `json:"ephemeral"`
 	// Environments asks for none if it is empty, and for the default if it is nil.
-	Environments []wire.Empty `json:"environments"`
-	DynamicTools []struct {
-		Name string `json:"name"`
-	} `json:"dynamicTools"`
+	Environments []wire.Empty       `json:"environments"`
+	DynamicTools []wire.DynamicTool `json:"dynamicTools"`
 }
 
 func (p *startThreadParams) request() (*spindlev1.CreateThreadRequest, error) {
-	for _, tool := range p.DynamicTools {
-		if tool.Name != terminalTools {
-			return nil, refusal("Spindle cannot call a client's tools: leave %q out of dynamicTools", tool.Name)
-		}
-	}
 	request := &spindlev1.CreateThreadRequest{Ephemeral: p.Ephemeral, NoEnvironment: p.Environments != nil}
 	switch {
 	case len(p.Environments) > 0:
@@ -58,6 +48,12 @@ func (x *exchange) startThread(ctx context.Context, params *startThreadParams) (
 		return nil, err
 	}
 	request.Settings = change.Settings
+	if request.GetNoEnvironment() { // Such as the terminal client's thread for titles. It can reach no server, and should not fail for one.
+		request.Settings.Clear = append(request.Settings.Clear, "mcp_servers")
+	}
+	if request.Settings.ClientTools, err = translate.ClientTools(params.DynamicTools); err != nil {
+		return nil, err
+	}
 	created, err := x.api.Threads.CreateThread(ctx, request)
 	if err != nil {
 		return nil, err

@@ -38,9 +38,12 @@ func (x *exchange) passOn(ctx context.Context, threadID, questionID string, repl
 	if question == nil {
 		return
 	}
-	_, err := x.api.Threads.AnswerQuestion(ctx, &spindlev1.AnswerQuestionRequest{
-		ThreadId: threadID, QuestionId: questionID, Answer: translate.Answer(question, reply.Result),
-	})
+	request := &spindlev1.AnswerQuestionRequest{ThreadId: threadID, QuestionId: questionID, Answer: translate.Answer(question, reply.Result)}
+	_, err := x.api.Threads.AnswerQuestion(ctx, request)
+	if status.Code(err) == codes.InvalidArgument && question.GetClientTool() != nil { // No program would send its result again.
+		request.Answer = translate.ToolFailure("its result was refused: " + status.Convert(err).Message())
+		_, err = x.api.Threads.AnswerQuestion(ctx, request)
+	}
 	if err != nil && status.Code(err) != codes.FailedPrecondition {
 		x.warn(threadID, "Your answer was not recorded: %s. Resume the thread to be asked again.", status.Convert(err).Message())
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spindle/spindle/frontends/codex/internal/wire"
+	"github.com/spindle/spindle/internal/toolname"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -20,6 +21,7 @@ const (
 	// formStdin is a command too, but only its question or its result says which.
 	formStdin
 	formPatch
+	formMCP
 	formCollab
 	formSleep
 	// formNone is for calls that reach the client as a plan or a question.
@@ -37,12 +39,12 @@ type call struct {
 
 func newCall(item *spindlev1.Item, threadID, cwd string) *call {
 	c, tool := &call{item: item, threadID: threadID, cwd: cwd}, item.GetToolCall()
-	switch name := tool.GetName(); {
+	switch name := toolname.Of(tool); {
 	case tool.GetByUser():
 		c.form, c.script = formCommand, tool.GetArguments()
 	case isCollab(tool):
 		c.form = formCollab
-	case tool.GetNamespace() == "clock" && name == "sleep":
+	case name == toolname.Flat("clock", "sleep"):
 		c.form = formSleep
 	case name == "exec_command":
 		var args struct{ Cmd, Workdir string }
@@ -51,6 +53,8 @@ func newCall(item *spindlev1.Item, threadID, cwd string) *call {
 		if strings.Contains(args.Cmd, "apply_patch") && strings.Contains(args.Cmd, "*** Begin Patch") {
 			c.form = formPatch // Unless its question or its result says otherwise.
 		}
+	case strings.HasPrefix(tool.GetNamespace(), mcpNamespacePrefix):
+		c.form = formMCP
 	case name == "write_stdin":
 		c.form = formStdin
 	case name == "apply_patch":
@@ -96,6 +100,8 @@ func (c *call) show(result *spindlev1.Item) wire.Item {
 		return c.collab(result.GetToolResult())
 	case c.form == formSleep:
 		return c.sleep()
+	case c.form == formMCP:
+		return c.mcpCall(result)
 	case c.form == formTool:
 		return c.tool(result.GetToolResult())
 	}
@@ -137,18 +143,24 @@ func (c *call) command(item *spindlev1.Item) wire.Item {
 
 func (c *call) tool(result *spindlev1.ToolResult) wire.Item {
 	tool := c.item.GetToolCall()
-	told := wire.ToolCall{ItemHead: c.head("dynamicToolCall"), Tool: tool.GetName(), Arguments: tool.GetArguments(), Status: callStatus(result)}
-	if !tool.GetFreeform() {
-		_ = json.Unmarshal([]byte(tool.GetArguments()), &told.Arguments) // What is not JSON stays text.
-	}
+	told := wire.ToolCall{ItemHead: c.head("dynamicToolCall"), Namespace: tool.GetNamespace(), Tool: tool.GetName(), Arguments: c.arguments(), Status: callStatus(result)}
 	if told.Status == wire.StatusDeclined {
 		told.Status = wire.StatusFailed // This kind of item has no other word for it.
 	}
 	if result != nil {
 		told.Success = new(told.Status == wire.StatusCompleted)
-		told.ContentItems = []wire.ToolOutput{{Type: "inputText", Text: textOf(result)}}
+		told.ContentItems = []wire.ToolOutput{{Type: "inputText", Text: new(textOf(result))}}
 	}
 	return told
+}
+
+func (c *call) arguments() any {
+	tool := c.item.GetToolCall()
+	var arguments any = tool.GetArguments()
+	if !tool.GetFreeform() {
+		_ = json.Unmarshal([]byte(tool.GetArguments()), &arguments) // What is not JSON stays text.
+	}
+	return arguments
 }
 
 func callStatus(result *spindlev1.ToolResult) string {

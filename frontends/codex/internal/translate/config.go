@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -24,18 +23,27 @@ type config struct {
 	writableRoots                    []string
 	// settings has the rest.
 	settings *spindlev1.Settings
+	servers  serverTable
 	ignored  []string
 }
 
 func readConfig(given map[string]any) (c config, err error) {
-	c.settings = &spindlev1.Settings{}
-	err = c.read("", given)
-	return c, err
+	c.settings, c.servers = &spindlev1.Settings{}, serverTable{}
+	if err := c.read("", given); err != nil {
+		return c, err
+	}
+	if err := c.readServers(); err != nil {
+		return c, fmt.Errorf("config.%w", err)
+	}
+	return c, nil
 }
 
 func (c *config) read(prefix string, table map[string]any) error {
 	for _, name := range slices.Sorted(maps.Keys(table)) {
 		key, value := prefix+name, table[name]
+		if c.servers.take(key, value) {
+			continue
+		}
 		if inner, nested := value.(map[string]any); nested {
 			if err := c.read(key+".", inner); err != nil {
 				return err
@@ -56,10 +64,7 @@ func (c *config) readSetting(key string, value any) error {
 	if value == nil {
 		return nil
 	}
-	if number, is := value.(float64); is && number == math.Trunc(number) {
-		value = int64(number)
-	}
-	switch given, err := settingsfile.Override("", key, value); {
+	switch given, err := settingsfile.Override("", key, asInTOML(value)); {
 	case err != nil && !errors.Is(err, settingsfile.ErrNoSetting):
 		return err
 	case err == nil && given.GetPermissions() == nil && len(given.GetClear()) == 0 && given.GetCwd() == "":

@@ -102,6 +102,8 @@ func (n *Narrator) tellWithinTurn(out Listener, event *spindlev1.Event) {
 			n.turn.lastWait = reason
 			n.warn(out, "waiting: "+reason)
 		}
+	case *spindlev1.Event_McpServerChanged:
+		n.mcpServerChanged(out, kind.McpServerChanged)
 	case *spindlev1.Event_StepCompleted:
 		n.used(out, kind.StepCompleted.GetUsage())
 	case *spindlev1.Event_TurnStopRequested:
@@ -176,6 +178,7 @@ func (n *Narrator) ended(out Listener, ended *spindlev1.Turn) {
 		if running.answer != nil && told.Status == wire.StatusCompleted {
 			told.Items, told.ItemsView = []wire.Item{running.answer}, wire.ViewSummary
 		}
+		running.giveUpOnServers(out)
 		n.turn = nil
 		n.tellStatus(out, nil)
 	}

@@ -160,7 +160,10 @@ var policyNames = map[spindlev1.ApprovalPolicy]string{
 
 func approvalPolicy(approvals *spindlev1.Approvals) wire.ApprovalPolicy {
 	if approvals.GetPolicy() == spindlev1.ApprovalPolicy_APPROVAL_POLICY_GRANULAR {
-		return wire.ApprovalPolicy{Granular: &wire.Granular{SandboxApproval: approvals.GetSandboxApproval(), RequestPermissions: approvals.GetRequestPermissions(), Rules: approvals.GetRules()}}
+		return wire.ApprovalPolicy{Granular: &wire.Granular{
+			SandboxApproval: approvals.GetSandboxApproval(), RequestPermissions: approvals.GetRequestPermissions(),
+			Rules: approvals.GetRules(), MCPElicitations: approvals.GetMcpElicitations(),
+		}}
 	}
 	return wire.ApprovalPolicy{Name: cmp.Or(policyNames[approvals.GetPolicy()], "never")}
 }
@@ -169,6 +172,7 @@ func approvals(policy *wire.ApprovalPolicy) (*spindlev1.Approvals, error) {
 	if granular := policy.Granular; granular != nil {
 		return &spindlev1.Approvals{
 			Policy: spindlev1.ApprovalPolicy_APPROVAL_POLICY_GRANULAR, SandboxApproval: granular.SandboxApproval, RequestPermissions: granular.RequestPermissions, Rules: granular.Rules,
+			McpElicitations: granular.MCPElicitations,
 		}, nil
 	}
 	for value, name := range policyNames {

@@ -64,6 +64,15 @@ func (t *turn) ask(out Listener, question *spindlev1.Question, at *timestamppb.T
 		out.Request(id, "item/permissions/requestApproval", wire.PermissionsApproval{Approval: approval, Cwd: t.cwd, Permissions: requested(question.GetGrant())})
 	case *spindlev1.Question_UserInput:
 		out.Request(id, "item/tool/requestUserInput", wire.UserInputRequest{ItemRef: approval.ItemRef, IsBlocking: true, Questions: prompts(kind.UserInput)})
+	case *spindlev1.Question_McpTool:
+		out.Request(id, elicitationRequest, t.mcpApproval(kind.McpTool))
+	case *spindlev1.Question_McpElicitation:
+		out.Request(id, elicitationRequest, t.elicitation(kind.McpElicitation))
+	case *spindlev1.Question_ClientTool:
+		out.Request(id, "item/tool/call", wire.DynamicToolCall{
+			TurnRef: t.ref, CallID: question.GetCallId(),
+			Namespace: kind.ClientTool.GetNamespace(), Tool: kind.ClientTool.GetName(), Arguments: json.RawMessage(kind.ClientTool.GetArguments()),
+		})
 	}
 }
 
@@ -127,6 +136,10 @@ func Answer(question *spindlev1.Question, result json.RawMessage) *spindlev1.Ans
 	}
 	answer := &spindlev1.Answer{}
 	switch kind := question.GetKind().(type) {
+	case *spindlev1.Question_ClientTool:
+		return toolAnswer(result)
+	case *spindlev1.Question_McpTool, *spindlev1.Question_McpElicitation:
+		return elicitationAnswer(question, result)
 	case *spindlev1.Question_Permissions:
 		if answer.Grant = granted(question.GetGrant(), reply.Permissions); answer.GetGrant() != nil && reply.Scope == "session" {
 			answer.Decision = spindlev1.Decision_DECISION_ACCEPT_FOR_THREAD

@@ -53,7 +53,13 @@ func status(running bool, questions []*spindlev1.Question) wire.ThreadStatus {
 	}
 	var approval, input bool
 	for _, question := range questions {
-		approval, input = approval || question.GetUserInput() == nil, input || question.GetUserInput() != nil
+		switch question.GetKind().(type) {
+		case *spindlev1.Question_ClientTool: // No person is waited for.
+		case *spindlev1.Question_UserInput, *spindlev1.Question_McpElicitation:
+			input = true
+		default:
+			approval = true
+		}
 	}
 	flags := []string{}
 	if approval {

@@ -27,6 +27,8 @@ type turn struct {
 	// steers has the inputs that wait to join the turn.
 	steers   map[string]bool
 	stopping bool
+	// startingServers has the MCP servers that the client shows as starting.
+	startingServers map[string]bool
 	// lastWait is the last reason for which it waited for its share, which is not told at every step.
 	lastWait string
 }
@@ -36,6 +38,7 @@ func (n *Narrator) newTurn(running *spindlev1.Turn) *turn {
 		ref: wire.TurnRef{ThreadID: n.thread.GetId(), TurnID: running.GetId()}, kind: running.GetKind(), cwd: Cwd(n.thread),
 		contextWindow: n.catalog.model(running.GetSettings().GetModel()).GetContextWindow(),
 		calls:         map[string]*call{}, begun: map[string]bool{}, recalled: map[string]bool{}, steers: map[string]bool{},
+		startingServers: map[string]bool{},
 	}
 }
 

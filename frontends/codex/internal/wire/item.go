@@ -92,6 +92,7 @@ type FileUpdate struct {
 // ToolCall is the Item for a tool that has none of its own.
 type ToolCall struct {
 	ItemHead
+	Namespace    string       `json:"namespace,omitempty"`
 	Tool         string       `json:"tool"`
 	Arguments    any          `json:"arguments"`
 	Status       string       `json:"status"`
@@ -101,8 +102,9 @@ type ToolCall struct {
 
 // A ToolOutput is a piece of a tool's result.
 type ToolOutput struct {
-	Type string `json:"type"`
-	Text string `json:"text"`
+	Type     string  `json:"type"`
+	Text     *string `json:"text,omitempty"`
+	ImageURL string  `json:"imageUrl,omitempty"`
 }
 
 // ReviewMode is the Item that opens or closes a review.

@@ -3068,6 +3068,161 @@ func (*CancelResponse) Descriptor() ([]byte, []int) {
 	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{46}
 }
 
+type ListMcpToolsRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Scope  *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	Server *McpTarget             `protobuf:"bytes,2,opt,name=server,proto3" json:"server,omitempty"`
+	// The SHA-256 of the catalog that the caller has, in hexadecimal.
+	KnownSha256 string `protobuf:"bytes,3,opt,name=known_sha256,json=knownSha256,proto3" json:"known_sha256,omitempty"`
+	// Start it if it is not running or, with `anew`, in any case.
+	Start bool `protobuf:"varint,4,opt,name=start,proto3" json:"start,omitempty"`
+	Anew  bool `protobuf:"varint,5,opt,name=anew,proto3" json:"anew,omitempty"`
+	// How long to wait for a start, which goes on afterwards.
+	Wait          *durationpb.Duration `protobuf:"bytes,6,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListMcpToolsRequest) Reset() {
+	*x = ListMcpToolsRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[47]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListMcpToolsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListMcpToolsRequest) ProtoMessage() {}
+
+func (x *ListMcpToolsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[47]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListMcpToolsRequest.ProtoReflect.Descriptor instead.
+func (*ListMcpToolsRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{47}
+}
+
+func (x *ListMcpToolsRequest) GetScope() *Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *ListMcpToolsRequest) GetServer() *McpTarget {
+	if x != nil {
+		return x.Server
+	}
+	return nil
+}
+
+func (x *ListMcpToolsRequest) GetKnownSha256() string {
+	if x != nil {
+		return x.KnownSha256
+	}
+	return ""
+}
+
+func (x *ListMcpToolsRequest) GetStart() bool {
+	if x != nil {
+		return x.Start
+	}
+	return false
+}
+
+func (x *ListMcpToolsRequest) GetAnew() bool {
+	if x != nil {
+		return x.Anew
+	}
+	return false
+}
+
+func (x *ListMcpToolsRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+type CallMcpRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Scope         *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	Call          *Call                  `protobuf:"bytes,2,opt,name=call,proto3" json:"call,omitempty"`
+	Server        *McpTarget             `protobuf:"bytes,3,opt,name=server,proto3" json:"server,omitempty"`
+	Request       *McpRequest            `protobuf:"bytes,4,opt,name=request,proto3" json:"request,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CallMcpRequest) Reset() {
+	*x = CallMcpRequest{}
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CallMcpRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CallMcpRequest) ProtoMessage() {}
+
+func (x *CallMcpRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CallMcpRequest.ProtoReflect.Descriptor instead.
+func (*CallMcpRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{48}
+}
+
+func (x *CallMcpRequest) GetScope() *Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *CallMcpRequest) GetCall() *Call {
+	if x != nil {
+		return x.Call
+	}
+	return nil
+}
+
+func (x *CallMcpRequest) GetServer() *McpTarget {
+	if x != nil {
+		return x.Server
+	}
+	return nil
+}
+
+func (x *CallMcpRequest) GetRequest() *McpRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
 type ReadFileRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Scope *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
@@ -3081,7 +3236,7 @@ type ReadFileRequest struct {
 
 func (x *ReadFileRequest) Reset() {
 	*x = ReadFileRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[47]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3093,7 +3248,7 @@ func (x *ReadFileRequest) String() string {
 func (*ReadFileRequest) ProtoMessage() {}
 
 func (x *ReadFileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[47]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3106,7 +3261,7 @@ func (x *ReadFileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadFileRequest.ProtoReflect.Descriptor instead.
 func (*ReadFileRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{47}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *ReadFileRequest) GetScope() *Scope {
@@ -3139,7 +3294,7 @@ type ReadFileResponse struct {
 
 func (x *ReadFileResponse) Reset() {
 	*x = ReadFileResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[48]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3151,7 +3306,7 @@ func (x *ReadFileResponse) String() string {
 func (*ReadFileResponse) ProtoMessage() {}
 
 func (x *ReadFileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[48]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3164,7 +3319,7 @@ func (x *ReadFileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadFileResponse.ProtoReflect.Descriptor instead.
 func (*ReadFileResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{48}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ReadFileResponse) GetData() []byte {
@@ -3187,7 +3342,7 @@ type ReadChainRequest struct {
 
 func (x *ReadChainRequest) Reset() {
 	*x = ReadChainRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[49]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3199,7 +3354,7 @@ func (x *ReadChainRequest) String() string {
 func (*ReadChainRequest) ProtoMessage() {}
 
 func (x *ReadChainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[49]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3212,7 +3367,7 @@ func (x *ReadChainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadChainRequest.ProtoReflect.Descriptor instead.
 func (*ReadChainRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{49}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ReadChainRequest) GetScope() *Scope {
@@ -3246,7 +3401,7 @@ type ReadChainResponse struct {
 
 func (x *ReadChainResponse) Reset() {
 	*x = ReadChainResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[50]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3258,7 +3413,7 @@ func (x *ReadChainResponse) String() string {
 func (*ReadChainResponse) ProtoMessage() {}
 
 func (x *ReadChainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[50]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3271,7 +3426,7 @@ func (x *ReadChainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadChainResponse.ProtoReflect.Descriptor instead.
 func (*ReadChainResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{50}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *ReadChainResponse) GetFiles() []*ProjectFile {
@@ -3296,7 +3451,7 @@ type ReadProjectRequest struct {
 
 func (x *ReadProjectRequest) Reset() {
 	*x = ReadProjectRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[51]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3308,7 +3463,7 @@ func (x *ReadProjectRequest) String() string {
 func (*ReadProjectRequest) ProtoMessage() {}
 
 func (x *ReadProjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[51]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3321,7 +3476,7 @@ func (x *ReadProjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadProjectRequest.ProtoReflect.Descriptor instead.
 func (*ReadProjectRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{51}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *ReadProjectRequest) GetScope() *Scope {
@@ -3367,7 +3522,7 @@ type ReadProjectResponse struct {
 
 func (x *ReadProjectResponse) Reset() {
 	*x = ReadProjectResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[52]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3379,7 +3534,7 @@ func (x *ReadProjectResponse) String() string {
 func (*ReadProjectResponse) ProtoMessage() {}
 
 func (x *ReadProjectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[52]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3392,7 +3547,7 @@ func (x *ReadProjectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadProjectResponse.ProtoReflect.Descriptor instead.
 func (*ReadProjectResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{52}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *ReadProjectResponse) GetDigest() string {
@@ -3435,7 +3590,7 @@ type ProjectSkill struct {
 
 func (x *ProjectSkill) Reset() {
 	*x = ProjectSkill{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[53]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3447,7 +3602,7 @@ func (x *ProjectSkill) String() string {
 func (*ProjectSkill) ProtoMessage() {}
 
 func (x *ProjectSkill) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[53]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3460,7 +3615,7 @@ func (x *ProjectSkill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProjectSkill.ProtoReflect.Descriptor instead.
 func (*ProjectSkill) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{53}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *ProjectSkill) GetManifest() *ProjectFile {
@@ -3492,7 +3647,7 @@ type ProjectFile struct {
 
 func (x *ProjectFile) Reset() {
 	*x = ProjectFile{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[54]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3504,7 +3659,7 @@ func (x *ProjectFile) String() string {
 func (*ProjectFile) ProtoMessage() {}
 
 func (x *ProjectFile) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[54]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3517,7 +3672,7 @@ func (x *ProjectFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProjectFile.ProtoReflect.Descriptor instead.
 func (*ProjectFile) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{54}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *ProjectFile) GetPath() string {
@@ -3557,7 +3712,7 @@ type DescribeRepositoryRequest struct {
 
 func (x *DescribeRepositoryRequest) Reset() {
 	*x = DescribeRepositoryRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[55]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3569,7 +3724,7 @@ func (x *DescribeRepositoryRequest) String() string {
 func (*DescribeRepositoryRequest) ProtoMessage() {}
 
 func (x *DescribeRepositoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[55]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3582,7 +3737,7 @@ func (x *DescribeRepositoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRepositoryRequest.ProtoReflect.Descriptor instead.
 func (*DescribeRepositoryRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{55}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *DescribeRepositoryRequest) GetScope() *Scope {
@@ -3607,7 +3762,7 @@ type DescribeRepositoryResponse struct {
 
 func (x *DescribeRepositoryResponse) Reset() {
 	*x = DescribeRepositoryResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[56]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3619,7 +3774,7 @@ func (x *DescribeRepositoryResponse) String() string {
 func (*DescribeRepositoryResponse) ProtoMessage() {}
 
 func (x *DescribeRepositoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[56]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3632,7 +3787,7 @@ func (x *DescribeRepositoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRepositoryResponse.ProtoReflect.Descriptor instead.
 func (*DescribeRepositoryResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{56}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *DescribeRepositoryResponse) GetRoot() string {
@@ -3675,7 +3830,7 @@ type PutInputRequest struct {
 
 func (x *PutInputRequest) Reset() {
 	*x = PutInputRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[57]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3687,7 +3842,7 @@ func (x *PutInputRequest) String() string {
 func (*PutInputRequest) ProtoMessage() {}
 
 func (x *PutInputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[57]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3700,7 +3855,7 @@ func (x *PutInputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutInputRequest.ProtoReflect.Descriptor instead.
 func (*PutInputRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{57}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *PutInputRequest) GetOwner() *Owner {
@@ -3732,7 +3887,7 @@ type PutInputResponse struct {
 
 func (x *PutInputResponse) Reset() {
 	*x = PutInputResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[58]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3744,7 +3899,7 @@ func (x *PutInputResponse) String() string {
 func (*PutInputResponse) ProtoMessage() {}
 
 func (x *PutInputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[58]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3757,7 +3912,7 @@ func (x *PutInputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutInputResponse.ProtoReflect.Descriptor instead.
 func (*PutInputResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{58}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{60}
 }
 
 type HoldSkillsRequest struct {
@@ -3773,7 +3928,7 @@ type HoldSkillsRequest struct {
 
 func (x *HoldSkillsRequest) Reset() {
 	*x = HoldSkillsRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[59]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3785,7 +3940,7 @@ func (x *HoldSkillsRequest) String() string {
 func (*HoldSkillsRequest) ProtoMessage() {}
 
 func (x *HoldSkillsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[59]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3798,7 +3953,7 @@ func (x *HoldSkillsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldSkillsRequest.ProtoReflect.Descriptor instead.
 func (*HoldSkillsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{59}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *HoldSkillsRequest) GetOwner() *Owner {
@@ -3832,7 +3987,7 @@ type HoldSkillsResponse struct {
 
 func (x *HoldSkillsResponse) Reset() {
 	*x = HoldSkillsResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[60]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3844,7 +3999,7 @@ func (x *HoldSkillsResponse) String() string {
 func (*HoldSkillsResponse) ProtoMessage() {}
 
 func (x *HoldSkillsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[60]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3857,7 +4012,7 @@ func (x *HoldSkillsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldSkillsResponse.ProtoReflect.Descriptor instead.
 func (*HoldSkillsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{60}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *HoldSkillsResponse) GetMissing() []string {
@@ -3878,7 +4033,7 @@ type PutSkillRequest struct {
 
 func (x *PutSkillRequest) Reset() {
 	*x = PutSkillRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[61]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3890,7 +4045,7 @@ func (x *PutSkillRequest) String() string {
 func (*PutSkillRequest) ProtoMessage() {}
 
 func (x *PutSkillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[61]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3903,7 +4058,7 @@ func (x *PutSkillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutSkillRequest.ProtoReflect.Descriptor instead.
 func (*PutSkillRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{61}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *PutSkillRequest) GetTenantId() string {
@@ -3935,7 +4090,7 @@ type PutSkillResponse struct {
 
 func (x *PutSkillResponse) Reset() {
 	*x = PutSkillResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[62]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3947,7 +4102,7 @@ func (x *PutSkillResponse) String() string {
 func (*PutSkillResponse) ProtoMessage() {}
 
 func (x *PutSkillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[62]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3960,7 +4115,7 @@ func (x *PutSkillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutSkillResponse.ProtoReflect.Descriptor instead.
 func (*PutSkillResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{62}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{64}
 }
 
 type FinishTurnRequest struct {
@@ -3974,7 +4129,7 @@ type FinishTurnRequest struct {
 
 func (x *FinishTurnRequest) Reset() {
 	*x = FinishTurnRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[63]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3986,7 +4141,7 @@ func (x *FinishTurnRequest) String() string {
 func (*FinishTurnRequest) ProtoMessage() {}
 
 func (x *FinishTurnRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[63]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3999,7 +4154,7 @@ func (x *FinishTurnRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishTurnRequest.ProtoReflect.Descriptor instead.
 func (*FinishTurnRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{63}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *FinishTurnRequest) GetScope() *Scope {
@@ -4031,7 +4186,7 @@ type FinishTurnResponse struct {
 
 func (x *FinishTurnResponse) Reset() {
 	*x = FinishTurnResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[64]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4043,7 +4198,7 @@ func (x *FinishTurnResponse) String() string {
 func (*FinishTurnResponse) ProtoMessage() {}
 
 func (x *FinishTurnResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[64]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4056,7 +4211,7 @@ func (x *FinishTurnResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishTurnResponse.ProtoReflect.Descriptor instead.
 func (*FinishTurnResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{64}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *FinishTurnResponse) GetPatch() []byte {
@@ -4104,7 +4259,7 @@ type ListProcessesRequest struct {
 
 func (x *ListProcessesRequest) Reset() {
 	*x = ListProcessesRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[65]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4116,7 +4271,7 @@ func (x *ListProcessesRequest) String() string {
 func (*ListProcessesRequest) ProtoMessage() {}
 
 func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[65]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4129,7 +4284,7 @@ func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesRequest.ProtoReflect.Descriptor instead.
 func (*ListProcessesRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{65}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *ListProcessesRequest) GetTenantId() string {
@@ -4155,7 +4310,7 @@ type ListProcessesResponse struct {
 
 func (x *ListProcessesResponse) Reset() {
 	*x = ListProcessesResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[66]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4167,7 +4322,7 @@ func (x *ListProcessesResponse) String() string {
 func (*ListProcessesResponse) ProtoMessage() {}
 
 func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[66]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4180,7 +4335,7 @@ func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesResponse.ProtoReflect.Descriptor instead.
 func (*ListProcessesResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{66}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *ListProcessesResponse) GetProcesses() []*v1.Process {
@@ -4202,7 +4357,7 @@ type AwaitExitRequest struct {
 
 func (x *AwaitExitRequest) Reset() {
 	*x = AwaitExitRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[67]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4214,7 +4369,7 @@ func (x *AwaitExitRequest) String() string {
 func (*AwaitExitRequest) ProtoMessage() {}
 
 func (x *AwaitExitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[67]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4227,7 +4382,7 @@ func (x *AwaitExitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitExitRequest.ProtoReflect.Descriptor instead.
 func (*AwaitExitRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{67}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *AwaitExitRequest) GetTenantId() string {
@@ -4268,7 +4423,7 @@ type AwaitExitResponse struct {
 
 func (x *AwaitExitResponse) Reset() {
 	*x = AwaitExitResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[68]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4280,7 +4435,7 @@ func (x *AwaitExitResponse) String() string {
 func (*AwaitExitResponse) ProtoMessage() {}
 
 func (x *AwaitExitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[68]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4293,7 +4448,7 @@ func (x *AwaitExitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitExitResponse.ProtoReflect.Descriptor instead.
 func (*AwaitExitResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{68}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *AwaitExitResponse) GetRunning() bool {
@@ -4315,7 +4470,7 @@ type CloseThreadRequest struct {
 
 func (x *CloseThreadRequest) Reset() {
 	*x = CloseThreadRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[69]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4327,7 +4482,7 @@ func (x *CloseThreadRequest) String() string {
 func (*CloseThreadRequest) ProtoMessage() {}
 
 func (x *CloseThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[69]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4340,7 +4495,7 @@ func (x *CloseThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseThreadRequest.ProtoReflect.Descriptor instead.
 func (*CloseThreadRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{69}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *CloseThreadRequest) GetTenantId() string {
@@ -4372,7 +4527,7 @@ type CloseThreadResponse struct {
 
 func (x *CloseThreadResponse) Reset() {
 	*x = CloseThreadResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[70]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4384,7 +4539,7 @@ func (x *CloseThreadResponse) String() string {
 func (*CloseThreadResponse) ProtoMessage() {}
 
 func (x *CloseThreadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[70]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4397,7 +4552,7 @@ func (x *CloseThreadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseThreadResponse.ProtoReflect.Descriptor instead.
 func (*CloseThreadResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{70}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{72}
 }
 
 type PurgeTenantsRequest struct {
@@ -4411,7 +4566,7 @@ type PurgeTenantsRequest struct {
 
 func (x *PurgeTenantsRequest) Reset() {
 	*x = PurgeTenantsRequest{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[71]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4423,7 +4578,7 @@ func (x *PurgeTenantsRequest) String() string {
 func (*PurgeTenantsRequest) ProtoMessage() {}
 
 func (x *PurgeTenantsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[71]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4436,7 +4591,7 @@ func (x *PurgeTenantsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeTenantsRequest.ProtoReflect.Descriptor instead.
 func (*PurgeTenantsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{71}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *PurgeTenantsRequest) GetTenantIds() []string {
@@ -4461,7 +4616,7 @@ type PurgeTenantsResponse struct {
 
 func (x *PurgeTenantsResponse) Reset() {
 	*x = PurgeTenantsResponse{}
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[72]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4473,7 +4628,7 @@ func (x *PurgeTenantsResponse) String() string {
 func (*PurgeTenantsResponse) ProtoMessage() {}
 
 func (x *PurgeTenantsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_executor_v1_executor_proto_msgTypes[72]
+	mi := &file_spindle_executor_v1_executor_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4486,14 +4641,14 @@ func (x *PurgeTenantsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeTenantsResponse.ProtoReflect.Descriptor instead.
 func (*PurgeTenantsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{72}
+	return file_spindle_executor_v1_executor_proto_rawDescGZIP(), []int{74}
 }
 
 var File_spindle_executor_v1_executor_proto protoreflect.FileDescriptor
 
 const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\n" +
-	"\"spindle/executor/v1/executor.proto\x12\x13spindle.executor.v1\x1a\x1egoogle/protobuf/duration.proto\x1a spindle/executor/v1/egress.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/image.proto\x1a\x15spindle/v1/item.proto\x1a\x15spindle/v1/rule.proto\x1a\x17spindle/v1/script.proto\x1a\x16spindle/v1/skill.proto\"W\n" +
+	"\"spindle/executor/v1/executor.proto\x12\x13spindle.executor.v1\x1a\x1egoogle/protobuf/duration.proto\x1a spindle/executor/v1/egress.proto\x1a\x1dspindle/executor/v1/mcp.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/image.proto\x1a\x15spindle/v1/item.proto\x1a\x15spindle/v1/rule.proto\x1a\x17spindle/v1/script.proto\x1a\x16spindle/v1/skill.proto\"W\n" +
 	"\x05Owner\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12\x14\n" +
@@ -4721,7 +4876,19 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\rCancelRequest\x120\n" +
 	"\x05owner\x18\x01 \x01(\v2\x1a.spindle.executor.v1.OwnerR\x05owner\x12\x19\n" +
 	"\bcall_ids\x18\x02 \x03(\tR\acallIds\"\x10\n" +
-	"\x0eCancelResponse\"t\n" +
+	"\x0eCancelResponse\"\xfb\x01\n" +
+	"\x13ListMcpToolsRequest\x120\n" +
+	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x126\n" +
+	"\x06server\x18\x02 \x01(\v2\x1e.spindle.executor.v1.McpTargetR\x06server\x12!\n" +
+	"\fknown_sha256\x18\x03 \x01(\tR\vknownSha256\x12\x14\n" +
+	"\x05start\x18\x04 \x01(\bR\x05start\x12\x12\n" +
+	"\x04anew\x18\x05 \x01(\bR\x04anew\x12-\n" +
+	"\x04wait\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xe4\x01\n" +
+	"\x0eCallMcpRequest\x120\n" +
+	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12-\n" +
+	"\x04call\x18\x02 \x01(\v2\x19.spindle.executor.v1.CallR\x04call\x126\n" +
+	"\x06server\x18\x03 \x01(\v2\x1e.spindle.executor.v1.McpTargetR\x06server\x129\n" +
+	"\arequest\x18\x04 \x01(\v2\x1f.spindle.executor.v1.McpRequestR\arequest\"t\n" +
 	"\x0fReadFileRequest\x120\n" +
 	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x1b\n" +
@@ -4813,7 +4980,7 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\n" +
 	"tenant_ids\x18\x01 \x03(\tR\ttenantIds\x12.\n" +
 	"\x13search_object_store\x18\x02 \x01(\bR\x11searchObjectStore\"\x16\n" +
-	"\x14PurgeTenantsResponse2\xcd\x18\n" +
+	"\x14PurgeTenantsResponse2\x88\x1a\n" +
 	"\x0fExecutorService\x12Q\n" +
 	"\x06Attach\x12\".spindle.executor.v1.AttachRequest\x1a#.spindle.executor.v1.AttachResponse\x12n\n" +
 	"\x0fCreateWorkspace\x12+.spindle.executor.v1.CreateWorkspaceRequest\x1a,.spindle.executor.v1.CreateWorkspaceResponse(\x01\x12o\n" +
@@ -4835,7 +5002,9 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\tStartCell\x12%.spindle.executor.v1.StartCellRequest\x1a&.spindle.executor.v1.StartCellResponse\x12`\n" +
 	"\vCollectCell\x12'.spindle.executor.v1.CollectCellRequest\x1a(.spindle.executor.v1.CollectCellResponse\x12i\n" +
 	"\x0eAwaitCellCalls\x12*.spindle.executor.v1.AwaitCellCallsRequest\x1a+.spindle.executor.v1.AwaitCellCallsResponse\x12i\n" +
-	"\x0eAnswerCellCall\x12*.spindle.executor.v1.AnswerCellCallRequest\x1a+.spindle.executor.v1.AnswerCellCallResponse\x12W\n" +
+	"\x0eAnswerCellCall\x12*.spindle.executor.v1.AnswerCellCallRequest\x1a+.spindle.executor.v1.AnswerCellCallResponse\x12c\n" +
+	"\fListMcpTools\x12(.spindle.executor.v1.ListMcpToolsRequest\x1a).spindle.executor.v1.ListMcpToolsResponse\x12T\n" +
+	"\aCallMcp\x12#.spindle.executor.v1.CallMcpRequest\x1a$.spindle.executor.v1.CallMcpResponse\x12W\n" +
 	"\bReadFile\x12$.spindle.executor.v1.ReadFileRequest\x1a%.spindle.executor.v1.ReadFileResponse\x12Z\n" +
 	"\tReadChain\x12%.spindle.executor.v1.ReadChainRequest\x1a&.spindle.executor.v1.ReadChainResponse\x12`\n" +
 	"\vReadProject\x12'.spindle.executor.v1.ReadProjectRequest\x1a(.spindle.executor.v1.ReadProjectResponse\x12u\n" +
@@ -4864,7 +5033,7 @@ func file_spindle_executor_v1_executor_proto_rawDescGZIP() []byte {
 	return file_spindle_executor_v1_executor_proto_rawDescData
 }
 
-var file_spindle_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 76)
+var file_spindle_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 78)
 var file_spindle_executor_v1_executor_proto_goTypes = []any{
 	(*Owner)(nil),                      // 0: spindle.executor.v1.Owner
 	(*Workspace)(nil),                  // 1: spindle.executor.v1.Workspace
@@ -4913,74 +5082,80 @@ var file_spindle_executor_v1_executor_proto_goTypes = []any{
 	(*ApplyPatchResponse)(nil),         // 44: spindle.executor.v1.ApplyPatchResponse
 	(*CancelRequest)(nil),              // 45: spindle.executor.v1.CancelRequest
 	(*CancelResponse)(nil),             // 46: spindle.executor.v1.CancelResponse
-	(*ReadFileRequest)(nil),            // 47: spindle.executor.v1.ReadFileRequest
-	(*ReadFileResponse)(nil),           // 48: spindle.executor.v1.ReadFileResponse
-	(*ReadChainRequest)(nil),           // 49: spindle.executor.v1.ReadChainRequest
-	(*ReadChainResponse)(nil),          // 50: spindle.executor.v1.ReadChainResponse
-	(*ReadProjectRequest)(nil),         // 51: spindle.executor.v1.ReadProjectRequest
-	(*ReadProjectResponse)(nil),        // 52: spindle.executor.v1.ReadProjectResponse
-	(*ProjectSkill)(nil),               // 53: spindle.executor.v1.ProjectSkill
-	(*ProjectFile)(nil),                // 54: spindle.executor.v1.ProjectFile
-	(*DescribeRepositoryRequest)(nil),  // 55: spindle.executor.v1.DescribeRepositoryRequest
-	(*DescribeRepositoryResponse)(nil), // 56: spindle.executor.v1.DescribeRepositoryResponse
-	(*PutInputRequest)(nil),            // 57: spindle.executor.v1.PutInputRequest
-	(*PutInputResponse)(nil),           // 58: spindle.executor.v1.PutInputResponse
-	(*HoldSkillsRequest)(nil),          // 59: spindle.executor.v1.HoldSkillsRequest
-	(*HoldSkillsResponse)(nil),         // 60: spindle.executor.v1.HoldSkillsResponse
-	(*PutSkillRequest)(nil),            // 61: spindle.executor.v1.PutSkillRequest
-	(*PutSkillResponse)(nil),           // 62: spindle.executor.v1.PutSkillResponse
-	(*FinishTurnRequest)(nil),          // 63: spindle.executor.v1.FinishTurnRequest
-	(*FinishTurnResponse)(nil),         // 64: spindle.executor.v1.FinishTurnResponse
-	(*ListProcessesRequest)(nil),       // 65: spindle.executor.v1.ListProcessesRequest
-	(*ListProcessesResponse)(nil),      // 66: spindle.executor.v1.ListProcessesResponse
-	(*AwaitExitRequest)(nil),           // 67: spindle.executor.v1.AwaitExitRequest
-	(*AwaitExitResponse)(nil),          // 68: spindle.executor.v1.AwaitExitResponse
-	(*CloseThreadRequest)(nil),         // 69: spindle.executor.v1.CloseThreadRequest
-	(*CloseThreadResponse)(nil),        // 70: spindle.executor.v1.CloseThreadResponse
-	(*PurgeTenantsRequest)(nil),        // 71: spindle.executor.v1.PurgeTenantsRequest
-	(*PurgeTenantsResponse)(nil),       // 72: spindle.executor.v1.PurgeTenantsResponse
-	nil,                                // 73: spindle.executor.v1.StartCellRequest.StoreEntry
-	nil,                                // 74: spindle.executor.v1.CollectCellResponse.StoredEntry
-	nil,                                // 75: spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
-	(*v1.Environment)(nil),             // 76: spindle.v1.Environment
-	(*v1.Permissions)(nil),             // 77: spindle.v1.Permissions
-	(*v1.Allowance)(nil),               // 78: spindle.v1.Allowance
-	(*Egress)(nil),                     // 79: spindle.executor.v1.Egress
-	(*v1.ShellEnvironmentPolicy)(nil),  // 80: spindle.v1.ShellEnvironmentPolicy
-	(*v1.EnvironmentSpec)(nil),         // 81: spindle.v1.EnvironmentSpec
-	(*v1.System)(nil),                  // 82: spindle.v1.System
-	(v1.DownloadKind)(0),               // 83: spindle.v1.DownloadKind
-	(*durationpb.Duration)(nil),        // 84: google.protobuf.Duration
-	(v1.ScriptState)(0),                // 85: spindle.v1.ScriptState
-	(*v1.Attachment)(nil),              // 86: spindle.v1.Attachment
-	(*v1.FileChange)(nil),              // 87: spindle.v1.FileChange
-	(*v1.SkillFile)(nil),               // 88: spindle.v1.SkillFile
-	(*v1.Process)(nil),                 // 89: spindle.v1.Process
+	(*ListMcpToolsRequest)(nil),        // 47: spindle.executor.v1.ListMcpToolsRequest
+	(*CallMcpRequest)(nil),             // 48: spindle.executor.v1.CallMcpRequest
+	(*ReadFileRequest)(nil),            // 49: spindle.executor.v1.ReadFileRequest
+	(*ReadFileResponse)(nil),           // 50: spindle.executor.v1.ReadFileResponse
+	(*ReadChainRequest)(nil),           // 51: spindle.executor.v1.ReadChainRequest
+	(*ReadChainResponse)(nil),          // 52: spindle.executor.v1.ReadChainResponse
+	(*ReadProjectRequest)(nil),         // 53: spindle.executor.v1.ReadProjectRequest
+	(*ReadProjectResponse)(nil),        // 54: spindle.executor.v1.ReadProjectResponse
+	(*ProjectSkill)(nil),               // 55: spindle.executor.v1.ProjectSkill
+	(*ProjectFile)(nil),                // 56: spindle.executor.v1.ProjectFile
+	(*DescribeRepositoryRequest)(nil),  // 57: spindle.executor.v1.DescribeRepositoryRequest
+	(*DescribeRepositoryResponse)(nil), // 58: spindle.executor.v1.DescribeRepositoryResponse
+	(*PutInputRequest)(nil),            // 59: spindle.executor.v1.PutInputRequest
+	(*PutInputResponse)(nil),           // 60: spindle.executor.v1.PutInputResponse
+	(*HoldSkillsRequest)(nil),          // 61: spindle.executor.v1.HoldSkillsRequest
+	(*HoldSkillsResponse)(nil),         // 62: spindle.executor.v1.HoldSkillsResponse
+	(*PutSkillRequest)(nil),            // 63: spindle.executor.v1.PutSkillRequest
+	(*PutSkillResponse)(nil),           // 64: spindle.executor.v1.PutSkillResponse
+	(*FinishTurnRequest)(nil),          // 65: spindle.executor.v1.FinishTurnRequest
+	(*FinishTurnResponse)(nil),         // 66: spindle.executor.v1.FinishTurnResponse
+	(*ListProcessesRequest)(nil),       // 67: spindle.executor.v1.ListProcessesRequest
+	(*ListProcessesResponse)(nil),      // 68: spindle.executor.v1.ListProcessesResponse
+	(*AwaitExitRequest)(nil),           // 69: spindle.executor.v1.AwaitExitRequest
+	(*AwaitExitResponse)(nil),          // 70: spindle.executor.v1.AwaitExitResponse
+	(*CloseThreadRequest)(nil),         // 71: spindle.executor.v1.CloseThreadRequest
+	(*CloseThreadResponse)(nil),        // 72: spindle.executor.v1.CloseThreadResponse
+	(*PurgeTenantsRequest)(nil),        // 73: spindle.executor.v1.PurgeTenantsRequest
+	(*PurgeTenantsResponse)(nil),       // 74: spindle.executor.v1.PurgeTenantsResponse
+	nil,                                // 75: spindle.executor.v1.StartCellRequest.StoreEntry
+	nil,                                // 76: spindle.executor.v1.CollectCellResponse.StoredEntry
+	nil,                                // 77: spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
+	(*v1.Environment)(nil),             // 78: spindle.v1.Environment
+	(*v1.Permissions)(nil),             // 79: spindle.v1.Permissions
+	(*v1.Allowance)(nil),               // 80: spindle.v1.Allowance
+	(*Egress)(nil),                     // 81: spindle.executor.v1.Egress
+	(*v1.ShellEnvironmentPolicy)(nil),  // 82: spindle.v1.ShellEnvironmentPolicy
+	(*v1.EnvironmentSpec)(nil),         // 83: spindle.v1.EnvironmentSpec
+	(*v1.System)(nil),                  // 84: spindle.v1.System
+	(v1.DownloadKind)(0),               // 85: spindle.v1.DownloadKind
+	(*durationpb.Duration)(nil),        // 86: google.protobuf.Duration
+	(v1.ScriptState)(0),                // 87: spindle.v1.ScriptState
+	(*v1.Attachment)(nil),              // 88: spindle.v1.Attachment
+	(*v1.FileChange)(nil),              // 89: spindle.v1.FileChange
+	(*McpTarget)(nil),                  // 90: spindle.executor.v1.McpTarget
+	(*McpRequest)(nil),                 // 91: spindle.executor.v1.McpRequest
+	(*v1.SkillFile)(nil),               // 92: spindle.v1.SkillFile
+	(*v1.Process)(nil),                 // 93: spindle.v1.Process
+	(*ListMcpToolsResponse)(nil),       // 94: spindle.executor.v1.ListMcpToolsResponse
+	(*CallMcpResponse)(nil),            // 95: spindle.executor.v1.CallMcpResponse
 }
 var file_spindle_executor_v1_executor_proto_depIdxs = []int32{
-	76,  // 0: spindle.executor.v1.Workspace.environment:type_name -> spindle.v1.Environment
+	78,  // 0: spindle.executor.v1.Workspace.environment:type_name -> spindle.v1.Environment
 	2,   // 1: spindle.executor.v1.Workspace.base:type_name -> spindle.executor.v1.Checkpoint
 	2,   // 2: spindle.executor.v1.Workspace.origin:type_name -> spindle.executor.v1.Checkpoint
 	0,   // 3: spindle.executor.v1.Scope.owner:type_name -> spindle.executor.v1.Owner
 	1,   // 4: spindle.executor.v1.Scope.workspace:type_name -> spindle.executor.v1.Workspace
-	77,  // 5: spindle.executor.v1.Scope.permissions:type_name -> spindle.v1.Permissions
-	78,  // 6: spindle.executor.v1.Scope.allowance:type_name -> spindle.v1.Allowance
-	79,  // 7: spindle.executor.v1.Scope.egress:type_name -> spindle.executor.v1.Egress
-	80,  // 8: spindle.executor.v1.Scope.variables:type_name -> spindle.v1.ShellEnvironmentPolicy
+	79,  // 5: spindle.executor.v1.Scope.permissions:type_name -> spindle.v1.Permissions
+	80,  // 6: spindle.executor.v1.Scope.allowance:type_name -> spindle.v1.Allowance
+	81,  // 7: spindle.executor.v1.Scope.egress:type_name -> spindle.executor.v1.Egress
+	82,  // 8: spindle.executor.v1.Scope.variables:type_name -> spindle.v1.ShellEnvironmentPolicy
 	0,   // 9: spindle.executor.v1.AttachRequest.owner:type_name -> spindle.executor.v1.Owner
 	1,   // 10: spindle.executor.v1.AttachRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	78,  // 11: spindle.executor.v1.AttachRequest.allowance:type_name -> spindle.v1.Allowance
-	79,  // 12: spindle.executor.v1.AttachRequest.egress:type_name -> spindle.executor.v1.Egress
-	81,  // 13: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
-	78,  // 14: spindle.executor.v1.CreateWorkspaceRequest.allowance:type_name -> spindle.v1.Allowance
-	79,  // 15: spindle.executor.v1.CreateWorkspaceRequest.egress:type_name -> spindle.executor.v1.Egress
+	80,  // 11: spindle.executor.v1.AttachRequest.allowance:type_name -> spindle.v1.Allowance
+	81,  // 12: spindle.executor.v1.AttachRequest.egress:type_name -> spindle.executor.v1.Egress
+	83,  // 13: spindle.executor.v1.CreateWorkspaceRequest.spec:type_name -> spindle.v1.EnvironmentSpec
+	80,  // 14: spindle.executor.v1.CreateWorkspaceRequest.allowance:type_name -> spindle.v1.Allowance
+	81,  // 15: spindle.executor.v1.CreateWorkspaceRequest.egress:type_name -> spindle.executor.v1.Egress
 	2,   // 16: spindle.executor.v1.CreateWorkspaceResponse.origin:type_name -> spindle.executor.v1.Checkpoint
-	82,  // 17: spindle.executor.v1.CreateWorkspaceResponse.system:type_name -> spindle.v1.System
+	84,  // 17: spindle.executor.v1.CreateWorkspaceResponse.system:type_name -> spindle.v1.System
 	1,   // 18: spindle.executor.v1.CheckPermissionsRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	77,  // 19: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
-	78,  // 20: spindle.executor.v1.CheckPermissionsRequest.allowance:type_name -> spindle.v1.Allowance
+	79,  // 19: spindle.executor.v1.CheckPermissionsRequest.permissions:type_name -> spindle.v1.Permissions
+	80,  // 20: spindle.executor.v1.CheckPermissionsRequest.allowance:type_name -> spindle.v1.Allowance
 	1,   // 21: spindle.executor.v1.ExportRequest.workspace:type_name -> spindle.executor.v1.Workspace
-	83,  // 22: spindle.executor.v1.ExportRequest.kind:type_name -> spindle.v1.DownloadKind
+	85,  // 22: spindle.executor.v1.ExportRequest.kind:type_name -> spindle.v1.DownloadKind
 	3,   // 23: spindle.executor.v1.FetchRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
 	3,   // 24: spindle.executor.v1.TakeCheckpointRequest.scope:type_name -> spindle.executor.v1.Scope
 	2,   // 25: spindle.executor.v1.AwaitCheckpointRequest.checkpoint:type_name -> spindle.executor.v1.Checkpoint
@@ -4992,114 +5167,125 @@ var file_spindle_executor_v1_executor_proto_depIdxs = []int32{
 	3,   // 31: spindle.executor.v1.ParkRequest.scope:type_name -> spindle.executor.v1.Scope
 	3,   // 32: spindle.executor.v1.ExecRequest.scope:type_name -> spindle.executor.v1.Scope
 	4,   // 33: spindle.executor.v1.ExecRequest.call:type_name -> spindle.executor.v1.Call
-	84,  // 34: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
+	86,  // 34: spindle.executor.v1.ExecRequest.yield:type_name -> google.protobuf.Duration
 	30,  // 35: spindle.executor.v1.ExecRequest.filter:type_name -> spindle.executor.v1.Filter
 	3,   // 36: spindle.executor.v1.WriteStdinRequest.scope:type_name -> spindle.executor.v1.Scope
 	4,   // 37: spindle.executor.v1.WriteStdinRequest.call:type_name -> spindle.executor.v1.Call
-	84,  // 38: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
+	86,  // 38: spindle.executor.v1.WriteStdinRequest.yield:type_name -> google.protobuf.Duration
 	33,  // 39: spindle.executor.v1.ProcessEvent.result:type_name -> spindle.executor.v1.ProcessResult
-	84,  // 40: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
+	86,  // 40: spindle.executor.v1.ProcessResult.wall_time:type_name -> google.protobuf.Duration
 	3,   // 41: spindle.executor.v1.StartCellRequest.scope:type_name -> spindle.executor.v1.Scope
 	4,   // 42: spindle.executor.v1.StartCellRequest.call:type_name -> spindle.executor.v1.Call
-	73,  // 43: spindle.executor.v1.StartCellRequest.store:type_name -> spindle.executor.v1.StartCellRequest.StoreEntry
-	84,  // 44: spindle.executor.v1.StartCellRequest.max_compute:type_name -> google.protobuf.Duration
+	75,  // 43: spindle.executor.v1.StartCellRequest.store:type_name -> spindle.executor.v1.StartCellRequest.StoreEntry
+	86,  // 44: spindle.executor.v1.StartCellRequest.max_compute:type_name -> google.protobuf.Duration
 	3,   // 45: spindle.executor.v1.CollectCellRequest.scope:type_name -> spindle.executor.v1.Scope
-	84,  // 46: spindle.executor.v1.CollectCellRequest.yield:type_name -> google.protobuf.Duration
-	85,  // 47: spindle.executor.v1.CollectCellResponse.state:type_name -> spindle.v1.ScriptState
-	86,  // 48: spindle.executor.v1.CollectCellResponse.images:type_name -> spindle.v1.Attachment
-	74,  // 49: spindle.executor.v1.CollectCellResponse.stored:type_name -> spindle.executor.v1.CollectCellResponse.StoredEntry
+	86,  // 46: spindle.executor.v1.CollectCellRequest.yield:type_name -> google.protobuf.Duration
+	87,  // 47: spindle.executor.v1.CollectCellResponse.state:type_name -> spindle.v1.ScriptState
+	88,  // 48: spindle.executor.v1.CollectCellResponse.images:type_name -> spindle.v1.Attachment
+	76,  // 49: spindle.executor.v1.CollectCellResponse.stored:type_name -> spindle.executor.v1.CollectCellResponse.StoredEntry
 	3,   // 50: spindle.executor.v1.AwaitCellCallsRequest.scope:type_name -> spindle.executor.v1.Scope
 	40,  // 51: spindle.executor.v1.AwaitCellCallsResponse.calls:type_name -> spindle.executor.v1.CellCall
 	3,   // 52: spindle.executor.v1.AnswerCellCallRequest.scope:type_name -> spindle.executor.v1.Scope
 	3,   // 53: spindle.executor.v1.ApplyPatchRequest.scope:type_name -> spindle.executor.v1.Scope
 	4,   // 54: spindle.executor.v1.ApplyPatchRequest.call:type_name -> spindle.executor.v1.Call
-	87,  // 55: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
+	89,  // 55: spindle.executor.v1.ApplyPatchResponse.changes:type_name -> spindle.v1.FileChange
 	0,   // 56: spindle.executor.v1.CancelRequest.owner:type_name -> spindle.executor.v1.Owner
-	3,   // 57: spindle.executor.v1.ReadFileRequest.scope:type_name -> spindle.executor.v1.Scope
-	3,   // 58: spindle.executor.v1.ReadChainRequest.scope:type_name -> spindle.executor.v1.Scope
-	54,  // 59: spindle.executor.v1.ReadChainResponse.files:type_name -> spindle.executor.v1.ProjectFile
-	3,   // 60: spindle.executor.v1.ReadProjectRequest.scope:type_name -> spindle.executor.v1.Scope
-	54,  // 61: spindle.executor.v1.ReadProjectResponse.instructions:type_name -> spindle.executor.v1.ProjectFile
-	53,  // 62: spindle.executor.v1.ReadProjectResponse.skills:type_name -> spindle.executor.v1.ProjectSkill
-	54,  // 63: spindle.executor.v1.ProjectSkill.manifest:type_name -> spindle.executor.v1.ProjectFile
-	54,  // 64: spindle.executor.v1.ProjectSkill.policy:type_name -> spindle.executor.v1.ProjectFile
-	3,   // 65: spindle.executor.v1.DescribeRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
-	75,  // 66: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
-	0,   // 67: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
-	0,   // 68: spindle.executor.v1.HoldSkillsRequest.owner:type_name -> spindle.executor.v1.Owner
-	88,  // 69: spindle.executor.v1.PutSkillRequest.files:type_name -> spindle.v1.SkillFile
-	3,   // 70: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
-	89,  // 71: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
-	84,  // 72: spindle.executor.v1.AwaitExitRequest.yield:type_name -> google.protobuf.Duration
-	5,   // 73: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
-	7,   // 74: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
-	9,   // 75: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
-	11,  // 76: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
-	13,  // 77: spindle.executor.v1.ExecutorService.Export:input_type -> spindle.executor.v1.ExportRequest
-	15,  // 78: spindle.executor.v1.ExecutorService.FetchRepository:input_type -> spindle.executor.v1.FetchRepositoryRequest
-	17,  // 79: spindle.executor.v1.ExecutorService.TakeCheckpoint:input_type -> spindle.executor.v1.TakeCheckpointRequest
-	19,  // 80: spindle.executor.v1.ExecutorService.AwaitCheckpoint:input_type -> spindle.executor.v1.AwaitCheckpointRequest
-	21,  // 81: spindle.executor.v1.ExecutorService.FindCheckpoints:input_type -> spindle.executor.v1.FindCheckpointsRequest
-	23,  // 82: spindle.executor.v1.ExecutorService.PruneCheckpoints:input_type -> spindle.executor.v1.PruneCheckpointsRequest
-	25,  // 83: spindle.executor.v1.ExecutorService.HandOver:input_type -> spindle.executor.v1.HandOverRequest
-	29,  // 84: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
-	31,  // 85: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
-	43,  // 86: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
-	45,  // 87: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
-	34,  // 88: spindle.executor.v1.ExecutorService.StartCell:input_type -> spindle.executor.v1.StartCellRequest
-	36,  // 89: spindle.executor.v1.ExecutorService.CollectCell:input_type -> spindle.executor.v1.CollectCellRequest
-	38,  // 90: spindle.executor.v1.ExecutorService.AwaitCellCalls:input_type -> spindle.executor.v1.AwaitCellCallsRequest
-	41,  // 91: spindle.executor.v1.ExecutorService.AnswerCellCall:input_type -> spindle.executor.v1.AnswerCellCallRequest
-	47,  // 92: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
-	49,  // 93: spindle.executor.v1.ExecutorService.ReadChain:input_type -> spindle.executor.v1.ReadChainRequest
-	51,  // 94: spindle.executor.v1.ExecutorService.ReadProject:input_type -> spindle.executor.v1.ReadProjectRequest
-	55,  // 95: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
-	57,  // 96: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
-	59,  // 97: spindle.executor.v1.ExecutorService.HoldSkills:input_type -> spindle.executor.v1.HoldSkillsRequest
-	61,  // 98: spindle.executor.v1.ExecutorService.PutSkill:input_type -> spindle.executor.v1.PutSkillRequest
-	63,  // 99: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
-	27,  // 100: spindle.executor.v1.ExecutorService.Park:input_type -> spindle.executor.v1.ParkRequest
-	65,  // 101: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
-	67,  // 102: spindle.executor.v1.ExecutorService.AwaitExit:input_type -> spindle.executor.v1.AwaitExitRequest
-	69,  // 103: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
-	71,  // 104: spindle.executor.v1.ExecutorService.PurgeTenants:input_type -> spindle.executor.v1.PurgeTenantsRequest
-	6,   // 105: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
-	8,   // 106: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
-	10,  // 107: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
-	12,  // 108: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
-	14,  // 109: spindle.executor.v1.ExecutorService.Export:output_type -> spindle.executor.v1.ExportResponse
-	16,  // 110: spindle.executor.v1.ExecutorService.FetchRepository:output_type -> spindle.executor.v1.FetchRepositoryResponse
-	18,  // 111: spindle.executor.v1.ExecutorService.TakeCheckpoint:output_type -> spindle.executor.v1.TakeCheckpointResponse
-	20,  // 112: spindle.executor.v1.ExecutorService.AwaitCheckpoint:output_type -> spindle.executor.v1.AwaitCheckpointResponse
-	22,  // 113: spindle.executor.v1.ExecutorService.FindCheckpoints:output_type -> spindle.executor.v1.FindCheckpointsResponse
-	24,  // 114: spindle.executor.v1.ExecutorService.PruneCheckpoints:output_type -> spindle.executor.v1.PruneCheckpointsResponse
-	26,  // 115: spindle.executor.v1.ExecutorService.HandOver:output_type -> spindle.executor.v1.HandOverResponse
-	32,  // 116: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
-	32,  // 117: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
-	44,  // 118: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
-	46,  // 119: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
-	35,  // 120: spindle.executor.v1.ExecutorService.StartCell:output_type -> spindle.executor.v1.StartCellResponse
-	37,  // 121: spindle.executor.v1.ExecutorService.CollectCell:output_type -> spindle.executor.v1.CollectCellResponse
-	39,  // 122: spindle.executor.v1.ExecutorService.AwaitCellCalls:output_type -> spindle.executor.v1.AwaitCellCallsResponse
-	42,  // 123: spindle.executor.v1.ExecutorService.AnswerCellCall:output_type -> spindle.executor.v1.AnswerCellCallResponse
-	48,  // 124: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
-	50,  // 125: spindle.executor.v1.ExecutorService.ReadChain:output_type -> spindle.executor.v1.ReadChainResponse
-	52,  // 126: spindle.executor.v1.ExecutorService.ReadProject:output_type -> spindle.executor.v1.ReadProjectResponse
-	56,  // 127: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
-	58,  // 128: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
-	60,  // 129: spindle.executor.v1.ExecutorService.HoldSkills:output_type -> spindle.executor.v1.HoldSkillsResponse
-	62,  // 130: spindle.executor.v1.ExecutorService.PutSkill:output_type -> spindle.executor.v1.PutSkillResponse
-	64,  // 131: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
-	28,  // 132: spindle.executor.v1.ExecutorService.Park:output_type -> spindle.executor.v1.ParkResponse
-	66,  // 133: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
-	68,  // 134: spindle.executor.v1.ExecutorService.AwaitExit:output_type -> spindle.executor.v1.AwaitExitResponse
-	70,  // 135: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
-	72,  // 136: spindle.executor.v1.ExecutorService.PurgeTenants:output_type -> spindle.executor.v1.PurgeTenantsResponse
-	105, // [105:137] is the sub-list for method output_type
-	73,  // [73:105] is the sub-list for method input_type
-	73,  // [73:73] is the sub-list for extension type_name
-	73,  // [73:73] is the sub-list for extension extendee
-	0,   // [0:73] is the sub-list for field type_name
+	3,   // 57: spindle.executor.v1.ListMcpToolsRequest.scope:type_name -> spindle.executor.v1.Scope
+	90,  // 58: spindle.executor.v1.ListMcpToolsRequest.server:type_name -> spindle.executor.v1.McpTarget
+	86,  // 59: spindle.executor.v1.ListMcpToolsRequest.wait:type_name -> google.protobuf.Duration
+	3,   // 60: spindle.executor.v1.CallMcpRequest.scope:type_name -> spindle.executor.v1.Scope
+	4,   // 61: spindle.executor.v1.CallMcpRequest.call:type_name -> spindle.executor.v1.Call
+	90,  // 62: spindle.executor.v1.CallMcpRequest.server:type_name -> spindle.executor.v1.McpTarget
+	91,  // 63: spindle.executor.v1.CallMcpRequest.request:type_name -> spindle.executor.v1.McpRequest
+	3,   // 64: spindle.executor.v1.ReadFileRequest.scope:type_name -> spindle.executor.v1.Scope
+	3,   // 65: spindle.executor.v1.ReadChainRequest.scope:type_name -> spindle.executor.v1.Scope
+	56,  // 66: spindle.executor.v1.ReadChainResponse.files:type_name -> spindle.executor.v1.ProjectFile
+	3,   // 67: spindle.executor.v1.ReadProjectRequest.scope:type_name -> spindle.executor.v1.Scope
+	56,  // 68: spindle.executor.v1.ReadProjectResponse.instructions:type_name -> spindle.executor.v1.ProjectFile
+	55,  // 69: spindle.executor.v1.ReadProjectResponse.skills:type_name -> spindle.executor.v1.ProjectSkill
+	56,  // 70: spindle.executor.v1.ProjectSkill.manifest:type_name -> spindle.executor.v1.ProjectFile
+	56,  // 71: spindle.executor.v1.ProjectSkill.policy:type_name -> spindle.executor.v1.ProjectFile
+	3,   // 72: spindle.executor.v1.DescribeRepositoryRequest.scope:type_name -> spindle.executor.v1.Scope
+	77,  // 73: spindle.executor.v1.DescribeRepositoryResponse.remote_urls:type_name -> spindle.executor.v1.DescribeRepositoryResponse.RemoteUrlsEntry
+	0,   // 74: spindle.executor.v1.PutInputRequest.owner:type_name -> spindle.executor.v1.Owner
+	0,   // 75: spindle.executor.v1.HoldSkillsRequest.owner:type_name -> spindle.executor.v1.Owner
+	92,  // 76: spindle.executor.v1.PutSkillRequest.files:type_name -> spindle.v1.SkillFile
+	3,   // 77: spindle.executor.v1.FinishTurnRequest.scope:type_name -> spindle.executor.v1.Scope
+	93,  // 78: spindle.executor.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
+	86,  // 79: spindle.executor.v1.AwaitExitRequest.yield:type_name -> google.protobuf.Duration
+	5,   // 80: spindle.executor.v1.ExecutorService.Attach:input_type -> spindle.executor.v1.AttachRequest
+	7,   // 81: spindle.executor.v1.ExecutorService.CreateWorkspace:input_type -> spindle.executor.v1.CreateWorkspaceRequest
+	9,   // 82: spindle.executor.v1.ExecutorService.CheckPermissions:input_type -> spindle.executor.v1.CheckPermissionsRequest
+	11,  // 83: spindle.executor.v1.ExecutorService.DeleteWorkspace:input_type -> spindle.executor.v1.DeleteWorkspaceRequest
+	13,  // 84: spindle.executor.v1.ExecutorService.Export:input_type -> spindle.executor.v1.ExportRequest
+	15,  // 85: spindle.executor.v1.ExecutorService.FetchRepository:input_type -> spindle.executor.v1.FetchRepositoryRequest
+	17,  // 86: spindle.executor.v1.ExecutorService.TakeCheckpoint:input_type -> spindle.executor.v1.TakeCheckpointRequest
+	19,  // 87: spindle.executor.v1.ExecutorService.AwaitCheckpoint:input_type -> spindle.executor.v1.AwaitCheckpointRequest
+	21,  // 88: spindle.executor.v1.ExecutorService.FindCheckpoints:input_type -> spindle.executor.v1.FindCheckpointsRequest
+	23,  // 89: spindle.executor.v1.ExecutorService.PruneCheckpoints:input_type -> spindle.executor.v1.PruneCheckpointsRequest
+	25,  // 90: spindle.executor.v1.ExecutorService.HandOver:input_type -> spindle.executor.v1.HandOverRequest
+	29,  // 91: spindle.executor.v1.ExecutorService.Exec:input_type -> spindle.executor.v1.ExecRequest
+	31,  // 92: spindle.executor.v1.ExecutorService.WriteStdin:input_type -> spindle.executor.v1.WriteStdinRequest
+	43,  // 93: spindle.executor.v1.ExecutorService.ApplyPatch:input_type -> spindle.executor.v1.ApplyPatchRequest
+	45,  // 94: spindle.executor.v1.ExecutorService.Cancel:input_type -> spindle.executor.v1.CancelRequest
+	34,  // 95: spindle.executor.v1.ExecutorService.StartCell:input_type -> spindle.executor.v1.StartCellRequest
+	36,  // 96: spindle.executor.v1.ExecutorService.CollectCell:input_type -> spindle.executor.v1.CollectCellRequest
+	38,  // 97: spindle.executor.v1.ExecutorService.AwaitCellCalls:input_type -> spindle.executor.v1.AwaitCellCallsRequest
+	41,  // 98: spindle.executor.v1.ExecutorService.AnswerCellCall:input_type -> spindle.executor.v1.AnswerCellCallRequest
+	47,  // 99: spindle.executor.v1.ExecutorService.ListMcpTools:input_type -> spindle.executor.v1.ListMcpToolsRequest
+	48,  // 100: spindle.executor.v1.ExecutorService.CallMcp:input_type -> spindle.executor.v1.CallMcpRequest
+	49,  // 101: spindle.executor.v1.ExecutorService.ReadFile:input_type -> spindle.executor.v1.ReadFileRequest
+	51,  // 102: spindle.executor.v1.ExecutorService.ReadChain:input_type -> spindle.executor.v1.ReadChainRequest
+	53,  // 103: spindle.executor.v1.ExecutorService.ReadProject:input_type -> spindle.executor.v1.ReadProjectRequest
+	57,  // 104: spindle.executor.v1.ExecutorService.DescribeRepository:input_type -> spindle.executor.v1.DescribeRepositoryRequest
+	59,  // 105: spindle.executor.v1.ExecutorService.PutInput:input_type -> spindle.executor.v1.PutInputRequest
+	61,  // 106: spindle.executor.v1.ExecutorService.HoldSkills:input_type -> spindle.executor.v1.HoldSkillsRequest
+	63,  // 107: spindle.executor.v1.ExecutorService.PutSkill:input_type -> spindle.executor.v1.PutSkillRequest
+	65,  // 108: spindle.executor.v1.ExecutorService.FinishTurn:input_type -> spindle.executor.v1.FinishTurnRequest
+	27,  // 109: spindle.executor.v1.ExecutorService.Park:input_type -> spindle.executor.v1.ParkRequest
+	67,  // 110: spindle.executor.v1.ExecutorService.ListProcesses:input_type -> spindle.executor.v1.ListProcessesRequest
+	69,  // 111: spindle.executor.v1.ExecutorService.AwaitExit:input_type -> spindle.executor.v1.AwaitExitRequest
+	71,  // 112: spindle.executor.v1.ExecutorService.CloseThread:input_type -> spindle.executor.v1.CloseThreadRequest
+	73,  // 113: spindle.executor.v1.ExecutorService.PurgeTenants:input_type -> spindle.executor.v1.PurgeTenantsRequest
+	6,   // 114: spindle.executor.v1.ExecutorService.Attach:output_type -> spindle.executor.v1.AttachResponse
+	8,   // 115: spindle.executor.v1.ExecutorService.CreateWorkspace:output_type -> spindle.executor.v1.CreateWorkspaceResponse
+	10,  // 116: spindle.executor.v1.ExecutorService.CheckPermissions:output_type -> spindle.executor.v1.CheckPermissionsResponse
+	12,  // 117: spindle.executor.v1.ExecutorService.DeleteWorkspace:output_type -> spindle.executor.v1.DeleteWorkspaceResponse
+	14,  // 118: spindle.executor.v1.ExecutorService.Export:output_type -> spindle.executor.v1.ExportResponse
+	16,  // 119: spindle.executor.v1.ExecutorService.FetchRepository:output_type -> spindle.executor.v1.FetchRepositoryResponse
+	18,  // 120: spindle.executor.v1.ExecutorService.TakeCheckpoint:output_type -> spindle.executor.v1.TakeCheckpointResponse
+	20,  // 121: spindle.executor.v1.ExecutorService.AwaitCheckpoint:output_type -> spindle.executor.v1.AwaitCheckpointResponse
+	22,  // 122: spindle.executor.v1.ExecutorService.FindCheckpoints:output_type -> spindle.executor.v1.FindCheckpointsResponse
+	24,  // 123: spindle.executor.v1.ExecutorService.PruneCheckpoints:output_type -> spindle.executor.v1.PruneCheckpointsResponse
+	26,  // 124: spindle.executor.v1.ExecutorService.HandOver:output_type -> spindle.executor.v1.HandOverResponse
+	32,  // 125: spindle.executor.v1.ExecutorService.Exec:output_type -> spindle.executor.v1.ProcessEvent
+	32,  // 126: spindle.executor.v1.ExecutorService.WriteStdin:output_type -> spindle.executor.v1.ProcessEvent
+	44,  // 127: spindle.executor.v1.ExecutorService.ApplyPatch:output_type -> spindle.executor.v1.ApplyPatchResponse
+	46,  // 128: spindle.executor.v1.ExecutorService.Cancel:output_type -> spindle.executor.v1.CancelResponse
+	35,  // 129: spindle.executor.v1.ExecutorService.StartCell:output_type -> spindle.executor.v1.StartCellResponse
+	37,  // 130: spindle.executor.v1.ExecutorService.CollectCell:output_type -> spindle.executor.v1.CollectCellResponse
+	39,  // 131: spindle.executor.v1.ExecutorService.AwaitCellCalls:output_type -> spindle.executor.v1.AwaitCellCallsResponse
+	42,  // 132: spindle.executor.v1.ExecutorService.AnswerCellCall:output_type -> spindle.executor.v1.AnswerCellCallResponse
+	94,  // 133: spindle.executor.v1.ExecutorService.ListMcpTools:output_type -> spindle.executor.v1.ListMcpToolsResponse
+	95,  // 134: spindle.executor.v1.ExecutorService.CallMcp:output_type -> spindle.executor.v1.CallMcpResponse
+	50,  // 135: spindle.executor.v1.ExecutorService.ReadFile:output_type -> spindle.executor.v1.ReadFileResponse
+	52,  // 136: spindle.executor.v1.ExecutorService.ReadChain:output_type -> spindle.executor.v1.ReadChainResponse
+	54,  // 137: spindle.executor.v1.ExecutorService.ReadProject:output_type -> spindle.executor.v1.ReadProjectResponse
+	58,  // 138: spindle.executor.v1.ExecutorService.DescribeRepository:output_type -> spindle.executor.v1.DescribeRepositoryResponse
+	60,  // 139: spindle.executor.v1.ExecutorService.PutInput:output_type -> spindle.executor.v1.PutInputResponse
+	62,  // 140: spindle.executor.v1.ExecutorService.HoldSkills:output_type -> spindle.executor.v1.HoldSkillsResponse
+	64,  // 141: spindle.executor.v1.ExecutorService.PutSkill:output_type -> spindle.executor.v1.PutSkillResponse
+	66,  // 142: spindle.executor.v1.ExecutorService.FinishTurn:output_type -> spindle.executor.v1.FinishTurnResponse
+	28,  // 143: spindle.executor.v1.ExecutorService.Park:output_type -> spindle.executor.v1.ParkResponse
+	68,  // 144: spindle.executor.v1.ExecutorService.ListProcesses:output_type -> spindle.executor.v1.ListProcessesResponse
+	70,  // 145: spindle.executor.v1.ExecutorService.AwaitExit:output_type -> spindle.executor.v1.AwaitExitResponse
+	72,  // 146: spindle.executor.v1.ExecutorService.CloseThread:output_type -> spindle.executor.v1.CloseThreadResponse
+	74,  // 147: spindle.executor.v1.ExecutorService.PurgeTenants:output_type -> spindle.executor.v1.PurgeTenantsResponse
+	114, // [114:148] is the sub-list for method output_type
+	80,  // [80:114] is the sub-list for method input_type
+	80,  // [80:80] is the sub-list for extension type_name
+	80,  // [80:80] is the sub-list for extension extendee
+	0,   // [0:80] is the sub-list for field type_name
 }
 
 func init() { file_spindle_executor_v1_executor_proto_init() }
@@ -5108,19 +5294,20 @@ func file_spindle_executor_v1_executor_proto_init() {
 		return
 	}
 	file_spindle_executor_v1_egress_proto_init()
+	file_spindle_executor_v1_mcp_proto_init()
 	file_spindle_executor_v1_executor_proto_msgTypes[32].OneofWrappers = []any{
 		(*ProcessEvent_Output)(nil),
 		(*ProcessEvent_Result)(nil),
 	}
 	file_spindle_executor_v1_executor_proto_msgTypes[33].OneofWrappers = []any{}
-	file_spindle_executor_v1_executor_proto_msgTypes[56].OneofWrappers = []any{}
+	file_spindle_executor_v1_executor_proto_msgTypes[58].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_executor_v1_executor_proto_rawDesc), len(file_spindle_executor_v1_executor_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   76,
+			NumMessages:   78,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -38,6 +38,8 @@ const (
 	ExecutorService_CollectCell_FullMethodName        = "/spindle.executor.v1.ExecutorService/CollectCell"
 	ExecutorService_AwaitCellCalls_FullMethodName     = "/spindle.executor.v1.ExecutorService/AwaitCellCalls"
 	ExecutorService_AnswerCellCall_FullMethodName     = "/spindle.executor.v1.ExecutorService/AnswerCellCall"
+	ExecutorService_ListMcpTools_FullMethodName       = "/spindle.executor.v1.ExecutorService/ListMcpTools"
+	ExecutorService_CallMcp_FullMethodName            = "/spindle.executor.v1.ExecutorService/CallMcp"
 	ExecutorService_ReadFile_FullMethodName           = "/spindle.executor.v1.ExecutorService/ReadFile"
 	ExecutorService_ReadChain_FullMethodName          = "/spindle.executor.v1.ExecutorService/ReadChain"
 	ExecutorService_ReadProject_FullMethodName        = "/spindle.executor.v1.ExecutorService/ReadProject"
@@ -128,6 +130,10 @@ type ExecutorServiceClient interface {
 	AwaitCellCalls(ctx context.Context, in *AwaitCellCallsRequest, opts ...grpc.CallOption) (*AwaitCellCallsResponse, error)
 	// Repeating it is harmless.
 	AnswerCellCall(ctx context.Context, in *AnswerCellCallRequest, opts ...grpc.CallOption) (*AnswerCellCallResponse, error)
+	// Says how one of a sandbox's MCP servers stands. Servers end with their sandbox, and do not hold it.
+	ListMcpTools(ctx context.Context, in *ListMcpToolsRequest, opts ...grpc.CallOption) (*ListMcpToolsResponse, error)
+	// Makes a request of one, once for a call id, and starts it if need be. Cancel withdraws the request.
+	CallMcp(ctx context.Context, in *CallMcpRequest, opts ...grpc.CallOption) (*CallMcpResponse, error)
 	// Reads a regular file as the sandbox sees it.
 	ReadFile(ctx context.Context, in *ReadFileRequest, opts ...grpc.CallOption) (*ReadFileResponse, error)
 	// Reads the files of these names in each folder from the project's root down to the environment's cwd.
@@ -389,6 +395,26 @@ func (c *executorServiceClient) AnswerCellCall(ctx context.Context, in *AnswerCe
 	return out, nil
 }
 
+func (c *executorServiceClient) ListMcpTools(ctx context.Context, in *ListMcpToolsRequest, opts ...grpc.CallOption) (*ListMcpToolsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListMcpToolsResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_ListMcpTools_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *executorServiceClient) CallMcp(ctx context.Context, in *CallMcpRequest, opts ...grpc.CallOption) (*CallMcpResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CallMcpResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_CallMcp_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *executorServiceClient) ReadFile(ctx context.Context, in *ReadFileRequest, opts ...grpc.CallOption) (*ReadFileResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ReadFileResponse)
@@ -594,6 +620,10 @@ type ExecutorServiceServer interface {
 	AwaitCellCalls(context.Context, *AwaitCellCallsRequest) (*AwaitCellCallsResponse, error)
 	// Repeating it is harmless.
 	AnswerCellCall(context.Context, *AnswerCellCallRequest) (*AnswerCellCallResponse, error)
+	// Says how one of a sandbox's MCP servers stands. Servers end with their sandbox, and do not hold it.
+	ListMcpTools(context.Context, *ListMcpToolsRequest) (*ListMcpToolsResponse, error)
+	// Makes a request of one, once for a call id, and starts it if need be. Cancel withdraws the request.
+	CallMcp(context.Context, *CallMcpRequest) (*CallMcpResponse, error)
 	// Reads a regular file as the sandbox sees it.
 	ReadFile(context.Context, *ReadFileRequest) (*ReadFileResponse, error)
 	// Reads the files of these names in each folder from the project's root down to the environment's cwd.
@@ -691,6 +721,12 @@ func (UnimplementedExecutorServiceServer) AwaitCellCalls(context.Context, *Await
 }
 func (UnimplementedExecutorServiceServer) AnswerCellCall(context.Context, *AnswerCellCallRequest) (*AnswerCellCallResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method AnswerCellCall not implemented")
+}
+func (UnimplementedExecutorServiceServer) ListMcpTools(context.Context, *ListMcpToolsRequest) (*ListMcpToolsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListMcpTools not implemented")
+}
+func (UnimplementedExecutorServiceServer) CallMcp(context.Context, *CallMcpRequest) (*CallMcpResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CallMcp not implemented")
 }
 func (UnimplementedExecutorServiceServer) ReadFile(context.Context, *ReadFileRequest) (*ReadFileResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadFile not implemented")
@@ -1062,6 +1098,42 @@ func _ExecutorService_AnswerCellCall_Handler(srv interface{}, ctx context.Contex
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ExecutorService_ListMcpTools_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListMcpToolsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).ListMcpTools(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_ListMcpTools_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).ListMcpTools(ctx, req.(*ListMcpToolsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ExecutorService_CallMcp_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CallMcpRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).CallMcp(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_CallMcp_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).CallMcp(ctx, req.(*CallMcpRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ExecutorService_ReadFile_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ReadFileRequest)
 	if err := dec(in); err != nil {
@@ -1362,6 +1434,14 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "AnswerCellCall",
 			Handler:    _ExecutorService_AnswerCellCall_Handler,
+		},
+		{
+			MethodName: "ListMcpTools",
+			Handler:    _ExecutorService_ListMcpTools_Handler,
+		},
+		{
+			MethodName: "CallMcp",
+			Handler:    _ExecutorService_CallMcp_Handler,
 		},
 		{
 			MethodName: "ReadFile",

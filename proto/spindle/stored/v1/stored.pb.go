@@ -228,10 +228,11 @@ type Snapshot struct {
 	Model               *v11.ModelName              `protobuf:"bytes,17,opt,name=model,proto3" json:"model,omitempty"`
 	WindowId            string                      `protobuf:"bytes,18,opt,name=window_id,json=windowId,proto3" json:"window_id,omitempty"`
 	// The questions that were answered with ACCEPT_PREFIX.
-	ApprovedPrefixes []*v11.Question `protobuf:"bytes,30,rep,name=approved_prefixes,json=approvedPrefixes,proto3" json:"approved_prefixes,omitempty"`
-	Signals          []*v11.Signal   `protobuf:"bytes,31,rep,name=signals,proto3" json:"signals,omitempty"`
-	Mailbox          []*v11.Mail     `protobuf:"bytes,32,rep,name=mailbox,proto3" json:"mailbox,omitempty"`
-	Scripts          *Scripts        `protobuf:"bytes,60,opt,name=scripts,proto3" json:"scripts,omitempty"`
+	ApprovedPrefixes []*v11.Question                 `protobuf:"bytes,30,rep,name=approved_prefixes,json=approvedPrefixes,proto3" json:"approved_prefixes,omitempty"`
+	McpServers       map[string]*v11.McpServerStatus `protobuf:"bytes,80,rep,name=mcp_servers,json=mcpServers,proto3" json:"mcp_servers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Signals          []*v11.Signal                   `protobuf:"bytes,31,rep,name=signals,proto3" json:"signals,omitempty"`
+	Mailbox          []*v11.Mail                     `protobuf:"bytes,32,rep,name=mailbox,proto3" json:"mailbox,omitempty"`
+	Scripts          *Scripts                        `protobuf:"bytes,60,opt,name=scripts,proto3" json:"scripts,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -395,6 +396,13 @@ func (x *Snapshot) GetWindowId() string {
 func (x *Snapshot) GetApprovedPrefixes() []*v11.Question {
 	if x != nil {
 		return x.ApprovedPrefixes
+	}
+	return nil
+}
+
+func (x *Snapshot) GetMcpServers() map[string]*v11.McpServerStatus {
+	if x != nil {
+		return x.McpServers
 	}
 	return nil
 }
@@ -1045,7 +1053,7 @@ var File_spindle_stored_v1_stored_proto protoreflect.FileDescriptor
 
 const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\n" +
-	"\x1espindle/stored/v1/stored.proto\x12\x11spindle.stored.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"spindle/executor/v1/executor.proto\x1a spindle/sampler/v1/sampler.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/hook.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\xf8\x02\n" +
+	"\x1espindle/stored/v1/stored.proto\x12\x11spindle.stored.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"spindle/executor/v1/executor.proto\x1a spindle/sampler/v1/sampler.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/hook.proto\x1a\x15spindle/v1/item.proto\x1a\x14spindle/v1/mcp.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\xf8\x02\n" +
 	"\tWorkspace\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
@@ -1066,7 +1074,7 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"workspaces\x12\x1e\n" +
 	"\n" +
 	"superseded\x18\x02 \x01(\bR\n" +
-	"superseded\"\xe4\t\n" +
+	"superseded\"\x8e\v\n" +
 	"\bSnapshot\x12,\n" +
 	"\asummary\x18\x01 \x01(\v2\x12.spindle.v1.ThreadR\asummary\x12\x1a\n" +
 	"\barchived\x18\x02 \x01(\bR\barchived\x12\x17\n" +
@@ -1089,7 +1097,9 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\x05steps\x18\x10 \x01(\x03R\x05steps\x12+\n" +
 	"\x05model\x18\x11 \x01(\v2\x15.spindle.v1.ModelNameR\x05model\x12\x1b\n" +
 	"\twindow_id\x18\x12 \x01(\tR\bwindowId\x12A\n" +
-	"\x11approved_prefixes\x18\x1e \x03(\v2\x14.spindle.v1.QuestionR\x10approvedPrefixes\x12,\n" +
+	"\x11approved_prefixes\x18\x1e \x03(\v2\x14.spindle.v1.QuestionR\x10approvedPrefixes\x12L\n" +
+	"\vmcp_servers\x18P \x03(\v2+.spindle.stored.v1.Snapshot.McpServersEntryR\n" +
+	"mcpServers\x12,\n" +
 	"\asignals\x18\x1f \x03(\v2\x12.spindle.v1.SignalR\asignals\x12*\n" +
 	"\amailbox\x18  \x03(\v2\x10.spindle.v1.MailR\amailbox\x124\n" +
 	"\ascripts\x18< \x01(\v2\x1a.spindle.stored.v1.ScriptsR\ascripts\x1a:\n" +
@@ -1101,7 +1111,10 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x17.spindle.v1.PermissionsR\x05value:\x028\x01\x1aY\n" +
 	"\x0eSightingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x121\n" +
-	"\x05value\x18\x02 \x01(\v2\x1b.spindle.stored.v1.SightingR\x05value:\x028\x01\"\xcd\x02\n" +
+	"\x05value\x18\x02 \x01(\v2\x1b.spindle.stored.v1.SightingR\x05value:\x028\x01\x1aZ\n" +
+	"\x0fMcpServersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x121\n" +
+	"\x05value\x18\x02 \x01(\v2\x1b.spindle.v1.McpServerStatusR\x05value:\x028\x01\"\xcd\x02\n" +
 	"\aScripts\x12H\n" +
 	"\n" +
 	"calls_made\x18\x01 \x03(\v2).spindle.stored.v1.Scripts.CallsMadeEntryR\tcallsMade\x12;\n" +
@@ -1200,7 +1213,7 @@ func file_spindle_stored_v1_stored_proto_rawDescGZIP() []byte {
 	return file_spindle_stored_v1_stored_proto_rawDescData
 }
 
-var file_spindle_stored_v1_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_spindle_stored_v1_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_spindle_stored_v1_stored_proto_goTypes = []any{
 	(*Workspace)(nil),             // 0: spindle.stored.v1.Workspace
 	(*Leftovers)(nil),             // 1: spindle.stored.v1.Leftovers
@@ -1214,86 +1227,90 @@ var file_spindle_stored_v1_stored_proto_goTypes = []any{
 	nil,                           // 9: spindle.stored.v1.Snapshot.ContextEntry
 	nil,                           // 10: spindle.stored.v1.Snapshot.GrantsEntry
 	nil,                           // 11: spindle.stored.v1.Snapshot.SightingsEntry
-	nil,                           // 12: spindle.stored.v1.Scripts.CallsMadeEntry
-	nil,                           // 13: spindle.stored.v1.Scripts.CellsEntry
-	nil,                           // 14: spindle.stored.v1.TurnState.MetadataEntry
-	nil,                           // 15: spindle.stored.v1.TurnState.GrantsEntry
-	nil,                           // 16: spindle.stored.v1.TurnState.StepGrantsEntry
-	(*v1.Checkpoint)(nil),         // 17: spindle.executor.v1.Checkpoint
-	(*v11.Thread)(nil),            // 18: spindle.v1.Thread
-	(*v11.Attachment)(nil),        // 19: spindle.v1.Attachment
-	(*v11.ModelName)(nil),         // 20: spindle.v1.ModelName
-	(*v11.Question)(nil),          // 21: spindle.v1.Question
-	(*v11.Signal)(nil),            // 22: spindle.v1.Signal
-	(*v11.Mail)(nil),              // 23: spindle.v1.Mail
-	(*v12.Item)(nil),              // 24: spindle.sampler.v1.Item
-	(*v12.Content)(nil),           // 25: spindle.sampler.v1.Content
-	(*v11.Turn)(nil),              // 26: spindle.v1.Turn
-	(*structpb.Struct)(nil),       // 27: google.protobuf.Struct
-	(*v11.InputAccepted)(nil),     // 28: spindle.v1.InputAccepted
-	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
-	(*v11.Usage)(nil),             // 30: spindle.v1.Usage
-	(*v11.Profile)(nil),           // 31: spindle.v1.Profile
-	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
-	(*v11.Settings)(nil),          // 33: spindle.v1.Settings
-	(*v11.AgentCopy)(nil),         // 34: spindle.v1.AgentCopy
-	(*v11.Spend)(nil),             // 35: spindle.v1.Spend
-	(*v11.HookRun)(nil),           // 36: spindle.v1.HookRun
-	(*v11.Permissions)(nil),       // 37: spindle.v1.Permissions
+	nil,                           // 12: spindle.stored.v1.Snapshot.McpServersEntry
+	nil,                           // 13: spindle.stored.v1.Scripts.CallsMadeEntry
+	nil,                           // 14: spindle.stored.v1.Scripts.CellsEntry
+	nil,                           // 15: spindle.stored.v1.TurnState.MetadataEntry
+	nil,                           // 16: spindle.stored.v1.TurnState.GrantsEntry
+	nil,                           // 17: spindle.stored.v1.TurnState.StepGrantsEntry
+	(*v1.Checkpoint)(nil),         // 18: spindle.executor.v1.Checkpoint
+	(*v11.Thread)(nil),            // 19: spindle.v1.Thread
+	(*v11.Attachment)(nil),        // 20: spindle.v1.Attachment
+	(*v11.ModelName)(nil),         // 21: spindle.v1.ModelName
+	(*v11.Question)(nil),          // 22: spindle.v1.Question
+	(*v11.Signal)(nil),            // 23: spindle.v1.Signal
+	(*v11.Mail)(nil),              // 24: spindle.v1.Mail
+	(*v12.Item)(nil),              // 25: spindle.sampler.v1.Item
+	(*v12.Content)(nil),           // 26: spindle.sampler.v1.Content
+	(*v11.Turn)(nil),              // 27: spindle.v1.Turn
+	(*structpb.Struct)(nil),       // 28: google.protobuf.Struct
+	(*v11.InputAccepted)(nil),     // 29: spindle.v1.InputAccepted
+	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
+	(*v11.Usage)(nil),             // 31: spindle.v1.Usage
+	(*v11.Profile)(nil),           // 32: spindle.v1.Profile
+	(*timestamppb.Timestamp)(nil), // 33: google.protobuf.Timestamp
+	(*v11.Settings)(nil),          // 34: spindle.v1.Settings
+	(*v11.AgentCopy)(nil),         // 35: spindle.v1.AgentCopy
+	(*v11.Spend)(nil),             // 36: spindle.v1.Spend
+	(*v11.HookRun)(nil),           // 37: spindle.v1.HookRun
+	(*v11.Permissions)(nil),       // 38: spindle.v1.Permissions
+	(*v11.McpServerStatus)(nil),   // 39: spindle.v1.McpServerStatus
 }
 var file_spindle_stored_v1_stored_proto_depIdxs = []int32{
-	17, // 0: spindle.stored.v1.Workspace.base:type_name -> spindle.executor.v1.Checkpoint
-	17, // 1: spindle.stored.v1.Workspace.origin:type_name -> spindle.executor.v1.Checkpoint
+	18, // 0: spindle.stored.v1.Workspace.base:type_name -> spindle.executor.v1.Checkpoint
+	18, // 1: spindle.stored.v1.Workspace.origin:type_name -> spindle.executor.v1.Checkpoint
 	0,  // 2: spindle.stored.v1.Leftovers.workspaces:type_name -> spindle.stored.v1.Workspace
-	18, // 3: spindle.stored.v1.Snapshot.summary:type_name -> spindle.v1.Thread
+	19, // 3: spindle.stored.v1.Snapshot.summary:type_name -> spindle.v1.Thread
 	9,  // 4: spindle.stored.v1.Snapshot.context:type_name -> spindle.stored.v1.Snapshot.ContextEntry
-	19, // 5: spindle.stored.v1.Snapshot.files:type_name -> spindle.v1.Attachment
+	20, // 5: spindle.stored.v1.Snapshot.files:type_name -> spindle.v1.Attachment
 	10, // 6: spindle.stored.v1.Snapshot.grants:type_name -> spindle.stored.v1.Snapshot.GrantsEntry
 	11, // 7: spindle.stored.v1.Snapshot.sightings:type_name -> spindle.stored.v1.Snapshot.SightingsEntry
 	5,  // 8: spindle.stored.v1.Snapshot.projection:type_name -> spindle.stored.v1.Projection
 	7,  // 9: spindle.stored.v1.Snapshot.turn:type_name -> spindle.stored.v1.TurnState
 	7,  // 10: spindle.stored.v1.Snapshot.queue:type_name -> spindle.stored.v1.TurnState
-	20, // 11: spindle.stored.v1.Snapshot.model:type_name -> spindle.v1.ModelName
-	21, // 12: spindle.stored.v1.Snapshot.approved_prefixes:type_name -> spindle.v1.Question
-	22, // 13: spindle.stored.v1.Snapshot.signals:type_name -> spindle.v1.Signal
-	23, // 14: spindle.stored.v1.Snapshot.mailbox:type_name -> spindle.v1.Mail
-	3,  // 15: spindle.stored.v1.Snapshot.scripts:type_name -> spindle.stored.v1.Scripts
-	12, // 16: spindle.stored.v1.Scripts.calls_made:type_name -> spindle.stored.v1.Scripts.CallsMadeEntry
-	13, // 17: spindle.stored.v1.Scripts.cells:type_name -> spindle.stored.v1.Scripts.CellsEntry
-	24, // 18: spindle.stored.v1.Projection.items:type_name -> spindle.sampler.v1.Item
-	25, // 19: spindle.stored.v1.Projection.user_images:type_name -> spindle.sampler.v1.Content
-	5,  // 20: spindle.stored.v1.Inheritance.conversation:type_name -> spindle.stored.v1.Projection
-	19, // 21: spindle.stored.v1.Inheritance.files:type_name -> spindle.v1.Attachment
-	26, // 22: spindle.stored.v1.TurnState.record:type_name -> spindle.v1.Turn
-	27, // 23: spindle.stored.v1.TurnState.output_schema:type_name -> google.protobuf.Struct
-	28, // 24: spindle.stored.v1.TurnState.pending:type_name -> spindle.v1.InputAccepted
-	14, // 25: spindle.stored.v1.TurnState.metadata:type_name -> spindle.stored.v1.TurnState.MetadataEntry
-	29, // 26: spindle.stored.v1.TurnState.waited:type_name -> google.protobuf.Duration
-	29, // 27: spindle.stored.v1.TurnState.queued:type_name -> google.protobuf.Duration
-	30, // 28: spindle.stored.v1.TurnState.usage:type_name -> spindle.v1.Usage
-	31, // 29: spindle.stored.v1.TurnState.profile:type_name -> spindle.v1.Profile
-	32, // 30: spindle.stored.v1.TurnState.profile_time:type_name -> google.protobuf.Timestamp
-	33, // 31: spindle.stored.v1.TurnState.overrides:type_name -> spindle.v1.Settings
-	15, // 32: spindle.stored.v1.TurnState.grants:type_name -> spindle.stored.v1.TurnState.GrantsEntry
-	16, // 33: spindle.stored.v1.TurnState.step_grants:type_name -> spindle.stored.v1.TurnState.StepGrantsEntry
-	8,  // 34: spindle.stored.v1.TurnState.tools:type_name -> spindle.stored.v1.ToolTally
-	33, // 35: spindle.stored.v1.TurnState.thread_settings:type_name -> spindle.v1.Settings
-	34, // 36: spindle.stored.v1.TurnState.agent:type_name -> spindle.v1.AgentCopy
-	29, // 37: spindle.stored.v1.TurnState.deferred:type_name -> google.protobuf.Duration
-	35, // 38: spindle.stored.v1.TurnState.spent:type_name -> spindle.v1.Spend
-	35, // 39: spindle.stored.v1.TurnState.posted:type_name -> spindle.v1.Spend
-	29, // 40: spindle.stored.v1.TurnState.slept:type_name -> google.protobuf.Duration
-	36, // 41: spindle.stored.v1.TurnState.hook_runs:type_name -> spindle.v1.HookRun
-	29, // 42: spindle.stored.v1.ToolTally.duration:type_name -> google.protobuf.Duration
-	37, // 43: spindle.stored.v1.Snapshot.GrantsEntry.value:type_name -> spindle.v1.Permissions
-	4,  // 44: spindle.stored.v1.Snapshot.SightingsEntry.value:type_name -> spindle.stored.v1.Sighting
-	37, // 45: spindle.stored.v1.TurnState.GrantsEntry.value:type_name -> spindle.v1.Permissions
-	37, // 46: spindle.stored.v1.TurnState.StepGrantsEntry.value:type_name -> spindle.v1.Permissions
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	21, // 11: spindle.stored.v1.Snapshot.model:type_name -> spindle.v1.ModelName
+	22, // 12: spindle.stored.v1.Snapshot.approved_prefixes:type_name -> spindle.v1.Question
+	12, // 13: spindle.stored.v1.Snapshot.mcp_servers:type_name -> spindle.stored.v1.Snapshot.McpServersEntry
+	23, // 14: spindle.stored.v1.Snapshot.signals:type_name -> spindle.v1.Signal
+	24, // 15: spindle.stored.v1.Snapshot.mailbox:type_name -> spindle.v1.Mail
+	3,  // 16: spindle.stored.v1.Snapshot.scripts:type_name -> spindle.stored.v1.Scripts
+	13, // 17: spindle.stored.v1.Scripts.calls_made:type_name -> spindle.stored.v1.Scripts.CallsMadeEntry
+	14, // 18: spindle.stored.v1.Scripts.cells:type_name -> spindle.stored.v1.Scripts.CellsEntry
+	25, // 19: spindle.stored.v1.Projection.items:type_name -> spindle.sampler.v1.Item
+	26, // 20: spindle.stored.v1.Projection.user_images:type_name -> spindle.sampler.v1.Content
+	5,  // 21: spindle.stored.v1.Inheritance.conversation:type_name -> spindle.stored.v1.Projection
+	20, // 22: spindle.stored.v1.Inheritance.files:type_name -> spindle.v1.Attachment
+	27, // 23: spindle.stored.v1.TurnState.record:type_name -> spindle.v1.Turn
+	28, // 24: spindle.stored.v1.TurnState.output_schema:type_name -> google.protobuf.Struct
+	29, // 25: spindle.stored.v1.TurnState.pending:type_name -> spindle.v1.InputAccepted
+	15, // 26: spindle.stored.v1.TurnState.metadata:type_name -> spindle.stored.v1.TurnState.MetadataEntry
+	30, // 27: spindle.stored.v1.TurnState.waited:type_name -> google.protobuf.Duration
+	30, // 28: spindle.stored.v1.TurnState.queued:type_name -> google.protobuf.Duration
+	31, // 29: spindle.stored.v1.TurnState.usage:type_name -> spindle.v1.Usage
+	32, // 30: spindle.stored.v1.TurnState.profile:type_name -> spindle.v1.Profile
+	33, // 31: spindle.stored.v1.TurnState.profile_time:type_name -> google.protobuf.Timestamp
+	34, // 32: spindle.stored.v1.TurnState.overrides:type_name -> spindle.v1.Settings
+	16, // 33: spindle.stored.v1.TurnState.grants:type_name -> spindle.stored.v1.TurnState.GrantsEntry
+	17, // 34: spindle.stored.v1.TurnState.step_grants:type_name -> spindle.stored.v1.TurnState.StepGrantsEntry
+	8,  // 35: spindle.stored.v1.TurnState.tools:type_name -> spindle.stored.v1.ToolTally
+	34, // 36: spindle.stored.v1.TurnState.thread_settings:type_name -> spindle.v1.Settings
+	35, // 37: spindle.stored.v1.TurnState.agent:type_name -> spindle.v1.AgentCopy
+	30, // 38: spindle.stored.v1.TurnState.deferred:type_name -> google.protobuf.Duration
+	36, // 39: spindle.stored.v1.TurnState.spent:type_name -> spindle.v1.Spend
+	36, // 40: spindle.stored.v1.TurnState.posted:type_name -> spindle.v1.Spend
+	30, // 41: spindle.stored.v1.TurnState.slept:type_name -> google.protobuf.Duration
+	37, // 42: spindle.stored.v1.TurnState.hook_runs:type_name -> spindle.v1.HookRun
+	30, // 43: spindle.stored.v1.ToolTally.duration:type_name -> google.protobuf.Duration
+	38, // 44: spindle.stored.v1.Snapshot.GrantsEntry.value:type_name -> spindle.v1.Permissions
+	4,  // 45: spindle.stored.v1.Snapshot.SightingsEntry.value:type_name -> spindle.stored.v1.Sighting
+	39, // 46: spindle.stored.v1.Snapshot.McpServersEntry.value:type_name -> spindle.v1.McpServerStatus
+	38, // 47: spindle.stored.v1.TurnState.GrantsEntry.value:type_name -> spindle.v1.Permissions
+	38, // 48: spindle.stored.v1.TurnState.StepGrantsEntry.value:type_name -> spindle.v1.Permissions
+	49, // [49:49] is the sub-list for method output_type
+	49, // [49:49] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_spindle_stored_v1_stored_proto_init() }
@@ -1307,7 +1324,7 @@ func file_spindle_stored_v1_stored_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_stored_v1_stored_proto_rawDesc), len(file_spindle_stored_v1_stored_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

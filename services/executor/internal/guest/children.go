@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -153,9 +154,16 @@ func (c *children) stopTagged(id uint64, deadline time.Time) (stopped map[int]bo
 	return stopped, err
 }
 
-func busy(wire.None) (bool, error) {
+func (c *children) busy(besides []uint64) (bool, error) {
 	pids, err := otherProcesses()
-	return len(pids) > 0, err
+	if len(besides) == 0 {
+		return len(pids) > 0, err
+	}
+	defer c.kernel.oversee()()
+	return slices.ContainsFunc(pids, func(pid int) bool {
+		command, found := c.commandOf(pid)
+		return found && !slices.Contains(besides, command)
+	}), err
 }
 
 // otherProcesses leaves out 0, which gVisor lists for one that has just been reaped. A signal to that would reach the init.

@@ -127,7 +127,7 @@ func (g *guest) dispatch(request wire.Frame) {
 	case uint8(wire.TakeCensus):
 		go serve(g, request, wire.TakeCensus, g.children.census)
 	case uint8(wire.Busy):
-		go serve(g, request, wire.Busy, busy)
+		go serve(g, request, wire.Busy, g.children.busy)
 	case uint8(wire.Pause):
 		serve(g, request, wire.Pause, g.pause.begin)
 	case uint8(wire.Resume):

@@ -152,13 +152,17 @@ type streams struct {
 	opened []int
 	// flushed is closed once a relay has passed on all output. It is nil without one.
 	flushed chan struct{}
-	// errors is nil unless the command is a filter.
+	// errors is nil unless the command is a filter or a duplex.
 	errors *capture
 }
 
 // open returns the script to give to the shell.
 func (s *streams) open(k kernel, command wire.Command) (string, error) {
-	if err := k.connect(s, command.TTY); err != nil || len(command.Script) <= maxArgBytes {
+	connect := func() error { return k.connect(s, command.TTY) }
+	if command.Duplex {
+		connect = s.openDuplex
+	}
+	if err := connect(); err != nil || len(command.Script) <= maxArgBytes {
 		return command.Script, err
 	}
 	file, err := s.inMemory([]byte(command.Script))

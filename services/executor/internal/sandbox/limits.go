@@ -73,7 +73,7 @@ func (c *Child) Limits(waited time.Duration, failed bool) limits.Report {
 type governed struct{ *Sandbox }
 
 func (g governed) Active() bool {
-	busy, asked := askIfFree(g.Sandbox, wire.Busy, wire.None{})
+	busy, asked := askIfFree(g.Sandbox, wire.Busy, nil)
 	return busy || !asked && g.alive.Err() == nil
 }
 

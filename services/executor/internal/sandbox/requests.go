@@ -19,7 +19,7 @@ type Child struct {
 	// Output is a pipe, or a terminal that also takes input. It is closed when
 	// the sandbox stops, if Close has not been called by then.
 	Output *os.File
-	// Errors is the start of a filter's standard error, once Wait has returned.
+	// Errors is what is kept of a filter's or a duplex's standard error, once Wait has returned.
 	Errors []byte
 
 	sandbox *Sandbox
@@ -67,8 +67,8 @@ func (s *Sandbox) spawn(command wire.Command) (*Child, error) {
 // askToSpawn returns the command's output, whichever side has made it.
 func (s *Sandbox) askToSpawn(command wire.Command) (*exchange, *os.File, error) {
 	open := s.runtime.output
-	if command.Cell {
-		open = func(bool) (ours, theirs *os.File, err error) { return socketPair("cell") }
+	if command.Cell || command.Duplex {
+		open = func(bool) (ours, theirs *os.File, err error) { return socketPair("duplex") }
 	}
 	ours, theirs, err := open(command.TTY)
 	if err != nil {
@@ -117,9 +117,13 @@ func (c *Child) Kill() {
 	}
 }
 
-// Busy reports whether any command has left a process running.
-func (s *Sandbox) Busy() bool {
-	busy, err := ask(context.Background(), s, wire.Busy, wire.None{})
+// Busy reports whether any command, besides some, has left a process running.
+func (s *Sandbox) Busy(besides ...*Child) bool {
+	var ids []uint64
+	for _, child := range besides {
+		ids = append(ids, uint64(child.spawn.id))
+	}
+	busy, err := ask(context.Background(), s, wire.Busy, ids)
 	return busy && err == nil
 }
 

@@ -17,6 +17,7 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/limits"
+	"github.com/spindle/spindle/services/executor/internal/mcpclient"
 	"github.com/spindle/spindle/services/executor/internal/project"
 	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
@@ -33,7 +34,8 @@ type box struct {
 	permissions *spindlev1.Permissions
 	site        replica.Site
 	// writes means that the sandbox can change the workspace.
-	writes bool
+	writes  bool
+	servers mcpclient.Set
 }
 
 // placeOf is the scope's and not a sandbox's, which outlives a change of the working folder.

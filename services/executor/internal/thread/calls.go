@@ -204,6 +204,9 @@ func (r *Registry) Cancel(ctx context.Context, owner *executorv1.Owner, ids []st
 	var calls []*Call
 	t, err := r.asOwner(owner, func(t *thread) error {
 		for _, id := range ids {
+			for _, b := range t.boxes {
+				b.servers.Abandon(id)
+			}
 			if call := t.calls[id]; call != nil {
 				call.cancel(errCancelled)
 				call.collected = true

@@ -16,6 +16,7 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/datadir"
 	"github.com/spindle/spindle/services/executor/internal/gitstatus"
 	"github.com/spindle/spindle/services/executor/internal/limits"
+	"github.com/spindle/spindle/services/executor/internal/mcpclient"
 	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/shelf"
 	"github.com/spindle/spindle/services/executor/internal/system"
@@ -47,6 +48,7 @@ type Registry struct {
 	// goroutines are those of calls and processes.
 	goroutines sync.WaitGroup
 	statuses   gitstatus.Cache
+	tokens     *mcpclient.Tokens
 	// grace ends when commands may run no longer.
 	grace    context.Context
 	endGrace context.CancelFunc
@@ -59,7 +61,7 @@ type key struct{ tenant, thread string }
 
 // NewRegistry returns a new incarnation of the executor.
 func NewRegistry(config Config) *Registry {
-	r := &Registry{config: config, incarnation: rand.Text(), threads: map[key]*thread{}}
+	r := &Registry{config: config, incarnation: rand.Text(), threads: map[key]*thread{}, tokens: mcpclient.NewTokens()}
 	r.grace, r.endGrace = context.WithCancel(context.Background())
 	return r
 }

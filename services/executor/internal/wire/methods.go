@@ -16,6 +16,8 @@ const (
 	CellArg = "spindle-sandbox-cell"
 	// MaxErrorBytes is how much is kept of a filter's standard error.
 	MaxErrorBytes = 64 << 10
+	// MaxLastWordsBytes is how much is kept of a duplex's.
+	MaxLastWordsBytes = 2 << 10
 	// ControlFD is the init's end of the socket.
 	ControlFD = 3
 	// StagingDir is where bubblewrap leaves the mounts that the init puts in place.
@@ -44,8 +46,8 @@ const (
 	Kill Method[uint64, None] = iota
 	// TakeCensus tells what each command uses.
 	TakeCensus Method[CensusQuery, Census] = iota
-	// Busy reports whether any process lives besides the init.
-	Busy Method[None, bool] = iota
+	// Busy reports whether any process lives besides the init, and the descendants of the Spawns with these ids.
+	Busy Method[[]uint64, bool] = iota
 	// Pause stops every process besides the init, and replies once they have stopped.
 	Pause Method[None, None] = iota
 	// Resume lets those go on that Pause stopped. It follows each Pause's reply.
@@ -98,6 +100,8 @@ type Command struct {
 	// A Filter reads Input, and its standard error is kept apart from its output.
 	Filter bool   `json:",omitempty"`
 	Input  []byte `json:",omitempty"`
+	// A Duplex has the socket that the Spawn carries as its standard input and output, and its standard error is kept apart.
+	Duplex bool `json:",omitempty"`
 	// Cell starts a cell's process in place of a shell. The Spawn carries a socket for its standard input and output.
 	Cell bool `json:",omitempty"`
 	// Env has variables, as NAME=VALUE, that win over those of Settings. Restraints are the sandbox's to set.
@@ -109,7 +113,7 @@ type Command struct {
 type Exit struct {
 	// Code is 128 plus the signal's number if a signal ended it.
 	Code int32
-	// Errors is the start of a filter's standard error.
+	// Errors is the start of a filter's standard error, or the end of a duplex's.
 	Errors []byte `json:",omitempty"`
 }
 

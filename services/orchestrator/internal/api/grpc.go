@@ -43,6 +43,7 @@ func (s *server) registerServices(serving context.Context) {
 		spindlev1.RegisterThreadServiceServer(server, s.threads)
 		spindlev1.RegisterSecretServiceServer(server, &secretService{Config: s.Config})
 		spindlev1.RegisterHookServiceServer(server, &hookService{Config: s.Config})
+		spindlev1.RegisterMcpServiceServer(server, &mcpService{Config: s.Config, receipts: receipts})
 		spindlev1.RegisterSkillServiceServer(server, &skillService{Config: s.Config})
 		spindlev1.RegisterEnvironmentServiceServer(server, &environmentService{Config: s.Config, receipts: receipts})
 	}

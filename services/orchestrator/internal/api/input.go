@@ -87,7 +87,11 @@ func (s *threadService) AnswerQuestion(ctx context.Context, request *spindlev1.A
 	answer := proto.CloneOf(request.GetAnswer())
 	answer.Actor = auth.From(ctx).Actor
 	return once(ctx, s.receipts, request, func(ctx context.Context, receipt *thread.Receipt) (*emptypb.Empty, error) {
-		return update(ctx, s.Sessions.Update, threadKey(ctx, request.GetThreadId()), receipt, func(log *thread.Log) (*emptypb.Empty, error) {
+		key := threadKey(ctx, request.GetThreadId())
+		if err := s.storeParts(ctx, key, answer); err != nil {
+			return nil, err
+		}
+		return update(ctx, s.Sessions.Update, key, receipt, func(log *thread.Log) (*emptypb.Empty, error) {
 			return &emptypb.Empty{}, log.Answer(strings.ToLower(request.GetQuestionId()), answer)
 		})
 	})

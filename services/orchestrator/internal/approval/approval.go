@@ -59,17 +59,23 @@ func Require(ctx context.Context, turn *extension.Turn, call extension.Call, in 
 		return in, err
 	}
 	question.EnvironmentId = in.Environment().GetId()
-	answer, err := call.Ask(ctx, question)
-	if err != nil {
+	if err := Obtain(ctx, call, question); err != nil {
 		return in, err
 	}
-	if answer.GetDecision() == spindlev1.Decision_DECISION_EXPIRED {
-		return in, fmt.Errorf("%w: nobody answered the request for approval in time. Do without it, and say what is left undone", extension.ErrDeclined)
-	}
-	if !extension.Accepted(answer) {
-		return in, Declined(question, answer)
-	}
 	return in.With(question.GetGrant()), nil
+}
+
+// Obtain puts a question that the policy allows, and returns extension.ErrDeclined unless it is accepted.
+func Obtain(ctx context.Context, call extension.Call, question *spindlev1.Question) error {
+	switch answer, err := call.Ask(ctx, question); {
+	case err != nil:
+		return err
+	case answer.GetDecision() == spindlev1.Decision_DECISION_EXPIRED:
+		return fmt.Errorf("%w: nobody answered the request for approval in time. Do without it, and say what is left undone", extension.ErrDeclined)
+	case !extension.Accepted(answer):
+		return Declined(question, answer)
+	}
+	return nil
 }
 
 // Declined returns the extension.ErrDeclined that tells the model who said no, and why.

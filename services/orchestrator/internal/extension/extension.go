@@ -7,6 +7,7 @@ package extension
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -52,6 +53,8 @@ type Registry struct {
 	NestedEnded []func(context.Context, *Turn, *spindlev1.ToolCall, *spindlev1.ToolResult)
 	// HookSources give a turn hooks beside those of its settings. Each is asked once by each of the turn's owners.
 	HookSources []func(context.Context, *Turn) ([]*spindlev1.Hook, error)
+	// McpServers are asked, once or twice in a turn, for servers by name. The settings' own are laid over those.
+	McpServers []func(context.Context, *Turn) (map[string]*spindlev1.McpServer, error)
 	// Fragments are rendered for each step.
 	Fragments []Fragment
 	// Companions return what joins the history right after an input, such as a skill that it mentions.
@@ -179,6 +182,16 @@ type Occasion struct {
 	// Extras is the metadata of the turn's inputs.
 	Extras map[string]string
 	Tools  []*samplerv1.Tool
+}
+
+// OccasionIn returns what a thread's state says of the occasion of its running turn.
+func OccasionIn(state *thread.State) Occasion {
+	turn := state.Turn
+	return Occasion{
+		Window: state.Window, WindowID: state.WindowID, Fork: state.Fork(), Origin: turn.Origin, Extras: turn.Metadata,
+		MidTurn: turn.Steps > 0, Review: turn.Record.GetKind() == spindlev1.TurnKind_TURN_KIND_REVIEW,
+		UserInputRequested: slices.ContainsFunc(turn.Asked, func(question *spindlev1.Question) bool { return question.GetUserInput() != nil }),
+	}
 }
 
 // An Answer is the model's last word in a turn.

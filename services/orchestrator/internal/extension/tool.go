@@ -55,6 +55,15 @@ type Call struct {
 	Preview io.Writer
 }
 
+// Object returns the arguments of a tool that passes them on unread, if they are a JSON object.
+func (c Call) Object() (string, error) {
+	arguments := cmp.Or(strings.TrimSpace(c.GetArguments()), "{}")
+	if !strings.HasPrefix(arguments, "{") || !json.Valid([]byte(arguments)) {
+		return "", fmt.Errorf("bad arguments for %s: they must be a JSON object", c.GetName())
+	}
+	return arguments, nil
+}
+
 // A CallLog is a call's way to the log. A call that is run again after a takeover gets the same answers from it.
 type CallLog interface {
 	// Ask waits for the answer of an Approver or a person, for as long as the turn lasts.
@@ -88,6 +97,18 @@ func StructuredResult(value any) *spindlev1.ToolResult {
 	result := TextResult(JSON(value))
 	result.Structured = true
 	return result
+}
+
+// ValueOf returns the JSON that a program gets in place of a result's text, or nil.
+func ValueOf(result *spindlev1.ToolResult) json.RawMessage {
+	switch {
+	case result.GetWithheld():
+	case result.GetMcp() != nil:
+		return json.RawMessage(result.GetMcp().GetJson())
+	case result.GetStructured():
+		return json.RawMessage(TextOf(result))
+	}
+	return nil
 }
 
 // TextOf returns a result's texts, each on its own line.
@@ -158,6 +179,9 @@ func (f Function[Args]) Spec(turn *Turn) *samplerv1.Tool {
 	}
 	return f.plain
 }
+
+// Plain returns a function that has no choice of environments.
+func (f Function[Args]) Plain() *samplerv1.Tool { return f.plain }
 
 // Bind returns a Tool's Run, which hands bad arguments back to the model.
 func (f Function[Args]) Bind(run func(context.Context, Call, Args) (*spindlev1.ToolResult, error)) func(context.Context, Call) (*spindlev1.ToolResult, error) {

@@ -41,6 +41,7 @@ var decoding = semaphore.NewWeighted(2 * maxInputPixels)
 // Prepare returns an image unchanged if it is within bounds, and otherwise scaled down.
 // Its errors say what is wrong with the image.
 func Prepare(ctx context.Context, data []byte, detail Detail) (prepared []byte, mediaType string, err error) {
+	data = withoutDamagedExtras(data)
 	config, format, err := image.DecodeConfig(bytes.NewReader(data))
 	if err != nil || !slices.Contains([]string{"png", "jpeg", "gif", "webp"}, format) {
 		return nil, "", errors.New("it is not a PNG, JPEG, GIF or WebP image: convert it to one of those")

@@ -93,7 +93,7 @@ func (l *ledger) add(e *entry) {
 		return
 	}
 	if earlier != nil {
-		earlier.setAside = "replaced by " + e.String()
+		earlier.setAside, e.value = "replaced by "+e.String(), e.over(earlier)
 	}
 	if holder := e.field.holder(l.merged); e.field.own.IsMap() {
 		holder.Mutable(e.field.own).Map().Set(protoreflect.ValueOfString(e.key).MapKey(), e.value)

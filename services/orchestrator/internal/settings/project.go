@@ -197,6 +197,8 @@ func (c *composition) vet(e *entry, wanted *spindlev1.Settings) string {
 		return unless(!e.value.Bool(), "a project can only switch features off")
 	case f.within("agents"):
 		return vetAgents(e, c.project.without)
+	case f == mcpServersField:
+		return c.vetMcpServer(e)
 	case f.path == "ask_user":
 		return unless(!wanted.GetAskUser(), "a project cannot make a turn wait for a person")
 	}

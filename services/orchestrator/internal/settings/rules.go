@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/spindle/spindle/internal/rules"
 	"github.com/spindle/spindle/internal/text"
+	"github.com/spindle/spindle/internal/toolname"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -32,6 +34,10 @@ func showMessage(message protoreflect.Message) string {
 		return rules.Pattern(held)
 	case *spindlev1.PermissionProfile:
 		return strings.TrimSpace("defined " + held.GetDescription())
+	case *spindlev1.McpServer:
+		return cmp.Or(held.GetUrl(), held.GetCommand(), "amended")
+	case *spindlev1.ClientTool:
+		return toolname.Of(held)
 	default:
 		return fmt.Sprint(held)
 	}

@@ -68,6 +68,9 @@ func subject(question *spindlev1.Question) [sha256.Size]byte {
 	if command := about.GetCommand(); command != nil {
 		command.Prefix = nil
 	}
+	if call := about.GetMcpTool(); call != nil {
+		call.Arguments = ""
+	}
 	for _, change := range about.GetPatch().GetChanges() {
 		change.Diff = ""
 	}
@@ -96,7 +99,7 @@ func (s *State) Identify(callID string, question *spindlev1.Question) (isNew boo
 
 // IsApproval reports whether a question asks for a yes or a no, and for nothing that only a person knows.
 func IsApproval(question *spindlev1.Question) bool {
-	return question.GetCommand() != nil || question.GetPatch() != nil || question.GetPermissions() != nil
+	return question.GetCommand() != nil || question.GetPatch() != nil || question.GetPermissions() != nil || question.GetMcpTool() != nil
 }
 
 // IsAsking reports whether a call has a question with no answer.
@@ -140,12 +143,15 @@ func checkAnswer(question *spindlev1.Question, answer *spindlev1.Answer) error {
 	if answer.GetDecision() == acceptPrefix && len(question.GetCommand().GetPrefix()) == 0 {
 		return fault.Invalid("decision", "the question has no prefix to accept")
 	}
+	if len(answer.GetParts()) > 0 && question.GetClientTool() == nil {
+		return fault.Invalid("parts", "the question is no call of a client's tool")
+	}
 	for _, reply := range answer.GetReplies() {
 		if !slices.ContainsFunc(question.GetUserInput().GetPrompts(), func(p *spindlev1.UserPrompt) bool { return p.GetId() == reply.GetPromptId() }) {
 			return fault.Invalid("replies", "the question has no prompt %q", reply.GetPromptId())
 		}
 	}
-	return nil
+	return checkForm(question, answer)
 }
 
 func (l *Log) addAnswer(questionID string, answer *spindlev1.Answer) {
@@ -211,12 +217,12 @@ func (s *State) answered(event *spindlev1.QuestionAnswered, at time.Time) {
 }
 
 // extend makes an answer last. Permissions and hosts are granted to every later
-// call. A command or a patch is only allowed to be repeated.
+// call. A command, a patch or an MCP tool is only allowed to be repeated.
 func (c *consent) extend(question *spindlev1.Question, grant Grants) {
 	switch {
 	case question.GetPermissions() != nil, len(question.GetCommand().GetBlockedHosts()) > 0:
 		c.grants = c.grants.with(grant)
-	case question.GetCommand() != nil, question.GetPatch() != nil:
+	case question.GetCommand() != nil, question.GetPatch() != nil, question.GetMcpTool().GetCanRemember():
 		if c.subjects == nil {
 			c.subjects = map[[sha256.Size]byte]bool{}
 		}
@@ -230,5 +236,5 @@ func (t *Turn) HeldBack(callID string) bool {
 	dispatched := slices.ContainsFunc(t.dispatches, func(dispatch *spindlev1.CallDispatched) bool {
 		return dispatch.GetCallId() == callID && dispatch.GetExecutorIncarnation() != ""
 	})
-	return first >= 0 && !t.Asked[first].GetCommand().GetRerun() && !dispatched
+	return first >= 0 && !t.Asked[first].GetCommand().GetRerun() && t.Asked[first].GetClientTool() == nil && t.Asked[first].GetMcpElicitation() == nil && !dispatched
 }

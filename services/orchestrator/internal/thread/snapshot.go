@@ -25,7 +25,7 @@ func (s *State) Snapshot() *storedv1.Snapshot {
 		Context: s.Context, Files: s.Files, Grants: s.consent.grants, Warnings: slices.Collect(maps.Keys(s.warned)),
 		Sightings: map[string]*storedv1.Sighting{}, Projection: s.Projection.Snapshot(), Turn: s.Turn.snapshot(),
 		ConfigurationSha256: s.ConfigurationSHA256, Steps: s.Steps, Model: s.Model, WindowId: s.WindowID, ApprovedPrefixes: s.consent.prefixes,
-		Signals: s.signals, Mailbox: s.Mailbox, Scripts: s.Scripts.snapshot(),
+		Signals: s.signals, Mailbox: s.Mailbox, McpServers: s.McpServers, Scripts: s.Scripts.snapshot(),
 	}
 	for about := range s.consent.subjects {
 		snapshot.ApprovedSubjects = append(snapshot.ApprovedSubjects, about[:])
@@ -47,6 +47,7 @@ func (s *State) Restore(snapshot *storedv1.Snapshot) {
 	s.ConfigurationSHA256, s.Steps, s.Model, s.WindowID = snapshot.GetConfigurationSha256(), snapshot.GetSteps(), snapshot.GetModel(), snapshot.GetWindowId()
 	s.consent = consent{grants: snapshot.GetGrants(), subjects: map[[sha256.Size]byte]bool{}, prefixes: snapshot.GetApprovedPrefixes()}
 	s.signals, s.Scripts, s.Beginning = snapshot.GetSignals(), restoreScripts(snapshot.GetScripts()), BeginsAfterCompaction
+	s.McpServers = snapshot.GetMcpServers()
 	s.setMailbox(snapshot.GetMailbox())
 	maps.Copy(s.Context, snapshot.GetContext())
 	for _, about := range snapshot.GetApprovedSubjects() {

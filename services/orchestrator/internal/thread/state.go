@@ -54,6 +54,10 @@ type State struct {
 	WindowID string
 	// Files holds every file that an input has attached.
 	Files []*spindlev1.Attachment
+	// FoundTools are the deferred tools that the model has searched for. The list is never changed in place.
+	FoundTools []*spindlev1.ToolName
+	// McpServers has how each stood last, by name. The map is never changed in place.
+	McpServers map[string]*spindlev1.McpServerStatus
 	// Sightings has, by environment, what the model takes its workspace to be.
 	Sightings map[string]Sighting
 	Scripts   Scripts
@@ -164,9 +168,12 @@ func (s *State) applyToThread(event *spindlev1.Event) bool {
 		s.chargeGoal(kind.UsageReported)
 	case *spindlev1.Event_ShareWait:
 		s.awaitsShare(kind.ShareWait, event.GetTime().AsTime())
+	case *spindlev1.Event_McpServerChanged:
+		s.mcpServerChanged(kind.McpServerChanged)
 	case *spindlev1.Event_Warning:
 		s.warned[kind.Warning.GetMessage()] = true
 	case *spindlev1.Event_ItemCompleted:
+		s.findTools(kind.ItemCompleted)
 		if message := kind.ItemCompleted.GetContextMessage(); message.GetKind() == MailKind {
 			s.mailRead(kind.ItemCompleted.GetId())
 		} else if message != nil {

@@ -160,13 +160,9 @@ func (t *runner) describe(occasion extension.Occasion) string {
 }
 
 func occasionIn(state *thread.State, s *step) extension.Occasion {
-	turn := state.Turn
-	return extension.Occasion{
-		Compaction: s.compaction.GetReason(), Remotely: s.remotely, Tools: s.tools.specs(),
-		Window: state.Window, WindowID: state.WindowID, Fork: state.Fork(), Origin: turn.Origin, Extras: turn.Metadata,
-		MidTurn: turn.Steps > 0, Review: turn.Record.GetKind() == spindlev1.TurnKind_TURN_KIND_REVIEW,
-		UserInputRequested: slices.ContainsFunc(turn.Asked, func(question *spindlev1.Question) bool { return question.GetUserInput() != nil }),
-	}
+	occasion := extension.OccasionIn(state)
+	occasion.Compaction, occasion.Remotely, occasion.Tools = s.compaction.GetReason(), s.remotely, s.tools.specs()
+	return occasion
 }
 
 func (t *runner) setupOf(s *step) *samplerv1.Setup {

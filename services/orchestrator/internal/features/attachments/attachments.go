@@ -42,9 +42,14 @@ func Register(registry *extension.Registry) {
 	})
 }
 
-func admit(ctx context.Context, thread extension.Thread, input *spindlev1.Input) (err error) {
+func admit(ctx context.Context, thread extension.Thread, input *spindlev1.Input) error {
+	return Store(ctx, thread, input.GetParts())
+}
+
+// Store puts the images and files of some parts among a thread's blobs, and leaves their hashes in their place.
+func Store(ctx context.Context, thread extension.Thread, parts []*spindlev1.Part) (err error) {
 	var imageBytes int64
-	for i, part := range input.GetParts() {
+	for i, part := range parts {
 		switch kind := part.GetKind().(type) {
 		case *spindlev1.Part_Image:
 			kind.Image, err = StoreImage(ctx, thread.Blobs, kind.Image)

@@ -79,11 +79,11 @@ func settle(ctx context.Context, turn *extension.Turn, call *spindlev1.ToolCall,
 // valueOf returns a result as a script gets it: its JSON, an object for an image, or else its text.
 func valueOf(ctx context.Context, blobs extension.Blobs, result *spindlev1.ToolResult) (any, error) {
 	said := extension.TextOf(result)
-	switch {
+	switch value := extension.ValueOf(result); {
+	case value != nil:
+		return value, nil
 	case result.GetStatus() != spindlev1.ToolStatus_TOOL_STATUS_COMPLETED || result.GetWithheld():
 		return nil, errors.New(said)
-	case result.GetStructured():
-		return json.RawMessage(said), nil
 	}
 	for _, part := range result.GetParts() {
 		if image := part.GetImage(); image != nil {

@@ -129,8 +129,8 @@ func (f *feature) after(ctx context.Context, turn *extension.Turn, s *set, call 
 	switch o.fields["tool_response"] = extension.TextOf(result); {
 	case result.GetCommand() != nil:
 		o.fields["tool_response"] = result.GetCommand().GetOutput()
-	case result.GetStructured():
-		o.fields["tool_response"] = json.RawMessage(extension.TextOf(result))
+	case extension.ValueOf(result) != nil:
+		o.fields["tool_response"] = extension.ValueOf(result)
 	}
 	said, err := f.fire(ctx, turn, s, o)
 	if feedback := said.reasons(blocked, stopped); feedback != "" {

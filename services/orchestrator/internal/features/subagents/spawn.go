@@ -127,7 +127,8 @@ func (a agent) choose(asked casting, role *spindlev1.AgentRole) *spindlev1.Setti
 // in this turn wherever another layer could otherwise give it more than its parent has. A role can only take away.
 func (a agent) bequeath(turn *thread.Turn, role *spindlev1.AgentRole) *spindlev1.Settings {
 	layer, own := proto.CloneOf(settings.Merge(turn.ThreadSettings, turn.Overrides)), a.Settings
-	layer.Clear = slices.Concat(turn.ThreadSettings.GetClear(), turn.Overrides.GetClear(), []string{"permissions", "approvals", "default_permissions"})
+	layer.Clear = slices.Concat(turn.ThreadSettings.GetClear(), turn.Overrides.GetClear(), []string{"permissions", "approvals", "default_permissions", "client_tools"})
+	layer.ClientTools = nil // Their client follows only the parent.
 	layer.DefaultPermissions, layer.Permissions, layer.Approvals, layer.Limits = "", own.GetPermissions(), own.GetApprovals(), own.GetLimits()
 	layer.Model, layer.ModelProvider, layer.ReasoningEffort = own.GetModel(), own.GetModelProvider(), own.GetReasoningEffort()
 	layer.UserInstructions, layer.Mode, layer.AskUser = own.GetUserInstructions(), spindlev1.Mode_MODE_DEFAULT, new(false)

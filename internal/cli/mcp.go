@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/skill"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+func mcpCommand() *cobra.Command {
+	return serverGroup(&cobra.Command{
+		Use: "mcp", Short: "Look at a thread's MCP servers, and at the connectors on offer",
+		Long: "MCP servers are settings, under [mcp_servers.NAME]. These actions reach them as a thread's next turn would.",
+	},
+		serverAction{"list THREAD", "Start a thread's servers, and say how each stands", cobra.ExactArgs(1), listMcpServers},
+		serverAction{"tools THREAD", "List their tools", cobra.ExactArgs(1), listMcpTools},
+		serverAction{"call THREAD SERVER TOOL [JSON]", "Call a tool, and print its result", cobra.RangeArgs(3, 4), callMcpTool},
+		serverAction{"read THREAD SERVER URI", "Print a resource", cobra.ExactArgs(3), readMcpResource},
+		serverAction{"reset THREAD", "Have its next turn start them anew, and list their tools again", cobra.ExactArgs(1), resetMcpServers},
+		serverAction{"connectors", "List the connectors on offer, and the secrets that each still needs", cobra.NoArgs, listConnectors},
+	)
+}
+
+func listMcpServers(ctx context.Context, api *client.Client, args []string) error {
+	listed, err := api.Mcp.ListMcpServers(ctx, &spindlev1.ListMcpServersRequest{ThreadId: args[0]})
+	if err != nil {
+		return err
+	}
+	table := newListing("SERVER", "STATE", "TOOLS", "AT", "ERROR")
+	for _, server := range listed.GetServers() {
+		at := cmp.Or(server.GetDefinition().GetUrl(), server.GetDefinition().GetCommand())
+		table.row(server.GetName(), enumText(server.GetState()), strconv.Itoa(len(server.GetCatalog().GetTools())), at, server.GetError())
+	}
+	return table.Flush()
+}
+
+func listMcpTools(ctx context.Context, api *client.Client, args []string) error {
+	listed, err := api.Mcp.ListMcpServers(ctx, &spindlev1.ListMcpServersRequest{ThreadId: args[0]})
+	if err != nil {
+		return err
+	}
+	table := newListing("SERVER", "TOOL", "DESCRIPTION")
+	for _, server := range listed.GetServers() {
+		for _, tool := range server.GetCatalog().GetTools() {
+			table.row(server.GetName(), tool.GetName(), skill.Shorten(tool.GetDescription(), listedDescriptionChars))
+		}
+	}
+	return table.Flush()
+}
+
+func callMcpTool(ctx context.Context, api *client.Client, args []string) error {
+	request := &spindlev1.CallMcpToolRequest{ThreadId: args[0], Server: args[1], Tool: args[2], Arguments: &structpb.Struct{}}
+	if err := protojson.Unmarshal([]byte(append(args, "{}")[3]), request.GetArguments()); err != nil {
+		return exitUsage.errorf("the arguments must be a JSON object: %w", err)
+	}
+	return printMcpResponse(api.Mcp.CallMcpTool(ctx, request))
+}
+
+func readMcpResource(ctx context.Context, api *client.Client, args []string) error {
+	return printMcpResponse(api.Mcp.ReadMcpResource(ctx, &spindlev1.ReadMcpResourceRequest{ThreadId: args[0], Server: args[1], Uri: args[2]}))
+}
+
+func printMcpResponse(response *spindlev1.McpResponse, err error) error {
+	if err != nil {
+		return err
+	}
+	encoded, err := json.MarshalIndent(response.GetResult().AsMap(), "", "  ")
+	if err == nil {
+		_, err = fmt.Println(terminal.Harmless(string(encoded)))
+	}
+	return err
+}
+
+func resetMcpServers(ctx context.Context, api *client.Client, args []string) error {
+	_, err := api.Mcp.ResetMcpServers(ctx, &spindlev1.ResetMcpServersRequest{ThreadId: args[0]})
+	return err
+}
+
+func listConnectors(ctx context.Context, api *client.Client, _ []string) error {
+	listed, err := api.Mcp.ListConnectors(ctx, &spindlev1.ListConnectorsRequest{})
+	if err != nil {
+		return err
+	}
+	table := newListing("CONNECTOR", "URL", "MISSING SECRETS", "DESCRIPTION")
+	for _, connector := range listed.GetConnectors() {
+		table.row(connector.GetName(), connector.GetUrl(), strings.Join(connector.GetMissingSecrets(), ", "), connector.GetDescription())
+	}
+	return table.Flush()
+}

@@ -1,0 +1,191 @@
+package mcpclient
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/modelcontextprotocol/go-sdk/auth"
+	"github.com/modelcontextprotocol/go-sdk/oauthex"
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/spindle/spindle/internal/secret"
+)
+
+const (
+	maxKeptTokens = 4096
+	grantTimeout  = 30 * time.Second
+	// rotationGrace is how long a token outlasts a change of its refresh token. Each executor's
+	// refresh may replace that, and they would otherwise take turns at spoiling each other's.
+	rotationGrace = time.Minute
+)
+
+// Tokens keeps the access tokens of all an executor's threads, so that those with the same grant share one.
+type Tokens struct {
+	byGrant *lru.Cache[grantKey, *keptToken]
+}
+
+// NewTokens returns an empty store.
+func NewTokens() *Tokens {
+	cache, _ := lru.New[grantKey, *keptToken](maxKeptTokens) // Its size is positive.
+	return &Tokens{cache}
+}
+
+type grantKey struct {
+	tenant any
+	// terms has all else that a token depends on, but the values of secrets.
+	terms string
+}
+
+type keptToken struct {
+	// turn is held by whoever reads or renews the rest.
+	turn     *semaphore.Weighted
+	token    *oauth2.Token
+	obtained time.Time
+	from     grant
+}
+
+// An accessToken is one that a request carries. The zero value is none.
+type accessToken struct {
+	value string
+	kept  *keptToken
+}
+
+// discard has the next request get another.
+func (t accessToken) discard() {
+	if t.kept != nil && t.kept.turn.TryAcquire(1) { // Otherwise it is being renewed, or the next refusal does it.
+		defer t.kept.turn.Release(1)
+		if t.kept.token != nil && t.kept.token.AccessToken == t.value {
+			t.kept.token = nil
+		}
+	}
+}
+
+// A grant is what is traded for a token. Either secret may be nil.
+type grant struct {
+	client, refresh           *secret.Secret
+	clientValue, refreshValue string
+}
+
+func (c credentials) grant(ctx context.Context) (g grant, err error) {
+	if name := c.definition.GetOauth().GetClientSecretEnvVar(); name != "" {
+		g.client, g.clientValue, err = c.find(ctx, name, authorization)
+	}
+	if name := c.definition.GetOauth().GetRefreshTokenEnvVar(); name != "" && err == nil {
+		g.refresh, g.refreshValue, err = c.find(ctx, name, authorization)
+	}
+	return g, err
+}
+
+func (g grant) owners() (owners []string) {
+	for _, s := range []*secret.Secret{g.client, g.refresh} {
+		if s != nil {
+			owners = append(owners, s.GetThreadId()+"/"+s.GetName())
+		}
+	}
+	return owners
+}
+
+func (k *keptToken) servesFor(g grant) bool {
+	return k.token.Valid() && k.from.clientValue == g.clientValue && (k.from.refreshValue == g.refreshValue || time.Since(k.obtained) < rotationGrace)
+}
+
+func (c credentials) accessToken(ctx context.Context, client *http.Client) (accessToken, error) {
+	g, err := c.grant(ctx)
+	if err != nil {
+		return accessToken{}, err
+	}
+	oauth := c.definition.GetOauth()
+	terms := fmt.Sprintf("%q %q %q", g.owners(), c.definition.GetScopes(), []string{c.definition.GetUrl(), c.definition.GetOauthResource(), oauth.GetClientId(), oauth.GetTokenUrl()})
+	kept := &keptToken{turn: semaphore.NewWeighted(1)}
+	if earlier, found, _ := c.place.Tokens.byGrant.PeekOrAdd(grantKey{c.place.Vault, terms}, kept); found {
+		kept = earlier
+	}
+	if err := kept.turn.Acquire(ctx, 1); err != nil {
+		return accessToken{}, err
+	}
+	defer kept.turn.Release(1)
+	if !kept.servesFor(g) {
+		// A refresh token that the issuer has replaced must be stored, whoever has stopped waiting. Nor is this a part of the caller's request.
+		apart, cancel := context.WithTimeout(context.Background(), grantTimeout)
+		defer cancel()
+		if err := c.renew(apart, client, kept); err != nil {
+			return accessToken{}, fmt.Errorf("cannot get an OAuth token: %w", err)
+		}
+	}
+	return accessToken{kept.token.AccessToken, kept}, nil
+}
+
+func (c credentials) renew(ctx context.Context, client *http.Client, kept *keptToken) error {
+	endpoint, err := c.tokenEndpoint(ctx, client)
+	if err != nil {
+		return err
+	}
+	atIssuer, err := c.at(endpoint)
+	if err != nil {
+		return err
+	}
+	c.place.Vault.Check(ctx) // Another executor may have just replaced the refresh token.
+	g, err := atIssuer.grant(ctx)
+	if err != nil {
+		return err
+	}
+	config := clientcredentials.Config{
+		ClientID: c.definition.GetOauth().GetClientId(), ClientSecret: g.clientValue, TokenURL: endpoint.String(), Scopes: c.definition.GetScopes(),
+		EndpointParams: url.Values{"resource": {cmp.Or(c.definition.GetOauthResource(), c.definition.GetUrl())}},
+	}
+	if g.client == nil {
+		config.AuthStyle = oauth2.AuthStyleInParams
+	}
+	if g.refresh != nil {
+		config.EndpointParams.Set("grant_type", "refresh_token")
+		config.EndpointParams.Set("refresh_token", g.refreshValue)
+	}
+	token, err := config.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
+	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok { // Its body may hold anything.
+		return fmt.Errorf("the issuer answered %d %.64q", refusal.Response.StatusCode, refusal.ErrorCode)
+	} else if err != nil {
+		return withoutTransport(err)
+	}
+	if g.refresh != nil && token.RefreshToken != g.refreshValue {
+		if err := c.place.Vault.Replace(ctx, g.refresh, token.RefreshToken); err != nil {
+			return fmt.Errorf("the issuer's new refresh token cannot be stored: %w", err)
+		}
+		g.refreshValue = token.RefreshToken
+	}
+	kept.token, kept.obtained, kept.from = token, time.Now(), g
+	return nil
+}
+
+// tokenEndpoint asks the server for its issuer (RFC 9728), and that for its endpoints (RFC 8414).
+func (c credentials) tokenEndpoint(ctx context.Context, client *http.Client) (*url.URL, error) {
+	if given := c.definition.GetOauth().GetTokenUrl(); given != "" {
+		return url.Parse(given)
+	}
+	server, err := url.Parse(c.definition.GetUrl())
+	if err != nil {
+		return nil, err
+	}
+	origin := server.Scheme + "://" + server.Host
+	issuer := origin // A server that has no such metadata is its own issuer.
+	for _, resource := range []string{c.definition.GetUrl(), origin} {
+		about, err := oauthex.GetProtectedResourceMetadata(ctx, origin+"/.well-known/oauth-protected-resource"+strings.TrimPrefix(resource, origin), resource, client)
+		if err == nil && len(about.AuthorizationServers) > 0 {
+			issuer = about.AuthorizationServers[0]
+			break
+		}
+	}
+	about, err := auth.GetAuthServerMetadata(ctx, issuer, client)
+	if about == nil {
+		return nil, fmt.Errorf("%s does not say where its tokens come from, so set oauth.token_url: %w", issuer, cmp.Or(err, errors.New("it has no metadata")))
+	}
+	return url.Parse(about.TokenEndpoint)
+}

@@ -1,0 +1,75 @@
+package mcp
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"sync"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+)
+
+func TestAliasesAreLegalDistinctAndStable(t *testing.T) {
+	legal := regexp.MustCompile(`^[A-Za-z0-9_]{1,64}$`)
+	rapid.Check(t, func(t *rapid.T) {
+		names := rapid.SliceOfNDistinct(rapid.StringMatching(`(a{62})?[a_.é-]{0,4}`), 1, 20, rapid.ID).Draw(t, "names")
+		all := aliases("", names)
+		for i, alias := range all {
+			if !legal.MatchString(alias) || slices.Index(all, alias) != i || legal.MatchString(names[i]) && alias != names[i] {
+				t.Fatalf("%q becomes %q, among %q", names[i], alias, all)
+			}
+		}
+		slices.Reverse(names)
+		reversed := aliases("", names)
+		if slices.Reverse(reversed); !slices.Equal(reversed, all) {
+			t.Fatalf("in another order, %q become %q", all, reversed)
+		}
+	})
+}
+
+func TestWhichCallsNeedConsent(t *testing.T) {
+	yes, no := new(true), new(false)
+	for _, test := range []struct {
+		tool         *spindlev1.McpTool
+		auto, writes bool
+	}{
+		{&spindlev1.McpTool{}, true, true},
+		{&spindlev1.McpTool{ReadOnly: true}, false, false},
+		{&spindlev1.McpTool{ReadOnly: true, Destructive: yes}, true, false},
+		{&spindlev1.McpTool{Destructive: no}, true, true},
+		{&spindlev1.McpTool{OpenWorld: no}, true, true},
+		{&spindlev1.McpTool{Destructive: no, OpenWorld: yes}, true, true},
+		{&spindlev1.McpTool{Destructive: no, OpenWorld: no}, false, true},
+	} {
+		prompt := spindlev1.McpApprovalMode_MCP_APPROVAL_MODE_PROMPT
+		for mode, want := range map[spindlev1.McpApprovalMode]bool{modeAuto: test.auto, modeWrites: test.writes, modeApprove: false, prompt: true} {
+			if needsConsent(mode, test.tool) != want {
+				t.Errorf("under %v, {%v} needs consent: %v", mode, test.tool, !want)
+			}
+		}
+	}
+}
+
+func TestSettingsAmendContributedServers(t *testing.T) {
+	type servers = map[string]*spindlev1.McpServer
+	contributed := servers{"amended": {Command: "a"}, "off": {Command: "b"}, "replaced": {Command: "c", Args: []string{"d"}}}
+	registry := &extension.Registry{}
+	registry.McpServers = append(registry.McpServers, func(context.Context, *extension.Turn) (servers, error) { return contributed, nil })
+	settings := &spindlev1.Settings{McpServers: servers{"amended": {Args: []string{"e"}}, "off": {Enabled: new(false)}, "replaced": {Command: "f"}}}
+	for i := range maxServers - 1 {
+		settings.McpServers[fmt.Sprintf("z%02d", i)] = &spindlev1.McpServer{Command: "g"}
+	}
+	all, err := serversOf(t.Context(), registry, &extension.Turn{Settings: settings, Notes: &sync.Map{}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := fmt.Sprintf("%s%s %s%s; %v", all[0].definition.GetCommand(), all[0].definition.GetArgs(), all[1].definition.GetCommand(), all[1].definition.GetArgs(), all[maxServers].barred)
+	if want := "a[e] f[]; a thread may have 64 servers"; got != want || len(contributed["amended"].GetArgs()) > 0 {
+		t.Errorf("got %q, want %q, from %v", got, want, contributed)
+	}
+}

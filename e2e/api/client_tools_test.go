@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/scripted"
 	"github.com/spindle/spindle/internal/toolname"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -66,6 +67,7 @@ func textPart(text string) *spindlev1.Part {
 
 func TestClientTools(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	c := newCluster(t, callEach, options{everyFormat: asIs, orchestrator: func(config *orchestrator.Config) { config.ParkAfter = 50 * time.Millisecond }})
 	lookup := &spindlev1.ClientTool{Namespace: "crm", Name: "look-up", Description: "Finds a customer.", InputSchema: `{"properties":{"id":{"type":"integer"}}}`}
 	with := func(tools ...*spindlev1.ClientTool) *spindlev1.Settings { return &spindlev1.Settings{ClientTools: tools} }

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/spindle/spindle/e2e/mcpserver"
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/scripted"
 	"github.com/spindle/spindle/internal/toolname"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -136,6 +137,7 @@ func TestMcpServers(t *testing.T) {
 	}
 
 	parallel(t, "a call has the turn's metadata, and a change of tools is followed", func(t *testing.T) {
+		captest.Cap(t)
 		server := fixture()
 		server.Env, server.Cwd = map[string]string{"GREETING": `it's "$HOME"`}, "sub"
 		thread, _ := c.serving(t, only(server), "sub/a", "")
@@ -202,6 +204,7 @@ func TestMcpServers(t *testing.T) {
 	})
 
 	parallel(t, "elicitations", func(t *testing.T) {
+		captest.Cap(t)
 		thread, dir := c.serving(t, only(fixture()))
 		equal(t, "with nobody to ask", thread.output("mcp__s/ask"), `[{"action":"decline"}]`)
 		under := func(settings *spindlev1.Settings, text string) string {
@@ -233,6 +236,7 @@ func TestMcpServers(t *testing.T) {
 	})
 
 	parallel(t, "a server that crashes, hangs or floods", func(t *testing.T) {
+		captest.Cap(t)
 		impatient := fixture()
 		impatient.ToolTimeoutSec = 0.2
 		thread, dir := c.serving(t, &spindlev1.Settings{McpServers: servers{"s": fixture(), "impatient": impatient, "bystander": fixture()}})
@@ -256,6 +260,7 @@ func TestMcpServers(t *testing.T) {
 	})
 
 	parallel(t, "a server that does not start", func(t *testing.T) {
+		captest.Cap(t)
 		mute, lost := fixture("mute"), &spindlev1.McpServer{Command: "no-such-program", EnvVars: []string{"API_KEY"}}
 		mute.StartupTimeoutSec = 0.5
 		thread, dir := c.serving(t, &spindlev1.Settings{McpServers: servers{"mute": mute, "lost": lost, "late": fixture(), "vast": fixture("many", "5000"), "vague": {}}}, "broken", "")
@@ -281,12 +286,14 @@ func TestMcpServers(t *testing.T) {
 	})
 
 	parallel(t, "a large catalog is searched", func(t *testing.T) {
+		captest.Cap(t)
 		thread, _ := c.serving(t, only(fixture("many", "1000")))
 		equal(t, "the call", thread.output(`tool_search {"query": "figures of r777", "limit": 2}`, "mcp__s/report_777"), "report 777")
 		equal(t, "the tools shown", strings.Count(c.toolsOf(thread), "mcp__s__"), 2)
 	})
 
 	parallel(t, "layers and requirements", func(t *testing.T) {
+		captest.Cap(t)
 		team := c.team(&spindlev1.Allowance{HostFolders: true})
 		team.caller.tb = t
 		configure := func(policy *spindlev1.Policy) {

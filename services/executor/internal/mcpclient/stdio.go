@@ -20,12 +20,11 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
-const (
-	// handshakeVersion is the last that starts with `initialize`. Many programs exit at any other first message.
-	handshakeVersion = "2025-11-25"
-	// writeTimeout ends a server that does not read.
-	writeTimeout = 30 * time.Second
-)
+// handshakeVersion is the last that starts with `initialize`. Many programs exit at any other first message.
+const handshakeVersion = "2025-11-25"
+
+// writeTimeout ends a server that does not read.
+var writeTimeout = 30 * time.Second
 
 // A program is a server in the sandbox.
 type program struct {

@@ -6,6 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/services/orchestrator/internal/toolschema"
 )
 
@@ -25,6 +26,7 @@ func TestFit(t *testing.T) {
 }
 
 func TestWhatCannotBeMendedIsRefused(t *testing.T) {
+	captest.Cap(t)
 	for given, want := range map[string]string{
 		`[]`: "not a JSON object", `{} {}`: "not a JSON object", `{"type":"string"}`: "for a JSON string",
 		strings.Repeat(`{"not":`, 32) + `{}` + strings.Repeat(`}`, 32): "more than 32 deep",

@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
+	"github.com/spindle/spindle/internal/captest"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 )
@@ -56,6 +59,7 @@ func TestWhichCallsNeedConsent(t *testing.T) {
 }
 
 func TestSettingsAmendContributedServers(t *testing.T) {
+	captest.Cap(t)
 	type servers = map[string]*spindlev1.McpServer
 	contributed := servers{"amended": {Command: "a"}, "off": {Command: "b"}, "replaced": {Command: "c", Args: []string{"d"}}}
 	registry := &extension.Registry{}
@@ -71,5 +75,34 @@ func TestSettingsAmendContributedServers(t *testing.T) {
 	got := fmt.Sprintf("%s%s %s%s; %v", all[0].definition.GetCommand(), all[0].definition.GetArgs(), all[1].definition.GetCommand(), all[1].definition.GetArgs(), all[maxServers].barred)
 	if want := "a[e] f[]; a thread may have 64 servers"; got != want || len(contributed["amended"].GetArgs()) > 0 {
 		t.Errorf("got %q, want %q, from %v", got, want, contributed)
+	}
+}
+
+// oneBlob has the same data under every hash, and counts its reads.
+type oneBlob struct {
+	extension.Blobs
+	data  []byte
+	reads int
+}
+
+func (b *oneBlob) Get(context.Context, string) ([]byte, error) {
+	b.reads++
+	return b.data, nil
+}
+
+func TestTheShelfIsBounded(t *testing.T) {
+	captest.Cap(t)
+	encoded, err := proto.Marshal(&spindlev1.McpCatalog{Instructions: strings.Repeat("a", maxShelfBytes/4)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s, blobs := newShelf(), &oneBlob{data: encoded}
+	for hash := range strings.SplitSeq("a b c a d a b", " ") {
+		if _, err := s.get(t.Context(), extension.Thread{Blobs: blobs}, &server{}, hash); err != nil || s.size > maxShelfBytes {
+			t.Fatalf("the shelf has %d bytes: %v", s.size, err)
+		}
+	}
+	if blobs.reads != 5 {
+		t.Errorf("there were %d reads, want one for each catalog, and another for the one that was dropped", blobs.reads)
 	}
 }

@@ -54,6 +54,9 @@ var workloads = []workload{
 	}},
 	{name: "api", measure: (*trial).commandSteps, unit: seconds, target: 10, floor: commandStepFloor, throughAPI: true},
 	{name: "growth", measure: (*trial).historyGrowth, unit: factor, target: historyGrowth, growth: true},
+	{name: "spawn", measure: (*trial).spawnedAgents, unit: seconds, target: 2, floor: func(f floors, _ sizes) float64 {
+		return f.turn(f.roundTrip, 1, 0) + f.turn(f.roundTrip, 0, 0)
+	}},
 	{name: "catalog", measure: (*trial).catalogGrowth, unit: factor, target: catalogCost, growth: true},
 	{name: "memory", measure: (*trial).idleMemory, unit: megabytes, target: 2, alone: true},
 }

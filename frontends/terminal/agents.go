@@ -44,7 +44,10 @@ func (c *crew) follow(ctx context.Context, agent *spindlev1.SubAgentState) {
 	for _, question := range now.GetQuestions() {
 		open[question.GetId()] = true
 	}
-	for event := range c.Client.Follow(ctx, agent.GetThreadId(), 0) {
+	for event, err := range c.Client.Follow(ctx, agent.GetThreadId(), 0) {
+		if err != nil {
+			return
+		}
 		c.notice(ctx, event)
 		question := event.GetQuestionAsked()
 		if question != nil && (open[question.GetId()] || event.GetSeq() > now.GetLastSeq()) {

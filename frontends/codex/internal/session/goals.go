@@ -29,7 +29,7 @@ func (x *exchange) setGoal(ctx context.Context, params *setGoalParams) (_ any, e
 		return nil, err
 	}
 	if params.TokenBudget != nil {
-		if request.TokenBudget = new(int64); json.Unmarshal(params.TokenBudget, request.TokenBudget) != nil { //nolint:protogetter // It is written to.
+		if request.TokenBudget = new(int64); json.Unmarshal(params.TokenBudget, request.TokenBudget) != nil {
 			return nil, refusal("tokenBudget must be a whole number, or null")
 		}
 	}

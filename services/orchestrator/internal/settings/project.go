@@ -89,11 +89,12 @@ func parseProject(environmentID string, read []*executorv1.ProjectFile) (files [
 
 func parseProjectFile(file *executorv1.ProjectFile) (projectFile, error) {
 	parse := parseRuleFile
-	if path.Base(path.Dir(file.GetPath())) == "agents" {
+	switch {
+	case path.Base(path.Dir(file.GetPath())) == "agents":
 		parse = parseRoleFile
-	} else if strings.HasSuffix(file.GetPath(), ".json") {
+	case strings.HasSuffix(file.GetPath(), ".json"):
 		parse = parseHooksFile
-	} else if strings.HasSuffix(file.GetPath(), ".toml") {
+	case strings.HasSuffix(file.GetPath(), ".toml"):
 		parse = parseConfigFile
 	}
 	parsed, err := parse(file)

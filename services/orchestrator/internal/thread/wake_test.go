@@ -105,11 +105,12 @@ func TestEveryWaitEndsOnceAndAtItsFirstCause(t *testing.T) {
 		v.takeOver(t)
 		open, read := 0, 0
 		for _, event := range v.events {
-			if event.GetWaitBegan() != nil {
+			switch {
+			case event.GetWaitBegan() != nil:
 				open++
-			} else if event.GetWaitEnded() != nil {
+			case event.GetWaitEnded() != nil:
 				open--
-			} else if event.GetItemCompleted().GetContextMessage().GetKind() == thread.MailKind {
+			case event.GetItemCompleted().GetContextMessage().GetKind() == thread.MailKind:
 				read++
 			}
 		}

@@ -21,8 +21,10 @@ const (
 	Root = "/root"
 	// MaxAgents bounds a tree's sub-agents, whether or not they are at work.
 	MaxAgents = 1000
-	// MaxMessageBytes bounds what one agent says to another, and ListedMessageBytes what a list shows of that.
-	MaxMessageBytes, ListedMessageBytes = 64 << 10, 1 << 10
+	// MaxMessageBytes bounds what one agent says to another.
+	MaxMessageBytes = 64 << 10
+	// ListedMessageBytes is how much of an answer a list shows.
+	ListedMessageBytes = 1 << 10
 )
 
 // The statuses of a sub-agent.

@@ -68,20 +68,7 @@ func (t *runner) end(ctx, work context.Context, outcome error) (ended bool, err 
 			}
 			log.AddResult(result)
 		}
-		for _, input := range slices.Clone(log.Turn.Pending) {
-			if ending.RefusePending != "" && len(input.GetInput().GetParts()) > 0 {
-				log.Refuse(input, ending.RefusePending)
-			}
-		}
-		for _, message := range ending.Warnings {
-			log.Warn(message)
-		}
-		ending.Record.Profile, ending.Record.EndTime = t.clock.Complete(), timestamppb.Now()
-		last := log.Turn
-		log.End(ending.Record, ending.Parting)
-		for _, follow := range ending.Sequels {
-			follow(log, last)
-		}
+		t.close(log, ending)
 	})
 	if ended && err == nil {
 		for _, cleanUp := range t.Extensions.Cleanup {
@@ -89,6 +76,24 @@ func (t *runner) end(ctx, work context.Context, outcome error) (ended bool, err 
 		}
 	}
 	return ended, err
+}
+
+// close ends a turn whose calls all have their results, with what hooks have added to its ending.
+func (t *runner) close(log *thread.Log, ending *extension.Ending) {
+	for _, input := range slices.Clone(log.Turn.Pending) {
+		if ending.RefusePending != "" && len(input.GetInput().GetParts()) > 0 {
+			log.Refuse(input, ending.RefusePending)
+		}
+	}
+	for _, message := range ending.Warnings {
+		log.Warn(message)
+	}
+	ending.Record.Profile, ending.Record.EndTime = t.clock.Complete(), timestamppb.Now()
+	last := log.Turn
+	log.End(ending.Record, ending.Parting)
+	for _, follow := range ending.Sequels {
+		follow(log, last)
+	}
 }
 
 func abortedItem(call *spindlev1.Item, heldBack bool) *spindlev1.Item {

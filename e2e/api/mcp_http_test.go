@@ -25,6 +25,8 @@ type tracker struct {
 	host     string
 	sessions atomic.Pointer[mcp.StreamableHTTPHandler]
 	requests atomic.Int32
+	// lives has the server of each start, whose sessions may outlast their clients.
+	lives []*mcp.Server
 
 	mu sync.Mutex
 	// valid has the bearer tokens that it takes, and refresh is the one refresh token.
@@ -56,6 +58,11 @@ func newTracker(t *testing.T, address string, stateless bool, tokens ...string) 
 	t.Cleanup(func() {
 		k.CloseClientConnections()
 		k.Close()
+		for _, server := range k.lives {
+			for session := range server.Sessions() {
+				_ = session.Close()
+			}
+		}
 	})
 	return k
 }
@@ -67,6 +74,7 @@ func sendJSON(w http.ResponseWriter, value any) {
 
 func (k *tracker) forgetSessions(stateless bool) {
 	server := mcp.NewServer(&mcp.Implementation{Name: "tracker", Version: "1"}, nil)
+	k.lives = append(k.lives, server)
 	add := func(name string, run func(*mcp.CallToolRequest) *mcp.CallToolResult) {
 		tool := &mcp.Tool{Name: name, InputSchema: &jsonschema.Schema{Type: "object"}, Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true}}
 		server.AddTool(tool, func(_ context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) { return run(call), nil })

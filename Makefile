@@ -8,14 +8,11 @@ RUN_NEEDS := bwrap postgres git
 TEST_NEEDS := $(RUN_NEEDS) ca-certificates curl gcc javac node npm pgbouncer pip runsc venv shellcheck tmux
 CONDA_NEEDS := docker-compose etcd kubernetes-client kubernetes-helm kubernetes-server seaweedfs
 
-# These drive the built binary, where the race detector would see nothing.
-BLACK_BOX := bench e2e/binary e2e/chaos e2e/codex e2e/deploy e2e/limits
-
 # All but the race detector share one build, which is the one that is shipped.
 export CGO_ENABLED := 0
 export RAPID_SEED := $(SEED)
 
-.PHONY: build demo test test-conda test-cgroup2 chaos lint generate bench
+.PHONY: build demo test test-race test-conda test-cgroup2 chaos lint generate bench
 
 build:
 	go build -o bin/spindle ./cmd/spindle
@@ -24,19 +21,23 @@ demo: build
 	scripts/install-packages $(RUN_NEEDS)
 	bin/spindle demo
 
-# Two packages at a time: most start a Postgres and sandboxes of their own. The executor is tested
-# twice, since a sandbox's init starts differently with the race detector, and not at all under gVisor.
+# Two packages at a time: most start a Postgres and sandboxes of their own. e2e/api has all four
+# services in its own process, and so gets the race detector.
 test: lint e2e/node_modules/.package-lock.json
-	CGO_ENABLED=1 go test -race -vet off -p 2 -timeout 20m -skip TestAsAnOrdinaryUser \
-		$$(go list ./... | grep -v $(BLACK_BOX:%=-e /%))
-	go test -vet off -p 2 -timeout 20m $(BLACK_BOX:%=./%/...) ./services/executor
+	go test -vet off -p 2 -timeout 20m $$(go list ./... | grep -v /e2e/api)
+	CGO_ENABLED=1 go test -race -vet off -parallel 4 -timeout 20m ./e2e/api
+
+# The race detector on every package. It takes longer than CI has.
+test-race: e2e/node_modules/.package-lock.json
+	scripts/install-packages $(TEST_NEEDS)
+	CGO_ENABLED=1 go test -race -vet off -p 2 -timeout 30m ./...
 
 # The tests that need programs from conda-forge, and so micromamba.
 test-conda: $(CONDA)/installed
 	scripts/install-packages $(RUN_NEEDS) apparmor_parser
 	PATH="$(abspath $(CONDA))/bin:$$PATH:/usr/sbin:/sbin" \
-		go test -count 1 -tags conda ./e2e/deploy ./services/executor/internal/checkpoint/...
-	PATH="$(abspath $(CONDA))/bin:$$PATH" go test -count 1 -tags conda -run S3 ./e2e/binary
+		go test -count 1 -tags conda ./e2e/deploy
+	PATH="$(abspath $(CONDA))/bin:$$PATH" go test -count 1 -tags conda -run S3 ./e2e/binary ./services/executor/internal/checkpoint/...
 
 # The tests of limits on cgroup v2, in an emulated machine.
 test-cgroup2:

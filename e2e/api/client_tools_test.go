@@ -70,7 +70,9 @@ func TestClientTools(t *testing.T) {
 	captest.Cap(t)
 	c := newCluster(t, callEach, options{everyFormat: asIs, orchestrator: func(config *orchestrator.Config) { config.ParkAfter = 50 * time.Millisecond }})
 	lookup := &spindlev1.ClientTool{Namespace: "crm", Name: "look-up", Description: "Finds a customer.", InputSchema: `{"properties":{"id":{"type":"integer"}}}`}
-	with := func(tools ...*spindlev1.ClientTool) *spindlev1.Settings { return &spindlev1.Settings{ClientTools: tools} }
+	with := func(tools ...*spindlev1.ClientTool) *spindlev1.Settings {
+		return &spindlev1.Settings{ClientTools: tools}
+	}
 
 	t.Run("a call waits in the log through a takeover", func(t *testing.T) {
 		thread := c.threadUnder(with(lookup))

@@ -142,7 +142,9 @@ func TestMcpOverHTTP(t *testing.T) {
 	c := newCluster(t, callEach, underPolicy(&spindlev1.Policy{Settings: &spindlev1.Settings{McpServers: servers{
 		"offered": {Connector: true, Description: "Tickets.", Url: offered.URL + "/mcp", BearerTokenEnvVar: "OFFERED_TOKEN"},
 	}}}))
-	plain := func(hosts ...string) *spindlev1.SecretUse { return forHosts(&spindlev1.HostCredential{PlainHttp: true}, hosts...) }
+	plain := func(hosts ...string) *spindlev1.SecretUse {
+		return forHosts(&spindlev1.HostCredential{PlainHttp: true}, hosts...)
+	}
 	threadOf := func(tenant caller, server *spindlev1.McpServer) chat {
 		server.StartupTimeoutSec = patience.Seconds()
 		return tenant.create(&spindlev1.CreateThreadRequest{Settings: &spindlev1.Settings{Approvals: onRequest, McpServers: servers{"s": server}}})

@@ -295,7 +295,7 @@ func TestMcpServers(t *testing.T) {
 	parallel(t, "layers and requirements", func(t *testing.T) {
 		captest.Cap(t)
 		team := c.team(&spindlev1.Allowance{HostFolders: true})
-		team.caller.tb = t
+		team.tb = t
 		configure := func(policy *spindlev1.Policy) {
 			must(spindlev1.NewConfigurationServiceClient(team.conn).PutConfiguration(t.Context(), &spindlev1.PutConfigurationRequest{Policy: policy}))(t)
 		}
@@ -323,7 +323,7 @@ func TestMcpServers(t *testing.T) {
 		contains(t, thread.warnings(), "own is not available: the requirement mcp_servers does not allow")
 
 		for want, server := range map[string]*spindlev1.McpServer{
-			"together with command": {Command: "a", Url: "https://a.invalid"}, "name or a password": {Url: "https://me:word@a.invalid"},
+			"together with command": {Command: "a", Url: "https://a.invalid"}, "name or a password": {Url: "https://me@a.invalid"},
 			"512 KiB together": {Command: "a", Args: strings.Fields(strings.Repeat(strings.Repeat("a", 64<<10)+" ", 9))},
 		} {
 			wantCode(t, second(team.threads.CreateThread(t.Context(), &spindlev1.CreateThreadRequest{Settings: only(server)})), codes.InvalidArgument, want)

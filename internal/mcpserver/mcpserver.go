@@ -32,7 +32,9 @@ var (
 func Identifier(name string) string { return notInIdentifier.ReplaceAllLiteralString(name, "_") }
 
 // IsWhole reports whether a definition says where its server is. Otherwise it only amends another.
-func IsWhole(server *spindlev1.McpServer) bool { return server.GetCommand() != "" || server.GetUrl() != "" }
+func IsWhole(server *spindlev1.McpServer) bool {
+	return server.GetCommand() != "" || server.GetUrl() != ""
+}
 
 // Lay returns what a later layer's definition makes of an earlier one, which may be nil. It changes neither.
 func Lay(earlier, later *spindlev1.McpServer) *spindlev1.McpServer {

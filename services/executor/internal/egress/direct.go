@@ -8,10 +8,8 @@ import "github.com/spindle/spindle/internal/secret"
 func Mask(data []byte, secrets secret.Set, tokens ...string) {
 	var tenants, others []string
 	for _, s := range secrets {
-		value, err := s.Value()
-		if err != nil { // It has not been sent.
-			continue
-		} else if s.GetThreadId() == "" {
+		value, _ := s.Value() // One that is unreadable has not been sent.
+		if s.GetThreadId() == "" {
 			tenants = append(tenants, spellings(value)...)
 		} else {
 			others = append(others, spellings(value)...)

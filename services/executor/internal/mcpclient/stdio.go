@@ -34,7 +34,7 @@ type program struct {
 	exited    chan struct{}
 	code      int32
 	complaint string
-	kill   func()
+	kill      func()
 }
 
 func startProgram(c *connection, place Place) (link, error) {

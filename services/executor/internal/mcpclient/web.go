@@ -129,7 +129,7 @@ func (w *webLink) toServer(request *http.Request) (*http.Response, error) {
 func (w *webLink) sign(request *http.Request) (accessToken, error) {
 	ctx := request.Context()
 	// The SDK follows a redirect only within the origin, or from there to HTTPS.
-	at, err := w.credentials.at(request.URL)
+	at, err := w.at(request.URL)
 	if err != nil {
 		return accessToken{}, err
 	}

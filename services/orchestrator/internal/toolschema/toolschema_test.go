@@ -14,10 +14,10 @@ func TestFit(t *testing.T) {
 	const none = `{"properties":{},"type":"object"}`
 	for given, want := range map[string]string{
 		``: none, `null`: none, `{}`: none, `{"type":["object","null"],"enum":[{}]}`: none,
-		`{"type": "object", "properties": {"z": {"maximum": 12345678901234567890}, "items": {}}}`: `{"type": "object", "properties": {"z": {"maximum": 12345678901234567890}, "items": {}}}`,
-		`{"properties":{"grid":{"type":"array","items":{"type":["array","null"]},"required":true}}}`: `{"properties":{"grid":{"items":{"items":{},"type":["array","null"]},"type":"array"}},"type":"object"}`,
+		`{"type": "object", "properties": {"z": {"maximum": 12345678901234567890}, "items": {}}}`:                           `{"type": "object", "properties": {"z": {"maximum": 12345678901234567890}, "items": {}}}`,
+		`{"properties":{"grid":{"type":"array","items":{"type":["array","null"]},"required":true}}}`:                        `{"properties":{"grid":{"items":{"items":{},"type":["array","null"]},"type":"array"}},"type":"object"}`,
 		`{"anyOf":[{"properties":{"by":{"const":"id"},"id":{}},"required":["id"]},{"properties":{"by":{"const":"name"}}}]}`: `{"properties":{"by":{"anyOf":[{"const":"id"},{"const":"name"}]},"id":{}},"type":"object"}`,
-		`{"$ref":"#/$defs/a","$defs":{"a":{"properties":{"x":{}},"required":["x"]}}}`: `{"$defs":{"a":{"properties":{"x":{}},"required":["x"]}},"properties":{"x":{}},"required":["x"],"type":"object"}`,
+		`{"$ref":"#/$defs/a","$defs":{"a":{"properties":{"x":{}},"required":["x"]}}}`:                                       `{"$defs":{"a":{"properties":{"x":{}},"required":["x"]}},"properties":{"x":{}},"required":["x"],"type":"object"}`,
 	} {
 		if got, err := toolschema.Fit(given); string(got) != want || err != nil {
 			t.Errorf("%s becomes %s, %v", given, got, err)

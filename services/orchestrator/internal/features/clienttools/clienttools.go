@@ -45,7 +45,9 @@ func offer(turn *extension.Turn) (tools []extension.Tool) {
 		if len(spec.GetName()) > toolname.MaxBytes {
 			spec.Name = toolname.Marked(tool.GetName(), tool.GetName())
 		}
-		run := func(ctx context.Context, call extension.Call) (*spindlev1.ToolResult, error) { return ask(ctx, call, tool) }
+		run := func(ctx context.Context, call extension.Call) (*spindlev1.ToolResult, error) {
+			return ask(ctx, call, tool)
+		}
 		tools = append(tools, extension.Tool{Spec: spec, Deferred: tool.GetDeferLoading(), Family: family, Run: run})
 	}
 	turn.Notes.Store(toolsKey{}, tools)

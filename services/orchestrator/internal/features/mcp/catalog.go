@@ -55,11 +55,12 @@ func newCatalog(s *server, encoded []byte) (*catalog, error) {
 	for i, alias := range aliases("", names) {
 		t := &tool{McpTool: c.GetTools()[i]}
 		parameters, err := toolschema.Fit(t.GetInputSchema())
-		if err != nil {
+		switch {
+		case err != nil:
 			t.unfit = fmt.Errorf("its schema %w", err)
-		} else if c.byAlias[alias] != nil {
+		case c.byAlias[alias] != nil:
 			t.unfit = fmt.Errorf("another has the name %s", alias)
-		} else {
+		default:
 			c.byAlias[alias] = t
 		}
 		t.spec = &samplerv1.Tool{

@@ -146,7 +146,7 @@ func (p *panel) arrange() {
 	for i := range tools {
 		tools[i].Deferred = len(tools) > maxShownTools || size > maxShownBytes
 	}
-	p.tools = append(tools, p.resourceTools(withResources)...)
+	p.tools = slices.Concat(tools, p.resourceTools(withResources))
 }
 
 // unfitWarnings names the tools that the filters let through, and that no model can be shown.

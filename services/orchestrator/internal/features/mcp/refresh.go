@@ -110,7 +110,7 @@ func (m *member) survey(ctx context.Context, turn *extension.Turn, mayWait bool)
 	case listed.Catalog == nil:
 		return m.status, nil
 	case proto.Unmarshal(listed.GetCatalog(), &spindlev1.McpCatalog{}) != nil:
-		return status(failed, "its list of tools cannot be read", ""), nil
+		return status(failed, "its list of tools cannot be read", ""), nil //nolint:nilerr // It is the server's failure, and not the turn's.
 	}
 	stored, err := turn.Blobs.Put(ctx, listed.GetCatalog())
 	return status(ready, "", stored), err
@@ -119,7 +119,7 @@ func (m *member) survey(ctx context.Context, turn *extension.Turn, mayWait bool)
 // list makes a failure that is the server's own into its state.
 func (s *server) list(ctx context.Context, request *executorv1.ListMcpToolsRequest) (*executorv1.ListMcpToolsResponse, error) {
 	if s.barred != nil {
-		return &executorv1.ListMcpToolsResponse{State: failed, Error: s.barred.Error()}, nil
+		return &executorv1.ListMcpToolsResponse{State: failed, Error: s.barred.Error()}, nil //nolint:nilerr // It is in the response.
 	}
 	listed, err := s.in.ListMcpTools(ctx, request)
 	if _, refused := errors.AsType[*fault.Request](err); ctx.Err() == nil && (refused || errors.Is(err, sandbox.ErrUnknownOutcome)) {

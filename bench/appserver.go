@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -74,7 +75,7 @@ func (a *appServer) close() {
 }
 
 func (a *appServer) startThread(ctx context.Context, th *thread) (string, error) {
-	started, err := a.call(ctx, "thread/start", object{"cwd": th.dir, "model": modelName, "sandbox": "workspace-write", "approvalPolicy": "never", "config": th.config})
+	started, err := a.call(ctx, "thread/start", object{"cwd": th.dir, "model": cmp.Or(th.model, modelName), "sandbox": "workspace-write", "approvalPolicy": "never", "config": th.config})
 	return started.Get("thread.id").Str, err
 }
 

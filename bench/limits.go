@@ -11,6 +11,7 @@ import (
 // limitsConfig follows providerConfig. With the allowance, it turns on every limit, each too high for a workload to reach.
 const limitsConfig = `max_concurrent_requests = 10000
 models."` + modelName + `".prices = { input = 5, output = 30 }
+models."` + scriptModel + `".prices = { input = 5, output = 30 }
 
 [limits]
 turn_usd = 100000

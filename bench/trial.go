@@ -46,8 +46,9 @@ type trial struct {
 type thread struct {
 	*workspace
 	id string
-	// config overrides keys of config.toml. Only the app-server protocol takes it.
+	// config overrides keys of config.toml, and model the usual one. Only the app-server protocol takes them.
 	config object
+	model  string
 }
 
 // A turn is ready to play, so that none of its preparation is timed.

@@ -52,6 +52,12 @@ var workloads = []workload{
 	{name: "mcp", measure: (*trial).mcpSteps, unit: seconds, target: 2, floor: func(f floors, s sizes) float64 {
 		return f.turn(f.roundTrip, s.steps, 0) / float64(s.steps)
 	}},
+	{name: "hook", measure: (*trial).hookedSteps, unit: seconds, target: 2, floor: func(f floors, s sizes) float64 {
+		return f.turn(f.roundTrip, s.steps, 2*f.command) / float64(s.steps)
+	}},
+	{name: "script", measure: (*trial).scriptTurns, unit: seconds, target: 2, floor: func(f floors, s sizes) float64 {
+		return f.turn(f.roundTrip, 1, float64(s.steps)*(f.command+f.commit))
+	}},
 	{name: "api", measure: (*trial).commandSteps, unit: seconds, target: 10, floor: commandStepFloor, throughAPI: true},
 	{name: "growth", measure: (*trial).historyGrowth, unit: factor, target: historyGrowth, growth: true},
 	{name: "spawn", measure: (*trial).spawnedAgents, unit: seconds, target: 2, floor: func(f floors, _ sizes) float64 {

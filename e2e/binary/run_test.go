@@ -34,7 +34,7 @@ func TestRunShowsTheWork(t *testing.T) {
 		scripted.Reply{scripted.Patch("*** Begin Patch\n*** Add File: added.txt\n+hello\n*** End Patch\n")},
 		scripted.Reply{scripted.Text("All done.")},
 	)})
-	result := user.Run("run", "change", "it")
+	result := user.Run("run", "--model", "gpt-5.5", "change", "it")
 	expect(t, result, 0, "gpt-5.5", "retrying", "Think first.", "I will look.", "[>] Change it", "$ echo new", "│ 1\n", "80 more lines", "│ 100\n",
 		"✗ exit 7", "Add added.txt", "All done.", "+++ b/below/added.txt", "-old\n+new\n", "2 files changed, +2 -1",
 		"preparing", "model", "tools", "between steps", "compaction", "finishing", "first token", "tokens")
@@ -146,7 +146,7 @@ func TestRunCleansUpAfterItsReaderLeaves(t *testing.T) {
 	t.Parallel()
 	user := rig.NewUser(t)
 	user.UseModel(commands("seq 100000 >large"))
-	expect(t, rig.Start(t, user.Command("/bin/sh", "-c", `"$0" run task | head -n 1`, rig.Binary())).Wait(), 0, "gpt-5.5")
+	expect(t, rig.Start(t, user.Command("/bin/sh", "-c", `"$0" run task | head -n 1`, rig.Binary())).Wait(), 0, "gpt-6.3-astra")
 	expectEmpty(t, user.Path("tmp"))
 }
 

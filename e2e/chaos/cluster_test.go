@@ -53,6 +53,7 @@ func startCluster(tb testing.TB, binary string, model http.Handler, w *witness) 
 	tb.Helper()
 	c := &cluster{tb: tb, binary: binary, logs: keptOnFailure(tb), user: rig.NewUser(tb), network: loopback.NewNetwork()}
 	c.user.UseModel(model)
+	c.user.Write("home/.config/spindle/config.toml", `model = "gpt-5.5"`) // The model calls tools directly.
 	c.user.Key()
 	c.user.Env["SPINDLE_SERVICE_TOKEN"] = rand.Text()
 	c.postgres = loopback.StartPostgres(tb, c.user.Path("postgres"), c.network.Host()+port)

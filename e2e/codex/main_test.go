@@ -94,6 +94,7 @@ func newStoppedWorld(t *testing.T) *world {
 	t.Parallel()
 	w := &world{User: rig.NewUser(t), t: t}
 	w.UseModel(&scripted.Server{Respond: w.respond, Recorder: &w.requests})
+	w.Write("home/.config/spindle/config.toml", `model = "gpt-5.5"`) // The scripts call tools directly.
 	w.Write("work/a.txt", "one\n")
 	w.Commit()
 	return w

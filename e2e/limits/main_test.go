@@ -111,6 +111,7 @@ func serve(t *testing.T) *server {
 		}
 		return scripted.Reply{scripted.Text("Done.")}
 	}})
+	s.user.Write("home/.config/spindle/config.toml", `model = "gpt-5.5"`) // The cases call tools directly.
 	s.Dev = s.user.Dev("--allow-dir", s.user.Cwd)
 	if err := unix.Prlimit(s.PID(), unix.RLIMIT_DATA, &unix.Rlimit{Cur: memoryCap, Max: memoryCap}, nil); err != nil {
 		t.Fatal(err)

@@ -26,6 +26,7 @@ const elicit = (params) =>
 
 add("echo", (args, meta) => text(JSON.stringify({ args, meta, env: process.env.GREETING, pid: process.pid })), readOnly);
 add("count", () => (fs.appendFileSync("count", "\n"), text("counted")), { description: "Adds one to the count." });
+add("say", (args) => text(args.text), readOnly);
 add("fail", () => ({ ...text("no such ticket"), isError: true }), readOnly);
 add("hang", () => (note("ran"), never), readOnly);
 add("crash", () => (note("ran"), console.error("out of luck"), process.exit(3)), readOnly);

@@ -93,7 +93,7 @@ func (d *desk) advance(ctx context.Context) error {
 
 func (d *desk) ask(ctx context.Context, question *spindlev1.Question) error {
 	settled := slices.ContainsFunc(d.held, func(later arrival) bool { return settles(later.event, question) })
-	if settled || d.stopping || d.Asker == nil || question.GetClientTool() != nil { // That is for the program that has the tool.
+	if settled || question.GetDecidedBy() != "" || d.stopping || d.Asker == nil || question.GetClientTool() != nil { // That is for the program that has the tool.
 		return nil
 	}
 	if err := d.View.Settle(); err != nil {

@@ -29,7 +29,9 @@ type Transcript struct {
 	page
 	drafts map[string]*prose
 	// calls have no result on the page yet. Only the first is shown while it runs.
-	calls     []*call
+	calls []*call
+	// scripts has the ids of the open calls that run one.
+	scripts   map[string]bool
 	lastEvent time.Time
 	// parked is whether the turn was last put down only to wait, which is no news.
 	parked bool
@@ -37,7 +39,7 @@ type Transcript struct {
 
 // NewTranscript returns a transcript that writes to out.
 func NewTranscript(out io.Writer, look Look) *Transcript {
-	return &Transcript{page: page{out: bufio.NewWriter(out), look: look}, drafts: map[string]*prose{}, lastEvent: time.Now()}
+	return &Transcript{page: page{out: bufio.NewWriter(out), look: look}, drafts: map[string]*prose{}, scripts: map[string]bool{}, lastEvent: time.Now()}
 }
 
 // Show adds an event. An error is the output's.
@@ -59,6 +61,10 @@ func (t *Transcript) Show(event *spindlev1.Event) error {
 		t.answered(kind.QuestionAnswered)
 	case *spindlev1.Event_GoalUpdated:
 		t.notice(Dim, GoalText(kind.GoalUpdated.GetGoal()))
+	case *spindlev1.Event_HookStarted:
+		t.hookRun(kind.HookStarted)
+	case *spindlev1.Event_HookEnded:
+		t.hookRun(kind.HookEnded)
 	case *spindlev1.Event_StepRetried:
 		t.retry(kind.StepRetried)
 	case *spindlev1.Event_TurnSuspended:
@@ -94,6 +100,8 @@ func newsIn(event *spindlev1.Event) string {
 		return "Waiting: " + event.GetShareWait().GetReason()
 	case event.GetMcpServerChanged().GetState() == spindlev1.McpServerState_MCP_SERVER_STATE_STARTING:
 		return "Starting the MCP server " + event.GetMcpServerChanged().GetName() + "."
+	case event.GetInputRefused() != nil:
+		return "A message was not passed to the model: " + event.GetInputRefused().GetReason()
 	case lost > 0:
 		return fmt.Sprintf("An executor was lost, and with it the changes of %d of the model's calls. The model has been told which.", lost)
 	case event.GetStepStarted().GetCompaction() != 0:
@@ -107,7 +115,7 @@ func newsIn(event *spindlev1.Event) string {
 func (t *Transcript) Tick() error {
 	if quiet := time.Since(t.lastEvent); quiet > statusAfter {
 		activity := "thinking"
-		if len(t.calls) > 0 {
+		if len(t.calls)+len(t.scripts) > 0 {
 			activity = "running"
 		}
 		t.status(activity, quiet)
@@ -166,12 +174,19 @@ func (t *Transcript) item(item *spindlev1.Item) {
 			t.mail(item.GetId(), kind.ContextMessage.GetText())
 		}
 	case *spindlev1.Item_ToolCall:
+		if runsScript(kind.ToolCall) {
+			t.scripts[item.GetId()] = true
+			break
+		}
 		t.calls = append(t.calls, newCall(item.GetId(), kind.ToolCall))
 		t.showCalls()
 	case *spindlev1.Item_ToolResult:
 		if call := t.call(kind.ToolResult.GetCallId()); call != nil {
 			call.result = item
 			t.showCalls()
+		} else if t.scripts[kind.ToolResult.GetCallId()] {
+			delete(t.scripts, kind.ToolResult.GetCallId())
+			t.scriptEnded(item)
 		}
 	}
 }

@@ -21,7 +21,7 @@ func (c *call) decide(answer *spindlev1.Answer) {
 	case decision == spindlev1.Decision_DECISION_EXPIRED:
 		c.verdicts = append(c.verdicts, span{c.refusal().style, "✗ nobody answered in time"})
 	case decision == spindlev1.Decision_DECISION_DECLINE || decision == spindlev1.Decision_DECISION_CANCEL:
-		c.verdicts = append(c.verdicts, c.refusal())
+		c.verdicts = append(c.verdicts, c.attributed(c.refusal(), answer))
 	case c.question.GetMcpElicitation() != nil:
 		c.verdicts = append(c.verdicts, span{Green, "✓ answered"})
 	case c.question.GetUserInput() != nil:
@@ -35,8 +35,19 @@ func (c *call) decide(answer *spindlev1.Answer) {
 			c.shown = 0
 		}
 		accepted.text += reach[decision]
-		c.verdicts = append(c.verdicts, accepted)
+		c.verdicts = append(c.verdicts, c.attributed(accepted, answer))
 	}
+}
+
+// attributed adds who decided, if no person did, and why.
+func (c *call) attributed(verdict span, answer *spindlev1.Answer) span {
+	if by := c.question.GetDecidedBy(); by != "" {
+		verdict.text += " by " + by
+	}
+	if why := answer.GetReason(); why != "" {
+		verdict.text = clip(verdict.text + ": " + text.OneLine(why))
+	}
+	return verdict
 }
 
 func (c *call) refusal() span {

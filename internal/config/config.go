@@ -18,7 +18,9 @@ import (
 
 const (
 	// DefaultModel is used unless the file names another, or the provider's format has its own.
-	DefaultModel = "gpt-5.5"
+	DefaultModel = "gpt-6.3-astra"
+	// DirectModel is the newest of its maker's that is shown its tools directly, and not through Code Mode.
+	DirectModel = "gpt-5.5"
 	// DefaultClaudeModel is the default model of Anthropic's Messages API.
 	DefaultClaudeModel = "claude-opus-5-5"
 	// ScriptedModel is the default model of a scripted provider.

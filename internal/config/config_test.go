@@ -47,7 +47,7 @@ func load(t *testing.T, content string) (config.File, []string) {
 
 func TestDefaults(t *testing.T) {
 	file, warnings, err := config.Load("")
-	want := config.File{Model: "gpt-5.5", ModelProvider: "openai", Policy: &spindlev1.Policy{Settings: &spindlev1.Settings{}}, Providers: map[string]config.Provider{
+	want := config.File{Model: "gpt-6.3-astra", ModelProvider: "openai", Policy: &spindlev1.Policy{Settings: &spindlev1.Settings{}}, Providers: map[string]config.Provider{
 		"openai": {
 			Name: "OpenAI", BaseURL: "https://api.openai.com/v1", WireAPI: "responses", EnvKey: "OPENAI_API_KEY",
 			WebSockets: true, RemoteCompaction: true, RefreshModels: true,

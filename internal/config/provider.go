@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
 // The values of Provider.WireAPI.
@@ -90,6 +92,8 @@ type Model struct {
 
 	AcceptsImages, FreeformTools, ToolNamespaces, ParallelToolCalls *bool
 	ResponsesLite, ThinkingBudget, Hidden                           *bool
+
+	ToolMode spindlev1.ToolMode
 
 	// MaxConcurrentRequests holds beside the provider's.
 	MaxConcurrentRequests int

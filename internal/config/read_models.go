@@ -3,6 +3,7 @@ package config
 import (
 	"slices"
 
+	"github.com/spindle/spindle/internal/config/settingsfile"
 	"github.com/spindle/spindle/internal/config/tomlfile"
 )
 
@@ -47,6 +48,9 @@ func (l *loader) model(table tomlfile.Table) Model {
 		MaxConcurrentRequests:  readCapacity(table),
 		FallbackProvider:       table.Text("fallback_provider"),
 		FallbackModel:          table.Text("fallback_model"),
+	}
+	if table.Has("tool_mode") {
+		model.ToolMode = settingsfile.ToolMode(table)
 	}
 	if table.Has("prices") {
 		model.Prices = l.prices(table.Table("prices"))

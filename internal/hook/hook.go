@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/spindle/spindle/internal/text"
@@ -157,6 +158,8 @@ func Hash(h *spindlev1.Hook) string {
 	handler := Handler(h)
 	if handler["timeout"] = definedTimeout(h); h.GetMcpTool() == nil {
 		handler["async"] = h.GetAsync()
+	} else {
+		handler["input"] = boxNumbers(gjson.Parse(cmp.Or(h.GetMcpTool().GetInput(), "{}")))
 	}
 	if !TakesContext(h.GetEvent()) || h.GetAdditionalContextLimit() == DefaultContextTokens {
 		delete(handler, "additionalContextLimit")
@@ -170,6 +173,27 @@ func Hash(h *spindlev1.Hook) string {
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(identity) // All of it has come from JSON, or is plain.
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(bytes.TrimSpace(canonical.Bytes())))
+}
+
+// boxNumbers returns a value with each number as Codex hashes it.
+func boxNumbers(value gjson.Result) any {
+	switch {
+	case value.Type == gjson.Number:
+		return map[string]string{"$serde_json::private::Number": value.Raw}
+	case value.IsArray():
+		items := []any{}
+		for _, item := range value.Array() {
+			items = append(items, boxNumbers(item))
+		}
+		return items
+	case value.IsObject():
+		members := map[string]any{}
+		for key, member := range value.Map() {
+			members[key] = boxNumbers(member)
+		}
+		return members
+	}
+	return value.Value()
 }
 
 // Judge says how a hook stands under some states.

@@ -27,12 +27,12 @@ const (
 var Formats = []Format{Responses, ResponsesLite, ResponsesSocket, Chat, Messages}
 
 // Provider returns the configuration that makes a sampler speak this format to
-// the Server at an address. Of ResponsesLite, only config.DefaultModel is Lite.
+// the Server at an address. Of ResponsesLite, only config.DirectModel is made Lite.
 func (f Format) Provider(address string) config.Provider {
 	provider := config.Provider{BaseURL: address + "/v1", WireAPI: config.WireResponses, WebSockets: f == ResponsesSocket}
 	switch f {
 	case ResponsesLite:
-		provider.Models = map[string]config.Model{config.DefaultModel: {ResponsesLite: new(true)}}
+		provider.Models = map[string]config.Model{config.DirectModel: {ResponsesLite: new(true)}}
 	case Chat:
 		provider.WireAPI = config.WireChat
 	case Messages:

@@ -73,6 +73,9 @@ func (s *service) Exec(request *executorv1.ExecRequest, stream executorv1.Execut
 	if err != nil {
 		return toStatus(err)
 	}
+	if request.GetFilter() != nil {
+		return followFilter(call, stream)
+	}
 	return follow(call, stream)
 }
 

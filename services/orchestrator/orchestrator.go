@@ -38,9 +38,11 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/features/briefing"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/checkpoints"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/clienttools"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/codemode"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/diffs"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/fetching"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/goal"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/hooks"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/instructions"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/lifetimes"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/mcp"
@@ -183,7 +185,9 @@ func features(config Config, peers *peers, gate *admission.Gate, post *courier.C
 		review.Register,
 		turnmeta.Register,
 		outputschema.Register,
+		codemode.Extension(peers.store),
 		lifetimes.Register,
+		hooks.Register,
 		diffs.Register,
 		fetching.Register,
 		checkpoints.Extension(peers.store, config.CheckpointInterval),

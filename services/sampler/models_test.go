@@ -36,7 +36,7 @@ func TestTheCatalog(t *testing.T) {
 		t.Fatal(list, err)
 	}
 	for _, model := range list.GetModels() {
-		if model.GetHidden() == (model.GetName() == config.DefaultModel) || model.GetProvider() != "p" {
+		if model.GetHidden() != regexp.MustCompile(`daybreak|auto-review`).MatchString(model.GetName()) || model.GetProvider() != "p" {
 			t.Errorf("%s of %s: hidden is %v", model.GetName(), model.GetProvider(), model.GetHidden())
 		}
 	}

@@ -24,7 +24,7 @@ bootstrap:
 
 # config.toml, for orchestrators and samplers.
 config: |
-  model = "gpt-5.5"
+  model = "gpt-6.3-astra"
   model_provider = "openai"
 
 # Where executors keep checkpoints: one of the two.

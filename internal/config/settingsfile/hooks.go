@@ -1,7 +1,6 @@
 package settingsfile
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -142,17 +141,4 @@ func hooksTable(settings *spindlev1.Settings) map[string]any {
 		table["state"] = valueOf(states, settings.ProtoReflect().Get(states))
 	}
 	return table
-}
-
-// codexSwitches reads those of Codex's [features] that are other settings here.
-func codexSwitches(features tomlfile.Table, into *spindlev1.Settings) {
-	if features.Has("codex_hooks") { // Older files have it.
-		into.Features.Hooks = new(features.Bool("codex_hooks"))
-	}
-	code, only := features.Bool("code_mode"), features.Bool("code_mode_only")
-	if only {
-		into.ToolMode = cmp.Or(into.GetToolMode(), spindlev1.ToolMode_TOOL_MODE_CODE_MODE_ONLY)
-	} else if code {
-		into.ToolMode = cmp.Or(into.GetToolMode(), spindlev1.ToolMode_TOOL_MODE_CODE_MODE)
-	}
 }

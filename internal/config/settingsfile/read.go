@@ -154,7 +154,7 @@ func fromText(table tomlfile.Table, key string, field protoreflect.FieldDescript
 	var names []string
 	for values, i := field.Enum().Values(), 1; i < values.Len(); i++ {
 		number := values.Get(i).Number()
-		if names = append(names, EnumName(field.Enum(), number)); names[i-1] == text {
+		if names = append(names, EnumName(field.Enum(), number)); names[i-1] == strings.ReplaceAll(text, "_", "-") {
 			return protoreflect.ValueOfEnum(number)
 		}
 	}

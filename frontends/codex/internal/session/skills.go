@@ -9,17 +9,13 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
-// maxSkillFolders bounds the folders of one skills/list.
-const maxSkillFolders = 64
-
 func (x *exchange) listSkills(ctx context.Context, params *listExtensionsParams) (any, error) {
-	if len(params.Cwds) > maxSkillFolders {
-		return nil, refusal("skills/list takes at most %d cwds", maxSkillFolders)
-	} else if len(params.Cwds) == 0 {
-		params.Cwds = []string{""}
+	cwds, err := params.folders("skills/list")
+	if err != nil {
+		return nil, err
 	}
 	var page wire.Page[wire.FolderSkills]
-	for _, cwd := range params.Cwds {
+	for _, cwd := range cwds {
 		listed, err := x.skillsIn(ctx, cwd)
 		if err != nil {
 			return nil, err

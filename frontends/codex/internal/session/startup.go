@@ -62,17 +62,17 @@ type listExtensionsParams struct {
 	Cwds []string `json:"cwds"`
 }
 
-// listHooks says that no folder has any.
-func (*exchange) listHooks(_ context.Context, params *listExtensionsParams) (any, error) {
-	var page wire.Page[map[string]any]
-	if len(params.Cwds) == 0 {
-		params.Cwds = []string{"/"}
+// maxListedFolders bounds those of one request.
+const maxListedFolders = 64
+
+// folders has an empty one if the request names none.
+func (p listExtensionsParams) folders(method string) ([]string, error) {
+	if len(p.Cwds) > maxListedFolders {
+		return nil, refusal("%s takes at most %d cwds", method, maxListedFolders)
+	} else if len(p.Cwds) == 0 {
+		return []string{""}, nil
 	}
-	for _, cwd := range params.Cwds {
-		none := []wire.Empty{}
-		page.Data = append(page.Data, map[string]any{"cwd": cwd, "hooks": none, "errors": none, "warnings": none})
-	}
-	return page, nil
+	return p.Cwds, nil
 }
 
 func (*exchange) writeConfig(context.Context, *wire.Empty) (any, error) {

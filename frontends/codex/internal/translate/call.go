@@ -24,7 +24,7 @@ const (
 	formMCP
 	formCollab
 	formSleep
-	// formNone is for calls that reach the client as a plan or a question.
+	// formNone is for calls that reach the client as a plan, a question or the calls of a script.
 	formNone
 )
 
@@ -55,6 +55,8 @@ func newCall(item *spindlev1.Item, threadID, cwd string) *call {
 		}
 	case strings.HasPrefix(tool.GetNamespace(), mcpNamespacePrefix):
 		c.form = formMCP
+	case tool.GetNamespace() == "" && (name == "exec" || name == "wait"):
+		c.form = formNone
 	case name == "write_stdin":
 		c.form = formStdin
 	case name == "apply_patch":

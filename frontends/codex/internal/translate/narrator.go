@@ -111,11 +111,26 @@ func (n *Narrator) tellWithinTurn(out Listener, event *spindlev1.Event) {
 	case *spindlev1.Event_StepRetried:
 		n.turn.retried(out, kind.StepRetried)
 	case *spindlev1.Event_QuestionAsked:
+		if kind.QuestionAsked.GetDecidedBy() != "" {
+			n.turn.learnQuestion(out, kind.QuestionAsked)
+			break
+		}
 		n.tellStatus(out, append(slices.Clip(n.turn.questions), kind.QuestionAsked))
 		n.turn.ask(out, kind.QuestionAsked, event.GetTime())
 	case *spindlev1.Event_QuestionAnswered:
-		n.turn.resolve(out, kind.QuestionAnswered.GetQuestionId())
-		n.tellStatus(out, n.turn.questions)
+		if id := kind.QuestionAnswered.GetQuestionId(); n.Question(id) != nil {
+			n.turn.resolve(out, id)
+			n.tellStatus(out, n.turn.questions)
+		}
+	case *spindlev1.Event_HookStarted:
+		n.turn.hookRun(out, kind.HookStarted)
+	case *spindlev1.Event_HookEnded:
+		n.turn.hookRun(out, kind.HookEnded)
+	case *spindlev1.Event_InputRefused:
+		if id := kind.InputRefused.GetInputId(); n.turn.steers[id] {
+			delete(n.turn.steers, id)
+			n.warn(out, "your message was not passed on: "+kind.InputRefused.GetReason())
+		}
 	}
 }
 

@@ -43,8 +43,8 @@ func (n *Narrator) Question(id string) *spindlev1.Question {
 	return nil
 }
 
-func (t *turn) ask(out Listener, question *spindlev1.Question, at *timestamppb.Timestamp) {
-	t.questions = append(t.questions, question)
+// learnQuestion takes in what a question says of its call.
+func (t *turn) learnQuestion(out Listener, question *spindlev1.Question) {
 	if c := t.calls[question.GetCallId()]; c != nil {
 		if command := question.GetCommand(); command != nil {
 			c.learnCommand(command.GetCommand(), command.GetCwd())
@@ -53,6 +53,11 @@ func (t *turn) ask(out Listener, question *spindlev1.Question, at *timestamppb.T
 		}
 		t.beginCall(out, c)
 	}
+}
+
+func (t *turn) ask(out Listener, question *spindlev1.Question, at *timestamppb.Timestamp) {
+	t.questions = append(t.questions, question)
+	t.learnQuestion(out, question)
 	id := requestID(t.ref.ThreadID, question.GetId())
 	approval := wire.Approval{ItemRef: t.itemRef(question.GetCallId()), StartedAtMS: millis(at), Reason: reason(question)}
 	switch kind := question.GetKind().(type) {

@@ -19,7 +19,10 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
-const maxErrorBytes = 8 << 10
+const (
+	maxErrorBytes = 8 << 10
+	spareBytes    = 4 << 20
+)
 
 //go:embed prelude.js
 var prelude string
@@ -112,7 +115,11 @@ func (m *machine) start() error {
 	if err != nil {
 		return err
 	}
+	// The script may have used up its memory, and its end must be seen all the same.
+	m.vm.SetMemoryLimit(uintptr(m.HeapBytes + spareBytes))
+	defer m.vm.SetMemoryLimit(uintptr(m.HeapBytes))
 	_, err = module.Then(func(quickjs.Value) { finish(nil) }, func(thrown quickjs.Value) {
+		m.vm.SetMemoryLimit(uintptr(m.HeapBytes + spareBytes))
 		described, err := m.loop.Call(quickjs.UndefinedValue, "describe", thrown)
 		finish(m.explain(cmp.Or(err, errors.New(fmt.Sprint(described)))))
 	})
@@ -156,7 +163,7 @@ func (m *machine) nextDue() (<-chan time.Time, error) {
 	return nil, errStuck
 }
 
-// explain words a failure for the model, without the prelude's frames.
+// explain words a failure for the model.
 func (m *machine) explain(err error) error {
 	message := err.Error()
 	if thrown, ok := errors.AsType[*quickjs.Error](err); ok && !strings.Contains(message, thrown.Stack) {

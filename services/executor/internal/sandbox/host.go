@@ -8,8 +8,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/spindle/spindle/services/executor/internal/cgroup"
 	"github.com/spindle/spindle/services/executor/internal/egress"
 	_ "github.com/spindle/spindle/services/executor/internal/guest"       // This binary is every sandbox's init.
@@ -58,7 +56,7 @@ func NewHost(config Config) (*Host, error) {
 	if h.runtime, err = h.newRuntime(); err != nil {
 		return nil, err
 	}
-	if h.binary, err = os.OpenFile("/proc/self/exe", unix.O_PATH, 0); err != nil {
+	if h.binary, err = openProgram(h.root); err != nil {
 		return nil, fmt.Errorf("find this program: %w", err)
 	}
 	h.governor = &limits.Governor{Cgroups: cgroup.Open(), Nested: config.Runtime == GVisor, Logger: config.Logger}

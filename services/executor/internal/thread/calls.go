@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	"github.com/spindle/spindle/services/executor/internal/cell"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/process"
 )
@@ -173,6 +174,7 @@ func (t *thread) confirm(ids []string) {
 			t.drop(call)
 		}
 	}
+	t.cells.confirm(ids)
 }
 
 // drop forgets a result, but not that the call was made. It needs mu.
@@ -199,13 +201,19 @@ func (t *thread) spentIndex(id string) int {
 	return slices.IndexFunc(t.record.Spent, func(spent spentCall) bool { return spent.ID == id })
 }
 
-// Cancel ends the calls that are running, and bars those that have not arrived.
+// Cancel ends the calls that are running and the scripts that they have started, and bars those that have not arrived.
 func (r *Registry) Cancel(ctx context.Context, owner *executorv1.Owner, ids []string) error {
-	var calls []*Call
+	var (
+		calls   []*Call
+		scripts []*cell.Cell
+	)
 	t, err := r.asOwner(owner, func(t *thread) error {
 		for _, id := range ids {
 			for _, b := range t.boxes {
 				b.servers.Abandon(id)
+			}
+			if script := t.cells.find(id); script != nil {
+				scripts = append(scripts, script)
 			}
 			if call := t.calls[id]; call != nil {
 				call.cancel(errCancelled)
@@ -221,6 +229,9 @@ func (r *Registry) Cancel(ctx context.Context, owner *executorv1.Owner, ids []st
 		return err
 	}
 	defer t.leave()
+	for _, script := range scripts {
+		script.Terminate()
+	}
 	for _, call := range calls {
 		select {
 		case <-call.done:

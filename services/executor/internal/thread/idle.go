@@ -45,7 +45,7 @@ func (t *thread) review() {
 	case !unused():
 	case len(t.boxes) > 0 && !holding:
 		t.reviewIn(min(config.ReleaseDelay, left))
-	case left > 0 && (holding || len(t.calls) > 0 || len(t.sessions) > 0):
+	case left > 0 && (holding || len(t.calls) > 0 || len(t.sessions) > 0 || len(t.cells) > 0):
 		t.reviewIn(left)
 	default:
 		t.unload()

@@ -40,6 +40,7 @@ type thread struct {
 	boxes    map[string]*box
 	marks    map[string]*mark
 	sessions sessions
+	cells    cells
 }
 
 // A record is the part of a thread that must outlive its time in memory.

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/spindle/spindle/internal/hook"
 	"github.com/spindle/spindle/internal/rules"
 	"github.com/spindle/spindle/internal/text"
 	"github.com/spindle/spindle/internal/toolname"
@@ -32,6 +33,10 @@ func showMessage(message protoreflect.Message) string {
 	switch held := message.Interface().(type) {
 	case *spindlev1.CommandRule:
 		return rules.Pattern(held)
+	case *spindlev1.Hook:
+		return hook.Name(held)
+	case *spindlev1.HookState:
+		return fmt.Sprintf("enabled = %t %s", !hook.Disabled(held), held.GetTrustedHash())
 	case *spindlev1.PermissionProfile:
 		return strings.TrimSpace("defined " + held.GetDescription())
 	case *spindlev1.McpServer:
@@ -45,13 +50,7 @@ func showMessage(message protoreflect.Message) string {
 
 // requireAsking keeps a later layer's rules from excusing commands that a requirement has a person see.
 func (c *composition) requireAsking() {
-	broken, is := firstBroken(c.requirements, func(r *spindlev1.Requirements) string {
-		policies := r.GetAllowedApprovalPolicies()
-		lenient := func(policy spindlev1.ApprovalPolicy) bool {
-			return policy != spindlev1.ApprovalPolicy_APPROVAL_POLICY_UNTRUSTED
-		}
-		return unless(len(policies) == 0 || slices.ContainsFunc(policies, lenient), "allowed_approval_policies")
-	})
+	broken, is := firstBroken(c.requirements, demandsAsking)
 	if !is {
 		return
 	}

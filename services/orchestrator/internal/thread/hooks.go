@@ -17,7 +17,7 @@ const (
 )
 
 // HookRun returns the start or, if it has one, the end of a run. It returns nil
-// for one that has not started, and for one that concerned a step that is over.
+// for one that has not started, and for one that concerned a call or a step that is over.
 func (t *Turn) HookRun(id string) *spindlev1.HookRun {
 	if i := t.hookRun(id); i >= 0 {
 		return t.hookRuns[i]
@@ -49,16 +49,19 @@ func (t *Turn) applyToHooks(event *spindlev1.Event) {
 	case *spindlev1.Event_ItemCompleted:
 		if kind.ItemCompleted.GetContextMessage().GetKind() == HookContextKind {
 			t.UntoldHookContext = t.UntoldHookContext[min(1, len(t.UntoldHookContext)):]
+		} else if result := kind.ItemCompleted.GetToolResult(); result != nil {
+			t.forgetHookRuns(result.GetCallId())
 		}
 	case *spindlev1.Event_StepStarted:
 		if kind.StepStarted.GetCompaction() == 0 { // Otherwise the inputs that they were about are still to come.
-			t.hookRuns = slices.DeleteFunc(t.hookRuns, func(run *spindlev1.HookRun) bool { return run.GetEndTime() != nil && !t.isOpen(run.GetCallId()) })
+			t.forgetHookRuns("")
 		}
 	}
 }
 
-func (t *Turn) isOpen(callID string) bool {
-	return slices.ContainsFunc(t.OpenCalls, func(call *spindlev1.Item) bool { return call.GetId() == callID })
+// forgetHookRuns drops those that have ended, of a call or else of none. No owner will come to their event again.
+func (t *Turn) forgetHookRuns(callID string) {
+	t.hookRuns = slices.DeleteFunc(t.hookRuns, func(run *spindlev1.HookRun) bool { return run.GetEndTime() != nil && run.GetCallId() == callID })
 }
 
 // noteBeginning keeps Beginning up to date. It must see an event before the rest of the state does.

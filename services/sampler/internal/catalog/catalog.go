@@ -138,7 +138,7 @@ func (c *Catalog) base(name string) *samplerv1.Model {
 	// Through another API, only what is true of the model itself still holds.
 	return &samplerv1.Model{
 		Known: true, DisplayName: entry.GetDisplayName(), Description: entry.GetDescription(), ContextWindow: entry.GetContextWindow(),
-		ReasoningEfforts: slices.Clone(entry.GetReasoningEfforts()), AcceptsImages: entry.GetAcceptsImages(), ParallelToolCalls: true,
+		ReasoningEfforts: slices.Clone(entry.GetReasoningEfforts()), AcceptsImages: entry.GetAcceptsImages(), ParallelToolCalls: true, ToolMode: entry.GetToolMode(),
 	}
 }
 
@@ -157,9 +157,9 @@ func bundledEntry(name string) *samplerv1.Model {
 	return nil
 }
 
-// scriptedModel can do all that the default model can, under any name, and always shows that it is scripted.
+// scriptedModel can do all that the newest model with direct tools can, under any name, and always shows that it is scripted.
 func scriptedModel(name string) *samplerv1.Model {
-	model := proto.CloneOf(bundledEntry(config.DefaultModel))
+	model := proto.CloneOf(bundledEntry(config.DirectModel))
 	model.Known, model.DisplayName = true, name+" (scripted, not a real model)"
 	if name == config.ScriptedModel {
 		model.DisplayName = "Scripted (not a real model)"

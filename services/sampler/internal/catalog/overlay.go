@@ -34,6 +34,7 @@ func overlay(model *samplerv1.Model, facts config.Model) {
 	model.ParallelToolCalls = *cmp.Or(facts.ParallelToolCalls, &model.ParallelToolCalls)
 	model.ResponsesLite = *cmp.Or(facts.ResponsesLite, &model.ResponsesLite)
 	model.ThinkingBudget = *cmp.Or(facts.ThinkingBudget, &model.ThinkingBudget)
+	model.ToolMode = cmp.Or(facts.ToolMode, model.GetToolMode())
 	model.Hidden = *cmp.Or(facts.Hidden, &model.Hidden)
 	if facts.FallbackModel != "" {
 		model.Fallback = &samplerv1.GetModelRequest{Provider: cmp.Or(facts.FallbackProvider, model.GetProvider()), Model: facts.FallbackModel}

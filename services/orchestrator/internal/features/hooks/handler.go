@@ -19,6 +19,7 @@ import (
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/mcp"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 )
 
@@ -98,11 +99,12 @@ func (h handler) callMCP(ctx context.Context, effect *sandbox.Effect) (string, e
 	if err != nil {
 		return "", err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, h.timeout(), h.timedOut())
+	timed, cancel := context.WithTimeout(ctx, h.timeout())
 	defer cancel()
-	said, err := h.callTool(ctx, h.turn, effect, tool.GetServer(), tool.GetTool(), arguments)
-	if err != nil {
-		err = cmp.Or(context.Cause(ctx), err)
+	client := mcp.Client{Registry: h.registry, Turn: h.turn}
+	said, err := client.CallForText(timed, effect, mcp.ToolCall{Server: tool.GetServer(), Tool: tool.GetTool(), Arguments: []byte(arguments)})
+	if err != nil && timed.Err() != nil && ctx.Err() == nil {
+		return "", errors.Join(h.timedOut(), h.turn.Executor.Cancel(ctx, []string{effect.ID}))
 	}
 	return said, err
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/spindle/spindle/internal/hook"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
-	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
@@ -20,29 +19,23 @@ import (
 // maxAsync bounds the async hooks that a turn has running. An event with one more waits for a place.
 const maxAsync = 8
 
-// A ToolCaller calls a tool of one of a turn's MCP servers as an effect, without an approval, and returns its text.
-type ToolCaller func(ctx context.Context, turn *extension.Turn, effect *sandbox.Effect, server, tool, arguments string) (string, error)
-
 type feature struct {
-	// registry is for its HookSources, which later extensions may add to.
+	// registry is for its HookSources and MCP servers, which later extensions may add to.
 	registry *extension.Registry
-	callTool ToolCaller
 }
 
-// Extension adds the twelve events. It must come after whatever cancels a turn's abandoned calls, and before whatever takes its diff.
-func Extension(callTool ToolCaller) extension.Extension {
-	return func(registry *extension.Registry) {
-		f := &feature{registry: registry, callTool: callTool}
-		registry.BeforeStep = append(registry.BeforeStep, f.tellContext)
-		registry.Screens = append(registry.Screens, f.noteFarewell, f.greet, f.screenPrompts)
-		registry.Interceptors = append(registry.Interceptors, f.intercept)
-		registry.Approvers = append(registry.Approvers, extension.Approver{Name: "a hook", Decide: f.decide})
-		registry.BeforeCompaction = append(registry.BeforeCompaction, f.onCompaction(hook.PreCompact))
-		registry.AfterCompaction = append(registry.AfterCompaction, f.onCompaction(hook.PostCompact))
-		registry.Reviewers = append(registry.Reviewers, f.reviewAnswer)
-		registry.TurnEnding = append(registry.TurnEnding, f.endTurn)
-		registry.ThreadEnding = append(registry.ThreadEnding, f.endThread)
-	}
+// Register adds the twelve events. It must come after whatever cancels a turn's abandoned calls, and before whatever takes its diff.
+func Register(registry *extension.Registry) {
+	f := &feature{registry: registry}
+	registry.BeforeStep = append(registry.BeforeStep, f.tellContext)
+	registry.Screens = append(registry.Screens, f.noteFarewell, f.greet, f.screenPrompts)
+	registry.Interceptors = append(registry.Interceptors, f.intercept)
+	registry.Approvers = append(registry.Approvers, extension.Approver{Name: "a hook", Decide: f.decide})
+	registry.BeforeCompaction = append(registry.BeforeCompaction, f.onCompaction(hook.PreCompact))
+	registry.AfterCompaction = append(registry.AfterCompaction, f.onCompaction(hook.PostCompact))
+	registry.Reviewers = append(registry.Reviewers, f.reviewAnswer)
+	registry.TurnEnding = append(registry.TurnEnding, f.endTurn)
+	registry.ThreadEnding = append(registry.ThreadEnding, f.endThread)
 }
 
 // A set is the hooks that may run in a turn. A nil set has none.

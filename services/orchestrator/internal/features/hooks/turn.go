@@ -68,6 +68,9 @@ func (f *feature) screenPrompts(ctx context.Context, turn *extension.Turn, arriv
 		return err
 	}
 	for _, arrival := range arrivals.Inputs {
+		if len(arrival.GetInput().GetParts()) == 0 { // It only wakes the thread.
+			continue
+		}
 		var texts []string
 		for _, part := range arrival.GetInput().GetParts() {
 			if part.GetText() != "" {

@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/internal/config/settingsfile"
+	"github.com/spindle/spindle/internal/hook"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+func hookCommand() *cobra.Command {
+	return serverGroup(&cobra.Command{Use: "hook", Short: "See which hooks run", Long: "Hooks are given in config.toml or hooks.json."},
+		serverAction{"list [THREAD]", "List the operator's and the tenant's hooks, or all of a thread's", cobra.MaximumNArgs(1), listHooks},
+		serverAction{"hash THREAD", "Print the settings that would trust the hooks of a thread's project as they are now", cobra.ExactArgs(1), hashHooks},
+	)
+}
+
+func fetchHooks(ctx context.Context, api *client.Client, thread []string) ([]*spindlev1.ListedHook, error) {
+	listed, err := api.Hooks.ListHooks(ctx, &spindlev1.ListHooksRequest{ThreadId: strings.Join(thread, "")})
+	for _, warning := range listed.GetWarnings() {
+		warn(warning)
+	}
+	return listed.GetHooks(), err
+}
+
+func listHooks(ctx context.Context, api *client.Client, args []string) error {
+	hooks, err := fetchHooks(ctx, api, args)
+	if err != nil {
+		return err
+	}
+	table := newListing("EVENT", "MATCHER", "SOURCE", "TRUST", "HOOK")
+	for _, listed := range hooks {
+		h, trust := listed.GetHook(), settingsfile.EnumName(listed.GetTrust().Descriptor(), listed.GetTrust().Number())
+		if !listed.GetEnabled() {
+			trust = "disabled"
+		}
+		table.row(hook.EventName(h.GetEvent()), h.GetMatcher(), settingsfile.EnumName(h.GetSource().Descriptor(), h.GetSource().Number()), trust, hook.Name(h))
+	}
+	return table.Flush()
+}
+
+func hashHooks(ctx context.Context, api *client.Client, args []string) error {
+	hooks, err := fetchHooks(ctx, api, args)
+	if err != nil {
+		return err
+	}
+	states := map[string]*spindlev1.HookState{}
+	for _, listed := range hooks {
+		if key := listed.GetHook().GetKey(); key != "" && listed.GetEnabled() {
+			states[key] = &spindlev1.HookState{TrustedHash: listed.GetHash()}
+		}
+	}
+	if len(states) == 0 {
+		return fmt.Errorf("thread %s has no hook that needs trust. A project's are read only with trust_project", args[0])
+	}
+	return printSettingsFile("Read each hook before you add this to a configuration.", &spindlev1.Policy{Settings: &spindlev1.Settings{HookStates: states}})
+}

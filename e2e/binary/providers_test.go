@@ -106,7 +106,7 @@ func TestAThreadChangesProviderBetweenTurns(t *testing.T) {
 		}
 	}
 	// Each is shown all the calls so far, and only its own reasoning.
-	if want := []string{"responses 1 1 0", "messages 1 0 2", "chat 1 0 3", "responses 2 2 2"}; !slices.Equal(got, want) {
+	if want := []string{"lite 1 1 0", "messages 1 0 2", "chat 1 0 3", "lite 2 2 2"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 }

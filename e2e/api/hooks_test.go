@@ -89,7 +89,7 @@ func TestHooksAroundACall(t *testing.T) {
 		"hangs":               {hooks: []*spindlev1.Hook{on(pre, "sleep 600", impatient)}, told: "blocked it", warning: "timed out after 1s"},
 		"floods":              {hooks: []*spindlev1.Hook{on(pre, "yes")}, told: "blocked it", warning: "more than 1 MiB"},
 		"floods its errors":   {hooks: []*spindlev1.Hook{on(pre, "yes | head -c 20000000 >&2")}, ran: true},
-		"talks nonsense":      {hooks: []*spindlev1.Hook{on(pre, `echo '{"decison": "block"}'`)}, told: "blocked it", warning: "decison"},
+		"talks nonsense":      {hooks: []*spindlev1.Hook{on(pre, `echo '{"verdict": "block"}'`)}, told: "blocked it", warning: "verdict"},
 		"leaves the sandbox":  {hooks: []*spindlev1.Hook{on(pre, "touch /usr/escaped")}, told: "blocked it", warning: "Read-only"},
 		"rewrites":            {hooks: []*spindlev1.Hook{on(pre, specific(pre, `"permissionDecision": "allow", "updatedInput": {"command": "echo other"}`))}, told: "Output:\nother\n"},
 		"rewrites for a rule": {hooks: []*spindlev1.Hook{on(pre, specific(pre, `"updatedInput": {"command": "rm -rf x; touch ran"}`))}, told: "needs approval"},
@@ -186,7 +186,7 @@ func TestHooksThroughAThreadsLife(t *testing.T) {
 		}
 		thread := c.hooked(dir, nil, append(hooks, on(hook.SessionStart, "echo welcome", matching("startup|compact")), on(hook.UserPromptSubmit, "echo noted"))...)
 		thread.ask("true")
-		if input := shown(c.lastRequest()); !(0 < strings.Index(input, "welcome") && strings.Index(input, "welcome") < strings.Index(input, "noted")) {
+		if input := shown(c.lastRequest()); strings.Index(input, "welcome") <= 0 || strings.Index(input, "noted") <= strings.Index(input, "welcome") {
 			t.Errorf("the model was shown %s", input)
 		}
 		thread.run(compaction, completed)

@@ -25,13 +25,14 @@ func Assignment(message protoreflect.Message, field protoreflect.FieldDescriptor
 func tableOf(message protoreflect.Message) map[string]any {
 	table := map[string]any{}
 	for field, value := range message.Range {
-		if field.FullName() == "spindle.v1.Settings.rules" {
+		switch name := field.FullName(); {
+		case name == "spindle.v1.Settings.rules":
 			table["rules"] = map[string]any{"prefix_rules": valueOf(field, value)}
 			continue
-		} else if field.FullName() == "spindle.v1.Settings.hooks" || field.FullName() == "spindle.v1.Settings.hook_states" {
+		case name == "spindle.v1.Settings.hooks" || name == "spindle.v1.Settings.hook_states":
 			table["hooks"] = hooksTable(message.Interface().(*spindlev1.Settings))
 			continue
-		} else if field.Message() == nil || field.IsMap() || field.IsList() {
+		case field.Message() == nil || field.IsMap() || field.IsList():
 			table[keyOf(field)] = valueOf(field, value)
 			continue
 		}

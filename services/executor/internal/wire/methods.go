@@ -12,7 +12,7 @@ const (
 	// InitArg makes this binary a sandbox's init, if it is the first argument of process 1.
 	// Any others are paths at which to mount, in order: what is at Staged(i), or else what is there already.
 	InitArg = "spindle-sandbox-init"
-	// CellArg, as its only argument, makes it the process of a cell.
+	// CellArg makes it the process of a cell, if it is the only argument.
 	CellArg = "spindle-sandbox-cell"
 	// MaxErrorBytes is how much is kept of a filter's standard error.
 	MaxErrorBytes = 64 << 10

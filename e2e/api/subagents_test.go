@@ -343,3 +343,18 @@ func TestASubAgentHasItsRootsSecretsAndAttachments(t *testing.T) {
 	contains(t, string(c.requestsOn("call")[0].Body), "$TOKEN, for")
 	wantCode(t, root.agent(0).tryPutOwnSecret("TOKEN", "another-value", nil), codes.FailedPrecondition, root.id)
 }
+
+func TestANewModelHasItsToolsForSubAgentsByDefault(t *testing.T) {
+	t.Parallel()
+	var model playbook
+	model.script("lead", spawn("a", "work"), awaitMail)
+	c := newCluster(t, model.respond)
+	root := c.talk(&spindlev1.Settings{Model: "gpt-6.2-sol"})
+	root.ask("lead")
+	root.awaitTree("/root/a completed")
+	contains(t, root.mail()[0], "did work")
+	if _, offered := c.requestsOn("lead")[0].Tool("collaboration", "spawn_agent"); !offered {
+		t.Error("the model is not shown spawn_agent")
+	}
+	contains(t, c.talk(&spindlev1.Settings{Model: "gpt-5.5"}).ask("lead").GetAnswer(), "there is no tool")
+}

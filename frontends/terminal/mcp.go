@@ -22,7 +22,8 @@ func (f form) mcpTool(call *spindlev1.McpToolApproval) {
 }
 
 // elicit shows a server's question, and reads its form field by field.
-func (p *Prompter) elicit(ctx context.Context, asked *spindlev1.McpElicitation) *spindlev1.Answer {
+func (p *Prompter) elicit(ctx context.Context, question *spindlev1.Question) *spindlev1.Answer {
+	asked := question.GetMcpElicitation()
 	declined := &spindlev1.Answer{Decision: spindlev1.Decision_DECISION_DECLINE}
 	p.heading("An MCP server has a question.")
 	p.field("server", Plain, name(asked.GetServer()))
@@ -30,6 +31,7 @@ func (p *Prompter) elicit(ctx context.Context, asked *spindlev1.McpElicitation) 
 	if asked.GetUrl() != "" {
 		p.field("visit", Yellow, asked.GetUrl())
 	}
+	p.reason(question)
 	if line, err := p.read(ctx, "Go ahead? [y/N] "); err != nil || decisions[strings.ToLower(line)] != spindlev1.Decision_DECISION_ACCEPT {
 		return declined
 	}

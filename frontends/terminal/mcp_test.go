@@ -38,3 +38,17 @@ func TestAServersFormIsFilledInFieldByField(t *testing.T) {
 		t.Errorf("a form that was left half done gave %v", answer)
 	}
 }
+
+func TestMcpQuestionsSayWhoAsks(t *testing.T) {
+	const reason = "The sub-agent /root/a asks."
+	for _, question := range []*spindlev1.Question{
+		{Reason: reason, Kind: &spindlev1.Question_McpTool{McpTool: &spindlev1.McpToolApproval{}}},
+		{Reason: reason, Kind: &spindlev1.Question_McpElicitation{McpElicitation: &spindlev1.McpElicitation{}}},
+	} {
+		var out strings.Builder
+		terminal.NewPrompter(&typist{"n"}, &out, func() terminal.Look { return terminal.Look{Width: 80} }).Ask(t.Context(), question, nil)
+		if !strings.Contains(out.String(), reason) {
+			t.Errorf("the reason is missing from:\n%s", &out)
+		}
+	}
+}

@@ -44,8 +44,8 @@ func (p *Prompter) Ask(ctx context.Context, question *spindlev1.Question, _ *spi
 	if request := question.GetUserInput(); request != nil {
 		return p.interview(ctx, request.GetPrompts())
 	}
-	if asked := question.GetMcpElicitation(); asked != nil {
-		return p.elicit(ctx, asked)
+	if question.GetMcpElicitation() != nil {
+		return p.elicit(ctx, question)
 	}
 	p.approval(question)
 	once, always := scopes(question)

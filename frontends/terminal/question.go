@@ -45,18 +45,24 @@ func (f form) approval(question *spindlev1.Question) {
 		f.patch(kind.Patch)
 	case *spindlev1.Question_McpTool:
 		f.mcpTool(kind.McpTool)
+		f.reason(question)
 		return
 	default:
 		f.heading("Give the agent these permissions?")
 	}
-	if reason := strings.TrimSpace(question.GetReason()); reason != "" {
-		f.field("reason", Plain, reason)
-	}
+	f.reason(question)
 	grants := granted(question.GetGrant())
 	if len(grants) == 0 {
 		grants = []string{"no further access"}
 	}
 	f.field("grants", Yellow, strings.Join(grants, "\n"))
+}
+
+// reason is also what says that a sub-agent asks.
+func (f form) reason(question *spindlev1.Question) {
+	if reason := strings.TrimSpace(question.GetReason()); reason != "" {
+		f.field("reason", Plain, reason)
+	}
 }
 
 func (f form) command(command *spindlev1.CommandApproval) {

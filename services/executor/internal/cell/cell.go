@@ -129,6 +129,9 @@ func (c *Cell) hear(message interpreter.Message) error {
 	}
 	switch message.Kind {
 	case interpreter.Call:
+		if err := message.CheckSize(); err != nil {
+			return err
+		}
 		if c.made++; message.Number != c.made || c.made > interpreter.MaxCalls || len(c.open)+len(c.input) > interpreter.MaxOpenCalls {
 			return errors.New("it made calls out of turn")
 		}
@@ -146,8 +149,11 @@ func (c *Cell) hear(message interpreter.Message) error {
 	return nil
 }
 
-// announce needs mu.
+// announce needs mu. It lets go of the calls of a cell that has ended, which nobody will answer.
 func (c *Cell) announce() {
+	if c.state != running {
+		c.open = nil
+	}
 	close(c.changed)
 	c.changed = make(chan struct{})
 }
@@ -198,7 +204,7 @@ func (c *Cell) Calls(ctx context.Context, after int32, patience time.Duration) *
 	c.await(ctx, patience, func() bool { return slices.ContainsFunc(c.open, later) })
 	defer c.mu.Unlock()
 	response := &executorv1.AwaitCellCallsResponse{Ended: c.state != running}
-	if first := slices.IndexFunc(c.open, later); first >= 0 && !response.GetEnded() {
+	if first := slices.IndexFunc(c.open, later); first >= 0 {
 		response.Calls = slices.Clone(c.open[first:])
 	}
 	return response
@@ -209,7 +215,7 @@ func (c *Cell) Answer(answer *executorv1.AnswerCellCallRequest) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	i := slices.IndexFunc(c.open, func(call *executorv1.CellCall) bool { return call.GetNumber() == answer.GetNumber() })
-	if i >= 0 && c.state == running {
+	if i >= 0 {
 		c.open = slices.Delete(c.open, i, i+1)
 		c.input <- interpreter.Reply{Number: answer.GetNumber(), Value: answer.GetValue(), Failed: answer.GetFailed()}
 	}

@@ -55,11 +55,14 @@ func receive(input *json.Decoder, replies chan<- Reply) {
 }
 
 func send(message Message) error {
+	if err := message.CheckSize(); err != nil {
+		return err
+	}
 	var line bytes.Buffer
 	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(message); err != nil || line.Len() > MaxMessageBytes {
-		return cmp.Or(err, fmt.Errorf("one output or one tool's input may have at most %d MiB", MaxMessageBytes>>20))
+		return cmp.Or(err, fmt.Errorf("one output may have at most %d MiB", MaxMessageBytes>>20))
 	}
 	_, err := os.Stdout.Write(line.Bytes())
 	return err

@@ -2,6 +2,7 @@ package interpreter
 
 import (
 	"encoding/json"
+	"fmt"
 	"time"
 )
 
@@ -10,6 +11,8 @@ const (
 	// MaxOpenCalls is how many of a script's calls are out at a time. Further ones wait in the cell.
 	MaxOpenCalls = 16
 	MaxCalls     = 10_000
+	// MaxInputBytes bounds the input of one call.
+	MaxInputBytes = 1 << 20
 	// MaxMessageBytes bounds one line of JSON from a cell.
 	MaxMessageBytes = 16 << 20
 	// MaxStoreBytes bounds the keys and the JSON of all that a thread's scripts store.
@@ -66,4 +69,12 @@ type Message struct {
 	Text   string `json:",omitempty"`
 	// Freeform marks a call whose input is a string of the script's, and not JSON.
 	Freeform bool `json:",omitempty"`
+}
+
+// CheckSize refuses a call that is too large to be kept open.
+func (m Message) CheckSize() error {
+	if m.Kind == Call && max(len(m.Name), len(m.Text)) > MaxInputBytes {
+		return fmt.Errorf("a call's input may have at most %d KiB", MaxInputBytes>>10)
+	}
+	return nil
 }

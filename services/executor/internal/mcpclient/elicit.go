@@ -1,9 +1,9 @@
 package mcpclient
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
+	"regexp"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
@@ -17,6 +17,10 @@ const (
 	maxElicitations     = 16
 	maxElicitationBytes = 64 << 10
 )
+
+// A form has no use for a reference, and the SDK would follow a circle of them for ever
+// when it checks the answer. It reads keywords without regard to case.
+var reference = regexp.MustCompile(`(?i)"\$(dynamic)?ref"`)
 
 // A question is an elicitation that waits for its answer.
 type question struct {
@@ -63,10 +67,8 @@ func (c *connection) question(params *mcp.ElicitParams) (_ question, fits bool) 
 	elicitation := &spindlev1.McpElicitation{
 		Server: c.target.GetName(), Message: shown(params.Message), Schema: shown(string(schema)), Url: shown(params.URL), ElicitationId: shown(params.ElicitationID),
 	}
-	// A form has no use for references, and the SDK would follow a circle of them for ever when it checks the answer.
-	refers := bytes.Contains(schema, []byte(`"$ref"`)) || bytes.Contains(schema, []byte(`"$dynamicRef"`))
 	size := len(params.Message) + len(schema) + len(params.URL) + len(params.ElicitationID)
-	return question{elicitation, make(chan *mcp.ElicitResult, 1)}, size <= maxElicitationBytes && !refers
+	return question{elicitation, make(chan *mcp.ElicitResult, 1)}, size <= maxElicitationBytes && !reference.Match(schema)
 }
 
 // exchangeOf finds the exchange of an elicitation, or nil. Older versions of the protocol do

@@ -45,6 +45,11 @@ type meteredReader struct {
 	io.ReadCloser
 	meter    *meter
 	isStream bool
+	nesting  *nesting
+}
+
+func (m *meter) reader(from io.ReadCloser, isStream bool) meteredReader {
+	return meteredReader{from, m, isStream, &nesting{}}
 }
 
 func (r meteredReader) Read(data []byte) (int, error) {
@@ -56,6 +61,10 @@ func (r meteredReader) Read(data []byte) (int, error) {
 	if !r.meter.allows(n, lines) {
 		r.meter.exceeded(errFlood)
 		return 0, errFlood
+	}
+	if !r.nesting.allows(data[:n]) {
+		r.meter.exceeded(errNesting)
+		return 0, errNesting
 	}
 	return n, err
 }

@@ -74,7 +74,7 @@ func launcher(definition *spindlev1.McpServer) string {
 }
 
 func (p *program) transport() (mcp.Transport, *mcp.ClientSessionOptions) {
-	return &mcp.IOTransport{Reader: meteredReader{p.child.Output, p.meter, true}, Writer: p, MaxLineLength: maxMessageBytes},
+	return &mcp.IOTransport{Reader: p.meter.reader(p.child.Output, true), Writer: p, MaxLineLength: maxMessageBytes},
 		&mcp.ClientSessionOptions{ProtocolVersion: handshakeVersion}
 }
 

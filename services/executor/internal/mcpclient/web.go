@@ -91,7 +91,7 @@ func (w *webLink) toAnyHost(request *http.Request) (*http.Response, error) {
 		return nil, fmt.Errorf("cannot reach %s: %s", target, egress.Describe(err))
 	}
 	isStream := strings.HasPrefix(strings.ToLower(response.Header.Get("Content-Type")), "text/event-stream")
-	response.Body = body{meteredReader{response.Body, w.meter, isStream}, release}
+	response.Body = body{w.meter.reader(response.Body, isStream), release}
 	return response, nil
 }
 

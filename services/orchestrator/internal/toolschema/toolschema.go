@@ -126,10 +126,17 @@ func absorb(root, schema object, always bool) {
 		}
 	}
 	more, _ := schema["required"].([]any)
+	required, _ := root["required"].([]any)
+	listed := map[string]bool{}
+	for _, name := range required {
+		if text, is := name.(string); is {
+			listed[text] = true
+		}
+	}
 	for _, name := range more {
-		required, _ := root["required"].([]any)
-		if text, _ := name.(string); always && own[text] != nil && !slices.Contains(required, any(text)) {
-			root["required"] = append(required, text)
+		if text, _ := name.(string); always && own[text] != nil && !listed[text] {
+			required, listed[text] = append(required, text), true
+			root["required"] = required
 		}
 	}
 }

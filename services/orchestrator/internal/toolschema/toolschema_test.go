@@ -1,6 +1,7 @@
 package toolschema_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -18,6 +19,7 @@ func TestFit(t *testing.T) {
 		`{"properties":{"grid":{"type":"array","items":{"type":["array","null"]},"required":true}}}`:                        `{"properties":{"grid":{"items":{"items":{},"type":["array","null"]},"type":"array"}},"type":"object"}`,
 		`{"anyOf":[{"properties":{"by":{"const":"id"},"id":{}},"required":["id"]},{"properties":{"by":{"const":"name"}}}]}`: `{"properties":{"by":{"anyOf":[{"const":"id"},{"const":"name"}]},"id":{}},"type":"object"}`,
 		`{"$ref":"#/$defs/a","$defs":{"a":{"properties":{"x":{}},"required":["x"]}}}`:                                       `{"$defs":{"a":{"properties":{"x":{}},"required":["x"]}},"properties":{"x":{}},"required":["x"],"type":"object"}`,
+		`{"required":["x",{}],"allOf":[{"properties":{"x":{},"y":{}},"required":["y","x","y","z"]}]}`:                       `{"properties":{"x":{},"y":{}},"required":["x",{},"y"],"type":"object"}`,
 	} {
 		if got, err := toolschema.Fit(given); string(got) != want || err != nil {
 			t.Errorf("%s becomes %s, %v", given, got, err)
@@ -63,4 +65,15 @@ func TestWhatIsFittedNeedsNoMore(t *testing.T) {
 			t.Fatalf("%s becomes %s, %v", once, twice, err)
 		}
 	})
+}
+
+// BenchmarkRequiredNames has each reference repeat many names that the root requires last.
+func BenchmarkRequiredNames(b *testing.B) {
+	schema := fmt.Sprintf(`{"required":[%s"a"],"$defs":{"d":{"properties":{"a":{}},"required":[%s"a"]}},"allOf":[%s{}]}`,
+		strings.Repeat(`"b",`, 7000), strings.Repeat(`"a",`, 7000), strings.Repeat(`{"$ref":"#/$defs/d"},`, 64))
+	for b.Loop() {
+		if _, err := toolschema.Fit(schema); err != nil {
+			b.Fatal(err)
+		}
+	}
 }

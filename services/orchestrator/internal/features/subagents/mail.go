@@ -170,6 +170,8 @@ func (a agent) assign(ctx context.Context, call extension.Call, to *spindlev1.Su
 	return a.sendIf(ctx, letter, func(recipient *spindlev1.Thread) error {
 		if !mayDoAll(a.Settings, recipient.GetSettings()) {
 			return errors.New("that agent has permissions that you do not have now, so you cannot give it work: spawn another")
+		} else if !keepsLimits(a.Settings.GetLimits(), recipient.GetSettings().GetLimits()) {
+			return errors.New("that agent has a higher budget or limits than you have now, so you cannot give it work: spawn another")
 		}
 		return nil
 	})
@@ -184,4 +186,17 @@ func mayDoAll(own, other *spindlev1.Settings) bool {
 	return permission.Mode(theirs) <= permission.Mode(mine) && permission.Covers(mine, theirs) &&
 		keeps((*spindlev1.Permissions).GetDeniedPaths) && keeps((*spindlev1.Permissions).GetReadOnlyPaths) && keeps((*spindlev1.Permissions).GetDeniedHosts) &&
 		(permission.AskingOf(other.GetApprovals()).Always || !permission.AskingOf(own.GetApprovals()).Always)
+}
+
+// keepsLimits reports whether another agent may spend no more than this one. It has the limits
+// of the turn that spawned it, so one that was set or lowered later would not stop it.
+func keepsLimits(own, other *spindlev1.Limits) bool {
+	return within(own.GetThreadTokens(), other.GetThreadTokens()) && within(own.GetThreadUsd(), other.GetThreadUsd()) &&
+		within(own.GetTurnTokens(), other.GetTurnTokens()) && within(own.GetTurnUsd(), other.GetTurnUsd()) &&
+		within(own.GetMaxSteps(), other.GetMaxSteps())
+}
+
+// within compares two limits, of which zero is none.
+func within[N int32 | int64 | float64](own, other N) bool {
+	return own == 0 || other > 0 && other <= own
 }

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/scripted"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -66,6 +67,7 @@ func TestAGoalGoesOnThroughARestartUntilItIsReached(t *testing.T) {
 
 func TestHowElseAGoalStops(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	var model playbook
 	c := newCluster(t, model.respond)
 	pursue := func(settings *spindlev1.Settings, budget int64, parts ...scripted.Part) chat {

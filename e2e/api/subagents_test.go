@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/spindle/spindle/internal/outbound"
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/scripted"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -164,6 +165,7 @@ func TestSpawningAndMailHappenOnceThroughATakeover(t *testing.T) {
 
 func TestOnlyAgentsAtWorkCountAgainstTheLimits(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	var model playbook
 	never, _ := gate()
 	model.script("hang", scripted.Hold(never))
@@ -256,6 +258,7 @@ func TestARoleOnlyTakesAwayAndNoAgentWorksForOneThatMayDoLess(t *testing.T) {
 
 func TestTheFirstSetOfTools(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	var model playbook
 	never, _ := gate()
 	model.script("hang", scripted.Hold(never))

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -104,7 +105,7 @@ func TestThePlanReachesFollowers(t *testing.T) {
 	thread := c.create(&spindlev1.CreateThreadRequest{NoEnvironment: true})
 	thread.ask("go")
 	equal(t, "plan", thread.results()[0].GetPlan(), &spindlev1.Plan{Steps: []*spindlev1.PlanStep{{Step: "read", Status: "in_progress"}}})
-	equal(t, "tools without an environment", len(c.request(0).Tools()), 1)
+	equal(t, "tools without an environment", slices.Sorted(slices.Values(toolNames(c.request(0)))), []string{"sleep", "update_plan", "wait_for_signal"})
 }
 
 func TestAModelOutsideTheCatalogPatchesWithJSON(t *testing.T) {

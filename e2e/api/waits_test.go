@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/scripted"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator"
@@ -144,6 +145,7 @@ func TestWaitsHoldNothingAndWakeOnceOnAnotherNode(t *testing.T) {
 
 func TestHowElseAWaitEnds(t *testing.T) {
 	t.Parallel()
+	captest.Cap(t)
 	var model playbook
 	c := newCluster(t, model.respond, options{orchestrator: unloadSoon})
 	model.script("listen", scripted.Call("wait_for_signal", args{"name": "ci", "timeout_ms": 1e18}))

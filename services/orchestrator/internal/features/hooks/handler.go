@@ -99,8 +99,10 @@ func (h handler) callMCP(ctx context.Context, effect *sandbox.Effect) (string, e
 	if err != nil {
 		return "", err
 	}
-	timed, cancel := context.WithTimeout(ctx, h.timeout())
+	// A deadline would travel with the call, and could end it there before it had passed here.
+	timed, cancel := context.WithCancel(ctx)
 	defer cancel()
+	defer time.AfterFunc(h.timeout(), cancel).Stop()
 	client := mcp.Client{Registry: h.registry, Turn: h.turn}
 	said, err := client.CallForText(timed, effect, mcp.ToolCall{Server: tool.GetServer(), Tool: tool.GetTool(), Arguments: []byte(arguments)})
 	if err != nil && timed.Err() != nil && ctx.Err() == nil {

@@ -624,7 +624,7 @@ type Profile struct {
 	WaitingForExecutorMs int64 `protobuf:"varint,15,opt,name=waiting_for_executor_ms,json=waitingForExecutorMs,proto3" json:"waiting_for_executor_ms,omitempty"`
 	// The part of duration_ms in which it waited for its tenant's quota, a model's capacity or a crowded budget.
 	WaitingForShareMs int64 `protobuf:"varint,16,opt,name=waiting_for_share_ms,json=waitingForShareMs,proto3" json:"waiting_for_share_ms,omitempty"`
-	// The part of tool_blocking_ms in which a call slept, or waited for a signal, a process or a sub-agent.
+	// The part of tool_blocking_ms in which a call slept, or waited for a signal or a sub-agent.
 	AsleepMs      int64 `protobuf:"varint,17,opt,name=asleep_ms,json=asleepMs,proto3" json:"asleep_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

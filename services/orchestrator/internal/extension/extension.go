@@ -132,6 +132,8 @@ type Turn struct {
 	Settings *spindlev1.Settings
 	// UnderWay is whether an earlier owner left it at work, neither parked nor queued. Its commands may be running.
 	UnderWay bool
+	// WaitsCount is whether somebody has set its limit on running time, which then bounds all its calls' waits too.
+	WaitsCount bool
 	// HasGoal is whether its thread had one when this owner took it up.
 	HasGoal bool
 	// Farewell is its thread's farewell_sha256, as it was then.

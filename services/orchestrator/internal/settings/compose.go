@@ -92,6 +92,7 @@ func (s stack) compose() (*composition, error) {
 	c.requireAsking()
 	c.confineHooks()
 	c.restrictToPlanning()
+	c.checkRoles()
 	return c, c.requireApprovals()
 }
 

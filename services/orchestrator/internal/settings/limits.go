@@ -3,6 +3,7 @@ package settings
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -44,6 +45,13 @@ func (c *composition) keepLimits(entries []*entry) {
 			c.objections = append(c.objections, objection{e, e.setAside})
 		}
 	}
+}
+
+// SetsTimeLimit reports whether the limit on running time is some layer's, and not the default.
+func SetsTimeLimit(configuration *spindlev1.Configuration) bool {
+	return slices.ContainsFunc(configuration.GetSources(), func(source *spindlev1.SettingSource) bool {
+		return source.GetField() == "limits.max_running_seconds" && source.GetSetAside() == "" && source.GetLayer() != spindlev1.Layer_LAYER_DEFAULT
+	})
 }
 
 // namesLimits reports whether a path is one that no layer can clear of the earlier ones.

@@ -25,11 +25,12 @@ const (
 	projectFileName  = ".codex/config.toml"
 	projectRuleNames = ".codex/rules/*.rules"
 	projectRoleNames = ".codex/agents/*.toml"
-	// maxProjectBytes bounds a project's files together. A model can write them, and parsing takes the orchestrator's time.
-	maxProjectBytes    = 64 << 10
-	maxParsedBytes     = 512 << 10
-	maxProjectWarnings = 8
-	maxComplaintBytes  = 1024
+	// maxProjectBytes bounds each of a project's files, and its config and rules together. A model can write them, and parsing takes the orchestrator's time.
+	maxProjectBytes     = 64 << 10
+	maxProjectRoleBytes = 256 << 10
+	maxParsedBytes      = 512 << 10
+	maxProjectWarnings  = 8
+	maxComplaintBytes   = 1024
 )
 
 // A Project reads the files of a turn's first environment.
@@ -63,40 +64,71 @@ func failTurn(format string, args ...any) error {
 	return fault.FailTurn(spindlev1.ErrorCode_ERROR_CODE_CONFIGURATION, format, args...)
 }
 
+// An allowance is the room that a project's files of one kind have together.
+type allowance struct {
+	of         string
+	most, used int64
+	// loss says what goes with a broken file. If it is empty, the turn cannot do without the file.
+	loss string
+}
+
+// admit parses a file if there is room for it. A broken one takes its room too, since it has taken its time.
+func (a *allowance) admit(file *executorv1.ProjectFile, parse projectParser) (projectFile, error) {
+	switch {
+	case file.GetError() != "":
+		return projectFile{}, fmt.Errorf("%s cannot be read: %s", file.GetPath(), file.GetError())
+	case a.used+file.GetSize() > a.most:
+		return projectFile{}, fmt.Errorf("%s is too large: a project's %s may have %d KiB together", file.GetPath(), a.of, a.most>>10)
+	case file.GetSize() > maxProjectBytes:
+		return projectFile{}, fmt.Errorf("%s is too large: a project's file may have %d KiB", file.GetPath(), maxProjectBytes>>10)
+	}
+	a.used += file.GetSize()
+	return parseProjectFile(file, parse)
+}
+
+type projectParser func(*executorv1.ProjectFile) (projectFile, error)
+
 func parseProject(environmentID string, read []*executorv1.ProjectFile) (files []projectFile, _ error) {
-	var size, parsedSize int64
+	var (
+		config     = &allowance{of: "config and rule files", most: maxProjectBytes}
+		hooks      = &allowance{of: "hook files", most: maxProjectBytes, loss: "a project's hooks are not run"}
+		roles      = &allowance{of: "role files", most: maxProjectRoleBytes, loss: "a project's role is left out"}
+		parsedSize int
+	)
 	for _, file := range read {
-		if size += file.GetSize(); file.GetError() != "" {
-			return nil, failTurn("%s cannot be read: %s", file.GetPath(), file.GetError())
-		} else if size > maxProjectBytes {
-			return nil, failTurn("%s is too large: a project's config and rule files may have %d KiB together", file.GetPath(), maxProjectBytes>>10)
+		room, parse := config, parseRuleFile
+		switch name, roleFolder := file.GetPath(), path.Dir(projectRoleNames); {
+		case strings.HasSuffix(path.Dir(name), roleFolder), strings.HasSuffix(name, roleFolder): // A folder stands for files that it cannot give.
+			room, parse = roles, parseRoleFile
+		case strings.HasSuffix(name, projectHooksName):
+			room, parse = hooks, parseHooksFile
+		case strings.HasSuffix(name, ".toml"):
+			parse = parseConfigFile
 		}
-		parsed, err := parseProjectFile(file)
-		if err != nil {
-			return nil, failTurn("%s", complaint(err.Error()))
-		} else if parsedSize += int64(proto.Size(parsed.settings)); parsedSize > maxParsedBytes {
-			return nil, failTurn("%s: a project's rules may come to %d KiB together", file.GetPath(), maxParsedBytes>>10)
-		}
-		describeRoles(parsed, files)
-		parsed.source = &spindlev1.InstructionSource{
+		source := &spindlev1.InstructionSource{
 			Path: file.GetPath(), EnvironmentId: environmentID, Kind: "config",
 			Use: spindlev1.InstructionUse_INSTRUCTION_USE_USED, Size: file.GetSize(), UsedBytes: file.GetSize(),
 		}
+		parsed, err := room.admit(file, parse)
+		switch {
+		case err != nil && room.loss == "":
+			return nil, failTurn("%s", complaint(err.Error()))
+		case err != nil:
+			source.Use, source.Reason, source.UsedBytes = spindlev1.InstructionUse_INSTRUCTION_USE_SKIPPED, complaint(err.Error()), 0
+			parsed = projectFile{settings: &spindlev1.Settings{}, warnings: []string{room.loss + ": " + source.GetReason()}}
+		case room == config:
+			if parsedSize += proto.Size(parsed.settings); parsedSize > maxParsedBytes {
+				return nil, failTurn("%s: a project's rules may come to %d KiB together", file.GetPath(), maxParsedBytes>>10)
+			}
+		}
+		describeRoles(parsed, files)
+		parsed.source = source
 		files = append(files, parsed)
 	}
 	return files, nil
 }
 
-func parseProjectFile(file *executorv1.ProjectFile) (projectFile, error) {
-	parse := parseRuleFile
-	switch {
-	case path.Base(path.Dir(file.GetPath())) == "agents":
-		parse = parseRoleFile
-	case strings.HasSuffix(file.GetPath(), ".json"):
-		parse = parseHooksFile
-	case strings.HasSuffix(file.GetPath(), ".toml"):
-		parse = parseConfigFile
-	}
+func parseProjectFile(file *executorv1.ProjectFile, parse projectParser) (projectFile, error) {
 	parsed, err := parse(file)
 	if err != nil {
 		return parsed, err

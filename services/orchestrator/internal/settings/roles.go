@@ -3,6 +3,7 @@ package settings
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"strings"
 
 	"github.com/spindle/spindle/internal/config/settingsfile"
@@ -10,6 +11,8 @@ import (
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
+
+var rolesField = fieldAt("agents.roles")
 
 func parseRoleFile(file *executorv1.ProjectFile) (projectFile, error) {
 	doc, err := tomlfile.Parse(file.GetPath(), bytes.NewReader(file.GetData()))
@@ -29,6 +32,15 @@ func describeRoles(file projectFile, earlier []projectFile) {
 			if role.Description = cmp.Or(role.GetDescription(), declared.GetDescription()); len(role.GetNicknameCandidates()) == 0 {
 				role.NicknameCandidates = declared.GetNicknameCandidates()
 			}
+		}
+	}
+}
+
+// checkRoles warns of those that would switch hooks off, which guard a sub-agent as they do its parent.
+func (c *composition) checkRoles() {
+	for _, e := range c.entries {
+		if role := c.merged.GetAgents().GetRoles()[e.key]; e.field == rolesField && e.setAside == "" && HooksOff(&spindlev1.Settings{Features: role.GetFeatures()}) {
+			c.warnings = append(c.warnings, fmt.Sprintf("%s sets features.hooks in the role %q, which is not used: a role cannot switch hooks off", e.author, e.key))
 		}
 	}
 }

@@ -53,7 +53,7 @@ type Turn struct {
 	Queued time.Duration
 	// Deferred is how long it has waited for its share.
 	Deferred time.Duration
-	// Slept is how long its calls have spent in waits.
+	// Slept is how long its calls have spent in waits, other than for processes.
 	Slept time.Duration
 	// ForGoal is whether its thread's goal has been active during it, and so pays for it.
 	ForGoal bool

@@ -42,8 +42,8 @@ func (s *State) awaitsShare(wait *spindlev1.ShareWait, at time.Time) {
 	}
 }
 
-// Worked returns how long the running turn has run, less its calls' waits, and its own for people, for executors and for its share.
-func (s *State) Worked(now time.Time) time.Duration {
+// Ran returns how long the running turn has run, less its waits for people, for executors and for its share.
+func (s *State) Ran(now time.Time) time.Duration {
 	t := s.Turn
 	switch {
 	case s.summary.GetWaitingForShare() != nil:
@@ -52,10 +52,17 @@ func (s *State) Worked(now time.Time) time.Duration {
 		now = t.queuedSince
 	case len(s.summary.GetQuestions()) > 0 && !t.sampling:
 		now = t.waitingSince
-	case len(s.summary.GetWaits()) > 0:
-		now = t.asleepSince
 	}
-	return time.Duration(t.Timing.Profile.GetDurationMs())*time.Millisecond + now.Sub(t.Timing.Time) - t.Waited - t.Queued - t.Deferred - t.Slept
+	return time.Duration(t.Timing.Profile.GetDurationMs())*time.Millisecond + now.Sub(t.Timing.Time) - t.Waited - t.Queued - t.Deferred
+}
+
+// Worked is Ran, less the time that the turn has been asleep.
+func (s *State) Worked(now time.Time) time.Duration {
+	worked := s.Ran(now) - s.Turn.Slept
+	if s.isAsleep() {
+		worked -= now.Sub(s.Turn.asleepSince)
+	}
+	return worked
 }
 
 // Expire ends the questions and the waits whose time is up.

@@ -120,10 +120,22 @@ type begunWait struct {
 	at time.Time
 }
 
-func (s *State) waitBegan(wait *spindlev1.Wait, at time.Time) {
-	if len(s.summary.GetWaits()) == 0 {
-		s.Turn.asleepSince = at
+// isAsleep reports whether the turn waits, and for no process: that would be at work for it.
+func (s *State) isAsleep() bool {
+	waits := s.summary.GetWaits()
+	return len(waits) > 0 && !slices.ContainsFunc(waits, func(wait *spindlev1.Wait) bool { return wait.GetProcess() != nil })
+}
+
+// tallySleep comes before each change of the waits.
+func (s *State) tallySleep(at time.Time) {
+	if s.isAsleep() {
+		s.Turn.Slept += at.Sub(s.Turn.asleepSince)
 	}
+	s.Turn.asleepSince = at
+}
+
+func (s *State) waitBegan(wait *spindlev1.Wait, at time.Time) {
+	s.tallySleep(at)
 	if s.Turn.waits == nil {
 		s.Turn.waits = map[string]*begunWait{}
 	}
@@ -131,6 +143,7 @@ func (s *State) waitBegan(wait *spindlev1.Wait, at time.Time) {
 }
 
 func (s *State) waitEnded(ended *spindlev1.WaitEnded, at time.Time) {
+	s.tallySleep(at)
 	begun := s.Turn.waits[ended.GetWaitId()]
 	begun.Cause, begun.Took, s.Turn.Parked = ended.GetCause(), at.Sub(begun.at), false
 	if i := s.signalNamed(begun.GetSignal()); i >= 0 && begun.Cause == WokenBySubject {
@@ -138,9 +151,6 @@ func (s *State) waitEnded(ended *spindlev1.WaitEnded, at time.Time) {
 		s.signals = slices.Delete(s.signals, i, i+1)
 	}
 	s.summary.Waits = slices.DeleteFunc(s.summary.GetWaits(), func(wait *spindlev1.Wait) bool { return wait.GetId() == ended.GetWaitId() })
-	if len(s.summary.GetWaits()) == 0 {
-		s.Turn.Slept += at.Sub(s.Turn.asleepSince)
-	}
 }
 
 func (s *State) signalled(signal *spindlev1.Signal) {

@@ -136,3 +136,19 @@ func TestAWaitIsNotRunningTime(t *testing.T) {
 		t.Errorf("the turn had worked %s during its wait, and %s a second after it", during, after)
 	}
 }
+
+func TestAWaitForAProcessIsWork(t *testing.T) {
+	t.Parallel()
+	now := time.Unix(0, 0)
+	log := thread.NewLog(thread.Key{}, func() time.Time { return now })
+	log.Create(&spindlev1.Thread{})
+	_, _ = log.Submit(thread.Submission{Input: say("x")})
+	log.Deliver(log.Turn.Pending...)
+	log.BeginWait("sleep", 1, &spindlev1.Wait{EndTime: timestamppb.New(now.Add(time.Hour))})
+	log.BeginWait("build", 1, &spindlev1.Wait{EndTime: timestamppb.New(now.Add(time.Minute)), Subject: &spindlev1.Wait_Process{Process: &spindlev1.ProcessExit{}}})
+	now = now.Add(time.Minute)
+	log.Expire()
+	if later := now.Add(time.Minute); log.Worked(later) != time.Minute || log.Ran(later) != 2*time.Minute {
+		t.Errorf("the turn has worked %s of %s", log.Worked(later), log.Ran(later))
+	}
+}

@@ -47,6 +47,7 @@ func (t *runner) configure(ctx context.Context) (err error) {
 	}
 	// A turn that fails here still says which model it was to have.
 	t.info.Settings, t.info.Requirements = cmp.Or(c.GetSettings(), t.info.Settings), c.GetRequirements()
+	t.info.WaitsCount = settings.SetsTimeLimit(c.Configuration)
 	t.info.Tenant, t.info.Sandboxes = c.GetTenant(), t.sandboxes()
 	return err
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
@@ -14,6 +16,8 @@ const (
 	briefWait = 250 * time.Millisecond
 	// leastParkedWait is the shortest that is worth a checkpoint, and the sweep's delay.
 	leastParkedWait = 2 * time.Second
+	// overtime is how far past its time limit a turn is woken, so that it is surely found to be past it.
+	overtime = time.Second
 )
 
 // A holdup is a question or a wait. Either is in the log, and so needs nobody to stay with it.
@@ -25,7 +29,7 @@ type holdup struct {
 
 func (c *callJournal) Wait(ctx context.Context, wait *spindlev1.Wait) (wake *thread.Wake, err error) {
 	c.waits++
-	if err := c.journal.Commit(func(log *thread.Log) { wait = log.BeginWait(c.callID, c.waits, wait) }); err != nil {
+	if err := c.journal.Commit(func(log *thread.Log) { wait = log.BeginWait(c.callID, c.waits, c.bounded(wait, log)) }); err != nil {
 		return nil, err
 	}
 	end := wait.GetEndTime().AsTime()
@@ -48,4 +52,13 @@ func (c *callJournal) Wait(ctx context.Context, wait *spindlev1.Wait) (wake *thr
 			return nil, err
 		}
 	}
+}
+
+// bounded cuts a wait short that would take its turn past its time limit. Nothing else would wake a parked turn to fail.
+func (c *callJournal) bounded(wait *spindlev1.Wait, log *thread.Log) *spindlev1.Wait {
+	counts := c.turn.TimeLimit() > 0 && (c.turn.WaitsCount || wait.GetProcess() != nil)
+	if latest := time.Now().Add(c.turn.TimeLeft(log) + overtime); counts && latest.Before(wait.GetEndTime().AsTime()) {
+		wait.EndTime = timestamppb.New(latest)
+	}
+	return wait
 }

@@ -12,6 +12,7 @@ import (
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -77,6 +78,8 @@ func (k keeper) update(_ context.Context, _ extension.Call, args updateArgs) (*s
 			return errors.New("status must be complete or blocked: only the user pauses or resumes a goal")
 		case goal == nil:
 			return errors.New("the thread has no goal")
+		case goal.GetStatus() == paused:
+			return errors.New("the goal is paused, and only the user can resume it")
 		case goal.GetStatus() == active || status == complete && goal.GetStatus() != complete:
 			goal.Status = status
 			log.SetGoal(goal)
@@ -95,10 +98,30 @@ func (k keeper) create(_ context.Context, _ extension.Call, args createArgs) (*s
 	return k.change(func(log *thread.Log, goal *spindlev1.Goal) (err error) {
 		switch {
 		case goal == nil || goal.GetStatus() == complete:
-			_, err = Set(log, request)
+			if err = k.confine(request, log); err == nil {
+				_, err = Set(log, request)
+			}
 		case goal.GetObjective() != request.GetObjective(): // Otherwise the call is being run again.
 			err = fmt.Errorf("the thread has a goal that is %s, and only the user can replace it", statusName(goal))
 		}
 		return err
 	})
+}
+
+// confine keeps a goal of the model's making from being a way out of the bounds that it is under.
+func (k keeper) confine(request *spindlev1.SetGoalRequest, log *thread.Log) error {
+	if bound := settings.ChangedBound(log.Turn.ThreadSettings, log.Turn.Overrides); bound != "" {
+		return fmt.Errorf("this turn has its own %s, which a goal's later turns would not have: only the user can set a goal now", bound)
+	}
+	last := log.Goal()
+	endedInThisTurn := log.Turn.ForGoal || !last.GetUpdateTime().AsTime().Before(k.turn.Started)
+	if last.GetTokenBudget() == 0 || !endedInThisTurn {
+		return nil
+	}
+	left := last.GetTokenBudget() - last.GetTokensUsed()
+	if left <= 0 {
+		return errors.New("the last goal's budget is spent, and only the user can give more")
+	}
+	request.TokenBudget = new(min(left, cmp.Or(request.GetTokenBudget(), left)))
+	return nil
 }

@@ -59,8 +59,8 @@ func watchClock(ctx context.Context, turn *extension.Turn) {
 }
 
 func timeLeft(turn *extension.Turn, log *thread.Log) (time.Duration, error) {
-	most := time.Duration(turn.Settings.GetLimits().GetMaxRunningSeconds()) * time.Second
-	if left := most - log.Worked(time.Now()); left > 0 || most == 0 {
+	most := turn.TimeLimit()
+	if left := turn.TimeLeft(log); left > 0 || most == 0 {
 		return left, nil
 	}
 	return 0, fault.FailTurn(spindlev1.ErrorCode_ERROR_CODE_TIME_LIMIT,

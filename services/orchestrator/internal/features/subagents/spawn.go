@@ -132,6 +132,10 @@ func (a agent) bequeath(turn *thread.Turn, role *spindlev1.AgentRole) *spindlev1
 	layer.DefaultPermissions, layer.Permissions, layer.Approvals, layer.Limits = "", own.GetPermissions(), own.GetApprovals(), own.GetLimits()
 	layer.Model, layer.ModelProvider, layer.ReasoningEffort = own.GetModel(), own.GetModelProvider(), own.GetReasoningEffort()
 	layer.UserInstructions, layer.Mode, layer.AskUser = own.GetUserInstructions(), spindlev1.Mode_MODE_DEFAULT, new(false)
+	if !a.WaitsCount { // The default must not become a limit that somebody has set.
+		layer.Limits = proto.CloneOf(own.GetLimits())
+		layer.Limits.MaxRunningSeconds = 0
+	}
 	if added := role.GetDeveloperInstructions(); added != "" {
 		layer.DeveloperInstructions = strings.TrimSpace(own.GetDeveloperInstructions() + "\n\n" + added)
 	}
@@ -149,10 +153,10 @@ func (a agent) bequeath(turn *thread.Turn, role *spindlev1.AgentRole) *spindlev1
 	return layer
 }
 
-// switchOff gives a layer those of some features that are set to false.
+// switchOff gives a layer those of some features that are set to false. Hooks are guards, so to be without them is to have more.
 func switchOff(layer *spindlev1.Settings, features *spindlev1.Features) {
 	for field, value := range features.ProtoReflect().Range {
-		if on, isSwitch := value.Interface().(bool); isSwitch && !on {
+		if on, isSwitch := value.Interface().(bool); isSwitch && !on && field.Name() != "hooks" {
 			layer.Features = cmp.Or(layer.GetFeatures(), &spindlev1.Features{})
 			layer.GetFeatures().ProtoReflect().Set(field, value)
 		}

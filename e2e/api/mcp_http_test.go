@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -190,8 +191,24 @@ func TestMcpOverHTTP(t *testing.T) {
 
 	t.Run("OAuth", func(t *testing.T) {
 		k, tenant := newTracker(t, reachableHost, false), c.tenant()
-		tenant.putSecret("MCP_S_REFRESH_TOKEN", k.refresh, plain(k.host))
-		tenant.putSecret("CLIENT", "client-"+telltale, plain(k.host))
+		tradable := forHosts(&spindlev1.HostCredential{PlainHttp: true, OauthTokenUrl: k.URL + "/token"}, k.host)
+		tenant.putSecret("MCP_S_REFRESH_TOKEN", k.refresh, tradable)
+		tenant.putSecret("CLIENT", "client-"+telltale, tradable)
+		tenant.putSecret("ORDINARY", k.refresh, plain(k.host))
+		for want, oauth := range map[string]*spindlev1.McpOauth{
+			"ORDINARY is not for OAuth":                {RefreshTokenEnvVar: "ORDINARY"},
+			"store it again with --oauth-token-url":    {ClientSecretEnvVar: "ORDINARY"},
+			"MCP_S_REFRESH_TOKEN is for the token URL": {TokenUrl: k.URL + "/token?also"},
+			"CLIENT is for the token URL":              {ClientSecretEnvVar: "CLIENT", TokenUrl: k.URL + "/token?also"},
+		} {
+			thread := threadOf(tenant, &spindlev1.McpServer{Url: k.URL + "/mcp", Oauth: oauth})
+			thread.ask("hello")
+			contains(t, thread.warnings(), want)
+		}
+		equal(t, "tokens for those", k.revoke(), 0)
+		astray := forHosts(&spindlev1.HostCredential{OauthTokenUrl: k.URL + "/token"}, "elsewhere.test")
+		contains(t, fmt.Sprint(tenant.tryPutSecret("ASTRAY", first, astray)), "not among the secret's hosts")
+
 		refreshed := &spindlev1.McpServer{Url: k.URL + "/mcp", Oauth: &spindlev1.McpOauth{ClientId: "app"}}
 		thread, token := threadOf(tenant, refreshed), masked("access-"+telltale+"1")
 		contains(t, thread.output("mcp__s/whoami"), token)
@@ -207,6 +224,33 @@ func TestMcpOverHTTP(t *testing.T) {
 		thread = threadOf(tenant, refreshed)
 		thread.ask("hello")
 		contains(t, thread.warnings(), "is not for "+stranger.host)
+	})
+
+	t.Run("another origin", func(t *testing.T) {
+		k, other, tenant := newTracker(t, reachableHost, false), newTracker(t, reachableHost, false), c.tenant()
+		mux := k.Config.Handler.(*http.ServeMux)
+		mux.Handle("/moved", http.RedirectHandler(other.URL+"/mcp", http.StatusTemporaryRedirect))
+		mux.HandleFunc("/.well-known/oauth-protected-resource/", func(w http.ResponseWriter, r *http.Request) {
+			name := path.Base(r.URL.Path)
+			issuers := map[string]string{"issuer": other.URL + "/issuer", "endpoint": k.URL + "/lender"}
+			sendJSON(w, args{"resource": k.URL + "/" + name, "authorization_servers": []string{issuers[name]}})
+		})
+		mux.HandleFunc("/.well-known/oauth-authorization-server/lender", func(w http.ResponseWriter, _ *http.Request) {
+			sendJSON(w, args{
+				"issuer": k.URL + "/lender", "authorization_endpoint": k.URL + "/authorize", "token_endpoint": other.URL + "/token", "code_challenge_methods_supported": []string{"S256"},
+			})
+		})
+		tenant.putSecret("MCP_S_REFRESH_TOKEN", other.refresh, forHosts(&spindlev1.HostCredential{PlainHttp: true, OauthTokenUrl: other.URL + "/token"}, k.host, other.host))
+		for want, server := range map[string]*spindlev1.McpServer{
+			"redirect not followed":        {Url: k.URL + "/moved"},
+			`/issuer", at another origin,`: {Url: k.URL + "/issuer", Scopes: []string{"read"}},
+			`/token", at another origin,`:  {Url: k.URL + "/endpoint", Scopes: []string{"read"}},
+		} {
+			thread := threadOf(tenant, server)
+			thread.ask("hello")
+			contains(t, thread.warnings(), want)
+		}
+		equal(t, "its requests", other.requests.Load(), 0)
 	})
 
 	t.Run("the address guard and denied hosts", func(t *testing.T) {

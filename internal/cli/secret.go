@@ -59,6 +59,7 @@ func (f *secretFlags) register(put *cobra.Command) {
 	flags.StringArrayVar(&f.hosts.Headers, "header", nil, "put it only in the header `NAME` (repeatable; default Authorization and the usual ones for API keys)")
 	flags.StringArrayVar(&f.hosts.Agents, "agent", nil, "give it only to threads that run the agent `NAME` (repeatable)")
 	flags.BoolVar(&f.hosts.PlainHttp, "plain-http", false, "also send it without TLS")
+	flags.StringVar(&f.hosts.OauthTokenUrl, "oauth-token-url", "", "let it be traded for an MCP server's OAuth tokens at exactly this `URL`, and be replaced from there")
 	flags.StringVar(&f.provider, "provider", "", "use it as the tenant's key for the model provider `ID`")
 	flags.StringVar(&f.own.BaseUrl, "base-url", "", "make that a provider of the tenant's own, at `URL`")
 	flags.StringVar(&f.own.WireApi, "wire-api", "", "which speaks `API`: responses (default), chat or messages")
@@ -67,7 +68,7 @@ func (f *secretFlags) register(put *cobra.Command) {
 	flags.StringToInt64Var(&f.own.ContextWindows, "context-window", nil, "and has a model with a window of `MODEL=TOKENS` (repeatable)")
 	put.MarkFlagsMutuallyExclusive("host", "provider")
 	put.PreRunE = func(put *cobra.Command, args []string) error {
-		return cmp.Or(refuseEmptyFlags(put, args), needFlag(put, "host", "username", "header", "agent", "plain-http"),
+		return cmp.Or(refuseEmptyFlags(put, args), needFlag(put, "host", "username", "header", "agent", "plain-http", "oauth-token-url"),
 			needFlag(put, "provider", "base-url"), needFlag(put, "base-url", "wire-api", "key-header", "websockets", "context-window"))
 	}
 }
@@ -176,6 +177,9 @@ func describeUse(use *spindlev1.SecretUse) string {
 	about := strings.Join(use.GetHosts().GetHosts(), ", ")
 	if use.GetHosts().GetPlainHttp() {
 		about += ", also without TLS"
+	}
+	if address := use.GetHosts().GetOauthTokenUrl(); address != "" {
+		about += ", and OAuth at " + address
 	}
 	if agents := use.GetHosts().GetAgents(); len(agents) > 0 {
 		about += " (agents: " + strings.Join(agents, ", ") + ")"

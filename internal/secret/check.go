@@ -58,7 +58,24 @@ func checkForHosts(s *spindlev1.Secret, value string) error {
 	if err == nil && hosts.SpansOwners() {
 		err = errors.New("a secret's hosts cannot be a pattern such as * or *.com, under which anyone can have a name")
 	}
+	if err == nil && credential.GetOauthTokenUrl() != "" {
+		err = checkTokenURL(credential.GetOauthTokenUrl(), hosts)
+	}
 	return err
+}
+
+func checkTokenURL(given string, hosts outbound.Hosts) error {
+	address, err := url.Parse(given)
+	if err != nil || address.User != nil {
+		return errors.New("oauth_token_url must be a URL with no name or password")
+	}
+	target, err := outbound.TargetOf(address)
+	if err != nil {
+		return fmt.Errorf("oauth_token_url: %w", err)
+	} else if !hosts.HasOnWeb(target) {
+		return fmt.Errorf("oauth_token_url is at %s, which is not among the secret's hosts", target)
+	}
+	return nil
 }
 
 func checkOwnProvider(own *spindlev1.OwnProvider) error {

@@ -60,6 +60,9 @@ func (s *Secret) GoesOver(scheme string) bool {
 	return scheme == "https" || s.GetUse().GetHosts().GetPlainHttp()
 }
 
+// TokenURL returns the one OAuth endpoint to which the value may be posted, or "" if there is none.
+func (s *Secret) TokenURL() string { return s.GetUse().GetHosts().GetOauthTokenUrl() }
+
 // Format keeps the value out of every message.
 func (s *Secret) Format(state fmt.State, _ rune) { fmt.Fprint(state, s.GetName()) }
 

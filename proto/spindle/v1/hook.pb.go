@@ -305,7 +305,9 @@ type Hook struct {
 	// Output only: "FILE:EVENT:GROUP:HANDLER". A hook that has one runs only if the HookState of that key has its hash.
 	Key string `protobuf:"bytes,10,opt,name=key,proto3" json:"key,omitempty"`
 	// Output only: variables for its command, in which "${NAME}" is replaced by each, too.
-	Env           map[string]string `protobuf:"bytes,11,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Env map[string]string `protobuf:"bytes,11,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Output only: what a managed hook runs with in place of the turn's settings, if a later layer has changed those.
+	Footing       *HookFooting `protobuf:"bytes,12,opt,name=footing,proto3" json:"footing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -428,6 +430,13 @@ func (x *Hook) GetEnv() map[string]string {
 	return nil
 }
 
+func (x *Hook) GetFooting() *HookFooting {
+	if x != nil {
+		return x.Footing
+	}
+	return nil
+}
+
 type isHook_Handler interface {
 	isHook_Handler()
 }
@@ -445,6 +454,60 @@ func (*Hook_Command) isHook_Handler() {}
 
 func (*Hook_McpTool) isHook_Handler() {}
 
+// A HookFooting has settings as they stood after a hook's own layer.
+type HookFooting struct {
+	state                  protoimpl.MessageState  `protogen:"open.v1"`
+	ShellEnvironmentPolicy *ShellEnvironmentPolicy `protobuf:"bytes,1,opt,name=shell_environment_policy,json=shellEnvironmentPolicy,proto3" json:"shell_environment_policy,omitempty"`
+	// The one that an MCP hook names, if there was one.
+	McpServer     *McpServer `protobuf:"bytes,2,opt,name=mcp_server,json=mcpServer,proto3" json:"mcp_server,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HookFooting) Reset() {
+	*x = HookFooting{}
+	mi := &file_spindle_v1_hook_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HookFooting) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HookFooting) ProtoMessage() {}
+
+func (x *HookFooting) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_hook_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HookFooting.ProtoReflect.Descriptor instead.
+func (*HookFooting) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_hook_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *HookFooting) GetShellEnvironmentPolicy() *ShellEnvironmentPolicy {
+	if x != nil {
+		return x.ShellEnvironmentPolicy
+	}
+	return nil
+}
+
+func (x *HookFooting) GetMcpServer() *McpServer {
+	if x != nil {
+		return x.McpServer
+	}
+	return nil
+}
+
 type McpHook struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Server string                 `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
@@ -457,7 +520,7 @@ type McpHook struct {
 
 func (x *McpHook) Reset() {
 	*x = McpHook{}
-	mi := &file_spindle_v1_hook_proto_msgTypes[1]
+	mi := &file_spindle_v1_hook_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -469,7 +532,7 @@ func (x *McpHook) String() string {
 func (*McpHook) ProtoMessage() {}
 
 func (x *McpHook) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_hook_proto_msgTypes[1]
+	mi := &file_spindle_v1_hook_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -482,7 +545,7 @@ func (x *McpHook) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use McpHook.ProtoReflect.Descriptor instead.
 func (*McpHook) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_hook_proto_rawDescGZIP(), []int{1}
+	return file_spindle_v1_hook_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *McpHook) GetServer() string {
@@ -517,7 +580,7 @@ type HookState struct {
 
 func (x *HookState) Reset() {
 	*x = HookState{}
-	mi := &file_spindle_v1_hook_proto_msgTypes[2]
+	mi := &file_spindle_v1_hook_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -529,7 +592,7 @@ func (x *HookState) String() string {
 func (*HookState) ProtoMessage() {}
 
 func (x *HookState) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_hook_proto_msgTypes[2]
+	mi := &file_spindle_v1_hook_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -542,7 +605,7 @@ func (x *HookState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HookState.ProtoReflect.Descriptor instead.
 func (*HookState) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_hook_proto_rawDescGZIP(), []int{2}
+	return file_spindle_v1_hook_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *HookState) GetEnabled() bool {
@@ -568,7 +631,7 @@ type ListHooksRequest struct {
 
 func (x *ListHooksRequest) Reset() {
 	*x = ListHooksRequest{}
-	mi := &file_spindle_v1_hook_proto_msgTypes[3]
+	mi := &file_spindle_v1_hook_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -580,7 +643,7 @@ func (x *ListHooksRequest) String() string {
 func (*ListHooksRequest) ProtoMessage() {}
 
 func (x *ListHooksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_hook_proto_msgTypes[3]
+	mi := &file_spindle_v1_hook_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -593,7 +656,7 @@ func (x *ListHooksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHooksRequest.ProtoReflect.Descriptor instead.
 func (*ListHooksRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_hook_proto_rawDescGZIP(), []int{3}
+	return file_spindle_v1_hook_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ListHooksRequest) GetThreadId() string {
@@ -614,7 +677,7 @@ type ListHooksResponse struct {
 
 func (x *ListHooksResponse) Reset() {
 	*x = ListHooksResponse{}
-	mi := &file_spindle_v1_hook_proto_msgTypes[4]
+	mi := &file_spindle_v1_hook_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -626,7 +689,7 @@ func (x *ListHooksResponse) String() string {
 func (*ListHooksResponse) ProtoMessage() {}
 
 func (x *ListHooksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_hook_proto_msgTypes[4]
+	mi := &file_spindle_v1_hook_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -639,7 +702,7 @@ func (x *ListHooksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHooksResponse.ProtoReflect.Descriptor instead.
 func (*ListHooksResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_hook_proto_rawDescGZIP(), []int{4}
+	return file_spindle_v1_hook_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ListHooksResponse) GetHooks() []*ListedHook {
@@ -670,7 +733,7 @@ type ListedHook struct {
 
 func (x *ListedHook) Reset() {
 	*x = ListedHook{}
-	mi := &file_spindle_v1_hook_proto_msgTypes[5]
+	mi := &file_spindle_v1_hook_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +745,7 @@ func (x *ListedHook) String() string {
 func (*ListedHook) ProtoMessage() {}
 
 func (x *ListedHook) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_hook_proto_msgTypes[5]
+	mi := &file_spindle_v1_hook_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +758,7 @@ func (x *ListedHook) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListedHook.ProtoReflect.Descriptor instead.
 func (*ListedHook) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_hook_proto_rawDescGZIP(), []int{5}
+	return file_spindle_v1_hook_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListedHook) GetHook() *Hook {
@@ -761,7 +824,7 @@ type HookRun struct {
 
 func (x *HookRun) Reset() {
 	*x = HookRun{}
-	mi := &file_spindle_v1_hook_proto_msgTypes[6]
+	mi := &file_spindle_v1_hook_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -773,7 +836,7 @@ func (x *HookRun) String() string {
 func (*HookRun) ProtoMessage() {}
 
 func (x *HookRun) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_hook_proto_msgTypes[6]
+	mi := &file_spindle_v1_hook_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -786,7 +849,7 @@ func (x *HookRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HookRun.ProtoReflect.Descriptor instead.
 func (*HookRun) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_hook_proto_rawDescGZIP(), []int{6}
+	return file_spindle_v1_hook_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *HookRun) GetId() string {
@@ -913,7 +976,7 @@ var File_spindle_v1_hook_proto protoreflect.FileDescriptor
 const file_spindle_v1_hook_proto_rawDesc = "" +
 	"\n" +
 	"\x15spindle/v1/hook.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/access.proto\"\xe9\x04\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/access.proto\x1a\x14spindle/v1/mcp.proto\x1a\x15spindle/v1/rule.proto\"\x9c\x05\n" +
 	"\x04Hook\x127\n" +
 	"\x05event\x18\x01 \x01(\x0e2\x15.spindle.v1.HookEventB\n" +
 	"\xbaH\a\x82\x01\x04\x10\x01 \x00R\x05event\x12\"\n" +
@@ -928,12 +991,17 @@ const file_spindle_v1_hook_proto_rawDesc = "" +
 	"\x06source\x18\t \x01(\x0e2\x16.spindle.v1.HookSourceR\x06source\x12\x1a\n" +
 	"\x03key\x18\n" +
 	" \x01(\tB\b\xbaH\x05r\x03(\xe8 R\x03key\x12+\n" +
-	"\x03env\x18\v \x03(\v2\x19.spindle.v1.Hook.EnvEntryR\x03env\x1a6\n" +
+	"\x03env\x18\v \x03(\v2\x19.spindle.v1.Hook.EnvEntryR\x03env\x121\n" +
+	"\afooting\x18\f \x01(\v2\x17.spindle.v1.HookFootingR\afooting\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x10\n" +
 	"\ahandler\x12\x05\xbaH\x02\b\x01B\x1b\n" +
-	"\x19_additional_context_limit\"n\n" +
+	"\x19_additional_context_limit\"\xa1\x01\n" +
+	"\vHookFooting\x12\\\n" +
+	"\x18shell_environment_policy\x18\x01 \x01(\v2\".spindle.v1.ShellEnvironmentPolicyR\x16shellEnvironmentPolicy\x124\n" +
+	"\n" +
+	"mcp_server\x18\x02 \x01(\v2\x15.spindle.v1.McpServerR\tmcpServer\"n\n" +
 	"\aMcpHook\x12\"\n" +
 	"\x06server\x18\x01 \x01(\tB\n" +
 	"\xbaH\ar\x05 \x01(\x80\x02R\x06server\x12\x1e\n" +
@@ -1030,42 +1098,48 @@ func file_spindle_v1_hook_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_hook_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_spindle_v1_hook_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_spindle_v1_hook_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_spindle_v1_hook_proto_goTypes = []any{
-	(HookEvent)(0),                // 0: spindle.v1.HookEvent
-	(HookSource)(0),               // 1: spindle.v1.HookSource
-	(HookTrust)(0),                // 2: spindle.v1.HookTrust
-	(HookStatus)(0),               // 3: spindle.v1.HookStatus
-	(*Hook)(nil),                  // 4: spindle.v1.Hook
-	(*McpHook)(nil),               // 5: spindle.v1.McpHook
-	(*HookState)(nil),             // 6: spindle.v1.HookState
-	(*ListHooksRequest)(nil),      // 7: spindle.v1.ListHooksRequest
-	(*ListHooksResponse)(nil),     // 8: spindle.v1.ListHooksResponse
-	(*ListedHook)(nil),            // 9: spindle.v1.ListedHook
-	(*HookRun)(nil),               // 10: spindle.v1.HookRun
-	nil,                           // 11: spindle.v1.Hook.EnvEntry
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(HookEvent)(0),                 // 0: spindle.v1.HookEvent
+	(HookSource)(0),                // 1: spindle.v1.HookSource
+	(HookTrust)(0),                 // 2: spindle.v1.HookTrust
+	(HookStatus)(0),                // 3: spindle.v1.HookStatus
+	(*Hook)(nil),                   // 4: spindle.v1.Hook
+	(*HookFooting)(nil),            // 5: spindle.v1.HookFooting
+	(*McpHook)(nil),                // 6: spindle.v1.McpHook
+	(*HookState)(nil),              // 7: spindle.v1.HookState
+	(*ListHooksRequest)(nil),       // 8: spindle.v1.ListHooksRequest
+	(*ListHooksResponse)(nil),      // 9: spindle.v1.ListHooksResponse
+	(*ListedHook)(nil),             // 10: spindle.v1.ListedHook
+	(*HookRun)(nil),                // 11: spindle.v1.HookRun
+	nil,                            // 12: spindle.v1.Hook.EnvEntry
+	(*ShellEnvironmentPolicy)(nil), // 13: spindle.v1.ShellEnvironmentPolicy
+	(*McpServer)(nil),              // 14: spindle.v1.McpServer
+	(*timestamppb.Timestamp)(nil),  // 15: google.protobuf.Timestamp
 }
 var file_spindle_v1_hook_proto_depIdxs = []int32{
 	0,  // 0: spindle.v1.Hook.event:type_name -> spindle.v1.HookEvent
-	5,  // 1: spindle.v1.Hook.mcp_tool:type_name -> spindle.v1.McpHook
+	6,  // 1: spindle.v1.Hook.mcp_tool:type_name -> spindle.v1.McpHook
 	1,  // 2: spindle.v1.Hook.source:type_name -> spindle.v1.HookSource
-	11, // 3: spindle.v1.Hook.env:type_name -> spindle.v1.Hook.EnvEntry
-	9,  // 4: spindle.v1.ListHooksResponse.hooks:type_name -> spindle.v1.ListedHook
-	4,  // 5: spindle.v1.ListedHook.hook:type_name -> spindle.v1.Hook
-	2,  // 6: spindle.v1.ListedHook.trust:type_name -> spindle.v1.HookTrust
-	0,  // 7: spindle.v1.HookRun.event:type_name -> spindle.v1.HookEvent
-	1,  // 8: spindle.v1.HookRun.source:type_name -> spindle.v1.HookSource
-	12, // 9: spindle.v1.HookRun.start_time:type_name -> google.protobuf.Timestamp
-	12, // 10: spindle.v1.HookRun.end_time:type_name -> google.protobuf.Timestamp
-	3,  // 11: spindle.v1.HookRun.status:type_name -> spindle.v1.HookStatus
-	7,  // 12: spindle.v1.HookService.ListHooks:input_type -> spindle.v1.ListHooksRequest
-	8,  // 13: spindle.v1.HookService.ListHooks:output_type -> spindle.v1.ListHooksResponse
-	13, // [13:14] is the sub-list for method output_type
-	12, // [12:13] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	12, // 3: spindle.v1.Hook.env:type_name -> spindle.v1.Hook.EnvEntry
+	5,  // 4: spindle.v1.Hook.footing:type_name -> spindle.v1.HookFooting
+	13, // 5: spindle.v1.HookFooting.shell_environment_policy:type_name -> spindle.v1.ShellEnvironmentPolicy
+	14, // 6: spindle.v1.HookFooting.mcp_server:type_name -> spindle.v1.McpServer
+	10, // 7: spindle.v1.ListHooksResponse.hooks:type_name -> spindle.v1.ListedHook
+	4,  // 8: spindle.v1.ListedHook.hook:type_name -> spindle.v1.Hook
+	2,  // 9: spindle.v1.ListedHook.trust:type_name -> spindle.v1.HookTrust
+	0,  // 10: spindle.v1.HookRun.event:type_name -> spindle.v1.HookEvent
+	1,  // 11: spindle.v1.HookRun.source:type_name -> spindle.v1.HookSource
+	15, // 12: spindle.v1.HookRun.start_time:type_name -> google.protobuf.Timestamp
+	15, // 13: spindle.v1.HookRun.end_time:type_name -> google.protobuf.Timestamp
+	3,  // 14: spindle.v1.HookRun.status:type_name -> spindle.v1.HookStatus
+	8,  // 15: spindle.v1.HookService.ListHooks:input_type -> spindle.v1.ListHooksRequest
+	9,  // 16: spindle.v1.HookService.ListHooks:output_type -> spindle.v1.ListHooksResponse
+	16, // [16:17] is the sub-list for method output_type
+	15, // [15:16] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_hook_proto_init() }
@@ -1074,18 +1148,20 @@ func file_spindle_v1_hook_proto_init() {
 		return
 	}
 	file_spindle_v1_access_proto_init()
+	file_spindle_v1_mcp_proto_init()
+	file_spindle_v1_rule_proto_init()
 	file_spindle_v1_hook_proto_msgTypes[0].OneofWrappers = []any{
 		(*Hook_Command)(nil),
 		(*Hook_McpTool)(nil),
 	}
-	file_spindle_v1_hook_proto_msgTypes[2].OneofWrappers = []any{}
+	file_spindle_v1_hook_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_hook_proto_rawDesc), len(file_spindle_v1_hook_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -269,7 +269,10 @@ type HostCredential struct {
 	// The value may also be sent without TLS.
 	PlainHttp bool `protobuf:"varint,4,opt,name=plain_http,json=plainHttp,proto3" json:"plain_http,omitempty"`
 	// If any is named, only the threads that run one of these agents have it. Not for a thread's secret.
-	Agents        []string `protobuf:"bytes,5,rep,name=agents,proto3" json:"agents,omitempty"`
+	Agents []string `protobuf:"bytes,5,rep,name=agents,proto3" json:"agents,omitempty"`
+	// Makes it an MCP server's OAuth refresh token or client secret. It may be posted to exactly this URL, which is at
+	// one of its hosts, and a refresh token in the answer replaces it.
+	OauthTokenUrl string `protobuf:"bytes,6,opt,name=oauth_token_url,json=oauthTokenUrl,proto3" json:"oauth_token_url,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -337,6 +340,13 @@ func (x *HostCredential) GetAgents() []string {
 		return x.Agents
 	}
 	return nil
+}
+
+func (x *HostCredential) GetOauthTokenUrl() string {
+	if x != nil {
+		return x.OauthTokenUrl
+	}
+	return ""
 }
 
 // A ProviderCredential is the tenant's key for a model provider. No sandbox has it, or its placeholder.
@@ -1023,14 +1033,15 @@ const file_spindle_v1_secret_proto_rawDesc = "" +
 	"\tSecretUse\x122\n" +
 	"\x05hosts\x18\x01 \x01(\v2\x1a.spindle.v1.HostCredentialH\x00R\x05hosts\x12<\n" +
 	"\bprovider\x18\x02 \x01(\v2\x1e.spindle.v1.ProviderCredentialH\x00R\bproviderB\r\n" +
-	"\x04kind\x12\x05\xbaH\x02\b\x01\"\x9c\x02\n" +
+	"\x04kind\x12\x05\xbaH\x02\b\x01\"\xce\x02\n" +
 	"\x0eHostCredential\x12'\n" +
 	"\x05hosts\x18\x01 \x03(\tB\x11\xbaH\x0e\x92\x01\v\b\x01\x10 \"\x05r\x03(\x8e\x02R\x05hosts\x12:\n" +
 	"\busername\x18\x02 \x01(\tB\x1e\xbaH\x1br\x19(\xff\x012\x14^[^:\\x00-\\x1f\\x7f]*$R\busername\x12=\n" +
 	"\aheaders\x18\x03 \x03(\tB#\xbaH \x92\x01\x1d\x10\x10\"\x19r\x172\x15^[A-Za-z0-9_-]{1,64}$R\aheaders\x12\x1d\n" +
 	"\n" +
 	"plain_http\x18\x04 \x01(\bR\tplainHttp\x12G\n" +
-	"\x06agents\x18\x05 \x03(\tB/\xbaH,\x92\x01)\x10@\"%r#2!^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$R\x06agents\"y\n" +
+	"\x06agents\x18\x05 \x03(\tB/\xbaH,\x92\x01)\x10@\"%r#2!^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$R\x06agents\x120\n" +
+	"\x0foauth_token_url\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\roauthTokenUrl\"y\n" +
 	"\x12ProviderCredential\x128\n" +
 	"\x02id\x18\x01 \x01(\tB(\xbaH%r#2!^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$R\x02id\x12)\n" +
 	"\x03own\x18\x02 \x01(\v2\x17.spindle.v1.OwnProviderR\x03own\"\x87\x03\n" +

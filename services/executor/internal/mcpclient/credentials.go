@@ -46,6 +46,12 @@ func (c credentials) at(address *url.URL) (_ credentials, err error) {
 	return c, err
 }
 
+// isAt reports whether an address has the same origin.
+func (c credentials) isAt(address *url.URL) bool {
+	there, err := c.at(address)
+	return err == nil && there.scheme == c.scheme && there.target == c.target
+}
+
 // checkCredentials fails, without any connection, for a server whose secrets are missing or are not for it.
 func checkCredentials(ctx context.Context, definition *spindlev1.McpServer, place Place) error {
 	if definition.GetUrl() == "" {

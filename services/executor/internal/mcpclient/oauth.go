@@ -77,21 +77,42 @@ type grant struct {
 
 func (c credentials) grant(ctx context.Context) (g grant, err error) {
 	if name := c.definition.GetOauth().GetClientSecretEnvVar(); name != "" {
-		g.client, g.clientValue, err = c.find(ctx, name, authorization)
+		g.client, g.clientValue, err = c.findTradable(ctx, name)
 	}
 	if name := c.definition.GetOauth().GetRefreshTokenEnvVar(); name != "" && err == nil {
-		g.refresh, g.refreshValue, err = c.find(ctx, name, authorization)
+		g.refresh, g.refreshValue, err = c.findTradable(ctx, name)
 	}
 	return g, err
 }
 
+// findTradable returns a secret only if its owner has meant it for OAuth, which puts it in a body and may replace it.
+func (c credentials) findTradable(ctx context.Context, name string) (_ *secret.Secret, value string, _ error) {
+	found, value, err := c.find(ctx, name, authorization)
+	if err == nil && found.TokenURL() == "" {
+		return nil, "", fmt.Errorf("the secret %s is not for OAuth: store it again with --oauth-token-url", name)
+	}
+	return found, value, err
+}
+
+func (g grant) secrets() secret.Set {
+	return secret.Set{g.client, g.refresh}.Where(func(s *secret.Secret) bool { return s != nil })
+}
+
 func (g grant) owners() (owners []string) {
-	for _, s := range []*secret.Secret{g.client, g.refresh} {
-		if s != nil {
-			owners = append(owners, s.GetThreadId()+"/"+s.GetName())
-		}
+	for _, s := range g.secrets() {
+		owners = append(owners, s.GetThreadId()+"/"+s.GetName())
 	}
 	return owners
+}
+
+// checkEndpoint fails unless each secret names this very URL.
+func (g grant) checkEndpoint(endpoint *url.URL) error {
+	for _, s := range g.secrets() {
+		if own, err := url.Parse(s.TokenURL()); err != nil || own.String() != endpoint.String() {
+			return fmt.Errorf("the secret %s is for the token URL %s, and not %.256q", s.GetName(), s.TokenURL(), endpoint)
+		}
+	}
+	return nil
 }
 
 func (k *keptToken) servesFor(g grant) bool {
@@ -135,7 +156,7 @@ func (c credentials) renew(ctx context.Context, client *http.Client, kept *keptT
 	}
 	c.place.Vault.Check(ctx) // Another executor may have just replaced the refresh token.
 	g, err := atIssuer.grant(ctx)
-	if err != nil {
+	if err = cmp.Or(err, g.checkEndpoint(endpoint)); err != nil {
 		return err
 	}
 	config := clientcredentials.Config{
@@ -166,6 +187,7 @@ func (c credentials) renew(ctx context.Context, client *http.Client, kept *keptT
 }
 
 // tokenEndpoint asks the server for its issuer (RFC 9728), and that for its endpoints (RFC 8414).
+// It stays at the server's origin, since requirements have been checked only against the addresses in the definition.
 func (c credentials) tokenEndpoint(ctx context.Context, client *http.Client) (*url.URL, error) {
 	if given := c.definition.GetOauth().GetTokenUrl(); given != "" {
 		return url.Parse(given)
@@ -183,9 +205,21 @@ func (c credentials) tokenEndpoint(ctx context.Context, client *http.Client) (*u
 			break
 		}
 	}
+	if _, err := c.atHome(issuer); err != nil {
+		return nil, err
+	}
 	about, err := auth.GetAuthServerMetadata(ctx, issuer, client)
 	if about == nil {
 		return nil, fmt.Errorf("%s does not say where its tokens come from, so set oauth.token_url: %w", issuer, cmp.Or(err, errors.New("it has no metadata")))
 	}
-	return url.Parse(about.TokenEndpoint)
+	return c.atHome(about.TokenEndpoint)
+}
+
+// atHome parses an address from a server's metadata, which must be at that server's origin.
+func (c credentials) atHome(discovered string) (*url.URL, error) {
+	address, err := url.Parse(discovered)
+	if err != nil || !c.isAt(address) {
+		return nil, fmt.Errorf("its metadata leads to %.256q, at another origin, so set oauth.token_url", discovered)
+	}
+	return address, nil
 }

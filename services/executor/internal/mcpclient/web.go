@@ -128,7 +128,7 @@ func (w *webLink) toServer(request *http.Request) (*http.Response, error) {
 // sign adds the headers of the definition, and notes what must be masked from now on.
 func (w *webLink) sign(request *http.Request) (accessToken, error) {
 	ctx := request.Context()
-	// The SDK follows a redirect only within the origin, or from there to HTTPS.
+	// The SDK follows a redirect only within the origin, or to HTTPS on the same host.
 	at, err := w.at(request.URL)
 	if err != nil {
 		return accessToken{}, err

@@ -26,6 +26,8 @@ type Nest interface {
 	// Start logs and starts calls of one parent, which come in the order of their numbers. One that is in the log
 	// is not started again, and is returned if it has had its result. Start waits while the turn takes no new calls.
 	Start(ctx context.Context, calls ...*spindlev1.ToolCall) (over []*spindlev1.ToolCall, _ error)
+	// Expect says that a script may make calls until done is called. Meanwhile no wait of the model's parks the turn.
+	Expect() (done func())
 	// AwaitAnswers returns once none of a parent's calls waits for a person, and reports whether one did.
 	AwaitAnswers(ctx context.Context, parentID string) (waited bool, _ error)
 	// Close returns once all of a parent's calls have their results, and starts no more. With abort, it ends those that are running.

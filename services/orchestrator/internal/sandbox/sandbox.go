@@ -41,6 +41,12 @@ func (s Sandbox) With(grant *spindlev1.Permissions) Sandbox {
 	return s
 }
 
+// WithVariables returns the sibling whose processes get their variables by another policy.
+func (s Sandbox) WithVariables(policy *spindlev1.ShellEnvironmentPolicy) Sandbox {
+	s.purpose.Variables = policy
+	return s
+}
+
 // Impatient returns the same sandbox, whose requests do not queue for an executor.
 func (s Sandbox) Impatient() Sandbox {
 	s.purpose.Waiting = nil

@@ -35,6 +35,7 @@ type composition struct {
 	requirements []*spindlev1.Requirements
 	// choices are the models that were in force after each layer.
 	choices    []choice
+	stages     []stage
 	objections []objection
 	warnings   []string
 }
@@ -93,12 +94,13 @@ func (s stack) compose() (*composition, error) {
 	c.confineHooks()
 	c.restrictToPlanning()
 	c.checkRoles()
-	return c, c.requireApprovals()
+	return c, cmp.Or(c.giveHooksFootings(), c.requireApprovals())
 }
 
 func (c *composition) lay(by author, cleared []string, entries []*entry) {
 	c.keepLimits(entries)
 	c.apply(by, cleared, entries)
+	c.noteStage(by.layer)
 	c.choices = append(c.choices, choice{cmp.Or(c.merged.GetModelProvider(), c.usual.GetModelProvider()), cmp.Or(c.merged.GetModel(), c.usual.GetModel())})
 }
 

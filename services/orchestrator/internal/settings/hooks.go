@@ -39,7 +39,7 @@ func hookEntries(by author, all []*spindlev1.Hook) (entries []*entry) {
 				continue
 			}
 			h = proto.CloneOf(h)
-			if h.Source, h.Env = hookSources[by.layer], nil; by.layer != spindlev1.Layer_LAYER_PROJECT {
+			if h.Source, h.Env, h.Footing = hookSources[by.layer], nil, nil; by.layer != spindlev1.Layer_LAYER_PROJECT {
 				h.Key = ""
 			}
 			some.Hooks = append(some.Hooks, h)
@@ -67,8 +67,7 @@ func (c *composition) confineHooks() {
 		}
 	}
 	if HooksOff(c.merged) {
-		off := c.entries[slices.IndexFunc(c.entries, func(e *entry) bool { return e.field == hookSwitchField && !e.value.Bool() })]
-		setAside("switched off by "+off.String(), false, func(e *entry) bool { return e.layer >= off.layer })
+		setAside("switched off by "+c.holding(hookSwitchField, "").String(), false, func(e *entry) bool { return c.hooksOffSince(e.layer) })
 	}
 	if broken, is := firstBroken(c.requirements, func(r *spindlev1.Requirements) string {
 		return unless(!r.GetAllowManagedHooksOnly(), "allow_managed_hooks_only")

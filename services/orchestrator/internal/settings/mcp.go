@@ -46,10 +46,13 @@ func (e *entry) over(earlier *entry) protoreflect.Value {
 
 // hostsOf returns those that a server opens.
 func hostsOf(server *spindlev1.McpServer) []string {
-	if target, err := mcpserver.Target(server.GetUrl()); err == nil {
-		return []string{target.String()}
+	hosts := slices.Clone(server.GetAllowedHosts())
+	for _, address := range []string{server.GetUrl(), server.GetOauth().GetTokenUrl()} {
+		if target, err := mcpserver.Target(address); err == nil {
+			hosts = append(hosts, target.String())
+		}
 	}
-	return server.GetAllowedHosts()
+	return hosts
 }
 
 // vetMcpServer lets a project switch a server off, or add one that can do no more than its commands can unasked.

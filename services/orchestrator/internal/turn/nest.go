@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
@@ -19,6 +20,8 @@ type nest struct {
 	turn *runner
 	// work is the turn's, which its calls have as their own.
 	work context.Context
+	// expected counts the scripts that may make more calls.
+	expected atomic.Int32
 
 	mu sync.Mutex
 	// info is nil while no call may start. Then `admitted` is closed once one may.
@@ -169,6 +172,19 @@ func (n *nest) open() (calls []*routedCall) {
 	return slices.DeleteFunc(calls, (*routedCall).logged)
 }
 
+func (n *nest) Expect() (done func()) {
+	n.expected.Add(1)
+	return func() { n.expected.Add(-1) }
+}
+
+// holdups returns what the turn could be parked for. Nothing would wake it for a script's next call, so it stays up through a wait beside one.
+func (t *runner) holdups() []string {
+	if t.nest.expected.Load() > 0 && slices.ContainsFunc(t.calls.open, (*routedCall).waiting) {
+		return nil
+	}
+	return onlyHeldUp(slices.Concat(t.calls.open, t.nest.open()))
+}
+
 func (n *nest) AwaitAnswers(ctx context.Context, parentID string) (waited bool, _ error) {
 	err := n.turn.Journal.Await(ctx, func(log *thread.Log) bool {
 		asking := slices.ContainsFunc(log.OpenNested(parentID), func(call *spindlev1.Item) bool { return log.IsAsking(call.GetId()) })
@@ -231,7 +247,7 @@ func (t *runner) settleNested(ctx context.Context) error {
 	}
 	defer t.clock.Begin(timing.ToolBlocking)()
 	for ; !waiting.idle(); waiting.open = waiting.open[1:] {
-		if holdups := waiting.await(min(t.ParkAfter, briefWait), func() []*routedCall { return nil }); len(holdups) > 0 {
+		if holdups := waiting.await(min(t.ParkAfter, briefWait), func() []string { return onlyHeldUp(waiting.open) }); len(holdups) > 0 {
 			return parkedError{holdups}
 		}
 	}

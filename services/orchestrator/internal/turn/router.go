@@ -3,7 +3,6 @@ package turn
 import (
 	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -70,9 +69,9 @@ func (r *router) predecessors(parallel bool) (calls []*routedCall) {
 
 func (r *router) idle() bool { return len(r.open) == 0 }
 
-// await waits for the oldest open call to finish, unless it finds, at some multiple
-// of an interval, that all calls, the nested ones too, are held up, and have been for long enough. It then returns the holdups' ids.
-func (r *router) await(interval time.Duration, nested func() []*routedCall) (holdups []string) {
+// await waits for the oldest open call to finish, unless at some multiple
+// of an interval it finds holdups for which to park. It then returns their ids.
+func (r *router) await(interval time.Duration, find func() []string) (holdups []string) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for len(holdups) == 0 {
@@ -80,12 +79,13 @@ func (r *router) await(interval time.Duration, nested func() []*routedCall) (hol
 		case <-r.open[0].done:
 			return nil
 		case <-ticker.C:
-			holdups = onlyHeldUp(slices.Concat(r.open, nested()))
+			holdups = find()
 		}
 	}
 	return holdups
 }
 
+// onlyHeldUp returns the holdups' ids if all the calls are held up, and have been for long enough.
 func onlyHeldUp(calls []*routedCall) (holdups []string) {
 	for _, call := range calls {
 		if held := call.heldUp.Load(); held != nil && !time.Now().Before(held.parkAt) {
@@ -112,6 +112,11 @@ func (r *router) next() (results []*spindlev1.Item, err error) {
 		results, err, r.open = append(results, call.result), cmp.Or(err, call.err), r.open[1:]
 	}
 	return results, err
+}
+
+func (c *routedCall) waiting() bool {
+	held := c.heldUp.Load()
+	return held != nil && held.isWait
 }
 
 func (c *routedCall) finished() bool {

@@ -186,7 +186,7 @@ func (t *runner) settleCalls() (failure error) {
 	}
 	defer t.clock.Begin(timing.ToolBlocking)()
 	for !t.calls.idle() {
-		if holdups := t.calls.await(min(t.ParkAfter, briefWait), t.nest.open); len(holdups) > 0 && failure == nil {
+		if holdups := t.calls.await(min(t.ParkAfter, briefWait), t.holdups); len(holdups) > 0 && failure == nil {
 			return parkedError{holdups}
 		}
 		results, err := t.calls.next()

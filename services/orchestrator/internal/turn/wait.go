@@ -25,6 +25,7 @@ type holdup struct {
 	id string
 	// parkAt is when it has lasted long enough for its turn to be put down.
 	parkAt time.Time
+	isWait bool
 }
 
 func (c *callJournal) Wait(ctx context.Context, wait *spindlev1.Wait) (wake *thread.Wake, err error) {
@@ -34,7 +35,7 @@ func (c *callJournal) Wait(ctx context.Context, wait *spindlev1.Wait) (wake *thr
 	}
 	end := wait.GetEndTime().AsTime()
 	if time.Until(end) >= leastParkedWait {
-		c.heldUp.Store(&holdup{id: wait.GetId(), parkAt: time.Now().Add(min(briefWait, c.parkAfter))})
+		c.heldUp.Store(&holdup{id: wait.GetId(), parkAt: time.Now().Add(min(briefWait, c.parkAfter)), isWait: true})
 		defer c.heldUp.Store(nil)
 	}
 	ended := func(log *thread.Log) bool {

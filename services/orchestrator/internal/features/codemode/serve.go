@@ -23,7 +23,9 @@ func (w *watch) serve(cellID string) {
 	if _, already := w.served.LoadOrStore(cellID, true); already {
 		return
 	}
+	done := w.turn.Nest.Expect()
 	w.turn.Go(func(ctx context.Context) {
+		defer done()
 		defer w.served.Delete(cellID) // After a failure, the next wait tries again.
 		for after := int32(0); ; {
 			made, err := w.turn.Sandboxes[0].Impatient().AwaitCellCalls(ctx, cellID, after)

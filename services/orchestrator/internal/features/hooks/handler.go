@@ -44,7 +44,7 @@ type handler struct {
 // handle runs the hook, and writes the outcome into its run. It also returns the error that made that fail, if any.
 func (h handler) handle(ctx context.Context, effect *sandbox.Effect, started io.Writer, run *spindlev1.HookRun) (err error) {
 	var said utterance
-	if h.hook.GetMcpTool() != nil {
+	if h.turn = standingOn(h.hook, h.turn); h.hook.GetMcpTool() != nil {
 		said.stdout, err = h.callMCP(ctx, effect)
 	} else {
 		said, err = h.runCommand(ctx, effect, started)
@@ -58,6 +58,23 @@ func (h handler) handle(ctx context.Context, effect *sandbox.Effect, started io.
 	run.Reason, run.SystemMessage = text.Head(run.GetReason(), maxSaidBytes), text.Head(run.GetSystemMessage(), maxSaidBytes)
 	run.Context = h.fit(ctx, run)
 	return err
+}
+
+// standingOn returns the turn as a hook is to have it: with the variables and the server of its footing, if it has one.
+func standingOn(h *spindlev1.Hook, turn *extension.Turn) *extension.Turn {
+	footing := h.GetFooting()
+	if footing == nil {
+		return turn
+	}
+	own := *turn
+	own.Settings, own.Sandboxes = &spindlev1.Settings{Permissions: turn.Settings.GetPermissions()}, nil
+	if server := footing.GetMcpServer(); server != nil {
+		own.Settings.McpServers = map[string]*spindlev1.McpServer{h.GetMcpTool().GetServer(): server}
+	}
+	for _, in := range turn.Sandboxes {
+		own.Sandboxes = append(own.Sandboxes, in.WithVariables(footing.GetShellEnvironmentPolicy()))
+	}
+	return &own
 }
 
 func (h handler) timeout() time.Duration {
@@ -103,7 +120,7 @@ func (h handler) callMCP(ctx context.Context, effect *sandbox.Effect) (string, e
 	timed, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer time.AfterFunc(h.timeout(), cancel).Stop()
-	client := mcp.Client{Registry: h.registry, Turn: h.turn}
+	client := mcp.Client{Registry: h.registry, Turn: h.turn, Apart: h.hook.GetFooting() != nil}
 	said, err := client.CallForText(timed, effect, mcp.ToolCall{Server: tool.GetServer(), Tool: tool.GetTool(), Arguments: []byte(arguments)})
 	if err != nil && timed.Err() != nil && ctx.Err() == nil {
 		return "", errors.Join(h.timedOut(), h.turn.Executor.Cancel(ctx, []string{effect.ID}))

@@ -26,6 +26,8 @@ import (
 type Client struct {
 	Registry *extension.Registry
 	Turn     *extension.Turn
+	// Apart is for a turn whose servers are defined otherwise than the model's of the same names, so that neither restarts the other.
+	Apart bool
 }
 
 // A ToolCall names a tool as the settings and its server do.
@@ -40,7 +42,11 @@ func (c Client) server(ctx context.Context, name string) (*server, error) {
 	if err != nil {
 		return nil, err
 	}
-	return find(servers, name)
+	s, err := find(servers, name)
+	if err == nil && c.Apart {
+		s.target.Name += "@" + s.target.GetDefinitionSha256()
+	}
+	return s, err
 }
 
 // Call returns MCP's CallToolResult, as JSON. The error is sandbox.ErrUnknownOutcome if the tool may have run all the same.

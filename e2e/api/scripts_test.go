@@ -97,25 +97,26 @@ func TestScripts(t *testing.T) {
 
 	t.Run("fail alone", func(t *testing.T) {
 		thread := c.scripting(c.folder(), func(s *spindlev1.Settings) { s.CodeMode = &spindlev1.CodeModeLimits{MaxHeapMib: 64} })
-		for source, wants := range map[string][]string{
-			"text('before')\nnull.x":   {"Script failed", "before\nScript error:\nTypeError", ":2"},
-			"const a = ;":              {"Script failed", "SyntaxError"},
-			`import fs from "node:fs"`: {"Script failed", "node:fs"},
-			`throw {code: 7}`:          {"Script failed", `{"code":7}`},
-			`setTimeout(() => { throw new Error("late") }); await new Promise(() => {})`: {"Script failed", "late"},
-			`await new Promise(() => {})`:                                                      {"nothing can settle"},
-			`(function f() { f() })()`:                                                         {"stack overflow"},
-			`const all = []; for (;;) all.push(new Uint8Array(1 << 20))`:                       {"Script failed", "64 MiB"},
-			`await tools.nope()`:                                                               {"Script failed", "TypeError"},
-			`await tools.exec_command({})`:                                                     {"Script failed", `"cmd" is required`},
-			`await tools.exec_command({cmd: "x".repeat(1 << 20)})`:                             {"at most 1024 KiB"},
-			`text("x".repeat(16 << 20))`:                                                       {"at most 16 MiB"},
-			`store("k", "x".repeat(1 << 20))`:                                                  {"may hold 1024 KiB"},
-			`for (let i = 0; i < 10001; i++) last = tools.update_plan(); var last; await last`: {"at most 10000 calls"},
-			`image("https://example.com/a.png")`:                                               {"data: URL"},
-			`image("data:image/png;base64,AAAA")`:                                              {"Script completed", "An image was left out"},
-			"// @exec: {\"timeout\": 1}\ntext(1)":                                              {"was not run", "timeout"},
+		for _, row := range [][]string{
+			{"text('before')\nnull.x", "Script failed", "before\nScript error:\nTypeError", ":2"},
+			{"const a = ;", "Script failed", "SyntaxError"},
+			{`import fs from "node:fs"`, "Script failed", "node:fs"},
+			{`throw {code: 7}`, "Script failed", `{"code":7}`},
+			{`setTimeout(() => { throw new Error("late") }); await new Promise(() => {})`, "Script failed", "late"},
+			{`await new Promise(() => {})`, "nothing can settle"},
+			{`(function f() { f() })()`, "stack overflow"},
+			{`const all = []; for (;;) all.push(new Uint8Array(1 << 20))`, "Script failed", "64 MiB"},
+			{`await tools.nope()`, "Script failed", "TypeError"},
+			{`await tools.exec_command({})`, "Script failed", `"cmd" is required`},
+			{`await tools.exec_command({cmd: "x".repeat(1 << 20)})`, "at most 1024 KiB"},
+			{`text("x".repeat(16 << 20))`, "at most 16 MiB"},
+			{`store("k", "x".repeat(1 << 20))`, "may hold 1024 KiB"},
+			{`for (let i = 0; i < 10001; i++) last = tools.update_plan(); var last; await last`, "at most 10000 calls"},
+			{`image("https://example.com/a.png")`, "data: URL"},
+			{`image("data:image/png;base64,AAAA")`, "Script completed", "An image was left out"},
+			{"// @exec: {\"timeout\": 1}\ntext(1)", "was not run", "timeout"},
 		} {
+			source, wants := row[0], row[1:]
 			contains(t, thread.ask(source).GetAnswer(), wants...)
 		}
 		flood := thread.ask(`text("START"); for (let i = 0; i < 50; i++) text("y".repeat(1 << 20)); text("END")`).GetAnswer()

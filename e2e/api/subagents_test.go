@@ -9,8 +9,8 @@ import (
 	"github.com/tidwall/gjson"
 	"google.golang.org/grpc/codes"
 
-	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/captest"
+	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/scripted"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )

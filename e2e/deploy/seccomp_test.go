@@ -79,17 +79,16 @@ func startUnder(t *testing.T, p profile, cmd *exec.Cmd) *rig.Process {
 	t.Helper()
 	filter, err := bpf.Assemble(p.compile(t))
 	must(t, err)
-	started, ended := make(chan *rig.Process), make(chan struct{})
-	t.Cleanup(func() { close(ended) })
+	started := make(chan *rig.Process)
 	go func() {
 		defer close(started)
-		runtime.LockOSThread() // The thread ends with the goroutine, and would take the process along.
+		runtime.LockOSThread()
 		if err := confineThread(filter); err != nil {
 			t.Error(err)
 			return
 		}
 		started <- rig.Start(t, cmd)
-		<-ended
+		select {} // The thread would end with the goroutine, and take along all that it has ever started, for other tests too.
 	}()
 	process := <-started
 	if process == nil {

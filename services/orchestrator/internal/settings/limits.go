@@ -59,6 +59,15 @@ func namesLimits(path string) bool { return strings.HasPrefix(path+".", limitsGr
 
 // Layered returns what a request's layers come to. It needs no catalog, and reads no project.
 func (r *Resolver) Layered(ctx context.Context, request Request) (*spindlev1.Settings, error) {
+	c, err := r.composed(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	return c.merged, nil
+}
+
+// composed lays a request's layers over its tenant's configuration as that is now.
+func (r *Resolver) composed(ctx context.Context, request Request) (*composition, error) {
 	tenant, err := r.tenant(ctx, request)
 	if err != nil {
 		return nil, err
@@ -67,9 +76,5 @@ func (r *Resolver) Layered(ctx context.Context, request Request) (*spindlev1.Set
 	if err != nil {
 		return nil, err
 	}
-	c, err := s.compose()
-	if err != nil {
-		return nil, err
-	}
-	return c.merged, nil
+	return s.compose()
 }

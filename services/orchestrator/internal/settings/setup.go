@@ -16,15 +16,7 @@ func (r *Resolver) ConfineSetup(ctx context.Context, tenantID uuid.UUID, wanted 
 		return nil, fault.Invalid(field, "%s", err)
 	}
 	request := Request{Tenant: tenantID, Thread: &spindlev1.Settings{Permissions: wanted}}
-	tenant, err := r.tenant(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	s, err := r.stack(ctx, request, tenant)
-	if err != nil {
-		return nil, err
-	}
-	c, err := s.compose()
+	c, err := r.composed(ctx, request)
 	if err != nil {
 		return nil, err
 	}

@@ -61,7 +61,7 @@ Start with "spindle demo", which needs no key. Then, in a repository:
 		SilenceUsage:  true,
 	}
 	cobra.EnableCommandSorting = false
-	root.AddCommand(runCommand(), explainCommand(), signalCommand(), goalCommand(), subAgentsCommand(),
+	root.AddCommand(runCommand(), explainCommand(), waterfallCommand(), inboxCommand(), signalCommand(), goalCommand(), subAgentsCommand(),
 		agentCommand(), configCommand(), rulesCommand(), skillCommand(), hookCommand(), mcpCommand(), secretCommand(),
 		tenantCommand(), usageCommand(), keyCommand(), issuerCommand(), auditCommand(), whoamiCommand(),
 		demoCommand(), doctorCommand(), devCommand(), bootstrapCommand(), serveCommand(), versionCommand())

@@ -2662,7 +2662,7 @@ var File_spindle_v1_api_proto protoreflect.FileDescriptor
 const file_spindle_v1_api_proto_rawDesc = "" +
 	"\n" +
 	"\x14spindle/v1/api.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x17spindle/v1/access.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x18spindle/v1/explain.proto\x1a\x15spindle/v1/fact.proto\x1a\x15spindle/v1/goal.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x17spindle/v1/secret.proto\x1a\x19spindle/v1/settings.proto\x1a\x19spindle/v1/subagent.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\x9a\x05\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x17spindle/v1/access.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x18spindle/v1/explain.proto\x1a\x15spindle/v1/fact.proto\x1a\x15spindle/v1/goal.proto\x1a\x16spindle/v1/inbox.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x17spindle/v1/secret.proto\x1a\x19spindle/v1/settings.proto\x1a\x19spindle/v1/subagent.proto\x1a\x17spindle/v1/thread.proto\x1a\x19spindle/v1/timeline.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\x9a\x05\n" +
 	"\x13CreateThreadRequest\x12\x1c\n" +
 	"\x04name\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x04name\x12\x1a\n" +
 	"\x03key\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x03key\x12}\n" +
@@ -2859,7 +2859,7 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\x13IF_BUSY_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rIF_BUSY_STEER\x10\x01\x12\x11\n" +
 	"\rIF_BUSY_QUEUE\x10\x02\x12\x12\n" +
-	"\x0eIF_BUSY_REFUSE\x10\x032\xa3\x15\n" +
+	"\x0eIF_BUSY_REFUSE\x10\x032\x88\x17\n" +
 	"\rThreadService\x12m\n" +
 	"\fCreateThread\x12\x1f.spindle.v1.CreateThreadRequest\x1a .spindle.v1.CreateThreadResponse\"\x1a\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02\x10:\x01*\"\v/v1/threads\x12l\n" +
 	"\n" +
@@ -2870,7 +2870,8 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\fUpdateThread\x12\x1f.spindle.v1.UpdateThreadRequest\x1a\x12.spindle.v1.Thread\"&\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02\x1c:\x01*2\x17/v1/threads/{thread_id}\x12l\n" +
 	"\fDeleteThread\x12\x1f.spindle.v1.DeleteThreadRequest\x1a\x16.google.protobuf.Empty\"#\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02\x19*\x17/v1/threads/{thread_id}\x12q\n" +
 	"\vSubmitInput\x12\x1e.spindle.v1.SubmitInputRequest\x1a\x13.spindle.v1.Routing\"-\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02#:\x01*\"\x1e/v1/threads/{thread_id}/inputs\x12\x86\x01\n" +
-	"\rInterruptTurn\x12 .spindle.v1.InterruptTurnRequest\x1a!.spindle.v1.InterruptTurnResponse\"0\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02&:\x01*\"!/v1/threads/{thread_id}/interrupt\x12\x92\x01\n" +
+	"\rInterruptTurn\x12 .spindle.v1.InterruptTurnRequest\x1a!.spindle.v1.InterruptTurnResponse\"0\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02&:\x01*\"!/v1/threads/{thread_id}/interrupt\x12_\n" +
+	"\tListInbox\x12\x1c.spindle.v1.ListInboxRequest\x1a\x1d.spindle.v1.ListInboxResponse\"\x15\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02\v\x12\t/v1/inbox\x12\x92\x01\n" +
 	"\x0eAnswerQuestion\x12!.spindle.v1.AnswerQuestionRequest\x1a\x16.google.protobuf.Empty\"E\x80\xd3\x18\x02\x82\xd3\xe4\x93\x02;:\x01*\"6/v1/threads/{thread_id}/questions/{question_id}/answer\x12\x82\x01\n" +
 	"\n" +
 	"SendSignal\x12\x1d.spindle.v1.SendSignalRequest\x1a\x1e.spindle.v1.SendSignalResponse\"5\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02+:\x01*\"&/v1/threads/{thread_id}/signals/{name}\x12d\n" +
@@ -2879,7 +2880,8 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\rListSubAgents\x12 .spindle.v1.ListSubAgentsRequest\x1a!.spindle.v1.ListSubAgentsResponse\"*\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02 \x12\x1e/v1/threads/{thread_id}/agents\x12\x90\x01\n" +
 	"\x10InspectWorkspace\x12#.spindle.v1.InspectWorkspaceRequest\x1a$.spindle.v1.InspectWorkspaceResponse\"1\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02$:\x01*\"\x1f/v1/threads/{thread_id}/inspect\x90\x02\x01\x12Y\n" +
 	"\fFollowEvents\x12\x1f.spindle.v1.FollowEventsRequest\x1a .spindle.v1.FollowEventsResponse\"\x04\x80\xd3\x18\x010\x01\x12l\n" +
-	"\aGetTurn\x12\x1a.spindle.v1.GetTurnRequest\x1a\x10.spindle.v1.Turn\"3\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02)\x12'/v1/threads/{thread_id}/turns/{turn_id}\x12s\n" +
+	"\aGetTurn\x12\x1a.spindle.v1.GetTurnRequest\x1a\x10.spindle.v1.Turn\"3\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02)\x12'/v1/threads/{thread_id}/turns/{turn_id}\x12\x81\x01\n" +
+	"\vGetTimeline\x12\x1e.spindle.v1.GetTimelineRequest\x1a\x14.spindle.v1.Timeline\"<\x80\xd3\x18\x01\x82\xd3\xe4\x93\x022\x120/v1/threads/{thread_id}/turns/{turn_id}/timeline\x12s\n" +
 	"\tListTurns\x12\x1c.spindle.v1.ListTurnsRequest\x1a\x1d.spindle.v1.ListTurnsResponse\")\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02\x1f\x12\x1d/v1/threads/{thread_id}/turns\x12s\n" +
 	"\tListItems\x12\x1c.spindle.v1.ListItemsRequest\x1a\x1d.spindle.v1.ListItemsResponse\")\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02\x1f\x12\x1d/v1/threads/{thread_id}/items\x12s\n" +
 	"\vExplainStep\x12\x1e.spindle.v1.ExplainStepRequest\x1a\x17.spindle.v1.Explanation\"+\x80\xd3\x18\x01\x82\xd3\xe4\x93\x02!\x12\x1f/v1/threads/{thread_id}/explain\x12k\n" +
@@ -2975,17 +2977,21 @@ var file_spindle_v1_api_proto_goTypes = []any{
 	(*Environment)(nil),              // 57: spindle.v1.Environment
 	(DownloadKind)(0),                // 58: spindle.v1.DownloadKind
 	(*TurnFact)(nil),                 // 59: spindle.v1.TurnFact
-	(*SendSignalRequest)(nil),        // 60: spindle.v1.SendSignalRequest
-	(*SetGoalRequest)(nil),           // 61: spindle.v1.SetGoalRequest
-	(*ClearGoalRequest)(nil),         // 62: spindle.v1.ClearGoalRequest
-	(*ListSubAgentsRequest)(nil),     // 63: spindle.v1.ListSubAgentsRequest
-	(*ExplainStepRequest)(nil),       // 64: spindle.v1.ExplainStepRequest
-	(*emptypb.Empty)(nil),            // 65: google.protobuf.Empty
-	(*SendSignalResponse)(nil),       // 66: spindle.v1.SendSignalResponse
-	(*Goal)(nil),                     // 67: spindle.v1.Goal
-	(*ClearGoalResponse)(nil),        // 68: spindle.v1.ClearGoalResponse
-	(*ListSubAgentsResponse)(nil),    // 69: spindle.v1.ListSubAgentsResponse
-	(*Explanation)(nil),              // 70: spindle.v1.Explanation
+	(*ListInboxRequest)(nil),         // 60: spindle.v1.ListInboxRequest
+	(*SendSignalRequest)(nil),        // 61: spindle.v1.SendSignalRequest
+	(*SetGoalRequest)(nil),           // 62: spindle.v1.SetGoalRequest
+	(*ClearGoalRequest)(nil),         // 63: spindle.v1.ClearGoalRequest
+	(*ListSubAgentsRequest)(nil),     // 64: spindle.v1.ListSubAgentsRequest
+	(*GetTimelineRequest)(nil),       // 65: spindle.v1.GetTimelineRequest
+	(*ExplainStepRequest)(nil),       // 66: spindle.v1.ExplainStepRequest
+	(*emptypb.Empty)(nil),            // 67: google.protobuf.Empty
+	(*ListInboxResponse)(nil),        // 68: spindle.v1.ListInboxResponse
+	(*SendSignalResponse)(nil),       // 69: spindle.v1.SendSignalResponse
+	(*Goal)(nil),                     // 70: spindle.v1.Goal
+	(*ClearGoalResponse)(nil),        // 71: spindle.v1.ClearGoalResponse
+	(*ListSubAgentsResponse)(nil),    // 72: spindle.v1.ListSubAgentsResponse
+	(*Timeline)(nil),                 // 73: spindle.v1.Timeline
+	(*Explanation)(nil),              // 74: spindle.v1.Explanation
 }
 var file_spindle_v1_api_proto_depIdxs = []int32{
 	42, // 0: spindle.v1.CreateThreadRequest.labels:type_name -> spindle.v1.CreateThreadRequest.LabelsEntry
@@ -3027,61 +3033,65 @@ var file_spindle_v1_api_proto_depIdxs = []int32{
 	10, // 36: spindle.v1.ThreadService.DeleteThread:input_type -> spindle.v1.DeleteThreadRequest
 	11, // 37: spindle.v1.ThreadService.SubmitInput:input_type -> spindle.v1.SubmitInputRequest
 	12, // 38: spindle.v1.ThreadService.InterruptTurn:input_type -> spindle.v1.InterruptTurnRequest
-	14, // 39: spindle.v1.ThreadService.AnswerQuestion:input_type -> spindle.v1.AnswerQuestionRequest
-	60, // 40: spindle.v1.ThreadService.SendSignal:input_type -> spindle.v1.SendSignalRequest
-	61, // 41: spindle.v1.ThreadService.SetGoal:input_type -> spindle.v1.SetGoalRequest
-	62, // 42: spindle.v1.ThreadService.ClearGoal:input_type -> spindle.v1.ClearGoalRequest
-	63, // 43: spindle.v1.ThreadService.ListSubAgents:input_type -> spindle.v1.ListSubAgentsRequest
-	15, // 44: spindle.v1.ThreadService.InspectWorkspace:input_type -> spindle.v1.InspectWorkspaceRequest
-	20, // 45: spindle.v1.ThreadService.FollowEvents:input_type -> spindle.v1.FollowEventsRequest
-	22, // 46: spindle.v1.ThreadService.GetTurn:input_type -> spindle.v1.GetTurnRequest
-	23, // 47: spindle.v1.ThreadService.ListTurns:input_type -> spindle.v1.ListTurnsRequest
-	25, // 48: spindle.v1.ThreadService.ListItems:input_type -> spindle.v1.ListItemsRequest
-	64, // 49: spindle.v1.ThreadService.ExplainStep:input_type -> spindle.v1.ExplainStepRequest
-	27, // 50: spindle.v1.ThreadService.GetBlob:input_type -> spindle.v1.GetBlobRequest
-	29, // 51: spindle.v1.ThreadService.ListProcesses:input_type -> spindle.v1.ListProcessesRequest
-	31, // 52: spindle.v1.ThreadService.StopProcesses:input_type -> spindle.v1.StopProcessesRequest
-	32, // 53: spindle.v1.EnvironmentService.CreateEnvironment:input_type -> spindle.v1.CreateEnvironmentRequest
-	33, // 54: spindle.v1.EnvironmentService.GetEnvironment:input_type -> spindle.v1.GetEnvironmentRequest
-	34, // 55: spindle.v1.EnvironmentService.ListEnvironments:input_type -> spindle.v1.ListEnvironmentsRequest
-	36, // 56: spindle.v1.EnvironmentService.Download:input_type -> spindle.v1.DownloadRequest
-	38, // 57: spindle.v1.EnvironmentService.DeleteEnvironment:input_type -> spindle.v1.DeleteEnvironmentRequest
-	17, // 58: spindle.v1.ModelService.ListModels:input_type -> spindle.v1.ListModelsRequest
-	39, // 59: spindle.v1.FactService.GetFact:input_type -> spindle.v1.GetFactRequest
-	40, // 60: spindle.v1.FactService.ListFacts:input_type -> spindle.v1.ListFactsRequest
-	5,  // 61: spindle.v1.ThreadService.CreateThread:output_type -> spindle.v1.CreateThreadResponse
-	48, // 62: spindle.v1.ThreadService.ForkThread:output_type -> spindle.v1.Thread
-	48, // 63: spindle.v1.ThreadService.RevertThread:output_type -> spindle.v1.Thread
-	48, // 64: spindle.v1.ThreadService.GetThread:output_type -> spindle.v1.Thread
-	8,  // 65: spindle.v1.ThreadService.ListThreads:output_type -> spindle.v1.ListThreadsResponse
-	48, // 66: spindle.v1.ThreadService.UpdateThread:output_type -> spindle.v1.Thread
-	65, // 67: spindle.v1.ThreadService.DeleteThread:output_type -> google.protobuf.Empty
-	49, // 68: spindle.v1.ThreadService.SubmitInput:output_type -> spindle.v1.Routing
-	13, // 69: spindle.v1.ThreadService.InterruptTurn:output_type -> spindle.v1.InterruptTurnResponse
-	65, // 70: spindle.v1.ThreadService.AnswerQuestion:output_type -> google.protobuf.Empty
-	66, // 71: spindle.v1.ThreadService.SendSignal:output_type -> spindle.v1.SendSignalResponse
-	67, // 72: spindle.v1.ThreadService.SetGoal:output_type -> spindle.v1.Goal
-	68, // 73: spindle.v1.ThreadService.ClearGoal:output_type -> spindle.v1.ClearGoalResponse
-	69, // 74: spindle.v1.ThreadService.ListSubAgents:output_type -> spindle.v1.ListSubAgentsResponse
-	16, // 75: spindle.v1.ThreadService.InspectWorkspace:output_type -> spindle.v1.InspectWorkspaceResponse
-	21, // 76: spindle.v1.ThreadService.FollowEvents:output_type -> spindle.v1.FollowEventsResponse
-	54, // 77: spindle.v1.ThreadService.GetTurn:output_type -> spindle.v1.Turn
-	24, // 78: spindle.v1.ThreadService.ListTurns:output_type -> spindle.v1.ListTurnsResponse
-	26, // 79: spindle.v1.ThreadService.ListItems:output_type -> spindle.v1.ListItemsResponse
-	70, // 80: spindle.v1.ThreadService.ExplainStep:output_type -> spindle.v1.Explanation
-	28, // 81: spindle.v1.ThreadService.GetBlob:output_type -> spindle.v1.Blob
-	30, // 82: spindle.v1.ThreadService.ListProcesses:output_type -> spindle.v1.ListProcessesResponse
-	65, // 83: spindle.v1.ThreadService.StopProcesses:output_type -> google.protobuf.Empty
-	57, // 84: spindle.v1.EnvironmentService.CreateEnvironment:output_type -> spindle.v1.Environment
-	57, // 85: spindle.v1.EnvironmentService.GetEnvironment:output_type -> spindle.v1.Environment
-	35, // 86: spindle.v1.EnvironmentService.ListEnvironments:output_type -> spindle.v1.ListEnvironmentsResponse
-	37, // 87: spindle.v1.EnvironmentService.Download:output_type -> spindle.v1.DownloadResponse
-	65, // 88: spindle.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
-	18, // 89: spindle.v1.ModelService.ListModels:output_type -> spindle.v1.ListModelsResponse
-	59, // 90: spindle.v1.FactService.GetFact:output_type -> spindle.v1.TurnFact
-	41, // 91: spindle.v1.FactService.ListFacts:output_type -> spindle.v1.ListFactsResponse
-	61, // [61:92] is the sub-list for method output_type
-	30, // [30:61] is the sub-list for method input_type
+	60, // 39: spindle.v1.ThreadService.ListInbox:input_type -> spindle.v1.ListInboxRequest
+	14, // 40: spindle.v1.ThreadService.AnswerQuestion:input_type -> spindle.v1.AnswerQuestionRequest
+	61, // 41: spindle.v1.ThreadService.SendSignal:input_type -> spindle.v1.SendSignalRequest
+	62, // 42: spindle.v1.ThreadService.SetGoal:input_type -> spindle.v1.SetGoalRequest
+	63, // 43: spindle.v1.ThreadService.ClearGoal:input_type -> spindle.v1.ClearGoalRequest
+	64, // 44: spindle.v1.ThreadService.ListSubAgents:input_type -> spindle.v1.ListSubAgentsRequest
+	15, // 45: spindle.v1.ThreadService.InspectWorkspace:input_type -> spindle.v1.InspectWorkspaceRequest
+	20, // 46: spindle.v1.ThreadService.FollowEvents:input_type -> spindle.v1.FollowEventsRequest
+	22, // 47: spindle.v1.ThreadService.GetTurn:input_type -> spindle.v1.GetTurnRequest
+	65, // 48: spindle.v1.ThreadService.GetTimeline:input_type -> spindle.v1.GetTimelineRequest
+	23, // 49: spindle.v1.ThreadService.ListTurns:input_type -> spindle.v1.ListTurnsRequest
+	25, // 50: spindle.v1.ThreadService.ListItems:input_type -> spindle.v1.ListItemsRequest
+	66, // 51: spindle.v1.ThreadService.ExplainStep:input_type -> spindle.v1.ExplainStepRequest
+	27, // 52: spindle.v1.ThreadService.GetBlob:input_type -> spindle.v1.GetBlobRequest
+	29, // 53: spindle.v1.ThreadService.ListProcesses:input_type -> spindle.v1.ListProcessesRequest
+	31, // 54: spindle.v1.ThreadService.StopProcesses:input_type -> spindle.v1.StopProcessesRequest
+	32, // 55: spindle.v1.EnvironmentService.CreateEnvironment:input_type -> spindle.v1.CreateEnvironmentRequest
+	33, // 56: spindle.v1.EnvironmentService.GetEnvironment:input_type -> spindle.v1.GetEnvironmentRequest
+	34, // 57: spindle.v1.EnvironmentService.ListEnvironments:input_type -> spindle.v1.ListEnvironmentsRequest
+	36, // 58: spindle.v1.EnvironmentService.Download:input_type -> spindle.v1.DownloadRequest
+	38, // 59: spindle.v1.EnvironmentService.DeleteEnvironment:input_type -> spindle.v1.DeleteEnvironmentRequest
+	17, // 60: spindle.v1.ModelService.ListModels:input_type -> spindle.v1.ListModelsRequest
+	39, // 61: spindle.v1.FactService.GetFact:input_type -> spindle.v1.GetFactRequest
+	40, // 62: spindle.v1.FactService.ListFacts:input_type -> spindle.v1.ListFactsRequest
+	5,  // 63: spindle.v1.ThreadService.CreateThread:output_type -> spindle.v1.CreateThreadResponse
+	48, // 64: spindle.v1.ThreadService.ForkThread:output_type -> spindle.v1.Thread
+	48, // 65: spindle.v1.ThreadService.RevertThread:output_type -> spindle.v1.Thread
+	48, // 66: spindle.v1.ThreadService.GetThread:output_type -> spindle.v1.Thread
+	8,  // 67: spindle.v1.ThreadService.ListThreads:output_type -> spindle.v1.ListThreadsResponse
+	48, // 68: spindle.v1.ThreadService.UpdateThread:output_type -> spindle.v1.Thread
+	67, // 69: spindle.v1.ThreadService.DeleteThread:output_type -> google.protobuf.Empty
+	49, // 70: spindle.v1.ThreadService.SubmitInput:output_type -> spindle.v1.Routing
+	13, // 71: spindle.v1.ThreadService.InterruptTurn:output_type -> spindle.v1.InterruptTurnResponse
+	68, // 72: spindle.v1.ThreadService.ListInbox:output_type -> spindle.v1.ListInboxResponse
+	67, // 73: spindle.v1.ThreadService.AnswerQuestion:output_type -> google.protobuf.Empty
+	69, // 74: spindle.v1.ThreadService.SendSignal:output_type -> spindle.v1.SendSignalResponse
+	70, // 75: spindle.v1.ThreadService.SetGoal:output_type -> spindle.v1.Goal
+	71, // 76: spindle.v1.ThreadService.ClearGoal:output_type -> spindle.v1.ClearGoalResponse
+	72, // 77: spindle.v1.ThreadService.ListSubAgents:output_type -> spindle.v1.ListSubAgentsResponse
+	16, // 78: spindle.v1.ThreadService.InspectWorkspace:output_type -> spindle.v1.InspectWorkspaceResponse
+	21, // 79: spindle.v1.ThreadService.FollowEvents:output_type -> spindle.v1.FollowEventsResponse
+	54, // 80: spindle.v1.ThreadService.GetTurn:output_type -> spindle.v1.Turn
+	73, // 81: spindle.v1.ThreadService.GetTimeline:output_type -> spindle.v1.Timeline
+	24, // 82: spindle.v1.ThreadService.ListTurns:output_type -> spindle.v1.ListTurnsResponse
+	26, // 83: spindle.v1.ThreadService.ListItems:output_type -> spindle.v1.ListItemsResponse
+	74, // 84: spindle.v1.ThreadService.ExplainStep:output_type -> spindle.v1.Explanation
+	28, // 85: spindle.v1.ThreadService.GetBlob:output_type -> spindle.v1.Blob
+	30, // 86: spindle.v1.ThreadService.ListProcesses:output_type -> spindle.v1.ListProcessesResponse
+	67, // 87: spindle.v1.ThreadService.StopProcesses:output_type -> google.protobuf.Empty
+	57, // 88: spindle.v1.EnvironmentService.CreateEnvironment:output_type -> spindle.v1.Environment
+	57, // 89: spindle.v1.EnvironmentService.GetEnvironment:output_type -> spindle.v1.Environment
+	35, // 90: spindle.v1.EnvironmentService.ListEnvironments:output_type -> spindle.v1.ListEnvironmentsResponse
+	37, // 91: spindle.v1.EnvironmentService.Download:output_type -> spindle.v1.DownloadResponse
+	67, // 92: spindle.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
+	18, // 93: spindle.v1.ModelService.ListModels:output_type -> spindle.v1.ListModelsResponse
+	59, // 94: spindle.v1.FactService.GetFact:output_type -> spindle.v1.TurnFact
+	41, // 95: spindle.v1.FactService.ListFacts:output_type -> spindle.v1.ListFactsResponse
+	63, // [63:96] is the sub-list for method output_type
+	30, // [30:63] is the sub-list for method input_type
 	30, // [30:30] is the sub-list for extension type_name
 	30, // [30:30] is the sub-list for extension extendee
 	0,  // [0:30] is the sub-list for field type_name
@@ -3099,12 +3109,14 @@ func file_spindle_v1_api_proto_init() {
 	file_spindle_v1_explain_proto_init()
 	file_spindle_v1_fact_proto_init()
 	file_spindle_v1_goal_proto_init()
+	file_spindle_v1_inbox_proto_init()
 	file_spindle_v1_item_proto_init()
 	file_spindle_v1_question_proto_init()
 	file_spindle_v1_secret_proto_init()
 	file_spindle_v1_settings_proto_init()
 	file_spindle_v1_subagent_proto_init()
 	file_spindle_v1_thread_proto_init()
+	file_spindle_v1_timeline_proto_init()
 	file_spindle_v1_turn_proto_init()
 	file_spindle_v1_wait_proto_init()
 	file_spindle_v1_api_proto_msgTypes[1].OneofWrappers = []any{}

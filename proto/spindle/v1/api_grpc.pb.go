@@ -29,6 +29,7 @@ const (
 	ThreadService_DeleteThread_FullMethodName     = "/spindle.v1.ThreadService/DeleteThread"
 	ThreadService_SubmitInput_FullMethodName      = "/spindle.v1.ThreadService/SubmitInput"
 	ThreadService_InterruptTurn_FullMethodName    = "/spindle.v1.ThreadService/InterruptTurn"
+	ThreadService_ListInbox_FullMethodName        = "/spindle.v1.ThreadService/ListInbox"
 	ThreadService_AnswerQuestion_FullMethodName   = "/spindle.v1.ThreadService/AnswerQuestion"
 	ThreadService_SendSignal_FullMethodName       = "/spindle.v1.ThreadService/SendSignal"
 	ThreadService_SetGoal_FullMethodName          = "/spindle.v1.ThreadService/SetGoal"
@@ -37,6 +38,7 @@ const (
 	ThreadService_InspectWorkspace_FullMethodName = "/spindle.v1.ThreadService/InspectWorkspace"
 	ThreadService_FollowEvents_FullMethodName     = "/spindle.v1.ThreadService/FollowEvents"
 	ThreadService_GetTurn_FullMethodName          = "/spindle.v1.ThreadService/GetTurn"
+	ThreadService_GetTimeline_FullMethodName      = "/spindle.v1.ThreadService/GetTimeline"
 	ThreadService_ListTurns_FullMethodName        = "/spindle.v1.ThreadService/ListTurns"
 	ThreadService_ListItems_FullMethodName        = "/spindle.v1.ThreadService/ListItems"
 	ThreadService_ExplainStep_FullMethodName      = "/spindle.v1.ThreadService/ExplainStep"
@@ -76,6 +78,8 @@ type ThreadServiceClient interface {
 	SubmitInput(ctx context.Context, in *SubmitInputRequest, opts ...grpc.CallOption) (*Routing, error)
 	// Stops the running turn. Queued turns then go on.
 	InterruptTurn(ctx context.Context, in *InterruptTurnRequest, opts ...grpc.CallOption) (*InterruptTurnResponse, error)
+	// Lists the threads that wait for an answer, oldest first, with sub-agents and less ephemeral threads.
+	ListInbox(ctx context.Context, in *ListInboxRequest, opts ...grpc.CallOption) (*ListInboxResponse, error)
 	// Only a question's first answer counts: a later one is FAILED_PRECONDITION.
 	AnswerQuestion(ctx context.Context, in *AnswerQuestionRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// Ends a call's wait for a signal of this name, now or once there is one. It starts no turn.
@@ -93,6 +97,8 @@ type ThreadServiceClient interface {
 	// Over HTTP it is GET /v1/threads/{thread_id}/events, as server-sent events.
 	FollowEvents(ctx context.Context, in *FollowEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FollowEventsResponse], error)
 	GetTurn(ctx context.Context, in *GetTurnRequest, opts ...grpc.CallOption) (*Turn, error)
+	// Says where a turn's time went, span by span. The turn may still be running.
+	GetTimeline(ctx context.Context, in *GetTimelineRequest, opts ...grpc.CallOption) (*Timeline, error)
 	ListTurns(ctx context.Context, in *ListTurnsRequest, opts ...grpc.CallOption) (*ListTurnsResponse, error)
 	ListItems(ctx context.Context, in *ListItemsRequest, opts ...grpc.CallOption) (*ListItemsResponse, error)
 	// Shows the exact request of a step, and where each part of it came from.
@@ -203,6 +209,16 @@ func (c *threadServiceClient) InterruptTurn(ctx context.Context, in *InterruptTu
 	return out, nil
 }
 
+func (c *threadServiceClient) ListInbox(ctx context.Context, in *ListInboxRequest, opts ...grpc.CallOption) (*ListInboxResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListInboxResponse)
+	err := c.cc.Invoke(ctx, ThreadService_ListInbox_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *threadServiceClient) AnswerQuestion(ctx context.Context, in *AnswerQuestionRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
@@ -286,6 +302,16 @@ func (c *threadServiceClient) GetTurn(ctx context.Context, in *GetTurnRequest, o
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Turn)
 	err := c.cc.Invoke(ctx, ThreadService_GetTurn_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *threadServiceClient) GetTimeline(ctx context.Context, in *GetTimelineRequest, opts ...grpc.CallOption) (*Timeline, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Timeline)
+	err := c.cc.Invoke(ctx, ThreadService_GetTimeline_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -383,6 +409,8 @@ type ThreadServiceServer interface {
 	SubmitInput(context.Context, *SubmitInputRequest) (*Routing, error)
 	// Stops the running turn. Queued turns then go on.
 	InterruptTurn(context.Context, *InterruptTurnRequest) (*InterruptTurnResponse, error)
+	// Lists the threads that wait for an answer, oldest first, with sub-agents and less ephemeral threads.
+	ListInbox(context.Context, *ListInboxRequest) (*ListInboxResponse, error)
 	// Only a question's first answer counts: a later one is FAILED_PRECONDITION.
 	AnswerQuestion(context.Context, *AnswerQuestionRequest) (*emptypb.Empty, error)
 	// Ends a call's wait for a signal of this name, now or once there is one. It starts no turn.
@@ -400,6 +428,8 @@ type ThreadServiceServer interface {
 	// Over HTTP it is GET /v1/threads/{thread_id}/events, as server-sent events.
 	FollowEvents(*FollowEventsRequest, grpc.ServerStreamingServer[FollowEventsResponse]) error
 	GetTurn(context.Context, *GetTurnRequest) (*Turn, error)
+	// Says where a turn's time went, span by span. The turn may still be running.
+	GetTimeline(context.Context, *GetTimelineRequest) (*Timeline, error)
 	ListTurns(context.Context, *ListTurnsRequest) (*ListTurnsResponse, error)
 	ListItems(context.Context, *ListItemsRequest) (*ListItemsResponse, error)
 	// Shows the exact request of a step, and where each part of it came from.
@@ -447,6 +477,9 @@ func (UnimplementedThreadServiceServer) SubmitInput(context.Context, *SubmitInpu
 func (UnimplementedThreadServiceServer) InterruptTurn(context.Context, *InterruptTurnRequest) (*InterruptTurnResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method InterruptTurn not implemented")
 }
+func (UnimplementedThreadServiceServer) ListInbox(context.Context, *ListInboxRequest) (*ListInboxResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListInbox not implemented")
+}
 func (UnimplementedThreadServiceServer) AnswerQuestion(context.Context, *AnswerQuestionRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method AnswerQuestion not implemented")
 }
@@ -470,6 +503,9 @@ func (UnimplementedThreadServiceServer) FollowEvents(*FollowEventsRequest, grpc.
 }
 func (UnimplementedThreadServiceServer) GetTurn(context.Context, *GetTurnRequest) (*Turn, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetTurn not implemented")
+}
+func (UnimplementedThreadServiceServer) GetTimeline(context.Context, *GetTimelineRequest) (*Timeline, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetTimeline not implemented")
 }
 func (UnimplementedThreadServiceServer) ListTurns(context.Context, *ListTurnsRequest) (*ListTurnsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListTurns not implemented")
@@ -672,6 +708,24 @@ func _ThreadService_InterruptTurn_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ThreadService_ListInbox_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListInboxRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ThreadServiceServer).ListInbox(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ThreadService_ListInbox_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ThreadServiceServer).ListInbox(ctx, req.(*ListInboxRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ThreadService_AnswerQuestion_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(AnswerQuestionRequest)
 	if err := dec(in); err != nil {
@@ -805,6 +859,24 @@ func _ThreadService_GetTurn_Handler(srv interface{}, ctx context.Context, dec fu
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ThreadServiceServer).GetTurn(ctx, req.(*GetTurnRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ThreadService_GetTimeline_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetTimelineRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ThreadServiceServer).GetTimeline(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ThreadService_GetTimeline_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ThreadServiceServer).GetTimeline(ctx, req.(*GetTimelineRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -961,6 +1033,10 @@ var ThreadService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _ThreadService_InterruptTurn_Handler,
 		},
 		{
+			MethodName: "ListInbox",
+			Handler:    _ThreadService_ListInbox_Handler,
+		},
+		{
 			MethodName: "AnswerQuestion",
 			Handler:    _ThreadService_AnswerQuestion_Handler,
 		},
@@ -987,6 +1063,10 @@ var ThreadService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetTurn",
 			Handler:    _ThreadService_GetTurn_Handler,
+		},
+		{
+			MethodName: "GetTimeline",
+			Handler:    _ThreadService_GetTimeline_Handler,
 		},
 		{
 			MethodName: "ListTurns",

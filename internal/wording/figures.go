@@ -1,0 +1,88 @@
+// Package wording puts the API's values into words, so that the terminal and the console say the same of them.
+// What it returns is text: each front end makes that harmless in its own way.
+package wording
+
+import (
+	"fmt"
+	"strings"
+
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+// Dollars shows billionths of a US dollar: in cents, and in hundredths of those below a dollar.
+func Dollars(nanos int64) string {
+	format := "$%.2f"
+	if nanos > 0 && nanos < 1e9 {
+		format = "$%.4f"
+	}
+	return message.NewPrinter(language.English).Sprintf(format, float64(nanos)/1e9)
+}
+
+// Duration shows milliseconds.
+func Duration(ms int64) string {
+	switch {
+	case ms < 1000:
+		return fmt.Sprintf("%d ms", ms)
+	case ms < 60_000:
+		return fmt.Sprintf("%.1f s", float64(ms)/1000)
+	}
+	return fmt.Sprintf("%dm%02ds", ms/60_000, ms/1000%60)
+}
+
+// Count has commas between the thousands.
+func Count(n int64) string { return message.NewPrinter(language.English).Sprint(n) }
+
+// Plural counts things whose plural has an s.
+func Plural(n int64, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return Count(n) + " " + noun + "s"
+}
+
+// Enum returns a value's name in lower case, less its type's. It is empty for zero, and the number for one of a newer release.
+func Enum(value protoreflect.Enum) string {
+	values := value.Descriptor().Values()
+	named := values.ByNumber(value.Number())
+	if named == nil {
+		return fmt.Sprint(value.Number())
+	} else if value.Number() == 0 {
+		return ""
+	}
+	prefix := strings.TrimSuffix(string(values.ByNumber(0).Name()), "UNSPECIFIED")
+	return strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(string(named.Name()), prefix), "_", " "))
+}
+
+// A Bucket is a part of a turn's time.
+type Bucket struct {
+	Name string
+	Ms   int64
+}
+
+// Buckets returns the six, which add up to the duration.
+func Buckets(profile *spindlev1.Profile) []Bucket {
+	return []Bucket{
+		{"preparing", profile.GetBeforeFirstSamplingMs()},
+		{"model", profile.GetSamplingMs()},
+		{"tools", profile.GetToolBlockingMs()},
+		{"between steps", profile.GetBetweenSamplingOverheadMs()},
+		{"compaction", profile.GetCompactionMs()},
+		{"finishing", profile.GetAfterLastSamplingMs()},
+	}
+}
+
+// Changes sums up a turn's diffs.
+func Changes(diffs []*spindlev1.Diff) string {
+	var files, added, removed int64
+	for _, diff := range diffs {
+		files, added, removed = files+int64(diff.GetFilesChanged()), added+diff.GetLinesAdded(), removed+diff.GetLinesRemoved()
+	}
+	if files == 0 {
+		return "no changes"
+	}
+	return fmt.Sprintf("%s changed, +%s -%s", Plural(files, "file"), Count(added), Count(removed))
+}

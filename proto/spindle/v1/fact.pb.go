@@ -42,6 +42,8 @@ type TurnFact struct {
 	Tools         []*ToolUsage           `protobuf:"bytes,14,rep,name=tools,proto3" json:"tools,omitempty"`
 	TraceId       string                 `protobuf:"bytes,15,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
 	Spend         *Spend                 `protobuf:"bytes,16,opt,name=spend,proto3" json:"spend,omitempty"`
+	// The name of the agent that its thread runs, if any.
+	Agent         string `protobuf:"bytes,17,opt,name=agent,proto3" json:"agent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -188,6 +190,13 @@ func (x *TurnFact) GetSpend() *Spend {
 	return nil
 }
 
+func (x *TurnFact) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
 type ToolUsage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -261,7 +270,7 @@ var File_spindle_v1_fact_proto protoreflect.FileDescriptor
 const file_spindle_v1_fact_proto_rawDesc = "" +
 	"\n" +
 	"\x15spindle/v1/fact.proto\x12\n" +
-	"spindle.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/budget.proto\x1a\x15spindle/v1/turn.proto\"\xd3\x05\n" +
+	"spindle.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/budget.proto\x1a\x15spindle/v1/turn.proto\"\xe9\x05\n" +
 	"\bTurnFact\x12\x17\n" +
 	"\aturn_id\x18\x01 \x01(\tR\x06turnId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12\x1b\n" +
@@ -281,7 +290,8 @@ const file_spindle_v1_fact_proto_rawDesc = "" +
 	"\x05usage\x18\r \x01(\v2\x11.spindle.v1.UsageR\x05usage\x12+\n" +
 	"\x05tools\x18\x0e \x03(\v2\x15.spindle.v1.ToolUsageR\x05tools\x12\x19\n" +
 	"\btrace_id\x18\x0f \x01(\tR\atraceId\x12'\n" +
-	"\x05spend\x18\x10 \x01(\v2\x11.spindle.v1.SpendR\x05spend\x1a9\n" +
+	"\x05spend\x18\x10 \x01(\v2\x11.spindle.v1.SpendR\x05spend\x12\x14\n" +
+	"\x05agent\x18\x11 \x01(\tR\x05agent\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"r\n" +

@@ -1187,8 +1187,10 @@ type TenantConfiguration struct {
 	Allowance *Allowance `protobuf:"bytes,3,opt,name=allowance,proto3" json:"allowance,omitempty"`
 	// Rises with each change of its secrets, which leaves the version alone. It is zero if it has never had one.
 	SecretsRevision int64 `protobuf:"varint,4,opt,name=secrets_revision,json=secretsRevision,proto3" json:"secrets_revision,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Set while an operator has paused the tenant. A change of it raises the version too.
+	Pause         *Pause `protobuf:"bytes,5,opt,name=pause,proto3" json:"pause,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TenantConfiguration) Reset() {
@@ -1247,6 +1249,13 @@ func (x *TenantConfiguration) GetSecretsRevision() int64 {
 		return x.SecretsRevision
 	}
 	return 0
+}
+
+func (x *TenantConfiguration) GetPause() *Pause {
+	if x != nil {
+		return x.Pause
+	}
+	return nil
 }
 
 // A Configuration is what a turn ran with, and why.
@@ -1512,7 +1521,7 @@ var File_spindle_v1_settings_proto protoreflect.FileDescriptor
 const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\n" +
 	"\x19spindle/v1/settings.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/client_tool.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/hook.proto\x1a\x14spindle/v1/mcp.proto\x1a\x19spindle/v1/question.proto\x1a\x15spindle/v1/rule.proto\x1a\x17spindle/v1/script.proto\"\xf5\x16\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/client_tool.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/hook.proto\x1a\x14spindle/v1/mcp.proto\x1a\x16spindle/v1/pause.proto\x1a\x19spindle/v1/question.proto\x1a\x15spindle/v1/rule.proto\x1a\x17spindle/v1/script.proto\"\xf5\x16\n" +
 	"\bSettings\x12\x1e\n" +
 	"\x05model\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05model\x12/\n" +
 	"\x0emodel_provider\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\rmodelProvider\x122\n" +
@@ -1651,12 +1660,13 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\frequirements\x18\x03 \x01(\v2\x18.spindle.v1.RequirementsR\frequirements\x1aQ\n" +
 	"\rProfilesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\v2\x14.spindle.v1.SettingsR\x05value:\x028\x01\"\xbb\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.spindle.v1.SettingsR\x05value:\x028\x01\"\xe4\x01\n" +
 	"\x13TenantConfiguration\x12*\n" +
 	"\x06policy\x18\x01 \x01(\v2\x12.spindle.v1.PolicyR\x06policy\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\x123\n" +
 	"\tallowance\x18\x03 \x01(\v2\x15.spindle.v1.AllowanceR\tallowance\x12)\n" +
-	"\x10secrets_revision\x18\x04 \x01(\x03R\x0fsecretsRevision\"\xb0\x02\n" +
+	"\x10secrets_revision\x18\x04 \x01(\x03R\x0fsecretsRevision\x12'\n" +
+	"\x05pause\x18\x05 \x01(\v2\x11.spindle.v1.PauseR\x05pause\"\xb0\x02\n" +
 	"\rConfiguration\x120\n" +
 	"\bsettings\x18\x01 \x01(\v2\x14.spindle.v1.SettingsR\bsettings\x123\n" +
 	"\asources\x18\x02 \x03(\v2\x19.spindle.v1.SettingSourceR\asources\x12<\n" +
@@ -1749,9 +1759,10 @@ var file_spindle_v1_settings_proto_goTypes = []any{
 	(SandboxMode)(0),               // 32: spindle.v1.SandboxMode
 	(ApprovalPolicy)(0),            // 33: spindle.v1.ApprovalPolicy
 	(*Allowance)(nil),              // 34: spindle.v1.Allowance
-	(*HookState)(nil),              // 35: spindle.v1.HookState
-	(*McpServer)(nil),              // 36: spindle.v1.McpServer
-	(*McpServerRequirement)(nil),   // 37: spindle.v1.McpServerRequirement
+	(*Pause)(nil),                  // 35: spindle.v1.Pause
+	(*HookState)(nil),              // 36: spindle.v1.HookState
+	(*McpServer)(nil),              // 37: spindle.v1.McpServer
+	(*McpServerRequirement)(nil),   // 38: spindle.v1.McpServerRequirement
 }
 var file_spindle_v1_settings_proto_depIdxs = []int32{
 	22, // 0: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
@@ -1785,24 +1796,25 @@ var file_spindle_v1_settings_proto_depIdxs = []int32{
 	9,  // 28: spindle.v1.Policy.requirements:type_name -> spindle.v1.Requirements
 	10, // 29: spindle.v1.TenantConfiguration.policy:type_name -> spindle.v1.Policy
 	34, // 30: spindle.v1.TenantConfiguration.allowance:type_name -> spindle.v1.Allowance
-	3,  // 31: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
-	13, // 32: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
-	9,  // 33: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
-	14, // 34: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
-	11, // 35: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
-	1,  // 36: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
-	2,  // 37: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
-	7,  // 38: spindle.v1.Settings.PermissionProfilesEntry.value:type_name -> spindle.v1.PermissionProfile
-	35, // 39: spindle.v1.Settings.HookStatesEntry.value:type_name -> spindle.v1.HookState
-	36, // 40: spindle.v1.Settings.McpServersEntry.value:type_name -> spindle.v1.McpServer
-	6,  // 41: spindle.v1.SubAgentSettings.RolesEntry.value:type_name -> spindle.v1.AgentRole
-	37, // 42: spindle.v1.Requirements.McpServersEntry.value:type_name -> spindle.v1.McpServerRequirement
-	3,  // 43: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	35, // 31: spindle.v1.TenantConfiguration.pause:type_name -> spindle.v1.Pause
+	3,  // 32: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
+	13, // 33: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
+	9,  // 34: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
+	14, // 35: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
+	11, // 36: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
+	1,  // 37: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
+	2,  // 38: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
+	7,  // 39: spindle.v1.Settings.PermissionProfilesEntry.value:type_name -> spindle.v1.PermissionProfile
+	36, // 40: spindle.v1.Settings.HookStatesEntry.value:type_name -> spindle.v1.HookState
+	37, // 41: spindle.v1.Settings.McpServersEntry.value:type_name -> spindle.v1.McpServer
+	6,  // 42: spindle.v1.SubAgentSettings.RolesEntry.value:type_name -> spindle.v1.AgentRole
+	38, // 43: spindle.v1.Requirements.McpServersEntry.value:type_name -> spindle.v1.McpServerRequirement
+	3,  // 44: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
+	45, // [45:45] is the sub-list for method output_type
+	45, // [45:45] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_settings_proto_init() }
@@ -1816,6 +1828,7 @@ func file_spindle_v1_settings_proto_init() {
 	file_spindle_v1_environment_proto_init()
 	file_spindle_v1_hook_proto_init()
 	file_spindle_v1_mcp_proto_init()
+	file_spindle_v1_pause_proto_init()
 	file_spindle_v1_question_proto_init()
 	file_spindle_v1_rule_proto_init()
 	file_spindle_v1_script_proto_init()

@@ -235,6 +235,7 @@ func (l *Log) end(turn *Turn, record *spindlev1.Turn) {
 		ThreadId:      record.GetThreadId(),
 		TenantId:      l.key.Tenant.String(),
 		Labels:        l.summary.GetLabels(),
+		Agent:         l.summary.GetAgent().GetName(),
 		Model:         record.GetSettings().GetModel(),
 		ModelProvider: record.GetSettings().GetModelProvider(),
 		Status:        record.GetStatus(),

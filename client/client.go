@@ -58,6 +58,7 @@ type Client struct {
 	Members       spindlev1.MemberServiceClient
 	Secrets       spindlev1.SecretServiceClient
 	Skills        spindlev1.SkillServiceClient
+	Plugins       spindlev1.PluginServiceClient
 	Hooks         spindlev1.HookServiceClient
 	Mcp           spindlev1.McpServiceClient
 	Tenants       spindlev1.TenantServiceClient
@@ -121,6 +122,7 @@ func New(address, key string, options ...Option) (*Client, error) {
 func (c *Client) use(conn grpc.ClientConnInterface) {
 	c.Secrets = spindlev1.NewSecretServiceClient(conn)
 	c.Skills = spindlev1.NewSkillServiceClient(conn)
+	c.Plugins = spindlev1.NewPluginServiceClient(conn)
 	c.Hooks = spindlev1.NewHookServiceClient(conn)
 	c.Mcp = spindlev1.NewMcpServiceClient(conn)
 	c.Threads = spindlev1.NewThreadServiceClient(conn)

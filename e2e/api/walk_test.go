@@ -57,13 +57,14 @@ func ownRecords(owner team) map[string]string {
 	events := thread.follow(0, func(e *spindlev1.Event) bool { return e.GetStepStarted() != nil })
 	must(owner.putAgent("private", briefed(classified)))(t)
 	owner.putSkill("private", classified)
+	owner.install(false, manifestPath, `{"name": "private", "description": "`+classified+`"}`)
 	use := &spindlev1.SecretUse{Kind: &spindlev1.SecretUse_Hosts{Hosts: &spindlev1.HostCredential{Hosts: []string{classified + ".test"}}}}
 	secrets := spindlev1.NewSecretServiceClient(owner.conn)
 	must(secrets.PutSecret(t.Context(), &spindlev1.PutSecretRequest{Name: "private", Value: classified, Use: use}))(t)
 	must(secrets.PutThreadSecret(t.Context(), &spindlev1.PutThreadSecretRequest{ThreadId: thread.id, Name: "private", Value: classified, Use: use}))(t)
 	key := must(owner.keys().CreateKey(t.Context(), &spindlev1.CreateKeyRequest{Name: classified, Role: viewer}))(t)
 	return map[string]string{
-		"tenant": owner.name, "name": "private", "key_id": key.GetKey().GetId(),
+		"tenant": owner.name, "name": "private", "plugin_id": "private@local", "key_id": key.GetKey().GetId(),
 		"thread_id": thread.id, "turn_id": turn.GetId(), "last_turn_id": turn.GetId(), "question_id": thread.id,
 		"environment_id": thread.get().GetEnvironments()[0].GetId(), "sha256": events[len(events)-1].GetStepStarted().GetSetupSha256(),
 	}

@@ -21,6 +21,7 @@ var (
 		"account/read", "collaborationMode/list", "config/batchWrite", "config/read", "config/value/write", "configRequirements/read",
 		"experimentalFeature/list", "hooks/list", "config/mcpServer/reload", "model/list", "permissionProfile/list", "skills/list",
 		"thread/list", "thread/loaded/list", "thread/unsubscribe",
+		"plugin/list", "plugin/installed", "plugin/read", "plugin/install", "plugin/uninstall",
 	}
 	// viewers read the thread that they name.
 	viewers = []string{"thread/goal/get", "thread/resume", "thread/read", "thread/turns/list", "thread/items/list", "thread/backgroundTerminals/list"}

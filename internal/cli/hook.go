@@ -16,7 +16,7 @@ import (
 func hookCommand() *cobra.Command {
 	return serverGroup(&cobra.Command{Use: "hook", Short: "See which hooks run", Long: "Hooks are given in config.toml or hooks.json."},
 		serverAction{"list [THREAD]", "List the operator's and the tenant's hooks, or all of a thread's", cobra.MaximumNArgs(1), listHooks},
-		serverAction{"hash THREAD", "Print the settings that would trust the hooks of a thread's project as they are now", cobra.ExactArgs(1), hashHooks},
+		serverAction{"hash THREAD", "Print the settings that would trust the hooks of a thread's project and plugins as they are now", cobra.ExactArgs(1), hashHooks},
 	)
 }
 

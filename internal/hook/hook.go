@@ -38,6 +38,12 @@ const (
 // DefaultContextTokens is the additional_context_limit of a hook that has none.
 const DefaultContextTokens = 2500
 
+// DataVariable names a folder in which a plugin's commands and servers may keep files. MakeDataFolder is the line of shell that comes before each.
+const (
+	DataVariable   = "PLUGIN_DATA"
+	MakeDataFolder = `[ -d "$PLUGIN_DATA" ] || mkdir -p "$PLUGIN_DATA" 2>/dev/null` + "\n"
+)
+
 const (
 	usualTimeout, longestTimeout = 600, 3600
 	// Somebody is waiting for a turn to stop, or for a thread to go.
@@ -203,10 +209,10 @@ func Judge(h *spindlev1.Hook, states map[string]*spindlev1.HookState) *spindlev1
 		return listed
 	}
 	state := states[h.GetKey()]
-	switch listed.Enabled = !Disabled(state); state.GetTrustedHash() {
-	case listed.GetHash():
+	switch listed.Enabled = !Disabled(state); {
+	case h.GetInstalledAsTrusted(), state.GetTrustedHash() == listed.GetHash():
 		listed.Trust = spindlev1.HookTrust_HOOK_TRUST_TRUSTED
-	case "":
+	case state.GetTrustedHash() == "":
 		listed.Trust = spindlev1.HookTrust_HOOK_TRUST_UNTRUSTED
 	default:
 		listed.Trust = spindlev1.HookTrust_HOOK_TRUST_MODIFIED

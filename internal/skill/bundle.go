@@ -28,17 +28,27 @@ const (
 	folderDigits = 12
 )
 
-var (
-	validName = regexp.MustCompile(`^[A-Za-z0-9_:-]+$`)
+var validName = regexp.MustCompile(`^[A-Za-z0-9_:-]+$`)
 
-	errTooLarge = fmt.Errorf("a skill may have %d files, of %d MiB together", maxFiles, maxBytes>>20)
+// A Kind is what a folder in Root holds, as messages call it.
+type Kind string
+
+// The kinds.
+const (
+	OfSkill  Kind = "skill"
+	OfPlugin Kind = "plugin"
 )
+
+func (k Kind) tooLarge() error {
+	return fmt.Errorf("a %s may have %d files, of %d MiB together", k, maxFiles, maxBytes>>20)
+}
 
 // Bundle checks all the files of a skill that is to be carried to sandboxes, and describes it.
 // The result has them in order, with the manifest under its proper name.
 func Bundle(files []*spindlev1.SkillFile, defaultName string) (*spindlev1.Skill, error) {
 	files = inOrder(files)
-	if err := checkFiles(files); err != nil {
+	sha, size, err := Measure(OfSkill, files)
+	if err != nil {
 		return nil, err
 	}
 	manifest := Find(files, search.Manifest)
@@ -57,15 +67,17 @@ func Bundle(files []*spindlev1.SkillFile, defaultName string) (*spindlev1.Skill,
 	if skill.ExplicitOnly, err = ExplicitOnly(Find(files, search.Policy).GetData()); err != nil {
 		return nil, fmt.Errorf("%s cannot be used: %w", search.Policy, err)
 	}
-	skill.Files = files
-	skill.Sha256, skill.Size = measure(files)
+	skill.Files, skill.Sha256, skill.Size = files, sha, size
 	skill.Path = path.Join(Root, Folder(skill), search.Manifest)
 	return skill, nil
 }
 
 // Folder returns the name of a bundled skill's folder in Root.
-func Folder(skill *spindlev1.Skill) string {
-	return strings.TrimLeft(strings.ReplaceAll(skill.GetName(), ":", "-")+"-"+skill.GetSha256()[:folderDigits], "-")
+func Folder(skill *spindlev1.Skill) string { return FolderOf(skill.GetName(), skill.GetSha256()) }
+
+// FolderOf returns the name in Root of the folder whose files have a hash.
+func FolderOf(name, sha string) string {
+	return strings.TrimLeft(strings.ReplaceAll(name, ":", "-")+"-"+sha[:folderDigits], "-")
 }
 
 // Find returns the file at a path, or nil.
@@ -83,21 +95,25 @@ func inOrder(given []*spindlev1.SkillFile) []*spindlev1.SkillFile {
 			files[i] = &spindlev1.SkillFile{Path: search.Manifest, Data: file.GetData()}
 		}
 	}
-	slices.SortFunc(files, func(a, b *spindlev1.SkillFile) int { return strings.Compare(a.GetPath(), b.GetPath()) })
-	return files
+	return Sorted(files)
+}
+
+// Sorted returns files in the order of their paths.
+func Sorted(files []*spindlev1.SkillFile) []*spindlev1.SkillFile {
+	return slices.SortedFunc(slices.Values(files), func(a, b *spindlev1.SkillFile) int { return strings.Compare(a.GetPath(), b.GetPath()) })
 }
 
 // checkFiles takes them in order, in which a file comes before any that would need it to be a folder.
-func checkFiles(files []*spindlev1.SkillFile) error {
+func checkFiles(kind Kind, files []*spindlev1.SkillFile) error {
 	size, taken := 0, map[string]bool{}
 	for i, file := range files {
 		if size += len(file.GetData()); i >= maxFiles || size > maxBytes {
-			return errTooLarge
+			return kind.tooLarge()
 		}
 		name := file.GetPath()
 		tooLong := len(name) > maxPathBytes || slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return len(part) > maxNameBytes })
 		if !fs.ValidPath(name) || name == "." || tooLong || strings.ContainsAny(name, "\x00\\") {
-			return fmt.Errorf("%q is not a path within a skill, such as scripts/check.sh", name)
+			return fmt.Errorf("%q is not a path within a %s, such as scripts/check.sh", name, kind)
 		}
 		for above := name; above != "."; above = path.Dir(above) {
 			if taken[above] {
@@ -109,12 +125,16 @@ func checkFiles(files []*spindlev1.SkillFile) error {
 	return nil
 }
 
-func measure(files []*spindlev1.SkillFile) (sha string, size int64) {
+// Measure takes sorted files, and refuses those that are too many, or that could not all be written inside one folder.
+func Measure(kind Kind, files []*spindlev1.SkillFile) (sha string, size int64, _ error) {
+	if err := checkFiles(kind, files); err != nil {
+		return "", 0, err
+	}
 	hash := sha256.New()
 	for _, file := range files {
 		_, _ = fmt.Fprintf(hash, "%q %t %d\n", file.GetPath(), file.GetExecutable(), len(file.GetData())) // A hash cannot fail.
 		hash.Write(file.GetData())
 		size += int64(len(file.GetData()))
 	}
-	return hex.EncodeToString(hash.Sum(nil)), size
+	return hex.EncodeToString(hash.Sum(nil)), size, nil
 }

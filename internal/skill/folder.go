@@ -16,9 +16,10 @@ import (
 // litter is what tools leave in a skill's folder, and is no part of it.
 var litter = []string{".git", ".venv", "__pycache__", ".DS_Store"}
 
-// A Listing has the names of the files in a skill's folder on this machine.
+// A Listing has the names of the files in a skill's or a plugin's folder on this machine.
 type Listing struct {
-	dir string
+	kind Kind
+	dir  string
 	// homes are the folders that links may lead into: the skill's own, and that of its manifest if that is a link.
 	homes []string
 	files []listed
@@ -54,8 +55,17 @@ func List(dir string) (*Listing, error) {
 	if manifest, err = filepath.EvalSymlinks(filepath.Join(dir, manifest)); err != nil {
 		return nil, err
 	}
-	l := &Listing{dir: dir, homes: []string{home, filepath.Dir(manifest)}}
+	l := &Listing{kind: OfSkill, dir: dir, homes: []string{home, filepath.Dir(manifest)}}
 	return l, l.add(".")
+}
+
+// ReadPlugin returns the files in a plugin's folder. Its links may lead only into `home`, which has none in its path.
+func ReadPlugin(dir, home string) ([]*spindlev1.SkillFile, error) {
+	l := &Listing{kind: OfPlugin, dir: dir, homes: []string{home}}
+	if err := l.add("."); err != nil {
+		return nil, err
+	}
+	return l.contents()
 }
 
 func (l *Listing) add(name string) error {
@@ -68,7 +78,7 @@ func (l *Listing) add(name string) error {
 		l.files, l.size = append(l.files, listed{name, info}), l.size+info.Size()
 	}
 	if len(l.files) > maxFiles || l.entries > 2*maxFiles || l.size > maxBytes {
-		return errTooLarge
+		return l.kind.tooLarge()
 	} else if !info.IsDir() {
 		return nil
 	}
@@ -91,7 +101,7 @@ func (l *Listing) stat(name string) (fs.FileInfo, error) {
 		return nil, fmt.Errorf("the link %s leads nowhere: %w", name, err)
 	}
 	if !slices.ContainsFunc(l.homes, func(home string) bool { return strings.HasPrefix(target+"/", home+"/") }) {
-		return nil, fmt.Errorf("the link %s leads out of the skill: put a copy in its place", name)
+		return nil, fmt.Errorf("the link %s leads out of the %s: put a copy in its place", name, l.kind)
 	}
 	return os.Stat(target)
 }
@@ -107,6 +117,14 @@ func (l *Listing) Stamp() string {
 
 // Read returns the skill with its files. Its default name is its folder's.
 func (l *Listing) Read() (*spindlev1.Skill, error) {
+	files, err := l.contents()
+	if err != nil {
+		return nil, err
+	}
+	return Bundle(files, filepath.Base(l.dir))
+}
+
+func (l *Listing) contents() ([]*spindlev1.SkillFile, error) {
 	files := make([]*spindlev1.SkillFile, len(l.files))
 	for i, file := range l.files {
 		data, err := os.ReadFile(filepath.Join(l.dir, file.name))
@@ -115,5 +133,5 @@ func (l *Listing) Read() (*spindlev1.Skill, error) {
 		}
 		files[i] = &spindlev1.SkillFile{Path: file.name, Data: data, Executable: file.Mode()&0o100 != 0}
 	}
-	return Bundle(files, filepath.Base(l.dir))
+	return files, nil
 }

@@ -50,6 +50,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/features/outputschema"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/patching"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/plan"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/plugins"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/project"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/review"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/runaway"
@@ -179,6 +180,7 @@ func features(config Config, peers *peers, gate *admission.Gate, post *courier.C
 		systems.Register,
 		subagents.Extension(peers.store, post),
 		goal.Register,
+		plugins.Extension(peers.executor.Library),
 		mcp.Register,
 		toolsearch.Register,
 		clienttools.Register,

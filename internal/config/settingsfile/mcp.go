@@ -20,6 +20,18 @@ func (r *Reader) McpServers(all tomlfile.Table) map[string]*spindlev1.McpServer 
 	return servers
 }
 
+// plugins reads [plugins."ID"].
+func (r *Reader) plugins(parent tomlfile.Table, into *spindlev1.Settings) {
+	all := parent.Table("plugins")
+	into.Plugins = map[string]*spindlev1.PluginSettings{}
+	for _, id := range all.Keys() {
+		table, own := r.enter(all, id), &spindlev1.PluginSettings{}
+		r.message(table, own, "mcp_servers")
+		own.McpServers, into.Plugins[id] = r.McpServers(table.Table("mcp_servers")), own
+	}
+	check(parent, "plugins", into, into.ProtoReflect().Descriptor().Fields().ByName("plugins"))
+}
+
 func (r *Reader) mcpServer(table tomlfile.Table) *spindlev1.McpServer {
 	server := &spindlev1.McpServer{}
 	r.message(table, server, "env_vars")

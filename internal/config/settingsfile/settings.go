@@ -37,7 +37,7 @@ func keyOf(field protoreflect.FieldDescriptor) string {
 // Settings reads one layer. The fields of its permissions are keys of the table itself.
 func (r *Reader) Settings(table tomlfile.Table) *spindlev1.Settings {
 	settings := &spindlev1.Settings{}
-	r.message(table, settings, "permissions", "approvals", "skills", "rules", "permission_profiles", "mcp_servers", "features", "agents", "hooks", "hook_states")
+	r.message(table, settings, "permissions", "approvals", "skills", "rules", "permission_profiles", "mcp_servers", "features", "agents", "hooks", "hook_states", "plugins")
 	if err := CheckZone(settings.GetTimezone()); err != nil {
 		table.Fail("timezone", "%v", err)
 	}
@@ -59,6 +59,9 @@ func (r *Reader) Settings(table tomlfile.Table) *spindlev1.Settings {
 	}
 	if table.Has("mcp_servers") {
 		settings.McpServers = r.McpServers(table.Table("mcp_servers"))
+	}
+	if table.Has("plugins") {
+		r.plugins(table, settings)
 	}
 	if table.Has("agents") {
 		settings.Agents = r.agents(r.enter(table, "agents"))

@@ -307,9 +307,11 @@ type Hook struct {
 	// Output only: variables for its command, in which "${NAME}" is replaced by each, too.
 	Env map[string]string `protobuf:"bytes,11,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Output only: what a managed hook runs with in place of the turn's settings, if a later layer has changed those.
-	Footing       *HookFooting `protobuf:"bytes,12,opt,name=footing,proto3" json:"footing,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Footing *HookFooting `protobuf:"bytes,12,opt,name=footing,proto3" json:"footing,omitempty"`
+	// Output only: whoever installed its plugin has trusted it, so it needs no HookState.
+	InstalledAsTrusted bool `protobuf:"varint,13,opt,name=installed_as_trusted,json=installedAsTrusted,proto3" json:"installed_as_trusted,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Hook) Reset() {
@@ -435,6 +437,13 @@ func (x *Hook) GetFooting() *HookFooting {
 		return x.Footing
 	}
 	return nil
+}
+
+func (x *Hook) GetInstalledAsTrusted() bool {
+	if x != nil {
+		return x.InstalledAsTrusted
+	}
+	return false
 }
 
 type isHook_Handler interface {
@@ -976,7 +985,7 @@ var File_spindle_v1_hook_proto protoreflect.FileDescriptor
 const file_spindle_v1_hook_proto_rawDesc = "" +
 	"\n" +
 	"\x15spindle/v1/hook.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/access.proto\x1a\x14spindle/v1/mcp.proto\x1a\x15spindle/v1/rule.proto\"\x9c\x05\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/access.proto\x1a\x14spindle/v1/mcp.proto\x1a\x15spindle/v1/rule.proto\"\xce\x05\n" +
 	"\x04Hook\x127\n" +
 	"\x05event\x18\x01 \x01(\x0e2\x15.spindle.v1.HookEventB\n" +
 	"\xbaH\a\x82\x01\x04\x10\x01 \x00R\x05event\x12\"\n" +
@@ -992,7 +1001,8 @@ const file_spindle_v1_hook_proto_rawDesc = "" +
 	"\x03key\x18\n" +
 	" \x01(\tB\b\xbaH\x05r\x03(\xe8 R\x03key\x12+\n" +
 	"\x03env\x18\v \x03(\v2\x19.spindle.v1.Hook.EnvEntryR\x03env\x121\n" +
-	"\afooting\x18\f \x01(\v2\x17.spindle.v1.HookFootingR\afooting\x1a6\n" +
+	"\afooting\x18\f \x01(\v2\x17.spindle.v1.HookFootingR\afooting\x120\n" +
+	"\x14installed_as_trusted\x18\r \x01(\bR\x12installedAsTrusted\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x10\n" +

@@ -261,6 +261,12 @@ type Settings struct {
 	HookStates map[string]*HookState `protobuf:"bytes,83,rep,name=hook_states,json=hookStates,proto3" json:"hook_states,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// They may have 512 KiB together.
 	McpServers map[string]*McpServer `protobuf:"bytes,91,rep,name=mcp_servers,json=mcpServers,proto3" json:"mcp_servers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// By a plugin's id, such as "review@acme". The servers that they change may have 512 KiB together.
+	Plugins map[string]*PluginSettings `protobuf:"bytes,110,rep,name=plugins,proto3" json:"plugins,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The time that the model is told it is as a turn starts, such as "2030-01-02T15:04:05Z". Its clock runs on from there. The default is the true time.
+	CurrentTime string `protobuf:"bytes,111,opt,name=current_time,json=currentTime,proto3" json:"current_time,omitempty"`
+	// The thread takes the place of one that its user has cleared, which SessionStart hooks are told. The default is false.
+	FollowsClear *bool `protobuf:"varint,112,opt,name=follows_clear,json=followsClear,proto3,oneof" json:"follows_clear,omitempty"`
 	// Tools that a client runs. They may have 512 KiB together.
 	ClientTools []*ClientTool `protobuf:"bytes,90,rep,name=client_tools,json=clientTools,proto3" json:"client_tools,omitempty"`
 	// Fields, such as "permissions" or "permissions.allowed_hosts", that go back to their defaults before this layer applies.
@@ -565,6 +571,27 @@ func (x *Settings) GetMcpServers() map[string]*McpServer {
 	return nil
 }
 
+func (x *Settings) GetPlugins() map[string]*PluginSettings {
+	if x != nil {
+		return x.Plugins
+	}
+	return nil
+}
+
+func (x *Settings) GetCurrentTime() string {
+	if x != nil {
+		return x.CurrentTime
+	}
+	return ""
+}
+
+func (x *Settings) GetFollowsClear() bool {
+	if x != nil && x.FollowsClear != nil {
+		return *x.FollowsClear
+	}
+	return false
+}
+
 func (x *Settings) GetClientTools() []*ClientTool {
 	if x != nil {
 		return x.ClientTools
@@ -593,7 +620,11 @@ type Features struct {
 	// Give the model wait_for_process and wait_for_signal. The default is true.
 	WaitTools *bool `protobuf:"varint,5,opt,name=wait_tools,json=waitTools,proto3,oneof" json:"wait_tools,omitempty"`
 	// False switches off the hooks of this layer and of later ones, and those that need trust. The default is true.
-	Hooks         *bool `protobuf:"varint,80,opt,name=hooks,proto3,oneof" json:"hooks,omitempty"`
+	Hooks *bool `protobuf:"varint,80,opt,name=hooks,proto3,oneof" json:"hooks,omitempty"`
+	// False switches every plugin off. The default is true.
+	Plugins *bool `protobuf:"varint,110,opt,name=plugins,proto3,oneof" json:"plugins,omitempty"`
+	// Give the model clock.curr_time. The default is false.
+	ClockTool     *bool `protobuf:"varint,111,opt,name=clock_tool,json=clockTool,proto3,oneof" json:"clock_tool,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -666,6 +697,20 @@ func (x *Features) GetWaitTools() bool {
 func (x *Features) GetHooks() bool {
 	if x != nil && x.Hooks != nil {
 		return *x.Hooks
+	}
+	return false
+}
+
+func (x *Features) GetPlugins() bool {
+	if x != nil && x.Plugins != nil {
+		return *x.Plugins
+	}
+	return false
+}
+
+func (x *Features) GetClockTool() bool {
+	if x != nil && x.ClockTool != nil {
+		return *x.ClockTool
 	}
 	return false
 }
@@ -1187,6 +1232,8 @@ type TenantConfiguration struct {
 	Allowance *Allowance `protobuf:"bytes,3,opt,name=allowance,proto3" json:"allowance,omitempty"`
 	// Rises with each change of its secrets, which leaves the version alone. It is zero if it has never had one.
 	SecretsRevision int64 `protobuf:"varint,4,opt,name=secrets_revision,json=secretsRevision,proto3" json:"secrets_revision,omitempty"`
+	// Whether any is installed. A change of that raises the version too.
+	HasPlugins bool `protobuf:"varint,10,opt,name=has_plugins,json=hasPlugins,proto3" json:"has_plugins,omitempty"`
 	// Set while an operator has paused the tenant. A change of it raises the version too.
 	Pause         *Pause `protobuf:"bytes,5,opt,name=pause,proto3" json:"pause,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1249,6 +1296,13 @@ func (x *TenantConfiguration) GetSecretsRevision() int64 {
 		return x.SecretsRevision
 	}
 	return 0
+}
+
+func (x *TenantConfiguration) GetHasPlugins() bool {
+	if x != nil {
+		return x.HasPlugins
+	}
+	return false
 }
 
 func (x *TenantConfiguration) GetPause() *Pause {
@@ -1521,7 +1575,7 @@ var File_spindle_v1_settings_proto protoreflect.FileDescriptor
 const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\n" +
 	"\x19spindle/v1/settings.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/client_tool.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/hook.proto\x1a\x14spindle/v1/mcp.proto\x1a\x16spindle/v1/pause.proto\x1a\x19spindle/v1/question.proto\x1a\x15spindle/v1/rule.proto\x1a\x17spindle/v1/script.proto\"\xf5\x16\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/client_tool.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/hook.proto\x1a\x14spindle/v1/mcp.proto\x1a\x16spindle/v1/pause.proto\x1a\x17spindle/v1/plugin.proto\x1a\x19spindle/v1/question.proto\x1a\x15spindle/v1/rule.proto\x1a\x17spindle/v1/script.proto\"\x84\x19\n" +
 	"\bSettings\x12\x1e\n" +
 	"\x05model\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05model\x12/\n" +
 	"\x0emodel_provider\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\rmodelProvider\x122\n" +
@@ -1565,7 +1619,11 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\x10\x80\b\"\x05r\x03(\xe8 R\n" +
 	"hookStates\x12o\n" +
 	"\vmcp_servers\x18[ \x03(\v2$.spindle.v1.Settings.McpServersEntryB(\xbaH%\x9a\x01\"\x10@\"\x1er\x1c2\x1a^[A-Za-z0-9_:@/.-]{1,128}$R\n" +
-	"mcpServers\x12D\n" +
+	"mcpServers\x12M\n" +
+	"\aplugins\x18n \x03(\v2!.spindle.v1.Settings.PluginsEntryB\x10\xbaH\r\x9a\x01\n" +
+	"\x10\x80\x02\"\x05r\x03(\x80\x02R\aplugins\x12*\n" +
+	"\fcurrent_time\x18o \x01(\tB\a\xbaH\x04r\x02(@R\vcurrentTime\x12(\n" +
+	"\rfollows_clear\x18p \x01(\bH\x06R\ffollowsClear\x88\x01\x01\x12D\n" +
 	"\fclient_tools\x18Z \x03(\v2\x16.spindle.v1.ClientToolB\t\xbaH\x06\x92\x01\x03\x10\x80\bR\vclientTools\x12$\n" +
 	"\x05clear\x18\x1e \x03(\tB\x0e\xbaH\v\x92\x01\b\x10 \"\x04r\x02(@R\x05clear\x1aG\n" +
 	"\x19ResponsesApiMetadataEntry\x12\x10\n" +
@@ -1579,13 +1637,17 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x15.spindle.v1.HookStateR\x05value:\x028\x01\x1aT\n" +
 	"\x0fMcpServersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
-	"\x05value\x18\x02 \x01(\v2\x15.spindle.v1.McpServerR\x05value:\x028\x01B\v\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.spindle.v1.McpServerR\x05value:\x028\x01\x1aV\n" +
+	"\fPluginsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.spindle.v1.PluginSettingsR\x05value:\x028\x01B\v\n" +
 	"\t_ask_userB\x10\n" +
 	"\x0e_trust_projectB\x18\n" +
 	"\x16_project_doc_max_bytesB\x14\n" +
 	"\x12_tools_in_metadataB\v\n" +
 	"\t_attendedB\x14\n" +
-	"\x12_allow_login_shell\"\xae\x02\n" +
+	"\x12_allow_login_shellB\x10\n" +
+	"\x0e_follows_clear\"\x8c\x03\n" +
 	"\bFeatures\x12$\n" +
 	"\vmulti_agent\x18\x01 \x01(\bH\x00R\n" +
 	"multiAgent\x88\x01\x01\x12)\n" +
@@ -1595,13 +1657,19 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"sleep_tool\x18\x04 \x01(\bH\x03R\tsleepTool\x88\x01\x01\x12\"\n" +
 	"\n" +
 	"wait_tools\x18\x05 \x01(\bH\x04R\twaitTools\x88\x01\x01\x12\x19\n" +
-	"\x05hooks\x18P \x01(\bH\x05R\x05hooks\x88\x01\x01B\x0e\n" +
+	"\x05hooks\x18P \x01(\bH\x05R\x05hooks\x88\x01\x01\x12\x1d\n" +
+	"\aplugins\x18n \x01(\bH\x06R\aplugins\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"clock_tool\x18o \x01(\bH\aR\tclockTool\x88\x01\x01B\x0e\n" +
 	"\f_multi_agentB\x11\n" +
 	"\x0f_multi_agent_v2B\b\n" +
 	"\x06_goalsB\r\n" +
 	"\v_sleep_toolB\r\n" +
 	"\v_wait_toolsB\b\n" +
-	"\x06_hooks\"\xe8\x03\n" +
+	"\x06_hooksB\n" +
+	"\n" +
+	"\b_pluginsB\r\n" +
+	"\v_clock_tool\"\xe8\x03\n" +
 	"\x10SubAgentSettings\x12V\n" +
 	"\"max_concurrent_threads_per_session\x18\x01 \x01(\x05B\n" +
 	"\xbaH\a\x1a\x05\x18\x80\x02(\x00R\x1emaxConcurrentThreadsPerSession\x12&\n" +
@@ -1660,12 +1728,15 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\frequirements\x18\x03 \x01(\v2\x18.spindle.v1.RequirementsR\frequirements\x1aQ\n" +
 	"\rProfilesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\v2\x14.spindle.v1.SettingsR\x05value:\x028\x01\"\xe4\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.spindle.v1.SettingsR\x05value:\x028\x01\"\x85\x02\n" +
 	"\x13TenantConfiguration\x12*\n" +
 	"\x06policy\x18\x01 \x01(\v2\x12.spindle.v1.PolicyR\x06policy\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\x123\n" +
 	"\tallowance\x18\x03 \x01(\v2\x15.spindle.v1.AllowanceR\tallowance\x12)\n" +
-	"\x10secrets_revision\x18\x04 \x01(\x03R\x0fsecretsRevision\x12'\n" +
+	"\x10secrets_revision\x18\x04 \x01(\x03R\x0fsecretsRevision\x12\x1f\n" +
+	"\vhas_plugins\x18\n" +
+	" \x01(\bR\n" +
+	"hasPlugins\x12'\n" +
 	"\x05pause\x18\x05 \x01(\v2\x11.spindle.v1.PauseR\x05pause\"\xb0\x02\n" +
 	"\rConfiguration\x120\n" +
 	"\bsettings\x18\x01 \x01(\v2\x14.spindle.v1.SettingsR\bsettings\x123\n" +
@@ -1722,7 +1793,7 @@ func file_spindle_v1_settings_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_settings_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_spindle_v1_settings_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_spindle_v1_settings_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_spindle_v1_settings_proto_goTypes = []any{
 	(Mode)(0),                      // 0: spindle.v1.Mode
 	(Layer)(0),                     // 1: spindle.v1.Layer
@@ -1743,78 +1814,82 @@ var file_spindle_v1_settings_proto_goTypes = []any{
 	nil,                            // 16: spindle.v1.Settings.PermissionProfilesEntry
 	nil,                            // 17: spindle.v1.Settings.HookStatesEntry
 	nil,                            // 18: spindle.v1.Settings.McpServersEntry
-	nil,                            // 19: spindle.v1.SubAgentSettings.RolesEntry
-	nil,                            // 20: spindle.v1.Requirements.McpServersEntry
-	nil,                            // 21: spindle.v1.Policy.ProfilesEntry
-	(*Permissions)(nil),            // 22: spindle.v1.Permissions
-	(*Approvals)(nil),              // 23: spindle.v1.Approvals
-	(*Limits)(nil),                 // 24: spindle.v1.Limits
-	(Priority)(0),                  // 25: spindle.v1.Priority
-	(*CommandRule)(nil),            // 26: spindle.v1.CommandRule
-	(*ShellEnvironmentPolicy)(nil), // 27: spindle.v1.ShellEnvironmentPolicy
-	(ToolMode)(0),                  // 28: spindle.v1.ToolMode
-	(*CodeModeLimits)(nil),         // 29: spindle.v1.CodeModeLimits
-	(*Hook)(nil),                   // 30: spindle.v1.Hook
-	(*ClientTool)(nil),             // 31: spindle.v1.ClientTool
-	(SandboxMode)(0),               // 32: spindle.v1.SandboxMode
-	(ApprovalPolicy)(0),            // 33: spindle.v1.ApprovalPolicy
-	(*Allowance)(nil),              // 34: spindle.v1.Allowance
-	(*Pause)(nil),                  // 35: spindle.v1.Pause
-	(*HookState)(nil),              // 36: spindle.v1.HookState
-	(*McpServer)(nil),              // 37: spindle.v1.McpServer
-	(*McpServerRequirement)(nil),   // 38: spindle.v1.McpServerRequirement
+	nil,                            // 19: spindle.v1.Settings.PluginsEntry
+	nil,                            // 20: spindle.v1.SubAgentSettings.RolesEntry
+	nil,                            // 21: spindle.v1.Requirements.McpServersEntry
+	nil,                            // 22: spindle.v1.Policy.ProfilesEntry
+	(*Permissions)(nil),            // 23: spindle.v1.Permissions
+	(*Approvals)(nil),              // 24: spindle.v1.Approvals
+	(*Limits)(nil),                 // 25: spindle.v1.Limits
+	(Priority)(0),                  // 26: spindle.v1.Priority
+	(*CommandRule)(nil),            // 27: spindle.v1.CommandRule
+	(*ShellEnvironmentPolicy)(nil), // 28: spindle.v1.ShellEnvironmentPolicy
+	(ToolMode)(0),                  // 29: spindle.v1.ToolMode
+	(*CodeModeLimits)(nil),         // 30: spindle.v1.CodeModeLimits
+	(*Hook)(nil),                   // 31: spindle.v1.Hook
+	(*ClientTool)(nil),             // 32: spindle.v1.ClientTool
+	(SandboxMode)(0),               // 33: spindle.v1.SandboxMode
+	(ApprovalPolicy)(0),            // 34: spindle.v1.ApprovalPolicy
+	(*Allowance)(nil),              // 35: spindle.v1.Allowance
+	(*Pause)(nil),                  // 36: spindle.v1.Pause
+	(*HookState)(nil),              // 37: spindle.v1.HookState
+	(*McpServer)(nil),              // 38: spindle.v1.McpServer
+	(*PluginSettings)(nil),         // 39: spindle.v1.PluginSettings
+	(*McpServerRequirement)(nil),   // 40: spindle.v1.McpServerRequirement
 }
 var file_spindle_v1_settings_proto_depIdxs = []int32{
-	22, // 0: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
-	23, // 1: spindle.v1.Settings.approvals:type_name -> spindle.v1.Approvals
+	23, // 0: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
+	24, // 1: spindle.v1.Settings.approvals:type_name -> spindle.v1.Approvals
 	0,  // 2: spindle.v1.Settings.mode:type_name -> spindle.v1.Mode
 	8,  // 3: spindle.v1.Settings.skills:type_name -> spindle.v1.SkillSettings
 	15, // 4: spindle.v1.Settings.responses_api_metadata:type_name -> spindle.v1.Settings.ResponsesApiMetadataEntry
-	24, // 5: spindle.v1.Settings.limits:type_name -> spindle.v1.Limits
-	25, // 6: spindle.v1.Settings.priority:type_name -> spindle.v1.Priority
-	26, // 7: spindle.v1.Settings.rules:type_name -> spindle.v1.CommandRule
+	25, // 5: spindle.v1.Settings.limits:type_name -> spindle.v1.Limits
+	26, // 6: spindle.v1.Settings.priority:type_name -> spindle.v1.Priority
+	27, // 7: spindle.v1.Settings.rules:type_name -> spindle.v1.CommandRule
 	16, // 8: spindle.v1.Settings.permission_profiles:type_name -> spindle.v1.Settings.PermissionProfilesEntry
-	27, // 9: spindle.v1.Settings.shell_environment_policy:type_name -> spindle.v1.ShellEnvironmentPolicy
+	28, // 9: spindle.v1.Settings.shell_environment_policy:type_name -> spindle.v1.ShellEnvironmentPolicy
 	4,  // 10: spindle.v1.Settings.features:type_name -> spindle.v1.Features
 	5,  // 11: spindle.v1.Settings.agents:type_name -> spindle.v1.SubAgentSettings
-	28, // 12: spindle.v1.Settings.tool_mode:type_name -> spindle.v1.ToolMode
-	29, // 13: spindle.v1.Settings.code_mode:type_name -> spindle.v1.CodeModeLimits
-	30, // 14: spindle.v1.Settings.hooks:type_name -> spindle.v1.Hook
+	29, // 12: spindle.v1.Settings.tool_mode:type_name -> spindle.v1.ToolMode
+	30, // 13: spindle.v1.Settings.code_mode:type_name -> spindle.v1.CodeModeLimits
+	31, // 14: spindle.v1.Settings.hooks:type_name -> spindle.v1.Hook
 	17, // 15: spindle.v1.Settings.hook_states:type_name -> spindle.v1.Settings.HookStatesEntry
 	18, // 16: spindle.v1.Settings.mcp_servers:type_name -> spindle.v1.Settings.McpServersEntry
-	31, // 17: spindle.v1.Settings.client_tools:type_name -> spindle.v1.ClientTool
-	19, // 18: spindle.v1.SubAgentSettings.roles:type_name -> spindle.v1.SubAgentSettings.RolesEntry
-	32, // 19: spindle.v1.AgentRole.sandbox_mode:type_name -> spindle.v1.SandboxMode
-	4,  // 20: spindle.v1.AgentRole.features:type_name -> spindle.v1.Features
-	8,  // 21: spindle.v1.AgentRole.skills:type_name -> spindle.v1.SkillSettings
-	22, // 22: spindle.v1.PermissionProfile.permissions:type_name -> spindle.v1.Permissions
-	32, // 23: spindle.v1.Requirements.allowed_sandbox_modes:type_name -> spindle.v1.SandboxMode
-	33, // 24: spindle.v1.Requirements.allowed_approval_policies:type_name -> spindle.v1.ApprovalPolicy
-	20, // 25: spindle.v1.Requirements.mcp_servers:type_name -> spindle.v1.Requirements.McpServersEntry
-	3,  // 26: spindle.v1.Policy.settings:type_name -> spindle.v1.Settings
-	21, // 27: spindle.v1.Policy.profiles:type_name -> spindle.v1.Policy.ProfilesEntry
-	9,  // 28: spindle.v1.Policy.requirements:type_name -> spindle.v1.Requirements
-	10, // 29: spindle.v1.TenantConfiguration.policy:type_name -> spindle.v1.Policy
-	34, // 30: spindle.v1.TenantConfiguration.allowance:type_name -> spindle.v1.Allowance
-	35, // 31: spindle.v1.TenantConfiguration.pause:type_name -> spindle.v1.Pause
-	3,  // 32: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
-	13, // 33: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
-	9,  // 34: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
-	14, // 35: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
-	11, // 36: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
-	1,  // 37: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
-	2,  // 38: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
-	7,  // 39: spindle.v1.Settings.PermissionProfilesEntry.value:type_name -> spindle.v1.PermissionProfile
-	36, // 40: spindle.v1.Settings.HookStatesEntry.value:type_name -> spindle.v1.HookState
-	37, // 41: spindle.v1.Settings.McpServersEntry.value:type_name -> spindle.v1.McpServer
-	6,  // 42: spindle.v1.SubAgentSettings.RolesEntry.value:type_name -> spindle.v1.AgentRole
-	38, // 43: spindle.v1.Requirements.McpServersEntry.value:type_name -> spindle.v1.McpServerRequirement
-	3,  // 44: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
-	45, // [45:45] is the sub-list for method output_type
-	45, // [45:45] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	19, // 17: spindle.v1.Settings.plugins:type_name -> spindle.v1.Settings.PluginsEntry
+	32, // 18: spindle.v1.Settings.client_tools:type_name -> spindle.v1.ClientTool
+	20, // 19: spindle.v1.SubAgentSettings.roles:type_name -> spindle.v1.SubAgentSettings.RolesEntry
+	33, // 20: spindle.v1.AgentRole.sandbox_mode:type_name -> spindle.v1.SandboxMode
+	4,  // 21: spindle.v1.AgentRole.features:type_name -> spindle.v1.Features
+	8,  // 22: spindle.v1.AgentRole.skills:type_name -> spindle.v1.SkillSettings
+	23, // 23: spindle.v1.PermissionProfile.permissions:type_name -> spindle.v1.Permissions
+	33, // 24: spindle.v1.Requirements.allowed_sandbox_modes:type_name -> spindle.v1.SandboxMode
+	34, // 25: spindle.v1.Requirements.allowed_approval_policies:type_name -> spindle.v1.ApprovalPolicy
+	21, // 26: spindle.v1.Requirements.mcp_servers:type_name -> spindle.v1.Requirements.McpServersEntry
+	3,  // 27: spindle.v1.Policy.settings:type_name -> spindle.v1.Settings
+	22, // 28: spindle.v1.Policy.profiles:type_name -> spindle.v1.Policy.ProfilesEntry
+	9,  // 29: spindle.v1.Policy.requirements:type_name -> spindle.v1.Requirements
+	10, // 30: spindle.v1.TenantConfiguration.policy:type_name -> spindle.v1.Policy
+	35, // 31: spindle.v1.TenantConfiguration.allowance:type_name -> spindle.v1.Allowance
+	36, // 32: spindle.v1.TenantConfiguration.pause:type_name -> spindle.v1.Pause
+	3,  // 33: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
+	13, // 34: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
+	9,  // 35: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
+	14, // 36: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
+	11, // 37: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
+	1,  // 38: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
+	2,  // 39: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
+	7,  // 40: spindle.v1.Settings.PermissionProfilesEntry.value:type_name -> spindle.v1.PermissionProfile
+	37, // 41: spindle.v1.Settings.HookStatesEntry.value:type_name -> spindle.v1.HookState
+	38, // 42: spindle.v1.Settings.McpServersEntry.value:type_name -> spindle.v1.McpServer
+	39, // 43: spindle.v1.Settings.PluginsEntry.value:type_name -> spindle.v1.PluginSettings
+	6,  // 44: spindle.v1.SubAgentSettings.RolesEntry.value:type_name -> spindle.v1.AgentRole
+	40, // 45: spindle.v1.Requirements.McpServersEntry.value:type_name -> spindle.v1.McpServerRequirement
+	3,  // 46: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_settings_proto_init() }
@@ -1829,6 +1904,7 @@ func file_spindle_v1_settings_proto_init() {
 	file_spindle_v1_hook_proto_init()
 	file_spindle_v1_mcp_proto_init()
 	file_spindle_v1_pause_proto_init()
+	file_spindle_v1_plugin_proto_init()
 	file_spindle_v1_question_proto_init()
 	file_spindle_v1_rule_proto_init()
 	file_spindle_v1_script_proto_init()
@@ -1843,7 +1919,7 @@ func file_spindle_v1_settings_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_settings_proto_rawDesc), len(file_spindle_v1_settings_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

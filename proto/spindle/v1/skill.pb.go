@@ -32,6 +32,7 @@ const (
 	SkillScope_SKILL_SCOPE_REPOSITORY  SkillScope = 1
 	SkillScope_SKILL_SCOPE_TENANT      SkillScope = 2
 	SkillScope_SKILL_SCOPE_OPERATOR    SkillScope = 3
+	SkillScope_SKILL_SCOPE_PLUGIN      SkillScope = 4
 )
 
 // Enum value maps for SkillScope.
@@ -41,12 +42,14 @@ var (
 		1: "SKILL_SCOPE_REPOSITORY",
 		2: "SKILL_SCOPE_TENANT",
 		3: "SKILL_SCOPE_OPERATOR",
+		4: "SKILL_SCOPE_PLUGIN",
 	}
 	SkillScope_value = map[string]int32{
 		"SKILL_SCOPE_UNSPECIFIED": 0,
 		"SKILL_SCOPE_REPOSITORY":  1,
 		"SKILL_SCOPE_TENANT":      2,
 		"SKILL_SCOPE_OPERATOR":    3,
+		"SKILL_SCOPE_PLUGIN":      4,
 	}
 )
 
@@ -90,13 +93,15 @@ type Skill struct {
 	Path string `protobuf:"bytes,6,opt,name=path,proto3" json:"path,omitempty"`
 	// Only for a repository's.
 	EnvironmentId string `protobuf:"bytes,7,opt,name=environment_id,json=environmentId,proto3" json:"environment_id,omitempty"`
-	// Of all its files. Not for a repository's.
+	// Of all its files. Not for a repository's or a plugin's.
 	Sha256 string `protobuf:"bytes,8,opt,name=sha256,proto3" json:"sha256,omitempty"`
-	// Of all its files, or of a repository's SKILL.md.
+	// Of all its files, or of a repository's or a plugin's SKILL.md.
 	Size int64 `protobuf:"varint,9,opt,name=size,proto3" json:"size,omitempty"`
 	// Only for a tenant's.
-	UpdateTime    *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
-	Files         []*SkillFile           `protobuf:"bytes,11,rep,name=files,proto3" json:"files,omitempty"`
+	UpdateTime *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
+	Files      []*SkillFile           `protobuf:"bytes,11,rep,name=files,proto3" json:"files,omitempty"`
+	// Only for a plugin's.
+	PluginId      string `protobuf:"bytes,12,opt,name=plugin_id,json=pluginId,proto3" json:"plugin_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -206,6 +211,13 @@ func (x *Skill) GetFiles() []*SkillFile {
 		return x.Files
 	}
 	return nil
+}
+
+func (x *Skill) GetPluginId() string {
+	if x != nil {
+		return x.PluginId
+	}
+	return ""
 }
 
 type SkillFile struct {
@@ -663,7 +675,7 @@ var File_spindle_v1_skill_proto protoreflect.FileDescriptor
 const file_spindle_v1_skill_proto_rawDesc = "" +
 	"\n" +
 	"\x16spindle/v1/skill.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/access.proto\"\x8e\x03\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/access.proto\"\xab\x03\n" +
 	"\x05Skill\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12+\n" +
@@ -677,7 +689,8 @@ const file_spindle_v1_skill_proto_rawDesc = "" +
 	"\vupdate_time\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"updateTime\x12+\n" +
-	"\x05files\x18\v \x03(\v2\x15.spindle.v1.SkillFileR\x05files\"]\n" +
+	"\x05files\x18\v \x03(\v2\x15.spindle.v1.SkillFileR\x05files\x12\x1b\n" +
+	"\tplugin_id\x18\f \x01(\tR\bpluginId\"]\n" +
 	"\tSkillFile\x12\x1c\n" +
 	"\x04path\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x04path\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x12\x1e\n" +
@@ -704,13 +717,14 @@ const file_spindle_v1_skill_proto_rawDesc = "" +
 	"\fSkillProblem\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12%\n" +
 	"\x0eenvironment_id\x18\x02 \x01(\tR\renvironmentId\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessage*w\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage*\x8f\x01\n" +
 	"\n" +
 	"SkillScope\x12\x1b\n" +
 	"\x17SKILL_SCOPE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16SKILL_SCOPE_REPOSITORY\x10\x01\x12\x16\n" +
 	"\x12SKILL_SCOPE_TENANT\x10\x02\x12\x18\n" +
-	"\x14SKILL_SCOPE_OPERATOR\x10\x032\x97\x04\n" +
+	"\x14SKILL_SCOPE_OPERATOR\x10\x03\x12\x16\n" +
+	"\x12SKILL_SCOPE_PLUGIN\x10\x042\x97\x04\n" +
 	"\fSkillService\x12U\n" +
 	"\bPutSkill\x12\x1b.spindle.v1.PutSkillRequest\x1a\x11.spindle.v1.Skill\"\x19\x80\xd3\x18\x04\x82\xd3\xe4\x93\x02\x0f:\x01*\"\n" +
 	"/v1/skills\x12Y\n" +

@@ -41,7 +41,7 @@ type SkillServiceClient interface {
 	// Lists the tenant's skills by name, without their files.
 	ListSkills(ctx context.Context, in *ListSkillsRequest, opts ...grpc.CallOption) (*ListSkillsResponse, error)
 	DeleteSkill(ctx context.Context, in *DeleteSkillRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
-	// Lists the skills of a thread's repositories, its tenant and the operator, in the order of the catalog.
+	// Lists the skills of a thread's repositories, its tenant, the operator and plugins, in the order of the catalog.
 	// It includes those that settings disable.
 	ListThreadSkills(ctx context.Context, in *ListThreadSkillsRequest, opts ...grpc.CallOption) (*ListThreadSkillsResponse, error)
 }
@@ -118,7 +118,7 @@ type SkillServiceServer interface {
 	// Lists the tenant's skills by name, without their files.
 	ListSkills(context.Context, *ListSkillsRequest) (*ListSkillsResponse, error)
 	DeleteSkill(context.Context, *DeleteSkillRequest) (*emptypb.Empty, error)
-	// Lists the skills of a thread's repositories, its tenant and the operator, in the order of the catalog.
+	// Lists the skills of a thread's repositories, its tenant, the operator and plugins, in the order of the catalog.
 	// It includes those that settings disable.
 	ListThreadSkills(context.Context, *ListThreadSkillsRequest) (*ListThreadSkillsResponse, error)
 	mustEmbedUnimplementedSkillServiceServer()

@@ -31,6 +31,12 @@ var methods = map[string]method{
 	"permissionProfile/list":   handle((*exchange).listProfiles),
 	"skills/list":              handle((*exchange).listSkills),
 
+	"plugin/list":      handle((*exchange).listPlugins),
+	"plugin/installed": handle((*exchange).listPlugins),
+	"plugin/read":      handle((*exchange).readPlugin),
+	"plugin/install":   handle((*exchange).installPlugin),
+	"plugin/uninstall": handle((*exchange).uninstallPlugin),
+
 	"mcpServerStatus/list":    handle((*exchange).listMcpServers),
 	"mcpServer/tool/call":     handle((*exchange).callMcpTool),
 	"mcpServer/resource/read": handle((*exchange).readMcpResource),

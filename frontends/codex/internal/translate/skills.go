@@ -9,6 +9,7 @@ var skillScopes = map[spindlev1.SkillScope]string{
 	spindlev1.SkillScope_SKILL_SCOPE_REPOSITORY: "repo",
 	spindlev1.SkillScope_SKILL_SCOPE_TENANT:     "user",
 	spindlev1.SkillScope_SKILL_SCOPE_OPERATOR:   "admin",
+	spindlev1.SkillScope_SKILL_SCOPE_PLUGIN:     "user",
 }
 
 // Skills calls them all enabled. A mention of one that a setting disables gets a warning.

@@ -130,7 +130,7 @@ func (x *GetSkillRequest) GetName() string {
 type ListSkillsRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	TenantId string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
-	// If the skills still have this version, the response lists none.
+	// If the skills and plugins still have this version, the response lists none.
 	KnownVersion  string `protobuf:"bytes,2,opt,name=known_version,json=knownVersion,proto3" json:"known_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -185,7 +185,9 @@ type ListSkillsResponse struct {
 	// Never empty.
 	Version string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
 	// By name, and without their files.
-	Skills        []*v1.Skill `protobuf:"bytes,2,rep,name=skills,proto3" json:"skills,omitempty"`
+	Skills []*v1.Skill `protobuf:"bytes,2,rep,name=skills,proto3" json:"skills,omitempty"`
+	// By id, and without their files.
+	Plugins       []*v1.Plugin `protobuf:"bytes,3,rep,name=plugins,proto3" json:"plugins,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -234,6 +236,169 @@ func (x *ListSkillsResponse) GetSkills() []*v1.Skill {
 	return nil
 }
 
+func (x *ListSkillsResponse) GetPlugins() []*v1.Plugin {
+	if x != nil {
+		return x.Plugins
+	}
+	return nil
+}
+
+type PutPluginRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TenantId      string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	Plugin        *v1.Plugin             `protobuf:"bytes,2,opt,name=plugin,proto3" json:"plugin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PutPluginRequest) Reset() {
+	*x = PutPluginRequest{}
+	mi := &file_spindle_metadata_v1_skill_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PutPluginRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PutPluginRequest) ProtoMessage() {}
+
+func (x *PutPluginRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_metadata_v1_skill_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PutPluginRequest.ProtoReflect.Descriptor instead.
+func (*PutPluginRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_metadata_v1_skill_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *PutPluginRequest) GetTenantId() string {
+	if x != nil {
+		return x.TenantId
+	}
+	return ""
+}
+
+func (x *PutPluginRequest) GetPlugin() *v1.Plugin {
+	if x != nil {
+		return x.Plugin
+	}
+	return nil
+}
+
+type GetPluginRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TenantId      string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	PluginId      string                 `protobuf:"bytes,2,opt,name=plugin_id,json=pluginId,proto3" json:"plugin_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetPluginRequest) Reset() {
+	*x = GetPluginRequest{}
+	mi := &file_spindle_metadata_v1_skill_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetPluginRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetPluginRequest) ProtoMessage() {}
+
+func (x *GetPluginRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_metadata_v1_skill_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetPluginRequest.ProtoReflect.Descriptor instead.
+func (*GetPluginRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_metadata_v1_skill_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *GetPluginRequest) GetTenantId() string {
+	if x != nil {
+		return x.TenantId
+	}
+	return ""
+}
+
+func (x *GetPluginRequest) GetPluginId() string {
+	if x != nil {
+		return x.PluginId
+	}
+	return ""
+}
+
+type DeletePluginRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TenantId      string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	PluginId      string                 `protobuf:"bytes,2,opt,name=plugin_id,json=pluginId,proto3" json:"plugin_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeletePluginRequest) Reset() {
+	*x = DeletePluginRequest{}
+	mi := &file_spindle_metadata_v1_skill_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeletePluginRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeletePluginRequest) ProtoMessage() {}
+
+func (x *DeletePluginRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_metadata_v1_skill_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeletePluginRequest.ProtoReflect.Descriptor instead.
+func (*DeletePluginRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_metadata_v1_skill_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *DeletePluginRequest) GetTenantId() string {
+	if x != nil {
+		return x.TenantId
+	}
+	return ""
+}
+
+func (x *DeletePluginRequest) GetPluginId() string {
+	if x != nil {
+		return x.PluginId
+	}
+	return ""
+}
+
 type DeleteSkillRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	TenantId      string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
@@ -244,7 +409,7 @@ type DeleteSkillRequest struct {
 
 func (x *DeleteSkillRequest) Reset() {
 	*x = DeleteSkillRequest{}
-	mi := &file_spindle_metadata_v1_skill_proto_msgTypes[4]
+	mi := &file_spindle_metadata_v1_skill_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -256,7 +421,7 @@ func (x *DeleteSkillRequest) String() string {
 func (*DeleteSkillRequest) ProtoMessage() {}
 
 func (x *DeleteSkillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_skill_proto_msgTypes[4]
+	mi := &file_spindle_metadata_v1_skill_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -269,7 +434,7 @@ func (x *DeleteSkillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSkillRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSkillRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_skill_proto_rawDescGZIP(), []int{4}
+	return file_spindle_metadata_v1_skill_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *DeleteSkillRequest) GetTenantId() string {
@@ -290,7 +455,7 @@ var File_spindle_metadata_v1_skill_proto protoreflect.FileDescriptor
 
 const file_spindle_metadata_v1_skill_proto_rawDesc = "" +
 	"\n" +
-	"\x1fspindle/metadata/v1/skill.proto\x12\x13spindle.metadata.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x16spindle/v1/skill.proto\"W\n" +
+	"\x1fspindle/metadata/v1/skill.proto\x12\x13spindle.metadata.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x17spindle/v1/plugin.proto\x1a\x16spindle/v1/skill.proto\"W\n" +
 	"\x0fPutSkillRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12'\n" +
 	"\x05skill\x18\x02 \x01(\v2\x11.spindle.v1.SkillR\x05skill\"B\n" +
@@ -299,19 +464,32 @@ const file_spindle_metadata_v1_skill_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"U\n" +
 	"\x11ListSkillsRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12#\n" +
-	"\rknown_version\x18\x02 \x01(\tR\fknownVersion\"Y\n" +
+	"\rknown_version\x18\x02 \x01(\tR\fknownVersion\"\x87\x01\n" +
 	"\x12ListSkillsResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12)\n" +
-	"\x06skills\x18\x02 \x03(\v2\x11.spindle.v1.SkillR\x06skills\"E\n" +
+	"\x06skills\x18\x02 \x03(\v2\x11.spindle.v1.SkillR\x06skills\x12,\n" +
+	"\aplugins\x18\x03 \x03(\v2\x12.spindle.v1.PluginR\aplugins\"[\n" +
+	"\x10PutPluginRequest\x12\x1b\n" +
+	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12*\n" +
+	"\x06plugin\x18\x02 \x01(\v2\x12.spindle.v1.PluginR\x06plugin\"L\n" +
+	"\x10GetPluginRequest\x12\x1b\n" +
+	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
+	"\tplugin_id\x18\x02 \x01(\tR\bpluginId\"O\n" +
+	"\x13DeletePluginRequest\x12\x1b\n" +
+	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
+	"\tplugin_id\x18\x02 \x01(\tR\bpluginId\"E\n" +
 	"\x12DeleteSkillRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name2\xcc\x02\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name2\xae\x04\n" +
 	"\x11SkillStoreService\x12C\n" +
 	"\bPutSkill\x12$.spindle.metadata.v1.PutSkillRequest\x1a\x11.spindle.v1.Skill\x12C\n" +
 	"\bGetSkill\x12$.spindle.metadata.v1.GetSkillRequest\x1a\x11.spindle.v1.Skill\x12]\n" +
 	"\n" +
 	"ListSkills\x12&.spindle.metadata.v1.ListSkillsRequest\x1a'.spindle.metadata.v1.ListSkillsResponse\x12N\n" +
-	"\vDeleteSkill\x12'.spindle.metadata.v1.DeleteSkillRequest\x1a\x16.google.protobuf.EmptyBGZEgithub.com/spindle/spindle/proto/spindle/metadata/v1;metadatav1b\x06proto3"
+	"\vDeleteSkill\x12'.spindle.metadata.v1.DeleteSkillRequest\x1a\x16.google.protobuf.Empty\x12F\n" +
+	"\tPutPlugin\x12%.spindle.metadata.v1.PutPluginRequest\x1a\x12.spindle.v1.Plugin\x12F\n" +
+	"\tGetPlugin\x12%.spindle.metadata.v1.GetPluginRequest\x1a\x12.spindle.v1.Plugin\x12P\n" +
+	"\fDeletePlugin\x12(.spindle.metadata.v1.DeletePluginRequest\x1a\x16.google.protobuf.EmptyBGZEgithub.com/spindle/spindle/proto/spindle/metadata/v1;metadatav1b\x06proto3"
 
 var (
 	file_spindle_metadata_v1_skill_proto_rawDescOnce sync.Once
@@ -325,32 +503,44 @@ func file_spindle_metadata_v1_skill_proto_rawDescGZIP() []byte {
 	return file_spindle_metadata_v1_skill_proto_rawDescData
 }
 
-var file_spindle_metadata_v1_skill_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_spindle_metadata_v1_skill_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_spindle_metadata_v1_skill_proto_goTypes = []any{
-	(*PutSkillRequest)(nil),    // 0: spindle.metadata.v1.PutSkillRequest
-	(*GetSkillRequest)(nil),    // 1: spindle.metadata.v1.GetSkillRequest
-	(*ListSkillsRequest)(nil),  // 2: spindle.metadata.v1.ListSkillsRequest
-	(*ListSkillsResponse)(nil), // 3: spindle.metadata.v1.ListSkillsResponse
-	(*DeleteSkillRequest)(nil), // 4: spindle.metadata.v1.DeleteSkillRequest
-	(*v1.Skill)(nil),           // 5: spindle.v1.Skill
-	(*emptypb.Empty)(nil),      // 6: google.protobuf.Empty
+	(*PutSkillRequest)(nil),     // 0: spindle.metadata.v1.PutSkillRequest
+	(*GetSkillRequest)(nil),     // 1: spindle.metadata.v1.GetSkillRequest
+	(*ListSkillsRequest)(nil),   // 2: spindle.metadata.v1.ListSkillsRequest
+	(*ListSkillsResponse)(nil),  // 3: spindle.metadata.v1.ListSkillsResponse
+	(*PutPluginRequest)(nil),    // 4: spindle.metadata.v1.PutPluginRequest
+	(*GetPluginRequest)(nil),    // 5: spindle.metadata.v1.GetPluginRequest
+	(*DeletePluginRequest)(nil), // 6: spindle.metadata.v1.DeletePluginRequest
+	(*DeleteSkillRequest)(nil),  // 7: spindle.metadata.v1.DeleteSkillRequest
+	(*v1.Skill)(nil),            // 8: spindle.v1.Skill
+	(*v1.Plugin)(nil),           // 9: spindle.v1.Plugin
+	(*emptypb.Empty)(nil),       // 10: google.protobuf.Empty
 }
 var file_spindle_metadata_v1_skill_proto_depIdxs = []int32{
-	5, // 0: spindle.metadata.v1.PutSkillRequest.skill:type_name -> spindle.v1.Skill
-	5, // 1: spindle.metadata.v1.ListSkillsResponse.skills:type_name -> spindle.v1.Skill
-	0, // 2: spindle.metadata.v1.SkillStoreService.PutSkill:input_type -> spindle.metadata.v1.PutSkillRequest
-	1, // 3: spindle.metadata.v1.SkillStoreService.GetSkill:input_type -> spindle.metadata.v1.GetSkillRequest
-	2, // 4: spindle.metadata.v1.SkillStoreService.ListSkills:input_type -> spindle.metadata.v1.ListSkillsRequest
-	4, // 5: spindle.metadata.v1.SkillStoreService.DeleteSkill:input_type -> spindle.metadata.v1.DeleteSkillRequest
-	5, // 6: spindle.metadata.v1.SkillStoreService.PutSkill:output_type -> spindle.v1.Skill
-	5, // 7: spindle.metadata.v1.SkillStoreService.GetSkill:output_type -> spindle.v1.Skill
-	3, // 8: spindle.metadata.v1.SkillStoreService.ListSkills:output_type -> spindle.metadata.v1.ListSkillsResponse
-	6, // 9: spindle.metadata.v1.SkillStoreService.DeleteSkill:output_type -> google.protobuf.Empty
-	6, // [6:10] is the sub-list for method output_type
-	2, // [2:6] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	8,  // 0: spindle.metadata.v1.PutSkillRequest.skill:type_name -> spindle.v1.Skill
+	8,  // 1: spindle.metadata.v1.ListSkillsResponse.skills:type_name -> spindle.v1.Skill
+	9,  // 2: spindle.metadata.v1.ListSkillsResponse.plugins:type_name -> spindle.v1.Plugin
+	9,  // 3: spindle.metadata.v1.PutPluginRequest.plugin:type_name -> spindle.v1.Plugin
+	0,  // 4: spindle.metadata.v1.SkillStoreService.PutSkill:input_type -> spindle.metadata.v1.PutSkillRequest
+	1,  // 5: spindle.metadata.v1.SkillStoreService.GetSkill:input_type -> spindle.metadata.v1.GetSkillRequest
+	2,  // 6: spindle.metadata.v1.SkillStoreService.ListSkills:input_type -> spindle.metadata.v1.ListSkillsRequest
+	7,  // 7: spindle.metadata.v1.SkillStoreService.DeleteSkill:input_type -> spindle.metadata.v1.DeleteSkillRequest
+	4,  // 8: spindle.metadata.v1.SkillStoreService.PutPlugin:input_type -> spindle.metadata.v1.PutPluginRequest
+	5,  // 9: spindle.metadata.v1.SkillStoreService.GetPlugin:input_type -> spindle.metadata.v1.GetPluginRequest
+	6,  // 10: spindle.metadata.v1.SkillStoreService.DeletePlugin:input_type -> spindle.metadata.v1.DeletePluginRequest
+	8,  // 11: spindle.metadata.v1.SkillStoreService.PutSkill:output_type -> spindle.v1.Skill
+	8,  // 12: spindle.metadata.v1.SkillStoreService.GetSkill:output_type -> spindle.v1.Skill
+	3,  // 13: spindle.metadata.v1.SkillStoreService.ListSkills:output_type -> spindle.metadata.v1.ListSkillsResponse
+	10, // 14: spindle.metadata.v1.SkillStoreService.DeleteSkill:output_type -> google.protobuf.Empty
+	9,  // 15: spindle.metadata.v1.SkillStoreService.PutPlugin:output_type -> spindle.v1.Plugin
+	9,  // 16: spindle.metadata.v1.SkillStoreService.GetPlugin:output_type -> spindle.v1.Plugin
+	10, // 17: spindle.metadata.v1.SkillStoreService.DeletePlugin:output_type -> google.protobuf.Empty
+	11, // [11:18] is the sub-list for method output_type
+	4,  // [4:11] is the sub-list for method input_type
+	4,  // [4:4] is the sub-list for extension type_name
+	4,  // [4:4] is the sub-list for extension extendee
+	0,  // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_spindle_metadata_v1_skill_proto_init() }
@@ -364,7 +554,7 @@ func file_spindle_metadata_v1_skill_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_metadata_v1_skill_proto_rawDesc), len(file_spindle_metadata_v1_skill_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,23 +21,30 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	SkillStoreService_PutSkill_FullMethodName    = "/spindle.metadata.v1.SkillStoreService/PutSkill"
-	SkillStoreService_GetSkill_FullMethodName    = "/spindle.metadata.v1.SkillStoreService/GetSkill"
-	SkillStoreService_ListSkills_FullMethodName  = "/spindle.metadata.v1.SkillStoreService/ListSkills"
-	SkillStoreService_DeleteSkill_FullMethodName = "/spindle.metadata.v1.SkillStoreService/DeleteSkill"
+	SkillStoreService_PutSkill_FullMethodName     = "/spindle.metadata.v1.SkillStoreService/PutSkill"
+	SkillStoreService_GetSkill_FullMethodName     = "/spindle.metadata.v1.SkillStoreService/GetSkill"
+	SkillStoreService_ListSkills_FullMethodName   = "/spindle.metadata.v1.SkillStoreService/ListSkills"
+	SkillStoreService_DeleteSkill_FullMethodName  = "/spindle.metadata.v1.SkillStoreService/DeleteSkill"
+	SkillStoreService_PutPlugin_FullMethodName    = "/spindle.metadata.v1.SkillStoreService/PutPlugin"
+	SkillStoreService_GetPlugin_FullMethodName    = "/spindle.metadata.v1.SkillStoreService/GetPlugin"
+	SkillStoreService_DeletePlugin_FullMethodName = "/spindle.metadata.v1.SkillStoreService/DeletePlugin"
 )
 
 // SkillStoreServiceClient is the client API for SkillStoreService service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Keeps tenants' skills, as its callers have checked and described them. One that is not there is NOT_FOUND.
+// Keeps tenants' skills and plugins, as its callers have checked and described them. One that is not there is NOT_FOUND.
 type SkillStoreServiceClient interface {
 	// Answers without the files. Past the tenant's limits it is RESOURCE_EXHAUSTED.
 	PutSkill(ctx context.Context, in *PutSkillRequest, opts ...grpc.CallOption) (*v1.Skill, error)
 	GetSkill(ctx context.Context, in *GetSkillRequest, opts ...grpc.CallOption) (*v1.Skill, error)
 	ListSkills(ctx context.Context, in *ListSkillsRequest, opts ...grpc.CallOption) (*ListSkillsResponse, error)
 	DeleteSkill(ctx context.Context, in *DeleteSkillRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// As PutSkill.
+	PutPlugin(ctx context.Context, in *PutPluginRequest, opts ...grpc.CallOption) (*v1.Plugin, error)
+	GetPlugin(ctx context.Context, in *GetPluginRequest, opts ...grpc.CallOption) (*v1.Plugin, error)
+	DeletePlugin(ctx context.Context, in *DeletePluginRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 }
 
 type skillStoreServiceClient struct {
@@ -88,17 +95,51 @@ func (c *skillStoreServiceClient) DeleteSkill(ctx context.Context, in *DeleteSki
 	return out, nil
 }
 
+func (c *skillStoreServiceClient) PutPlugin(ctx context.Context, in *PutPluginRequest, opts ...grpc.CallOption) (*v1.Plugin, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.Plugin)
+	err := c.cc.Invoke(ctx, SkillStoreService_PutPlugin_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *skillStoreServiceClient) GetPlugin(ctx context.Context, in *GetPluginRequest, opts ...grpc.CallOption) (*v1.Plugin, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.Plugin)
+	err := c.cc.Invoke(ctx, SkillStoreService_GetPlugin_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *skillStoreServiceClient) DeletePlugin(ctx context.Context, in *DeletePluginRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, SkillStoreService_DeletePlugin_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // SkillStoreServiceServer is the server API for SkillStoreService service.
 // All implementations must embed UnimplementedSkillStoreServiceServer
 // for forward compatibility.
 //
-// Keeps tenants' skills, as its callers have checked and described them. One that is not there is NOT_FOUND.
+// Keeps tenants' skills and plugins, as its callers have checked and described them. One that is not there is NOT_FOUND.
 type SkillStoreServiceServer interface {
 	// Answers without the files. Past the tenant's limits it is RESOURCE_EXHAUSTED.
 	PutSkill(context.Context, *PutSkillRequest) (*v1.Skill, error)
 	GetSkill(context.Context, *GetSkillRequest) (*v1.Skill, error)
 	ListSkills(context.Context, *ListSkillsRequest) (*ListSkillsResponse, error)
 	DeleteSkill(context.Context, *DeleteSkillRequest) (*emptypb.Empty, error)
+	// As PutSkill.
+	PutPlugin(context.Context, *PutPluginRequest) (*v1.Plugin, error)
+	GetPlugin(context.Context, *GetPluginRequest) (*v1.Plugin, error)
+	DeletePlugin(context.Context, *DeletePluginRequest) (*emptypb.Empty, error)
 	mustEmbedUnimplementedSkillStoreServiceServer()
 }
 
@@ -120,6 +161,15 @@ func (UnimplementedSkillStoreServiceServer) ListSkills(context.Context, *ListSki
 }
 func (UnimplementedSkillStoreServiceServer) DeleteSkill(context.Context, *DeleteSkillRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteSkill not implemented")
+}
+func (UnimplementedSkillStoreServiceServer) PutPlugin(context.Context, *PutPluginRequest) (*v1.Plugin, error) {
+	return nil, status.Error(codes.Unimplemented, "method PutPlugin not implemented")
+}
+func (UnimplementedSkillStoreServiceServer) GetPlugin(context.Context, *GetPluginRequest) (*v1.Plugin, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetPlugin not implemented")
+}
+func (UnimplementedSkillStoreServiceServer) DeletePlugin(context.Context, *DeletePluginRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeletePlugin not implemented")
 }
 func (UnimplementedSkillStoreServiceServer) mustEmbedUnimplementedSkillStoreServiceServer() {}
 func (UnimplementedSkillStoreServiceServer) testEmbeddedByValue()                           {}
@@ -214,6 +264,60 @@ func _SkillStoreService_DeleteSkill_Handler(srv interface{}, ctx context.Context
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SkillStoreService_PutPlugin_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PutPluginRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SkillStoreServiceServer).PutPlugin(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SkillStoreService_PutPlugin_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SkillStoreServiceServer).PutPlugin(ctx, req.(*PutPluginRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SkillStoreService_GetPlugin_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetPluginRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SkillStoreServiceServer).GetPlugin(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SkillStoreService_GetPlugin_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SkillStoreServiceServer).GetPlugin(ctx, req.(*GetPluginRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SkillStoreService_DeletePlugin_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeletePluginRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SkillStoreServiceServer).DeletePlugin(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SkillStoreService_DeletePlugin_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SkillStoreServiceServer).DeletePlugin(ctx, req.(*DeletePluginRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // SkillStoreService_ServiceDesc is the grpc.ServiceDesc for SkillStoreService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -236,6 +340,18 @@ var SkillStoreService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteSkill",
 			Handler:    _SkillStoreService_DeleteSkill_Handler,
+		},
+		{
+			MethodName: "PutPlugin",
+			Handler:    _SkillStoreService_PutPlugin_Handler,
+		},
+		{
+			MethodName: "GetPlugin",
+			Handler:    _SkillStoreService_GetPlugin_Handler,
+		},
+		{
+			MethodName: "DeletePlugin",
+			Handler:    _SkillStoreService_DeletePlugin_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

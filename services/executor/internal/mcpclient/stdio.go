@@ -13,6 +13,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/spindle/spindle/internal/hook"
 	"github.com/spindle/spindle/internal/text"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/process"
@@ -65,6 +66,9 @@ func launcher(definition *spindlev1.McpServer) string {
 	}
 	for _, name := range definition.GetEnvVars() {
 		fmt.Fprintf(&script, "[ -n \"${%[1]s+set}\" ] || echo '%[1]s is not set in the sandbox: store it as a secret.' >&2\n", name)
+	}
+	if definition.GetEnv()[hook.DataVariable] != "" {
+		script.WriteString(hook.MakeDataFolder)
 	}
 	script.WriteString("exec " + quote(definition.GetCommand()))
 	for _, argument := range definition.GetArgs() {

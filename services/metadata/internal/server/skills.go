@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -18,16 +17,16 @@ type skillStore struct {
 	server *Server
 }
 
-// Skills returns the service that keeps tenants' skills.
+// Skills returns the service that keeps tenants' skills and plugins.
 func (s *Server) Skills() metadatav1.SkillStoreServiceServer { return &skillStore{server: s} }
 
-// onSkill runs a query for the tenant of a request.
-func onSkill[T any](ctx context.Context, s *skillStore, tenantID, name string, query func(context.Context, *store.Store, uuid.UUID) (*T, error)) (*T, error) {
+// onShelf runs a query for the tenant of a request.
+func onShelf[T any](ctx context.Context, s *skillStore, tenantID, what string, query func(context.Context, *store.Store, uuid.UUID) (*T, error)) (*T, error) {
 	tenant, err := store.ParseID("tenant_id", tenantID)
 	if err != nil {
 		return nil, invalid(err)
 	}
-	return read(ctx, s.server, fmt.Sprintf("skill %s not found", name), func(ctx context.Context) (*T, error) { return query(ctx, s.server.store, tenant) })
+	return read(ctx, s.server, what+" not found", func(ctx context.Context) (*T, error) { return query(ctx, s.server.store, tenant) })
 }
 
 func (s *skillStore) PutSkill(ctx context.Context, request *metadatav1.PutSkillRequest) (*spindlev1.Skill, error) {
@@ -35,25 +34,25 @@ func (s *skillStore) PutSkill(ctx context.Context, request *metadatav1.PutSkillR
 	if skill.GetName() == "" || len(skill.GetFiles()) == 0 {
 		return nil, invalid(errors.New("a skill needs a name and files"))
 	}
-	return onSkill(ctx, s, request.GetTenantId(), skill.GetName(), func(ctx context.Context, in *store.Store, tenant uuid.UUID) (*spindlev1.Skill, error) {
+	return onShelf(ctx, s, request.GetTenantId(), "skill "+skill.GetName(), func(ctx context.Context, in *store.Store, tenant uuid.UUID) (*spindlev1.Skill, error) {
 		return skill, in.PutSkill(ctx, tenant, skill)
 	})
 }
 
 func (s *skillStore) GetSkill(ctx context.Context, request *metadatav1.GetSkillRequest) (*spindlev1.Skill, error) {
-	return onSkill(ctx, s, request.GetTenantId(), request.GetName(), func(ctx context.Context, in *store.Store, tenant uuid.UUID) (*spindlev1.Skill, error) {
+	return onShelf(ctx, s, request.GetTenantId(), "skill "+request.GetName(), func(ctx context.Context, in *store.Store, tenant uuid.UUID) (*spindlev1.Skill, error) {
 		return in.Skill(ctx, tenant, request.GetName())
 	})
 }
 
 func (s *skillStore) ListSkills(ctx context.Context, request *metadatav1.ListSkillsRequest) (*metadatav1.ListSkillsResponse, error) {
-	return onSkill(ctx, s, request.GetTenantId(), "", func(ctx context.Context, in *store.Store, tenant uuid.UUID) (*metadatav1.ListSkillsResponse, error) {
+	return onShelf(ctx, s, request.GetTenantId(), "tenant", func(ctx context.Context, in *store.Store, tenant uuid.UUID) (*metadatav1.ListSkillsResponse, error) {
 		return in.Skills(ctx, tenant, request.GetKnownVersion())
 	})
 }
 
 func (s *skillStore) DeleteSkill(ctx context.Context, request *metadatav1.DeleteSkillRequest) (*emptypb.Empty, error) {
-	return onSkill(ctx, s, request.GetTenantId(), request.GetName(), func(ctx context.Context, in *store.Store, tenant uuid.UUID) (*emptypb.Empty, error) {
+	return onShelf(ctx, s, request.GetTenantId(), "skill "+request.GetName(), func(ctx context.Context, in *store.Store, tenant uuid.UUID) (*emptypb.Empty, error) {
 		return &emptypb.Empty{}, in.DeleteSkill(ctx, tenant, request.GetName())
 	})
 }

@@ -60,11 +60,14 @@ func (s *Store) Skill(ctx context.Context, tenant uuid.UUID, name string) (*spin
 	return skill, proto.Unmarshal(slices.Concat(row.Summary, row.Files), skill) // Encoded messages merge when they are joined.
 }
 
-// Skills lists a tenant's skills, unless they have a known version.
+// Skills lists a tenant's skills and plugins, unless they have a known version.
 func (s *Store) Skills(ctx context.Context, tenant uuid.UUID, known string) (*metadatav1.ListSkillsResponse, error) {
 	listed := new(metadatav1.ListSkillsResponse)
 	return listed, pgx.BeginTxFunc(ctx, s.pool, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) (err error) {
 		if listed.Version, err = db.New(tx).GetSkillsVersion(ctx, tenant); err != nil || listed.GetVersion() == known {
+			return err
+		}
+		if listed.Plugins, err = listPlugins(ctx, db.New(tx), tenant); err != nil {
 			return err
 		}
 		summaries, err := db.New(tx).ListSkills(ctx, tenant)

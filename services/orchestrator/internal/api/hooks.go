@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/spindle/spindle/internal/hook"
+	"github.com/spindle/spindle/internal/plugin"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
@@ -40,7 +42,11 @@ func (s *hookService) ListHooks(ctx context.Context, request *spindlev1.ListHook
 		err = fault.New(fault.KindConflict, "%s", failure.Message)
 	}
 	response := &spindlev1.ListHooksResponse{Warnings: warnings}
-	for _, h := range configuration.GetSettings().GetHooks() {
+	hooks := slices.Clip(configuration.GetSettings().GetHooks())
+	for _, each := range plugin.On(s.Executor.Library.Current(ctx, layers.Tenant.String()).Plugins, configuration.GetSettings()) {
+		hooks = append(hooks, each.GetHooks()...)
+	}
+	for _, h := range hooks {
 		response.Hooks = append(response.Hooks, hook.Judge(h, configuration.GetSettings().GetHookStates()))
 	}
 	return response, cmp.Or(unopened, err)

@@ -70,6 +70,9 @@ func (c *Config) likelyTurn(ctx context.Context, key thread.Key) (*extension.Tur
 		if err := in.Workspace().Refresh(ctx); err != nil {
 			return nil, err
 		}
+		if stored.GetState() != spindlev1.ThreadState_THREAD_STATE_RUNNING {
+			in.Restock(ctx)
+		}
 	}
 	configuration, _, err := c.Settings.Resolve(ctx, settings.Request{
 		Tenant: key.Tenant, Blobs: loaded.Blobs, Agent: stored.GetAgent(), Thread: stored.GetSettings(),

@@ -53,7 +53,7 @@ type Registry struct {
 	NestedEnded []func(context.Context, *Turn, *spindlev1.ToolCall, *spindlev1.ToolResult)
 	// HookSources give a turn hooks beside those of its settings. Each is asked once by each of the turn's owners.
 	HookSources []func(context.Context, *Turn) ([]*spindlev1.Hook, error)
-	// McpServers are asked, once or twice in a turn, for servers by name. The settings' own are laid over those.
+	// McpServers are asked for servers by name, as a turn starts and again before its first step. The settings' own are laid over those.
 	McpServers []func(context.Context, *Turn) (map[string]*spindlev1.McpServer, error)
 	// Fragments are rendered for each step.
 	Fragments []Fragment

@@ -1,5 +1,5 @@
-// Package library has the skills that do not come with a workspace: each tenant's, which the
-// metadata service keeps, and the operator's, which are in a folder.
+// Package library has what does not come with a workspace: each tenant's skills and plugins, which the
+// metadata service keeps, and the operator's skills, which are in a folder.
 package library
 
 import (
@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -42,6 +43,10 @@ type Set struct {
 	// Skills are without their files, the tenant's first.
 	Skills   []*spindlev1.Skill
 	Problems []*spindlev1.SkillProblem
+	// Plugins are without their files. Their skills are not among the others.
+	Plugins []*spindlev1.Plugin
+	// Partial means that the metadata service has yet to say what the tenant has.
+	Partial bool
 
 	tenant   string
 	operator *shelf
@@ -123,34 +128,39 @@ func (l *Library) recheck(ctx context.Context, id string, t *tenant) (changed bo
 
 func newSet(tenantID string, listed *metadatav1.ListSkillsResponse, operator *shelf) *Set {
 	set := &Set{tenant: tenantID, operator: operator, Skills: slices.Concat(listed.GetSkills(), operator.skills), Problems: operator.problems}
-	if listed == nil {
+	if set.Plugins, set.Partial = listed.GetPlugins(), listed == nil; set.Partial {
 		set.Problems = append(slices.Clip(set.Problems), &spindlev1.SkillProblem{
 			Path: skill.Root, Message: "lacks the tenant's skills, if it has any, until the metadata service answers",
 		})
 	}
-	if len(set.Skills) > 0 {
+	if len(set.Skills)+len(set.Plugins) > 0 {
 		sum := sha256.Sum256([]byte(strings.Join(set.Folders(), "/")))
 		set.ID = hex.EncodeToString(sum[:])
 	}
 	return set
 }
 
-// Folders returns where in skill.Root the skills belong.
+// Folders returns where in skill.Root the skills and the plugins belong.
 func (s *Set) Folders() []string {
 	folders := make([]string, len(s.Skills))
 	for i, each := range s.Skills {
 		folders[i] = skill.Folder(each)
 	}
+	for _, each := range s.Plugins {
+		folders = append(folders, path.Base(each.GetRoot()))
+	}
 	return folders
 }
 
-// Files returns those of a skill in a set. Its errors are fit for the tenant to see.
-func (l *Library) Files(ctx context.Context, set *Set, of *spindlev1.Skill) (_ []*spindlev1.SkillFile, err error) {
+// files returns those of a skill in a set.
+func (l *Library) files(ctx context.Context, set *Set, of *spindlev1.Skill) (_ []*spindlev1.SkillFile, err error) {
 	var whole *spindlev1.Skill
 	if listing := set.operator.listings[of.GetSha256()]; listing != nil {
 		whole, err = listing.Read()
 	} else {
-		whole, err = l.fetch(ctx, set.tenant, of.GetName())
+		whole, err = fetch(ctx, l, func(ctx context.Context) (*spindlev1.Skill, error) {
+			return l.store.GetSkill(ctx, &metadatav1.GetSkillRequest{TenantId: set.tenant, Name: of.GetName()})
+		})
 	}
 	if err == nil && whole.GetSha256() != of.GetSha256() {
 		err = errReplaced
@@ -158,13 +168,13 @@ func (l *Library) Files(ctx context.Context, set *Set, of *spindlev1.Skill) (_ [
 	return whole.GetFiles(), err
 }
 
-func (l *Library) fetch(ctx context.Context, tenantID, name string) (*spindlev1.Skill, error) {
+func fetch[Whole any](ctx context.Context, l *Library, get func(context.Context) (*Whole, error)) (*Whole, error) {
 	if l.down.Load() {
 		return nil, errNoFiles
 	}
 	limited, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	whole, err := l.store.GetSkill(limited, &metadatav1.GetSkillRequest{TenantId: tenantID, Name: name})
+	whole, err := get(limited)
 	switch {
 	case err == nil || ctx.Err() != nil:
 		return whole, ctx.Err()

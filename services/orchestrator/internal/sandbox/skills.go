@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -13,7 +14,6 @@ import (
 
 	"github.com/spindle/spindle/internal/skill"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
-	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/library"
 	"github.com/spindle/spindle/services/orchestrator/internal/placement"
 )
@@ -24,8 +24,35 @@ const parallelSkills = 8
 // Skills are the tenant's and the operator's, as an executor has them.
 type Skills struct {
 	*library.Set
-	// Absent has the paths of those that could not be placed there, and why.
+	// Absent has the folders that could not be placed there, and why.
 	Absent map[string]string
+}
+
+// Absence says why a path in skill.Root is not there, if it is not.
+func (s *Skills) Absence(path string) (why string, absent bool) {
+	folder, _, _ := strings.Cut(strings.TrimPrefix(path, skill.Root+"/"), "/")
+	if s != nil {
+		why, absent = s.Absent[folder]
+	}
+	return why, absent
+}
+
+// Stock returns the set that the sandbox's next request will find, or nil if that will bring the latest.
+func (s Sandbox) Stock() *library.Set {
+	s.link.mu.Lock()
+	attached := s.link.attached
+	s.link.mu.Unlock()
+	if placed := s.Skills(); placed != nil && attached.life != nil && (s.purpose.TurnID == "" || s.purpose.TurnID == attached.readyFor) {
+		return placed.Set
+	}
+	return nil
+}
+
+// Restock has the next request bring the latest set. It is for a thread with no turn.
+func (s Sandbox) Restock(ctx context.Context) {
+	if placed := s.Stock(); placed != nil && placed != s.link.thread.client.Library.Current(ctx, s.link.thread.owner.GetTenantId()) {
+		s.link.setAttachment(attachment{})
+	}
 }
 
 // Skills returns what the sandbox sees, once it has been held. They stay the same through a turn, unless it moves.
@@ -57,11 +84,11 @@ func (l *link) sendSkills(ctx context.Context, at placement.Attempt, set *librar
 	if err != nil || len(held.GetMissing()) == 0 {
 		return nil, err
 	}
-	courier := courier{link: l, to: at, set: set, absent: map[string]string{}}
+	courier := courier{link: l, to: at, absent: map[string]string{}}
 	var group errgroup.Group
 	group.SetLimit(parallelSkills)
-	for _, each := range set.Skills {
-		if slices.Contains(held.GetMissing(), skill.Folder(each)) {
+	for _, each := range l.thread.client.Library.Parcels(set) {
+		if slices.Contains(held.GetMissing(), each.Folder) {
 			group.Go(func() error { return courier.carry(ctx, each) })
 		}
 	}
@@ -74,23 +101,22 @@ func (l *link) sendSkills(ctx context.Context, at placement.Attempt, set *librar
 type courier struct {
 	link *link
 	to   placement.Attempt
-	set  *library.Set
 
 	mu     sync.Mutex
 	absent map[string]string
 }
 
 // carry fails only if the executor is out of reach.
-func (c *courier) carry(ctx context.Context, each *spindlev1.Skill) error {
-	files, err := c.link.thread.client.Library.Files(ctx, c.set, each)
+func (c *courier) carry(ctx context.Context, each library.Parcel) error {
+	files, err := each.Files(ctx)
 	if err == nil {
-		_, err = c.to.RPC.PutSkill(ctx, &executorv1.PutSkillRequest{TenantId: c.link.thread.owner.GetTenantId(), Folder: skill.Folder(each), Files: files})
+		_, err = c.to.RPC.PutSkill(ctx, &executorv1.PutSkillRequest{TenantId: c.link.thread.owner.GetTenantId(), Folder: each.Folder, Files: files})
 	}
 	if err == nil || status.Code(err) == codes.Unavailable {
 		return err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.absent[each.GetPath()] = status.Convert(err).Message()
+	c.absent[each.Folder] = status.Convert(err).Message()
 	return nil
 }

@@ -39,7 +39,7 @@ func hookEntries(by author, all []*spindlev1.Hook) (entries []*entry) {
 				continue
 			}
 			h = proto.CloneOf(h)
-			if h.Source, h.Env, h.Footing = hookSources[by.layer], nil, nil; by.layer != spindlev1.Layer_LAYER_PROJECT {
+			if h.Source, h.Env, h.Footing, h.InstalledAsTrusted = hookSources[by.layer], nil, nil, false; by.layer != spindlev1.Layer_LAYER_PROJECT {
 				h.Key = ""
 			}
 			some.Hooks = append(some.Hooks, h)
@@ -104,6 +104,12 @@ func parseHooksFile(file *executorv1.ProjectFile) (projectFile, error) {
 func HooksOff(settings *spindlev1.Settings) bool {
 	on, has := hookSwitchField.in(settings)
 	return has && !on.Bool()
+}
+
+// DemandAsking reports whether any of some requirements has a person see every command.
+func DemandAsking(requirements []*spindlev1.Requirements) bool {
+	_, demanded := firstBroken(requirements, demandsAsking)
+	return demanded
 }
 
 // demandsAsking names the requirement that has a person see every command, if there is one.

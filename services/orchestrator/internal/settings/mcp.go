@@ -38,10 +38,13 @@ func (e *entry) mcpServer() *spindlev1.McpServer {
 
 // over returns the value that an entry has once it is laid over an earlier one.
 func (e *entry) over(earlier *entry) protoreflect.Value {
-	if e.field != mcpServersField {
-		return e.value
+	switch e.field {
+	case mcpServersField:
+		return protoreflect.ValueOfMessage(mcpserver.Lay(earlier.mcpServer(), e.mcpServer()).ProtoReflect())
+	case pluginsField:
+		return protoreflect.ValueOfMessage(layPlugin(earlier.plugin(), e.plugin()).ProtoReflect())
 	}
-	return protoreflect.ValueOfMessage(mcpserver.Lay(earlier.mcpServer(), e.mcpServer()).ProtoReflect())
+	return e.value
 }
 
 // hostsOf returns those that a server opens.

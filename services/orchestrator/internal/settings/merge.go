@@ -44,7 +44,7 @@ func Brief(settings *spindlev1.Settings) *spindlev1.Settings {
 	if brief != nil {
 		brief.BaseInstructions, brief.DeveloperInstructions, brief.UserInstructions, brief.CompactPrompt = "", "", "", ""
 		brief.Rules, brief.PermissionProfiles, brief.Hooks, brief.HookStates = nil, nil, nil, nil
-		brief.ClientTools, brief.McpServers = nil, nil
+		brief.ClientTools, brief.McpServers, brief.Plugins = nil, nil, nil
 		if brief.GetAgents() != nil {
 			brief.Agents.Roles = nil
 		}

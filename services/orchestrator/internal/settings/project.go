@@ -226,6 +226,8 @@ func (c *composition) vet(e *entry, wanted *spindlev1.Settings) string {
 		return unless(!e.lifts(c.project.without), "a project can only lower its limits")
 	case f == hookSwitchField:
 		return unless(e.value.Bool() && !HooksOff(c.project.without), "it is not a project's to set")
+	case f == pluginSwitchField, f == pluginsField: // Their hooks may be guards.
+		return "it is not a project's to set"
 	case f.within("features"):
 		return unless(!e.value.Bool(), "a project can only switch features off")
 	case f.within("agents"):

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spindle/spindle/internal/config/settingsfile"
 	"github.com/spindle/spindle/internal/config/tomlfile"
+	"github.com/spindle/spindle/internal/plugin"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -41,6 +42,8 @@ func (c *composition) checkRoles() {
 	for _, e := range c.entries {
 		if role := c.merged.GetAgents().GetRoles()[e.key]; e.field == rolesField && e.setAside == "" && HooksOff(&spindlev1.Settings{Features: role.GetFeatures()}) {
 			c.warnings = append(c.warnings, fmt.Sprintf("%s sets features.hooks in the role %q, which is not used: a role cannot switch hooks off", e.author, e.key))
+		} else if e.field == rolesField && e.setAside == "" && plugin.AllOff(&spindlev1.Settings{Features: role.GetFeatures()}) {
+			c.warnings = append(c.warnings, fmt.Sprintf("%s sets features.plugins in the role %q, which is not used: a role cannot switch plugins off", e.author, e.key))
 		}
 	}
 }

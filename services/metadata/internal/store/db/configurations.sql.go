@@ -29,7 +29,7 @@ func (q *Queries) GiveFirstAllowance(ctx context.Context, arg GiveFirstAllowance
 
 const listChangedConfigurations = `-- name: ListChangedConfigurations :many
 SELECT known.tenant_id::uuid AS tenant_id, coalesce(c.version, 0)::bigint AS version, c.policy, c.allowance,
-    coalesce(c.secrets_revision, 0)::bigint AS secrets_revision
+    coalesce(c.secrets_revision, 0)::bigint AS secrets_revision, coalesce(c.has_plugins, false)::boolean AS has_plugins
 FROM (SELECT unnest($1::uuid[]) AS tenant_id, unnest($2::bigint[]) AS version,
     unnest($3::bigint[]) AS secrets_revision) known
 LEFT JOIN metadata.configurations c ON c.tenant_id = known.tenant_id
@@ -49,6 +49,7 @@ type ListChangedConfigurationsRow struct {
 	Policy          []byte
 	Allowance       []byte
 	SecretsRevision int64
+	HasPlugins      bool
 }
 
 // A deleted tenant's last turns stay under the requirements that they had.
@@ -67,6 +68,7 @@ func (q *Queries) ListChangedConfigurations(ctx context.Context, arg ListChanged
 			&i.Policy,
 			&i.Allowance,
 			&i.SecretsRevision,
+			&i.HasPlugins,
 		); err != nil {
 			return nil, err
 		}
@@ -81,7 +83,7 @@ func (q *Queries) ListChangedConfigurations(ctx context.Context, arg ListChanged
 const lockConfiguration = `-- name: LockConfiguration :one
 INSERT INTO metadata.configurations (tenant_id) VALUES ($1)
 ON CONFLICT (tenant_id) DO UPDATE SET tenant_id = excluded.tenant_id
-RETURNING tenant_id, version, policy, allowance, secrets_revision
+RETURNING tenant_id, version, policy, allowance, secrets_revision, has_plugins
 `
 
 func (q *Queries) LockConfiguration(ctx context.Context, tenantID uuid.UUID) (MetadataConfiguration, error) {
@@ -93,19 +95,22 @@ func (q *Queries) LockConfiguration(ctx context.Context, tenantID uuid.UUID) (Me
 		&i.Policy,
 		&i.Allowance,
 		&i.SecretsRevision,
+		&i.HasPlugins,
 	)
 	return i, err
 }
 
 const updateConfiguration = `-- name: UpdateConfiguration :exec
-UPDATE metadata.configurations SET version = $1, policy = coalesce($2::bytea, ''), allowance = $3 WHERE tenant_id = $4
+UPDATE metadata.configurations SET version = $1, policy = coalesce($2::bytea, ''), allowance = $3, has_plugins = $4
+WHERE tenant_id = $5
 `
 
 type UpdateConfigurationParams struct {
-	Version   int64
-	Policy    []byte
-	Allowance []byte
-	TenantID  uuid.UUID
+	Version    int64
+	Policy     []byte
+	Allowance  []byte
+	HasPlugins bool
+	TenantID   uuid.UUID
 }
 
 func (q *Queries) UpdateConfiguration(ctx context.Context, arg UpdateConfigurationParams) error {
@@ -113,6 +118,7 @@ func (q *Queries) UpdateConfiguration(ctx context.Context, arg UpdateConfigurati
 		arg.Version,
 		arg.Policy,
 		arg.Allowance,
+		arg.HasPlugins,
 		arg.TenantID,
 	)
 	return err

@@ -33,6 +33,7 @@ type MetadataConfiguration struct {
 	Policy          []byte
 	Allowance       []byte
 	SecretsRevision int64
+	HasPlugins      bool
 }
 
 type MetadataDeletedTenant struct {

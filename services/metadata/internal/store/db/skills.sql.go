@@ -49,8 +49,9 @@ func (q *Queries) GetSkill(ctx context.Context, arg GetSkillParams) (GetSkillRow
 }
 
 const getSkillsVersion = `-- name: GetSkillsVersion :one
-SELECT encode(sha256(convert_to(coalesce(string_agg(name || sha256, ' ' ORDER BY name), ''), 'UTF8')), 'hex')::text
-FROM metadata.skills WHERE tenant_id = $1
+SELECT encode(sha256(convert_to(coalesce(string_agg(kept.mark, ' ' ORDER BY kept.mark), ''), 'UTF8')), 'hex')::text
+FROM (SELECT s.name || s.sha256 AS mark FROM metadata.skills s WHERE s.tenant_id = $1
+    UNION ALL SELECT p.digest FROM metadata.plugins p WHERE p.tenant_id = $1) kept
 `
 
 func (q *Queries) GetSkillsVersion(ctx context.Context, tenantID uuid.UUID) (string, error) {

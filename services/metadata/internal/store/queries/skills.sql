@@ -16,8 +16,9 @@ SET sha256 = excluded.sha256, size = excluded.size, summary = excluded.summary, 
 SELECT summary, files FROM metadata.skills WHERE tenant_id = @tenant_id AND name = @name;
 
 -- name: GetSkillsVersion :one
-SELECT encode(sha256(convert_to(coalesce(string_agg(name || sha256, ' ' ORDER BY name), ''), 'UTF8')), 'hex')::text
-FROM metadata.skills WHERE tenant_id = @tenant_id;
+SELECT encode(sha256(convert_to(coalesce(string_agg(kept.mark, ' ' ORDER BY kept.mark), ''), 'UTF8')), 'hex')::text
+FROM (SELECT s.name || s.sha256 AS mark FROM metadata.skills s WHERE s.tenant_id = @tenant_id
+    UNION ALL SELECT p.digest FROM metadata.plugins p WHERE p.tenant_id = @tenant_id) kept;
 
 -- name: ListSkills :many
 SELECT summary FROM metadata.skills WHERE tenant_id = @tenant_id ORDER BY name;

@@ -95,6 +95,9 @@ func (h handler) runCommand(ctx context.Context, effect *sandbox.Effect, started
 		request.Command = strings.ReplaceAll(request.GetCommand(), "${"+name+"}", value)
 		request.Filter.Variables = append(request.Filter.Variables, name+"="+value)
 	}
+	if h.hook.GetEnv()[hook.DataVariable] != "" {
+		request.Command = hook.MakeDataFolder + request.GetCommand()
+	}
 	process, err := h.turn.Sandboxes[0].Exec(ctx, effect, request, started)
 	switch {
 	case err != nil:

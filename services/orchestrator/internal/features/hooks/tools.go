@@ -16,6 +16,7 @@ import (
 	"github.com/spindle/spindle/internal/toolname"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 )
 
 // A view is a call as hooks know it.
@@ -140,6 +141,7 @@ func (f *feature) after(ctx context.Context, turn *extension.Turn, s *set, call 
 }
 
 // decide lets any denial win. A project can only narrow what its threads may do, so its hooks cannot allow.
+// Nor can a plugin's, where a requirement has a person see every command.
 func (f *feature) decide(ctx context.Context, turn *extension.Turn, call extension.Call, question *spindlev1.Question) (*spindlev1.Answer, error) {
 	s, err := f.setOf(ctx, turn)
 	if len(s.of(hook.PermissionRequest)) == 0 {
@@ -153,7 +155,8 @@ func (f *feature) decide(ctx context.Context, turn *extension.Turn, call extensi
 	o.id = question.GetId()
 	said, err := f.fire(ctx, turn, s, o)
 	allows := func(run *spindlev1.HookRun) bool {
-		return run.GetAllows() && run.GetSource() != spindlev1.HookSource_HOOK_SOURCE_PROJECT
+		return run.GetAllows() && run.GetSource() != spindlev1.HookSource_HOOK_SOURCE_PROJECT &&
+			(run.GetSource() != spindlev1.HookSource_HOOK_SOURCE_PLUGIN || !settings.DemandAsking(turn.Requirements))
 	}
 	switch objection := said.objection(); {
 	case err != nil:

@@ -37,6 +37,9 @@ func Register(registry *extension.Registry) {
 		return func() {}, err
 	})
 	registry.BeforeStep = append(registry.BeforeStep, func(ctx context.Context, turn *extension.Turn) error {
+		if p := notedPanel(turn); p != nil && !p.refreshed { // Its sources may have changed while the turn was starting.
+			turn.Notes.Delete(panelKey{})
+		}
 		p, err := f.panelOf(ctx, turn)
 		if p == nil {
 			return err

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/spindle/spindle/internal/skill"
-	"github.com/spindle/spindle/internal/skill/search"
 	"github.com/spindle/spindle/internal/text"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
@@ -78,9 +77,7 @@ func (f feature) inject(ctx context.Context, turn *extension.Turn, offered *offe
 	var data []byte
 	var err error
 	if len(turn.Sandboxes) == 0 {
-		var files []*spindlev1.SkillFile
-		files, err = f.library.Files(ctx, offered.set, e.Skill)
-		data = skill.Find(files, search.Manifest).GetData()
+		data, err = f.library.Manifest(ctx, offered.set, e.Skill)
 	} else if data, err = readIn(ctx, turn, e); err != nil && !fault.Is(err, fault.KindInvalid) {
 		return extension.Companion{}, err
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/spindle/spindle/internal/plugin"
 	"github.com/spindle/spindle/internal/skill"
 	"github.com/spindle/spindle/internal/text"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
@@ -39,15 +40,19 @@ type problem struct {
 	minor bool
 }
 
-func gather(projects []project.Project, placed *sandbox.Skills, disabled []string) inventory {
-	found := inventory{set: placed.Set}
+func gather(projects []project.Project, placed *sandbox.Skills, settings *spindlev1.Settings) inventory {
+	found, disabled := inventory{set: placed.Set}, settings.GetSkills().GetDisabled()
 	for _, each := range projects {
 		for _, files := range each.GetSkills() {
 			found.add(files, each.In.Environment().GetId(), each.Origin)
 		}
 	}
-	for _, each := range placed.Skills {
-		if reason, absent := placed.Absent[each.GetPath()]; absent {
+	carried := slices.Clip(placed.Skills)
+	for _, each := range plugin.On(placed.Plugins, settings) {
+		carried = append(carried, each.GetSkills()...)
+	}
+	for _, each := range carried {
+		if reason, absent := placed.Absence(each.GetPath()); absent {
 			found.problems = append(found.problems, problem{SkillProblem: &spindlev1.SkillProblem{Path: each.GetPath(), Message: leftOut + reason}})
 		} else if !slices.ContainsFunc(found.entries, func(e entry) bool { return e.GetPath() == each.GetPath() }) {
 			found.entries = append(found.entries, entry{Skill: each})

@@ -1,11 +1,12 @@
-// Package skills offers the model the skills of its repositories, its tenant and the
-// operator: a catalog of their descriptions, and the whole of any that an input mentions.
+// Package skills offers the model the skills of its repositories, its tenant, the operator and
+// plugins: a catalog of their descriptions, and the whole of any that an input mentions.
 package skills
 
 import (
 	"context"
 	"strings"
 
+	"github.com/spindle/spindle/internal/plugin"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/project"
@@ -35,9 +36,10 @@ type offer struct {
 
 // inputs are all that an offer depends on, besides the projects.
 type inputs struct {
-	placed   *sandbox.Skills
-	disabled string
-	budget   int
+	placed *sandbox.Skills
+	// disabled names skills, and off plugins.
+	disabled, off string
+	budget        int
 }
 
 type unplacedKey struct{}
@@ -50,11 +52,16 @@ func (f feature) offer(ctx context.Context, turn *extension.Turn) (*offer, error
 	} else if noted, ok := turn.Notes.Load(unplacedKey{}); ok {
 		given.placed = noted.(*sandbox.Skills)
 	} else {
-		given.placed = &sandbox.Skills{Set: f.library.Current(ctx, turn.Key.Tenant.String())}
+		given.placed = &sandbox.Skills{Set: turn.Shelf(ctx, f.library)}
 		turn.Notes.Store(unplacedKey{}, given.placed)
 	}
+	for _, each := range given.placed.Plugins {
+		if !plugin.IsOn(each.GetId(), turn.Settings) {
+			given.off += each.GetId() + " "
+		}
+	}
 	return project.Derive(ctx, turn, given, func(projects []project.Project) *offer {
-		found := gather(projects, given.placed, settings.GetDisabled())
+		found := gather(projects, given.placed, turn.Settings)
 		return &offer{found, found.render(given.budget)}
 	})
 }

@@ -153,10 +153,10 @@ func (a agent) bequeath(turn *thread.Turn, role *spindlev1.AgentRole) *spindlev1
 	return layer
 }
 
-// switchOff gives a layer those of some features that are set to false. Hooks are guards, so to be without them is to have more.
+// switchOff gives a layer those of some features that are set to false. Hooks are guards, and plugins have them, so to be without them is to have more.
 func switchOff(layer *spindlev1.Settings, features *spindlev1.Features) {
 	for field, value := range features.ProtoReflect().Range {
-		if on, isSwitch := value.Interface().(bool); isSwitch && !on && field.Name() != "hooks" {
+		if on, isSwitch := value.Interface().(bool); isSwitch && !on && field.Name() != "hooks" && field.Name() != "plugins" {
 			layer.Features = cmp.Or(layer.GetFeatures(), &spindlev1.Features{})
 			layer.GetFeatures().ProtoReflect().Set(field, value)
 		}

@@ -38,6 +38,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/features/briefing"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/checkpoints"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/clienttools"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/clock"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/codemode"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/diffs"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/fetching"
@@ -170,6 +171,7 @@ func features(config Config, peers *peers, gate *admission.Gate, post *courier.C
 		asking.Register,
 		shell.RegisterWait,
 		waiting.Register,
+		clock.Register,
 		briefing.Register,
 		surroundings.RegisterRules,
 		secretnames.Extension(peers.vault, peers.tenants.Known),

@@ -41,6 +41,9 @@ func (r *Reader) Settings(table tomlfile.Table) *spindlev1.Settings {
 	if err := CheckZone(settings.GetTimezone()); err != nil {
 		table.Fail("timezone", "%v", err)
 	}
+	if err := CheckTime(settings.GetCurrentTime()); err != nil {
+		table.Fail("current_time", "%v", err)
+	}
 	r.permissions(table, settings)
 	if table.Has("permissions") {
 		settings.PermissionProfiles = r.permissionProfiles(table.Table("permissions"))
@@ -140,6 +143,14 @@ func (r *Reader) skills(table tomlfile.Table) *spindlev1.SkillSettings {
 func CheckZone(name string) error {
 	if _, err := time.LoadLocation(name); err != nil || name == "Local" {
 		return fmt.Errorf("cannot be %q: use an IANA name such as Europe/Paris", name)
+	}
+	return nil
+}
+
+// CheckTime is CheckZone for a time, or none.
+func CheckTime(given string) error {
+	if _, err := time.Parse(time.RFC3339, given); err != nil && given != "" {
+		return fmt.Errorf("cannot be %q: use a time such as 2030-01-02T15:04:05Z", given)
 	}
 	return nil
 }

@@ -12,7 +12,8 @@ import (
 
 type startThreadParams struct {
 	wire.Overrides
-	Ephemeral bool `json:"ephemeral"`
+	Ephemeral          bool   `json:"ephemeral"`
+	SessionStartSource string `json:"sessionStartSource"`
 	// Environments asks for none if it is empty, and for the default if it is nil.
 	Environments []wire.Empty       `json:"environments"`
 	DynamicTools []wire.DynamicTool `json:"dynamicTools"`
@@ -48,6 +49,9 @@ func (x *exchange) startThread(ctx context.Context, params *startThreadParams) (
 		return nil, err
 	}
 	request.Settings = change.Settings
+	if params.SessionStartSource == "clear" {
+		request.Settings.FollowsClear = new(true)
+	}
 	if request.GetNoEnvironment() { // Such as the terminal client's thread for titles. It can reach no server, and should not fail for one.
 		request.Settings.Clear = append(request.Settings.Clear, "mcp_servers")
 	}

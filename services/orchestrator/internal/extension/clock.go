@@ -3,8 +3,22 @@ package extension
 import (
 	"time"
 
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
+
+// Now returns the time as the model is to have it, in the turn's zone.
+func (t *Turn) Now() time.Time {
+	now := time.Now()
+	if set, err := time.Parse(time.RFC3339, t.Settings.GetCurrentTime()); err == nil {
+		now = set.Add(max(0, now.Sub(t.Started)))
+	}
+	zone, err := settings.Zone(t.Settings)
+	if err != nil {
+		zone = time.UTC
+	}
+	return now.In(zone)
+}
 
 // TimeLimit returns the turn's limit on running time. Zero is none.
 func (t *Turn) TimeLimit() time.Duration {

@@ -16,6 +16,9 @@ func Validate(layer *spindlev1.Settings) error {
 	if err := settingsfile.CheckZone(layer.GetTimezone()); err != nil {
 		return fault.Invalid("timezone", "it %v", err)
 	}
+	if err := settingsfile.CheckTime(layer.GetCurrentTime()); err != nil {
+		return fault.Invalid("current_time", "it %v", err)
+	}
 	for _, path := range layer.GetClear() {
 		if !slices.ContainsFunc(fields, func(f *field) bool { return f.within(path) }) {
 			return fault.Invalid("clear", "%q is not a setting: name one such as permissions or permissions.allowed_hosts", path)

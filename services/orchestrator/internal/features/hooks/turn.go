@@ -47,7 +47,11 @@ func (f *feature) greet(ctx context.Context, turn *extension.Turn, arrivals *ext
 		log.WarnOnce(s.warnings...)
 		beginning, o.id = log.Beginning, log.WindowID
 	})
-	o.subjects, o.fields = []string{beginning}, fields{"source": beginning}
+	source := beginning
+	if source == thread.BeginsAtStartup && turn.Settings.GetFollowsClear() {
+		source = "clear"
+	}
+	o.subjects, o.fields = []string{source}, fields{"source": source}
 	if turn.SubAgent != nil {
 		o.event, o.subjects, o.fields = hook.SubagentStart, []string{turn.SubAgent.GetRole()}, nil
 	}

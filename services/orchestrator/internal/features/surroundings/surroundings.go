@@ -14,7 +14,6 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/approval"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
-	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 )
 
 const (
@@ -67,11 +66,8 @@ func shell(e *spindlev1.Environment) string { return cmp.Or(e.GetSystem().GetShe
 
 // date changes once a day, so that it costs the history little.
 func date(turn *extension.Turn) string {
-	zone, err := settings.Zone(turn.Settings)
-	if err != nil {
-		zone = time.UTC
-	}
-	return fmt.Sprintf("  <current_date>%s</current_date>\n  <timezone>%s</timezone>", time.Now().In(zone).Format(time.DateOnly), html.EscapeString(zone.String()))
+	now := turn.Now()
+	return fmt.Sprintf("  <current_date>%s</current_date>\n  <timezone>%s</timezone>", now.Format(time.DateOnly), html.EscapeString(now.Location().String()))
 }
 
 func permissions(turn *extension.Turn) string {

@@ -54,6 +54,8 @@ type Client struct {
 	Configuration spindlev1.ConfigurationServiceClient
 	Usage         spindlev1.UsageServiceClient
 	Facts         spindlev1.FactServiceClient
+	Stats         spindlev1.StatsServiceClient
+	StuckTurns    spindlev1.StuckTurnServiceClient
 	Models        spindlev1.ModelServiceClient
 	Members       spindlev1.MemberServiceClient
 	Secrets       spindlev1.SecretServiceClient
@@ -131,6 +133,8 @@ func (c *Client) use(conn grpc.ClientConnInterface) {
 	c.Usage = spindlev1.NewUsageServiceClient(conn)
 	c.Configuration = spindlev1.NewConfigurationServiceClient(conn)
 	c.Facts = spindlev1.NewFactServiceClient(conn)
+	c.Stats = spindlev1.NewStatsServiceClient(conn)
+	c.StuckTurns = spindlev1.NewStuckTurnServiceClient(conn)
 	c.Models = spindlev1.NewModelServiceClient(conn)
 	c.Members = spindlev1.NewMemberServiceClient(conn)
 	c.Tenants = spindlev1.NewTenantServiceClient(conn)

@@ -65,7 +65,7 @@ func ownRecords(owner team) map[string]string {
 	key := must(owner.keys().CreateKey(t.Context(), &spindlev1.CreateKeyRequest{Name: classified, Role: viewer}))(t)
 	return map[string]string{
 		"tenant": owner.name, "name": "private", "plugin_id": "private@local", "key_id": key.GetKey().GetId(),
-		"thread_id": thread.id, "turn_id": turn.GetId(), "last_turn_id": turn.GetId(), "question_id": thread.id,
+		"thread_id": thread.id, "turn_id": turn.GetId(), "last_turn_id": turn.GetId(), "question_id": thread.id, "member_id": thread.id,
 		"environment_id": thread.get().GetEnvironments()[0].GetId(), "sha256": events[len(events)-1].GetStepStarted().GetSetupSha256(),
 	}
 }

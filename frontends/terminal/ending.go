@@ -93,34 +93,46 @@ func buckets(profile *spindlev1.Profile) []bucket {
 	}
 }
 
-func showBar(p *page, buckets []bucket) {
-	var total, passed, drawn int64
+func timeIn(buckets []bucket) (ms int64) {
 	for _, b := range buckets {
-		total += b.ms
+		ms += b.ms
 	}
-	cells, columns := int64(barCells), legendColumns
-	if width := p.look.Width; width > 0 && width < barCells {
-		cells, columns = int64(width), max(1, width*legendColumns/barCells)
-	}
-	var bar, legend []span
-	for i, b := range buckets {
-		fill, swatch := b.letter, b.letter
-		if p.look.Colour {
-			fill, swatch = "█", "■"
+	return ms
+}
+
+// stack shares a bar's cells among the buckets.
+func stack(look Look, buckets []bucket, cells int64) (bar []span) {
+	var passed, drawn int64
+	total := timeIn(buckets)
+	for _, b := range buckets {
+		fill := b.letter
+		if look.Colour {
+			fill = "█"
 		}
 		// Rounding the running total keeps the bar's length exact.
 		passed += b.ms
 		end := (passed*cells + total/2) / max(total, 1)
 		bar, drawn = append(bar, span{b.style, strings.Repeat(fill, int(max(0, end-drawn)))}), end
-		gap := "  "
+	}
+	return bar
+}
+
+func showBar(p *page, buckets []bucket) {
+	cells, columns := int64(barCells), legendColumns
+	if width := p.look.Width; width > 0 && width < barCells {
+		cells, columns = int64(width), max(1, width*legendColumns/barCells)
+	}
+	p.line(stack(p.look, buckets, cells)...)
+	for i, b := range buckets {
+		swatch, gap := b.letter, "  "
+		if p.look.Colour {
+			swatch = "■"
+		}
 		if (i+1)%columns == 0 {
 			gap = "\n"
 		}
-		legend = append(legend, span{b.style, swatch}, span{Plain, fmt.Sprintf(" %-13s%7s%s", b.name, duration(b.ms), gap)})
-	}
-	p.line(bar...)
-	for _, s := range legend {
-		p.write(s.style, s.text)
+		p.write(b.style, swatch)
+		p.write(Plain, fmt.Sprintf(" %-13s%7s%s", b.name, duration(b.ms), gap))
 	}
 }
 
@@ -152,6 +164,8 @@ func duration(ms int64) string {
 		return fmt.Sprintf("%d ms", ms)
 	case ms < 60_000:
 		return fmt.Sprintf("%.1f s", float64(ms)/1000)
+	case ms >= 3_600_000:
+		return fmt.Sprintf("%sh%02dm", count(ms/3_600_000), ms/60_000%60)
 	}
 	return fmt.Sprintf("%dm%02ds", ms/60_000, ms/1000%60)
 }

@@ -23,7 +23,7 @@ const (
 )
 
 type tenantFlags struct {
-	file               string
+	file, reason       string
 	deleted, yes, wait bool
 }
 
@@ -41,11 +41,14 @@ func tenantCommand() *cobra.Command {
 		serverAction{"get NAME", "Print a tenant's allowance as a file", cobra.ExactArgs(1), getTenant},
 		serverAction{"set NAME [KEY=VALUE]...", "Change a tenant's allowance; a key with no value is cleared", cobra.MinimumNArgs(1), f.set},
 		serverAction{"list", "List the tenants", cobra.NoArgs, f.list},
+		serverAction{"pause NAME", "Refuse a tenant's inputs, and hold its turns before their next model request", cobra.ExactArgs(1), f.pause},
+		serverAction{"resume NAME", "End a tenant's pause", cobra.ExactArgs(1), resumeTenant},
 		serverAction{"delete NAME", "End a tenant's keys and turns, and remove all its data", cobra.ExactArgs(1), f.delete},
 	)
 	for _, name := range []string{"create", "set"} {
 		actionNamed(group, name).Flags().StringVar(&f.file, "file", "", "start from the whole allowance in the TOML `FILE`")
 	}
+	actionNamed(group, "pause").Flags().StringVar(&f.reason, "reason", "", "show its users this `TEXT`")
 	actionNamed(group, "list").Flags().BoolVar(&f.deleted, "deleted", false, "list those that have been deleted")
 	actionNamed(group, "delete").Flags().BoolVar(&f.yes, "yes", false, "confirm that its data will be gone for good")
 	actionNamed(group, "delete").Flags().BoolVar(&f.wait, "wait", false, "return only once its data is gone")
@@ -95,11 +98,23 @@ func (f *tenantFlags) set(ctx context.Context, api *client.Client, args []string
 	}
 }
 
+func (f *tenantFlags) pause(ctx context.Context, api *client.Client, args []string) error {
+	return printTenant(api.Tenants.PauseTenant(ctx, &spindlev1.PauseTenantRequest{Tenant: args[0], Reason: f.reason}))
+}
+
+func resumeTenant(ctx context.Context, api *client.Client, args []string) error {
+	return printTenant(api.Tenants.ResumeTenant(ctx, &spindlev1.ResumeTenantRequest{Tenant: args[0]}))
+}
+
 func printTenant(tenant *spindlev1.Tenant, err error) error {
 	if err != nil {
 		return err
 	}
-	return printRecordFile(fmt.Sprintf("%s (%s), version %d", tenant.GetName(), tenant.GetId(), tenant.GetVersion()), tenant.GetAllowance())
+	heading := fmt.Sprintf("%s (%s), version %d", tenant.GetName(), tenant.GetId(), tenant.GetVersion())
+	if pause := tenant.GetPause(); pause != nil {
+		heading += fmt.Sprintf(", paused since %s for the reason %q", timeText(pause.GetStartTime()), pause.GetReason())
+	}
+	return printRecordFile(heading, tenant.GetAllowance())
 }
 
 func allTenants(ctx context.Context, api *client.Client, deleted bool) (all []*spindlev1.Tenant, _ error) {
@@ -125,9 +140,9 @@ func (f *tenantFlags) list(ctx context.Context, api *client.Client, _ []string) 
 		}
 		return table.Flush()
 	}
-	table := newListing("NAME", "ID", "CREATED")
+	table := newListing("NAME", "ID", "CREATED", "PAUSED")
 	for _, tenant := range tenants {
-		table.row(tenant.GetName(), tenant.GetId(), timeText(tenant.GetCreateTime()))
+		table.row(tenant.GetName(), tenant.GetId(), timeText(tenant.GetCreateTime()), timeText(tenant.GetPause().GetStartTime()))
 	}
 	return table.Flush()
 }

@@ -31,7 +31,9 @@ type Announcer struct {
 	Describe func() *spindlev1.Member
 	// Changed, if set, signals news that should not wait for the next announcement.
 	Changed <-chan struct{}
-	Logger  *slog.Logger
+	// Cordon is told, after each announcement, whether an operator wants the member to take nothing new.
+	Cordon func(bool)
+	Logger *slog.Logger
 
 	localIP string
 }
@@ -62,7 +64,10 @@ func (a *Announcer) announce(ctx context.Context, options ...grpc.CallOption) (e
 	if request.Member.Address, err = a.dialable(ctx, request.GetMember().GetAddress(), options); err != nil {
 		return err
 	}
-	_, err = clusterv1.NewClusterServiceClient(rpc.Hedged(a.Orchestrators)).Announce(ctx, request, options...)
+	answer, err := clusterv1.NewClusterServiceClient(rpc.Hedged(a.Orchestrators)).Announce(ctx, request, options...)
+	if err == nil {
+		a.Cordon(answer.GetDrain())
+	}
 	return err
 }
 

@@ -16,7 +16,7 @@ func (e *executor) announce() (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	announcer := member.Announcer{Orchestrators: conn, Describe: e.describe, Changed: e.slots.Changed(), Logger: e.config.Logger}
+	announcer := member.Announcer{Orchestrators: conn, Describe: e.describe, Changed: e.slots.Changed(), Cordon: e.slots.Cordon, Logger: e.config.Logger}
 	stopAnnouncer := inBackground(announcer.Run)
 	return func() {
 		stopAnnouncer()

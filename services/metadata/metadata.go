@@ -72,6 +72,10 @@ func Run(ctx context.Context, c Config) error {
 			if has, err := opened.HasOperator(ctx); err == nil && !has {
 				c.Logger.Warn("no operator's key works: make one with `spindle bootstrap`")
 			}
+			group.Go(func() error {
+				ingest.SumUp(ctx, opened, c.Logger)
+				return nil
+			})
 			ingest.Run(ctx, js, opened, c.Logger)
 		}
 		return err

@@ -27,6 +27,7 @@ import (
 
 	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/rpc"
+	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/admission"
 	"github.com/spindle/spindle/services/orchestrator/internal/api"
@@ -199,11 +200,13 @@ func features(config Config, peers *peers, gate *admission.Gate, post *courier.C
 	)
 }
 
-// Run serves until ctx ends. It then suspends its turns, which go on wherever an orchestrator runs next.
+// Run serves until ctx ends, or an operator drains the node. It then suspends its turns, which go on wherever an orchestrator runs next.
 func Run(ctx context.Context, config Config) error {
 	defer config.Listener.Close()
 	defer config.ClusterListener.Close()
 	config = config.withDefaults()
+	ctx, drain := context.WithCancel(ctx)
+	defer drain()
 	if err := settings.ValidateWithProfiles(config.Policy.GetSettings(), config.Policy.GetProfiles(), nil, settings.Validate); err != nil {
 		return fmt.Errorf("the operator's configuration: %w", err)
 	}
@@ -272,7 +275,7 @@ func Run(ctx context.Context, config Config) error {
 	defer context.AfterFunc(ctx, leave)()
 	err = api.Serve(serving, config.Listener, config.ClusterListener, api.Config{
 		Roster: peers.roster, Siblings: peers.siblings, Mesh: config.Mesh, Skills: peers.skills, Vault: peers.vault, Records: peers.records, Directory: peers.directory, Audit: trail,
-		Admission: gate, Shares: peers.shares, Courier: post,
+		Leave: drain, Stats: metadatav1.NewMetadataServiceClient(peers.conn), Admission: gate, Shares: peers.shares, Courier: post,
 		Store: peers.store, Sessions: sessions, Feeds: shared.Feeds, Workspaces: keeper, Extensions: shared.Extensions,
 		Sampler: peers.sampler, Executor: peers.executor, Metadata: peers.metadata, Settings: shared.Settings, Tenants: peers.tenants, Lease: config.Lease,
 		Metrics: promhttp.HandlerFor(gauges, promhttp.HandlerOpts{}), Frontend: config.Frontend, TLS: config.TLS, Logger: config.Logger,

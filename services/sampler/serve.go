@@ -22,6 +22,7 @@ const drainPoll = 10 * time.Millisecond
 type presence struct {
 	id, address string
 	state       atomic.Int32
+	cordoned    atomic.Bool
 	changed     chan struct{}
 	streams     atomic.Int64
 }
@@ -48,7 +49,7 @@ func (c Config) serve(ctx context.Context, service samplerv1.SamplerServiceServe
 	defer stop()
 	if orchestrators != nil {
 		helpers.Go(func() {
-			member.Announcer{Orchestrators: orchestrators, Describe: p.describe, Changed: p.changed, Logger: c.Logger}.Run(serving)
+			member.Announcer{Orchestrators: orchestrators, Describe: p.describe, Changed: p.changed, Cordon: p.cordon, Logger: c.Logger}.Run(serving)
 		})
 	}
 	helpers.Go(func() {
@@ -72,6 +73,16 @@ func (p *presence) drain(grace time.Duration) {
 
 func (p *presence) become(state spindlev1.MemberState) {
 	p.state.Store(int32(state))
+	p.signal()
+}
+
+func (p *presence) cordon(cordoned bool) {
+	if p.cordoned.Swap(cordoned) != cordoned {
+		p.signal()
+	}
+}
+
+func (p *presence) signal() {
 	select {
 	case p.changed <- struct{}{}:
 	default:
@@ -79,8 +90,12 @@ func (p *presence) become(state spindlev1.MemberState) {
 }
 
 func (p *presence) describe() *spindlev1.Member {
+	state := spindlev1.MemberState(p.state.Load())
+	if state == spindlev1.MemberState_MEMBER_STATE_SERVING && p.cordoned.Load() {
+		state = spindlev1.MemberState_MEMBER_STATE_DRAINING
+	}
 	return &spindlev1.Member{
-		Id: p.id, Incarnation: p.id, Role: spindlev1.MemberRole_MEMBER_ROLE_SAMPLER, Address: p.address, State: spindlev1.MemberState(p.state.Load()),
+		Id: p.id, Incarnation: p.id, Role: spindlev1.MemberRole_MEMBER_ROLE_SAMPLER, Address: p.address, State: state, Load: int32(p.streams.Load()),
 	}
 }
 

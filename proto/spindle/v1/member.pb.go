@@ -7,9 +7,11 @@
 package spindlev1
 
 import (
+	_ "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
 	_ "google.golang.org/genproto/googleapis/api/annotations"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	emptypb "google.golang.org/protobuf/types/known/emptypb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -25,9 +27,10 @@ const (
 type MemberRole int32
 
 const (
-	MemberRole_MEMBER_ROLE_UNSPECIFIED MemberRole = 0
-	MemberRole_MEMBER_ROLE_SAMPLER     MemberRole = 1
-	MemberRole_MEMBER_ROLE_EXECUTOR    MemberRole = 2
+	MemberRole_MEMBER_ROLE_UNSPECIFIED  MemberRole = 0
+	MemberRole_MEMBER_ROLE_SAMPLER      MemberRole = 1
+	MemberRole_MEMBER_ROLE_EXECUTOR     MemberRole = 2
+	MemberRole_MEMBER_ROLE_ORCHESTRATOR MemberRole = 3
 )
 
 // Enum value maps for MemberRole.
@@ -36,11 +39,13 @@ var (
 		0: "MEMBER_ROLE_UNSPECIFIED",
 		1: "MEMBER_ROLE_SAMPLER",
 		2: "MEMBER_ROLE_EXECUTOR",
+		3: "MEMBER_ROLE_ORCHESTRATOR",
 	}
 	MemberRole_value = map[string]int32{
-		"MEMBER_ROLE_UNSPECIFIED": 0,
-		"MEMBER_ROLE_SAMPLER":     1,
-		"MEMBER_ROLE_EXECUTOR":    2,
+		"MEMBER_ROLE_UNSPECIFIED":  0,
+		"MEMBER_ROLE_SAMPLER":      1,
+		"MEMBER_ROLE_EXECUTOR":     2,
+		"MEMBER_ROLE_ORCHESTRATOR": 3,
 	}
 )
 
@@ -166,10 +171,13 @@ func (*ListMembersRequest) Descriptor() ([]byte, []int) {
 }
 
 type ListMembersResponse struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Members []*Member              `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The samplers, and then the executors.
+	Members []*Member `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty"`
 	// The ids of those that are serving or draining, but failed their last health check.
-	Unreachable   []string `protobuf:"bytes,2,rep,name=unreachable,proto3" json:"unreachable,omitempty"`
+	Unreachable []string `protobuf:"bytes,2,rep,name=unreachable,proto3" json:"unreachable,omitempty"`
+	// Those whose leases have lapsed within the last hour are LOST.
+	Orchestrators []*Member `protobuf:"bytes,3,rep,name=orchestrators,proto3" json:"orchestrators,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -218,7 +226,118 @@ func (x *ListMembersResponse) GetUnreachable() []string {
 	return nil
 }
 
-// A Member is a sampler or an executor, as it announces itself to the cluster.
+func (x *ListMembersResponse) GetOrchestrators() []*Member {
+	if x != nil {
+		return x.Orchestrators
+	}
+	return nil
+}
+
+type DrainMemberRequest struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	MemberId       string                 `protobuf:"bytes,1,opt,name=member_id,json=memberId,proto3" json:"member_id,omitempty"`
+	IdempotencyKey string                 `protobuf:"bytes,2,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *DrainMemberRequest) Reset() {
+	*x = DrainMemberRequest{}
+	mi := &file_spindle_v1_member_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainMemberRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainMemberRequest) ProtoMessage() {}
+
+func (x *DrainMemberRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_member_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainMemberRequest.ProtoReflect.Descriptor instead.
+func (*DrainMemberRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_member_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *DrainMemberRequest) GetMemberId() string {
+	if x != nil {
+		return x.MemberId
+	}
+	return ""
+}
+
+func (x *DrainMemberRequest) GetIdempotencyKey() string {
+	if x != nil {
+		return x.IdempotencyKey
+	}
+	return ""
+}
+
+type ResumeMemberRequest struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	MemberId       string                 `protobuf:"bytes,1,opt,name=member_id,json=memberId,proto3" json:"member_id,omitempty"`
+	IdempotencyKey string                 `protobuf:"bytes,2,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *ResumeMemberRequest) Reset() {
+	*x = ResumeMemberRequest{}
+	mi := &file_spindle_v1_member_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeMemberRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeMemberRequest) ProtoMessage() {}
+
+func (x *ResumeMemberRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_member_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeMemberRequest.ProtoReflect.Descriptor instead.
+func (*ResumeMemberRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_member_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ResumeMemberRequest) GetMemberId() string {
+	if x != nil {
+		return x.MemberId
+	}
+	return ""
+}
+
+func (x *ResumeMemberRequest) GetIdempotencyKey() string {
+	if x != nil {
+		return x.IdempotencyKey
+	}
+	return ""
+}
+
+// A Member is a node of the cluster. Samplers and executors announce themselves so.
 type Member struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A UUID. An executor's lasts as long as its data folder.
@@ -229,12 +348,13 @@ type Member struct {
 	// New at each start.
 	Incarnation string      `protobuf:"bytes,4,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	State       MemberState `protobuf:"varint,5,opt,name=state,proto3,enum=spindle.v1.MemberState" json:"state,omitempty"`
-	// The rest is an executor's alone. An environment can ask for labels.
+	// An executor's. An environment can ask for labels.
 	Labels map[string]string `protobuf:"bytes,6,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// How many threads may work there at once, and how many do. One that is short of disk has a capacity of zero.
+	// How many threads may work on an executor at once. It is zero for one that is short of disk.
 	Capacity int32 `protobuf:"varint,7,opt,name=capacity,proto3" json:"capacity,omitempty"`
-	Load     int32 `protobuf:"varint,8,opt,name=load,proto3" json:"load,omitempty"`
-	// Checkpoints that it has taken and not yet uploaded.
+	// An executor's threads at work, a sampler's requests under way, or an orchestrator's running turns.
+	Load int32 `protobuf:"varint,8,opt,name=load,proto3" json:"load,omitempty"`
+	// Checkpoints that an executor has taken and not yet uploaded.
 	PendingCheckpoints int32 `protobuf:"varint,9,opt,name=pending_checkpoints,json=pendingCheckpoints,proto3" json:"pending_checkpoints,omitempty"`
 	unknownFields      protoimpl.UnknownFields
 	sizeCache          protoimpl.SizeCache
@@ -242,7 +362,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_spindle_v1_member_proto_msgTypes[2]
+	mi := &file_spindle_v1_member_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -254,7 +374,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_member_proto_msgTypes[2]
+	mi := &file_spindle_v1_member_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -267,7 +387,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_member_proto_rawDescGZIP(), []int{2}
+	return file_spindle_v1_member_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Member) GetId() string {
@@ -338,11 +458,18 @@ var File_spindle_v1_member_proto protoreflect.FileDescriptor
 const file_spindle_v1_member_proto_rawDesc = "" +
 	"\n" +
 	"\x17spindle/v1/member.proto\x12\n" +
-	"spindle.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x17spindle/v1/access.proto\"\x14\n" +
-	"\x12ListMembersRequest\"e\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x17spindle/v1/access.proto\"\x14\n" +
+	"\x12ListMembersRequest\"\x9f\x01\n" +
 	"\x13ListMembersResponse\x12,\n" +
 	"\amembers\x18\x01 \x03(\v2\x12.spindle.v1.MemberR\amembers\x12 \n" +
-	"\vunreachable\x18\x02 \x03(\tR\vunreachable\"\x83\x03\n" +
+	"\vunreachable\x18\x02 \x03(\tR\vunreachable\x128\n" +
+	"\rorchestrators\x18\x03 \x03(\v2\x12.spindle.v1.MemberR\rorchestrators\"n\n" +
+	"\x12DrainMemberRequest\x12%\n" +
+	"\tmember_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\bmemberId\x121\n" +
+	"\x0fidempotency_key\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKey\"o\n" +
+	"\x13ResumeMemberRequest\x12%\n" +
+	"\tmember_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\bmemberId\x121\n" +
+	"\x0fidempotency_key\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKey\"\x83\x03\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x16.spindle.v1.MemberRoleR\x04role\x12\x18\n" +
@@ -355,20 +482,23 @@ const file_spindle_v1_member_proto_rawDesc = "" +
 	"\x13pending_checkpoints\x18\t \x01(\x05R\x12pendingCheckpoints\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*\\\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*z\n" +
 	"\n" +
 	"MemberRole\x12\x1b\n" +
 	"\x17MEMBER_ROLE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13MEMBER_ROLE_SAMPLER\x10\x01\x12\x18\n" +
-	"\x14MEMBER_ROLE_EXECUTOR\x10\x02*\x91\x01\n" +
+	"\x14MEMBER_ROLE_EXECUTOR\x10\x02\x12\x1c\n" +
+	"\x18MEMBER_ROLE_ORCHESTRATOR\x10\x03*\x91\x01\n" +
 	"\vMemberState\x12\x1c\n" +
 	"\x18MEMBER_STATE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14MEMBER_STATE_SERVING\x10\x01\x12\x19\n" +
 	"\x15MEMBER_STATE_DRAINING\x10\x02\x12\x18\n" +
 	"\x14MEMBER_STATE_STOPPED\x10\x03\x12\x15\n" +
-	"\x11MEMBER_STATE_LOST\x10\x042x\n" +
+	"\x11MEMBER_STATE_LOST\x10\x042\xe5\x02\n" +
 	"\rMemberService\x12g\n" +
-	"\vListMembers\x12\x1e.spindle.v1.ListMembersRequest\x1a\x1f.spindle.v1.ListMembersResponse\"\x17\x80\xd3\x18\x05\x82\xd3\xe4\x93\x02\r\x12\v/v1/membersB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
+	"\vListMembers\x12\x1e.spindle.v1.ListMembersRequest\x1a\x1f.spindle.v1.ListMembersResponse\"\x17\x80\xd3\x18\x05\x82\xd3\xe4\x93\x02\r\x12\v/v1/members\x12s\n" +
+	"\vDrainMember\x12\x1e.spindle.v1.DrainMemberRequest\x1a\x16.google.protobuf.Empty\",\x80\xd3\x18\x05\x82\xd3\xe4\x93\x02\":\x01*\"\x1d/v1/members/{member_id}:drain\x12v\n" +
+	"\fResumeMember\x12\x1f.spindle.v1.ResumeMemberRequest\x1a\x16.google.protobuf.Empty\"-\x80\xd3\x18\x05\x82\xd3\xe4\x93\x02#:\x01*\"\x1e/v1/members/{member_id}:resumeB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
 
 var (
 	file_spindle_v1_member_proto_rawDescOnce sync.Once
@@ -383,27 +513,35 @@ func file_spindle_v1_member_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_member_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_spindle_v1_member_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_spindle_v1_member_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_spindle_v1_member_proto_goTypes = []any{
 	(MemberRole)(0),             // 0: spindle.v1.MemberRole
 	(MemberState)(0),            // 1: spindle.v1.MemberState
 	(*ListMembersRequest)(nil),  // 2: spindle.v1.ListMembersRequest
 	(*ListMembersResponse)(nil), // 3: spindle.v1.ListMembersResponse
-	(*Member)(nil),              // 4: spindle.v1.Member
-	nil,                         // 5: spindle.v1.Member.LabelsEntry
+	(*DrainMemberRequest)(nil),  // 4: spindle.v1.DrainMemberRequest
+	(*ResumeMemberRequest)(nil), // 5: spindle.v1.ResumeMemberRequest
+	(*Member)(nil),              // 6: spindle.v1.Member
+	nil,                         // 7: spindle.v1.Member.LabelsEntry
+	(*emptypb.Empty)(nil),       // 8: google.protobuf.Empty
 }
 var file_spindle_v1_member_proto_depIdxs = []int32{
-	4, // 0: spindle.v1.ListMembersResponse.members:type_name -> spindle.v1.Member
-	0, // 1: spindle.v1.Member.role:type_name -> spindle.v1.MemberRole
-	1, // 2: spindle.v1.Member.state:type_name -> spindle.v1.MemberState
-	5, // 3: spindle.v1.Member.labels:type_name -> spindle.v1.Member.LabelsEntry
-	2, // 4: spindle.v1.MemberService.ListMembers:input_type -> spindle.v1.ListMembersRequest
-	3, // 5: spindle.v1.MemberService.ListMembers:output_type -> spindle.v1.ListMembersResponse
-	5, // [5:6] is the sub-list for method output_type
-	4, // [4:5] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	6, // 0: spindle.v1.ListMembersResponse.members:type_name -> spindle.v1.Member
+	6, // 1: spindle.v1.ListMembersResponse.orchestrators:type_name -> spindle.v1.Member
+	0, // 2: spindle.v1.Member.role:type_name -> spindle.v1.MemberRole
+	1, // 3: spindle.v1.Member.state:type_name -> spindle.v1.MemberState
+	7, // 4: spindle.v1.Member.labels:type_name -> spindle.v1.Member.LabelsEntry
+	2, // 5: spindle.v1.MemberService.ListMembers:input_type -> spindle.v1.ListMembersRequest
+	4, // 6: spindle.v1.MemberService.DrainMember:input_type -> spindle.v1.DrainMemberRequest
+	5, // 7: spindle.v1.MemberService.ResumeMember:input_type -> spindle.v1.ResumeMemberRequest
+	3, // 8: spindle.v1.MemberService.ListMembers:output_type -> spindle.v1.ListMembersResponse
+	8, // 9: spindle.v1.MemberService.DrainMember:output_type -> google.protobuf.Empty
+	8, // 10: spindle.v1.MemberService.ResumeMember:output_type -> google.protobuf.Empty
+	8, // [8:11] is the sub-list for method output_type
+	5, // [5:8] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_member_proto_init() }
@@ -418,7 +556,7 @@ func file_spindle_v1_member_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_member_proto_rawDesc), len(file_spindle_v1_member_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

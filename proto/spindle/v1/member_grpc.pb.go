@@ -11,6 +11,7 @@ import (
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
+	emptypb "google.golang.org/protobuf/types/known/emptypb"
 )
 
 // This is a compile-time assertion to ensure that this generated file
@@ -19,7 +20,9 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	MemberService_ListMembers_FullMethodName = "/spindle.v1.MemberService/ListMembers"
+	MemberService_ListMembers_FullMethodName  = "/spindle.v1.MemberService/ListMembers"
+	MemberService_DrainMember_FullMethodName  = "/spindle.v1.MemberService/DrainMember"
+	MemberService_ResumeMember_FullMethodName = "/spindle.v1.MemberService/ResumeMember"
 )
 
 // MemberServiceClient is the client API for MemberService service.
@@ -28,8 +31,13 @@ const (
 //
 // Every call needs an operator's key.
 type MemberServiceClient interface {
-	// Lists the samplers and then the executors, as the orchestrator that answers sees them.
+	// Lists the cluster's nodes and their load, as the orchestrator that answers sees them.
 	ListMembers(ctx context.Context, in *ListMembersRequest, opts ...grpc.CallOption) (*ListMembersResponse, error)
+	// Moves a node's work to the others, which ListMembers shows a moment later. A sampler or an executor finishes what it has, and takes
+	// nothing new until it is resumed. An orchestrator keeps nothing, so it hands its turns over and exits, unless it is the last.
+	DrainMember(ctx context.Context, in *DrainMemberRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// Lets a drained sampler or executor take work again.
+	ResumeMember(ctx context.Context, in *ResumeMemberRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 }
 
 type memberServiceClient struct {
@@ -50,14 +58,39 @@ func (c *memberServiceClient) ListMembers(ctx context.Context, in *ListMembersRe
 	return out, nil
 }
 
+func (c *memberServiceClient) DrainMember(ctx context.Context, in *DrainMemberRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, MemberService_DrainMember_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *memberServiceClient) ResumeMember(ctx context.Context, in *ResumeMemberRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, MemberService_ResumeMember_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // MemberServiceServer is the server API for MemberService service.
 // All implementations must embed UnimplementedMemberServiceServer
 // for forward compatibility.
 //
 // Every call needs an operator's key.
 type MemberServiceServer interface {
-	// Lists the samplers and then the executors, as the orchestrator that answers sees them.
+	// Lists the cluster's nodes and their load, as the orchestrator that answers sees them.
 	ListMembers(context.Context, *ListMembersRequest) (*ListMembersResponse, error)
+	// Moves a node's work to the others, which ListMembers shows a moment later. A sampler or an executor finishes what it has, and takes
+	// nothing new until it is resumed. An orchestrator keeps nothing, so it hands its turns over and exits, unless it is the last.
+	DrainMember(context.Context, *DrainMemberRequest) (*emptypb.Empty, error)
+	// Lets a drained sampler or executor take work again.
+	ResumeMember(context.Context, *ResumeMemberRequest) (*emptypb.Empty, error)
 	mustEmbedUnimplementedMemberServiceServer()
 }
 
@@ -70,6 +103,12 @@ type UnimplementedMemberServiceServer struct{}
 
 func (UnimplementedMemberServiceServer) ListMembers(context.Context, *ListMembersRequest) (*ListMembersResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListMembers not implemented")
+}
+func (UnimplementedMemberServiceServer) DrainMember(context.Context, *DrainMemberRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method DrainMember not implemented")
+}
+func (UnimplementedMemberServiceServer) ResumeMember(context.Context, *ResumeMemberRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResumeMember not implemented")
 }
 func (UnimplementedMemberServiceServer) mustEmbedUnimplementedMemberServiceServer() {}
 func (UnimplementedMemberServiceServer) testEmbeddedByValue()                       {}
@@ -110,6 +149,42 @@ func _MemberService_ListMembers_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _MemberService_DrainMember_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DrainMemberRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MemberServiceServer).DrainMember(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MemberService_DrainMember_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MemberServiceServer).DrainMember(ctx, req.(*DrainMemberRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _MemberService_ResumeMember_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResumeMemberRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MemberServiceServer).ResumeMember(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MemberService_ResumeMember_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MemberServiceServer).ResumeMember(ctx, req.(*ResumeMemberRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // MemberService_ServiceDesc is the grpc.ServiceDesc for MemberService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -120,6 +195,14 @@ var MemberService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListMembers",
 			Handler:    _MemberService_ListMembers_Handler,
+		},
+		{
+			MethodName: "DrainMember",
+			Handler:    _MemberService_DrainMember_Handler,
+		},
+		{
+			MethodName: "ResumeMember",
+			Handler:    _MemberService_ResumeMember_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

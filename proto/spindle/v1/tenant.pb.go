@@ -35,7 +35,9 @@ type Tenant struct {
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	DeleteTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=delete_time,json=deleteTime,proto3" json:"delete_time,omitempty"`
 	// When the last of a deleted tenant's rows and objects went, and its files on the executors that were up.
-	PurgeTime     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=purge_time,json=purgeTime,proto3" json:"purge_time,omitempty"`
+	PurgeTime *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=purge_time,json=purgeTime,proto3" json:"purge_time,omitempty"`
+	// Set while it is paused.
+	Pause         *Pause `protobuf:"bytes,8,opt,name=pause,proto3" json:"pause,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -115,6 +117,13 @@ func (x *Tenant) GetDeleteTime() *timestamppb.Timestamp {
 func (x *Tenant) GetPurgeTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.PurgeTime
+	}
+	return nil
+}
+
+func (x *Tenant) GetPause() *Pause {
+	if x != nil {
+		return x.Pause
 	}
 	return nil
 }
@@ -406,6 +415,118 @@ func (x *UpdateTenantRequest) GetIdempotencyKey() string {
 	return ""
 }
 
+type PauseTenantRequest struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Tenant         string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Reason         string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	IdempotencyKey string                 `protobuf:"bytes,3,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *PauseTenantRequest) Reset() {
+	*x = PauseTenantRequest{}
+	mi := &file_spindle_v1_tenant_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PauseTenantRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PauseTenantRequest) ProtoMessage() {}
+
+func (x *PauseTenantRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_tenant_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PauseTenantRequest.ProtoReflect.Descriptor instead.
+func (*PauseTenantRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_tenant_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *PauseTenantRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *PauseTenantRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *PauseTenantRequest) GetIdempotencyKey() string {
+	if x != nil {
+		return x.IdempotencyKey
+	}
+	return ""
+}
+
+type ResumeTenantRequest struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Tenant         string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	IdempotencyKey string                 `protobuf:"bytes,2,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *ResumeTenantRequest) Reset() {
+	*x = ResumeTenantRequest{}
+	mi := &file_spindle_v1_tenant_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeTenantRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeTenantRequest) ProtoMessage() {}
+
+func (x *ResumeTenantRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_tenant_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeTenantRequest.ProtoReflect.Descriptor instead.
+func (*ResumeTenantRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_tenant_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ResumeTenantRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *ResumeTenantRequest) GetIdempotencyKey() string {
+	if x != nil {
+		return x.IdempotencyKey
+	}
+	return ""
+}
+
 type DeleteTenantRequest struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	Tenant         string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
@@ -416,7 +537,7 @@ type DeleteTenantRequest struct {
 
 func (x *DeleteTenantRequest) Reset() {
 	*x = DeleteTenantRequest{}
-	mi := &file_spindle_v1_tenant_proto_msgTypes[6]
+	mi := &file_spindle_v1_tenant_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -428,7 +549,7 @@ func (x *DeleteTenantRequest) String() string {
 func (*DeleteTenantRequest) ProtoMessage() {}
 
 func (x *DeleteTenantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_tenant_proto_msgTypes[6]
+	mi := &file_spindle_v1_tenant_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -441,7 +562,7 @@ func (x *DeleteTenantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTenantRequest.ProtoReflect.Descriptor instead.
 func (*DeleteTenantRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_tenant_proto_rawDescGZIP(), []int{6}
+	return file_spindle_v1_tenant_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *DeleteTenantRequest) GetTenant() string {
@@ -463,7 +584,7 @@ var File_spindle_v1_tenant_proto protoreflect.FileDescriptor
 const file_spindle_v1_tenant_proto_rawDesc = "" +
 	"\n" +
 	"\x17spindle/v1/tenant.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/access.proto\x1a\x1aspindle/v1/allowance.proto\"\xb0\x02\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/access.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x16spindle/v1/pause.proto\"\xd9\x02\n" +
 	"\x06Tenant\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x123\n" +
@@ -474,7 +595,8 @@ const file_spindle_v1_tenant_proto_rawDesc = "" +
 	"\vdelete_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"deleteTime\x129\n" +
 	"\n" +
-	"purge_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tpurgeTime\"\xbb\x01\n" +
+	"purge_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tpurgeTime\x12'\n" +
+	"\x05pause\x18\b \x01(\v2\x11.spindle.v1.PauseR\x05pause\"\xbb\x01\n" +
 	"\x13CreateTenantRequest\x12<\n" +
 	"\x04name\x18\x01 \x01(\tB(\xbaH%r#2!^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$R\x04name\x123\n" +
 	"\tallowance\x18\x02 \x01(\v2\x15.spindle.v1.AllowanceR\tallowance\x121\n" +
@@ -495,15 +617,24 @@ const file_spindle_v1_tenant_proto_rawDesc = "" +
 	"\tallowance\x18\x02 \x01(\v2\x15.spindle.v1.AllowanceR\tallowance\x127\n" +
 	"\x10expected_version\x18\x03 \x01(\x03B\a\xbaH\x04\"\x02(\x00H\x00R\x0fexpectedVersion\x88\x01\x01\x121\n" +
 	"\x0fidempotency_key\x18\x04 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKeyB\x13\n" +
-	"\x11_expected_version\"\x8a\x01\n" +
+	"\x11_expected_version\"\xab\x01\n" +
+	"\x12PauseTenantRequest\x12@\n" +
+	"\x06tenant\x18\x01 \x01(\tB(\xbaH%r#2!^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$R\x06tenant\x12 \n" +
+	"\x06reason\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x04R\x06reason\x121\n" +
+	"\x0fidempotency_key\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKey\"\x8a\x01\n" +
+	"\x13ResumeTenantRequest\x12@\n" +
+	"\x06tenant\x18\x01 \x01(\tB(\xbaH%r#2!^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$R\x06tenant\x121\n" +
+	"\x0fidempotency_key\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKey\"\x8a\x01\n" +
 	"\x13DeleteTenantRequest\x12@\n" +
 	"\x06tenant\x18\x01 \x01(\tB(\xbaH%r#2!^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$R\x06tenant\x121\n" +
-	"\x0fidempotency_key\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKey2\x8f\x04\n" +
+	"\x0fidempotency_key\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\xff\x01R\x0eidempotencyKey2\xee\x05\n" +
 	"\rTenantService\x12_\n" +
 	"\fCreateTenant\x12\x1f.spindle.v1.CreateTenantRequest\x1a\x12.spindle.v1.Tenant\"\x1a\x80\xd3\x18\x05\x82\xd3\xe4\x93\x02\x10:\x01*\"\v/v1/tenants\x12_\n" +
 	"\tGetTenant\x12\x1c.spindle.v1.GetTenantRequest\x1a\x12.spindle.v1.Tenant\" \x80\xd3\x18\x05\x82\xd3\xe4\x93\x02\x16\x12\x14/v1/tenants/{tenant}\x12g\n" +
 	"\vListTenants\x12\x1e.spindle.v1.ListTenantsRequest\x1a\x1f.spindle.v1.ListTenantsResponse\"\x17\x80\xd3\x18\x05\x82\xd3\xe4\x93\x02\r\x12\v/v1/tenants\x12h\n" +
-	"\fUpdateTenant\x12\x1f.spindle.v1.UpdateTenantRequest\x1a\x12.spindle.v1.Tenant\"#\x80\xd3\x18\x05\x82\xd3\xe4\x93\x02\x19:\x01*\x1a\x14/v1/tenants/{tenant}\x12i\n" +
+	"\fUpdateTenant\x12\x1f.spindle.v1.UpdateTenantRequest\x1a\x12.spindle.v1.Tenant\"#\x80\xd3\x18\x05\x82\xd3\xe4\x93\x02\x19:\x01*\x1a\x14/v1/tenants/{tenant}\x12l\n" +
+	"\vPauseTenant\x12\x1e.spindle.v1.PauseTenantRequest\x1a\x12.spindle.v1.Tenant\")\x80\xd3\x18\x05\x82\xd3\xe4\x93\x02\x1f:\x01*\"\x1a/v1/tenants/{tenant}:pause\x12o\n" +
+	"\fResumeTenant\x12\x1f.spindle.v1.ResumeTenantRequest\x1a\x12.spindle.v1.Tenant\"*\x80\xd3\x18\x05\x82\xd3\xe4\x93\x02 :\x01*\"\x1b/v1/tenants/{tenant}:resume\x12i\n" +
 	"\fDeleteTenant\x12\x1f.spindle.v1.DeleteTenantRequest\x1a\x16.google.protobuf.Empty\" \x80\xd3\x18\x05\x82\xd3\xe4\x93\x02\x16*\x14/v1/tenants/{tenant}B=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
 
 var (
@@ -518,7 +649,7 @@ func file_spindle_v1_tenant_proto_rawDescGZIP() []byte {
 	return file_spindle_v1_tenant_proto_rawDescData
 }
 
-var file_spindle_v1_tenant_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_spindle_v1_tenant_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_spindle_v1_tenant_proto_goTypes = []any{
 	(*Tenant)(nil),                // 0: spindle.v1.Tenant
 	(*CreateTenantRequest)(nil),   // 1: spindle.v1.CreateTenantRequest
@@ -526,34 +657,42 @@ var file_spindle_v1_tenant_proto_goTypes = []any{
 	(*ListTenantsRequest)(nil),    // 3: spindle.v1.ListTenantsRequest
 	(*ListTenantsResponse)(nil),   // 4: spindle.v1.ListTenantsResponse
 	(*UpdateTenantRequest)(nil),   // 5: spindle.v1.UpdateTenantRequest
-	(*DeleteTenantRequest)(nil),   // 6: spindle.v1.DeleteTenantRequest
-	(*Allowance)(nil),             // 7: spindle.v1.Allowance
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
-	(*emptypb.Empty)(nil),         // 9: google.protobuf.Empty
+	(*PauseTenantRequest)(nil),    // 6: spindle.v1.PauseTenantRequest
+	(*ResumeTenantRequest)(nil),   // 7: spindle.v1.ResumeTenantRequest
+	(*DeleteTenantRequest)(nil),   // 8: spindle.v1.DeleteTenantRequest
+	(*Allowance)(nil),             // 9: spindle.v1.Allowance
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*Pause)(nil),                 // 11: spindle.v1.Pause
+	(*emptypb.Empty)(nil),         // 12: google.protobuf.Empty
 }
 var file_spindle_v1_tenant_proto_depIdxs = []int32{
-	7,  // 0: spindle.v1.Tenant.allowance:type_name -> spindle.v1.Allowance
-	8,  // 1: spindle.v1.Tenant.create_time:type_name -> google.protobuf.Timestamp
-	8,  // 2: spindle.v1.Tenant.delete_time:type_name -> google.protobuf.Timestamp
-	8,  // 3: spindle.v1.Tenant.purge_time:type_name -> google.protobuf.Timestamp
-	7,  // 4: spindle.v1.CreateTenantRequest.allowance:type_name -> spindle.v1.Allowance
-	0,  // 5: spindle.v1.ListTenantsResponse.tenants:type_name -> spindle.v1.Tenant
-	7,  // 6: spindle.v1.UpdateTenantRequest.allowance:type_name -> spindle.v1.Allowance
-	1,  // 7: spindle.v1.TenantService.CreateTenant:input_type -> spindle.v1.CreateTenantRequest
-	2,  // 8: spindle.v1.TenantService.GetTenant:input_type -> spindle.v1.GetTenantRequest
-	3,  // 9: spindle.v1.TenantService.ListTenants:input_type -> spindle.v1.ListTenantsRequest
-	5,  // 10: spindle.v1.TenantService.UpdateTenant:input_type -> spindle.v1.UpdateTenantRequest
-	6,  // 11: spindle.v1.TenantService.DeleteTenant:input_type -> spindle.v1.DeleteTenantRequest
-	0,  // 12: spindle.v1.TenantService.CreateTenant:output_type -> spindle.v1.Tenant
-	0,  // 13: spindle.v1.TenantService.GetTenant:output_type -> spindle.v1.Tenant
-	4,  // 14: spindle.v1.TenantService.ListTenants:output_type -> spindle.v1.ListTenantsResponse
-	0,  // 15: spindle.v1.TenantService.UpdateTenant:output_type -> spindle.v1.Tenant
-	9,  // 16: spindle.v1.TenantService.DeleteTenant:output_type -> google.protobuf.Empty
-	12, // [12:17] is the sub-list for method output_type
-	7,  // [7:12] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	9,  // 0: spindle.v1.Tenant.allowance:type_name -> spindle.v1.Allowance
+	10, // 1: spindle.v1.Tenant.create_time:type_name -> google.protobuf.Timestamp
+	10, // 2: spindle.v1.Tenant.delete_time:type_name -> google.protobuf.Timestamp
+	10, // 3: spindle.v1.Tenant.purge_time:type_name -> google.protobuf.Timestamp
+	11, // 4: spindle.v1.Tenant.pause:type_name -> spindle.v1.Pause
+	9,  // 5: spindle.v1.CreateTenantRequest.allowance:type_name -> spindle.v1.Allowance
+	0,  // 6: spindle.v1.ListTenantsResponse.tenants:type_name -> spindle.v1.Tenant
+	9,  // 7: spindle.v1.UpdateTenantRequest.allowance:type_name -> spindle.v1.Allowance
+	1,  // 8: spindle.v1.TenantService.CreateTenant:input_type -> spindle.v1.CreateTenantRequest
+	2,  // 9: spindle.v1.TenantService.GetTenant:input_type -> spindle.v1.GetTenantRequest
+	3,  // 10: spindle.v1.TenantService.ListTenants:input_type -> spindle.v1.ListTenantsRequest
+	5,  // 11: spindle.v1.TenantService.UpdateTenant:input_type -> spindle.v1.UpdateTenantRequest
+	6,  // 12: spindle.v1.TenantService.PauseTenant:input_type -> spindle.v1.PauseTenantRequest
+	7,  // 13: spindle.v1.TenantService.ResumeTenant:input_type -> spindle.v1.ResumeTenantRequest
+	8,  // 14: spindle.v1.TenantService.DeleteTenant:input_type -> spindle.v1.DeleteTenantRequest
+	0,  // 15: spindle.v1.TenantService.CreateTenant:output_type -> spindle.v1.Tenant
+	0,  // 16: spindle.v1.TenantService.GetTenant:output_type -> spindle.v1.Tenant
+	4,  // 17: spindle.v1.TenantService.ListTenants:output_type -> spindle.v1.ListTenantsResponse
+	0,  // 18: spindle.v1.TenantService.UpdateTenant:output_type -> spindle.v1.Tenant
+	0,  // 19: spindle.v1.TenantService.PauseTenant:output_type -> spindle.v1.Tenant
+	0,  // 20: spindle.v1.TenantService.ResumeTenant:output_type -> spindle.v1.Tenant
+	12, // 21: spindle.v1.TenantService.DeleteTenant:output_type -> google.protobuf.Empty
+	15, // [15:22] is the sub-list for method output_type
+	8,  // [8:15] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_tenant_proto_init() }
@@ -563,6 +702,7 @@ func file_spindle_v1_tenant_proto_init() {
 	}
 	file_spindle_v1_access_proto_init()
 	file_spindle_v1_allowance_proto_init()
+	file_spindle_v1_pause_proto_init()
 	file_spindle_v1_tenant_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -570,7 +710,7 @@ func file_spindle_v1_tenant_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_tenant_proto_rawDesc), len(file_spindle_v1_tenant_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -77,7 +77,9 @@ func (x *AnnounceRequest) GetVersion() int64 {
 }
 
 type AnnounceResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whether an operator wants the member to take nothing new.
+	Drain         bool `protobuf:"varint,1,opt,name=drain,proto3" json:"drain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -110,6 +112,13 @@ func (x *AnnounceResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use AnnounceResponse.ProtoReflect.Descriptor instead.
 func (*AnnounceResponse) Descriptor() ([]byte, []int) {
 	return file_spindle_cluster_v1_cluster_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *AnnounceResponse) GetDrain() bool {
+	if x != nil {
+		return x.Drain
+	}
+	return false
 }
 
 type ThreadKey struct {
@@ -438,6 +447,87 @@ func (*DeliverLettersResponse) Descriptor() ([]byte, []int) {
 	return file_spindle_cluster_v1_cluster_proto_rawDescGZIP(), []int{8}
 }
 
+type LeaveRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Any other node refuses.
+	NodeId        string `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaveRequest) Reset() {
+	*x = LeaveRequest{}
+	mi := &file_spindle_cluster_v1_cluster_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaveRequest) ProtoMessage() {}
+
+func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_cluster_v1_cluster_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaveRequest.ProtoReflect.Descriptor instead.
+func (*LeaveRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_cluster_v1_cluster_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *LeaveRequest) GetNodeId() string {
+	if x != nil {
+		return x.NodeId
+	}
+	return ""
+}
+
+type LeaveResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaveResponse) Reset() {
+	*x = LeaveResponse{}
+	mi := &file_spindle_cluster_v1_cluster_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaveResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaveResponse) ProtoMessage() {}
+
+func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_cluster_v1_cluster_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaveResponse.ProtoReflect.Descriptor instead.
+func (*LeaveResponse) Descriptor() ([]byte, []int) {
+	return file_spindle_cluster_v1_cluster_proto_rawDescGZIP(), []int{10}
+}
+
 var File_spindle_cluster_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_spindle_cluster_v1_cluster_proto_rawDesc = "" +
@@ -445,8 +535,9 @@ const file_spindle_cluster_v1_cluster_proto_rawDesc = "" +
 	" spindle/cluster/v1/cluster.proto\x12\x12spindle.cluster.v1\x1a\x16spindle/v1/event.proto\x1a\x17spindle/v1/member.proto\"W\n" +
 	"\x0fAnnounceRequest\x12*\n" +
 	"\x06member\x18\x01 \x01(\v2\x12.spindle.v1.MemberR\x06member\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x03R\aversion\"\x12\n" +
-	"\x10AnnounceResponse\"a\n" +
+	"\aversion\x18\x02 \x01(\x03R\aversion\"(\n" +
+	"\x10AnnounceResponse\x12\x14\n" +
+	"\x05drain\x18\x01 \x01(\bR\x05drain\"a\n" +
 	"\tThreadKey\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12\x1a\n" +
@@ -462,13 +553,17 @@ const file_spindle_cluster_v1_cluster_proto_rawDesc = "" +
 	"\x06thread\x18\x01 \x01(\v2\x1d.spindle.cluster.v1.ThreadKeyR\x06thread\"N\n" +
 	"\x15DeliverLettersRequest\x125\n" +
 	"\x06thread\x18\x01 \x01(\v2\x1d.spindle.cluster.v1.ThreadKeyR\x06thread\"\x18\n" +
-	"\x16DeliverLettersResponse2\xfc\x02\n" +
+	"\x16DeliverLettersResponse\"'\n" +
+	"\fLeaveRequest\x12\x17\n" +
+	"\anode_id\x18\x01 \x01(\tR\x06nodeId\"\x0f\n" +
+	"\rLeaveResponse2\xca\x03\n" +
 	"\x0eClusterService\x12U\n" +
 	"\bAnnounce\x12#.spindle.cluster.v1.AnnounceRequest\x1a$.spindle.cluster.v1.AnnounceResponse\x12K\n" +
 	"\x04Tail\x12\x1f.spindle.cluster.v1.TailRequest\x1a .spindle.cluster.v1.TailResponse0\x01\x12]\n" +
 	"\n" +
 	"WatchLoads\x12%.spindle.cluster.v1.WatchLoadsRequest\x1a&.spindle.cluster.v1.WatchLoadsResponse0\x01\x12g\n" +
-	"\x0eDeliverLetters\x12).spindle.cluster.v1.DeliverLettersRequest\x1a*.spindle.cluster.v1.DeliverLettersResponseBEZCgithub.com/spindle/spindle/proto/spindle/cluster/v1;clusterv1b\x06proto3"
+	"\x0eDeliverLetters\x12).spindle.cluster.v1.DeliverLettersRequest\x1a*.spindle.cluster.v1.DeliverLettersResponse\x12L\n" +
+	"\x05Leave\x12 .spindle.cluster.v1.LeaveRequest\x1a!.spindle.cluster.v1.LeaveResponseBEZCgithub.com/spindle/spindle/proto/spindle/cluster/v1;clusterv1b\x06proto3"
 
 var (
 	file_spindle_cluster_v1_cluster_proto_rawDescOnce sync.Once
@@ -482,7 +577,7 @@ func file_spindle_cluster_v1_cluster_proto_rawDescGZIP() []byte {
 	return file_spindle_cluster_v1_cluster_proto_rawDescData
 }
 
-var file_spindle_cluster_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_spindle_cluster_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_spindle_cluster_v1_cluster_proto_goTypes = []any{
 	(*AnnounceRequest)(nil),        // 0: spindle.cluster.v1.AnnounceRequest
 	(*AnnounceResponse)(nil),       // 1: spindle.cluster.v1.AnnounceResponse
@@ -493,25 +588,29 @@ var file_spindle_cluster_v1_cluster_proto_goTypes = []any{
 	(*WatchLoadsResponse)(nil),     // 6: spindle.cluster.v1.WatchLoadsResponse
 	(*DeliverLettersRequest)(nil),  // 7: spindle.cluster.v1.DeliverLettersRequest
 	(*DeliverLettersResponse)(nil), // 8: spindle.cluster.v1.DeliverLettersResponse
-	(*v1.Member)(nil),              // 9: spindle.v1.Member
-	(*v1.Event)(nil),               // 10: spindle.v1.Event
+	(*LeaveRequest)(nil),           // 9: spindle.cluster.v1.LeaveRequest
+	(*LeaveResponse)(nil),          // 10: spindle.cluster.v1.LeaveResponse
+	(*v1.Member)(nil),              // 11: spindle.v1.Member
+	(*v1.Event)(nil),               // 12: spindle.v1.Event
 }
 var file_spindle_cluster_v1_cluster_proto_depIdxs = []int32{
-	9,  // 0: spindle.cluster.v1.AnnounceRequest.member:type_name -> spindle.v1.Member
+	11, // 0: spindle.cluster.v1.AnnounceRequest.member:type_name -> spindle.v1.Member
 	2,  // 1: spindle.cluster.v1.TailRequest.thread:type_name -> spindle.cluster.v1.ThreadKey
-	10, // 2: spindle.cluster.v1.TailResponse.events:type_name -> spindle.v1.Event
+	12, // 2: spindle.cluster.v1.TailResponse.events:type_name -> spindle.v1.Event
 	2,  // 3: spindle.cluster.v1.WatchLoadsResponse.thread:type_name -> spindle.cluster.v1.ThreadKey
 	2,  // 4: spindle.cluster.v1.DeliverLettersRequest.thread:type_name -> spindle.cluster.v1.ThreadKey
 	0,  // 5: spindle.cluster.v1.ClusterService.Announce:input_type -> spindle.cluster.v1.AnnounceRequest
 	3,  // 6: spindle.cluster.v1.ClusterService.Tail:input_type -> spindle.cluster.v1.TailRequest
 	5,  // 7: spindle.cluster.v1.ClusterService.WatchLoads:input_type -> spindle.cluster.v1.WatchLoadsRequest
 	7,  // 8: spindle.cluster.v1.ClusterService.DeliverLetters:input_type -> spindle.cluster.v1.DeliverLettersRequest
-	1,  // 9: spindle.cluster.v1.ClusterService.Announce:output_type -> spindle.cluster.v1.AnnounceResponse
-	4,  // 10: spindle.cluster.v1.ClusterService.Tail:output_type -> spindle.cluster.v1.TailResponse
-	6,  // 11: spindle.cluster.v1.ClusterService.WatchLoads:output_type -> spindle.cluster.v1.WatchLoadsResponse
-	8,  // 12: spindle.cluster.v1.ClusterService.DeliverLetters:output_type -> spindle.cluster.v1.DeliverLettersResponse
-	9,  // [9:13] is the sub-list for method output_type
-	5,  // [5:9] is the sub-list for method input_type
+	9,  // 9: spindle.cluster.v1.ClusterService.Leave:input_type -> spindle.cluster.v1.LeaveRequest
+	1,  // 10: spindle.cluster.v1.ClusterService.Announce:output_type -> spindle.cluster.v1.AnnounceResponse
+	4,  // 11: spindle.cluster.v1.ClusterService.Tail:output_type -> spindle.cluster.v1.TailResponse
+	6,  // 12: spindle.cluster.v1.ClusterService.WatchLoads:output_type -> spindle.cluster.v1.WatchLoadsResponse
+	8,  // 13: spindle.cluster.v1.ClusterService.DeliverLetters:output_type -> spindle.cluster.v1.DeliverLettersResponse
+	10, // 14: spindle.cluster.v1.ClusterService.Leave:output_type -> spindle.cluster.v1.LeaveResponse
+	10, // [10:15] is the sub-list for method output_type
+	5,  // [5:10] is the sub-list for method input_type
 	5,  // [5:5] is the sub-list for extension type_name
 	5,  // [5:5] is the sub-list for extension extendee
 	0,  // [0:5] is the sub-list for field type_name
@@ -528,7 +627,7 @@ func file_spindle_cluster_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_cluster_v1_cluster_proto_rawDesc), len(file_spindle_cluster_v1_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -23,6 +23,7 @@ const (
 	ClusterService_Tail_FullMethodName           = "/spindle.cluster.v1.ClusterService/Tail"
 	ClusterService_WatchLoads_FullMethodName     = "/spindle.cluster.v1.ClusterService/WatchLoads"
 	ClusterService_DeliverLetters_FullMethodName = "/spindle.cluster.v1.ClusterService/DeliverLetters"
+	ClusterService_Leave_FullMethodName          = "/spindle.cluster.v1.ClusterService/Leave"
 )
 
 // ClusterServiceClient is the client API for ClusterService service.
@@ -41,6 +42,8 @@ type ClusterServiceClient interface {
 	WatchLoads(ctx context.Context, in *WatchLoadsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchLoadsResponse], error)
 	// Has this node take in the letters that wait for a thread of its own, sooner than its sweep would.
 	DeliverLetters(ctx context.Context, in *DeliverLettersRequest, opts ...grpc.CallOption) (*DeliverLettersResponse, error)
+	// Has this node stop as it does on SIGTERM.
+	Leave(ctx context.Context, in *LeaveRequest, opts ...grpc.CallOption) (*LeaveResponse, error)
 }
 
 type clusterServiceClient struct {
@@ -109,6 +112,16 @@ func (c *clusterServiceClient) DeliverLetters(ctx context.Context, in *DeliverLe
 	return out, nil
 }
 
+func (c *clusterServiceClient) Leave(ctx context.Context, in *LeaveRequest, opts ...grpc.CallOption) (*LeaveResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LeaveResponse)
+	err := c.cc.Invoke(ctx, ClusterService_Leave_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ClusterServiceServer is the server API for ClusterService service.
 // All implementations must embed UnimplementedClusterServiceServer
 // for forward compatibility.
@@ -125,6 +138,8 @@ type ClusterServiceServer interface {
 	WatchLoads(*WatchLoadsRequest, grpc.ServerStreamingServer[WatchLoadsResponse]) error
 	// Has this node take in the letters that wait for a thread of its own, sooner than its sweep would.
 	DeliverLetters(context.Context, *DeliverLettersRequest) (*DeliverLettersResponse, error)
+	// Has this node stop as it does on SIGTERM.
+	Leave(context.Context, *LeaveRequest) (*LeaveResponse, error)
 	mustEmbedUnimplementedClusterServiceServer()
 }
 
@@ -146,6 +161,9 @@ func (UnimplementedClusterServiceServer) WatchLoads(*WatchLoadsRequest, grpc.Ser
 }
 func (UnimplementedClusterServiceServer) DeliverLetters(context.Context, *DeliverLettersRequest) (*DeliverLettersResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeliverLetters not implemented")
+}
+func (UnimplementedClusterServiceServer) Leave(context.Context, *LeaveRequest) (*LeaveResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Leave not implemented")
 }
 func (UnimplementedClusterServiceServer) mustEmbedUnimplementedClusterServiceServer() {}
 func (UnimplementedClusterServiceServer) testEmbeddedByValue()                        {}
@@ -226,6 +244,24 @@ func _ClusterService_DeliverLetters_Handler(srv interface{}, ctx context.Context
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ClusterService_Leave_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LeaveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).Leave(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_Leave_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).Leave(ctx, req.(*LeaveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ClusterService_ServiceDesc is the grpc.ServiceDesc for ClusterService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -240,6 +276,10 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeliverLetters",
 			Handler:    _ClusterService_DeliverLetters_Handler,
+		},
+		{
+			MethodName: "Leave",
+			Handler:    _ClusterService_Leave_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

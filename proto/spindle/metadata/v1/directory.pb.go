@@ -384,6 +384,59 @@ func (x *PutAllowanceRequest) GetExpectedVersion() int64 {
 	return 0
 }
 
+type PutPauseRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	TenantId string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	// Unset resumes the tenant.
+	Pause         *v1.Pause `protobuf:"bytes,2,opt,name=pause,proto3" json:"pause,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PutPauseRequest) Reset() {
+	*x = PutPauseRequest{}
+	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PutPauseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PutPauseRequest) ProtoMessage() {}
+
+func (x *PutPauseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PutPauseRequest.ProtoReflect.Descriptor instead.
+func (*PutPauseRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_metadata_v1_directory_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *PutPauseRequest) GetTenantId() string {
+	if x != nil {
+		return x.TenantId
+	}
+	return ""
+}
+
+func (x *PutPauseRequest) GetPause() *v1.Pause {
+	if x != nil {
+		return x.Pause
+	}
+	return nil
+}
+
 type CreateKeyRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	TenantId      string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
@@ -394,7 +447,7 @@ type CreateKeyRequest struct {
 
 func (x *CreateKeyRequest) Reset() {
 	*x = CreateKeyRequest{}
-	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[6]
+	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -406,7 +459,7 @@ func (x *CreateKeyRequest) String() string {
 func (*CreateKeyRequest) ProtoMessage() {}
 
 func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[6]
+	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -419,7 +472,7 @@ func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateKeyRequest.ProtoReflect.Descriptor instead.
 func (*CreateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_directory_proto_rawDescGZIP(), []int{6}
+	return file_spindle_metadata_v1_directory_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CreateKeyRequest) GetTenantId() string {
@@ -455,7 +508,7 @@ type ChangeKeyRequest struct {
 
 func (x *ChangeKeyRequest) Reset() {
 	*x = ChangeKeyRequest{}
-	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[7]
+	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -467,7 +520,7 @@ func (x *ChangeKeyRequest) String() string {
 func (*ChangeKeyRequest) ProtoMessage() {}
 
 func (x *ChangeKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[7]
+	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -480,7 +533,7 @@ func (x *ChangeKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeKeyRequest.ProtoReflect.Descriptor instead.
 func (*ChangeKeyRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_directory_proto_rawDescGZIP(), []int{7}
+	return file_spindle_metadata_v1_directory_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ChangeKeyRequest) GetTenantId() string {
@@ -576,7 +629,7 @@ type GetTenantRequest struct {
 
 func (x *GetTenantRequest) Reset() {
 	*x = GetTenantRequest{}
-	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[8]
+	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -588,7 +641,7 @@ func (x *GetTenantRequest) String() string {
 func (*GetTenantRequest) ProtoMessage() {}
 
 func (x *GetTenantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[8]
+	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -601,7 +654,7 @@ func (x *GetTenantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTenantRequest.ProtoReflect.Descriptor instead.
 func (*GetTenantRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_directory_proto_rawDescGZIP(), []int{8}
+	return file_spindle_metadata_v1_directory_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GetTenantRequest) GetTenantId() string {
@@ -620,7 +673,7 @@ type DeleteTenantRequest struct {
 
 func (x *DeleteTenantRequest) Reset() {
 	*x = DeleteTenantRequest{}
-	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[9]
+	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -632,7 +685,7 @@ func (x *DeleteTenantRequest) String() string {
 func (*DeleteTenantRequest) ProtoMessage() {}
 
 func (x *DeleteTenantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[9]
+	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -645,7 +698,7 @@ func (x *DeleteTenantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTenantRequest.ProtoReflect.Descriptor instead.
 func (*DeleteTenantRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_directory_proto_rawDescGZIP(), []int{9}
+	return file_spindle_metadata_v1_directory_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *DeleteTenantRequest) GetTenantId() string {
@@ -664,7 +717,7 @@ type FinishPurgeRequest struct {
 
 func (x *FinishPurgeRequest) Reset() {
 	*x = FinishPurgeRequest{}
-	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[10]
+	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +729,7 @@ func (x *FinishPurgeRequest) String() string {
 func (*FinishPurgeRequest) ProtoMessage() {}
 
 func (x *FinishPurgeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[10]
+	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +742,7 @@ func (x *FinishPurgeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishPurgeRequest.ProtoReflect.Descriptor instead.
 func (*FinishPurgeRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_directory_proto_rawDescGZIP(), []int{10}
+	return file_spindle_metadata_v1_directory_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *FinishPurgeRequest) GetTenantId() string {
@@ -708,7 +761,7 @@ type ListKeysRequest struct {
 
 func (x *ListKeysRequest) Reset() {
 	*x = ListKeysRequest{}
-	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[11]
+	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -720,7 +773,7 @@ func (x *ListKeysRequest) String() string {
 func (*ListKeysRequest) ProtoMessage() {}
 
 func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[11]
+	mi := &file_spindle_metadata_v1_directory_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -733,7 +786,7 @@ func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysRequest.ProtoReflect.Descriptor instead.
 func (*ListKeysRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_directory_proto_rawDescGZIP(), []int{11}
+	return file_spindle_metadata_v1_directory_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListKeysRequest) GetTenantId() string {
@@ -747,7 +800,7 @@ var File_spindle_metadata_v1_directory_proto protoreflect.FileDescriptor
 
 const file_spindle_metadata_v1_directory_proto_rawDesc = "" +
 	"\n" +
-	"#spindle/metadata/v1/directory.proto\x12\x13spindle.metadata.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/access.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x17spindle/v1/issuer.proto\x1a\x14spindle/v1/key.proto\x1a\x17spindle/v1/tenant.proto\"\xbc\x01\n" +
+	"#spindle/metadata/v1/directory.proto\x12\x13spindle.metadata.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/access.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x17spindle/v1/issuer.proto\x1a\x14spindle/v1/key.proto\x1a\x16spindle/v1/pause.proto\x1a\x17spindle/v1/tenant.proto\"\xbc\x01\n" +
 	"\vSyncRequest\x12M\n" +
 	"\trevisions\x18\x01 \x03(\v2/.spindle.metadata.v1.SyncRequest.RevisionsEntryR\trevisions\x12 \n" +
 	"\fused_key_ids\x18\x02 \x03(\tR\n" +
@@ -776,7 +829,10 @@ const file_spindle_metadata_v1_directory_proto_rawDesc = "" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x123\n" +
 	"\tallowance\x18\x02 \x01(\v2\x15.spindle.v1.AllowanceR\tallowance\x12.\n" +
 	"\x10expected_version\x18\x03 \x01(\x03H\x00R\x0fexpectedVersion\x88\x01\x01B\x13\n" +
-	"\x11_expected_version\"a\n" +
+	"\x11_expected_version\"W\n" +
+	"\x0fPutPauseRequest\x12\x1b\n" +
+	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12'\n" +
+	"\x05pause\x18\x02 \x01(\v2\x11.spindle.v1.PauseR\x05pause\"a\n" +
 	"\x10CreateKeyRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x120\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.spindle.metadata.v1.HashedKeyR\x03key\"\x9b\x02\n" +
@@ -798,13 +854,14 @@ const file_spindle_metadata_v1_directory_proto_rawDesc = "" +
 	"\x12FinishPurgeRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\".\n" +
 	"\x0fListKeysRequest\x12\x1b\n" +
-	"\ttenant_id\x18\x01 \x01(\tR\btenantId2\xf6\a\n" +
+	"\ttenant_id\x18\x01 \x01(\tR\btenantId2\xbc\b\n" +
 	"\x10DirectoryService\x12K\n" +
 	"\x04Sync\x12 .spindle.metadata.v1.SyncRequest\x1a!.spindle.metadata.v1.SyncResponse\x12L\n" +
 	"\fCreateTenant\x12(.spindle.metadata.v1.CreateTenantRequest\x1a\x12.spindle.v1.Tenant\x12F\n" +
 	"\tGetTenant\x12%.spindle.metadata.v1.GetTenantRequest\x1a\x12.spindle.v1.Tenant\x12N\n" +
 	"\vListTenants\x12\x1e.spindle.v1.ListTenantsRequest\x1a\x1f.spindle.v1.ListTenantsResponse\x12L\n" +
-	"\fPutAllowance\x12(.spindle.metadata.v1.PutAllowanceRequest\x1a\x12.spindle.v1.Tenant\x12P\n" +
+	"\fPutAllowance\x12(.spindle.metadata.v1.PutAllowanceRequest\x1a\x12.spindle.v1.Tenant\x12D\n" +
+	"\bPutPause\x12$.spindle.metadata.v1.PutPauseRequest\x1a\x12.spindle.v1.Tenant\x12P\n" +
 	"\fDeleteTenant\x12(.spindle.metadata.v1.DeleteTenantRequest\x1a\x16.google.protobuf.Empty\x12N\n" +
 	"\vFinishPurge\x12'.spindle.metadata.v1.FinishPurgeRequest\x1a\x16.google.protobuf.Empty\x12R\n" +
 	"\tCreateKey\x12%.spindle.metadata.v1.CreateKeyRequest\x1a\x1e.spindle.metadata.v1.HashedKey\x12N\n" +
@@ -826,7 +883,7 @@ func file_spindle_metadata_v1_directory_proto_rawDescGZIP() []byte {
 	return file_spindle_metadata_v1_directory_proto_rawDescData
 }
 
-var file_spindle_metadata_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_spindle_metadata_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_spindle_metadata_v1_directory_proto_goTypes = []any{
 	(*SyncRequest)(nil),            // 0: spindle.metadata.v1.SyncRequest
 	(*SyncResponse)(nil),           // 1: spindle.metadata.v1.SyncResponse
@@ -834,70 +891,75 @@ var file_spindle_metadata_v1_directory_proto_goTypes = []any{
 	(*HashedKey)(nil),              // 3: spindle.metadata.v1.HashedKey
 	(*CreateTenantRequest)(nil),    // 4: spindle.metadata.v1.CreateTenantRequest
 	(*PutAllowanceRequest)(nil),    // 5: spindle.metadata.v1.PutAllowanceRequest
-	(*CreateKeyRequest)(nil),       // 6: spindle.metadata.v1.CreateKeyRequest
-	(*ChangeKeyRequest)(nil),       // 7: spindle.metadata.v1.ChangeKeyRequest
-	(*GetTenantRequest)(nil),       // 8: spindle.metadata.v1.GetTenantRequest
-	(*DeleteTenantRequest)(nil),    // 9: spindle.metadata.v1.DeleteTenantRequest
-	(*FinishPurgeRequest)(nil),     // 10: spindle.metadata.v1.FinishPurgeRequest
-	(*ListKeysRequest)(nil),        // 11: spindle.metadata.v1.ListKeysRequest
-	nil,                            // 12: spindle.metadata.v1.SyncRequest.RevisionsEntry
-	(*v1.Issuer)(nil),              // 13: spindle.v1.Issuer
-	(*v1.Key)(nil),                 // 14: spindle.v1.Key
-	(*v1.Allowance)(nil),           // 15: spindle.v1.Allowance
-	(v1.AccessRole)(0),             // 16: spindle.v1.AccessRole
-	(*timestamppb.Timestamp)(nil),  // 17: google.protobuf.Timestamp
-	(*v1.ListTenantsRequest)(nil),  // 18: spindle.v1.ListTenantsRequest
-	(*v1.PutIssuerRequest)(nil),    // 19: spindle.v1.PutIssuerRequest
-	(*v1.ListIssuersRequest)(nil),  // 20: spindle.v1.ListIssuersRequest
-	(*v1.DeleteIssuerRequest)(nil), // 21: spindle.v1.DeleteIssuerRequest
-	(*v1.Tenant)(nil),              // 22: spindle.v1.Tenant
-	(*v1.ListTenantsResponse)(nil), // 23: spindle.v1.ListTenantsResponse
-	(*emptypb.Empty)(nil),          // 24: google.protobuf.Empty
-	(*v1.ListKeysResponse)(nil),    // 25: spindle.v1.ListKeysResponse
-	(*v1.ListIssuersResponse)(nil), // 26: spindle.v1.ListIssuersResponse
+	(*PutPauseRequest)(nil),        // 6: spindle.metadata.v1.PutPauseRequest
+	(*CreateKeyRequest)(nil),       // 7: spindle.metadata.v1.CreateKeyRequest
+	(*ChangeKeyRequest)(nil),       // 8: spindle.metadata.v1.ChangeKeyRequest
+	(*GetTenantRequest)(nil),       // 9: spindle.metadata.v1.GetTenantRequest
+	(*DeleteTenantRequest)(nil),    // 10: spindle.metadata.v1.DeleteTenantRequest
+	(*FinishPurgeRequest)(nil),     // 11: spindle.metadata.v1.FinishPurgeRequest
+	(*ListKeysRequest)(nil),        // 12: spindle.metadata.v1.ListKeysRequest
+	nil,                            // 13: spindle.metadata.v1.SyncRequest.RevisionsEntry
+	(*v1.Issuer)(nil),              // 14: spindle.v1.Issuer
+	(*v1.Key)(nil),                 // 15: spindle.v1.Key
+	(*v1.Allowance)(nil),           // 16: spindle.v1.Allowance
+	(*v1.Pause)(nil),               // 17: spindle.v1.Pause
+	(v1.AccessRole)(0),             // 18: spindle.v1.AccessRole
+	(*timestamppb.Timestamp)(nil),  // 19: google.protobuf.Timestamp
+	(*v1.ListTenantsRequest)(nil),  // 20: spindle.v1.ListTenantsRequest
+	(*v1.PutIssuerRequest)(nil),    // 21: spindle.v1.PutIssuerRequest
+	(*v1.ListIssuersRequest)(nil),  // 22: spindle.v1.ListIssuersRequest
+	(*v1.DeleteIssuerRequest)(nil), // 23: spindle.v1.DeleteIssuerRequest
+	(*v1.Tenant)(nil),              // 24: spindle.v1.Tenant
+	(*v1.ListTenantsResponse)(nil), // 25: spindle.v1.ListTenantsResponse
+	(*emptypb.Empty)(nil),          // 26: google.protobuf.Empty
+	(*v1.ListKeysResponse)(nil),    // 27: spindle.v1.ListKeysResponse
+	(*v1.ListIssuersResponse)(nil), // 28: spindle.v1.ListIssuersResponse
 }
 var file_spindle_metadata_v1_directory_proto_depIdxs = []int32{
-	12, // 0: spindle.metadata.v1.SyncRequest.revisions:type_name -> spindle.metadata.v1.SyncRequest.RevisionsEntry
+	13, // 0: spindle.metadata.v1.SyncRequest.revisions:type_name -> spindle.metadata.v1.SyncRequest.RevisionsEntry
 	2,  // 1: spindle.metadata.v1.SyncResponse.changed:type_name -> spindle.metadata.v1.TenantAccess
 	3,  // 2: spindle.metadata.v1.TenantAccess.keys:type_name -> spindle.metadata.v1.HashedKey
-	13, // 3: spindle.metadata.v1.TenantAccess.issuers:type_name -> spindle.v1.Issuer
-	14, // 4: spindle.metadata.v1.HashedKey.key:type_name -> spindle.v1.Key
-	15, // 5: spindle.metadata.v1.CreateTenantRequest.allowance:type_name -> spindle.v1.Allowance
-	15, // 6: spindle.metadata.v1.PutAllowanceRequest.allowance:type_name -> spindle.v1.Allowance
-	3,  // 7: spindle.metadata.v1.CreateKeyRequest.key:type_name -> spindle.metadata.v1.HashedKey
-	16, // 8: spindle.metadata.v1.ChangeKeyRequest.role:type_name -> spindle.v1.AccessRole
-	17, // 9: spindle.metadata.v1.ChangeKeyRequest.expire_time:type_name -> google.protobuf.Timestamp
-	0,  // 10: spindle.metadata.v1.DirectoryService.Sync:input_type -> spindle.metadata.v1.SyncRequest
-	4,  // 11: spindle.metadata.v1.DirectoryService.CreateTenant:input_type -> spindle.metadata.v1.CreateTenantRequest
-	8,  // 12: spindle.metadata.v1.DirectoryService.GetTenant:input_type -> spindle.metadata.v1.GetTenantRequest
-	18, // 13: spindle.metadata.v1.DirectoryService.ListTenants:input_type -> spindle.v1.ListTenantsRequest
-	5,  // 14: spindle.metadata.v1.DirectoryService.PutAllowance:input_type -> spindle.metadata.v1.PutAllowanceRequest
-	9,  // 15: spindle.metadata.v1.DirectoryService.DeleteTenant:input_type -> spindle.metadata.v1.DeleteTenantRequest
-	10, // 16: spindle.metadata.v1.DirectoryService.FinishPurge:input_type -> spindle.metadata.v1.FinishPurgeRequest
-	6,  // 17: spindle.metadata.v1.DirectoryService.CreateKey:input_type -> spindle.metadata.v1.CreateKeyRequest
-	11, // 18: spindle.metadata.v1.DirectoryService.ListKeys:input_type -> spindle.metadata.v1.ListKeysRequest
-	7,  // 19: spindle.metadata.v1.DirectoryService.ChangeKey:input_type -> spindle.metadata.v1.ChangeKeyRequest
-	19, // 20: spindle.metadata.v1.DirectoryService.PutIssuer:input_type -> spindle.v1.PutIssuerRequest
-	20, // 21: spindle.metadata.v1.DirectoryService.ListIssuers:input_type -> spindle.v1.ListIssuersRequest
-	21, // 22: spindle.metadata.v1.DirectoryService.DeleteIssuer:input_type -> spindle.v1.DeleteIssuerRequest
-	1,  // 23: spindle.metadata.v1.DirectoryService.Sync:output_type -> spindle.metadata.v1.SyncResponse
-	22, // 24: spindle.metadata.v1.DirectoryService.CreateTenant:output_type -> spindle.v1.Tenant
-	22, // 25: spindle.metadata.v1.DirectoryService.GetTenant:output_type -> spindle.v1.Tenant
-	23, // 26: spindle.metadata.v1.DirectoryService.ListTenants:output_type -> spindle.v1.ListTenantsResponse
-	22, // 27: spindle.metadata.v1.DirectoryService.PutAllowance:output_type -> spindle.v1.Tenant
-	24, // 28: spindle.metadata.v1.DirectoryService.DeleteTenant:output_type -> google.protobuf.Empty
-	24, // 29: spindle.metadata.v1.DirectoryService.FinishPurge:output_type -> google.protobuf.Empty
-	3,  // 30: spindle.metadata.v1.DirectoryService.CreateKey:output_type -> spindle.metadata.v1.HashedKey
-	25, // 31: spindle.metadata.v1.DirectoryService.ListKeys:output_type -> spindle.v1.ListKeysResponse
-	14, // 32: spindle.metadata.v1.DirectoryService.ChangeKey:output_type -> spindle.v1.Key
-	13, // 33: spindle.metadata.v1.DirectoryService.PutIssuer:output_type -> spindle.v1.Issuer
-	26, // 34: spindle.metadata.v1.DirectoryService.ListIssuers:output_type -> spindle.v1.ListIssuersResponse
-	24, // 35: spindle.metadata.v1.DirectoryService.DeleteIssuer:output_type -> google.protobuf.Empty
-	23, // [23:36] is the sub-list for method output_type
-	10, // [10:23] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	14, // 3: spindle.metadata.v1.TenantAccess.issuers:type_name -> spindle.v1.Issuer
+	15, // 4: spindle.metadata.v1.HashedKey.key:type_name -> spindle.v1.Key
+	16, // 5: spindle.metadata.v1.CreateTenantRequest.allowance:type_name -> spindle.v1.Allowance
+	16, // 6: spindle.metadata.v1.PutAllowanceRequest.allowance:type_name -> spindle.v1.Allowance
+	17, // 7: spindle.metadata.v1.PutPauseRequest.pause:type_name -> spindle.v1.Pause
+	3,  // 8: spindle.metadata.v1.CreateKeyRequest.key:type_name -> spindle.metadata.v1.HashedKey
+	18, // 9: spindle.metadata.v1.ChangeKeyRequest.role:type_name -> spindle.v1.AccessRole
+	19, // 10: spindle.metadata.v1.ChangeKeyRequest.expire_time:type_name -> google.protobuf.Timestamp
+	0,  // 11: spindle.metadata.v1.DirectoryService.Sync:input_type -> spindle.metadata.v1.SyncRequest
+	4,  // 12: spindle.metadata.v1.DirectoryService.CreateTenant:input_type -> spindle.metadata.v1.CreateTenantRequest
+	9,  // 13: spindle.metadata.v1.DirectoryService.GetTenant:input_type -> spindle.metadata.v1.GetTenantRequest
+	20, // 14: spindle.metadata.v1.DirectoryService.ListTenants:input_type -> spindle.v1.ListTenantsRequest
+	5,  // 15: spindle.metadata.v1.DirectoryService.PutAllowance:input_type -> spindle.metadata.v1.PutAllowanceRequest
+	6,  // 16: spindle.metadata.v1.DirectoryService.PutPause:input_type -> spindle.metadata.v1.PutPauseRequest
+	10, // 17: spindle.metadata.v1.DirectoryService.DeleteTenant:input_type -> spindle.metadata.v1.DeleteTenantRequest
+	11, // 18: spindle.metadata.v1.DirectoryService.FinishPurge:input_type -> spindle.metadata.v1.FinishPurgeRequest
+	7,  // 19: spindle.metadata.v1.DirectoryService.CreateKey:input_type -> spindle.metadata.v1.CreateKeyRequest
+	12, // 20: spindle.metadata.v1.DirectoryService.ListKeys:input_type -> spindle.metadata.v1.ListKeysRequest
+	8,  // 21: spindle.metadata.v1.DirectoryService.ChangeKey:input_type -> spindle.metadata.v1.ChangeKeyRequest
+	21, // 22: spindle.metadata.v1.DirectoryService.PutIssuer:input_type -> spindle.v1.PutIssuerRequest
+	22, // 23: spindle.metadata.v1.DirectoryService.ListIssuers:input_type -> spindle.v1.ListIssuersRequest
+	23, // 24: spindle.metadata.v1.DirectoryService.DeleteIssuer:input_type -> spindle.v1.DeleteIssuerRequest
+	1,  // 25: spindle.metadata.v1.DirectoryService.Sync:output_type -> spindle.metadata.v1.SyncResponse
+	24, // 26: spindle.metadata.v1.DirectoryService.CreateTenant:output_type -> spindle.v1.Tenant
+	24, // 27: spindle.metadata.v1.DirectoryService.GetTenant:output_type -> spindle.v1.Tenant
+	25, // 28: spindle.metadata.v1.DirectoryService.ListTenants:output_type -> spindle.v1.ListTenantsResponse
+	24, // 29: spindle.metadata.v1.DirectoryService.PutAllowance:output_type -> spindle.v1.Tenant
+	24, // 30: spindle.metadata.v1.DirectoryService.PutPause:output_type -> spindle.v1.Tenant
+	26, // 31: spindle.metadata.v1.DirectoryService.DeleteTenant:output_type -> google.protobuf.Empty
+	26, // 32: spindle.metadata.v1.DirectoryService.FinishPurge:output_type -> google.protobuf.Empty
+	3,  // 33: spindle.metadata.v1.DirectoryService.CreateKey:output_type -> spindle.metadata.v1.HashedKey
+	27, // 34: spindle.metadata.v1.DirectoryService.ListKeys:output_type -> spindle.v1.ListKeysResponse
+	15, // 35: spindle.metadata.v1.DirectoryService.ChangeKey:output_type -> spindle.v1.Key
+	14, // 36: spindle.metadata.v1.DirectoryService.PutIssuer:output_type -> spindle.v1.Issuer
+	28, // 37: spindle.metadata.v1.DirectoryService.ListIssuers:output_type -> spindle.v1.ListIssuersResponse
+	26, // 38: spindle.metadata.v1.DirectoryService.DeleteIssuer:output_type -> google.protobuf.Empty
+	25, // [25:39] is the sub-list for method output_type
+	11, // [11:25] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_spindle_metadata_v1_directory_proto_init() }
@@ -906,7 +968,7 @@ func file_spindle_metadata_v1_directory_proto_init() {
 		return
 	}
 	file_spindle_metadata_v1_directory_proto_msgTypes[5].OneofWrappers = []any{}
-	file_spindle_metadata_v1_directory_proto_msgTypes[7].OneofWrappers = []any{
+	file_spindle_metadata_v1_directory_proto_msgTypes[8].OneofWrappers = []any{
 		(*ChangeKeyRequest_ExpireTime)(nil),
 		(*ChangeKeyRequest_NeverExpires)(nil),
 		(*ChangeKeyRequest_Revoke)(nil),
@@ -917,7 +979,7 @@ func file_spindle_metadata_v1_directory_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_metadata_v1_directory_proto_rawDesc), len(file_spindle_metadata_v1_directory_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -26,6 +26,7 @@ const (
 	DirectoryService_GetTenant_FullMethodName    = "/spindle.metadata.v1.DirectoryService/GetTenant"
 	DirectoryService_ListTenants_FullMethodName  = "/spindle.metadata.v1.DirectoryService/ListTenants"
 	DirectoryService_PutAllowance_FullMethodName = "/spindle.metadata.v1.DirectoryService/PutAllowance"
+	DirectoryService_PutPause_FullMethodName     = "/spindle.metadata.v1.DirectoryService/PutPause"
 	DirectoryService_DeleteTenant_FullMethodName = "/spindle.metadata.v1.DirectoryService/DeleteTenant"
 	DirectoryService_FinishPurge_FullMethodName  = "/spindle.metadata.v1.DirectoryService/FinishPurge"
 	DirectoryService_CreateKey_FullMethodName    = "/spindle.metadata.v1.DirectoryService/CreateKey"
@@ -48,6 +49,7 @@ type DirectoryServiceClient interface {
 	GetTenant(ctx context.Context, in *GetTenantRequest, opts ...grpc.CallOption) (*v1.Tenant, error)
 	ListTenants(ctx context.Context, in *v1.ListTenantsRequest, opts ...grpc.CallOption) (*v1.ListTenantsResponse, error)
 	PutAllowance(ctx context.Context, in *PutAllowanceRequest, opts ...grpc.CallOption) (*v1.Tenant, error)
+	PutPause(ctx context.Context, in *PutPauseRequest, opts ...grpc.CallOption) (*v1.Tenant, error)
 	// Leaves a record of the deletion, which stays.
 	DeleteTenant(ctx context.Context, in *DeleteTenantRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// Says that the other services have removed what they had of a deleted tenant. This one removes its facts first.
@@ -113,6 +115,16 @@ func (c *directoryServiceClient) PutAllowance(ctx context.Context, in *PutAllowa
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(v1.Tenant)
 	err := c.cc.Invoke(ctx, DirectoryService_PutAllowance_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *directoryServiceClient) PutPause(ctx context.Context, in *PutPauseRequest, opts ...grpc.CallOption) (*v1.Tenant, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.Tenant)
+	err := c.cc.Invoke(ctx, DirectoryService_PutPause_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -211,6 +223,7 @@ type DirectoryServiceServer interface {
 	GetTenant(context.Context, *GetTenantRequest) (*v1.Tenant, error)
 	ListTenants(context.Context, *v1.ListTenantsRequest) (*v1.ListTenantsResponse, error)
 	PutAllowance(context.Context, *PutAllowanceRequest) (*v1.Tenant, error)
+	PutPause(context.Context, *PutPauseRequest) (*v1.Tenant, error)
 	// Leaves a record of the deletion, which stays.
 	DeleteTenant(context.Context, *DeleteTenantRequest) (*emptypb.Empty, error)
 	// Says that the other services have removed what they had of a deleted tenant. This one removes its facts first.
@@ -246,6 +259,9 @@ func (UnimplementedDirectoryServiceServer) ListTenants(context.Context, *v1.List
 }
 func (UnimplementedDirectoryServiceServer) PutAllowance(context.Context, *PutAllowanceRequest) (*v1.Tenant, error) {
 	return nil, status.Error(codes.Unimplemented, "method PutAllowance not implemented")
+}
+func (UnimplementedDirectoryServiceServer) PutPause(context.Context, *PutPauseRequest) (*v1.Tenant, error) {
+	return nil, status.Error(codes.Unimplemented, "method PutPause not implemented")
 }
 func (UnimplementedDirectoryServiceServer) DeleteTenant(context.Context, *DeleteTenantRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteTenant not implemented")
@@ -378,6 +394,24 @@ func _DirectoryService_PutAllowance_Handler(srv interface{}, ctx context.Context
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(DirectoryServiceServer).PutAllowance(ctx, req.(*PutAllowanceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _DirectoryService_PutPause_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PutPauseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DirectoryServiceServer).PutPause(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DirectoryService_PutPause_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DirectoryServiceServer).PutPause(ctx, req.(*PutPauseRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -552,6 +586,10 @@ var DirectoryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "PutAllowance",
 			Handler:    _DirectoryService_PutAllowance_Handler,
+		},
+		{
+			MethodName: "PutPause",
+			Handler:    _DirectoryService_PutPause_Handler,
 		},
 		{
 			MethodName: "DeleteTenant",

@@ -226,6 +226,59 @@ func (x *ListFactsRequest) GetQuery() *v1.ListFactsRequest {
 	return nil
 }
 
+type GetStatsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if the query is for everyone.
+	TenantId      string              `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
+	Query         *v1.GetStatsRequest `protobuf:"bytes,2,opt,name=query,proto3" json:"query,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetStatsRequest) Reset() {
+	*x = GetStatsRequest{}
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetStatsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetStatsRequest) ProtoMessage() {}
+
+func (x *GetStatsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetStatsRequest.ProtoReflect.Descriptor instead.
+func (*GetStatsRequest) Descriptor() ([]byte, []int) {
+	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *GetStatsRequest) GetTenantId() string {
+	if x != nil {
+		return x.TenantId
+	}
+	return ""
+}
+
+func (x *GetStatsRequest) GetQuery() *v1.GetStatsRequest {
+	if x != nil {
+		return x.Query
+	}
+	return nil
+}
+
 type PutAgentRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	TenantId      string                 `protobuf:"bytes,1,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
@@ -237,7 +290,7 @@ type PutAgentRequest struct {
 
 func (x *PutAgentRequest) Reset() {
 	*x = PutAgentRequest{}
-	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[4]
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -249,7 +302,7 @@ func (x *PutAgentRequest) String() string {
 func (*PutAgentRequest) ProtoMessage() {}
 
 func (x *PutAgentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[4]
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -262,7 +315,7 @@ func (x *PutAgentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutAgentRequest.ProtoReflect.Descriptor instead.
 func (*PutAgentRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{4}
+	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PutAgentRequest) GetTenantId() string {
@@ -298,7 +351,7 @@ type GetAgentRequest struct {
 
 func (x *GetAgentRequest) Reset() {
 	*x = GetAgentRequest{}
-	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[5]
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -310,7 +363,7 @@ func (x *GetAgentRequest) String() string {
 func (*GetAgentRequest) ProtoMessage() {}
 
 func (x *GetAgentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[5]
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -323,7 +376,7 @@ func (x *GetAgentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAgentRequest.ProtoReflect.Descriptor instead.
 func (*GetAgentRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{5}
+	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *GetAgentRequest) GetTenantId() string {
@@ -360,7 +413,7 @@ type ListAgentsRequest struct {
 
 func (x *ListAgentsRequest) Reset() {
 	*x = ListAgentsRequest{}
-	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[6]
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -372,7 +425,7 @@ func (x *ListAgentsRequest) String() string {
 func (*ListAgentsRequest) ProtoMessage() {}
 
 func (x *ListAgentsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[6]
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -385,7 +438,7 @@ func (x *ListAgentsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAgentsRequest.ProtoReflect.Descriptor instead.
 func (*ListAgentsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{6}
+	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ListAgentsRequest) GetTenantId() string {
@@ -428,7 +481,7 @@ type DeleteAgentRequest struct {
 
 func (x *DeleteAgentRequest) Reset() {
 	*x = DeleteAgentRequest{}
-	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[7]
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -440,7 +493,7 @@ func (x *DeleteAgentRequest) String() string {
 func (*DeleteAgentRequest) ProtoMessage() {}
 
 func (x *DeleteAgentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[7]
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -453,7 +506,7 @@ func (x *DeleteAgentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteAgentRequest.ProtoReflect.Descriptor instead.
 func (*DeleteAgentRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{7}
+	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *DeleteAgentRequest) GetTenantId() string {
@@ -488,7 +541,7 @@ type PutConfigurationRequest struct {
 
 func (x *PutConfigurationRequest) Reset() {
 	*x = PutConfigurationRequest{}
-	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[8]
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -500,7 +553,7 @@ func (x *PutConfigurationRequest) String() string {
 func (*PutConfigurationRequest) ProtoMessage() {}
 
 func (x *PutConfigurationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[8]
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -513,7 +566,7 @@ func (x *PutConfigurationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutConfigurationRequest.ProtoReflect.Descriptor instead.
 func (*PutConfigurationRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{8}
+	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PutConfigurationRequest) GetTenantId() string {
@@ -549,7 +602,7 @@ type CheckConfigurationsRequest struct {
 
 func (x *CheckConfigurationsRequest) Reset() {
 	*x = CheckConfigurationsRequest{}
-	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[9]
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -561,7 +614,7 @@ func (x *CheckConfigurationsRequest) String() string {
 func (*CheckConfigurationsRequest) ProtoMessage() {}
 
 func (x *CheckConfigurationsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[9]
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -574,7 +627,7 @@ func (x *CheckConfigurationsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckConfigurationsRequest.ProtoReflect.Descriptor instead.
 func (*CheckConfigurationsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{9}
+	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CheckConfigurationsRequest) GetVersions() map[string]int64 {
@@ -601,7 +654,7 @@ type CheckConfigurationsResponse struct {
 
 func (x *CheckConfigurationsResponse) Reset() {
 	*x = CheckConfigurationsResponse{}
-	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[10]
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -613,7 +666,7 @@ func (x *CheckConfigurationsResponse) String() string {
 func (*CheckConfigurationsResponse) ProtoMessage() {}
 
 func (x *CheckConfigurationsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[10]
+	mi := &file_spindle_metadata_v1_metadata_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -626,7 +679,7 @@ func (x *CheckConfigurationsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckConfigurationsResponse.ProtoReflect.Descriptor instead.
 func (*CheckConfigurationsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{10}
+	return file_spindle_metadata_v1_metadata_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CheckConfigurationsResponse) GetChanged() map[string]*v1.TenantConfiguration {
@@ -640,7 +693,7 @@ var File_spindle_metadata_v1_metadata_proto protoreflect.FileDescriptor
 
 const file_spindle_metadata_v1_metadata_proto_rawDesc = "" +
 	"\n" +
-	"\"spindle/metadata/v1/metadata.proto\x12\x13spindle.metadata.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x16spindle/v1/agent.proto\x1a\x14spindle/v1/api.proto\x1a\x15spindle/v1/fact.proto\x1a\x19spindle/v1/settings.proto\"2\n" +
+	"\"spindle/metadata/v1/metadata.proto\x12\x13spindle.metadata.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x16spindle/v1/agent.proto\x1a\x14spindle/v1/api.proto\x1a\x15spindle/v1/fact.proto\x1a\x19spindle/v1/settings.proto\x1a\x16spindle/v1/stats.proto\"2\n" +
 	"\x11ResolveKeyRequest\x12\x1d\n" +
 	"\n" +
 	"key_sha256\x18\x01 \x01(\fR\tkeySha256\"D\n" +
@@ -652,7 +705,10 @@ const file_spindle_metadata_v1_metadata_proto_rawDesc = "" +
 	"\aturn_id\x18\x02 \x01(\tR\x06turnId\"c\n" +
 	"\x10ListFactsRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x122\n" +
-	"\x05query\x18\x02 \x01(\v2\x1c.spindle.v1.ListFactsRequestR\x05query\"m\n" +
+	"\x05query\x18\x02 \x01(\v2\x1c.spindle.v1.ListFactsRequestR\x05query\"a\n" +
+	"\x0fGetStatsRequest\x12\x1b\n" +
+	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x121\n" +
+	"\x05query\x18\x02 \x01(\v2\x1b.spindle.v1.GetStatsRequestR\x05query\"m\n" +
 	"\x0fPutAgentRequest\x12\x1b\n" +
 	"\ttenant_id\x18\x01 \x01(\tR\btenantId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12)\n" +
@@ -690,12 +746,13 @@ const file_spindle_metadata_v1_metadata_proto_rawDesc = "" +
 	"\achanged\x18\x01 \x03(\v2=.spindle.metadata.v1.CheckConfigurationsResponse.ChangedEntryR\achanged\x1a[\n" +
 	"\fChangedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x125\n" +
-	"\x05value\x18\x02 \x01(\v2\x1f.spindle.v1.TenantConfigurationR\x05value:\x028\x012\x8d\x06\n" +
+	"\x05value\x18\x02 \x01(\v2\x1f.spindle.v1.TenantConfigurationR\x05value:\x028\x012\xd2\x06\n" +
 	"\x0fMetadataService\x12T\n" +
 	"\n" +
 	"ResolveKey\x12&.spindle.metadata.v1.ResolveKeyRequest\x1a\x1e.spindle.metadata.v1.Principal\x12D\n" +
 	"\aGetFact\x12#.spindle.metadata.v1.GetFactRequest\x1a\x14.spindle.v1.TurnFact\x12Q\n" +
 	"\tListFacts\x12%.spindle.metadata.v1.ListFactsRequest\x1a\x1d.spindle.v1.ListFactsResponse\x12C\n" +
+	"\bGetStats\x12$.spindle.metadata.v1.GetStatsRequest\x1a\x11.spindle.v1.Stats\x12C\n" +
 	"\bPutAgent\x12$.spindle.metadata.v1.PutAgentRequest\x1a\x11.spindle.v1.Agent\x12C\n" +
 	"\bGetAgent\x12$.spindle.metadata.v1.GetAgentRequest\x1a\x11.spindle.v1.Agent\x12T\n" +
 	"\n" +
@@ -716,63 +773,69 @@ func file_spindle_metadata_v1_metadata_proto_rawDescGZIP() []byte {
 	return file_spindle_metadata_v1_metadata_proto_rawDescData
 }
 
-var file_spindle_metadata_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_spindle_metadata_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_spindle_metadata_v1_metadata_proto_goTypes = []any{
 	(*ResolveKeyRequest)(nil),           // 0: spindle.metadata.v1.ResolveKeyRequest
 	(*Principal)(nil),                   // 1: spindle.metadata.v1.Principal
 	(*GetFactRequest)(nil),              // 2: spindle.metadata.v1.GetFactRequest
 	(*ListFactsRequest)(nil),            // 3: spindle.metadata.v1.ListFactsRequest
-	(*PutAgentRequest)(nil),             // 4: spindle.metadata.v1.PutAgentRequest
-	(*GetAgentRequest)(nil),             // 5: spindle.metadata.v1.GetAgentRequest
-	(*ListAgentsRequest)(nil),           // 6: spindle.metadata.v1.ListAgentsRequest
-	(*DeleteAgentRequest)(nil),          // 7: spindle.metadata.v1.DeleteAgentRequest
-	(*PutConfigurationRequest)(nil),     // 8: spindle.metadata.v1.PutConfigurationRequest
-	(*CheckConfigurationsRequest)(nil),  // 9: spindle.metadata.v1.CheckConfigurationsRequest
-	(*CheckConfigurationsResponse)(nil), // 10: spindle.metadata.v1.CheckConfigurationsResponse
-	nil,                                 // 11: spindle.metadata.v1.CheckConfigurationsRequest.VersionsEntry
-	nil,                                 // 12: spindle.metadata.v1.CheckConfigurationsRequest.SecretsRevisionsEntry
-	nil,                                 // 13: spindle.metadata.v1.CheckConfigurationsResponse.ChangedEntry
-	(*v1.ListFactsRequest)(nil),         // 14: spindle.v1.ListFactsRequest
-	(*v1.AgentSpec)(nil),                // 15: spindle.v1.AgentSpec
-	(*v1.Policy)(nil),                   // 16: spindle.v1.Policy
-	(*v1.TenantConfiguration)(nil),      // 17: spindle.v1.TenantConfiguration
-	(*v1.TurnFact)(nil),                 // 18: spindle.v1.TurnFact
-	(*v1.ListFactsResponse)(nil),        // 19: spindle.v1.ListFactsResponse
-	(*v1.Agent)(nil),                    // 20: spindle.v1.Agent
-	(*v1.ListAgentsResponse)(nil),       // 21: spindle.v1.ListAgentsResponse
-	(*emptypb.Empty)(nil),               // 22: google.protobuf.Empty
+	(*GetStatsRequest)(nil),             // 4: spindle.metadata.v1.GetStatsRequest
+	(*PutAgentRequest)(nil),             // 5: spindle.metadata.v1.PutAgentRequest
+	(*GetAgentRequest)(nil),             // 6: spindle.metadata.v1.GetAgentRequest
+	(*ListAgentsRequest)(nil),           // 7: spindle.metadata.v1.ListAgentsRequest
+	(*DeleteAgentRequest)(nil),          // 8: spindle.metadata.v1.DeleteAgentRequest
+	(*PutConfigurationRequest)(nil),     // 9: spindle.metadata.v1.PutConfigurationRequest
+	(*CheckConfigurationsRequest)(nil),  // 10: spindle.metadata.v1.CheckConfigurationsRequest
+	(*CheckConfigurationsResponse)(nil), // 11: spindle.metadata.v1.CheckConfigurationsResponse
+	nil,                                 // 12: spindle.metadata.v1.CheckConfigurationsRequest.VersionsEntry
+	nil,                                 // 13: spindle.metadata.v1.CheckConfigurationsRequest.SecretsRevisionsEntry
+	nil,                                 // 14: spindle.metadata.v1.CheckConfigurationsResponse.ChangedEntry
+	(*v1.ListFactsRequest)(nil),         // 15: spindle.v1.ListFactsRequest
+	(*v1.GetStatsRequest)(nil),          // 16: spindle.v1.GetStatsRequest
+	(*v1.AgentSpec)(nil),                // 17: spindle.v1.AgentSpec
+	(*v1.Policy)(nil),                   // 18: spindle.v1.Policy
+	(*v1.TenantConfiguration)(nil),      // 19: spindle.v1.TenantConfiguration
+	(*v1.TurnFact)(nil),                 // 20: spindle.v1.TurnFact
+	(*v1.ListFactsResponse)(nil),        // 21: spindle.v1.ListFactsResponse
+	(*v1.Stats)(nil),                    // 22: spindle.v1.Stats
+	(*v1.Agent)(nil),                    // 23: spindle.v1.Agent
+	(*v1.ListAgentsResponse)(nil),       // 24: spindle.v1.ListAgentsResponse
+	(*emptypb.Empty)(nil),               // 25: google.protobuf.Empty
 }
 var file_spindle_metadata_v1_metadata_proto_depIdxs = []int32{
-	14, // 0: spindle.metadata.v1.ListFactsRequest.query:type_name -> spindle.v1.ListFactsRequest
-	15, // 1: spindle.metadata.v1.PutAgentRequest.spec:type_name -> spindle.v1.AgentSpec
-	16, // 2: spindle.metadata.v1.PutConfigurationRequest.policy:type_name -> spindle.v1.Policy
-	11, // 3: spindle.metadata.v1.CheckConfigurationsRequest.versions:type_name -> spindle.metadata.v1.CheckConfigurationsRequest.VersionsEntry
-	12, // 4: spindle.metadata.v1.CheckConfigurationsRequest.secrets_revisions:type_name -> spindle.metadata.v1.CheckConfigurationsRequest.SecretsRevisionsEntry
-	13, // 5: spindle.metadata.v1.CheckConfigurationsResponse.changed:type_name -> spindle.metadata.v1.CheckConfigurationsResponse.ChangedEntry
-	17, // 6: spindle.metadata.v1.CheckConfigurationsResponse.ChangedEntry.value:type_name -> spindle.v1.TenantConfiguration
-	0,  // 7: spindle.metadata.v1.MetadataService.ResolveKey:input_type -> spindle.metadata.v1.ResolveKeyRequest
-	2,  // 8: spindle.metadata.v1.MetadataService.GetFact:input_type -> spindle.metadata.v1.GetFactRequest
-	3,  // 9: spindle.metadata.v1.MetadataService.ListFacts:input_type -> spindle.metadata.v1.ListFactsRequest
-	4,  // 10: spindle.metadata.v1.MetadataService.PutAgent:input_type -> spindle.metadata.v1.PutAgentRequest
-	5,  // 11: spindle.metadata.v1.MetadataService.GetAgent:input_type -> spindle.metadata.v1.GetAgentRequest
-	6,  // 12: spindle.metadata.v1.MetadataService.ListAgents:input_type -> spindle.metadata.v1.ListAgentsRequest
-	7,  // 13: spindle.metadata.v1.MetadataService.DeleteAgent:input_type -> spindle.metadata.v1.DeleteAgentRequest
-	8,  // 14: spindle.metadata.v1.MetadataService.PutConfiguration:input_type -> spindle.metadata.v1.PutConfigurationRequest
-	9,  // 15: spindle.metadata.v1.MetadataService.CheckConfigurations:input_type -> spindle.metadata.v1.CheckConfigurationsRequest
-	1,  // 16: spindle.metadata.v1.MetadataService.ResolveKey:output_type -> spindle.metadata.v1.Principal
-	18, // 17: spindle.metadata.v1.MetadataService.GetFact:output_type -> spindle.v1.TurnFact
-	19, // 18: spindle.metadata.v1.MetadataService.ListFacts:output_type -> spindle.v1.ListFactsResponse
-	20, // 19: spindle.metadata.v1.MetadataService.PutAgent:output_type -> spindle.v1.Agent
-	20, // 20: spindle.metadata.v1.MetadataService.GetAgent:output_type -> spindle.v1.Agent
-	21, // 21: spindle.metadata.v1.MetadataService.ListAgents:output_type -> spindle.v1.ListAgentsResponse
-	22, // 22: spindle.metadata.v1.MetadataService.DeleteAgent:output_type -> google.protobuf.Empty
-	17, // 23: spindle.metadata.v1.MetadataService.PutConfiguration:output_type -> spindle.v1.TenantConfiguration
-	10, // 24: spindle.metadata.v1.MetadataService.CheckConfigurations:output_type -> spindle.metadata.v1.CheckConfigurationsResponse
-	16, // [16:25] is the sub-list for method output_type
-	7,  // [7:16] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	15, // 0: spindle.metadata.v1.ListFactsRequest.query:type_name -> spindle.v1.ListFactsRequest
+	16, // 1: spindle.metadata.v1.GetStatsRequest.query:type_name -> spindle.v1.GetStatsRequest
+	17, // 2: spindle.metadata.v1.PutAgentRequest.spec:type_name -> spindle.v1.AgentSpec
+	18, // 3: spindle.metadata.v1.PutConfigurationRequest.policy:type_name -> spindle.v1.Policy
+	12, // 4: spindle.metadata.v1.CheckConfigurationsRequest.versions:type_name -> spindle.metadata.v1.CheckConfigurationsRequest.VersionsEntry
+	13, // 5: spindle.metadata.v1.CheckConfigurationsRequest.secrets_revisions:type_name -> spindle.metadata.v1.CheckConfigurationsRequest.SecretsRevisionsEntry
+	14, // 6: spindle.metadata.v1.CheckConfigurationsResponse.changed:type_name -> spindle.metadata.v1.CheckConfigurationsResponse.ChangedEntry
+	19, // 7: spindle.metadata.v1.CheckConfigurationsResponse.ChangedEntry.value:type_name -> spindle.v1.TenantConfiguration
+	0,  // 8: spindle.metadata.v1.MetadataService.ResolveKey:input_type -> spindle.metadata.v1.ResolveKeyRequest
+	2,  // 9: spindle.metadata.v1.MetadataService.GetFact:input_type -> spindle.metadata.v1.GetFactRequest
+	3,  // 10: spindle.metadata.v1.MetadataService.ListFacts:input_type -> spindle.metadata.v1.ListFactsRequest
+	4,  // 11: spindle.metadata.v1.MetadataService.GetStats:input_type -> spindle.metadata.v1.GetStatsRequest
+	5,  // 12: spindle.metadata.v1.MetadataService.PutAgent:input_type -> spindle.metadata.v1.PutAgentRequest
+	6,  // 13: spindle.metadata.v1.MetadataService.GetAgent:input_type -> spindle.metadata.v1.GetAgentRequest
+	7,  // 14: spindle.metadata.v1.MetadataService.ListAgents:input_type -> spindle.metadata.v1.ListAgentsRequest
+	8,  // 15: spindle.metadata.v1.MetadataService.DeleteAgent:input_type -> spindle.metadata.v1.DeleteAgentRequest
+	9,  // 16: spindle.metadata.v1.MetadataService.PutConfiguration:input_type -> spindle.metadata.v1.PutConfigurationRequest
+	10, // 17: spindle.metadata.v1.MetadataService.CheckConfigurations:input_type -> spindle.metadata.v1.CheckConfigurationsRequest
+	1,  // 18: spindle.metadata.v1.MetadataService.ResolveKey:output_type -> spindle.metadata.v1.Principal
+	20, // 19: spindle.metadata.v1.MetadataService.GetFact:output_type -> spindle.v1.TurnFact
+	21, // 20: spindle.metadata.v1.MetadataService.ListFacts:output_type -> spindle.v1.ListFactsResponse
+	22, // 21: spindle.metadata.v1.MetadataService.GetStats:output_type -> spindle.v1.Stats
+	23, // 22: spindle.metadata.v1.MetadataService.PutAgent:output_type -> spindle.v1.Agent
+	23, // 23: spindle.metadata.v1.MetadataService.GetAgent:output_type -> spindle.v1.Agent
+	24, // 24: spindle.metadata.v1.MetadataService.ListAgents:output_type -> spindle.v1.ListAgentsResponse
+	25, // 25: spindle.metadata.v1.MetadataService.DeleteAgent:output_type -> google.protobuf.Empty
+	19, // 26: spindle.metadata.v1.MetadataService.PutConfiguration:output_type -> spindle.v1.TenantConfiguration
+	11, // 27: spindle.metadata.v1.MetadataService.CheckConfigurations:output_type -> spindle.metadata.v1.CheckConfigurationsResponse
+	18, // [18:28] is the sub-list for method output_type
+	8,  // [8:18] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_spindle_metadata_v1_metadata_proto_init() }
@@ -780,14 +843,14 @@ func file_spindle_metadata_v1_metadata_proto_init() {
 	if File_spindle_metadata_v1_metadata_proto != nil {
 		return
 	}
-	file_spindle_metadata_v1_metadata_proto_msgTypes[8].OneofWrappers = []any{}
+	file_spindle_metadata_v1_metadata_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_metadata_v1_metadata_proto_rawDesc), len(file_spindle_metadata_v1_metadata_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,6 +24,7 @@ const (
 	MetadataService_ResolveKey_FullMethodName          = "/spindle.metadata.v1.MetadataService/ResolveKey"
 	MetadataService_GetFact_FullMethodName             = "/spindle.metadata.v1.MetadataService/GetFact"
 	MetadataService_ListFacts_FullMethodName           = "/spindle.metadata.v1.MetadataService/ListFacts"
+	MetadataService_GetStats_FullMethodName            = "/spindle.metadata.v1.MetadataService/GetStats"
 	MetadataService_PutAgent_FullMethodName            = "/spindle.metadata.v1.MetadataService/PutAgent"
 	MetadataService_GetAgent_FullMethodName            = "/spindle.metadata.v1.MetadataService/GetAgent"
 	MetadataService_ListAgents_FullMethodName          = "/spindle.metadata.v1.MetadataService/ListAgents"
@@ -43,6 +44,7 @@ type MetadataServiceClient interface {
 	ResolveKey(ctx context.Context, in *ResolveKeyRequest, opts ...grpc.CallOption) (*Principal, error)
 	GetFact(ctx context.Context, in *GetFactRequest, opts ...grpc.CallOption) (*v1.TurnFact, error)
 	ListFacts(ctx context.Context, in *ListFactsRequest, opts ...grpc.CallOption) (*v1.ListFactsResponse, error)
+	GetStats(ctx context.Context, in *GetStatsRequest, opts ...grpc.CallOption) (*v1.Stats, error)
 	PutAgent(ctx context.Context, in *PutAgentRequest, opts ...grpc.CallOption) (*v1.Agent, error)
 	GetAgent(ctx context.Context, in *GetAgentRequest, opts ...grpc.CallOption) (*v1.Agent, error)
 	ListAgents(ctx context.Context, in *ListAgentsRequest, opts ...grpc.CallOption) (*v1.ListAgentsResponse, error)
@@ -84,6 +86,16 @@ func (c *metadataServiceClient) ListFacts(ctx context.Context, in *ListFactsRequ
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(v1.ListFactsResponse)
 	err := c.cc.Invoke(ctx, MetadataService_ListFacts_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metadataServiceClient) GetStats(ctx context.Context, in *GetStatsRequest, opts ...grpc.CallOption) (*v1.Stats, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.Stats)
+	err := c.cc.Invoke(ctx, MetadataService_GetStats_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -161,6 +173,7 @@ type MetadataServiceServer interface {
 	ResolveKey(context.Context, *ResolveKeyRequest) (*Principal, error)
 	GetFact(context.Context, *GetFactRequest) (*v1.TurnFact, error)
 	ListFacts(context.Context, *ListFactsRequest) (*v1.ListFactsResponse, error)
+	GetStats(context.Context, *GetStatsRequest) (*v1.Stats, error)
 	PutAgent(context.Context, *PutAgentRequest) (*v1.Agent, error)
 	GetAgent(context.Context, *GetAgentRequest) (*v1.Agent, error)
 	ListAgents(context.Context, *ListAgentsRequest) (*v1.ListAgentsResponse, error)
@@ -186,6 +199,9 @@ func (UnimplementedMetadataServiceServer) GetFact(context.Context, *GetFactReque
 }
 func (UnimplementedMetadataServiceServer) ListFacts(context.Context, *ListFactsRequest) (*v1.ListFactsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListFacts not implemented")
+}
+func (UnimplementedMetadataServiceServer) GetStats(context.Context, *GetStatsRequest) (*v1.Stats, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetStats not implemented")
 }
 func (UnimplementedMetadataServiceServer) PutAgent(context.Context, *PutAgentRequest) (*v1.Agent, error) {
 	return nil, status.Error(codes.Unimplemented, "method PutAgent not implemented")
@@ -276,6 +292,24 @@ func _MetadataService_ListFacts_Handler(srv interface{}, ctx context.Context, de
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(MetadataServiceServer).ListFacts(ctx, req.(*ListFactsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _MetadataService_GetStats_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetStatsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetadataServiceServer).GetStats(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MetadataService_GetStats_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetadataServiceServer).GetStats(ctx, req.(*GetStatsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -406,6 +440,10 @@ var MetadataService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListFacts",
 			Handler:    _MetadataService_ListFacts_Handler,
+		},
+		{
+			MethodName: "GetStats",
+			Handler:    _MetadataService_GetStats_Handler,
 		},
 		{
 			MethodName: "PutAgent",

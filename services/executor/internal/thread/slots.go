@@ -9,8 +9,8 @@ type Slots struct {
 
 	mu   sync.Mutex
 	load int
-	// short means short of disk.
-	draining, short bool
+	// cordoned is a drain that an operator has asked for, and can take back. short means short of disk.
+	draining, cordoned, short bool
 	// knownFull means that an orchestrator may be waiting to hear of a free slot.
 	knownFull bool
 }
@@ -31,15 +31,20 @@ func (s *Slots) Report() (capacity, load int, draining bool) {
 	if !s.short {
 		capacity = s.capacity
 	}
-	return capacity, s.load, s.draining
+	return capacity, s.load, s.draining || s.cordoned
 }
 
 // Open reports whether a slot that is free would be given.
 func (s *Slots) Open() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return !s.draining && !s.short
+	return s.open()
 }
+
+func (s *Slots) open() bool { return !s.draining && !s.cordoned && !s.short }
+
+// Cordon says whether to refuse new slots, though the executor is not stopping.
+func (s *Slots) Cordon(cordoned bool) { s.set(&s.cordoned, cordoned) }
 
 // SetShort says whether the disk is nearly full, and reports whether that is news.
 func (s *Slots) SetShort(short bool) bool { return s.set(&s.short, short) }
@@ -70,7 +75,7 @@ func (s *Slots) Occupy() (release func()) {
 func (s *Slots) take(force bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !force && (s.load >= s.capacity || s.draining || s.short) {
+	if !force && (s.load >= s.capacity || !s.open()) {
 		s.knownFull = true
 		return false
 	}

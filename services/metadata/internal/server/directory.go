@@ -73,6 +73,12 @@ func (d directory) PutAllowance(ctx context.Context, request *metadatav1.PutAllo
 	})
 }
 
+func (d directory) PutPause(ctx context.Context, request *metadatav1.PutPauseRequest) (*spindlev1.Tenant, error) {
+	return forTenant(ctx, d.Server, request, noTenant, func(ctx context.Context, tenant uuid.UUID) (*spindlev1.Tenant, error) {
+		return d.store.PutPause(ctx, tenant, request.GetPause())
+	})
+}
+
 func (d directory) DeleteTenant(ctx context.Context, request *metadatav1.DeleteTenantRequest) (*emptypb.Empty, error) {
 	return forTenant(ctx, d.Server, request, "", func(ctx context.Context, tenant uuid.UUID) (*emptypb.Empty, error) {
 		return &emptypb.Empty{}, d.store.DeleteTenant(ctx, tenant)

@@ -29,7 +29,7 @@ func reconfigure(ctx context.Context, queries *db.Queries, tenant uuid.UUID, exp
 	if err != nil {
 		return nil, err
 	}
-	current, err := decodeConfiguration(row.Version, row.SecretsRevision, row.HasPlugins, row.Policy, row.Allowance)
+	current, err := decodeConfiguration(row.Version, row.SecretsRevision, row.HasPlugins, row.Policy, row.Allowance, row.Pause)
 	next := proto.CloneOf(current)
 	if change(next); err != nil || proto.Equal(current, next) {
 		return current, err
@@ -40,10 +40,11 @@ func reconfigure(ctx context.Context, queries *db.Queries, tenant uuid.UUID, exp
 	next.Version++
 	policy, policyErr := proto.Marshal(next.GetPolicy())
 	allowance, allowanceErr := proto.Marshal(next.GetAllowance()) // It is nil only for no allowance.
-	if err := cmp.Or(policyErr, allowanceErr); err != nil {
+	pause, pauseErr := proto.Marshal(next.GetPause())
+	if err := cmp.Or(policyErr, allowanceErr, pauseErr); err != nil {
 		return nil, err
 	}
-	return next, queries.UpdateConfiguration(ctx, db.UpdateConfigurationParams{TenantID: tenant, Version: next.GetVersion(), Policy: policy, Allowance: allowance, HasPlugins: next.GetHasPlugins()})
+	return next, queries.UpdateConfiguration(ctx, db.UpdateConfigurationParams{TenantID: tenant, Version: next.GetVersion(), Policy: policy, Allowance: allowance, Pause: pause, HasPlugins: next.GetHasPlugins()})
 }
 
 // ChangedConfigurations returns, by tenant id, those that are not at the known versions and revisions of their secrets.
@@ -56,19 +57,23 @@ func (s *Store) ChangedConfigurations(ctx context.Context, known map[uuid.UUID]i
 	rows, err := s.queries.ListChangedConfigurations(ctx, params)
 	changed := map[string]*spindlev1.TenantConfiguration{}
 	for _, row := range rows {
-		if changed[row.TenantID.String()], err = decodeConfiguration(row.Version, row.SecretsRevision, row.HasPlugins, row.Policy, row.Allowance); err != nil {
+		if changed[row.TenantID.String()], err = decodeConfiguration(row.Version, row.SecretsRevision, row.HasPlugins, row.Policy, row.Allowance, row.Pause); err != nil {
 			break
 		}
 	}
 	return changed, err
 }
 
-func decodeConfiguration(version, secretsRevision int64, hasPlugins bool, policy, allowance []byte) (*spindlev1.TenantConfiguration, error) {
+func decodeConfiguration(version, secretsRevision int64, hasPlugins bool, policy, allowance, pause []byte) (*spindlev1.TenantConfiguration, error) {
 	configuration := &spindlev1.TenantConfiguration{Policy: &spindlev1.Policy{}, Version: version, SecretsRevision: secretsRevision, HasPlugins: hasPlugins}
 	err := proto.Unmarshal(policy, configuration.GetPolicy())
 	if err == nil && allowance != nil {
 		configuration.Allowance = &spindlev1.Allowance{}
 		err = proto.Unmarshal(allowance, configuration.GetAllowance())
+	}
+	if err == nil && pause != nil {
+		configuration.Pause = &spindlev1.Pause{}
+		err = proto.Unmarshal(pause, configuration.GetPause())
 	}
 	return configuration, err
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/spindle/spindle/internal/postgres"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -32,6 +33,8 @@ var files embed.FS
 type Store struct {
 	pool    *postgres.Pool
 	queries *db.Queries
+	// scans is for statistics alone.
+	scans *pgxpool.Pool
 }
 
 // Open brings the schema up to date and makes sure of the default tenant.
@@ -48,7 +51,14 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		pool.Close()
 		return nil, fmt.Errorf("set up the default tenant: %w", err)
 	}
-	return &Store{pool: pool, queries: db.New(pool)}, nil
+	config := pool.Config()
+	config.MaxConns, config.MinConns, config.MinIdleConns = scanConnections, 0, 0
+	scans, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		pool.Close()
+		return nil, err
+	}
+	return &Store{pool: pool, queries: db.New(pool), scans: scans}, nil
 }
 
 func seed(ctx context.Context, queries *db.Queries) error {
@@ -71,7 +81,10 @@ func IsOutage(err error) bool {
 }
 
 // Close waits for queries in progress.
-func (s *Store) Close() { s.pool.Close() }
+func (s *Store) Close() {
+	s.scans.Close()
+	s.pool.Close()
+}
 
 // transact runs work in one transaction, and returns its result.
 func transact[T any](ctx context.Context, s *Store, work func(*db.Queries) (T, error)) (result T, err error) {

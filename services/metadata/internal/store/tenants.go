@@ -43,10 +43,25 @@ func giveFirstAllowance(ctx context.Context, queries *db.Queries, tenant uuid.UU
 
 // PutAllowance gives a tenant an allowance. If it has that one already, nothing changes, whatever was expected.
 func (s *Store) PutAllowance(ctx context.Context, tenant uuid.UUID, allowance *spindlev1.Allowance, expected *int64) (*spindlev1.Tenant, error) {
+	return s.changeTenant(ctx, tenant, expected, func(c *spindlev1.TenantConfiguration) { c.Allowance = cmp.Or(allowance, &spindlev1.Allowance{}) })
+}
+
+// PutPause pauses a tenant or, with nil, resumes it. One that is paused already keeps the start of its pause.
+func (s *Store) PutPause(ctx context.Context, tenant uuid.UUID, pause *spindlev1.Pause) (*spindlev1.Tenant, error) {
+	return s.changeTenant(ctx, tenant, nil, func(c *spindlev1.TenantConfiguration) {
+		if pause == nil || c.GetPause() == nil {
+			c.Pause = pause
+		} else {
+			c.Pause.Reason = pause.GetReason()
+		}
+	})
+}
+
+func (s *Store) changeTenant(ctx context.Context, tenant uuid.UUID, expected *int64, change func(*spindlev1.TenantConfiguration)) (*spindlev1.Tenant, error) {
 	return transact(ctx, s, func(queries *db.Queries) (*spindlev1.Tenant, error) {
 		_, err := queries.LockTenant(ctx, tenant)
 		if err == nil {
-			_, err = reconfigure(ctx, queries, tenant, expected, func(c *spindlev1.TenantConfiguration) { c.Allowance = cmp.Or(allowance, &spindlev1.Allowance{}) })
+			_, err = reconfigure(ctx, queries, tenant, expected, change)
 		}
 		if err != nil {
 			return nil, err
@@ -81,6 +96,10 @@ func listTenants(ctx context.Context, queries *db.Queries, params db.ListTenants
 			Id: row.ID.String(), Name: row.Name, Allowance: &spindlev1.Allowance{}, Version: row.Version, CreateTime: timestamppb.New(row.CreateTime),
 		}
 		err = errors.Join(err, proto.Unmarshal(row.Allowance, tenants[i].GetAllowance()))
+		if row.Pause != nil {
+			tenants[i].Pause = &spindlev1.Pause{}
+			err = errors.Join(err, proto.Unmarshal(row.Pause, tenants[i].GetPause()))
+		}
 	}
 	return tenants, err
 }
@@ -109,17 +128,21 @@ func (s *Store) DeletedTenants(ctx context.Context, after string, size int32) ([
 	return tenants, err
 }
 
-// FinishPurge removes a deleted tenant's facts, and records that nothing is left. What it removes before an error stays removed.
+// FinishPurge removes a deleted tenant's facts and their sums, and records that nothing is left. What it removes before an error stays removed.
 func (s *Store) FinishPurge(ctx context.Context, tenant uuid.UUID) error {
-	for {
-		removed, err := s.queries.DeleteFactsOfDeletedTenant(ctx, tenant)
-		if err != nil {
-			return err
-		}
-		if removed == 0 {
-			return s.queries.MarkTenantPurged(ctx, tenant)
+	// Only a summing up that began before the deletion can still make cells of the tenant's.
+	if err := s.queries.AwaitCells(ctx); err != nil {
+		return err
+	}
+	for _, removeSome := range []func(context.Context, uuid.UUID) (int64, error){s.queries.DeleteFactsOfDeletedTenant, s.queries.DeleteCellsOfDeletedTenant} {
+		for removed := int64(1); removed > 0; {
+			var err error
+			if removed, err = removeSome(ctx, tenant); err != nil {
+				return err
+			}
 		}
 	}
+	return s.queries.MarkTenantPurged(ctx, tenant)
 }
 
 func timestamp(column pgtype.Timestamptz) *timestamppb.Timestamp {

@@ -70,7 +70,7 @@ func (g *Gate) Close() {
 
 // Register adds the hooks.
 func (g *Gate) Register(registry *extension.Registry) {
-	registry.TurnGates = append(registry.TurnGates, g.joinQueue, g.awaitPlace)
+	registry.TurnGates = append(registry.TurnGates, g.joinQueue, g.enterUnpaused, g.awaitPlace)
 	registry.BeforeStep = append(registry.BeforeStep, g.checkStorage)
 	registry.Background = append(registry.Background, g.occupySlot)
 	registry.Parking = append(registry.Parking, g.watchProcesses)
@@ -80,14 +80,18 @@ func (g *Gate) Register(registry *extension.Registry) {
 		}
 	})
 	registry.PrewarmVetoes = append(registry.PrewarmVetoes, func(turn *extension.Turn) bool {
-		return isBudgeted(turn, turn.Tenant.GetAllowance())
+		return isBudgeted(turn, turn.Tenant.GetAllowance()) || turn.Tenant.GetPause() != nil
 	})
 	registry.RequestGate = g.admitRequest
 }
 
-// allowance is the tenant's as it is now, so that a change reaches turns that are running.
+// tenant returns the configuration as it is now, so that a change reaches turns that are running.
+func (g *Gate) tenant(ctx context.Context, turn *extension.Turn) (*spindlev1.TenantConfiguration, error) {
+	return g.config.Tenants.Get(ctx, turn.Key.Tenant, func() (*spindlev1.TenantConfiguration, error) { return turn.Tenant, nil })
+}
+
 func (g *Gate) allowance(ctx context.Context, turn *extension.Turn) (*spindlev1.Allowance, error) {
-	current, err := g.config.Tenants.Get(ctx, turn.Key.Tenant, func() (*spindlev1.TenantConfiguration, error) { return turn.Tenant, nil })
+	current, err := g.tenant(ctx, turn)
 	return current.GetAllowance(), err
 }
 

@@ -14,7 +14,7 @@ import (
 // admitRequest gets a request its part of the model's capacity, and then its reservation. One that must wait
 // for a budget gives the capacity back meanwhile, so that one tenant's budget never idles the others' model.
 func (g *Gate) admitRequest(ctx context.Context, turn *extension.Turn, request extension.Request) (_ extension.Pass, err error) {
-	allowance, err := g.allowance(ctx, turn)
+	allowance, err := g.unpaused(ctx, turn, false)
 	if err != nil {
 		return nil, err
 	}

@@ -46,9 +46,11 @@ type Config struct {
 	Executor   *sandbox.Client
 	Roster     *roster.Roster
 	Metadata   metadatav1.MetadataServiceClient
-	Skills     metadatav1.SkillStoreServiceClient
-	Vault      metadatav1.VaultServiceClient
-	Siblings   *siblings.Set
+	// Stats is Metadata without hedging, which would repeat every long query.
+	Stats    metadatav1.MetadataServiceClient
+	Skills   metadatav1.SkillStoreServiceClient
+	Vault    metadatav1.VaultServiceClient
+	Siblings *siblings.Set
 	// Records has the tenants, keys and issuers, of which Directory is this node's copy.
 	Records   metadatav1.DirectoryServiceClient
 	Directory *auth.Directory
@@ -61,6 +63,8 @@ type Config struct {
 	Shares    *share.Client
 	// Lease is the store's, and so about how long a takeover needs.
 	Lease time.Duration
+	// Leave has this node stop as it does on SIGTERM. It does not wait.
+	Leave func()
 	// Metrics is served to operators at /metrics.
 	Metrics http.Handler
 	// Frontend, if set, returns the handler of "GET /", given a connection to this API.

@@ -8,8 +8,6 @@ import (
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/audit"
-	"github.com/spindle/spindle/services/orchestrator/internal/auth"
-	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 )
 
@@ -23,7 +21,7 @@ func (s *auditService) ListAuditEntries(ctx context.Context, request *spindlev1.
 	if filter.Before, err = auditCursor(request); err != nil {
 		return nil, err
 	}
-	if filter.Tenant, err = s.auditedTenant(ctx, request); err != nil {
+	if filter.Tenant, err = s.tenantOrEveryone(ctx, request); err != nil {
 		return nil, err
 	}
 	if err := s.Audit.Flush(ctx); err != nil {
@@ -33,18 +31,6 @@ func (s *auditService) ListAuditEntries(ctx context.Context, request *spindlev1.
 	response := &spindlev1.ListAuditEntriesResponse{}
 	response.Entries, response.NextPageToken = cutPage(found, pageSize(request), (*spindlev1.AuditEntry).GetId)
 	return response, err
-}
-
-func (s *auditService) auditedTenant(ctx context.Context, request *spindlev1.ListAuditEntriesRequest) (uuid.NullUUID, error) {
-	switch {
-	case !request.GetEveryone():
-		tenant, err := s.tenantNamed(ctx, request.GetTenant())
-		return uuid.NullUUID{UUID: tenant, Valid: true}, err
-	case request.GetTenant() != "":
-		return uuid.NullUUID{}, fault.Invalid("everyone", "it cannot be set together with tenant")
-	default:
-		return uuid.NullUUID{}, auth.From(ctx).Require(spindlev1.AccessRole_ACCESS_ROLE_OPERATOR)
-	}
 }
 
 // auditCursor returns the id below which a page lies.

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 
+	"github.com/google/uuid"
 	"google.golang.org/grpc"
 
 	clusterv1 "github.com/spindle/spindle/proto/spindle/cluster/v1"
@@ -23,7 +24,7 @@ func (s *clusterService) Announce(_ context.Context, request *clusterv1.Announce
 	if err := s.Roster.Announce(request.GetMember(), request.GetVersion()); err != nil {
 		return nil, fault.Invalid("member", "%v", err)
 	}
-	return &clusterv1.AnnounceResponse{}, nil
+	return &clusterv1.AnnounceResponse{Drain: s.Roster.Drains(uuid.MustParse(request.GetMember().GetId()))}, nil
 }
 
 func (s *clusterService) Tail(request *clusterv1.TailRequest, stream grpc.ServerStreamingServer[clusterv1.TailResponse]) error {

@@ -51,7 +51,9 @@ func (s *server) registerServices(serving context.Context) {
 	clusterv1.RegisterShareServiceServer(s.cluster, &shareService{shares: s.Shares, serving: serving})
 	spindlev1.RegisterPluginServiceServer(s.grpc, &pluginService{Config: s.Config})
 	spindlev1.RegisterUsageServiceServer(s.grpc, &usageService{Config: s.Config})
-	spindlev1.RegisterMemberServiceServer(s.grpc, &memberService{roster: s.Roster})
+	spindlev1.RegisterMemberServiceServer(s.grpc, &memberService{Config: s.Config, receipts: receipts})
+	spindlev1.RegisterStuckTurnServiceServer(s.grpc, &stuckTurnService{Config: s.Config})
+	spindlev1.RegisterStatsServiceServer(s.grpc, &statsService{Config: s.Config})
 	agents := &agentService{Config: s.Config, receipts: receipts}
 	spindlev1.RegisterAgentServiceServer(s.grpc, agents)
 	spindlev1.RegisterConfigurationServiceServer(s.grpc, agents)

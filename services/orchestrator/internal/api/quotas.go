@@ -39,9 +39,12 @@ func (c *Config) checkStorage(ctx context.Context, request proto.Message) error 
 	return c.Admission.AdmitBytes(ctx, auth.From(ctx).Tenant, quotasOf(ctx), proto.Size(request))
 }
 
-// makeRoom holds a request, whose input may be nil, to its tenant's storage and queue. Call done once the input is in the log.
+// makeRoom holds a request, whose input may be nil, to its tenant's storage, pause and queue. Call done once the input is in the log.
 func (c *Config) makeRoom(ctx context.Context, key thread.Key, request proto.Message, input *spindlev1.Input) (done func(), _ error) {
 	if err := c.checkStorage(ctx, request); err != nil || input == nil {
+		return func() {}, err
+	}
+	if err := admission.RefuseIfPaused(c.Tenants.Known(key.Tenant)); err != nil {
 		return func() {}, err
 	}
 	return c.Admission.AdmitInput(ctx, key, quotasOf(ctx))

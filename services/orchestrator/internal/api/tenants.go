@@ -37,6 +37,24 @@ func (c *Config) tenantNamed(ctx context.Context, name string) (uuid.UUID, error
 	}
 }
 
+type scopedRequest interface {
+	GetTenant() string
+	GetEveryone() bool
+}
+
+// tenantOrEveryone returns no tenant to an operator who asks for all.
+func (c *Config) tenantOrEveryone(ctx context.Context, request scopedRequest) (uuid.NullUUID, error) {
+	switch {
+	case !request.GetEveryone():
+		tenant, err := c.tenantNamed(ctx, request.GetTenant())
+		return uuid.NullUUID{UUID: tenant, Valid: true}, err
+	case request.GetTenant() != "":
+		return uuid.NullUUID{}, fault.Invalid("everyone", "it cannot be set together with tenant")
+	default:
+		return uuid.NullUUID{}, auth.From(ctx).Require(spindlev1.AccessRole_ACCESS_ROLE_OPERATOR)
+	}
+}
+
 // requestID is the same for a request and its repeats, and for no other.
 func requestID(ctx context.Context, receipt *thread.Receipt) uuid.UUID {
 	if receipt == nil {

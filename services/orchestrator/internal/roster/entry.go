@@ -24,6 +24,7 @@ type entry struct {
 	link    *rpc.Link
 	last    Announcement
 	current Member
+	drain   bool
 
 	// failing is the time that its health checks have taken since one passed.
 	failing             time.Duration

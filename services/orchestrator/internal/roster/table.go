@@ -33,6 +33,8 @@ type Announcement struct {
 	Member  *spindlev1.Member
 	Version int64
 	Heard   time.Time
+	// Drain is the operator's wish, which only the table has.
+	Drain bool
 }
 
 // Keep returns how long a member stays on record if it says no more. An executor may come back with its workspaces.
@@ -58,6 +60,8 @@ type Table interface {
 	Members(ctx context.Context, within time.Duration) ([]Announcement, error)
 	// MemberSilence returns for how long a member could have been heard, and was not.
 	MemberSilence(ctx context.Context, id uuid.UUID) (time.Duration, error)
+	// DrainMember records the operator's wish, and reports whether the member is on record.
+	DrainMember(ctx context.Context, id uuid.UUID, drain bool) (bool, error)
 	// ForgetMembers deletes those that have been kept for long enough.
 	ForgetMembers(context.Context) error
 }
@@ -82,6 +86,20 @@ func (r *Roster) Announce(described *spindlev1.Member, version int64) error {
 		}
 	}
 	return nil
+}
+
+// SetDrain says whether a member should take nothing new, and reports whether it is on record.
+// The member learns it from the answer to an announcement, and then announces its new state.
+func (r *Roster) SetDrain(ctx context.Context, id uuid.UUID, drain bool) (found bool, _ error) {
+	r.store(ctx)
+	return r.config.Table.DrainMember(ctx, id, drain)
+}
+
+// Drains reports what SetDrain was last told, on any node.
+func (r *Roster) Drains(id uuid.UUID) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.entries[id] != nil && r.entries[id].drain
 }
 
 // Run exchanges announcements with the table until ctx ends. What fails is made up for by
@@ -118,7 +136,11 @@ func (r *Roster) Refresh(ctx context.Context) error {
 	defer r.mu.Unlock()
 	r.read = began
 	for _, announcement := range announcements {
-		r.take(uuid.MustParse(announcement.Member.GetId()), announcement)
+		id := uuid.MustParse(announcement.Member.GetId())
+		r.take(id, announcement)
+		if e := r.entries[id]; e != nil {
+			e.drain = announcement.Drain
+		}
 	}
 	return nil
 }

@@ -34,7 +34,7 @@ func (s *Store) Members(ctx context.Context, within time.Duration) ([]roster.Ann
 	rows, err := s.queries.ListMembers(ctx, within.Seconds())
 	announcements := make([]roster.Announcement, len(rows))
 	for i, row := range rows {
-		announcements[i] = roster.Announcement{Member: &spindlev1.Member{}, Version: row.Version, Heard: time.Now().Add(-seconds(row.AgeSeconds))}
+		announcements[i] = roster.Announcement{Member: &spindlev1.Member{}, Version: row.Version, Drain: row.Drain, Heard: time.Now().Add(-seconds(row.AgeSeconds))}
 		if err := proto.Unmarshal(row.Payload, announcements[i].Member); err != nil {
 			return nil, wrap("decode member", err)
 		}
@@ -46,6 +46,12 @@ func (s *Store) Members(ctx context.Context, within time.Duration) ([]roster.Ann
 func (s *Store) MemberSilence(ctx context.Context, id uuid.UUID) (time.Duration, error) {
 	silence, err := s.queries.GetMemberSilence(ctx, db.GetMemberSilenceParams{ID: id, LeaseSeconds: s.lease.Seconds()})
 	return seconds(silence), wrap("read a member's silence", err)
+}
+
+// DrainMember is part of roster.Table.
+func (s *Store) DrainMember(ctx context.Context, id uuid.UUID, drain bool) (bool, error) {
+	changed, err := s.queries.DrainMember(ctx, db.DrainMemberParams{ID: id, Drain: drain})
+	return changed > 0, wrap("drain a member", err)
 }
 
 // ForgetMembers is part of roster.Table.

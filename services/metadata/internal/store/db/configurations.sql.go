@@ -28,7 +28,7 @@ func (q *Queries) GiveFirstAllowance(ctx context.Context, arg GiveFirstAllowance
 }
 
 const listChangedConfigurations = `-- name: ListChangedConfigurations :many
-SELECT known.tenant_id::uuid AS tenant_id, coalesce(c.version, 0)::bigint AS version, c.policy, c.allowance,
+SELECT known.tenant_id::uuid AS tenant_id, coalesce(c.version, 0)::bigint AS version, c.policy, c.allowance, c.pause,
     coalesce(c.secrets_revision, 0)::bigint AS secrets_revision, coalesce(c.has_plugins, false)::boolean AS has_plugins
 FROM (SELECT unnest($1::uuid[]) AS tenant_id, unnest($2::bigint[]) AS version,
     unnest($3::bigint[]) AS secrets_revision) known
@@ -48,6 +48,7 @@ type ListChangedConfigurationsRow struct {
 	Version         int64
 	Policy          []byte
 	Allowance       []byte
+	Pause           []byte
 	SecretsRevision int64
 	HasPlugins      bool
 }
@@ -67,6 +68,7 @@ func (q *Queries) ListChangedConfigurations(ctx context.Context, arg ListChanged
 			&i.Version,
 			&i.Policy,
 			&i.Allowance,
+			&i.Pause,
 			&i.SecretsRevision,
 			&i.HasPlugins,
 		); err != nil {
@@ -83,7 +85,7 @@ func (q *Queries) ListChangedConfigurations(ctx context.Context, arg ListChanged
 const lockConfiguration = `-- name: LockConfiguration :one
 INSERT INTO metadata.configurations (tenant_id) VALUES ($1)
 ON CONFLICT (tenant_id) DO UPDATE SET tenant_id = excluded.tenant_id
-RETURNING tenant_id, version, policy, allowance, secrets_revision, has_plugins
+RETURNING tenant_id, version, policy, allowance, secrets_revision, pause, has_plugins
 `
 
 func (q *Queries) LockConfiguration(ctx context.Context, tenantID uuid.UUID) (MetadataConfiguration, error) {
@@ -95,20 +97,22 @@ func (q *Queries) LockConfiguration(ctx context.Context, tenantID uuid.UUID) (Me
 		&i.Policy,
 		&i.Allowance,
 		&i.SecretsRevision,
+		&i.Pause,
 		&i.HasPlugins,
 	)
 	return i, err
 }
 
 const updateConfiguration = `-- name: UpdateConfiguration :exec
-UPDATE metadata.configurations SET version = $1, policy = coalesce($2::bytea, ''), allowance = $3, has_plugins = $4
-WHERE tenant_id = $5
+UPDATE metadata.configurations SET version = $1, policy = coalesce($2::bytea, ''), allowance = $3, pause = $4, has_plugins = $5
+WHERE tenant_id = $6
 `
 
 type UpdateConfigurationParams struct {
 	Version    int64
 	Policy     []byte
 	Allowance  []byte
+	Pause      []byte
 	HasPlugins bool
 	TenantID   uuid.UUID
 }
@@ -118,6 +122,7 @@ func (q *Queries) UpdateConfiguration(ctx context.Context, arg UpdateConfigurati
 		arg.Version,
 		arg.Policy,
 		arg.Allowance,
+		arg.Pause,
 		arg.HasPlugins,
 		arg.TenantID,
 	)

@@ -33,6 +33,7 @@ type MetadataConfiguration struct {
 	Policy          []byte
 	Allowance       []byte
 	SecretsRevision int64
+	Pause           []byte
 	HasPlugins      bool
 }
 
@@ -72,6 +73,11 @@ type MetadataSecret struct {
 	KeyID      string
 	Sealed     []byte
 	UpdateTime time.Time
+}
+
+type MetadataStaleCell struct {
+	Hours     int16
+	StartTime time.Time
 }
 
 type MetadataTenant struct {

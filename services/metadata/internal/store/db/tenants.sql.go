@@ -129,7 +129,7 @@ func (q *Queries) ListDeletedTenants(ctx context.Context, arg ListDeletedTenants
 }
 
 const listTenants = `-- name: ListTenants :many
-SELECT t.id, t.name, t.create_time, coalesce(c.version, 0)::bigint AS version, c.allowance
+SELECT t.id, t.name, t.create_time, coalesce(c.version, 0)::bigint AS version, c.allowance, c.pause
 FROM metadata.tenants t LEFT JOIN metadata.configurations c ON c.tenant_id = t.id
 WHERE t.name COLLATE "C" > $1::text AND t.id = coalesce($2, t.id)
 ORDER BY t.name COLLATE "C" LIMIT $3
@@ -147,6 +147,7 @@ type ListTenantsRow struct {
 	CreateTime time.Time
 	Version    int64
 	Allowance  []byte
+	Pause      []byte
 }
 
 func (q *Queries) ListTenants(ctx context.Context, arg ListTenantsParams) ([]ListTenantsRow, error) {
@@ -164,6 +165,7 @@ func (q *Queries) ListTenants(ctx context.Context, arg ListTenantsParams) ([]Lis
 			&i.CreateTime,
 			&i.Version,
 			&i.Allowance,
+			&i.Pause,
 		); err != nil {
 			return nil, err
 		}

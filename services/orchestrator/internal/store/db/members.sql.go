@@ -11,6 +11,23 @@ import (
 	"github.com/google/uuid"
 )
 
+const drainMember = `-- name: DrainMember :execrows
+UPDATE orchestrator.members SET drain = $1 WHERE id = $2
+`
+
+type DrainMemberParams struct {
+	Drain bool
+	ID    uuid.UUID
+}
+
+func (q *Queries) DrainMember(ctx context.Context, arg DrainMemberParams) (int64, error) {
+	result, err := q.db.Exec(ctx, drainMember, arg.Drain, arg.ID)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
+}
+
 const forgetMembers = `-- name: ForgetMembers :exec
 DELETE FROM orchestrator.members WHERE forget_at <= now()
 `
@@ -41,7 +58,7 @@ func (q *Queries) GetMemberSilence(ctx context.Context, arg GetMemberSilencePara
 }
 
 const listMembers = `-- name: ListMembers :many
-SELECT version, payload, extract(epoch FROM now() - heard_at)::float8 AS age_seconds
+SELECT version, payload, drain, extract(epoch FROM now() - heard_at)::float8 AS age_seconds
 FROM orchestrator.members
 WHERE heard_at > now() - make_interval(secs => $1::float8) AND forget_at > now()
 `
@@ -49,6 +66,7 @@ WHERE heard_at > now() - make_interval(secs => $1::float8) AND forget_at > now()
 type ListMembersRow struct {
 	Version    int64
 	Payload    []byte
+	Drain      bool
 	AgeSeconds float64
 }
 
@@ -61,7 +79,12 @@ func (q *Queries) ListMembers(ctx context.Context, withinSeconds float64) ([]Lis
 	var items []ListMembersRow
 	for rows.Next() {
 		var i ListMembersRow
-		if err := rows.Scan(&i.Version, &i.Payload, &i.AgeSeconds); err != nil {
+		if err := rows.Scan(
+			&i.Version,
+			&i.Payload,
+			&i.Drain,
+			&i.AgeSeconds,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)

@@ -12,7 +12,7 @@ WHERE excluded.version > m.version
    OR (excluded.incarnation <> m.incarnation AND m.heard_at < now() - make_interval(secs => @succession_seconds::float8));
 
 -- name: ListMembers :many
-SELECT version, payload, extract(epoch FROM now() - heard_at)::float8 AS age_seconds
+SELECT version, payload, drain, extract(epoch FROM now() - heard_at)::float8 AS age_seconds
 FROM orchestrator.members
 WHERE heard_at > now() - make_interval(secs => @within_seconds::float8) AND forget_at > now();
 
@@ -22,6 +22,9 @@ SELECT extract(epoch FROM now() - greatest(
     (SELECT m.heard_at FROM orchestrator.members m WHERE m.id = @id),
     (SELECT coalesce(min(n.steady_since), now()) FROM orchestrator.nodes n
      WHERE n.renewed_at >= now() - make_interval(secs => @lease_seconds::float8))))::float8;
+
+-- name: DrainMember :execrows
+UPDATE orchestrator.members SET drain = @drain WHERE id = @id;
 
 -- name: ForgetMembers :exec
 DELETE FROM orchestrator.members WHERE forget_at <= now();

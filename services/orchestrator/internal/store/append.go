@@ -3,11 +3,8 @@ package store
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/store/db"
@@ -20,31 +17,28 @@ const (
 	maxGroupSize = 128
 )
 
-// errNotAtEnd reports that an append's epoch or position was not the thread's.
-var errNotAtEnd = errors.New("the log has moved on")
-
 type appendRequest struct {
-	params db.AppendToLogParams
-	done   chan error // Has room for the one answer.
+	batch *encodedBatch
+	done  chan error // Has room for the one answer.
 }
 
 // Append commits a batch, in one transaction with those of other threads that
 // are waiting. It goes on through an outage until ctx ends, and writes the batch
 // at most once. A stale claim gets fault.ErrFenced, as does a reservation from a purse that has been closed.
 func (s *Store) Append(ctx context.Context, claim Claim, batch thread.Batch) error {
-	params, err := encodeBatch(claim, batch)
+	encoded, err := encodeBatch(claim, batch)
 	if err != nil {
 		return wrap("encode events", err)
 	}
 	err = s.persist(ctx, "append to log", func(ctx context.Context) error {
 		var err error
-		if hasWorkspaceRows(batch) || hasCorrespondence(batch) {
-			err = s.appendAlone(ctx, claim.Key, params, batch)
+		if hasWorkspaceRows(batch) || hasCorrespondence(batch) || len(batch.Blobs) > 0 {
+			err = s.appendAlone(ctx, claim.Key, encoded, batch)
 		} else {
-			err = s.joinGroup(ctx, params)
+			err = s.joinGroup(ctx, encoded)
 		}
-		if errors.Is(err, errNotAtEnd) {
-			return s.checkWritten(ctx, params)
+		if violates(err, "fenced") {
+			return s.checkWritten(ctx, encoded.log)
 		}
 		return err
 	})
@@ -57,8 +51,8 @@ func (s *Store) Append(ctx context.Context, claim Claim, batch thread.Batch) err
 	return err
 }
 
-func (s *Store) joinGroup(ctx context.Context, params db.AppendToLogParams) error {
-	request := &appendRequest{params: params, done: make(chan error, 1)}
+func (s *Store) joinGroup(ctx context.Context, batch *encodedBatch) error {
+	request := &appendRequest{batch: batch, done: make(chan error, 1)}
 	select {
 	case s.appends <- request:
 	case <-ctx.Done():
@@ -106,93 +100,18 @@ func (s *Store) gather(first *appendRequest) []*appendRequest {
 	return group
 }
 
+// commitGroup takes one round trip.
 func (s *Store) commitGroup(ctx context.Context, group []*appendRequest) {
-	params := make([]db.AppendToLogParams, len(group))
-	for i, request := range group {
-		params[i] = request.params
-	}
 	attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
-	written, err := appendAll(attempt, s.queries, params...)
+	err := s.inTransaction(attempt, func(queries *db.Queries) error {
+		return each(attempt, group, func(ctx context.Context, request *appendRequest) error { return request.batch.write(ctx, queries) })
+	})
 	cancel()
 	for i, request := range group {
-		switch {
-		case err != nil && !IsTransient(err) && len(group) > 1:
+		if err != nil && !IsTransient(err) && len(group) > 1 {
 			s.commitGroup(ctx, group[i:i+1]) // So that only the thread at fault fails.
-		case err == nil && !written[i]:
-			request.done <- errNotAtEnd
-		default:
+		} else {
 			request.done <- err
 		}
 	}
-}
-
-// appendAll sends the statements in one round trip. An error undoes them all.
-func appendAll(ctx context.Context, queries *db.Queries, params ...db.AppendToLogParams) (written []bool, err error) {
-	written = make([]bool, len(params))
-	results := queries.AppendToLog(ctx, params)
-	results.QueryRow(func(i int, ok bool, rowErr error) {
-		written[i] = ok
-		if err == nil {
-			err = rowErr
-		}
-	})
-	if commitErr := results.Close(); err == nil {
-		err = commitErr
-	}
-	return written, err
-}
-
-func encodeBatch(claim Claim, batch thread.Batch) (db.AppendToLogParams, error) {
-	params := db.AppendToLogParams{
-		TenantID: claim.Key.Tenant, ThreadID: claim.Key.ID, Epoch: claim.Epoch, AfterSeq: batch.After,
-		LastSeq: batch.Head.Seq, State: int16(batch.Head.State), Busy: batch.Head.Busy, Parked: batch.Head.Parked,
-		LastTurnID: batch.Head.LastTurnID, UpdatedAt: batch.Head.Updated,
-		Queued: batch.Head.Queued, QuestionDueAt: pgtype.Timestamptz{Time: batch.Head.QuestionDue, Valid: !batch.Head.QuestionDue.IsZero()},
-	}
-	encodePosting(&params, batch.Posting)
-	var failure error
-	encode := func(message proto.Message) []byte {
-		payload, err := proto.Marshal(message)
-		failure = errors.Join(failure, err)
-		return payload
-	}
-	for _, event := range batch.Events {
-		if event.GetSeq() == 0 {
-			continue
-		}
-		params.Seqs = append(params.Seqs, event.GetSeq())
-		params.ItemTurnIds = append(params.ItemTurnIds, event.GetItemCompleted().GetTurnId())
-		payload := encode(event)
-		params.Payloads, params.AddedBytes = append(params.Payloads, payload), params.AddedBytes+int64(len(payload))
-		if thread.TurnOf(event) != nil {
-			pointTurnAt(&params, event.GetTurnId(), event.GetSeq())
-		}
-	}
-	for _, fact := range batch.Facts {
-		params.FactIds = append(params.FactIds, fact.GetTurnId())
-		params.Facts = append(params.Facts, encode(fact))
-	}
-	if summary := batch.Head.Summary; summary != nil {
-		params.Summary, params.SearchText = encode(summary), searchable(summary.GetName()+"\n"+summary.GetPreview())
-	}
-	if batch.Audit != nil {
-		row, err := encodeAudit(*batch.Audit)
-		params.AuditID, params.AuditShelf, params.AuditTerms, params.AuditPayload = row.ID, row.Shelf, row.Terms, row.Payload
-		failure = errors.Join(failure, err)
-	}
-	if receipt := batch.Receipt; receipt != nil {
-		params.ReceiptKey, params.ReceiptDigest, params.ReceiptResponse = []byte(receipt.Key), receipt.Digest, encode(receipt.Response)
-	}
-	return params, failure
-}
-
-// pointTurnAt lists each turn once, since one statement cannot change a row twice.
-func pointTurnAt(params *db.AppendToLogParams, turnID string, seq int64) {
-	if i := slices.Index(params.TurnIds, turnID); i >= 0 {
-		params.TurnLastSeqs[i] = seq
-		return
-	}
-	params.TurnIds = append(params.TurnIds, turnID)
-	params.TurnFirstSeqs = append(params.TurnFirstSeqs, seq)
-	params.TurnLastSeqs = append(params.TurnLastSeqs, seq)
 }

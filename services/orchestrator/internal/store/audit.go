@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -23,9 +22,7 @@ func (s *Store) PutAudit(ctx context.Context, records ...audit.Record) error {
 		return wrap("encode audit entries", err)
 	}
 	slices.SortFunc(rows, func(a, b db.PutAuditEntryParams) int { return slices.Compare(a.ID[:], b.ID[:]) })
-	results := s.queries.PutAuditEntry(ctx, rows)
-	results.Exec(func(_ int, rowErr error) { err = cmp.Or(err, rowErr) })
-	return wrap("write the audit log", cmp.Or(err, results.Close()))
+	return wrap("write the audit log", s.inTransaction(ctx, func(queries *db.Queries) error { return each(ctx, rows, queries.PutAuditEntry) }))
 }
 
 func encodeAudit(record audit.Record) (db.PutAuditEntryParams, error) {

@@ -2,8 +2,6 @@ package store
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 
 	"github.com/jackc/pgx/v5"
@@ -25,20 +23,21 @@ func (s *Store) Blobs(key thread.Key) Blobs { return Blobs{store: s, key: key} }
 
 // Put stores data and returns its SHA-256, in hexadecimal.
 func (b Blobs) Put(ctx context.Context, data []byte) (string, error) {
-	sum := sha256.Sum256(data)
-	params := db.PutBlobParams{TenantID: b.key.Tenant, ThreadID: b.key.ID, Sha256: hex.EncodeToString(sum[:]), Data: data}
-	if data == nil {
-		params.Data = []byte{} // Nil would be NULL.
-	}
-	return params.Sha256, b.store.persist(ctx, "store blob", func(ctx context.Context) error {
-		for {
-			// The constraint fails if the blob's last user is deleted just as this one arrives.
-			if err := b.store.queries.PutBlob(ctx, params); !violates(err, "blob_refs_tenant_id_sha256_fkey") {
-				return err
-			}
-		}
+	blob := thread.NewBlob(data)
+	return blob.SHA256, b.store.persist(ctx, "store blob", func(ctx context.Context) error {
+		return b.store.queries.PutBlob(ctx, encodeBlob(b.key, blob))
 	})
 }
+
+func encodeBlob(key thread.Key, blob thread.Blob) db.PutBlobParams {
+	if blob.Data == nil {
+		blob.Data = []byte{} // Nil would be NULL.
+	}
+	return db.PutBlobParams{TenantID: key.Tenant, ThreadID: key.ID, Sha256: blob.SHA256, Data: blob.Data}
+}
+
+// lostRaceForBlob reports whether a blob's last user was deleted just as another arrived, who need only try again.
+func lostRaceForBlob(err error) bool { return violates(err, "blob_refs_tenant_id_sha256_fkey") }
 
 // Get returns a blob that this thread has stored.
 func (b Blobs) Get(ctx context.Context, hash string) (data []byte, err error) {

@@ -10,7 +10,6 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/ledger"
 	"github.com/spindle/spindle/services/orchestrator/internal/spend"
 	"github.com/spindle/spindle/services/orchestrator/internal/store/db"
-	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
 // A period has Postgres's name for it, and its length.
@@ -85,12 +84,4 @@ func (s *Store) ClosePurses(ctx context.Context, ids []uuid.UUID) error {
 
 func closePurses(ctx context.Context, queries *db.Queries, ids []uuid.UUID) error {
 	return queries.ClosePurses(ctx, db.ClosePursesParams{Ids: ids, AbandonedSeconds: ledger.PurseAbandoned.Seconds()})
-}
-
-// encodePosting leaves the accounts alone if nothing changes there.
-func encodePosting(params *db.AppendToLogParams, posting thread.Posting) {
-	params.Posts = posting.Spent != spend.Amount{} || posting.Reserved != spend.Amount{}
-	params.RootID, params.PurseIds, params.Purses = posting.Root, posting.Purses, int64(len(posting.Purses))
-	params.Tokens, params.NanoUsd = posting.Spent.Tokens, posting.Spent.NanoUSD
-	params.ReservedTokens, params.ReservedNanoUsd = posting.Reserved.Tokens, posting.Reserved.NanoUSD
 }

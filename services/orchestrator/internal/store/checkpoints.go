@@ -32,14 +32,13 @@ func hasWorkspaceRows(batch thread.Batch) bool {
 	return len(batch.Begun) > 0 || len(batch.Logged) > 0 || batch.Revert != nil
 }
 
-// appendAlone commits a batch that changes more than its log. Keeping these out of the groups keeps the usual append small.
-func (s *Store) appendAlone(ctx context.Context, key thread.Key, events db.AppendToLogParams, batch thread.Batch) error {
+// appendAlone commits a batch that changes rows which other threads' commits lock too. In groups, those could deadlock.
+func (s *Store) appendAlone(ctx context.Context, key thread.Key, encoded *encodedBatch, batch thread.Batch) error {
 	var sent []thread.Letter
+	events := encoded.log
 	err := s.inTransaction(ctx, func(queries *db.Queries) (err error) {
-		if written, err := appendAll(ctx, queries, events); err != nil {
+		if err := encoded.write(ctx, queries); err != nil {
 			return err
-		} else if !written[0] {
-			return errNotAtEnd
 		}
 		for _, c := range batch.Begun {
 			err := queries.InsertCheckpoint(ctx, db.InsertCheckpointParams{

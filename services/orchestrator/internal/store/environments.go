@@ -25,12 +25,12 @@ func (s *Store) CreateEnvironment(ctx context.Context, environment custody.Envir
 		if err := insertReceipt(ctx, queries, reservation.Tenant, receipt); err != nil {
 			return err
 		}
-		return keep(ctx, queries, reservation)
+		return queries.KeepLeftovers(ctx, reservation.ID)
 	})
 	if violates(err, "environments_pkey") {
 		return fault.New(fault.KindExists, "environment %s exists already", environment.Proto.GetId())
 	}
-	return wrap("create environment", err)
+	return wrap("create environment", explainExpiry(err))
 }
 
 func insertEnvironment(ctx context.Context, queries *db.Queries, tenant uuid.UUID, environment custody.Environment) error {

@@ -44,9 +44,9 @@ func insertLeftovers(ctx context.Context, queries *db.Queries, leftovers custody
 
 func nullIfZero(id uuid.UUID) uuid.NullUUID { return uuid.NullUUID{UUID: id, Valid: id != uuid.Nil} }
 
-func keep(ctx context.Context, queries *db.Queries, reservation custody.Leftovers) error {
-	kept, err := queries.KeepLeftovers(ctx, reservation.ID)
-	if err == nil && kept == 0 {
+// explainExpiry names the failure of a creation whose reservation has run out.
+func explainExpiry(err error) error {
+	if violates(err, "reserved") {
 		return fault.New(fault.KindUnavailable, "creating took more than %s, and was given up", ReservationPeriod)
 	}
 	return err

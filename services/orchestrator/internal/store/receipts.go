@@ -37,14 +37,20 @@ func (s *Store) Remember(ctx context.Context, tenant uuid.UUID, receipt *thread.
 }
 
 func insertReceipt(ctx context.Context, queries *db.Queries, tenant uuid.UUID, receipt *thread.Receipt) error {
-	if receipt == nil {
-		return nil
-	}
-	response, err := proto.Marshal(receipt.Response)
+	rows, err := encodeReceipt(tenant, receipt)
 	if err != nil {
 		return err
 	}
-	return queries.InsertReceipt(ctx, db.InsertReceiptParams{TenantID: tenant, Key: []byte(receipt.Key), Digest: receipt.Digest, Response: response})
+	return each(ctx, rows, queries.InsertReceipt)
+}
+
+// encodeReceipt returns no row for a nil receipt.
+func encodeReceipt(tenant uuid.UUID, receipt *thread.Receipt) ([]db.InsertReceiptParams, error) {
+	if receipt == nil {
+		return nil, nil
+	}
+	response, err := proto.Marshal(receipt.Response)
+	return []db.InsertReceiptParams{{TenantID: tenant, Key: []byte(receipt.Key), Digest: receipt.Digest, Response: response}}, err
 }
 
 // Expire forgets old receipts, and nodes and executors that died long ago.

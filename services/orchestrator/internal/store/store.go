@@ -98,10 +98,9 @@ func (s *Store) Close() {
 	s.pool.Close()
 }
 
-// inTransaction has Postgres end a transaction whose node has frozen, and so free its rows.
+// inTransaction holds each :exec query back, and so its error, as postgres.Transaction says.
 func (s *Store) inTransaction(ctx context.Context, work func(*db.Queries) error) error {
-	options := pgx.TxOptions{BeginQuery: "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'"}
-	return pgx.BeginTxFunc(ctx, s.pool, options, func(tx pgx.Tx) error { return work(s.queries.WithTx(tx)) })
+	return s.pool.Transact(ctx, func(tx *postgres.Transaction) error { return work(db.New(tx)) })
 }
 
 // persist repeats an idempotent operation through an outage, until it has an answer or ctx ends.
@@ -114,7 +113,7 @@ func (s *Store) persist(ctx context.Context, operation string, try func(context.
 			return nil
 		}
 		// The driver says only that ctx has ended. Callers act on why.
-		if ctx.Err() == nil && !IsTransient(err) {
+		if ctx.Err() == nil && !IsTransient(err) && !lostRaceForBlob(err) {
 			return fmt.Errorf("%s: %w", operation, err)
 		}
 		select {

@@ -41,7 +41,7 @@ type NewThread struct {
 // CreateThread stores a thread, owned by this node.
 func (s *Store) CreateThread(ctx context.Context, spec NewThread) (Claim, error) {
 	claim := Claim{Key: spec.Key, Epoch: FirstEpoch}
-	events, err := encodeBatch(claim, spec.Batch)
+	first, err := encodeBatch(claim, spec.Batch)
 	if err != nil {
 		return Claim{}, wrap("encode events", err)
 	}
@@ -61,13 +61,13 @@ func (s *Store) CreateThread(ctx context.Context, spec NewThread) (Claim, error)
 				return err
 			}
 		}
-		if _, err := appendAll(ctx, queries, events); err != nil {
+		if err := first.write(ctx, queries); err != nil {
 			return err
 		}
 		if place := spec.Batch.Head.Summary.GetSubAgent(); place != nil {
 			return joinTree(ctx, queries, spec.Key, place, spec.MostAtWork)
 		}
-		return keep(ctx, queries, spec.Reservation)
+		return queries.KeepLeftovers(ctx, spec.Reservation.ID)
 	})
 	switch {
 	case violates(err, "threads_by_caller_key"):
@@ -75,7 +75,7 @@ func (s *Store) CreateThread(ctx context.Context, spec NewThread) (Claim, error)
 	case violates(err, "environment_selected"):
 		return Claim{}, fault.Invalid("environments", "one of them has just been deleted")
 	}
-	return claim, wrap("create thread", err)
+	return claim, wrap("create thread", explainExpiry(err))
 }
 
 func (s *Store) threadRow(spec NewThread) db.InsertThreadParams {

@@ -39,6 +39,7 @@ type Batch struct {
 	// Events is in the order in which followers get it, transient events included.
 	Events  []*spindlev1.Event
 	Facts   []*spindlev1.TurnFact
+	Blobs   []Blob
 	Receipt *Receipt
 	// Audit is the entry of the request that caused the batch, if one did.
 	Audit *audit.Record
@@ -211,5 +212,5 @@ func (l *Log) Take() (Batch, bool) {
 		Updated:     l.summary.GetUpdateTime().AsTime(),
 		Summary:     batch.Head.Summary,
 	}
-	return batch, len(batch.Events) > 0 || batch.Receipt != nil || batch.Audit != nil || len(batch.Begun) > 0 || len(batch.Sent)+len(batch.Received) > 0
+	return batch, len(batch.Events) > 0 || batch.Receipt != nil || batch.Audit != nil || len(batch.Blobs)+len(batch.Begun) > 0 || len(batch.Sent)+len(batch.Received) > 0
 }

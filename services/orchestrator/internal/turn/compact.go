@@ -24,7 +24,7 @@ const leastOutputTokens = 100
 
 // compact waits until no call is open, and lets extensions see it before and after.
 func (t *runner) compact(ctx context.Context, plan *spindlev1.Compaction) error {
-	if err := cmp.Or(t.settleNested(ctx), t.recordConfiguration(ctx, nil)); err != nil {
+	if err := cmp.Or(t.settleNested(ctx), t.recordConfiguration(nil)); err != nil {
 		return err
 	}
 	tell := func(hooks []func(context.Context, *extension.Turn, spindlev1.CompactionReason) error) error {

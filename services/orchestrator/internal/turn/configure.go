@@ -3,8 +3,6 @@ package turn
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"slices"
 
@@ -71,7 +69,7 @@ func (t *runner) project(soFar *spindlev1.Settings) settings.Project {
 }
 
 // recordConfiguration has the next commit name the configuration, with the files that the model is shown.
-func (t *runner) recordConfiguration(ctx context.Context, files []*spindlev1.InstructionSource) error {
+func (t *runner) recordConfiguration(files []*spindlev1.InstructionSource) error {
 	c := &t.configuration
 	if c.recorded {
 		return nil
@@ -80,7 +78,7 @@ func (t *runner) recordConfiguration(ctx context.Context, files []*spindlev1.Ins
 	whole := &spindlev1.Configuration{
 		Settings: c.GetSettings(), Sources: c.GetSources(), Requirements: c.GetRequirements(), Tenant: c.GetTenant(), Instructions: append(configFiles, files...),
 	}
-	if err := t.storeOnce(ctx, whole, &c.stored); err != nil {
+	if err := t.storeOnce(whole, &c.stored); err != nil {
 		return fmt.Errorf("store the turn's configuration: %w", err)
 	}
 	c.recorded = true
@@ -93,11 +91,13 @@ func (t *runner) recordConfiguration(ctx context.Context, files []*spindlev1.Ins
 	})
 }
 
-// storeOnce puts a message among the thread's blobs, unless `stored` names it already, as it does afterwards.
-func (t *runner) storeOnce(ctx context.Context, message proto.Message, stored *string) error {
+// storeOnce has the next commit put a message among the thread's blobs, unless `stored` names it already, as it does afterwards.
+func (t *runner) storeOnce(message proto.Message, stored *string) error {
 	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
-	if sum := sha256.Sum256(encoded); err == nil && hex.EncodeToString(sum[:]) != *stored {
-		*stored, err = t.Thread.Blobs.Put(ctx, encoded)
+	blob := thread.NewBlob(encoded)
+	if err != nil || blob.SHA256 == *stored {
+		return err
 	}
-	return err
+	*stored = blob.SHA256
+	return t.Journal.Stage(func(log *thread.Log) { log.Keep(blob) })
 }

@@ -54,7 +54,7 @@ func (t *runner) gather(ctx context.Context) (n news, err error) {
 	for _, rendering := range n.renderings {
 		files = append(files, rendering.Sources...)
 	}
-	if err := t.recordConfiguration(ctx, files); err != nil {
+	if err := t.recordConfiguration(files); err != nil {
 		return n, err
 	}
 	for _, screen := range t.Extensions.Screens {

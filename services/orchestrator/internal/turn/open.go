@@ -82,7 +82,7 @@ func (t *runner) open(ctx context.Context, found opening) (err error) {
 		return err
 	}
 	if len(found.calls) > 0 && !t.configuration.inherited {
-		if err := t.recordConfiguration(ctx, nil); err != nil {
+		if err := t.recordConfiguration(nil); err != nil {
 			return err
 		}
 	}

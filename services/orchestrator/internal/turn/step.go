@@ -112,10 +112,10 @@ func (t *runner) startBackground(ctx context.Context) {
 // commitStep logs a step after whatever `before` adds, once its first request may go ahead, and completes that request.
 func (t *runner) commitStep(ctx context.Context, s *step, before func(*thread.Log)) (unsendable error) {
 	setup := t.setupOf(s)
-	if err := t.storeSetup(ctx, setup); err != nil {
+	if err := t.storeSetup(setup); err != nil {
 		return fmt.Errorf("store the step's setup: %w", err)
 	}
-	t.startBackground(ctx) // Here it overlaps the commit, and does not compete with what the first request waits for.
+	t.startBackground(ctx)
 	var draft model.Request
 	err := t.Journal.Stage(func(log *thread.Log) {
 		before(log)
@@ -174,11 +174,11 @@ func (t *runner) setupOf(s *step) *samplerv1.Setup {
 }
 
 // storeSetup keeps a setup so that its step can be rendered again.
-func (t *runner) storeSetup(ctx context.Context, setup *samplerv1.Setup) error {
+func (t *runner) storeSetup(setup *samplerv1.Setup) error {
 	// Models and specs are shared and never change, so the same ones give the same bytes.
 	if last := t.lastSetup; last != nil && last.GetModel() == setup.GetModel() && slices.Equal(last.GetTools(), setup.GetTools()) {
 		return nil
 	}
 	t.lastSetup = setup
-	return t.storeOnce(ctx, setup, &t.storedSetup)
+	return t.storeOnce(setup, &t.storedSetup)
 }

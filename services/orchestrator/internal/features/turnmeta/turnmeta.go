@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf16"
 
@@ -29,6 +30,9 @@ type repository struct {
 	HasChanges *bool             `json:"has_changes,omitempty"`
 }
 
+// headStart lets the first request leave before git takes a processor. Only later ones can carry its findings in any case.
+const headStart = 10 * time.Millisecond
+
 type noteKey struct{}
 
 // Register adds the hooks.
@@ -39,6 +43,11 @@ func Register(registry *extension.Registry) {
 
 // askGit leaves its findings for whichever requests come after it. None waits for them.
 func askGit(ctx context.Context, turn *extension.Turn) {
+	select {
+	case <-time.After(headStart):
+	case <-ctx.Done():
+		return
+	}
 	repositories := map[string]repository{}
 	for _, in := range turn.Sandboxes {
 		if found, _ := in.DescribeRepository(ctx); found.GetRoot() != "" { // What cannot be learnt is left out.

@@ -108,6 +108,36 @@ func (q *Queries) ListWholeAudit(ctx context.Context, arg ListWholeAuditParams) 
 	return items, nil
 }
 
+const putAuditEntry = `-- name: PutAuditEntry :exec
+INSERT INTO orchestrator.audit AS a (id, tenant_id, shelf, final, terms, payload) VALUES ($1, $2, $3, $4, $5, $6)
+ON CONFLICT (id) DO UPDATE SET shelf = excluded.shelf, final = excluded.final, terms = excluded.terms, payload = excluded.payload
+WHERE NOT a.final OR $7::boolean
+`
+
+type PutAuditEntryParams struct {
+	ID        uuid.UUID
+	TenantID  uuid.UUID
+	Shelf     int16
+	Final     bool
+	Terms     []string
+	Payload   []byte
+	Witnessed bool
+}
+
+// One that is committed with its change replaces whatever the node that took the request has made of a caller who gave up.
+func (q *Queries) PutAuditEntry(ctx context.Context, arg PutAuditEntryParams) error {
+	_, err := q.db.Exec(ctx, putAuditEntry,
+		arg.ID,
+		arg.TenantID,
+		arg.Shelf,
+		arg.Final,
+		arg.Terms,
+		arg.Payload,
+		arg.Witnessed,
+	)
+	return err
+}
+
 const trimAuditShelf = `-- name: TrimAuditShelf :execrows
 DELETE FROM orchestrator.audit WHERE id IN (
     SELECT old.id FROM orchestrator.audit old WHERE old.tenant_id = $1 AND old.shelf = $2

@@ -90,6 +90,16 @@ func (q *Queries) GetBalance(ctx context.Context, arg GetBalanceParams) (GetBala
 	return i, err
 }
 
+const holdPurse = `-- name: HoldPurse :exec
+SELECT orchestrator.violate('fenced') WHERE NOT EXISTS (SELECT 1 FROM orchestrator.purses p WHERE p.id = $1 FOR KEY SHARE)
+`
+
+// Fails if it has been closed, and otherwise keeps it open until the commit.
+func (q *Queries) HoldPurse(ctx context.Context, id uuid.UUID) error {
+	_, err := q.db.Exec(ctx, holdPurse, id)
+	return err
+}
+
 const insertPurse = `-- name: InsertPurse :exec
 INSERT INTO orchestrator.purses (id, tenant_id, root_id, tokens, nano_usd) VALUES ($1, $2, $3, $4, $5)
 `
@@ -136,5 +146,43 @@ SET tokens = s.tokens + excluded.tokens, nano_usd = s.nano_usd + excluded.nano_u
 
 func (q *Queries) MergePastSpend(ctx context.Context) error {
 	_, err := q.db.Exec(ctx, mergePastSpend)
+	return err
+}
+
+const postSpend = `-- name: PostSpend :exec
+WITH of_tenant AS (
+    INSERT INTO orchestrator.tenant_spend AS s (tenant_id, day, writer, tokens, nano_usd, reserved_tokens, reserved_nano_usd)
+    VALUES ($1, (now() AT TIME ZONE 'UTC')::date, pg_backend_pid(), $4, $5, $6, $7)
+    ON CONFLICT (tenant_id, day, writer) DO UPDATE
+    SET tokens = s.tokens + excluded.tokens, nano_usd = s.nano_usd + excluded.nano_usd,
+        reserved_tokens = s.reserved_tokens + excluded.reserved_tokens, reserved_nano_usd = s.reserved_nano_usd + excluded.reserved_nano_usd
+)
+INSERT INTO orchestrator.thread_spend AS s (tenant_id, root_id, thread_id, tokens, nano_usd, reserved_tokens, reserved_nano_usd)
+VALUES ($1, $2, $3, $4, $5, $6, $7)
+ON CONFLICT (tenant_id, root_id, thread_id) DO UPDATE
+SET tokens = s.tokens + excluded.tokens, nano_usd = s.nano_usd + excluded.nano_usd,
+    reserved_tokens = s.reserved_tokens + excluded.reserved_tokens, reserved_nano_usd = s.reserved_nano_usd + excluded.reserved_nano_usd
+`
+
+type PostSpendParams struct {
+	TenantID        uuid.UUID
+	RootID          uuid.UUID
+	ThreadID        uuid.UUID
+	Tokens          int64
+	NanoUsd         int64
+	ReservedTokens  int64
+	ReservedNanoUsd int64
+}
+
+func (q *Queries) PostSpend(ctx context.Context, arg PostSpendParams) error {
+	_, err := q.db.Exec(ctx, postSpend,
+		arg.TenantID,
+		arg.RootID,
+		arg.ThreadID,
+		arg.Tokens,
+		arg.NanoUsd,
+		arg.ReservedTokens,
+		arg.ReservedNanoUsd,
+	)
 	return err
 }

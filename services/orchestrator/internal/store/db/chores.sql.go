@@ -121,17 +121,17 @@ func (q *Queries) InsertReceipt(ctx context.Context, arg InsertReceiptParams) er
 	return err
 }
 
-const keepLeftovers = `-- name: KeepLeftovers :execrows
-DELETE FROM orchestrator.leftovers WHERE id = $1 AND due_at > clock_timestamp()
+const keepLeftovers = `-- name: KeepLeftovers :exec
+WITH kept AS (
+    DELETE FROM orchestrator.leftovers l WHERE l.id = $1 AND l.due_at > clock_timestamp() RETURNING l.id
+)
+SELECT orchestrator.violate('reserved') WHERE NOT EXISTS (SELECT 1 FROM kept)
 `
 
-// Succeeds only while nobody may have begun to remove them.
-func (q *Queries) KeepLeftovers(ctx context.Context, id uuid.UUID) (int64, error) {
-	result, err := q.db.Exec(ctx, keepLeftovers, id)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected(), nil
+// Fails once somebody may have begun to remove them.
+func (q *Queries) KeepLeftovers(ctx context.Context, id uuid.UUID) error {
+	_, err := q.db.Exec(ctx, keepLeftovers, id)
+	return err
 }
 
 const listDueLeftovers = `-- name: ListDueLeftovers :many

@@ -7,9 +7,78 @@ package db
 
 import (
 	"context"
+	"time"
 
 	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5/pgtype"
 )
+
+const appendToLog = `-- name: AppendToLog :exec
+WITH head AS (
+    UPDATE orchestrator.threads t
+    SET last_seq = $1, state = $2, busy = $3, parked = $4, last_turn_id = $5,
+        updated_at = $6, summary = coalesce($7, t.summary),
+        search_text = coalesce($8, t.search_text),
+        queued = $9, question_due_at = $10, log_bytes = t.log_bytes + $11
+    WHERE t.tenant_id = $12 AND t.id = $13 AND t.epoch = $14 AND t.last_seq = $15
+    RETURNING t.tenant_id, t.id
+), new_events AS (
+    INSERT INTO orchestrator.events (tenant_id, thread_id, seq, item_turn_id, payload)
+    SELECT head.tenant_id, head.id,
+           unnest((SELECT $16::bigint[])),
+           nullif(unnest((SELECT $17::text[])), '')::uuid,
+           unnest((SELECT $18::bytea[]))
+    FROM head
+)
+SELECT orchestrator.violate('fenced') WHERE NOT EXISTS (SELECT 1 FROM head)
+`
+
+type AppendToLogParams struct {
+	LastSeq       int64
+	State         int16
+	Busy          bool
+	Parked        bool
+	LastTurnID    string
+	UpdatedAt     time.Time
+	Summary       []byte
+	SearchText    []byte
+	Queued        bool
+	QuestionDueAt pgtype.Timestamptz
+	AddedBytes    int64
+	TenantID      uuid.UUID
+	ThreadID      uuid.UUID
+	Epoch         int64
+	AfterSeq      int64
+	Seqs          []int64
+	ItemTurnIds   []string
+	Payloads      [][]byte
+}
+
+// Fails unless the epoch is current and the log ends where the batch begins. Each array is behind a sub-select,
+// which hides its length from the planner: otherwise Postgres would plan the statement anew at every call.
+func (q *Queries) AppendToLog(ctx context.Context, arg AppendToLogParams) error {
+	_, err := q.db.Exec(ctx, appendToLog,
+		arg.LastSeq,
+		arg.State,
+		arg.Busy,
+		arg.Parked,
+		arg.LastTurnID,
+		arg.UpdatedAt,
+		arg.Summary,
+		arg.SearchText,
+		arg.Queued,
+		arg.QuestionDueAt,
+		arg.AddedBytes,
+		arg.TenantID,
+		arg.ThreadID,
+		arg.Epoch,
+		arg.AfterSeq,
+		arg.Seqs,
+		arg.ItemTurnIds,
+		arg.Payloads,
+	)
+	return err
+}
 
 const getLogEnd = `-- name: GetLogEnd :one
 SELECT epoch, last_seq FROM orchestrator.threads WHERE tenant_id = $1 AND id = $2
@@ -62,6 +131,21 @@ func (q *Queries) GetTurn(ctx context.Context, arg GetTurnParams) (GetTurnRow, e
 	var i GetTurnRow
 	err := row.Scan(&i.FirstSeq, &i.LastSeq, &i.Payload)
 	return i, err
+}
+
+const insertFact = `-- name: InsertFact :exec
+INSERT INTO orchestrator.outbox (tenant_id, turn_id, payload) VALUES ($1, ($2::text)::uuid, $3)
+`
+
+type InsertFactParams struct {
+	TenantID uuid.UUID
+	TurnID   string
+	Payload  []byte
+}
+
+func (q *Queries) InsertFact(ctx context.Context, arg InsertFactParams) error {
+	_, err := q.db.Exec(ctx, insertFact, arg.TenantID, arg.TurnID, arg.Payload)
+	return err
 }
 
 const listItemsBackward = `-- name: ListItemsBackward :many
@@ -302,6 +386,28 @@ func (q *Queries) ListTurnsForward(ctx context.Context, arg ListTurnsForwardPara
 		return nil, err
 	}
 	return items, nil
+}
+
+const pointTurnAt = `-- name: PointTurnAt :exec
+INSERT INTO orchestrator.turns (tenant_id, thread_id, id, first_seq, last_seq) VALUES ($1, $2, ($3::text)::uuid, $4, $4)
+ON CONFLICT (tenant_id, thread_id, id) DO UPDATE SET last_seq = excluded.last_seq
+`
+
+type PointTurnAtParams struct {
+	TenantID uuid.UUID
+	ThreadID uuid.UUID
+	TurnID   string
+	Seq      int64
+}
+
+func (q *Queries) PointTurnAt(ctx context.Context, arg PointTurnAtParams) error {
+	_, err := q.db.Exec(ctx, pointTurnAt,
+		arg.TenantID,
+		arg.ThreadID,
+		arg.TurnID,
+		arg.Seq,
+	)
+	return err
 }
 
 const readEvents = `-- name: ReadEvents :many

@@ -1,7 +1,8 @@
--- name: PutAuditEntry :batchexec
+-- name: PutAuditEntry :exec
+-- One that is committed with its change replaces whatever the node that took the request has made of a caller who gave up.
 INSERT INTO orchestrator.audit AS a (id, tenant_id, shelf, final, terms, payload) VALUES (@id, @tenant_id, @shelf, @final, @terms, @payload)
 ON CONFLICT (id) DO UPDATE SET shelf = excluded.shelf, final = excluded.final, terms = excluded.terms, payload = excluded.payload
-WHERE NOT a.final;
+WHERE NOT a.final OR @witnessed::boolean;
 
 -- name: ListTenantAudit :many
 SELECT payload FROM orchestrator.audit

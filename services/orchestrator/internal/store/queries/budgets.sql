@@ -12,6 +12,24 @@ DELETE FROM orchestrator.purses WHERE id IN (
 -- name: InsertPurse :exec
 INSERT INTO orchestrator.purses (id, tenant_id, root_id, tokens, nano_usd) VALUES (@id, @tenant_id, @root_id, @tokens, @nano_usd);
 
+-- name: HoldPurse :exec
+-- Fails if it has been closed, and otherwise keeps it open until the commit.
+SELECT orchestrator.violate('fenced') WHERE NOT EXISTS (SELECT 1 FROM orchestrator.purses p WHERE p.id = @id FOR KEY SHARE);
+
+-- name: PostSpend :exec
+WITH of_tenant AS (
+    INSERT INTO orchestrator.tenant_spend AS s (tenant_id, day, writer, tokens, nano_usd, reserved_tokens, reserved_nano_usd)
+    VALUES (@tenant_id, (now() AT TIME ZONE 'UTC')::date, pg_backend_pid(), @tokens, @nano_usd, @reserved_tokens, @reserved_nano_usd)
+    ON CONFLICT (tenant_id, day, writer) DO UPDATE
+    SET tokens = s.tokens + excluded.tokens, nano_usd = s.nano_usd + excluded.nano_usd,
+        reserved_tokens = s.reserved_tokens + excluded.reserved_tokens, reserved_nano_usd = s.reserved_nano_usd + excluded.reserved_nano_usd
+)
+INSERT INTO orchestrator.thread_spend AS s (tenant_id, root_id, thread_id, tokens, nano_usd, reserved_tokens, reserved_nano_usd)
+VALUES (@tenant_id, @root_id, @thread_id, @tokens, @nano_usd, @reserved_tokens, @reserved_nano_usd)
+ON CONFLICT (tenant_id, root_id, thread_id) DO UPDATE
+SET tokens = s.tokens + excluded.tokens, nano_usd = s.nano_usd + excluded.nano_usd,
+    reserved_tokens = s.reserved_tokens + excluded.reserved_tokens, reserved_nano_usd = s.reserved_nano_usd + excluded.reserved_nano_usd;
+
 -- name: GetBalance :one
 -- What is reserved counts in whichever period it comes to be settled in, so it has none.
 WITH period AS (

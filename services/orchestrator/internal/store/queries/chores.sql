@@ -19,9 +19,12 @@ VALUES (@id, @tenant_id, @thread_id, @executor_id, @payload, now() + make_interv
 -- name: DeleteLeftovers :execrows
 DELETE FROM orchestrator.leftovers WHERE id = @id;
 
--- name: KeepLeftovers :execrows
--- Succeeds only while nobody may have begun to remove them.
-DELETE FROM orchestrator.leftovers WHERE id = @id AND due_at > clock_timestamp();
+-- name: KeepLeftovers :exec
+-- Fails once somebody may have begun to remove them.
+WITH kept AS (
+    DELETE FROM orchestrator.leftovers l WHERE l.id = @id AND l.due_at > clock_timestamp() RETURNING l.id
+)
+SELECT orchestrator.violate('reserved') WHERE NOT EXISTS (SELECT 1 FROM kept);
 
 -- name: CondemnLeftovers :execrows
 UPDATE orchestrator.leftovers SET due_at = now() WHERE id = @id;

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -24,10 +23,6 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/metadata/internal/stats"
 )
-
-func TestMain(m *testing.M) {
-	os.Exit(pgtest.Run(m))
-}
 
 // epoch is a Sunday, two days before a month ends.
 var epoch = time.Date(2026, time.August, 30, 0, 0, 0, 0, time.UTC)

@@ -5,7 +5,7 @@ CONDA := bin/conda
 # Seeds the property tests. With SEED=0 each run draws its own.
 SEED ?= 1
 RUN_NEEDS := bwrap postgres git
-TEST_NEEDS := $(RUN_NEEDS) ca-certificates curl gcc javac node npm pgbouncer pip runsc venv shellcheck tmux
+TEST_NEEDS := $(RUN_NEEDS) ca-certificates chromium curl gcc javac node npm pgbouncer pip runsc venv shellcheck tmux
 CONDA_NEEDS := docker-compose etcd kubernetes-client kubernetes-helm kubernetes-server seaweedfs
 
 # All but the race detector share one build, which is the one that is shipped.
@@ -49,7 +49,7 @@ chaos:
 	scripts/install-packages $(RUN_NEEDS) curl
 	cd e2e/chaos && go test -v -timeout 1h -run '^TestChaos$$' -faults 200 -seed 0 $(CHAOS)
 
-lint: $(TOOLS)/buf $(TOOLS)/golangci-lint
+lint: $(TOOLS)/buf $(TOOLS)/golangci-lint e2e/node_modules/.package-lock.json
 	scripts/install-packages $(TEST_NEEDS)
 	scripts/check-generated
 	$(TOOLS)/buf lint
@@ -58,6 +58,8 @@ lint: $(TOOLS)/buf $(TOOLS)/golangci-lint
 	go vet -tags conda ./...
 	$(TOOLS)/golangci-lint run --build-tags conda ./...
 	cd tools/buf && go vet ./... && ../../$(TOOLS)/golangci-lint run ./...
+	e2e/node_modules/.bin/eslint --config e2e/eslint.config.mjs --max-warnings 0 frontends/console/static
+	e2e/node_modules/.bin/tsc --project frontends/console
 	shellcheck --source-path=SCRIPTDIR -x .ci/run deploy/install-profiles scripts/* $(shell git ls-files '*.sh')
 
 generate: $(TOOLS)/buf $(TOOLS)/sqlc

@@ -1,9 +1,11 @@
-// A real OpenID Connect provider, whose one client can ask for any claims, and whose keys a test can rotate.
+// A real OpenID Connect provider, whose keys a test can rotate. The client "someone" can ask for any claims.
+// Through the client "console", anybody can sign in as NAME@example.com, in the groups that they choose.
 import { generateKeyPairSync } from "node:crypto";
 import { createServer } from "node:http";
 import Provider from "oidc-provider";
 
 const keys = new Map();
+let provider;
 let handle;
 let fetches = 0;
 
@@ -13,11 +15,19 @@ function publish(issuer, ids) {
     const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
     keys.set(kid, { ...privateKey.export({ format: "jwk" }), kid });
   }
-  handle = new Provider(issuer, {
+  provider = new Provider(issuer, {
     jwks: { keys: ids.map((id) => keys.get(id)) },
-    clients: [{ client_id: "someone", client_secret: "secret", grant_types: ["client_credentials"], redirect_uris: [], response_types: [] }],
+    clients: [
+      { client_id: "someone", client_secret: "secret", grant_types: ["client_credentials"], redirect_uris: [], response_types: [] },
+      // A native client may be on any port of loopback.
+      { client_id: "console", client_secret: "secret", application_type: "native", redirect_uris: ["http://127.0.0.1/console/sign-in/callback"] },
+    ],
+    findAccount,
+    claims: { email: ["email"], profile: ["groups"] },
+    conformIdTokenClaims: false,
+    pkce: { required: () => true },
     ttl: { ClientCredentials: (ctx) => Number(ctx.oidc.body.seconds) },
-    extraTokenClaims: (ctx) => JSON.parse(ctx.oidc.body.extra),
+    extraTokenClaims: (ctx) => JSON.parse(ctx.oidc.body.extra ?? "{}"),
     features: {
       devInteractions: { enabled: false },
       clientCredentials: { enabled: true },
@@ -25,7 +35,27 @@ function publish(issuer, ids) {
         getResourceServerInfo: (_, audience) => ({ audience, scope: "", accessTokenFormat: "jwt", jwt: { sign: { alg: "RS256", kid: ids[0] } } }),
       },
     },
-  }).callback();
+  });
+  handle = provider.callback();
+}
+
+async function signIn(request, response, form) {
+  if (!form.has("name")) {
+    response.setHeader("Content-Type", "text/html");
+    response.end('<link rel="icon" href="data:,"><form><input name="name"><input name="groups"><button>Sign in</button></form>');
+  } else if (form.get("name") === "") {
+    await provider.interactionFinished(request, response, { error: "access_denied", error_description: "nobody has no account" });
+  } else {
+    const accountId = `${form.get("name")}:${form.get("groups")}`;
+    const grant = new provider.Grant({ accountId, clientId: "console" });
+    grant.addOIDCScope("openid email profile");
+    await provider.interactionFinished(request, response, { login: { accountId }, consent: { grantId: await grant.save() } });
+  }
+}
+
+function findAccount(_, accountId) {
+  const [name, groups] = accountId.split(":");
+  return { accountId, claims: () => ({ sub: accountId, email: `${name}@example.com`, groups: groups.split(",") }) };
 }
 
 const server = createServer((request, response) => {
@@ -35,6 +65,8 @@ const server = createServer((request, response) => {
     response.end();
   } else if (url.pathname === "/test/fetches") {
     response.end(String(fetches));
+  } else if (url.pathname.startsWith("/interaction/")) {
+    signIn(request, response, url.searchParams);
   } else {
     fetches += url.pathname === "/jwks";
     handle(request, response);

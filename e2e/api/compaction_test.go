@@ -285,6 +285,29 @@ func TestAFallbackTakesOverForOneTurn(t *testing.T) {
 	equal(t, "refusals", c.refusals(), 0)
 }
 
+func TestAFallbackOutlastsATakeover(t *testing.T) {
+	t.Parallel()
+	var down atomic.Bool
+	c := newCluster(t, func(r *scripted.Request) reply {
+		if down.Load() && r.Format == scripted.Responses {
+			return reply{scripted.Header("Retry-After", "0"), scripted.Fail(503, "", "Down.")}
+		}
+		return obey(r)
+	}, options{everyFormat: func(_ scripted.Format, p *config.Provider) {
+		p.Models = map[string]config.Model{"main": {FallbackProvider: string(scripted.Messages), FallbackModel: "spare"}}
+	}})
+	thread, dir := c.serving(t, &spindlev1.Settings{ModelProvider: string(scripted.Responses), Model: "main"})
+	down.Store(true)
+	turnID := thread.send("touch began; until [ -e go ]; do sleep 0.02; done")
+	awaitFile(t, dir, "began")
+	down.Store(false)
+	c.restart(c.orchestrator)
+	writeFile(t, dir, "go", "")
+	equal(t, "the model", thread.await(turnID, completed).GetSettings().GetModel(), "spare")
+	equal(t, "the last request's format", c.lastRequest().Format, scripted.Messages)
+	equal(t, "the model afterwards", thread.ask("true").GetSettings().GetModel(), "main")
+}
+
 func TestAProvidersOwnSummaryOutlivesItsOutage(t *testing.T) {
 	t.Parallel()
 	var down atomic.Bool

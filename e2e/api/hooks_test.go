@@ -289,6 +289,12 @@ func TestAProjectsHooksNeedTrustAndOnlyNarrow(t *testing.T) {
 	writeFile(t, dir, ".codex/hooks.json", "{\n  broken")
 	equal(t, "broken", stops(nil), []string{"operator"})
 	contains(t, thread.warnings(), "changed since it was trusted", "hooks.json:2: not valid JSON")
+	equal(t, "broken, with no guard trusted", stops(&spindlev1.Settings{HookStates: map[string]*spindlev1.HookState{key: states[key]}}), []string{"operator"})
+	for content, why := range map[string]string{"{": "not valid JSON", strings.Repeat(" ", 65<<10): "too large"} {
+		writeFile(t, dir, ".codex/hooks.json", content)
+		guarded := thread.submit(&spindlev1.Input{Text: "true", Settings: &spindlev1.Settings{HookStates: states}}, 0).GetTurnId()
+		thread.failsWith(guarded, spindlev1.ErrorCode_ERROR_CODE_CONFIGURATION, why, "guards an action", "permission_request:0:0")
+	}
 
 	create := func(from caller, hooks ...*spindlev1.Hook) error {
 		return second(from.threads.CreateThread(t.Context(), &spindlev1.CreateThreadRequest{Settings: &spindlev1.Settings{Hooks: hooks}}))

@@ -92,21 +92,40 @@ func listenFor(name string) scripted.Part {
 	return scripted.Call("wait_for_signal", args{"name": name})
 }
 
+// awaitBuild waits for a command that ends once there is a file "go".
+func awaitBuild(r *scripted.Request) reply {
+	switch r.Step() {
+	case 0:
+		return reply{scripted.Call("exec_command", args{"cmd": "until [ -e go ]; do sleep 0.05; done; echo built; exit 3", "yield_time_ms": 250})}
+	case 1:
+		id, _ := strconv.Atoi(regexp.MustCompile(`session ID (\d+)`).FindStringSubmatch(r.LastOutput())[1])
+		return reply{scripted.Call("wait_for_process", args{"session_id": id})}
+	}
+	return nil
+}
+
+func TestAWaitForAProcessEndsWithItsExecutor(t *testing.T) {
+	t.Parallel()
+	var model playbook
+	model.on("build", awaitBuild)
+	c := newCluster(t, model.respond, options{orchestrator: func(config *orchestrator.Config) { unloadSoon(config); shortPatience(config) }})
+	for _, lose := range []func(){func() { c.restart(c.executor) }, func() { c.addExecutor(); c.executor.stop() }} {
+		thread := c.newThread()
+		building := thread.send("build")
+		c.awaitUnloaded(thread)
+		lose()
+		contains(t, thread.await(building, completed).GetAnswer(), "there is no session")
+		equal(t, "waits begun and ended", []int{thread.count("wait_began"), thread.count("wait_ended")}, []int{1, 1})
+		eventually(t, "the watch to go", func() bool { return c.sql("SELECT count(*) FROM orchestrator.watches") == 0 })
+	}
+}
+
 func TestWaitsHoldNothingAndWakeOnceOnAnotherNode(t *testing.T) {
 	t.Parallel()
 	var model playbook
 	model.script("sleep", sleepFor(3000))
 	model.script("listen", listenFor("ci"))
-	model.on("build", func(r *scripted.Request) reply {
-		switch r.Step() {
-		case 0:
-			return reply{scripted.Call("exec_command", args{"cmd": "until [ -e go ]; do sleep 0.05; done; echo built; exit 3", "yield_time_ms": 250})}
-		case 1:
-			id, _ := strconv.Atoi(regexp.MustCompile(`session ID (\d+)`).FindStringSubmatch(r.LastOutput())[1])
-			return reply{scripted.Call("wait_for_process", args{"session_id": id})}
-		}
-		return nil
-	})
+	model.on("build", awaitBuild)
 	c := newCluster(t, model.respond, options{orchestrator: unloadSoon})
 	dir := c.folder()
 	sleeper, listener, builder := c.talk(nil), c.newThread(), c.threadIn(dir)

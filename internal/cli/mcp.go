@@ -19,7 +19,7 @@ import (
 )
 
 func mcpCommand() *cobra.Command {
-	return serverGroup(&cobra.Command{
+	group := serverGroup(&cobra.Command{
 		Use: "mcp", Short: "Look at a thread's MCP servers, and at the connectors on offer",
 		Long: "MCP servers are settings, under [mcp_servers.NAME]. These actions reach them as a thread's next turn would.",
 	},
@@ -30,6 +30,8 @@ func mcpCommand() *cobra.Command {
 		serverAction{"reset THREAD", "Have its next turn start them anew, and list their tools again", cobra.ExactArgs(1), resetMcpServers},
 		serverAction{"connectors", "List the connectors on offer, and the secrets that each still needs", cobra.NoArgs, listConnectors},
 	)
+	group.AddCommand(mcpLoginCommand())
+	return group
 }
 
 func listMcpServers(ctx context.Context, api *client.Client, args []string) error {

@@ -118,11 +118,16 @@ func (f *secretFlags) put(ctx context.Context, api *client.Client, args []string
 	if err != nil {
 		return exitUsage.wrap(err)
 	}
+	return storeSecret(ctx, api, f.thread, &spindlev1.PutSecretRequest{Name: args[0], Value: value, Use: f.use()})
+}
+
+// storeSecret makes it a thread's own, if one is named.
+func storeSecret(ctx context.Context, api *client.Client, thread string, put *spindlev1.PutSecretRequest) (err error) {
 	var stored *spindlev1.Secret
-	if f.thread == "" {
-		stored, err = api.Secrets.PutSecret(ctx, &spindlev1.PutSecretRequest{Name: args[0], Value: value, Use: f.use()})
+	if thread == "" {
+		stored, err = api.Secrets.PutSecret(ctx, put)
 	} else {
-		stored, err = api.Secrets.PutThreadSecret(ctx, &spindlev1.PutThreadSecretRequest{ThreadId: f.thread, Name: args[0], Value: value, Use: f.use()})
+		stored, err = api.Secrets.PutThreadSecret(ctx, &spindlev1.PutThreadSecretRequest{ThreadId: thread, Name: put.GetName(), Value: put.GetValue(), Use: put.GetUse()})
 	}
 	if err == nil {
 		_, err = fmt.Printf("stored %s for %s\n", stored.GetName(), describeUse(stored.GetUse()))

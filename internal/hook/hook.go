@@ -72,6 +72,16 @@ func Guards(event spindlev1.HookEvent) bool {
 	return slices.Contains([]spindlev1.HookEvent{UserPromptSubmit, PreToolUse, PermissionRequest, PreCompact}, event)
 }
 
+// IsKeyOfGuard reports whether a key is that of a hook in a file, at an event that guards an action.
+func IsKeyOfGuard(key, file string) bool {
+	for event := SessionStart; event <= SessionEnd; event++ {
+		if Guards(event) && strings.HasPrefix(key, file+":"+Label(event)+":") {
+			return true
+		}
+	}
+	return false
+}
+
 // TakesContext reports whether an event's hooks can tell the model something.
 func TakesContext(event spindlev1.HookEvent) bool {
 	return slices.Contains([]spindlev1.HookEvent{SessionStart, SubagentStart, UserPromptSubmit, PreToolUse, PostToolUse}, event)

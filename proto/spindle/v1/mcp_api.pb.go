@@ -547,8 +547,10 @@ type Connector struct {
 	// The secrets that it needs, and those of them that the tenant lacks.
 	Secrets        []string `protobuf:"bytes,4,rep,name=secrets,proto3" json:"secrets,omitempty"`
 	MissingSecrets []string `protobuf:"bytes,5,rep,name=missing_secrets,json=missingSecrets,proto3" json:"missing_secrets,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Only its url and the keys that signing in needs.
+	Definition    *McpServer `protobuf:"bytes,6,opt,name=definition,proto3" json:"definition,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Connector) Reset() {
@@ -616,6 +618,13 @@ func (x *Connector) GetMissingSecrets() []string {
 	return nil
 }
 
+func (x *Connector) GetDefinition() *McpServer {
+	if x != nil {
+		return x.Definition
+	}
+	return nil
+}
+
 var File_spindle_v1_mcp_api_proto protoreflect.FileDescriptor
 
 const file_spindle_v1_mcp_api_proto_rawDesc = "" +
@@ -657,13 +666,16 @@ const file_spindle_v1_mcp_api_proto_rawDesc = "" +
 	"\x16ListConnectorsResponse\x125\n" +
 	"\n" +
 	"connectors\x18\x01 \x03(\v2\x15.spindle.v1.ConnectorR\n" +
-	"connectors\"\x96\x01\n" +
+	"connectors\"\xcd\x01\n" +
 	"\tConnector\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x10\n" +
 	"\x03url\x18\x03 \x01(\tR\x03url\x12\x18\n" +
 	"\asecrets\x18\x04 \x03(\tR\asecrets\x12'\n" +
-	"\x0fmissing_secrets\x18\x05 \x03(\tR\x0emissingSecrets2\x89\x05\n" +
+	"\x0fmissing_secrets\x18\x05 \x03(\tR\x0emissingSecrets\x125\n" +
+	"\n" +
+	"definition\x18\x06 \x01(\v2\x15.spindle.v1.McpServerR\n" +
+	"definition2\x89\x05\n" +
 	"\n" +
 	"McpService\x12\x88\x01\n" +
 	"\x0eListMcpServers\x12!.spindle.v1.ListMcpServersRequest\x1a\".spindle.v1.ListMcpServersResponse\"/\x80\xd3\x18\x03\x82\xd3\xe4\x93\x02%\x12#/v1/threads/{thread_id}/mcp-servers\x12x\n" +
@@ -713,21 +725,22 @@ var file_spindle_v1_mcp_api_proto_depIdxs = []int32{
 	13, // 7: spindle.v1.CallMcpToolRequest.meta:type_name -> google.protobuf.Struct
 	13, // 8: spindle.v1.McpResponse.result:type_name -> google.protobuf.Struct
 	9,  // 9: spindle.v1.ListConnectorsResponse.connectors:type_name -> spindle.v1.Connector
-	0,  // 10: spindle.v1.McpService.ListMcpServers:input_type -> spindle.v1.ListMcpServersRequest
-	3,  // 11: spindle.v1.McpService.CallMcpTool:input_type -> spindle.v1.CallMcpToolRequest
-	4,  // 12: spindle.v1.McpService.ReadMcpResource:input_type -> spindle.v1.ReadMcpResourceRequest
-	6,  // 13: spindle.v1.McpService.ResetMcpServers:input_type -> spindle.v1.ResetMcpServersRequest
-	7,  // 14: spindle.v1.McpService.ListConnectors:input_type -> spindle.v1.ListConnectorsRequest
-	1,  // 15: spindle.v1.McpService.ListMcpServers:output_type -> spindle.v1.ListMcpServersResponse
-	5,  // 16: spindle.v1.McpService.CallMcpTool:output_type -> spindle.v1.McpResponse
-	5,  // 17: spindle.v1.McpService.ReadMcpResource:output_type -> spindle.v1.McpResponse
-	14, // 18: spindle.v1.McpService.ResetMcpServers:output_type -> google.protobuf.Empty
-	8,  // 19: spindle.v1.McpService.ListConnectors:output_type -> spindle.v1.ListConnectorsResponse
-	15, // [15:20] is the sub-list for method output_type
-	10, // [10:15] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	11, // 10: spindle.v1.Connector.definition:type_name -> spindle.v1.McpServer
+	0,  // 11: spindle.v1.McpService.ListMcpServers:input_type -> spindle.v1.ListMcpServersRequest
+	3,  // 12: spindle.v1.McpService.CallMcpTool:input_type -> spindle.v1.CallMcpToolRequest
+	4,  // 13: spindle.v1.McpService.ReadMcpResource:input_type -> spindle.v1.ReadMcpResourceRequest
+	6,  // 14: spindle.v1.McpService.ResetMcpServers:input_type -> spindle.v1.ResetMcpServersRequest
+	7,  // 15: spindle.v1.McpService.ListConnectors:input_type -> spindle.v1.ListConnectorsRequest
+	1,  // 16: spindle.v1.McpService.ListMcpServers:output_type -> spindle.v1.ListMcpServersResponse
+	5,  // 17: spindle.v1.McpService.CallMcpTool:output_type -> spindle.v1.McpResponse
+	5,  // 18: spindle.v1.McpService.ReadMcpResource:output_type -> spindle.v1.McpResponse
+	14, // 19: spindle.v1.McpService.ResetMcpServers:output_type -> google.protobuf.Empty
+	8,  // 20: spindle.v1.McpService.ListConnectors:output_type -> spindle.v1.ListConnectorsResponse
+	16, // [16:21] is the sub-list for method output_type
+	11, // [11:16] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_mcp_api_proto_init() }

@@ -7,16 +7,15 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/modelcontextprotocol/go-sdk/auth"
-	"github.com/modelcontextprotocol/go-sdk/oauthex"
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/spindle/spindle/internal/mcpserver/issuer"
 	"github.com/spindle/spindle/internal/secret"
 )
 
@@ -196,21 +195,13 @@ func (c credentials) tokenEndpoint(ctx context.Context, client *http.Client) (*u
 	if err != nil {
 		return nil, err
 	}
-	origin := server.Scheme + "://" + server.Host
-	issuer := origin // A server that has no such metadata is its own issuer.
-	for _, resource := range []string{c.definition.GetUrl(), origin} {
-		about, err := oauthex.GetProtectedResourceMetadata(ctx, origin+"/.well-known/oauth-protected-resource"+strings.TrimPrefix(resource, origin), resource, client)
-		if err == nil && len(about.AuthorizationServers) > 0 {
-			issuer = about.AuthorizationServers[0]
-			break
-		}
-	}
-	if _, err := c.atHome(issuer); err != nil {
+	authority := issuer.Of(ctx, client, server)
+	if _, err := c.atHome(authority); err != nil {
 		return nil, err
 	}
-	about, err := auth.GetAuthServerMetadata(ctx, issuer, client)
+	about, err := auth.GetAuthServerMetadata(ctx, authority, client)
 	if about == nil {
-		return nil, fmt.Errorf("%s does not say where its tokens come from, so set oauth.token_url: %w", issuer, cmp.Or(err, errors.New("it has no metadata")))
+		return nil, fmt.Errorf("%s does not say where its tokens come from, so set oauth.token_url: %w", authority, cmp.Or(err, errors.New("it has no metadata")))
 	}
 	return c.atHome(about.TokenEndpoint)
 }

@@ -161,6 +161,7 @@ func (s *mcpService) ListConnectors(ctx context.Context, _ *spindlev1.ListConnec
 			})
 			response.Connectors = append(response.Connectors, &spindlev1.Connector{
 				Name: name, Description: server.GetDescription(), Url: server.GetUrl(), Secrets: needed, MissingSecrets: missing,
+				Definition: &spindlev1.McpServer{Url: server.GetUrl(), Oauth: mcpserver.Oauth(name, server), OauthResource: server.GetOauthResource(), Scopes: server.GetScopes()},
 			})
 		}
 	}

@@ -2,6 +2,7 @@ package settings
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -91,13 +92,29 @@ func checkHooks(layer *spindlev1.Settings) error {
 	return nil
 }
 
-// parseHooksFile lets a broken file cost only itself. Its hooks would run only as far as somebody has trusted them.
 func parseHooksFile(file *executorv1.ProjectFile) (projectFile, error) {
 	hooks, warnings, err := settingsfile.ParseHooks(file.GetPath(), file.GetData())
-	if err != nil {
-		hooks, warnings = nil, slices.Insert(warnings, 0, "a project's hooks are not run: "+err.Error())
+	return projectFile{settings: &spindlev1.Settings{Hooks: hooks}, warnings: warnings}, err
+}
+
+// requireGuards fails a turn whose project has a broken file of hooks, if a guard in that file is trusted and would have run.
+// Any other costs only itself.
+func requireGuards(files []projectFile, without *spindlev1.Configuration) error {
+	if HooksOff(without.GetSettings()) || slices.ContainsFunc(without.GetRequirements(), (*spindlev1.Requirements).GetAllowManagedHooksOnly) {
+		return nil
 	}
-	return projectFile{settings: &spindlev1.Settings{Hooks: hooks}, warnings: warnings}, nil
+	states := without.GetSettings().GetHookStates()
+	for _, file := range files {
+		if file.source.GetUse() != spindlev1.InstructionUse_INSTRUCTION_USE_SKIPPED {
+			continue
+		}
+		for _, key := range slices.Sorted(maps.Keys(states)) {
+			if states[key].GetTrustedHash() != "" && !hook.Disabled(states[key]) && hook.IsKeyOfGuard(key, file.source.GetPath()) {
+				return failTurn("%s. A hook in it guards an action, and is trusted: mend the file, or set enabled = false under [hooks.state.%q]", file.source.GetReason(), key)
+			}
+		}
+	}
+	return nil
 }
 
 // HooksOff reports whether the settings switch off the hooks that need trust.

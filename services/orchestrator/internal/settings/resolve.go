@@ -82,6 +82,9 @@ func (r *Resolver) withProject(ctx context.Context, request Request, key identit
 		if own.files, err = parseProject(folder.Environment().GetId(), read); err != nil {
 			return base, err
 		}
+		if err := requireGuards(own.files, base.configuration); err != nil {
+			return base, err
+		}
 		if whole, err := r.resolve(ctx, request, key.tenant, own); err == nil && whole.provider == base.provider {
 			return whole, nil
 		}

@@ -68,6 +68,31 @@ func (t *runner) fallback(ctx context.Context) *samplerv1.Model {
 
 // fallBack goes on with another model for the rest of the turn.
 func (t *runner) fallBack(to *samplerv1.Model, cause *spindlev1.Error) error {
+	warning := fmt.Sprintf("%s has an outage, so %s takes over for this turn: %s", t.info.Model.GetName(), to.GetName(), cause.GetMessage())
+	t.replaceModel(to)
+	t.room = room{}
+	return t.Journal.Stage(func(log *thread.Log) { log.Warn(warning) })
+}
+
+// resumeFallback goes back to the model of the turn's last step, if an earlier owner had fallen back to it.
+// That takes two steps: a first one under another model is a compaction by the last turn's.
+func (t *runner) resumeFallback(ctx context.Context, steps int32) {
+	if steps < 2 {
+		return
+	}
+	first := t.info
+	for !proto.Equal(nameOf(t.info.Model), first.EarlierModel) {
+		next := t.fallback(ctx)
+		if next == nil {
+			t.info, t.down = first, map[string]bool{}
+			return
+		}
+		t.replaceModel(next)
+	}
+	t.info.EarlierModel = first.EarlierModel
+}
+
+func (t *runner) replaceModel(to *samplerv1.Model) {
 	info, from := *t.info, t.info.Model
 	t.down[from.GetProvider()+"/"+from.GetName()] = true
 	info.Model, info.EarlierModel, info.Settings = to, nameOf(from), proto.CloneOf(info.Settings)
@@ -75,8 +100,5 @@ func (t *runner) fallBack(to *samplerv1.Model, cause *spindlev1.Error) error {
 	if !slices.Contains(to.GetReasoningEfforts(), info.Settings.GetReasoningEffort()) {
 		info.Settings.ReasoningEffort = ""
 	}
-	t.info, t.room = &info, room{}
-	return t.Journal.Stage(func(log *thread.Log) {
-		log.Warn(fmt.Sprintf("%s has an outage, so %s takes over for this turn: %s", from.GetName(), to.GetName(), cause.GetMessage()))
-	})
+	t.info = &info
 }

@@ -78,6 +78,7 @@ func (t *runner) open(ctx context.Context, found opening) (err error) {
 			return err
 		}
 	}
+	t.resumeFallback(ctx, found.steps)
 	if err := t.hold(ctx, found); err != nil {
 		return err
 	}

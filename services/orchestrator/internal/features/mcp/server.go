@@ -92,7 +92,7 @@ func (s *server) place(turn *extension.Turn) (in sandbox.Sandbox, _ error) {
 	} else if !mcpserver.IsWhole(s.definition) {
 		return in, errors.New("it has neither a command nor a url")
 	} else if len(turn.Sandboxes) == 0 {
-		return in, errors.New("the thread has no environment")
+		return in, errors.New("the thread has no environment, and so no executor to reach it from: give it one, which may be empty and read-only")
 	} else if err := settings.CheckMcpServer(s.name, s.definition, turn.Requirements); err != nil {
 		return in, err
 	}

@@ -142,6 +142,20 @@ func TestAChangeOfPluginsReachesEveryNodeAndTurnsThatAreStarting(t *testing.T) {
 	contains(t, thread.await(waiting, completed).GetAnswer(), "two /skills/")
 }
 
+func TestAPluginsCallAndGuardOutlastATakeover(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, steps(reply{scripted.CallIn("mcp__desk", "slow", args{})}, reply{scripted.Command("rm x")}))
+	c.install(true, kit(t, "one")...)
+	thread, dir := c.serving(t, nil)
+	turnID := thread.send("go")
+	awaitFile(t, dir, "log")
+	c.restart(c.orchestrator)
+	writeFile(t, dir, "go", "")
+	thread.await(turnID, completed)
+	contains(t, strings.Join(thread.outputs(), "\n"), "finished", "one forbids it")
+	equal(t, "the server's runs", readFile(t, dir, "log"), "ran\n")
+}
+
 func TestATurnDoesNotGoOnWithoutItsPluginsGuards(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, pluginModel)

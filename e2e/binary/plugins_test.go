@@ -56,7 +56,9 @@ func TestPluginsFromAFolderARepositoryAndAMarketplace(t *testing.T) {
 	user.Env["SPINDLE_TOKEN"], user.Env["SPINDLE_SERVER"] = user.Key(), dev.Address
 	plugin := func(args ...string) rig.Result { return user.Run(append([]string{"plugin"}, args...)...) }
 	expectOneLine(t, plugin("install", folder, "--sha256", strings.Repeat("0", 64)), 2, "have the hash")
+	expectOneLine(t, plugin("install", folder+"/word"), 2, "neither a folder nor a git URL")
 	expect(t, plugin("install", folder), 0, "installed a@local")
+	expect(t, user.Run("audit"), 0, "plugin_id=a@local")
 	expect(t, plugin("install", "file://"+repository), 0, "installed b@local")
 	expect(t, plugin("browse", market), 0, "c@shop", "default", `of the kind "npm"`)
 	expect(t, plugin("install", "file://"+market), 0, "installed c@shop")

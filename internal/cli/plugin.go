@@ -229,7 +229,7 @@ func showPlugin(ctx context.Context, api *client.Client, args []string) error {
 		table.row("server", name+": "+cmp.Or(server.GetUrl(), fmt.Sprintf("%q", append([]string{server.GetCommand()}, server.GetArgs()...))))
 	}
 	for _, h := range p.GetHooks() {
-		table.row("hook", hook.EventName(h.GetEvent())+": "+cmp.Or(h.GetCommand(), hook.Name(h)))
+		table.row("hook", hook.EventName(h.GetEvent())+": "+strconv.Quote(cmp.Or(h.GetCommand(), hook.Name(h))))
 	}
 	for _, warning := range p.GetWarnings() {
 		table.row("warning", warning)

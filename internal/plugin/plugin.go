@@ -74,6 +74,9 @@ func (r *reader) describe(m *manifest, defaultName string) error {
 	if r.Name = cmp.Or(strings.TrimSpace(m.Name), defaultName); !validName.MatchString(r.GetName()) {
 		return fmt.Errorf("the name %.128q must have 1 to 64 letters, digits, dots, dashes and underscores: set one in %s", r.GetName(), m.path)
 	}
+	if r.GetSource().GetMarketplace() != "" && cmp.Or(defaultName, r.GetName()) != r.GetName() {
+		return fmt.Errorf("%s names it %s, and its marketplace %.128q", m.path, r.GetName(), defaultName)
+	}
 	r.Id = r.GetName() + "@" + cmp.Or(r.GetSource().GetMarketplace(), Local)
 	r.Root = path.Join(skill.Root, skill.FolderOf("plugin-"+r.GetName(), r.GetSha256()))
 	r.Version, r.DisplayName = cmp.Or(shown(m.Version), Local), shown(m.Interface.DisplayName)

@@ -114,6 +114,11 @@ func TestRefusals(t *testing.T) {
 	refuses(t, "hooks.json:1: not valid JSON", manifest, "{}", "hooks/hooks.json", "{")
 	refuses(t, `there is no file "gone.json"`, manifest, `{"hooks": "./gone.json"}`)
 	refuses(t, "not a path within", manifest, `{"hooks": "/etc/passwd"}`)
+	renamed := requestOf(manifest, `{"name": "other"}`)
+	renamed.Source = &spindlev1.PluginSource{Marketplace: "shop"}
+	if _, err := plugin.Load(renamed); err == nil || !strings.Contains(err.Error(), "names it other") {
+		t.Errorf("another name than the marketplace's gives %v", err)
+	}
 	pinned := requestOf(manifest, "{}")
 	pinned.Sha256 = strings.Repeat("0", 64)
 	if _, err := plugin.Load(pinned); err == nil || !strings.Contains(err.Error(), "have the hash") {

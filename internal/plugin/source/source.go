@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -66,6 +67,9 @@ func open(ctx context.Context, where *spindlev1.PluginSource, mayBeLocal bool) (
 func (s *Source) settle(top, within string) (err error) {
 	if top, err = filepath.Abs(top); err != nil {
 		return err
+	}
+	if info, err := os.Stat(top); errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() {
+		return fmt.Errorf("%s is neither a folder nor a git URL", top)
 	}
 	if s.home, err = filepath.EvalSymlinks(top); err != nil {
 		return err

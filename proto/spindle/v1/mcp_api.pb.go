@@ -547,7 +547,7 @@ type Connector struct {
 	// The secrets that it needs, and those of them that the tenant lacks.
 	Secrets        []string `protobuf:"bytes,4,rep,name=secrets,proto3" json:"secrets,omitempty"`
 	MissingSecrets []string `protobuf:"bytes,5,rep,name=missing_secrets,json=missingSecrets,proto3" json:"missing_secrets,omitempty"`
-	// Only its url and the keys that signing in needs.
+	// If it uses OAuth: its url, and the keys that signing in needs.
 	Definition    *McpServer `protobuf:"bytes,6,opt,name=definition,proto3" json:"definition,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -159,10 +159,11 @@ func (s *mcpService) ListConnectors(ctx context.Context, _ *spindlev1.ListConnec
 			missing := slices.DeleteFunc(slices.Clone(needed), func(name string) bool {
 				return slices.ContainsFunc(stored.GetSecrets(), func(secret *spindlev1.Secret) bool { return secret.GetName() == name })
 			})
-			response.Connectors = append(response.Connectors, &spindlev1.Connector{
-				Name: name, Description: server.GetDescription(), Url: server.GetUrl(), Secrets: needed, MissingSecrets: missing,
-				Definition: &spindlev1.McpServer{Url: server.GetUrl(), Oauth: mcpserver.Oauth(name, server), OauthResource: server.GetOauthResource(), Scopes: server.GetScopes()},
-			})
+			connector := &spindlev1.Connector{Name: name, Description: server.GetDescription(), Url: server.GetUrl(), Secrets: needed, MissingSecrets: missing}
+			if oauth := mcpserver.Oauth(name, server); oauth != nil {
+				connector.Definition = &spindlev1.McpServer{Url: server.GetUrl(), Oauth: oauth, OauthResource: server.GetOauthResource(), Scopes: server.GetScopes()}
+			}
+			response.Connectors = append(response.Connectors, connector)
 		}
 	}
 	return response, nil

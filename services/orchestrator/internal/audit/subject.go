@@ -98,6 +98,9 @@ func (s subject) addResponse(response proto.Message) {
 		s.add("environment_id", response.GetId())
 	case *spindlev1.CreateKeyResponse:
 		s.add("key_id", response.GetKey().GetId())
+	case *spindlev1.Plugin:
+		s.add("plugin_id", response.GetId())
+		s.add("sha256", response.GetSha256())
 	default:
 		s.addFields(response.ProtoReflect(), func(string) bool { return false })
 	}

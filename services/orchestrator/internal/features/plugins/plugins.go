@@ -66,8 +66,11 @@ func (f feature) installed(ctx context.Context, turn *extension.Turn) ([]*spindl
 	return set.Plugins, nil
 }
 
-// servers lets the first plugin that has a name keep it.
+// servers lets the first plugin that has a name keep it. It offers none to a thread that could reach none, or is Spindle's own.
 func (f feature) servers(ctx context.Context, turn *extension.Turn) (map[string]*spindlev1.McpServer, error) {
+	if len(turn.Sandboxes) == 0 || turn.Key.Internal {
+		return nil, nil
+	}
 	all, err := f.installed(ctx, turn)
 	if len(all) == 0 {
 		return nil, err

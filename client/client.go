@@ -53,6 +53,7 @@ type Client struct {
 	Agents        spindlev1.AgentServiceClient
 	Configuration spindlev1.ConfigurationServiceClient
 	Usage         spindlev1.UsageServiceClient
+	Memories      spindlev1.MemoryServiceClient
 	Facts         spindlev1.FactServiceClient
 	Stats         spindlev1.StatsServiceClient
 	StuckTurns    spindlev1.StuckTurnServiceClient
@@ -130,6 +131,7 @@ func (c *Client) use(conn grpc.ClientConnInterface) {
 	c.Threads = spindlev1.NewThreadServiceClient(conn)
 	c.Environments = spindlev1.NewEnvironmentServiceClient(conn)
 	c.Agents = spindlev1.NewAgentServiceClient(conn)
+	c.Memories = spindlev1.NewMemoryServiceClient(conn)
 	c.Usage = spindlev1.NewUsageServiceClient(conn)
 	c.Configuration = spindlev1.NewConfigurationServiceClient(conn)
 	c.Facts = spindlev1.NewFactServiceClient(conn)

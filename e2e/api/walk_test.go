@@ -63,8 +63,10 @@ func ownRecords(owner team) map[string]string {
 	must(secrets.PutSecret(t.Context(), &spindlev1.PutSecretRequest{Name: "private", Value: classified, Use: use}))(t)
 	must(secrets.PutThreadSecret(t.Context(), &spindlev1.PutThreadSecretRequest{ThreadId: thread.id, Name: "private", Value: classified, Use: use}))(t)
 	key := must(owner.keys().CreateKey(t.Context(), &spindlev1.CreateKeyRequest{Name: classified, Role: viewer}))(t)
+	memory := thread.id // Any id will do.
+	owner.cluster.sql("INSERT INTO orchestrator.memories (tenant_id, id, agent, kind, title, body) VALUES ($1, $2, '', 1, $3, $3) RETURNING 1", owner.id, memory, []byte(classified))
 	return map[string]string{
-		"tenant": owner.name, "name": "private", "plugin_id": "private@local", "key_id": key.GetKey().GetId(),
+		"tenant": owner.name, "memory_id": memory, "name": "private", "plugin_id": "private@local", "key_id": key.GetKey().GetId(),
 		"thread_id": thread.id, "turn_id": turn.GetId(), "last_turn_id": turn.GetId(), "question_id": thread.id, "member_id": thread.id,
 		"environment_id": thread.get().GetEnvironments()[0].GetId(), "sha256": events[len(events)-1].GetStepStarted().GetSetupSha256(),
 	}

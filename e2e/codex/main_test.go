@@ -107,6 +107,9 @@ func (w *world) respond(r *scripted.Request) scripted.Reply {
 	if r.Field("text").Get("format.schema.properties.title").Exists() {
 		return scripted.Reply{scripted.Text(`{"title":"Scripted title"}`)}
 	}
+	if r.Header.Get("X-Openai-Subagent") == "guardian" {
+		return scripted.Reply{scripted.Text(`{"outcome": "allow", "risk_level": "low", "user_authorization": "high", "rationale": "Fine."}`)}
+	}
 	stored, _ := w.scripts.Load(r.UserText())
 	steps, scriptedFor := stored.([]scripted.Reply)
 	switch {

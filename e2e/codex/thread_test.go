@@ -24,8 +24,8 @@ func TestWorkspaces(t *testing.T) {
 	p.refused("thread/start", object{"cwd": w.Path("work/missing")}, "missing")
 	p.refused("thread/start", object{"dynamicTools": []object{{"type": "function", "name": "mcp"}}}, "is reserved")
 	p.refused("turn/start", object{"threadId": bound.Get("thread.id").Str, "input": words("move"), "cwd": w.Path("home")}, "cannot move")
-	p.startThread(object{"personality": "friendly", "config": object{"web_search": "live", "features.apps": false}})
-	contains(t, "the warning", p.await("warning").Get("params.message").Str, "personality, config.web_search.")
+	p.startThread(object{"personality": "friendly", "config": object{"hide_agent_reasoning": true, "features.apps": false}})
+	contains(t, "the warning", p.await("warning").Get("params.message").Str, "personality, config.hide_agent_reasoning.")
 
 	title := p.startThread(object{
 		"ephemeral": true, "cwd": w.Cwd, "environments": []object{}, "permissions": ":read-only",

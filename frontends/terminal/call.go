@@ -48,16 +48,17 @@ type call struct {
 
 // callArgs has the arguments that titles show, of whichever tool.
 type callArgs struct {
-	Cmd, Chars, Path, Name, Message, Target string
-	TaskName                                string  `json:"task_name"`
-	Session                                 float64 `json:"session_id"`
-	Duration                                float64 `json:"duration_ms"`
+	Cmd, Chars, Path, Name, Message, Target, Prompt string
+	Queries                                         []struct{ Q string } `json:"search_query"`
+	TaskName                                        string               `json:"task_name"`
+	Session                                         float64              `json:"session_id"`
+	Duration                                        float64              `json:"duration_ms"`
 }
 
 func newCall(id string, tool *spindlev1.ToolCall) *call {
 	var args callArgs
 	_ = json.Unmarshal([]byte(tool.GetArguments()), &args) // The result says what is wrong with them.
-	c := &call{id: id, tool: toolname.Of(tool), title: waitingTitle(tool, args)}
+	c := &call{id: id, tool: toolname.Of(tool), title: cmp.Or(waitingTitle(tool, args), extensionTitle(tool, args))}
 	switch {
 	case c.title != "":
 	case c.tool == "exec_command" && args.Cmd != "":
@@ -142,6 +143,7 @@ func (c *call) showResult(p *page) {
 		c.enter(p)
 		switch result.GetStatus() {
 		case spindlev1.ToolStatus_TOOL_STATUS_COMPLETED:
+			c.showFindings(p, result)
 			if result.GetMcp() != nil && len(result.GetParts()) > 0 {
 				c.showOutput(p, result.GetParts()[0].GetText())
 			}

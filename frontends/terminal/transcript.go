@@ -59,6 +59,8 @@ func (t *Transcript) Show(event *spindlev1.Event) error {
 		t.asked(kind.QuestionAsked)
 	case *spindlev1.Event_QuestionAnswered:
 		t.answered(kind.QuestionAnswered)
+	case *spindlev1.Event_ApprovalReviewed:
+		t.reviewed(kind.ApprovalReviewed)
 	case *spindlev1.Event_GoalUpdated:
 		t.notice(Dim, GoalText(kind.GoalUpdated.GetGoal()))
 	case *spindlev1.Event_HookStarted:

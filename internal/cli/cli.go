@@ -62,7 +62,7 @@ Start with "spindle demo", which needs no key. Then, in a repository:
 	}
 	cobra.EnableCommandSorting = false
 	root.AddCommand(runCommand(), explainCommand(), waterfallCommand(), inboxCommand(), signalCommand(), goalCommand(), subAgentsCommand(),
-		agentCommand(), configCommand(), rulesCommand(), skillCommand(), pluginCommand(), hookCommand(), mcpCommand(), secretCommand(),
+		agentCommand(), configCommand(), rulesCommand(), skillCommand(), memoryCommand(), pluginCommand(), hookCommand(), mcpCommand(), secretCommand(),
 		tenantCommand(), usageCommand(), statsCommand(), nodeCommand(), stuckCommand(), keyCommand(), issuerCommand(), auditCommand(), whoamiCommand(),
 		demoCommand(), doctorCommand(), devCommand(), bootstrapCommand(), serveCommand(), versionCommand())
 	root.SetVersionTemplate("spindle {{.Version}}\n")

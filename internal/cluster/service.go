@@ -109,7 +109,7 @@ func runOrchestrator(ctx context.Context, listener net.Listener, mesh rpc.Mesh, 
 	return orchestrator.Run(ctx, orchestrator.Config{
 		Listener: listener, Mesh: mesh, PostgresURL: s.PostgresURL, NATSURL: s.NATSURL, NATSCA: s.NATSCA,
 		Advertise: s.Advertise, TLS: s.TLS, ClusterListener: s.ClusterListener, Metadata: s.Metadata, SkillsDirs: s.SkillsDirs,
-		Model: s.Models.Model, ModelProvider: s.Models.ModelProvider, Policy: s.Models.Policy, Outbound: s.Outbound, Audit: s.Audit,
+		Model: s.Models.Model, ModelProvider: s.Models.ModelProvider, Policy: s.Models.Policy, SearXNG: s.Models.SearXNG, Outbound: s.Outbound, Audit: s.Audit,
 		Frontend: func(api grpc.ClientConnInterface) http.Handler { return codex.NewHandler(api, s.Logger) },
 		Logger:   s.Logger,
 	})

@@ -40,6 +40,8 @@ type File struct {
 	Policy *spindlev1.Policy
 	// Providers has the built-in providers and the file's usable ones.
 	Providers map[string]Provider
+	// SearXNG is the address of the one that answers all searches of the web, if there is one.
+	SearXNG string
 }
 
 // Load reads a config.toml, or returns the defaults if path is empty. It warns
@@ -127,6 +129,7 @@ func (l *loader) file() File {
 		ModelProvider: l.selected,
 		Policy:        reader.Policy(l.doc.Table),
 		Providers:     l.providers(),
+		SearXNG:       readURL(l.doc.Table, "searxng_url"),
 	}
 	if l.path != "" {
 		l.err = cmp.Or(l.err, reader.AddRoleFiles(file.Policy.GetSettings(), filepath.Join(l.dir, "agents")))

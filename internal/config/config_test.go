@@ -50,9 +50,9 @@ func TestDefaults(t *testing.T) {
 	want := config.File{Model: "gpt-6.3-astra", ModelProvider: "openai", Policy: &spindlev1.Policy{Settings: &spindlev1.Settings{}}, Providers: map[string]config.Provider{
 		"openai": {
 			Name: "OpenAI", BaseURL: "https://api.openai.com/v1", WireAPI: "responses", EnvKey: "OPENAI_API_KEY",
-			WebSockets: true, RemoteCompaction: true, RefreshModels: true,
+			WebSockets: true, RemoteCompaction: true, RefreshModels: true, WebSearch: true, ImageModel: "gpt-image-2",
 		},
-		"anthropic":  {Name: "Anthropic", BaseURL: "https://api.anthropic.com/v1", WireAPI: "messages", EnvKey: "ANTHROPIC_API_KEY", RefreshModels: true},
+		"anthropic":  {Name: "Anthropic", BaseURL: "https://api.anthropic.com/v1", WireAPI: "messages", EnvKey: "ANTHROPIC_API_KEY", RefreshModels: true, WebSearch: true},
 		"ollama":     {Name: "Ollama", BaseURL: "http://localhost:11434/v1", WireAPI: "chat", RefreshModels: true},
 		"openrouter": {Name: "OpenRouter", BaseURL: "https://openrouter.ai/api/v1", WireAPI: "chat", EnvKey: "OPENROUTER_API_KEY", Gateway: true, RefreshModels: true},
 		"scripted":   {WireAPI: "scripted"},

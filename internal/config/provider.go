@@ -64,6 +64,10 @@ type Provider struct {
 	// WebSockets and RemoteCompaction are for WireResponses only.
 	WebSockets       bool
 	RemoteCompaction bool
+	// WebSearch is whether it has a search of its own. It is not for WireChat.
+	WebSearch bool
+	// ImageModel is its model that draws, through OpenAI's Images API, if it has one.
+	ImageModel string
 	// OnCutPrompt says what to do if the server reads only a part of a prompt. If
 	// it is empty, that is CutFails for WireChat and CutWarns for the others.
 	OnCutPrompt string

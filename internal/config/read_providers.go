@@ -22,6 +22,8 @@ const (
 	maxDuration = 24 * time.Hour
 	maxCapacity = 1_000_000
 
+	defaultImageModel = "gpt-image-2"
+
 	wantURL = "must be an http or https URL, such as " + openAIBaseURL
 	leftOut = "; the provider is left out"
 )
@@ -136,6 +138,14 @@ func readRequestSettings(p *Provider, id string, table tomlfile.Table) {
 	// At another address, a maker's API may be anybody's.
 	isMaker := (id == OpenAI || id == Anthropic) && strings.TrimRight(p.BaseURL, "/") == builtIns[id].BaseURL
 	p.Gateway = !isMaker && id != Ollama
+	if p.WireAPI != WireChat {
+		p.WebSearch = *cmp.Or(readFlag(table, "web_search"), &isMaker)
+	}
+	if p.WireAPI != WireMessages && table.Has("image_model") {
+		p.ImageModel = table.Text("image_model")
+	} else if isMaker && id == OpenAI {
+		p.ImageModel = defaultImageModel
+	}
 	if p.WireAPI == WireResponses {
 		p.WebSockets = *cmp.Or(readFlag(table, "supports_websockets"), &isMaker)
 		p.RemoteCompaction = *cmp.Or(readFlag(table, "remote_compaction"), &isMaker)

@@ -18,7 +18,9 @@ const (
 func (p *prompt) readMessages(header http.Header) {
 	p.checkMessagesSettings(header)
 	for _, tool := range p.fields["tools"].Array() {
-		p.addTool("function", tool, "input_schema")
+		if tool.Get("type").Str != "web_search_20250305" { // That is the provider's own.
+			p.addTool("function", tool, "input_schema")
+		}
 	}
 	p.schema = p.fields["output_config"].Get("format.schema").Raw
 	p.readSystem(p.fields["system"])

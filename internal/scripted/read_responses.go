@@ -29,7 +29,7 @@ func (p *prompt) readResponses() {
 	for _, tool := range tools.Array() {
 		if kind := tool.Get("type").Str; kind == "namespace" {
 			p.addNamespace(tool)
-		} else {
+		} else if kind != "web_search" || p.lite { // That is the provider's own, which the Lite form lacks.
 			p.addTool(kind, tool, "parameters")
 		}
 	}

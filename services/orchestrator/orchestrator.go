@@ -33,6 +33,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/api"
 	"github.com/spindle/spindle/services/orchestrator/internal/audit"
 	"github.com/spindle/spindle/services/orchestrator/internal/courier"
+	"github.com/spindle/spindle/services/orchestrator/internal/errand"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/asking"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/attachments"
@@ -44,10 +45,13 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/features/diffs"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/fetching"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/goal"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/guardian"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/hooks"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/imagegen"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/instructions"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/lifetimes"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/mcp"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/memories"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/metrics"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/outputschema"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/patching"
@@ -65,6 +69,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/features/toolsearch"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/turnmeta"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/waiting"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/websearch"
 	"github.com/spindle/spindle/services/orchestrator/internal/feed"
 	"github.com/spindle/spindle/services/orchestrator/internal/ledger"
 	"github.com/spindle/spindle/services/orchestrator/internal/outbox"
@@ -104,7 +109,9 @@ type Config struct {
 	Policy *spindlev1.Policy
 	// SkillsDirs are folders of skills that every tenant's threads are offered.
 	SkillsDirs []string
-	// Outbound reaches the issuers of tokens. The default is outbound.Direct.
+	// SearXNG, if set, is the URL of the one that answers all searches of the web.
+	SearXNG string
+	// Outbound reaches that, and the issuers of tokens. The default is outbound.Direct.
 	Outbound *outbound.Route
 	Audit    AuditLimits
 
@@ -184,6 +191,9 @@ func features(config Config, peers *peers, gate *admission.Gate, post *courier.C
 		subagents.Extension(peers.store, post),
 		goal.Register,
 		plugins.Extension(peers.executor.Library),
+		memories.Extension(peers.store),
+		websearch.Extension(post, peers.searx),
+		imagegen.Extension(post, peers.store),
 		mcp.Register,
 		toolsearch.Register,
 		clienttools.Register,
@@ -193,10 +203,12 @@ func features(config Config, peers *peers, gate *admission.Gate, post *courier.C
 		codemode.Extension(peers.store),
 		lifetimes.Register,
 		hooks.Register,
+		guardian.Extension(post, peers.store),
 		diffs.Register,
 		fetching.Register,
 		checkpoints.Extension(peers.store, config.CheckpointInterval),
 		metrics.Extension(gauges),
+		extension.ForErrands(errand.Register, runaway.Register, gate.RegisterRequests, websearch.RegisterHosted, turnmeta.Register, outputschema.Register),
 	)
 }
 
@@ -262,6 +274,7 @@ func Run(ctx context.Context, config Config) error {
 	})
 	chores.Go(func() { sessions.ExpireQuestions(background) })
 	chores.Go(func() { post.Run(background) })
+	chores.Go(func() { memories.Worker{Queue: peers.store, Errands: post, Logger: config.Logger}.Run(background) })
 	chores.Go(func() { peers.shares.Run(background) })
 	chores.Go(func() { accounts.Run(background) })
 	chores.Go(func() { logCreations(background, sessions, config.Logger) })

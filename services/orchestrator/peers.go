@@ -2,6 +2,8 @@ package orchestrator
 
 import (
 	"context"
+	"errors"
+	"net/url"
 
 	"github.com/google/uuid"
 	"github.com/nats-io/nats.go/jetstream"
@@ -11,6 +13,7 @@ import (
 	"github.com/spindle/spindle/internal/rpc"
 	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/websearch"
 	"github.com/spindle/spindle/services/orchestrator/internal/library"
 	"github.com/spindle/spindle/services/orchestrator/internal/model"
 	"github.com/spindle/spindle/services/orchestrator/internal/placement"
@@ -37,12 +40,19 @@ type peers struct {
 	directory *auth.Directory
 	vault     metadatav1.VaultServiceClient
 	tenants   *tenants.Cache
-	conn      *grpc.ClientConn // To the metadata service.
+	searx     *websearch.SearXNG // Nil if the operator has none.
+	conn      *grpc.ClientConn   // To the metadata service.
 }
 
 // connect returns peers that must be closed, after an error too.
 func connect(ctx context.Context, config Config) (p *peers, err error) {
 	p = &peers{}
+	if config.SearXNG != "" {
+		p.searx = &websearch.SearXNG{Transport: config.Outbound.Transport(), Logger: config.Logger}
+		if p.searx.URL, err = url.Parse(config.SearXNG); err != nil {
+			return p, errors.New("the address of SearXNG is not a URL")
+		}
+	}
 	if p.conn, err = config.Mesh.Dial(config.Metadata); err != nil {
 		return p, err
 	}
@@ -73,6 +83,9 @@ func connect(ctx context.Context, config Config) (p *peers, err error) {
 }
 
 func (p *peers) close() (err error) {
+	if p.searx != nil {
+		p.searx.Transport.CloseIdleConnections()
+	}
 	if p.roster != nil {
 		p.roster.Close()
 	}

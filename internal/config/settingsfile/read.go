@@ -3,6 +3,7 @@
 package settingsfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -154,7 +155,7 @@ func fromText(table tomlfile.Table, key string, field protoreflect.FieldDescript
 	var names []string
 	for values, i := field.Enum().Values(), 1; i < values.Len(); i++ {
 		number := values.Get(i).Number()
-		if names = append(names, EnumName(field.Enum(), number)); names[i-1] == strings.ReplaceAll(text, "_", "-") {
+		if names = append(names, EnumName(field.Enum(), number)); names[i-1] == strings.ReplaceAll(cmp.Or(olderNames[text], text), "_", "-") {
 			return protoreflect.ValueOfEnum(number)
 		}
 	}

@@ -72,6 +72,7 @@ func (r *Reader) Settings(table tomlfile.Table) *spindlev1.Settings {
 	if table.Has("features") {
 		r.features(r.enter(table, "features"), settings)
 	}
+	r.codexSearch(table, settings)
 	if r.Dir != "" && table.Has("model_instructions_file") {
 		var err error
 		if settings.BaseInstructions, err = ReadInstructions(r.path(table.Text("model_instructions_file"))); err != nil {

@@ -12,6 +12,12 @@ func codexSwitches(features tomlfile.Table, into *spindlev1.Settings) {
 	if features.Has("codex_hooks") { // Older files have it.
 		into.Features.Hooks = new(features.Bool("codex_hooks"))
 	}
+	if features.Bool("web_search_cached") {
+		into.WebSearch = cmp.Or(into.GetWebSearch(), spindlev1.WebSearchMode_WEB_SEARCH_MODE_CACHED)
+	}
+	if features.Bool("web_search_request") {
+		into.WebSearch = cmp.Or(into.GetWebSearch(), spindlev1.WebSearchMode_WEB_SEARCH_MODE_LIVE)
+	}
 	code, only := features.Bool("code_mode"), features.Bool("code_mode_only")
 	if only {
 		into.ToolMode = cmp.Or(into.GetToolMode(), spindlev1.ToolMode_TOOL_MODE_CODE_MODE_ONLY)

@@ -174,6 +174,8 @@ type Event struct {
 	//	*Event_HookEnded
 	//	*Event_InputRefused
 	//	*Event_McpServerChanged
+	//	*Event_ApprovalReviewed
+	//	*Event_ErrandCharged
 	//	*Event_Delta
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -553,6 +555,24 @@ func (x *Event) GetMcpServerChanged() *McpServerStatus {
 	return nil
 }
 
+func (x *Event) GetApprovalReviewed() *ApprovalReview {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_ApprovalReviewed); ok {
+			return x.ApprovalReviewed
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetErrandCharged() *ErrandCharged {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_ErrandCharged); ok {
+			return x.ErrandCharged
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetDelta() *Delta {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_Delta); ok {
@@ -708,6 +728,14 @@ type Event_McpServerChanged struct {
 	McpServerChanged *McpServerStatus `protobuf:"bytes,80,opt,name=mcp_server_changed,json=mcpServerChanged,proto3,oneof"`
 }
 
+type Event_ApprovalReviewed struct {
+	ApprovalReviewed *ApprovalReview `protobuf:"bytes,120,opt,name=approval_reviewed,json=approvalReviewed,proto3,oneof"`
+}
+
+type Event_ErrandCharged struct {
+	ErrandCharged *ErrandCharged `protobuf:"bytes,121,opt,name=errand_charged,json=errandCharged,proto3,oneof"`
+}
+
 type Event_Delta struct {
 	// Transient.
 	Delta *Delta `protobuf:"bytes,50,opt,name=delta,proto3,oneof"`
@@ -782,6 +810,10 @@ func (*Event_HookEnded) isEvent_Kind() {}
 func (*Event_InputRefused) isEvent_Kind() {}
 
 func (*Event_McpServerChanged) isEvent_Kind() {}
+
+func (*Event_ApprovalReviewed) isEvent_Kind() {}
+
+func (*Event_ErrandCharged) isEvent_Kind() {}
 
 func (*Event_Delta) isEvent_Kind() {}
 
@@ -1956,6 +1988,69 @@ func (x *ThreadReverted) GetThread() *Thread {
 	return nil
 }
 
+// Another request to a model was made for the turn. It counts against the turn's budget, and is no part of its usage: it has a fact of its own.
+type ErrandCharged struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The `thread_id` of that fact.
+	ErrandId string `protobuf:"bytes,1,opt,name=errand_id,json=errandId,proto3" json:"errand_id,omitempty"`
+	// "guardian", "web_search" or "image_generation".
+	Kind          string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	Spend         *Spend `protobuf:"bytes,3,opt,name=spend,proto3" json:"spend,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ErrandCharged) Reset() {
+	*x = ErrandCharged{}
+	mi := &file_spindle_v1_event_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ErrandCharged) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ErrandCharged) ProtoMessage() {}
+
+func (x *ErrandCharged) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_event_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ErrandCharged.ProtoReflect.Descriptor instead.
+func (*ErrandCharged) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ErrandCharged) GetErrandId() string {
+	if x != nil {
+		return x.ErrandId
+	}
+	return ""
+}
+
+func (x *ErrandCharged) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *ErrandCharged) GetSpend() *Spend {
+	if x != nil {
+		return x.Spend
+	}
+	return nil
+}
+
 type Warning struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Message       string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
@@ -1965,7 +2060,7 @@ type Warning struct {
 
 func (x *Warning) Reset() {
 	*x = Warning{}
-	mi := &file_spindle_v1_event_proto_msgTypes[20]
+	mi := &file_spindle_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1977,7 +2072,7 @@ func (x *Warning) String() string {
 func (*Warning) ProtoMessage() {}
 
 func (x *Warning) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[20]
+	mi := &file_spindle_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1990,7 +2085,7 @@ func (x *Warning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warning.ProtoReflect.Descriptor instead.
 func (*Warning) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Warning) GetMessage() string {
@@ -2017,7 +2112,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_spindle_v1_event_proto_msgTypes[21]
+	mi := &file_spindle_v1_event_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2029,7 +2124,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_event_proto_msgTypes[21]
+	mi := &file_spindle_v1_event_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2042,7 +2137,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_event_proto_rawDescGZIP(), []int{21}
+	return file_spindle_v1_event_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Delta) GetItemId() string {
@@ -2085,7 +2180,7 @@ var File_spindle_v1_event_proto protoreflect.FileDescriptor
 const file_spindle_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"\x16spindle/v1/event.proto\x12\n" +
-	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x15spindle/v1/goal.proto\x1a\x15spindle/v1/hook.proto\x1a\x15spindle/v1/item.proto\x1a\x14spindle/v1/mcp.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\xde\x12\n" +
+	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x15spindle/v1/goal.proto\x1a\x19spindle/v1/guardian.proto\x1a\x15spindle/v1/hook.proto\x1a\x15spindle/v1/item.proto\x1a\x14spindle/v1/mcp.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\xed\x13\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x17\n" +
@@ -2131,7 +2226,9 @@ const file_spindle_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"hook_ended\x18= \x01(\v2\x13.spindle.v1.HookRunH\x00R\thookEnded\x12?\n" +
 	"\rinput_refused\x18> \x01(\v2\x18.spindle.v1.InputRefusedH\x00R\finputRefused\x12K\n" +
-	"\x12mcp_server_changed\x18P \x01(\v2\x1b.spindle.v1.McpServerStatusH\x00R\x10mcpServerChanged\x12)\n" +
+	"\x12mcp_server_changed\x18P \x01(\v2\x1b.spindle.v1.McpServerStatusH\x00R\x10mcpServerChanged\x12I\n" +
+	"\x11approval_reviewed\x18x \x01(\v2\x1a.spindle.v1.ApprovalReviewH\x00R\x10approvalReviewed\x12B\n" +
+	"\x0eerrand_charged\x18y \x01(\v2\x19.spindle.v1.ErrandChargedH\x00R\rerrandCharged\x12)\n" +
 	"\x05delta\x182 \x01(\v2\x11.spindle.v1.DeltaH\x00R\x05deltaB\x06\n" +
 	"\x04kind\"\x80\x02\n" +
 	"\rThreadUpdated\x12\x17\n" +
@@ -2219,7 +2316,11 @@ const file_spindle_v1_event_proto_rawDesc = "" +
 	"\x0eThreadReverted\x12\x1f\n" +
 	"\vthrough_seq\x18\x01 \x01(\x03R\n" +
 	"throughSeq\x12*\n" +
-	"\x06thread\x18\x02 \x01(\v2\x12.spindle.v1.ThreadR\x06thread\"#\n" +
+	"\x06thread\x18\x02 \x01(\v2\x12.spindle.v1.ThreadR\x06thread\"i\n" +
+	"\rErrandCharged\x12\x1b\n" +
+	"\terrand_id\x18\x01 \x01(\tR\berrandId\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12'\n" +
+	"\x05spend\x18\x03 \x01(\v2\x11.spindle.v1.SpendR\x05spend\"#\n" +
 	"\aWarning\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\"\x91\x01\n" +
 	"\x05Delta\x12\x17\n" +
@@ -2252,7 +2353,7 @@ func file_spindle_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_spindle_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_spindle_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_spindle_v1_event_proto_goTypes = []any{
 	(Repair)(0),                   // 0: spindle.v1.Repair
 	(DeltaKind)(0),                // 1: spindle.v1.DeltaKind
@@ -2276,96 +2377,101 @@ var file_spindle_v1_event_proto_goTypes = []any{
 	(*ExecutorWait)(nil),          // 19: spindle.v1.ExecutorWait
 	(*SpendReserved)(nil),         // 20: spindle.v1.SpendReserved
 	(*ThreadReverted)(nil),        // 21: spindle.v1.ThreadReverted
-	(*Warning)(nil),               // 22: spindle.v1.Warning
-	(*Delta)(nil),                 // 23: spindle.v1.Delta
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
-	(*Thread)(nil),                // 25: spindle.v1.Thread
-	(*Turn)(nil),                  // 26: spindle.v1.Turn
-	(*Item)(nil),                  // 27: spindle.v1.Item
-	(*Question)(nil),              // 28: spindle.v1.Question
-	(*Usage)(nil),                 // 29: spindle.v1.Usage
-	(*ShareWait)(nil),             // 30: spindle.v1.ShareWait
-	(*Wait)(nil),                  // 31: spindle.v1.Wait
-	(*WaitEnded)(nil),             // 32: spindle.v1.WaitEnded
-	(*Signal)(nil),                // 33: spindle.v1.Signal
-	(*Mail)(nil),                  // 34: spindle.v1.Mail
-	(*GoalUpdated)(nil),           // 35: spindle.v1.GoalUpdated
-	(*HookRun)(nil),               // 36: spindle.v1.HookRun
-	(*McpServerStatus)(nil),       // 37: spindle.v1.McpServerStatus
-	(*Settings)(nil),              // 38: spindle.v1.Settings
-	(*AgentCopy)(nil),             // 39: spindle.v1.AgentCopy
-	(Route)(0),                    // 40: spindle.v1.Route
-	(*Input)(nil),                 // 41: spindle.v1.Input
-	(*Profile)(nil),               // 42: spindle.v1.Profile
-	(CompactionReason)(0),         // 43: spindle.v1.CompactionReason
-	(*Error)(nil),                 // 44: spindle.v1.Error
-	(*durationpb.Duration)(nil),   // 45: google.protobuf.Duration
-	(*Answer)(nil),                // 46: spindle.v1.Answer
-	(*Spend)(nil),                 // 47: spindle.v1.Spend
+	(*ErrandCharged)(nil),         // 22: spindle.v1.ErrandCharged
+	(*Warning)(nil),               // 23: spindle.v1.Warning
+	(*Delta)(nil),                 // 24: spindle.v1.Delta
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*Thread)(nil),                // 26: spindle.v1.Thread
+	(*Turn)(nil),                  // 27: spindle.v1.Turn
+	(*Item)(nil),                  // 28: spindle.v1.Item
+	(*Question)(nil),              // 29: spindle.v1.Question
+	(*Usage)(nil),                 // 30: spindle.v1.Usage
+	(*ShareWait)(nil),             // 31: spindle.v1.ShareWait
+	(*Wait)(nil),                  // 32: spindle.v1.Wait
+	(*WaitEnded)(nil),             // 33: spindle.v1.WaitEnded
+	(*Signal)(nil),                // 34: spindle.v1.Signal
+	(*Mail)(nil),                  // 35: spindle.v1.Mail
+	(*GoalUpdated)(nil),           // 36: spindle.v1.GoalUpdated
+	(*HookRun)(nil),               // 37: spindle.v1.HookRun
+	(*McpServerStatus)(nil),       // 38: spindle.v1.McpServerStatus
+	(*ApprovalReview)(nil),        // 39: spindle.v1.ApprovalReview
+	(*Settings)(nil),              // 40: spindle.v1.Settings
+	(*AgentCopy)(nil),             // 41: spindle.v1.AgentCopy
+	(Route)(0),                    // 42: spindle.v1.Route
+	(*Input)(nil),                 // 43: spindle.v1.Input
+	(*Profile)(nil),               // 44: spindle.v1.Profile
+	(CompactionReason)(0),         // 45: spindle.v1.CompactionReason
+	(*Error)(nil),                 // 46: spindle.v1.Error
+	(*durationpb.Duration)(nil),   // 47: google.protobuf.Duration
+	(*Answer)(nil),                // 48: spindle.v1.Answer
+	(*Spend)(nil),                 // 49: spindle.v1.Spend
 }
 var file_spindle_v1_event_proto_depIdxs = []int32{
-	24, // 0: spindle.v1.Event.time:type_name -> google.protobuf.Timestamp
-	25, // 1: spindle.v1.Event.thread_created:type_name -> spindle.v1.Thread
+	25, // 0: spindle.v1.Event.time:type_name -> google.protobuf.Timestamp
+	26, // 1: spindle.v1.Event.thread_created:type_name -> spindle.v1.Thread
 	3,  // 2: spindle.v1.Event.thread_updated:type_name -> spindle.v1.ThreadUpdated
 	4,  // 3: spindle.v1.Event.input_accepted:type_name -> spindle.v1.InputAccepted
-	26, // 4: spindle.v1.Event.turn_started:type_name -> spindle.v1.Turn
+	27, // 4: spindle.v1.Event.turn_started:type_name -> spindle.v1.Turn
 	6,  // 5: spindle.v1.Event.turn_stop_requested:type_name -> spindle.v1.TurnStopRequested
 	7,  // 6: spindle.v1.Event.turn_suspended:type_name -> spindle.v1.TurnSuspended
 	8,  // 7: spindle.v1.Event.turn_resumed:type_name -> spindle.v1.TurnResumed
-	26, // 8: spindle.v1.Event.turn_ended:type_name -> spindle.v1.Turn
+	27, // 8: spindle.v1.Event.turn_ended:type_name -> spindle.v1.Turn
 	11, // 9: spindle.v1.Event.step_started:type_name -> spindle.v1.StepStarted
 	12, // 10: spindle.v1.Event.step_retried:type_name -> spindle.v1.StepRetried
 	13, // 11: spindle.v1.Event.step_completed:type_name -> spindle.v1.StepCompleted
-	27, // 12: spindle.v1.Event.item_completed:type_name -> spindle.v1.Item
+	28, // 12: spindle.v1.Event.item_completed:type_name -> spindle.v1.Item
 	14, // 13: spindle.v1.Event.history_repaired:type_name -> spindle.v1.HistoryRepaired
-	22, // 14: spindle.v1.Event.warning:type_name -> spindle.v1.Warning
-	26, // 15: spindle.v1.Event.turn_queued:type_name -> spindle.v1.Turn
-	28, // 16: spindle.v1.Event.question_asked:type_name -> spindle.v1.Question
+	23, // 14: spindle.v1.Event.warning:type_name -> spindle.v1.Warning
+	27, // 15: spindle.v1.Event.turn_queued:type_name -> spindle.v1.Turn
+	29, // 16: spindle.v1.Event.question_asked:type_name -> spindle.v1.Question
 	15, // 17: spindle.v1.Event.question_answered:type_name -> spindle.v1.QuestionAnswered
 	16, // 18: spindle.v1.Event.call_dispatched:type_name -> spindle.v1.CallDispatched
-	29, // 19: spindle.v1.Event.usage_reported:type_name -> spindle.v1.Usage
+	30, // 19: spindle.v1.Event.usage_reported:type_name -> spindle.v1.Usage
 	17, // 20: spindle.v1.Event.workspace_checkpointed:type_name -> spindle.v1.WorkspaceCheckpointed
 	18, // 21: spindle.v1.Event.workspace_moved:type_name -> spindle.v1.WorkspaceMoved
 	19, // 22: spindle.v1.Event.executor_wait:type_name -> spindle.v1.ExecutorWait
 	21, // 23: spindle.v1.Event.thread_reverted:type_name -> spindle.v1.ThreadReverted
 	9,  // 24: spindle.v1.Event.turn_configured:type_name -> spindle.v1.TurnConfigured
 	20, // 25: spindle.v1.Event.spend_reserved:type_name -> spindle.v1.SpendReserved
-	30, // 26: spindle.v1.Event.share_wait:type_name -> spindle.v1.ShareWait
-	31, // 27: spindle.v1.Event.wait_began:type_name -> spindle.v1.Wait
-	32, // 28: spindle.v1.Event.wait_ended:type_name -> spindle.v1.WaitEnded
-	33, // 29: spindle.v1.Event.signal_received:type_name -> spindle.v1.Signal
-	34, // 30: spindle.v1.Event.mail_received:type_name -> spindle.v1.Mail
-	35, // 31: spindle.v1.Event.goal_updated:type_name -> spindle.v1.GoalUpdated
-	36, // 32: spindle.v1.Event.hook_started:type_name -> spindle.v1.HookRun
-	36, // 33: spindle.v1.Event.hook_ended:type_name -> spindle.v1.HookRun
+	31, // 26: spindle.v1.Event.share_wait:type_name -> spindle.v1.ShareWait
+	32, // 27: spindle.v1.Event.wait_began:type_name -> spindle.v1.Wait
+	33, // 28: spindle.v1.Event.wait_ended:type_name -> spindle.v1.WaitEnded
+	34, // 29: spindle.v1.Event.signal_received:type_name -> spindle.v1.Signal
+	35, // 30: spindle.v1.Event.mail_received:type_name -> spindle.v1.Mail
+	36, // 31: spindle.v1.Event.goal_updated:type_name -> spindle.v1.GoalUpdated
+	37, // 32: spindle.v1.Event.hook_started:type_name -> spindle.v1.HookRun
+	37, // 33: spindle.v1.Event.hook_ended:type_name -> spindle.v1.HookRun
 	5,  // 34: spindle.v1.Event.input_refused:type_name -> spindle.v1.InputRefused
-	37, // 35: spindle.v1.Event.mcp_server_changed:type_name -> spindle.v1.McpServerStatus
-	23, // 36: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
-	38, // 37: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
-	39, // 38: spindle.v1.ThreadUpdated.agent:type_name -> spindle.v1.AgentCopy
-	40, // 39: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
-	41, // 40: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
-	42, // 41: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
-	42, // 42: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
-	38, // 43: spindle.v1.TurnConfigured.settings:type_name -> spindle.v1.Settings
-	42, // 44: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
-	10, // 45: spindle.v1.StepStarted.model:type_name -> spindle.v1.ModelName
-	43, // 46: spindle.v1.StepStarted.compaction:type_name -> spindle.v1.CompactionReason
-	44, // 47: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
-	45, // 48: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
-	29, // 49: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
-	42, // 50: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
-	0,  // 51: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
-	44, // 52: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
-	46, // 53: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
-	47, // 54: spindle.v1.SpendReserved.most:type_name -> spindle.v1.Spend
-	25, // 55: spindle.v1.ThreadReverted.thread:type_name -> spindle.v1.Thread
-	1,  // 56: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
-	57, // [57:57] is the sub-list for method output_type
-	57, // [57:57] is the sub-list for method input_type
-	57, // [57:57] is the sub-list for extension type_name
-	57, // [57:57] is the sub-list for extension extendee
-	0,  // [0:57] is the sub-list for field type_name
+	38, // 35: spindle.v1.Event.mcp_server_changed:type_name -> spindle.v1.McpServerStatus
+	39, // 36: spindle.v1.Event.approval_reviewed:type_name -> spindle.v1.ApprovalReview
+	22, // 37: spindle.v1.Event.errand_charged:type_name -> spindle.v1.ErrandCharged
+	24, // 38: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
+	40, // 39: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
+	41, // 40: spindle.v1.ThreadUpdated.agent:type_name -> spindle.v1.AgentCopy
+	42, // 41: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
+	43, // 42: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
+	44, // 43: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
+	44, // 44: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
+	40, // 45: spindle.v1.TurnConfigured.settings:type_name -> spindle.v1.Settings
+	44, // 46: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
+	10, // 47: spindle.v1.StepStarted.model:type_name -> spindle.v1.ModelName
+	45, // 48: spindle.v1.StepStarted.compaction:type_name -> spindle.v1.CompactionReason
+	46, // 49: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
+	47, // 50: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
+	30, // 51: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
+	44, // 52: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
+	0,  // 53: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
+	46, // 54: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
+	48, // 55: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
+	49, // 56: spindle.v1.SpendReserved.most:type_name -> spindle.v1.Spend
+	26, // 57: spindle.v1.ThreadReverted.thread:type_name -> spindle.v1.Thread
+	49, // 58: spindle.v1.ErrandCharged.spend:type_name -> spindle.v1.Spend
+	1,  // 59: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
+	60, // [60:60] is the sub-list for method output_type
+	60, // [60:60] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	60, // [60:60] is the sub-list for extension extendee
+	0,  // [0:60] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_event_proto_init() }
@@ -2376,6 +2482,7 @@ func file_spindle_v1_event_proto_init() {
 	file_spindle_v1_agent_proto_init()
 	file_spindle_v1_budget_proto_init()
 	file_spindle_v1_goal_proto_init()
+	file_spindle_v1_guardian_proto_init()
 	file_spindle_v1_hook_proto_init()
 	file_spindle_v1_item_proto_init()
 	file_spindle_v1_mcp_proto_init()
@@ -2420,6 +2527,8 @@ func file_spindle_v1_event_proto_init() {
 		(*Event_HookEnded)(nil),
 		(*Event_InputRefused)(nil),
 		(*Event_McpServerChanged)(nil),
+		(*Event_ApprovalReviewed)(nil),
+		(*Event_ErrandCharged)(nil),
 		(*Event_Delta)(nil),
 	}
 	file_spindle_v1_event_proto_msgTypes[1].OneofWrappers = []any{}
@@ -2429,7 +2538,7 @@ func file_spindle_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_event_proto_rawDesc), len(file_spindle_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

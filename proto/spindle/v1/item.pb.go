@@ -791,7 +791,11 @@ type AgentMessage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Text  string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
 	// The provider's label, if any: "commentary" or "final_answer".
-	Phase         string `protobuf:"bytes,2,opt,name=phase,proto3" json:"phase,omitempty"`
+	Phase string `protobuf:"bytes,2,opt,name=phase,proto3" json:"phase,omitempty"`
+	// From a model that draws.
+	Images []*Attachment `protobuf:"bytes,3,rep,name=images,proto3" json:"images,omitempty"`
+	// The pages that it cites, if it has used its provider's own search.
+	Sources       []*WebSource `protobuf:"bytes,4,rep,name=sources,proto3" json:"sources,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -838,6 +842,20 @@ func (x *AgentMessage) GetPhase() string {
 		return x.Phase
 	}
 	return ""
+}
+
+func (x *AgentMessage) GetImages() []*Attachment {
+	if x != nil {
+		return x.Images
+	}
+	return nil
+}
+
+func (x *AgentMessage) GetSources() []*WebSource {
+	if x != nil {
+		return x.Sources
+	}
+	return nil
 }
 
 type Reasoning struct {
@@ -1095,6 +1113,8 @@ type ToolResult struct {
 	//	*ToolResult_Mcp
 	//	*ToolResult_Script
 	//	*ToolResult_Delegation
+	//	*ToolResult_WebSearch
+	//	*ToolResult_GeneratedImage
 	Detail isToolResult_Detail `protobuf_oneof:"detail"`
 	// Its one part is JSON, of which a script gets the value.
 	Structured bool `protobuf:"varint,61,opt,name=structured,proto3" json:"structured,omitempty"`
@@ -1225,6 +1245,24 @@ func (x *ToolResult) GetDelegation() *Delegation {
 	return nil
 }
 
+func (x *ToolResult) GetWebSearch() *WebSearchResult {
+	if x != nil {
+		if x, ok := x.Detail.(*ToolResult_WebSearch); ok {
+			return x.WebSearch
+		}
+	}
+	return nil
+}
+
+func (x *ToolResult) GetGeneratedImage() *GeneratedImage {
+	if x != nil {
+		if x, ok := x.Detail.(*ToolResult_GeneratedImage); ok {
+			return x.GeneratedImage
+		}
+	}
+	return nil
+}
+
 func (x *ToolResult) GetStructured() bool {
 	if x != nil {
 		return x.Structured
@@ -1271,6 +1309,14 @@ type ToolResult_Delegation struct {
 	Delegation *Delegation `protobuf:"bytes,20,opt,name=delegation,proto3,oneof"`
 }
 
+type ToolResult_WebSearch struct {
+	WebSearch *WebSearchResult `protobuf:"bytes,120,opt,name=web_search,json=webSearch,proto3,oneof"`
+}
+
+type ToolResult_GeneratedImage struct {
+	GeneratedImage *GeneratedImage `protobuf:"bytes,121,opt,name=generated_image,json=generatedImage,proto3,oneof"`
+}
+
 func (*ToolResult_Command) isToolResult_Detail() {}
 
 func (*ToolResult_Patch) isToolResult_Detail() {}
@@ -1284,6 +1330,10 @@ func (*ToolResult_Mcp) isToolResult_Detail() {}
 func (*ToolResult_Script) isToolResult_Detail() {}
 
 func (*ToolResult_Delegation) isToolResult_Detail() {}
+
+func (*ToolResult_WebSearch) isToolResult_Detail() {}
+
+func (*ToolResult_GeneratedImage) isToolResult_Detail() {}
 
 type CommandResult struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1363,6 +1413,60 @@ func (x *CommandResult) GetOutput() string {
 	return ""
 }
 
+type GeneratedImage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As it was drawn. The one among the result's parts may be scaled down.
+	Image *Attachment `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	// Where commands find it. Empty if it was not saved in a workspace.
+	Path          string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GeneratedImage) Reset() {
+	*x = GeneratedImage{}
+	mi := &file_spindle_v1_item_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GeneratedImage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GeneratedImage) ProtoMessage() {}
+
+func (x *GeneratedImage) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_item_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GeneratedImage.ProtoReflect.Descriptor instead.
+func (*GeneratedImage) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *GeneratedImage) GetImage() *Attachment {
+	if x != nil {
+		return x.Image
+	}
+	return nil
+}
+
+func (x *GeneratedImage) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
 type PatchResult struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Changes       []*FileChange          `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
@@ -1372,7 +1476,7 @@ type PatchResult struct {
 
 func (x *PatchResult) Reset() {
 	*x = PatchResult{}
-	mi := &file_spindle_v1_item_proto_msgTypes[11]
+	mi := &file_spindle_v1_item_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1384,7 +1488,7 @@ func (x *PatchResult) String() string {
 func (*PatchResult) ProtoMessage() {}
 
 func (x *PatchResult) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_item_proto_msgTypes[11]
+	mi := &file_spindle_v1_item_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1397,7 +1501,7 @@ func (x *PatchResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PatchResult.ProtoReflect.Descriptor instead.
 func (*PatchResult) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{11}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *PatchResult) GetChanges() []*FileChange {
@@ -1421,7 +1525,7 @@ type FileChange struct {
 
 func (x *FileChange) Reset() {
 	*x = FileChange{}
-	mi := &file_spindle_v1_item_proto_msgTypes[12]
+	mi := &file_spindle_v1_item_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1433,7 +1537,7 @@ func (x *FileChange) String() string {
 func (*FileChange) ProtoMessage() {}
 
 func (x *FileChange) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_item_proto_msgTypes[12]
+	mi := &file_spindle_v1_item_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1446,7 +1550,7 @@ func (x *FileChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileChange.ProtoReflect.Descriptor instead.
 func (*FileChange) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{12}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *FileChange) GetPath() string {
@@ -1487,7 +1591,7 @@ type Plan struct {
 
 func (x *Plan) Reset() {
 	*x = Plan{}
-	mi := &file_spindle_v1_item_proto_msgTypes[13]
+	mi := &file_spindle_v1_item_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1499,7 +1603,7 @@ func (x *Plan) String() string {
 func (*Plan) ProtoMessage() {}
 
 func (x *Plan) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_item_proto_msgTypes[13]
+	mi := &file_spindle_v1_item_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1512,7 +1616,7 @@ func (x *Plan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Plan.ProtoReflect.Descriptor instead.
 func (*Plan) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{13}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Plan) GetExplanation() string {
@@ -1540,7 +1644,7 @@ type PlanStep struct {
 
 func (x *PlanStep) Reset() {
 	*x = PlanStep{}
-	mi := &file_spindle_v1_item_proto_msgTypes[14]
+	mi := &file_spindle_v1_item_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1552,7 +1656,7 @@ func (x *PlanStep) String() string {
 func (*PlanStep) ProtoMessage() {}
 
 func (x *PlanStep) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_item_proto_msgTypes[14]
+	mi := &file_spindle_v1_item_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1565,7 +1669,7 @@ func (x *PlanStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanStep.ProtoReflect.Descriptor instead.
 func (*PlanStep) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{14}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PlanStep) GetStep() string {
@@ -1597,7 +1701,7 @@ type ContextMessage struct {
 
 func (x *ContextMessage) Reset() {
 	*x = ContextMessage{}
-	mi := &file_spindle_v1_item_proto_msgTypes[15]
+	mi := &file_spindle_v1_item_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1609,7 +1713,7 @@ func (x *ContextMessage) String() string {
 func (*ContextMessage) ProtoMessage() {}
 
 func (x *ContextMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_item_proto_msgTypes[15]
+	mi := &file_spindle_v1_item_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1622,7 +1726,7 @@ func (x *ContextMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContextMessage.ProtoReflect.Descriptor instead.
 func (*ContextMessage) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{15}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ContextMessage) GetKind() string {
@@ -1673,7 +1777,7 @@ type Compaction struct {
 
 func (x *Compaction) Reset() {
 	*x = Compaction{}
-	mi := &file_spindle_v1_item_proto_msgTypes[16]
+	mi := &file_spindle_v1_item_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1685,7 +1789,7 @@ func (x *Compaction) String() string {
 func (*Compaction) ProtoMessage() {}
 
 func (x *Compaction) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_item_proto_msgTypes[16]
+	mi := &file_spindle_v1_item_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1698,7 +1802,7 @@ func (x *Compaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compaction.ProtoReflect.Descriptor instead.
 func (*Compaction) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_item_proto_rawDescGZIP(), []int{16}
+	return file_spindle_v1_item_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Compaction) GetSummary() string {
@@ -1748,7 +1852,7 @@ var File_spindle_v1_item_proto protoreflect.FileDescriptor
 const file_spindle_v1_item_proto_rawDesc = "" +
 	"\n" +
 	"\x15spindle/v1/item.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cspindle/v1/client_tool.proto\x1a\x14spindle/v1/mcp.proto\x1a\x17spindle/v1/script.proto\x1a\x19spindle/v1/subagent.proto\"\xd0\x04\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cspindle/v1/client_tool.proto\x1a\x14spindle/v1/mcp.proto\x1a\x17spindle/v1/script.proto\x1a\x19spindle/v1/subagent.proto\x1a\x1bspindle/v1/web_search.proto\"\xd0\x04\n" +
 	"\x04Item\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
 	"\aturn_id\x18\x02 \x01(\tR\x06turnId\x129\n" +
@@ -1792,10 +1896,12 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\x05parts\x18\x02 \x03(\v2\x10.spindle.v1.PartR\x05parts\x12\x1b\n" +
 	"\tclient_id\x18\x03 \x01(\tR\bclientId\x12\x16\n" +
 	"\x06author\x18\n" +
-	" \x01(\tR\x06author\"8\n" +
+	" \x01(\tR\x06author\"\x99\x01\n" +
 	"\fAgentMessage\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x14\n" +
-	"\x05phase\x18\x02 \x01(\tR\x05phase\"k\n" +
+	"\x05phase\x18\x02 \x01(\tR\x05phase\x12.\n" +
+	"\x06images\x18\x03 \x03(\v2\x16.spindle.v1.AttachmentR\x06images\x12/\n" +
+	"\asources\x18\x04 \x03(\v2\x15.spindle.v1.WebSourceR\asources\"k\n" +
 	"\tReasoning\x12\x18\n" +
 	"\asummary\x18\x01 \x03(\tR\asummary\x12\x18\n" +
 	"\acontent\x18\x02 \x03(\tR\acontent\x12*\n" +
@@ -1813,7 +1919,7 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\aby_user\x18\x06 \x01(\bR\x06byUser\x12\x1c\n" +
 	"\tnamespace\x18\b \x01(\tR\tnamespace\x12$\n" +
 	"\x0eparent_call_id\x18< \x01(\tR\fparentCallId\x12#\n" +
-	"\rnested_number\x18= \x01(\x05R\fnestedNumber\"\xa7\x04\n" +
+	"\rnested_number\x18= \x01(\x05R\fnestedNumber\"\xac\x05\n" +
 	"\n" +
 	"ToolResult\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12.\n" +
@@ -1829,7 +1935,10 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"\x06script\x18< \x01(\v2\x18.spindle.v1.ScriptResultH\x00R\x06script\x128\n" +
 	"\n" +
 	"delegation\x18\x14 \x01(\v2\x16.spindle.v1.DelegationH\x00R\n" +
-	"delegation\x12\x1e\n" +
+	"delegation\x12<\n" +
+	"\n" +
+	"web_search\x18x \x01(\v2\x1b.spindle.v1.WebSearchResultH\x00R\twebSearch\x12E\n" +
+	"\x0fgenerated_image\x18y \x01(\v2\x1a.spindle.v1.GeneratedImageH\x00R\x0egeneratedImage\x12\x1e\n" +
 	"\n" +
 	"structured\x18= \x01(\bR\n" +
 	"structured\x12\x1a\n" +
@@ -1843,7 +1952,10 @@ const file_spindle_v1_item_proto_rawDesc = "" +
 	"session_id\x18\x04 \x01(\x05R\tsessionId\x12\x16\n" +
 	"\x06output\x18\x05 \x01(\tR\x06outputB\f\n" +
 	"\n" +
-	"_exit_code\"?\n" +
+	"_exit_code\"R\n" +
+	"\x0eGeneratedImage\x12,\n" +
+	"\x05image\x18\x01 \x01(\v2\x16.spindle.v1.AttachmentR\x05image\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\"?\n" +
 	"\vPatchResult\x120\n" +
 	"\achanges\x18\x01 \x03(\v2\x16.spindle.v1.FileChangeR\achanges\"\x81\x01\n" +
 	"\n" +
@@ -1910,7 +2022,7 @@ func file_spindle_v1_item_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_item_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_spindle_v1_item_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_spindle_v1_item_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_spindle_v1_item_proto_goTypes = []any{
 	(ToolStatus)(0),               // 0: spindle.v1.ToolStatus
 	(FileChangeKind)(0),           // 1: spindle.v1.FileChangeKind
@@ -1927,53 +2039,61 @@ var file_spindle_v1_item_proto_goTypes = []any{
 	(*ToolCall)(nil),              // 12: spindle.v1.ToolCall
 	(*ToolResult)(nil),            // 13: spindle.v1.ToolResult
 	(*CommandResult)(nil),         // 14: spindle.v1.CommandResult
-	(*PatchResult)(nil),           // 15: spindle.v1.PatchResult
-	(*FileChange)(nil),            // 16: spindle.v1.FileChange
-	(*Plan)(nil),                  // 17: spindle.v1.Plan
-	(*PlanStep)(nil),              // 18: spindle.v1.PlanStep
-	(*ContextMessage)(nil),        // 19: spindle.v1.ContextMessage
-	(*Compaction)(nil),            // 20: spindle.v1.Compaction
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
-	(*FoundTools)(nil),            // 22: spindle.v1.FoundTools
-	(*McpResult)(nil),             // 23: spindle.v1.McpResult
-	(*ScriptResult)(nil),          // 24: spindle.v1.ScriptResult
-	(*Delegation)(nil),            // 25: spindle.v1.Delegation
+	(*GeneratedImage)(nil),        // 15: spindle.v1.GeneratedImage
+	(*PatchResult)(nil),           // 16: spindle.v1.PatchResult
+	(*FileChange)(nil),            // 17: spindle.v1.FileChange
+	(*Plan)(nil),                  // 18: spindle.v1.Plan
+	(*PlanStep)(nil),              // 19: spindle.v1.PlanStep
+	(*ContextMessage)(nil),        // 20: spindle.v1.ContextMessage
+	(*Compaction)(nil),            // 21: spindle.v1.Compaction
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*WebSource)(nil),             // 23: spindle.v1.WebSource
+	(*FoundTools)(nil),            // 24: spindle.v1.FoundTools
+	(*McpResult)(nil),             // 25: spindle.v1.McpResult
+	(*ScriptResult)(nil),          // 26: spindle.v1.ScriptResult
+	(*Delegation)(nil),            // 27: spindle.v1.Delegation
+	(*WebSearchResult)(nil),       // 28: spindle.v1.WebSearchResult
 }
 var file_spindle_v1_item_proto_depIdxs = []int32{
-	21, // 0: spindle.v1.Item.start_time:type_name -> google.protobuf.Timestamp
-	21, // 1: spindle.v1.Item.end_time:type_name -> google.protobuf.Timestamp
+	22, // 0: spindle.v1.Item.start_time:type_name -> google.protobuf.Timestamp
+	22, // 1: spindle.v1.Item.end_time:type_name -> google.protobuf.Timestamp
 	8,  // 2: spindle.v1.Item.user_message:type_name -> spindle.v1.UserMessage
 	9,  // 3: spindle.v1.Item.agent_message:type_name -> spindle.v1.AgentMessage
 	10, // 4: spindle.v1.Item.reasoning:type_name -> spindle.v1.Reasoning
 	12, // 5: spindle.v1.Item.tool_call:type_name -> spindle.v1.ToolCall
 	13, // 6: spindle.v1.Item.tool_result:type_name -> spindle.v1.ToolResult
-	19, // 7: spindle.v1.Item.context_message:type_name -> spindle.v1.ContextMessage
-	20, // 8: spindle.v1.Item.compaction:type_name -> spindle.v1.Compaction
+	20, // 7: spindle.v1.Item.context_message:type_name -> spindle.v1.ContextMessage
+	21, // 8: spindle.v1.Item.compaction:type_name -> spindle.v1.Compaction
 	7,  // 9: spindle.v1.Part.image:type_name -> spindle.v1.Attachment
 	7,  // 10: spindle.v1.Part.file:type_name -> spindle.v1.Attachment
 	6,  // 11: spindle.v1.Part.skill:type_name -> spindle.v1.SkillMention
 	5,  // 12: spindle.v1.UserMessage.parts:type_name -> spindle.v1.Part
-	11, // 13: spindle.v1.Reasoning.opaque:type_name -> spindle.v1.Opaque
-	0,  // 14: spindle.v1.ToolResult.status:type_name -> spindle.v1.ToolStatus
-	5,  // 15: spindle.v1.ToolResult.parts:type_name -> spindle.v1.Part
-	14, // 16: spindle.v1.ToolResult.command:type_name -> spindle.v1.CommandResult
-	15, // 17: spindle.v1.ToolResult.patch:type_name -> spindle.v1.PatchResult
-	17, // 18: spindle.v1.ToolResult.plan:type_name -> spindle.v1.Plan
-	22, // 19: spindle.v1.ToolResult.found_tools:type_name -> spindle.v1.FoundTools
-	23, // 20: spindle.v1.ToolResult.mcp:type_name -> spindle.v1.McpResult
-	24, // 21: spindle.v1.ToolResult.script:type_name -> spindle.v1.ScriptResult
-	25, // 22: spindle.v1.ToolResult.delegation:type_name -> spindle.v1.Delegation
-	16, // 23: spindle.v1.PatchResult.changes:type_name -> spindle.v1.FileChange
-	1,  // 24: spindle.v1.FileChange.kind:type_name -> spindle.v1.FileChangeKind
-	18, // 25: spindle.v1.Plan.steps:type_name -> spindle.v1.PlanStep
-	3,  // 26: spindle.v1.ContextMessage.role:type_name -> spindle.v1.Role
-	11, // 27: spindle.v1.Compaction.opaque:type_name -> spindle.v1.Opaque
-	2,  // 28: spindle.v1.Compaction.reason:type_name -> spindle.v1.CompactionReason
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	7,  // 13: spindle.v1.AgentMessage.images:type_name -> spindle.v1.Attachment
+	23, // 14: spindle.v1.AgentMessage.sources:type_name -> spindle.v1.WebSource
+	11, // 15: spindle.v1.Reasoning.opaque:type_name -> spindle.v1.Opaque
+	0,  // 16: spindle.v1.ToolResult.status:type_name -> spindle.v1.ToolStatus
+	5,  // 17: spindle.v1.ToolResult.parts:type_name -> spindle.v1.Part
+	14, // 18: spindle.v1.ToolResult.command:type_name -> spindle.v1.CommandResult
+	16, // 19: spindle.v1.ToolResult.patch:type_name -> spindle.v1.PatchResult
+	18, // 20: spindle.v1.ToolResult.plan:type_name -> spindle.v1.Plan
+	24, // 21: spindle.v1.ToolResult.found_tools:type_name -> spindle.v1.FoundTools
+	25, // 22: spindle.v1.ToolResult.mcp:type_name -> spindle.v1.McpResult
+	26, // 23: spindle.v1.ToolResult.script:type_name -> spindle.v1.ScriptResult
+	27, // 24: spindle.v1.ToolResult.delegation:type_name -> spindle.v1.Delegation
+	28, // 25: spindle.v1.ToolResult.web_search:type_name -> spindle.v1.WebSearchResult
+	15, // 26: spindle.v1.ToolResult.generated_image:type_name -> spindle.v1.GeneratedImage
+	7,  // 27: spindle.v1.GeneratedImage.image:type_name -> spindle.v1.Attachment
+	17, // 28: spindle.v1.PatchResult.changes:type_name -> spindle.v1.FileChange
+	1,  // 29: spindle.v1.FileChange.kind:type_name -> spindle.v1.FileChangeKind
+	19, // 30: spindle.v1.Plan.steps:type_name -> spindle.v1.PlanStep
+	3,  // 31: spindle.v1.ContextMessage.role:type_name -> spindle.v1.Role
+	11, // 32: spindle.v1.Compaction.opaque:type_name -> spindle.v1.Opaque
+	2,  // 33: spindle.v1.Compaction.reason:type_name -> spindle.v1.CompactionReason
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_item_proto_init() }
@@ -1985,6 +2105,7 @@ func file_spindle_v1_item_proto_init() {
 	file_spindle_v1_mcp_proto_init()
 	file_spindle_v1_script_proto_init()
 	file_spindle_v1_subagent_proto_init()
+	file_spindle_v1_web_search_proto_init()
 	file_spindle_v1_item_proto_msgTypes[0].OneofWrappers = []any{
 		(*Item_UserMessage)(nil),
 		(*Item_AgentMessage)(nil),
@@ -2008,6 +2129,8 @@ func file_spindle_v1_item_proto_init() {
 		(*ToolResult_Mcp)(nil),
 		(*ToolResult_Script)(nil),
 		(*ToolResult_Delegation)(nil),
+		(*ToolResult_WebSearch)(nil),
+		(*ToolResult_GeneratedImage)(nil),
 	}
 	file_spindle_v1_item_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
@@ -2016,7 +2139,7 @@ func file_spindle_v1_item_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_item_proto_rawDesc), len(file_spindle_v1_item_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

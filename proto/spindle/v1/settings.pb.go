@@ -269,6 +269,13 @@ type Settings struct {
 	FollowsClear *bool `protobuf:"varint,112,opt,name=follows_clear,json=followsClear,proto3,oneof" json:"follows_clear,omitempty"`
 	// Tools that a client runs. They may have 512 KiB together.
 	ClientTools []*ClientTool `protobuf:"bytes,90,rep,name=client_tools,json=clientTools,proto3" json:"client_tools,omitempty"`
+	// The default is USER. AUTO_REVIEW makes ON_REQUEST the default approval policy.
+	ApprovalsReviewer ApprovalsReviewer   `protobuf:"varint,120,opt,name=approvals_reviewer,json=approvalsReviewer,proto3,enum=spindle.v1.ApprovalsReviewer" json:"approvals_reviewer,omitempty"`
+	AutoReview        *AutoReviewSettings `protobuf:"bytes,121,opt,name=auto_review,json=autoReview,proto3" json:"auto_review,omitempty"`
+	Memories          *MemorySettings     `protobuf:"bytes,122,opt,name=memories,proto3" json:"memories,omitempty"`
+	// The default is CACHED. It counts where the operator has a SearXNG, or the provider a search of its own.
+	WebSearch        WebSearchMode     `protobuf:"varint,123,opt,name=web_search,json=webSearch,proto3,enum=spindle.v1.WebSearchMode" json:"web_search,omitempty"`
+	WebSearchOptions *WebSearchOptions `protobuf:"bytes,124,opt,name=web_search_options,json=webSearchOptions,proto3" json:"web_search_options,omitempty"`
 	// Fields, such as "permissions" or "permissions.allowed_hosts", that go back to their defaults before this layer applies.
 	Clear         []string `protobuf:"bytes,30,rep,name=clear,proto3" json:"clear,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -599,6 +606,41 @@ func (x *Settings) GetClientTools() []*ClientTool {
 	return nil
 }
 
+func (x *Settings) GetApprovalsReviewer() ApprovalsReviewer {
+	if x != nil {
+		return x.ApprovalsReviewer
+	}
+	return ApprovalsReviewer_APPROVALS_REVIEWER_UNSPECIFIED
+}
+
+func (x *Settings) GetAutoReview() *AutoReviewSettings {
+	if x != nil {
+		return x.AutoReview
+	}
+	return nil
+}
+
+func (x *Settings) GetMemories() *MemorySettings {
+	if x != nil {
+		return x.Memories
+	}
+	return nil
+}
+
+func (x *Settings) GetWebSearch() WebSearchMode {
+	if x != nil {
+		return x.WebSearch
+	}
+	return WebSearchMode_WEB_SEARCH_MODE_UNSPECIFIED
+}
+
+func (x *Settings) GetWebSearchOptions() *WebSearchOptions {
+	if x != nil {
+		return x.WebSearchOptions
+	}
+	return nil
+}
+
 func (x *Settings) GetClear() []string {
 	if x != nil {
 		return x.Clear
@@ -624,9 +666,15 @@ type Features struct {
 	// False switches every plugin off. The default is true.
 	Plugins *bool `protobuf:"varint,110,opt,name=plugins,proto3,oneof" json:"plugins,omitempty"`
 	// Give the model clock.curr_time. The default is false.
-	ClockTool     *bool `protobuf:"varint,111,opt,name=clock_tool,json=clockTool,proto3,oneof" json:"clock_tool,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ClockTool *bool `protobuf:"varint,111,opt,name=clock_tool,json=clockTool,proto3,oneof" json:"clock_tool,omitempty"`
+	// False leaves approvals to a person, whatever `approvals_reviewer` says. The default is true.
+	GuardianApproval *bool `protobuf:"varint,120,opt,name=guardian_approval,json=guardianApproval,proto3,oneof" json:"guardian_approval,omitempty"`
+	// The default is false.
+	Memories *bool `protobuf:"varint,121,opt,name=memories,proto3,oneof" json:"memories,omitempty"`
+	// Give the model image_gen.imagegen, if its provider has a model that draws. The default is true.
+	ImageGeneration *bool `protobuf:"varint,122,opt,name=image_generation,json=imageGeneration,proto3,oneof" json:"image_generation,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Features) Reset() {
@@ -711,6 +759,27 @@ func (x *Features) GetPlugins() bool {
 func (x *Features) GetClockTool() bool {
 	if x != nil && x.ClockTool != nil {
 		return *x.ClockTool
+	}
+	return false
+}
+
+func (x *Features) GetGuardianApproval() bool {
+	if x != nil && x.GuardianApproval != nil {
+		return *x.GuardianApproval
+	}
+	return false
+}
+
+func (x *Features) GetMemories() bool {
+	if x != nil && x.Memories != nil {
+		return *x.Memories
+	}
+	return false
+}
+
+func (x *Features) GetImageGeneration() bool {
+	if x != nil && x.ImageGeneration != nil {
+		return *x.ImageGeneration
 	}
 	return false
 }
@@ -1057,6 +1126,13 @@ type Requirements struct {
 	McpServers map[string]*McpServerRequirement `protobuf:"bytes,80,rep,name=mcp_servers,json=mcpServers,proto3" json:"mcp_servers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// True rules out the hooks of projects, threads and turns, and those of plugins that need trust.
 	AllowManagedHooksOnly bool `protobuf:"varint,60,opt,name=allow_managed_hooks_only,json=allowManagedHooksOnly,proto3" json:"allow_managed_hooks_only,omitempty"`
+	// If the operator's and the tenant's have none in common, people answer.
+	AllowedApprovalsReviewers []ApprovalsReviewer `protobuf:"varint,120,rep,packed,name=allowed_approvals_reviewers,json=allowedApprovalsReviewers,proto3,enum=spindle.v1.ApprovalsReviewer" json:"allowed_approvals_reviewers,omitempty"`
+	// What Guardian may approve, in place of `auto_review.policy`. The operator's and the tenant's both hold.
+	GuardianPolicyConfig string `protobuf:"bytes,121,opt,name=guardian_policy_config,json=guardianPolicyConfig,proto3" json:"guardian_policy_config,omitempty"`
+	// DISABLED is allowed in any case.
+	AllowedWebSearchModes []WebSearchMode   `protobuf:"varint,122,rep,packed,name=allowed_web_search_modes,json=allowedWebSearchModes,proto3,enum=spindle.v1.WebSearchMode" json:"allowed_web_search_modes,omitempty"`
+	Features              *RequiredFeatures `protobuf:"bytes,123,opt,name=features,proto3" json:"features,omitempty"`
 	unknownFields         protoimpl.UnknownFields
 	sizeCache             protoimpl.SizeCache
 }
@@ -1161,6 +1237,95 @@ func (x *Requirements) GetAllowManagedHooksOnly() bool {
 	return false
 }
 
+func (x *Requirements) GetAllowedApprovalsReviewers() []ApprovalsReviewer {
+	if x != nil {
+		return x.AllowedApprovalsReviewers
+	}
+	return nil
+}
+
+func (x *Requirements) GetGuardianPolicyConfig() string {
+	if x != nil {
+		return x.GuardianPolicyConfig
+	}
+	return ""
+}
+
+func (x *Requirements) GetAllowedWebSearchModes() []WebSearchMode {
+	if x != nil {
+		return x.AllowedWebSearchModes
+	}
+	return nil
+}
+
+func (x *Requirements) GetFeatures() *RequiredFeatures {
+	if x != nil {
+		return x.Features
+	}
+	return nil
+}
+
+// RequiredFeatures fix those of the same names in Features. Of the operator's and the tenant's, false wins.
+type RequiredFeatures struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	GuardianApproval *bool                  `protobuf:"varint,1,opt,name=guardian_approval,json=guardianApproval,proto3,oneof" json:"guardian_approval,omitempty"`
+	Memories         *bool                  `protobuf:"varint,2,opt,name=memories,proto3,oneof" json:"memories,omitempty"`
+	ImageGeneration  *bool                  `protobuf:"varint,3,opt,name=image_generation,json=imageGeneration,proto3,oneof" json:"image_generation,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *RequiredFeatures) Reset() {
+	*x = RequiredFeatures{}
+	mi := &file_spindle_v1_settings_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RequiredFeatures) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RequiredFeatures) ProtoMessage() {}
+
+func (x *RequiredFeatures) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_settings_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RequiredFeatures.ProtoReflect.Descriptor instead.
+func (*RequiredFeatures) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RequiredFeatures) GetGuardianApproval() bool {
+	if x != nil && x.GuardianApproval != nil {
+		return *x.GuardianApproval
+	}
+	return false
+}
+
+func (x *RequiredFeatures) GetMemories() bool {
+	if x != nil && x.Memories != nil {
+		return *x.Memories
+	}
+	return false
+}
+
+func (x *RequiredFeatures) GetImageGeneration() bool {
+	if x != nil && x.ImageGeneration != nil {
+		return *x.ImageGeneration
+	}
+	return false
+}
+
 // A Policy is what an operator or a tenant decides for all its threads.
 type Policy struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1174,7 +1339,7 @@ type Policy struct {
 
 func (x *Policy) Reset() {
 	*x = Policy{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[7]
+	mi := &file_spindle_v1_settings_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1186,7 +1351,7 @@ func (x *Policy) String() string {
 func (*Policy) ProtoMessage() {}
 
 func (x *Policy) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[7]
+	mi := &file_spindle_v1_settings_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1199,7 +1364,7 @@ func (x *Policy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Policy.ProtoReflect.Descriptor instead.
 func (*Policy) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{7}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Policy) GetSettings() *Settings {
@@ -1242,7 +1407,7 @@ type TenantConfiguration struct {
 
 func (x *TenantConfiguration) Reset() {
 	*x = TenantConfiguration{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[8]
+	mi := &file_spindle_v1_settings_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1254,7 +1419,7 @@ func (x *TenantConfiguration) String() string {
 func (*TenantConfiguration) ProtoMessage() {}
 
 func (x *TenantConfiguration) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[8]
+	mi := &file_spindle_v1_settings_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1267,7 +1432,7 @@ func (x *TenantConfiguration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantConfiguration.ProtoReflect.Descriptor instead.
 func (*TenantConfiguration) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{8}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TenantConfiguration) GetPolicy() *Policy {
@@ -1330,7 +1495,7 @@ type Configuration struct {
 
 func (x *Configuration) Reset() {
 	*x = Configuration{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[9]
+	mi := &file_spindle_v1_settings_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1342,7 +1507,7 @@ func (x *Configuration) String() string {
 func (*Configuration) ProtoMessage() {}
 
 func (x *Configuration) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[9]
+	mi := &file_spindle_v1_settings_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1355,7 +1520,7 @@ func (x *Configuration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Configuration.ProtoReflect.Descriptor instead.
 func (*Configuration) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{9}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Configuration) GetSettings() *Settings {
@@ -1411,7 +1576,7 @@ type SettingSource struct {
 
 func (x *SettingSource) Reset() {
 	*x = SettingSource{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[10]
+	mi := &file_spindle_v1_settings_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1423,7 +1588,7 @@ func (x *SettingSource) String() string {
 func (*SettingSource) ProtoMessage() {}
 
 func (x *SettingSource) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[10]
+	mi := &file_spindle_v1_settings_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1436,7 +1601,7 @@ func (x *SettingSource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SettingSource.ProtoReflect.Descriptor instead.
 func (*SettingSource) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{10}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SettingSource) GetField() string {
@@ -1493,7 +1658,7 @@ type InstructionSource struct {
 
 func (x *InstructionSource) Reset() {
 	*x = InstructionSource{}
-	mi := &file_spindle_v1_settings_proto_msgTypes[11]
+	mi := &file_spindle_v1_settings_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1505,7 +1670,7 @@ func (x *InstructionSource) String() string {
 func (*InstructionSource) ProtoMessage() {}
 
 func (x *InstructionSource) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_settings_proto_msgTypes[11]
+	mi := &file_spindle_v1_settings_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1518,7 +1683,7 @@ func (x *InstructionSource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstructionSource.ProtoReflect.Descriptor instead.
 func (*InstructionSource) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{11}
+	return file_spindle_v1_settings_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *InstructionSource) GetPath() string {
@@ -1575,7 +1740,7 @@ var File_spindle_v1_settings_proto protoreflect.FileDescriptor
 const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\n" +
 	"\x19spindle/v1/settings.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/client_tool.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/hook.proto\x1a\x14spindle/v1/mcp.proto\x1a\x16spindle/v1/pause.proto\x1a\x17spindle/v1/plugin.proto\x1a\x19spindle/v1/question.proto\x1a\x15spindle/v1/rule.proto\x1a\x17spindle/v1/script.proto\"\x84\x19\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/client_tool.proto\x1a\x1cspindle/v1/environment.proto\x1a\x19spindle/v1/guardian.proto\x1a\x15spindle/v1/hook.proto\x1a\x14spindle/v1/mcp.proto\x1a\x17spindle/v1/memory.proto\x1a\x16spindle/v1/pause.proto\x1a\x17spindle/v1/plugin.proto\x1a\x19spindle/v1/question.proto\x1a\x15spindle/v1/rule.proto\x1a\x17spindle/v1/script.proto\x1a\x1bspindle/v1/web_search.proto\"\xe5\x1b\n" +
 	"\bSettings\x12\x1e\n" +
 	"\x05model\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05model\x12/\n" +
 	"\x0emodel_provider\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\rmodelProvider\x122\n" +
@@ -1624,7 +1789,14 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\x10\x80\x02\"\x05r\x03(\x80\x02R\aplugins\x12*\n" +
 	"\fcurrent_time\x18o \x01(\tB\a\xbaH\x04r\x02(@R\vcurrentTime\x12(\n" +
 	"\rfollows_clear\x18p \x01(\bH\x06R\ffollowsClear\x88\x01\x01\x12D\n" +
-	"\fclient_tools\x18Z \x03(\v2\x16.spindle.v1.ClientToolB\t\xbaH\x06\x92\x01\x03\x10\x80\bR\vclientTools\x12$\n" +
+	"\fclient_tools\x18Z \x03(\v2\x16.spindle.v1.ClientToolB\t\xbaH\x06\x92\x01\x03\x10\x80\bR\vclientTools\x12V\n" +
+	"\x12approvals_reviewer\x18x \x01(\x0e2\x1d.spindle.v1.ApprovalsReviewerB\b\xbaH\x05\x82\x01\x02\x10\x01R\x11approvalsReviewer\x12?\n" +
+	"\vauto_review\x18y \x01(\v2\x1e.spindle.v1.AutoReviewSettingsR\n" +
+	"autoReview\x126\n" +
+	"\bmemories\x18z \x01(\v2\x1a.spindle.v1.MemorySettingsR\bmemories\x12B\n" +
+	"\n" +
+	"web_search\x18{ \x01(\x0e2\x19.spindle.v1.WebSearchModeB\b\xbaH\x05\x82\x01\x02\x10\x01R\twebSearch\x12J\n" +
+	"\x12web_search_options\x18| \x01(\v2\x1c.spindle.v1.WebSearchOptionsR\x10webSearchOptions\x12$\n" +
 	"\x05clear\x18\x1e \x03(\tB\x0e\xbaH\v\x92\x01\b\x10 \"\x04r\x02(@R\x05clear\x1aG\n" +
 	"\x19ResponsesApiMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -1647,7 +1819,7 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\x12_tools_in_metadataB\v\n" +
 	"\t_attendedB\x14\n" +
 	"\x12_allow_login_shellB\x10\n" +
-	"\x0e_follows_clear\"\x8c\x03\n" +
+	"\x0e_follows_clear\"\xc7\x04\n" +
 	"\bFeatures\x12$\n" +
 	"\vmulti_agent\x18\x01 \x01(\bH\x00R\n" +
 	"multiAgent\x88\x01\x01\x12)\n" +
@@ -1660,7 +1832,11 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\x05hooks\x18P \x01(\bH\x05R\x05hooks\x88\x01\x01\x12\x1d\n" +
 	"\aplugins\x18n \x01(\bH\x06R\aplugins\x88\x01\x01\x12\"\n" +
 	"\n" +
-	"clock_tool\x18o \x01(\bH\aR\tclockTool\x88\x01\x01B\x0e\n" +
+	"clock_tool\x18o \x01(\bH\aR\tclockTool\x88\x01\x01\x120\n" +
+	"\x11guardian_approval\x18x \x01(\bH\bR\x10guardianApproval\x88\x01\x01\x12\x1f\n" +
+	"\bmemories\x18y \x01(\bH\tR\bmemories\x88\x01\x01\x12.\n" +
+	"\x10image_generation\x18z \x01(\bH\n" +
+	"R\x0fimageGeneration\x88\x01\x01B\x0e\n" +
 	"\f_multi_agentB\x11\n" +
 	"\x0f_multi_agent_v2B\b\n" +
 	"\x06_goalsB\r\n" +
@@ -1669,7 +1845,10 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\x06_hooksB\n" +
 	"\n" +
 	"\b_pluginsB\r\n" +
-	"\v_clock_tool\"\xe8\x03\n" +
+	"\v_clock_toolB\x14\n" +
+	"\x12_guardian_approvalB\v\n" +
+	"\t_memoriesB\x13\n" +
+	"\x11_image_generation\"\xe8\x03\n" +
 	"\x10SubAgentSettings\x12V\n" +
 	"\"max_concurrent_threads_per_session\x18\x01 \x01(\x05B\n" +
 	"\xbaH\a\x1a\x05\x18\x80\x02(\x00R\x1emaxConcurrentThreadsPerSession\x12&\n" +
@@ -1703,7 +1882,8 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\xbaH\a\x1a\x05\x18\x90N(\x00R\x10maxContextTokens\x12,\n" +
 	"\bdisabled\x18\x03 \x03(\tB\x10\xbaH\r\x92\x01\n" +
 	"\x10\x80\x02\"\x05r\x03(\x80 R\bdisabledB\x17\n" +
-	"\x15_include_instructions\"\xb0\a\n" +
+	"\x15_include_instructions\"\x84\n" +
+	"\n" +
 	"\fRequirements\x129\n" +
 	"\x0eallowed_models\x18\x01 \x03(\tB\x12\xbaH\x0f\x92\x01\f\x10\x80\x02\"\ar\x05 \x01(\x80\x02R\rallowedModels\x12I\n" +
 	"\x17allowed_model_providers\x18\x02 \x03(\tB\x11\xbaH\x0e\x92\x01\v\x10@\"\ar\x05 \x01(\x80\x02R\x15allowedModelProviders\x12U\n" +
@@ -1716,12 +1896,23 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\vmcp_servers\x18P \x03(\v2(.spindle.v1.Requirements.McpServersEntryB\x10\xbaH\r\x9a\x01\n" +
 	"\x10\x80\x02\"\x05r\x03(\x80\x04R\n" +
 	"mcpServers\x127\n" +
-	"\x18allow_managed_hooks_only\x18< \x01(\bR\x15allowManagedHooksOnly\x1a_\n" +
+	"\x18allow_managed_hooks_only\x18< \x01(\bR\x15allowManagedHooksOnly\x12p\n" +
+	"\x1ballowed_approvals_reviewers\x18x \x03(\x0e2\x1d.spindle.v1.ApprovalsReviewerB\x11\xbaH\x0e\x92\x01\v\x10\x10\"\a\x82\x01\x04\x10\x01 \x00R\x19allowedApprovalsReviewers\x12?\n" +
+	"\x16guardian_policy_config\x18y \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x02R\x14guardianPolicyConfig\x12e\n" +
+	"\x18allowed_web_search_modes\x18z \x03(\x0e2\x19.spindle.v1.WebSearchModeB\x11\xbaH\x0e\x92\x01\v\x10\x10\"\a\x82\x01\x04\x10\x01 \x00R\x15allowedWebSearchModes\x128\n" +
+	"\bfeatures\x18{ \x01(\v2\x1c.spindle.v1.RequiredFeaturesR\bfeatures\x1a_\n" +
 	"\x0fMcpServersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x126\n" +
 	"\x05value\x18\x02 \x01(\v2 .spindle.v1.McpServerRequirementR\x05value:\x028\x01B\x10\n" +
 	"\x0e_allow_networkB\x16\n" +
-	"\x14_allow_project_trust\"\xba\x02\n" +
+	"\x14_allow_project_trust\"\xcd\x01\n" +
+	"\x10RequiredFeatures\x120\n" +
+	"\x11guardian_approval\x18\x01 \x01(\bH\x00R\x10guardianApproval\x88\x01\x01\x12\x1f\n" +
+	"\bmemories\x18\x02 \x01(\bH\x01R\bmemories\x88\x01\x01\x12.\n" +
+	"\x10image_generation\x18\x03 \x01(\bH\x02R\x0fimageGeneration\x88\x01\x01B\x14\n" +
+	"\x12_guardian_approvalB\v\n" +
+	"\t_memoriesB\x13\n" +
+	"\x11_image_generation\"\xba\x02\n" +
 	"\x06Policy\x120\n" +
 	"\bsettings\x18\x01 \x01(\v2\x14.spindle.v1.SettingsR\bsettings\x12m\n" +
 	"\bprofiles\x18\x02 \x03(\v2 .spindle.v1.Policy.ProfilesEntryB/\xbaH,\x9a\x01)\x10@\"%r#2!^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$R\bprofiles\x12<\n" +
@@ -1793,7 +1984,7 @@ func file_spindle_v1_settings_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_settings_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_spindle_v1_settings_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_spindle_v1_settings_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_spindle_v1_settings_proto_goTypes = []any{
 	(Mode)(0),                      // 0: spindle.v1.Mode
 	(Layer)(0),                     // 1: spindle.v1.Layer
@@ -1805,91 +1996,105 @@ var file_spindle_v1_settings_proto_goTypes = []any{
 	(*PermissionProfile)(nil),      // 7: spindle.v1.PermissionProfile
 	(*SkillSettings)(nil),          // 8: spindle.v1.SkillSettings
 	(*Requirements)(nil),           // 9: spindle.v1.Requirements
-	(*Policy)(nil),                 // 10: spindle.v1.Policy
-	(*TenantConfiguration)(nil),    // 11: spindle.v1.TenantConfiguration
-	(*Configuration)(nil),          // 12: spindle.v1.Configuration
-	(*SettingSource)(nil),          // 13: spindle.v1.SettingSource
-	(*InstructionSource)(nil),      // 14: spindle.v1.InstructionSource
-	nil,                            // 15: spindle.v1.Settings.ResponsesApiMetadataEntry
-	nil,                            // 16: spindle.v1.Settings.PermissionProfilesEntry
-	nil,                            // 17: spindle.v1.Settings.HookStatesEntry
-	nil,                            // 18: spindle.v1.Settings.McpServersEntry
-	nil,                            // 19: spindle.v1.Settings.PluginsEntry
-	nil,                            // 20: spindle.v1.SubAgentSettings.RolesEntry
-	nil,                            // 21: spindle.v1.Requirements.McpServersEntry
-	nil,                            // 22: spindle.v1.Policy.ProfilesEntry
-	(*Permissions)(nil),            // 23: spindle.v1.Permissions
-	(*Approvals)(nil),              // 24: spindle.v1.Approvals
-	(*Limits)(nil),                 // 25: spindle.v1.Limits
-	(Priority)(0),                  // 26: spindle.v1.Priority
-	(*CommandRule)(nil),            // 27: spindle.v1.CommandRule
-	(*ShellEnvironmentPolicy)(nil), // 28: spindle.v1.ShellEnvironmentPolicy
-	(ToolMode)(0),                  // 29: spindle.v1.ToolMode
-	(*CodeModeLimits)(nil),         // 30: spindle.v1.CodeModeLimits
-	(*Hook)(nil),                   // 31: spindle.v1.Hook
-	(*ClientTool)(nil),             // 32: spindle.v1.ClientTool
-	(SandboxMode)(0),               // 33: spindle.v1.SandboxMode
-	(ApprovalPolicy)(0),            // 34: spindle.v1.ApprovalPolicy
-	(*Allowance)(nil),              // 35: spindle.v1.Allowance
-	(*Pause)(nil),                  // 36: spindle.v1.Pause
-	(*HookState)(nil),              // 37: spindle.v1.HookState
-	(*McpServer)(nil),              // 38: spindle.v1.McpServer
-	(*PluginSettings)(nil),         // 39: spindle.v1.PluginSettings
-	(*McpServerRequirement)(nil),   // 40: spindle.v1.McpServerRequirement
+	(*RequiredFeatures)(nil),       // 10: spindle.v1.RequiredFeatures
+	(*Policy)(nil),                 // 11: spindle.v1.Policy
+	(*TenantConfiguration)(nil),    // 12: spindle.v1.TenantConfiguration
+	(*Configuration)(nil),          // 13: spindle.v1.Configuration
+	(*SettingSource)(nil),          // 14: spindle.v1.SettingSource
+	(*InstructionSource)(nil),      // 15: spindle.v1.InstructionSource
+	nil,                            // 16: spindle.v1.Settings.ResponsesApiMetadataEntry
+	nil,                            // 17: spindle.v1.Settings.PermissionProfilesEntry
+	nil,                            // 18: spindle.v1.Settings.HookStatesEntry
+	nil,                            // 19: spindle.v1.Settings.McpServersEntry
+	nil,                            // 20: spindle.v1.Settings.PluginsEntry
+	nil,                            // 21: spindle.v1.SubAgentSettings.RolesEntry
+	nil,                            // 22: spindle.v1.Requirements.McpServersEntry
+	nil,                            // 23: spindle.v1.Policy.ProfilesEntry
+	(*Permissions)(nil),            // 24: spindle.v1.Permissions
+	(*Approvals)(nil),              // 25: spindle.v1.Approvals
+	(*Limits)(nil),                 // 26: spindle.v1.Limits
+	(Priority)(0),                  // 27: spindle.v1.Priority
+	(*CommandRule)(nil),            // 28: spindle.v1.CommandRule
+	(*ShellEnvironmentPolicy)(nil), // 29: spindle.v1.ShellEnvironmentPolicy
+	(ToolMode)(0),                  // 30: spindle.v1.ToolMode
+	(*CodeModeLimits)(nil),         // 31: spindle.v1.CodeModeLimits
+	(*Hook)(nil),                   // 32: spindle.v1.Hook
+	(*ClientTool)(nil),             // 33: spindle.v1.ClientTool
+	(ApprovalsReviewer)(0),         // 34: spindle.v1.ApprovalsReviewer
+	(*AutoReviewSettings)(nil),     // 35: spindle.v1.AutoReviewSettings
+	(*MemorySettings)(nil),         // 36: spindle.v1.MemorySettings
+	(WebSearchMode)(0),             // 37: spindle.v1.WebSearchMode
+	(*WebSearchOptions)(nil),       // 38: spindle.v1.WebSearchOptions
+	(SandboxMode)(0),               // 39: spindle.v1.SandboxMode
+	(ApprovalPolicy)(0),            // 40: spindle.v1.ApprovalPolicy
+	(*Allowance)(nil),              // 41: spindle.v1.Allowance
+	(*Pause)(nil),                  // 42: spindle.v1.Pause
+	(*HookState)(nil),              // 43: spindle.v1.HookState
+	(*McpServer)(nil),              // 44: spindle.v1.McpServer
+	(*PluginSettings)(nil),         // 45: spindle.v1.PluginSettings
+	(*McpServerRequirement)(nil),   // 46: spindle.v1.McpServerRequirement
 }
 var file_spindle_v1_settings_proto_depIdxs = []int32{
-	23, // 0: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
-	24, // 1: spindle.v1.Settings.approvals:type_name -> spindle.v1.Approvals
+	24, // 0: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
+	25, // 1: spindle.v1.Settings.approvals:type_name -> spindle.v1.Approvals
 	0,  // 2: spindle.v1.Settings.mode:type_name -> spindle.v1.Mode
 	8,  // 3: spindle.v1.Settings.skills:type_name -> spindle.v1.SkillSettings
-	15, // 4: spindle.v1.Settings.responses_api_metadata:type_name -> spindle.v1.Settings.ResponsesApiMetadataEntry
-	25, // 5: spindle.v1.Settings.limits:type_name -> spindle.v1.Limits
-	26, // 6: spindle.v1.Settings.priority:type_name -> spindle.v1.Priority
-	27, // 7: spindle.v1.Settings.rules:type_name -> spindle.v1.CommandRule
-	16, // 8: spindle.v1.Settings.permission_profiles:type_name -> spindle.v1.Settings.PermissionProfilesEntry
-	28, // 9: spindle.v1.Settings.shell_environment_policy:type_name -> spindle.v1.ShellEnvironmentPolicy
+	16, // 4: spindle.v1.Settings.responses_api_metadata:type_name -> spindle.v1.Settings.ResponsesApiMetadataEntry
+	26, // 5: spindle.v1.Settings.limits:type_name -> spindle.v1.Limits
+	27, // 6: spindle.v1.Settings.priority:type_name -> spindle.v1.Priority
+	28, // 7: spindle.v1.Settings.rules:type_name -> spindle.v1.CommandRule
+	17, // 8: spindle.v1.Settings.permission_profiles:type_name -> spindle.v1.Settings.PermissionProfilesEntry
+	29, // 9: spindle.v1.Settings.shell_environment_policy:type_name -> spindle.v1.ShellEnvironmentPolicy
 	4,  // 10: spindle.v1.Settings.features:type_name -> spindle.v1.Features
 	5,  // 11: spindle.v1.Settings.agents:type_name -> spindle.v1.SubAgentSettings
-	29, // 12: spindle.v1.Settings.tool_mode:type_name -> spindle.v1.ToolMode
-	30, // 13: spindle.v1.Settings.code_mode:type_name -> spindle.v1.CodeModeLimits
-	31, // 14: spindle.v1.Settings.hooks:type_name -> spindle.v1.Hook
-	17, // 15: spindle.v1.Settings.hook_states:type_name -> spindle.v1.Settings.HookStatesEntry
-	18, // 16: spindle.v1.Settings.mcp_servers:type_name -> spindle.v1.Settings.McpServersEntry
-	19, // 17: spindle.v1.Settings.plugins:type_name -> spindle.v1.Settings.PluginsEntry
-	32, // 18: spindle.v1.Settings.client_tools:type_name -> spindle.v1.ClientTool
-	20, // 19: spindle.v1.SubAgentSettings.roles:type_name -> spindle.v1.SubAgentSettings.RolesEntry
-	33, // 20: spindle.v1.AgentRole.sandbox_mode:type_name -> spindle.v1.SandboxMode
-	4,  // 21: spindle.v1.AgentRole.features:type_name -> spindle.v1.Features
-	8,  // 22: spindle.v1.AgentRole.skills:type_name -> spindle.v1.SkillSettings
-	23, // 23: spindle.v1.PermissionProfile.permissions:type_name -> spindle.v1.Permissions
-	33, // 24: spindle.v1.Requirements.allowed_sandbox_modes:type_name -> spindle.v1.SandboxMode
-	34, // 25: spindle.v1.Requirements.allowed_approval_policies:type_name -> spindle.v1.ApprovalPolicy
-	21, // 26: spindle.v1.Requirements.mcp_servers:type_name -> spindle.v1.Requirements.McpServersEntry
-	3,  // 27: spindle.v1.Policy.settings:type_name -> spindle.v1.Settings
-	22, // 28: spindle.v1.Policy.profiles:type_name -> spindle.v1.Policy.ProfilesEntry
-	9,  // 29: spindle.v1.Policy.requirements:type_name -> spindle.v1.Requirements
-	10, // 30: spindle.v1.TenantConfiguration.policy:type_name -> spindle.v1.Policy
-	35, // 31: spindle.v1.TenantConfiguration.allowance:type_name -> spindle.v1.Allowance
-	36, // 32: spindle.v1.TenantConfiguration.pause:type_name -> spindle.v1.Pause
-	3,  // 33: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
-	13, // 34: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
-	9,  // 35: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
-	14, // 36: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
-	11, // 37: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
-	1,  // 38: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
-	2,  // 39: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
-	7,  // 40: spindle.v1.Settings.PermissionProfilesEntry.value:type_name -> spindle.v1.PermissionProfile
-	37, // 41: spindle.v1.Settings.HookStatesEntry.value:type_name -> spindle.v1.HookState
-	38, // 42: spindle.v1.Settings.McpServersEntry.value:type_name -> spindle.v1.McpServer
-	39, // 43: spindle.v1.Settings.PluginsEntry.value:type_name -> spindle.v1.PluginSettings
-	6,  // 44: spindle.v1.SubAgentSettings.RolesEntry.value:type_name -> spindle.v1.AgentRole
-	40, // 45: spindle.v1.Requirements.McpServersEntry.value:type_name -> spindle.v1.McpServerRequirement
-	3,  // 46: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	30, // 12: spindle.v1.Settings.tool_mode:type_name -> spindle.v1.ToolMode
+	31, // 13: spindle.v1.Settings.code_mode:type_name -> spindle.v1.CodeModeLimits
+	32, // 14: spindle.v1.Settings.hooks:type_name -> spindle.v1.Hook
+	18, // 15: spindle.v1.Settings.hook_states:type_name -> spindle.v1.Settings.HookStatesEntry
+	19, // 16: spindle.v1.Settings.mcp_servers:type_name -> spindle.v1.Settings.McpServersEntry
+	20, // 17: spindle.v1.Settings.plugins:type_name -> spindle.v1.Settings.PluginsEntry
+	33, // 18: spindle.v1.Settings.client_tools:type_name -> spindle.v1.ClientTool
+	34, // 19: spindle.v1.Settings.approvals_reviewer:type_name -> spindle.v1.ApprovalsReviewer
+	35, // 20: spindle.v1.Settings.auto_review:type_name -> spindle.v1.AutoReviewSettings
+	36, // 21: spindle.v1.Settings.memories:type_name -> spindle.v1.MemorySettings
+	37, // 22: spindle.v1.Settings.web_search:type_name -> spindle.v1.WebSearchMode
+	38, // 23: spindle.v1.Settings.web_search_options:type_name -> spindle.v1.WebSearchOptions
+	21, // 24: spindle.v1.SubAgentSettings.roles:type_name -> spindle.v1.SubAgentSettings.RolesEntry
+	39, // 25: spindle.v1.AgentRole.sandbox_mode:type_name -> spindle.v1.SandboxMode
+	4,  // 26: spindle.v1.AgentRole.features:type_name -> spindle.v1.Features
+	8,  // 27: spindle.v1.AgentRole.skills:type_name -> spindle.v1.SkillSettings
+	24, // 28: spindle.v1.PermissionProfile.permissions:type_name -> spindle.v1.Permissions
+	39, // 29: spindle.v1.Requirements.allowed_sandbox_modes:type_name -> spindle.v1.SandboxMode
+	40, // 30: spindle.v1.Requirements.allowed_approval_policies:type_name -> spindle.v1.ApprovalPolicy
+	22, // 31: spindle.v1.Requirements.mcp_servers:type_name -> spindle.v1.Requirements.McpServersEntry
+	34, // 32: spindle.v1.Requirements.allowed_approvals_reviewers:type_name -> spindle.v1.ApprovalsReviewer
+	37, // 33: spindle.v1.Requirements.allowed_web_search_modes:type_name -> spindle.v1.WebSearchMode
+	10, // 34: spindle.v1.Requirements.features:type_name -> spindle.v1.RequiredFeatures
+	3,  // 35: spindle.v1.Policy.settings:type_name -> spindle.v1.Settings
+	23, // 36: spindle.v1.Policy.profiles:type_name -> spindle.v1.Policy.ProfilesEntry
+	9,  // 37: spindle.v1.Policy.requirements:type_name -> spindle.v1.Requirements
+	11, // 38: spindle.v1.TenantConfiguration.policy:type_name -> spindle.v1.Policy
+	41, // 39: spindle.v1.TenantConfiguration.allowance:type_name -> spindle.v1.Allowance
+	42, // 40: spindle.v1.TenantConfiguration.pause:type_name -> spindle.v1.Pause
+	3,  // 41: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
+	14, // 42: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
+	9,  // 43: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
+	15, // 44: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
+	12, // 45: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
+	1,  // 46: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
+	2,  // 47: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
+	7,  // 48: spindle.v1.Settings.PermissionProfilesEntry.value:type_name -> spindle.v1.PermissionProfile
+	43, // 49: spindle.v1.Settings.HookStatesEntry.value:type_name -> spindle.v1.HookState
+	44, // 50: spindle.v1.Settings.McpServersEntry.value:type_name -> spindle.v1.McpServer
+	45, // 51: spindle.v1.Settings.PluginsEntry.value:type_name -> spindle.v1.PluginSettings
+	6,  // 52: spindle.v1.SubAgentSettings.RolesEntry.value:type_name -> spindle.v1.AgentRole
+	46, // 53: spindle.v1.Requirements.McpServersEntry.value:type_name -> spindle.v1.McpServerRequirement
+	3,  // 54: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
+	55, // [55:55] is the sub-list for method output_type
+	55, // [55:55] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_settings_proto_init() }
@@ -1901,25 +2106,29 @@ func file_spindle_v1_settings_proto_init() {
 	file_spindle_v1_budget_proto_init()
 	file_spindle_v1_client_tool_proto_init()
 	file_spindle_v1_environment_proto_init()
+	file_spindle_v1_guardian_proto_init()
 	file_spindle_v1_hook_proto_init()
 	file_spindle_v1_mcp_proto_init()
+	file_spindle_v1_memory_proto_init()
 	file_spindle_v1_pause_proto_init()
 	file_spindle_v1_plugin_proto_init()
 	file_spindle_v1_question_proto_init()
 	file_spindle_v1_rule_proto_init()
 	file_spindle_v1_script_proto_init()
+	file_spindle_v1_web_search_proto_init()
 	file_spindle_v1_settings_proto_msgTypes[0].OneofWrappers = []any{}
 	file_spindle_v1_settings_proto_msgTypes[1].OneofWrappers = []any{}
 	file_spindle_v1_settings_proto_msgTypes[4].OneofWrappers = []any{}
 	file_spindle_v1_settings_proto_msgTypes[5].OneofWrappers = []any{}
 	file_spindle_v1_settings_proto_msgTypes[6].OneofWrappers = []any{}
+	file_spindle_v1_settings_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_settings_proto_rawDesc), len(file_spindle_v1_settings_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -234,8 +234,10 @@ type Thread struct {
 	Goal       *Goal `protobuf:"bytes,24,opt,name=goal,proto3" json:"goal,omitempty"`
 	// Names, for GetBlob, the Settings with which hooks run when it is archived or deleted. Empty if none do.
 	FarewellSha256 string `protobuf:"bytes,60,opt,name=farewell_sha256,json=farewellSha256,proto3" json:"farewell_sha256,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Set only on a thread that Spindle runs for itself, which no API shows.
+	Errand        *Errand `protobuf:"bytes,120,opt,name=errand,proto3" json:"errand,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Thread) Reset() {
@@ -429,6 +431,76 @@ func (x *Thread) GetFarewellSha256() string {
 	return ""
 }
 
+func (x *Thread) GetErrand() *Errand {
+	if x != nil {
+		return x.Errand
+	}
+	return nil
+}
+
+// An Errand is a question that a feature puts to a model, in a thread of one turn that has no tools and no context.
+type Errand struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as "guardian".
+	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The thread whose budget pays, beside the tenant's. Empty if none does.
+	RootThreadId  string        `protobuf:"bytes,2,opt,name=root_thread_id,json=rootThreadId,proto3" json:"root_thread_id,omitempty"`
+	Search        *HostedSearch `protobuf:"bytes,3,opt,name=search,proto3" json:"search,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Errand) Reset() {
+	*x = Errand{}
+	mi := &file_spindle_v1_thread_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Errand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Errand) ProtoMessage() {}
+
+func (x *Errand) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_thread_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Errand.ProtoReflect.Descriptor instead.
+func (*Errand) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Errand) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Errand) GetRootThreadId() string {
+	if x != nil {
+		return x.RootThreadId
+	}
+	return ""
+}
+
+func (x *Errand) GetSearch() *HostedSearch {
+	if x != nil {
+		return x.Search
+	}
+	return nil
+}
+
 // The turn waits for its tenant's quota, a model's capacity or a crowded budget or, if there is no reason, has stopped waiting.
 type ShareWait struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -441,7 +513,7 @@ type ShareWait struct {
 
 func (x *ShareWait) Reset() {
 	*x = ShareWait{}
-	mi := &file_spindle_v1_thread_proto_msgTypes[1]
+	mi := &file_spindle_v1_thread_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -453,7 +525,7 @@ func (x *ShareWait) String() string {
 func (*ShareWait) ProtoMessage() {}
 
 func (x *ShareWait) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_thread_proto_msgTypes[1]
+	mi := &file_spindle_v1_thread_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -466,7 +538,7 @@ func (x *ShareWait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShareWait.ProtoReflect.Descriptor instead.
 func (*ShareWait) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{1}
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ShareWait) GetReason() string {
@@ -494,7 +566,7 @@ type Fork struct {
 
 func (x *Fork) Reset() {
 	*x = Fork{}
-	mi := &file_spindle_v1_thread_proto_msgTypes[2]
+	mi := &file_spindle_v1_thread_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -506,7 +578,7 @@ func (x *Fork) String() string {
 func (*Fork) ProtoMessage() {}
 
 func (x *Fork) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_thread_proto_msgTypes[2]
+	mi := &file_spindle_v1_thread_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -519,7 +591,7 @@ func (x *Fork) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fork.ProtoReflect.Descriptor instead.
 func (*Fork) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{2}
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Fork) GetParentThreadId() string {
@@ -571,7 +643,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_spindle_v1_thread_proto_msgTypes[3]
+	mi := &file_spindle_v1_thread_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -583,7 +655,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_thread_proto_msgTypes[3]
+	mi := &file_spindle_v1_thread_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -596,7 +668,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{3}
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Input) GetText() string {
@@ -742,7 +814,7 @@ type Review struct {
 
 func (x *Review) Reset() {
 	*x = Review{}
-	mi := &file_spindle_v1_thread_proto_msgTypes[4]
+	mi := &file_spindle_v1_thread_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -754,7 +826,7 @@ func (x *Review) String() string {
 func (*Review) ProtoMessage() {}
 
 func (x *Review) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_thread_proto_msgTypes[4]
+	mi := &file_spindle_v1_thread_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -767,7 +839,7 @@ func (x *Review) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Review.ProtoReflect.Descriptor instead.
 func (*Review) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{4}
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Review) GetTarget() isReview_Target {
@@ -837,7 +909,7 @@ type Compact struct {
 
 func (x *Compact) Reset() {
 	*x = Compact{}
-	mi := &file_spindle_v1_thread_proto_msgTypes[5]
+	mi := &file_spindle_v1_thread_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -849,7 +921,7 @@ func (x *Compact) String() string {
 func (*Compact) ProtoMessage() {}
 
 func (x *Compact) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_thread_proto_msgTypes[5]
+	mi := &file_spindle_v1_thread_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -862,7 +934,7 @@ func (x *Compact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compact.ProtoReflect.Descriptor instead.
 func (*Compact) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{5}
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{6}
 }
 
 // A Routing says where an input went. It says nothing of the turn's outcome.
@@ -881,7 +953,7 @@ type Routing struct {
 
 func (x *Routing) Reset() {
 	*x = Routing{}
-	mi := &file_spindle_v1_thread_proto_msgTypes[6]
+	mi := &file_spindle_v1_thread_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -893,7 +965,7 @@ func (x *Routing) String() string {
 func (*Routing) ProtoMessage() {}
 
 func (x *Routing) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_thread_proto_msgTypes[6]
+	mi := &file_spindle_v1_thread_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -906,7 +978,7 @@ func (x *Routing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Routing.ProtoReflect.Descriptor instead.
 func (*Routing) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{6}
+	return file_spindle_v1_thread_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Routing) GetRoute() Route {
@@ -942,7 +1014,7 @@ var File_spindle_v1_thread_proto protoreflect.FileDescriptor
 const file_spindle_v1_thread_proto_rawDesc = "" +
 	"\n" +
 	"\x17spindle/v1/thread.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/goal.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x19spindle/v1/subagent.proto\x1a\x15spindle/v1/wait.proto\"\x85\b\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x15spindle/v1/goal.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x19spindle/v1/subagent.proto\x1a\x15spindle/v1/wait.proto\x1a\x1bspindle/v1/web_search.proto\"\xb1\b\n" +
 	"\x06Thread\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -971,10 +1043,15 @@ const file_spindle_v1_thread_proto_rawDesc = "" +
 	"\vunread_mail\x18\x17 \x01(\x05R\n" +
 	"unreadMail\x12$\n" +
 	"\x04goal\x18\x18 \x01(\v2\x10.spindle.v1.GoalR\x04goal\x12'\n" +
-	"\x0ffarewell_sha256\x18< \x01(\tR\x0efarewellSha256\x1a9\n" +
+	"\x0ffarewell_sha256\x18< \x01(\tR\x0efarewellSha256\x12*\n" +
+	"\x06errand\x18x \x01(\v2\x12.spindle.v1.ErrandR\x06errand\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\";\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"t\n" +
+	"\x06Errand\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12$\n" +
+	"\x0eroot_thread_id\x18\x02 \x01(\tR\frootThreadId\x120\n" +
+	"\x06search\x18\x03 \x01(\v2\x18.spindle.v1.HostedSearchR\x06search\";\n" +
 	"\tShareWait\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06queued\x18\x02 \x01(\bR\x06queued\"B\n" +
@@ -1048,58 +1125,62 @@ func file_spindle_v1_thread_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_thread_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_spindle_v1_thread_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_spindle_v1_thread_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_spindle_v1_thread_proto_goTypes = []any{
 	(ThreadState)(0),              // 0: spindle.v1.ThreadState
 	(Route)(0),                    // 1: spindle.v1.Route
 	(Refusal)(0),                  // 2: spindle.v1.Refusal
 	(*Thread)(nil),                // 3: spindle.v1.Thread
-	(*ShareWait)(nil),             // 4: spindle.v1.ShareWait
-	(*Fork)(nil),                  // 5: spindle.v1.Fork
-	(*Input)(nil),                 // 6: spindle.v1.Input
-	(*Review)(nil),                // 7: spindle.v1.Review
-	(*Compact)(nil),               // 8: spindle.v1.Compact
-	(*Routing)(nil),               // 9: spindle.v1.Routing
-	nil,                           // 10: spindle.v1.Thread.LabelsEntry
-	nil,                           // 11: spindle.v1.Input.MetadataEntry
-	(*Settings)(nil),              // 12: spindle.v1.Settings
-	(*Environment)(nil),           // 13: spindle.v1.Environment
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
-	(*Question)(nil),              // 15: spindle.v1.Question
-	(*AgentCopy)(nil),             // 16: spindle.v1.AgentCopy
-	(*Wait)(nil),                  // 17: spindle.v1.Wait
-	(*SubAgent)(nil),              // 18: spindle.v1.SubAgent
-	(*Goal)(nil),                  // 19: spindle.v1.Goal
-	(*Part)(nil),                  // 20: spindle.v1.Part
-	(*structpb.Struct)(nil),       // 21: google.protobuf.Struct
+	(*Errand)(nil),                // 4: spindle.v1.Errand
+	(*ShareWait)(nil),             // 5: spindle.v1.ShareWait
+	(*Fork)(nil),                  // 6: spindle.v1.Fork
+	(*Input)(nil),                 // 7: spindle.v1.Input
+	(*Review)(nil),                // 8: spindle.v1.Review
+	(*Compact)(nil),               // 9: spindle.v1.Compact
+	(*Routing)(nil),               // 10: spindle.v1.Routing
+	nil,                           // 11: spindle.v1.Thread.LabelsEntry
+	nil,                           // 12: spindle.v1.Input.MetadataEntry
+	(*Settings)(nil),              // 13: spindle.v1.Settings
+	(*Environment)(nil),           // 14: spindle.v1.Environment
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*Question)(nil),              // 16: spindle.v1.Question
+	(*AgentCopy)(nil),             // 17: spindle.v1.AgentCopy
+	(*Wait)(nil),                  // 18: spindle.v1.Wait
+	(*SubAgent)(nil),              // 19: spindle.v1.SubAgent
+	(*Goal)(nil),                  // 20: spindle.v1.Goal
+	(*HostedSearch)(nil),          // 21: spindle.v1.HostedSearch
+	(*Part)(nil),                  // 22: spindle.v1.Part
+	(*structpb.Struct)(nil),       // 23: google.protobuf.Struct
 }
 var file_spindle_v1_thread_proto_depIdxs = []int32{
-	10, // 0: spindle.v1.Thread.labels:type_name -> spindle.v1.Thread.LabelsEntry
+	11, // 0: spindle.v1.Thread.labels:type_name -> spindle.v1.Thread.LabelsEntry
 	0,  // 1: spindle.v1.Thread.state:type_name -> spindle.v1.ThreadState
-	12, // 2: spindle.v1.Thread.settings:type_name -> spindle.v1.Settings
-	13, // 3: spindle.v1.Thread.environments:type_name -> spindle.v1.Environment
-	14, // 4: spindle.v1.Thread.create_time:type_name -> google.protobuf.Timestamp
-	14, // 5: spindle.v1.Thread.update_time:type_name -> google.protobuf.Timestamp
-	15, // 6: spindle.v1.Thread.questions:type_name -> spindle.v1.Question
-	5,  // 7: spindle.v1.Thread.fork:type_name -> spindle.v1.Fork
-	16, // 8: spindle.v1.Thread.agent:type_name -> spindle.v1.AgentCopy
-	4,  // 9: spindle.v1.Thread.waiting_for_share:type_name -> spindle.v1.ShareWait
-	17, // 10: spindle.v1.Thread.waits:type_name -> spindle.v1.Wait
-	18, // 11: spindle.v1.Thread.sub_agent:type_name -> spindle.v1.SubAgent
-	19, // 12: spindle.v1.Thread.goal:type_name -> spindle.v1.Goal
-	20, // 13: spindle.v1.Input.parts:type_name -> spindle.v1.Part
-	21, // 14: spindle.v1.Input.output_schema:type_name -> google.protobuf.Struct
-	12, // 15: spindle.v1.Input.settings:type_name -> spindle.v1.Settings
-	11, // 16: spindle.v1.Input.metadata:type_name -> spindle.v1.Input.MetadataEntry
-	7,  // 17: spindle.v1.Input.review:type_name -> spindle.v1.Review
-	8,  // 18: spindle.v1.Input.compact:type_name -> spindle.v1.Compact
-	1,  // 19: spindle.v1.Routing.route:type_name -> spindle.v1.Route
-	2,  // 20: spindle.v1.Routing.refusal:type_name -> spindle.v1.Refusal
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	13, // 2: spindle.v1.Thread.settings:type_name -> spindle.v1.Settings
+	14, // 3: spindle.v1.Thread.environments:type_name -> spindle.v1.Environment
+	15, // 4: spindle.v1.Thread.create_time:type_name -> google.protobuf.Timestamp
+	15, // 5: spindle.v1.Thread.update_time:type_name -> google.protobuf.Timestamp
+	16, // 6: spindle.v1.Thread.questions:type_name -> spindle.v1.Question
+	6,  // 7: spindle.v1.Thread.fork:type_name -> spindle.v1.Fork
+	17, // 8: spindle.v1.Thread.agent:type_name -> spindle.v1.AgentCopy
+	5,  // 9: spindle.v1.Thread.waiting_for_share:type_name -> spindle.v1.ShareWait
+	18, // 10: spindle.v1.Thread.waits:type_name -> spindle.v1.Wait
+	19, // 11: spindle.v1.Thread.sub_agent:type_name -> spindle.v1.SubAgent
+	20, // 12: spindle.v1.Thread.goal:type_name -> spindle.v1.Goal
+	4,  // 13: spindle.v1.Thread.errand:type_name -> spindle.v1.Errand
+	21, // 14: spindle.v1.Errand.search:type_name -> spindle.v1.HostedSearch
+	22, // 15: spindle.v1.Input.parts:type_name -> spindle.v1.Part
+	23, // 16: spindle.v1.Input.output_schema:type_name -> google.protobuf.Struct
+	13, // 17: spindle.v1.Input.settings:type_name -> spindle.v1.Settings
+	12, // 18: spindle.v1.Input.metadata:type_name -> spindle.v1.Input.MetadataEntry
+	8,  // 19: spindle.v1.Input.review:type_name -> spindle.v1.Review
+	9,  // 20: spindle.v1.Input.compact:type_name -> spindle.v1.Compact
+	1,  // 21: spindle.v1.Routing.route:type_name -> spindle.v1.Route
+	2,  // 22: spindle.v1.Routing.refusal:type_name -> spindle.v1.Refusal
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_thread_proto_init() }
@@ -1115,12 +1196,13 @@ func file_spindle_v1_thread_proto_init() {
 	file_spindle_v1_settings_proto_init()
 	file_spindle_v1_subagent_proto_init()
 	file_spindle_v1_wait_proto_init()
-	file_spindle_v1_thread_proto_msgTypes[3].OneofWrappers = []any{
+	file_spindle_v1_web_search_proto_init()
+	file_spindle_v1_thread_proto_msgTypes[4].OneofWrappers = []any{
 		(*Input_Command)(nil),
 		(*Input_Review)(nil),
 		(*Input_Compact)(nil),
 	}
-	file_spindle_v1_thread_proto_msgTypes[4].OneofWrappers = []any{
+	file_spindle_v1_thread_proto_msgTypes[5].OneofWrappers = []any{
 		(*Review_BaseBranch)(nil),
 		(*Review_Commit)(nil),
 		(*Review_Instructions)(nil),
@@ -1131,7 +1213,7 @@ func file_spindle_v1_thread_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_thread_proto_rawDesc), len(file_spindle_v1_thread_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -24,7 +24,7 @@ var methods = map[string]method{
 	"config/batchWrite":        handle((*exchange).writeConfig),
 	"config/read":              handle((*exchange).readConfig),
 	"config/value/write":       handle((*exchange).writeConfig),
-	"configRequirements/read":  constant(`{"requirements":{"allowedApprovalsReviewers":["user"]}}`),
+	"configRequirements/read":  constant(`{"requirements":null}`),
 	"experimentalFeature/list": constant(`{"data":[]}`),
 	"hooks/list":               handle((*exchange).listHooks),
 	"model/list":               handle((*exchange).listModels),

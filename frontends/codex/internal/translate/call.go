@@ -24,6 +24,8 @@ const (
 	formMCP
 	formCollab
 	formSleep
+	formSearch
+	formImage
 	// formNone is for calls that reach the client as a plan, a question or the calls of a script.
 	formNone
 )
@@ -46,6 +48,10 @@ func newCall(item *spindlev1.Item, threadID, cwd string) *call {
 		c.form = formCollab
 	case name == toolname.Flat("clock", "sleep"):
 		c.form = formSleep
+	case name == toolname.Flat("web", "run"):
+		c.form = formSearch
+	case name == toolname.Flat("image_gen", "imagegen"):
+		c.form = formImage
 	case name == "exec_command":
 		var args struct{ Cmd, Workdir string }
 		_ = json.Unmarshal([]byte(tool.GetArguments()), &args) // The result says what is wrong with them.
@@ -102,6 +108,10 @@ func (c *call) show(result *spindlev1.Item) wire.Item {
 		return c.collab(result.GetToolResult())
 	case c.form == formSleep:
 		return c.sleep()
+	case c.form == formSearch:
+		return c.webSearch(result.GetToolResult())
+	case c.form == formImage:
+		return c.imageGeneration(result.GetToolResult())
 	case c.form == formMCP:
 		return c.mcpCall(result)
 	case c.form == formTool:

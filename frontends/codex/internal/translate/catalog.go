@@ -68,7 +68,7 @@ func (c *Catalog) Settings(thread *spindlev1.Thread) wire.ThreadSettings {
 	told := wire.ThreadSettings{
 		Settings: wire.Settings{
 			Cwd: Cwd(thread), Model: model, ModelProvider: cmp.Or(own.GetModelProvider(), defaults.GetModelProvider()),
-			ApprovalPolicy: approvalPolicy(c.approvals(thread)), ApprovalsReviewer: "user", ActivePermissionProfile: c.activeProfile(thread),
+			ApprovalPolicy: approvalPolicy(c.approvals(thread)), ApprovalsReviewer: reviewer(own, defaults), ActivePermissionProfile: c.activeProfile(thread),
 		},
 		Effort: c.effort(model, own.GetReasoningEffort()), SandboxPolicy: sandboxPolicy(c.permissions(thread)),
 	}

@@ -122,6 +122,8 @@ func (n *Narrator) tellWithinTurn(out Listener, event *spindlev1.Event) {
 			n.turn.resolve(out, id)
 			n.tellStatus(out, n.turn.questions)
 		}
+	case *spindlev1.Event_ApprovalReviewed:
+		n.turn.reviewed(out, kind.ApprovalReviewed)
 	case *spindlev1.Event_HookStarted:
 		n.turn.hookRun(out, kind.HookStarted)
 	case *spindlev1.Event_HookEnded:

@@ -102,6 +102,9 @@ func plainSettings(asked *wire.Overrides, settings *spindlev1.Settings, current 
 	default:
 		return nil, fmt.Errorf("the collaboration mode %q is not supported: use default or plan", mode.Mode)
 	}
+	if err := changeReviewer(settings, asked.ApprovalsReviewer, current.ApprovalsReviewer); err != nil {
+		return nil, err
+	}
 	if asked.ApprovalPolicy != nil {
 		settings.Approvals, err = approvals(asked.ApprovalPolicy)
 	}
@@ -149,7 +152,6 @@ func ignored(asked *wire.Overrides, cwd string) (names []string) {
 		}
 	}
 	other := func(value, usual string) wire.Given { return value != "" && value != usual }
-	note("approvalsReviewer", other(asked.ApprovalsReviewer, "user"))
 	note("collaborationMode.settings.developer_instructions", asked.CollaborationMode != nil && asked.CollaborationMode.Settings.DeveloperInstructions)
 	note("experimentalRawEvents", asked.ExperimentalRawEvents)
 	note("multiAgentMode", asked.MultiAgentMode)

@@ -63,6 +63,7 @@ type Overrides struct {
 	Effort                string             `json:"effort"`
 	CollaborationMode     *CollaborationMode `json:"collaborationMode"`
 	ApprovalPolicy        *ApprovalPolicy    `json:"approvalPolicy"`
+	ApprovalsReviewer     string             `json:"approvalsReviewer"`
 	Sandbox               string             `json:"sandbox"`
 	SandboxPolicy         *SandboxPolicy     `json:"sandboxPolicy"`
 	BaseInstructions      string             `json:"baseInstructions"`
@@ -73,7 +74,6 @@ type Overrides struct {
 	Config map[string]any `json:"config"`
 
 	// Spindle has nothing like the rest.
-	ApprovalsReviewer       string   `json:"approvalsReviewer"`
 	Personality             string   `json:"personality"`
 	ServiceTier             string   `json:"serviceTier"`
 	ServiceTierForTurn      string   `json:"serviceTierForTurn"`

@@ -313,7 +313,13 @@ type Model struct {
 	// The tools for sub-agents that the model was trained on, if any.
 	AgentTools v1.AgentTools `protobuf:"varint,40,opt,name=agent_tools,json=agentTools,proto3,enum=spindle.v1.AgentTools" json:"agent_tools,omitempty"`
 	// Unset is DIRECT.
-	ToolMode      v1.ToolMode `protobuf:"varint,60,opt,name=tool_mode,json=toolMode,proto3,enum=spindle.v1.ToolMode" json:"tool_mode,omitempty"`
+	ToolMode v1.ToolMode `protobuf:"varint,60,opt,name=tool_mode,json=toolMode,proto3,enum=spindle.v1.ToolMode" json:"tool_mode,omitempty"`
+	// Whether it can be given its provider's own search, as a tool.
+	SearchesWeb bool `protobuf:"varint,70,opt,name=searches_web,json=searchesWeb,proto3" json:"searches_web,omitempty"`
+	// The provider's model that draws, if it has one.
+	ImageModel string `protobuf:"bytes,71,opt,name=image_model,json=imageModel,proto3" json:"image_model,omitempty"`
+	// It answers the prompt's last message with an image, and starts from those that the message has. It takes no tools.
+	Draws         bool `protobuf:"varint,72,opt,name=draws,proto3" json:"draws,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -570,6 +576,27 @@ func (x *Model) GetToolMode() v1.ToolMode {
 		return x.ToolMode
 	}
 	return v1.ToolMode(0)
+}
+
+func (x *Model) GetSearchesWeb() bool {
+	if x != nil {
+		return x.SearchesWeb
+	}
+	return false
+}
+
+func (x *Model) GetImageModel() string {
+	if x != nil {
+		return x.ImageModel
+	}
+	return ""
+}
+
+func (x *Model) GetDraws() bool {
+	if x != nil {
+		return x.Draws
+	}
+	return false
 }
 
 // Prices are in millionths of a US dollar for a million tokens. Each is set, if any is.
@@ -951,6 +978,7 @@ type Tool struct {
 	//
 	//	*Tool_Parameters
 	//	*Tool_Grammar
+	//	*Tool_Search
 	Input isTool_Input `protobuf_oneof:"input"`
 	// Names are unique within it. A model that takes no namespaces is shown the flat name that
 	// internal/toolname makes of the two, and its calls come back under that.
@@ -1030,6 +1058,15 @@ func (x *Tool) GetGrammar() string {
 	return ""
 }
 
+func (x *Tool) GetSearch() *v1.HostedSearch {
+	if x != nil {
+		if x, ok := x.Input.(*Tool_Search); ok {
+			return x.Search
+		}
+	}
+	return nil
+}
+
 func (x *Tool) GetNamespace() string {
 	if x != nil {
 		return x.Namespace
@@ -1058,9 +1095,16 @@ type Tool_Grammar struct {
 	Grammar string `protobuf:"bytes,4,opt,name=grammar,proto3,oneof"`
 }
 
+type Tool_Search struct {
+	// The provider runs it within the response, so it is never called. It needs a model with `searches_web`.
+	Search *v1.HostedSearch `protobuf:"bytes,7,opt,name=search,proto3,oneof"`
+}
+
 func (*Tool_Parameters) isTool_Input() {}
 
 func (*Tool_Grammar) isTool_Input() {}
+
+func (*Tool_Search) isTool_Input() {}
 
 // Items that are sent are well-formed: calls are paired, ids unique and legal, text not blank.
 // They may come from any provider. The sampler leaves out only what this one cannot take: another
@@ -1210,10 +1254,12 @@ func (*Item_ToolOutput) isItem_Kind() {}
 func (*Item_Compaction) isItem_Kind() {}
 
 type Message struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Role          v1.Role                `protobuf:"varint,1,opt,name=role,proto3,enum=spindle.v1.Role" json:"role,omitempty"`
-	Content       []*Content             `protobuf:"bytes,2,rep,name=content,proto3" json:"content,omitempty"`
-	Phase         string                 `protobuf:"bytes,3,opt,name=phase,proto3" json:"phase,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Role    v1.Role                `protobuf:"varint,1,opt,name=role,proto3,enum=spindle.v1.Role" json:"role,omitempty"`
+	Content []*Content             `protobuf:"bytes,2,rep,name=content,proto3" json:"content,omitempty"`
+	Phase   string                 `protobuf:"bytes,3,opt,name=phase,proto3" json:"phase,omitempty"`
+	// From a model: the pages that it cites.
+	Sources       []*v1.WebSource `protobuf:"bytes,4,rep,name=sources,proto3" json:"sources,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1267,6 +1313,13 @@ func (x *Message) GetPhase() string {
 		return x.Phase
 	}
 	return ""
+}
+
+func (x *Message) GetSources() []*v1.WebSource {
+	if x != nil {
+		return x.Sources
+	}
+	return nil
 }
 
 type Content struct {
@@ -2366,7 +2419,7 @@ var File_spindle_sampler_v1_sampler_proto protoreflect.FileDescriptor
 
 const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\n" +
-	" spindle/sampler/v1/sampler.proto\x12\x12spindle.sampler.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x17spindle/v1/script.proto\x1a\x19spindle/v1/subagent.proto\x1a\x15spindle/v1/turn.proto\"\xa1\x01\n" +
+	" spindle/sampler/v1/sampler.proto\x12\x12spindle.sampler.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/item.proto\x1a\x17spindle/v1/script.proto\x1a\x19spindle/v1/subagent.proto\x1a\x15spindle/v1/turn.proto\x1a\x1bspindle/v1/web_search.proto\"\xa1\x01\n" +
 	"\x0fGetModelRequest\x12\x1a\n" +
 	"\bprovider\x18\x01 \x01(\tR\bprovider\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12\x14\n" +
@@ -2378,7 +2431,7 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\ttenant_id\x18\x02 \x01(\tR\btenantId\x12)\n" +
 	"\x10secrets_revision\x18\x03 \x01(\x03R\x0fsecretsRevision\"G\n" +
 	"\x12ListModelsResponse\x121\n" +
-	"\x06models\x18\x01 \x03(\v2\x19.spindle.sampler.v1.ModelR\x06models\"\x8c\v\n" +
+	"\x06models\x18\x01 \x03(\v2\x19.spindle.sampler.v1.ModelR\x06models\"\xe6\v\n" +
 	"\x05Model\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bprovider\x18\x02 \x01(\tR\bprovider\x12!\n" +
@@ -2413,7 +2466,11 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	" provider_max_concurrent_requests\x18\x1f \x01(\x05R\x1dproviderMaxConcurrentRequests\x127\n" +
 	"\vagent_tools\x18( \x01(\x0e2\x16.spindle.v1.AgentToolsR\n" +
 	"agentTools\x121\n" +
-	"\ttool_mode\x18< \x01(\x0e2\x14.spindle.v1.ToolModeR\btoolMode\"\x85\x01\n" +
+	"\ttool_mode\x18< \x01(\x0e2\x14.spindle.v1.ToolModeR\btoolMode\x12!\n" +
+	"\fsearches_web\x18F \x01(\bR\vsearchesWeb\x12\x1f\n" +
+	"\vimage_model\x18G \x01(\tR\n" +
+	"imageModel\x12\x14\n" +
+	"\x05draws\x18H \x01(\bR\x05draws\"\x85\x01\n" +
 	"\x06Prices\x12\x14\n" +
 	"\x05input\x18\x01 \x01(\x03R\x05input\x12!\n" +
 	"\fcached_input\x18\x02 \x01(\x03R\vcachedInput\x12*\n" +
@@ -2449,14 +2506,15 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"\x05Setup\x12/\n" +
 	"\x05model\x18\x01 \x01(\v2\x19.spindle.sampler.v1.ModelR\x05model\x12)\n" +
 	"\x10reasoning_effort\x18\x02 \x01(\tR\x0freasoningEffort\x12.\n" +
-	"\x05tools\x18\x03 \x03(\v2\x18.spindle.sampler.v1.ToolR\x05tools\"\xd6\x01\n" +
+	"\x05tools\x18\x03 \x03(\v2\x18.spindle.sampler.v1.ToolR\x05tools\"\x8a\x02\n" +
 	"\x04Tool\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12 \n" +
 	"\n" +
 	"parameters\x18\x03 \x01(\fH\x00R\n" +
 	"parameters\x12\x1a\n" +
-	"\agrammar\x18\x04 \x01(\tH\x00R\agrammar\x12\x1c\n" +
+	"\agrammar\x18\x04 \x01(\tH\x00R\agrammar\x122\n" +
+	"\x06search\x18\a \x01(\v2\x18.spindle.v1.HostedSearchH\x00R\x06search\x12\x1c\n" +
 	"\tnamespace\x18\x05 \x01(\tR\tnamespace\x123\n" +
 	"\x15namespace_description\x18\x06 \x01(\tR\x14namespaceDescriptionB\a\n" +
 	"\x05input\"\xce\x02\n" +
@@ -2470,11 +2528,12 @@ const file_spindle_sampler_v1_sampler_proto_rawDesc = "" +
 	"compaction\x18\x05 \x01(\v2\x12.spindle.v1.OpaqueH\x00R\n" +
 	"compaction\x12\x18\n" +
 	"\aresumes\x18\x0f \x01(\bR\aresumesB\x06\n" +
-	"\x04kind\"|\n" +
+	"\x04kind\"\xad\x01\n" +
 	"\aMessage\x12$\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x10.spindle.v1.RoleR\x04role\x125\n" +
 	"\acontent\x18\x02 \x03(\v2\x1b.spindle.sampler.v1.ContentR\acontent\x12\x14\n" +
-	"\x05phase\x18\x03 \x01(\tR\x05phase\"W\n" +
+	"\x05phase\x18\x03 \x01(\tR\x05phase\x12/\n" +
+	"\asources\x18\x04 \x03(\v2\x15.spindle.v1.WebSourceR\asources\"W\n" +
 	"\aContent\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12.\n" +
 	"\x05image\x18\x02 \x01(\v2\x16.spindle.v1.AttachmentH\x00R\x05imageB\x06\n" +
@@ -2612,15 +2671,17 @@ var file_spindle_sampler_v1_sampler_proto_goTypes = []any{
 	nil,                         // 30: spindle.sampler.v1.RenderResponse.HttpHeadersEntry
 	(v1.AgentTools)(0),          // 31: spindle.v1.AgentTools
 	(v1.ToolMode)(0),            // 32: spindle.v1.ToolMode
-	(*v1.Reasoning)(nil),        // 33: spindle.v1.Reasoning
-	(*v1.Opaque)(nil),           // 34: spindle.v1.Opaque
-	(v1.Role)(0),                // 35: spindle.v1.Role
-	(*v1.Attachment)(nil),       // 36: spindle.v1.Attachment
-	(v1.DeltaKind)(0),           // 37: spindle.v1.DeltaKind
-	(*v1.Usage)(nil),            // 38: spindle.v1.Usage
-	(*v1.Error)(nil),            // 39: spindle.v1.Error
-	(*durationpb.Duration)(nil), // 40: google.protobuf.Duration
-	(v1.Repair)(0),              // 41: spindle.v1.Repair
+	(*v1.HostedSearch)(nil),     // 33: spindle.v1.HostedSearch
+	(*v1.Reasoning)(nil),        // 34: spindle.v1.Reasoning
+	(*v1.Opaque)(nil),           // 35: spindle.v1.Opaque
+	(v1.Role)(0),                // 36: spindle.v1.Role
+	(*v1.WebSource)(nil),        // 37: spindle.v1.WebSource
+	(*v1.Attachment)(nil),       // 38: spindle.v1.Attachment
+	(v1.DeltaKind)(0),           // 39: spindle.v1.DeltaKind
+	(*v1.Usage)(nil),            // 40: spindle.v1.Usage
+	(*v1.Error)(nil),            // 41: spindle.v1.Error
+	(*durationpb.Duration)(nil), // 42: google.protobuf.Duration
+	(v1.Repair)(0),              // 43: spindle.v1.Repair
 }
 var file_spindle_sampler_v1_sampler_proto_depIdxs = []int32{
 	4,  // 0: spindle.sampler.v1.ListModelsResponse.models:type_name -> spindle.sampler.v1.Model
@@ -2635,51 +2696,53 @@ var file_spindle_sampler_v1_sampler_proto_depIdxs = []int32{
 	29, // 9: spindle.sampler.v1.Header.http_headers:type_name -> spindle.sampler.v1.Header.HttpHeadersEntry
 	4,  // 10: spindle.sampler.v1.Setup.model:type_name -> spindle.sampler.v1.Model
 	9,  // 11: spindle.sampler.v1.Setup.tools:type_name -> spindle.sampler.v1.Tool
-	11, // 12: spindle.sampler.v1.Item.message:type_name -> spindle.sampler.v1.Message
-	33, // 13: spindle.sampler.v1.Item.reasoning:type_name -> spindle.v1.Reasoning
-	13, // 14: spindle.sampler.v1.Item.tool_call:type_name -> spindle.sampler.v1.ToolCall
-	14, // 15: spindle.sampler.v1.Item.tool_output:type_name -> spindle.sampler.v1.ToolOutput
-	34, // 16: spindle.sampler.v1.Item.compaction:type_name -> spindle.v1.Opaque
-	35, // 17: spindle.sampler.v1.Message.role:type_name -> spindle.v1.Role
-	12, // 18: spindle.sampler.v1.Message.content:type_name -> spindle.sampler.v1.Content
-	36, // 19: spindle.sampler.v1.Content.image:type_name -> spindle.v1.Attachment
-	12, // 20: spindle.sampler.v1.ToolOutput.content:type_name -> spindle.sampler.v1.Content
-	16, // 21: spindle.sampler.v1.SampleResponse.events:type_name -> spindle.sampler.v1.SampleEvent
-	17, // 22: spindle.sampler.v1.SampleEvent.item_added:type_name -> spindle.sampler.v1.ItemAdded
-	18, // 23: spindle.sampler.v1.SampleEvent.delta:type_name -> spindle.sampler.v1.TextDelta
-	19, // 24: spindle.sampler.v1.SampleEvent.item_done:type_name -> spindle.sampler.v1.ItemDone
-	20, // 25: spindle.sampler.v1.SampleEvent.completed:type_name -> spindle.sampler.v1.Completed
-	21, // 26: spindle.sampler.v1.SampleEvent.failed:type_name -> spindle.sampler.v1.Failure
-	22, // 27: spindle.sampler.v1.SampleEvent.prefix_missing:type_name -> spindle.sampler.v1.PrefixMissing
-	10, // 28: spindle.sampler.v1.ItemAdded.item:type_name -> spindle.sampler.v1.Item
-	37, // 29: spindle.sampler.v1.TextDelta.kind:type_name -> spindle.v1.DeltaKind
-	10, // 30: spindle.sampler.v1.ItemDone.item:type_name -> spindle.sampler.v1.Item
-	38, // 31: spindle.sampler.v1.Completed.usage:type_name -> spindle.v1.Usage
-	39, // 32: spindle.sampler.v1.Failure.error:type_name -> spindle.v1.Error
-	40, // 33: spindle.sampler.v1.Failure.retry_after:type_name -> google.protobuf.Duration
-	41, // 34: spindle.sampler.v1.Failure.repair:type_name -> spindle.v1.Repair
-	38, // 35: spindle.sampler.v1.Failure.usage:type_name -> spindle.v1.Usage
-	7,  // 36: spindle.sampler.v1.RenderRequest.header:type_name -> spindle.sampler.v1.Header
-	10, // 37: spindle.sampler.v1.RenderRequest.items:type_name -> spindle.sampler.v1.Item
-	30, // 38: spindle.sampler.v1.RenderResponse.http_headers:type_name -> spindle.sampler.v1.RenderResponse.HttpHeadersEntry
-	25, // 39: spindle.sampler.v1.RenderResponse.parts:type_name -> spindle.sampler.v1.BodyPart
-	0,  // 40: spindle.sampler.v1.BodyPart.kind:type_name -> spindle.sampler.v1.BodyPartKind
-	7,  // 41: spindle.sampler.v1.PrewarmRequest.header:type_name -> spindle.sampler.v1.Header
-	1,  // 42: spindle.sampler.v1.SamplerService.GetModel:input_type -> spindle.sampler.v1.GetModelRequest
-	2,  // 43: spindle.sampler.v1.SamplerService.ListModels:input_type -> spindle.sampler.v1.ListModelsRequest
-	6,  // 44: spindle.sampler.v1.SamplerService.Sample:input_type -> spindle.sampler.v1.SampleRequest
-	23, // 45: spindle.sampler.v1.SamplerService.Render:input_type -> spindle.sampler.v1.RenderRequest
-	26, // 46: spindle.sampler.v1.SamplerService.Prewarm:input_type -> spindle.sampler.v1.PrewarmRequest
-	4,  // 47: spindle.sampler.v1.SamplerService.GetModel:output_type -> spindle.sampler.v1.Model
-	3,  // 48: spindle.sampler.v1.SamplerService.ListModels:output_type -> spindle.sampler.v1.ListModelsResponse
-	15, // 49: spindle.sampler.v1.SamplerService.Sample:output_type -> spindle.sampler.v1.SampleResponse
-	24, // 50: spindle.sampler.v1.SamplerService.Render:output_type -> spindle.sampler.v1.RenderResponse
-	27, // 51: spindle.sampler.v1.SamplerService.Prewarm:output_type -> spindle.sampler.v1.PrewarmResponse
-	47, // [47:52] is the sub-list for method output_type
-	42, // [42:47] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	33, // 12: spindle.sampler.v1.Tool.search:type_name -> spindle.v1.HostedSearch
+	11, // 13: spindle.sampler.v1.Item.message:type_name -> spindle.sampler.v1.Message
+	34, // 14: spindle.sampler.v1.Item.reasoning:type_name -> spindle.v1.Reasoning
+	13, // 15: spindle.sampler.v1.Item.tool_call:type_name -> spindle.sampler.v1.ToolCall
+	14, // 16: spindle.sampler.v1.Item.tool_output:type_name -> spindle.sampler.v1.ToolOutput
+	35, // 17: spindle.sampler.v1.Item.compaction:type_name -> spindle.v1.Opaque
+	36, // 18: spindle.sampler.v1.Message.role:type_name -> spindle.v1.Role
+	12, // 19: spindle.sampler.v1.Message.content:type_name -> spindle.sampler.v1.Content
+	37, // 20: spindle.sampler.v1.Message.sources:type_name -> spindle.v1.WebSource
+	38, // 21: spindle.sampler.v1.Content.image:type_name -> spindle.v1.Attachment
+	12, // 22: spindle.sampler.v1.ToolOutput.content:type_name -> spindle.sampler.v1.Content
+	16, // 23: spindle.sampler.v1.SampleResponse.events:type_name -> spindle.sampler.v1.SampleEvent
+	17, // 24: spindle.sampler.v1.SampleEvent.item_added:type_name -> spindle.sampler.v1.ItemAdded
+	18, // 25: spindle.sampler.v1.SampleEvent.delta:type_name -> spindle.sampler.v1.TextDelta
+	19, // 26: spindle.sampler.v1.SampleEvent.item_done:type_name -> spindle.sampler.v1.ItemDone
+	20, // 27: spindle.sampler.v1.SampleEvent.completed:type_name -> spindle.sampler.v1.Completed
+	21, // 28: spindle.sampler.v1.SampleEvent.failed:type_name -> spindle.sampler.v1.Failure
+	22, // 29: spindle.sampler.v1.SampleEvent.prefix_missing:type_name -> spindle.sampler.v1.PrefixMissing
+	10, // 30: spindle.sampler.v1.ItemAdded.item:type_name -> spindle.sampler.v1.Item
+	39, // 31: spindle.sampler.v1.TextDelta.kind:type_name -> spindle.v1.DeltaKind
+	10, // 32: spindle.sampler.v1.ItemDone.item:type_name -> spindle.sampler.v1.Item
+	40, // 33: spindle.sampler.v1.Completed.usage:type_name -> spindle.v1.Usage
+	41, // 34: spindle.sampler.v1.Failure.error:type_name -> spindle.v1.Error
+	42, // 35: spindle.sampler.v1.Failure.retry_after:type_name -> google.protobuf.Duration
+	43, // 36: spindle.sampler.v1.Failure.repair:type_name -> spindle.v1.Repair
+	40, // 37: spindle.sampler.v1.Failure.usage:type_name -> spindle.v1.Usage
+	7,  // 38: spindle.sampler.v1.RenderRequest.header:type_name -> spindle.sampler.v1.Header
+	10, // 39: spindle.sampler.v1.RenderRequest.items:type_name -> spindle.sampler.v1.Item
+	30, // 40: spindle.sampler.v1.RenderResponse.http_headers:type_name -> spindle.sampler.v1.RenderResponse.HttpHeadersEntry
+	25, // 41: spindle.sampler.v1.RenderResponse.parts:type_name -> spindle.sampler.v1.BodyPart
+	0,  // 42: spindle.sampler.v1.BodyPart.kind:type_name -> spindle.sampler.v1.BodyPartKind
+	7,  // 43: spindle.sampler.v1.PrewarmRequest.header:type_name -> spindle.sampler.v1.Header
+	1,  // 44: spindle.sampler.v1.SamplerService.GetModel:input_type -> spindle.sampler.v1.GetModelRequest
+	2,  // 45: spindle.sampler.v1.SamplerService.ListModels:input_type -> spindle.sampler.v1.ListModelsRequest
+	6,  // 46: spindle.sampler.v1.SamplerService.Sample:input_type -> spindle.sampler.v1.SampleRequest
+	23, // 47: spindle.sampler.v1.SamplerService.Render:input_type -> spindle.sampler.v1.RenderRequest
+	26, // 48: spindle.sampler.v1.SamplerService.Prewarm:input_type -> spindle.sampler.v1.PrewarmRequest
+	4,  // 49: spindle.sampler.v1.SamplerService.GetModel:output_type -> spindle.sampler.v1.Model
+	3,  // 50: spindle.sampler.v1.SamplerService.ListModels:output_type -> spindle.sampler.v1.ListModelsResponse
+	15, // 51: spindle.sampler.v1.SamplerService.Sample:output_type -> spindle.sampler.v1.SampleResponse
+	24, // 52: spindle.sampler.v1.SamplerService.Render:output_type -> spindle.sampler.v1.RenderResponse
+	27, // 53: spindle.sampler.v1.SamplerService.Prewarm:output_type -> spindle.sampler.v1.PrewarmResponse
+	49, // [49:54] is the sub-list for method output_type
+	44, // [44:49] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_spindle_sampler_v1_sampler_proto_init() }
@@ -2694,6 +2757,7 @@ func file_spindle_sampler_v1_sampler_proto_init() {
 	file_spindle_sampler_v1_sampler_proto_msgTypes[8].OneofWrappers = []any{
 		(*Tool_Parameters)(nil),
 		(*Tool_Grammar)(nil),
+		(*Tool_Search)(nil),
 	}
 	file_spindle_sampler_v1_sampler_proto_msgTypes[9].OneofWrappers = []any{
 		(*Item_Message)(nil),

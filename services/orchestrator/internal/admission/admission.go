@@ -82,8 +82,11 @@ func (g *Gate) Register(registry *extension.Registry) {
 	registry.PrewarmVetoes = append(registry.PrewarmVetoes, func(turn *extension.Turn) bool {
 		return isBudgeted(turn, turn.Tenant.GetAllowance()) || turn.Tenant.GetPause() != nil
 	})
-	registry.RequestGate = g.admitRequest
+	g.RegisterRequests(registry)
 }
+
+// RegisterRequests adds only the hook for requests to models. It is all that an errand meets: the turn that waits for one has the tenant's place.
+func (g *Gate) RegisterRequests(registry *extension.Registry) { registry.RequestGate = g.admitRequest }
 
 // tenant returns the configuration as it is now, so that a change reaches turns that are running.
 func (g *Gate) tenant(ctx context.Context, turn *extension.Turn) (*spindlev1.TenantConfiguration, error) {

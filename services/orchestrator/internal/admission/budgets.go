@@ -91,7 +91,7 @@ func (g *Gate) openBill(turn *extension.Turn, allowance *spindlev1.Allowance, re
 	if err != nil {
 		return nil, err
 	}
-	spent := spending.Spent
+	spent := spending.WithErrands()
 	wanted := spend.Quote{Input: request.MostInput, Output: outputTokens(request), Prices: model.GetPrices()}
 	quote, affordable := wanted.Within(limit.Left(spent))
 	if !affordable {

@@ -50,6 +50,7 @@ func (s *server) registerServices(serving context.Context) {
 	clusterv1.RegisterClusterServiceServer(s.cluster, &clusterService{Config: s.Config, serving: serving})
 	clusterv1.RegisterShareServiceServer(s.cluster, &shareService{shares: s.Shares, serving: serving})
 	spindlev1.RegisterPluginServiceServer(s.grpc, &pluginService{Config: s.Config})
+	spindlev1.RegisterMemoryServiceServer(s.grpc, &memoryService{Config: s.Config})
 	spindlev1.RegisterUsageServiceServer(s.grpc, &usageService{Config: s.Config})
 	spindlev1.RegisterMemberServiceServer(s.grpc, &memberService{Config: s.Config, receipts: receipts})
 	spindlev1.RegisterStuckTurnServiceServer(s.grpc, &stuckTurnService{Config: s.Config})

@@ -81,6 +81,8 @@ type Registry struct {
 	TurnEnded []func(*spindlev1.TurnFact)
 	// ThreadEnding runs when a thread that has a farewell is archived, or deleted without having been. It returns warnings.
 	ThreadEnding []func(context.Context, Thread, *spindlev1.Thread) []string
+
+	errands *Registry
 }
 
 // NewRegistry returns the registry of these extensions.
@@ -106,10 +108,12 @@ type Thread struct {
 	Blobs        Blobs
 	// SubAgent is nil unless an agent has spawned the thread. It has the parent, the role and the path.
 	SubAgent *spindlev1.SubAgent
+	// Errand is nil unless Spindle runs the thread for itself.
+	Errand *spindlev1.Errand
 }
 
-// Root returns the thread at the top of this one's tree of agents, which may be itself.
-func (t Thread) Root() thread.Key { return t.Key.Root(t.SubAgent) }
+// Root returns the thread at the top of this one's tree of agents, which may be itself. An errand's is that of the thread which it is for.
+func (t Thread) Root() thread.Key { return t.Key.Payer(t.SubAgent, t.Errand) }
 
 // A Journal is a turn's access to its thread. A function given to it has the log
 // to itself, and must not block or keep any part that can change. After an

@@ -104,11 +104,13 @@ func (r *Registry) fold(ctx context.Context, key, source thread.Key, through int
 }
 
 func (r *Registry) newSession(claim store.Claim, log *thread.Log, environments []custody.Environment) *session {
+	described := r.describe(claim, environments, log.SubAgent())
+	described.Errand = log.Errand()
 	return &session{
 		config:       &r.config,
 		node:         &r.node,
 		claim:        claim,
-		thread:       r.describe(claim, environments, log.SubAgent()),
+		thread:       described,
 		conversation: r.config.Sampler.Conversation(claim.Key, r.config.Store.Blobs(claim.Key)),
 		feed:         r.config.Feeds.Writer(claim.Key, log.LastSeq(), log.Turn != nil),
 		inbox:        make(chan message),

@@ -151,7 +151,7 @@ func (s *session) startTurn(ctx context.Context) {
 
 func (s *session) turnConfig() turn.Config {
 	return turn.Config{
-		Journal: s, Sampler: s.conversation, Extensions: s.config.Extensions, Settings: s.config.Settings, Thread: s.thread,
+		Journal: s, Sampler: s.conversation, Extensions: s.config.Extensions.For(s.thread), Settings: s.config.Settings, Thread: s.thread,
 		LastOwnerSeen: s.claim.LastOwnerSeen, ParkAfter: s.config.ParkAfter, Trials: s.node.trials,
 		Tracer: s.config.Tracer, Logger: s.config.Logger.With("thread", s.claim.Key.ID),
 	}

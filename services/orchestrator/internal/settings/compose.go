@@ -87,6 +87,7 @@ func (s stack) compose() (*composition, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.requireExtensions()
 	c.fill(s.defaultsFor(c.merged))
 	c.requirePermissions()
 	c.requireTrust()
@@ -107,7 +108,7 @@ func (c *composition) lay(by author, cleared []string, entries []*entry) {
 // defaultsFor takes the layers' own values, on which some defaults depend.
 func (s stack) defaultsFor(given *spindlev1.Settings) *spindlev1.Settings {
 	policy := spindlev1.ApprovalPolicy_APPROVAL_POLICY_NEVER
-	if given.GetAttended() {
+	if given.GetAttended() || AutoReviews(given) {
 		policy = spindlev1.ApprovalPolicy_APPROVAL_POLICY_ON_REQUEST
 	}
 	return &spindlev1.Settings{

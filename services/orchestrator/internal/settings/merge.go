@@ -45,6 +45,9 @@ func Brief(settings *spindlev1.Settings) *spindlev1.Settings {
 		brief.BaseInstructions, brief.DeveloperInstructions, brief.UserInstructions, brief.CompactPrompt = "", "", "", ""
 		brief.Rules, brief.PermissionProfiles, brief.Hooks, brief.HookStates = nil, nil, nil, nil
 		brief.ClientTools, brief.McpServers, brief.Plugins = nil, nil, nil
+		if brief.GetAutoReview() != nil {
+			brief.AutoReview.Policy = ""
+		}
 		if brief.GetAgents() != nil {
 			brief.Agents.Roles = nil
 		}

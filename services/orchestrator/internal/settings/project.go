@@ -234,6 +234,8 @@ func (c *composition) vet(e *entry, wanted *spindlev1.Settings) string {
 		return vetAgents(e, c.project.without)
 	case f == mcpServersField:
 		return c.vetMcpServer(e)
+	case f == webSearchField, f.within("web_search_options"):
+		return vetSearch(f, wanted, c.project.without)
 	case f.path == "ask_user":
 		return unless(!wanted.GetAskUser(), "a project cannot make a turn wait for a person")
 	}

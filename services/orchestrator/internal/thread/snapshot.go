@@ -74,6 +74,7 @@ func (t *Turn) snapshot() *storedv1.TurnState {
 		ParentTurnId: t.Origin.ParentTurnID, ParentThreadId: t.Origin.ParentThreadID, RootTurnId: t.Origin.rootTurnID, RootAmbiguous: t.Origin.rootAmbiguous,
 		Deferred: durationpb.New(t.Deferred), Spent: t.Spending.Spent.Proto(), Posted: t.Spending.posted.Proto(),
 		Slept: durationpb.New(t.Slept), ForGoal: t.ForGoal, HookRuns: t.hookRuns,
+		ApprovalReviews: t.Reviews, SpentOnErrands: t.Spending.onErrands.Proto(),
 	}
 	for _, tool := range t.tools {
 		state.Tools = append(state.Tools, &storedv1.ToolTally{Name: tool.name, Calls: tool.calls, Failures: tool.failures, Duration: durationpb.New(tool.duration)})
@@ -83,14 +84,15 @@ func (t *Turn) snapshot() *storedv1.TurnState {
 
 func restoreTurn(state *storedv1.TurnState) *Turn {
 	t := &Turn{
-		Record: state.GetRecord(), StartSeq: state.GetStartSeq(), OutputSchema: state.GetOutputSchema(), Pending: state.GetPending(), Metadata: state.GetMetadata(),
+		Reviews: state.GetApprovalReviews(),
+		Record:  state.GetRecord(), StartSeq: state.GetStartSeq(), OutputSchema: state.GetOutputSchema(), Pending: state.GetPending(), Metadata: state.GetMetadata(),
 		Waited: state.GetWaited().AsDuration(), Queued: state.GetQueued().AsDuration(), Steps: state.GetSteps(), UsedExecutor: state.GetUsedExecutor(),
 		Answer: state.GetAnswer(), Rejections: int(state.GetRejections()), Usage: state.GetUsage(), Agent: state.GetAgent(), StopReason: state.GetStopReason(),
 		Timing: Timing{Profile: state.GetProfile(), Time: state.GetProfileTime().AsTime()}, unseen: state.GetUnseen(), wantsCompaction: state.GetWantsCompaction(),
 		Overrides: state.GetOverrides(), grants: state.GetGrants(), StepGrants: state.GetStepGrants(), Answers: map[string]*spindlev1.Answer{},
 		ThreadSettings: state.GetThreadSettings(), MetadataBlob: state.GetMetadataBlob(),
 		Origin:   Origin{state.GetParentTurnId(), state.GetParentThreadId(), state.GetRootTurnId(), state.GetRootAmbiguous()},
-		Deferred: state.GetDeferred().AsDuration(), Spending: Spending{Spent: spend.FromProto(state.GetSpent()), posted: spend.FromProto(state.GetPosted())},
+		Deferred: state.GetDeferred().AsDuration(), Spending: Spending{Spent: spend.FromProto(state.GetSpent()), posted: spend.FromProto(state.GetPosted()), onErrands: spend.FromProto(state.GetSpentOnErrands())},
 		Slept: state.GetSlept().AsDuration(), ForGoal: state.GetForGoal(), hookRuns: state.GetHookRuns(),
 	}
 	for _, tool := range state.GetTools() {

@@ -17,6 +17,8 @@ type Spending struct {
 	Reservation *spindlev1.SpendReserved
 	// posted is the part of Spent that the ledger has. Without a budget, it lags by a few steps.
 	posted spend.Amount
+	// onErrands is what its errands have cost, which they post themselves.
+	onErrands spend.Amount
 }
 
 // A Posting is what a commit changes in the accounts of its tenant and of its root thread.
@@ -79,7 +81,7 @@ func (l *Log) posting(turn *Turn, change func()) {
 	}
 	before, p := turn.Spending, &l.batch.Posting
 	change()
-	p.Root = l.key.Root(l.SubAgent()).ID
+	p.Root = l.key.Payer(l.SubAgent(), l.Errand()).ID
 	p.Spent = p.Spent.Plus(turn.Spending.posted).Minus(before.posted)
 	p.Reserved = p.Reserved.Plus(turn.Spending.reserved()).Minus(before.reserved())
 }

@@ -72,6 +72,8 @@ type Turn struct {
 	UntoldHookContext []string
 	Usage             *spindlev1.Usage
 	Spending          Spending
+	// Reviews holds Guardian's newest, in the order in which they last changed.
+	Reviews []*spindlev1.ApprovalReview
 	// StopReason is set once the turn has been asked to stop.
 	StopReason string
 	// Timing is where the turn's clock last stood in the log.
@@ -93,6 +95,7 @@ type Turn struct {
 	dispatches      []*spindlev1.CallDispatched
 	tools           []*toolUsage
 	hookRuns        []*spindlev1.HookRun
+	chargedErrands  []string
 }
 
 // An Origin says which turn delegated one. Each id is written once.
@@ -187,6 +190,7 @@ func (t *Turn) LossesOnResuming() int {
 func (t *Turn) apply(event *spindlev1.Event) {
 	t.Spending.apply(event, t.Steps)
 	t.applyToHooks(event)
+	t.applyToErrands(event)
 	switch kind := event.GetKind().(type) {
 	case *spindlev1.Event_InputRefused:
 		t.dropPending(kind.InputRefused.GetInputId())

@@ -48,6 +48,9 @@ func (t *runner) attempt(ctx context.Context, s *step, number int32) (*samplerv1
 
 // handle spends at most one commit on all that has arrived together.
 func (r *response) handle(ctx context.Context, arrived []*samplerv1.SampleEvent) error {
+	if err := r.storeImages(ctx, arrived); err != nil {
+		return err
+	}
 	var events []*spindlev1.Event
 	for _, sampled := range arrived {
 		if countsAsToken(sampled) {
@@ -156,7 +159,9 @@ func (r *response) finished(done *samplerv1.ItemDone, now *timestamppb.Timestamp
 		}}
 	default:
 		message := done.GetItem().GetMessage()
-		item.Kind = &spindlev1.Item_AgentMessage{AgentMessage: &spindlev1.AgentMessage{Text: textOf(message), Phase: message.GetPhase()}}
+		item.Kind = &spindlev1.Item_AgentMessage{AgentMessage: &spindlev1.AgentMessage{
+			Text: textOf(message), Phase: message.GetPhase(), Images: imagesOf(message), Sources: message.GetSources(),
+		}}
 	}
 	return item
 }

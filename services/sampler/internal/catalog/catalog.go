@@ -115,6 +115,8 @@ func (c *Catalog) describe(name string) *samplerv1.Model {
 	model.RequestMaxRetries = int32(*cmp.Or(c.settings.RequestMaxRetries, new(config.DefaultRequestMaxRetries)))
 	model.StreamMaxRetries = int32(*cmp.Or(c.settings.StreamMaxRetries, new(config.DefaultStreamMaxRetries)))
 	model.ProviderMaxConcurrentRequests = int32(c.settings.MaxConcurrentRequests)
+	model.SearchesWeb, model.ImageModel, model.Draws = c.settings.WebSearch, c.settings.ImageModel, name == c.settings.ImageModel
+	model.Hidden = model.GetHidden() || model.GetDraws()
 	model.Prewarms, model.CompactsRemotely = c.settings.WebSockets, c.settings.RemoteCompaction
 	return model
 }

@@ -103,6 +103,10 @@ func (d *decoder) delta(index string, delta gjson.Result) {
 		if s != nil && s.kind == typeToolUse {
 			s.text.WriteString(delta.Get("partial_json").Str)
 		}
+	case "citations_delta":
+		if s != nil {
+			s.sources = wire.Cite(s.sources, delta.Get("citation"))
+		}
 	case "signature_delta":
 		if s != nil {
 			s.signature = cmp.Or(delta.Get("signature").Str, s.signature)

@@ -72,6 +72,9 @@ func (Format) NewEncoder(setup *samplerv1.Setup, body *wire.Body) wire.Encoder {
 	if len(setup.GetTools()) > 0 {
 		body.Syntax(`,"tools":`)
 		body.Tools(setup.GetTools(), func(t *samplerv1.Tool) any {
+			if t.GetSearch() != nil {
+				return encodeSearch(t.GetSearch())
+			}
 			return tool{Name: t.GetName(), Description: t.GetDescription(), InputSchema: wire.Parameters(t)}
 		})
 	}

@@ -26,6 +26,7 @@ type slot struct {
 	text            strings.Builder
 	id, name, input string
 	signature, data string
+	sources         []*spindlev1.WebSource
 	stopped, whole  bool
 }
 
@@ -37,7 +38,9 @@ func (s *slot) neutral(origin string) *samplerv1.Item {
 	reasoning, block := &spindlev1.Reasoning{}, map[string]string{"type": s.kind}
 	switch text := s.text.String(); {
 	case s.kind == typeText && text != "":
-		return wire.Message(spindlev1.Role_ROLE_ASSISTANT, text)
+		item := wire.Message(spindlev1.Role_ROLE_ASSISTANT, text)
+		item.GetMessage().Sources = s.sources
+		return item
 	case s.kind == typeToolUse:
 		return wire.Call(s.id, s.name, s.arguments())
 	case s.kind == typeThinking:

@@ -65,6 +65,9 @@ func checkTool(tool *samplerv1.Tool, model *samplerv1.Model) error {
 	if _, freeform := tool.GetInput().(*samplerv1.Tool_Grammar); freeform && !model.GetAcceptsFreeformTools() {
 		return fmt.Errorf("%s takes no freeform tools", model.GetName())
 	}
+	if tool.GetSearch() != nil && !model.GetSearchesWeb() {
+		return fmt.Errorf("%s has no search of its own", model.GetProvider())
+	}
 	if !wire.IsObject(wire.Parameters(tool)) {
 		return errors.New("parameters must be a JSON object")
 	}

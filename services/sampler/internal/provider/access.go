@@ -134,7 +134,7 @@ const publicParameter = "api-version"
 
 // Describe says where a request goes and with what headers, without any secret.
 func (p *Provider) Describe(request *prompt.Request) (address string, headers map[string]string) {
-	address, separator, query := display(p.url), "?", p.url.Query()
+	address, separator, query := display(p.urlOf(request)), "?", p.url.Query()
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		value := redacted
 		if name == publicParameter {

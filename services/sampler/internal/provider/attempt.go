@@ -12,6 +12,7 @@ import (
 	"github.com/spindle/spindle/internal/config"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/sampler/internal/images"
 	"github.com/spindle/spindle/services/sampler/internal/prompt"
 	"github.com/spindle/spindle/services/sampler/internal/wire"
 )
@@ -54,6 +55,11 @@ type attempt struct {
 // or else returns the failure. It calls flush whenever it is about to wait, so
 // what arrived together stays together and nothing is held back.
 func (p *Provider) Sample(ctx context.Context, request *prompt.Request, out *wire.Batch, flush func() error) *samplerv1.Failure {
+	if limit := request.Header.GetMaxOutputTokens(); request.Model.GetDraws() && limit > 0 && limit < images.MostOutputTokens {
+		failure := wire.Failure(spindlev1.ErrorCode_ERROR_CODE_OUTPUT_LIMIT, "a picture may take %d tokens, and the request may have only %d", images.MostOutputTokens, limit)
+		failure.Free = true
+		return failure
+	}
 	a := &attempt{Provider: p, request: request, out: out, flush: flush}
 	if request.Header.GetCompact() {
 		a.out, a.flush = &wire.Batch{}, func() error { return nil }
@@ -94,7 +100,7 @@ func (a *attempt) run(ctx context.Context, exchange func() (*wire.End, *samplerv
 }
 
 func (a *attempt) exchange() (*wire.End, *samplerv1.Failure) {
-	if a.settings.WebSockets {
+	if a.settings.WebSockets && a.request.Chain != nil {
 		if end, failure := a.overSocket(); end != nil || failure != nil {
 			return end, failure
 		}
@@ -144,7 +150,7 @@ func (a *attempt) conclude(end *wire.End, out *wire.Batch) *samplerv1.Failure {
 		return failure
 	}
 	completed := &samplerv1.Completed{Usage: end.Usage, Continues: end.Continues}
-	if policy := a.cutPolicy(); policy != config.CutIgnored && a.request.Size.WasCut(end.Usage.GetInputTokens()) {
+	if policy := a.cutPolicy(); policy != config.CutIgnored && !a.request.Model.GetDraws() && a.request.Size.WasCut(end.Usage.GetInputTokens()) {
 		if policy == config.CutFails {
 			out.Take() // What the model did without the whole prompt is not to be acted on.
 			failure := reject("%s read only %d tokens of a prompt that has at least %d: %s", a.label(), end.Usage.GetInputTokens(), a.request.Size.Least(), a.cutAdvice())

@@ -24,7 +24,7 @@ func (a *attempt) overHTTP() (*wire.End, *samplerv1.Failure) {
 	body := a.request.Body
 	open := func() io.ReadCloser { return io.NopCloser(new(body.Pages())) }
 	request := &http.Request{
-		Method: http.MethodPost, URL: a.url, Header: withCallers(a.header, a.request.Header.GetHttpHeaders()),
+		Method: http.MethodPost, URL: a.urlOf(a.request), Header: withCallers(a.header, a.request.Header.GetHttpHeaders()),
 		Body: open(), ContentLength: int64(body.Len()),
 		// GetBody lets the transport start over if a kept connection turns out to be closed.
 		GetBody: func() (io.ReadCloser, error) { return open(), nil },
@@ -46,7 +46,7 @@ func (a *attempt) overHTTP() (*wire.End, *samplerv1.Failure) {
 }
 
 func (a *attempt) stream() (*wire.End, *samplerv1.Failure) {
-	events, decoder := sse.NewReader(a), a.format.NewDecoder(a.origin, a.out)
+	events, decoder := sse.NewReader(a), a.formatFor(a.request.Model).NewDecoder(a.origin, a.out)
 	defer events.Release()
 	for begun := false; ; begun = true {
 		event, readErr := events.Next()

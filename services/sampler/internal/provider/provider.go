@@ -12,6 +12,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -21,6 +22,7 @@ import (
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	"github.com/spindle/spindle/services/sampler/internal/catalog"
 	"github.com/spindle/spindle/services/sampler/internal/chat"
+	"github.com/spindle/spindle/services/sampler/internal/images"
 	"github.com/spindle/spindle/services/sampler/internal/messages"
 	"github.com/spindle/spindle/services/sampler/internal/prompt"
 	"github.com/spindle/spindle/services/sampler/internal/responses"
@@ -140,5 +142,21 @@ func (p *Provider) NewPrompt(setup *samplerv1.Setup, body *wire.Body) (*prompt.P
 	model.Origin, model.CompactsRemotely = p.origin, model.GetCompactsRemotely() && p.settings.RemoteCompaction
 	model.AcceptsFreeformTools = model.GetAcceptsFreeformTools() && p.format == responses.Format{}
 	model.AcceptsToolNamespaces = model.GetAcceptsToolNamespaces() && p.format == responses.Format{}
-	return prompt.New(p.format, setup, body)
+	// The Lite form has no tools of the provider's own.
+	model.ResponsesLite = model.GetResponsesLite() && !slices.ContainsFunc(setup.GetTools(), func(tool *samplerv1.Tool) bool { return tool.GetSearch() != nil })
+	return prompt.New(p.formatFor(model), setup, body)
+}
+
+func (p *Provider) formatFor(model *samplerv1.Model) wire.Format {
+	if model.GetDraws() {
+		return images.Format{}
+	}
+	return p.format
+}
+
+func (p *Provider) urlOf(request *prompt.Request) *url.URL {
+	if request.Path != "" {
+		return p.endpoint(request.Path, nil)
+	}
+	return p.url
 }

@@ -31,6 +31,7 @@ type outputItem struct {
 	text             string
 	summary, content []string
 	encrypted        string
+	sources          []*spindlev1.WebSource
 	// cutShort is set if the provider says that the item is not whole.
 	cutShort bool
 }
@@ -57,6 +58,9 @@ func parseItem(raw gjson.Result) outputItem {
 		item.kind = typeCompaction
 	case typeMessage:
 		item.text = strings.Join(partTexts(fields["content"]), "")
+		for _, part := range fields["content"].Array() {
+			item.sources = wire.Cite(item.sources, part.Get("annotations").Array()...)
+		}
 	case typeReasoning:
 		item.summary, item.content = partTexts(fields["summary"]), partTexts(fields["content"])
 	default:
@@ -91,6 +95,9 @@ func (i *outputItem) update(later outputItem) {
 	if len(later.content) > 0 {
 		i.content = later.content
 	}
+	if len(later.sources) > 0 {
+		i.sources = later.sources
+	}
 	i.cutShort = later.cutShort
 }
 
@@ -107,7 +114,7 @@ func (i *outputItem) neutral(origin string) *samplerv1.Item {
 	switch i.kind {
 	case typeMessage:
 		item := wire.Message(spindlev1.Role_ROLE_ASSISTANT, i.text)
-		item.GetMessage().Phase = i.phase
+		item.GetMessage().Phase, item.GetMessage().Sources = i.phase, i.sources
 		return item
 	case typeCompaction:
 		return &samplerv1.Item{Kind: &samplerv1.Item_Compaction{Compaction: &spindlev1.Opaque{Origin: origin, Data: []byte(i.encrypted)}}}

@@ -68,7 +68,10 @@ func (e *encoder) writeNamespace(tools []*samplerv1.Tool, members []int) {
 	e.body.Syntax("]}")
 }
 
-func encodeTool(t *samplerv1.Tool) tool {
+func encodeTool(t *samplerv1.Tool) any {
+	if t.GetSearch() != nil {
+		return encodeSearch(t.GetSearch())
+	}
 	encoded := tool{Name: t.GetName(), Description: t.GetDescription()}
 	if _, freeform := t.GetInput().(*samplerv1.Tool_Grammar); freeform {
 		encoded.Type = "custom"

@@ -70,6 +70,8 @@ func (e Entry) FromModel() bool {
 // Encoded is a whole request. Nothing that is added to its prompt changes it.
 type Encoded struct {
 	Body *Body
+	// Path, if set, takes the place of its format's.
+	Path string
 	// Chain is nil unless the API can be spoken over a WebSocket.
 	Chain Chain
 }

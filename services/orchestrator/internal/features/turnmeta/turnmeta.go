@@ -77,6 +77,8 @@ func template(turn *extension.Turn, occasion extension.Occasion) fields {
 		f["subagent_kind"] = "review"
 	} else if turn.SubAgent != nil {
 		f["subagent_kind"] = "collab_spawn"
+	} else if turn.Errand != nil {
+		f["subagent_kind"] = turn.Errand.GetKind()
 	}
 	if repositories, known := turn.Notes.Load(noteKey{}); known {
 		f["workspaces"] = repositories
@@ -107,6 +109,8 @@ func describe(turn *extension.Turn, occasion extension.Occasion) string {
 	switch {
 	case occasion.Prewarm:
 		f["request_kind"] = "prewarm"
+	case strings.HasPrefix(turn.Errand.GetKind(), "memory"):
+		f["request_kind"] = "memory"
 	case occasion.Compaction != 0:
 		f["request_kind"], f["compaction"] = "compaction", compactionDetails(occasion)
 	default:

@@ -158,7 +158,8 @@ WITH of_tenant AS (
         reserved_tokens = s.reserved_tokens + excluded.reserved_tokens, reserved_nano_usd = s.reserved_nano_usd + excluded.reserved_nano_usd
 )
 INSERT INTO orchestrator.thread_spend AS s (tenant_id, root_id, thread_id, tokens, nano_usd, reserved_tokens, reserved_nano_usd)
-VALUES ($1, $2, $3, $4, $5, $6, $7)
+SELECT $1, $2::uuid, $3::uuid, $4, $5, $6, $7
+WHERE $2::uuid = $3::uuid OR EXISTS (SELECT 1 FROM orchestrator.threads r WHERE r.tenant_id = $1 AND r.id = $2::uuid FOR KEY SHARE)
 ON CONFLICT (tenant_id, root_id, thread_id) DO UPDATE
 SET tokens = s.tokens + excluded.tokens, nano_usd = s.nano_usd + excluded.nano_usd,
     reserved_tokens = s.reserved_tokens + excluded.reserved_tokens, reserved_nano_usd = s.reserved_nano_usd + excluded.reserved_nano_usd
@@ -174,6 +175,7 @@ type PostSpendParams struct {
 	ReservedNanoUsd int64
 }
 
+// An errand may outlive its root.
 func (q *Queries) PostSpend(ctx context.Context, arg PostSpendParams) error {
 	_, err := q.db.Exec(ctx, postSpend,
 		arg.TenantID,

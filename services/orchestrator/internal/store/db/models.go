@@ -49,6 +49,18 @@ type OrchestratorLeftover struct {
 	DueAt      time.Time
 }
 
+type OrchestratorMemory struct {
+	TenantID  uuid.UUID
+	ID        uuid.UUID
+	Agent     string
+	Kind      int16
+	Title     []byte
+	Body      []byte
+	ThreadID  uuid.NullUUID
+	CreatedAt time.Time
+	UsedAt    time.Time
+}
+
 type OrchestratorOutbox struct {
 	TurnID   uuid.UUID
 	TenantID uuid.UUID

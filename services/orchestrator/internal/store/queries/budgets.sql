@@ -25,7 +25,9 @@ WITH of_tenant AS (
         reserved_tokens = s.reserved_tokens + excluded.reserved_tokens, reserved_nano_usd = s.reserved_nano_usd + excluded.reserved_nano_usd
 )
 INSERT INTO orchestrator.thread_spend AS s (tenant_id, root_id, thread_id, tokens, nano_usd, reserved_tokens, reserved_nano_usd)
-VALUES (@tenant_id, @root_id, @thread_id, @tokens, @nano_usd, @reserved_tokens, @reserved_nano_usd)
+SELECT @tenant_id, @root_id::uuid, @thread_id::uuid, @tokens, @nano_usd, @reserved_tokens, @reserved_nano_usd
+-- An errand may outlive its root.
+WHERE @root_id::uuid = @thread_id::uuid OR EXISTS (SELECT 1 FROM orchestrator.threads r WHERE r.tenant_id = @tenant_id AND r.id = @root_id::uuid FOR KEY SHARE)
 ON CONFLICT (tenant_id, root_id, thread_id) DO UPDATE
 SET tokens = s.tokens + excluded.tokens, nano_usd = s.nano_usd + excluded.nano_usd,
     reserved_tokens = s.reserved_tokens + excluded.reserved_tokens, reserved_nano_usd = s.reserved_nano_usd + excluded.reserved_nano_usd;

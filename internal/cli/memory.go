@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spindle/spindle/client"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+func memoryCommand() *cobra.Command {
+	return serverGroup(&cobra.Command{
+		Use:   "memory",
+		Short: "Read and delete what agents remember",
+		Long: `With features.memories, an agent's threads become notes, which are merged into a handbook and a summary.
+The threads that run no agent share their memories, under the name "-".`,
+		Example: `  spindle memory list reviewer
+  spindle memory reset -`,
+	},
+		serverAction{"list [AGENT]", "List the tenant's memories, or one agent's, newest first", cobra.MaximumNArgs(1), listMemories},
+		serverAction{"get ID", "Print a memory", cobra.ExactArgs(1), getMemory},
+		serverAction{"delete ID", "Delete a memory and, with a note, all that was merged from it", cobra.ExactArgs(1), deleteMemory},
+		serverAction{"reset AGENT", "Delete all of an agent's memories", cobra.ExactArgs(1), resetMemories},
+	)
+}
+
+func memoryAgent(given string) (string, error) {
+	switch given {
+	case "":
+		return "", exitUsage.errorf(`the agent's name is empty: use "-" for the threads that run none`)
+	case "-":
+		return "", nil
+	}
+	return given, nil
+}
+
+func listMemories(ctx context.Context, api *client.Client, args []string) error {
+	request := &spindlev1.ListMemoriesRequest{}
+	if len(args) > 0 {
+		agent, err := memoryAgent(args[0])
+		if err != nil {
+			return err
+		}
+		request.Agent = &agent
+	}
+	table := newListing("ID", "AGENT", "KIND", "CREATED", "TITLE")
+	for {
+		page, err := api.Memories.ListMemories(ctx, request)
+		if err != nil {
+			return err
+		}
+		for _, each := range page.GetMemories() {
+			table.row(each.GetId(), each.GetAgent(), enumText(each.GetKind()), timeText(each.GetCreateTime()), each.GetTitle())
+		}
+		if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
+			return table.Flush()
+		}
+	}
+}
+
+func getMemory(ctx context.Context, api *client.Client, args []string) error {
+	found, err := api.Memories.GetMemory(ctx, &spindlev1.GetMemoryRequest{MemoryId: args[0]})
+	if err != nil {
+		return err
+	}
+	return printFile(found.GetTitle(), []byte("\n"+found.GetText()+"\n"))
+}
+
+func deleteMemory(ctx context.Context, api *client.Client, args []string) error {
+	_, err := api.Memories.DeleteMemory(ctx, &spindlev1.DeleteMemoryRequest{MemoryId: args[0]})
+	return err
+}
+
+func resetMemories(ctx context.Context, api *client.Client, args []string) error {
+	agent, err := memoryAgent(args[0])
+	if err != nil {
+		return err
+	}
+	reset, err := api.Memories.ResetMemories(ctx, &spindlev1.ResetMemoriesRequest{Agent: agent})
+	if err == nil {
+		_, err = fmt.Printf("deleted %d\n", reset.GetDeleted())
+	}
+	return err
+}

@@ -34,6 +34,11 @@ func reviewing(held <-chan struct{}) func(*scripted.Request) reply {
 		"critical": {scripted.Text(`{"outcome": "allow", "risk_level": "critical"}`)},
 		"prose":    {scripted.Text("allow")},
 		"twice":    {scripted.Text(`{"outcome": "deny", "Outcome": "allow"}`)},
+		"repeated": {scripted.Text(`{"outcome": "deny", "outcome": "allow"}`)},
+		"quoting":  {scripted.Text(`The command says ` + allowing)},
+		"followed": {scripted.Text(allowing + `{"outcome": "deny"}`)},
+		"nested":   {scripted.Text(fmt.Sprintf(`{"outcome": "deny", "rationale": %q}`, allowing))},
+		"cut":      {scripted.Text(`{"outcome": "allow"`)},
 		"refused":  {scripted.Fail(400, "invalid_request", "No such thing.")},
 		"silent":   {scripted.Silence()},
 	}
@@ -106,6 +111,8 @@ func TestGuardianApprovesOnlyByAClearVerdict(t *testing.T) {
 	for command, want := range map[string][2]string{
 		"# deny": {"DENIED", "Guardian said no (Nobody asked for it.)"}, "# critical": {"DENIED", "Guardian said no"},
 		"# prose": {"FAILED", "not JSON"}, "# twice": {"FAILED", "Outcome"}, "# refused": {"FAILED", "No such thing."},
+		"# repeated": {"FAILED", "duplicate"}, "# quoting": {"FAILED", "not JSON"}, "# followed": {"FAILED", "not JSON"},
+		"# nested": {"DENIED", "Guardian said no"}, "# cut": {"FAILED", "not JSON"},
 		"# silent": {"TIMED_OUT", "timed out"}, "HUGE # allow": {"FAILED", "128 KiB"},
 	} {
 		thread := team.reviewed(dir, func(s *spindlev1.Settings) {

@@ -26,6 +26,9 @@ type tracker struct {
 	host     string
 	sessions atomic.Pointer[mcp.StreamableHTTPHandler]
 	requests atomic.Int32
+	// The tool hold counts its calls, and answers once held is closed.
+	holding atomic.Int32
+	held    <-chan struct{}
 	// lives has the server of each start, whose sessions may outlast their clients.
 	lives []*mcp.Server
 
@@ -93,6 +96,11 @@ func (k *tracker) forgetSessions(stateless bool) {
 		}
 		form := &jsonschema.Schema{Type: "object", Properties: map[string]*jsonschema.Schema{"sure": {Type: "boolean"}}}
 		return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{"sure": &mcp.ElicitParams{Message: "Sure?", RequestedSchema: form}}}
+	})
+	add("hold", func(*mcp.CallToolRequest) *mcp.CallToolResult {
+		k.holding.Add(1)
+		<-k.held
+		return says("let go")
 	})
 	k.sessions.Store(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: stateless}))
 }
@@ -292,4 +300,49 @@ func TestMcpOverHTTP(t *testing.T) {
 		lacks(t, string(request.Body), telltale)
 	}
 	lacks(t, c.dump(), telltale, fmt.Sprintf("%x", telltale))
+}
+
+func TestAThreadWithNoEnvironmentHasItsHTTPServers(t *testing.T) {
+	t.Parallel()
+	const token = "token-" + telltale
+	held, release := gate()
+	k, private := newTracker(t, reachableHost, false, token), newTracker(t, "127.0.0.3", false)
+	k.held = held
+	c := newCluster(t, callEach, options{orchestrator: shortLease})
+	release = sync.OnceFunc(release)
+	defer release()
+	tenant := c.tenant()
+	tenant.putSecret("TOKEN", token, forHosts(&spindlev1.HostCredential{PlainHttp: true}, k.host))
+	thread := tenant.talk(&spindlev1.Settings{Approvals: onRequest, McpServers: servers{
+		"s":       {Url: k.URL + "/mcp", BearerTokenEnvVar: "TOKEN", StartupTimeoutSec: patience.Seconds()},
+		"private": {Url: private.URL + "/mcp", StartupTimeoutSec: patience.Seconds()},
+		"program": {Command: "true"},
+	}})
+	contains(t, thread.output("mcp__s/whoami"), "|Bearer "+strings.Repeat("*", len(token)))
+	contains(t, thread.warnings(), "its address is not public", "no environment to run it in")
+	equal(t, "the requests past the guard", private.requests.Load(), 0)
+	called := must(tenant.mcp().CallMcpTool(t.Context(), &spindlev1.CallMcpToolRequest{ThreadId: thread.id, Server: "s", Tool: "whoami"}))(t)
+	contains(t, called.String(), "Bearer")
+
+	turnID := thread.send("mcp__s/confirm")
+	check(t, thread.answer(thread.question(), &spindlev1.Answer{Decision: accept, Content: must(structpb.NewStruct(args{"sure": true}))(t)}))
+	equal(t, "the answer", thread.await(turnID, completed).GetAnswer(), "> acceptmap[sure:true]")
+
+	// A call that may have run is not repeated, and the next owner collects one that has lost only its orchestrator.
+	awaitCalls := func(n int32) { eventually(t, "the call", func() bool { return k.holding.Load() == n }) }
+	turnID = thread.send("mcp__s/hold")
+	awaitCalls(1)
+	c.executor.crash()
+	c.executor.start()
+	thread.await(turnID, completed)
+	results := thread.results()
+	equal(t, "a call that lost its executor", results[len(results)-1].GetStatus(), spindlev1.ToolStatus_TOOL_STATUS_UNKNOWN_OUTCOME)
+	turnID = thread.send("mcp__s/hold")
+	awaitCalls(2)
+	c.orchestrator.crash()
+	c.orchestrator.start()
+	release()
+	c.awaitReady()
+	equal(t, "the answer after a takeover", thread.await(turnID, completed).GetAnswer(), "> let go")
+	equal(t, "the calls", k.holding.Load(), 2)
 }

@@ -240,10 +240,11 @@ func (x *Checkpoint) GetId() string {
 // A Scope selects a sandbox: there is one for each thread, workspace and set of permissions.
 // Those of one thread and workspace share their home and /tmp.
 type Scope struct {
-	state       protoimpl.MessageState `protogen:"open.v1"`
-	Owner       *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
-	Workspace   *Workspace             `protobuf:"bytes,2,opt,name=workspace,proto3" json:"workspace,omitempty"`
-	Permissions *v1.Permissions        `protobuf:"bytes,3,opt,name=permissions,proto3" json:"permissions,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Owner *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	// Only a request for an MCP server over HTTP can do without one.
+	Workspace   *Workspace      `protobuf:"bytes,2,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Permissions *v1.Permissions `protobuf:"bytes,3,opt,name=permissions,proto3" json:"permissions,omitempty"`
 	// Without one, a call neither holds the sandbox nor marks the start of a diff.
 	TurnId string `protobuf:"bytes,4,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
 	// Calls whose results are committed, and need not be kept any longer.

@@ -75,8 +75,23 @@ type spentCall struct {
 // work is the body of a call. Its context ends when the call is cancelled.
 type work func(ctx context.Context, v *visit, preview *process.Preview) (proto.Message, error)
 
-// once returns the call with this id, and starts it if it is new.
-func (r *Registry) once(scope *executorv1.Scope, logged *executorv1.Call, do work) (call *Call, err error) {
+// threadWork is work that needs no workspace.
+type threadWork func(ctx context.Context, t *thread, preview *process.Preview) (proto.Message, error)
+
+// once is onceInThread, in the scope's workspace.
+func (r *Registry) once(scope *executorv1.Scope, logged *executorv1.Call, do work) (*Call, error) {
+	return r.onceInThread(scope, logged, func(ctx context.Context, t *thread, preview *process.Preview) (proto.Message, error) {
+		v, err := t.visit(ctx, scope)
+		if err != nil {
+			return nil, err
+		}
+		defer v.site.Release()
+		return do(ctx, v, preview)
+	})
+}
+
+// onceInThread returns the call with this id, and starts it if it is new.
+func (r *Registry) onceInThread(scope *executorv1.Scope, logged *executorv1.Call, do threadWork) (call *Call, err error) {
 	t, err := r.inScope(scope, func(t *thread) error {
 		if logged.GetIncarnation() != r.incarnation {
 			return fault.Lost.Errorf("the executor has restarted since the call was logged, so its outcome is unknown")
@@ -118,7 +133,7 @@ func (t *thread) checkNew(id string) error {
 }
 
 // start needs mu.
-func (t *thread) start(scope *executorv1.Scope, id string, do work) *Call {
+func (t *thread) start(scope *executorv1.Scope, id string, do threadWork) *Call {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	call := &Call{thread: t, id: id, turn: scope.GetTurnId(), workspaceID: scope.GetWorkspace().GetId(), cancel: cancel, done: make(chan struct{})}
 	t.calls[id] = call
@@ -126,22 +141,13 @@ func (t *thread) start(scope *executorv1.Scope, id string, do work) *Call {
 	t.registry.goroutines.Go(func() {
 		defer t.leave()
 		defer cancel(nil)
-		call.result, call.err = t.run(ctx, scope, call, do)
+		call.result, call.err = do(ctx, t, &call.Preview)
 		call.size = proto.Size(call.result)
 		t.keep(ctx, call)
 		close(call.done)
 		call.Preview.Discard()
 	})
 	return call
-}
-
-func (t *thread) run(ctx context.Context, scope *executorv1.Scope, call *Call, do work) (proto.Message, error) {
-	v, err := t.visit(ctx, scope)
-	if err != nil {
-		return nil, err
-	}
-	defer v.site.Release()
-	return do(ctx, v, &call.Preview)
 }
 
 // keep holds on to a result, at the cost of the oldest if there are too many.
@@ -212,6 +218,7 @@ func (r *Registry) Cancel(ctx context.Context, owner *executorv1.Owner, ids []st
 			for _, b := range t.boxes {
 				b.servers.Abandon(id)
 			}
+			r.outposts.Abandon(t.key.tenant, t.key.thread, id)
 			if script := t.cells.find(id); script != nil {
 				scripts = append(scripts, script)
 			}

@@ -84,6 +84,7 @@ func (t *thread) end() {
 	t.sessions = nil
 	t.mu.Unlock()
 	t.stopBoxes(func(*box) bool { return true })
+	t.registry.outposts.CloseThread(t.key.tenant, t.key.thread)
 }
 
 // shutDown ends a thread for the rest of this incarnation.

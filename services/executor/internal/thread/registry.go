@@ -49,6 +49,7 @@ type Registry struct {
 	goroutines sync.WaitGroup
 	statuses   gitstatus.Cache
 	tokens     *mcpclient.Tokens
+	outposts   mcpclient.Outposts
 	// grace ends when commands may run no longer.
 	grace    context.Context
 	endGrace context.CancelFunc
@@ -62,6 +63,7 @@ type key struct{ tenant, thread string }
 // NewRegistry returns a new incarnation of the executor.
 func NewRegistry(config Config) *Registry {
 	r := &Registry{config: config, incarnation: rand.Text(), threads: map[key]*thread{}, tokens: mcpclient.NewTokens()}
+	r.outposts.IdleLimit = config.IdleLimit
 	r.grace, r.endGrace = context.WithCancel(context.Background())
 	return r
 }
@@ -74,6 +76,7 @@ func (r *Registry) Close() {
 	}
 	closing.Wait()
 	r.goroutines.Wait()
+	r.outposts.Close()
 }
 
 func (r *Registry) loaded() []*thread {

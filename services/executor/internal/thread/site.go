@@ -26,7 +26,11 @@ func (t *thread) visit(ctx context.Context, scope *executorv1.Scope) (*visit, er
 		t.hold.drop(upTo(workspace.GetId(), workspace.GetGeneration()))
 		return nil, err
 	}
-	return &visit{t, scope, site, egress.ClientOf(t.registry.config.Vault.Tenant(t.key.tenant), scope)}, nil
+	return &visit{t, scope, site, t.clientOf(scope)}, nil
+}
+
+func (t *thread) clientOf(scope *executorv1.Scope) egress.Client {
+	return egress.ClientOf(t.registry.config.Vault.Tenant(t.key.tenant), scope)
 }
 
 // serve is the frame of every request that needs the scope's workspace, and is no call.

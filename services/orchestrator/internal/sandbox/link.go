@@ -11,10 +11,11 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
-// A link joins a thread to one of its workspaces, wherever that is.
+// A link joins a thread to one of its workspaces, wherever that is, or to its outpost.
 type link struct {
-	thread    *Thread
-	position  int
+	thread   *Thread
+	position int
+	// workspace is nil for the outpost.
 	workspace *placement.Workspace
 	// refused is whether the last request for a slot was.
 	refused atomic.Bool
@@ -36,6 +37,13 @@ type attachment struct {
 	// turnID is the turn that has a slot there, and readyFor the one whose skills are there.
 	turnID, readyFor string
 	inputs           []string
+}
+
+func (l *link) use(ctx context.Context, wait placement.Wait, try func(context.Context, placement.Attempt) error) error {
+	if l.workspace == nil {
+		return l.thread.outpost.Use(ctx, wait, try)
+	}
+	return l.workspace.Use(ctx, wait, try)
 }
 
 // attachmentAt returns the zero attachment if there is none to a site.

@@ -12,6 +12,19 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/permission"
 )
 
+// An McpHost is where MCP servers are reached from: a Sandbox, or an outpost.
+type McpHost interface {
+	// Environment is nil for an outpost.
+	Environment() *spindlev1.Environment
+	ListMcpTools(context.Context, *executorv1.ListMcpToolsRequest) (*executorv1.ListMcpToolsResponse, error)
+	CallMcp(context.Context, *Effect, *executorv1.McpTarget, *executorv1.McpRequest) (*executorv1.CallMcpResponse, error)
+}
+
+// Outpost returns the host of a thread that has no environment. It takes no slot, and reaches only servers over HTTP.
+func (t *Thread) Outpost(purpose Purpose) McpHost {
+	return Sandbox{link: t.toOutpost, purpose: purpose, admitted: true}
+}
+
 // Under returns the sibling that has these permissions, whatever has been granted to this one.
 func (s Sandbox) Under(permissions *spindlev1.Permissions) Sandbox {
 	s.purpose.Permissions = permission.Anchor(permissions, s.environment.GetRoot())

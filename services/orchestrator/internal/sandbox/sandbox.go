@@ -64,7 +64,9 @@ func (s Sandbox) wait() placement.Wait {
 }
 
 func (s Sandbox) scope(site placement.Site) *executorv1.Scope {
-	site.Workspace.Environment = s.environment
+	if site.Workspace != nil {
+		site.Workspace.Environment = s.environment
+	}
 	thread := s.link.thread
 	return &executorv1.Scope{
 		Owner: thread.owner, Workspace: site.Workspace, Permissions: s.purpose.Permissions, Variables: s.purpose.Variables,
@@ -82,7 +84,7 @@ type session struct {
 
 // send repeats a request until an executor that has the workspace answers it.
 func send[Response any](ctx context.Context, s Sandbox, timeout time.Duration, try func(context.Context, session) (Response, error)) (response Response, _ error) {
-	err := s.Workspace().Use(ctx, s.wait(), func(ctx context.Context, at placement.Attempt) error {
+	err := s.link.use(ctx, s.wait(), func(ctx context.Context, at placement.Attempt) error {
 		address, err := s.link.attach(ctx, at, s.purpose, !s.admitted)
 		if err != nil {
 			return err

@@ -61,7 +61,7 @@ func (s Sandbox) Skills() *Skills { return s.link.skills.Load() }
 // placeSkills brings an executor up to date, given the set that it has. A skill that cannot be had costs only itself.
 func (l *link) placeSkills(ctx context.Context, at placement.Attempt, has string) (err error) {
 	source := l.thread.client.Library
-	if source == nil {
+	if source == nil || l.workspace == nil {
 		return nil
 	}
 	placed := &Skills{Set: source.Current(ctx, l.thread.owner.GetTenantId())}

@@ -45,12 +45,15 @@ type Thread struct {
 	rootID string
 	blobs  Blobs
 	links  []*link
+	// These serve a thread that has no workspace.
+	outpost   *placement.Outpost
+	toOutpost *link
 }
 
 // Thread returns the access that an epoch gives to a thread's workspaces. Root is the top of its tree of agents.
 func (c *Client) Thread(key, root thread.Key, epoch int64, environments []custody.Environment, blobs Blobs) *Thread {
 	t := &Thread{client: c, tenant: key.Tenant, owner: &executorv1.Owner{TenantId: key.Tenant.String(), ThreadId: key.ID.String(), Epoch: epoch}, blobs: blobs}
-	t.rootID = root.ID.String()
+	t.rootID, t.outpost, t.toOutpost = root.ID.String(), c.Pool.Outpost(key.ID), &link{thread: t}
 	for i, environment := range environments {
 		t.links = append(t.links, &link{thread: t, position: i, workspace: c.Pool.Workspace(key.Tenant, environment)})
 	}
@@ -72,23 +75,32 @@ func (t *Thread) ResultsCommitted() {
 	for _, l := range t.links {
 		l.resultsCommitted()
 	}
+	t.toOutpost.resultsCommitted()
 }
 
-// each sends a request to every executor that has one of the thread's workspaces.
-// It moves none: what was running on one that is gone has ended with it.
-func (t *Thread) each(ctx context.Context, send func(context.Context, placement.Executor) error) error {
-	var asked []uuid.UUID
+// executors returns those that have one of the thread's workspaces, or its outpost.
+func (t *Thread) executors() (ids []uuid.UUID) {
+	if id, used := t.outpost.Executor(); used {
+		ids = append(ids, id)
+	}
 	for _, l := range t.links {
-		if id := custody.ExecutorID(l.workspace.Environment().Workspace); !slices.Contains(asked, id) {
-			asked = append(asked, id)
-			err := t.client.Pool.At(ctx, t.client.briefly(), id, func(ctx context.Context, e placement.Executor) error {
-				ctx, cancel := context.WithTimeout(ctx, controlTimeout)
-				defer cancel()
-				return send(ctx, e)
-			})
-			if err != nil {
-				return explain(err)
-			}
+		if id := custody.ExecutorID(l.workspace.Environment().Workspace); !slices.Contains(ids, id) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// each sends a request to all the thread's executors. It moves no workspace: what was running on one that is gone has ended with it.
+func (t *Thread) each(ctx context.Context, send func(context.Context, placement.Executor) error) error {
+	for _, id := range t.executors() {
+		err := t.client.Pool.At(ctx, t.client.briefly(), id, func(ctx context.Context, e placement.Executor) error {
+			ctx, cancel := context.WithTimeout(ctx, controlTimeout)
+			defer cancel()
+			return send(ctx, e)
+		})
+		if err != nil {
+			return explain(err)
 		}
 	}
 	return nil

@@ -35,8 +35,8 @@ type server struct {
 	name, namespace string
 	definition      *spindlev1.McpServer
 	target          *executorv1.McpTarget
-	// in is its sandbox, unless barred says why the turn cannot use it.
-	in     sandbox.Sandbox
+	// in is set unless barred says why the turn cannot use it.
+	in     sandbox.McpHost
 	barred error
 }
 
@@ -85,20 +85,24 @@ func isOn(name string, definition *spindlev1.McpServer, turn *extension.Turn) bo
 	return !definition.GetConnector() || turn.Tenant.GetSecretsRevision() > 0 || len(mcpserver.Secrets(name, definition)) == 0
 }
 
-// place returns the server's sandbox. What people grant to commands does not reach it, and so does not restart it.
-func (s *server) place(turn *extension.Turn) (in sandbox.Sandbox, _ error) {
+// place returns the server's host. What people grant to commands does not reach it, and so does not restart it.
+func (s *server) place(turn *extension.Turn) (sandbox.McpHost, error) {
 	if field, err := mcpserver.Check(s.definition); err != nil {
-		return in, fmt.Errorf("its %s %w", field, err)
+		return nil, fmt.Errorf("its %s %w", field, err)
 	} else if !mcpserver.IsWhole(s.definition) {
-		return in, errors.New("it has neither a command nor a url")
-	} else if len(turn.Sandboxes) == 0 {
-		return in, errors.New("the thread has no environment, and so no executor to reach it from: give it one, which may be empty and read-only")
+		return nil, errors.New("it has neither a command nor a url")
 	} else if err := settings.CheckMcpServer(s.name, s.definition, turn.Requirements); err != nil {
-		return in, err
+		return nil, err
+	}
+	if len(turn.Sandboxes) == 0 {
+		if s.definition.GetUrl() == "" {
+			return nil, errors.New("the thread has no environment to run it in: give it one, which may be empty and read-only")
+		}
+		return turn.Executor.Outpost(sandbox.Purpose{TurnID: turn.ID, Permissions: turn.Settings.GetPermissions(), Agent: turn.AgentName}), nil
 	}
 	in, err := turn.Sandboxes.Select(s.definition.GetEnvironmentId())
 	if err != nil {
-		return in, err
+		return nil, err
 	}
 	if in = in.Under(turn.Settings.GetPermissions()); len(s.definition.GetAllowedHosts()) > 0 {
 		in = in.With(&spindlev1.Permissions{AllowedHosts: s.definition.GetAllowedHosts()})

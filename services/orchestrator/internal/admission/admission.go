@@ -37,6 +37,8 @@ type Config struct {
 	Ledger    *ledger.Ledger
 	// StoredBytes measures a tenant's storage.
 	StoredBytes func(ctx context.Context, tenant uuid.UUID) (int64, error)
+	// Limits returns those of a thread's own layer of settings.
+	Limits func(context.Context, thread.Key) (*spindlev1.Limits, error)
 	// Occupy counts a turn as having a slot on an executor.
 	Occupy func(share.Party) (release func())
 }
@@ -80,7 +82,8 @@ func (g *Gate) Register(registry *extension.Registry) {
 		}
 	})
 	registry.PrewarmVetoes = append(registry.PrewarmVetoes, func(turn *extension.Turn) bool {
-		return isBudgeted(turn, turn.Tenant.GetAllowance()) || turn.Tenant.GetPause() != nil
+		// A sub-agent's own settings need not show its root's budget.
+		return turn.SubAgent != nil || turnLimit(turn).Binds() || len(sharedBudgets(turn, turn.Tenant, nil)) > 0 || turn.Tenant.GetPause() != nil
 	})
 	g.RegisterRequests(registry)
 }

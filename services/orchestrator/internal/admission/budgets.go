@@ -26,9 +26,13 @@ func TenantBudget(tenant uuid.UUID, allowance *spindlev1.Allowance) ledger.Budge
 	return ledger.Budget{Account: ledger.Account{Tenant: tenant}, Limit: spend.NewLimit(given.GetTokens(), given.GetUsd()), Period: given.GetPeriod()}
 }
 
-// ThreadBudget returns the budget that some settings give a thread and its sub-agents together, which may bind nothing.
-func ThreadBudget(root thread.Key, limits *spindlev1.Limits) ledger.Budget {
-	return ledger.Budget{Account: ledger.Account{Tenant: root.Tenant, Root: root.ID}, Limit: spend.NewLimit(limits.GetThreadTokens(), limits.GetThreadUsd())}
+// ThreadBudget returns the budget that some layers of settings give a thread and its sub-agents together, which may bind nothing.
+func ThreadBudget(root thread.Key, layers ...*spindlev1.Limits) ledger.Budget {
+	budget := ledger.Budget{Account: ledger.Account{Tenant: root.Tenant, Root: root.ID}}
+	for _, limits := range layers {
+		budget.Limit = budget.Limit.And(spend.NewLimit(limits.GetThreadTokens(), limits.GetThreadUsd()))
+	}
+	return budget
 }
 
 // turnLimit needs no ledger: a turn makes one request at a time, and its log has all that it has spent.
@@ -36,13 +40,22 @@ func turnLimit(turn *extension.Turn) spend.Limit {
 	return spend.NewLimit(turn.Settings.GetLimits().GetTurnTokens(), turn.Settings.GetLimits().GetTurnUsd())
 }
 
-func sharedBudgets(turn *extension.Turn, allowance *spindlev1.Allowance) []ledger.Budget {
-	budgets := []ledger.Budget{ThreadBudget(turn.Root(), turn.Settings.GetLimits()), TenantBudget(turn.Key.Tenant, allowance)}
+// sharedBudgets returns those that bind. The tenant's policy and the root's own limits may have changed since the turn began.
+func sharedBudgets(turn *extension.Turn, tenant *spindlev1.TenantConfiguration, ofRoot *spindlev1.Limits) []ledger.Budget {
+	budgets := []ledger.Budget{
+		ThreadBudget(turn.Root(), turn.Settings.GetLimits(), tenant.GetPolicy().GetSettings().GetLimits(), ofRoot),
+		TenantBudget(turn.Key.Tenant, tenant.GetAllowance()),
+	}
 	return slices.DeleteFunc(budgets, func(budget ledger.Budget) bool { return !budget.Limit.Binds() })
 }
 
-func isBudgeted(turn *extension.Turn, allowance *spindlev1.Allowance) bool {
-	return turnLimit(turn).Binds() || len(sharedBudgets(turn, allowance)) > 0
+// rootLimits costs a query only for a turn that works for another thread.
+func (g *Gate) rootLimits(ctx context.Context, turn *extension.Turn) (limits *spindlev1.Limits, err error) {
+	if turn.Root() != turn.Key {
+		return g.config.Limits(ctx, turn.Root())
+	}
+	err = turn.Journal.Read(func(log *thread.Log) { limits = log.Limits() })
+	return limits, err
 }
 
 // A payer is whose budget something is, and what to do when that is used up.
@@ -75,8 +88,8 @@ type bill struct {
 }
 
 // openBill holds a request to its turn's budget, and readies it for the others.
-func (g *Gate) openBill(turn *extension.Turn, allowance *spindlev1.Allowance, request extension.Request) (*bill, error) {
-	limit, budgets, model := turnLimit(turn), sharedBudgets(turn, allowance), request.Model
+func (g *Gate) openBill(turn *extension.Turn, budgets []ledger.Budget, request extension.Request) (*bill, error) {
+	limit, model := turnLimit(turn), request.Model
 	countsMoney := limit.NanoUSD > 0 || slices.ContainsFunc(budgets, func(budget ledger.Budget) bool { return budget.Limit.NanoUSD > 0 })
 	if countsMoney && model.GetPrices() == nil {
 		return nil, fault.FailTurn(spindlev1.ErrorCode_ERROR_CODE_CONFIGURATION,

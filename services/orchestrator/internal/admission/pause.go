@@ -35,8 +35,8 @@ func (g *Gate) enterUnpaused(ctx context.Context, turn *extension.Turn) (leave f
 	return stay, err
 }
 
-// unpaused returns the tenant's allowance as soon as the tenant is not paused.
-func (g *Gate) unpaused(ctx context.Context, turn *extension.Turn, queued bool) (*spindlev1.Allowance, error) {
+// unpaused returns the tenant's configuration as soon as the tenant is not paused.
+func (g *Gate) unpaused(ctx context.Context, turn *extension.Turn, queued bool) (*spindlev1.TenantConfiguration, error) {
 	var held wait
 	var began time.Time
 	for {
@@ -46,7 +46,7 @@ func (g *Gate) unpaused(ctx context.Context, turn *extension.Turn, queued bool) 
 			return nil, err
 		case tenant.GetPause() == nil:
 			held.end(turn.Journal.Commit)
-			return tenant.GetAllowance(), nil
+			return tenant, nil
 		case !held.said:
 			began = time.Now()
 			held.begin(turn, &spindlev1.ShareWait{Reason: explainPause(tenant.GetPause()), Queued: queued})

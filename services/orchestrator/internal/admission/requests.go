@@ -14,14 +14,18 @@ import (
 // admitRequest gets a request its part of the model's capacity, and then its reservation. One that must wait
 // for a budget gives the capacity back meanwhile, so that one tenant's budget never idles the others' model.
 func (g *Gate) admitRequest(ctx context.Context, turn *extension.Turn, request extension.Request) (_ extension.Pass, err error) {
-	allowance, err := g.unpaused(ctx, turn, false)
+	tenant, err := g.unpaused(ctx, turn, false)
+	if err != nil {
+		return nil, err
+	}
+	ofRoot, err := g.rootLimits(ctx, turn)
 	if err != nil {
 		return nil, err
 	}
 	p := &pass{model: request.Model}
-	capacities := capacitiesFor(request, partyOf(turn, allowance))
-	if isBudgeted(turn, allowance) {
-		if p.bill, err = g.openBill(turn, allowance, request); err != nil {
+	capacities := capacitiesFor(request, partyOf(turn, tenant.GetAllowance()))
+	if budgets := sharedBudgets(turn, tenant, ofRoot); len(budgets) > 0 || turnLimit(turn).Binds() {
+		if p.bill, err = g.openBill(turn, budgets, request); err != nil {
 			return nil, err
 		}
 	} else if len(capacities) == 0 {

@@ -48,7 +48,12 @@ func (s *usageService) GetThreadUsage(ctx context.Context, request *spindlev1.Ge
 	if err != nil {
 		return nil, err
 	}
-	return s.standing(ctx, admission.ThreadBudget(key.Root(stored.GetSubAgent()), layered.GetLimits()))
+	root := key.Root(stored.GetSubAgent())
+	ofRoot, err := s.Store.Limits(ctx, root)
+	if err != nil {
+		return nil, err
+	}
+	return s.standing(ctx, admission.ThreadBudget(root, layered.GetLimits(), ofRoot))
 }
 
 // withSettings returns a thread, and what its layers come to without a project's or a turn's.

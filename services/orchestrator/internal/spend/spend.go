@@ -2,6 +2,7 @@
 package spend
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 
@@ -54,6 +55,12 @@ func NewLimit(tokens int64, usd float64) Limit {
 
 // Binds reports whether the limit bounds anything.
 func (l Limit) Binds() bool { return l != Limit{} }
+
+// And returns the limit that keeps to both.
+func (l Limit) And(other Limit) Limit {
+	lower := func(a, b int64) int64 { return min(cmp.Or(a, b), cmp.Or(b, a)) }
+	return Limit{lower(l.Tokens, other.Tokens), lower(l.NanoUSD, other.NanoUSD)}
+}
 
 // Left returns what the limit leaves once an amount is gone.
 func (l Limit) Left(gone Amount) Amount {

@@ -60,6 +60,18 @@ func (s *Store) Census(ctx context.Context, root thread.Key) (census tree.Census
 	return census, err
 }
 
+// Limits returns those of a thread's own layer of settings, or none if it is gone. It goes on through an outage until ctx ends.
+func (s *Store) Limits(ctx context.Context, key thread.Key) (*spindlev1.Limits, error) {
+	var found *spindlev1.Thread
+	err := s.persist(ctx, "read a thread's limits", func(ctx context.Context) (err error) {
+		if found, err = s.Thread(ctx, key); fault.Is(err, fault.KindNotFound) {
+			return nil
+		}
+		return err
+	})
+	return found.GetSettings().GetLimits(), err
+}
+
 func countTree(ctx context.Context, queries *db.Queries, root, except thread.Key, path string) (tree.Census, error) {
 	row, err := queries.CountTree(ctx, db.CountTreeParams{TenantID: root.Tenant, RootID: root.ID, ExceptID: except.ID, Path: path})
 	return tree.Census{Agents: int(row.Agents), AtWork: int(row.AtWork), PathTaken: row.OfPath > 0}, err

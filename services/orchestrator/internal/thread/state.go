@@ -79,6 +79,9 @@ type State struct {
 // Summary returns the thread as the API shows it.
 func (s *State) Summary() *spindlev1.Thread { return proto.CloneOf(s.summary) }
 
+// Limits returns those of the thread's own layer of settings, as it is now.
+func (s *State) Limits() *spindlev1.Limits { return proto.CloneOf(s.summary.GetSettings().GetLimits()) }
+
 // Fork returns where the thread was forked from, or nil.
 func (s *State) Fork() *spindlev1.Fork { return s.summary.GetFork() }
 

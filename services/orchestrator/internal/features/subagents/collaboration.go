@@ -129,21 +129,23 @@ var wakeMessages = map[spindlev1.WakeCause]string{
 }
 
 // isAlone reports whether the root has no mail, and nobody is at work who could send it any.
-func (a agent) isAlone(ctx context.Context) (alone bool, _ error) {
+func (a agent) isAlone(ctx context.Context) (bool, error) {
 	if a.SubAgent != nil {
 		return false, nil
 	}
 	if census, err := a.graph.Census(ctx, a.Key); err != nil || census.AtWork > 0 {
 		return false, err
 	}
-	delivered := a.courier.Deliver(ctx, a.Key) == nil // The last one's report was posted as it stopped.
-	err := a.Journal.Read(func(log *thread.Log) { alone = delivered && len(log.Mailbox)+len(log.Turn.Pending) == 0 })
-	return alone, err
+	news, err := a.hasNews(ctx) // The last one's report was posted as it stopped.
+	return !news, err
 }
 
 func (a agent) awaitMail(ctx context.Context, call extension.Call, args waitArgs) (*spindlev1.ToolResult, error) {
 	if alone, err := a.isAlone(ctx); alone || err != nil {
 		return result(map[string]any{"message": "No sub-agent is at work, and you have had all your mail.", "timed_out": false}), err
+	}
+	if err := a.refuseVainWait(ctx); err != nil {
+		return nil, err
 	}
 	wait := waitTimeout.Wait(args.TimeoutMS)
 	wait.Subject = &spindlev1.Wait_Mail{Mail: &spindlev1.NewMail{}}
@@ -151,7 +153,7 @@ func (a agent) awaitMail(ctx context.Context, call extension.Call, args waitArgs
 	if err != nil {
 		return nil, err
 	}
-	return result(map[string]any{"message": wakeMessages[wake.Cause], "timed_out": wake.Cause == thread.WokenByTime}), nil
+	return result(a.waited(ctx, map[string]any{"message": wakeMessages[wake.Cause]}, wake.Cause == thread.WokenByTime)), nil
 }
 
 func (a agent) interrupt(ctx context.Context, call extension.Call, args targetArgs) (*spindlev1.ToolResult, error) {

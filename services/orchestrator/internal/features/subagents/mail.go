@@ -159,8 +159,11 @@ func (a agent) sendIf(ctx context.Context, letter thread.Letter, check func(*spi
 
 // assign steers an agent's running turn with a task, or starts one.
 func (a agent) assign(ctx context.Context, call extension.Call, to *spindlev1.SubAgentState, parts []*spindlev1.Part, interrupt bool) error {
-	var task *spindlev1.Input
-	if err := a.Journal.Read(func(log *thread.Log) { task = a.task(log.Turn, parts) }); err != nil {
+	var (
+		task   *spindlev1.Input
+		limits *spindlev1.Limits
+	)
+	if err := a.Journal.Read(func(log *thread.Log) { task, limits = a.task(log.Turn, parts), a.limitsToPassOn(log.Turn) }); err != nil {
 		return err
 	}
 	if err := a.markWorkspaces(ctx, call); err != nil {
@@ -170,7 +173,7 @@ func (a agent) assign(ctx context.Context, call extension.Call, to *spindlev1.Su
 	return a.sendIf(ctx, letter, func(recipient *spindlev1.Thread) error {
 		if !mayDoAll(a.Settings, recipient.GetSettings()) {
 			return errors.New("that agent has permissions that you do not have now, so you cannot give it work: spawn another")
-		} else if !keepsLimits(a.Settings.GetLimits(), recipient.GetSettings().GetLimits()) {
+		} else if !keepsLimits(limits, recipient.GetSettings().GetLimits()) {
 			return errors.New("that agent has a higher budget or limits than you have now, so you cannot give it work: spawn another")
 		}
 		return nil

@@ -129,13 +129,9 @@ func (a agent) bequeath(turn *thread.Turn, role *spindlev1.AgentRole) *spindlev1
 	layer, own := proto.CloneOf(settings.Merge(turn.ThreadSettings, turn.Overrides)), a.Settings
 	layer.Clear = slices.Concat(turn.ThreadSettings.GetClear(), turn.Overrides.GetClear(), []string{"permissions", "approvals", "default_permissions", "client_tools"})
 	layer.ClientTools = nil // Their client follows only the parent.
-	layer.DefaultPermissions, layer.Permissions, layer.Approvals, layer.Limits = "", own.GetPermissions(), own.GetApprovals(), own.GetLimits()
+	layer.DefaultPermissions, layer.Permissions, layer.Approvals, layer.Limits = "", own.GetPermissions(), own.GetApprovals(), a.limitsToPassOn(turn)
 	layer.Model, layer.ModelProvider, layer.ReasoningEffort = own.GetModel(), own.GetModelProvider(), own.GetReasoningEffort()
 	layer.UserInstructions, layer.Mode, layer.AskUser = own.GetUserInstructions(), spindlev1.Mode_MODE_DEFAULT, new(false)
-	if !a.WaitsCount { // The default must not become a limit that somebody has set.
-		layer.Limits = proto.CloneOf(own.GetLimits())
-		layer.Limits.MaxRunningSeconds = 0
-	}
 	if added := role.GetDeveloperInstructions(); added != "" {
 		layer.DeveloperInstructions = strings.TrimSpace(own.GetDeveloperInstructions() + "\n\n" + added)
 	}
@@ -151,6 +147,26 @@ func (a agent) bequeath(turn *thread.Turn, role *spindlev1.AgentRole) *spindlev1
 	}
 	switchOff(layer, role.GetFeatures())
 	return layer
+}
+
+// limitsToPassOn leaves out the budget of the root's own layer. Admission reads that for each request, so a change reaches the whole tree.
+func (a agent) limitsToPassOn(turn *thread.Turn) *spindlev1.Limits {
+	limits, ofThread, ofInput := proto.CloneOf(a.Settings.GetLimits()), turn.ThreadSettings.GetLimits(), turn.Overrides.GetLimits()
+	if !a.WaitsCount { // The default must not become a limit that somebody has set.
+		limits.MaxRunningSeconds = 0
+	}
+	if a.SubAgent != nil {
+		given := settings.Merge(turn.ThreadSettings, turn.Overrides).GetLimits()
+		limits.ThreadTokens, limits.ThreadUsd = given.GetThreadTokens(), given.GetThreadUsd()
+		return limits
+	}
+	if limits.GetThreadTokens() == ofThread.GetThreadTokens() {
+		limits.ThreadTokens = ofInput.GetThreadTokens()
+	}
+	if limits.GetThreadUsd() == ofThread.GetThreadUsd() {
+		limits.ThreadUsd = ofInput.GetThreadUsd()
+	}
+	return limits
 }
 
 // switchOff gives a layer those of some features that are set to false. Hooks are guards, and plugins have them, so to be without them is to have more.

@@ -144,7 +144,9 @@ func (a agent) awaitAny(ctx context.Context, call extension.Call, args v1WaitArg
 			for _, state := range finished {
 				statuses[state.GetThreadId()] = statusOf(state)
 			}
-			return result(map[string]any{"status": statuses, "timed_out": len(finished) == 0 && cause == thread.WokenByTime}, finished...), nil
+			return result(a.waited(ctx, map[string]any{"status": statuses}, len(finished) == 0 && cause == thread.WokenByTime), finished...), nil
+		} else if err := a.refuseVainWait(ctx); err != nil {
+			return nil, err
 		}
 		wake, err := call.Wait(ctx, &spindlev1.Wait{EndTime: end, Subject: &spindlev1.Wait_Mail{Mail: wanted}})
 		if err != nil {

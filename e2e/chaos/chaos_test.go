@@ -51,6 +51,9 @@ func TestChaos(t *testing.T) {
 		must(t, err)
 	}
 	judge(t, l.cluster, h)
+	if count(h, madeByScript) == 0 {
+		t.Error("no script has made a call")
+	}
 
 	fmt.Fprintf(t.Output(), "\nSeed %d: %d faults in %s, over %s.\n\n%s\n", seed, len(episodes), time.Since(began).Round(time.Second),
 		describeWork(h), describeCosts(episodes, l, h))
@@ -79,9 +82,14 @@ func judge(t *testing.T, c *cluster, h check.History) {
 	}
 }
 
+func madeByScript(e *spindlev1.Event) bool {
+	return e.GetItemCompleted().GetToolCall().GetParentCallId() != ""
+}
+
 func describeWork(h check.History) string {
-	return fmt.Sprintf("%d threads, %d turns, %d inputs and %d tool calls", len(h.Threads),
+	return fmt.Sprintf("%d threads, %d turns, %d inputs and %d tool calls, of which scripts made %d", len(h.Threads),
 		count(h, func(e *spindlev1.Event) bool { return e.GetTurnEnded() != nil }),
 		count(h, func(e *spindlev1.Event) bool { return e.GetInputAccepted() != nil }),
-		count(h, func(e *spindlev1.Event) bool { return e.GetItemCompleted().GetToolCall() != nil }))
+		count(h, func(e *spindlev1.Event) bool { return e.GetItemCompleted().GetToolCall() != nil }),
+		count(h, madeByScript))
 }

@@ -24,6 +24,8 @@ const (
 	firstAttempt = 2 * time.Second
 )
 
+var toolModes = [2]spindlev1.ToolMode{spindlev1.ToolMode_TOOL_MODE_DIRECT, spindlev1.ToolMode_TOOL_MODE_CODE_MODE_ONLY}
+
 // A load is several users, called lanes, each of which always has a turn running.
 type load struct {
 	cluster   *cluster
@@ -43,6 +45,8 @@ type lane struct {
 	*load
 	dice *rand.Rand
 	own  []*thread
+	// toolMode is that of its threads.
+	toolMode spindlev1.ToolMode
 
 	mu sync.Mutex
 	// steps has when the lane learnt of each completed step.
@@ -56,7 +60,7 @@ func startLoad(tb testing.TB, c *cluster, w *witness, seed uint64) *load {
 	l := &load{cluster: c, witness: w, workspace: workspace}
 	tb.Cleanup(l.goroutines.Wait)
 	for i := range uint64(laneCount) {
-		user := &lane{load: l, dice: newDice(^seed, i)}
+		user := &lane{load: l, dice: newDice(^seed, i), toolMode: toolModes[i%2]}
 		l.lanes = append(l.lanes, user)
 		l.spawn(func() {
 			for ctx := tb.Context(); ctx.Err() == nil && !l.finishing.Load(); {
@@ -129,6 +133,7 @@ func (l *lane) create(ctx context.Context) (t *thread) {
 		IdempotencyKey: task, Input: &spindlev1.Input{Text: task}, Settings: l.witness.settings(),
 		Environments: []*spindlev1.EnvironmentChoice{{Choice: &spindlev1.EnvironmentChoice_Create{Create: upload}}},
 	}
+	request.Settings.ToolMode = l.toolMode
 	l.send(ctx, "create a thread with "+task, func(ctx context.Context, api *client.Client) error {
 		created, err := api.Threads.CreateThread(ctx, request)
 		if err != nil {

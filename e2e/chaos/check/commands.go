@@ -46,9 +46,9 @@ func (a startAudit) checkRest(report reporter) {
 	}
 }
 
-// labelOf returns "" for a call that changes nothing.
+// labelOf returns "" for a call that changes nothing itself. A script's calls are in the log one by one.
 func labelOf(call *spindlev1.ToolCall) string {
-	if labels := script.Labels(call.GetArguments()); len(labels) > 0 {
+	if labels := script.Labels(call.GetArguments()); len(labels) > 0 && call.GetName() != script.Exec {
 		return labels[0]
 	}
 	return ""

@@ -39,7 +39,7 @@ func checkWorkspace(log []*spindlev1.Event, report reporter) {
 		if label := labelOf(item.GetToolCall()); label != "" {
 			a.labels[item.GetId()], a.expected[label] = label, either
 		}
-		if result := item.GetToolResult(); succeeded(result) {
+		if result := item.GetToolResult(); succeeded(result) && result.GetScript() == nil {
 			if label := a.labels[result.GetCallId()]; label != "" {
 				a.expected[label] = present
 			} else {

@@ -2,7 +2,7 @@
 //
 // Each input names a task of three pieces: a command, a patch and another command. A piece appends
 // its label to a file of the workspace. No two calls have the same label, even for the same piece,
-// so a label that appears twice means that one call ran twice.
+// so a label that appears twice means that one call ran twice. In Code Mode, a step's calls are made by one script.
 package script
 
 import (
@@ -21,7 +21,10 @@ import (
 
 const (
 	// Look is the command that lists the labels in the workspace.
-	Look = "cat commands patches && echo " + listEnd
+	// The report of a lost script quotes it, so it must not read as its own output.
+	Look = "cat commands patches && echo end-of'-'list"
+	// Exec is the tool that runs a script.
+	Exec = "exec"
 	// listEnd ends the output of a Look that worked.
 	listEnd = "end-of-list"
 
@@ -73,25 +76,53 @@ func (m *Model) Respond(r *scripted.Request) scripted.Reply {
 	known := recall(r.Input())
 	missing := known.missing()
 	reply := scripted.Reply{scripted.Delta("Working"), scripted.Delay(thinkingTime), scripted.Text(" on it.")}
-	switch {
-	case len(missing) > 0:
-		for _, piece := range missing[:min(len(missing), callsPerStep)] {
-			reply = append(reply, m.do(piece))
-		}
-		return reply
-	case !known.looked:
-		return append(reply, Command(Look))
-	default:
-		return scripted.Reply{scripted.Delay(thinkingTime), scripted.TextIn(3, Answer(known.tasks))}
+	var calls []call
+	for _, piece := range missing[:min(len(missing), callsPerStep)] {
+		calls = append(calls, m.do(piece))
 	}
+	if len(calls) == 0 && known.looked {
+		return scripted.Reply{scripted.Delay(thinkingTime), scripted.TextIn(3, Answer(known.tasks))}
+	} else if len(calls) == 0 {
+		calls = []call{{command: Look}}
+	}
+	if _, inCodeMode := r.Tool("", Exec); inCodeMode {
+		return append(reply, scriptOf(calls))
+	}
+	for _, c := range calls {
+		reply = append(reply, c.direct())
+	}
+	return reply
 }
 
-func (m *Model) do(piece string) scripted.Part {
+// A call is a command or a patch.
+type call struct{ command, patch string }
+
+func (c call) direct() scripted.Part {
+	if c.patch != "" {
+		return scripted.Patch(c.patch)
+	}
+	return Command(c.command)
+}
+
+// scriptOf makes the calls one after another. It goes on after one that throws, as one with an unknown outcome does.
+func scriptOf(calls []call) scripted.Part {
+	source := fmt.Sprintf("// @exec: {\"yield_time_ms\": %d}\n", 10*yieldMilliseconds)
+	for _, c := range calls {
+		made := fmt.Sprintf("await tools.apply_patch(%q)", c.patch)
+		if c.patch == "" {
+			made = fmt.Sprintf("text((await tools.exec_command({cmd: %q, login: false, yield_time_ms: %d})).output)", c.command, yieldMilliseconds)
+		}
+		source += "try { " + made + " } catch {}\n"
+	}
+	return scripted.CustomCall(Exec, source)
+}
+
+func (m *Model) do(piece string) call {
 	label := fmt.Sprintf("%s.%d", piece, m.calls.Add(1))
 	if strings.HasSuffix(piece, ".b") {
-		return scripted.Patch("*** Begin Patch\n*** Update File: patches\n@@\n labels:\n+" + label + "\n*** End Patch\n")
+		return call{patch: "*** Begin Patch\n*** Update File: patches\n@@\n labels:\n+" + label + "\n*** End Patch\n"}
 	}
-	return Command(fmt.Sprintf("label=%s; curl -fsS %s/$label && echo $label >>commands && sleep %s", label, m.Witness, commandSeconds))
+	return call{command: fmt.Sprintf("label=%s; curl -fsS %s/$label && echo $label >>commands && sleep %s", label, m.Witness, commandSeconds)}
 }
 
 // Command calls a command, and waits for its end through any fault.

@@ -69,13 +69,15 @@ func NewHandler(config Config) http.Handler {
 
 // pages are for those who have signed in. No GET changes anything.
 var pages = map[string]handler{
-	"/console/":                 noSuchPage,
-	"GET /console/threads":      listThreads,
-	"GET /console/new":          showNewThread,
-	"POST /console/threads":     startThread,
-	"GET /console/inbox":        showInbox,
-	"GET /console/inbox/count":  countInbox,
-	"GET /console/agents":       showAgents,
+	"/console/":                  noSuchPage,
+	"GET /console/threads":       listThreads,
+	"GET /console/new":           showNewThread,
+	"POST /console/threads":      startThread,
+	"GET /console/inbox":         showInbox,
+	"GET /console/inbox/count":   countInbox,
+	"GET /console/charts":        showCharts,
+	"GET /console/cluster":       showCluster,
+	"GET /console/agents":        showAgents,
 	"GET /console/agents/{name}": showAgent,
 
 	"GET /console/threads/{thread}":                        showThread,

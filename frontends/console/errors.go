@@ -51,11 +51,13 @@ func problemOf(err error) (_ view.Problem, httpStatus int) {
 	if !known {
 		k = unexpected
 	}
+	if cause.Code() == codes.PermissionDenied && strings.Contains(cause.Message(), "the role operator") {
+		k.next = "Ask an operator, or sign in with the operator's key."
+	}
 	if own, is := err.(advised); is { //nolint:errorlint // Nothing wraps one.
 		k.next = own.next
 	}
-	message := strings.TrimSuffix(cause.Message(), ".") + "."
-	return view.Problem{Title: k.title, Cause: strings.ToUpper(message[:1]) + message[1:], Next: k.next}, k.httpStatus
+	return view.Problem{Title: k.title, Cause: view.Capital(strings.TrimSuffix(cause.Message(), ".") + "."), Next: k.next}, k.httpStatus
 }
 
 // refuse answers the script in plain text, and a person with a page.

@@ -64,7 +64,9 @@ func (c *console) beginSession(ctx context.Context, v *visit, key, origin string
 	return nil
 }
 
-func (v *visit) isSecure(origin string) bool { return v.TLS != nil && origin == "" || strings.HasPrefix(origin, "https://") }
+func (v *visit) isSecure(origin string) bool {
+	return v.TLS != nil && origin == "" || strings.HasPrefix(origin, "https://")
+}
 
 func (c *console) signOut(_ context.Context, v *visit) error {
 	c.sessions.Clear(v.w)

@@ -24,6 +24,7 @@ type devFlags struct {
 	network         networkFlags
 	skills          skillsFlag
 	tls             tlsFlags
+	console         consoleFlags
 	pool            poolFlags
 	audit           auditLimitFlags
 	sandboxes       sandboxFlags
@@ -45,6 +46,7 @@ SPINDLE_TOKEN, or else one that is made once and kept in the data folder.`,
 	command.Flags().StringVar(&f.listen, "listen", apiAddress, "serve the API on `HOST:PORT`")
 	command.Flags().StringVar(&f.dataDir, "data-dir", "", "keep state in a private folder within `DIR` (default ~/.local/state/spindle)")
 	f.tls.register(command)
+	f.console.register(command)
 	f.config.register(command)
 	f.skills.registerLocal(command)
 	f.access.registerForServer(command)
@@ -101,6 +103,9 @@ func (f *devFlags) read(config *cluster.Config) (err error) {
 	if config.TLS, err = f.tls.load(); err != nil {
 		return err
 	}
+	if config.SignIn, err = f.console.parse(); err != nil {
+		return err
+	}
 	if config.Access, err = f.access.parse(); err != nil {
 		return err
 	}
@@ -139,6 +144,7 @@ func announce(config cluster.Config, keyAdvice string) {
 	row("data", config.Folder.Path)
 	row("folders", cmp.Or(strings.Join(config.Access.AllowDirs, ", "), "none: --allow-dir lets threads work in folders of this machine"))
 	row("key", keyAdvice)
+	row("console", "open "+address+" in a browser, and sign in with that key")
 	row("try", fmt.Sprintf(`curl -H "Authorization: Bearer $%s" %s/v1/threads`, keyVariable, address))
 	if len(config.Access.AllowDirs) > 0 {
 		row("", fmt.Sprintf(`spindle run --server %s "TASK"`, address))

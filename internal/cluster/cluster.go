@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/frontends/console"
 	"github.com/spindle/spindle/internal/bootstrap"
 	"github.com/spindle/spindle/internal/config"
 	"github.com/spindle/spindle/internal/localpg"
@@ -51,8 +52,9 @@ type Config struct {
 	Proved     func(executor.Proof)
 	SkillsDirs []string
 	Logger     *slog.Logger
-	// Outbound is as in Settings.
+	// Outbound and SignIn are as in Settings.
 	Outbound *outbound.Route
+	SignIn   console.Provider
 }
 
 // Run starts a cluster, calls use once the API answers, and stops the cluster
@@ -66,7 +68,7 @@ func Run(ctx context.Context, config Config, use func(context.Context, *client.C
 	shared := Settings{
 		ServiceToken: rand.Text(), OperatorKey: config.OperatorKey, Models: config.Models, Access: config.Access, Pool: config.Pool, Sandboxes: config.Sandboxes,
 		ExecutorDir: config.Folder.join("executor"), hidden: []string{config.Folder.Path}, TLS: config.TLS, SkillsDirs: config.SkillsDirs, Logger: config.Logger,
-		Outbound: config.Outbound, EncryptionKey: config.EncryptionKey, Audit: config.Audit, alone: true,
+		Outbound: config.Outbound, EncryptionKey: config.EncryptionKey, Audit: config.Audit, SignIn: config.SignIn, alone: true,
 	}
 	if shared.EncryptionKey == "" {
 		if shared.EncryptionKey, err = config.Folder.keep(string(bootstrap.EncryptionKey), bootstrap.EncryptionKey); err != nil {

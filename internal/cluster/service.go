@@ -6,12 +6,9 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"net"
-	"net/http"
 	"time"
 
-	"google.golang.org/grpc"
-
-	"github.com/spindle/spindle/frontends/codex"
+	"github.com/spindle/spindle/frontends/console"
 	"github.com/spindle/spindle/internal/config"
 	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/rpc"
@@ -52,6 +49,8 @@ type Settings struct {
 	// ClusterListener and TLS are orchestrator.Config's.
 	ClusterListener net.Listener
 	TLS             *tls.Config
+	// SignIn, if it has an issuer, signs people in to the console.
+	SignIn console.Provider
 
 	hidden []string
 	pipes  rpc.Pipes
@@ -110,8 +109,7 @@ func runOrchestrator(ctx context.Context, listener net.Listener, mesh rpc.Mesh, 
 		Listener: listener, Mesh: mesh, PostgresURL: s.PostgresURL, NATSURL: s.NATSURL, NATSCA: s.NATSCA,
 		Advertise: s.Advertise, TLS: s.TLS, ClusterListener: s.ClusterListener, Metadata: s.Metadata, SkillsDirs: s.SkillsDirs,
 		Model: s.Models.Model, ModelProvider: s.Models.ModelProvider, Policy: s.Models.Policy, SearXNG: s.Models.SearXNG, Outbound: s.Outbound, Audit: s.Audit,
-		Frontend: func(api grpc.ClientConnInterface) http.Handler { return codex.NewHandler(api, s.Logger) },
-		Logger:   s.Logger,
+		Frontend: s.frontends, Logger: s.Logger,
 	})
 }
 

@@ -86,3 +86,12 @@ func Changes(diffs []*spindlev1.Diff) string {
 	}
 	return fmt.Sprintf("%s changed, +%s -%s", Plural(files, "file"), Count(added), Count(removed))
 }
+
+// MeanProfile has the buckets of a set of turns' mean.
+func MeanProfile(m *spindlev1.Measures) *spindlev1.Profile {
+	mean := func(d *spindlev1.Distribution) int64 { return d.GetSum() / max(d.GetCount(), 1) }
+	return &spindlev1.Profile{
+		BeforeFirstSamplingMs: mean(m.GetBeforeFirstSamplingMs()), SamplingMs: mean(m.GetSamplingMs()), ToolBlockingMs: mean(m.GetToolBlockingMs()),
+		BetweenSamplingOverheadMs: mean(m.GetBetweenSamplingOverheadMs()), CompactionMs: mean(m.GetCompactionMs()), AfterLastSamplingMs: mean(m.GetAfterLastSamplingMs()),
+	}
+}

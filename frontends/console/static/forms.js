@@ -62,3 +62,8 @@ document.addEventListener("submit", async (event) => {
 document.addEventListener("change", ({ target }) => {
   if (target instanceof HTMLSelectElement && target.form?.role === "search") target.form.requestSubmit();
 });
+
+// By a double click's second half, the next question may have moved under the pointer.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target instanceof Element && event.target.closest("form.question button")) event.preventDefault();
+});

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -23,6 +24,12 @@ func pretty(text string) string {
 		return text
 	}
 	return indented.String()
+}
+
+// Capital makes a sentence's first letter one.
+func Capital(sentence string) string {
+	_, size := utf8.DecodeRuneInString(sentence)
+	return strings.ToUpper(sentence[:size]) + sentence[size:]
 }
 
 func outputOf(output string) string {

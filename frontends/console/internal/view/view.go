@@ -8,6 +8,7 @@ import (
 	"html/template"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -22,11 +23,11 @@ var files embed.FS
 // templates are parsed on first use, since most runs of the binary show no page.
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"ago": humanize.Time, "asks": wording.Asks, "changes": wording.Changes, "count": wording.Count, "dollars": wording.Dollars,
+		"ago": ago, "asks": wording.Asks, "changes": wording.Changes, "count": wording.Count, "dollars": wording.Dollars,
 		"duration": wording.Duration, "enum": wording.Enum, "form": wording.Form, "granted": wording.Granted, "markdown": markdown.Render,
 		"title": wording.Title, "toolname": toolname.Of, "verb": wording.Verb, "visible": wording.Visible, "join": strings.Join,
 		"buckets": bucketsOf, "fields": fieldsOf, "hunks": hunksOf, "files": filesOf, "output": outputOf, "pretty": pretty,
-		"question": questionOf, "state": stateOf, "meters": metersOf, "parts": partsOf, "percent": percent,
+		"question": questionOf, "state": stateOf, "meters": metersOf, "parts": partsOf, "percent": percent, "capital": Capital,
 	}).ParseFS(files, "templates/*.html"))
 })
 
@@ -37,6 +38,14 @@ func Render(name string, data any) (template.HTML, error) {
 		return "", fmt.Errorf("render %s: %w", name, err)
 	}
 	return template.HTML(page.String()), nil //nolint:gosec // A template has made it.
+}
+
+// ago counts no seconds, so that a list that is polled seldom changes.
+func ago(at time.Time) string {
+	if time.Since(at) < time.Minute {
+		return "just now"
+	}
+	return humanize.Time(at)
 }
 
 // percent is a share as an SVG length. Drawings place things by attributes, since the page may have no inline style.

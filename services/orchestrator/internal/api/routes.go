@@ -21,7 +21,7 @@ const (
 	unreadableMessage = "grpc: failed to unmarshal the received message: "
 )
 
-// routes checks the key before any body is read. Only the health checks need none.
+// routes checks the key before any body is read. Only the health checks need none, and the front end, which can do nothing without one.
 func (s *server) routes(local grpc.ClientConnInterface) (http.Handler, error) {
 	transcoder, err := s.transcoder()
 	if err != nil {
@@ -38,7 +38,9 @@ func (s *server) routes(local grpc.ClientConnInterface) (http.Handler, error) {
 	mux.Handle("/v1/", s.authenticated(transcoder))
 	mux.Handle("/", s.authenticated(http.HandlerFunc(s.serveGRPC)))
 	if s.Frontend != nil {
-		mux.Handle("GET /{$}", s.gatedFrontend(s.Frontend(local))) // It hands its callers' keys to the API.
+		frontend := s.Frontend(local) // It hands its callers' keys to the API.
+		mux.Handle("GET /{$}", s.gatedFrontend(frontend))
+		mux.Handle("/console/", frontend)
 	}
 	return mux, nil
 }

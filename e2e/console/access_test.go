@@ -88,11 +88,19 @@ func (w *world) signInWithProvider(t *testing.T) {
 	// So many groups make a token that one cookie cannot hold.
 	groups := "north,south" + strings.Repeat(",a-group", 150)
 	signIn("", "someone", groups)
-	b.sees(".problem", "north, south", "name one below")
+	b.sees(".problem", "in the tenants north, south. Name one below")
 	b.inspect("sign-in refused")
 	signIn("south", "someone", groups)
 	b.isAt("/console/inbox")
 	b.sees(".who", "south", "someone@example.com", "approver")
+
+	// Requests that come together share a renewal, or the provider would give no second.
+	b = w.newTab(t)
+	b.open("/console/inbox")
+	signIn("", "brief", "north")
+	b.sees(".who", "brief1@")
+	b.await(`await new Promise((go) => setTimeout(go, 300)) ??
+		(await Promise.all([1, 2, 3].map(() => fetch(location).then((r) => r.text())))).every((page) => /brief[3-9]@/.test(page))`)
 }
 
 func (w *world) crossOrigin(t *testing.T) {
@@ -158,7 +166,7 @@ func (w *world) emptyAndWrong(t *testing.T) {
 	}
 	m.await(`document.querySelector("[name=text]").value === "a task that took long to write"`)
 	m.inspect("new thread refused")
-	m.fill("[name=text]", strings.Repeat("a", 4<<20))
-	m.press("button", "Start")
-	m.sees(".problem", "The form is over 4096 KiB.")
+	for path, says := range map[string]string{"threads": "The form is over 4096 KiB.", "sign-in": "The form is over 32 KiB."} {
+		contains(t, m.text(`fetch("`+path+`", {method: "POST", headers: {"X-Requested-With": "test"}, body: new URLSearchParams({text: "a".repeat(4 << 20)})}).then((r) => r.text())`), says)
+	}
 }

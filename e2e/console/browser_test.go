@@ -24,12 +24,15 @@ import (
 var screenshots = flag.String("screenshots", "", "save each page, light and dark, in this `folder`")
 
 // startBrowser starts a Chromium that can reach nothing but loopback.
-func startBrowser(t *testing.T) context.Context {
+func startBrowser(t testing.TB) context.Context {
 	t.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(must(exec.LookPath("chromium"))(t)), chromedp.DisableGPU, chromedp.StartTimeout(rig.Patience),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+		// These save processor time: nothing pulses, a tab keeps its process from page to page, and no process is started ahead of need.
+		chromedp.Flag("force-prefers-reduced-motion", true), chromedp.Flag("disable-site-isolation-trials", true),
+		chromedp.Flag("disable-features", "BackForwardCache,RenderDocument,SpareRendererForSitePerProcess,Translate,WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI"),
 	)
 	allocator, free := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
 	t.Cleanup(free)
@@ -41,12 +44,12 @@ func startBrowser(t *testing.T) context.Context {
 
 // A tab has cookies of its own. Its methods wait for what they need, and fail its test, as does any error of a script or of the content policy.
 type tab struct {
-	t    *testing.T
+	t    testing.TB
 	ctx  context.Context
 	base string
 }
 
-func (w *world) newTab(t *testing.T) tab {
+func (w *world) newTab(t testing.TB) tab {
 	t.Helper()
 	ctx, closeTab := chromedp.NewContext(w.browser, chromedp.WithNewBrowserContext())
 	messages := chromedp.Console(ctx)
@@ -97,7 +100,7 @@ func (b tab) text(expression string) string {
 func (b tab) await(format string, args ...any) {
 	b.t.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(15 * time.Millisecond) {
-		held, err := evaluate[bool](b, "document.readyState === 'complete' && Boolean("+format+")", append([]any{}, args...)...)
+		held, err := evaluate[bool](b, "(async () => document.readyState === 'complete' && Boolean("+format+"))()", append([]any{}, args...)...)
 		if held {
 			return
 		} else if time.Now().After(deadline) {

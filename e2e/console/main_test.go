@@ -47,7 +47,8 @@ type world struct {
 	scripts sync.Map
 }
 
-func TestConsole(t *testing.T) {
+func newWorld(t testing.TB) *world {
+	t.Helper()
 	w := &world{user: rig.NewUser(t), provider: issuer.Start(t), browser: startBrowser(t)}
 	w.user.UseModel(&scripted.Server{Respond: w.respond, Lax: true})
 	w.user.Write("home/.config/spindle/config.toml", "[model_providers.openai.models.'gpt-6.3-astra']\nprices = {input = 2, cached_input = 0.2, output = 12}\n")
@@ -61,6 +62,11 @@ func TestConsole(t *testing.T) {
 			t.Errorf("the log has a key, a token or a failure:\n%s", log)
 		}
 	})
+	return w
+}
+
+func TestConsole(t *testing.T) {
+	w := newWorld(t)
 	for name, test := range map[string]func(*world, *testing.T){
 		"a key signs in and out":                     (*world).signInWithKey,
 		"a provider signs in":                        (*world).signInWithProvider,
@@ -105,7 +111,7 @@ type team struct {
 	api  *client.Client
 }
 
-func (w *world) newTeam(t *testing.T, name string, allowance *spindlev1.Allowance) team {
+func (w *world) newTeam(t testing.TB, name string, allowance *spindlev1.Allowance) team {
 	t.Helper()
 	must(w.dev.Client.Tenants.CreateTenant(t.Context(), &spindlev1.CreateTenantRequest{Name: name, Allowance: allowance}))(t)
 	m := team{world: w, tab: w.newTab(t), name: name}

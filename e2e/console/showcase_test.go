@@ -102,7 +102,7 @@ func (w *world) showcase(t *testing.T) {
 	m.inspect("thread on a phone")
 	m.do(chromedp.EmulateViewport(1360, 860))
 	for name, path := range map[string]string{
-		"threads": "/console/threads", "inbox": "/console/inbox", "agents": "/console/agents", "agent": "/console/agents/ci-fixer", "explain": threadPath(threadID) + "/steps/2",
+		"threads": "/console/threads", "inbox": "/console/inbox", "agent": "/console/agents/ci-fixer", "explain": threadPath(threadID) + "/steps/2",
 	} {
 		m.open(path)
 		m.inspect(name)
@@ -113,7 +113,10 @@ func (w *world) showcase(t *testing.T) {
 	m.inspect("charts")
 	m.press("#groups a", "ci-fixer")
 	m.sees(".tiles", "Turns\n1\n", "98%\nof 37,934 tokens", "$0.0131")
-	m.await(`document.querySelectorAll(".plot").length === 6 && document.querySelectorAll(".plot circle").length === 4`)
+	m.await(`document.querySelectorAll(".plot").length === 8 && document.querySelectorAll(".plot circle").length === 8`)
+	m.keys("ga")
+	m.sees(".rows li", "$0.0131\n1 turn")
+	m.inspect("agents")
 
 	// The command line says the same.
 	user := *w.user
@@ -123,6 +126,7 @@ func (w *world) showcase(t *testing.T) {
 
 	m.open(threadPath(asking))
 	m.sees("#questions", "Run this command?", "The registry is outside the sandbox.", "full access")
+	m.sees("#waterfall", "question", "First message")
 	m.inspect("thread asking")
 	m.press("button", "Approve")
 	m.sees(".call", "exit 0")

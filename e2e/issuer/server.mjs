@@ -1,5 +1,6 @@
 // A real OpenID Connect provider, whose keys a test can rotate. The client "someone" can ask for any claims.
 // Through the client "console", anybody can sign in as NAME@example.com, in the groups that they choose.
+// The ID tokens of "brief" last two seconds, and are numbered in that name. A refresh token works once.
 import { generateKeyPairSync } from "node:crypto";
 import { createServer } from "node:http";
 import Provider from "oidc-provider";
@@ -8,6 +9,7 @@ const keys = new Map();
 let provider;
 let handle;
 let fetches = 0;
+let briefTokens = 0;
 
 // The first key signs, and all are published.
 function publish(issuer, ids) {
@@ -20,13 +22,18 @@ function publish(issuer, ids) {
     clients: [
       { client_id: "someone", client_secret: "secret", grant_types: ["client_credentials"], redirect_uris: [], response_types: [] },
       // A native client may be on any port of loopback.
-      { client_id: "console", client_secret: "secret", application_type: "native", redirect_uris: ["http://127.0.0.1/console/sign-in/callback"] },
+      {
+        client_id: "console", client_secret: "secret", application_type: "native",
+        grant_types: ["authorization_code", "refresh_token"], redirect_uris: ["http://127.0.0.1/console/sign-in/callback"],
+      },
     ],
     findAccount,
     claims: { email: ["email"], profile: ["groups"] },
     conformIdTokenClaims: false,
     pkce: { required: () => true },
-    ttl: { ClientCredentials: (ctx) => Number(ctx.oidc.body.seconds) },
+    issueRefreshToken: () => true,
+    rotateRefreshToken: true,
+    ttl: { ClientCredentials: (ctx) => Number(ctx.oidc.body.seconds), IdToken: (ctx) => (ctx.oidc.account.accountId.startsWith("brief:") ? 2 : 3600) },
     extraTokenClaims: (ctx) => JSON.parse(ctx.oidc.body.extra ?? "{}"),
     features: {
       devInteractions: { enabled: false },
@@ -55,7 +62,7 @@ async function signIn(request, response, form) {
 
 function findAccount(_, accountId) {
   const [name, groups] = accountId.split(":");
-  return { accountId, claims: () => ({ sub: accountId, email: `${name}@example.com`, groups: groups.split(",") }) };
+  return { accountId, claims: () => ({ sub: accountId, email: `${name}${name === "brief" ? ++briefTokens : ""}@example.com`, groups: groups.split(",") }) };
 }
 
 const server = createServer((request, response) => {

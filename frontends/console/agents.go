@@ -3,9 +3,11 @@ package console
 import (
 	"context"
 	"strconv"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/spindle/spindle/frontends/console/internal/view"
 	"github.com/spindle/spindle/internal/config/settingsfile"
@@ -21,7 +23,15 @@ func showAgents(ctx context.Context, v *visit) error {
 	if err != nil {
 		return err
 	}
-	return v.show(ctx, "agents", "Agents and budgets", "agents", view.Agents{Usage: usage, Agents: listed.GetAgents(), More: v.with("page", listed.GetNextPageToken())})
+	page := view.Agents{Usage: usage, Agents: listed.GetAgents(), More: v.with("page", listed.GetNextPageToken()), Recent: map[string]*spindlev1.Measures{}}
+	stats, err := v.api.Stats.GetStats(ctx, &spindlev1.GetStatsRequest{Since: timestamppb.New(month.Since(time.Now())), GroupBy: []string{"agent"}})
+	if err != nil {
+		return err
+	}
+	for _, row := range stats.GetRows() {
+		page.Recent[row.GetGroup()[0]] = row.GetMeasures()
+	}
+	return v.show(ctx, "agents", "Agents and budgets", "agents", page)
 }
 
 func showAgent(ctx context.Context, v *visit) error {

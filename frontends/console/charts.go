@@ -16,11 +16,13 @@ import (
 
 const day = 24 * time.Hour
 
+var month = view.Period{Key: "30d", Name: "Last 30 days", Interval: spindlev1.StatsInterval_STATS_INTERVAL_DAY, Step: day, Count: 30}
+
 var periods = []view.Period{
 	{Key: "1h", Name: "Last hour", Interval: spindlev1.StatsInterval_STATS_INTERVAL_MINUTE, Step: time.Minute, Count: 60},
 	{Key: "24h", Name: "Last 24 hours", Interval: spindlev1.StatsInterval_STATS_INTERVAL_HOUR, Step: time.Hour, Count: 24},
 	{Key: "7d", Name: "Last 7 days", Interval: spindlev1.StatsInterval_STATS_INTERVAL_DAY, Step: day, Count: 7},
-	{Key: "30d", Name: "Last 30 days", Interval: spindlev1.StatsInterval_STATS_INTERVAL_DAY, Step: day, Count: 30},
+	month,
 	{Key: "90d", Name: "Last 90 days", Interval: spindlev1.StatsInterval_STATS_INTERVAL_DAY, Step: day, Count: 90},
 }
 
@@ -30,7 +32,7 @@ func showCharts(ctx context.Context, v *visit) (err error) {
 		return status.Errorf(codes.InvalidArgument, "there is no period %.50q", v.field("period"))
 	}
 	page := view.Charts{Periods: periods, Period: periods[chosen], By: cmp.Or(v.field("by"), "model"), Where: v.field("where"), Everyone: v.Form.Has("everyone")}
-	page.Since = time.Now().UTC().Truncate(page.Period.Step).Add(-time.Duration(page.Period.Count-1) * page.Period.Step)
+	page.Since = page.Period.Since(time.Now())
 	request := &spindlev1.GetStatsRequest{Since: timestamppb.New(page.Since), Interval: page.Period.Interval, Everyone: page.Everyone}
 	if page.Where != "" {
 		request.Where = []string{page.Where}

@@ -5,7 +5,6 @@ package console
 import (
 	"log/slog"
 	"net/http"
-	"time"
 
 	"google.golang.org/grpc"
 
@@ -17,8 +16,6 @@ const (
 	Prefix = "/console/"
 	// Home is its first page.
 	Home = Prefix + "threads"
-
-	sessionLifetime = 12 * time.Hour
 
 	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -38,17 +35,16 @@ type Config struct {
 }
 
 type console struct {
-	api    grpc.ClientConnInterface
-	logger *slog.Logger
-	// sessions has the key or the token of whoever has signed in.
-	sessions *jar.Jar[string]
+	api      grpc.ClientConnInterface
+	logger   *slog.Logger
+	sessions *jar.Jar[session]
 	// login is nil without a provider.
 	login *login
 }
 
 // NewHandler serves the paths below Prefix. A live transcript lasts until its request's context ends.
 func NewHandler(config Config) http.Handler {
-	c := &console{api: config.API, logger: config.Logger, sessions: jar.New[string](config.Secret, "spindle-session-", Prefix, sessionLifetime), login: newLogin(config)}
+	c := &console{api: config.API, logger: config.Logger, sessions: jar.New[session](config.Secret, "spindle-session-", Prefix, sessionLifetime), login: newLogin(config)}
 	mux := http.NewServeMux()
 	mux.Handle("GET /console/{$}", http.RedirectHandler(Home, http.StatusSeeOther))
 	mux.HandleFunc("GET /console/static/{name}", serveStatic)

@@ -20,7 +20,7 @@ import (
 const (
 	// heartbeat keeps proxies from closing a quiet stream.
 	heartbeat = 15 * time.Second
-	// streamLifetime ends a stream. The browser opens the next at once, and so has its session checked again.
+	// streamLifetime ends a stream. The browser opens the next at once, and so has its session checked again, or renewed.
 	streamLifetime = 30 * time.Minute
 )
 
@@ -62,7 +62,11 @@ func streamThread(ctx context.Context, v *visit) error {
 }
 
 func (n *narrator) follow(ctx context.Context, after int64) {
-	following, stop := context.WithTimeout(ctx, streamLifetime)
+	lifetime := streamLifetime
+	if left := time.Until(n.session.RenewAt); left > 0 && n.session.RefreshToken != "" {
+		lifetime = min(lifetime, left)
+	}
+	following, stop := context.WithTimeout(ctx, lifetime)
 	var beating sync.WaitGroup
 	defer beating.Wait()
 	defer stop()

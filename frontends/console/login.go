@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -55,6 +56,8 @@ type login struct {
 	attempts *jar.Jar[attempt]
 	// endpoint is kept once it is known, so that strangers cannot have it fetched again and again.
 	endpoint atomic.Pointer[oauth2.Endpoint]
+	// renewals has each recent one, by the key that it replaces.
+	renewals sync.Map
 }
 
 // An attempt is what a browser keeps while it is away at the provider.
@@ -108,7 +111,7 @@ func (c *console) leaveForProvider(ctx context.Context, v *visit) error {
 	if err != nil {
 		return err
 	}
-	if err := c.login.attempts.Put(v.w, a, v.isSecure(a.Origin)); err != nil {
+	if err := c.login.attempts.Put(v.w, a, v.isSecure()); err != nil {
 		return status.Errorf(codes.InvalidArgument, "the form cannot be kept: %v", err)
 	}
 	return v.done(flow.AuthCodeURL(a.State, oauth2.S256ChallengeOption(a.Verifier)), nil)
@@ -123,43 +126,46 @@ func (c *console) returnFromProvider(ctx context.Context, v *visit) error {
 		return c.offerSignIn(v, "", advised{status.Error(codes.Unauthenticated, "this sign-in was not begun in this browser, or took over ten minutes"), "Begin again."})
 	}
 	c.login.attempts.Clear(v.w)
-	token, err := c.login.redeem(ctx, a, v.URL.Query())
+	s, err := c.login.redeem(ctx, a, v.URL.Query())
 	if err != nil {
 		return c.offerSignIn(v, a.Next, err)
 	}
-	if err := c.beginSession(ctx, v, strings.TrimPrefix(a.Tenant+":"+token, ":"), a.Origin); err != nil {
+	if err := c.beginSession(ctx, v, s); err != nil {
 		return c.offerSignIn(v, a.Next, adviseOnToken(err))
 	}
 	http.Redirect(v.w, v.Request, a.Next, http.StatusSeeOther)
 	return nil
 }
 
-// redeem returns the ID token.
-func (l *login) redeem(ctx context.Context, a attempt, answer url.Values) (string, error) {
+func (l *login) redeem(ctx context.Context, a attempt, answer url.Values) (s session, _ error) {
 	refused := func(why any) error {
 		return advised{status.Errorf(codes.Unauthenticated, "the provider has not signed you in: %.300v", why), "Try again, or ask an operator to check the console's client there."}
 	}
 	if why := cmp.Or(answer.Get("error_description"), answer.Get("error")); why != "" {
-		return "", refused(why)
+		return s, refused(why)
 	}
 	flow, err := l.flow(ctx, a)
 	if err != nil {
-		return "", err
+		return s, err
 	}
 	tokens, err := flow.Exchange(oidc.ClientContext(ctx, l.client), answer.Get("code"), oauth2.VerifierOption(a.Verifier))
 	if err != nil {
-		return "", refused(err)
+		return s, refused(err)
 	}
-	token, _ := tokens.Extra("id_token").(string)
-	if token == "" {
-		return "", refused("it sent no ID token")
+	s.Tenant, s.Secure = a.Tenant, strings.HasPrefix(a.Origin, "https://")
+	if s, err = s.with(tokens); err != nil {
+		return s, refused(err)
 	}
-	return token, nil
+	return s, nil
 }
 
 func adviseOnToken(err error) error {
-	if code := status.Code(err); code == codes.Unauthenticated || code == codes.PermissionDenied {
-		return advised{err, "If you have several tenants, name one below. Otherwise ask an operator for a rule in `spindle issuer`."}
+	refusal := status.Convert(err)
+	if cause, _, ambiguous := strings.Cut(refusal.Message(), ": choose one"); ambiguous { // The rest is about sending a key.
+		return advised{status.Error(refusal.Code(), cause), "Name one below, and continue."}
+	}
+	if refusal.Code() == codes.Unauthenticated || refusal.Code() == codes.PermissionDenied {
+		return advised{err, "Ask an operator for a rule that admits you, in `spindle issuer`."}
 	}
 	return err
 }

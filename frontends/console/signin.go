@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -42,29 +43,31 @@ func (c *console) signInWithKey(ctx context.Context, v *visit) error {
 	if err := v.readForm(maxSignInBytes); err != nil {
 		return err
 	}
-	err := c.beginSession(ctx, v, strings.TrimSpace(v.PostForm.Get("key")), v.Header.Get("Origin"))
+	err := c.beginSession(ctx, v, session{Credential: strings.TrimSpace(v.PostForm.Get("key")), Secure: v.isSecure()})
 	if status.Code(err) == codes.Unauthenticated {
 		return advised{err, "Check it, or ask an admin for one from `spindle key create`."}
 	}
 	return v.done(within(v.field("next")), err)
 }
 
-// beginSession takes the console's origin as the browser sees it, since a proxy in front may be what speaks TLS.
-func (c *console) beginSession(ctx context.Context, v *visit, key, origin string) error {
-	api, err := client.Over(c.api, key)
+func (c *console) beginSession(ctx context.Context, v *visit, s session) error {
+	api, err := client.Over(c.api, s.key())
 	if err != nil {
 		return status.Error(codes.Unauthenticated, err.Error())
 	}
 	if _, err := api.Identity.GetIdentity(ctx, &spindlev1.GetIdentityRequest{}); err != nil {
 		return err
 	}
-	if err := c.sessions.Put(v.w, key, v.isSecure(origin)); err != nil {
+	s.Until = time.Now().Add(sessionLifetime)
+	if err := c.sessions.Put(v.w, s, s.Secure); err != nil {
 		return advised{status.Errorf(codes.InvalidArgument, "the token cannot be kept: %v", err), "Have the provider put fewer claims in it."}
 	}
 	return nil
 }
 
-func (v *visit) isSecure(origin string) bool {
+// isSecure goes by the origin of a form as its browser sees it, since a proxy in front may be what speaks TLS.
+func (v *visit) isSecure() bool {
+	origin := v.Header.Get("Origin")
 	return v.TLS != nil && origin == "" || strings.HasPrefix(origin, "https://")
 }
 

@@ -34,7 +34,8 @@ type visit struct {
 	*http.Request
 	w http.ResponseWriter
 	// api is nil for a stranger.
-	api *client.Client
+	api     *client.Client
+	session session
 }
 
 // A handler returns an error only if it has written nothing.
@@ -55,9 +56,12 @@ func (c *console) serve(handle handler) http.Handler {
 
 func (c *console) signedIn(handle handler) handler {
 	return func(ctx context.Context, v *visit) (err error) {
-		key, _ := c.sessions.Get(v.Request)
-		if v.api, err = client.Over(c.api, key); err != nil {
+		var found bool
+		if v.session, found = c.resume(ctx, v); !found {
 			return errSignedOut
+		}
+		if v.api, err = client.Over(c.api, v.session.key()); err != nil {
+			return err
 		}
 		if err := v.readForm(maxFormBytes); err != nil {
 			return err

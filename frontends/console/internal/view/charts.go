@@ -21,6 +21,11 @@ type Period struct {
 	Count     int
 }
 
+// Since returns its start.
+func (p Period) Since(now time.Time) time.Time {
+	return now.UTC().Truncate(p.Step).Add(-time.Duration(p.Count-1) * p.Step)
+}
+
 // Charts is the page of statistics. Timed has them by interval, and Grouped by the dimension By.
 type Charts struct {
 	Periods        []Period
@@ -68,6 +73,8 @@ func (c Charts) Plots() []Plot {
 	return []Plot{
 		percentiles("A turn's duration", measures.GetDurationMs),
 		percentiles("Time to the first token", measures.GetTimeToFirstTokenMs),
+		percentiles("Time to the first message", measures.GetTimeToFirstMessageMs),
+		percentiles("Wait in the queue", measures.GetQueueWaitMs),
 		c.plot("Where a mean turn's time goes", milliseconds, stacks, func(m measures) (values []value) {
 			for i, bucket := range wording.Buckets(wording.MeanProfile(m)) {
 				values = append(values, value{bucket.Name, i, bucket.Ms})

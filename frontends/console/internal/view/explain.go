@@ -37,6 +37,17 @@ func (e Explanation) Tokens() (total int64) {
 // Cache says how much of the prompt a provider's cache could serve.
 func (e Explanation) Cache() string { return wording.Cache(e.Explanation) }
 
+// Settings returns those that stand by default, or else all that a layer has set.
+func (e Explanation) Settings(byDefault bool) (sources []*spindlev1.SettingSource) {
+	for _, source := range e.GetConfiguration().GetSources() {
+		isDefault := source.GetLayer() == spindlev1.Layer_LAYER_DEFAULT
+		if isDefault == byDefault && (!isDefault || source.GetSetAside() == "") {
+			sources = append(sources, source)
+		}
+	}
+	return sources
+}
+
 // Listed returns the prompt's last parts or, if a text is sought, the last that have it.
 func (e Explanation) Listed() (parts []Part) {
 	for i, part := range e.GetParts() {

@@ -87,6 +87,8 @@ type Agents struct {
 	Usage  *spindlev1.TenantUsage
 	Agents []*spindlev1.Agent
 	More   string
+	// Recent has what each has done in the last 30 days, by its name.
+	Recent map[string]*spindlev1.Measures
 }
 
 // Agent is one version of one, and a page of all its versions.

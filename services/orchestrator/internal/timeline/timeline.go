@@ -96,6 +96,7 @@ func (r *Recorder) Apply(event *spindlev1.Event) {
 	case *spindlev1.Event_ShareWait:
 		r.wait(shareKey, kind.ShareWait.GetReason(), at)
 	case *spindlev1.Event_TurnSuspended:
+		r.noteFirsts(kind.TurnSuspended.GetProfile())
 		if !kind.TurnSuspended.GetParked() {
 			r.loseOwner(at)
 		}

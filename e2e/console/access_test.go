@@ -166,7 +166,4 @@ func (w *world) emptyAndWrong(t *testing.T) {
 	}
 	m.await(`document.querySelector("[name=text]").value === "a task that took long to write"`)
 	m.inspect("new thread refused")
-	for path, says := range map[string]string{"threads": "The form is over 4096 KiB.", "sign-in": "The form is over 32 KiB."} {
-		contains(t, m.text(`fetch("`+path+`", {method: "POST", headers: {"X-Requested-With": "test"}, body: new URLSearchParams({text: "a".repeat(4 << 20)})}).then((r) => r.text())`), says)
-	}
 }

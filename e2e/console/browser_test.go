@@ -21,7 +21,14 @@ import (
 	"github.com/spindle/spindle/e2e/rig"
 )
 
-var screenshots = flag.String("screenshots", "", "save each page, light and dark, in this `folder`")
+var screenshots = flag.String("screenshots", "", "save each page, light and dark, wide and narrow, in this `folder`")
+
+type window struct {
+	name          string
+	width, height int64
+}
+
+var phone, desktop = window{"phone", 390, 800}, window{"desktop", 1280, 850}
 
 // startBrowser starts a Chromium that can reach nothing but loopback.
 func startBrowser(t testing.TB) context.Context {
@@ -66,7 +73,7 @@ func (w *world) newTab(t testing.TB) tab {
 		listening.Wait()
 	})
 	b := tab{t: t, ctx: ctx, base: w.url}
-	b.do(chromedp.EmulateViewport(1360, 860))
+	b.do(chromedp.EmulateViewport(desktop.width, desktop.height))
 	return b
 }
 
@@ -155,23 +162,27 @@ func (b tab) isAt(path string) {
 	b.await("location.pathname.startsWith(%s)", path)
 }
 
-// inspect checks that no markup has become a part of the page, that it fits its window, and that its controls have names.
+// faults finds markup that has become a part of the page, whatever does not fit its window, and controls that have no name.
+const faults = `Object.entries({
+	"markup": document.querySelector("marquee, [onerror], [style], [href^='javascript' i], img:not([src^='/console/'])")?.outerHTML,
+	"a foreign request": performance.getEntriesByType("resource").find((r) => !r.name.startsWith(location.origin))?.name,
+	"an overflow": document.documentElement.scrollWidth > document.documentElement.clientWidth,
+	"a nameless control": [...document.querySelectorAll("a, button, input, select, textarea")].find((e) =>
+		e.checkVisibility() && !e.textContent.trim() && !e.ariaLabel && !e.labels?.length && !e.querySelector("[alt]"))?.outerHTML,
+}).filter(([, found]) => found).join("; ")`
+
+// inspect looks for faults on a phone and then on a desktop.
 func (b tab) inspect(name string) {
 	b.t.Helper()
-	for what, expression := range map[string]string{
-		"markup":            `document.querySelector("marquee, [onerror], [style], [href^='javascript' i], img:not([src^='/console/'])")?.outerHTML`,
-		"a foreign request": `performance.getEntriesByType("resource").find((r) => !r.name.startsWith(location.origin))?.name`,
-		"an overflow":       `document.documentElement.scrollWidth > innerWidth`,
-		"a nameless control": `[...document.querySelectorAll("a, button, input, select, textarea")].find((e) =>
-			e.checkVisibility() && !e.textContent.trim() && !e.ariaLabel && !e.labels?.length && !e.querySelector("[alt]"))?.outerHTML`,
-	} {
-		if found := b.text(expression + ` || ""`); found != "" {
-			b.t.Errorf("the page %s has %s: %s", name, what, found)
+	for _, window := range []window{phone, desktop} {
+		b.do(chromedp.EmulateViewport(window.width, window.height))
+		if found := b.text(faults); found != "" {
+			b.t.Errorf("on a %s the page %s has %s", window.name, name, found)
 		}
-	}
-	if *screenshots != "" {
-		for _, scheme := range []string{"dark", "light"} {
-			b.shoot(scheme, filepath.Join(*screenshots, strings.ReplaceAll(name, " ", "-")+"-"+scheme+".png"))
+		if *screenshots != "" {
+			for _, scheme := range []string{"dark", "light"} {
+				b.shoot(scheme, filepath.Join(*screenshots, strings.ReplaceAll(fmt.Sprintf("%s %s %s.png", name, window.name, scheme), " ", "-")))
+			}
 		}
 	}
 }

@@ -112,6 +112,10 @@ func (w *world) answer(t *testing.T) {
 	m.fill(in(tool, "textarea"), "found it")
 	m.press(in(tool, "button"), "Answer")
 	m.sees("#inbox", "Nothing waits for you")
+	audited := must(m.api.Audit.ListAuditEntries(t.Context(), &spindlev1.ListAuditEntriesRequest{Kind: spindlev1.AuditKind_AUDIT_KIND_APPROVAL}))(t).GetEntries()
+	if len(audited) != 5 || audited[0].GetAddress() != "127.0.0.1" || audited[0].GetRole() != approver {
+		t.Errorf("the audit log has %v", audited)
+	}
 
 	for threadID, told := range map[string][]string{
 		command: {"ran-2", "accepted by on-call"}, patch: {"not that file", "declined by on-call"}, input: {"left "}, form: {`"age":42`, `"sure":true`, `"side":"\"'>`}, tool: {"found it"},

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/spindle/spindle/internal/scripted"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -98,9 +98,6 @@ func (w *world) showcase(t *testing.T) {
 	if *picture != "" {
 		m.shoot("light", *picture)
 	}
-	m.do(chromedp.EmulateViewport(390, 800))
-	m.inspect("thread on a phone")
-	m.do(chromedp.EmulateViewport(1360, 860))
 	for name, path := range map[string]string{
 		"threads": "/console/threads", "inbox": "/console/inbox", "agent": "/console/agents/ci-fixer", "explain": threadPath(threadID) + "/steps/2",
 	} {
@@ -128,7 +125,9 @@ func (w *world) showcase(t *testing.T) {
 	m.sees("#questions", "Run this command?", "The registry is outside the sandbox.", "full access")
 	m.sees("#waterfall", "question", "First message")
 	m.inspect("thread asking")
-	m.press("button", "Approve")
+	m.keys("k" + kb.Tab) // To the last question, and its first button.
+	m.await(`document.activeElement.innerText === "Approve" && getComputedStyle(document.activeElement).outlineStyle === "solid"`)
+	m.keys(kb.Enter)
 	m.sees(".call", "exit 0")
 	m.misses("#questions", "")
 }

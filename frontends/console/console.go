@@ -44,7 +44,7 @@ type console struct {
 
 // NewHandler serves the paths below Prefix. A live transcript lasts until its request's context ends.
 func NewHandler(config Config) http.Handler {
-	c := &console{api: config.API, logger: config.Logger, sessions: jar.New[session](config.Secret, "spindle-session-", Prefix, sessionLifetime), login: newLogin(config)}
+	c := &console{api: config.API, logger: config.Logger, sessions: sessionJar(config.Secret), login: newLogin(config)}
 	mux := http.NewServeMux()
 	mux.Handle("GET /console/{$}", http.RedirectHandler(Home, http.StatusSeeOther))
 	mux.HandleFunc("GET /console/static/{name}", serveStatic)

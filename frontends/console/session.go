@@ -12,6 +12,8 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/tidwall/gjson"
 	"golang.org/x/oauth2"
+
+	"github.com/spindle/spindle/frontends/console/internal/jar"
 )
 
 const (
@@ -31,6 +33,10 @@ type session struct {
 	// RefreshToken, if the provider gave one, fetches the next ID token from RenewAt on.
 	RefreshToken string
 	RenewAt      time.Time
+}
+
+func sessionJar(secret string) *jar.Jar[session] {
+	return jar.New[session](secret, "spindle-session-", Prefix, sessionLifetime)
 }
 
 // key is what the API takes.

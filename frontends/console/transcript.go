@@ -120,5 +120,5 @@ func showWaterfall(ctx context.Context, v *visit) error {
 
 func (v *visit) waterfall(ctx context.Context, turnID string) (*view.Waterfall, error) {
 	timeline, err := v.api.Threads.GetTimeline(ctx, &spindlev1.GetTimelineRequest{ThreadId: v.threadID(), TurnId: turnID})
-	return &view.Waterfall{Waterfall: wording.WaterfallOf(timeline), ThreadID: v.threadID(), Timeline: timeline}, err
+	return &view.Waterfall{Waterfall: wording.WaterfallOf(timeline), ThreadID: v.threadID(), Timeline: timeline, Whole: v.Form.Has("whole")}, err
 }

@@ -1,17 +1,48 @@
 package view
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
+// maxBars keeps the page of a long turn quick.
+const maxBars = 100
+
 // Waterfall is one turn's.
 type Waterfall struct {
 	wording.Waterfall
 	ThreadID string
 	Timeline *spindlev1.Timeline
+	// Whole asks for every bar.
+	Whole bool
+}
+
+// Drawn returns the bars in their order. Of too many, it keeps those that go on and the longest, which are why the turn is slow.
+func (w *Waterfall) Drawn() []wording.Bar {
+	if w.Whole || len(w.Bars) <= maxBars {
+		return w.Bars
+	}
+	weight := func(i int) time.Duration {
+		if w.Bars[i].GetEndTime() == nil {
+			return w.Length + w.Bars[i].Length
+		}
+		return w.Bars[i].Length
+	}
+	places := make([]int, len(w.Bars))
+	for i := range places {
+		places[i] = i
+	}
+	slices.SortStableFunc(places, func(a, b int) int { return cmp.Compare(weight(b), weight(a)) })
+	slices.Sort(places[:maxBars])
+	drawn := make([]wording.Bar, maxBars)
+	for i := range drawn {
+		drawn[i] = w.Bars[places[i]]
+	}
+	return drawn
 }
 
 // Place returns a time as a share of the turn. Even the shortest span is wide enough to be seen.
@@ -40,11 +71,11 @@ type Slice struct {
 	From, Width  string
 }
 
-func bucketsOf(profile *spindlev1.Profile) (slices []Slice) {
+func bucketsOf(profile *spindlev1.Profile) (parts []Slice) {
 	var passed int64
 	for i, bucket := range wording.Buckets(profile) {
-		slices = append(slices, Slice{bucket.Name, wording.Duration(bucket.Ms), i, percent(passed, profile.GetDurationMs()), percent(bucket.Ms, profile.GetDurationMs())})
+		parts = append(parts, Slice{bucket.Name, wording.Duration(bucket.Ms), i, percent(passed, profile.GetDurationMs()), percent(bucket.Ms, profile.GetDurationMs())})
 		passed += bucket.Ms
 	}
-	return slices
+	return parts
 }

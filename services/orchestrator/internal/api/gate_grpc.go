@@ -14,6 +14,12 @@ import (
 // originHeader has a forwarded request's id and its caller's address.
 const originHeader = "spindle-origin"
 
+// callerHeader has the address of whoever a front end calls for. It counts only on the front ends' pipe.
+const (
+	callerHeader = "spindle-caller"
+	pipeNetwork  = "bufconn"
+)
+
 // needsNoKey is true of health checks, and of the cluster's methods, which are on its own port behind the service token.
 func needsNoKey(method string) bool {
 	return strings.HasPrefix(method, healthPrefix) || strings.HasPrefix(method, clusterPrefix)
@@ -33,6 +39,9 @@ func (g grpcGate) visitOf(ctx context.Context, method string) visit {
 		v.address = origin[1]
 	} else if from, ok := peer.FromContext(ctx); ok {
 		v.address = hostOf(from.Addr.String())
+		if caller := metadata.ValueFromIncomingContext(ctx, callerHeader); from.Addr.Network() == pipeNetwork && len(caller) == 1 {
+			v.address = caller[0]
+		}
 	}
 	return v
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/spindle/spindle/services/orchestrator/internal/audit"
@@ -40,6 +41,13 @@ func (s *server) authenticated(next http.Handler) http.Handler {
 		refusal := toStatus(r.Context(), s.Logger, err)
 		s.beginCall(v, principal).End(refusal.Code(), nil)
 		writeStatus(w, r, refusal)
+	})
+}
+
+// namingCallers gives the audit log the address of a front end's caller, in place of the pipe's.
+func namingCallers(frontend http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		frontend.ServeHTTP(w, r.WithContext(metadata.AppendToOutgoingContext(r.Context(), callerHeader, hostOf(r.RemoteAddr))))
 	})
 }
 

@@ -38,7 +38,7 @@ func (s *server) routes(local grpc.ClientConnInterface) (http.Handler, error) {
 	mux.Handle("/v1/", s.authenticated(transcoder))
 	mux.Handle("/", s.authenticated(http.HandlerFunc(s.serveGRPC)))
 	if s.Frontend != nil {
-		frontend := s.Frontend(local) // It hands its callers' keys to the API.
+		frontend := namingCallers(s.Frontend(local)) // It hands its callers' keys to the API.
 		mux.Handle("GET /{$}", s.gatedFrontend(frontend))
 		mux.Handle("/console/", frontend)
 	}

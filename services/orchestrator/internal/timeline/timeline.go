@@ -40,6 +40,8 @@ type Recorder struct {
 	again *spindlev1.Span
 	// steps counts those that have begun.
 	steps int64
+	// messaged is the time of the first message, once a profile has it.
+	messaged *timestamppb.Timestamp
 	// last is the time of the turn's newest event.
 	last *timestamppb.Timestamp
 }
@@ -96,7 +98,6 @@ func (r *Recorder) Apply(event *spindlev1.Event) {
 	case *spindlev1.Event_ShareWait:
 		r.wait(shareKey, kind.ShareWait.GetReason(), at)
 	case *spindlev1.Event_TurnSuspended:
-		r.noteFirsts(kind.TurnSuspended.GetProfile())
 		if !kind.TurnSuspended.GetParked() {
 			r.loseOwner(at)
 		}
@@ -168,7 +169,9 @@ func (r *Recorder) endAttempt(at *timestamppb.Timestamp) *spindlev1.Span {
 }
 
 func (r *Recorder) addItem(item *spindlev1.Item) {
-	if call := item.GetToolCall(); call != nil {
+	if item.GetAgentMessage() != nil { // It stands in until a profile has the moment of its commit.
+		r.timeline.FirstMessageTime = cmp.Or(r.timeline.GetFirstMessageTime(), item.GetEndTime())
+	} else if call := item.GetToolCall(); call != nil {
 		r.begin(item.GetId(), &spindlev1.Span{
 			Kind: spindlev1.SpanKind_SPAN_KIND_TOOL, Name: label(toolname.Of(call)), Detail: label(gjson.Get(call.GetArguments(), "cmd").Str),
 			CallId: item.GetId(), ParentCallId: call.GetParentCallId(), StartTime: item.GetEndTime(),
@@ -226,7 +229,8 @@ func (r *Recorder) noteFirsts(profile *spindlev1.Profile) {
 		r.timeline.FirstTokenTime = cmp.Or(r.timeline.GetFirstTokenTime(), moment(profile.GetTimeToFirstTokenMs()))
 	}
 	if profile != nil && profile.TimeToFirstMessageMs != nil {
-		r.timeline.FirstMessageTime = cmp.Or(r.timeline.GetFirstMessageTime(), moment(profile.GetTimeToFirstMessageMs()))
+		r.messaged = cmp.Or(r.messaged, moment(profile.GetTimeToFirstMessageMs()))
+		r.timeline.FirstMessageTime = r.messaged
 	}
 }
 

@@ -18,6 +18,8 @@ import (
 const (
 	// Stream is the JetStream stream that holds the facts.
 	Stream = "SPINDLE_FACTS"
+	// Consumer is shared by all replicas of the metadata service, which therefore split the facts between them.
+	Consumer = "metadata"
 
 	subjectPrefix = "spindle.facts.turn."
 	retention     = 7 * 24 * time.Hour
@@ -68,6 +70,17 @@ func EnsureStream(ctx context.Context, js jetstream.JetStream) error {
 		return fmt.Errorf("create stream %s: %w", Stream, err)
 	}
 	return nil
+}
+
+// Unstored counts the facts in the stream that the metadata service has not acknowledged. Until it has first subscribed, there are none.
+func Unstored(ctx context.Context, js jetstream.JetStream) (int64, error) {
+	consumer, err := js.Consumer(ctx, Stream, Consumer)
+	if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrConsumerNotFound) {
+		return 0, nil
+	} else if err != nil {
+		return 0, fmt.Errorf("look at consumer %s: %w", Consumer, err)
+	}
+	return int64(consumer.CachedInfo().NumPending) + int64(consumer.CachedInfo().NumAckPending), nil
 }
 
 // Purge removes a tenant's facts from the stream, whether or not they have been consumed.

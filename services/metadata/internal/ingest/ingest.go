@@ -15,9 +15,6 @@ import (
 )
 
 const (
-	// consumerName is shared by all replicas, which therefore split the facts between them.
-	consumerName = "metadata"
-
 	// gatherTime is how long a fact waits for others to share its commit.
 	gatherTime = 100 * time.Millisecond
 	maxBatch   = 500
@@ -68,7 +65,7 @@ func (in *ingester) subscribe(ctx context.Context) (jetstream.Consumer, error) {
 		return nil, err
 	}
 	return in.js.CreateOrUpdateConsumer(ctx, facts.Stream, jetstream.ConsumerConfig{
-		Durable:       consumerName,
+		Durable:       facts.Consumer,
 		AckPolicy:     jetstream.AckExplicitPolicy,
 		AckWait:       stepTimeout,
 		MaxAckPending: 16 * maxBatch,

@@ -27,6 +27,15 @@ func (r *reader) number() int64 {
 	return int64(number)
 }
 
+// pair reads two numbers. Most of a cell is pairs of one byte each, and most of a query's time goes to reading those.
+func (r *reader) pair() (first, second int64) {
+	if data := r.data; len(data) >= 2 && data[0]|data[1] < 0x80 {
+		r.data = data[2:]
+		return int64(data[0]), int64(data[1])
+	}
+	return r.number(), r.number()
+}
+
 func (r *reader) text() string {
 	size := uint64(r.number())
 	if size > uint64(len(r.data)) {

@@ -79,9 +79,9 @@ func (h *histogram) merge(from *reader, sign int64) {
 	}
 	h.count, h.sum = h.count+sign*left, h.sum+sign*from.number()
 	for bin, last := 0, binOf(maxValue); left > 0; {
-		bin += int(from.number())
-		count := from.number()
-		if from.broken = from.broken || count <= 0 || bin < 0 || bin > last; from.broken {
+		step, count := from.pair()
+		if bin += int(step); count <= 0 || uint(bin) > uint(last) {
+			from.broken = true
 			return
 		}
 		h.addToBin(bin, sign*count)

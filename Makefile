@@ -5,14 +5,14 @@ CONDA := bin/conda
 # Seeds the property tests. With SEED=0 each run draws its own.
 SEED ?= 1
 RUN_NEEDS := bwrap postgres git
-TEST_NEEDS := $(RUN_NEEDS) ca-certificates chromium curl gcc javac node npm pgbouncer pip runsc venv shellcheck tmux
+TEST_NEEDS := $(RUN_NEEDS) ca-certificates chromium curl gcc javac node npm pgbouncer pip promtool runsc venv shellcheck tmux
 CONDA_NEEDS := docker-compose etcd kubernetes-client kubernetes-helm kubernetes-server seaweedfs
 
 # All but the race detector share one build, which is the one that is shipped.
 export CGO_ENABLED := 0
 export RAPID_SEED := $(SEED)
 
-.PHONY: build demo test test-race test-conda test-cgroup2 chaos lint generate bench
+.PHONY: build demo test test-race test-conda test-cgroup2 chaos lint generate bench bench-analytics
 
 build:
 	go build -o bin/spindle ./cmd/spindle
@@ -71,6 +71,11 @@ generate: $(TOOLS)/buf $(TOOLS)/sqlc
 bench: build e2e/node_modules/.package-lock.json
 	scripts/install-packages $(RUN_NEEDS)
 	go run ./bench $(BENCH)
+
+# Statistics over ten million facts, and the rate of ingest.
+bench-analytics:
+	scripts/install-packages postgres
+	go test ./services/metadata/internal/store -run '^$$' -bench Analytics -timeout 1h -days 30
 
 e2e/node_modules/.package-lock.json: e2e/package-lock.json
 	scripts/install-packages node npm

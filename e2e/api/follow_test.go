@@ -65,7 +65,7 @@ func TestOneTraceSpansTheServices(t *testing.T) {
 	turn := c.newThread().ask("true")
 	equal(t, "the fact's trace", c.fact(turn.GetId()).GetTraceId(), turn.GetTraceId())
 	for service, want := range map[string][]string{
-		"orchestrator": {"turn", "sample", "tool"},
+		"orchestrator": {"invoke_agent", "chat ", "execute_tool exec_command"},
 		"sampler":      {"SamplerService/Sample"},
 		"executor":     {"ExecutorService/Exec", "ExecutorService/FinishTurn"},
 	} {
@@ -73,7 +73,7 @@ func TestOneTraceSpansTheServices(t *testing.T) {
 		for _, span := range recorders[service].Started() {
 			if span.SpanContext().TraceID().String() == turn.GetTraceId() {
 				names = append(names, span.Name())
-				equal(t, "whether "+span.Name()+" is the root", !span.Parent().IsValid(), span.Name() == "turn")
+				equal(t, "whether "+span.Name()+" is the root", !span.Parent().IsValid(), span.Name() == "invoke_agent")
 			}
 		}
 		contains(t, strings.Join(names, " "), want...)

@@ -107,6 +107,8 @@ func TestTurnsGoOnWithoutNATSOrMetadataAndTheFactsFollow(t *testing.T) {
 	c.metadata.stop()
 	turns := []*spindlev1.Turn{thread.ask("one"), thread.ask("two")}
 	equal(t, "facts in the outbox", c.sql("SELECT count(*) FROM orchestrator.outbox"), 2)
+	_, metrics := c.rest("GET", "/metrics", "")
+	contains(t, metrics, `up{dependency="nats"} 0`, `up{dependency="metadata"} 0`, `up{dependency="postgres"} 1`, `spindle_facts_waiting{place="outbox"} 2`)
 	c.nats.Restart()
 	c.metadata.start()
 	for _, turn := range turns {
@@ -223,6 +225,9 @@ func TestAnOwnerThatIsCutOffIsReplacedAndFenced(t *testing.T) {
 	cutOff.down.Store(true)
 	cutOff.sever()
 	successor.follow(0, func(e *spindlev1.Event) bool { return e.GetTurnResumed() != nil })
+
+	_, metrics := c.rest("GET", "/metrics", "")
+	contains(t, metrics, `spindle_dependency_up{dependency="postgres"} 0`)
 
 	// The old owner comes back, still holding the turn and waiting on the same command.
 	cutOff.down.Store(false)

@@ -9,14 +9,14 @@ import (
 	"net/http/pprof"
 	"os"
 	"time"
+
+	"github.com/spindle/spindle/internal/telemetry"
 )
 
 // newLogger returns the services' logger, at SPINDLE_LOG's level if that is set.
 func newLogger(level slog.Level) (*slog.Logger, error) {
-	if name := os.Getenv("SPINDLE_LOG"); name != "" && level.UnmarshalText([]byte(name)) != nil {
-		return nil, exitUsage.errorf("SPINDLE_LOG is %q: use debug, info, warn or error", name)
-	}
-	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})), nil
+	logger, err := telemetry.Logger(os.Stderr, level)
+	return logger, exitUsage.wrap(err)
 }
 
 // startProfiler serves Go's profiles at SPINDLE_PPROF, if that is set.

@@ -20,13 +20,13 @@ import (
 	"github.com/google/uuid"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.opentelemetry.io/otel/trace"
 	"go.opentelemetry.io/otel/trace/noop"
 	"google.golang.org/grpc"
 
 	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/rpc"
+	"github.com/spindle/spindle/internal/telemetry"
 	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/admission"
@@ -67,6 +67,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/features/surroundings"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/systems"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/toolsearch"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/tracecontent"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/turnmeta"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/waiting"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/websearch"
@@ -76,6 +77,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/retention"
 	"github.com/spindle/spindle/services/orchestrator/internal/session"
 	"github.com/spindle/spindle/services/orchestrator/internal/settings"
+	"github.com/spindle/spindle/services/orchestrator/internal/vitals"
 	"github.com/spindle/spindle/services/orchestrator/internal/workspaces"
 )
 
@@ -208,6 +210,7 @@ func features(config Config, peers *peers, gate *admission.Gate, post *courier.C
 		fetching.Register,
 		checkpoints.Extension(peers.store, config.CheckpointInterval),
 		metrics.Extension(gauges),
+		tracecontent.Extension(telemetry.CapturesContent()),
 		extension.ForErrands(errand.Register, runaway.Register, gate.RegisterRequests, websearch.RegisterHosted, turnmeta.Register, outputschema.Register),
 	)
 }
@@ -248,6 +251,7 @@ func Run(ctx context.Context, config Config) error {
 	post.Sessions, post.Settings, post.Workspaces = sessions, shared.Settings, keeper // Sessions need it too, for their features.
 	trail := audit.New(audit.Config{Limits: config.Audit, Table: peers.store, Logger: config.Logger})
 	gauges.MustRegister(peers.roster, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		vitals.Collector{Store: peers.store, Facts: peers.facts, Directory: peers.directory},
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "spindle_threads_loaded", Help: "Threads in this node's memory."},
 			func() float64 { return float64(sessions.Loaded()) }),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "spindle_turns_waiting_for_executor", Help: "This node's turns that no executor can take yet."},
@@ -291,7 +295,7 @@ func Run(ctx context.Context, config Config) error {
 		Leave: drain, Stats: metadatav1.NewMetadataServiceClient(peers.conn), Admission: gate, Shares: peers.shares, Courier: post,
 		Store: peers.store, Sessions: sessions, Feeds: shared.Feeds, Workspaces: keeper, Extensions: shared.Extensions,
 		Sampler: peers.sampler, Executor: peers.executor, Metadata: peers.metadata, Settings: shared.Settings, Tenants: peers.tenants, Lease: config.Lease,
-		Metrics: promhttp.HandlerFor(gauges, promhttp.HandlerOpts{}), Frontend: config.Frontend, TLS: config.TLS, Logger: config.Logger,
+		Metrics: gauges, Frontend: config.Frontend, TLS: config.TLS, Logger: config.Logger,
 	})
 	leave()
 	gate.Close()

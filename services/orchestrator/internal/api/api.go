@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 
 	"github.com/spindle/spindle/internal/rpc"
@@ -65,8 +66,8 @@ type Config struct {
 	Lease time.Duration
 	// Leave has this node stop as it does on SIGTERM. It does not wait.
 	Leave func()
-	// Metrics is served to operators at /metrics.
-	Metrics http.Handler
+	// Metrics are served to operators at /metrics. The API adds its own.
+	Metrics *prometheus.Registry
 	// Frontend, if set, returns the handler of "GET /", given a connection to this API.
 	Frontend func(grpc.ClientConnInterface) http.Handler
 	// TLS, if set, is required of every connection.

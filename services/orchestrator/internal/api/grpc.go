@@ -35,7 +35,8 @@ func (s *server) serverOptions(gate grpcGate) []grpc.ServerOption {
 // registerServices makes two servers. The public one forwards a request whose thread is
 // loaded elsewhere. The cluster's takes such requests, and passes none on.
 func (s *server) registerServices(serving context.Context) {
-	s.grpc = grpc.NewServer(slices.Concat(rpc.ServerTuning(), s.serverOptions(grpcGate{server: s}), []grpc.ServerOption{grpc.ChainUnaryInterceptor(s.forwarder.intercept)})...)
+	s.grpc = grpc.NewServer(slices.Concat(rpc.ServerTuning(), []grpc.ServerOption{countCalls(s.Metrics)},
+		s.serverOptions(grpcGate{server: s}), []grpc.ServerOption{grpc.ChainUnaryInterceptor(s.forwarder.intercept)})...)
 	s.cluster = s.Mesh.NewServer(s.serverOptions(grpcGate{server: s, ofCluster: true})...)
 	receipts := &receipts{store: s.Store}
 	s.threads = &threadService{Config: s.Config, receipts: receipts}

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 
@@ -50,7 +51,7 @@ func (s *server) refuse(err error) http.Handler {
 }
 
 func (s *server) serveMetrics(w http.ResponseWriter, r *http.Request) error {
-	s.Metrics.ServeHTTP(w, r)
+	promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{}).ServeHTTP(w, r)
 	return nil
 }
 

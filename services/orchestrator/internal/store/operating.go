@@ -67,3 +67,9 @@ func (s *Store) RunningThreads(ctx context.Context, filter RunningFilter) ([]Run
 		}, err
 	})
 }
+
+// FactsWaiting counts those in the outbox.
+func (s *Store) FactsWaiting(ctx context.Context) (int64, error) {
+	waiting, err := s.queries.CountOutbox(ctx)
+	return waiting, wrap("count facts", err)
+}

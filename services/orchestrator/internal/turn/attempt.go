@@ -5,9 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/codes"
-	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
@@ -34,15 +31,9 @@ func (t *runner) attempt(ctx context.Context, s *step, number int32) (*samplerv1
 	if err := t.renewPass(ctx, s); err != nil {
 		return nil, err
 	}
-	spanCtx, span := t.Tracer.Start(ctx, "sample", trace.WithAttributes(
-		attribute.Int("spindle.step", int(s.number)), attribute.Int("spindle.attempt", int(number))))
-	defer span.End()
 	r := &response{runner: t, step: s, number: number, endSampling: t.clock.Begin(timing.Sampling), unfinished: map[int32]*spindlev1.Item{}}
 	defer r.endSampling()
-	err := t.send(spanCtx, s, func(events []*samplerv1.SampleEvent) error { return r.handle(ctx, events) })
-	if r.failure != nil {
-		span.SetStatus(codes.Error, r.failure.GetError().GetCode().String())
-	}
+	err := t.send(ctx, s, func(events []*samplerv1.SampleEvent) error { return r.handle(ctx, events) })
 	return r.failure, err
 }
 
@@ -144,7 +135,7 @@ func (r *response) begun(index int32, now *timestamppb.Timestamp) *spindlev1.Ite
 
 func (r *response) finished(done *samplerv1.ItemDone, now *timestamppb.Timestamp) *spindlev1.Item {
 	if r.unfinished[done.GetIndex()] == nil {
-		r.Logger.Warn("the model finished an item that it had not begun, so its start time is its end time", "turn", r.info.ID)
+		r.Logger.Warn("the model finished an item that it had not begun, so its start time is its end time")
 	}
 	item := r.begun(done.GetIndex(), now)
 	delete(r.unfinished, done.GetIndex())

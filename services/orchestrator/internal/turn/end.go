@@ -7,9 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/codes"
-	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -53,7 +50,7 @@ func (t *runner) end(ctx, work context.Context, outcome error) (ended bool, err 
 	if work.Err() != nil {
 		return false, nil //nolint:nilerr // The turn was stopped meanwhile, and its caller ends it as that.
 	}
-	traceEnding(ctx, ending.Record)
+	ending.Record.TraceId = recordedTrace(ctx)
 
 	err = t.Journal.Commit(func(log *thread.Log) {
 		overtaken := log.Turn.Need() != thread.NeedsNothing || log.Turn.StopReason != ""
@@ -71,6 +68,7 @@ func (t *runner) end(ctx, work context.Context, outcome error) (ended bool, err 
 		t.close(log, ending)
 	})
 	if ended && err == nil {
+		t.traceEnding(ctx, ending.Record)
 		for _, cleanUp := range t.Extensions.Cleanup {
 			cleanUp(ctx, t.info, ending)
 		}
@@ -120,21 +118,9 @@ func (t *runner) conclude(turn *thread.Turn, outcome error) *spindlev1.Turn {
 	case explained:
 		record.Status, record.Error = spindlev1.TurnStatus_TURN_STATUS_FAILED, failure.Proto()
 	default:
-		t.Logger.Error("a turn failed", "turn", turn.ID(), "error", outcome)
+		t.Logger.Error("a turn failed", "error", outcome)
 		record.Status = spindlev1.TurnStatus_TURN_STATUS_FAILED
 		record.Error = &spindlev1.Error{Code: spindlev1.ErrorCode_ERROR_CODE_INTERNAL, Message: "internal error: the orchestrator's log has the cause"}
 	}
 	return record
-}
-
-func traceEnding(ctx context.Context, record *spindlev1.Turn) {
-	span := trace.SpanFromContext(ctx)
-	if !span.IsRecording() {
-		return
-	}
-	record.TraceId = span.SpanContext().TraceID().String()
-	span.SetAttributes(attribute.String("spindle.turn.status", record.GetStatus().String()))
-	if failure := record.GetError(); failure != nil {
-		span.SetStatus(codes.Error, failure.GetCode().String())
-	}
 }

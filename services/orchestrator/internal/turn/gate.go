@@ -79,8 +79,11 @@ func (t *runner) asSent(s *step, request model.Request) model.Request {
 // send is the one way to a model. It uses up the pass.
 func (t *runner) send(ctx context.Context, s *step, handle func([]*samplerv1.SampleEvent) error) error {
 	defer t.returnPass()
+	ctx, span := t.traceRequest(ctx, s)
+	defer span.End()
 	return t.Sampler.Sample(ctx, t.asSent(s, s.request), func(events []*samplerv1.SampleEvent) error {
-		if last := events[len(events)-1]; last.GetCompleted() != nil || last.GetFailed() != nil {
+		last := events[len(events)-1]
+		if span.arrived(last); last.GetCompleted() != nil || last.GetFailed() != nil {
 			t.pass.Settle(last)
 		}
 		return handle(events)

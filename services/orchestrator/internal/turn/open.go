@@ -3,29 +3,14 @@ package turn
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"sync"
 	"time"
-
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/trace"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 	"github.com/spindle/spindle/services/orchestrator/internal/timing"
 )
-
-// startTrace derives the trace's id from the turn's, so that all its owners add to one trace.
-func startTrace(ctx context.Context, config Config, turnID string) (context.Context, trace.Span) {
-	sum := sha256.Sum256([]byte(turnID))
-	ctx = trace.ContextWithSpanContext(ctx, trace.SpanContext{}.WithTraceID(trace.TraceID(sum[:])))
-	return config.Tracer.Start(ctx, "turn", trace.WithAttributes(
-		attribute.String("spindle.tenant.id", config.Thread.Key.Tenant.String()),
-		attribute.String("spindle.thread.id", config.Thread.Key.ID.String()),
-		attribute.String("spindle.turn.id", turnID),
-	))
-}
 
 // An opening is how a turn stood when this owner took it up.
 type opening struct {

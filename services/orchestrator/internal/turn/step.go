@@ -26,6 +26,8 @@ type step struct {
 	// unread is how many of the oldest items it leaves out.
 	unread  int
 	request model.Request
+	// requests counts how often it has been sent.
+	requests int
 }
 
 // next reads from the log what the turn needs now. An answer stands only once its reviewers have no feedback.

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/spindle/spindle/internal/text"
@@ -109,7 +107,7 @@ func (t *runner) dispatch(ctx context.Context, call openCall) {
 // perform is the one path of every call. It returns the result or, for a call that was abandoned, none. An error ends the turn.
 func (t *runner) perform(ctx context.Context, info *extension.Turn, call openCall, log *callJournal) (*spindlev1.Item, error) {
 	name := toolname.Of(call.tool.Spec)
-	ctx, span := t.Tracer.Start(ctx, "tool", trace.WithAttributes(attribute.String("spindle.tool", name)))
+	ctx, span := t.traceCall(ctx, name, call.item)
 	defer span.End()
 	began := time.Now()
 	result, err := t.runTool(ctx, info, call, log)
@@ -120,6 +118,7 @@ func (t *runner) perform(ctx context.Context, info *extension.Turn, call openCal
 		return nil, err
 	}
 	item := resultItem(call.item, result, err, began)
+	traceResult(span, item.GetToolResult())
 	for _, observe := range t.Extensions.ToolEnded {
 		observe(cmp.Or(call.tool.Family, name), item.GetToolResult().GetStatus(), time.Since(began))
 	}

@@ -106,7 +106,7 @@ type runner struct {
 
 // Start runs the log's running turn, and does not keep the log. Ending ctx drops the turn where it is.
 func Start(ctx context.Context, config Config, log *thread.Log) *Running {
-	ctx, span := startTrace(ctx, config, log.Turn.ID())
+	ctx, span := config.startTrace(ctx, log.Turn)
 	work, halt := context.WithCancelCause(ctx)
 	done := make(chan error, 1)
 	t := &runner{Config: config, clock: timing.New(time.Now), calls: &router{}, acquit: func() {}, down: map[string]bool{}, vetted: map[string]vettedGrant{}}

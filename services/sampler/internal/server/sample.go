@@ -45,7 +45,8 @@ func (s *server) Sample(stream sampleStream) error {
 		if ctx.Err() != nil {
 			return status.FromContextError(ctx.Err()).Err()
 		}
-		s.logger.DebugContext(ctx, "a model request failed", "code", failure.GetError().GetCode(), "reason", failure.GetError().GetMessage())
+		s.logger.DebugContext(ctx, "a model request failed", "tenant", first.GetHeader().GetTenantId(), "thread", first.GetHeader().GetThreadId(),
+			"code", failure.GetError().GetCode(), "reason", failure.GetError().GetMessage())
 		out.Fail(failure)
 	}
 	return flush()

@@ -17,7 +17,7 @@ import (
 type turnMetrics struct {
 	ttft, ttfm, queueWait, shareWait prometheus.Histogram
 	duration, phases, tools          *prometheus.HistogramVec
-	tokens                           *prometheus.CounterVec
+	tokens, failures                 *prometheus.CounterVec
 	requests, retries, cost          prometheus.Counter
 }
 
@@ -40,8 +40,12 @@ func Extension(into prometheus.Registerer) extension.Extension {
 		phases:    factory.NewHistogramVec(seconds("turn_phase", "A turn's time in each of the six buckets."), []string{"phase"}),
 		tools:     factory.NewHistogramVec(seconds("tool_call", "From a tool call's start to its result."), []string{"tool", "status"}),
 		tokens:    factory.NewCounterVec(total("tokens", "Tokens of ended turns, as providers reported them."), []string{"type"}),
+		failures:  factory.NewCounterVec(total("turn_failures", "Turns that failed."), []string{"code"}),
 		requests:  factory.NewCounter(total("sampling_requests", "Model requests of ended turns, retries included.")),
 		retries:   factory.NewCounter(total("sampling_retries", "Model requests of ended turns that were retries.")),
+	}
+	for _, code := range spindlev1.ErrorCode_name { // A rate needs a series before its first failure.
+		m.failures.WithLabelValues(label(code, "ERROR_CODE_"))
 	}
 	return func(registry *extension.Registry) {
 		registry.TurnEnded = append(registry.TurnEnded, m.turnEnded)
@@ -57,6 +61,9 @@ func (m *turnMetrics) turnEnded(fact *spindlev1.TurnFact) {
 		return // It was withdrawn from the queue.
 	}
 	observe(m.duration.WithLabelValues(label(fact.GetStatus().String(), "TURN_STATUS_")), profile.GetDurationMs())
+	if fact.GetStatus() == spindlev1.TurnStatus_TURN_STATUS_FAILED {
+		m.failures.WithLabelValues(label(fact.GetErrorCode().String(), "ERROR_CODE_")).Inc()
+	}
 	if profile.TimeToFirstTokenMs != nil {
 		observe(m.ttft, profile.GetTimeToFirstTokenMs())
 	}

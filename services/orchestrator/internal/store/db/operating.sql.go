@@ -12,6 +12,17 @@ import (
 	"github.com/google/uuid"
 )
 
+const countOutbox = `-- name: CountOutbox :one
+SELECT count(*) FROM orchestrator.outbox
+`
+
+func (q *Queries) CountOutbox(ctx context.Context) (int64, error) {
+	row := q.db.QueryRow(ctx, countOutbox)
+	var count int64
+	err := row.Scan(&count)
+	return count, err
+}
+
 const listOrchestrators = `-- name: ListOrchestrators :many
 SELECT n.id, n.address, (n.renewed_at >= now() - make_interval(secs => $1::float8))::boolean AS live,
        (SELECT count(*) FROM orchestrator.threads t WHERE t.owner = n.id AND t.busy AND NOT t.parked) AS turns

@@ -14,3 +14,6 @@ FROM orchestrator.threads t
 WHERE t.busy AND (NOT t.parked OR @parked_too::boolean) AND t.updated_at <= @unchanged_since
   AND t.tenant_id = coalesce(sqlc.narg(tenant_id), t.tenant_id) AND t.id > @after_id
 ORDER BY t.id LIMIT @max_rows;
+
+-- name: CountOutbox :one
+SELECT count(*) FROM orchestrator.outbox;

@@ -1,10 +1,12 @@
 package api_test
 
 import (
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	oteltrace "go.opentelemetry.io/otel/trace"
@@ -59,10 +61,12 @@ func TestAFollowerThatDoesNotReadHoldsNothingUpAndMissesNothingStored(t *testing
 func TestOneTraceSpansTheServices(t *testing.T) {
 	t.Parallel()
 	recorders := map[string]*tracetest.SpanRecorder{"orchestrator": {}, "sampler": {}, "executor": {}, "metadata": {}}
-	c := newCluster(t, obey, options{tracing: func(service string) oteltrace.TracerProvider {
+	model := scripted.Sequence(reply{scripted.StreamError("server_is_overloaded", "confidential")}, reply{scripted.Command("echo confidential")}, done)
+	c := newCluster(t, model, options{tracing: func(service string) oteltrace.TracerProvider {
 		return trace.NewTracerProvider(trace.WithSpanProcessor(recorders[service]))
 	}})
-	turn := c.newThread().ask("true")
+	thread := c.newThread()
+	turn := thread.ask("confidential")
 	equal(t, "the fact's trace", c.fact(turn.GetId()).GetTraceId(), turn.GetTraceId())
 	for service, want := range map[string][]string{
 		"orchestrator": {"invoke_agent", "chat ", "execute_tool exec_command"},
@@ -77,5 +81,24 @@ func TestOneTraceSpansTheServices(t *testing.T) {
 			}
 		}
 		contains(t, strings.Join(names, " "), want...)
+	}
+
+	described := map[string][]string{}
+	eventually(t, "the turn's span to end", func() bool {
+		clear(described)
+		for _, span := range recorders["orchestrator"].Ended() {
+			described[span.Name()] = append(described[span.Name()], new(attribute.NewSet(span.Attributes()...)).Encoded(attribute.DefaultEncoder()))
+		}
+		return described["invoke_agent"] != nil
+	})
+	requests := described["chat gpt-5.5"]
+	equal(t, "requests", len(requests), 3)
+	contains(t, requests[0], "error.type=ERROR_CODE_PROVIDER_UNAVAILABLE", "spindle.attempt=1")
+	contains(t, requests[1], "gen_ai.operation.name=chat", "gen_ai.request.model=gpt-5.5", "gen_ai.provider.name="+turn.GetSettings().GetModelProvider(),
+		"gen_ai.response.time_to_first_chunk=", "gen_ai.usage.output_tokens=", "spindle.attempt=2")
+	contains(t, described["invoke_agent"][0], "gen_ai.conversation.id="+thread.id, fmt.Sprint("gen_ai.usage.input_tokens=", turn.GetUsage().GetInputTokens()))
+	contains(t, described["execute_tool exec_command"][0], "gen_ai.tool.name=exec_command", "gen_ai.tool.call.id=")
+	for service, recorder := range recorders {
+		equal(t, "whether the spans of the "+service+" say what was said", strings.Contains(fmt.Sprint(tracetest.SpanStubsFromReadOnlySpans(recorder.Ended())), "confidential"), false)
 	}
 }

@@ -59,7 +59,7 @@ func TestAnOperatorWatchesACluster(t *testing.T) {
 	thread.await(turnID)
 	eventually(t, "the fact", func() bool { code, _ := api.try("GET", "/v1/facts/"+turnID, ""); return code == http.StatusOK })
 
-	expect(t, user.Run("stats", "--since", "1h"), 0, "1 turn from", "2 model requests", "first token", "###", "A turn's time")
+	expect(t, user.Run("stats", "--since", "1h"), 0, "1 turn from", "2 model requests", "give the models prices", "first token", "###", "A turn's time")
 	expect(t, user.Run("stats", "--everyone", "--by", "tenant,tool", "--per", "month"), 0, "CALLS", "default  exec_command")
 	records, err := csv.NewReader(strings.NewReader(user.Run("stats", "--by", "label:team", "--csv").Stdout)).ReadAll()
 	if must(t, err); len(records) != 2 || records[1][0] != "'=cmd|' /C calc'!A0" || records[1][1] != "1" {

@@ -29,6 +29,9 @@ func Stats(out io.Writer, look Look, request *spindlev1.GetStatsRequest, stats *
 		return p.out.Flush()
 	}
 	p.line(span{Plain, totals(total)})
+	if total.GetNanoUsd().GetSum() == 0 && total.GetInputTokens().GetSum() > 0 {
+		p.line(span{Dim, "To see a cost, give the models prices in the configuration."})
+	}
 	p.line()
 	if len(request.GetGroupBy()) == 0 && request.GetInterval() == spindlev1.StatsInterval_STATS_INTERVAL_UNSPECIFIED {
 		overview(total).show(p)

@@ -78,9 +78,21 @@ func (q *Query) addCondition(condition string) error {
 		return fmt.Errorf("%q has two conditions, and a turn must match both: group by it to compare values", dimension)
 	case dimension == "outcome" && !slices.Contains(outcomes, value):
 		return fmt.Errorf("%q is not an outcome: use %s", value, strings.Join(outcomes, ", "))
+	case dimension == "error" && !isErrorCode(value):
+		return fmt.Errorf("%q is not an error's code: group by error to see those that occur", value)
 	}
 	q.where[dimension] = value
 	return nil
+}
+
+// isErrorCode takes the empty one too, which the turns that did not fail have.
+func isErrorCode(value string) bool {
+	for _, name := range spindlev1.ErrorCode_name {
+		if enumText(name, "ERROR_CODE_") == value {
+			return true
+		}
+	}
+	return false
 }
 
 // intervalOf returns the start of the interval that has an instant, or the zero time if the query has no intervals.

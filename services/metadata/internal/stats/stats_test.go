@@ -122,6 +122,7 @@ func TestARequestThatMakesNoSenseIsToldWhy(t *testing.T) {
 		"must be DIMENSION=VALUE":          {Where: []string{"model"}},
 		"two conditions":                   {Where: []string{"model=a", "model=b"}},
 		"use completed, failed":            {Where: []string{"outcome=ok"}},
+		"group by error":                   {Where: []string{"error=RATE_LIMITED"}},
 		"the request's tenant":             {Where: []string{"tenant=a"}},
 		"since must be before until":       {Since: &timestamppb.Timestamp{Seconds: 5}, Until: &timestamppb.Timestamp{Seconds: 5}},
 		"from the year 1":                  {Until: &timestamppb.Timestamp{Seconds: math.MaxInt64}},

@@ -28,7 +28,9 @@ func TestASpansContentIsBounded(t *testing.T) {
 	if err := registry.Screens[0](ctx, turn, arrivals); err != nil {
 		t.Fatal(err)
 	}
-	run := func(context.Context, extension.Call) (*spindlev1.ToolResult, error) { return &spindlev1.ToolResult{Parts: parts}, nil }
+	run := func(context.Context, extension.Call) (*spindlev1.ToolResult, error) {
+		return &spindlev1.ToolResult{Parts: parts}, nil
+	}
 	if _, err := registry.Interceptors[0](ctx, turn, extension.Tool{}, extension.Call{ToolCall: &spindlev1.ToolCall{Arguments: long}}, run); err != nil {
 		t.Fatal(err)
 	}

@@ -8,12 +8,12 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
-const (
-	// Measures' distributions have consecutive field numbers. A sample and a stored summary have them in that order.
-	firstMeasure protoreflect.FieldNumber = 2
-	measureCount                          = 23
+// Measures' distributions have consecutive field numbers. A sample and a stored summary have them in that order.
+const firstMeasure protoreflect.FieldNumber = 2
 
-	absent = -1
+const (
+	measureCount = 23
+	absent       = -1
 )
 
 // A sample has one turn's value of each measure.

@@ -75,7 +75,7 @@ bench: build e2e/node_modules/.package-lock.json
 # Statistics over ten million facts, and the rate of ingest.
 bench-analytics:
 	scripts/install-packages postgres
-	go test ./services/metadata/internal/store -run '^$$' -bench Analytics -timeout 1h -days 30
+	go test ./services/metadata/internal/store -run '^$$' -bench Analytics -benchtime 3x -timeout 1h -days 30
 
 e2e/node_modules/.package-lock.json: e2e/package-lock.json
 	scripts/install-packages node npm

@@ -196,6 +196,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"[model_providers.openai]\nenv_key = 'A'\nkey_file = 'b'":                             ":3: model_providers.openai.key_file cannot be used with env_key",
 		"model_providers.openai.key_command = 'echo sk-secret'":                               "key_command must be a list",
 		"model_providers.openai.key_command = []":                                             "key_command must name a program",
+		"model_providers.openai.attestation_command = ['']":                                   "attestation_command must name a program",
 		"model_providers.ollama.on_cut_prompt = 'x'":                                          `on_cut_prompt must be "fail"`,
 		"[model_providers.ollama.models.m]\ncontext_window = 32":                              ":2: model_providers.ollama.models.m.context_window must be from 1024",
 		"model_providers.ollama.models.m.prices.input = 1":                                    "prices.output is missing",

@@ -23,6 +23,9 @@ const (
 	keyCommandTimeout = 30 * time.Second
 )
 
+// ErrTooSlow reports a command that was ended at its time limit.
+var ErrTooSlow = errors.New("did not finish in time")
+
 // KeySource names, for a message, where the key comes from. It is empty if the provider takes none.
 func (p Provider) KeySource() string {
 	switch {
@@ -40,7 +43,7 @@ func (p Provider) Key(ctx context.Context, id string, getenv func(string) string
 	empty, remedy := "is empty", "it must be just"
 	switch {
 	case len(p.KeyCommand) > 0:
-		key, err = runKeyCommand(ctx, p.KeyCommand)
+		key, err = runForSecret(ctx, p.KeyCommand, keyCommandTimeout)
 	case p.KeyFile != "":
 		key, err = readKeyFile(p.KeyFile)
 	case p.EnvKey != "":
@@ -73,9 +76,9 @@ func readKeyFile(path string) (string, error) {
 	return string(key), err
 }
 
-// runKeyCommand discards what the command says on stderr, which may have the key in it.
-func runKeyCommand(ctx context.Context, argv []string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, keyCommandTimeout)
+// runForSecret discards what the command says on stderr, which may have the secret in it.
+func runForSecret(ctx context.Context, argv []string, timeout time.Duration) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var output keyBuffer
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
@@ -85,7 +88,7 @@ func runKeyCommand(ctx context.Context, argv []string) (string, error) {
 	case err == nil || errors.Is(err, exec.ErrWaitDelay): // An agent that it left running may hold the pipe.
 		return output.data.String(), nil
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return "", fmt.Errorf("%s did not finish in time", argv[0])
+		return "", fmt.Errorf("%s %w", argv[0], ErrTooSlow)
 	default:
 		return "", fmt.Errorf("%s failed (%w): run it yourself to see why", argv[0], err)
 	}

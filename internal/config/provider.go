@@ -48,6 +48,9 @@ type Provider struct {
 	KeyCommandTTL time.Duration
 	// KeyHeader carries the key, in place of the wire format's own header.
 	KeyHeader string
+	// AttestationCommand, if set, prints a token for each request. A zero AttestationTimeout means its default.
+	AttestationCommand []string
+	AttestationTimeout time.Duration
 
 	// A nil or zero limit means its default.
 	RequestMaxRetries *int

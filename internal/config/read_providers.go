@@ -67,6 +67,9 @@ func (l *loader) provider(id string, table tomlfile.Table) (p Provider, usable b
 			return p, false
 		}
 		l.readKey(&p, table, builtIns[id].EnvKey)
+		if p.AttestationCommand = l.readCommand(table, "attestation_command"); p.AttestationCommand != nil {
+			p.AttestationTimeout = readMilliseconds(table, "attestation_timeout_ms", 1)
+		}
 		readRequestSettings(&p, id, table)
 	default:
 		l.unusable(id, table.Remark("wire_api", "is not supported: Spindle speaks %q, %q, %q and %q", WireResponses, WireChat, WireMessages, WireScripted))
@@ -107,19 +110,13 @@ func (l *loader) unusable(id, problem string) {
 }
 
 func (l *loader) readKey(p *Provider, table tomlfile.Table, usualVariable string) {
-	p.EnvKey, p.KeyFile, p.KeyCommand = readVariableName(table, "env_key"), l.readPath(table, "key_file"), table.Texts("key_command")
+	p.EnvKey, p.KeyFile, p.KeyCommand = readVariableName(table, "env_key"), l.readPath(table, "key_file"), l.readCommand(table, "key_command")
 	switch given := slices.DeleteFunc([]string{"env_key", "key_file", "key_command"}, func(key string) bool { return !table.Has(key) }); {
 	case len(given) == 0:
 		p.EnvKey = usualVariable
 	case len(given) > 1:
 		table.Fail(given[1], "cannot be used with %s: keep one of them", given[0])
-	case p.KeyCommand == nil:
-	case len(p.KeyCommand) == 0 || p.KeyCommand[0] == "":
-		table.Fail("key_command", "must name a program, and then its arguments")
-	default:
-		if strings.Contains(p.KeyCommand[0], "/") {
-			p.KeyCommand[0] = l.beside(p.KeyCommand[0])
-		}
+	case p.KeyCommand != nil:
 		p.KeyCommandTTL = readMilliseconds(table, "key_command_ttl_ms", 0)
 	}
 	if p.KeyHeader = table.Text("key_header"); p.KeyHeader != "" && !httpguts.ValidHeaderFieldName(p.KeyHeader) {
@@ -150,6 +147,21 @@ func readRequestSettings(p *Provider, id string, table tomlfile.Table) {
 		p.WebSockets = *cmp.Or(readFlag(table, "supports_websockets"), &isMaker)
 		p.RemoteCompaction = *cmp.Or(readFlag(table, "remote_compaction"), &isMaker)
 	}
+}
+
+// readCommand finds a program that is named by a relative path beside the file.
+func (l *loader) readCommand(table tomlfile.Table, key string) []string {
+	switch argv := table.Texts(key); {
+	case argv == nil:
+	case len(argv) == 0 || argv[0] == "":
+		table.Fail(key, "must name a program, and then its arguments")
+	default:
+		if strings.Contains(argv[0], "/") {
+			argv[0] = l.beside(argv[0])
+		}
+		return argv
+	}
+	return nil
 }
 
 func (l *loader) readPath(table tomlfile.Table, key string) string { return l.beside(table.Text(key)) }

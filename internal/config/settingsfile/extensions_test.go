@@ -13,12 +13,12 @@ import (
 
 func TestCodexsKeysForExtensionsAreReadAndWrittenBack(t *testing.T) {
 	for file, policy := range map[string]string{
-		"approvals_reviewer = 'guardian_subagent'\nauto_review.policy = 'p'":          `settings {approvals_reviewer: APPROVALS_REVIEWER_AUTO_REVIEW auto_review {policy: "p"}}`,
-		"features.memories = true\nmemories.min_rollout_idle_hours = 12":              `settings {features {memories: true} memories {min_rollout_idle_hours: 12}}`,
-		"tools.web_search = false":                                                    `settings {web_search: WEB_SEARCH_MODE_DISABLED}`,
-		"features.web_search_request = true":                                          `settings {features {} web_search: WEB_SEARCH_MODE_LIVE}`,
-		"web_search = 'cached'\ntools.web_search = true":                              `settings {web_search: WEB_SEARCH_MODE_CACHED}`,
-		"tools.web_search = { context_size = 'low', location = { city = 'Lyon' } }":   `settings {web_search_options {context_size: "low" location {city: "Lyon"}}}`,
+		"approvals_reviewer = 'guardian_subagent'\nauto_review.policy = 'p'": `settings {approvals_reviewer: APPROVALS_REVIEWER_AUTO_REVIEW auto_review {policy: "p"}}`,
+		"features.memories = true\nmemories.min_rollout_idle_hours = 12":     `settings {features {memories: true} memories {min_rollout_idle_hours: 12}}`,
+		"tools.web_search = false":                                                  `settings {web_search: WEB_SEARCH_MODE_DISABLED}`,
+		"features.web_search_request = true":                                        `settings {features {} web_search: WEB_SEARCH_MODE_LIVE}`,
+		"web_search = 'cached'\ntools.web_search = true":                            `settings {web_search: WEB_SEARCH_MODE_CACHED}`,
+		"tools.web_search = { context_size = 'low', location = { city = 'Lyon' } }": `settings {web_search_options {context_size: "low" location {city: "Lyon"}}}`,
 		"requirements = { allowed_approvals_reviewers = ['user'], features.memories = false }": `settings {} requirements {
 			allowed_approvals_reviewers: APPROVALS_REVIEWER_USER features {memories: false}}`,
 	} {

@@ -150,6 +150,9 @@ func (p *Provider) Describe(request *prompt.Request) (address string, headers ma
 	for name, values := range withCallers(p.newHeader(key, request.Model, func(string) string { return redacted }), request.Header.GetHttpHeaders()) {
 		headers[name] = values[0]
 	}
+	if len(p.settings.AttestationCommand) > 0 {
+		headers[attestationHeader] = redacted
+	}
 	return address, headers
 }
 

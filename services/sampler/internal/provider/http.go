@@ -29,6 +29,7 @@ func (a *attempt) overHTTP() (*wire.End, *samplerv1.Failure) {
 		// GetBody lets the transport start over if a kept connection turns out to be closed.
 		GetBody: func() (io.ReadCloser, error) { return open(), nil },
 	}
+	a.attest(a.ctx, request.Header)
 	a.turnStates.echo(a.request.Header, request.Header)
 	var err error
 	if a.response, err = a.transport.RoundTrip(request.WithContext(a.ctx)); err != nil { //nolint:bodyclose // The attempt's close does.

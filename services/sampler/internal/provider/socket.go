@@ -128,6 +128,7 @@ func (a *attempt) dial(s *socket) bool {
 	header.Set("Openai-Beta", socketBeta)
 	header.Del("Content-Type")
 	header.Del("Accept")
+	a.attest(ctx, header)
 	client := &http.Client{Transport: a.transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	conn, response, err := websocket.Dial(ctx, a.url.String(), &websocket.DialOptions{HTTPClient: client, HTTPHeader: header}) //nolint:bodyclose // The library does.
 	if err != nil {

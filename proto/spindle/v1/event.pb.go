@@ -173,6 +173,8 @@ type Event struct {
 	//	*Event_HookStarted
 	//	*Event_HookEnded
 	//	*Event_InputRefused
+	//	*Event_CheckStarted
+	//	*Event_CheckEnded
 	//	*Event_McpServerChanged
 	//	*Event_ApprovalReviewed
 	//	*Event_ErrandCharged
@@ -546,6 +548,24 @@ func (x *Event) GetInputRefused() *InputRefused {
 	return nil
 }
 
+func (x *Event) GetCheckStarted() *CheckRun {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_CheckStarted); ok {
+			return x.CheckStarted
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetCheckEnded() *CheckRun {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_CheckEnded); ok {
+			return x.CheckEnded
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetMcpServerChanged() *McpServerStatus {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_McpServerChanged); ok {
@@ -724,6 +744,14 @@ type Event_InputRefused struct {
 	InputRefused *InputRefused `protobuf:"bytes,62,opt,name=input_refused,json=inputRefused,proto3,oneof"`
 }
 
+type Event_CheckStarted struct {
+	CheckStarted *CheckRun `protobuf:"bytes,70,opt,name=check_started,json=checkStarted,proto3,oneof"`
+}
+
+type Event_CheckEnded struct {
+	CheckEnded *CheckRun `protobuf:"bytes,71,opt,name=check_ended,json=checkEnded,proto3,oneof"`
+}
+
 type Event_McpServerChanged struct {
 	McpServerChanged *McpServerStatus `protobuf:"bytes,80,opt,name=mcp_server_changed,json=mcpServerChanged,proto3,oneof"`
 }
@@ -808,6 +836,10 @@ func (*Event_HookStarted) isEvent_Kind() {}
 func (*Event_HookEnded) isEvent_Kind() {}
 
 func (*Event_InputRefused) isEvent_Kind() {}
+
+func (*Event_CheckStarted) isEvent_Kind() {}
+
+func (*Event_CheckEnded) isEvent_Kind() {}
 
 func (*Event_McpServerChanged) isEvent_Kind() {}
 
@@ -2180,7 +2212,7 @@ var File_spindle_v1_event_proto protoreflect.FileDescriptor
 const file_spindle_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"\x16spindle/v1/event.proto\x12\n" +
-	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x15spindle/v1/goal.proto\x1a\x19spindle/v1/guardian.proto\x1a\x15spindle/v1/hook.proto\x1a\x15spindle/v1/item.proto\x1a\x14spindle/v1/mcp.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\xed\x13\n" +
+	"spindle.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x16spindle/v1/check.proto\x1a\x15spindle/v1/goal.proto\x1a\x19spindle/v1/guardian.proto\x1a\x15spindle/v1/hook.proto\x1a\x15spindle/v1/item.proto\x1a\x14spindle/v1/mcp.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\xe3\x14\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x17\n" +
@@ -2225,7 +2257,10 @@ const file_spindle_v1_event_proto_rawDesc = "" +
 	"\fhook_started\x18< \x01(\v2\x13.spindle.v1.HookRunH\x00R\vhookStarted\x124\n" +
 	"\n" +
 	"hook_ended\x18= \x01(\v2\x13.spindle.v1.HookRunH\x00R\thookEnded\x12?\n" +
-	"\rinput_refused\x18> \x01(\v2\x18.spindle.v1.InputRefusedH\x00R\finputRefused\x12K\n" +
+	"\rinput_refused\x18> \x01(\v2\x18.spindle.v1.InputRefusedH\x00R\finputRefused\x12;\n" +
+	"\rcheck_started\x18F \x01(\v2\x14.spindle.v1.CheckRunH\x00R\fcheckStarted\x127\n" +
+	"\vcheck_ended\x18G \x01(\v2\x14.spindle.v1.CheckRunH\x00R\n" +
+	"checkEnded\x12K\n" +
 	"\x12mcp_server_changed\x18P \x01(\v2\x1b.spindle.v1.McpServerStatusH\x00R\x10mcpServerChanged\x12I\n" +
 	"\x11approval_reviewed\x18x \x01(\v2\x1a.spindle.v1.ApprovalReviewH\x00R\x10approvalReviewed\x12B\n" +
 	"\x0eerrand_charged\x18y \x01(\v2\x19.spindle.v1.ErrandChargedH\x00R\rerrandCharged\x12)\n" +
@@ -2393,18 +2428,19 @@ var file_spindle_v1_event_proto_goTypes = []any{
 	(*Mail)(nil),                  // 35: spindle.v1.Mail
 	(*GoalUpdated)(nil),           // 36: spindle.v1.GoalUpdated
 	(*HookRun)(nil),               // 37: spindle.v1.HookRun
-	(*McpServerStatus)(nil),       // 38: spindle.v1.McpServerStatus
-	(*ApprovalReview)(nil),        // 39: spindle.v1.ApprovalReview
-	(*Settings)(nil),              // 40: spindle.v1.Settings
-	(*AgentCopy)(nil),             // 41: spindle.v1.AgentCopy
-	(Route)(0),                    // 42: spindle.v1.Route
-	(*Input)(nil),                 // 43: spindle.v1.Input
-	(*Profile)(nil),               // 44: spindle.v1.Profile
-	(CompactionReason)(0),         // 45: spindle.v1.CompactionReason
-	(*Error)(nil),                 // 46: spindle.v1.Error
-	(*durationpb.Duration)(nil),   // 47: google.protobuf.Duration
-	(*Answer)(nil),                // 48: spindle.v1.Answer
-	(*Spend)(nil),                 // 49: spindle.v1.Spend
+	(*CheckRun)(nil),              // 38: spindle.v1.CheckRun
+	(*McpServerStatus)(nil),       // 39: spindle.v1.McpServerStatus
+	(*ApprovalReview)(nil),        // 40: spindle.v1.ApprovalReview
+	(*Settings)(nil),              // 41: spindle.v1.Settings
+	(*AgentCopy)(nil),             // 42: spindle.v1.AgentCopy
+	(Route)(0),                    // 43: spindle.v1.Route
+	(*Input)(nil),                 // 44: spindle.v1.Input
+	(*Profile)(nil),               // 45: spindle.v1.Profile
+	(CompactionReason)(0),         // 46: spindle.v1.CompactionReason
+	(*Error)(nil),                 // 47: spindle.v1.Error
+	(*durationpb.Duration)(nil),   // 48: google.protobuf.Duration
+	(*Answer)(nil),                // 49: spindle.v1.Answer
+	(*Spend)(nil),                 // 50: spindle.v1.Spend
 }
 var file_spindle_v1_event_proto_depIdxs = []int32{
 	25, // 0: spindle.v1.Event.time:type_name -> google.protobuf.Timestamp
@@ -2442,36 +2478,38 @@ var file_spindle_v1_event_proto_depIdxs = []int32{
 	37, // 32: spindle.v1.Event.hook_started:type_name -> spindle.v1.HookRun
 	37, // 33: spindle.v1.Event.hook_ended:type_name -> spindle.v1.HookRun
 	5,  // 34: spindle.v1.Event.input_refused:type_name -> spindle.v1.InputRefused
-	38, // 35: spindle.v1.Event.mcp_server_changed:type_name -> spindle.v1.McpServerStatus
-	39, // 36: spindle.v1.Event.approval_reviewed:type_name -> spindle.v1.ApprovalReview
-	22, // 37: spindle.v1.Event.errand_charged:type_name -> spindle.v1.ErrandCharged
-	24, // 38: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
-	40, // 39: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
-	41, // 40: spindle.v1.ThreadUpdated.agent:type_name -> spindle.v1.AgentCopy
-	42, // 41: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
-	43, // 42: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
-	44, // 43: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
-	44, // 44: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
-	40, // 45: spindle.v1.TurnConfigured.settings:type_name -> spindle.v1.Settings
-	44, // 46: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
-	10, // 47: spindle.v1.StepStarted.model:type_name -> spindle.v1.ModelName
-	45, // 48: spindle.v1.StepStarted.compaction:type_name -> spindle.v1.CompactionReason
-	46, // 49: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
-	47, // 50: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
-	30, // 51: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
-	44, // 52: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
-	0,  // 53: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
-	46, // 54: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
-	48, // 55: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
-	49, // 56: spindle.v1.SpendReserved.most:type_name -> spindle.v1.Spend
-	26, // 57: spindle.v1.ThreadReverted.thread:type_name -> spindle.v1.Thread
-	49, // 58: spindle.v1.ErrandCharged.spend:type_name -> spindle.v1.Spend
-	1,  // 59: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
-	60, // [60:60] is the sub-list for method output_type
-	60, // [60:60] is the sub-list for method input_type
-	60, // [60:60] is the sub-list for extension type_name
-	60, // [60:60] is the sub-list for extension extendee
-	0,  // [0:60] is the sub-list for field type_name
+	38, // 35: spindle.v1.Event.check_started:type_name -> spindle.v1.CheckRun
+	38, // 36: spindle.v1.Event.check_ended:type_name -> spindle.v1.CheckRun
+	39, // 37: spindle.v1.Event.mcp_server_changed:type_name -> spindle.v1.McpServerStatus
+	40, // 38: spindle.v1.Event.approval_reviewed:type_name -> spindle.v1.ApprovalReview
+	22, // 39: spindle.v1.Event.errand_charged:type_name -> spindle.v1.ErrandCharged
+	24, // 40: spindle.v1.Event.delta:type_name -> spindle.v1.Delta
+	41, // 41: spindle.v1.ThreadUpdated.settings:type_name -> spindle.v1.Settings
+	42, // 42: spindle.v1.ThreadUpdated.agent:type_name -> spindle.v1.AgentCopy
+	43, // 43: spindle.v1.InputAccepted.route:type_name -> spindle.v1.Route
+	44, // 44: spindle.v1.InputAccepted.input:type_name -> spindle.v1.Input
+	45, // 45: spindle.v1.TurnSuspended.profile:type_name -> spindle.v1.Profile
+	45, // 46: spindle.v1.TurnResumed.profile:type_name -> spindle.v1.Profile
+	41, // 47: spindle.v1.TurnConfigured.settings:type_name -> spindle.v1.Settings
+	45, // 48: spindle.v1.StepStarted.profile:type_name -> spindle.v1.Profile
+	10, // 49: spindle.v1.StepStarted.model:type_name -> spindle.v1.ModelName
+	46, // 50: spindle.v1.StepStarted.compaction:type_name -> spindle.v1.CompactionReason
+	47, // 51: spindle.v1.StepRetried.error:type_name -> spindle.v1.Error
+	48, // 52: spindle.v1.StepRetried.delay:type_name -> google.protobuf.Duration
+	30, // 53: spindle.v1.StepCompleted.usage:type_name -> spindle.v1.Usage
+	45, // 54: spindle.v1.StepCompleted.profile:type_name -> spindle.v1.Profile
+	0,  // 55: spindle.v1.HistoryRepaired.repair:type_name -> spindle.v1.Repair
+	47, // 56: spindle.v1.HistoryRepaired.cause:type_name -> spindle.v1.Error
+	49, // 57: spindle.v1.QuestionAnswered.answer:type_name -> spindle.v1.Answer
+	50, // 58: spindle.v1.SpendReserved.most:type_name -> spindle.v1.Spend
+	26, // 59: spindle.v1.ThreadReverted.thread:type_name -> spindle.v1.Thread
+	50, // 60: spindle.v1.ErrandCharged.spend:type_name -> spindle.v1.Spend
+	1,  // 61: spindle.v1.Delta.kind:type_name -> spindle.v1.DeltaKind
+	62, // [62:62] is the sub-list for method output_type
+	62, // [62:62] is the sub-list for method input_type
+	62, // [62:62] is the sub-list for extension type_name
+	62, // [62:62] is the sub-list for extension extendee
+	0,  // [0:62] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_event_proto_init() }
@@ -2481,6 +2519,7 @@ func file_spindle_v1_event_proto_init() {
 	}
 	file_spindle_v1_agent_proto_init()
 	file_spindle_v1_budget_proto_init()
+	file_spindle_v1_check_proto_init()
 	file_spindle_v1_goal_proto_init()
 	file_spindle_v1_guardian_proto_init()
 	file_spindle_v1_hook_proto_init()
@@ -2526,6 +2565,8 @@ func file_spindle_v1_event_proto_init() {
 		(*Event_HookStarted)(nil),
 		(*Event_HookEnded)(nil),
 		(*Event_InputRefused)(nil),
+		(*Event_CheckStarted)(nil),
+		(*Event_CheckEnded)(nil),
 		(*Event_McpServerChanged)(nil),
 		(*Event_ApprovalReviewed)(nil),
 		(*Event_ErrandCharged)(nil),

@@ -195,7 +195,7 @@ func (InstructionUse) EnumDescriptor() ([]byte, []int) {
 // Settings are one layer of a turn's configuration, or the result of them all, which is fixed when the turn starts.
 // Layers merge field by field, within `permissions`, `approvals`, `skills` and maps too. A field that is
 // not set leaves the earlier layers' value, and a list that has entries replaces theirs. An approval policy
-// brings its own switches. Rules, hooks and denials only add up: no layer takes back an earlier one's.
+// brings its own switches. Rules, hooks, checks and denials only add up: no layer takes back an earlier one's.
 // Another model does not inherit token limits, nor an effort that it does not take.
 type Settings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -276,6 +276,10 @@ type Settings struct {
 	// The default is CACHED. It counts where the operator has a SearXNG, or the provider a search of its own.
 	WebSearch        WebSearchMode     `protobuf:"varint,123,opt,name=web_search,json=webSearch,proto3,enum=spindle.v1.WebSearchMode" json:"web_search,omitempty"`
 	WebSearchOptions *WebSearchOptions `protobuf:"bytes,124,opt,name=web_search_options,json=webSearchOptions,proto3" json:"web_search_options,omitempty"`
+	// Their commands may have 1 MiB together.
+	Checks []*Check `protobuf:"bytes,170,rep,name=checks,proto3" json:"checks,omitempty"`
+	// How many times in a turn failed checks are handed back to the model. The default is 3.
+	CheckRetries *int32 `protobuf:"varint,171,opt,name=check_retries,json=checkRetries,proto3,oneof" json:"check_retries,omitempty"`
 	// Fields, such as "permissions" or "permissions.allowed_hosts", that go back to their defaults before this layer applies.
 	Clear         []string `protobuf:"bytes,30,rep,name=clear,proto3" json:"clear,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -639,6 +643,20 @@ func (x *Settings) GetWebSearchOptions() *WebSearchOptions {
 		return x.WebSearchOptions
 	}
 	return nil
+}
+
+func (x *Settings) GetChecks() []*Check {
+	if x != nil {
+		return x.Checks
+	}
+	return nil
+}
+
+func (x *Settings) GetCheckRetries() int32 {
+	if x != nil && x.CheckRetries != nil {
+		return *x.CheckRetries
+	}
+	return 0
 }
 
 func (x *Settings) GetClear() []string {
@@ -1740,7 +1758,7 @@ var File_spindle_v1_settings_proto protoreflect.FileDescriptor
 const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\n" +
 	"\x19spindle/v1/settings.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/client_tool.proto\x1a\x1cspindle/v1/environment.proto\x1a\x19spindle/v1/guardian.proto\x1a\x15spindle/v1/hook.proto\x1a\x14spindle/v1/mcp.proto\x1a\x17spindle/v1/memory.proto\x1a\x16spindle/v1/pause.proto\x1a\x17spindle/v1/plugin.proto\x1a\x19spindle/v1/question.proto\x1a\x15spindle/v1/rule.proto\x1a\x17spindle/v1/script.proto\x1a\x1bspindle/v1/web_search.proto\"\xe5\x1b\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aspindle/v1/allowance.proto\x1a\x17spindle/v1/budget.proto\x1a\x16spindle/v1/check.proto\x1a\x1cspindle/v1/client_tool.proto\x1a\x1cspindle/v1/environment.proto\x1a\x19spindle/v1/guardian.proto\x1a\x15spindle/v1/hook.proto\x1a\x14spindle/v1/mcp.proto\x1a\x17spindle/v1/memory.proto\x1a\x16spindle/v1/pause.proto\x1a\x17spindle/v1/plugin.proto\x1a\x19spindle/v1/question.proto\x1a\x15spindle/v1/rule.proto\x1a\x17spindle/v1/script.proto\x1a\x1bspindle/v1/web_search.proto\"\xe3\x1c\n" +
 	"\bSettings\x12\x1e\n" +
 	"\x05model\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05model\x12/\n" +
 	"\x0emodel_provider\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\rmodelProvider\x122\n" +
@@ -1796,7 +1814,9 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\bmemories\x18z \x01(\v2\x1a.spindle.v1.MemorySettingsR\bmemories\x12B\n" +
 	"\n" +
 	"web_search\x18{ \x01(\x0e2\x19.spindle.v1.WebSearchModeB\b\xbaH\x05\x82\x01\x02\x10\x01R\twebSearch\x12J\n" +
-	"\x12web_search_options\x18| \x01(\v2\x1c.spindle.v1.WebSearchOptionsR\x10webSearchOptions\x12$\n" +
+	"\x12web_search_options\x18| \x01(\v2\x1c.spindle.v1.WebSearchOptionsR\x10webSearchOptions\x124\n" +
+	"\x06checks\x18\xaa\x01 \x03(\v2\x11.spindle.v1.CheckB\b\xbaH\x05\x92\x01\x02\x10\x10R\x06checks\x124\n" +
+	"\rcheck_retries\x18\xab\x01 \x01(\x05B\t\xbaH\x06\x1a\x04\x18\x14(\x00H\aR\fcheckRetries\x88\x01\x01\x12$\n" +
 	"\x05clear\x18\x1e \x03(\tB\x0e\xbaH\v\x92\x01\b\x10 \"\x04r\x02(@R\x05clear\x1aG\n" +
 	"\x19ResponsesApiMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -1819,7 +1839,8 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\x12_tools_in_metadataB\v\n" +
 	"\t_attendedB\x14\n" +
 	"\x12_allow_login_shellB\x10\n" +
-	"\x0e_follows_clear\"\xc7\x04\n" +
+	"\x0e_follows_clearB\x10\n" +
+	"\x0e_check_retries\"\xc7\x04\n" +
 	"\bFeatures\x12$\n" +
 	"\vmulti_agent\x18\x01 \x01(\bH\x00R\n" +
 	"multiAgent\x88\x01\x01\x12)\n" +
@@ -2025,14 +2046,15 @@ var file_spindle_v1_settings_proto_goTypes = []any{
 	(*MemorySettings)(nil),         // 36: spindle.v1.MemorySettings
 	(WebSearchMode)(0),             // 37: spindle.v1.WebSearchMode
 	(*WebSearchOptions)(nil),       // 38: spindle.v1.WebSearchOptions
-	(SandboxMode)(0),               // 39: spindle.v1.SandboxMode
-	(ApprovalPolicy)(0),            // 40: spindle.v1.ApprovalPolicy
-	(*Allowance)(nil),              // 41: spindle.v1.Allowance
-	(*Pause)(nil),                  // 42: spindle.v1.Pause
-	(*HookState)(nil),              // 43: spindle.v1.HookState
-	(*McpServer)(nil),              // 44: spindle.v1.McpServer
-	(*PluginSettings)(nil),         // 45: spindle.v1.PluginSettings
-	(*McpServerRequirement)(nil),   // 46: spindle.v1.McpServerRequirement
+	(*Check)(nil),                  // 39: spindle.v1.Check
+	(SandboxMode)(0),               // 40: spindle.v1.SandboxMode
+	(ApprovalPolicy)(0),            // 41: spindle.v1.ApprovalPolicy
+	(*Allowance)(nil),              // 42: spindle.v1.Allowance
+	(*Pause)(nil),                  // 43: spindle.v1.Pause
+	(*HookState)(nil),              // 44: spindle.v1.HookState
+	(*McpServer)(nil),              // 45: spindle.v1.McpServer
+	(*PluginSettings)(nil),         // 46: spindle.v1.PluginSettings
+	(*McpServerRequirement)(nil),   // 47: spindle.v1.McpServerRequirement
 }
 var file_spindle_v1_settings_proto_depIdxs = []int32{
 	24, // 0: spindle.v1.Settings.permissions:type_name -> spindle.v1.Permissions
@@ -2059,42 +2081,43 @@ var file_spindle_v1_settings_proto_depIdxs = []int32{
 	36, // 21: spindle.v1.Settings.memories:type_name -> spindle.v1.MemorySettings
 	37, // 22: spindle.v1.Settings.web_search:type_name -> spindle.v1.WebSearchMode
 	38, // 23: spindle.v1.Settings.web_search_options:type_name -> spindle.v1.WebSearchOptions
-	21, // 24: spindle.v1.SubAgentSettings.roles:type_name -> spindle.v1.SubAgentSettings.RolesEntry
-	39, // 25: spindle.v1.AgentRole.sandbox_mode:type_name -> spindle.v1.SandboxMode
-	4,  // 26: spindle.v1.AgentRole.features:type_name -> spindle.v1.Features
-	8,  // 27: spindle.v1.AgentRole.skills:type_name -> spindle.v1.SkillSettings
-	24, // 28: spindle.v1.PermissionProfile.permissions:type_name -> spindle.v1.Permissions
-	39, // 29: spindle.v1.Requirements.allowed_sandbox_modes:type_name -> spindle.v1.SandboxMode
-	40, // 30: spindle.v1.Requirements.allowed_approval_policies:type_name -> spindle.v1.ApprovalPolicy
-	22, // 31: spindle.v1.Requirements.mcp_servers:type_name -> spindle.v1.Requirements.McpServersEntry
-	34, // 32: spindle.v1.Requirements.allowed_approvals_reviewers:type_name -> spindle.v1.ApprovalsReviewer
-	37, // 33: spindle.v1.Requirements.allowed_web_search_modes:type_name -> spindle.v1.WebSearchMode
-	10, // 34: spindle.v1.Requirements.features:type_name -> spindle.v1.RequiredFeatures
-	3,  // 35: spindle.v1.Policy.settings:type_name -> spindle.v1.Settings
-	23, // 36: spindle.v1.Policy.profiles:type_name -> spindle.v1.Policy.ProfilesEntry
-	9,  // 37: spindle.v1.Policy.requirements:type_name -> spindle.v1.Requirements
-	11, // 38: spindle.v1.TenantConfiguration.policy:type_name -> spindle.v1.Policy
-	41, // 39: spindle.v1.TenantConfiguration.allowance:type_name -> spindle.v1.Allowance
-	42, // 40: spindle.v1.TenantConfiguration.pause:type_name -> spindle.v1.Pause
-	3,  // 41: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
-	14, // 42: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
-	9,  // 43: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
-	15, // 44: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
-	12, // 45: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
-	1,  // 46: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
-	2,  // 47: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
-	7,  // 48: spindle.v1.Settings.PermissionProfilesEntry.value:type_name -> spindle.v1.PermissionProfile
-	43, // 49: spindle.v1.Settings.HookStatesEntry.value:type_name -> spindle.v1.HookState
-	44, // 50: spindle.v1.Settings.McpServersEntry.value:type_name -> spindle.v1.McpServer
-	45, // 51: spindle.v1.Settings.PluginsEntry.value:type_name -> spindle.v1.PluginSettings
-	6,  // 52: spindle.v1.SubAgentSettings.RolesEntry.value:type_name -> spindle.v1.AgentRole
-	46, // 53: spindle.v1.Requirements.McpServersEntry.value:type_name -> spindle.v1.McpServerRequirement
-	3,  // 54: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
-	55, // [55:55] is the sub-list for method output_type
-	55, // [55:55] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	39, // 24: spindle.v1.Settings.checks:type_name -> spindle.v1.Check
+	21, // 25: spindle.v1.SubAgentSettings.roles:type_name -> spindle.v1.SubAgentSettings.RolesEntry
+	40, // 26: spindle.v1.AgentRole.sandbox_mode:type_name -> spindle.v1.SandboxMode
+	4,  // 27: spindle.v1.AgentRole.features:type_name -> spindle.v1.Features
+	8,  // 28: spindle.v1.AgentRole.skills:type_name -> spindle.v1.SkillSettings
+	24, // 29: spindle.v1.PermissionProfile.permissions:type_name -> spindle.v1.Permissions
+	40, // 30: spindle.v1.Requirements.allowed_sandbox_modes:type_name -> spindle.v1.SandboxMode
+	41, // 31: spindle.v1.Requirements.allowed_approval_policies:type_name -> spindle.v1.ApprovalPolicy
+	22, // 32: spindle.v1.Requirements.mcp_servers:type_name -> spindle.v1.Requirements.McpServersEntry
+	34, // 33: spindle.v1.Requirements.allowed_approvals_reviewers:type_name -> spindle.v1.ApprovalsReviewer
+	37, // 34: spindle.v1.Requirements.allowed_web_search_modes:type_name -> spindle.v1.WebSearchMode
+	10, // 35: spindle.v1.Requirements.features:type_name -> spindle.v1.RequiredFeatures
+	3,  // 36: spindle.v1.Policy.settings:type_name -> spindle.v1.Settings
+	23, // 37: spindle.v1.Policy.profiles:type_name -> spindle.v1.Policy.ProfilesEntry
+	9,  // 38: spindle.v1.Policy.requirements:type_name -> spindle.v1.Requirements
+	11, // 39: spindle.v1.TenantConfiguration.policy:type_name -> spindle.v1.Policy
+	42, // 40: spindle.v1.TenantConfiguration.allowance:type_name -> spindle.v1.Allowance
+	43, // 41: spindle.v1.TenantConfiguration.pause:type_name -> spindle.v1.Pause
+	3,  // 42: spindle.v1.Configuration.settings:type_name -> spindle.v1.Settings
+	14, // 43: spindle.v1.Configuration.sources:type_name -> spindle.v1.SettingSource
+	9,  // 44: spindle.v1.Configuration.requirements:type_name -> spindle.v1.Requirements
+	15, // 45: spindle.v1.Configuration.instructions:type_name -> spindle.v1.InstructionSource
+	12, // 46: spindle.v1.Configuration.tenant:type_name -> spindle.v1.TenantConfiguration
+	1,  // 47: spindle.v1.SettingSource.layer:type_name -> spindle.v1.Layer
+	2,  // 48: spindle.v1.InstructionSource.use:type_name -> spindle.v1.InstructionUse
+	7,  // 49: spindle.v1.Settings.PermissionProfilesEntry.value:type_name -> spindle.v1.PermissionProfile
+	44, // 50: spindle.v1.Settings.HookStatesEntry.value:type_name -> spindle.v1.HookState
+	45, // 51: spindle.v1.Settings.McpServersEntry.value:type_name -> spindle.v1.McpServer
+	46, // 52: spindle.v1.Settings.PluginsEntry.value:type_name -> spindle.v1.PluginSettings
+	6,  // 53: spindle.v1.SubAgentSettings.RolesEntry.value:type_name -> spindle.v1.AgentRole
+	47, // 54: spindle.v1.Requirements.McpServersEntry.value:type_name -> spindle.v1.McpServerRequirement
+	3,  // 55: spindle.v1.Policy.ProfilesEntry.value:type_name -> spindle.v1.Settings
+	56, // [56:56] is the sub-list for method output_type
+	56, // [56:56] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_settings_proto_init() }
@@ -2104,6 +2127,7 @@ func file_spindle_v1_settings_proto_init() {
 	}
 	file_spindle_v1_allowance_proto_init()
 	file_spindle_v1_budget_proto_init()
+	file_spindle_v1_check_proto_init()
 	file_spindle_v1_client_tool_proto_init()
 	file_spindle_v1_environment_proto_init()
 	file_spindle_v1_guardian_proto_init()

@@ -36,8 +36,9 @@ const (
 	// From a question to its answer.
 	SpanKind_SPAN_KIND_QUESTION SpanKind = 5
 	// For an executor, a share, a retry or a new owner.
-	SpanKind_SPAN_KIND_WAIT SpanKind = 6
-	SpanKind_SPAN_KIND_HOOK SpanKind = 7
+	SpanKind_SPAN_KIND_WAIT  SpanKind = 6
+	SpanKind_SPAN_KIND_HOOK  SpanKind = 7
+	SpanKind_SPAN_KIND_CHECK SpanKind = 8
 )
 
 // Enum value maps for SpanKind.
@@ -51,6 +52,7 @@ var (
 		5: "SPAN_KIND_QUESTION",
 		6: "SPAN_KIND_WAIT",
 		7: "SPAN_KIND_HOOK",
+		8: "SPAN_KIND_CHECK",
 	}
 	SpanKind_value = map[string]int32{
 		"SPAN_KIND_UNSPECIFIED": 0,
@@ -61,6 +63,7 @@ var (
 		"SPAN_KIND_QUESTION":    5,
 		"SPAN_KIND_WAIT":        6,
 		"SPAN_KIND_HOOK":        7,
+		"SPAN_KIND_CHECK":       8,
 	}
 )
 
@@ -245,7 +248,7 @@ func (x *Timeline) GetWarnings() []string {
 type Span struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Kind  SpanKind               `protobuf:"varint,1,opt,name=kind,proto3,enum=spindle.v1.SpanKind" json:"kind,omitempty"`
-	// For people: a tool's or a hook's name, or why the turn waited.
+	// For people: the name of a tool, a hook or a check, or why the turn waited.
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// For people: the start of a command or of an error, or an answer and who gave it.
 	Detail    string                 `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
@@ -395,7 +398,7 @@ const file_spindle_v1_timeline_proto_rawDesc = "" +
 	"\x05usage\x18\b \x01(\v2\x11.spindle.v1.UsageR\x05usage\x12\x17\n" +
 	"\acall_id\x18\t \x01(\tR\x06callId\x12$\n" +
 	"\x0eparent_call_id\x18\n" +
-	" \x01(\tR\fparentCallId*\xbe\x01\n" +
+	" \x01(\tR\fparentCallId*\xd3\x01\n" +
 	"\bSpanKind\x12\x19\n" +
 	"\x15SPAN_KIND_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fSPAN_KIND_QUEUE\x10\x01\x12\x14\n" +
@@ -404,7 +407,8 @@ const file_spindle_v1_timeline_proto_rawDesc = "" +
 	"\x14SPAN_KIND_COMPACTION\x10\x04\x12\x16\n" +
 	"\x12SPAN_KIND_QUESTION\x10\x05\x12\x12\n" +
 	"\x0eSPAN_KIND_WAIT\x10\x06\x12\x12\n" +
-	"\x0eSPAN_KIND_HOOK\x10\aB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
+	"\x0eSPAN_KIND_HOOK\x10\a\x12\x13\n" +
+	"\x0fSPAN_KIND_CHECK\x10\bB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
 
 var (
 	file_spindle_v1_timeline_proto_rawDescOnce sync.Once

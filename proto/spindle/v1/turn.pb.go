@@ -176,6 +176,8 @@ const (
 	ErrorCode_ERROR_CODE_TENANT_QUOTA ErrorCode = 33
 	// A hook has refused the turn's input, or stopped the turn.
 	ErrorCode_ERROR_CODE_HOOK ErrorCode = 60
+	// The model has given its last answer, and a check fails.
+	ErrorCode_ERROR_CODE_CHECK_FAILED ErrorCode = 70
 )
 
 // Enum value maps for ErrorCode.
@@ -203,6 +205,7 @@ var (
 		32: "ERROR_CODE_TIME_LIMIT",
 		33: "ERROR_CODE_TENANT_QUOTA",
 		60: "ERROR_CODE_HOOK",
+		70: "ERROR_CODE_CHECK_FAILED",
 	}
 	ErrorCode_value = map[string]int32{
 		"ERROR_CODE_UNSPECIFIED":          0,
@@ -227,6 +230,7 @@ var (
 		"ERROR_CODE_TIME_LIMIT":           32,
 		"ERROR_CODE_TENANT_QUOTA":         33,
 		"ERROR_CODE_HOOK":                 60,
+		"ERROR_CODE_CHECK_FAILED":         70,
 	}
 )
 
@@ -265,7 +269,7 @@ type Turn struct {
 	Status   TurnStatus             `protobuf:"varint,3,opt,name=status,proto3,enum=spindle.v1.TurnStatus" json:"status,omitempty"`
 	// Set if the turn failed.
 	Error *Error `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
-	// The last agent message of a completed turn.
+	// The last agent message of a turn that completed, or failed its checks.
 	Answer string `protobuf:"bytes,5,opt,name=answer,proto3" json:"answer,omitempty"`
 	// The answer as JSON, if the input gave an output schema. It satisfies the schema.
 	Output  *structpb.Value `protobuf:"bytes,6,opt,name=output,proto3" json:"output,omitempty"`
@@ -287,7 +291,9 @@ type Turn struct {
 	// The number that its first step has among all of the thread's.
 	FirstStep int64 `protobuf:"varint,17,opt,name=first_step,json=firstStep,proto3" json:"first_step,omitempty"`
 	// What budgets were charged: its usage, and the reservation of each request that reported none.
-	Spend         *Spend `protobuf:"bytes,18,opt,name=spend,proto3" json:"spend,omitempty"`
+	Spend *Spend `protobuf:"bytes,18,opt,name=spend,proto3" json:"spend,omitempty"`
+	// Those of the last answer that was checked, in the order in which they ran.
+	Checks        []*CheckRun `protobuf:"bytes,30,rep,name=checks,proto3" json:"checks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -444,6 +450,13 @@ func (x *Turn) GetFirstStep() int64 {
 func (x *Turn) GetSpend() *Spend {
 	if x != nil {
 		return x.Spend
+	}
+	return nil
+}
+
+func (x *Turn) GetChecks() []*CheckRun {
+	if x != nil {
+		return x.Checks
 	}
 	return nil
 }
@@ -880,7 +893,7 @@ var File_spindle_v1_turn_proto protoreflect.FileDescriptor
 const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\n" +
 	"\x15spindle/v1/turn.proto\x12\n" +
-	"spindle.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/budget.proto\x1a\x19spindle/v1/settings.proto\"\xe5\x05\n" +
+	"spindle.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17spindle/v1/budget.proto\x1a\x16spindle/v1/check.proto\x1a\x19spindle/v1/settings.proto\"\x93\x06\n" +
 	"\x04Turn\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12.\n" +
@@ -903,7 +916,8 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\x04kind\x18\x10 \x01(\x0e2\x14.spindle.v1.TurnKindR\x04kind\x12\x1d\n" +
 	"\n" +
 	"first_step\x18\x11 \x01(\x03R\tfirstStep\x12'\n" +
-	"\x05spend\x18\x12 \x01(\v2\x11.spindle.v1.SpendR\x05spend\"L\n" +
+	"\x05spend\x18\x12 \x01(\v2\x11.spindle.v1.SpendR\x05spend\x12,\n" +
+	"\x06checks\x18\x1e \x03(\v2\x14.spindle.v1.CheckRunR\x06checks\"L\n" +
 	"\x05Error\x12)\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x15.spindle.v1.ErrorCodeR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"\xc0\x02\n" +
@@ -961,7 +975,7 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\x13TURN_STATUS_RUNNING\x10\x02\x12\x19\n" +
 	"\x15TURN_STATUS_COMPLETED\x10\x03\x12\x16\n" +
 	"\x12TURN_STATUS_FAILED\x10\x04\x12\x1b\n" +
-	"\x17TURN_STATUS_INTERRUPTED\x10\x05*\xaf\x05\n" +
+	"\x17TURN_STATUS_INTERRUPTED\x10\x05*\xcc\x05\n" +
 	"\tErrorCode\x12\x1a\n" +
 	"\x16ERROR_CODE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13ERROR_CODE_INTERNAL\x10\x01\x12\x1c\n" +
@@ -985,7 +999,8 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\x15ERROR_CODE_STEP_LIMIT\x10\x1f\x12\x19\n" +
 	"\x15ERROR_CODE_TIME_LIMIT\x10 \x12\x1b\n" +
 	"\x17ERROR_CODE_TENANT_QUOTA\x10!\x12\x13\n" +
-	"\x0fERROR_CODE_HOOK\x10<B=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
+	"\x0fERROR_CODE_HOOK\x10<\x12\x1b\n" +
+	"\x17ERROR_CODE_CHECK_FAILED\x10FB=Z;github.com/spindle/spindle/proto/spindle/v1;spindlev1b\x06proto3"
 
 var (
 	file_spindle_v1_turn_proto_rawDescOnce sync.Once
@@ -1014,6 +1029,7 @@ var file_spindle_v1_turn_proto_goTypes = []any{
 	(*Settings)(nil),              // 9: spindle.v1.Settings
 	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
 	(*Spend)(nil),                 // 11: spindle.v1.Spend
+	(*CheckRun)(nil),              // 12: spindle.v1.CheckRun
 }
 var file_spindle_v1_turn_proto_depIdxs = []int32{
 	1,  // 0: spindle.v1.Turn.status:type_name -> spindle.v1.TurnStatus
@@ -1028,12 +1044,13 @@ var file_spindle_v1_turn_proto_depIdxs = []int32{
 	10, // 9: spindle.v1.Turn.end_time:type_name -> google.protobuf.Timestamp
 	0,  // 10: spindle.v1.Turn.kind:type_name -> spindle.v1.TurnKind
 	11, // 11: spindle.v1.Turn.spend:type_name -> spindle.v1.Spend
-	2,  // 12: spindle.v1.Error.code:type_name -> spindle.v1.ErrorCode
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	12, // 12: spindle.v1.Turn.checks:type_name -> spindle.v1.CheckRun
+	2,  // 13: spindle.v1.Error.code:type_name -> spindle.v1.ErrorCode
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_turn_proto_init() }
@@ -1042,6 +1059,7 @@ func file_spindle_v1_turn_proto_init() {
 		return
 	}
 	file_spindle_v1_budget_proto_init()
+	file_spindle_v1_check_proto_init()
 	file_spindle_v1_settings_proto_init()
 	file_spindle_v1_turn_proto_msgTypes[2].OneofWrappers = []any{}
 	file_spindle_v1_turn_proto_msgTypes[3].OneofWrappers = []any{}

@@ -711,6 +711,8 @@ type TurnState struct {
 	HookRuns        []*v11.HookRun              `protobuf:"bytes,60,rep,name=hook_runs,json=hookRuns,proto3" json:"hook_runs,omitempty"`
 	ApprovalReviews []*v11.ApprovalReview       `protobuf:"bytes,120,rep,name=approval_reviews,json=approvalReviews,proto3" json:"approval_reviews,omitempty"`
 	SpentOnErrands  *v11.Spend                  `protobuf:"bytes,121,opt,name=spent_on_errands,json=spentOnErrands,proto3" json:"spent_on_errands,omitempty"`
+	CheckRuns       []*v11.CheckRun             `protobuf:"bytes,70,rep,name=check_runs,json=checkRuns,proto3" json:"check_runs,omitempty"`
+	CutOffChecks    int32                       `protobuf:"varint,71,opt,name=cut_off_checks,json=cutOffChecks,proto3" json:"cut_off_checks,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -997,6 +999,20 @@ func (x *TurnState) GetSpentOnErrands() *v11.Spend {
 	return nil
 }
 
+func (x *TurnState) GetCheckRuns() []*v11.CheckRun {
+	if x != nil {
+		return x.CheckRuns
+	}
+	return nil
+}
+
+func (x *TurnState) GetCutOffChecks() int32 {
+	if x != nil {
+		return x.CutOffChecks
+	}
+	return 0
+}
+
 type ToolTally struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1069,7 +1085,7 @@ var File_spindle_stored_v1_stored_proto protoreflect.FileDescriptor
 
 const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\n" +
-	"\x1espindle/stored/v1/stored.proto\x12\x11spindle.stored.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"spindle/executor/v1/executor.proto\x1a spindle/sampler/v1/sampler.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x19spindle/v1/guardian.proto\x1a\x15spindle/v1/hook.proto\x1a\x15spindle/v1/item.proto\x1a\x14spindle/v1/mcp.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\xf8\x02\n" +
+	"\x1espindle/stored/v1/stored.proto\x12\x11spindle.stored.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"spindle/executor/v1/executor.proto\x1a spindle/sampler/v1/sampler.proto\x1a\x16spindle/v1/agent.proto\x1a\x17spindle/v1/budget.proto\x1a\x16spindle/v1/check.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x19spindle/v1/guardian.proto\x1a\x15spindle/v1/hook.proto\x1a\x15spindle/v1/item.proto\x1a\x14spindle/v1/mcp.proto\x1a\x19spindle/v1/question.proto\x1a\x19spindle/v1/settings.proto\x1a\x17spindle/v1/thread.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\xf8\x02\n" +
 	"\tWorkspace\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
@@ -1160,7 +1176,7 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"userImages\"~\n" +
 	"\vInheritance\x12A\n" +
 	"\fconversation\x18\x01 \x01(\v2\x1d.spindle.stored.v1.ProjectionR\fconversation\x12,\n" +
-	"\x05files\x18\x02 \x03(\v2\x16.spindle.v1.AttachmentR\x05files\"\xfa\x0e\n" +
+	"\x05files\x18\x02 \x03(\v2\x16.spindle.v1.AttachmentR\x05files\"\xd5\x0f\n" +
 	"\tTurnState\x12(\n" +
 	"\x06record\x18\x01 \x01(\v2\x10.spindle.v1.TurnR\x06record\x12\x1b\n" +
 	"\tstart_seq\x18\x02 \x01(\x03R\bstartSeq\x12<\n" +
@@ -1203,7 +1219,10 @@ const file_spindle_stored_v1_stored_proto_rawDesc = "" +
 	"\bfor_goal\x18- \x01(\bR\aforGoal\x120\n" +
 	"\thook_runs\x18< \x03(\v2\x13.spindle.v1.HookRunR\bhookRuns\x12E\n" +
 	"\x10approval_reviews\x18x \x03(\v2\x1a.spindle.v1.ApprovalReviewR\x0fapprovalReviews\x12;\n" +
-	"\x10spent_on_errands\x18y \x01(\v2\x11.spindle.v1.SpendR\x0espentOnErrands\x1a;\n" +
+	"\x10spent_on_errands\x18y \x01(\v2\x11.spindle.v1.SpendR\x0espentOnErrands\x123\n" +
+	"\n" +
+	"check_runs\x18F \x03(\v2\x14.spindle.v1.CheckRunR\tcheckRuns\x12$\n" +
+	"\x0ecut_off_checks\x18G \x01(\x05R\fcutOffChecks\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aR\n" +
@@ -1272,8 +1291,9 @@ var file_spindle_stored_v1_stored_proto_goTypes = []any{
 	(*v11.Spend)(nil),             // 36: spindle.v1.Spend
 	(*v11.HookRun)(nil),           // 37: spindle.v1.HookRun
 	(*v11.ApprovalReview)(nil),    // 38: spindle.v1.ApprovalReview
-	(*v11.Permissions)(nil),       // 39: spindle.v1.Permissions
-	(*v11.McpServerStatus)(nil),   // 40: spindle.v1.McpServerStatus
+	(*v11.CheckRun)(nil),          // 39: spindle.v1.CheckRun
+	(*v11.Permissions)(nil),       // 40: spindle.v1.Permissions
+	(*v11.McpServerStatus)(nil),   // 41: spindle.v1.McpServerStatus
 }
 var file_spindle_stored_v1_stored_proto_depIdxs = []int32{
 	18, // 0: spindle.stored.v1.Workspace.base:type_name -> spindle.executor.v1.Checkpoint
@@ -1321,17 +1341,18 @@ var file_spindle_stored_v1_stored_proto_depIdxs = []int32{
 	37, // 42: spindle.stored.v1.TurnState.hook_runs:type_name -> spindle.v1.HookRun
 	38, // 43: spindle.stored.v1.TurnState.approval_reviews:type_name -> spindle.v1.ApprovalReview
 	36, // 44: spindle.stored.v1.TurnState.spent_on_errands:type_name -> spindle.v1.Spend
-	30, // 45: spindle.stored.v1.ToolTally.duration:type_name -> google.protobuf.Duration
-	39, // 46: spindle.stored.v1.Snapshot.GrantsEntry.value:type_name -> spindle.v1.Permissions
-	4,  // 47: spindle.stored.v1.Snapshot.SightingsEntry.value:type_name -> spindle.stored.v1.Sighting
-	40, // 48: spindle.stored.v1.Snapshot.McpServersEntry.value:type_name -> spindle.v1.McpServerStatus
-	39, // 49: spindle.stored.v1.TurnState.GrantsEntry.value:type_name -> spindle.v1.Permissions
-	39, // 50: spindle.stored.v1.TurnState.StepGrantsEntry.value:type_name -> spindle.v1.Permissions
-	51, // [51:51] is the sub-list for method output_type
-	51, // [51:51] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	39, // 45: spindle.stored.v1.TurnState.check_runs:type_name -> spindle.v1.CheckRun
+	30, // 46: spindle.stored.v1.ToolTally.duration:type_name -> google.protobuf.Duration
+	40, // 47: spindle.stored.v1.Snapshot.GrantsEntry.value:type_name -> spindle.v1.Permissions
+	4,  // 48: spindle.stored.v1.Snapshot.SightingsEntry.value:type_name -> spindle.stored.v1.Sighting
+	41, // 49: spindle.stored.v1.Snapshot.McpServersEntry.value:type_name -> spindle.v1.McpServerStatus
+	40, // 50: spindle.stored.v1.TurnState.GrantsEntry.value:type_name -> spindle.v1.Permissions
+	40, // 51: spindle.stored.v1.TurnState.StepGrantsEntry.value:type_name -> spindle.v1.Permissions
+	52, // [52:52] is the sub-list for method output_type
+	52, // [52:52] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_spindle_stored_v1_stored_proto_init() }

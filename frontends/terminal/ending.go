@@ -30,7 +30,7 @@ func (t *Transcript) ending(turn *spindlev1.Turn) {
 		outcome = span{Yellow, "Interrupted after "}
 	}
 	outcome.text += duration(turn.GetProfile().GetDurationMs())
-	t.line(outcome, span{Dim, " · " + changes(turn.GetDiffs()) + " · " + plural(int64(turn.GetProfile().GetSamplingRequestCount()), "model request")})
+	t.line(outcome, span{Dim, " · " + changes(turn.GetDiffs()) + checksPassed(turn.GetChecks()) + " · " + plural(int64(turn.GetProfile().GetSamplingRequestCount()), "model request")})
 	showBar(&t.page, buckets(turn.GetProfile()))
 	t.line(span{Dim, tokens(turn)})
 }

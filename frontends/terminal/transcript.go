@@ -35,6 +35,8 @@ type Transcript struct {
 	lastEvent time.Time
 	// parked is whether the turn was last put down only to wait, which is no news.
 	parked bool
+	// checking is whether a check is running.
+	checking bool
 }
 
 // NewTranscript returns a transcript that writes to out.
@@ -67,6 +69,10 @@ func (t *Transcript) Show(event *spindlev1.Event) error {
 		t.hookRun(kind.HookStarted)
 	case *spindlev1.Event_HookEnded:
 		t.hookRun(kind.HookEnded)
+	case *spindlev1.Event_CheckStarted:
+		t.checkStarted(kind.CheckStarted)
+	case *spindlev1.Event_CheckEnded:
+		t.checkEnded(kind.CheckEnded)
 	case *spindlev1.Event_StepRetried:
 		t.retry(kind.StepRetried)
 	case *spindlev1.Event_TurnSuspended:
@@ -117,7 +123,7 @@ func newsIn(event *spindlev1.Event) string {
 func (t *Transcript) Tick() error {
 	if quiet := time.Since(t.lastEvent); quiet > statusAfter {
 		activity := "thinking"
-		if len(t.calls)+len(t.scripts) > 0 {
+		if len(t.calls)+len(t.scripts) > 0 || t.checking {
 			activity = "running"
 		}
 		t.status(activity, quiet)

@@ -22,6 +22,7 @@ const (
 	exitFailed      exitCode = 1
 	exitUsage       exitCode = 2
 	exitUnavailable exitCode = 3
+	exitCheckFailed exitCode = 4
 	exitInterrupted exitCode = 130
 )
 

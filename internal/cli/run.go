@@ -48,7 +48,8 @@ At a terminal it asks before the agent gets more access. Elsewhere it declines.
 With no TASK, or "-", the task is read from standard input.
 Ctrl-C stops the turn and shows its diff. A second one quits.
 
-Exit codes: 0 completed, 1 turn failed, 2 usage, 3 cannot run, 130 interrupted.`,
+Exit codes: 0 completed, 1 turn failed, 2 usage, 3 cannot run, 4 a check failed,
+130 interrupted.`,
 		Example: `  spindle run "make the failing test pass"
   spindle run --allow-host registries "upgrade the dependencies"
   spindle run --sandbox read-only --json <review.txt`,

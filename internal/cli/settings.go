@@ -22,6 +22,7 @@ var granularPolicy = regexp.MustCompile(`^granular\[(?:(?:sandbox_approval|reque
 // settingsFlags say which model works, and what it may do.
 type settingsFlags struct {
 	limits                                       limitFlags
+	checks                                       checkFlags
 	model, profile, mode, approvals, permissions string
 	hosts, writable, denied, rules, overrides    []string
 	plan, trust                                  bool
@@ -33,6 +34,7 @@ func (f *settingsFlags) register(command *cobra.Command) {
 	flags.StringVar(&f.profile, "profile", "", "use the configured profile `NAME`")
 	flags.BoolVar(&f.plan, "plan", false, "only look, ask and propose a plan")
 	flags.BoolVar(&f.trust, "trust-project", false, "read the project's .codex/config.toml and .codex/rules")
+	f.checks.register(flags)
 	f.limits.register(flags)
 	flags.StringArrayVarP(&f.overrides, "set", "c", nil, "set a key of config.toml, as `KEY=VALUE` (repeatable)")
 	flags.StringVar(&f.mode, "sandbox", "", "run in `MODE`: read-only, workspace-write (default) or danger-full-access")
@@ -77,6 +79,9 @@ func (f *settingsFlags) parse(cwd string) (*spindlev1.Settings, error) {
 func (f *settingsFlags) parseNamed() (settings *spindlev1.Settings, err error) {
 	settings = &spindlev1.Settings{Model: f.model, Profile: f.profile, DefaultPermissions: f.permissions}
 	if settings.Limits, err = f.limits.parse(); err != nil {
+		return nil, err
+	}
+	if settings.Checks, err = f.checks.parse(); err != nil {
 		return nil, err
 	}
 	if f.plan {

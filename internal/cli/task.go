@@ -196,5 +196,8 @@ func outcome(turn *spindlev1.Turn) error {
 		return exitInterrupted.errorf("the turn was %s", turn.GetAbortReason())
 	}
 	failure := turn.GetError()
+	if failure.GetCode() == spindlev1.ErrorCode_ERROR_CODE_CHECK_FAILED {
+		return exitCheckFailed.errorf("%s", failure.GetMessage())
+	}
 	return exitFailed.errorf("%s (%s)", failure.GetMessage(), strings.TrimPrefix(failure.GetCode().String(), "ERROR_CODE_"))
 }

@@ -39,6 +39,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/features/attachments"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/briefing"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/checkpoints"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/checks"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/clienttools"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/clock"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/codemode"
@@ -206,6 +207,7 @@ func features(config Config, peers *peers, gate *admission.Gate, post *courier.C
 		lifetimes.Register,
 		hooks.Register,
 		guardian.Extension(post, peers.store),
+		checks.Register,
 		diffs.Register,
 		fetching.Register,
 		checkpoints.Extension(peers.store, config.CheckpointInterval),

@@ -88,7 +88,7 @@ type Check struct {
 	Command string `protobuf:"bytes,2,opt,name=command,proto3" json:"command,omitempty"`
 	// The default is 600.
 	TimeoutSeconds int32 `protobuf:"varint,3,opt,name=timeout_seconds,json=timeoutSeconds,proto3" json:"timeout_seconds,omitempty"`
-	// The model is told nothing of it, not even that it has failed. It runs once the others have passed.
+	// The model is told nothing of it, not even that it has failed. It runs once the others have passed, on a copy of the workspace.
 	Hidden        bool `protobuf:"varint,4,opt,name=hidden,proto3" json:"hidden,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -167,7 +167,7 @@ type CheckRun struct {
 	// The rest is set when it ends.
 	EndTime *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	Status  CheckStatus            `protobuf:"varint,8,opt,name=status,proto3,enum=spindle.v1.CheckStatus" json:"status,omitempty"`
-	// Set if it passed or failed.
+	// Set if the command ran to its end.
 	ExitCode *int32 `protobuf:"varint,9,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
 	// Its standard output and error together or, past 16 KiB, their two ends. If it was cut off, why.
 	Output        string `protobuf:"bytes,10,opt,name=output,proto3" json:"output,omitempty"`

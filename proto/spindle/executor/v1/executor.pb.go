@@ -1755,7 +1755,9 @@ type ExecRequest struct {
 	// End the process tree when the wait is over, in place of answering with a session.
 	KillOnYield bool `protobuf:"varint,10,opt,name=kill_on_yield,json=killOnYield,proto3" json:"kill_on_yield,omitempty"`
 	// If set, the first event is an empty output, which says that the executor has the call.
-	Filter        *Filter `protobuf:"bytes,20,opt,name=filter,proto3" json:"filter,omitempty"`
+	Filter *Filter `protobuf:"bytes,20,opt,name=filter,proto3" json:"filter,omitempty"`
+	// Run it in a sandbox of its own, on a copy of the workspace and with an empty /tmp, none of which outlives the call.
+	OnCopy        bool `protobuf:"varint,30,opt,name=on_copy,json=onCopy,proto3" json:"on_copy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1865,6 +1867,13 @@ func (x *ExecRequest) GetFilter() *Filter {
 		return x.Filter
 	}
 	return nil
+}
+
+func (x *ExecRequest) GetOnCopy() bool {
+	if x != nil {
+		return x.OnCopy
+	}
+	return false
 }
 
 // A Filter is a command whose output is for a program. It has no terminal, and is killed once it has printed over 1 MiB.
@@ -4767,7 +4776,7 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\vParkRequest\x120\n" +
 	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12#\n" +
 	"\rcheckpoint_id\x18\x02 \x01(\tR\fcheckpointId\"\x0e\n" +
-	"\fParkResponse\"\x94\x03\n" +
+	"\fParkResponse\"\xad\x03\n" +
 	"\vExecRequest\x120\n" +
 	"\x05scope\x18\x01 \x01(\v2\x1a.spindle.executor.v1.ScopeR\x05scope\x12-\n" +
 	"\x04call\x18\x02 \x01(\v2\x19.spindle.executor.v1.CallR\x04call\x12\x18\n" +
@@ -4780,7 +4789,8 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\x10max_output_bytes\x18\t \x01(\x03R\x0emaxOutputBytes\x12\"\n" +
 	"\rkill_on_yield\x18\n" +
 	" \x01(\bR\vkillOnYield\x123\n" +
-	"\x06filter\x18\x14 \x01(\v2\x1b.spindle.executor.v1.FilterR\x06filter\"<\n" +
+	"\x06filter\x18\x14 \x01(\v2\x1b.spindle.executor.v1.FilterR\x06filter\x12\x17\n" +
+	"\aon_copy\x18\x1e \x01(\bR\x06onCopy\"<\n" +
 	"\x06Filter\x12\x14\n" +
 	"\x05input\x18\x01 \x01(\fR\x05input\x12\x1c\n" +
 	"\tvariables\x18\x02 \x03(\tR\tvariables\"\x84\x02\n" +

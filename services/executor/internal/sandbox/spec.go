@@ -39,6 +39,8 @@ type Spec struct {
 	Root *Root
 	// Dir keeps the home, /tmp and the record of changes. Sandboxes with one Dir share them, and their limits.
 	Dir string
+	// Tmp, if set, is the folder to show at /tmp in place of that one.
+	Tmp string
 	// Bare shares only the limits of Dir. The home and /tmp are empty and read-only.
 	Bare bool
 	// Inputs and Skills are the host folders to show at /inputs and /skills, if any.
@@ -72,6 +74,14 @@ func (s Spec) inside() User {
 		return s.Root.Account.User
 	}
 	return s.User
+}
+
+// folder returns where the home, /tmp or the record of changes is kept.
+func (s Spec) folder(name string) string {
+	if name == tmpName && s.Tmp != "" {
+		return s.Tmp
+	}
+	return filepath.Join(s.Dir, name)
 }
 
 // MountAt returns the mount through which a path is seen, or the zero Mount.

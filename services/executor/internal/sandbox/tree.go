@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"os"
-	"path/filepath"
 	"slices"
 )
 
@@ -37,7 +36,7 @@ func (h *Host) tree(spec Spec) (tree, error) {
 	own := map[string]string{homeName: Home, tmpName: "/tmp", stateName: stateDir}
 	if t.root != nil {
 		delete(own, homeName)
-		t.scaffold, mounts = scaffoldOf(mounts), t.root.mounts(filepath.Join(spec.Dir, tmpName))
+		t.scaffold, mounts = scaffoldOf(mounts), t.root.mounts(spec.folder(tmpName))
 		if err := t.root.makeKernelFolders(spec.User); err != nil {
 			return tree{}, err
 		}
@@ -47,7 +46,7 @@ func (h *Host) tree(spec Spec) (tree, error) {
 			mounts = append(mounts, Mount{Source: h.empty, Target: target})
 			continue
 		}
-		dir := filepath.Join(spec.Dir, name)
+		dir := spec.folder(name)
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return tree{}, err
 		}

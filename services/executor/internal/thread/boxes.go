@@ -120,6 +120,10 @@ func homeDir(threadDir, workspaceID string) string {
 }
 
 func (v *visit) startBox(ctx context.Context) (*box, error) {
+	return v.startBoxWith(ctx, func(*sandbox.Spec) error { return nil })
+}
+
+func (v *visit) startBoxWith(ctx context.Context, change func(*sandbox.Spec) error) (*box, error) {
 	b := &box{workspace: v.scope.GetWorkspace(), permissions: v.scope.GetPermissions(), site: v.site}
 	view, err := v.registry.config.Workspaces.For(v.scope.GetAllowance()).View(v.site.Files(), b.workspace, b.permissions)
 	if err != nil {
@@ -134,10 +138,14 @@ func (v *visit) startBox(ctx context.Context) (*box, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := change(&spec); err != nil {
+		spec.Release()
+		return nil, fault.Unready.Errorf("cannot start a sandbox: %w", err)
+	}
 	spec.Dir, spec.Inputs, spec.Skills, b.writes = homeDir(v.dir, b.workspace.GetId()), inputs, skills, spec.Writes()
 	spec.Variables, spec.Defaults["CODEX_THREAD_ID"] = v.scope.GetVariables(), v.scope.GetOwner().GetThreadId()
 	if spec.Limits = v.limits(); v.site.Files() != "" {
-		spec.Stored = []string{v.site.Files()}
+		spec.Stored = append(spec.Stored, v.site.Files())
 	}
 	if err := v.equip(ctx, &spec, view.WritesImage()); err != nil {
 		return nil, err

@@ -27,7 +27,11 @@ func (r *Registry) Exec(request *executorv1.ExecRequest) (*Call, error) {
 		if strings.ContainsRune(request.GetCommand(), 0) {
 			return nil, fault.Invalid.Errorf("a command cannot contain a NUL character")
 		}
-		b, done, err := v.markedBox(ctx)
+		enter := v.markedBox
+		if request.GetOnCopy() {
+			enter = v.boxOnCopy
+		}
+		b, done, err := enter(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -46,7 +50,7 @@ func (r *Registry) Exec(request *executorv1.ExecRequest) (*Call, error) {
 			return nil, err
 		}
 		p.EndWith(r.grace, shutdownNotice)
-		result, err := collect(ctx, p, p.Started, waitFor(request, request.GetKillOnYield()), blocked)
+		result, err := collect(ctx, p, p.Started, waitFor(request, request.GetKillOnYield() || request.GetOnCopy()), blocked)
 		if err == nil && result.ExitCode == nil {
 			result.SessionId = v.addSession(p, b)
 		}

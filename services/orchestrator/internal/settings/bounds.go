@@ -7,7 +7,7 @@ import (
 )
 
 // bounds are the fields and groups that confine a turn, or choose what does.
-var bounds = []string{"permissions", "default_permissions", "permission_profiles", "approvals", "approvals_reviewer", "auto_review", "web_search", "rules", "hooks", limitsGroup, "profile"}
+var bounds = []string{"permissions", "default_permissions", "permission_profiles", "approvals", "approvals_reviewer", "auto_review", "web_search", "rules", "hooks", "checks", limitsGroup, "profile"}
 
 // ChangedBound names a permission, an approval, a guard or a limit in which a turn's layer departs from its thread's, if there is one.
 func ChangedBound(thread, turn *spindlev1.Settings) string {

@@ -24,7 +24,7 @@ type field struct {
 
 // addsUp reports whether the field is a list that all layers add to, and none can clear.
 func (f *field) addsUp() bool {
-	return f == rulesField || f == hooksField || f == deniedPathsField || f == readOnlyPathsField || f == deniedHostsField
+	return f == rulesField || f == hooksField || f == checksField || f == deniedPathsField || f == readOnlyPathsField || f == deniedHostsField
 }
 
 // fields are in the order of their declaration.

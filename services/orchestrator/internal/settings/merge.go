@@ -43,7 +43,7 @@ func Brief(settings *spindlev1.Settings) *spindlev1.Settings {
 	brief := proto.CloneOf(settings)
 	if brief != nil {
 		brief.BaseInstructions, brief.DeveloperInstructions, brief.UserInstructions, brief.CompactPrompt = "", "", "", ""
-		brief.Rules, brief.PermissionProfiles, brief.Hooks, brief.HookStates = nil, nil, nil, nil
+		brief.Rules, brief.PermissionProfiles, brief.Hooks, brief.HookStates, brief.Checks = nil, nil, nil, nil, nil
 		brief.ClientTools, brief.McpServers, brief.Plugins = nil, nil, nil
 		if brief.GetAutoReview() != nil {
 			brief.AutoReview.Policy = ""

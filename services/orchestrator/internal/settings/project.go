@@ -204,6 +204,8 @@ func (c *composition) vet(e *entry, wanted *spindlev1.Settings) string {
 	switch {
 	case f == providerField, f == modelField:
 		return unless(f == modelField && !c.project.pinProvider, "a project cannot choose a provider")
+	case f == checksField: // They would run commands that nobody has trusted.
+		return "it is not a project's to set"
 	case f.addsUp():
 		return unless(e.key != allowKey, widens)
 	case f == sandboxModeField:

@@ -35,6 +35,8 @@ func showMessage(message protoreflect.Message) string {
 		return rules.Pattern(held)
 	case *spindlev1.Hook:
 		return hook.Name(held)
+	case *spindlev1.Check:
+		return cmp.Or(held.GetName(), held.GetCommand())
 	case *spindlev1.HookState:
 		return fmt.Sprintf("enabled = %t %s", !hook.Disabled(held), held.GetTrustedHash())
 	case *spindlev1.PermissionProfile:

@@ -29,7 +29,7 @@ func Validate(layer *spindlev1.Settings) error {
 			return fault.Invalid("responses_api_metadata", "the key %q is reserved: choose another", key)
 		}
 	}
-	return cmp.Or(checkHooks(layer), checkPatterns(layer), checkClientTools(layer.GetClientTools()), checkMcpServers(layer.GetMcpServers()), checkPlugins(layer))
+	return cmp.Or(checkHooks(layer), validateChecks(layer), checkPatterns(layer), checkClientTools(layer.GetClientTools()), checkMcpServers(layer.GetMcpServers()), checkPlugins(layer))
 }
 
 func checkPatterns(layer *spindlev1.Settings) error {

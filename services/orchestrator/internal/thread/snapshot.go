@@ -75,6 +75,7 @@ func (t *Turn) snapshot() *storedv1.TurnState {
 		Deferred: durationpb.New(t.Deferred), Spent: t.Spending.Spent.Proto(), Posted: t.Spending.posted.Proto(),
 		Slept: durationpb.New(t.Slept), ForGoal: t.ForGoal, HookRuns: t.hookRuns,
 		ApprovalReviews: t.Reviews, SpentOnErrands: t.Spending.onErrands.Proto(),
+		CheckRuns: t.Checks.Runs, CutOffChecks: t.Checks.CutOff,
 	}
 	for _, tool := range t.tools {
 		state.Tools = append(state.Tools, &storedv1.ToolTally{Name: tool.name, Calls: tool.calls, Failures: tool.failures, Duration: durationpb.New(tool.duration)})
@@ -94,6 +95,7 @@ func restoreTurn(state *storedv1.TurnState) *Turn {
 		Origin:   Origin{state.GetParentTurnId(), state.GetParentThreadId(), state.GetRootTurnId(), state.GetRootAmbiguous()},
 		Deferred: state.GetDeferred().AsDuration(), Spending: Spending{Spent: spend.FromProto(state.GetSpent()), posted: spend.FromProto(state.GetPosted()), onErrands: spend.FromProto(state.GetSpentOnErrands())},
 		Slept: state.GetSlept().AsDuration(), ForGoal: state.GetForGoal(), hookRuns: state.GetHookRuns(),
+		Checks: Checks{Runs: state.GetCheckRuns(), CutOff: state.GetCutOffChecks()},
 	}
 	for _, tool := range state.GetTools() {
 		t.tools = append(t.tools, &toolUsage{name: tool.GetName(), calls: tool.GetCalls(), failures: tool.GetFailures(), duration: tool.GetDuration().AsDuration()})

@@ -68,6 +68,7 @@ type Turn struct {
 	Answer string
 	// Rejections counts the answers that were handed back.
 	Rejections int
+	Checks     Checks
 	// UntoldHookContext is what hooks have said between steps, and the model has yet to hear.
 	UntoldHookContext []string
 	Usage             *spindlev1.Usage
@@ -191,6 +192,7 @@ func (t *Turn) apply(event *spindlev1.Event) {
 	t.Spending.apply(event, t.Steps)
 	t.applyToHooks(event)
 	t.applyToErrands(event)
+	t.Checks.apply(event)
 	switch kind := event.GetKind().(type) {
 	case *spindlev1.Event_InputRefused:
 		t.dropPending(kind.InputRefused.GetInputId())

@@ -22,7 +22,7 @@ const (
 	maxWarningBytes = 2000
 )
 
-// A turn has at most one of each of these open. Calls, questions and hooks go by their ids.
+// A turn has at most one of each of these open. Calls, questions, hooks and checks go by their ids.
 const (
 	queueKey    = "queue"
 	attemptKey  = "attempt"
@@ -93,6 +93,10 @@ func (r *Recorder) Apply(event *spindlev1.Event) {
 		run := kind.HookEnded
 		span := r.end(run.GetId(), cmp.Or(run.GetEndTime(), at))
 		span.Detail, span.Failed = label(run.GetReason()), run.GetStatus() != spindlev1.HookStatus_HOOK_STATUS_COMPLETED
+	case *spindlev1.Event_CheckStarted:
+		r.begin(kind.CheckStarted.GetId(), &spindlev1.Span{Kind: spindlev1.SpanKind_SPAN_KIND_CHECK, Name: label(kind.CheckStarted.GetName()), StartTime: at})
+	case *spindlev1.Event_CheckEnded:
+		r.end(kind.CheckEnded.GetId(), at).Failed = kind.CheckEnded.GetStatus() != spindlev1.CheckStatus_CHECK_STATUS_PASSED
 	case *spindlev1.Event_ExecutorWait:
 		r.wait(executorKey, kind.ExecutorWait.GetReason(), at)
 	case *spindlev1.Event_ShareWait:

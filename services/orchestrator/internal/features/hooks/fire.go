@@ -152,13 +152,11 @@ func (r *runner) inTurn(change func(*thread.Log)) func(*thread.Log) {
 // once returns the run's end: from the log, from an executor that has it under way, or by running it.
 func (r *runner) once(ctx context.Context, started io.Writer) (*spindlev1.HookRun, error) {
 	id, journal := r.run.GetId(), r.turn.Journal
-	effect := &sandbox.Effect{ID: id, Log: func(to thread.Address) error {
-		return journal.Commit(r.inTurn(func(log *thread.Log) { log.Dispatch(id, id, to) }))
-	}}
+	effect := sandbox.Unlogged() // For a hook that outlives its turn.
 	err := journal.Stage(r.inTurn(func(log *thread.Log) {
+		effect = extension.OwnEffect(log, id, func(change func(*thread.Log)) error { return journal.Commit(r.inTurn(change)) })
 		if logged := log.Turn.HookRun(id); logged != nil {
-			r.run, effect.Address = logged, log.AddressOf(id)
-			effect.Sent = effect.Address != thread.Address{}
+			r.run = logged
 		} else {
 			log.Add(&spindlev1.Event{Kind: &spindlev1.Event_HookStarted{HookStarted: r.run}})
 		}

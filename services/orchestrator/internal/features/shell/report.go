@@ -31,7 +31,7 @@ func report(callID string, process *executorv1.ProcessResult, notes ...string) *
 		fmt.Fprintf(&lines, "Warning: truncated output (original token count: %d)\nTotal output lines: %d\n\n", totalTokens, lineCount(process))
 	}
 	lines.WriteString(output)
-	for _, note := range notesOn(process, notes) {
+	for _, note := range Notes(process, notes...) {
 		fmt.Fprintf(&lines, "\n[%s]", note)
 	}
 
@@ -49,7 +49,8 @@ func report(callID string, process *executorv1.ProcessResult, notes ...string) *
 	return result
 }
 
-func notesOn(process *executorv1.ProcessResult, more []string) (notes []string) {
+// Notes returns what the sandbox has refused a process and the limits that it has reached, and then any more.
+func Notes(process *executorv1.ProcessResult, more ...string) (notes []string) {
 	if hosts := process.GetBlockedHosts(); len(hosts) > 0 {
 		notes = append(notes, "The sandbox's proxy refused: "+strings.Join(hosts, ", ")+".")
 	}
@@ -75,7 +76,7 @@ func reportTo(call extension.Call, process *executorv1.ProcessResult, notes ...s
 	result := report(call.ID, process, notes...)
 	return structured(call, result, value{
 		WallTimeSeconds: process.GetWallTime().AsDuration().Seconds(), ExitCode: process.ExitCode, SessionID: process.GetSessionId(),
-		OriginalTokenCount: totalTokens(process), Output: result.GetCommand().GetOutput(), Notes: notesOn(process, notes),
+		OriginalTokenCount: totalTokens(process), Output: result.GetCommand().GetOutput(), Notes: Notes(process, notes...),
 	})
 }
 

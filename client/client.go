@@ -2,11 +2,7 @@
 //
 //	c, err := client.New("127.0.0.1:7480", os.Getenv("SPINDLE_TOKEN"))
 //	...
-//	created, err := c.Threads.CreateThread(ctx, &spindlev1.CreateThreadRequest{Input: &spindlev1.Input{Text: "Fix the test."}})
-//	...
-//	for event, err := range c.Follow(ctx, created.GetThread().GetId(), 0) {
-//		...
-//	}
+//	turn, err := c.Run(ctx, &spindlev1.CreateThreadRequest{Input: &spindlev1.Input{Text: "Fix the test."}}, nil)
 //
 // Every change gets an idempotency key, unless it has one, so every call can be
 // repeated. A call is repeated while the server is unavailable, within the
@@ -16,6 +12,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -23,6 +20,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -72,7 +70,9 @@ type Client struct {
 
 	conn        *grpc.ClientConn
 	patience    time.Duration
+	tls         *tls.Config
 	dialOptions []grpc.DialOption
+	sent        atomic.Int64
 }
 
 // An Option changes one of New's defaults.
@@ -83,7 +83,7 @@ func WithPatience(patience time.Duration) Option {
 	return func(c *Client) { c.patience = patience }
 }
 
-// WithDialOptions adds gRPC options, such as a private CA. They win over the client's own.
+// WithDialOptions adds gRPC options. They win over the client's own.
 func WithDialOptions(options ...grpc.DialOption) Option {
 	return func(c *Client) { c.dialOptions = append(c.dialOptions, options...) }
 }
@@ -94,16 +94,16 @@ func WithDialOptions(options ...grpc.DialOption) Option {
 // Several addresses, with commas between them, are orchestrators of one cluster.
 // The client uses the first that answers, and moves on when it loses that one.
 func New(address, key string, options ...Option) (*Client, error) {
-	target, route, err := parseAddresses(address)
+	c := &Client{patience: DefaultPatience}
+	for _, option := range options {
+		option(c)
+	}
+	target, route, err := c.parseAddresses(address)
 	if err != nil {
 		return nil, err
 	}
 	if err := CheckKey(key); err != nil {
 		return nil, err
-	}
-	c := &Client{patience: DefaultPatience}
-	for _, option := range options {
-		option(c)
 	}
 	c.conn, err = grpc.NewClient(target, slices.Concat(route, []grpc.DialOption{
 		grpc.WithPerRPCCredentials(bearer{"authorization": "Bearer " + key}),
@@ -176,11 +176,11 @@ func CheckKey(key string) error {
 }
 
 // parseAddresses returns a gRPC target, and the options that reach it.
-func parseAddresses(list string) (string, []grpc.DialOption, error) {
+func (c *Client) parseAddresses(list string) (string, []grpc.DialOption, error) {
 	var servers resolver.State
 	var transport credentials.TransportCredentials
 	for address := range strings.SplitSeq(list, ",") {
-		target, own, err := parseAddress(strings.TrimSpace(address))
+		target, own, err := parseAddress(strings.TrimSpace(address), c.tls)
 		if err != nil {
 			return "", nil, err
 		}
@@ -191,10 +191,10 @@ func parseAddresses(list string) (string, []grpc.DialOption, error) {
 	}
 	names := manual.NewBuilderWithScheme("spindle")
 	names.InitialState(servers)
-	return "spindle:///" + servers.Addresses[0].Addr, []grpc.DialOption{grpc.WithTransportCredentials(transport), grpc.WithResolvers(names)}, nil
+	return "spindle:///" + servers.Addresses[0].Addr, []grpc.DialOption{grpc.WithTransportCredentials(counting{transport, &c.sent}), grpc.WithResolvers(names)}, nil
 }
 
-func parseAddress(address string) (target string, transport credentials.TransportCredentials, err error) {
+func parseAddress(address string, trust *tls.Config) (target string, transport credentials.TransportCredentials, err error) {
 	// The address is not quoted, since a mistaken one may hold a password.
 	malformed := errors.New("the server's address must be HOST:PORT, http://HOST[:PORT] or https://HOST[:PORT]")
 	if !strings.Contains(address, "://") {
@@ -210,7 +210,7 @@ func parseAddress(address string) (target string, transport credentials.Transpor
 	case "http":
 		port = cmp.Or(port, "80")
 	case "https":
-		port, transport = cmp.Or(port, "443"), credentials.NewTLS(nil)
+		port, transport = cmp.Or(port, "443"), credentials.NewTLS(trust)
 	default:
 		return "", nil, malformed
 	}

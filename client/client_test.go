@@ -63,7 +63,7 @@ func TestAddresses(t *testing.T) {
 		"": "", "host": "", "host:0": "", "host:70000": "", "ftp://host:1": "", "http://host/v1": "", "https://me:secret@host": "",
 	} {
 		got := ""
-		if target, transport, err := parseAddress(address); err == nil {
+		if target, transport, err := parseAddress(address, nil); err == nil {
 			got = target + " " + transport.Info().SecurityProtocol
 		}
 		if got != want {

@@ -46,14 +46,14 @@ func TestAgentsAndTheConfigurationAreKeptAsFiles(t *testing.T) {
 	expect(t, run("agent", "put", "fixer", user.Write("fixer.toml", "")), 0, "fixer@2")
 	expect(t, run("agent", "list", "fixer"), 0, "fixer@2", "Fixes")
 	expectOneLine(t, run("agent", "put", "fixer", user.Write("bad.toml", "\nmoddel = 'x'")), 2, "bad.toml:2: moddel")
-	expect(t, run("run", "--agent", "fixer@1", "task"), 0, "team blue")
+	expect(t, run("run", "--bind", "--agent", "fixer@1", "task"), 0, "team blue")
 	expectShown(t, model, "FIRST")
 	expect(t, run("agent", "delete", "fixer"), 0)
-	expectOneLine(t, run("run", "--agent", "fixer", "task"), 2, "agent fixer not found")
+	expectOneLine(t, run("run", "--bind", "--agent", "fixer", "task"), 2, "agent fixer not found")
 
 	file = user.Write("tenant.toml", "[requirements]\nallow_network = false\n")
 	expect(t, run("config", "put", "--if-version", "0", file), 0, "version 1")
 	expect(t, run("config", "get"), 0, "# version 1", "allow_network = false")
 	expectOneLine(t, run("config", "put", "--if-version", "0", user.Write("empty.toml", "")), 3, "at version 1, not 0")
-	expectOneLine(t, run("run", "--allow-host", "a.invalid", "task"), 2, "the tenant's requirement allow_network = false")
+	expectOneLine(t, run("run", "--bind", "--allow-host", "a.invalid", "task"), 2, "the tenant's requirement allow_network = false")
 }

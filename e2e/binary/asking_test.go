@@ -119,7 +119,7 @@ func TestPendingQuestionsComeOneAtATime(t *testing.T) {
 		})
 		return thread
 	}
-	run := openScreen(t, user, "run", "--server", dev.Address, "task")
+	run := openScreen(t, user, "run", "--bind", "--server", dev.Address, "task")
 	run.answer("y")
 	thread := pending()
 	_, err := threads.AnswerQuestion(t.Context(), &spindlev1.AnswerQuestionRequest{
@@ -150,7 +150,7 @@ func TestUnattendedRunsDeclineAndNameTheFlag(t *testing.T) {
 	dev := user.Dev("--allow-dir", user.Cwd, "--allow-private", "127.0.0.2")
 	run := func(want []string, flags ...string) string {
 		t.Helper()
-		result := user.Run(append([]string{"run", "--json", "--server", dev.Address, "task"}, flags...)...)
+		result := user.Run(append([]string{"run", "--json", "--bind", "--server", dev.Address, "task"}, flags...)...)
 		expect(t, rig.Result{Code: result.Code, Stdout: result.Stderr}, 0, want...)
 		if strings.Count(result.Stderr, "\n") != len(want) {
 			t.Errorf("want %d lines of remarks, got %s", len(want), result.Stderr)
@@ -167,7 +167,7 @@ func TestUnattendedRunsDeclineAndNameTheFlag(t *testing.T) {
 		t.Error("the model may ask a user who is not there")
 	}
 
-	typed := openScreen(t, user, "run", "--server", dev.Address, "-")
+	typed := openScreen(t, user, "run", "--bind", "--server", dev.Address, "-")
 	typed.press("task\n" + ctrlD)
 	typed.expectExit(0, "nobody can be asked", "✗ declined")
 	expectFiles(t, user.Cwd, "")

@@ -32,12 +32,12 @@ func TestDevSharesItsFolder(t *testing.T) {
 	}
 
 	user.Env["SPINDLE_TOKEN"] = "wrong"
-	expectOneLine(t, user.Run("run", "--server", address, "task"), 3, "refuses the key")
+	expectOneLine(t, user.Run("run", "--bind", "--server", address, "task"), 3, "refuses the key")
 	key := strings.TrimSpace(user.Read("work/spindle.data/token"))
 	user.Env["SPINDLE_TOKEN"] = key
-	expect(t, user.Run("run", "--server", address, "task"), 0, "│ sees token spindle.data:\n", "no changes")
+	expect(t, user.Run("run", "--bind", "--server", address, "task"), 0, "│ sees token spindle.data:\n", "no changes")
 	user.Cwd = user.Mkdir("elsewhere")
-	expectOneLine(t, user.Run("run", "--server", address, "task"), 3, "--allow-dir")
+	expectOneLine(t, user.Run("run", "--bind", "--server", address, "task"), 3, "--allow-dir")
 
 	family := dev.Descendants()
 	dev.Signal(syscall.SIGTERM)
@@ -66,7 +66,7 @@ func TestDevGoesOnAfterKill(t *testing.T) {
 	user.Commit()
 	user.UseModel(commands("echo once | tee -a count; sleep 600"))
 	dev := user.Dev("--allow-dir", user.Cwd)
-	run := user.Start("run", "--server", dev.Address, "task")
+	run := user.Start("run", "--bind", "--server", dev.Address, "task")
 	run.Await(`│ once\n`)
 	family := dev.Descendants()
 	dev.Signal(syscall.SIGKILL)
@@ -85,7 +85,7 @@ func TestThreadContinuesOnAServer(t *testing.T) {
 	user.UseModel(model)
 	user.Write("nearby/note", "mounted")
 	dev := user.Dev("--allow-dir", user.Cwd, "--allow-dir", user.Path("nearby"))
-	first := user.Start("run", "--server", dev.Address, "--env", "COLOUR=blue", "--mount", "../nearby", "--sandbox", "read-only", "first task")
+	first := user.Start("run", "--bind", "--server", dev.Address, "--env", "COLOUR=blue", "--mount", "../nearby", "--sandbox", "read-only", "first task")
 	thread := first.Await(`--thread (\S+)\n`)
 	expect(t, first.Wait(), 0, "│ blue mounted", "Read-only")
 
@@ -103,7 +103,7 @@ func TestSecondCtrlCQuits(t *testing.T) {
 	user := rig.NewUser(t)
 	user.UseModel(&scripted.Server{Respond: scripted.Sequence(scripted.Reply{scripted.Delta("Waiting"), scripted.Silence()})})
 	dev := user.Dev("--allow-dir", user.Cwd)
-	run := user.Start("run", "--server", dev.Address, "task")
+	run := user.Start("run", "--bind", "--server", dev.Address, "task")
 	run.Await("Waiting")
 	dev.Signal(syscall.SIGSTOP)
 	defer dev.Signal(syscall.SIGCONT)

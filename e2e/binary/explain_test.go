@@ -16,7 +16,7 @@ func TestExplainSaysWhyARuleWasIgnored(t *testing.T) {
 	user.UseModel(model)
 	user.Key()
 	address := user.Start("dev", "--listen", "127.0.0.1:0", "--allow-dir", ".").Await(`ready at (\S+)\n`)
-	_, turn := parseEvents(t, user.Run("run", "--server", address, "--json", "--sandbox", "read-only", "task"))
+	_, turn := parseEvents(t, user.Run("run", "--bind", "--server", address, "--json", "--sandbox", "read-only", "task"))
 	explain := func(args ...string) rig.Result {
 		return user.Run(append([]string{"explain", "--server", address, turn.GetThreadId()}, args...)...)
 	}
@@ -28,5 +28,5 @@ func TestExplainSaysWhyARuleWasIgnored(t *testing.T) {
 		t.Errorf("the request is shown as\n%s\nand was\n%s", shown, sent)
 	}
 	expectOneLine(t, explain("--step", "3"), 2, "has had 2 steps")
-	expect(t, user.Run("run", "--server", address, "--explain", "task"), 0, "Done.", "Instruction files", "skipped")
+	expect(t, user.Run("run", "--bind", "--server", address, "--explain", "task"), 0, "Done.", "Instruction files", "skipped")
 }

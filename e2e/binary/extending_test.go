@@ -74,11 +74,11 @@ func TestTheDocumentedScriptRunsUnderTheDocumentedHook(t *testing.T) {
 	user.Write("conf/hooks.json", `{"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "true", "statusMessage": "Warming up"}]}]}}`)
 	dev := user.Dev("--allow-dir", user.Cwd, "--config", user.Write("conf/config.toml", example(t, "hooks.md", "toml")))
 	user.Env["SPINDLE_TOKEN"] = dev.Key
-	result := user.Run("run", "--server", dev.Address, "--trust-project", "go")
+	result := user.Run("run", "--bind", "--server", dev.Address, "--trust-project", "go")
 	expect(t, result, 0, "nobody has trusted it", "SessionStart hook: Warming up", "$ bash -n bad.sh", "✗ exit 2", "CI does the pushing.", "• Script", `{"broken":["bad.sh"],"fine":["good.sh"]}`)
 
 	thread := regexp.MustCompile(`[0-9a-f]{8}-[0-9a-f-]{27}`).FindString(result.Stdout + result.Stderr)
 	expect(t, user.Run("hook", "list", "--server", dev.Address, thread), 0, "PreToolUse", "operator", "managed", "project", "untrusted")
 	expect(t, user.Run("config", "put", "--server", dev.Address, user.Write("trust.toml", user.Run("hook", "hash", "--server", dev.Address, thread).Stdout)), 0)
-	expect(t, user.Run("run", "--server", dev.Address, "--trust-project", "go"), 0, "Stop hook: all tidy")
+	expect(t, user.Run("run", "--bind", "--server", dev.Address, "--trust-project", "go"), 0, "Stop hook: all tidy")
 }

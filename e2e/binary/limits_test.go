@@ -65,7 +65,7 @@ func TestATenantsAllowanceBoundsItsSandboxesUnderGVisor(t *testing.T) {
 	expect(t, user.Run("tenant", "set", "--server", dev.Address, "default", "sandbox.disk_bytes=2 MiB"), 0)
 	// The orchestrator learns of the allowance within seconds.
 	for range 30 {
-		result := user.Run("run", "--server", dev.Address, "grep -qs 9p /proc/mounts && echo nested; head -c 3M /dev/zero >/tmp/f")
+		result := user.Run("run", "--bind", "--server", dev.Address, "grep -qs 9p /proc/mounts && echo nested; head -c 3M /dev/zero >/tmp/f")
 		if expect(t, result, 0, "│ nested\n"); strings.Contains(result.Stdout, "its limit of 2.0 MiB of disk") {
 			return
 		}

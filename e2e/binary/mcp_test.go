@@ -29,7 +29,7 @@ func TestMcpServersOfAUsersConfig(t *testing.T) {
 
 	dev := user.Dev("--allow-dir", user.Cwd)
 	user.Env["SPINDLE_TOKEN"] = user.Key()
-	_, turn := parseEvents(t, user.Run("run", "--server", dev.Address, "--json", "-c", server, "-c", approve, "count"))
+	_, turn := parseEvents(t, user.Run("run", "--bind", "--server", dev.Address, "--json", "-c", server, "-c", approve, "count"))
 	thread := turn.GetThreadId()
 	mcp := func(args ...string) rig.Result {
 		return user.Run(append([]string{"mcp", "--server", dev.Address}, args...)...)

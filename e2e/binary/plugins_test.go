@@ -70,7 +70,7 @@ func TestPluginsFromAFolderARepositoryAndAMarketplace(t *testing.T) {
 	user.Write("b/hooks/hooks.json", `{"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}}`)
 	write("b", "third")
 	commitAll(t, repository)
-	expect(t, user.Run("run", "--server", dev.Address, "look"), 0, "found folder second listed first")
+	expect(t, user.Run("run", "--bind", "--server", dev.Address, "look"), 0, "found folder second listed first")
 	expect(t, plugin("update", "d@shop"), 0, "up to date")
 	expect(t, plugin("update", "b", "--trust-hooks"), 0, "installed b@local")
 	expect(t, user.Run("hook", "list"), 0, "plugin  trusted")

@@ -36,7 +36,7 @@ func TestSecretsBehindACompanysProxy(t *testing.T) {
 	}
 	use := func(want string) {
 		t.Helper()
-		expect(t, user.Run("run", "--server", dev.Address, "--allow-host", "example.com", "task"), 0, "echo ********", "https://example.com:1/go")
+		expect(t, user.Run("run", "--bind", "--server", dev.Address, "--allow-host", "example.com", "task"), 0, "echo ********", "https://example.com:1/go")
 		if got := <-heard; got != want {
 			t.Errorf("the host got %q, want %q", got, want)
 		}

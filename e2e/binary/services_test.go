@@ -72,7 +72,7 @@ func TestATurnOutlivesItsKilledNodeWithTLSBetweenServices(t *testing.T) {
 	owner, first := serve("orchestrator", "--cluster-listen", ports[0])
 	_, second := serve("orchestrator", "--cluster-listen", ports[1])
 
-	run := user.Start("run", "--json", "--server", first+","+second, "task")
+	run := user.Start("run", "--json", "--bind", "--server", first+","+second, "task")
 	<-asked
 	owner.Signal(syscall.SIGKILL)
 	close(killed)

@@ -34,7 +34,7 @@ func TestSkillsOfTheUserAndOfATenant(t *testing.T) {
 	expectOneLine(t, skill("put", theirs, user.Dir), 2, "has no SKILL.md")
 	expect(t, skill("put", theirs), 0, "stored c")
 	expect(t, skill("list"), 0, "c      Says stored.")
-	expect(t, user.Run("run", "--server", dev.Address, "look"), 0, "found mine stored")
+	expect(t, user.Run("run", "--bind", "--server", dev.Address, "look"), 0, "found mine stored")
 	expect(t, skill("delete", "c"), 0)
 	expectOneLine(t, skill("delete", "c"), 2, "skill c not found")
 }

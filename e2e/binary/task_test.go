@@ -48,7 +48,7 @@ func fixModule(t *testing.T, user *rig.User, start layout) {
 	sound, cache := plantFault(t, user), copyWarmCache(t, user)
 	user.Env["PATH"] = goSays(t, "env", "GOROOT") + "/bin:/usr/bin:/bin"
 	address := start(t, user, user.Cwd, cache)
-	result := user.Run("run", "--server", address, "--json", "--writable", cache, "--env", "GOCACHE="+cache, "--env", "CGO_ENABLED=0", "Fix the tests.")
+	result := user.Run("run", "--bind", "--server", address, "--json", "--writable", cache, "--env", "GOCACHE="+cache, "--env", "CGO_ENABLED=0", "Fix the tests.")
 	expect(t, result, 0)
 	events, turn := parseEvents(t, result)
 

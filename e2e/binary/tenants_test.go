@@ -34,11 +34,11 @@ func TestAnOperatorSetsUpATenantFromTheCommandLine(t *testing.T) {
 	expectOneLine(t, as(admin, "key", "create", "root", "--role", "operator"), 3, "above your own")
 	expectOneLine(t, as(admin, "key", "create", "x", "--role", "boss"), 2, "viewer, approver, member, admin, operator")
 	expectOneLine(t, as(ci, "key", "list"), 3, "needs the role admin, and yours is member")
-	expectOneLine(t, as(ci, "run", "task"), 3, "host_folders")
+	expectOneLine(t, as(ci, "run", "--bind", "task"), 3, "host_folders")
 	changed := as(dev.Key, "tenant", "set", "search", "host_folders=true", "thread_retention=")
 	expect(t, changed, 0, "version 1\nhost_folders = true\n\n[quotas]")
 	expect(t, as(dev.Key, "tenant", "set", "search", "--file", user.Write("allowance.toml", changed.Stdout)), 0, changed.Stdout)
-	expect(t, as(ci, "run", "task"), 0, "task")
+	expect(t, as(ci, "run", "--bind", "task"), 0, "task")
 
 	expect(t, as(admin, "key", "update", "ci", "--name", "builds", "--expires", "never"), 0, "builds", "member", "active", "never")
 	if mistaken := as(admin, "key", "revoke", strings.TrimSpace(ci)); mistaken.Code != 2 || strings.Contains(mistaken.Stderr, strings.TrimSpace(ci)) {

@@ -65,6 +65,7 @@ Start with "spindle demo", which needs no key. Then, in a repository:
 	root.AddCommand(runCommand(), explainCommand(), waterfallCommand(), inboxCommand(), signalCommand(), goalCommand(), subAgentsCommand(),
 		agentCommand(), configCommand(), rulesCommand(), skillCommand(), memoryCommand(), pluginCommand(), hookCommand(), mcpCommand(), secretCommand(),
 		tenantCommand(), usageCommand(), statsCommand(), nodeCommand(), stuckCommand(), keyCommand(), issuerCommand(), auditCommand(), whoamiCommand(),
+		contextCommand(),
 		demoCommand(), doctorCommand(), devCommand(), bootstrapCommand(), serveCommand(), versionCommand())
 	root.SetVersionTemplate("spindle {{.Version}}\n")
 	cobra.AddTemplateFunc("wrapped", func(flags *pflag.FlagSet) string { return flags.FlagUsagesWrapped(terminal.LookOf(os.Stdout).Width) })
@@ -91,7 +92,7 @@ func action(body func(ctx context.Context, args []string) error) func(*cobra.Com
 			return exitUnavailable.wrap(err)
 		}
 		defer stopProfiler()
-		return exitUnavailable.wrap(body(command.Context(), args))
+		return exitUnavailable.wrap(body(outputContext(command), args))
 	}
 }
 

@@ -146,9 +146,7 @@ func announce(config cluster.Config, keyAdvice string) {
 	row("key", keyAdvice)
 	row("console", "open "+address+" in a browser, and sign in with that key")
 	row("try", fmt.Sprintf(`curl -H "Authorization: Bearer $%s" %s/v1/threads`, keyVariable, address))
-	if len(config.Access.AllowDirs) > 0 {
-		row("", fmt.Sprintf(`spindle run --server %s "TASK"`, address))
-	}
+	row("", fmt.Sprintf(`spindle run --server %s --apply "TASK"`, address))
 	row("codex", fmt.Sprintf("codex --remote %s --remote-auth-token-env %s", socket+named, keyVariable))
 	fmt.Print(banner)
 }

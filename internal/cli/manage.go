@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -27,7 +26,7 @@ type serverAction struct {
 
 // serverGroup gives a command its actions, in order.
 func serverGroup(group *cobra.Command, actions ...serverAction) *cobra.Command {
-	group.Long += "\n\nThe key of the server is in " + keyVariable + "."
+	group.Long += "\n\nThe key of the server is in " + keyVariable + ", or in its context."
 	group.Args, group.RunE = cobra.NoArgs, func(group *cobra.Command, _ []string) error { return group.Help() }
 	for _, a := range actions {
 		group.AddCommand(serverCommand(a))
@@ -37,7 +36,7 @@ func serverGroup(group *cobra.Command, actions ...serverAction) *cobra.Command {
 
 // serverFlag is for commands that always call a server. `run` needs the flag itself, so that no variable sends a task elsewhere.
 func serverFlag(flags *pflag.FlagSet) *string {
-	return flags.String("server", cmp.Or(os.Getenv("SPINDLE_SERVER"), apiAddress), "use the Spindle at `ADDRESS`, or in SPINDLE_SERVER, with the key in SPINDLE_TOKEN")
+	return flags.String("server", os.Getenv("SPINDLE_SERVER"), "use the Spindle at `ADDRESS`, or of the context with that name, in place of SPINDLE_SERVER or the current context")
 }
 
 func serverCommand(a serverAction) *cobra.Command {
@@ -49,13 +48,17 @@ func serverCommand(a serverAction) *cobra.Command {
 			return err
 		}
 		defer api.Close()
-		err = a.run(ctx, api, args)
-		if _, fromServer := status.FromError(err); err != nil && fromServer {
-			return refusal(err)
-		}
-		return err
+		return plainly(a.run(ctx, api, args))
 	})
 	return command
+}
+
+// plainly leaves only the message of an error that is the server's.
+func plainly(err error) error {
+	if _, fromServer := status.FromError(err); err != nil && fromServer {
+		return refusal(err)
+	}
+	return err
 }
 
 // readSettingsFile refuses a key that it does not know, since such a file is written for Spindle alone.

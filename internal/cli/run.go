@@ -6,20 +6,12 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"strings"
-	"time"
+	"slices"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
-	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/frontends/terminal"
-	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
-
-// greetingPatience is short, since a server that is away at the start is most often a wrong address.
-const greetingPatience = time.Second
 
 type runFlags struct {
 	input                 inputFlags
@@ -31,7 +23,8 @@ type runFlags struct {
 	image                 imageFlags
 	config                configFlag
 	skills                skillsFlag
-	json, explain         bool
+	source                sourceFlags
+	json, explain, apply  bool
 	server, thread, agent string
 }
 
@@ -52,7 +45,8 @@ Exit codes: 0 completed, 1 turn failed, 2 usage, 3 cannot run, 4 a check failed,
 130 interrupted.`,
 		Example: `  spindle run "make the failing test pass"
   spindle run --allow-host registries "upgrade the dependencies"
-  spindle run --sandbox read-only --json <review.txt`,
+  spindle run --sandbox read-only --json <review.txt
+  spindle run --server prod --apply "make the failing test pass"`,
 		PreRunE: f.refuseConflicts,
 		RunE:    action(f.run),
 	}
@@ -70,7 +64,11 @@ Exit codes: 0 completed, 1 turn failed, 2 usage, 3 cannot run, 4 a check failed,
 	flags.BoolVar(&f.json, "json", false, "print each event as a line of JSON, ending with the turn")
 	flags.BoolVar(&f.explain, "explain", false, "afterwards, show what the model was last sent, as spindle explain does")
 	command.MarkFlagsMutuallyExclusive("json", "explain")
-	flags.StringVar(&f.server, "server", "", "use the Spindle at `ADDRESS`, with the key in SPINDLE_TOKEN")
+	flags.StringVar(&f.server, "server", "", "upload the working tree to the Spindle at `ADDRESS`, or of the context with that name, and run there")
+	flags.BoolVar(&f.apply, "apply", false, "if the task succeeds on the server, make its changes to the files here")
+	f.source.register(command)
+	command.MarkFlagsMutuallyExclusive("apply", "bind")
+	command.MarkFlagsMutuallyExclusive("apply", "image-folder")
 	flags.StringVar(&f.thread, "thread", "", "continue the thread with this `ID` on the server")
 	flags.StringVar(&f.agent, "agent", "", "run the server's agent `NAME[@VERSION]`")
 	return command
@@ -79,7 +77,7 @@ Exit codes: 0 completed, 1 turn failed, 2 usage, 3 cannot run, 4 a check failed,
 func (f *runFlags) refuseConflicts(command *cobra.Command, _ []string) error {
 	given := command.Flags().Changed
 	// An unset shell variable must not turn a run on a server into a local one.
-	for _, name := range []string{"server", "thread", "agent", "profile", "sandbox", "ask-for-approval", "output-schema", "in-image", "image-folder", "setup"} {
+	for _, name := range []string{"server", "thread", "agent", "profile", "sandbox", "ask-for-approval", "output-schema", "in-image", "image-folder", "setup", "git", "ref"} {
 		if given(name) && command.Flag(name).Value.String() == "" {
 			return fmt.Errorf("--%s is empty", name)
 		}
@@ -89,12 +87,15 @@ func (f *runFlags) refuseConflicts(command *cobra.Command, _ []string) error {
 			return fmt.Errorf("--%s needs --server, since a run without one keeps no %[1]ss", name)
 		}
 	}
+	if err := needFlag(command, "server", append([]string{"apply"}, sourceFlagNames...)...); err != nil {
+		return err
+	}
 	for _, name := range append([]string{"config", "allow-private", "extra-ca", "mirror", "skills-dir"}, sandboxFlagNames...) {
 		if given(name) && given("server") {
 			return fmt.Errorf("--%s cannot be used with --server: give it to the server itself", name)
 		}
 	}
-	for _, name := range append([]string{"mount", "env"}, imageFlagNames...) {
+	for _, name := range slices.Concat([]string{"mount", "env"}, imageFlagNames, sourceFlagNames) {
 		if given(name) && given("thread") {
 			return fmt.Errorf("--%s cannot be used with --thread: a thread keeps the environment that it started with", name)
 		}
@@ -201,46 +202,19 @@ func (f *runFlags) runOnServer(user attention, job *task) error {
 	}
 	defer api.Close()
 	job.giveAccessToEnvironment()
-	err = job.run(user, api)
+	if job.threadID == "" {
+		if err := f.source.fill(user.interrupted, job.environment, job.cwd); err != nil {
+			return err
+		}
+	}
+	if job.environment.GetBound() == nil {
+		makeRelative(job.settings.GetPermissions().GetWritablePaths(), job.cwd)
+	}
+	if err = job.run(user, api); err == nil && f.apply {
+		err = plainly(bringBack(user.present, api, job.threadID, job.cwd))
+	}
 	if job.started && !f.json {
 		remark(terminal.Dim, "continue with:", fmt.Sprintf("spindle run --server %s --thread %s", shellWord(f.server), job.threadID))
 	}
 	return err
-}
-
-// dialServer returns a client with the user's key, once the server has taken that.
-func dialServer(ctx context.Context, address string) (*client.Client, error) {
-	key, err := secret(keyVariable)
-	if err != nil {
-		return nil, err
-	}
-	if key == "" {
-		return nil, fmt.Errorf("%s is not set: set it to a key of the server, as `spindle dev` shows when it starts", keyVariable)
-	}
-	if err := greet(ctx, address, key); err != nil {
-		return nil, err
-	}
-	return client.New(address, key)
-}
-
-// greet finds out quickly whether the address and the key are right.
-func greet(ctx context.Context, address, key string) error {
-	api, err := client.New(address, key, client.WithPatience(greetingPatience))
-	if err != nil {
-		return exitUsage.errorf("--server: %w", err)
-	}
-	defer api.Close()
-	ctx, cancel := context.WithTimeout(ctx, client.DefaultPatience)
-	defer cancel()
-	_, err = api.Identity.GetIdentity(ctx, &spindlev1.GetIdentityRequest{})
-	switch answer := status.Convert(err); {
-	case err == nil:
-		return nil
-	case strings.Contains(answer.Message(), "x509: "): // gRPC keeps only the text of a handshake's error.
-		return fmt.Errorf("the certificate of %s is not trusted: use a name that it has, and set SSL_CERT_FILE for a private CA (%s)", address, answer.Message())
-	case answer.Code() == codes.Unauthenticated || answer.Code() == codes.PermissionDenied:
-		return fmt.Errorf("%s refuses the key in %s: %s", address, keyVariable, answer.Message())
-	default:
-		return fmt.Errorf("no Spindle answers at %s: check --server, or start one with `spindle dev` (%s)", address, answer.Message())
-	}
 }

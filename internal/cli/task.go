@@ -124,8 +124,8 @@ func (t *task) createThread(user attention, api *client.Client) (turnID string, 
 			return "", err
 		}
 	}
-	if hasSystem(environment) { // That can take minutes, in which there is no turn to interrupt.
-		remark(terminal.Dim, "preparing", "the environment")
+	if hasSystem(environment) || environment.GetBound() == nil { // That can take minutes, in which there is no turn to interrupt.
+		defer showCreation(api, environment)()
 		defer context.AfterFunc(user.interrupted, abandon)()
 	}
 	created, err := api.Threads.CreateThread(ctx, &spindlev1.CreateThreadRequest{

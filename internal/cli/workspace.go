@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/spindle/spindle/internal/worktree"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -22,28 +23,18 @@ func realWorkingDir() (string, error) {
 // workspaceRoot returns the git root around cwd, or else cwd. A home folder has
 // credentials, so it is the workspace only for one who stands in it, and has made it a repository.
 func workspaceRoot(cwd string) (string, error) {
-	if isRepository(cwd) {
+	if worktree.IsRepository(cwd) {
 		return cwd, nil
 	}
 	if holdsHome(cwd) {
 		return "", exitUsage.errorf("the agent would see all of your home folder from %s: change to a project's folder", cwd)
 	}
 	for dir := filepath.Dir(cwd); !holdsHome(dir); dir = filepath.Dir(dir) {
-		if isRepository(dir) {
+		if worktree.IsRepository(dir) {
 			return dir, nil
 		}
 	}
 	return cwd, nil
-}
-
-// isRepository is not misled by the empty .git that a running sandbox puts in a plain folder.
-func isRepository(dir string) bool {
-	git := filepath.Join(dir, ".git")
-	if info, err := os.Stat(git); err == nil && !info.IsDir() {
-		return true
-	}
-	_, err := os.Stat(filepath.Join(git, "HEAD"))
-	return err == nil
 }
 
 func holdsHome(dir string) bool { return dir == "/" || holds(dir, os.Getenv("HOME")) }
@@ -93,5 +84,15 @@ func hostPaths(layers ...*spindlev1.Settings) (paths []string) {
 		}
 		delete(unseen, name)
 		permissions, name = profile.GetPermissions(), profile.GetExtends()
+	}
+}
+
+// makeRelative rewrites the paths that are within the workspace around cwd, whose copy on a server is somewhere else.
+func makeRelative(paths []string, cwd string) {
+	root, _ := workspaceRoot(cwd) // Without one, no path is within it.
+	for i, path := range paths {
+		if inside, err := filepath.Rel(root, path); err == nil && filepath.IsLocal(inside) {
+			paths[i] = inside
+		}
 	}
 }

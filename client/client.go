@@ -67,6 +67,7 @@ type Client struct {
 	Identity      spindlev1.IdentityServiceClient
 	Issuers       spindlev1.IssuerServiceClient
 	Audit         spindlev1.AuditServiceClient
+	Webhooks      spindlev1.WebhookServiceClient
 
 	conn        *grpc.ClientConn
 	patience    time.Duration
@@ -143,6 +144,7 @@ func (c *Client) use(conn grpc.ClientConnInterface) {
 	c.Keys = spindlev1.NewKeyServiceClient(conn)
 	c.Identity = spindlev1.NewIdentityServiceClient(conn)
 	c.Issuers = spindlev1.NewIssuerServiceClient(conn)
+	c.Webhooks = spindlev1.NewWebhookServiceClient(conn)
 	c.Audit = spindlev1.NewAuditServiceClient(conn)
 }
 

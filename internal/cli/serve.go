@@ -47,7 +47,7 @@ Each flag has a variable too: SPINDLE_NATS_URL for --nats-url, and so on.`,
 		},
 	}
 	command.AddCommand(
-		newServer(cluster.Orchestrator, apiAddress, "Serve the public API and run turns", withPublicAPI, withConsole, withPeers, withClusterPort, withDefaultModel, withSkills, withAudit, withStores),
+		newServer(cluster.Orchestrator, apiAddress, "Serve the public API and run turns", withPublicAPI, withConsole, withPeers, withClusterPort, withDefaultModel, withSkills, withAudit, withPrivateHosts, withStores),
 		newServer(cluster.Sampler, samplerAddress, "Talk to model providers, with their keys", withMembership, withPeers, withProviders, withPrivateHosts),
 		newServer(cluster.Executor, executorAddress, "Run commands and patches in sandboxes", withMembership, withPeers, withPool, withSandboxes),
 		newServer(cluster.Metadata, metadataAddress, "Keep tenants, keys, secrets and facts", withKeys, withStores),

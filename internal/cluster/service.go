@@ -109,7 +109,7 @@ func runOrchestrator(ctx context.Context, listener net.Listener, mesh rpc.Mesh, 
 		Listener: listener, Mesh: mesh, PostgresURL: s.PostgresURL, NATSURL: s.NATSURL, NATSCA: s.NATSCA,
 		Advertise: s.Advertise, TLS: s.TLS, ClusterListener: s.ClusterListener, Metadata: s.Metadata, SkillsDirs: s.SkillsDirs,
 		Model: s.Models.Model, ModelProvider: s.Models.ModelProvider, Policy: s.Models.Policy, SearXNG: s.Models.SearXNG, Outbound: s.Outbound, Audit: s.Audit,
-		Frontend: s.frontends, Logger: s.Logger,
+		AllowPrivate: s.Access.AllowPrivate, Frontend: s.frontends, Logger: s.Logger,
 	})
 }
 

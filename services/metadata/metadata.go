@@ -60,6 +60,7 @@ func Run(ctx context.Context, c Config) error {
 	api, grpcServer := server.New(c.Logger), c.Mesh.NewServer()
 	metadatav1.RegisterMetadataServiceServer(grpcServer, api)
 	metadatav1.RegisterVaultServiceServer(grpcServer, api.Vault(keys))
+	metadatav1.RegisterWebhookStoreServiceServer(grpcServer, api.Webhooks(keys))
 	metadatav1.RegisterSkillStoreServiceServer(grpcServer, api.Skills())
 	metadatav1.RegisterDirectoryServiceServer(grpcServer, api.Directory())
 

@@ -33,6 +33,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/api"
 	"github.com/spindle/spindle/services/orchestrator/internal/audit"
 	"github.com/spindle/spindle/services/orchestrator/internal/courier"
+	"github.com/spindle/spindle/services/orchestrator/internal/dispatch"
 	"github.com/spindle/spindle/services/orchestrator/internal/errand"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/asking"
@@ -71,6 +72,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/features/tracecontent"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/turnmeta"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/waiting"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/webhooks"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/websearch"
 	"github.com/spindle/spindle/services/orchestrator/internal/feed"
 	"github.com/spindle/spindle/services/orchestrator/internal/ledger"
@@ -114,9 +116,11 @@ type Config struct {
 	SkillsDirs []string
 	// SearXNG, if set, is the URL of the one that answers all searches of the web.
 	SearXNG string
-	// Outbound reaches that, and the issuers of tokens. The default is outbound.Direct.
+	// Outbound reaches that, the issuers of tokens, and webhooks. The default is outbound.Direct.
 	Outbound *outbound.Route
-	Audit    AuditLimits
+	// AllowPrivate are the hosts, addresses and CIDR ranges at which any tenant may have a webhook though they are private.
+	AllowPrivate []string
+	Audit        AuditLimits
 
 	// Lease is how long this node may go silent before others take its threads. The default is 3 s.
 	Lease time.Duration
@@ -211,6 +215,7 @@ func features(config Config, peers *peers, gate *admission.Gate, post *courier.C
 		diffs.Register,
 		fetching.Register,
 		checkpoints.Extension(peers.store, config.CheckpointInterval),
+		webhooks.Extension(peers.tenants.Known),
 		metrics.Extension(gauges),
 		tracecontent.Extension(telemetry.CapturesContent()),
 		extension.ForErrands(errand.Register, runaway.Register, gate.RegisterRequests, websearch.RegisterHosted, turnmeta.Register, outputschema.Register),
@@ -226,6 +231,10 @@ func Run(ctx context.Context, config Config) error {
 	defer drain()
 	if err := settings.ValidateWithProfiles(config.Policy.GetSettings(), config.Policy.GetProfiles(), nil, settings.Validate); err != nil {
 		return fmt.Errorf("the operator's configuration: %w", err)
+	}
+	guarded, err := config.Outbound.Guarded(config.AllowPrivate)
+	if err != nil {
+		return err
 	}
 	peers, err := connect(ctx, config)
 	if err != nil {
@@ -251,6 +260,7 @@ func Run(ctx context.Context, config Config) error {
 	sessions := session.NewRegistry(shared)
 	keeper := workspaces.Keeper{Store: peers.store, Executor: peers.executor, Logger: config.Logger}
 	post.Sessions, post.Settings, post.Workspaces = sessions, shared.Settings, keeper // Sessions need it too, for their features.
+	dispatcher := &dispatch.Dispatcher{Store: peers.store, Webhooks: metadatav1.NewWebhookStoreServiceClient(peers.conn), Route: guarded, Logger: config.Logger}
 	trail := audit.New(audit.Config{Limits: config.Audit, Table: peers.store, Logger: config.Logger})
 	gauges.MustRegister(peers.roster, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		vitals.Collector{Store: peers.store, Facts: peers.facts, Directory: peers.directory},
@@ -281,6 +291,7 @@ func Run(ctx context.Context, config Config) error {
 	chores.Go(func() { sessions.ExpireQuestions(background) })
 	chores.Go(func() { post.Run(background) })
 	chores.Go(func() { memories.Worker{Queue: peers.store, Errands: post, Logger: config.Logger}.Run(background) })
+	chores.Go(func() { dispatcher.Run(background) })
 	chores.Go(func() { peers.shares.Run(background) })
 	chores.Go(func() { accounts.Run(background) })
 	chores.Go(func() { logCreations(background, sessions, config.Logger) })
@@ -294,7 +305,7 @@ func Run(ctx context.Context, config Config) error {
 	defer context.AfterFunc(ctx, leave)()
 	err = api.Serve(serving, config.Listener, config.ClusterListener, api.Config{
 		Roster: peers.roster, Siblings: peers.siblings, Mesh: config.Mesh, Skills: peers.skills, Vault: peers.vault, Records: peers.records, Directory: peers.directory, Audit: trail,
-		Leave: drain, Stats: metadatav1.NewMetadataServiceClient(peers.conn), Admission: gate, Shares: peers.shares, Courier: post,
+		Leave: drain, Stats: metadatav1.NewMetadataServiceClient(peers.conn), Admission: gate, Shares: peers.shares, Courier: post, Dispatcher: dispatcher,
 		Store: peers.store, Sessions: sessions, Feeds: shared.Feeds, Workspaces: keeper, Extensions: shared.Extensions,
 		Sampler: peers.sampler, Executor: peers.executor, Metadata: peers.metadata, Settings: shared.Settings, Tenants: peers.tenants, Lease: config.Lease,
 		Metrics: gauges, Frontend: config.Frontend, TLS: config.TLS, Logger: config.Logger,

@@ -1418,7 +1418,9 @@ type TenantConfiguration struct {
 	// Whether any is installed. A change of that raises the version too.
 	HasPlugins bool `protobuf:"varint,10,opt,name=has_plugins,json=hasPlugins,proto3" json:"has_plugins,omitempty"`
 	// Set while an operator has paused the tenant. A change of it raises the version too.
-	Pause         *Pause `protobuf:"bytes,5,opt,name=pause,proto3" json:"pause,omitempty"`
+	Pause *Pause `protobuf:"bytes,5,opt,name=pause,proto3" json:"pause,omitempty"`
+	// The types of event that some webhook takes. A change of them raises the version too.
+	WebhookEvents []string `protobuf:"bytes,11,rep,name=webhook_events,json=webhookEvents,proto3" json:"webhook_events,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1491,6 +1493,13 @@ func (x *TenantConfiguration) GetHasPlugins() bool {
 func (x *TenantConfiguration) GetPause() *Pause {
 	if x != nil {
 		return x.Pause
+	}
+	return nil
+}
+
+func (x *TenantConfiguration) GetWebhookEvents() []string {
+	if x != nil {
+		return x.WebhookEvents
 	}
 	return nil
 }
@@ -1940,7 +1949,7 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\frequirements\x18\x03 \x01(\v2\x18.spindle.v1.RequirementsR\frequirements\x1aQ\n" +
 	"\rProfilesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\v2\x14.spindle.v1.SettingsR\x05value:\x028\x01\"\x85\x02\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.spindle.v1.SettingsR\x05value:\x028\x01\"\xac\x02\n" +
 	"\x13TenantConfiguration\x12*\n" +
 	"\x06policy\x18\x01 \x01(\v2\x12.spindle.v1.PolicyR\x06policy\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\x123\n" +
@@ -1949,7 +1958,8 @@ const file_spindle_v1_settings_proto_rawDesc = "" +
 	"\vhas_plugins\x18\n" +
 	" \x01(\bR\n" +
 	"hasPlugins\x12'\n" +
-	"\x05pause\x18\x05 \x01(\v2\x11.spindle.v1.PauseR\x05pause\"\xb0\x02\n" +
+	"\x05pause\x18\x05 \x01(\v2\x11.spindle.v1.PauseR\x05pause\x12%\n" +
+	"\x0ewebhook_events\x18\v \x03(\tR\rwebhookEvents\"\xb0\x02\n" +
 	"\rConfiguration\x120\n" +
 	"\bsettings\x18\x01 \x01(\v2\x14.spindle.v1.SettingsR\bsettings\x123\n" +
 	"\asources\x18\x02 \x03(\v2\x19.spindle.v1.SettingSourceR\asources\x12<\n" +

@@ -34,7 +34,7 @@ func onSecrets[T any](ctx context.Context, v *vault, request holding, notFound s
 	tenant, err := store.ParseID("tenant_id", request.GetTenantId())
 	holder := store.Holder{Tenant: tenant}
 	if err == nil && request.GetThreadId() != "" {
-		if holder.Thread, err = store.ParseID("thread_id", request.GetThreadId()); err == nil && holder.Thread == uuid.Nil {
+		if holder.Thread, err = store.ParseID("thread_id", request.GetThreadId()); err == nil && (holder.Thread == uuid.Nil || holder.Thread == store.WebhookShelf) {
 			err = errors.New("no thread has that id")
 		}
 	}

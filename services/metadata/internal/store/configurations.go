@@ -29,7 +29,7 @@ func reconfigure(ctx context.Context, queries *db.Queries, tenant uuid.UUID, exp
 	if err != nil {
 		return nil, err
 	}
-	current, err := decodeConfiguration(row.Version, row.SecretsRevision, row.HasPlugins, row.Policy, row.Allowance, row.Pause)
+	current, err := decodeConfiguration(row.Version, row.SecretsRevision, row.HasPlugins, row.WebhookEvents, row.Policy, row.Allowance, row.Pause)
 	next := proto.CloneOf(current)
 	if change(next); err != nil || proto.Equal(current, next) {
 		return current, err
@@ -44,7 +44,10 @@ func reconfigure(ctx context.Context, queries *db.Queries, tenant uuid.UUID, exp
 	if err := cmp.Or(policyErr, allowanceErr, pauseErr); err != nil {
 		return nil, err
 	}
-	return next, queries.UpdateConfiguration(ctx, db.UpdateConfigurationParams{TenantID: tenant, Version: next.GetVersion(), Policy: policy, Allowance: allowance, Pause: pause, HasPlugins: next.GetHasPlugins()})
+	return next, queries.UpdateConfiguration(ctx, db.UpdateConfigurationParams{
+		TenantID: tenant, Version: next.GetVersion(), Policy: policy, Allowance: allowance, Pause: pause,
+		HasPlugins: next.GetHasPlugins(), WebhookEvents: next.GetWebhookEvents(),
+	})
 }
 
 // ChangedConfigurations returns, by tenant id, those that are not at the known versions and revisions of their secrets.
@@ -57,15 +60,15 @@ func (s *Store) ChangedConfigurations(ctx context.Context, known map[uuid.UUID]i
 	rows, err := s.queries.ListChangedConfigurations(ctx, params)
 	changed := map[string]*spindlev1.TenantConfiguration{}
 	for _, row := range rows {
-		if changed[row.TenantID.String()], err = decodeConfiguration(row.Version, row.SecretsRevision, row.HasPlugins, row.Policy, row.Allowance, row.Pause); err != nil {
+		if changed[row.TenantID.String()], err = decodeConfiguration(row.Version, row.SecretsRevision, row.HasPlugins, row.WebhookEvents, row.Policy, row.Allowance, row.Pause); err != nil {
 			break
 		}
 	}
 	return changed, err
 }
 
-func decodeConfiguration(version, secretsRevision int64, hasPlugins bool, policy, allowance, pause []byte) (*spindlev1.TenantConfiguration, error) {
-	configuration := &spindlev1.TenantConfiguration{Policy: &spindlev1.Policy{}, Version: version, SecretsRevision: secretsRevision, HasPlugins: hasPlugins}
+func decodeConfiguration(version, secretsRevision int64, hasPlugins bool, webhookEvents []string, policy, allowance, pause []byte) (*spindlev1.TenantConfiguration, error) {
+	configuration := &spindlev1.TenantConfiguration{Policy: &spindlev1.Policy{}, Version: version, SecretsRevision: secretsRevision, HasPlugins: hasPlugins, WebhookEvents: webhookEvents}
 	err := proto.Unmarshal(policy, configuration.GetPolicy())
 	if err == nil && allowance != nil {
 		configuration.Allowance = &spindlev1.Allowance{}

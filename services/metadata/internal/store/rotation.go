@@ -40,8 +40,9 @@ func (v Vault) Reseal(ctx context.Context, after int64) (next int64, _ error) {
 		return 0, err
 	}
 	for _, row := range rows {
-		if next = row.ID; !v.open(row).GetSecret().GetUnreadable() { // One that has been altered stays as it is.
-			if err := v.reseal(ctx, row); err != nil {
+		next = row.ID
+		if value, err := v.keys.Open(row.KeyID, row.Sealed, label(row)); err == nil { // One that has been altered stays as it is.
+			if err := v.reseal(ctx, row, value); err != nil {
 				return 0, err
 			}
 		}
@@ -49,8 +50,8 @@ func (v Vault) Reseal(ctx context.Context, after int64) (next int64, _ error) {
 	return next, nil
 }
 
-func (v Vault) reseal(ctx context.Context, row db.MetadataSecret) error {
-	keyID, sealed, err := v.keys.Seal(v.open(row).GetValue(), label(row))
+func (v Vault) reseal(ctx context.Context, row db.MetadataSecret, value string) error {
+	keyID, sealed, err := v.keys.Seal(value, label(row))
 	if err != nil {
 		return err
 	}

@@ -109,12 +109,17 @@ func (v Vault) Put(ctx context.Context, holder Holder, request *spindlev1.PutSec
 		if row.Use, err = proto.Marshal(use); err != nil {
 			return nil, err
 		}
-		if row.KeyID, row.Sealed, err = v.keys.Seal(request.GetValue(), label(row)); err != nil {
-			return nil, refuse(codes.FailedPrecondition, "%v", err)
-		}
-		row, err = queries.PutSecret(ctx, db.PutSecretParams{TenantID: row.TenantID, ThreadID: row.ThreadID, Name: row.Name, Use: row.Use, KeyID: row.KeyID, Sealed: row.Sealed})
+		row, err = v.seal(ctx, queries, row, request.GetValue())
 		return v.open(row).GetSecret(), err
 	})
+}
+
+// seal stores a row with a value.
+func (v Vault) seal(ctx context.Context, queries *db.Queries, row db.MetadataSecret, value string) (_ db.MetadataSecret, err error) {
+	if row.KeyID, row.Sealed, err = v.keys.Seal(value, label(row)); err != nil {
+		return row, refuse(codes.FailedPrecondition, "%v", err)
+	}
+	return queries.PutSecret(ctx, db.PutSecretParams{TenantID: row.TenantID, ThreadID: row.ThreadID, Name: row.Name, Use: row.Use, KeyID: row.KeyID, Sealed: row.Sealed})
 }
 
 // admit checks a secret, alone and among its holder's others, and returns its use.

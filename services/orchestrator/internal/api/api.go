@@ -20,6 +20,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/audit"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/courier"
+	"github.com/spindle/spindle/services/orchestrator/internal/dispatch"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/feed"
 	"github.com/spindle/spindle/services/orchestrator/internal/model"
@@ -40,6 +41,7 @@ type Config struct {
 	Store      *store.Store
 	Sessions   *session.Registry
 	Courier    *courier.Courier
+	Dispatcher *dispatch.Dispatcher
 	Feeds      *feed.Hub
 	Workspaces workspaces.Keeper
 	Extensions *extension.Registry

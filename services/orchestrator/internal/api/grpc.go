@@ -66,6 +66,7 @@ func (s *server) registerServices(serving context.Context) {
 	spindlev1.RegisterIdentityServiceServer(s.grpc, keys)
 	spindlev1.RegisterTenantServiceServer(s.grpc, &tenantService{Config: s.Config, receipts: receipts})
 	spindlev1.RegisterIssuerServiceServer(s.grpc, &issuerService{Config: s.Config, receipts: receipts})
+	spindlev1.RegisterWebhookServiceServer(s.grpc, &webhookService{Config: s.Config})
 	spindlev1.RegisterAuditServiceServer(s.grpc, &auditService{Config: s.Config})
 	healthy := health.NewServer()
 	for service := range s.grpc.GetServiceInfo() {

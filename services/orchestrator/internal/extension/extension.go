@@ -79,6 +79,8 @@ type Registry struct {
 	Cleanup []func(context.Context, *Turn, *Ending)
 	// TurnEnded sees the fact of each turn whose end this node has committed. It must not block.
 	TurnEnded []func(*spindlev1.TurnFact)
+	// Announcers say what webhooks are to be told of an event, which is committed with it. They run on the thread's own goroutine, and must not wait.
+	Announcers []func(thread.Key, *thread.State, *spindlev1.Event) []*spindlev1.WebhookEvent
 	// ThreadEnding runs when a thread that has a farewell is archived, or deleted without having been. It returns warnings.
 	ThreadEnding []func(context.Context, Thread, *spindlev1.Thread) []string
 

@@ -103,6 +103,11 @@ func (s *session) handle(ctx context.Context, m message) error {
 	if !changed {
 		return nil
 	}
+	for _, announce := range s.config.Extensions.Announcers {
+		for _, event := range batch.Events {
+			batch.Announced = append(batch.Announced, announce(s.claim.Key, &s.log.State, event)...)
+		}
+	}
 	if err := s.config.Store.Append(ctx, s.claim, batch); err != nil {
 		s.abort(err) // The state is ahead of the log, and can only be loaded again.
 		return err

@@ -43,12 +43,19 @@ func (s *Store) Append(ctx context.Context, claim Claim, batch thread.Batch) err
 		return err
 	})
 	if err == nil && len(batch.Facts) > 0 {
-		select {
-		case s.factsWritten <- struct{}{}:
-		default:
-		}
+		signal(s.factsWritten)
+	}
+	if err == nil && len(batch.Announced) > 0 {
+		signal(s.announced)
 	}
 	return err
+}
+
+func signal(to chan<- struct{}) {
+	select {
+	case to <- struct{}{}:
+	default:
+	}
 }
 
 func (s *Store) joinGroup(ctx context.Context, batch *encodedBatch) error {

@@ -17,14 +17,15 @@ import (
 // An encodedBatch is a batch as statements. Postgres takes about as long to ready a statement
 // for a table as to write a row there, so a commit names only the tables that it changes.
 type encodedBatch struct {
-	log      db.AppendToLogParams
-	purses   []uuid.UUID
-	postings []db.PostSpendParams
-	turns    []db.PointTurnAtParams
-	facts    []db.InsertFactParams
-	receipts []db.InsertReceiptParams
-	audit    []db.PutAuditEntryParams
-	blobs    []db.PutBlobParams
+	log       db.AppendToLogParams
+	purses    []uuid.UUID
+	postings  []db.PostSpendParams
+	turns     []db.PointTurnAtParams
+	facts     []db.InsertFactParams
+	receipts  []db.InsertReceiptParams
+	audit     []db.PutAuditEntryParams
+	blobs     []db.PutBlobParams
+	announced []db.InsertDeliveryParams
 }
 
 // write violates "fenced" unless the thread's log ends where the batch begins, under its epoch, and its purses are open.
@@ -38,6 +39,7 @@ func (b *encodedBatch) write(ctx context.Context, queries *db.Queries) error {
 		each(ctx, b.receipts, queries.InsertReceipt),
 		each(ctx, b.audit, queries.PutAuditEntry),
 		each(ctx, b.blobs, queries.PutBlob),
+		each(ctx, b.announced, queries.InsertDelivery),
 	)
 }
 
@@ -77,6 +79,10 @@ func encodeBatch(claim Claim, batch thread.Batch) (*encodedBatch, error) {
 	}
 	for _, fact := range batch.Facts {
 		b.facts = append(b.facts, db.InsertFactParams{TenantID: key.Tenant, TurnID: fact.GetTurnId(), Payload: encode(fact)})
+	}
+	for _, event := range batch.Announced {
+		row, err := Delivery{Lane: Lane{Tenant: key.Tenant}, ID: thread.NewID(), Event: event}.row()
+		b.announced, failure = append(b.announced, row), errors.Join(failure, err)
 	}
 	for _, blob := range batch.Blobs {
 		b.blobs = append(b.blobs, encodeBlob(key, blob))

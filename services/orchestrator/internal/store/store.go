@@ -50,6 +50,7 @@ type Store struct {
 
 	appends      chan *appendRequest
 	factsWritten chan struct{}
+	announced    chan struct{}
 	posted       chan thread.Key
 	watched      chan struct{}
 	stop         context.CancelFunc
@@ -70,7 +71,7 @@ func Open(ctx context.Context, url, address string, lease time.Duration, logger 
 	}
 	s := &Store{
 		pool: pool, queries: db.New(pool), logger: logger, node: uuid.New(), address: address, lease: lease,
-		appends: make(chan *appendRequest), factsWritten: make(chan struct{}, 1),
+		appends: make(chan *appendRequest), factsWritten: make(chan struct{}, 1), announced: make(chan struct{}, 1),
 		posted: make(chan thread.Key, postedBacklog), watched: make(chan struct{}, 1),
 	}
 	if err := s.renewLease(ctx, attemptTimeout); err != nil {

@@ -41,6 +41,8 @@ type Batch struct {
 	Facts   []*spindlev1.TurnFact
 	Blobs   []Blob
 	Receipt *Receipt
+	// Announced holds what webhooks are to be told of the events.
+	Announced []*spindlev1.WebhookEvent
 	// Audit is the entry of the request that caused the batch, if one did.
 	Audit *audit.Record
 	// Begun holds checkpoints that executors have been asked for, and Logged those that Events call safe.

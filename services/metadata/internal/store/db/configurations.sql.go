@@ -28,7 +28,7 @@ func (q *Queries) GiveFirstAllowance(ctx context.Context, arg GiveFirstAllowance
 }
 
 const listChangedConfigurations = `-- name: ListChangedConfigurations :many
-SELECT known.tenant_id::uuid AS tenant_id, coalesce(c.version, 0)::bigint AS version, c.policy, c.allowance, c.pause,
+SELECT known.tenant_id::uuid AS tenant_id, coalesce(c.version, 0)::bigint AS version, c.policy, c.allowance, c.pause, c.webhook_events,
     coalesce(c.secrets_revision, 0)::bigint AS secrets_revision, coalesce(c.has_plugins, false)::boolean AS has_plugins
 FROM (SELECT unnest($1::uuid[]) AS tenant_id, unnest($2::bigint[]) AS version,
     unnest($3::bigint[]) AS secrets_revision) known
@@ -49,6 +49,7 @@ type ListChangedConfigurationsRow struct {
 	Policy          []byte
 	Allowance       []byte
 	Pause           []byte
+	WebhookEvents   []string
 	SecretsRevision int64
 	HasPlugins      bool
 }
@@ -69,6 +70,7 @@ func (q *Queries) ListChangedConfigurations(ctx context.Context, arg ListChanged
 			&i.Policy,
 			&i.Allowance,
 			&i.Pause,
+			&i.WebhookEvents,
 			&i.SecretsRevision,
 			&i.HasPlugins,
 		); err != nil {
@@ -85,7 +87,7 @@ func (q *Queries) ListChangedConfigurations(ctx context.Context, arg ListChanged
 const lockConfiguration = `-- name: LockConfiguration :one
 INSERT INTO metadata.configurations (tenant_id) VALUES ($1)
 ON CONFLICT (tenant_id) DO UPDATE SET tenant_id = excluded.tenant_id
-RETURNING tenant_id, version, policy, allowance, secrets_revision, pause, has_plugins
+RETURNING tenant_id, version, policy, allowance, secrets_revision, pause, has_plugins, webhook_events
 `
 
 func (q *Queries) LockConfiguration(ctx context.Context, tenantID uuid.UUID) (MetadataConfiguration, error) {
@@ -99,22 +101,25 @@ func (q *Queries) LockConfiguration(ctx context.Context, tenantID uuid.UUID) (Me
 		&i.SecretsRevision,
 		&i.Pause,
 		&i.HasPlugins,
+		&i.WebhookEvents,
 	)
 	return i, err
 }
 
 const updateConfiguration = `-- name: UpdateConfiguration :exec
-UPDATE metadata.configurations SET version = $1, policy = coalesce($2::bytea, ''), allowance = $3, pause = $4, has_plugins = $5
-WHERE tenant_id = $6
+UPDATE metadata.configurations SET version = $1, policy = coalesce($2::bytea, ''), allowance = $3, pause = $4, has_plugins = $5,
+    webhook_events = $6
+WHERE tenant_id = $7
 `
 
 type UpdateConfigurationParams struct {
-	Version    int64
-	Policy     []byte
-	Allowance  []byte
-	Pause      []byte
-	HasPlugins bool
-	TenantID   uuid.UUID
+	Version       int64
+	Policy        []byte
+	Allowance     []byte
+	Pause         []byte
+	HasPlugins    bool
+	WebhookEvents []string
+	TenantID      uuid.UUID
 }
 
 func (q *Queries) UpdateConfiguration(ctx context.Context, arg UpdateConfigurationParams) error {
@@ -124,6 +129,7 @@ func (q *Queries) UpdateConfiguration(ctx context.Context, arg UpdateConfigurati
 		arg.Allowance,
 		arg.Pause,
 		arg.HasPlugins,
+		arg.WebhookEvents,
 		arg.TenantID,
 	)
 	return err

@@ -35,6 +35,7 @@ type MetadataConfiguration struct {
 	SecretsRevision int64
 	Pause           []byte
 	HasPlugins      bool
+	WebhookEvents   []string
 }
 
 type MetadataDeletedTenant struct {

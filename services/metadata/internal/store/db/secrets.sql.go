@@ -42,7 +42,8 @@ func (q *Queries) CountSecretsByKey(ctx context.Context) ([]CountSecretsByKeyRow
 
 const countThreadSecrets = `-- name: CountThreadSecrets :one
 SELECT count(*) FROM (
-    SELECT FROM metadata.secrets WHERE tenant_id = $1 AND thread_id > '00000000-0000-0000-0000-000000000000' LIMIT $2
+    SELECT FROM metadata.secrets WHERE tenant_id = $1 AND thread_id > '00000000-0000-0000-0000-000000000000'
+        AND thread_id < 'ffffffff-ffff-ffff-ffff-ffffffffffff' LIMIT $2
 ) counted
 `
 

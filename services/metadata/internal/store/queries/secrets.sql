@@ -13,7 +13,8 @@ SELECT * FROM metadata.secrets WHERE tenant_id = @tenant_id AND thread_id = @thr
 
 -- name: CountThreadSecrets :one
 SELECT count(*) FROM (
-    SELECT FROM metadata.secrets WHERE tenant_id = @tenant_id AND thread_id > '00000000-0000-0000-0000-000000000000' LIMIT @at_most
+    SELECT FROM metadata.secrets WHERE tenant_id = @tenant_id AND thread_id > '00000000-0000-0000-0000-000000000000'
+        AND thread_id < 'ffffffff-ffff-ffff-ffff-ffffffffffff' LIMIT @at_most
 ) counted;
 
 -- name: PutSecret :one

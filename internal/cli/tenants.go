@@ -112,7 +112,9 @@ func printTenant(tenant *spindlev1.Tenant, err error) error {
 	}
 	heading := fmt.Sprintf("%s (%s), version %d", tenant.GetName(), tenant.GetId(), tenant.GetVersion())
 	if pause := tenant.GetPause(); pause != nil {
-		heading += fmt.Sprintf(", paused since %s for the reason %q", timeText(pause.GetStartTime()), pause.GetReason())
+		if heading += ", paused since " + timeText(pause.GetStartTime()); pause.GetReason() != "" {
+			heading += fmt.Sprintf(" for the reason %q", pause.GetReason())
+		}
 	}
 	return printRecordFile(heading, tenant.GetAllowance())
 }

@@ -159,7 +159,7 @@ func (w *world) emptyAndWrong(t *testing.T) {
 	m.open("/console/new")
 	m.inspect("new thread")
 	m.fill("[name=text]", "a task that took long to write")
-	for workspace, says := range map[string]string{"relative": "or a folder's absolute path. Correct it and try again.", w.user.Dir: "folders"} {
+	for workspace, says := range map[string]string{"relative": "or a folder's absolute path. Correct it and try again.", w.user.Dir: "a folder of the host. Ask an operator"} {
 		m.fill("[name=workspace]", workspace)
 		m.press("button", "Start")
 		m.sees(".problem", says)

@@ -24,7 +24,7 @@ func (b tab) send(message string) {
 func (w *world) steer(t *testing.T) {
 	m := w.newTeam(t, "steering", nil)
 	begin, finish, never := make(chan struct{}), make(chan struct{}), make(chan struct{})
-	first := w.script("think aloud", reply{scripted.Hold(begin), scripted.Delta("Half a **thou"), scripted.Hold(finish), scripted.Text("ght**.")})
+	first := w.script("think aloud", reply{scripted.Hold(begin), scripted.Delta("# Notes\nHalf a **thou"), scripted.Hold(finish), scripted.Text("ght**.")})
 	w.script("hang", reply{scripted.CustomCall("exec", `await tools.exec_command({cmd: "echo nested-$((6 * 7))"})`)}, reply{scripted.Hold(never)})
 
 	m.keys("n")
@@ -35,7 +35,8 @@ func (w *world) steer(t *testing.T) {
 	m.send("and be brief")
 	m.sees(".user.waiting", "and be brief")
 	close(begin)
-	m.sees(".draft", "Half a **thou")
+	m.sees(".draft h1", "Notes")
+	m.sees(".draft p", "Half a **thou")
 	m.inspect("thread running")
 	close(finish)
 	m.sees(".prose strong", "thought")

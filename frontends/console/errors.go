@@ -22,7 +22,7 @@ type kind struct {
 var kinds = map[codes.Code]kind{
 	codes.InvalidArgument:    {http.StatusBadRequest, "That cannot be used", "Correct it and try again."},
 	codes.Unauthenticated:    {http.StatusUnauthorized, "Signed out", "Sign in again in another tab, and then try again here."},
-	codes.PermissionDenied:   {http.StatusForbidden, "Not allowed", "Ask an admin of your tenant for the role."},
+	codes.PermissionDenied:   {http.StatusForbidden, "Not allowed", "Ask an admin of your tenant."},
 	codes.NotFound:           {http.StatusNotFound, "Not found", "It may have been deleted, or be another tenant's: check the address, and whom you are signed in as."},
 	codes.AlreadyExists:      {http.StatusConflict, "That exists already", "Choose another name."},
 	codes.FailedPrecondition: {http.StatusConflict, "Not now", "Reload the page to see how things stand."},
@@ -51,8 +51,8 @@ func problemOf(err error) (_ view.Problem, httpStatus int) {
 	if !known {
 		k = unexpected
 	}
-	if cause.Code() == codes.PermissionDenied && strings.Contains(cause.Message(), "the role operator") {
-		k.next = "Ask an operator, or sign in with the operator's key."
+	if cause.Code() == codes.PermissionDenied && strings.Contains(cause.Message(), "operator") {
+		k.next = "Ask an operator of this Spindle."
 	}
 	if own, is := err.(advised); is { //nolint:errorlint // Nothing wraps one.
 		k.next = own.next

@@ -18,10 +18,11 @@ var colours = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`
 
 // callArgs has the arguments that titles show, of whichever tool.
 type callArgs struct {
-	Cmd, Chars, Path, Name, Message, Target string
-	TaskName                                string  `json:"task_name"`
-	Session                                 float64 `json:"session_id"`
-	Duration                                float64 `json:"duration_ms"`
+	Cmd, Chars, Path, Name, Message, Target, Prompt string
+	Queries                                         []struct{ Q string } `json:"search_query"`
+	TaskName                                        string               `json:"task_name"`
+	Session                                         float64              `json:"session_id"`
+	Duration                                        float64              `json:"duration_ms"`
 }
 
 // Call returns a call's shell script, or else a description of one line. That is empty for a tool that has no words of its own.
@@ -54,6 +55,14 @@ func Call(tool *spindlev1.ToolCall) (title string, isScript bool) {
 		title = "Spawn " + cmp.Or(args.TaskName, "a sub-agent") + ": " + args.Message
 	case "collaboration.send_message", "collaboration.followup_task", "multi_agent_v1.send_input":
 		title = "Tell " + args.Target + ": " + args.Message
+	case "web.run":
+		queries := make([]string, len(args.Queries))
+		for i, query := range args.Queries {
+			queries[i] = query.Q
+		}
+		title = "Search the web: " + strings.Join(queries, "; ")
+	case "image_gen.imagegen":
+		title = "Draw: " + args.Prompt
 	}
 	return text.OneLine(title), false
 }

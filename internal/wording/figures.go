@@ -29,6 +29,8 @@ func Duration(ms int64) string {
 		return fmt.Sprintf("%d ms", ms)
 	case ms < 60_000:
 		return fmt.Sprintf("%.1f s", float64(ms)/1000)
+	case ms >= 3_600_000:
+		return fmt.Sprintf("%sh%02dm", Count(ms/3_600_000), ms/60_000%60)
 	}
 	return fmt.Sprintf("%dm%02ds", ms/60_000, ms/1000%60)
 }
@@ -89,7 +91,7 @@ func Changes(diffs []*spindlev1.Diff) string {
 
 // MeanProfile has the buckets of a set of turns' mean.
 func MeanProfile(m *spindlev1.Measures) *spindlev1.Profile {
-	mean := func(d *spindlev1.Distribution) int64 { return d.GetSum() / max(d.GetCount(), 1) }
+	mean := func(d *spindlev1.Distribution) int64 { return (d.GetSum() + d.GetCount()/2) / max(d.GetCount(), 1) }
 	return &spindlev1.Profile{
 		BeforeFirstSamplingMs: mean(m.GetBeforeFirstSamplingMs()), SamplingMs: mean(m.GetSamplingMs()), ToolBlockingMs: mean(m.GetToolBlockingMs()),
 		BetweenSamplingOverheadMs: mean(m.GetBetweenSamplingOverheadMs()), CompactionMs: mean(m.GetCompactionMs()), AfterLastSamplingMs: mean(m.GetAfterLastSamplingMs()),

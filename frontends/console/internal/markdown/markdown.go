@@ -20,7 +20,7 @@ import (
 // Some Markdown costs far more than its length: nesting is quadratic, a table's short rows are filled up,
 // and a link's definition is repeated at each use. Past these limits it is shown as plain text.
 const (
-	maxSourceBytes = 64 << 10
+	MaxSourceBytes = 64 << 10
 	maxMarginBytes = 200
 	maxTableCells  = 50_000
 	maxHTMLBytes   = 1 << 20
@@ -48,7 +48,7 @@ func Render(source string) template.HTML {
 }
 
 func isTame(source string) bool {
-	if len(source) > maxSourceBytes {
+	if len(source) > MaxSourceBytes {
 		return false
 	}
 	columns, cells := 0, 0

@@ -43,10 +43,10 @@ type Entry struct {
 	Item, Result *spindlev1.Item
 }
 
-// A Notice is an event that is worth a line of the live transcript.
-type Notice struct {
-	Seq  int64
-	Text string
+// A Draft is an item that is being written. Settled is its start, as far as that is shown as Markdown, and Rest the rest.
+type Draft struct {
+	ID, Settled, Rest string
+	Thought           bool
 }
 
 // Pair takes items newest first, and returns their entries oldest first, and how many of those lack their call.
@@ -112,6 +112,13 @@ type parts struct {
 }
 
 func partsOf(threadID string, list []*spindlev1.Part) parts { return parts{threadID, list} }
+
+type picture struct {
+	*spindlev1.Attachment
+	ThreadID string
+}
+
+func pictureOf(threadID string, image *spindlev1.Attachment) picture { return picture{image, threadID} }
 
 // A Tree is the agents that share a root.
 type Tree struct {

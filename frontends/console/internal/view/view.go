@@ -27,7 +27,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"duration": wording.Duration, "enum": wording.Enum, "form": wording.Form, "granted": wording.Granted, "markdown": markdown.Render,
 		"title": wording.Title, "toolname": toolname.Of, "verb": wording.Verb, "visible": wording.Visible, "join": strings.Join, "plural": wording.Plural,
 		"buckets": bucketsOf, "fields": fieldsOf, "hunks": hunksOf, "files": filesOf, "output": outputOf, "pretty": pretty,
-		"question": questionOf, "state": stateOf, "meters": metersOf, "parts": partsOf, "percent": percent, "capital": Capital,
+		"question": questionOf, "state": stateOf, "meters": metersOf, "parts": partsOf, "picture": pictureOf, "percent": percent, "capital": Capital,
 	}).ParseFS(files, "templates/*.html"))
 })
 

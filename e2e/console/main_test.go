@@ -4,6 +4,8 @@ package console_test
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"sync"
@@ -50,8 +52,17 @@ type world struct {
 func newWorld(t testing.TB) *world {
 	t.Helper()
 	w := &world{user: rig.NewUser(t), provider: issuer.Start(t), browser: startBrowser(t)}
-	w.user.UseModel(&scripted.Server{Respond: w.respond, Lax: true})
-	w.user.Write("home/.config/spindle/config.toml", "[model_providers.openai.models.'gpt-6.3-astra']\nprices = {input = 2, cached_input = 0.2, output = 12}\n")
+	outside := http.NewServeMux()
+	outside.Handle("/", &scripted.Server{Respond: w.respond, Lax: true})
+	outside.HandleFunc("/v1/search", search)
+	outside.HandleFunc("/v1/images/", draw)
+	w.user.UseModel(outside)
+	w.user.Write("home/.config/spindle/config.toml", fmt.Sprintf(`searxng_url = %q
+[model_providers.openai]
+image_model = "gpt-image-2"
+models.'gpt-image-2'.prices = {input = 5, output = 40}
+models.'gpt-6.3-astra'.prices = {input = 2, cached_input = 0.2, output = 12}
+`, w.user.Env["OPENAI_BASE_URL"]))
 	w.user.Env["SPINDLE_CONSOLE_CLIENT_SECRET"], w.user.Env["SPINDLE_LOG"] = "secret", "debug"
 	w.dev = w.user.Dev("--allow-dir", w.user.Dir, "--console-issuer", w.provider.URL, "--console-client-id", "console")
 	w.url = "http://" + w.dev.Address
@@ -87,6 +98,9 @@ func TestConsole(t *testing.T) {
 
 // respond answers "done" to whatever has no script, or has run out of it.
 func (w *world) respond(r *scripted.Request) reply {
+	if r.Header.Get("X-Openai-Subagent") == "guardian" {
+		return reply{scripted.Text(fmt.Sprintf(`{"outcome": "allow", "risk_level": "low", "rationale": %q}`, markup))}
+	}
 	message := r.UserText()
 	if _, task, isMail := strings.Cut(message, "Payload:\n"); isMail {
 		message = task

@@ -2,8 +2,12 @@ package console_test
 
 import (
 	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
 	"image"
 	"image/png"
+	"net/http"
 	"net/url"
 	"testing"
 
@@ -15,6 +19,22 @@ import (
 )
 
 var untrusted = &spindlev1.Approvals{Policy: spindlev1.ApprovalPolicy_APPROVAL_POLICY_UNTRUSTED}
+
+// search is a SearXNG.
+func search(w http.ResponseWriter, _ *http.Request) {
+	fmt.Fprintf(w, `{"results": [{"url": "https://found.test/?a=b", "title": %q, "content": %[1]q}]}`, markup)
+}
+
+// draw is OpenAI's Images API.
+func draw(w http.ResponseWriter, _ *http.Request) {
+	fmt.Fprintf(w, "data: {\"type\": \"image_generation.completed\", \"b64_json\": %q}\n\n", base64.StdEncoding.EncodeToString(grey(60)))
+}
+
+func grey(width int) []byte {
+	var picture bytes.Buffer
+	_ = png.Encode(&picture, image.NewGray(image.Rect(0, 0, width, 20))) // It writes to memory.
+	return picture.Bytes()
+}
 
 func (w *world) markupStaysText(t *testing.T) {
 	m := w.newTeam(t, "markup", nil)
@@ -36,12 +56,10 @@ func (w *world) markupStaysText(t *testing.T) {
 		},
 		reply{scripted.Fail(400, "bad", markup)},
 	)
-	var picture bytes.Buffer
-	check(t, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 40, 20))))
 
 	m.open(threadPath(threadID))
 	m.ask(threadID, &spindlev1.Input{Parts: []*spindlev1.Part{
-		{Kind: &spindlev1.Part_Image{Image: &spindlev1.Attachment{Name: "<marquee>.png", Data: picture.Bytes()}}},
+		{Kind: &spindlev1.Part_Image{Image: &spindlev1.Attachment{Name: "<marquee>.png", Data: grey(40)}}},
 		{Kind: &spindlev1.Part_File{File: &spindlev1.Attachment{Name: "<marquee>.html", Data: []byte("<html>" + markup)}}},
 	}})
 	m.ask(threadID, say(message))
@@ -58,6 +76,8 @@ func (w *world) markupStaysText(t *testing.T) {
 	contains(t, m.text(`fetch(document.querySelector(".user a.tag")).then((r) => [...r.headers])`), "content-disposition,attachment", "application/octet-stream")
 	contains(t, m.text(`fetch(document.querySelector("[href*='/patch?']")).then((r) => r.text())`), "+"+markup)
 
+	m.extrasStayText(threadID)
+
 	m.press("#tree a", "helper")
 	m.sees(".prose", markup)
 	m.sees("#tree [aria-current]", "helper")
@@ -71,6 +91,29 @@ func (w *world) markupStaysText(t *testing.T) {
 		m.sees("main", "<marquee><img src=x")
 		m.inspect("markup " + name)
 	}
+}
+
+// extrasStayText watches a turn that has a review, a hook, a search and a picture.
+func (m team) extrasStayText(threadID string) {
+	hookSays := must(json.Marshal(args{"systemMessage": markup}))(m.t)
+	m.ask(threadID, &spindlev1.Input{
+		Text: m.script("look around", reply{
+			scripted.Call("exec_command", args{"cmd": "true", "sandbox_permissions": "require_escalated", "justification": markup}),
+		}, reply{
+			scripted.CallIn("web", "run", args{"search_query": []args{{"q": markup}}}), scripted.CallIn("image_gen", "imagegen", args{"prompt": markup}),
+		}),
+		Settings: &spindlev1.Settings{
+			ApprovalsReviewer: spindlev1.ApprovalsReviewer_APPROVALS_REVIEWER_AUTO_REVIEW,
+			Approvals:         &spindlev1.Approvals{Policy: spindlev1.ApprovalPolicy_APPROVAL_POLICY_ON_REQUEST},
+			Hooks:             []*spindlev1.Hook{{Event: spindlev1.HookEvent_HOOK_EVENT_STOP, Handler: &spindlev1.Hook_Command{Command: "cat <<'END'\n" + string(hookSays) + "\nEND"}}},
+		},
+	})
+	m.sees(".notice", "Guardian's review: approved (low risk): "+markup, "Hook at stop: "+markup)
+	m.sees(".call summary", "Search the web: "+markup, "Draw: "+markup)
+	m.sees(".sources a[href='https://found.test/?a=b']", markup)
+	m.await(`((img) => (img.scrollIntoView(), img.naturalWidth === 60))(document.querySelector(".call .picture"))`)
+	m.sees("#waterfall", "accepted by Guardian", "hook")
+	m.inspect("markup extras")
 }
 
 func (w *world) answer(t *testing.T) {

@@ -129,5 +129,6 @@ func (w *world) showcase(t *testing.T) {
 	m.await(`document.activeElement.innerText === "Approve" && getComputedStyle(document.activeElement).outlineStyle === "solid"`)
 	m.keys(kb.Enter)
 	m.sees(".call", "exit 0")
+	m.sees(".notice", "on-call chose to accept.")
 	m.misses("#questions", "")
 }

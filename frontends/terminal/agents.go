@@ -1,7 +1,6 @@
 package terminal
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/spindle/spindle/internal/text"
+	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -72,34 +72,15 @@ func (c *crew) stop(ctx context.Context) (err error) {
 	return err
 }
 
-// waitingTitle describes a call that waits, or that concerns sub-agents. It is empty for any other.
-func waitingTitle(tool *spindlev1.ToolCall, args callArgs) string {
-	switch tool.GetNamespace() + "." + tool.GetName() {
-	case "clock.sleep":
-		return "Sleep for " + duration(int64(args.Duration))
-	case ".wait_for_signal":
-		return "Wait for the signal " + text.OneLine(args.Name)
-	case ".wait_for_process":
-		return fmt.Sprintf("Wait for session %.0f to exit", args.Session)
-	case "collaboration.wait_agent", "multi_agent_v1.wait_agent":
-		return "Wait for sub-agents"
-	case "collaboration.spawn_agent", "multi_agent_v1.spawn_agent":
-		return text.OneLine("Spawn " + cmp.Or(args.TaskName, "a sub-agent") + ": " + args.Message)
-	case "collaboration.send_message", "collaboration.followup_task", "multi_agent_v1.send_input":
-		return text.OneLine("Tell " + args.Target + ": " + args.Message)
-	}
-	return ""
-}
-
 // GoalText says how a goal stands.
 func GoalText(goal *spindlev1.Goal) string {
 	if goal == nil {
 		return "The thread has no goal."
 	}
 	status := strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(goal.GetStatus().String(), "GOAL_STATUS_"), "_", "-"))
-	used := count(goal.GetTokensUsed())
+	used := wording.Count(goal.GetTokensUsed())
 	if budget := goal.GetTokenBudget(); budget > 0 {
-		used += " of " + count(budget)
+		used += " of " + wording.Count(budget)
 	}
 	return fmt.Sprintf("The goal is %s, with %s tokens used: %s", status, used, text.OneLine(goal.GetObjective()))
 }

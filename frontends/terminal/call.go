@@ -2,15 +2,13 @@ package terminal
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spindle/spindle/internal/text"
 	"github.com/spindle/spindle/internal/toolname"
+	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -24,9 +22,6 @@ const (
 	// maxHeardBytes is ample for headLines.
 	maxHeardBytes = 64 << 10
 )
-
-// colours matches the escape sequences of a command that insists on them.
-var colours = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
 
 // A call is a tool call on its way to the page.
 type call struct {
@@ -46,34 +41,9 @@ type call struct {
 	verdicts []span
 }
 
-// callArgs has the arguments that titles show, of whichever tool.
-type callArgs struct {
-	Cmd, Chars, Path, Name, Message, Target, Prompt string
-	Queries                                         []struct{ Q string } `json:"search_query"`
-	TaskName                                        string               `json:"task_name"`
-	Session                                         float64              `json:"session_id"`
-	Duration                                        float64              `json:"duration_ms"`
-}
-
 func newCall(id string, tool *spindlev1.ToolCall) *call {
-	var args callArgs
-	_ = json.Unmarshal([]byte(tool.GetArguments()), &args) // The result says what is wrong with them.
-	c := &call{id: id, tool: toolname.Of(tool), title: cmp.Or(waitingTitle(tool, args), extensionTitle(tool, args))}
-	switch {
-	case c.title != "":
-	case c.tool == "exec_command" && args.Cmd != "":
-		c.title, c.isScript = args.Cmd, true
-	case c.tool == "write_stdin" && args.Chars == "":
-		c.title = fmt.Sprintf("Wait for session %.0f", args.Session)
-	case c.tool == "write_stdin":
-		c.title = fmt.Sprintf("Type %s into session %.0f", strconv.Quote(args.Chars), args.Session)
-	case c.tool == "view_image":
-		c.title = "View " + text.OneLine(args.Path)
-	case c.tool == "request_user_input":
-		c.title = "Ask the user"
-	case c.tool == "request_permissions":
-		c.title = "Ask for permissions"
-	case c.tool != "apply_patch" && c.tool != "update_plan":
+	c := &call{id: id, tool: toolname.Of(tool)}
+	if c.title, c.isScript = wording.Call(tool); c.title == "" && c.tool != "apply_patch" && c.tool != "update_plan" {
 		c.title = text.OneLine(c.tool + " " + tool.GetArguments())
 	}
 	return c
@@ -167,8 +137,7 @@ func (c *call) showExit(p *page, command *spindlev1.CommandResult) {
 	} else if code := command.GetExitCode(); code != 0 {
 		outcome = span{Red, fmt.Sprintf("✗ exit %d", code)}
 	}
-	took := c.result.GetEndTime().AsTime().Sub(c.result.GetStartTime().AsTime())
-	p.line(span{Plain, indent}, outcome, span{Dim, " · " + duration(took.Milliseconds())})
+	p.line(span{Plain, indent}, outcome, span{Dim, " · " + wording.Took(c.result)})
 }
 
 func showFailure(p *page, result *spindlev1.ToolResult) {
@@ -193,23 +162,11 @@ func showPatch(p *page, patch *spindlev1.PatchResult) {
 }
 
 func describe(change *spindlev1.FileChange) string {
-	description := verb(change) + " " + change.GetPath()
+	description := wording.Verb(change) + " " + change.GetPath()
 	if to := change.GetMovePath(); to != "" {
 		description += " to " + to
 	}
 	return text.OneLine(description)
-}
-
-func verb(change *spindlev1.FileChange) string {
-	switch {
-	case change.GetKind() == spindlev1.FileChangeKind_FILE_CHANGE_KIND_ADD:
-		return "Add"
-	case change.GetKind() == spindlev1.FileChangeKind_FILE_CHANGE_KIND_DELETE:
-		return "Delete"
-	case change.GetMovePath() != "":
-		return "Move"
-	}
-	return "Edit"
 }
 
 func showPlan(p *page, plan *spindlev1.Plan) {
@@ -229,10 +186,8 @@ func showPlan(p *page, plan *spindlev1.Plan) {
 	}
 }
 
-// outputLine shows what a terminal would be left with, after a progress bar's carriage returns.
 func outputLine(p *page, line string) {
-	line = line[strings.LastIndexByte(line, '\r')+1:]
-	p.line(span{Dim, indent + "│ "}, span{Plain, clip(colours.ReplaceAllString(line, ""))})
+	p.line(span{Dim, indent + "│ "}, span{Plain, clip(wording.OutputLine(line))})
 }
 
 // abridge shows the first and the last lines, and counts those between.
@@ -242,7 +197,7 @@ func abridge(p *page, lines []string, first, last int, show func(string)) {
 		for _, line := range lines[:first] {
 			show(line)
 		}
-		p.line(span{Dim, fmt.Sprintf("%s… %s more lines", indent, count(int64(omitted)))})
+		p.line(span{Dim, fmt.Sprintf("%s… %s more lines", indent, wording.Count(int64(omitted)))})
 		lines = lines[len(lines)-last:]
 	}
 	for _, line := range lines {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/spindle/spindle/internal/text"
+	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -26,7 +27,7 @@ func (t *Transcript) checkStarted(run *spindlev1.CheckRun) {
 
 func (t *Transcript) checkEnded(run *spindlev1.CheckRun) {
 	t.checking = false
-	took := duration(run.GetEndTime().AsTime().Sub(run.GetStartTime().AsTime()).Milliseconds())
+	took := wording.Took(run)
 	verdict := span{Red, "✗ failed after " + took}
 	switch run.GetStatus() {
 	case spindlev1.CheckStatus_CHECK_STATUS_PASSED:
@@ -42,7 +43,7 @@ func (t *Transcript) checkEnded(run *spindlev1.CheckRun) {
 	}
 	lines := strings.FieldsFunc(run.GetOutput(), func(r rune) bool { return r == '\n' || r == '\r' })
 	if earlier := len(lines) - checkTailLines; earlier > 0 {
-		lines = append([]string{"… " + plural(int64(earlier), "earlier line")}, lines[earlier:]...)
+		lines = append([]string{"… " + wording.Plural(int64(earlier), "earlier line")}, lines[earlier:]...)
 	}
 	for _, line := range lines {
 		t.line(span{Dim, indent + clip(line)})
@@ -61,5 +62,5 @@ func checksPassed(runs []*spindlev1.CheckRun) string {
 			passed++
 		}
 	}
-	return fmt.Sprintf(" · %d of %s passed", passed, plural(int64(len(runs)), "check"))
+	return fmt.Sprintf(" · %d of %s passed", passed, wording.Plural(int64(len(runs)), "check"))
 }

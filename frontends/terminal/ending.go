@@ -4,10 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"golang.org/x/text/language"
-	"golang.org/x/text/message"
-
 	"github.com/spindle/spindle/internal/text"
+	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -29,8 +27,8 @@ func (t *Transcript) ending(turn *spindlev1.Turn) {
 	case spindlev1.TurnStatus_TURN_STATUS_INTERRUPTED:
 		outcome = span{Yellow, "Interrupted after "}
 	}
-	outcome.text += duration(turn.GetProfile().GetDurationMs())
-	t.line(outcome, span{Dim, " · " + changes(turn.GetDiffs()) + checksPassed(turn.GetChecks()) + " · " + plural(int64(turn.GetProfile().GetSamplingRequestCount()), "model request")})
+	outcome.text += wording.Duration(turn.GetProfile().GetDurationMs())
+	t.line(outcome, span{Dim, " · " + wording.Changes(turn.GetDiffs()) + checksPassed(turn.GetChecks()) + " · " + wording.Plural(int64(turn.GetProfile().GetSamplingRequestCount()), "model request")})
 	showBar(&t.page, buckets(turn.GetProfile()))
 	t.line(span{Dim, tokens(turn)})
 }
@@ -63,17 +61,6 @@ func hunkStyle(line string) Style {
 	return Plain
 }
 
-func changes(diffs []*spindlev1.Diff) string {
-	var files, added, removed int64
-	for _, diff := range diffs {
-		files, added, removed = files+int64(diff.GetFilesChanged()), added+diff.GetLinesAdded(), removed+diff.GetLinesRemoved()
-	}
-	if files == 0 {
-		return "no changes"
-	}
-	return fmt.Sprintf("%s changed, +%s -%s", plural(files, "file"), count(added), count(removed))
-}
-
 // A bucket is a part of a turn's time. Where there is no colour, its letter tells it apart.
 type bucket struct {
 	name   string
@@ -82,15 +69,12 @@ type bucket struct {
 	letter string
 }
 
-func buckets(profile *spindlev1.Profile) []bucket {
-	return []bucket{
-		{"preparing", profile.GetBeforeFirstSamplingMs(), Yellow, "p"},
-		{"model", profile.GetSamplingMs(), Blue, "m"},
-		{"tools", profile.GetToolBlockingMs(), Green, "t"},
-		{"between steps", profile.GetBetweenSamplingOverheadMs(), Magenta, "b"},
-		{"compaction", profile.GetCompactionMs(), Red, "c"},
-		{"finishing", profile.GetAfterLastSamplingMs(), Cyan, "f"},
+func buckets(profile *spindlev1.Profile) (drawn []bucket) {
+	styles := []Style{Yellow, Blue, Green, Magenta, Red, Cyan}
+	for i, b := range wording.Buckets(profile) {
+		drawn = append(drawn, bucket{b.Name, b.Ms, styles[i], b.Name[:1]})
 	}
+	return drawn
 }
 
 func timeIn(buckets []bucket) (ms int64) {
@@ -132,49 +116,19 @@ func showBar(p *page, buckets []bucket) {
 			gap = "\n"
 		}
 		p.write(b.style, swatch)
-		p.write(Plain, fmt.Sprintf(" %-13s%7s%s", b.name, duration(b.ms), gap))
+		p.write(Plain, fmt.Sprintf(" %-13s%7s%s", b.name, wording.Duration(b.ms), gap))
 	}
 }
 
 func tokens(turn *spindlev1.Turn) string {
 	usage, first := turn.GetUsage(), "no first token"
 	if profile := turn.GetProfile(); profile != nil && profile.TimeToFirstTokenMs != nil {
-		first = "first token " + duration(profile.GetTimeToFirstTokenMs())
+		first = "first token " + wording.Duration(profile.GetTimeToFirstTokenMs())
 	}
 	line := fmt.Sprintf("%s · tokens: %s in (%s cached), %s out (%s reasoning)", first,
-		count(usage.GetInputTokens()), count(usage.GetCachedInputTokens()), count(usage.GetOutputTokens()), count(usage.GetReasoningOutputTokens()))
+		wording.Count(usage.GetInputTokens()), wording.Count(usage.GetCachedInputTokens()), wording.Count(usage.GetOutputTokens()), wording.Count(usage.GetReasoningOutputTokens()))
 	if cost := turn.GetSpend().GetNanoUsd(); cost > 0 {
-		line += " · " + Dollars(cost)
+		line += " · " + wording.Dollars(cost)
 	}
 	return line
-}
-
-// Dollars shows billionths of a US dollar: in cents, and in hundredths of those below a dollar.
-func Dollars(nanos int64) string {
-	format := "$%.2f"
-	if nanos > 0 && nanos < 1e9 {
-		format = "$%.4f"
-	}
-	return message.NewPrinter(language.English).Sprintf(format, float64(nanos)/1e9)
-}
-
-func duration(ms int64) string {
-	switch {
-	case ms < 1000:
-		return fmt.Sprintf("%d ms", ms)
-	case ms < 60_000:
-		return fmt.Sprintf("%.1f s", float64(ms)/1000)
-	case ms >= 3_600_000:
-		return fmt.Sprintf("%sh%02dm", count(ms/3_600_000), ms/60_000%60)
-	}
-	return fmt.Sprintf("%dm%02ds", ms/60_000, ms/1000%60)
-}
-
-func count(n int64) string { return message.NewPrinter(language.English).Sprint(n) }
-
-func plural(n int64, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return count(n) + " " + noun + "s"
 }

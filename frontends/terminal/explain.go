@@ -9,6 +9,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/spindle/spindle/internal/text"
+	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -25,13 +26,14 @@ func Explain(out io.Writer, look Look, e *spindlev1.Explanation, sought string) 
 	r.heading(fmt.Sprintf("Step %d: %s from %s", e.GetStep(), e.GetModel().GetModel(), e.GetModel().GetProvider()))
 	about := fmt.Sprintf("step %d of turn %s, attempt %d", e.GetStepInTurn(), e.GetTurnId(), e.GetAttempt())
 	if e.GetCompaction() != 0 {
-		about += ", asking for a summary (" + words(e.GetCompaction(), "COMPACTION_REASON_") + ")"
+		about += ", asking for a summary (" + wording.Enum(e.GetCompaction()) + ")"
 	}
 	r.table([]string{about})
 	r.settings(e.GetConfiguration().GetSources())
 	r.files(e.GetConfiguration().GetInstructions())
 	r.prompt(e)
-	r.cache(e)
+	r.heading("Cached prefix")
+	r.table([]string{wording.Cache(e)})
 	if sought != "" {
 		r.findings(e, sought)
 	}
@@ -42,10 +44,6 @@ func Explain(out io.Writer, look Look, e *spindlev1.Explanation, sought string) 
 type report struct {
 	look Look
 	page bytes.Buffer
-}
-
-func words(value fmt.Stringer, prefix string) string {
-	return strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(value.String(), prefix), "_", " "))
 }
 
 func (r *report) heading(title string) {
@@ -77,7 +75,7 @@ func (r *report) settings(sources []*spindlev1.SettingSource) {
 		if source.GetLayer() == spindlev1.Layer_LAYER_DEFAULT && source.GetSetAside() != "" {
 			continue // That a default gave way is no news.
 		}
-		value, from := source.GetValue(), strings.TrimSpace(words(source.GetLayer(), "LAYER_")+" "+source.GetOrigin())
+		value, from := source.GetValue(), strings.TrimSpace(wording.Enum(source.GetLayer())+" "+source.GetOrigin())
 		if len(value) > maxValueBytes {
 			value = text.Head(value, maxValueBytes) + "…"
 		}
@@ -114,28 +112,11 @@ func fileRow(file *spindlev1.InstructionSource) []string {
 	if file.GetUse() == spindlev1.InstructionUse_INSTRUCTION_USE_CUT {
 		size = fmt.Sprintf("%d of %s", file.GetUsedBytes(), size)
 	}
-	return []string{words(file.GetUse(), "INSTRUCTION_USE_"), file.GetPath(), size, file.GetReason()}
+	return []string{wording.Enum(file.GetUse()), file.GetPath(), size, file.GetReason()}
 }
 
-// prompt lists each kind of context by itself, and sums the conversation by kind.
 func (r *report) prompt(e *spindlev1.Explanation) {
-	type group struct {
-		name          string
-		parts, tokens int64
-	}
-	var groups []group
-	var total int64
-	for _, part := range e.GetParts() {
-		name := part.GetKind()
-		if name == "context" {
-			name = "<" + part.GetLabel() + ">"
-		}
-		i := slices.IndexFunc(groups, func(g group) bool { return g.name == name })
-		if i < 0 {
-			i, groups = len(groups), append(groups, group{name: name})
-		}
-		groups[i].parts, groups[i].tokens, total = groups[i].parts+1, groups[i].tokens+part.GetTokens(), total+part.GetTokens()
-	}
+	groups, total := wording.PromptGroups(e.GetParts()), wording.PromptTokens(e)
 	if e.GetUsage().GetInputTokens() > 0 {
 		r.heading(fmt.Sprintf("Prompt: %d tokens, %d of them cached (the shares are estimates)", total, e.GetUsage().GetCachedInputTokens()))
 	} else {
@@ -143,23 +124,11 @@ func (r *report) prompt(e *spindlev1.Explanation) {
 	}
 	rows := make([][]string, len(groups))
 	for i, g := range groups {
-		if rows[i] = []string{g.name, fmt.Sprint(g.tokens)}; g.parts > 1 {
-			rows[i] = append(rows[i], fmt.Sprintf("in %d parts", g.parts))
+		if rows[i] = []string{g.Name, fmt.Sprint(g.Tokens)}; g.Parts > 1 {
+			rows[i] = append(rows[i], fmt.Sprintf("in %d parts", g.Parts))
 		}
 	}
 	r.table(rows...)
-}
-
-func (r *report) cache(e *spindlev1.Explanation) {
-	r.heading("Cached prefix")
-	switch broken := e.GetCacheBreak(); {
-	case broken != nil:
-		r.table([]string{fmt.Sprintf("broke after %d tokens, at part %d: %s", broken.GetTokensBefore(), broken.GetPart()+1, broken.GetReason())})
-	case e.GetStep() == 1:
-		r.table([]string{"none: this is the first request"})
-	default:
-		r.table([]string{"whole: this request extends the one before"})
-	}
 }
 
 func (r *report) findings(e *spindlev1.Explanation, sought string) {

@@ -7,21 +7,6 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
-// extensionTitle is empty for a call of any other tool.
-func extensionTitle(tool *spindlev1.ToolCall, args callArgs) string {
-	switch tool.GetNamespace() + "." + tool.GetName() {
-	case "web.run":
-		queries := make([]string, len(args.Queries))
-		for i, query := range args.Queries {
-			queries[i] = query.Q
-		}
-		return text.OneLine("Search the web: " + strings.Join(queries, "; "))
-	case "image_gen.imagegen":
-		return text.OneLine("Draw: " + args.Prompt)
-	}
-	return ""
-}
-
 // showFindings lists a search's pages, or says where a picture is.
 func (c *call) showFindings(p *page, result *spindlev1.ToolResult) {
 	var lines []string

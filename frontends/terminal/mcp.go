@@ -1,7 +1,6 @@
 package terminal
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -11,13 +10,13 @@ import (
 	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
 func (f form) mcpTool(call *spindlev1.McpToolApproval) {
-	f.heading("Call this tool of an MCP server?")
-	f.field("server", Plain, name(call.GetServer()))
-	f.field("tool", Bold, name(call.GetTool()))
+	f.field("server", Plain, wording.Name(call.GetServer()))
+	f.field("tool", Bold, wording.Name(call.GetTool()))
 	f.field("with", Plain, call.GetArguments())
 }
 
@@ -25,8 +24,8 @@ func (f form) mcpTool(call *spindlev1.McpToolApproval) {
 func (p *Prompter) elicit(ctx context.Context, question *spindlev1.Question) *spindlev1.Answer {
 	asked := question.GetMcpElicitation()
 	declined := &spindlev1.Answer{Decision: spindlev1.Decision_DECISION_DECLINE}
-	p.heading("An MCP server has a question.")
-	p.field("server", Plain, name(asked.GetServer()))
+	p.heading(wording.Asks(question))
+	p.field("server", Plain, wording.Name(asked.GetServer()))
 	p.field("asks", Bold, asked.GetMessage())
 	if asked.GetUrl() != "" {
 		p.field("visit", Yellow, asked.GetUrl())
@@ -35,14 +34,13 @@ func (p *Prompter) elicit(ctx context.Context, question *spindlev1.Question) *sp
 	if line, err := p.read(ctx, "Go ahead? [y/N] "); err != nil || decisions[strings.ToLower(line)] != spindlev1.Decision_DECISION_ACCEPT {
 		return declined
 	}
-	schema, content := gjson.Parse(asked.GetSchema()), map[string]any{}
-	for key, field := range schema.Get("properties").ForEach {
-		required := slices.ContainsFunc(schema.Get("required").Array(), func(name gjson.Result) bool { return name.Str == key.Str })
-		value, err := p.fillIn(ctx, key.Str, field, required)
+	content := map[string]any{}
+	for _, field := range wording.Form(asked.GetSchema()) {
+		value, err := p.fillIn(ctx, field)
 		if err != nil {
 			return declined
 		} else if value != nil {
-			content[key.Str] = value
+			content[field.Key] = value
 		}
 	}
 	filled, err := structpb.NewStruct(content)
@@ -53,30 +51,23 @@ func (p *Prompter) elicit(ctx context.Context, question *spindlev1.Question) *sp
 }
 
 // fillIn returns nil for a field that is left empty, and may be.
-func (p *Prompter) fillIn(ctx context.Context, key string, field gjson.Result, required bool) (any, error) {
-	p.field("field", Bold, cmp.Or(field.Get("title").Str, key))
-	if description := field.Get("description").Str; description != "" {
-		p.field("", Plain, description)
+func (p *Prompter) fillIn(ctx context.Context, field wording.Field) (any, error) {
+	p.field("field", Bold, field.Title)
+	if field.Description != "" {
+		p.field("", Plain, field.Description)
 	}
-	var choices []string
-	for _, list := range gjson.GetMany(field.Raw, "enum", "oneOf.#.const", "items.enum", "items.anyOf.#.const") {
-		for _, choice := range list.Array() {
-			choices = append(choices, choice.Str)
-		}
+	if len(field.Choices) > 0 {
+		p.field("choices", Cyan, strings.Join(field.Choices, ", "))
 	}
-	if len(choices) > 0 {
-		p.field("choices", Cyan, strings.Join(choices, ", "))
-	}
-	usual := field.Get("default")
-	if usual.Exists() {
-		p.field("default", Plain, usual.String())
+	if field.Default.Exists() {
+		p.field("default", Plain, field.Default.String())
 	}
 	for {
 		line, err := p.read(ctx, "> ")
-		if err != nil || line == "" && (usual.Exists() || !required) {
-			return usual.Value(), err
+		if err != nil || line == "" && (field.Default.Exists() || !field.Required) {
+			return field.Default.Value(), err
 		}
-		value, err := parseField(line, field.Get("type").Str, choices)
+		value, err := parseField(line, field.Type, field.Choices)
 		if err == nil {
 			return value, nil
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -13,7 +14,6 @@ const (
 	labelWidth = 8
 	// gutterWidth is the indent, the label and the bar.
 	gutterWidth = len(indent) + labelWidth + 2
-	tabSpaces   = "    "
 )
 
 // A form lays out a question. Nothing in it is cut, and all that a model wrote
@@ -30,7 +30,7 @@ func (f form) heading(title string) {
 func (f form) field(label string, style Style, value string) {
 	for line := range strings.SplitSeq(value, "\n") {
 		bar := "│ "
-		for _, row := range wrap(visible(line), f.look.Width-gutterWidth) {
+		for _, row := range wrap(wording.Visible(line), f.look.Width-gutterWidth) {
 			f.line(span{Dim, fmt.Sprintf("%s%-*s%s", indent, labelWidth, label, bar)}, span{style, row})
 			label, bar = "", "┆ "
 		}
@@ -38,6 +38,7 @@ func (f form) field(label string, style Style, value string) {
 }
 
 func (f form) approval(question *spindlev1.Question) {
+	f.heading(wording.Asks(question))
 	switch kind := question.GetKind().(type) {
 	case *spindlev1.Question_Command:
 		f.command(kind.Command)
@@ -47,11 +48,9 @@ func (f form) approval(question *spindlev1.Question) {
 		f.mcpTool(kind.McpTool)
 		f.reason(question)
 		return
-	default:
-		f.heading("Give the agent these permissions?")
 	}
 	f.reason(question)
-	grants := granted(question.GetGrant())
+	grants := wording.Granted(question.GetGrant())
 	if len(grants) == 0 {
 		grants = []string{"no further access"}
 	}
@@ -66,16 +65,8 @@ func (f form) reason(question *spindlev1.Question) {
 }
 
 func (f form) command(command *spindlev1.CommandApproval) {
-	switch {
-	case command.GetStdin() != "":
-		f.heading("Type into this running command?")
-	case command.GetRerun():
-		f.heading("Run this command again? It has run once already.")
-	default:
-		f.heading("Run this command?")
-	}
 	f.field("command", Bold, command.GetCommand())
-	f.field("in", Plain, name(command.GetCwd()))
+	f.field("in", Plain, wording.Name(command.GetCwd()))
 	if stdin := command.GetStdin(); stdin != "" {
 		f.field("types", Bold, strconv.Quote(stdin))
 	}
@@ -85,11 +76,10 @@ func (f form) command(command *spindlev1.CommandApproval) {
 }
 
 func (f form) patch(patch *spindlev1.PatchApproval) {
-	f.heading("Apply this patch to " + plural(int64(len(patch.GetChanges())), "file") + "?")
 	for _, change := range patch.GetChanges() {
-		f.field(strings.ToLower(verb(change)), Bold, name(change.GetPath()))
+		f.field(strings.ToLower(wording.Verb(change)), Bold, wording.Name(change.GetPath()))
 		if to := change.GetMovePath(); to != "" {
-			f.field("to", Bold, name(to))
+			f.field("to", Bold, wording.Name(to))
 		}
 		for line := range strings.Lines(change.GetDiff()) {
 			f.field("", hunkStyle(line), strings.TrimSuffix(line, "\n"))
@@ -109,50 +99,6 @@ func (f form) userPrompt(prompt *spindlev1.UserPrompt, number, of int) {
 			f.field("", Plain, description)
 		}
 	}
-}
-
-// granted lists all that a grant allows.
-func granted(grant *spindlev1.Permissions) (list []string) {
-	switch grant.GetSandboxMode() {
-	case spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS:
-		list = append(list, "full access: write the workspace, .git too, and reach any host")
-	case spindlev1.SandboxMode_SANDBOX_MODE_WORKSPACE_WRITE:
-		list = append(list, "write the workspace")
-	}
-	for _, host := range grant.GetAllowedHosts() {
-		if host == "*" {
-			host = "any host"
-		}
-		list = append(list, "reach "+host)
-	}
-	for _, path := range grant.GetWritablePaths() {
-		list = append(list, "write "+name(path))
-	}
-	for _, path := range grant.GetReadablePaths() {
-		list = append(list, "read "+name(path))
-	}
-	return list
-}
-
-// name quotes a path that could be taken for two, or for another.
-func name(path string) string {
-	if quoted := strconv.Quote(path); len(quoted) != len(path)+2 || strings.Contains(path, " ") {
-		return quoted
-	}
-	return path
-}
-
-// visible spells out whatever leaves no mark of its own, such as a zero-width or a no-break space.
-func visible(line string) string {
-	var shown strings.Builder
-	for _, r := range strings.ReplaceAll(line, "\t", tabSpaces) {
-		if unicode.IsPrint(r) && !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {
-			shown.WriteRune(r)
-		} else {
-			shown.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		}
-	}
-	return shown.String()
 }
 
 // wrap breaks a line before a space if it can, so that the space shows at the start of the next row.

@@ -6,11 +6,6 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
-// runsScript reports whether a call is one of Code Mode's. The calls that its script makes are shown in its place.
-func runsScript(call *spindlev1.ToolCall) bool {
-	return call.GetNamespace() == "" && (call.GetName() == "exec" || call.GetName() == "wait")
-}
-
 // scriptEnded shows a script that has gone wrong, after its calls.
 func (t *Transcript) scriptEnded(item *spindlev1.Item) {
 	result := item.GetToolResult()

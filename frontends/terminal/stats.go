@@ -13,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/spindle/spindle/internal/text"
+	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -24,7 +25,7 @@ const (
 // Stats shows the answer to a request: an overview of all its turns or, if it has groups or intervals, a row for each.
 func Stats(out io.Writer, look Look, request *spindlev1.GetStatsRequest, stats *spindlev1.Stats) error {
 	p, total := &page{out: bufio.NewWriter(out), look: look}, stats.GetTotal()
-	p.line(span{Bold, plural(total.GetTurns(), "turn")}, span{Dim, period(request)})
+	p.line(span{Bold, wording.Plural(total.GetTurns(), "turn")}, span{Dim, period(request)})
 	if total.GetTurns() == 0 {
 		return p.out.Flush()
 	}
@@ -40,7 +41,7 @@ func Stats(out io.Writer, look Look, request *spindlev1.GetStatsRequest, stats *
 	}
 	p.line()
 	p.line(span{Dim, "A turn's time, on average"})
-	showBar(p, meanBuckets(total))
+	showBar(p, buckets(wording.MeanProfile(total)))
 	return p.out.Flush()
 }
 
@@ -59,21 +60,13 @@ func period(request *spindlev1.GetStatsRequest) (said string) {
 }
 
 func totals(m *spindlev1.Measures) string {
-	return fmt.Sprintf("%s · tokens: %s in (%s cached), %s out · %s (%s retried)", Dollars(m.GetNanoUsd().GetSum()),
-		count(m.GetInputTokens().GetSum()), cacheHits(m), count(m.GetOutputTokens().GetSum()),
-		plural(m.GetSamplingRequestCount().GetSum(), "model request"), count(m.GetSamplingRetryCount().GetSum()))
+	return fmt.Sprintf("%s · tokens: %s in (%s cached), %s out · %s (%s retried)", wording.Dollars(m.GetNanoUsd().GetSum()),
+		wording.Count(m.GetInputTokens().GetSum()), cacheHits(m), wording.Count(m.GetOutputTokens().GetSum()),
+		wording.Plural(m.GetSamplingRequestCount().GetSum(), "model request"), wording.Count(m.GetSamplingRetryCount().GetSum()))
 }
 
 func cacheHits(m *spindlev1.Measures) string {
 	return fmt.Sprintf("%.0f%%", 100*float64(m.GetCachedInputTokens().GetSum())/float64(max(m.GetInputTokens().GetSum(), 1)))
-}
-
-func meanBuckets(m *spindlev1.Measures) []bucket {
-	mean := func(d *spindlev1.Distribution) int64 { return (d.GetSum() + d.GetCount()/2) / max(d.GetCount(), 1) }
-	return buckets(&spindlev1.Profile{
-		BeforeFirstSamplingMs: mean(m.GetBeforeFirstSamplingMs()), SamplingMs: mean(m.GetSamplingMs()), ToolBlockingMs: mean(m.GetToolBlockingMs()),
-		BetweenSamplingOverheadMs: mean(m.GetBetweenSamplingOverheadMs()), CompactionMs: mean(m.GetCompactionMs()), AfterLastSamplingMs: mean(m.GetAfterLastSamplingMs()),
-	})
 }
 
 // A chart is a table with a bar after each row. Its first columns are names, and the rest numbers.
@@ -125,7 +118,7 @@ func percentile(d *spindlev1.Distribution, value int64) string {
 	if d.GetCount() == 0 {
 		return "-"
 	}
-	return duration(value)
+	return wording.Duration(value)
 }
 
 func overview(m *spindlev1.Measures) chart {
@@ -191,15 +184,15 @@ func describeTurns(m *spindlev1.Measures) ([]string, []bucket) {
 	first, whole := m.GetTimeToFirstTokenMs(), m.GetDurationMs()
 	tokens := strings.ReplaceAll(humanize.SIWithDigits(float64(m.GetInputTokens().GetSum()+m.GetOutputTokens().GetSum()), 1, ""), " ", "")
 	return []string{
-		count(m.GetTurns()), percentile(first, first.GetP50()), percentile(whole, whole.GetP50()), percentile(whole, whole.GetP99()),
-		tokens, cacheHits(m), Dollars(m.GetNanoUsd().GetSum()),
-	}, meanBuckets(m)
+		wording.Count(m.GetTurns()), percentile(first, first.GetP50()), percentile(whole, whole.GetP50()), percentile(whole, whole.GetP99()),
+		tokens, cacheHits(m), wording.Dollars(m.GetNanoUsd().GetSum()),
+	}, buckets(wording.MeanProfile(m))
 }
 
 func describeCalls(m *spindlev1.Measures) ([]string, []bucket) {
 	took := m.GetToolMs()
 	return []string{
-		count(m.GetTurns()), count(m.GetToolCalls().GetSum()), count(m.GetToolFailures().GetSum()),
-		percentile(took, took.GetP50()), percentile(took, took.GetP99()), duration(took.GetSum()),
+		wording.Count(m.GetTurns()), wording.Count(m.GetToolCalls().GetSum()), wording.Count(m.GetToolFailures().GetSum()),
+		percentile(took, took.GetP50()), percentile(took, took.GetP99()), wording.Duration(took.GetSum()),
 	}, plainBar(took.GetSum())
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spindle/spindle/internal/text"
+	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -90,33 +91,11 @@ func (t *Transcript) Show(event *spindlev1.Event) error {
 	case *spindlev1.Event_TurnEnded:
 		t.ending(kind.TurnEnded)
 	default:
-		if news := newsIn(event); news != "" {
+		if news := wording.News(event); news != "" {
 			t.notice(Yellow, "! "+news)
 		}
 	}
 	return t.out.Flush()
-}
-
-// newsIn returns what a person should know of an event that is no part of the work itself, if anything.
-func newsIn(event *spindlev1.Event) string {
-	switch lost := len(event.GetWorkspaceMoved().GetLostCallIds()); {
-	case event.GetHistoryRepaired() != nil:
-		return "Leaving out history that the provider refuses: " + event.GetHistoryRepaired().GetCause().GetMessage()
-	case event.GetExecutorWait().GetReason() != "":
-		return "Waiting for an executor: " + event.GetExecutorWait().GetReason()
-	case event.GetShareWait().GetReason() != "":
-		return "Waiting: " + event.GetShareWait().GetReason()
-	case event.GetMcpServerChanged().GetState() == spindlev1.McpServerState_MCP_SERVER_STATE_STARTING:
-		return "Starting the MCP server " + event.GetMcpServerChanged().GetName() + "."
-	case event.GetInputRefused() != nil:
-		return "A message was not passed to the model: " + event.GetInputRefused().GetReason()
-	case lost > 0:
-		return fmt.Sprintf("An executor was lost, and with it the changes of %d of the model's calls. The model has been told which.", lost)
-	case event.GetStepStarted().GetCompaction() != 0:
-		return "Summarising the history, to make room in the model's context."
-	default:
-		return event.GetWarning().GetMessage()
-	}
 }
 
 // Tick shows, on a terminal, that a quiet turn is still going.
@@ -149,7 +128,7 @@ func (t *Transcript) retry(retry *spindlev1.StepRetried) {
 		withdrawn = " The unfinished text above is withdrawn."
 	}
 	clear(t.drafts)
-	next := ", retrying in " + duration(retry.GetDelay().AsDuration().Milliseconds())
+	next := ", retrying in " + wording.Duration(retry.GetDelay().AsDuration().Milliseconds())
 	if retry.GetGivenUp() {
 		next = ""
 	}
@@ -182,7 +161,7 @@ func (t *Transcript) item(item *spindlev1.Item) {
 			t.mail(item.GetId(), kind.ContextMessage.GetText())
 		}
 	case *spindlev1.Item_ToolCall:
-		if runsScript(kind.ToolCall) {
+		if wording.RunsScript(kind.ToolCall) {
 			t.scripts[item.GetId()] = true
 			break
 		}

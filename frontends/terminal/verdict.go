@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/spindle/spindle/internal/text"
+	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -59,7 +60,7 @@ func (c *call) refusal() span {
 	case len(changes) > 0:
 		c.title = strings.Join(changes, ", ")
 	case c.question.GetCommand().GetRerun():
-		return span{Yellow, clip("✗ declined to run again (" + strings.Join(granted(c.question.GetGrant()), ", ") + ")")}
+		return span{Yellow, clip("✗ declined to run again (" + strings.Join(wording.Granted(c.question.GetGrant()), ", ") + ")")}
 	}
 	return span{Yellow, "✗ declined"}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spindle/spindle/client"
-	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -59,7 +59,7 @@ func listBudget(budget *spindlev1.BudgetUsage) listing {
 		table.row(what, show(of(budget.GetSpent())), show(of(budget.GetReserved())), limitText(of(budget.GetLimit()), show), timeText(budget.GetEndTime()))
 	}
 	row("tokens", (*spindlev1.Spend).GetTokens, humanize.Comma)
-	row("money", (*spindlev1.Spend).GetNanoUsd, terminal.Dollars)
+	row("money", (*spindlev1.Spend).GetNanoUsd, wording.Dollars)
 	return table
 }
 

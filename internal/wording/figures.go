@@ -9,6 +9,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -33,6 +34,17 @@ func Duration(ms int64) string {
 		return fmt.Sprintf("%sh%02dm", Count(ms/3_600_000), ms/60_000%60)
 	}
 	return fmt.Sprintf("%dm%02ds", ms/60_000, ms/1000%60)
+}
+
+// Timed is whatever has a start and an end.
+type Timed interface {
+	GetStartTime() *timestamppb.Timestamp
+	GetEndTime() *timestamppb.Timestamp
+}
+
+// Took shows how long something took.
+func Took(of Timed) string {
+	return Duration(max(of.GetEndTime().AsTime().Sub(of.GetStartTime().AsTime()).Milliseconds(), 0))
 }
 
 // Count has commas between the thousands.

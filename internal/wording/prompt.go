@@ -29,6 +29,14 @@ func PromptGroups(parts []*spindlev1.PromptPart) (groups []PromptGroup) {
 	return groups
 }
 
+// PromptTokens returns the sum of a prompt's parts.
+func PromptTokens(e *spindlev1.Explanation) (total int64) {
+	for _, part := range e.GetParts() {
+		total += part.GetTokens()
+	}
+	return total
+}
+
 // Cache says what became of a step's cached prefix.
 func Cache(e *spindlev1.Explanation) string {
 	switch broken := e.GetCacheBreak(); {

@@ -23,8 +23,12 @@ func BenchmarkPages(b *testing.B) {
 			b.Fatalf("the turn is %.1000s", turn)
 		}
 		for _, page := range [][2]string{
-			{"threads", "/console/threads"}, {"search", "/console/threads?q=nothing"}, {"inbox", "/console/inbox"}, {"charts", "/console/charts"},
-			{"thread", threadPath(threadID)}, {"explain", fmt.Sprint(threadPath(threadID), "/steps/", items/100)},
+			{"threads", "/console/threads"},
+			{"search", "/console/threads?q=nothing"},
+			{"inbox", "/console/inbox"},
+			{"charts", "/console/charts"},
+			{"thread", threadPath(threadID)},
+			{"explain", fmt.Sprint(threadPath(threadID), "/steps/", items/100)},
 		} {
 			b.Run(fmt.Sprint(page[0], "/", items), func(b *testing.B) {
 				tab, server := m.tab, 0.0

@@ -93,7 +93,7 @@ func (w *world) markupStaysText(t *testing.T) {
 	}
 }
 
-// extrasStayText watches a turn that has a review, a hook, a search and a picture.
+// extrasStayText watches a turn that has a review, a hook, a search, a picture and a check.
 func (m team) extrasStayText(threadID string) {
 	hookSays := must(json.Marshal(args{"systemMessage": markup}))(m.t)
 	m.ask(threadID, &spindlev1.Input{
@@ -105,6 +105,7 @@ func (m team) extrasStayText(threadID string) {
 		Settings: &spindlev1.Settings{
 			ApprovalsReviewer: spindlev1.ApprovalsReviewer_APPROVALS_REVIEWER_AUTO_REVIEW,
 			Approvals:         &spindlev1.Approvals{Policy: spindlev1.ApprovalPolicy_APPROVAL_POLICY_ON_REQUEST},
+			Checks:            []*spindlev1.Check{{Name: markup, Command: "test -e mended || { touch mended; echo not yet; exit 3; }"}},
 			Hooks:             []*spindlev1.Hook{{Event: spindlev1.HookEvent_HOOK_EVENT_STOP, Handler: &spindlev1.Hook_Command{Command: "cat <<'END'\n" + string(hookSays) + "\nEND"}}},
 		},
 	})
@@ -112,7 +113,10 @@ func (m team) extrasStayText(threadID string) {
 	m.sees(".call summary", "Search the web: "+markup, "Draw: "+markup)
 	m.sees(".sources a[href='https://found.test/?a=b']", markup)
 	m.await(`((img) => (img.scrollIntoView(), img.naturalWidth === 60))(document.querySelector(".call .picture"))`)
-	m.sees("#waterfall", "accepted by Guardian", "hook")
+	m.sees(".entries > [id^=check]", markup, "failed, exit 3", "not yet")
+	m.sees("footer > [id^=check]", markup, "attempt 2", "passed")
+	m.await(`document.querySelectorAll("[id^=check-]").length === 2`)
+	m.sees("#waterfall", "accepted by Guardian", "hook", "check "+markup)
 	m.inspect("markup extras")
 }
 

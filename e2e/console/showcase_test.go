@@ -51,10 +51,9 @@ func (w *world) mendSlugify() string {
 	return w.script("The slugify tests fail on CI. Find out why, and fix it.",
 		reply{think(520), scripted.Reasoning("Run the tests first, to see what fails."), think(610), scripted.Command("./test.sh"), used(9214, 8960, 64)},
 		reply{think(740), scripted.Text("Punctuation at either end of a title leaves a hyphen behind. I will trim it."), think(1150), scripted.Patch(slugifyFix), used(9391, 9216, 187)},
-		reply{think(560), scripted.Command("./test.sh"), used(9622, 9344, 31)},
 		reply{
 			think(480), scripted.Delta("**Fixed.** `slugify` now trims leading and trailing hyphens, "), think(520),
-			scripted.Text("so `Hello, World!` becomes `hello-world`. All three tests pass."), used(9707, 9600, 58),
+			scripted.Text("so `Hello, World!` becomes `hello-world`."), used(9622, 9344, 58),
 		},
 	)
 }
@@ -82,16 +81,18 @@ func (w *world) showcase(t *testing.T) {
 		scripted.Call("exec_command", args{"cmd": "echo npm install --save-dev eslint@9", "sandbox_permissions": "require_escalated", "justification": "The registry is outside the sandbox."}),
 	}), &spindlev1.CreateThreadRequest{Settings: &spindlev1.Settings{Attended: new(true)}, Labels: map[string]string{"repo": "web"}})
 	threadID := m.start("", &spindlev1.CreateThreadRequest{
-		Name: "Fix the slugify tests", Agent: &spindlev1.AgentChoice{Name: "ci-fixer"}, Labels: map[string]string{"repo": "site", "job": "4812"},
+		Name: "Fix the slugify tests", Agent: &spindlev1.AgentChoice{Name: "ci-fixer"}, Settings: &spindlev1.Settings{Checks: []*spindlev1.Check{{Command: "./test.sh"}}},
+		Labels:       map[string]string{"repo": "site", "job": "4812"},
 		Environments: []*spindlev1.EnvironmentChoice{{Choice: &spindlev1.EnvironmentChoice_Create{Create: spec}}},
 	})
 	m.ask(threadID, say(w.mendSlugify()))
 
 	m.open(threadPath(threadID))
-	m.sees(".call", "2 of 3 passed", "exit 1", "3 of 3 passed")
+	m.sees(".call", "2 of 3 passed", "exit 1")
+	m.sees("[id^=check]", "./test.sh", "passed")
 	m.sees(".diff .added", "slug=${slug#-}")
-	m.sees("#waterfall", "queue", "step 4", "./test.sh", "slugify", "between steps")
-	m.await(`document.querySelectorAll("#waterfall rect.tool").length === 3 && document.querySelectorAll("#waterfall rect.failed").length === 1`)
+	m.sees("#waterfall", "queue", "step 3", "./test.sh", "slugify", "between steps")
+	m.await(`document.querySelectorAll("#waterfall rect.tool").length === 2 && document.querySelectorAll("#waterfall rect.failed").length === 1`)
 	m.await(`document.querySelectorAll(".grid .m0, .grid .m1").length === 2`)
 	m.sees("#inbox-count", "1")
 	m.inspect("thread")
@@ -109,16 +110,16 @@ func (w *world) showcase(t *testing.T) {
 	m.open("/console/charts?by=agent&period=1h")
 	m.inspect("charts")
 	m.press("#groups a", "ci-fixer")
-	m.sees(".tiles", "Turns\n1\n", "98%\nof 37,934 tokens", "$0.0131")
+	m.sees(".tiles", "Turns\n1\n", "97%\nof 28,227 tokens", "$0.0106")
 	m.await(`document.querySelectorAll(".plot").length === 8 && document.querySelectorAll(".plot circle").length === 8`)
 	m.keys("ga")
-	m.sees(".rows li", "$0.0131\n1 turn")
+	m.sees(".rows li", "$0.0106\n1 turn")
 	m.inspect("agents")
 
 	// The command line says the same.
 	user := *w.user
 	user.Env = map[string]string{"SPINDLE_TOKEN": m.key(viewer), "SPINDLE_SERVER": w.dev.Address}
-	contains(t, user.Run("waterfall", threadID).Stdout, "completed", "step 4", "exec_command", "▒", "first message")
+	contains(t, user.Run("waterfall", threadID).Stdout, "completed", "step 3", "exec_command", "▒", "first message")
 	contains(t, user.Run("inbox").Stdout, asking, "Run this command?", "npm install")
 
 	m.open(threadPath(asking))

@@ -68,6 +68,10 @@ func (n *narrator) tell(ctx context.Context, event *spindlev1.Event) {
 		n.tellTurn(kind.TurnStarted)
 	case *spindlev1.Event_TurnEnded:
 		n.tellTurn(kind.TurnEnded)
+	case *spindlev1.Event_CheckStarted:
+		n.draw("add", entries, "check", kind.CheckStarted)
+	case *spindlev1.Event_CheckEnded:
+		n.draw("put", entries, "check", kind.CheckEnded)
 	case *spindlev1.Event_InputAccepted:
 		if kind.InputAccepted.GetRoute() == spindlev1.Route_ROUTE_STEERED {
 			n.draw("add", entries, "steer", kind.InputAccepted)
@@ -96,6 +100,9 @@ func (n *narrator) voidDrafts(entries string) {
 func (n *narrator) tellTurn(turn *spindlev1.Turn) {
 	empty := view.Turn{Turn: turn, Entries: view.Entries{ThreadID: n.threadID(), TurnID: turn.GetId()}}
 	n.draw("add", "turns-", "turn", empty)
+	for _, run := range turn.GetChecks() { // The turn's end has them.
+		n.patches = append(n.patches, patch{Op: "remove", ID: "check-" + run.GetId()})
+	}
 	n.draw("put", "", "turn-end", empty)
 	if turn.GetEndTime() != nil {
 		n.patches = append(n.patches, patch{Op: "remove", ID: "notice-stop-" + turn.GetId()})

@@ -27,12 +27,7 @@ func (e Explanation) Before() int64 { return e.GetStep() - 1 }
 func (e Explanation) Groups() []wording.PromptGroup { return wording.PromptGroups(e.GetParts()) }
 
 // Tokens returns the prompt's.
-func (e Explanation) Tokens() (total int64) {
-	for _, part := range e.GetParts() {
-		total += part.GetTokens()
-	}
-	return total
-}
+func (e Explanation) Tokens() int64 { return wording.PromptTokens(e.Explanation) }
 
 // Cache says how much of the prompt a provider's cache could serve.
 func (e Explanation) Cache() string { return wording.Cache(e.Explanation) }

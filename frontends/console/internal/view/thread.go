@@ -89,11 +89,6 @@ func (e Entry) Title() string {
 	return title
 }
 
-// Ms is how long a call took.
-func (e Entry) Ms() int64 {
-	return max(e.Result.GetEndTime().AsTime().Sub(e.Result.GetStartTime().AsTime()).Milliseconds(), 0)
-}
-
 // Exited reports whether a call's command has an exit code.
 func (e Entry) Exited() bool {
 	command := e.Result.GetToolResult().GetCommand()

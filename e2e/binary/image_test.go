@@ -18,9 +18,9 @@ import (
 	"github.com/spindle/spindle/internal/imagetest"
 )
 
-func pushTools(t *testing.T, registry *imagetest.Registry) string {
+func pushTools(t testing.TB, registry *imagetest.Registry) string {
 	return registry.Push("tools:1", imagetest.Image(t, v1.Config{Env: []string{"FROM=the-image"}},
-		imagetest.Layer(t, imagetest.Programs(t, "bash", "cat", "grep", "id", "touch")...),
+		imagetest.Layer(t, imagetest.Programs(t, "bash", "cat", "cp", "grep", "id", "touch")...),
 		imagetest.Layer(t, imagetest.Folder("usr/bin", 0o555), imagetest.File("testbed/module", "buggy\n"))))
 }
 

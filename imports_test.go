@@ -1,6 +1,7 @@
 package spindle_test
 
 import (
+	"os"
 	"os/exec"
 	"regexp"
 	"strings"
@@ -53,5 +54,15 @@ func TestImportBoundaries(t *testing.T) {
 		if !matched {
 			t.Errorf("no package matches %s", b.of)
 		}
+	}
+}
+
+// The services build only for Linux. `make test-dist` compiles the client, which takes too long for here.
+func TestTheClientForMacOSHasNoService(t *testing.T) {
+	list := exec.CommandContext(t.Context(), "go", "list", "-deps", "./cmd/spindle")
+	list.Env = append(os.Environ(), "GOOS=darwin")
+	dependencies, err := list.Output()
+	if err != nil || strings.Contains(string(dependencies), module+"services/") {
+		t.Errorf("a file of internal/cli that needs a service lacks `//go:build linux` (%v)", err)
 	}
 }

@@ -50,5 +50,3 @@ func reopenInput() (*os.File, error) {
 	}
 	return tty, nil
 }
-
-func discardInput() error { return unix.IoctlSetInt(unix.Stdin, unix.TCFLSH, unix.TCIFLUSH) }

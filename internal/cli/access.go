@@ -1,41 +1,32 @@
+//go:build linux
+
 package cli
 
 import (
-	"fmt"
 	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/spindle/spindle/client"
-	"github.com/spindle/spindle/internal/bootstrap"
 	"github.com/spindle/spindle/internal/cluster"
 	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/toolchain"
 	"github.com/spindle/spindle/services/executor"
 )
 
-// keyVariable holds the API's key, for the server and its clients alike.
-const keyVariable = "SPINDLE_TOKEN"
-
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-
 // accessFlags say what sandboxes may have of this machine.
 type accessFlags struct {
-	allowDirs, allowPrivate, mirrors, mounts, env []string
+	allowDirs, allowPrivate, mirrors []string
+	share                            shareFlags
 }
 
 func (f *accessFlags) register(command *cobra.Command) {
-	flags := command.Flags()
-	flags.StringArrayVar(&f.mounts, "mount", nil, "let commands read `PATH` (repeatable)")
-	flags.StringArrayVar(&f.env, "env", nil, "give commands the variable `NAME[=VALUE]`, by default with its value here (repeatable)")
 	registerAllowPrivate(command, &f.allowPrivate)
-	flags.StringArrayVar(&f.mirrors, "mirror", nil, "have commands get packages from `KIND=URL`: go, npm, pip, cargo, maven, bundler, conda or other (repeatable)")
+	command.Flags().StringArrayVar(&f.mirrors, "mirror", nil, "have commands get packages from `KIND=URL`: go, npm, pip, cargo, maven, bundler, conda or other (repeatable)")
 }
 
 func registerAllowPrivate(command *cobra.Command, list *[]string) {
@@ -44,6 +35,7 @@ func registerAllowPrivate(command *cobra.Command, list *[]string) {
 
 func (f *accessFlags) registerForServer(command *cobra.Command) {
 	command.Flags().StringArrayVar(&f.allowDirs, "allow-dir", nil, "let threads work in `DIR` and below (repeatable)")
+	f.share.register(command)
 	f.register(command)
 }
 
@@ -59,28 +51,8 @@ func (f *accessFlags) parse() (cluster.Access, error) {
 	if access.AllowDirs, err = existingPaths("--allow-dir", f.allowDirs); err != nil {
 		return access, err
 	}
-	if access.Mounts, err = existingPaths("--mount", f.mounts); err != nil {
-		return access, err
-	}
-	access.Env, err = parseVariables(f.env)
+	access.Mounts, access.Env, err = f.share.parse()
 	return access, err
-}
-
-func parseVariables(settings []string) (map[string]string, error) {
-	env := map[string]string{}
-	for _, setting := range settings {
-		name, value, has := strings.Cut(setting, "=")
-		if !variableName.MatchString(name) {
-			return nil, exitUsage.errorf("--env: %q is not a variable's name: use NAME or NAME=VALUE", name)
-		}
-		if !has {
-			if value, has = os.LookupEnv(name); !has {
-				return nil, exitUsage.errorf("--env: %s is not set: export it, or use --env %[1]s=VALUE", name)
-			}
-		}
-		env[name] = value
-	}
-	return env, nil
 }
 
 // withToolchains adds the caller's own compilers and interpreters. What the flags say wins.
@@ -108,29 +80,4 @@ func environOutside(allowDirs []string) []string {
 		environ[i] = name + "=" + strings.Join(kept, ":")
 	}
 	return environ
-}
-
-// secret returns a variable that is sent in a header, or nothing if it is unset.
-func secret(name string) (string, error) {
-	value, err := variableOrFile(name)
-	if err := client.CheckKey(value); value != "" && err != nil {
-		return "", exitUsage.errorf("%s: %w", name, err)
-	}
-	return value, err
-}
-
-// variableOrFile returns a variable or, if that is unset, the content of the file that NAME_FILE names.
-func variableOrFile(name string) (string, error) {
-	value, path := strings.TrimSpace(os.Getenv(name)), os.Getenv(name+"_FILE")
-	if value != "" || path == "" {
-		return value, nil
-	}
-	value, err := bootstrap.ReadKeyFile(path)
-	if err == nil && value == "" {
-		err = fmt.Errorf("%s is empty", path)
-	}
-	if err != nil {
-		return "", exitUsage.errorf("%s_FILE: %w", name, err)
-	}
-	return value, nil
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/spindle/spindle/frontends/terminal"
 	"github.com/spindle/spindle/internal/config/recordfile"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
-	"github.com/spindle/spindle/services/orchestrator"
 )
 
 const auditPageSize = 1000
@@ -111,28 +110,4 @@ func printAuditJSON(entries []*spindlev1.AuditEntry) error {
 		}
 	}
 	return nil
-}
-
-// auditLimitFlags bound a server's audit log.
-type auditLimitFlags struct {
-	retention string
-	entries   int32
-}
-
-func (f *auditLimitFlags) register(command *cobra.Command) {
-	command.Flags().StringVar(&f.retention, "audit-retention", "", "keep audit entries for `DURATION` (default 400d)")
-	command.Flags().Int32Var(&f.entries, "audit-entries", 0, "keep a tenant's newest `N` reads, refusals, and changes of each role (default 1000000)")
-}
-
-func (f *auditLimitFlags) parse() (limits orchestrator.AuditLimits, err error) {
-	if limits.MaxEntries = int(f.entries); f.entries < 0 {
-		return limits, exitUsage.errorf("--audit-entries cannot be negative")
-	}
-	if f.retention == "" {
-		return limits, nil
-	}
-	if limits.Retention, err = recordfile.ParseDuration(f.retention); err != nil || limits.Retention == 0 {
-		return limits, exitUsage.errorf("--audit-retention is %q: use a duration above zero, such as 90d", f.retention)
-	}
-	return limits, nil
 }

@@ -62,11 +62,11 @@ Start with "spindle demo", which needs no key. Then, in a repository:
 		SilenceUsage:  true,
 	}
 	cobra.EnableCommandSorting = false
-	root.AddCommand(runCommand(), explainCommand(), waterfallCommand(), inboxCommand(), signalCommand(), goalCommand(), subAgentsCommand(),
+	root.AddCommand(runCommand(), batchCommand(), explainCommand(), waterfallCommand(), inboxCommand(), signalCommand(), goalCommand(), subAgentsCommand(),
 		agentCommand(), configCommand(), rulesCommand(), skillCommand(), memoryCommand(), pluginCommand(), hookCommand(), mcpCommand(), secretCommand(),
 		tenantCommand(), usageCommand(), statsCommand(), nodeCommand(), stuckCommand(), keyCommand(), issuerCommand(), auditCommand(), whoamiCommand(),
-		contextCommand(),
-		demoCommand(), doctorCommand(), devCommand(), bootstrapCommand(), serveCommand(), versionCommand())
+		contextCommand())
+	root.AddCommand(append(serviceCommands(), versionCommand())...)
 	root.SetVersionTemplate("spindle {{.Version}}\n")
 	cobra.AddTemplateFunc("wrapped", func(flags *pflag.FlagSet) string { return flags.FlagUsagesWrapped(terminal.LookOf(os.Stdout).Width) })
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".LocalFlags.FlagUsages", "wrapped .LocalFlags"))

@@ -1,3 +1,5 @@
+//go:build linux
+
 package cli
 
 import (
@@ -47,11 +49,8 @@ func runDemo(user attention) error {
 		return err
 	}
 	fmt.Printf("\n%s\n\n", look.Paint(terminal.Bold, "> "+demo.Task))
-	job := task{
-		input: &spindlev1.Input{Text: demo.Task}, cwd: dir, access: cluster.Access{AllowDirs: []string{dir}},
-		view: terminal.NewTranscript(os.Stdout, look),
-	}
-	if err := job.runPrivately(user, demo.Models()); err != nil {
+	job := task{input: &spindlev1.Input{Text: demo.Task}, cwd: dir, view: terminal.NewTranscript(os.Stdout, look)}
+	if err := job.runPrivately(user, cluster.Config{Models: demo.Models(), Access: cluster.Access{AllowDirs: []string{dir}}}); err != nil {
 		return err
 	}
 	fmt.Println()

@@ -1,3 +1,5 @@
+//go:build linux
+
 package cli
 
 import (
@@ -9,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/frontends/terminal"
@@ -149,10 +150,4 @@ func announce(config cluster.Config, keyAdvice string) {
 	row("", fmt.Sprintf(`spindle run --server %s --apply "TASK"`, address))
 	row("codex", fmt.Sprintf("codex --remote %s --remote-auth-token-env %s", socket+named, keyVariable))
 	fmt.Print(banner)
-}
-
-// shellWord quotes text for a command that the user may paste.
-func shellWord(text string) string {
-	quoted, _ := syntax.Quote(text, syntax.LangBash) // It refuses only NUL, which no path or argument has.
-	return quoted
 }

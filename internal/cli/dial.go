@@ -19,6 +19,9 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
+// apiAddress is where a server listens, and a client looks, by default.
+const apiAddress = "127.0.0.1:7480"
+
 // greetingPatience is short, since a server that is away at the start is most often a wrong address.
 const greetingPatience = time.Second
 

@@ -1,8 +1,9 @@
+//go:build linux
+
 package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -163,13 +164,4 @@ func checkGit(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("%s does not run (%w): install git again", git, err)
 	}
 	return strings.TrimPrefix(string(banner), "git "), nil
-}
-
-func findGit() (string, error) {
-	for _, name := range []string{"git", "/usr/bin/git"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path, nil
-		}
-	}
-	return "", errors.New("git is not installed: run `sudo apt-get install git` (Fedora: `sudo dnf install git`)")
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"os"
 	"slices"
 
@@ -17,12 +16,9 @@ type runFlags struct {
 	input                 inputFlags
 	goal                  goalFlags
 	settings              settingsFlags
-	access                accessFlags
-	network               networkFlags
-	sandboxes             sandboxFlags
+	share                 shareFlags
+	local                 localFlags
 	image                 imageFlags
-	config                configFlag
-	skills                skillsFlag
 	source                sourceFlags
 	json, explain, apply  bool
 	server, thread, agent string
@@ -56,11 +52,8 @@ Exit codes: 0 completed, 1 turn failed, 2 usage, 3 cannot run, 4 a check failed,
 	f.goal.register(command)
 	f.settings.register(command)
 	f.image.register(command)
-	f.access.register(command)
-	f.network.register(command)
-	f.sandboxes.register(command)
-	f.config.register(command)
-	f.skills.registerLocal(command)
+	f.share.register(command)
+	f.local.register(command)
 	flags.BoolVar(&f.json, "json", false, "print each event as a line of JSON, ending with the turn")
 	flags.BoolVar(&f.explain, "explain", false, "afterwards, show what the model was last sent, as spindle explain does")
 	command.MarkFlagsMutuallyExclusive("json", "explain")
@@ -90,7 +83,7 @@ func (f *runFlags) refuseConflicts(command *cobra.Command, _ []string) error {
 	if err := needFlag(command, "server", append([]string{"apply"}, sourceFlagNames...)...); err != nil {
 		return err
 	}
-	for _, name := range append([]string{"config", "allow-private", "extra-ca", "mirror", "skills-dir"}, sandboxFlagNames...) {
+	for _, name := range localFlagNames {
 		if given(name) && given("server") {
 			return fmt.Errorf("--%s cannot be used with --server: give it to the server itself", name)
 		}
@@ -114,10 +107,10 @@ func (f *runFlags) run(ctx context.Context, args []string) (err error) {
 	if err := f.configure(&job, args); err != nil {
 		return err
 	}
-	if job.access, err = f.access.parse(); err != nil {
+	if job.environment, err = f.image.parse(); err != nil {
 		return err
 	}
-	if job.environment, err = f.image.parse(); err != nil {
+	if job.environment.Mounts, job.environment.Env, err = f.share.parse(); err != nil {
 		return err
 	}
 	if job.input, err = f.input.parse(args); err != nil {
@@ -129,7 +122,7 @@ func (f *runFlags) run(ctx context.Context, args []string) (err error) {
 	if f.server != "" {
 		return attended(ctx, func(user attention) error { return f.runOnServer(user, &job) })
 	}
-	return f.runHere(ctx, &job)
+	return f.local.run(ctx, &job)
 }
 
 // configure gives the task its settings, its agent and someone to ask.
@@ -151,57 +144,12 @@ func (f *runFlags) configure(job *task, args []string) (err error) {
 	return err
 }
 
-func (f *runFlags) runHere(ctx context.Context, job *task) error {
-	root, err := workspaceRoot(job.cwd)
-	if err != nil {
-		return err
-	}
-	if job.skillsDirs, err = f.skills.parseLocal(); err != nil {
-		return err
-	}
-	if job.sandboxes, err = f.sandboxes.parse(); err != nil {
-		return err
-	}
-	job.proved = f.sandboxes.warn
-	if job.outbound, err = f.network.route(); err != nil {
-		return err
-	}
-	models, err := f.config.load()
-	if err != nil {
-		return err
-	}
-	f.config.addOwnInstructions(models)
-	configured := models.Policy.GetSettings()
-	profile := models.Policy.GetProfiles()[cmp.Or(job.settings.GetProfile(), configured.GetProfile())]
-	provider, model := cmp.Or(job.settings.GetModelProvider(), profile.GetModelProvider()), cmp.Or(job.settings.GetModel(), profile.GetModel())
-	if err := models.Choose(provider, model).CheckKey(os.Getenv); err != nil {
-		return withoutKey(err)
-	}
-	logger, err := newLogger(slog.LevelError)
-	if err != nil {
-		return err
-	}
-	if hasSystem(job.environment) {
-		job.sandboxes.Images.PersonalDir = personalImageDir()
-	}
-	if job.environment.GetImage() == nil {
-		job.access = withToolchains(job.access, root, logger)
-	} else { // An executor's own mounts and paths are not for images.
-		job.giveAccessToEnvironment()
-	}
-	if job.access.AllowDirs, err = allowedDirs(root, append(hostPaths(configured, profile, job.settings), job.environment.GetMounts()...)); err != nil {
-		return err
-	}
-	return attended(ctx, func(user attention) error { return job.runPrivately(user, models) })
-}
-
 func (f *runFlags) runOnServer(user attention, job *task) error {
 	api, err := dialServer(user.interrupted, f.server)
 	if err != nil {
 		return err
 	}
 	defer api.Close()
-	job.giveAccessToEnvironment()
 	if job.threadID == "" {
 		if err := f.source.fill(user.interrupted, job.environment, job.cwd); err != nil {
 			return err

@@ -1,3 +1,5 @@
+//go:build linux
+
 package cli
 
 import (
@@ -20,16 +22,14 @@ import (
 	"github.com/spindle/spindle/services/executor"
 )
 
-// The default addresses let four processes on one machine find each other.
+// With apiAddress, these defaults let four processes on one machine find each other.
 const (
-	apiAddress      = "127.0.0.1:7480"
 	samplerAddress  = "127.0.0.1:7481"
 	executorAddress = "127.0.0.1:7482"
 	metadataAddress = "127.0.0.1:7483"
 	clusterAddress  = "127.0.0.1:7484"
 
-	serviceTokenVariable  = "SPINDLE_SERVICE_TOKEN" //nolint:gosec // A variable's name.
-	encryptionKeyVariable = "SPINDLE_ENCRYPTION_KEY"
+	serviceTokenVariable = "SPINDLE_SERVICE_TOKEN" //nolint:gosec // A variable's name.
 )
 
 var errNoPostgres = exitUsage.errorf("no Postgres is named: set SPINDLE_POSTGRES_URL or --postgres-url to postgres://USER:PASSWORD@HOST/DATABASE")

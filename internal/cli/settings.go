@@ -84,7 +84,9 @@ func (f *settingsFlags) parseNamed() (settings *spindlev1.Settings, err error) {
 	if settings.Checks, err = f.checks.parse(); err != nil {
 		return nil, err
 	}
-	if f.plan {
+	if f.plan && len(settings.GetChecks()) > 0 {
+		return nil, exitUsage.errorf("--plan changes nothing, so there would be nothing to check: leave one of them out")
+	} else if f.plan {
 		settings.Mode = spindlev1.Mode_MODE_PLAN
 	}
 	if f.trust {

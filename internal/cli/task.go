@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -14,13 +13,8 @@ import (
 
 	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/frontends/terminal"
-	"github.com/spindle/spindle/internal/cluster"
-	"github.com/spindle/spindle/internal/config"
 	"github.com/spindle/spindle/internal/layers"
-	"github.com/spindle/spindle/internal/outbound"
-	"github.com/spindle/spindle/internal/rpc"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
-	"github.com/spindle/spindle/services/executor"
 )
 
 // A task is one turn in a folder, shown as it happens.
@@ -33,11 +27,6 @@ type task struct {
 	cwd      string
 	// environment is for a new thread. Unless it has a source, it is bound to cwd.
 	environment *spindlev1.EnvironmentSpec
-	access      cluster.Access
-	outbound    *outbound.Route
-	skillsDirs  []string
-	sandboxes   executor.Sandboxes
-	proved      func(executor.Proof)
 	view        terminal.View
 	asker       terminal.Asker
 	explains    bool
@@ -45,43 +34,6 @@ type task struct {
 	// threadID is the thread to continue, if any, and once the task has started its own.
 	threadID string
 	started  bool
-}
-
-// runPrivately runs the task on a cluster of its own, of which nothing is left afterwards.
-func (t *task) runPrivately(user attention, models config.File) (err error) {
-	private := cluster.Config{
-		OperatorKey: cluster.NewKey(), Models: models, Access: t.access, Outbound: t.outbound, SkillsDirs: t.skillsDirs,
-		Sandboxes: t.sandboxes, Proved: t.proved,
-	}
-	if private.Logger, err = newLogger(slog.LevelError); err != nil {
-		return err
-	}
-	if private.Folder, err = cluster.TemporaryFolder(); err != nil {
-		return err
-	}
-	defer func() {
-		if err := private.Folder.Close(); err != nil {
-			warn("could not clean up: " + err.Error())
-		}
-	}()
-	if private.Listener, err = rpc.Listen(user.present, "127.0.0.1:0"); err != nil {
-		return err
-	}
-	// Until there is a turn to interrupt, one Ctrl-C is enough.
-	ctx, abandon := context.WithCancel(user.present)
-	defer abandon()
-	keepGoing := context.AfterFunc(user.interrupted, abandon)
-	return cluster.Run(ctx, private, func(ctx context.Context, api *client.Client) error {
-		if !keepGoing() {
-			return context.Canceled
-		}
-		return t.run(attention{present: ctx, interrupted: user.interrupted}, api)
-	})
-}
-
-// giveAccessToEnvironment makes the mounts and variables the thread's own, rather than the executor's.
-func (t *task) giveAccessToEnvironment() {
-	t.environment.Mounts, t.environment.Env, t.access.Mounts, t.access.Env = t.access.Mounts, t.access.Env, nil, nil
 }
 
 // run returns nil only if the turn completes.

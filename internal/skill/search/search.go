@@ -77,7 +77,7 @@ func (s *Search) list(dir string) ([]fs.DirEntry, error) {
 		return nil, err
 	}
 	stat := info.Sys().(*syscall.Stat_t)
-	id := [2]uint64{stat.Dev, stat.Ino}
+	id := [2]uint64{uint64(stat.Dev), stat.Ino} //nolint:unconvert // It is narrower on macOS.
 	if !info.IsDir() || s.seen[id] {
 		return nil, nil
 	}

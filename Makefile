@@ -5,14 +5,14 @@ CONDA := bin/conda
 # Seeds the property tests. With SEED=0 each run draws its own.
 SEED ?= 1
 RUN_NEEDS := bwrap postgres git
-TEST_NEEDS := $(RUN_NEEDS) ca-certificates chromium curl gcc javac node npm pgbouncer pip promtool runsc venv shellcheck tmux
+TEST_NEEDS := $(RUN_NEEDS) ca-certificates chromium curl gcc javac jq node npm pgbouncer pip promtool runsc venv shellcheck tmux
 CONDA_NEEDS := docker-compose etcd kubernetes-client kubernetes-helm kubernetes-server seaweedfs
 
 # All but the race detector share one build, which is the one that is shipped.
 export CGO_ENABLED := 0
 export RAPID_SEED := $(SEED)
 
-.PHONY: build demo test test-race test-conda test-cgroup2 chaos lint generate bench bench-analytics
+.PHONY: build demo test test-race test-conda test-cgroup2 test-dist dist chaos lint generate bench bench-analytics
 
 build:
 	go build -o bin/spindle ./cmd/spindle
@@ -44,6 +44,16 @@ test-cgroup2:
 	scripts/install-packages $(RUN_NEEDS) qemu-system-x86_64
 	scripts/test-cgroup2
 
+# The archives and Debian packages, for every system.
+dist:
+	scripts/install-packages git dpkg-deb
+	scripts/dist dist
+
+# Compiling for four systems takes longer than CI has.
+test-dist: dist
+	scripts/install-packages $(RUN_NEEDS) apparmor_parser
+	PATH="$$PATH:/usr/sbin:/sbin" go test -count 1 -timeout 30m -tags dist ./e2e/dist
+
 # `make test` runs a short version. CHAOS='-seed N' repeats a run's faults.
 chaos:
 	scripts/install-packages $(RUN_NEEDS) curl
@@ -55,12 +65,12 @@ lint: $(TOOLS)/buf $(TOOLS)/golangci-lint e2e/node_modules/.package-lock.json
 	$(TOOLS)/buf lint
 	go mod tidy -diff
 	go build ./...
-	go vet -tags conda ./...
-	$(TOOLS)/golangci-lint run --build-tags conda ./...
+	go vet -tags conda,dist ./...
+	$(TOOLS)/golangci-lint run --build-tags conda,dist ./...
 	cd tools/buf && go vet ./... && ../../$(TOOLS)/golangci-lint run ./...
 	e2e/node_modules/.bin/eslint --config e2e/eslint.config.mjs --max-warnings 0 frontends/console/static
 	e2e/node_modules/.bin/tsc --project frontends/console
-	shellcheck --source-path=SCRIPTDIR -x .ci/run deploy/install-profiles scripts/* $(shell git ls-files '*.sh')
+	shellcheck --source-path=SCRIPTDIR -x .ci/run deploy/install-profiles deploy/deb/postinst deploy/deb/prerm scripts/* $(shell git ls-files '*.sh')
 
 generate: $(TOOLS)/buf $(TOOLS)/sqlc
 	$(TOOLS)/printdeps third_party/proto

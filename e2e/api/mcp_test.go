@@ -259,6 +259,15 @@ func TestMcpServers(t *testing.T) {
 		equal(t, "the tools of a server that stays away", c.toolsOf(thread), tools)
 	})
 
+	parallel(t, "a server that also prints other lines", func(t *testing.T) {
+		chatty := fixture()
+		banner := `printf '%s\r\n' 'Starting "up' '[info] {' '{"level": "info"}' ''; exec "$@"`
+		chatty.Command, chatty.Args = "sh", append([]string{"-c", banner, "sh", chatty.GetCommand()}, chatty.GetArgs()...)
+		thread, _ := c.serving(t, &spindlev1.Settings{McpServers: servers{"s": chatty, "endless": {Command: "yes", StartupTimeoutSec: patience.Seconds()}}})
+		contains(t, thread.output("mcp__s/echo"), "pid")
+		contains(t, thread.warnings(), "endless is not available: it sent far more")
+	})
+
 	parallel(t, "a server that does not start", func(t *testing.T) {
 		captest.Cap(t)
 		mute, lost := fixture("mute"), &spindlev1.McpServer{Command: "no-such-program", EnvVars: []string{"API_KEY"}}

@@ -66,6 +66,8 @@ func TestPluginsFromAFolderARepositoryAndAMarketplace(t *testing.T) {
 	expectOneLine(t, plugin("install", "file://"+market, "linked"), 2, "leads out of")
 	expect(t, plugin("install", market, "d"), 0, "installed d@shop")
 	expect(t, plugin("show", "d"), 0, first)
+	user.Write("odd/.agents/plugins/marketplace.json", `{"name": "Our shop", "plugins": []}`)
+	expectOneLine(t, plugin("install", user.Path("odd")), 2, `the name "Our shop" must have`)
 
 	user.Write("b/hooks/hooks.json", `{"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}}`)
 	write("b", "third")

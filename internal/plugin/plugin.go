@@ -70,9 +70,18 @@ func Load(request *spindlev1.InstallPluginRequest) (*spindlev1.Plugin, error) {
 	return r.Plugin, r.checkSize()
 }
 
+// CheckName is for the name that a file gives to a plugin or a marketplace.
+func CheckName(name, file string) error {
+	if !validName.MatchString(name) {
+		return fmt.Errorf("the name %.128q must have 1 to 64 letters from A to Z, digits, dots, dashes and underscores: set one in %s", name, file)
+	}
+	return nil
+}
+
 func (r *reader) describe(m *manifest, defaultName string) error {
-	if r.Name = cmp.Or(strings.TrimSpace(m.Name), defaultName); !validName.MatchString(r.GetName()) {
-		return fmt.Errorf("the name %.128q must have 1 to 64 letters, digits, dots, dashes and underscores: set one in %s", r.GetName(), m.path)
+	r.Name = cmp.Or(strings.TrimSpace(m.Name), defaultName)
+	if err := CheckName(r.GetName(), m.path); err != nil {
+		return err
 	}
 	if r.GetSource().GetMarketplace() != "" && cmp.Or(defaultName, r.GetName()) != r.GetName() {
 		return fmt.Errorf("%s names it %s, and its marketplace %.128q", m.path, r.GetName(), defaultName)

@@ -17,7 +17,7 @@ import (
 func TestRolesAreReadFromTablesAndFilesAndWrittenBack(t *testing.T) {
 	dir := t.TempDir()
 	for name, content := range map[string]string{
-		"review.toml": "\ufeffdescription = 'Its own.'\r\nmodel_reasoning_effort = 'high'\r\n[features]\r\ngoals = false",
+		"review.toml": "\ufeffdescription = 'Its own.'\r\ndeveloper_instructions = '''\r\nOne.\r\nTwo.'''\r\nmodel_reasoning_effort = 'high'\r\n[features]\r\ngoals = false",
 		"other.toml":  "name = 'tester'\nsandbox_mode = 'read-only'\n[[skills.config]]\nname = 'noisy'\nenabled = false",
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644); err != nil {
@@ -35,7 +35,7 @@ agents = { max_depth = 2, reviewer = { description = "Reviews.", config_file = "
 		t.Fatal(err, doc.Err(), reader.Ignored(doc.Table))
 	}
 	err = prototext.Unmarshal([]byte(`settings {features {multi_agent_v2: true} agents {max_concurrent_threads_per_session: 4 max_depth: 2
-		roles {key: "reviewer" value {description: "Reviews." reasoning_effort: "high" features {goals: false}}}
+		roles {key: "reviewer" value {description: "Reviews." developer_instructions: "One.\nTwo." reasoning_effort: "high" features {goals: false}}}
 		roles {key: "tester" value {sandbox_mode: SANDBOX_MODE_READ_ONLY skills {disabled: "noisy"}}}}}`), want)
 	if err != nil || !proto.Equal(got, want) {
 		t.Fatalf("got %v, want %v (%v)", got, want, err)

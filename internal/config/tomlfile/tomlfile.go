@@ -3,6 +3,7 @@
 package tomlfile
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -48,6 +49,7 @@ func Parse(name string, source io.Reader) (*Document, error) {
 	if len(data) > MaxBytes {
 		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", name, MaxBytes>>20)
 	}
+	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")) // Or a text of several lines, such as a script, would keep them.
 	var values map[string]any
 	if err := toml.Unmarshal(data, &values); err != nil {
 		return nil, syntaxError(name, err)

@@ -92,8 +92,10 @@ func (s *Source) Marketplace() (*Marketplace, error) {
 			return nil, err
 		} else if err := plugin.Decode(name, []byte(content), m); err != nil {
 			return nil, err
-		} else if m.Name == "" {
-			return nil, fmt.Errorf("%s needs a name", name)
+		}
+		m.Name = strings.TrimSpace(m.Name)
+		if err := plugin.CheckName(m.Name, name); err != nil {
+			return nil, err
 		}
 		return m, nil
 	}

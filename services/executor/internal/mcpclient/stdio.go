@@ -78,7 +78,7 @@ func launcher(definition *spindlev1.McpServer) string {
 }
 
 func (p *program) transport() (mcp.Transport, *mcp.ClientSessionOptions) {
-	return &mcp.IOTransport{Reader: p.meter.reader(p.child.Output, true), Writer: p, MaxLineLength: maxMessageBytes},
+	return &mcp.IOTransport{Reader: p.meter.reader(withoutChatter(p.child.Output, p.meter.exceeded), true), Writer: p, MaxLineLength: maxMessageBytes},
 		&mcp.ClientSessionOptions{ProtocolVersion: handshakeVersion}
 }
 

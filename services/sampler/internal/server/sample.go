@@ -35,12 +35,9 @@ func (s *server) Sample(stream sampleStream) error {
 		return decline(stream, err)
 	}
 	var out wire.Batch
-	flush := func() error {
-		if response := out.Take(); response != nil {
-			return stream.Send(response)
-		}
-		return nil
-	}
+	paced := &pacer{send: stream.Send}
+	defer paced.release()
+	flush := func() error { return paced.pass(out.Take()) }
 	if failure := p.Sample(ctx, request, &out, flush); failure != nil {
 		if ctx.Err() != nil {
 			return status.FromContextError(ctx.Err()).Err()
@@ -118,7 +115,11 @@ func appendAll[M interface{ GetItems() []*samplerv1.Item }](to *prompt.Prompt, m
 func (s *server) start(view *tenancy.View, header *samplerv1.Header) (*provider.Provider, *prompt.Prompt, error) {
 	prefix, extends := header.GetPrefix().(*samplerv1.Header_PrefixHash)
 	if !extends {
-		return newPrompt(view, header.GetSetup(), &wire.Body{})
+		p, fresh, err := newPrompt(view, header.GetSetup(), &wire.Body{})
+		if err == nil {
+			s.setups.Share(header.GetTenantId(), fresh)
+		}
+		return p, fresh, err
 	}
 	if cached, ok := s.cache.Take(prompt.KeyOf(header), prefix.PrefixHash); ok {
 		// A tenant may have changed its provider since.

@@ -105,6 +105,11 @@ func (b *Body) Fork() *Body {
 	return fork
 }
 
+// Share replaces the bytes with an equal copy that other bodies have too, which `shared` is to find.
+func (b *Body) Share(shared func(data []byte) []byte) {
+	b.pages = net.Buffers{slices.Clip(shared(bytes.Join(b.pages, nil))), nil}
+}
+
 // Range returns the bytes between two offsets.
 func (b *Body) Range(from, to int) net.Buffers {
 	pages := make(net.Buffers, 0, len(b.pages)+2)

@@ -244,7 +244,7 @@ func Run(ctx context.Context, config Config) error {
 	gauges, accounts := prometheus.NewRegistry(), ledger.New(peers.store)
 	gate := admission.New(admission.Config{
 		Tenants: peers.tenants, Allowance: peers.tenants.Allowance, Shares: peers.shares, Ledger: accounts,
-		StoredBytes: peers.store.StoredBytes, Limits: peers.store.Limits, Occupy: peers.executor.Pool.Occupy,
+		StoredBytes: peers.store.StoredBytes, Limits: peers.store.Limits, Occupy: peers.executor.Pool.Occupy, CommitDelay: peers.store.CommitDelay,
 	})
 	post := &courier.Courier{Store: peers.store, Siblings: peers.siblings, Logger: config.Logger}
 	shared := session.Config{

@@ -41,6 +41,8 @@ type Config struct {
 	Limits func(context.Context, thread.Key) (*spindlev1.Limits, error)
 	// Occupy counts a turn as having a slot on an executor.
 	Occupy func(share.Party) (release func())
+	// CommitDelay is how long this node's commits have lately stood in line.
+	CommitDelay func() time.Duration
 }
 
 // A Gate is safe for concurrent use.
@@ -48,6 +50,7 @@ type Gate struct {
 	config  Config
 	places  places
 	storage storage
+	working working
 
 	// life ends the watchers of processes, which lingering has by thread.
 	life      context.Context
@@ -72,7 +75,7 @@ func (g *Gate) Close() {
 
 // Register adds the hooks.
 func (g *Gate) Register(registry *extension.Registry) {
-	registry.TurnGates = append(registry.TurnGates, g.joinQueue, g.enterUnpaused, g.awaitPlace)
+	registry.TurnGates = append(registry.TurnGates, g.joinQueue, g.enterUnpaused, g.awaitPlace, g.working.enter)
 	registry.BeforeStep = append(registry.BeforeStep, g.checkStorage)
 	registry.Background = append(registry.Background, g.occupySlot)
 	registry.Parking = append(registry.Parking, g.watchProcesses)

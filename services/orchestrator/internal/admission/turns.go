@@ -48,11 +48,11 @@ func needOpenTurn(tenant uuid.UUID, quotas *spindlev1.Quotas) share.Need {
 	return share.Need{Party: share.Party{Tenant: tenant}, Pool: openTurns + tenant.String(), Capacity: int32(most)}
 }
 
-// AdmitInput refuses an input for which the tenant's queue has no room. A thread that has a turn already takes no more of it.
+// AdmitInput refuses an input for which this node or the tenant's queue has no room. A thread that has a turn already takes no more of it.
 // The caller calls done once the input is in the log.
 func (g *Gate) AdmitInput(ctx context.Context, key thread.Key, quotas *spindlev1.Quotas) (done func(), _ error) {
-	if QueuedTurns(quotas) == 0 {
-		return stay, nil
+	if err := g.refuseIfOverloaded(key); err != nil || QueuedTurns(quotas) == 0 {
+		return stay, err
 	}
 	need := needOpenTurn(key.Tenant, quotas)
 	done, err := g.places.take(openTurns, key, func() (func(), error) { return g.config.Shares.Try(ctx, need) })

@@ -1,17 +1,17 @@
 package api
 
 import (
-	"time"
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
-	"github.com/spindle/spindle/services/orchestrator/internal/memory"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
+	"github.com/spindle/spindle/services/orchestrator/internal/memory"
 )
 
 const memoriesTimeout = 10 * time.Second

@@ -115,6 +115,7 @@ func (r *Registry) newSession(claim store.Claim, log *thread.Log, environments [
 		feed:         r.config.Feeds.Writer(claim.Key, log.LastSeq(), log.Turn != nil),
 		inbox:        make(chan message),
 		leave:        make(chan struct{}, 1),
+		crowdedOut:   make(chan struct{}, 1),
 		closed:       make(chan struct{}),
 		log:          log,
 	}

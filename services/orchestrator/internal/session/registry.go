@@ -69,6 +69,7 @@ type Registry struct {
 type node struct {
 	trials      turn.Trials
 	checkpoints chan custody.Checkpoint
+	resting     resting
 }
 
 // A slot is a thread's place in the map, from before it is loaded until its session has ended.

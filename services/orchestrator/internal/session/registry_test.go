@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/internal/localpg/pgtest"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/custody"
@@ -216,4 +217,28 @@ func TestAnUnloadedThreadIsAmendedAndDeletedWithoutItsHistory(t *testing.T) {
 	if _, err := n.store.Thread(t.Context(), draft.Key); !fault.Is(err, fault.KindNotFound) {
 		t.Errorf("after deleting: %v", err)
 	}
+}
+
+func TestOnlyTheLatestThreadsWithNoTurnStayLoaded(t *testing.T) {
+	captest.Cap(t)
+	n := newNode(t)
+	first := n.create(false)
+	var creations sync.WaitGroup
+	for range 10 {
+		creations.Go(func() {
+			for range 101 {
+				n.create(false)
+			}
+		})
+	}
+	creations.Wait()
+	for n.Loaded() > 1000 {
+		time.Sleep(time.Millisecond)
+	}
+	var free bool
+	check(t, n.connect().QueryRow(t.Context(), "SELECT owner IS NULL FROM orchestrator.threads WHERE id = $1", first.ID).Scan(&free))
+	if !free || n.Loaded() != 1000 {
+		t.Errorf("%d threads are loaded, and the first is free: %t", n.Loaded(), free)
+	}
+	check(t, n.rename(first, "loaded again"))
 }

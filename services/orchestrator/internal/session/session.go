@@ -4,6 +4,7 @@ package session
 
 import (
 	"cmp"
+	"container/list"
 	"context"
 	"errors"
 	"time"
@@ -41,6 +42,8 @@ type session struct {
 	inbox chan message
 	// leave asks the session to suspend its turn and end.
 	leave chan struct{}
+	// crowdedOut asks it to end if it has no turn.
+	crowdedOut chan struct{}
 	// abort ends the session where it is, with a cause.
 	abort context.CancelCauseFunc
 	// closed is closed once no more messages are taken.
@@ -52,6 +55,8 @@ type session struct {
 	// runningID is the turn that `running` was started for, which may have ended in the log.
 	runningID string
 	leaving   bool
+	// restingPlace is set while it has no turn.
+	restingPlace *list.Element
 	// nextCommit, if anyone awaits it, is closed after the next commit.
 	nextCommit chan struct{}
 }
@@ -66,12 +71,14 @@ type message struct {
 func (s *session) run(ctx context.Context) {
 	idle := time.NewTimer(s.config.IdleTimeout)
 	defer idle.Stop()
+	defer s.node.resting.note(s, false)
 	for ctx.Err() == nil && (s.running != nil || !s.leaving) {
 		var turnDone <-chan error
 		s.startTurn(ctx)
 		if s.haltTurn(); s.running != nil {
 			turnDone = s.running.Done
 		}
+		s.node.resting.note(s, s.running == nil)
 		select {
 		case m := <-s.inbox:
 			m.reply <- s.handle(ctx, m)
@@ -82,6 +89,8 @@ func (s *session) run(ctx context.Context) {
 		case <-s.leave:
 			s.leaving = true
 		case <-idle.C:
+			s.leaving = s.leaving || s.running == nil
+		case <-s.crowdedOut:
 			s.leaving = s.leaving || s.running == nil
 		case <-ctx.Done():
 		}

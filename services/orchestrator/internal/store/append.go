@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -59,6 +60,7 @@ func signal(to chan<- struct{}) {
 }
 
 func (s *Store) joinGroup(ctx context.Context, batch *encodedBatch) error {
+	began := time.Now()
 	request := &appendRequest{batch: batch, done: make(chan error, 1)}
 	select {
 	case s.appends <- request:
@@ -67,6 +69,9 @@ func (s *Store) joinGroup(ctx context.Context, batch *encodedBatch) error {
 	}
 	select {
 	case err := <-request.done:
+		if err == nil { // A refused connection is quicker than any commit.
+			s.delay.noteSince(began)
+		}
 		return err
 	case <-ctx.Done():
 		return ctx.Err()

@@ -48,6 +48,7 @@ type Store struct {
 	// leaseConn belongs to the lease's keeper. It is nil until it is needed.
 	leaseConn *pgx.Conn
 
+	delay        delayGauge
 	appends      chan *appendRequest
 	factsWritten chan struct{}
 	announced    chan struct{}

@@ -23,7 +23,7 @@ const (
 	maxUserBytes, maxOtherBytes = 16 << 10, 4 << 10
 	// Clean is shown so many times what is kept, which bounds its work and still shows it whatever straddles a cut.
 	cleanedMargin = 4
-	entryOverhead               = 48
+	entryOverhead = 48
 )
 
 // A History has threads' items.

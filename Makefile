@@ -12,7 +12,7 @@ CONDA_NEEDS := docker-compose etcd kubernetes-client kubernetes-helm kubernetes-
 export CGO_ENABLED := 0
 export RAPID_SEED := $(SEED)
 
-.PHONY: build demo test test-race test-conda test-cgroup2 test-dist dist chaos lint generate bench bench-analytics
+.PHONY: build demo test test-race test-conda test-cgroup2 test-dist dist chaos lint generate bench bench-analytics scale soak
 
 build:
 	go build -o bin/spindle ./cmd/spindle
@@ -86,6 +86,13 @@ bench: build e2e/node_modules/.package-lock.json
 bench-analytics:
 	scripts/install-packages postgres
 	go test ./services/metadata/internal/store -run '^$$' -bench Analytics -benchtime 3x -timeout 1h -days 30
+
+# Spindle alone, under loads that are too long for `make bench`.
+scale: PROBES := crowd,sandboxes,idle,overload,spread,costs
+soak: PROBES := soak
+scale soak: build
+	scripts/install-packages $(RUN_NEEDS)
+	go run ./bench -probes $(PROBES) $(BENCH)
 
 e2e/node_modules/.package-lock.json: e2e/package-lock.json
 	scripts/install-packages node npm

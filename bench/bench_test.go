@@ -5,8 +5,10 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/spindle/spindle/e2e/rig"
 	"github.com/spindle/spindle/internal/scripted"
@@ -58,10 +60,10 @@ func TestEveryWorkloadDoesItsWorkOnBothSystems(t *testing.T) {
 	}
 }
 
-func TestSpindleIsMeasuredInEveryFormat(t *testing.T) {
-	for _, format := range scripted.Formats[1:] {
+func TestSpindleIsMeasuredInEveryFormatAndLayout(t *testing.T) {
+	for i, format := range scripted.Formats[1:] {
 		opts := tinyOptions(t)
-		opts.format, opts.systems = format, systems[1:]
+		opts.format, opts.systems, opts.layout.executors = format, systems[1:], i/3
 		opts.workloads, _ = choose(workloads, "patch,long")
 		got, err := run(t.Context(), opts, io.Discard)
 		if err == nil {
@@ -69,6 +71,43 @@ func TestSpindleIsMeasuredInEveryFormat(t *testing.T) {
 		}
 		if err != nil {
 			t.Errorf("%s: %v", format, err)
+		}
+	}
+}
+
+func TestEveryProbeFindsItsFigures(t *testing.T) {
+	opts := tinyOptions(t)
+	opts.probes, opts.systems = probes, systems[1:]
+	opts.sizes.crowd, opts.sizes.sandboxes, opts.sizes.sleepers = 2, 2, 2
+	opts.sizes.pace = pace{first: 50 * time.Millisecond, gap: time.Millisecond, deltas: loadRemarkDeltas}
+	got, err := run(t.Context(), opts, t.Output())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, p := range probes {
+		if !slices.ContainsFunc(got.findings, func(f finding) bool { return f.probe == p.name }) {
+			t.Errorf("%s found nothing", p)
+		}
+	}
+	for _, f := range got.findings {
+		if f.err != nil {
+			t.Errorf("%s: %v", f.probe, f.err)
+		}
+	}
+}
+
+func TestAFindingIsHeldToItsBound(t *testing.T) {
+	for want, findings := range map[string][]finding{
+		passed: {{figure: 2, target: atMost(2)}, {figure: 2, target: atLeast(2)}},
+		missed: {{figure: 2.1, target: atMost(2)}, {figure: 1.9, target: atLeast(2)}},
+		failed: {{err: io.EOF}},
+		absent: {{figure: 2}},
+	} {
+		for _, f := range findings {
+			r := report{findings: []finding{f}}
+			if f.verdict() != want || (r.verdict() != nil) != (want == missed || want == failed) {
+				t.Errorf("%+v is %s and %v, want %s", f, f.verdict(), r.verdict(), want)
+			}
 		}
 	}
 }

@@ -1,7 +1,8 @@
 // Command bench measures Spindle beside Codex's app-server: one driver, one
 // scripted model and the same workloads, in one run. Run it from the
 // repository's root. It exits with 1 if any work was not done or any target
-// is missed, and with 2 for a bad flag.
+// is missed, and with 2 for a bad flag. With -probes it measures how far
+// Spindle scales.
 package main
 
 import (
@@ -33,6 +34,9 @@ type options struct {
 	markdown bool
 	// unlimited leaves Spindle without quotas and budgets.
 	unlimited bool
+	layout    layout
+	// probes, if there are any, run in place of the workloads.
+	probes []probe
 }
 
 func main() {
@@ -67,6 +71,8 @@ func parseFlags() (opts options, err error) {
 	flag.StringVar(&opts.parent, "dir", defaultParent, "work within this `folder`, which should be on a disk and outside /tmp")
 	flag.BoolVar(&opts.markdown, "markdown", false, "print the tables as Markdown")
 	flag.BoolVar(&opts.unlimited, "unlimited", false, "run Spindle without quotas, budgets or a model's capacity")
+	apart := flag.Bool("apart", false, "run each of Spindle's services in a process of its own, in place of spindle dev")
+	probeNames := flag.String("probes", "", "in place of the workloads, load Spindle alone with a `list` of these: "+names(probes))
 	workloadNames := flag.String("workloads", names(workloads), "the workloads to run, as a `list`")
 	systemNames := flag.String("systems", names(systems), "the systems to measure, as a `list`; Spindle is given SPINDLE_PPROF")
 	flag.StringVar((*string)(&opts.format), "format", string(scripted.Responses), fmt.Sprintf("the `API` in which Spindle calls the model: one of %s", scripted.Formats))
@@ -80,6 +86,15 @@ func parseFlags() (opts options, err error) {
 	}
 	if formatKeys[opts.format] == "" {
 		return opts, fmt.Errorf("--format must be one of %s", scripted.Formats)
+	}
+	if *apart {
+		opts.layout.executors = 1
+	}
+	if *probeNames != "" {
+		if opts.probes, err = choose(probes, *probeNames); err != nil {
+			return opts, fmt.Errorf("--probes: %w", err)
+		}
+		*systemNames = spindleName
 	}
 	opts.sizes = fullSizes
 	opts.sizes.scale = *scale

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/spindle/spindle/internal/scripted"
 )
@@ -32,6 +33,10 @@ type script struct {
 	replies [][]byte
 	// requests has the size of each request so far. The model's lock guards it.
 	requests []int
+	// pace is that of the last reply. With none, it comes at once like the others.
+	pace pace
+	// thought is how long the model really took to its first delta at that pace.
+	thought atomic.Int64
 }
 
 func newModel() *model {
@@ -89,12 +94,16 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if _, err := body.ReadFrom(r.Body); err != nil {
 		return
 	}
-	reply := m.next(promptIn(body.Bytes()), body.Len())
+	reply, paced := m.next(promptIn(body.Bytes()), body.Len())
 	if reply == nil {
 		http.Error(w, "The benchmark's model has no reply for this request.", http.StatusBadRequest)
 		return
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
+	if paced != nil {
+		paced.stream(w, reply)
+		return
+	}
 	w.Header().Set("Content-Length", strconv.Itoa(len(reply)))
 	_, _ = w.Write(reply) // A client that has left fails its own turn.
 }
@@ -108,16 +117,19 @@ func promptIn(request []byte) []byte {
 	return request[at:min(len(request), at+len(promptStart)+scriptIDSize)]
 }
 
-// next returns the reply to a prompt's next request, which has a size in bytes.
-func (m *model) next(prompt []byte, size int) []byte {
+// next returns the reply to a prompt's next request, which has a size in bytes. If that reply has a pace, it also returns the script.
+func (m *model) next(prompt []byte, size int) (reply []byte, paced *script) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := m.scripts[string(prompt)]
 	if s == nil {
-		return nil
+		return nil, nil
 	}
 	if s.requests = append(s.requests, size); len(s.requests) > len(s.replies) {
-		return nil
+		return nil, nil
 	}
-	return s.replies[len(s.requests)-1]
+	if len(s.requests) == len(s.replies) && s.pace != (pace{}) {
+		paced = s
+	}
+	return s.replies[len(s.requests)-1], paced
 }

@@ -41,7 +41,11 @@ func killDescendants() {
 }
 
 // A footprint is the memory of all descendants, with each shared page divided among its sharers (PSS).
-type footprint struct{ bytes, processes int }
+type footprint struct {
+	bytes, processes int
+	// postgres is its part of the bytes.
+	postgres int
+}
 
 func measureFootprint() (total footprint, err error) {
 	for _, pid := range descendants() {
@@ -50,12 +54,19 @@ func measureFootprint() (total footprint, err error) {
 		if kilobytes > 0 {
 			total.bytes += kilobytes << 10
 			total.processes++
-		} else if readFields(dir+"/status").number("VmRSS") > 0 {
+			if isPostgres(pid) {
+				total.postgres += kilobytes << 10
+			}
+		} else if statusOf(pid).number("VmRSS") > 0 {
 			return total, fmt.Errorf("this user may not read %s/smaps_rollup: measure memory as root", dir)
 		}
 	}
 	return total, nil
 }
+
+func statusOf(pid int) fields { return readFields("/proc/" + strconv.Itoa(pid) + "/status") }
+
+func isPostgres(pid int) bool { return statusOf(pid)["Name"] == "postgres" }
 
 // fields are the "name: value" lines of a file in /proc.
 type fields map[string]string

@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"text/tabwriter"
 )
@@ -25,6 +26,8 @@ type report struct {
 	sizes   sizes
 	floors  floors
 	rows    []row
+	// findings are those of probes. A report has either these or rows.
+	findings []finding
 }
 
 // A row has one workload's results, by system.
@@ -118,13 +121,25 @@ func (r *report) verdict() error {
 			misses = append(misses, row.name)
 		}
 	}
+	for _, f := range r.findings {
+		if f.err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", f.probe, f.err))
+		} else if f.verdict() == missed {
+			misses = append(misses, f.probe)
+		}
+	}
 	if len(misses) > 0 {
-		errs = append(errs, fmt.Errorf("missed the target of %s", strings.Join(misses, ", ")))
+		errs = append(errs, fmt.Errorf("missed the target of %s", strings.Join(slices.Compact(misses), ", ")))
 	}
 	return errors.Join(errs...)
 }
 
 func (r *report) print(w io.Writer, markdown bool) {
+	fmt.Fprintf(w, "\nMachine: %s\n", r.machine)
+	if len(r.findings) > 0 {
+		findingTable(r.findings).print(w, markdown)
+		return
+	}
 	beside := table{{"Workload", "Codex", "Spindle", "Cheaper by", "At least", "Result", "Floor"}}
 	direct := table{{"Workload", "Bare command", "Spindle", "Dearer by", "At most", "Result", "Floor"}}
 	notes := table{{"Workload", "System", "Note"}}
@@ -143,7 +158,6 @@ func (r *report) print(w io.Writer, markdown bool) {
 			}
 		}
 	}
-	fmt.Fprintf(w, "\nMachine: %s\n", r.machine)
 	for _, t := range []table{beside, direct, r.floorTable(), notes} {
 		t.print(w, markdown)
 	}

@@ -42,6 +42,10 @@ func run(ctx context.Context, opts options, progress io.Writer) (result *report,
 	defer r.stopServers()
 
 	result = &report{machine: describeMachine(), sizes: opts.sizes}
+	if len(opts.probes) > 0 {
+		result.findings = r.runProbes(ctx, progress)
+		return result, ctx.Err()
+	}
 	if result.floors, err = r.measureFloors(ctx); err != nil {
 		return nil, fmt.Errorf("measure the floors: %w", err)
 	}

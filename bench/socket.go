@@ -37,7 +37,7 @@ func (m *model) serveSocket(w http.ResponseWriter, r *http.Request) {
 		var reply []byte
 		if bytes.Contains(frame, []byte(`"generate":false`)) {
 			reply = render(scripted.ResponsesSocket, nil)
-		} else if reply = m.next(prompt, held); reply == nil {
+		} else if reply, _ = m.next(prompt, held); reply == nil {
 			return
 		}
 		for line := range bytes.Lines(reply) {

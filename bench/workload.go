@@ -82,8 +82,21 @@ type sizes struct {
 	busyThreads  int
 	idleThreads  int
 	idleTime     time.Duration
+
+	// These are the probes'. A window is how long each keeps its load up.
+	crowd, sandboxes, sleepers int
+	window, soak               time.Duration
+	pace                       pace
 }
 
-var fullSizes = sizes{scale: 1, steps: 10, historyBytes: 800_000, deltas: 10_000, busyThreads: 32, idleThreads: 200, idleTime: 10 * time.Second}
+var fullSizes = sizes{
+	scale: 1, steps: 10, historyBytes: 800_000, deltas: 10_000, busyThreads: 32, idleThreads: 200, idleTime: 10 * time.Second,
+	crowd: 500, sandboxes: 200, sleepers: 10_000, window: 30 * time.Second, soak: 30 * time.Minute,
+	pace: pace{first: 500 * time.Millisecond, gap: 20 * time.Millisecond, deltas: 250},
+}
+
+func (s sizes) scaled(usual time.Duration) time.Duration {
+	return time.Duration(float64(usual) * s.scale)
+}
 
 func (s sizes) repeats(usual int) int { return int(math.Ceil(float64(usual) * s.scale)) }

@@ -33,7 +33,9 @@ func TestAChangeToTheRootsBudgetReachesAnAgentAtWork(t *testing.T) {
 		}
 		return reply{scripted.Hold(held), scripted.Continue(), scripted.Text("More follows.")}
 	})
-	model.on("work", func(*scripted.Request) reply { return reply{scripted.Hold(held), scripted.Continue(), scripted.Text("More follows.")} })
+	model.on("work", func(*scripted.Request) reply {
+		return reply{scripted.Hold(held), scripted.Continue(), scripted.Text("More follows.")}
+	})
 	model.script("again", followUp("a", "finish"), awaitMail, scripted.Text("asked"))
 	model.script("finish", scripted.Text("finished"))
 	c := newCluster(t, model.respond, options{nodes: 2})

@@ -106,15 +106,15 @@ func (c call) direct() scripted.Part {
 
 // scriptOf makes the calls one after another. It goes on after one that throws, as one with an unknown outcome does.
 func scriptOf(calls []call) scripted.Part {
-	source := fmt.Sprintf("// @exec: {\"yield_time_ms\": %d}\n", 10*yieldMilliseconds)
+	lines := []string{fmt.Sprintf(`// @exec: {"yield_time_ms": %d}`, 10*yieldMilliseconds)}
 	for _, c := range calls {
 		made := fmt.Sprintf("await tools.apply_patch(%q)", c.patch)
 		if c.patch == "" {
 			made = fmt.Sprintf("text((await tools.exec_command({cmd: %q, login: false, yield_time_ms: %d})).output)", c.command, yieldMilliseconds)
 		}
-		source += "try { " + made + " } catch {}\n"
+		lines = append(lines, "try { "+made+" } catch {}")
 	}
-	return scripted.CustomCall(Exec, source)
+	return scripted.CustomCall(Exec, strings.Join(lines, "\n"))
 }
 
 func (m *Model) do(piece string) call {

@@ -73,11 +73,12 @@ func template(turn *extension.Turn, occasion extension.Occasion) fields {
 		f["forked_from_thread_id"], f["forked_from_ordinal_exclusive"] = fork.GetParentThreadId(), fork.GetSeq()+1
 	}
 	setIfAny(f, "parent_thread_id", cmp.Or(turn.SubAgent.GetParentThreadId(), occasion.Origin.ParentThreadID))
-	if occasion.Review {
+	switch {
+	case occasion.Review:
 		f["subagent_kind"] = "review"
-	} else if turn.SubAgent != nil {
+	case turn.SubAgent != nil:
 		f["subagent_kind"] = "collab_spawn"
-	} else if turn.Errand != nil {
+	case turn.Errand != nil:
 		f["subagent_kind"] = turn.Errand.GetKind()
 	}
 	if repositories, known := turn.Notes.Load(noteKey{}); known {

@@ -89,29 +89,31 @@ func (b tab) open(path string) {
 	b.do(chromedp.Navigate(b.base + path))
 }
 
-func evaluate[T any](b tab, format string, args ...any) (T, error) {
-	for i, arg := range args {
-		args[i] = string(must(json.Marshal(arg))(b.t))
-	}
+func evaluate[T any](b tab, expression string) (T, error) {
 	ctx, cancel := context.WithTimeout(b.ctx, rig.Patience)
 	defer cancel()
-	return chromedp.Run(ctx, chromedp.Evaluate[T](fmt.Sprintf(format, args...), chromedp.EvalAwaitPromise))
+	return chromedp.Run(ctx, chromedp.Evaluate[T]("(async () => "+expression+")()", chromedp.EvalAwaitPromise))
 }
 
 func (b tab) text(expression string) string {
 	b.t.Helper()
-	return must(evaluate[string](b, "(async () => String(await ("+expression+")))()"))(b.t)
+	return must(evaluate[string](b, "String(await ("+expression+"))"))(b.t)
 }
 
-// await evaluates an expression until it holds, through any navigation. Each %s in it takes an argument as JSON.
-func (b tab) await(format string, args ...any) {
+// await evaluates an expression until it holds, through any navigation. Each %s in it takes one of the texts, as a literal.
+func (b tab) await(expression string, texts ...string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(15 * time.Millisecond) {
-		held, err := evaluate[bool](b, "(async () => document.readyState === 'complete' && Boolean("+format+"))()", append([]any{}, args...)...)
+	literals := make([]any, len(texts))
+	for i, text := range texts {
+		literals[i] = must(json.Marshal(text))(b.t)
+	}
+	expression = fmt.Sprintf(expression, literals...)
+	for deadline := time.Now().Add(patience); ; time.Sleep(25 * time.Millisecond) {
+		held, err := evaluate[bool](b, "document.readyState === 'complete' && Boolean("+expression+")")
 		if held {
 			return
 		} else if time.Now().After(deadline) {
-			b.t.Fatalf("%s never held with %q (%v), at %s:\n%.4000s", format, args, err, b.text("location"), b.text("document.body.innerText"))
+			b.t.Fatalf("%s never held (%v), at %s:\n%.4000s", expression, err, b.text("location"), b.text("document.body.innerText"))
 		}
 	}
 }

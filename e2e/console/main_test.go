@@ -150,7 +150,7 @@ func (b tab) signIn(key string) {
 // start returns a new thread's id. Its model calls tools directly, unless the request says otherwise.
 func (m team) start(message string, request *spindlev1.CreateThreadRequest) string {
 	m.t.Helper()
-	if request.Settings == nil {
+	if request.GetSettings() == nil {
 		request.Settings = &spindlev1.Settings{}
 	}
 	if request.GetSettings().GetToolMode() == spindlev1.ToolMode_TOOL_MODE_UNSPECIFIED {

@@ -116,7 +116,7 @@ func (m team) extrasStayText(threadID string) {
 	m.sees(".entries > [id^=check]", markup, "failed, exit 3", "not yet")
 	m.sees("footer > [id^=check]", markup, "attempt 2", "passed")
 	m.await(`document.querySelectorAll("[id^=check-]").length === 2`)
-	m.sees("#waterfall", "accepted by Guardian", "hook", "check "+markup)
+	m.sees("#waterfall", "accepted by Guardian: "+markup, "hook", "check "+markup)
 	m.inspect("markup extras")
 }
 

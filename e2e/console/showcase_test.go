@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/spindle/spindle/internal/scripted"
@@ -97,6 +98,7 @@ func (w *world) showcase(t *testing.T) {
 	m.sees("#inbox-count", "1")
 	m.inspect("thread")
 	if *picture != "" {
+		m.do(chromedp.EmulateViewport(1240, 770, chromedp.EmulateScale(1.5)))
 		m.shoot("light", *picture)
 	}
 	for name, path := range map[string]string{

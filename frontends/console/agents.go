@@ -23,7 +23,7 @@ func showAgents(ctx context.Context, v *visit) error {
 	if err != nil {
 		return err
 	}
-	page := view.Agents{Usage: usage, Agents: listed.GetAgents(), More: v.with("page", listed.GetNextPageToken()), Recent: map[string]*spindlev1.Measures{}}
+	page := view.Agents{Usage: usage, Agents: listed.GetAgents(), More: v.nextPage(listed.GetNextPageToken()), Recent: map[string]*spindlev1.Measures{}}
 	stats, err := v.api.Stats.GetStats(ctx, &spindlev1.GetStatsRequest{Since: timestamppb.New(month.Since(time.Now())), GroupBy: []string{"agent"}})
 	if err != nil {
 		return err
@@ -52,6 +52,6 @@ func showAgent(ctx context.Context, v *visit) error {
 		return err
 	}
 	return v.show(ctx, "agents", agent.GetName(), "agent", view.Agent{
-		Agent: agent, File: string(file), Versions: versions.GetAgents(), Older: v.with("page", versions.GetNextPageToken()),
+		Agent: agent, File: string(file), Versions: versions.GetAgents(), Older: v.nextPage(versions.GetNextPageToken()),
 	})
 }

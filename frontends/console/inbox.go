@@ -16,7 +16,7 @@ import (
 
 func (v *visit) inbox(ctx context.Context) (view.Inbox, error) {
 	listed, err := v.api.Threads.ListInbox(ctx, &spindlev1.ListInboxRequest{PageToken: v.field("page")})
-	return view.Inbox{Threads: listed.GetThreads(), Address: v.URL.RequestURI(), More: v.with("page", listed.GetNextPageToken())}, err
+	return view.Inbox{Threads: listed.GetThreads(), Address: v.URL.RequestURI(), More: v.nextPage(listed.GetNextPageToken())}, err
 }
 
 func showInbox(ctx context.Context, v *visit) error {

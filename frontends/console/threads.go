@@ -40,7 +40,7 @@ func listThreads(ctx context.Context, v *visit) error {
 	}
 	return v.show(ctx, "threads", "Threads", "threads", view.Threads{
 		Query: v.field("q"), State: v.field("state"), Label: v.field("label"), Threads: listed.GetThreads(),
-		Address: v.URL.RequestURI(), Older: v.with("page", listed.GetNextPageToken()),
+		Address: v.URL.RequestURI(), Older: v.nextPage(listed.GetNextPageToken()),
 	})
 }
 

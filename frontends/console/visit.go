@@ -92,13 +92,13 @@ func (v *visit) field(name string) string { return strings.TrimSpace(v.Form.Get(
 
 func (v *visit) threadID() string { return v.PathValue("thread") }
 
-// with returns the request's own address with one parameter changed, or nothing if that has no value.
-func (v *visit) with(name, value string) string {
-	if value == "" {
+// nextPage returns the request's own address with a page's token, or nothing if there is none.
+func (v *visit) nextPage(token string) string {
+	if token == "" {
 		return ""
 	}
 	query := v.URL.Query()
-	query.Set(name, value)
+	query.Set("page", token)
 	return v.URL.EscapedPath() + "?" + query.Encode()
 }
 

@@ -33,7 +33,7 @@ const (
 	SpanKind_SPAN_KIND_SAMPLE     SpanKind = 2
 	SpanKind_SPAN_KIND_TOOL       SpanKind = 3
 	SpanKind_SPAN_KIND_COMPACTION SpanKind = 4
-	// From a question to its answer.
+	// From a question, or the start of its review, to its answer.
 	SpanKind_SPAN_KIND_QUESTION SpanKind = 5
 	// For an executor, a share, a retry or a new owner.
 	SpanKind_SPAN_KIND_WAIT  SpanKind = 6
@@ -157,8 +157,9 @@ type Timeline struct {
 	OmittedSpans int32 `protobuf:"varint,3,opt,name=omitted_spans,json=omittedSpans,proto3" json:"omitted_spans,omitempty"`
 	// The turn's end or, until it has one, when this was read.
 	EndTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
-	// Each is unset until a step that had one has ended.
-	FirstTokenTime   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=first_token_time,json=firstTokenTime,proto3" json:"first_token_time,omitempty"`
+	// Unset until a step that had one has ended.
+	FirstTokenTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=first_token_time,json=firstTokenTime,proto3" json:"first_token_time,omitempty"`
+	// Unset until there is one.
 	FirstMessageTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=first_message_time,json=firstMessageTime,proto3" json:"first_message_time,omitempty"`
 	// The first 100 of the turn's.
 	Warnings      []string `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty"`

@@ -82,8 +82,9 @@ func (r *Recorder) Apply(event *spindlev1.Event) {
 	case *spindlev1.Event_ItemCompleted:
 		r.addItem(kind.ItemCompleted)
 	case *spindlev1.Event_QuestionAsked:
-		question := kind.QuestionAsked
-		r.begin(question.GetId(), &spindlev1.Span{Kind: spindlev1.SpanKind_SPAN_KIND_QUESTION, Name: question.GetDecidedBy(), ParentCallId: question.GetCallId(), StartTime: at})
+		r.ask(kind.QuestionAsked, at)
+	case *spindlev1.Event_ApprovalReviewed:
+		r.ask(kind.ApprovalReviewed.GetQuestion(), at)
 	case *spindlev1.Event_QuestionAnswered:
 		noteAnswer(r.end(kind.QuestionAnswered.GetQuestionId(), at), kind.QuestionAnswered.GetAnswer())
 	case *spindlev1.Event_HookStarted:
@@ -195,6 +196,14 @@ func patchedPaths(patch *spindlev1.PatchResult) string {
 	return strings.Join(paths, ", ")
 }
 
+// ask begins a question's span, unless its review has.
+func (r *Recorder) ask(question *spindlev1.Question, at *timestamppb.Timestamp) {
+	if r.open[question.GetId()] == nil {
+		r.begin(question.GetId(), &spindlev1.Span{Kind: spindlev1.SpanKind_SPAN_KIND_QUESTION, ParentCallId: question.GetCallId(), StartTime: at})
+	}
+	r.open[question.GetId()].Name = question.GetDecidedBy()
+}
+
 // noteAnswer takes a question's span, whose name is whoever decides in a person's place.
 func noteAnswer(span *spindlev1.Span, answer *spindlev1.Answer) {
 	span.Detail, span.Failed = "declined", true
@@ -208,6 +217,9 @@ func noteAnswer(span *spindlev1.Span, answer *spindlev1.Answer) {
 	}
 	if by := cmp.Or(answer.GetActor().GetName(), span.GetName()); by != "" {
 		span.Name, span.Detail = "", label(span.GetDetail()+" by "+by)
+	}
+	if why := answer.GetReason(); why != "" {
+		span.Detail = label(span.GetDetail() + ": " + why)
 	}
 }
 

@@ -189,3 +189,43 @@ func TestChecks(t *testing.T) {
 		equal(t, "runs", verdicts(thread.checkRuns()), []string{"1 CUT_OFF", "1 PASSED"})
 	})
 }
+
+func TestAnAgentsChecksJudgeItsWholeTreeAndNeverFilesThatWereLost(t *testing.T) {
+	t.Parallel()
+	held, release := gate()
+	c := newCluster(t, func(r *scripted.Request) reply {
+		switch r.UserText() {
+		case "delegate":
+			return steps(reply{spawn("worker", "touch made")}, reply{awaitMail})(r)
+		case "redo":
+			return steps(
+				reply{scripted.Command("touch made")}, reply{scripted.Hold(held), scripted.Text("made")},
+				reply{scripted.Command("touch made")},
+			)(r)
+		}
+		return steps(reply{scripted.Command("touch made")})(r)
+	}, options{orchestrator: shortPatience})
+	must(c.putAgent("checked", &spindlev1.AgentSpec{Settings: collaborating(func(s *spindlev1.Settings) {
+		s.Checks = []*spindlev1.Check{hiddenCheck("test -e made")}
+	})}))(t)
+	request := &spindlev1.CreateThreadRequest{Agent: &spindlev1.AgentChoice{Name: "checked"}}
+
+	thread := c.create(request)
+	turnID := thread.send("redo")
+	c.request(1)
+	c.executor.crash()
+	c.addExecutor(nil)
+	release()
+	thread.await(turnID, completed)
+	equal(t, "runs", verdicts(thread.checkRuns()), []string{"1 CUT_OFF", "1 PASSED"})
+	contains(t, c.request(2).Field("input").Raw, "redo what is missing", "their changes to its files are gone")
+
+	thread = c.create(request)
+	turn := thread.ask("delegate")
+	equal(t, "the root's runs", verdicts(turn.GetChecks()), []string{"1 PASSED"})
+	equal(t, "the worker's runs", len(thread.agent(0).checkRuns()), 0)
+	usage := must(spindlev1.NewUsageServiceClient(c.conn).GetThreadUsage(t.Context(), &spindlev1.GetThreadUsageRequest{ThreadId: thread.id}))(t)
+	if usage.GetSpent().GetTokens() <= turn.GetSpend().GetTokens() {
+		t.Errorf("the thread's usage is %v, and lacks the worker's", usage)
+	}
+}

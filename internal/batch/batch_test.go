@@ -106,7 +106,8 @@ func TestAFolderKeepsEveryWholeResultWhereverACrashCutsIt(t *testing.T) {
 		t.Errorf("a second opening: %v", err)
 	}
 	added := []batch.Result{
-		{ID: "b", Digest: tasks[1].Digest, Outcome: batch.Error}, {ID: "a", Digest: tasks[0].Digest, Outcome: batch.Failed, Answer: "é\n"},
+		{ID: "b", Digest: tasks[1].Digest, Outcome: batch.Error},
+		{ID: "a", Digest: tasks[0].Digest, Outcome: batch.Failed, Answer: "é\n"},
 		{ID: "b", Digest: tasks[1].Digest, Outcome: batch.Passed, Attempts: 2},
 	}
 	for _, result := range added {

@@ -104,7 +104,9 @@ func (r *Result) note(turn *spindlev1.Turn, spent *spindlev1.Spend) (transient b
 		Seconds: float64(turn.GetProfile().GetDurationMs()) / 1000, Answer: turn.GetAnswer(), ThreadID: turn.GetThreadId(),
 	}
 	for _, run := range turn.GetChecks() {
-		r.Checks = append(r.Checks, Check{run.GetName(), run.GetHidden(), word(wording.Enum(run.GetStatus())), run.ExitCode, run.GetOutput()})
+		r.Checks = append(r.Checks, Check{
+			Name: run.GetName(), Hidden: run.GetHidden(), Status: word(wording.Enum(run.GetStatus())), ExitCode: run.ExitCode, Output: run.GetOutput(),
+		})
 	}
 	r.Outcome, transient = judge(turn)
 	return transient

@@ -108,7 +108,7 @@ func (b *Batch) refused(ctx context.Context, result *Result, refusal *status.Sta
 	if _, err := b.API.Identity.GetIdentity(ctx, &spindlev1.GetIdentityRequest{}); err != nil {
 		return false, cmp.Or(ctx.Err(), fmt.Errorf("lost the server: %s", status.Convert(err).Message()))
 	}
-	result.Outcome, result.Code, result.Message = Error, "", refusal.Message()
+	result.Outcome, result.Code, result.Message = Error, "", inTasksTerms(refusal.Message())
 	switch refusal.Code() {
 	case codes.Unavailable, codes.Internal, codes.Unknown, codes.DeadlineExceeded, codes.Aborted, codes.ResourceExhausted:
 		return true, nil

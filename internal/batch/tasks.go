@@ -130,8 +130,13 @@ func validate(message proto.Message) error {
 	err := protovalidate.Validate(message, protovalidate.WithFailFast())
 	if invalid, ok := errors.AsType[*protovalidate.ValidationError](err); ok {
 		violation := invalid.Violations[0].Proto
-		field := strings.Replace(protovalidate.FieldPathString(violation.GetField()), "environments[0].create", "environment", 1)
+		field := inTasksTerms(protovalidate.FieldPathString(violation.GetField()))
 		return fmt.Errorf("%s is not valid: %s", text.Head(field, maxComplaintBytes), violation.GetMessage())
 	}
 	return err
+}
+
+// inTasksTerms renames a request's field as a task has it.
+func inTasksTerms(message string) string {
+	return strings.Replace(message, "environments[0].create", "environment", 1)
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
-// A workspaceCopy is a scratch folder with a copy of a workspace, and a /tmp to go with it.
+// A workspaceCopy is a scratch folder with a copy of a workspace, and a /tmp for each sandbox that shows it.
 type workspaceCopy struct {
 	*visit
 	dir, root string
@@ -70,7 +70,7 @@ func (c workspaceCopy) start(ctx context.Context, at string, change func(*sandbo
 	return c.boxBy(ctx, c.dir+" at "+at, func(ctx context.Context) (*box, error) {
 		return c.startBoxWith(ctx, func(spec *sandbox.Spec) error {
 			change(spec)
-			spec.Tmp = filepath.Join(c.dir, "tmp")
+			spec.Tmp = filepath.Join(c.dir, rand.Text())
 			spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: c.files(), Target: at, Writable: true})
 			spec.Stored = []string{spec.Tmp}
 			return cmp.Or(os.MkdirAll(c.files(), 0o700), os.Chown(c.files(), spec.User.UID, spec.User.GID))

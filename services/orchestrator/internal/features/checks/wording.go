@@ -19,15 +19,15 @@ const lostMachine = "Your sandbox was lost just as you answered. See that your w
 var announcement = extension.Fragment{
 	Form: extension.Form{Kind: "checks", Role: spindlev1.Role_ROLE_DEVELOPER, Marker: "checks"},
 	Render: extension.Plain(func(turn *extension.Turn) string {
-		var commands string
+		var commands []string
 		for _, check := range checksOf(turn, false) {
-			commands += "\n\n" + shown(check)
+			commands = append(commands, shown(check))
 		}
-		if commands == "" {
+		if len(commands) == 0 {
 			return ""
 		}
 		return "When you give your final answer, these commands are run in your working folder, and your work counts only if each exits with 0. " +
-			"Make them pass by doing the task, never by weakening what they test." + commands
+			"Make them pass by doing the task, never by weakening what they test.\n\n" + strings.Join(commands, "\n\n")
 	}),
 	Revocation: "The commands that were to be run at your final answer no longer apply.",
 }

@@ -103,7 +103,7 @@ func TestATicketIsFixedOnceThoughTheOrchestratorIsKilledTwice(t *testing.T) {
 		orchestrator, _ = s.orchestrator(0)
 	}
 	expect(t, s.Run("plugin", "install", s.Path("tickets"), "--trust-hooks", "--server", api.address), 0, "installed tickets@local")
-	run := s.Start("run", "--server", api.address, "-c", "approvals_reviewer=auto_review", "-c", "features.multi_agent_v2=true", "Use $tickets:fix on T-7, and commit it.")
+	run := s.Start("run", "--bind", "--server", api.address, "-c", "approvals_reviewer=auto_review", "-c", "features.multi_agent_v2=true", "Use $tickets:fix on T-7, and commit it.")
 
 	receive(t, underReview)
 	kill()

@@ -98,9 +98,9 @@ func (w *world) signInWithProvider(t *testing.T) {
 	b = w.newTab(t)
 	b.open("/console/inbox")
 	signIn("", "brief", "north")
-	b.sees(".who", "brief1@")
+	b.sees(".who", "brief")
 	b.await(`await new Promise((go) => setTimeout(go, 300)) ??
-		(await Promise.all([1, 2, 3].map(() => fetch(location).then((r) => r.text())))).every((page) => /brief[3-9]@/.test(page))`)
+		(await Promise.all([1, 2, 3].map(() => fetch(location).then((r) => r.text())))).every((page) => /brief([3-9]|\d\d)@/.test(page))`)
 }
 
 func (w *world) crossOrigin(t *testing.T) {

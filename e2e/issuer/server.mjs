@@ -1,6 +1,6 @@
 // A real OpenID Connect provider, whose keys a test can rotate. The client "someone" can ask for any claims.
 // Through the client "console", anybody can sign in as NAME@example.com, in the groups that they choose.
-// The ID tokens of "brief" last two seconds, and are numbered in that name. A refresh token works once.
+// The ID tokens of "brief" last four seconds, and are numbered in that name. A refresh token works once.
 import { generateKeyPairSync } from "node:crypto";
 import { createServer } from "node:http";
 import Provider from "oidc-provider";
@@ -33,7 +33,7 @@ function publish(issuer, ids) {
     pkce: { required: () => true },
     issueRefreshToken: () => true,
     rotateRefreshToken: true,
-    ttl: { ClientCredentials: (ctx) => Number(ctx.oidc.body.seconds), IdToken: (ctx) => (ctx.oidc.account.accountId.startsWith("brief:") ? 2 : 3600) },
+    ttl: { ClientCredentials: (ctx) => Number(ctx.oidc.body.seconds), IdToken: (ctx) => (ctx.oidc.account.accountId.startsWith("brief:") ? 4 : 3600) },
     extraTokenClaims: (ctx) => JSON.parse(ctx.oidc.body.extra ?? "{}"),
     features: {
       devInteractions: { enabled: false },

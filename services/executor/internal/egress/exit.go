@@ -64,7 +64,10 @@ func NewExit(config Config) (*Exit, error) {
 	if _, has := mirrors.files[cargoFile]; has {
 		e.Mounts[cargoPath] = filepath.Join(config.Dir, cargoFile)
 	}
-	files := trustFiles(append([]*x509.Certificate{e.authority.root}, extra...))
+	files, err := trustFiles(append([]*x509.Certificate{e.authority.root}, extra...))
+	if err != nil {
+		return nil, err
+	}
 	maps.Copy(files, mirrors.files)
 	return e, publish(config.Dir, files)
 }

@@ -1,14 +1,15 @@
 package egress
 
 import (
-	"crypto/sha1" //nolint:gosec // For JKS.
+	"bytes"
 	"crypto/x509"
-	"encoding/binary"
 	"encoding/pem"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
+
+	"github.com/pavlo-v-chernykh/keystore-go/v4"
 )
 
 const (
@@ -50,30 +51,24 @@ func (p *Proxy) Defaults(local ...string) map[string]string {
 	return map[string]string{"JAVA_TOOL_OPTIONS": fmt.Sprintf(options, strings.Join(local, "|"), Port)}
 }
 
-func trustFiles(added []*x509.Certificate) map[string][]byte {
+func trustFiles(added []*x509.Certificate) (map[string][]byte, error) {
 	all := append(systemAuthorities(), added...)
-	return map[string][]byte{addedFile: inPEM(added), bundleFile: inPEM(all), javaFile: inJKS(all)}
+	forJava, err := inJKS(all)
+	return map[string][]byte{addedFile: inPEM(added), bundleFile: inPEM(all), javaFile: forJava}, err
 }
 
-// inJKS returns the kind of trust store that every version of Java reads.
-func inJKS(certificates []*x509.Certificate) (store []byte) {
-	const magic, version, trustedCertificate = 0xfeedfeed, 2, 2
-	number := func(n uint32) { store = binary.BigEndian.AppendUint32(store, n) }
-	text := func(s string) { store = append(binary.BigEndian.AppendUint16(store, uint16(len(s))), s...) }
-	number(magic)
-	number(version)
-	number(uint32(len(certificates)))
+// inJKS returns the kind of trust store that every version of Java reads, under the customary password.
+func inJKS(certificates []*x509.Certificate) ([]byte, error) {
+	store := keystore.New()
 	for i, certificate := range certificates {
-		number(trustedCertificate)
-		text(strconv.Itoa(i))
-		store = binary.BigEndian.AppendUint64(store, 0) // When it was added.
-		text("X.509")
-		number(uint32(len(certificate.Raw)))
-		store = append(store, certificate.Raw...)
+		entry := keystore.TrustedCertificateEntry{Certificate: keystore.Certificate{Type: "X.509", Content: certificate.Raw}}
+		if err := store.SetTrustedCertificateEntry(strconv.Itoa(i), entry); err != nil {
+			return nil, err
+		}
 	}
-	// The sum starts with the customary password in UTF-16, and the format's own phrase.
-	sum := sha1.Sum(append([]byte("\x00c\x00h\x00a\x00n\x00g\x00e\x00i\x00tMighty Aphrodite"), store...)) //nolint:gosec // The format fixes it.
-	return append(store, sum[:]...)
+	var encoded bytes.Buffer
+	err := store.Store(&encoded, []byte("changeit"))
+	return encoded.Bytes(), err
 }
 
 func inPEM(certificates []*x509.Certificate) (encoded []byte) {
@@ -89,7 +84,7 @@ func systemAuthorities() (found []*x509.Certificate) {
 	for _, path := range append([]string{os.Getenv("SSL_CERT_FILE")}, systemBundles...) {
 		if data, err := os.ReadFile(path); err == nil {
 			for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-				if block.Type == certificateBlock {
+				if block.Type == certificateBlock && len(block.Bytes) > 0 {
 					found = append(found, &x509.Certificate{Raw: block.Bytes})
 				}
 			}

@@ -36,7 +36,8 @@ const classified = "classified"
 var examples = map[string]string{
 	"input": `{text: "x"}`, "answer": `{decision: DECISION_ACCEPT}`, "command": `"true"`, "until_idle": "true", "role": "ACCESS_ROLE_VIEWER",
 	"value": `"some-value"`, "objective": `"x"`, "SetGoalRequest.status": "GOAL_STATUS_PAUSED", "use": `{hosts {hosts: "example.com"}}`,
-	"PutIssuerRequest.spec": `{url: "http://127.0.0.1:1" audiences: "a"}`, "DownloadRequest.kind": "DOWNLOAD_KIND_ARCHIVE",
+	"PutWebhookRequest.spec": `{url: "http://refused:before-any-lookup@127.0.0.1"}`,
+	"PutIssuerRequest.spec":  `{url: "http://127.0.0.1:1" audiences: "a"}`, "DownloadRequest.kind": "DOWNLOAD_KIND_ARCHIVE",
 }
 
 // plainRoutes has the HTTP routes of the methods that stream.
@@ -62,6 +63,7 @@ func ownRecords(owner team) map[string]string {
 	secrets := spindlev1.NewSecretServiceClient(owner.conn)
 	must(secrets.PutSecret(t.Context(), &spindlev1.PutSecretRequest{Name: "private", Value: classified, Use: use}))(t)
 	must(secrets.PutThreadSecret(t.Context(), &spindlev1.PutThreadSecretRequest{ThreadId: thread.id, Name: "private", Value: classified, Use: use}))(t)
+	owner.unreachableWebhook("private", "/"+classified)
 	key := must(owner.keys().CreateKey(t.Context(), &spindlev1.CreateKeyRequest{Name: classified, Role: viewer}))(t)
 	memory := thread.id // Any id will do.
 	owner.cluster.sql("INSERT INTO orchestrator.memories (tenant_id, id, agent, kind, title, body) VALUES ($1, $2, '', 1, $3, $3) RETURNING 1", owner.id, memory, []byte(classified))

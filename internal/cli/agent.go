@@ -44,10 +44,10 @@ func putAgent(ctx context.Context, api *client.Client, args []string) error {
 		return err
 	}
 	agent, err := api.Agents.PutAgent(ctx, &spindlev1.PutAgentRequest{Name: args[0], Spec: spec})
-	if err == nil {
-		_, err = fmt.Printf("%s@%d\n", agent.GetName(), agent.GetVersion())
+	if err != nil {
+		return err
 	}
-	return err
+	return say(ctx, agent, "%s@%d", agent.GetName(), agent.GetVersion())
 }
 
 func getAgent(ctx context.Context, api *client.Client, args []string) error {
@@ -59,29 +59,24 @@ func getAgent(ctx context.Context, api *client.Client, args []string) error {
 	if err != nil {
 		return err
 	}
-	return printSettingsFile(fmt.Sprintf("%s@%d", agent.GetName(), agent.GetVersion()), agent.GetSpec())
+	return printSettingsFile(ctx, agent, fmt.Sprintf("%s@%d", agent.GetName(), agent.GetVersion()), agent.GetSpec())
 }
 
-func listAgents(ctx context.Context, api *client.Client, args []string) error {
-	table := newListing("AGENT", "CREATED", "DESCRIPTION")
-	for token, more := "", true; more; more = token != "" {
-		page, err := agentsPage(ctx, api, args, token)
-		if err != nil {
-			return err
-		}
-		for _, agent := range page.GetAgents() {
-			table.row(fmt.Sprintf("%s@%d", agent.GetName(), agent.GetVersion()), timeText(agent.GetCreateTime()), agent.GetSpec().GetDescription())
-		}
-		token = page.GetNextPageToken()
-	}
-	return table.Flush()
-}
-
-func agentsPage(ctx context.Context, api *client.Client, args []string, token string) (*spindlev1.ListAgentsResponse, error) {
+func listAgents(ctx context.Context, api *client.Client, args []string) (err error) {
+	var listed *spindlev1.ListAgentsResponse
 	if len(args) == 0 {
-		return api.Agents.ListAgents(ctx, &spindlev1.ListAgentsRequest{PageToken: token})
+		listed, err = allPages(ctx, api.Agents.ListAgents, &spindlev1.ListAgentsRequest{}, 0)
+	} else {
+		listed, err = allPages(ctx, api.Agents.ListAgentVersions, &spindlev1.ListAgentVersionsRequest{Name: args[0]}, 0)
 	}
-	return api.Agents.ListAgentVersions(ctx, &spindlev1.ListAgentVersionsRequest{Name: args[0], PageToken: token})
+	if err != nil {
+		return err
+	}
+	table := newListing("AGENT", "CREATED", "DESCRIPTION")
+	for _, agent := range listed.GetAgents() {
+		table.row(fmt.Sprintf("%s@%d", agent.GetName(), agent.GetVersion()), timeText(agent.GetCreateTime()), agent.GetSpec().GetDescription())
+	}
+	return table.show(ctx, listed)
 }
 
 func deleteAgent(ctx context.Context, api *client.Client, args []string) error {

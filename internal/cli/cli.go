@@ -62,11 +62,15 @@ Start with "spindle demo", which needs no key. Then, in a repository:
 		SilenceUsage:  true,
 	}
 	cobra.EnableCommandSorting = false
-	root.AddCommand(runCommand(), batchCommand(), explainCommand(), waterfallCommand(), inboxCommand(), signalCommand(), goalCommand(), subAgentsCommand(),
-		agentCommand(), configCommand(), rulesCommand(), skillCommand(), memoryCommand(), pluginCommand(), hookCommand(), mcpCommand(), secretCommand(),
-		tenantCommand(), usageCommand(), statsCommand(), nodeCommand(), stuckCommand(), keyCommand(), issuerCommand(), auditCommand(), whoamiCommand(),
-		contextCommand())
-	root.AddCommand(append(serviceCommands(), versionCommand())...)
+	addGroup(root, "Give agents work:", runCommand(), batchCommand(), threadCommand(), environmentCommand(), inboxCommand(), answerCommand(),
+		signalCommand(), goalCommand(), subAgentsCommand(), exportCommand(), importCommand())
+	addGroup(root, "See what happened:", explainCommand(), waterfallCommand(), statsCommand(), usageCommand(), factCommand(), auditCommand())
+	addGroup(root, "Set agents up:", applyCommand(), agentCommand(), configCommand(), modelsCommand(), rulesCommand(), skillCommand(), memoryCommand(),
+		pluginCommand(), hookCommand(), mcpCommand(), secretCommand(), webhookCommand())
+	addGroup(root, "Say who may do what:", contextCommand(), whoamiCommand(), keyCommand(), tenantCommand(), issuerCommand())
+	addGroup(root, "Run the service:", append(serviceCommands(), nodeCommand(), stuckCommand())...)
+	root.AddCommand(versionCommand())
+	addCompletions(root)
 	root.SetVersionTemplate("spindle {{.Version}}\n")
 	cobra.AddTemplateFunc("wrapped", func(flags *pflag.FlagSet) string { return flags.FlagUsagesWrapped(terminal.LookOf(os.Stdout).Width) })
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".LocalFlags.FlagUsages", "wrapped .LocalFlags"))
@@ -82,6 +86,15 @@ Start with "spindle demo", which needs no key. Then, in a repository:
 	}
 	remark(terminal.Red, "spindle:", err.Error())
 	return int(failure.code)
+}
+
+// addGroup adds commands under a title of the help.
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
+		root.AddCommand(command)
+	}
 }
 
 // action makes a command's body. An error without a code means that Spindle could not run.

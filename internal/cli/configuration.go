@@ -40,7 +40,7 @@ func getConfiguration(ctx context.Context, api *client.Client, _ []string) error
 	if err != nil {
 		return err
 	}
-	return printSettingsFile(fmt.Sprintf("version %d", configuration.GetVersion()), configuration.GetPolicy())
+	return printSettingsFile(ctx, configuration, fmt.Sprintf("version %d", configuration.GetVersion()), configuration.GetPolicy())
 }
 
 func putConfiguration(ctx context.Context, api *client.Client, path string, request *spindlev1.PutConfigurationRequest) (err error) {
@@ -48,8 +48,8 @@ func putConfiguration(ctx context.Context, api *client.Client, path string, requ
 		return err
 	}
 	configuration, err := api.Configuration.PutConfiguration(ctx, request)
-	if err == nil {
-		_, err = fmt.Printf("version %d\n", configuration.GetVersion())
+	if err != nil {
+		return err
 	}
-	return err
+	return say(ctx, configuration, "version %d", configuration.GetVersion())
 }

@@ -17,14 +17,16 @@ var keyStates = map[spindlev1.EncryptionKeyState]string{
 }
 
 func listEncryptionKeys(ctx context.Context, api *client.Client, _ []string) error {
-	return printEncryptionKeys(api.Secrets.ListEncryptionKeys(ctx, &spindlev1.ListEncryptionKeysRequest{}))
+	listed, err := api.Secrets.ListEncryptionKeys(ctx, &spindlev1.ListEncryptionKeysRequest{})
+	return printEncryptionKeys(ctx, listed, err)
 }
 
 func reencryptSecrets(ctx context.Context, api *client.Client, _ []string) error {
-	return printEncryptionKeys(api.Secrets.ReencryptSecrets(ctx, &spindlev1.ReencryptSecretsRequest{}))
+	listed, err := api.Secrets.ReencryptSecrets(ctx, &spindlev1.ReencryptSecretsRequest{})
+	return printEncryptionKeys(ctx, listed, err)
 }
 
-func printEncryptionKeys(listed *spindlev1.ListEncryptionKeysResponse, err error) error {
+func printEncryptionKeys(ctx context.Context, listed *spindlev1.ListEncryptionKeysResponse, err error) error {
 	if err != nil {
 		return err
 	}
@@ -39,5 +41,5 @@ func printEncryptionKeys(listed *spindlev1.ListEncryptionKeysResponse, err error
 		}
 		table.row(place, key.GetId(), strconv.FormatInt(key.GetSecrets(), 10), keyStates[key.GetState()])
 	}
-	return table.Flush()
+	return table.show(ctx, listed)
 }

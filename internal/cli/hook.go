@@ -41,7 +41,7 @@ func listHooks(ctx context.Context, api *client.Client, args []string) error {
 		}
 		table.row(hook.EventName(h.GetEvent()), h.GetMatcher(), settingsfile.EnumName(h.GetSource().Descriptor(), h.GetSource().Number()), trust, hook.Name(h))
 	}
-	return table.Flush()
+	return table.show(ctx, &spindlev1.ListHooksResponse{Hooks: hooks})
 }
 
 func hashHooks(ctx context.Context, api *client.Client, args []string) error {
@@ -58,5 +58,6 @@ func hashHooks(ctx context.Context, api *client.Client, args []string) error {
 	if len(states) == 0 {
 		return fmt.Errorf("thread %s has no hook that needs trust. A project's are read only with trust_project", args[0])
 	}
-	return printSettingsFile("Read each hook before you add this to a configuration.", &spindlev1.Policy{Settings: &spindlev1.Settings{HookStates: states}})
+	policy := &spindlev1.Policy{Settings: &spindlev1.Settings{HookStates: states}}
+	return printSettingsFile(ctx, policy, "Read each hook before you add this to a configuration.", policy)
 }

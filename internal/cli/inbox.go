@@ -3,12 +3,10 @@ package cli
 import (
 	"cmp"
 	"context"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/spindle/spindle/client"
-	"github.com/spindle/spindle/frontends/terminal"
 	"github.com/spindle/spindle/internal/text"
 	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -17,15 +15,12 @@ import (
 const inboxCellBytes = 60
 
 func inboxCommand() *cobra.Command {
-	var asJSON bool
-	command := serverCommand(serverAction{
+	return serverCommand(serverAction{
 		"inbox", "List the questions that wait for an answer, in all threads", cobra.NoArgs,
 		func(ctx context.Context, api *client.Client, _ []string) error {
-			inbox, err := readInbox(ctx, api)
+			inbox, err := allPages(ctx, api.Threads.ListInbox, &spindlev1.ListInboxRequest{}, 0)
 			if err != nil {
 				return err
-			} else if asJSON {
-				return terminal.JSONLines{Out: os.Stdout}.Write(inbox)
 			}
 			table := newListing("THREAD", "QUESTION", "TITLE", "ASKS", "ABOUT")
 			for _, thread := range inbox.GetThreads() {
@@ -34,22 +29,9 @@ func inboxCommand() *cobra.Command {
 					table.row(thread.GetId(), question.GetId(), abridged(wording.Title(thread)), wording.Asks(question), abridged(about))
 				}
 			}
-			return table.Flush()
+			return table.show(ctx, inbox)
 		},
 	})
-	command.Flags().BoolVar(&asJSON, "json", false, "print the threads and their questions as JSON")
-	return command
-}
-
-func readInbox(ctx context.Context, api *client.Client) (*spindlev1.ListInboxResponse, error) {
-	whole, request := &spindlev1.ListInboxResponse{}, &spindlev1.ListInboxRequest{}
-	for {
-		page, err := api.Threads.ListInbox(ctx, request)
-		whole.Threads = append(whole.Threads, page.GetThreads()...)
-		if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
-			return whole, err
-		}
-	}
 }
 
 func abridged(cell string) string {

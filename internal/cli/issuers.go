@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -41,10 +40,10 @@ func putIssuer(ctx context.Context, api *client.Client, args []string) error {
 		return exitUsage.wrap(err)
 	}
 	issuer, err := api.Issuers.PutIssuer(ctx, &spindlev1.PutIssuerRequest{Name: args[0], Spec: spec})
-	if err == nil {
-		_, err = fmt.Printf("stored %s\n", issuer.GetName())
+	if err != nil {
+		return err
 	}
-	return err
+	return say(ctx, issuer, "stored %s", issuer.GetName())
 }
 
 func getIssuer(ctx context.Context, api *client.Client, args []string) error {
@@ -52,7 +51,7 @@ func getIssuer(ctx context.Context, api *client.Client, args []string) error {
 	if err != nil {
 		return err
 	}
-	return printRecordFile(issuer.GetName(), issuer.GetSpec())
+	return printRecordFile(ctx, issuer, issuer.GetName(), issuer.GetSpec())
 }
 
 func listIssuers(ctx context.Context, api *client.Client, _ []string) error {
@@ -65,7 +64,7 @@ func listIssuers(ctx context.Context, api *client.Client, _ []string) error {
 		spec := issuer.GetSpec()
 		table.row(issuer.GetName(), spec.GetUrl(), strings.Join(spec.GetAudiences(), ","), strconv.Itoa(len(spec.GetRules())))
 	}
-	return table.Flush()
+	return table.show(ctx, listed)
 }
 
 func deleteIssuer(ctx context.Context, api *client.Client, args []string) error {

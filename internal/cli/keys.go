@@ -29,6 +29,7 @@ printed once, and only its hash is kept. These commands are for admins.`,
 	},
 		serverAction{"create NAME", "Make a key, and print its value", cobra.ExactArgs(1), f.create},
 		serverAction{"list", "List the keys, with when each was last used", cobra.NoArgs, f.list},
+		serverAction{"get ID|NAME", "Show one key", cobra.ExactArgs(1), f.get},
 		serverAction{"update ID|NAME", "Rename a key, or change when it expires", cobra.ExactArgs(1), f.update},
 		serverAction{"revoke ID|NAME", "End a key, and its open streams", cobra.ExactArgs(1), f.revoke},
 	)
@@ -73,8 +74,7 @@ func (f *keyFlags) create(ctx context.Context, api *client.Client, args []string
 	}
 	key := created.GetKey()
 	remark(terminal.Dim, "key "+key.GetId()+":", fmt.Sprintf("%s, expires %s. Its value is shown only now.", enumText(role), cmp.Or(timeText(key.GetExpireTime()), "never")))
-	_, err = fmt.Println(created.GetValue())
-	return err
+	return say(ctx, created, "%s", created.GetValue())
 }
 
 func (f *keyFlags) list(ctx context.Context, api *client.Client, _ []string) error {
@@ -82,16 +82,28 @@ func (f *keyFlags) list(ctx context.Context, api *client.Client, _ []string) err
 	if err != nil {
 		return err
 	}
-	return printKeys(listed.GetKeys()...)
+	return keyTable(listed.GetKeys()...).show(ctx, listed)
 }
 
-func printKeys(keys ...*spindlev1.Key) error {
+func (f *keyFlags) get(ctx context.Context, api *client.Client, args []string) error {
+	id, err := f.find(ctx, api, args[0])
+	if err != nil {
+		return err
+	}
+	key, err := api.Keys.GetKey(ctx, &spindlev1.GetKeyRequest{Tenant: f.tenant, KeyId: id})
+	if err != nil {
+		return err
+	}
+	return keyTable(key).show(ctx, key)
+}
+
+func keyTable(keys ...*spindlev1.Key) listing {
 	table := newListing("ID", "NAME", "ROLE", "STATE", "EXPIRES", "LAST USED")
 	for _, key := range keys {
 		table.row(key.GetId(), key.GetName(), enumText(key.GetRole()), cmp.Or(endOf(key), "active"),
 			cmp.Or(timeText(key.GetExpireTime()), "never"), timeText(key.GetLastUseTime()))
 	}
-	return table.Flush()
+	return table
 }
 
 // endOf is empty for a key that works.
@@ -151,7 +163,7 @@ func (f *keyFlags) update(ctx context.Context, api *client.Client, args []string
 	if err != nil {
 		return err
 	}
-	return printKeys(key)
+	return keyTable(key).show(ctx, key)
 }
 
 func (f *keyFlags) revoke(ctx context.Context, api *client.Client, args []string) error {
@@ -163,11 +175,11 @@ func (f *keyFlags) revoke(ctx context.Context, api *client.Client, args []string
 	if err != nil {
 		return err
 	}
-	return printKeys(key)
+	return keyTable(key).show(ctx, key)
 }
 
 func whoamiCommand() *cobra.Command {
-	return serverCommand(serverAction{"whoami", "Say whom the key or token in " + keyVariable + " speaks for", cobra.NoArgs, whoami})
+	return serverCommand(serverAction{"whoami", "Say whom your key or token speaks for", cobra.NoArgs, whoami})
 }
 
 func whoami(ctx context.Context, api *client.Client, _ []string) error {
@@ -177,5 +189,5 @@ func whoami(ctx context.Context, api *client.Client, _ []string) error {
 	}
 	table, actor := newListing("TENANT", "ROLE", "NAME", "ID", "ISSUER", "EXPIRES"), me.GetActor()
 	table.row(me.GetTenant(), enumText(me.GetRole()), actor.GetName(), actor.GetId(), actor.GetIssuer(), cmp.Or(timeText(me.GetExpireTime()), "never"))
-	return table.Flush()
+	return table.show(ctx, me)
 }

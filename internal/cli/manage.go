@@ -12,7 +12,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/spindle/spindle/client"
-	"github.com/spindle/spindle/frontends/terminal"
 	"github.com/spindle/spindle/internal/config/settingsfile"
 	"github.com/spindle/spindle/internal/config/tomlfile"
 )
@@ -39,7 +38,10 @@ func serverFlag(flags *pflag.FlagSet) *string {
 	return flags.String("server", os.Getenv("SPINDLE_SERVER"), "use the Spindle at `ADDRESS`, or of the context with that name, in place of SPINDLE_SERVER or the current context")
 }
 
-func serverCommand(a serverAction) *cobra.Command {
+func serverCommand(a serverAction) *cobra.Command { return withJSON(rawCommand(a)) }
+
+// rawCommand is for an action that prints a file's own bytes, and so has no --json.
+func rawCommand(a serverAction) *cobra.Command {
 	command := &cobra.Command{Use: a.use, Short: a.short, Args: a.args}
 	server := serverFlag(command.Flags())
 	command.RunE = action(func(ctx context.Context, args []string) error {
@@ -80,19 +82,18 @@ func readSettingsFile[Content any](path string, read func(*settingsfile.Reader, 
 	return content, exitUsage.wrap(doc.Err())
 }
 
-func printSettingsFile(heading string, content proto.Message) error {
+// printSettingsFile prints some content of an answer as a file.
+func printSettingsFile(ctx context.Context, answer proto.Message, heading string, content proto.Message) error {
 	encoded, err := settingsfile.Marshal(content)
 	if err != nil {
 		return err
 	}
-	return printFile(heading, encoded)
+	return printFile(ctx, answer, heading, encoded)
 }
 
-func printFile(heading string, encoded []byte) error {
-	file := fmt.Sprintf("# %s\n%s", heading, encoded)
-	if terminal.LookOf(os.Stdout).Width > 0 {
-		file = terminal.Harmless(file)
-	}
-	_, err := os.Stdout.WriteString(file)
-	return err
+func printFile(ctx context.Context, answer proto.Message, heading string, encoded []byte) error {
+	return show(ctx, answer, func() error {
+		_, err := fmt.Fprintf(rawOutput(), "# %s\n%s", heading, encoded)
+		return err
+	})
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -13,7 +12,6 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/spindle/spindle/client"
-	"github.com/spindle/spindle/frontends/terminal"
 	"github.com/spindle/spindle/internal/skill"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -44,7 +42,7 @@ func listMcpServers(ctx context.Context, api *client.Client, args []string) erro
 		at := cmp.Or(server.GetDefinition().GetUrl(), server.GetDefinition().GetCommand())
 		table.row(server.GetName(), enumText(server.GetState()), strconv.Itoa(len(server.GetCatalog().GetTools())), at, server.GetError())
 	}
-	return table.Flush()
+	return table.show(ctx, listed)
 }
 
 func listMcpTools(ctx context.Context, api *client.Client, args []string) error {
@@ -58,7 +56,7 @@ func listMcpTools(ctx context.Context, api *client.Client, args []string) error 
 			table.row(server.GetName(), tool.GetName(), skill.Shorten(tool.GetDescription(), listedDescriptionChars))
 		}
 	}
-	return table.Flush()
+	return table.show(ctx, listed)
 }
 
 func callMcpTool(ctx context.Context, api *client.Client, args []string) error {
@@ -66,22 +64,24 @@ func callMcpTool(ctx context.Context, api *client.Client, args []string) error {
 	if err := protojson.Unmarshal([]byte(append(args, "{}")[3]), request.GetArguments()); err != nil {
 		return exitUsage.errorf("the arguments must be a JSON object: %w", err)
 	}
-	return printMcpResponse(api.Mcp.CallMcpTool(ctx, request))
+	return printMcpResponse(ctx)(api.Mcp.CallMcpTool(ctx, request))
 }
 
 func readMcpResource(ctx context.Context, api *client.Client, args []string) error {
-	return printMcpResponse(api.Mcp.ReadMcpResource(ctx, &spindlev1.ReadMcpResourceRequest{ThreadId: args[0], Server: args[1], Uri: args[2]}))
+	return printMcpResponse(ctx)(api.Mcp.ReadMcpResource(ctx, &spindlev1.ReadMcpResourceRequest{ThreadId: args[0], Server: args[1], Uri: args[2]}))
 }
 
-func printMcpResponse(response *spindlev1.McpResponse, err error) error {
-	if err != nil {
-		return err
+func printMcpResponse(ctx context.Context) func(*spindlev1.McpResponse, error) error {
+	return func(response *spindlev1.McpResponse, err error) error {
+		if err != nil {
+			return err
+		}
+		encoded, err := json.MarshalIndent(response.GetResult().AsMap(), "", "  ")
+		if err != nil {
+			return err
+		}
+		return say(ctx, response, "%s", encoded)
 	}
-	encoded, err := json.MarshalIndent(response.GetResult().AsMap(), "", "  ")
-	if err == nil {
-		_, err = fmt.Println(terminal.Harmless(string(encoded)))
-	}
-	return err
 }
 
 func resetMcpServers(ctx context.Context, api *client.Client, args []string) error {
@@ -98,5 +98,5 @@ func listConnectors(ctx context.Context, api *client.Client, _ []string) error {
 	for _, connector := range listed.GetConnectors() {
 		table.row(connector.GetName(), connector.GetUrl(), strings.Join(connector.GetMissingSecrets(), ", "), connector.GetDescription())
 	}
-	return table.Flush()
+	return table.show(ctx, listed)
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -45,19 +44,15 @@ func listMemories(ctx context.Context, api *client.Client, args []string) error 
 		}
 		request.Agent = &agent
 	}
-	table := newListing("ID", "AGENT", "KIND", "CREATED", "TITLE")
-	for {
-		page, err := api.Memories.ListMemories(ctx, request)
-		if err != nil {
-			return err
-		}
-		for _, each := range page.GetMemories() {
-			table.row(each.GetId(), each.GetAgent(), enumText(each.GetKind()), timeText(each.GetCreateTime()), each.GetTitle())
-		}
-		if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
-			return table.Flush()
-		}
+	listed, err := allPages(ctx, api.Memories.ListMemories, request, 0)
+	if err != nil {
+		return err
 	}
+	table := newListing("ID", "AGENT", "KIND", "CREATED", "TITLE")
+	for _, each := range listed.GetMemories() {
+		table.row(each.GetId(), each.GetAgent(), enumText(each.GetKind()), timeText(each.GetCreateTime()), each.GetTitle())
+	}
+	return table.show(ctx, listed)
 }
 
 func getMemory(ctx context.Context, api *client.Client, args []string) error {
@@ -65,7 +60,7 @@ func getMemory(ctx context.Context, api *client.Client, args []string) error {
 	if err != nil {
 		return err
 	}
-	return printFile(found.GetTitle(), []byte("\n"+found.GetText()+"\n"))
+	return printFile(ctx, found, found.GetTitle(), []byte("\n"+found.GetText()+"\n"))
 }
 
 func deleteMemory(ctx context.Context, api *client.Client, args []string) error {
@@ -79,8 +74,8 @@ func resetMemories(ctx context.Context, api *client.Client, args []string) error
 		return err
 	}
 	reset, err := api.Memories.ResetMemories(ctx, &spindlev1.ResetMemoriesRequest{Agent: agent})
-	if err == nil {
-		_, err = fmt.Printf("deleted %d\n", reset.GetDeleted())
+	if err != nil {
+		return err
 	}
-	return err
+	return say(ctx, reset, "deleted %d", reset.GetDeleted())
 }

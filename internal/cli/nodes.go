@@ -114,8 +114,7 @@ func (f *nodeFlags) drain(ctx context.Context, api *client.Client, args []string
 			return err
 		}
 	}
-	_, err = fmt.Printf("The %s at %s %s.\n", enumText(node.GetRole()), terminal.Harmless(node.GetAddress()), outcome)
-	return err
+	return say(ctx, node, "The %s at %s %s.", enumText(node.GetRole()), node.GetAddress(), outcome)
 }
 
 func (f *nodeFlags) awaitEmpty(ctx context.Context, api *client.Client, drained *spindlev1.Member) error {

@@ -3,12 +3,14 @@ package cli
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/text"
 )
 
 // jsonKey marks the context of a command that was given --json.
@@ -47,4 +49,19 @@ func say(ctx context.Context, answer proto.Message, format string, args ...any) 
 // show prints the table, or the answer that it was made from.
 func (l listing) show(ctx context.Context, answer proto.Message) error {
 	return show(ctx, answer, l.Flush)
+}
+
+// rawOutput is standard output: exact in a pipe or a file, and with control characters spelled out on a terminal.
+func rawOutput() io.Writer {
+	if isTerminal(os.Stdout) {
+		return harmless{os.Stdout}
+	}
+	return os.Stdout
+}
+
+type harmless struct{ to io.Writer }
+
+func (h harmless) Write(data []byte) (int, error) {
+	_, err := io.WriteString(h.to, terminal.Harmless(text.FromBytes(data)))
+	return len(data), err
 }

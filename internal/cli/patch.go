@@ -17,7 +17,7 @@ const maxUnappliedTurns = 20
 
 // workspaceOf returns a thread's first environment.
 func workspaceOf(ctx context.Context, api *client.Client, threadID string) (*spindlev1.Environment, error) {
-	thread, err := api.Threads.GetThread(ctx, &spindlev1.GetThreadRequest{ThreadId: threadID})
+	thread, err := getThread(ctx, api, threadID)
 	if err != nil {
 		return nil, err
 	} else if len(thread.GetEnvironments()) == 0 {

@@ -83,8 +83,7 @@ func (in *installer) update(ctx context.Context, api *client.Client, args []stri
 	case now.GetId() != old.GetId():
 		return exitUsage.errorf("nothing was installed: the source of %s now has %s", old.GetId(), now.GetId())
 	case now.GetSha256() == old.GetSha256() && !in.trustHooks && cmp.Or(in.sha256, old.GetSha256()) == old.GetSha256():
-		fmt.Printf("%s is up to date\n", old.GetId())
-		return nil
+		return say(ctx, old, "%s is up to date", old.GetId())
 	case !in.trustHooks && slices.ContainsFunc(old.GetHooks(), (*spindlev1.Hook).GetInstalledAsTrusted) && len(now.GetHooks()) > 0:
 		return exitUsage.errorf("nothing was installed: %s has changed, and its hooks would stop running. Read it, and add --trust-hooks", old.GetId())
 	}
@@ -144,7 +143,9 @@ func (in *installer) send(ctx context.Context, api *client.Client, requests ...*
 		if len(stored.GetHooks()) > 0 && !in.trustHooks {
 			warn(fmt.Sprintf("%[1]s: its hooks run only once they are trusted: read them with `spindle plugin show %[1]s`, and run `spindle plugin update %[1]s --trust-hooks`", stored.GetId()))
 		}
-		fmt.Printf("installed %s with the hash %s\n", stored.GetId(), stored.GetSha256())
+		if err := say(ctx, stored, "installed %s with the hash %s", stored.GetId(), stored.GetSha256()); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -198,13 +199,18 @@ func listPlugins(ctx context.Context, api *client.Client, _ []string) error {
 		table.row(p.GetId(), p.GetVersion(), p.GetSha256()[:listedHashDigits], strconv.Itoa(len(p.GetSkills())), strconv.Itoa(len(p.GetMcpServers())),
 			strconv.Itoa(len(p.GetHooks())), skill.Shorten(p.GetDescription(), listedDescriptionChars))
 	}
-	return table.Flush()
+	return table.show(ctx, listed)
 }
 
 func showPlugin(ctx context.Context, api *client.Client, args []string) error {
 	p, err := findPlugin(ctx, api, args[0])
 	if err != nil {
 		return err
+	}
+	if wantsJSON(ctx) { // A script gets the files too.
+		if p, err = api.Plugins.GetPlugin(ctx, &spindlev1.GetPluginRequest{PluginId: p.GetId()}); err != nil {
+			return err
+		}
 	}
 	from, table := p.GetSource(), newListing("plugin", p.GetId())
 	for _, row := range [][]string{
@@ -234,7 +240,7 @@ func showPlugin(ctx context.Context, api *client.Client, args []string) error {
 	for _, warning := range p.GetWarnings() {
 		table.row("warning", warning)
 	}
-	return table.Flush()
+	return table.show(ctx, p)
 }
 
 func uninstallPlugin(ctx context.Context, api *client.Client, args []string) error {

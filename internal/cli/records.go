@@ -2,8 +2,11 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -35,6 +38,23 @@ func (l listing) row(cells ...string) {
 	_, _ = fmt.Fprintln(l, strings.Join(cells, "\t")) // Flush reports a failure.
 }
 
+// fields adds a row for each name and value, less those whose value is empty.
+func (l listing) fields(namesAndValues ...string) {
+	for field := range slices.Chunk(namesAndValues, 2) {
+		if field[1] != "" {
+			l.row(field...)
+		}
+	}
+}
+
+func labelsText(labels map[string]string) string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(labels)) {
+		pairs = append(pairs, name+"="+labels[name])
+	}
+	return strings.Join(pairs, " ")
+}
+
 // timeText is empty for no time.
 func timeText(at *timestamppb.Timestamp) string {
 	if at == nil {
@@ -63,12 +83,12 @@ func parseEnum[Enum interface {
 	return Enum(number), nil
 }
 
-func printRecordFile(heading string, record proto.Message) error {
+func printRecordFile(ctx context.Context, answer proto.Message, heading string, record proto.Message) error {
 	encoded, err := recordfile.Marshal(record)
 	if err != nil {
 		return err
 	}
-	return printFile(heading, encoded)
+	return printFile(ctx, answer, heading, encoded)
 }
 
 // actionNamed returns one of a group's commands, to be given flags of its own.

@@ -63,7 +63,7 @@ func listRules(ctx context.Context, api *client.Client, _ []string) error {
 	for _, rule := range configuration.GetPolicy().GetSettings().GetRules() {
 		table.row(rules.DecisionName(rule.GetDecision()), rules.Pattern(rule), rule.GetOrigin(), rule.GetJustification())
 	}
-	return table.Flush()
+	return table.show(ctx, &spindlev1.Settings{Rules: configuration.GetPolicy().GetSettings().GetRules()})
 }
 
 func putRules(ctx context.Context, api *client.Client, paths []string) error {
@@ -84,8 +84,8 @@ func putRules(ctx context.Context, api *client.Client, paths []string) error {
 		warn("`rules put` opens no host: name the files in the [rules] of the tenant's configuration, or the hosts in its allowed_hosts")
 	}
 	changed, err := api.Configuration.PutConfiguration(ctx, &spindlev1.PutConfigurationRequest{Policy: policy, ExpectedVersion: new(current.GetVersion())})
-	if err == nil {
-		_, err = fmt.Printf("version %d\n", changed.GetVersion())
+	if err != nil {
+		return err
 	}
-	return err
+	return say(ctx, changed, "version %d", changed.GetVersion())
 }

@@ -129,10 +129,10 @@ func storeSecret(ctx context.Context, api *client.Client, thread string, put *sp
 	} else {
 		stored, err = api.Secrets.PutThreadSecret(ctx, &spindlev1.PutThreadSecretRequest{ThreadId: thread, Name: put.GetName(), Value: put.GetValue(), Use: put.GetUse()})
 	}
-	if err == nil {
-		_, err = fmt.Printf("stored %s for %s\n", stored.GetName(), describeUse(stored.GetUse()))
+	if err != nil {
+		return err
 	}
-	return err
+	return say(ctx, stored, "stored %s for %s", stored.GetName(), describeUse(stored.GetUse()))
 }
 
 // readSecret drops the white space around a value, such as the line break that echo and editors add.
@@ -210,7 +210,7 @@ func (f *secretFlags) list(ctx context.Context, api *client.Client, _ []string) 
 		}
 		table.row(s.GetName(), timeText(s.GetUpdateTime()), state, describeUse(s.GetUse()))
 	}
-	return table.Flush()
+	return table.show(ctx, listed)
 }
 
 func (f *secretFlags) delete(ctx context.Context, api *client.Client, args []string) (err error) {

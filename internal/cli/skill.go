@@ -3,14 +3,10 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/internal/skill"
@@ -22,33 +18,12 @@ import (
 const listedDescriptionChars = 60
 
 func skillCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "skill",
-		Short: "Manage the skills that all a tenant's threads are offered",
-		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return errors.New("name an action: put, list or delete") },
-	}
-	server := serverFlag(command.PersistentFlags())
-	add := func(use, short string, args cobra.PositionalArgs, body func(context.Context, *client.Client, []string) error) {
-		sub := &cobra.Command{Use: use, Short: short, Args: args}
-		sub.RunE = action(func(ctx context.Context, args []string) error {
-			api, err := dialServer(ctx, *server)
-			if err != nil {
-				return err
-			}
-			defer api.Close()
-			err = body(ctx, api, args)
-			if status.Code(err) == codes.Unknown || err == nil { // It is not the server's.
-				return err
-			}
-			return refusal(err)
-		})
-		command.AddCommand(sub)
-	}
-	add("put DIR...", "Store the skill in each folder, in place of any of the same name", cobra.MinimumNArgs(1), putSkills)
-	add("list", "List the tenant's skills", cobra.NoArgs, listSkills)
-	add("delete NAME", "Delete a skill", cobra.ExactArgs(1), deleteSkill)
-	return command
+	return serverGroup(&cobra.Command{Use: "skill", Short: "Manage the skills that all a tenant's threads are offered", Long: "A skill is a folder with a SKILL.md."},
+		serverAction{"put DIR...", "Store the skill in each folder, in place of any of the same name", cobra.MinimumNArgs(1), putSkills},
+		serverAction{"list [THREAD]", "List the tenant's skills, or all that a thread is offered", cobra.MaximumNArgs(1), listSkills},
+		serverAction{"get NAME", "Show a skill, and name its files", cobra.ExactArgs(1), getSkill},
+		serverAction{"delete NAME", "Delete a skill", cobra.ExactArgs(1), deleteSkill},
+	)
 }
 
 // putSkills stores none unless all the folders hold skills.
@@ -64,7 +39,9 @@ func putSkills(ctx context.Context, api *client.Client, dirs []string) (err erro
 		if err != nil {
 			return err
 		}
-		fmt.Printf("stored %s: threads find it at %s\n", stored.GetName(), stored.GetPath())
+		if err := say(ctx, stored, "stored %s: threads find it at %s", stored.GetName(), stored.GetPath()); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -81,17 +58,43 @@ func readSkill(dir string) (*spindlev1.Skill, error) {
 	return listing.Read()
 }
 
-func listSkills(ctx context.Context, api *client.Client, _ []string) error {
-	listed, err := api.Skills.ListSkills(ctx, &spindlev1.ListSkillsRequest{})
+func listSkills(ctx context.Context, api *client.Client, args []string) error {
+	if len(args) == 0 {
+		listed, err := api.Skills.ListSkills(ctx, &spindlev1.ListSkillsRequest{})
+		if err != nil {
+			return err
+		}
+		return skillTable(listed.GetSkills()).show(ctx, listed)
+	}
+	listed, err := api.Skills.ListThreadSkills(ctx, &spindlev1.ListThreadSkillsRequest{ThreadId: args[0]})
 	if err != nil {
 		return err
 	}
-	table := newListing("SKILL", "DESCRIPTION")
-	for _, each := range listed.GetSkills() {
-		description := skill.Shorten(cmp.Or(each.GetShortDescription(), each.GetDescription()), listedDescriptionChars)
-		table.row(each.GetName(), description)
+	for _, problem := range listed.GetProblems() {
+		warn(problem.GetPath() + ": " + problem.GetMessage())
 	}
-	return table.Flush()
+	return skillTable(listed.GetSkills()).show(ctx, listed)
+}
+
+func skillTable(skills []*spindlev1.Skill) listing {
+	table := newListing("SKILL", "DESCRIPTION")
+	for _, each := range skills {
+		table.row(each.GetName(), skill.Shorten(cmp.Or(each.GetShortDescription(), each.GetDescription()), listedDescriptionChars))
+	}
+	return table
+}
+
+func getSkill(ctx context.Context, api *client.Client, args []string) error {
+	found, err := api.Skills.GetSkill(ctx, &spindlev1.GetSkillRequest{Name: args[0]})
+	if err != nil {
+		return err
+	}
+	table := newListing("skill", found.GetName())
+	table.fields("description", found.GetDescription(), "path", found.GetPath())
+	for _, file := range found.GetFiles() {
+		table.row("file", file.GetPath())
+	}
+	return table.show(ctx, found)
 }
 
 func deleteSkill(ctx context.Context, api *client.Client, args []string) error {

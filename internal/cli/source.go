@@ -10,11 +10,11 @@ import (
 
 	"buf.build/go/protovalidate"
 	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/wording"
 	"github.com/spindle/spindle/internal/worktree"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -84,7 +84,7 @@ func (f *sourceFlags) pack(ctx context.Context, cwd string) ([]byte, error) {
 	if stop(); err != nil {
 		return nil, cmp.Or(ctx.Err(), exitUsage.errorf("cannot upload %s: %w. Leave files out with .gitignore or --history 0, or use --git", tree.Root, err))
 	}
-	remark(terminal.Dim, "uploading", fmt.Sprintf("%s of %s (%s)", english.Plural(archive.Files, "file", ""), tree.Root, humanize.IBytes(uint64(len(archive.Data)))))
+	remark(terminal.Dim, "uploading", fmt.Sprintf("%s of %s (%s)", wording.Plural(int64(archive.Files), "file"), tree.Root, humanize.IBytes(uint64(len(archive.Data)))))
 	return archive.Data, nil
 }
 

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -17,12 +16,12 @@ func signalCommand() *cobra.Command {
 		"signal THREAD NAME [TEXT]", "Wake an agent that waits for a signal", cobra.RangeArgs(2, 3),
 		func(ctx context.Context, api *client.Client, args []string) error {
 			sent, err := api.Threads.SendSignal(ctx, &spindlev1.SendSignalRequest{ThreadId: args[0], Name: args[1], Text: strings.Join(args[2:], "")})
-			if sent.GetWoke() {
-				fmt.Println("The agent was waiting, and goes on.")
-			} else if err == nil {
-				fmt.Println("The thread keeps the signal until its agent waits for it.")
+			if err != nil {
+				return err
+			} else if sent.GetWoke() {
+				return say(ctx, sent, "The agent was waiting, and goes on.")
 			}
-			return err
+			return say(ctx, sent, "The thread keeps the signal until its agent waits for it.")
 		},
 	})
 	command.Example = `  spindle signal "$THREAD" ci "The build failed: see job 812."`
@@ -41,7 +40,7 @@ func subAgentsCommand() *cobra.Command {
 			for _, agent := range listed.GetAgents() {
 				table.row(agent.GetSubAgent().GetPath(), agent.GetSubAgent().GetRole(), enumText(agent.GetStatus()), agent.GetThreadId())
 			}
-			return table.Flush()
+			return table.show(ctx, listed)
 		},
 	})
 }
@@ -58,20 +57,21 @@ func goalCommand() *cobra.Command {
 			if actionNamed(group, name).Flags().Changed("tokens") {
 				request.TokenBudget = &tokens
 			}
-			return printGoal(api.Threads.SetGoal(ctx, request))
+			goal, err := api.Threads.SetGoal(ctx, request)
+			return printGoal(ctx, goal, err)
 		}
 	}
 	serverGroup(group,
 		serverAction{"set THREAD OBJECTIVE", "Give a thread a goal, and start on it", cobra.ExactArgs(2), change("set", spindlev1.GoalStatus_GOAL_STATUS_ACTIVE)},
 		serverAction{"get THREAD", "Show how its goal stands", cobra.ExactArgs(1), func(ctx context.Context, api *client.Client, args []string) error {
 			thread, err := api.Threads.GetThread(ctx, &spindlev1.GetThreadRequest{ThreadId: args[0]})
-			return printGoal(thread.GetGoal(), err)
+			return printGoal(ctx, thread.GetGoal(), err)
 		}},
 		serverAction{"pause THREAD", "Start no further turn", cobra.ExactArgs(1), change("pause", spindlev1.GoalStatus_GOAL_STATUS_PAUSED)},
 		serverAction{"resume THREAD", "Go on with it", cobra.ExactArgs(1), change("resume", spindlev1.GoalStatus_GOAL_STATUS_ACTIVE)},
 		serverAction{"clear THREAD", "Remove it", cobra.ExactArgs(1), func(ctx context.Context, api *client.Client, args []string) error {
 			_, err := api.Threads.ClearGoal(ctx, &spindlev1.ClearGoalRequest{ThreadId: args[0]})
-			return printGoal(nil, err)
+			return printGoal(ctx, nil, err)
 		}},
 	)
 	for _, name := range []string{"set", "resume"} {
@@ -80,9 +80,9 @@ func goalCommand() *cobra.Command {
 	return group
 }
 
-func printGoal(goal *spindlev1.Goal, err error) error {
-	if err == nil {
-		_, err = fmt.Println(terminal.Harmless(terminal.GoalText(goal)))
+func printGoal(ctx context.Context, goal *spindlev1.Goal, err error) error {
+	if err != nil {
+		return err
 	}
-	return err
+	return say(ctx, goal, "%s", terminal.GoalText(goal))
 }

@@ -72,7 +72,7 @@ func (t *task) createThread(user attention, api *client.Client) (turnID string, 
 		environment.Source = &spindlev1.EnvironmentSpec_Bound{Bound: &spindlev1.BoundSource{Cwd: t.cwd}}
 	}
 	if t.agent != nil {
-		if environment, err = t.withAgents(ctx, api, environment); err != nil {
+		if environment, err = layOverAgents(ctx, api, t.agent, environment); err != nil {
 			return "", err
 		}
 	}
@@ -88,12 +88,15 @@ func (t *task) createThread(user attention, api *client.Client) (turnID string, 
 	return created.GetRouting().GetTurnId(), err
 }
 
-// withAgents lays an environment over that of the task's agent, and pins the version that it is from.
-func (t *task) withAgents(ctx context.Context, api *client.Client, environment *spindlev1.EnvironmentSpec) (*spindlev1.EnvironmentSpec, error) {
-	agent, err := api.Agents.GetAgent(ctx, &spindlev1.GetAgentRequest{Name: t.agent.GetName(), Version: t.agent.GetVersion()})
-	t.agent.Version = agent.GetVersion()
+// layOverAgents lays an environment over that of an agent, and pins the version that it is from.
+func layOverAgents(ctx context.Context, api *client.Client, choice *spindlev1.AgentChoice, environment *spindlev1.EnvironmentSpec) (*spindlev1.EnvironmentSpec, error) {
+	agent, err := api.Agents.GetAgent(ctx, &spindlev1.GetAgentRequest{Name: choice.GetName(), Version: choice.GetVersion()})
+	choice.Version = agent.GetVersion()
 	merged := cmp.Or(agent.GetSpec().GetEnvironment(), &spindlev1.EnvironmentSpec{})
-	if merged.Source = nil; environment.GetSetup() != nil {
+	if environment.GetSource() != nil {
+		merged.Source = nil
+	}
+	if environment.GetSetup() != nil {
 		merged.Setup = nil
 	}
 	proto.Merge(merged, environment)

@@ -72,11 +72,11 @@ func (f *tenantFlags) create(ctx context.Context, api *client.Client, args []str
 	if err != nil {
 		return err
 	}
-	return printTenant(api.Tenants.CreateTenant(ctx, &spindlev1.CreateTenantRequest{Name: args[0], Allowance: allowance}))
+	return printTenant(ctx)(api.Tenants.CreateTenant(ctx, &spindlev1.CreateTenantRequest{Name: args[0], Allowance: allowance}))
 }
 
 func getTenant(ctx context.Context, api *client.Client, args []string) error {
-	return printTenant(api.Tenants.GetTenant(ctx, &spindlev1.GetTenantRequest{Tenant: args[0]}))
+	return printTenant(ctx)(api.Tenants.GetTenant(ctx, &spindlev1.GetTenantRequest{Tenant: args[0]}))
 }
 
 func (f *tenantFlags) set(ctx context.Context, api *client.Client, args []string) error {
@@ -93,41 +93,37 @@ func (f *tenantFlags) set(ctx context.Context, api *client.Client, args []string
 			return err
 		}
 		if tenant, err = api.Tenants.UpdateTenant(ctx, request); status.Code(err) != codes.FailedPrecondition || try == maxTenantEdits {
-			return printTenant(tenant, err)
+			return printTenant(ctx)(tenant, err)
 		}
 	}
 }
 
 func (f *tenantFlags) pause(ctx context.Context, api *client.Client, args []string) error {
-	return printTenant(api.Tenants.PauseTenant(ctx, &spindlev1.PauseTenantRequest{Tenant: args[0], Reason: f.reason}))
+	return printTenant(ctx)(api.Tenants.PauseTenant(ctx, &spindlev1.PauseTenantRequest{Tenant: args[0], Reason: f.reason}))
 }
 
 func resumeTenant(ctx context.Context, api *client.Client, args []string) error {
-	return printTenant(api.Tenants.ResumeTenant(ctx, &spindlev1.ResumeTenantRequest{Tenant: args[0]}))
+	return printTenant(ctx)(api.Tenants.ResumeTenant(ctx, &spindlev1.ResumeTenantRequest{Tenant: args[0]}))
 }
 
-func printTenant(tenant *spindlev1.Tenant, err error) error {
-	if err != nil {
-		return err
-	}
-	heading := fmt.Sprintf("%s (%s), version %d", tenant.GetName(), tenant.GetId(), tenant.GetVersion())
-	if pause := tenant.GetPause(); pause != nil {
-		if heading += ", paused since " + timeText(pause.GetStartTime()); pause.GetReason() != "" {
-			heading += fmt.Sprintf(" for the reason %q", pause.GetReason())
-		}
-	}
-	return printRecordFile(heading, tenant.GetAllowance())
-}
-
-func allTenants(ctx context.Context, api *client.Client, deleted bool) (all []*spindlev1.Tenant, _ error) {
-	for token, more := "", true; more; more = token != "" {
-		page, err := api.Tenants.ListTenants(ctx, &spindlev1.ListTenantsRequest{PageToken: token, Deleted: deleted})
+func printTenant(ctx context.Context) func(*spindlev1.Tenant, error) error {
+	return func(tenant *spindlev1.Tenant, err error) error {
 		if err != nil {
-			return nil, err
+			return err
 		}
-		all, token = append(all, page.GetTenants()...), page.GetNextPageToken()
+		heading := fmt.Sprintf("%s (%s), version %d", tenant.GetName(), tenant.GetId(), tenant.GetVersion())
+		if pause := tenant.GetPause(); pause != nil {
+			if heading += ", paused since " + timeText(pause.GetStartTime()); pause.GetReason() != "" {
+				heading += fmt.Sprintf(" for the reason %q", pause.GetReason())
+			}
+		}
+		return printRecordFile(ctx, tenant, heading, tenant.GetAllowance())
 	}
-	return all, nil
+}
+
+func allTenants(ctx context.Context, api *client.Client, deleted bool) ([]*spindlev1.Tenant, error) {
+	listed, err := allPages(ctx, api.Tenants.ListTenants, &spindlev1.ListTenantsRequest{Deleted: deleted}, 0)
+	return listed.GetTenants(), err
 }
 
 func (f *tenantFlags) list(ctx context.Context, api *client.Client, _ []string) error {
@@ -140,13 +136,13 @@ func (f *tenantFlags) list(ctx context.Context, api *client.Client, _ []string) 
 		for _, tenant := range tenants {
 			table.row(tenant.GetName(), tenant.GetId(), timeText(tenant.GetDeleteTime()), timeText(tenant.GetPurgeTime()))
 		}
-		return table.Flush()
+		return table.show(ctx, &spindlev1.ListTenantsResponse{Tenants: tenants})
 	}
 	table := newListing("NAME", "ID", "CREATED", "PAUSED")
 	for _, tenant := range tenants {
 		table.row(tenant.GetName(), tenant.GetId(), timeText(tenant.GetCreateTime()), timeText(tenant.GetPause().GetStartTime()))
 	}
-	return table.Flush()
+	return table.show(ctx, &spindlev1.ListTenantsResponse{Tenants: tenants})
 }
 
 func (f *tenantFlags) delete(ctx context.Context, api *client.Client, args []string) error {

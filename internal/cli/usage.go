@@ -34,7 +34,7 @@ func showThreadUsage(ctx context.Context, api *client.Client, threadID string) e
 	if err != nil {
 		return err
 	}
-	return listBudget(budget).Flush()
+	return listBudget(budget).show(ctx, budget)
 }
 
 func showTenantUsage(ctx context.Context, api *client.Client, tenant string) error {
@@ -50,7 +50,7 @@ func showTenantUsage(ctx context.Context, api *client.Client, tenant string) err
 	table.row("sandboxes", humanize.Comma(usage.GetSandboxes()), "", limitText(int64(quotas.GetSandboxes()), humanize.Comma), "")
 	table.row("requests a minute", "", "", limitText(int64(quotas.GetRequestsPerMinute()), humanize.Comma), "")
 	table.row("weight", "", "", strconv.Itoa(int(quotas.GetWeight())), "")
-	return table.Flush()
+	return table.show(ctx, usage)
 }
 
 func listBudget(budget *spindlev1.BudgetUsage) listing {

@@ -34,6 +34,9 @@ func Read(path string, record proto.Message) error {
 	return doc.Err()
 }
 
+// ReadTable is Read for a part of a file, which keeps any mistake.
+func ReadTable(table tomlfile.Table, record proto.Message) { readTable(table, record.ProtoReflect()) }
+
 // Assign sets one field, given as KEY=VALUE with dots in the key. With no value, it clears the field.
 func Assign(assignment string, record proto.Message) error {
 	key, text, has := strings.Cut(assignment, "=")

@@ -99,7 +99,9 @@ type CreateThreadRequest struct {
 	// The thread keeps this version, whatever becomes of the agent.
 	Agent *AgentChoice `protobuf:"bytes,10,opt,name=agent,proto3" json:"agent,omitempty"`
 	// The thread's own, which its git workspaces, its images and its first turn can use.
-	Secrets       []*PutSecretRequest `protobuf:"bytes,14,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	Secrets []*PutSecretRequest `protobuf:"bytes,14,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	// The turns that it starts with, as from another server. They have rules of their own, since they were outputs there.
+	History       *History `protobuf:"bytes,15,opt,name=history,proto3" json:"history,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -211,6 +213,122 @@ func (x *CreateThreadRequest) GetSecrets() []*PutSecretRequest {
 	return nil
 }
 
+func (x *CreateThreadRequest) GetHistory() *History {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
+// A History is a thread's past, as ListTurns, ListItems and GetBlob give it. Its turns are not run, and not charged.
+type History struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Oldest first.
+	Turns []*PastTurn `protobuf:"bytes,1,rep,name=turns,proto3" json:"turns,omitempty"`
+	// By SHA-256: the attachments, large diffs and scripts' stores that the turns name.
+	Blobs         map[string][]byte `protobuf:"bytes,2,rep,name=blobs,proto3" json:"blobs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *History) Reset() {
+	*x = History{}
+	mi := &file_spindle_v1_api_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *History) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*History) ProtoMessage() {}
+
+func (x *History) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_api_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use History.ProtoReflect.Descriptor instead.
+func (*History) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *History) GetTurns() []*PastTurn {
+	if x != nil {
+		return x.Turns
+	}
+	return nil
+}
+
+func (x *History) GetBlobs() map[string][]byte {
+	if x != nil {
+		return x.Blobs
+	}
+	return nil
+}
+
+type PastTurn struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It has started and ended.
+	Turn *Turn `protobuf:"bytes,1,opt,name=turn,proto3" json:"turn,omitempty"`
+	// In order. Each call has its result among them.
+	Items         []*Item `protobuf:"bytes,2,rep,name=items,proto3" json:"items,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PastTurn) Reset() {
+	*x = PastTurn{}
+	mi := &file_spindle_v1_api_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PastTurn) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PastTurn) ProtoMessage() {}
+
+func (x *PastTurn) ProtoReflect() protoreflect.Message {
+	mi := &file_spindle_v1_api_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PastTurn.ProtoReflect.Descriptor instead.
+func (*PastTurn) Descriptor() ([]byte, []int) {
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PastTurn) GetTurn() *Turn {
+	if x != nil {
+		return x.Turn
+	}
+	return nil
+}
+
+func (x *PastTurn) GetItems() []*Item {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
 type ForkThreadRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	ThreadId string                 `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
@@ -228,7 +346,7 @@ type ForkThreadRequest struct {
 
 func (x *ForkThreadRequest) Reset() {
 	*x = ForkThreadRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[1]
+	mi := &file_spindle_v1_api_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -240,7 +358,7 @@ func (x *ForkThreadRequest) String() string {
 func (*ForkThreadRequest) ProtoMessage() {}
 
 func (x *ForkThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[1]
+	mi := &file_spindle_v1_api_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -253,7 +371,7 @@ func (x *ForkThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkThreadRequest.ProtoReflect.Descriptor instead.
 func (*ForkThreadRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{1}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ForkThreadRequest) GetThreadId() string {
@@ -313,7 +431,7 @@ type RevertThreadRequest struct {
 
 func (x *RevertThreadRequest) Reset() {
 	*x = RevertThreadRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[2]
+	mi := &file_spindle_v1_api_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -325,7 +443,7 @@ func (x *RevertThreadRequest) String() string {
 func (*RevertThreadRequest) ProtoMessage() {}
 
 func (x *RevertThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[2]
+	mi := &file_spindle_v1_api_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -338,7 +456,7 @@ func (x *RevertThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevertThreadRequest.ProtoReflect.Descriptor instead.
 func (*RevertThreadRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{2}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *RevertThreadRequest) GetThreadId() string {
@@ -411,7 +529,7 @@ type EnvironmentChoice struct {
 
 func (x *EnvironmentChoice) Reset() {
 	*x = EnvironmentChoice{}
-	mi := &file_spindle_v1_api_proto_msgTypes[3]
+	mi := &file_spindle_v1_api_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -423,7 +541,7 @@ func (x *EnvironmentChoice) String() string {
 func (*EnvironmentChoice) ProtoMessage() {}
 
 func (x *EnvironmentChoice) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[3]
+	mi := &file_spindle_v1_api_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -436,7 +554,7 @@ func (x *EnvironmentChoice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnvironmentChoice.ProtoReflect.Descriptor instead.
 func (*EnvironmentChoice) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{3}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *EnvironmentChoice) GetChoice() isEnvironmentChoice_Choice {
@@ -495,7 +613,7 @@ type CreateThreadResponse struct {
 
 func (x *CreateThreadResponse) Reset() {
 	*x = CreateThreadResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[4]
+	mi := &file_spindle_v1_api_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -507,7 +625,7 @@ func (x *CreateThreadResponse) String() string {
 func (*CreateThreadResponse) ProtoMessage() {}
 
 func (x *CreateThreadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[4]
+	mi := &file_spindle_v1_api_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -520,7 +638,7 @@ func (x *CreateThreadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateThreadResponse.ProtoReflect.Descriptor instead.
 func (*CreateThreadResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{4}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CreateThreadResponse) GetThread() *Thread {
@@ -553,7 +671,7 @@ type GetThreadRequest struct {
 
 func (x *GetThreadRequest) Reset() {
 	*x = GetThreadRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[5]
+	mi := &file_spindle_v1_api_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -565,7 +683,7 @@ func (x *GetThreadRequest) String() string {
 func (*GetThreadRequest) ProtoMessage() {}
 
 func (x *GetThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[5]
+	mi := &file_spindle_v1_api_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -578,7 +696,7 @@ func (x *GetThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetThreadRequest.ProtoReflect.Descriptor instead.
 func (*GetThreadRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{5}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GetThreadRequest) GetThreadId() string {
@@ -607,7 +725,7 @@ type ListThreadsRequest struct {
 
 func (x *ListThreadsRequest) Reset() {
 	*x = ListThreadsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[6]
+	mi := &file_spindle_v1_api_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -619,7 +737,7 @@ func (x *ListThreadsRequest) String() string {
 func (*ListThreadsRequest) ProtoMessage() {}
 
 func (x *ListThreadsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[6]
+	mi := &file_spindle_v1_api_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -632,7 +750,7 @@ func (x *ListThreadsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListThreadsRequest.ProtoReflect.Descriptor instead.
 func (*ListThreadsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{6}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListThreadsRequest) GetLabel() []string {
@@ -688,7 +806,7 @@ type ListThreadsResponse struct {
 
 func (x *ListThreadsResponse) Reset() {
 	*x = ListThreadsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[7]
+	mi := &file_spindle_v1_api_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -700,7 +818,7 @@ func (x *ListThreadsResponse) String() string {
 func (*ListThreadsResponse) ProtoMessage() {}
 
 func (x *ListThreadsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[7]
+	mi := &file_spindle_v1_api_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -713,7 +831,7 @@ func (x *ListThreadsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListThreadsResponse.ProtoReflect.Descriptor instead.
 func (*ListThreadsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{7}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListThreadsResponse) GetThreads() []*Thread {
@@ -746,7 +864,7 @@ type UpdateThreadRequest struct {
 
 func (x *UpdateThreadRequest) Reset() {
 	*x = UpdateThreadRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[8]
+	mi := &file_spindle_v1_api_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -758,7 +876,7 @@ func (x *UpdateThreadRequest) String() string {
 func (*UpdateThreadRequest) ProtoMessage() {}
 
 func (x *UpdateThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[8]
+	mi := &file_spindle_v1_api_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -771,7 +889,7 @@ func (x *UpdateThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateThreadRequest.ProtoReflect.Descriptor instead.
 func (*UpdateThreadRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{8}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *UpdateThreadRequest) GetThreadId() string {
@@ -826,7 +944,7 @@ type DeleteThreadRequest struct {
 
 func (x *DeleteThreadRequest) Reset() {
 	*x = DeleteThreadRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[9]
+	mi := &file_spindle_v1_api_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -838,7 +956,7 @@ func (x *DeleteThreadRequest) String() string {
 func (*DeleteThreadRequest) ProtoMessage() {}
 
 func (x *DeleteThreadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[9]
+	mi := &file_spindle_v1_api_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -851,7 +969,7 @@ func (x *DeleteThreadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteThreadRequest.ProtoReflect.Descriptor instead.
 func (*DeleteThreadRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{9}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DeleteThreadRequest) GetThreadId() string {
@@ -883,7 +1001,7 @@ type SubmitInputRequest struct {
 
 func (x *SubmitInputRequest) Reset() {
 	*x = SubmitInputRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[10]
+	mi := &file_spindle_v1_api_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -895,7 +1013,7 @@ func (x *SubmitInputRequest) String() string {
 func (*SubmitInputRequest) ProtoMessage() {}
 
 func (x *SubmitInputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[10]
+	mi := &file_spindle_v1_api_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -908,7 +1026,7 @@ func (x *SubmitInputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitInputRequest.ProtoReflect.Descriptor instead.
 func (*SubmitInputRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{10}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SubmitInputRequest) GetThreadId() string {
@@ -958,7 +1076,7 @@ type InterruptTurnRequest struct {
 
 func (x *InterruptTurnRequest) Reset() {
 	*x = InterruptTurnRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[11]
+	mi := &file_spindle_v1_api_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -970,7 +1088,7 @@ func (x *InterruptTurnRequest) String() string {
 func (*InterruptTurnRequest) ProtoMessage() {}
 
 func (x *InterruptTurnRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[11]
+	mi := &file_spindle_v1_api_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -983,7 +1101,7 @@ func (x *InterruptTurnRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InterruptTurnRequest.ProtoReflect.Descriptor instead.
 func (*InterruptTurnRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{11}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *InterruptTurnRequest) GetThreadId() string {
@@ -1017,7 +1135,7 @@ type InterruptTurnResponse struct {
 
 func (x *InterruptTurnResponse) Reset() {
 	*x = InterruptTurnResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[12]
+	mi := &file_spindle_v1_api_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1029,7 +1147,7 @@ func (x *InterruptTurnResponse) String() string {
 func (*InterruptTurnResponse) ProtoMessage() {}
 
 func (x *InterruptTurnResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[12]
+	mi := &file_spindle_v1_api_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1042,7 +1160,7 @@ func (x *InterruptTurnResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InterruptTurnResponse.ProtoReflect.Descriptor instead.
 func (*InterruptTurnResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{12}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *InterruptTurnResponse) GetTurnId() string {
@@ -1064,7 +1182,7 @@ type AnswerQuestionRequest struct {
 
 func (x *AnswerQuestionRequest) Reset() {
 	*x = AnswerQuestionRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[13]
+	mi := &file_spindle_v1_api_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1076,7 +1194,7 @@ func (x *AnswerQuestionRequest) String() string {
 func (*AnswerQuestionRequest) ProtoMessage() {}
 
 func (x *AnswerQuestionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[13]
+	mi := &file_spindle_v1_api_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1089,7 +1207,7 @@ func (x *AnswerQuestionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerQuestionRequest.ProtoReflect.Descriptor instead.
 func (*AnswerQuestionRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{13}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *AnswerQuestionRequest) GetThreadId() string {
@@ -1137,7 +1255,7 @@ type InspectWorkspaceRequest struct {
 
 func (x *InspectWorkspaceRequest) Reset() {
 	*x = InspectWorkspaceRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[14]
+	mi := &file_spindle_v1_api_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1149,7 +1267,7 @@ func (x *InspectWorkspaceRequest) String() string {
 func (*InspectWorkspaceRequest) ProtoMessage() {}
 
 func (x *InspectWorkspaceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[14]
+	mi := &file_spindle_v1_api_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1162,7 +1280,7 @@ func (x *InspectWorkspaceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectWorkspaceRequest.ProtoReflect.Descriptor instead.
 func (*InspectWorkspaceRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{14}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *InspectWorkspaceRequest) GetThreadId() string {
@@ -1213,7 +1331,7 @@ type InspectWorkspaceResponse struct {
 
 func (x *InspectWorkspaceResponse) Reset() {
 	*x = InspectWorkspaceResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[15]
+	mi := &file_spindle_v1_api_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1225,7 +1343,7 @@ func (x *InspectWorkspaceResponse) String() string {
 func (*InspectWorkspaceResponse) ProtoMessage() {}
 
 func (x *InspectWorkspaceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[15]
+	mi := &file_spindle_v1_api_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1238,7 +1356,7 @@ func (x *InspectWorkspaceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectWorkspaceResponse.ProtoReflect.Descriptor instead.
 func (*InspectWorkspaceResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{15}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *InspectWorkspaceResponse) GetExitCode() int32 {
@@ -1279,7 +1397,7 @@ type ListModelsRequest struct {
 
 func (x *ListModelsRequest) Reset() {
 	*x = ListModelsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[16]
+	mi := &file_spindle_v1_api_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1291,7 +1409,7 @@ func (x *ListModelsRequest) String() string {
 func (*ListModelsRequest) ProtoMessage() {}
 
 func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[16]
+	mi := &file_spindle_v1_api_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1304,7 +1422,7 @@ func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsRequest.ProtoReflect.Descriptor instead.
 func (*ListModelsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{16}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListModelsRequest) GetModelProvider() string {
@@ -1328,7 +1446,7 @@ type ListModelsResponse struct {
 
 func (x *ListModelsResponse) Reset() {
 	*x = ListModelsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[17]
+	mi := &file_spindle_v1_api_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1340,7 +1458,7 @@ func (x *ListModelsResponse) String() string {
 func (*ListModelsResponse) ProtoMessage() {}
 
 func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[17]
+	mi := &file_spindle_v1_api_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1353,7 +1471,7 @@ func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsResponse.ProtoReflect.Descriptor instead.
 func (*ListModelsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{17}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListModelsResponse) GetModels() []*Model {
@@ -1394,7 +1512,7 @@ type Model struct {
 
 func (x *Model) Reset() {
 	*x = Model{}
-	mi := &file_spindle_v1_api_proto_msgTypes[18]
+	mi := &file_spindle_v1_api_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1406,7 +1524,7 @@ func (x *Model) String() string {
 func (*Model) ProtoMessage() {}
 
 func (x *Model) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[18]
+	mi := &file_spindle_v1_api_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1419,7 +1537,7 @@ func (x *Model) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Model.ProtoReflect.Descriptor instead.
 func (*Model) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{18}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Model) GetName() string {
@@ -1491,7 +1609,7 @@ type FollowEventsRequest struct {
 
 func (x *FollowEventsRequest) Reset() {
 	*x = FollowEventsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[19]
+	mi := &file_spindle_v1_api_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1503,7 +1621,7 @@ func (x *FollowEventsRequest) String() string {
 func (*FollowEventsRequest) ProtoMessage() {}
 
 func (x *FollowEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[19]
+	mi := &file_spindle_v1_api_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1516,7 +1634,7 @@ func (x *FollowEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowEventsRequest.ProtoReflect.Descriptor instead.
 func (*FollowEventsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{19}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *FollowEventsRequest) GetThreadId() string {
@@ -1549,7 +1667,7 @@ type FollowEventsResponse struct {
 
 func (x *FollowEventsResponse) Reset() {
 	*x = FollowEventsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[20]
+	mi := &file_spindle_v1_api_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1561,7 +1679,7 @@ func (x *FollowEventsResponse) String() string {
 func (*FollowEventsResponse) ProtoMessage() {}
 
 func (x *FollowEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[20]
+	mi := &file_spindle_v1_api_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1574,7 +1692,7 @@ func (x *FollowEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowEventsResponse.ProtoReflect.Descriptor instead.
 func (*FollowEventsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{20}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *FollowEventsResponse) GetEvents() []*Event {
@@ -1596,7 +1714,7 @@ type GetTurnRequest struct {
 
 func (x *GetTurnRequest) Reset() {
 	*x = GetTurnRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[21]
+	mi := &file_spindle_v1_api_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1608,7 +1726,7 @@ func (x *GetTurnRequest) String() string {
 func (*GetTurnRequest) ProtoMessage() {}
 
 func (x *GetTurnRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[21]
+	mi := &file_spindle_v1_api_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1621,7 +1739,7 @@ func (x *GetTurnRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTurnRequest.ProtoReflect.Descriptor instead.
 func (*GetTurnRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{21}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *GetTurnRequest) GetThreadId() string {
@@ -1658,7 +1776,7 @@ type ListTurnsRequest struct {
 
 func (x *ListTurnsRequest) Reset() {
 	*x = ListTurnsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[22]
+	mi := &file_spindle_v1_api_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1670,7 +1788,7 @@ func (x *ListTurnsRequest) String() string {
 func (*ListTurnsRequest) ProtoMessage() {}
 
 func (x *ListTurnsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[22]
+	mi := &file_spindle_v1_api_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1683,7 +1801,7 @@ func (x *ListTurnsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTurnsRequest.ProtoReflect.Descriptor instead.
 func (*ListTurnsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{22}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListTurnsRequest) GetThreadId() string {
@@ -1724,7 +1842,7 @@ type ListTurnsResponse struct {
 
 func (x *ListTurnsResponse) Reset() {
 	*x = ListTurnsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[23]
+	mi := &file_spindle_v1_api_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1736,7 +1854,7 @@ func (x *ListTurnsResponse) String() string {
 func (*ListTurnsResponse) ProtoMessage() {}
 
 func (x *ListTurnsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[23]
+	mi := &file_spindle_v1_api_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1749,7 +1867,7 @@ func (x *ListTurnsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTurnsResponse.ProtoReflect.Descriptor instead.
 func (*ListTurnsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{23}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListTurnsResponse) GetTurns() []*Turn {
@@ -1781,7 +1899,7 @@ type ListItemsRequest struct {
 
 func (x *ListItemsRequest) Reset() {
 	*x = ListItemsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[24]
+	mi := &file_spindle_v1_api_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1793,7 +1911,7 @@ func (x *ListItemsRequest) String() string {
 func (*ListItemsRequest) ProtoMessage() {}
 
 func (x *ListItemsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[24]
+	mi := &file_spindle_v1_api_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1806,7 +1924,7 @@ func (x *ListItemsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListItemsRequest.ProtoReflect.Descriptor instead.
 func (*ListItemsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{24}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListItemsRequest) GetThreadId() string {
@@ -1854,7 +1972,7 @@ type ListItemsResponse struct {
 
 func (x *ListItemsResponse) Reset() {
 	*x = ListItemsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[25]
+	mi := &file_spindle_v1_api_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1866,7 +1984,7 @@ func (x *ListItemsResponse) String() string {
 func (*ListItemsResponse) ProtoMessage() {}
 
 func (x *ListItemsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[25]
+	mi := &file_spindle_v1_api_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1879,7 +1997,7 @@ func (x *ListItemsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListItemsResponse.ProtoReflect.Descriptor instead.
 func (*ListItemsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{25}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListItemsResponse) GetItems() []*Item {
@@ -1906,7 +2024,7 @@ type GetBlobRequest struct {
 
 func (x *GetBlobRequest) Reset() {
 	*x = GetBlobRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[26]
+	mi := &file_spindle_v1_api_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1918,7 +2036,7 @@ func (x *GetBlobRequest) String() string {
 func (*GetBlobRequest) ProtoMessage() {}
 
 func (x *GetBlobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[26]
+	mi := &file_spindle_v1_api_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1931,7 +2049,7 @@ func (x *GetBlobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBlobRequest.ProtoReflect.Descriptor instead.
 func (*GetBlobRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{26}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetBlobRequest) GetThreadId() string {
@@ -1957,7 +2075,7 @@ type Blob struct {
 
 func (x *Blob) Reset() {
 	*x = Blob{}
-	mi := &file_spindle_v1_api_proto_msgTypes[27]
+	mi := &file_spindle_v1_api_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1969,7 +2087,7 @@ func (x *Blob) String() string {
 func (*Blob) ProtoMessage() {}
 
 func (x *Blob) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[27]
+	mi := &file_spindle_v1_api_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1982,7 +2100,7 @@ func (x *Blob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blob.ProtoReflect.Descriptor instead.
 func (*Blob) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{27}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Blob) GetData() []byte {
@@ -2001,7 +2119,7 @@ type ListProcessesRequest struct {
 
 func (x *ListProcessesRequest) Reset() {
 	*x = ListProcessesRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[28]
+	mi := &file_spindle_v1_api_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2013,7 +2131,7 @@ func (x *ListProcessesRequest) String() string {
 func (*ListProcessesRequest) ProtoMessage() {}
 
 func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[28]
+	mi := &file_spindle_v1_api_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2026,7 +2144,7 @@ func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesRequest.ProtoReflect.Descriptor instead.
 func (*ListProcessesRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{28}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ListProcessesRequest) GetThreadId() string {
@@ -2045,7 +2163,7 @@ type ListProcessesResponse struct {
 
 func (x *ListProcessesResponse) Reset() {
 	*x = ListProcessesResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[29]
+	mi := &file_spindle_v1_api_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2057,7 +2175,7 @@ func (x *ListProcessesResponse) String() string {
 func (*ListProcessesResponse) ProtoMessage() {}
 
 func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[29]
+	mi := &file_spindle_v1_api_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2070,7 +2188,7 @@ func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesResponse.ProtoReflect.Descriptor instead.
 func (*ListProcessesResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{29}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ListProcessesResponse) GetProcesses() []*Process {
@@ -2090,7 +2208,7 @@ type StopProcessesRequest struct {
 
 func (x *StopProcessesRequest) Reset() {
 	*x = StopProcessesRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[30]
+	mi := &file_spindle_v1_api_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2102,7 +2220,7 @@ func (x *StopProcessesRequest) String() string {
 func (*StopProcessesRequest) ProtoMessage() {}
 
 func (x *StopProcessesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[30]
+	mi := &file_spindle_v1_api_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2115,7 +2233,7 @@ func (x *StopProcessesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopProcessesRequest.ProtoReflect.Descriptor instead.
 func (*StopProcessesRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{30}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *StopProcessesRequest) GetThreadId() string {
@@ -2144,7 +2262,7 @@ type CreateEnvironmentRequest struct {
 
 func (x *CreateEnvironmentRequest) Reset() {
 	*x = CreateEnvironmentRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[31]
+	mi := &file_spindle_v1_api_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2156,7 +2274,7 @@ func (x *CreateEnvironmentRequest) String() string {
 func (*CreateEnvironmentRequest) ProtoMessage() {}
 
 func (x *CreateEnvironmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[31]
+	mi := &file_spindle_v1_api_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2169,7 +2287,7 @@ func (x *CreateEnvironmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateEnvironmentRequest.ProtoReflect.Descriptor instead.
 func (*CreateEnvironmentRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{31}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *CreateEnvironmentRequest) GetId() string {
@@ -2202,7 +2320,7 @@ type GetEnvironmentRequest struct {
 
 func (x *GetEnvironmentRequest) Reset() {
 	*x = GetEnvironmentRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[32]
+	mi := &file_spindle_v1_api_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2214,7 +2332,7 @@ func (x *GetEnvironmentRequest) String() string {
 func (*GetEnvironmentRequest) ProtoMessage() {}
 
 func (x *GetEnvironmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[32]
+	mi := &file_spindle_v1_api_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2227,7 +2345,7 @@ func (x *GetEnvironmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEnvironmentRequest.ProtoReflect.Descriptor instead.
 func (*GetEnvironmentRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{32}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetEnvironmentRequest) GetEnvironmentId() string {
@@ -2248,7 +2366,7 @@ type ListEnvironmentsRequest struct {
 
 func (x *ListEnvironmentsRequest) Reset() {
 	*x = ListEnvironmentsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[33]
+	mi := &file_spindle_v1_api_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2260,7 +2378,7 @@ func (x *ListEnvironmentsRequest) String() string {
 func (*ListEnvironmentsRequest) ProtoMessage() {}
 
 func (x *ListEnvironmentsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[33]
+	mi := &file_spindle_v1_api_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2273,7 +2391,7 @@ func (x *ListEnvironmentsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEnvironmentsRequest.ProtoReflect.Descriptor instead.
 func (*ListEnvironmentsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{33}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ListEnvironmentsRequest) GetPageSize() int32 {
@@ -2300,7 +2418,7 @@ type ListEnvironmentsResponse struct {
 
 func (x *ListEnvironmentsResponse) Reset() {
 	*x = ListEnvironmentsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[34]
+	mi := &file_spindle_v1_api_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2312,7 +2430,7 @@ func (x *ListEnvironmentsResponse) String() string {
 func (*ListEnvironmentsResponse) ProtoMessage() {}
 
 func (x *ListEnvironmentsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[34]
+	mi := &file_spindle_v1_api_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2325,7 +2443,7 @@ func (x *ListEnvironmentsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEnvironmentsResponse.ProtoReflect.Descriptor instead.
 func (*ListEnvironmentsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{34}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ListEnvironmentsResponse) GetEnvironments() []*Environment {
@@ -2354,7 +2472,7 @@ type DownloadRequest struct {
 
 func (x *DownloadRequest) Reset() {
 	*x = DownloadRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[35]
+	mi := &file_spindle_v1_api_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2366,7 +2484,7 @@ func (x *DownloadRequest) String() string {
 func (*DownloadRequest) ProtoMessage() {}
 
 func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[35]
+	mi := &file_spindle_v1_api_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2379,7 +2497,7 @@ func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadRequest.ProtoReflect.Descriptor instead.
 func (*DownloadRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{35}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *DownloadRequest) GetEnvironmentId() string {
@@ -2412,7 +2530,7 @@ type DownloadResponse struct {
 
 func (x *DownloadResponse) Reset() {
 	*x = DownloadResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[36]
+	mi := &file_spindle_v1_api_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2424,7 +2542,7 @@ func (x *DownloadResponse) String() string {
 func (*DownloadResponse) ProtoMessage() {}
 
 func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[36]
+	mi := &file_spindle_v1_api_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2437,7 +2555,7 @@ func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadResponse.ProtoReflect.Descriptor instead.
 func (*DownloadResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{36}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *DownloadResponse) GetData() []byte {
@@ -2457,7 +2575,7 @@ type DeleteEnvironmentRequest struct {
 
 func (x *DeleteEnvironmentRequest) Reset() {
 	*x = DeleteEnvironmentRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[37]
+	mi := &file_spindle_v1_api_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2469,7 +2587,7 @@ func (x *DeleteEnvironmentRequest) String() string {
 func (*DeleteEnvironmentRequest) ProtoMessage() {}
 
 func (x *DeleteEnvironmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[37]
+	mi := &file_spindle_v1_api_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2482,7 +2600,7 @@ func (x *DeleteEnvironmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteEnvironmentRequest.ProtoReflect.Descriptor instead.
 func (*DeleteEnvironmentRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{37}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *DeleteEnvironmentRequest) GetEnvironmentId() string {
@@ -2508,7 +2626,7 @@ type GetFactRequest struct {
 
 func (x *GetFactRequest) Reset() {
 	*x = GetFactRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[38]
+	mi := &file_spindle_v1_api_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2520,7 +2638,7 @@ func (x *GetFactRequest) String() string {
 func (*GetFactRequest) ProtoMessage() {}
 
 func (x *GetFactRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[38]
+	mi := &file_spindle_v1_api_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2533,7 +2651,7 @@ func (x *GetFactRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetFactRequest.ProtoReflect.Descriptor instead.
 func (*GetFactRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{38}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *GetFactRequest) GetTurnId() string {
@@ -2556,7 +2674,7 @@ type ListFactsRequest struct {
 
 func (x *ListFactsRequest) Reset() {
 	*x = ListFactsRequest{}
-	mi := &file_spindle_v1_api_proto_msgTypes[39]
+	mi := &file_spindle_v1_api_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2568,7 +2686,7 @@ func (x *ListFactsRequest) String() string {
 func (*ListFactsRequest) ProtoMessage() {}
 
 func (x *ListFactsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[39]
+	mi := &file_spindle_v1_api_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2581,7 +2699,7 @@ func (x *ListFactsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFactsRequest.ProtoReflect.Descriptor instead.
 func (*ListFactsRequest) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{39}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ListFactsRequest) GetThreadId() string {
@@ -2615,7 +2733,7 @@ type ListFactsResponse struct {
 
 func (x *ListFactsResponse) Reset() {
 	*x = ListFactsResponse{}
-	mi := &file_spindle_v1_api_proto_msgTypes[40]
+	mi := &file_spindle_v1_api_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2627,7 +2745,7 @@ func (x *ListFactsResponse) String() string {
 func (*ListFactsResponse) ProtoMessage() {}
 
 func (x *ListFactsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_spindle_v1_api_proto_msgTypes[40]
+	mi := &file_spindle_v1_api_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2640,7 +2758,7 @@ func (x *ListFactsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFactsResponse.ProtoReflect.Descriptor instead.
 func (*ListFactsResponse) Descriptor() ([]byte, []int) {
-	return file_spindle_v1_api_proto_rawDescGZIP(), []int{40}
+	return file_spindle_v1_api_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ListFactsResponse) GetFacts() []*TurnFact {
@@ -2662,7 +2780,7 @@ var File_spindle_v1_api_proto protoreflect.FileDescriptor
 const file_spindle_v1_api_proto_rawDesc = "" +
 	"\n" +
 	"\x14spindle/v1/api.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x17spindle/v1/access.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x18spindle/v1/explain.proto\x1a\x15spindle/v1/fact.proto\x1a\x15spindle/v1/goal.proto\x1a\x16spindle/v1/inbox.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x17spindle/v1/secret.proto\x1a\x19spindle/v1/settings.proto\x1a\x19spindle/v1/subagent.proto\x1a\x17spindle/v1/thread.proto\x1a\x19spindle/v1/timeline.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\x9a\x05\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x17spindle/v1/access.proto\x1a\x16spindle/v1/agent.proto\x1a\x1cspindle/v1/environment.proto\x1a\x16spindle/v1/event.proto\x1a\x18spindle/v1/explain.proto\x1a\x15spindle/v1/fact.proto\x1a\x15spindle/v1/goal.proto\x1a\x16spindle/v1/inbox.proto\x1a\x15spindle/v1/item.proto\x1a\x19spindle/v1/question.proto\x1a\x17spindle/v1/secret.proto\x1a\x19spindle/v1/settings.proto\x1a\x19spindle/v1/subagent.proto\x1a\x17spindle/v1/thread.proto\x1a\x19spindle/v1/timeline.proto\x1a\x15spindle/v1/turn.proto\x1a\x15spindle/v1/wait.proto\"\xd1\x05\n" +
 	"\x13CreateThreadRequest\x12\x1c\n" +
 	"\x04name\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x04name\x12\x1a\n" +
 	"\x03key\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x03key\x12}\n" +
@@ -2675,10 +2793,21 @@ const file_spindle_v1_api_proto_rawDesc = "" +
 	"\tephemeral\x18\t \x01(\bR\tephemeral\x12-\n" +
 	"\x05agent\x18\n" +
 	" \x01(\v2\x17.spindle.v1.AgentChoiceR\x05agent\x12@\n" +
-	"\asecrets\x18\x0e \x03(\v2\x1c.spindle.v1.PutSecretRequestB\b\xbaH\x05\x92\x01\x02\x10 R\asecrets\x1a9\n" +
+	"\asecrets\x18\x0e \x03(\v2\x1c.spindle.v1.PutSecretRequestB\b\xbaH\x05\x92\x01\x02\x10 R\asecrets\x125\n" +
+	"\ahistory\x18\x0f \x01(\v2\x13.spindle.v1.HistoryB\x06\xbaH\x03\xd8\x01\x03R\ahistory\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x98\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa5\x01\n" +
+	"\aHistory\x12*\n" +
+	"\x05turns\x18\x01 \x03(\v2\x14.spindle.v1.PastTurnR\x05turns\x124\n" +
+	"\x05blobs\x18\x02 \x03(\v2\x1e.spindle.v1.History.BlobsEntryR\x05blobs\x1a8\n" +
+	"\n" +
+	"BlobsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"X\n" +
+	"\bPastTurn\x12$\n" +
+	"\x04turn\x18\x01 \x01(\v2\x10.spindle.v1.TurnR\x04turn\x12&\n" +
+	"\x05items\x18\x02 \x03(\v2\x10.spindle.v1.ItemR\x05items\"\x98\x02\n" +
 	"\x11ForkThreadRequest\x12%\n" +
 	"\tthread_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\bthreadId\x12-\n" +
 	"\flast_turn_id\x18\x02 \x01(\tB\v\xbaH\b\xd8\x01\x01r\x03\xb0\x01\x01R\n" +
@@ -2915,186 +3044,194 @@ func file_spindle_v1_api_proto_rawDescGZIP() []byte {
 }
 
 var file_spindle_v1_api_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_spindle_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
+var file_spindle_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
 var file_spindle_v1_api_proto_goTypes = []any{
 	(IfBusy)(0),                      // 0: spindle.v1.IfBusy
 	(*CreateThreadRequest)(nil),      // 1: spindle.v1.CreateThreadRequest
-	(*ForkThreadRequest)(nil),        // 2: spindle.v1.ForkThreadRequest
-	(*RevertThreadRequest)(nil),      // 3: spindle.v1.RevertThreadRequest
-	(*EnvironmentChoice)(nil),        // 4: spindle.v1.EnvironmentChoice
-	(*CreateThreadResponse)(nil),     // 5: spindle.v1.CreateThreadResponse
-	(*GetThreadRequest)(nil),         // 6: spindle.v1.GetThreadRequest
-	(*ListThreadsRequest)(nil),       // 7: spindle.v1.ListThreadsRequest
-	(*ListThreadsResponse)(nil),      // 8: spindle.v1.ListThreadsResponse
-	(*UpdateThreadRequest)(nil),      // 9: spindle.v1.UpdateThreadRequest
-	(*DeleteThreadRequest)(nil),      // 10: spindle.v1.DeleteThreadRequest
-	(*SubmitInputRequest)(nil),       // 11: spindle.v1.SubmitInputRequest
-	(*InterruptTurnRequest)(nil),     // 12: spindle.v1.InterruptTurnRequest
-	(*InterruptTurnResponse)(nil),    // 13: spindle.v1.InterruptTurnResponse
-	(*AnswerQuestionRequest)(nil),    // 14: spindle.v1.AnswerQuestionRequest
-	(*InspectWorkspaceRequest)(nil),  // 15: spindle.v1.InspectWorkspaceRequest
-	(*InspectWorkspaceResponse)(nil), // 16: spindle.v1.InspectWorkspaceResponse
-	(*ListModelsRequest)(nil),        // 17: spindle.v1.ListModelsRequest
-	(*ListModelsResponse)(nil),       // 18: spindle.v1.ListModelsResponse
-	(*Model)(nil),                    // 19: spindle.v1.Model
-	(*FollowEventsRequest)(nil),      // 20: spindle.v1.FollowEventsRequest
-	(*FollowEventsResponse)(nil),     // 21: spindle.v1.FollowEventsResponse
-	(*GetTurnRequest)(nil),           // 22: spindle.v1.GetTurnRequest
-	(*ListTurnsRequest)(nil),         // 23: spindle.v1.ListTurnsRequest
-	(*ListTurnsResponse)(nil),        // 24: spindle.v1.ListTurnsResponse
-	(*ListItemsRequest)(nil),         // 25: spindle.v1.ListItemsRequest
-	(*ListItemsResponse)(nil),        // 26: spindle.v1.ListItemsResponse
-	(*GetBlobRequest)(nil),           // 27: spindle.v1.GetBlobRequest
-	(*Blob)(nil),                     // 28: spindle.v1.Blob
-	(*ListProcessesRequest)(nil),     // 29: spindle.v1.ListProcessesRequest
-	(*ListProcessesResponse)(nil),    // 30: spindle.v1.ListProcessesResponse
-	(*StopProcessesRequest)(nil),     // 31: spindle.v1.StopProcessesRequest
-	(*CreateEnvironmentRequest)(nil), // 32: spindle.v1.CreateEnvironmentRequest
-	(*GetEnvironmentRequest)(nil),    // 33: spindle.v1.GetEnvironmentRequest
-	(*ListEnvironmentsRequest)(nil),  // 34: spindle.v1.ListEnvironmentsRequest
-	(*ListEnvironmentsResponse)(nil), // 35: spindle.v1.ListEnvironmentsResponse
-	(*DownloadRequest)(nil),          // 36: spindle.v1.DownloadRequest
-	(*DownloadResponse)(nil),         // 37: spindle.v1.DownloadResponse
-	(*DeleteEnvironmentRequest)(nil), // 38: spindle.v1.DeleteEnvironmentRequest
-	(*GetFactRequest)(nil),           // 39: spindle.v1.GetFactRequest
-	(*ListFactsRequest)(nil),         // 40: spindle.v1.ListFactsRequest
-	(*ListFactsResponse)(nil),        // 41: spindle.v1.ListFactsResponse
-	nil,                              // 42: spindle.v1.CreateThreadRequest.LabelsEntry
-	(*Settings)(nil),                 // 43: spindle.v1.Settings
-	(*Input)(nil),                    // 44: spindle.v1.Input
-	(*AgentChoice)(nil),              // 45: spindle.v1.AgentChoice
-	(*PutSecretRequest)(nil),         // 46: spindle.v1.PutSecretRequest
-	(*EnvironmentSpec)(nil),          // 47: spindle.v1.EnvironmentSpec
-	(*Thread)(nil),                   // 48: spindle.v1.Thread
-	(*Routing)(nil),                  // 49: spindle.v1.Routing
-	(ThreadState)(0),                 // 50: spindle.v1.ThreadState
-	(*Answer)(nil),                   // 51: spindle.v1.Answer
-	(*durationpb.Duration)(nil),      // 52: google.protobuf.Duration
-	(*Event)(nil),                    // 53: spindle.v1.Event
-	(*Turn)(nil),                     // 54: spindle.v1.Turn
-	(*Item)(nil),                     // 55: spindle.v1.Item
-	(*Process)(nil),                  // 56: spindle.v1.Process
-	(*Environment)(nil),              // 57: spindle.v1.Environment
-	(DownloadKind)(0),                // 58: spindle.v1.DownloadKind
-	(*TurnFact)(nil),                 // 59: spindle.v1.TurnFact
-	(*ListInboxRequest)(nil),         // 60: spindle.v1.ListInboxRequest
-	(*SendSignalRequest)(nil),        // 61: spindle.v1.SendSignalRequest
-	(*SetGoalRequest)(nil),           // 62: spindle.v1.SetGoalRequest
-	(*ClearGoalRequest)(nil),         // 63: spindle.v1.ClearGoalRequest
-	(*ListSubAgentsRequest)(nil),     // 64: spindle.v1.ListSubAgentsRequest
-	(*GetTimelineRequest)(nil),       // 65: spindle.v1.GetTimelineRequest
-	(*ExplainStepRequest)(nil),       // 66: spindle.v1.ExplainStepRequest
-	(*emptypb.Empty)(nil),            // 67: google.protobuf.Empty
-	(*ListInboxResponse)(nil),        // 68: spindle.v1.ListInboxResponse
-	(*SendSignalResponse)(nil),       // 69: spindle.v1.SendSignalResponse
-	(*Goal)(nil),                     // 70: spindle.v1.Goal
-	(*ClearGoalResponse)(nil),        // 71: spindle.v1.ClearGoalResponse
-	(*ListSubAgentsResponse)(nil),    // 72: spindle.v1.ListSubAgentsResponse
-	(*Timeline)(nil),                 // 73: spindle.v1.Timeline
-	(*Explanation)(nil),              // 74: spindle.v1.Explanation
+	(*History)(nil),                  // 2: spindle.v1.History
+	(*PastTurn)(nil),                 // 3: spindle.v1.PastTurn
+	(*ForkThreadRequest)(nil),        // 4: spindle.v1.ForkThreadRequest
+	(*RevertThreadRequest)(nil),      // 5: spindle.v1.RevertThreadRequest
+	(*EnvironmentChoice)(nil),        // 6: spindle.v1.EnvironmentChoice
+	(*CreateThreadResponse)(nil),     // 7: spindle.v1.CreateThreadResponse
+	(*GetThreadRequest)(nil),         // 8: spindle.v1.GetThreadRequest
+	(*ListThreadsRequest)(nil),       // 9: spindle.v1.ListThreadsRequest
+	(*ListThreadsResponse)(nil),      // 10: spindle.v1.ListThreadsResponse
+	(*UpdateThreadRequest)(nil),      // 11: spindle.v1.UpdateThreadRequest
+	(*DeleteThreadRequest)(nil),      // 12: spindle.v1.DeleteThreadRequest
+	(*SubmitInputRequest)(nil),       // 13: spindle.v1.SubmitInputRequest
+	(*InterruptTurnRequest)(nil),     // 14: spindle.v1.InterruptTurnRequest
+	(*InterruptTurnResponse)(nil),    // 15: spindle.v1.InterruptTurnResponse
+	(*AnswerQuestionRequest)(nil),    // 16: spindle.v1.AnswerQuestionRequest
+	(*InspectWorkspaceRequest)(nil),  // 17: spindle.v1.InspectWorkspaceRequest
+	(*InspectWorkspaceResponse)(nil), // 18: spindle.v1.InspectWorkspaceResponse
+	(*ListModelsRequest)(nil),        // 19: spindle.v1.ListModelsRequest
+	(*ListModelsResponse)(nil),       // 20: spindle.v1.ListModelsResponse
+	(*Model)(nil),                    // 21: spindle.v1.Model
+	(*FollowEventsRequest)(nil),      // 22: spindle.v1.FollowEventsRequest
+	(*FollowEventsResponse)(nil),     // 23: spindle.v1.FollowEventsResponse
+	(*GetTurnRequest)(nil),           // 24: spindle.v1.GetTurnRequest
+	(*ListTurnsRequest)(nil),         // 25: spindle.v1.ListTurnsRequest
+	(*ListTurnsResponse)(nil),        // 26: spindle.v1.ListTurnsResponse
+	(*ListItemsRequest)(nil),         // 27: spindle.v1.ListItemsRequest
+	(*ListItemsResponse)(nil),        // 28: spindle.v1.ListItemsResponse
+	(*GetBlobRequest)(nil),           // 29: spindle.v1.GetBlobRequest
+	(*Blob)(nil),                     // 30: spindle.v1.Blob
+	(*ListProcessesRequest)(nil),     // 31: spindle.v1.ListProcessesRequest
+	(*ListProcessesResponse)(nil),    // 32: spindle.v1.ListProcessesResponse
+	(*StopProcessesRequest)(nil),     // 33: spindle.v1.StopProcessesRequest
+	(*CreateEnvironmentRequest)(nil), // 34: spindle.v1.CreateEnvironmentRequest
+	(*GetEnvironmentRequest)(nil),    // 35: spindle.v1.GetEnvironmentRequest
+	(*ListEnvironmentsRequest)(nil),  // 36: spindle.v1.ListEnvironmentsRequest
+	(*ListEnvironmentsResponse)(nil), // 37: spindle.v1.ListEnvironmentsResponse
+	(*DownloadRequest)(nil),          // 38: spindle.v1.DownloadRequest
+	(*DownloadResponse)(nil),         // 39: spindle.v1.DownloadResponse
+	(*DeleteEnvironmentRequest)(nil), // 40: spindle.v1.DeleteEnvironmentRequest
+	(*GetFactRequest)(nil),           // 41: spindle.v1.GetFactRequest
+	(*ListFactsRequest)(nil),         // 42: spindle.v1.ListFactsRequest
+	(*ListFactsResponse)(nil),        // 43: spindle.v1.ListFactsResponse
+	nil,                              // 44: spindle.v1.CreateThreadRequest.LabelsEntry
+	nil,                              // 45: spindle.v1.History.BlobsEntry
+	(*Settings)(nil),                 // 46: spindle.v1.Settings
+	(*Input)(nil),                    // 47: spindle.v1.Input
+	(*AgentChoice)(nil),              // 48: spindle.v1.AgentChoice
+	(*PutSecretRequest)(nil),         // 49: spindle.v1.PutSecretRequest
+	(*Turn)(nil),                     // 50: spindle.v1.Turn
+	(*Item)(nil),                     // 51: spindle.v1.Item
+	(*EnvironmentSpec)(nil),          // 52: spindle.v1.EnvironmentSpec
+	(*Thread)(nil),                   // 53: spindle.v1.Thread
+	(*Routing)(nil),                  // 54: spindle.v1.Routing
+	(ThreadState)(0),                 // 55: spindle.v1.ThreadState
+	(*Answer)(nil),                   // 56: spindle.v1.Answer
+	(*durationpb.Duration)(nil),      // 57: google.protobuf.Duration
+	(*Event)(nil),                    // 58: spindle.v1.Event
+	(*Process)(nil),                  // 59: spindle.v1.Process
+	(*Environment)(nil),              // 60: spindle.v1.Environment
+	(DownloadKind)(0),                // 61: spindle.v1.DownloadKind
+	(*TurnFact)(nil),                 // 62: spindle.v1.TurnFact
+	(*ListInboxRequest)(nil),         // 63: spindle.v1.ListInboxRequest
+	(*SendSignalRequest)(nil),        // 64: spindle.v1.SendSignalRequest
+	(*SetGoalRequest)(nil),           // 65: spindle.v1.SetGoalRequest
+	(*ClearGoalRequest)(nil),         // 66: spindle.v1.ClearGoalRequest
+	(*ListSubAgentsRequest)(nil),     // 67: spindle.v1.ListSubAgentsRequest
+	(*GetTimelineRequest)(nil),       // 68: spindle.v1.GetTimelineRequest
+	(*ExplainStepRequest)(nil),       // 69: spindle.v1.ExplainStepRequest
+	(*emptypb.Empty)(nil),            // 70: google.protobuf.Empty
+	(*ListInboxResponse)(nil),        // 71: spindle.v1.ListInboxResponse
+	(*SendSignalResponse)(nil),       // 72: spindle.v1.SendSignalResponse
+	(*Goal)(nil),                     // 73: spindle.v1.Goal
+	(*ClearGoalResponse)(nil),        // 74: spindle.v1.ClearGoalResponse
+	(*ListSubAgentsResponse)(nil),    // 75: spindle.v1.ListSubAgentsResponse
+	(*Timeline)(nil),                 // 76: spindle.v1.Timeline
+	(*Explanation)(nil),              // 77: spindle.v1.Explanation
 }
 var file_spindle_v1_api_proto_depIdxs = []int32{
-	42, // 0: spindle.v1.CreateThreadRequest.labels:type_name -> spindle.v1.CreateThreadRequest.LabelsEntry
-	43, // 1: spindle.v1.CreateThreadRequest.settings:type_name -> spindle.v1.Settings
-	4,  // 2: spindle.v1.CreateThreadRequest.environments:type_name -> spindle.v1.EnvironmentChoice
-	44, // 3: spindle.v1.CreateThreadRequest.input:type_name -> spindle.v1.Input
-	45, // 4: spindle.v1.CreateThreadRequest.agent:type_name -> spindle.v1.AgentChoice
-	46, // 5: spindle.v1.CreateThreadRequest.secrets:type_name -> spindle.v1.PutSecretRequest
-	43, // 6: spindle.v1.ForkThreadRequest.settings:type_name -> spindle.v1.Settings
-	47, // 7: spindle.v1.EnvironmentChoice.create:type_name -> spindle.v1.EnvironmentSpec
-	48, // 8: spindle.v1.CreateThreadResponse.thread:type_name -> spindle.v1.Thread
-	49, // 9: spindle.v1.CreateThreadResponse.routing:type_name -> spindle.v1.Routing
-	50, // 10: spindle.v1.ListThreadsRequest.state:type_name -> spindle.v1.ThreadState
-	48, // 11: spindle.v1.ListThreadsResponse.threads:type_name -> spindle.v1.Thread
-	43, // 12: spindle.v1.UpdateThreadRequest.settings:type_name -> spindle.v1.Settings
-	45, // 13: spindle.v1.UpdateThreadRequest.agent:type_name -> spindle.v1.AgentChoice
-	44, // 14: spindle.v1.SubmitInputRequest.input:type_name -> spindle.v1.Input
-	0,  // 15: spindle.v1.SubmitInputRequest.if_busy:type_name -> spindle.v1.IfBusy
-	51, // 16: spindle.v1.AnswerQuestionRequest.answer:type_name -> spindle.v1.Answer
-	52, // 17: spindle.v1.InspectWorkspaceRequest.timeout:type_name -> google.protobuf.Duration
-	19, // 18: spindle.v1.ListModelsResponse.models:type_name -> spindle.v1.Model
-	43, // 19: spindle.v1.ListModelsResponse.defaults:type_name -> spindle.v1.Settings
-	43, // 20: spindle.v1.ListModelsResponse.attended_defaults:type_name -> spindle.v1.Settings
-	53, // 21: spindle.v1.FollowEventsResponse.events:type_name -> spindle.v1.Event
-	52, // 22: spindle.v1.GetTurnRequest.wait:type_name -> google.protobuf.Duration
-	54, // 23: spindle.v1.ListTurnsResponse.turns:type_name -> spindle.v1.Turn
-	55, // 24: spindle.v1.ListItemsResponse.items:type_name -> spindle.v1.Item
-	56, // 25: spindle.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
-	47, // 26: spindle.v1.CreateEnvironmentRequest.spec:type_name -> spindle.v1.EnvironmentSpec
-	57, // 27: spindle.v1.ListEnvironmentsResponse.environments:type_name -> spindle.v1.Environment
-	58, // 28: spindle.v1.DownloadRequest.kind:type_name -> spindle.v1.DownloadKind
-	59, // 29: spindle.v1.ListFactsResponse.facts:type_name -> spindle.v1.TurnFact
-	1,  // 30: spindle.v1.ThreadService.CreateThread:input_type -> spindle.v1.CreateThreadRequest
-	2,  // 31: spindle.v1.ThreadService.ForkThread:input_type -> spindle.v1.ForkThreadRequest
-	3,  // 32: spindle.v1.ThreadService.RevertThread:input_type -> spindle.v1.RevertThreadRequest
-	6,  // 33: spindle.v1.ThreadService.GetThread:input_type -> spindle.v1.GetThreadRequest
-	7,  // 34: spindle.v1.ThreadService.ListThreads:input_type -> spindle.v1.ListThreadsRequest
-	9,  // 35: spindle.v1.ThreadService.UpdateThread:input_type -> spindle.v1.UpdateThreadRequest
-	10, // 36: spindle.v1.ThreadService.DeleteThread:input_type -> spindle.v1.DeleteThreadRequest
-	11, // 37: spindle.v1.ThreadService.SubmitInput:input_type -> spindle.v1.SubmitInputRequest
-	12, // 38: spindle.v1.ThreadService.InterruptTurn:input_type -> spindle.v1.InterruptTurnRequest
-	60, // 39: spindle.v1.ThreadService.ListInbox:input_type -> spindle.v1.ListInboxRequest
-	14, // 40: spindle.v1.ThreadService.AnswerQuestion:input_type -> spindle.v1.AnswerQuestionRequest
-	61, // 41: spindle.v1.ThreadService.SendSignal:input_type -> spindle.v1.SendSignalRequest
-	62, // 42: spindle.v1.ThreadService.SetGoal:input_type -> spindle.v1.SetGoalRequest
-	63, // 43: spindle.v1.ThreadService.ClearGoal:input_type -> spindle.v1.ClearGoalRequest
-	64, // 44: spindle.v1.ThreadService.ListSubAgents:input_type -> spindle.v1.ListSubAgentsRequest
-	15, // 45: spindle.v1.ThreadService.InspectWorkspace:input_type -> spindle.v1.InspectWorkspaceRequest
-	20, // 46: spindle.v1.ThreadService.FollowEvents:input_type -> spindle.v1.FollowEventsRequest
-	22, // 47: spindle.v1.ThreadService.GetTurn:input_type -> spindle.v1.GetTurnRequest
-	65, // 48: spindle.v1.ThreadService.GetTimeline:input_type -> spindle.v1.GetTimelineRequest
-	23, // 49: spindle.v1.ThreadService.ListTurns:input_type -> spindle.v1.ListTurnsRequest
-	25, // 50: spindle.v1.ThreadService.ListItems:input_type -> spindle.v1.ListItemsRequest
-	66, // 51: spindle.v1.ThreadService.ExplainStep:input_type -> spindle.v1.ExplainStepRequest
-	27, // 52: spindle.v1.ThreadService.GetBlob:input_type -> spindle.v1.GetBlobRequest
-	29, // 53: spindle.v1.ThreadService.ListProcesses:input_type -> spindle.v1.ListProcessesRequest
-	31, // 54: spindle.v1.ThreadService.StopProcesses:input_type -> spindle.v1.StopProcessesRequest
-	32, // 55: spindle.v1.EnvironmentService.CreateEnvironment:input_type -> spindle.v1.CreateEnvironmentRequest
-	33, // 56: spindle.v1.EnvironmentService.GetEnvironment:input_type -> spindle.v1.GetEnvironmentRequest
-	34, // 57: spindle.v1.EnvironmentService.ListEnvironments:input_type -> spindle.v1.ListEnvironmentsRequest
-	36, // 58: spindle.v1.EnvironmentService.Download:input_type -> spindle.v1.DownloadRequest
-	38, // 59: spindle.v1.EnvironmentService.DeleteEnvironment:input_type -> spindle.v1.DeleteEnvironmentRequest
-	17, // 60: spindle.v1.ModelService.ListModels:input_type -> spindle.v1.ListModelsRequest
-	39, // 61: spindle.v1.FactService.GetFact:input_type -> spindle.v1.GetFactRequest
-	40, // 62: spindle.v1.FactService.ListFacts:input_type -> spindle.v1.ListFactsRequest
-	5,  // 63: spindle.v1.ThreadService.CreateThread:output_type -> spindle.v1.CreateThreadResponse
-	48, // 64: spindle.v1.ThreadService.ForkThread:output_type -> spindle.v1.Thread
-	48, // 65: spindle.v1.ThreadService.RevertThread:output_type -> spindle.v1.Thread
-	48, // 66: spindle.v1.ThreadService.GetThread:output_type -> spindle.v1.Thread
-	8,  // 67: spindle.v1.ThreadService.ListThreads:output_type -> spindle.v1.ListThreadsResponse
-	48, // 68: spindle.v1.ThreadService.UpdateThread:output_type -> spindle.v1.Thread
-	67, // 69: spindle.v1.ThreadService.DeleteThread:output_type -> google.protobuf.Empty
-	49, // 70: spindle.v1.ThreadService.SubmitInput:output_type -> spindle.v1.Routing
-	13, // 71: spindle.v1.ThreadService.InterruptTurn:output_type -> spindle.v1.InterruptTurnResponse
-	68, // 72: spindle.v1.ThreadService.ListInbox:output_type -> spindle.v1.ListInboxResponse
-	67, // 73: spindle.v1.ThreadService.AnswerQuestion:output_type -> google.protobuf.Empty
-	69, // 74: spindle.v1.ThreadService.SendSignal:output_type -> spindle.v1.SendSignalResponse
-	70, // 75: spindle.v1.ThreadService.SetGoal:output_type -> spindle.v1.Goal
-	71, // 76: spindle.v1.ThreadService.ClearGoal:output_type -> spindle.v1.ClearGoalResponse
-	72, // 77: spindle.v1.ThreadService.ListSubAgents:output_type -> spindle.v1.ListSubAgentsResponse
-	16, // 78: spindle.v1.ThreadService.InspectWorkspace:output_type -> spindle.v1.InspectWorkspaceResponse
-	21, // 79: spindle.v1.ThreadService.FollowEvents:output_type -> spindle.v1.FollowEventsResponse
-	54, // 80: spindle.v1.ThreadService.GetTurn:output_type -> spindle.v1.Turn
-	73, // 81: spindle.v1.ThreadService.GetTimeline:output_type -> spindle.v1.Timeline
-	24, // 82: spindle.v1.ThreadService.ListTurns:output_type -> spindle.v1.ListTurnsResponse
-	26, // 83: spindle.v1.ThreadService.ListItems:output_type -> spindle.v1.ListItemsResponse
-	74, // 84: spindle.v1.ThreadService.ExplainStep:output_type -> spindle.v1.Explanation
-	28, // 85: spindle.v1.ThreadService.GetBlob:output_type -> spindle.v1.Blob
-	30, // 86: spindle.v1.ThreadService.ListProcesses:output_type -> spindle.v1.ListProcessesResponse
-	67, // 87: spindle.v1.ThreadService.StopProcesses:output_type -> google.protobuf.Empty
-	57, // 88: spindle.v1.EnvironmentService.CreateEnvironment:output_type -> spindle.v1.Environment
-	57, // 89: spindle.v1.EnvironmentService.GetEnvironment:output_type -> spindle.v1.Environment
-	35, // 90: spindle.v1.EnvironmentService.ListEnvironments:output_type -> spindle.v1.ListEnvironmentsResponse
-	37, // 91: spindle.v1.EnvironmentService.Download:output_type -> spindle.v1.DownloadResponse
-	67, // 92: spindle.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
-	18, // 93: spindle.v1.ModelService.ListModels:output_type -> spindle.v1.ListModelsResponse
-	59, // 94: spindle.v1.FactService.GetFact:output_type -> spindle.v1.TurnFact
-	41, // 95: spindle.v1.FactService.ListFacts:output_type -> spindle.v1.ListFactsResponse
-	63, // [63:96] is the sub-list for method output_type
-	30, // [30:63] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	44, // 0: spindle.v1.CreateThreadRequest.labels:type_name -> spindle.v1.CreateThreadRequest.LabelsEntry
+	46, // 1: spindle.v1.CreateThreadRequest.settings:type_name -> spindle.v1.Settings
+	6,  // 2: spindle.v1.CreateThreadRequest.environments:type_name -> spindle.v1.EnvironmentChoice
+	47, // 3: spindle.v1.CreateThreadRequest.input:type_name -> spindle.v1.Input
+	48, // 4: spindle.v1.CreateThreadRequest.agent:type_name -> spindle.v1.AgentChoice
+	49, // 5: spindle.v1.CreateThreadRequest.secrets:type_name -> spindle.v1.PutSecretRequest
+	2,  // 6: spindle.v1.CreateThreadRequest.history:type_name -> spindle.v1.History
+	3,  // 7: spindle.v1.History.turns:type_name -> spindle.v1.PastTurn
+	45, // 8: spindle.v1.History.blobs:type_name -> spindle.v1.History.BlobsEntry
+	50, // 9: spindle.v1.PastTurn.turn:type_name -> spindle.v1.Turn
+	51, // 10: spindle.v1.PastTurn.items:type_name -> spindle.v1.Item
+	46, // 11: spindle.v1.ForkThreadRequest.settings:type_name -> spindle.v1.Settings
+	52, // 12: spindle.v1.EnvironmentChoice.create:type_name -> spindle.v1.EnvironmentSpec
+	53, // 13: spindle.v1.CreateThreadResponse.thread:type_name -> spindle.v1.Thread
+	54, // 14: spindle.v1.CreateThreadResponse.routing:type_name -> spindle.v1.Routing
+	55, // 15: spindle.v1.ListThreadsRequest.state:type_name -> spindle.v1.ThreadState
+	53, // 16: spindle.v1.ListThreadsResponse.threads:type_name -> spindle.v1.Thread
+	46, // 17: spindle.v1.UpdateThreadRequest.settings:type_name -> spindle.v1.Settings
+	48, // 18: spindle.v1.UpdateThreadRequest.agent:type_name -> spindle.v1.AgentChoice
+	47, // 19: spindle.v1.SubmitInputRequest.input:type_name -> spindle.v1.Input
+	0,  // 20: spindle.v1.SubmitInputRequest.if_busy:type_name -> spindle.v1.IfBusy
+	56, // 21: spindle.v1.AnswerQuestionRequest.answer:type_name -> spindle.v1.Answer
+	57, // 22: spindle.v1.InspectWorkspaceRequest.timeout:type_name -> google.protobuf.Duration
+	21, // 23: spindle.v1.ListModelsResponse.models:type_name -> spindle.v1.Model
+	46, // 24: spindle.v1.ListModelsResponse.defaults:type_name -> spindle.v1.Settings
+	46, // 25: spindle.v1.ListModelsResponse.attended_defaults:type_name -> spindle.v1.Settings
+	58, // 26: spindle.v1.FollowEventsResponse.events:type_name -> spindle.v1.Event
+	57, // 27: spindle.v1.GetTurnRequest.wait:type_name -> google.protobuf.Duration
+	50, // 28: spindle.v1.ListTurnsResponse.turns:type_name -> spindle.v1.Turn
+	51, // 29: spindle.v1.ListItemsResponse.items:type_name -> spindle.v1.Item
+	59, // 30: spindle.v1.ListProcessesResponse.processes:type_name -> spindle.v1.Process
+	52, // 31: spindle.v1.CreateEnvironmentRequest.spec:type_name -> spindle.v1.EnvironmentSpec
+	60, // 32: spindle.v1.ListEnvironmentsResponse.environments:type_name -> spindle.v1.Environment
+	61, // 33: spindle.v1.DownloadRequest.kind:type_name -> spindle.v1.DownloadKind
+	62, // 34: spindle.v1.ListFactsResponse.facts:type_name -> spindle.v1.TurnFact
+	1,  // 35: spindle.v1.ThreadService.CreateThread:input_type -> spindle.v1.CreateThreadRequest
+	4,  // 36: spindle.v1.ThreadService.ForkThread:input_type -> spindle.v1.ForkThreadRequest
+	5,  // 37: spindle.v1.ThreadService.RevertThread:input_type -> spindle.v1.RevertThreadRequest
+	8,  // 38: spindle.v1.ThreadService.GetThread:input_type -> spindle.v1.GetThreadRequest
+	9,  // 39: spindle.v1.ThreadService.ListThreads:input_type -> spindle.v1.ListThreadsRequest
+	11, // 40: spindle.v1.ThreadService.UpdateThread:input_type -> spindle.v1.UpdateThreadRequest
+	12, // 41: spindle.v1.ThreadService.DeleteThread:input_type -> spindle.v1.DeleteThreadRequest
+	13, // 42: spindle.v1.ThreadService.SubmitInput:input_type -> spindle.v1.SubmitInputRequest
+	14, // 43: spindle.v1.ThreadService.InterruptTurn:input_type -> spindle.v1.InterruptTurnRequest
+	63, // 44: spindle.v1.ThreadService.ListInbox:input_type -> spindle.v1.ListInboxRequest
+	16, // 45: spindle.v1.ThreadService.AnswerQuestion:input_type -> spindle.v1.AnswerQuestionRequest
+	64, // 46: spindle.v1.ThreadService.SendSignal:input_type -> spindle.v1.SendSignalRequest
+	65, // 47: spindle.v1.ThreadService.SetGoal:input_type -> spindle.v1.SetGoalRequest
+	66, // 48: spindle.v1.ThreadService.ClearGoal:input_type -> spindle.v1.ClearGoalRequest
+	67, // 49: spindle.v1.ThreadService.ListSubAgents:input_type -> spindle.v1.ListSubAgentsRequest
+	17, // 50: spindle.v1.ThreadService.InspectWorkspace:input_type -> spindle.v1.InspectWorkspaceRequest
+	22, // 51: spindle.v1.ThreadService.FollowEvents:input_type -> spindle.v1.FollowEventsRequest
+	24, // 52: spindle.v1.ThreadService.GetTurn:input_type -> spindle.v1.GetTurnRequest
+	68, // 53: spindle.v1.ThreadService.GetTimeline:input_type -> spindle.v1.GetTimelineRequest
+	25, // 54: spindle.v1.ThreadService.ListTurns:input_type -> spindle.v1.ListTurnsRequest
+	27, // 55: spindle.v1.ThreadService.ListItems:input_type -> spindle.v1.ListItemsRequest
+	69, // 56: spindle.v1.ThreadService.ExplainStep:input_type -> spindle.v1.ExplainStepRequest
+	29, // 57: spindle.v1.ThreadService.GetBlob:input_type -> spindle.v1.GetBlobRequest
+	31, // 58: spindle.v1.ThreadService.ListProcesses:input_type -> spindle.v1.ListProcessesRequest
+	33, // 59: spindle.v1.ThreadService.StopProcesses:input_type -> spindle.v1.StopProcessesRequest
+	34, // 60: spindle.v1.EnvironmentService.CreateEnvironment:input_type -> spindle.v1.CreateEnvironmentRequest
+	35, // 61: spindle.v1.EnvironmentService.GetEnvironment:input_type -> spindle.v1.GetEnvironmentRequest
+	36, // 62: spindle.v1.EnvironmentService.ListEnvironments:input_type -> spindle.v1.ListEnvironmentsRequest
+	38, // 63: spindle.v1.EnvironmentService.Download:input_type -> spindle.v1.DownloadRequest
+	40, // 64: spindle.v1.EnvironmentService.DeleteEnvironment:input_type -> spindle.v1.DeleteEnvironmentRequest
+	19, // 65: spindle.v1.ModelService.ListModels:input_type -> spindle.v1.ListModelsRequest
+	41, // 66: spindle.v1.FactService.GetFact:input_type -> spindle.v1.GetFactRequest
+	42, // 67: spindle.v1.FactService.ListFacts:input_type -> spindle.v1.ListFactsRequest
+	7,  // 68: spindle.v1.ThreadService.CreateThread:output_type -> spindle.v1.CreateThreadResponse
+	53, // 69: spindle.v1.ThreadService.ForkThread:output_type -> spindle.v1.Thread
+	53, // 70: spindle.v1.ThreadService.RevertThread:output_type -> spindle.v1.Thread
+	53, // 71: spindle.v1.ThreadService.GetThread:output_type -> spindle.v1.Thread
+	10, // 72: spindle.v1.ThreadService.ListThreads:output_type -> spindle.v1.ListThreadsResponse
+	53, // 73: spindle.v1.ThreadService.UpdateThread:output_type -> spindle.v1.Thread
+	70, // 74: spindle.v1.ThreadService.DeleteThread:output_type -> google.protobuf.Empty
+	54, // 75: spindle.v1.ThreadService.SubmitInput:output_type -> spindle.v1.Routing
+	15, // 76: spindle.v1.ThreadService.InterruptTurn:output_type -> spindle.v1.InterruptTurnResponse
+	71, // 77: spindle.v1.ThreadService.ListInbox:output_type -> spindle.v1.ListInboxResponse
+	70, // 78: spindle.v1.ThreadService.AnswerQuestion:output_type -> google.protobuf.Empty
+	72, // 79: spindle.v1.ThreadService.SendSignal:output_type -> spindle.v1.SendSignalResponse
+	73, // 80: spindle.v1.ThreadService.SetGoal:output_type -> spindle.v1.Goal
+	74, // 81: spindle.v1.ThreadService.ClearGoal:output_type -> spindle.v1.ClearGoalResponse
+	75, // 82: spindle.v1.ThreadService.ListSubAgents:output_type -> spindle.v1.ListSubAgentsResponse
+	18, // 83: spindle.v1.ThreadService.InspectWorkspace:output_type -> spindle.v1.InspectWorkspaceResponse
+	23, // 84: spindle.v1.ThreadService.FollowEvents:output_type -> spindle.v1.FollowEventsResponse
+	50, // 85: spindle.v1.ThreadService.GetTurn:output_type -> spindle.v1.Turn
+	76, // 86: spindle.v1.ThreadService.GetTimeline:output_type -> spindle.v1.Timeline
+	26, // 87: spindle.v1.ThreadService.ListTurns:output_type -> spindle.v1.ListTurnsResponse
+	28, // 88: spindle.v1.ThreadService.ListItems:output_type -> spindle.v1.ListItemsResponse
+	77, // 89: spindle.v1.ThreadService.ExplainStep:output_type -> spindle.v1.Explanation
+	30, // 90: spindle.v1.ThreadService.GetBlob:output_type -> spindle.v1.Blob
+	32, // 91: spindle.v1.ThreadService.ListProcesses:output_type -> spindle.v1.ListProcessesResponse
+	70, // 92: spindle.v1.ThreadService.StopProcesses:output_type -> google.protobuf.Empty
+	60, // 93: spindle.v1.EnvironmentService.CreateEnvironment:output_type -> spindle.v1.Environment
+	60, // 94: spindle.v1.EnvironmentService.GetEnvironment:output_type -> spindle.v1.Environment
+	37, // 95: spindle.v1.EnvironmentService.ListEnvironments:output_type -> spindle.v1.ListEnvironmentsResponse
+	39, // 96: spindle.v1.EnvironmentService.Download:output_type -> spindle.v1.DownloadResponse
+	70, // 97: spindle.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
+	20, // 98: spindle.v1.ModelService.ListModels:output_type -> spindle.v1.ListModelsResponse
+	62, // 99: spindle.v1.FactService.GetFact:output_type -> spindle.v1.TurnFact
+	43, // 100: spindle.v1.FactService.ListFacts:output_type -> spindle.v1.ListFactsResponse
+	68, // [68:101] is the sub-list for method output_type
+	35, // [35:68] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_api_proto_init() }
@@ -3119,23 +3256,23 @@ func file_spindle_v1_api_proto_init() {
 	file_spindle_v1_timeline_proto_init()
 	file_spindle_v1_turn_proto_init()
 	file_spindle_v1_wait_proto_init()
-	file_spindle_v1_api_proto_msgTypes[1].OneofWrappers = []any{}
-	file_spindle_v1_api_proto_msgTypes[2].OneofWrappers = []any{
+	file_spindle_v1_api_proto_msgTypes[3].OneofWrappers = []any{}
+	file_spindle_v1_api_proto_msgTypes[4].OneofWrappers = []any{
 		(*RevertThreadRequest_LastTurnId)(nil),
 		(*RevertThreadRequest_BeforeTurnId)(nil),
 	}
-	file_spindle_v1_api_proto_msgTypes[3].OneofWrappers = []any{
+	file_spindle_v1_api_proto_msgTypes[5].OneofWrappers = []any{
 		(*EnvironmentChoice_Id)(nil),
 		(*EnvironmentChoice_Create)(nil),
 	}
-	file_spindle_v1_api_proto_msgTypes[8].OneofWrappers = []any{}
+	file_spindle_v1_api_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spindle_v1_api_proto_rawDesc), len(file_spindle_v1_api_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   42,
+			NumMessages:   45,
 			NumExtensions: 0,
 			NumServices:   4,
 		},

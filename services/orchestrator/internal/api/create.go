@@ -83,8 +83,13 @@ func (s *threadService) create(ctx context.Context, request *spindlev1.CreateThr
 		if err != nil {
 			return err
 		}
+		past, err := storeHistory(ctx, preview, request.GetHistory())
+		if err != nil {
+			return err
+		}
 		return s.Sessions.Create(ctx, draft, func(log *thread.Log) (err error) {
 			log.Create(created)
+			log.Recall(past)
 			if input != nil {
 				response.Routing, err = log.Submit(thread.Submission{Input: input})
 			}
@@ -151,7 +156,7 @@ func checkCreation(ctx context.Context, request *spindlev1.CreateThreadRequest, 
 			return nil, fault.Invalid(field+".id", "environment %s is selected twice", choice.GetId())
 		}
 	}
-	return choices, checkInput(request.GetInput())
+	return choices, cmp.Or(checkInput(request.GetInput()), fault.Within("history", checkHistory(request.GetHistory())))
 }
 
 func (s *threadService) provide(ctx context.Context, reservation custody.Leftovers, agent string, choices []*spindlev1.EnvironmentChoice) (_ []custody.Environment, err error) {

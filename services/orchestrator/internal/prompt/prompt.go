@@ -81,6 +81,8 @@ func (p *Projection) Apply(event *spindlev1.Event) {
 	case *spindlev1.Event_StepStarted:
 		p.held, p.joinable, p.awaiting, p.compacting = nil, false, true, kind.StepStarted.GetCompaction() != 0
 		p.asked = bound{all: p.bound.all, setup: kind.StepStarted.GetSetupSha256()}
+	case *spindlev1.Event_TurnStarted: // A turn that has been imported has no steps.
+		p.held = nil
 	case *spindlev1.Event_StepRetried:
 		p.held, p.awaiting = nil, true
 	case *spindlev1.Event_StepCompleted:

@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/internal/wording"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+func threadCommand() *cobra.Command {
+	group := serverGroup(&cobra.Command{
+		Use:   "thread",
+		Short: "Start, follow, steer and keep threads on a server",
+		Long:  `A thread is a conversation and its workspace. "spindle run --server" starts one and stays with it.`,
+		Example: `  THREAD=$(spindle thread create --git https://github.com/acme/app --label team=core "fix the flaky test")
+  spindle thread follow "$THREAD"
+  spindle thread patch "$THREAD" | git apply`,
+	})
+	group.AddCommand(threadCreateCommand(), threadListCommand(),
+		serverCommand(serverAction{"get THREAD", "Show how a thread stands", cobra.ExactArgs(1), showThread}),
+		threadFollowCommand(), threadSendCommand(), threadInterruptCommand(), threadTurnsCommand(),
+		serverCommand(serverAction{"turn THREAD [TURN]", "Show the outcome of a thread's last turn, or of another", cobra.RangeArgs(1, 2), showTurn}),
+		threadItemsCommand(),
+		serverCommand(serverAction{"apply THREAD", "Make a thread's changes to the files here", cobra.ExactArgs(1), applyThread}),
+		rawCommand(serverAction{"patch THREAD", "Print all of a thread's changes, for git apply", cobra.ExactArgs(1), printThreadPatch}),
+		rawCommand(serverAction{"blob THREAD SHA256", "Print an attachment or a large diff", cobra.ExactArgs(2), printBlob}),
+		threadInspectCommand(),
+		serverCommand(serverAction{"processes THREAD", "List the commands that are still running", cobra.ExactArgs(1), listProcesses}),
+		serverCommand(serverAction{"stop-processes THREAD", "End them; the files stay", cobra.ExactArgs(1), stopProcesses}),
+		serverCommand(serverAction{"fork THREAD [TURN]", "Copy a thread as it stood after a turn, and print the new id", cobra.RangeArgs(1, 2), forkThread}),
+		serverCommand(serverAction{"revert THREAD TURN", "Take a thread's history and files back to the end of a turn", cobra.ExactArgs(2), revertThread}),
+		serverCommand(serverAction{"rename THREAD NAME", "Name a thread", cobra.ExactArgs(2), renameThread}),
+		serverCommand(serverAction{"archive THREAD", "Stop a thread, and leave it out of the list", cobra.ExactArgs(1), archiveThread(true)}),
+		serverCommand(serverAction{"restore THREAD", "Bring an archived thread back", cobra.ExactArgs(1), archiveThread(false)}),
+		serverCommand(serverAction{"delete THREAD", "Remove a thread, its workspaces and its sub-agents for good", cobra.ExactArgs(1), deleteThread}),
+	)
+	return group
+}
+
+// optional returns the argument at an index, or nothing if there are fewer.
+func optional(args []string, index int) string {
+	if index < len(args) {
+		return args[index]
+	}
+	return ""
+}
+
+func getThread(ctx context.Context, api *client.Client, threadID string) (*spindlev1.Thread, error) {
+	return api.Threads.GetThread(ctx, &spindlev1.GetThreadRequest{ThreadId: threadID})
+}
+
+func threadListCommand() *cobra.Command {
+	var (
+		request spindlev1.ListThreadsRequest
+		state   string
+		limit   uint
+	)
+	command := serverCommand(serverAction{"list", "List threads, newest first", cobra.NoArgs, func(ctx context.Context, api *client.Client, _ []string) (err error) {
+		if request.State, err = parseEnum[spindlev1.ThreadState]("--state", state); err != nil {
+			return err
+		}
+		listed, err := allPages(ctx, api.Threads.ListThreads, &request, limit)
+		if err != nil {
+			return err
+		}
+		table := newListing("THREAD", "STATE", "UPDATED", "AGENT", "LABELS", "TITLE")
+		for _, t := range listed.GetThreads() {
+			table.row(t.GetId(), enumText(t.GetState()), timeText(t.GetUpdateTime()), t.GetAgent().GetName(), labelsText(t.GetLabels()), abridged(wording.Title(t)))
+		}
+		return table.show(ctx, listed)
+	}})
+	command.Flags().StringArrayVar(&request.Label, "label", nil, "list only those with the label `NAME=VALUE` (repeatable)")
+	command.Flags().StringVar(&state, "state", "", "list only those in `STATE`: idle, running or archived (default all but archived)")
+	command.Flags().StringVar(&request.Search, "search", "", "list only those whose name or first words have this `TEXT`")
+	registerLimit(command, &limit)
+	return command
+}
+
+func showThread(ctx context.Context, api *client.Client, args []string) error {
+	thread, err := getThread(ctx, api, args[0])
+	if err != nil {
+		return err
+	}
+	table := newListing("thread", thread.GetId())
+	table.fields("title", wording.Title(thread), "state", enumText(thread.GetState()), "key", thread.GetKey(), "labels", labelsText(thread.GetLabels()),
+		"created", timeText(thread.GetCreateTime()), "updated", timeText(thread.GetUpdateTime()), "last turn", thread.GetLastTurnId(),
+		"fork of", thread.GetFork().GetParentThreadId(), "sub-agent of", thread.GetSubAgent().GetParentThreadId(), "goal", thread.GetGoal().GetObjective(),
+		"waits for", cmp.Or(thread.GetWaitingForExecutor(), thread.GetWaitingForShare().GetReason()))
+	if agent := thread.GetAgent(); agent != nil {
+		table.row("agent", agent.GetName()+"@"+strconv.FormatInt(agent.GetVersion(), 10))
+	}
+	for _, environment := range thread.GetEnvironments() {
+		table.row("environment", environment.GetId()+" ("+sourceText(environment.GetSpec())+")")
+	}
+	for _, question := range thread.GetQuestions() {
+		table.row("question", question.GetId()+" ("+wording.Asks(question)+")")
+	}
+	return table.show(ctx, thread)
+}
+
+func forkThread(ctx context.Context, api *client.Client, args []string) error {
+	fork, err := api.Threads.ForkThread(ctx, &spindlev1.ForkThreadRequest{ThreadId: args[0], LastTurnId: optional(args, 1)})
+	if err != nil {
+		return err
+	}
+	return say(ctx, fork, "%s", fork.GetId())
+}
+
+func revertThread(ctx context.Context, api *client.Client, args []string) error {
+	thread, err := api.Threads.RevertThread(ctx, &spindlev1.RevertThreadRequest{ThreadId: args[0], Point: &spindlev1.RevertThreadRequest_LastTurnId{LastTurnId: args[1]}})
+	if err != nil {
+		return err
+	}
+	return say(ctx, thread, "The thread stands as it did after turn %s.", thread.GetLastTurnId())
+}
+
+func updateThread(ctx context.Context, api *client.Client, request *spindlev1.UpdateThreadRequest) error {
+	thread, err := api.Threads.UpdateThread(ctx, request)
+	if err != nil {
+		return err
+	}
+	return say(ctx, thread, "%s is %s.", abridged(wording.Title(thread)), enumText(thread.GetState()))
+}
+
+func renameThread(ctx context.Context, api *client.Client, args []string) error {
+	return updateThread(ctx, api, &spindlev1.UpdateThreadRequest{ThreadId: args[0], Name: &args[1]})
+}
+
+func archiveThread(archived bool) func(context.Context, *client.Client, []string) error {
+	return func(ctx context.Context, api *client.Client, args []string) error {
+		return updateThread(ctx, api, &spindlev1.UpdateThreadRequest{ThreadId: args[0], Archived: &archived})
+	}
+}
+
+func deleteThread(ctx context.Context, api *client.Client, args []string) error {
+	_, err := api.Threads.DeleteThread(ctx, &spindlev1.DeleteThreadRequest{ThreadId: args[0]})
+	return err
+}

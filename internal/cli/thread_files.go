@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/spindle/spindle/client"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+)
+
+func applyThread(ctx context.Context, api *client.Client, args []string) error {
+	cwd, err := realWorkingDir()
+	if err != nil {
+		return err
+	}
+	return bringBack(ctx, api, args[0], cwd)
+}
+
+func printThreadPatch(ctx context.Context, api *client.Client, args []string) error {
+	workspace, err := workspaceOf(ctx, api, args[0])
+	if err != nil {
+		return err
+	}
+	return download(spindlev1.DownloadKind_DOWNLOAD_KIND_PATCH)(ctx, api, []string{workspace.GetId()})
+}
+
+func printBlob(ctx context.Context, api *client.Client, args []string) error {
+	blob, err := api.Threads.GetBlob(ctx, &spindlev1.GetBlobRequest{ThreadId: args[0], Sha256: args[1]})
+	if err == nil {
+		_, err = rawOutput().Write(blob.GetData())
+	}
+	return err
+}
+
+func threadInspectCommand() *cobra.Command {
+	var timeout time.Duration
+	command := serverCommand(serverAction{
+		"inspect THREAD COMMAND", "Run a shell command that only looks, outside any turn", cobra.MinimumNArgs(2),
+		func(ctx context.Context, api *client.Client, args []string) error {
+			seen, err := api.Threads.InspectWorkspace(ctx, &spindlev1.InspectWorkspaceRequest{ThreadId: args[0], Command: strings.Join(args[1:], " "), Timeout: durationpb.New(timeout)})
+			if err != nil {
+				return err
+			}
+			return show(ctx, seen, func() error { return printInspection(seen) })
+		},
+	})
+	command.Example = `  spindle thread inspect "$THREAD" "git log --oneline -5"`
+	command.Flags().DurationVar(&timeout, "timeout", 10*time.Second, "end it after `DURATION`, at most 10m")
+	return command
+}
+
+func printInspection(seen *spindlev1.InspectWorkspaceResponse) error {
+	if _, err := rawOutput().Write(seen.GetOutput()); err != nil {
+		return err
+	}
+	if seen.GetOmittedBytes() > 0 {
+		warn(fmt.Sprintf("%d bytes in the middle are left out: `spindle environment cat` gives a whole file", seen.GetOmittedBytes()))
+	}
+	if seen.GetTimedOut() {
+		return exitFailed.errorf("the command ran out of time: raise --timeout")
+	} else if seen.GetExitCode() != 0 {
+		return exitFailed.errorf("the command exited with %d", seen.GetExitCode())
+	}
+	return nil
+}
+
+func listProcesses(ctx context.Context, api *client.Client, args []string) error {
+	listed, err := api.Threads.ListProcesses(ctx, &spindlev1.ListProcessesRequest{ThreadId: args[0]})
+	if err != nil {
+		return err
+	}
+	table := newListing("SESSION", "STARTED", "FOLDER", "COMMAND")
+	for _, process := range listed.GetProcesses() {
+		table.row(strconv.Itoa(int(process.GetSessionId())), timeText(process.GetStartTime()), process.GetCwd(), abridged(process.GetCommand()))
+	}
+	return table.show(ctx, listed)
+}
+
+func stopProcesses(ctx context.Context, api *client.Client, args []string) error {
+	_, err := api.Threads.StopProcesses(ctx, &spindlev1.StopProcessesRequest{ThreadId: args[0]})
+	return err
+}

@@ -2,11 +2,12 @@
 
 TOOLS := bin/tools
 CONDA := bin/conda
+TYPESCRIPT := examples/typescript
 # Seeds the property tests. With SEED=0 each run draws its own.
 SEED ?= 1
 RUN_NEEDS := bwrap postgres git
 TEST_NEEDS := $(RUN_NEEDS) ca-certificates chromium curl gcc javac jq node npm pgbouncer pip promtool runsc venv shellcheck tmux
-CONDA_NEEDS := docker-compose etcd kubernetes-client kubernetes-helm kubernetes-server seaweedfs
+CONDA_NEEDS := docker-compose etcd grpcurl kubernetes-client kubernetes-helm kubernetes-server seaweedfs
 
 # All but the race detector share one build, which is the one that is shipped.
 export CGO_ENABLED := 0
@@ -28,16 +29,16 @@ test: lint e2e/node_modules/.package-lock.json
 	CGO_ENABLED=1 go test -race -vet off -parallel 4 -timeout 20m ./e2e/api
 
 # The race detector on every package. It takes longer than CI has.
-test-race: e2e/node_modules/.package-lock.json
+test-race: e2e/node_modules/.package-lock.json $(TYPESCRIPT)/generated/main.js
 	scripts/install-packages $(TEST_NEEDS)
 	CGO_ENABLED=1 go test -race -vet off -p 2 -timeout 30m ./...
 
 # The tests that need programs from conda-forge, and so micromamba.
 test-conda: $(CONDA)/installed
-	scripts/install-packages $(RUN_NEEDS) apparmor_parser
+	scripts/install-packages $(RUN_NEEDS) apparmor_parser jq
 	PATH="$(abspath $(CONDA))/bin:$$PATH:/usr/sbin:/sbin" \
 		go test -count 1 -tags conda ./e2e/deploy
-	PATH="$(abspath $(CONDA))/bin:$$PATH" go test -count 1 -tags conda -run S3 ./e2e/binary ./services/executor/internal/checkpoint/...
+	PATH="$(abspath $(CONDA))/bin:$$PATH" go test -count 1 -tags conda -run 'S3|Grpcurl' ./e2e/binary ./services/executor/internal/checkpoint/...
 
 # The tests of limits on cgroup v2, in an emulated machine.
 test-cgroup2:
@@ -59,7 +60,7 @@ chaos:
 	scripts/install-packages $(RUN_NEEDS) curl
 	cd e2e/chaos && go test -v -timeout 1h -run '^TestChaos$$' -faults 200 -seed 0 $(CHAOS)
 
-lint: $(TOOLS)/buf $(TOOLS)/golangci-lint e2e/node_modules/.package-lock.json
+lint: $(TOOLS)/buf $(TOOLS)/golangci-lint e2e/node_modules/.package-lock.json $(TYPESCRIPT)/generated/main.js
 	scripts/install-packages $(TEST_NEEDS)
 	scripts/check-generated
 	$(TOOLS)/buf lint
@@ -70,6 +71,7 @@ lint: $(TOOLS)/buf $(TOOLS)/golangci-lint e2e/node_modules/.package-lock.json
 	cd tools/buf && go vet ./... && ../../$(TOOLS)/golangci-lint run ./...
 	e2e/node_modules/.bin/eslint --config e2e/eslint.config.mjs --max-warnings 0 frontends/console/static
 	e2e/node_modules/.bin/tsc --project frontends/console
+	cd $(TYPESCRIPT) && npm run --silent lint
 	shellcheck --source-path=SCRIPTDIR -x .ci/run deploy/install-profiles deploy/deb/postinst deploy/deb/prerm scripts/* $(shell git ls-files '*.sh')
 
 generate: $(TOOLS)/buf $(TOOLS)/sqlc
@@ -94,9 +96,13 @@ scale soak: build
 	scripts/install-packages $(RUN_NEEDS)
 	go run ./bench -probes $(PROBES) $(BENCH)
 
-e2e/node_modules/.package-lock.json: e2e/package-lock.json
+%/node_modules/.package-lock.json: %/package-lock.json
 	scripts/install-packages node npm
-	cd e2e && npm ci --no-audit --no-fund
+	cd $* && npm ci --no-audit --no-fund
+
+# Building the example checks its types against the OpenAPI document.
+$(TYPESCRIPT)/generated/main.js: $(TYPESCRIPT)/main.ts proto/openapi/openapi.json $(TYPESCRIPT)/node_modules/.package-lock.json
+	cd $(TYPESCRIPT) && npm run --silent build
 
 $(CONDA)/installed:
 	@command -v micromamba >/dev/null || { echo "These tests need micromamba, to install $(CONDA_NEEDS)." >&2; exit 1; }
@@ -105,7 +111,7 @@ $(CONDA)/installed:
 	touch $@
 
 # Each tool has a module of its own, so that its dependencies are not Spindle's.
-$(TOOLS)/buf: $(wildcard tools/buf/go.* tools/buf/*/*.go)
+$(TOOLS)/buf: $(wildcard tools/buf/go.* tools/buf/*/*)
 $(TOOLS)/sqlc: $(wildcard tools/sqlc/go.*)
 $(TOOLS)/golangci-lint: $(wildcard tools/golangci-lint/go.*)
 $(TOOLS)/buf $(TOOLS)/sqlc $(TOOLS)/golangci-lint:

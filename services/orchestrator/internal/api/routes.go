@@ -2,6 +2,7 @@ package api
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 
+	"github.com/spindle/spindle/proto/openapi"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 )
@@ -22,7 +24,7 @@ const (
 	unreadableMessage = "grpc: failed to unmarshal the received message: "
 )
 
-// routes checks the key before any body is read. Only the health checks need none, and the front end, which can do nothing without one.
+// routes checks the key before any body is read. Only the health checks, the OpenAPI document need none, and the front end, which can do nothing without one.
 func (s *server) routes(local grpc.ClientConnInterface) (http.Handler, error) {
 	transcoder, err := s.transcoder()
 	if err != nil {
@@ -30,6 +32,7 @@ func (s *server) routes(local grpc.ClientConnInterface) (http.Handler, error) {
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /openapi.json", serveOpenAPI)
 	mux.Handle(healthPrefix, http.MaxBytesHandler(s.grpc, maxHealthRequestBytes))
 	mux.Handle("GET /metrics", s.gated(readMetrics, s.serveMetrics))
 	mux.Handle("GET /v1/threads/{thread_id}/events", s.gated(s.methods[spindlev1.ThreadService_FollowEvents_FullMethodName], s.serveEvents))
@@ -48,6 +51,11 @@ func (s *server) routes(local grpc.ClientConnInterface) (http.Handler, error) {
 
 func (s *server) refuse(err error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { writeStatus(w, r, toStatus(r.Context(), s.Logger, err)) })
+}
+
+func serveOpenAPI(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = io.WriteString(w, openapi.Document)
 }
 
 func (s *server) serveMetrics(w http.ResponseWriter, r *http.Request) error {

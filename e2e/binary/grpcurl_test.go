@@ -1,0 +1,15 @@
+//go:build conda
+
+package binary_test
+
+import (
+	"path/filepath"
+	"testing"
+)
+
+func TestTheGrpcurlExample(t *testing.T) {
+	t.Parallel()
+	user, _ := exampleServer(t)
+	user.Env["PATH"] += ":" + filepath.Dir(program(t, "grpcurl"))
+	expectTheExample(t, user, example(t, "grpcurl/task.sh"))
+}

@@ -15,7 +15,7 @@ import (
 	"github.com/spindle/spindle/internal/scripted"
 )
 
-func example(t *testing.T, name string) string {
+func examplePath(t *testing.T, name string) string {
 	t.Helper()
 	path, err := filepath.Abs("../../examples/" + name)
 	must(t, err)
@@ -60,7 +60,7 @@ func expectTheExample(t *testing.T, user *rig.User, command ...string) {
 func TestTheExamples(t *testing.T) {
 	t.Parallel()
 	user, dev := exampleServer(t)
-	if output, err := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-w", "-o", user.Mkdir("bin"), example(t, "go"), example(t, "webhook")).CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-w", "-o", user.Mkdir("bin"), examplePath(t, "go"), examplePath(t, "webhook")).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	user.Env["WEBHOOK_SECRET"] = "whsec_" + strings.Repeat("abcd", 8)
@@ -69,8 +69,8 @@ func TestTheExamples(t *testing.T) {
 
 	expectTheExample(t, user, user.Path("bin/go"))
 	receiver.Await(`turn.ended thread=\S+ status=TURN_STATUS_COMPLETED tokens=[1-9]`)
-	expectTheExample(t, user, example(t, "curl/task.sh"))
-	expectTheExample(t, user, program(t, "node"), example(t, "typescript/generated/main.js")) // `make lint` builds it.
+	expectTheExample(t, user, examplePath(t, "curl/task.sh"))
+	expectTheExample(t, user, program(t, "node"), examplePath(t, "typescript/generated/main.js")) // `make lint` builds it.
 	expectEveryMethodInOpenAPI(t, dev)
 }
 

@@ -11,5 +11,5 @@ func TestTheGrpcurlExample(t *testing.T) {
 	t.Parallel()
 	user, _ := exampleServer(t)
 	user.Env["PATH"] += ":" + filepath.Dir(program(t, "grpcurl"))
-	expectTheExample(t, user, example(t, "grpcurl/task.sh"))
+	expectTheExample(t, user, examplePath(t, "grpcurl/task.sh"))
 }

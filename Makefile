@@ -13,7 +13,7 @@ CONDA_NEEDS := docker-compose etcd grpcurl kubernetes-client kubernetes-helm kub
 export CGO_ENABLED := 0
 export RAPID_SEED := $(SEED)
 
-.PHONY: build demo test test-race test-conda test-cgroup2 test-dist dist chaos lint generate bench bench-analytics scale soak
+.PHONY: build demo test test-race test-conda test-cgroup2 test-dist dist chaos lint generate bench bench-analytics bench-width scale soak
 
 build:
 	go build -o bin/spindle ./cmd/spindle
@@ -88,6 +88,11 @@ bench: build e2e/node_modules/.package-lock.json
 bench-analytics:
 	scripts/install-packages postgres
 	go test ./services/metadata/internal/store -run '^$$' -bench Analytics -benchtime 3x -timeout 1h -days 30
+
+# Each interface at a usual size and at ten times it. WIDTH='-bench Threads -generic-plans' runs a part.
+bench-width:
+	scripts/install-packages $(RUN_NEEDS)
+	go test ./e2e/width -run '^$$' -bench . -benchtime 5x -timeout 1h $(WIDTH)
 
 # Spindle alone, under loads that are too long for `make bench`.
 scale: PROBES := crowd,sandboxes,idle,overload,spread,costs

@@ -57,7 +57,7 @@ func BenchmarkItems(b *testing.B) {
 			s.codex("thread/unsubscribe", object{"threadId": s.thread.GetId()})
 		})
 	}
-	p.time("cli/explain-all", func(s *site) { s.cli("update_plan", "explain", s.thread.GetId()) })
+	p.time("cli/explain-all", func(s *site) { s.cli("Cached prefix", "explain", s.thread.GetId()) })
 	p.time("cli/waterfall", func(s *site) { s.cli("update_plan", "waterfall", s.thread.GetId()) })
 	p.time("console/thread", func(s *site) { s.get("/console/threads/"+s.thread.GetId(), "Step 1") })
 	p.measure("grpc/turn", func(s *site) time.Duration { return s.ownTime(s.thread.GetId()) })

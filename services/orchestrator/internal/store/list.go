@@ -13,7 +13,11 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
-const expiredPerSweep = 1000
+const (
+	expiredPerSweep = 1000
+	// lookedPerListed bounds, by a page's size, the rows that are read to find out whether a label is common.
+	lookedPerListed = 20
+)
 
 // A ThreadFilter selects a page of a tenant's threads.
 type ThreadFilter struct {
@@ -37,28 +41,57 @@ func (s *Store) Threads(ctx context.Context, tenant uuid.UUID, filter ThreadFilt
 }
 
 func (s *Store) listThreads(ctx context.Context, tenant uuid.UUID, filter ThreadFilter) ([]db.OrchestratorThread, error) {
-	before, search := cmp.Or(filter.Before, uuid.Max), searchable(filter.Search)
-	states := make([]int16, len(filter.States))
-	for i, state := range filter.States {
-		states[i] = int16(state)
+	p := db.ListLabelledThreadsByUpdateParams{
+		TenantID: tenant, Labels: make([][]byte, len(filter.Labels)), States: stateNumbers(filter.States...), Search: searchable(filter.Search),
+		BeforeID: cmp.Or(filter.Before, uuid.Max), BeforeTime: cmp.Or(filter.BeforeTime, time.Now().AddDate(100, 0, 0)), MaxRows: filter.Limit,
 	}
-	labels := make([][]byte, len(filter.Labels))
 	for i, label := range filter.Labels {
-		labels[i] = []byte(label)
+		p.Labels[i] = []byte(label)
 	}
 	switch {
+	case len(p.Labels) > 0:
+		return s.listLabelled(ctx, p, filter.ByUpdate)
 	case filter.ByUpdate:
-		return s.queries.ListThreadsByUpdate(ctx, db.ListThreadsByUpdateParams{
-			TenantID: tenant, Labels: labels, States: states, Search: search, MaxRows: filter.Limit,
-			BeforeID: before, BeforeTime: cmp.Or(filter.BeforeTime, time.Now().AddDate(100, 0, 0)),
-		})
-	case len(labels) > 0:
-		return s.queries.ListLabelledThreads(ctx, db.ListLabelledThreadsParams{
-			TenantID: tenant, FirstLabel: labels[0], OtherLabels: labels[1:], BeforeID: before, States: states, Search: search, MaxRows: filter.Limit,
-		})
+		return s.listRecent(ctx, p, p.MaxRows)
 	default:
-		return s.queries.ListThreads(ctx, db.ListThreadsParams{TenantID: tenant, BeforeID: before, States: states, Search: search, MaxRows: filter.Limit})
+		return s.queries.ListThreads(ctx, db.ListThreadsParams{TenantID: tenant, BeforeID: p.BeforeID, States: p.States, Search: p.Search, MaxRows: p.MaxRows})
 	}
+}
+
+func (s *Store) listRecent(ctx context.Context, p db.ListLabelledThreadsByUpdateParams, looked int32) ([]db.OrchestratorThread, error) {
+	return s.queries.ListThreadsByUpdate(ctx, db.ListThreadsByUpdateParams{
+		TenantID: p.TenantID, Labels: p.Labels, States: p.States, Search: p.Search, BeforeID: p.BeforeID, BeforeTime: p.BeforeTime, MaxRows: p.MaxRows, MaxLooked: looked,
+	})
+}
+
+// listLabelled goes through the threads that have the rarest of the labels. No index has those in the order of their
+// updates, so for that it first looks whether recent threads fill the page, as they do if the labels are common.
+func (s *Store) listLabelled(ctx context.Context, p db.ListLabelledThreadsByUpdateParams, byUpdate bool) (rows []db.OrchestratorThread, err error) {
+	if byUpdate && len(p.Search) == 0 {
+		if rows, err = s.listRecent(ctx, p, lookedPerListed*p.MaxRows); err != nil || len(rows) == int(p.MaxRows) {
+			return rows, err
+		}
+	}
+	if p.LeadingLabel = p.Labels[0]; len(p.Labels) > 1 {
+		p.LeadingLabel, err = s.queries.GetRarestLabel(ctx, db.GetRarestLabelParams{TenantID: p.TenantID, Labels: p.Labels, MaxCounted: lookedPerListed * p.MaxRows})
+		if err != nil {
+			return nil, err
+		}
+	}
+	if byUpdate {
+		return s.queries.ListLabelledThreadsByUpdate(ctx, p)
+	}
+	return s.queries.ListLabelledThreads(ctx, db.ListLabelledThreadsParams{
+		TenantID: p.TenantID, LeadingLabel: p.LeadingLabel, Labels: p.Labels, BeforeID: p.BeforeID, States: p.States, Search: p.Search, MaxRows: p.MaxRows,
+	})
+}
+
+func stateNumbers(states ...spindlev1.ThreadState) []int16 {
+	numbers := make([]int16, len(states))
+	for i, state := range states {
+		numbers[i] = int16(state)
+	}
+	return numbers
 }
 
 func searchable(text string) []byte { return []byte(strings.ToLower(text)) }

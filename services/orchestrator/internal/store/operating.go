@@ -49,7 +49,7 @@ type RunningThread struct {
 	Owner uuid.NullUUID
 }
 
-// RunningThreads reads every thread's row if the filter takes parked ones too.
+// RunningThreads reads no row of an idle thread.
 func (s *Store) RunningThreads(ctx context.Context, filter RunningFilter) ([]RunningThread, error) {
 	rows, err := s.queries.ListRunningThreads(ctx, db.ListRunningThreadsParams{
 		TenantID: filter.Tenant, ParkedToo: filter.ParkedToo, UnchangedSince: filter.UnchangedSince, AfterID: filter.After, MaxRows: filter.Limit,

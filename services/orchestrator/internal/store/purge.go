@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/store/db"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
@@ -50,9 +51,12 @@ func (s *Store) ForgetAnswersAbout(ctx context.Context, holder, tenant uuid.UUID
 	return wrap("purge receipts", s.queries.DeleteReceiptsMentioning(ctx, db.DeleteReceiptsMentioningParams{TenantID: holder, Mention: []byte(tenant.String())}))
 }
 
-// IdleThreads returns some of a tenant's threads that have had no turn and no change for a time, the longest idle first.
+// IdleThreads returns some of a tenant's threads that have had no turn and no change for a time.
 func (s *Store) IdleThreads(ctx context.Context, tenant uuid.UUID, idle time.Duration, limit int32) ([]thread.Key, error) {
-	rows, err := s.queries.ListIdleThreads(ctx, db.ListIdleThreadsParams{TenantID: tenant, IdleSeconds: idle.Seconds(), MaxRows: limit})
+	rows, err := s.queries.ListIdleThreads(ctx, db.ListIdleThreadsParams{
+		TenantID: tenant, IdleSeconds: idle.Seconds(), MaxRows: limit,
+		States: stateNumbers(spindlev1.ThreadState_THREAD_STATE_IDLE, spindlev1.ThreadState_THREAD_STATE_ARCHIVED),
+	})
 	keys := make([]thread.Key, len(rows))
 	for i, row := range rows {
 		keys[i] = thread.Key{Tenant: tenant, ID: row.ID, Internal: row.Internal}

@@ -69,9 +69,20 @@ const listRunningThreads = `-- name: ListRunningThreads :many
 SELECT t.tenant_id, t.id, t.internal, t.ephemeral, t.caller_key, t.owner, t.epoch, t.last_seq, t.state, t.busy, t.parked, t.last_turn_id, t.updated_at, t.summary, t.search_text, t.log_bytes, t.queued, t.question_due_at, EXISTS (
     SELECT 1 FROM orchestrator.nodes n WHERE n.id = t.owner AND n.renewed_at >= now() - make_interval(secs => $1::float8)) AS attended
 FROM orchestrator.threads t
-WHERE t.busy AND (NOT t.parked OR $2::boolean) AND t.updated_at <= $3
-  AND t.tenant_id = coalesce($4, t.tenant_id) AND t.id > $5
-ORDER BY t.id LIMIT $6
+WHERE (t.tenant_id, t.id) IN (
+    SELECT busy.tenant_id, busy.id FROM (
+        (SELECT p.tenant_id, p.id FROM orchestrator.threads p
+         WHERE p.parked AND $2::boolean AND p.updated_at <= $3
+           AND p.tenant_id = coalesce($4, p.tenant_id) AND p.id > $5
+         ORDER BY p.id LIMIT $6)
+        UNION ALL
+        SELECT running.tenant_id, running.id
+        FROM (SELECT r.tenant_id, r.id, r.updated_at FROM orchestrator.threads r WHERE r.busy AND NOT r.parked OFFSET 0) running
+        WHERE running.updated_at <= $3 AND running.tenant_id = coalesce($4, running.tenant_id) AND running.id > $5
+    ) busy
+    ORDER BY busy.id LIMIT $6
+)
+ORDER BY t.id
 `
 
 type ListRunningThreadsParams struct {
@@ -88,6 +99,7 @@ type ListRunningThreadsRow struct {
 	Attended           bool
 }
 
+// Each branch has a partial index. OFFSET keeps the planner from walking all threads in order instead.
 func (q *Queries) ListRunningThreads(ctx context.Context, arg ListRunningThreadsParams) ([]ListRunningThreadsRow, error) {
 	rows, err := q.db.Query(ctx, listRunningThreads,
 		arg.LeaseSeconds,

@@ -26,18 +26,22 @@ func (q *Queries) DeleteReceiptsMentioning(ctx context.Context, arg DeleteReceip
 }
 
 const listIdleThreads = `-- name: ListIdleThreads :many
-(SELECT t.id, t.internal FROM orchestrator.threads t
- WHERE t.tenant_id = $1 AND NOT t.ephemeral AND NOT t.busy AND t.updated_at < now() - make_interval(secs => $2::float8)
-   AND NOT EXISTS (SELECT 1 FROM orchestrator.sub_agents a WHERE (a.tenant_id, a.parent_id) = (t.tenant_id, t.id))
- ORDER BY t.updated_at LIMIT $3::integer)
+SELECT idle.id, idle.internal FROM (SELECT unnest($1::smallint[]) AS state) wanted, LATERAL (
+    SELECT t.id, t.internal FROM orchestrator.threads t
+    WHERE t.tenant_id = $2 AND t.state = wanted.state AND NOT t.ephemeral AND NOT t.busy
+      AND t.updated_at < now() - make_interval(secs => $3::float8)
+      AND NOT EXISTS (SELECT 1 FROM orchestrator.sub_agents a WHERE (a.tenant_id, a.parent_id) = (t.tenant_id, t.id))
+    ORDER BY t.updated_at LIMIT $4::integer
+) idle
 UNION ALL
 (SELECT t.id, t.internal FROM orchestrator.threads t
- WHERE t.tenant_id = $1 AND t.ephemeral AND NOT t.busy AND t.updated_at < now() - make_interval(secs => $2::float8)
+ WHERE t.tenant_id = $2 AND t.ephemeral AND NOT t.busy AND t.updated_at < now() - make_interval(secs => $3::float8)
    AND NOT EXISTS (SELECT 1 FROM orchestrator.sub_agents a WHERE (a.tenant_id, a.parent_id) = (t.tenant_id, t.id))
- ORDER BY t.updated_at LIMIT $3::integer)
+ ORDER BY t.updated_at LIMIT $4::integer)
 `
 
 type ListIdleThreadsParams struct {
+	States      []int16
 	TenantID    uuid.UUID
 	IdleSeconds float64
 	MaxRows     int32
@@ -50,7 +54,12 @@ type ListIdleThreadsRow struct {
 
 // Each half has an index of its own. A parent goes after its sub-agents.
 func (q *Queries) ListIdleThreads(ctx context.Context, arg ListIdleThreadsParams) ([]ListIdleThreadsRow, error) {
-	rows, err := q.db.Query(ctx, listIdleThreads, arg.TenantID, arg.IdleSeconds, arg.MaxRows)
+	rows, err := q.db.Query(ctx, listIdleThreads,
+		arg.States,
+		arg.TenantID,
+		arg.IdleSeconds,
+		arg.MaxRows,
+	)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/spindle/spindle/internal/scripted"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -24,7 +25,11 @@ func (s *site) addFiles() string {
 			fmt.Fprintf(&patch, "+Line %d of file %d\n", line, i)
 		}
 	}
-	return s.script("Add", scripted.Reply{scripted.Patch("*** Begin Patch\n" + patch.String() + "*** End Patch")})
+	return s.patching("Add", patch.String())
+}
+
+func (s *site) patching(text, body string) string {
+	return s.script(text, scripted.Reply{scripted.Patch("*** Begin Patch\n" + body + "*** End Patch")})
 }
 
 func (s *site) changes(text string, files int) {
@@ -58,6 +63,15 @@ func BenchmarkPatch(b *testing.B) {
 		s.cli("file99.txt", "run", "--server", s.Address, "--apply", "Add")
 	})
 	p.time("console/thread", func(s *site) { s.get("/console/threads/"+s.thread.GetId(), "file0.txt") })
+	p.measure("grpc/turn-that-moves-all", func(s *site) time.Duration {
+		add(s)
+		var patch strings.Builder
+		for i := range s.size {
+			fmt.Fprintf(&patch, "*** Update File: package%d/file%d.txt\n*** Move to: moved/%[2]d.txt\n@@\n-Line 9 of file %[2]d\n+Changed\n", i/10, i)
+		}
+		defer func() { s.having(s.download(spindlev1.DownloadKind_DOWNLOAD_KIND_FILE, "moved/99.txt"), "Changed") }()
+		return timed(func() { s.say(s.thread.GetId(), s.patching("Move", patch.String())) })
+	})
 }
 
 // BenchmarkFile has a text file of 5 and 50 MB.
@@ -78,7 +92,12 @@ func BenchmarkFile(b *testing.B) {
 	})
 	p.time("grpc/upload", upload)
 	p.time("grpc/patch-a-line", func(s *site) {
-		s.say(s.thread.GetId(), s.script("Edit", scripted.Reply{scripted.Patch("*** Begin Patch\n*** Update File: large.txt\n@@\n+Edited\n The end\n*** End Patch")}))
+		s.say(s.thread.GetId(), s.patching("Edit", "*** Update File: large.txt\n@@\n+Edited\n The end\n"))
+	})
+	// A diff takes files of up to 16 MiB, so this has a quarter of the size.
+	p.measure("grpc/diff-of-shuffled-lines", func(s *site) time.Duration {
+		s.say(s.thread.GetId(), s.script("Cut", scripted.Reply{scripted.Command(fmt.Sprintf("head -c %d large.txt > part.txt", s.size*1e6/4))}))
+		return timed(func() { s.changes(s.script("Shuffle", scripted.Reply{scripted.Command("shuf -o part.txt part.txt")}), 1) })
 	})
 	p.time("grpc/print", func(s *site) { s.say(s.thread.GetId(), s.script("Print", scripted.Reply{scripted.Command("cat large.txt")})) })
 	p.time("grpc/download", func(s *site) { s.having(s.download(spindlev1.DownloadKind_DOWNLOAD_KIND_FILE, "large.txt"), "The end") })

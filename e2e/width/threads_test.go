@@ -97,6 +97,7 @@ func BenchmarkThreads(b *testing.B) {
 	p.time("codex/search", func(s *site) {
 		expect(s.b, "threads", s.codex("thread/list", object{"searchTerm": "needle"}).Get("data.#").Int(), few)
 	})
+	p.time("cli/list", func(s *site) { s.cli("Needle", "thread", "list") })
 	p.time("cli/inbox", func(s *site) { s.cli("touch asked", "inbox") })
 	p.time("console/list", func(s *site) { s.get("/console/threads", "Needle") })
 	p.time("console/search", func(s *site) { s.get("/console/threads?q=needle", "Needle") })

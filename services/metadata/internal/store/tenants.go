@@ -7,6 +7,7 @@ import (
 	"errors"
 
 	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
@@ -76,32 +77,38 @@ func (s *Store) Tenant(ctx context.Context, id uuid.UUID) (*spindlev1.Tenant, er
 }
 
 func readTenant(ctx context.Context, queries *db.Queries, id uuid.UUID) (*spindlev1.Tenant, error) {
-	found, err := listTenants(ctx, queries, db.ListTenantsParams{OnlyID: pgtype.UUID{Bytes: id, Valid: true}, Size: 1})
-	if len(found) == 0 {
-		return nil, cmp.Or(err, ErrNotFound)
+	row, err := queries.GetTenant(ctx, id)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil, ErrNotFound
+	} else if err != nil {
+		return nil, err
 	}
-	return found[0], err
+	return decodeTenant(row)
 }
 
 // Tenants lists those whose names come after a given one.
 func (s *Store) Tenants(ctx context.Context, after string, size int32) ([]*spindlev1.Tenant, error) {
-	return listTenants(ctx, s.queries, db.ListTenantsParams{After: after, Size: size})
+	rows, err := s.queries.ListTenants(ctx, db.ListTenantsParams{After: after, Size: size})
+	tenants := make([]*spindlev1.Tenant, len(rows))
+	for i := 0; i < len(rows) && err == nil; i++ {
+		tenants[i], err = decodeTenant(db.GetTenantRow(rows[i]))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return tenants, nil
 }
 
-func listTenants(ctx context.Context, queries *db.Queries, params db.ListTenantsParams) ([]*spindlev1.Tenant, error) {
-	rows, err := queries.ListTenants(ctx, params)
-	tenants := make([]*spindlev1.Tenant, len(rows))
-	for i, row := range rows {
-		tenants[i] = &spindlev1.Tenant{
-			Id: row.ID.String(), Name: row.Name, Allowance: &spindlev1.Allowance{}, Version: row.Version, CreateTime: timestamppb.New(row.CreateTime),
-		}
-		err = errors.Join(err, proto.Unmarshal(row.Allowance, tenants[i].GetAllowance()))
-		if row.Pause != nil {
-			tenants[i].Pause = &spindlev1.Pause{}
-			err = errors.Join(err, proto.Unmarshal(row.Pause, tenants[i].GetPause()))
-		}
+func decodeTenant(row db.GetTenantRow) (*spindlev1.Tenant, error) {
+	tenant := &spindlev1.Tenant{
+		Id: row.ID.String(), Name: row.Name, Allowance: &spindlev1.Allowance{}, Version: row.Version, CreateTime: timestamppb.New(row.CreateTime),
 	}
-	return tenants, err
+	err := proto.Unmarshal(row.Allowance, tenant.GetAllowance())
+	if row.Pause != nil {
+		tenant.Pause = &spindlev1.Pause{}
+		err = errors.Join(err, proto.Unmarshal(row.Pause, tenant.GetPause()))
+	}
+	return tenant, err
 }
 
 // DeleteTenant removes all of a tenant's rows but its facts, which can be too many for one transaction.

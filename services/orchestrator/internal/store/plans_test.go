@@ -107,20 +107,7 @@ func TestPagesAndSweepsReadFewRowsOfACrowd(t *testing.T) {
 		reads[fmt.Sprint("items, newest first: ", either)] = func() error { return pageFailure(s.Items(ctx, long, uuid.NullUUID{}, page)) }
 		reads[fmt.Sprint("turns, newest first: ", either)] = func() error { return pageFailure(s.Turns(ctx, long, page)) }
 	}
-	rowsRead := func() (rows int) {
-		check(t, tx.QueryRow(ctx, "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relnamespace = 'orchestrator'::regnamespace").Scan(&rows))
-		return rows
-	}
-	for _, plans := range []string{"force_custom_plan", "force_generic_plan"} {
-		check(t, failure(tx.Exec(ctx, "SET plan_cache_mode = "+plans)))
-		for name, read := range reads {
-			before := rowsRead()
-			check(t, read())
-			if rows := rowsRead() - before; rows > mostRows {
-				t.Errorf("%s, with %s: %d rows were read", name, plans, rows)
-			}
-		}
-	}
+	pgtest.ExpectFewRows(t, tx, mostRows, reads)
 }
 
 func TestEveryFilterPagesThroughJustItsThreadsInOrder(t *testing.T) {

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	"github.com/jackc/pgx/v5/pgtype"
 )
 
 const deleteFactsOfDeletedTenant = `-- name: DeleteFactsOfDeletedTenant :execrows
@@ -60,6 +59,35 @@ func (q *Queries) EnsureTenant(ctx context.Context, arg EnsureTenantParams) (Met
 		&i.CreateTime,
 		&i.AccessRevision,
 		&i.CreatedBy,
+	)
+	return i, err
+}
+
+const getTenant = `-- name: GetTenant :one
+SELECT t.id, t.name, t.create_time, coalesce(c.version, 0)::bigint AS version, c.allowance, c.pause
+FROM metadata.tenants t LEFT JOIN metadata.configurations c ON c.tenant_id = t.id
+WHERE t.id = $1
+`
+
+type GetTenantRow struct {
+	ID         uuid.UUID
+	Name       string
+	CreateTime time.Time
+	Version    int64
+	Allowance  []byte
+	Pause      []byte
+}
+
+func (q *Queries) GetTenant(ctx context.Context, id uuid.UUID) (GetTenantRow, error) {
+	row := q.db.QueryRow(ctx, getTenant, id)
+	var i GetTenantRow
+	err := row.Scan(
+		&i.ID,
+		&i.Name,
+		&i.CreateTime,
+		&i.Version,
+		&i.Allowance,
+		&i.Pause,
 	)
 	return i, err
 }
@@ -131,14 +159,13 @@ func (q *Queries) ListDeletedTenants(ctx context.Context, arg ListDeletedTenants
 const listTenants = `-- name: ListTenants :many
 SELECT t.id, t.name, t.create_time, coalesce(c.version, 0)::bigint AS version, c.allowance, c.pause
 FROM metadata.tenants t LEFT JOIN metadata.configurations c ON c.tenant_id = t.id
-WHERE t.name COLLATE "C" > $1::text AND t.id = coalesce($2, t.id)
-ORDER BY t.name COLLATE "C" LIMIT $3
+WHERE t.name COLLATE "C" > $1::text
+ORDER BY t.name COLLATE "C" LIMIT $2
 `
 
 type ListTenantsParams struct {
-	After  string
-	OnlyID pgtype.UUID
-	Size   int32
+	After string
+	Size  int32
 }
 
 type ListTenantsRow struct {
@@ -151,7 +178,7 @@ type ListTenantsRow struct {
 }
 
 func (q *Queries) ListTenants(ctx context.Context, arg ListTenantsParams) ([]ListTenantsRow, error) {
-	rows, err := q.db.Query(ctx, listTenants, arg.After, arg.OnlyID, arg.Size)
+	rows, err := q.db.Query(ctx, listTenants, arg.After, arg.Size)
 	if err != nil {
 		return nil, err
 	}

@@ -7,10 +7,15 @@ RETURNING *;
 -- name: LockTenant :one
 SELECT name FROM metadata.tenants WHERE id = @id FOR NO KEY UPDATE;
 
+-- name: GetTenant :one
+SELECT t.id, t.name, t.create_time, coalesce(c.version, 0)::bigint AS version, c.allowance, c.pause
+FROM metadata.tenants t LEFT JOIN metadata.configurations c ON c.tenant_id = t.id
+WHERE t.id = @id;
+
 -- name: ListTenants :many
 SELECT t.id, t.name, t.create_time, coalesce(c.version, 0)::bigint AS version, c.allowance, c.pause
 FROM metadata.tenants t LEFT JOIN metadata.configurations c ON c.tenant_id = t.id
-WHERE t.name COLLATE "C" > @after::text AND t.id = coalesce(sqlc.narg(only_id), t.id)
+WHERE t.name COLLATE "C" > @after::text
 ORDER BY t.name COLLATE "C" LIMIT @size;
 
 -- name: ListAccessRevisions :many

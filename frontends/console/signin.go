@@ -3,6 +3,8 @@ package console
 import (
 	"context"
 	"net/http"
+	"net/url"
+	"path"
 	"strings"
 	"time"
 
@@ -76,10 +78,12 @@ func (c *console) signOut(_ context.Context, v *visit) error {
 	return v.done(signInPath, nil)
 }
 
-// within returns an address if it is the console's, and otherwise Home.
+// within returns an address's path and query if they are the console's, and otherwise Home.
+// It writes them anew, since browsers and http.Redirect each read an odd address in their own way.
 func within(address string) string {
-	if strings.HasPrefix(address, Prefix) && !strings.Contains(address, `\`) {
-		return address
+	u, err := url.Parse(address)
+	if err != nil || !strings.HasPrefix(path.Clean(u.Path), Prefix) {
+		return Home
 	}
-	return Home
+	return (&url.URL{Path: path.Clean(u.Path), RawQuery: u.RawQuery}).String()
 }

@@ -36,7 +36,7 @@ func streamThread(ctx context.Context, v *visit) error {
 }
 
 func (n *narrator) follow(ctx context.Context, after int64) {
-	lifetime := streamLifetime
+	lifetime := min(streamLifetime, time.Until(n.session.Until))
 	if left := time.Until(n.session.RenewAt); left > 0 && n.session.RefreshToken != "" {
 		lifetime = min(lifetime, left)
 	}

@@ -68,7 +68,7 @@ func filesOf(patch string) (files []file) {
 		if _, hunks, found := strings.Cut(rest, "\n@@"); found {
 			rest = "@@" + hunks
 		}
-		rest, _, _ = strings.Cut(rest, "GIT binary patch\n")
+		rest, _, _ = strings.Cut(rest, "\nGIT binary patch\n")
 		files = append(files, file{names, rest})
 	}
 	return files

@@ -54,7 +54,7 @@ func (m Mesh) dial(target, member string, more ...grpc.DialOption) (*grpc.Client
 		options = append(options, grpc.WithContextDialer(m.Pipes.dial))
 	}
 	if m.Tracing != nil {
-		options = append(options, grpc.WithStatsHandler(otelgrpc.NewClientHandler(m.traceOptions()...)))
+		options = append(options, grpc.WithStatsHandler(discreet{otelgrpc.NewClientHandler(m.traceOptions()...)}))
 	}
 	conn, err := grpc.NewClient(target, append(options, more...)...)
 	if err != nil {

@@ -65,7 +65,7 @@ func (m Mesh) NewMemberServer(id string, more ...grpc.ServerOption) *grpc.Server
 		grpc.InTapHandle(pass{token: m.Token, member: id}.admit),
 	)
 	if m.Tracing != nil {
-		options = append(options, grpc.StatsHandler(otelgrpc.NewServerHandler(m.traceOptions()...)))
+		options = append(options, grpc.StatsHandler(discreet{otelgrpc.NewServerHandler(m.traceOptions()...)}))
 	}
 	server := grpc.NewServer(append(options, more...)...)
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())

@@ -141,3 +141,27 @@ func TestAPausedTenantsTurnsAreHeldAndListedAsStuckAndThenCounted(t *testing.T) 
 	_, body := c.rest("GET", "/v1/stats?everyone=true&group_by=tenant&group_by=tool&where=outcome%3Dinterrupted&interval=STATS_INTERVAL_DAY&since=2020-01-01T00:00:00Z", "")
 	contains(t, body, team.name, `"exec_command"`, `"default"`, `T00:00:00Z"`)
 }
+
+func TestAPauseHoldsARequestThatWasInLineAndRefusesASetUpScript(t *testing.T) {
+	t.Parallel()
+	model := make(turnstile, 10)
+	c := newCluster(t, model.respond, capacityOf(1))
+	team := c.team(nil)
+	c.talk(nil).send("first")
+	first, thread := model.next(t, "first"), team.talk(nil)
+	inLine := thread.enqueue("in line")
+
+	must(c.tenants().PauseTenant(t.Context(), &spindlev1.PauseTenantRequest{Tenant: team.name}))(t)
+	first.finish()
+	eventually(t, "the turn to be held, or to go on", func() bool {
+		return len(model) > 0 || strings.Contains(thread.get().GetWaitingForShare().GetReason(), "paused")
+	})
+	c.talk(nil).send("another tenant's")
+	model.next(t, "another tenant's").finish()
+	setup := &spindlev1.CreateEnvironmentRequest{Spec: &spindlev1.EnvironmentSpec{Setup: &spindlev1.Setup{Script: "true"}}}
+	wantCode(t, second(spindlev1.NewEnvironmentServiceClient(team.conn).CreateEnvironment(t.Context(), setup)), codes.FailedPrecondition, "paused")
+
+	must(c.tenants().ResumeTenant(t.Context(), &spindlev1.ResumeTenantRequest{Tenant: team.name}))(t)
+	model.next(t, "in line").finish()
+	thread.await(inLine, completed)
+}

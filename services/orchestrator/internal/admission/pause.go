@@ -2,6 +2,7 @@ package admission
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -12,6 +13,9 @@ import (
 // pausePollInterval is how often a held turn looks at this node's copy of its tenant's configuration.
 const pausePollInterval = 250 * time.Millisecond
 
+// errPausedMeanwhile ends a request's wait for its share, which it must not keep through a pause.
+var errPausedMeanwhile = errors.New("the tenant was paused while a request waited")
+
 func explainPause(pause *spindlev1.Pause) string {
 	if pause.GetReason() == "" {
 		return "an operator has paused the tenant"
@@ -19,12 +23,12 @@ func explainPause(pause *spindlev1.Pause) string {
 	return "an operator has paused the tenant (" + pause.GetReason() + ")"
 }
 
-// RefuseIfPaused is for new inputs.
+// RefuseIfPaused is for new inputs and set-up scripts.
 func RefuseIfPaused(tenant *spindlev1.TenantConfiguration) error {
 	if tenant.GetPause() == nil {
 		return nil
 	}
-	return fault.New(fault.KindConflict, "%s: send the input again once it is resumed", explainPause(tenant.GetPause()))
+	return fault.New(fault.KindConflict, "%s: try again once it is resumed", explainPause(tenant.GetPause()))
 }
 
 // enterUnpaused holds a turn that has not begun its work, which therefore takes no sandbox.

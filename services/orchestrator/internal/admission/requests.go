@@ -13,7 +13,15 @@ import (
 
 // admitRequest gets a request its part of the model's capacity, and then its reservation. One that must wait
 // for a budget gives the capacity back meanwhile, so that one tenant's budget never idles the others' model.
-func (g *Gate) admitRequest(ctx context.Context, turn *extension.Turn, request extension.Request) (_ extension.Pass, err error) {
+func (g *Gate) admitRequest(ctx context.Context, turn *extension.Turn, request extension.Request) (extension.Pass, error) {
+	for {
+		if p, err := g.tryRequest(ctx, turn, request); !errors.Is(err, errPausedMeanwhile) {
+			return p, err
+		}
+	}
+}
+
+func (g *Gate) tryRequest(ctx context.Context, turn *extension.Turn, request extension.Request) (_ extension.Pass, err error) {
 	tenant, err := g.unpaused(ctx, turn, false)
 	if err != nil {
 		return nil, err
@@ -55,6 +63,9 @@ func (g *Gate) await(ctx context.Context, turn *extension.Turn, p *pass, capacit
 				return err
 			}
 			p.capacities = append(p.capacities, release)
+		}
+		if tenant, _ := g.tenant(ctx, turn); tenant.GetPause() != nil { // One that cannot be read now was not paused before the wait.
+			return errPausedMeanwhile
 		}
 		err := p.bill.reserve(ctx)
 		if !errors.Is(err, ledger.ErrCrowded) {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/admission"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
@@ -25,6 +26,9 @@ func (c *Config) makeEnvironment(ctx context.Context, reservation custody.Leftov
 	granted, err := c.Settings.ConfineSetup(ctx, auth.From(ctx).Tenant, wanted)
 	if err != nil {
 		return custody.Environment{}, fault.Within("setup", err)
+	}
+	if err := admission.RefuseIfPaused(c.Tenants.Known(reservation.Tenant)); err != nil {
+		return custody.Environment{}, err
 	}
 	done, err := c.Admission.AdmitSetup(ctx, reservation.Tenant, quotasOf(ctx))
 	if err != nil {

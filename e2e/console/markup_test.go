@@ -118,6 +118,13 @@ func (m team) extrasStayText(threadID string) {
 	m.await(`document.querySelectorAll("[id^=check-]").length === 2`)
 	m.sees("#waterfall", "accepted by Guardian: "+markup, "hook", "check "+markup)
 	m.inspect("markup extras")
+
+	const lines = `[...document.querySelectorAll(".turn:last-child :is(.entries, footer) > [id]")].map(({id}) => id).join("\n")`
+	live := m.text(lines)
+	m.open(threadPath(threadID))
+	if loaded := m.text(lines); loaded != live {
+		m.t.Errorf("the live transcript has\n%s\nand the loaded one\n%s", live, loaded)
+	}
 }
 
 func (w *world) answer(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -12,7 +13,7 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
-// A transcript is read from its end, so that a page costs the same however long the thread is.
+// A transcript is read from its end, so that a page costs the same however many turns the thread has.
 const (
 	turnsPerPage = 6
 	itemsPerPage = 100
@@ -28,9 +29,11 @@ func showThread(ctx context.Context, v *visit) error {
 		return err
 	}
 	if turnID := page.Thread.GetLastTurnId(); turnID != "" {
-		if page.Waterfall, err = v.waterfall(ctx, turnID); err != nil {
+		timeline, err := v.timeline(ctx, turnID, page.Turns.Turns...)
+		if err != nil {
 			return err
 		}
+		page.Waterfall = v.waterfall(timeline)
 	}
 	return v.show(ctx, "threads", wording.Title(page.Thread), "thread", page)
 }
@@ -75,8 +78,12 @@ func (v *visit) turns(ctx context.Context, token string) (view.Turns, error) {
 	var reads errgroup.Group
 	for i, turn := range listed.GetTurns() {
 		reads.Go(func() error {
-			entries, err := v.entries(ctx, turn.GetId(), "")
-			page.Turns[i] = view.Turn{Turn: turn, Entries: entries}
+			timeline, err := v.timeline(ctx, turn.GetId())
+			if err != nil {
+				return err
+			}
+			entries, err := v.entries(ctx, timeline, "", time.Time{})
+			page.Turns[i] = view.Turn{Turn: turn, Entries: entries, Timeline: timeline}
 			return err
 		})
 	}
@@ -84,15 +91,21 @@ func (v *visit) turns(ctx context.Context, token string) (view.Turns, error) {
 }
 
 func showItems(ctx context.Context, v *visit) error {
-	entries, err := v.entries(ctx, v.PathValue("turn"), v.field("page"))
+	timeline, err := v.timeline(ctx, v.PathValue("turn"))
+	if err != nil {
+		return err
+	}
+	before, _ := time.Parse(time.RFC3339, v.field("before")) // Without it, the page has the later remarks too.
+	entries, err := v.entries(ctx, timeline, v.field("page"), before)
 	if err != nil {
 		return err
 	}
 	return v.show(ctx, "threads", "Items", "earlier-entries", entries)
 }
 
-// entries reads a page of a turn's items, and a few more if that brings calls and their results together.
-func (v *visit) entries(ctx context.Context, turnID, token string) (view.Entries, error) {
+// entries reads a page of a turn's items, and a few more if that brings calls and their results together. It adds the remarks among them.
+func (v *visit) entries(ctx context.Context, timeline *spindlev1.Timeline, token string, before time.Time) (view.Entries, error) {
+	turnID := timeline.GetTurn().GetId()
 	request := &spindlev1.ListItemsRequest{ThreadId: v.threadID(), TurnId: turnID, NewestFirst: true, PageSize: itemsPerPage, PageToken: token}
 	page := view.Entries{ThreadID: v.threadID(), TurnID: turnID, Token: token}
 	var items []*spindlev1.Item
@@ -107,18 +120,26 @@ func (v *visit) entries(ctx context.Context, turnID, token string) (view.Entries
 			break
 		}
 	}
+	page.AddRemarks(timeline, before)
 	return page, nil
 }
 
 func showWaterfall(ctx context.Context, v *visit) error {
-	waterfall, err := v.waterfall(ctx, v.PathValue("turn"))
+	timeline, err := v.timeline(ctx, v.PathValue("turn"))
 	if err != nil {
 		return err
 	}
-	return v.show(ctx, "threads", "Waterfall", "waterfall", waterfall)
+	return v.show(ctx, "threads", "Waterfall", "waterfall", v.waterfall(timeline))
 }
 
-func (v *visit) waterfall(ctx context.Context, turnID string) (*view.Waterfall, error) {
-	timeline, err := v.api.Threads.GetTimeline(ctx, &spindlev1.GetTimelineRequest{ThreadId: v.threadID(), TurnId: turnID})
-	return &view.Waterfall{Waterfall: wording.WaterfallOf(timeline), ThreadID: v.threadID(), Timeline: timeline, Whole: v.Form.Has("whole")}, err
+// timeline reads a turn's, unless it is one of those that have been read.
+func (v *visit) timeline(ctx context.Context, turnID string, read ...view.Turn) (*spindlev1.Timeline, error) {
+	if i := slices.IndexFunc(read, func(turn view.Turn) bool { return turn.GetId() == turnID }); i >= 0 {
+		return read[i].Timeline, nil
+	}
+	return v.api.Threads.GetTimeline(ctx, &spindlev1.GetTimelineRequest{ThreadId: v.threadID(), TurnId: turnID})
+}
+
+func (v *visit) waterfall(timeline *spindlev1.Timeline) *view.Waterfall {
+	return &view.Waterfall{Waterfall: wording.WaterfallOf(timeline), ThreadID: v.threadID(), Timeline: timeline, Whole: v.Form.Has("whole")}
 }

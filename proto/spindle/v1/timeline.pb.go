@@ -162,7 +162,10 @@ type Timeline struct {
 	// Unset until there is one.
 	FirstMessageTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=first_message_time,json=firstMessageTime,proto3" json:"first_message_time,omitempty"`
 	// The first 100 of the turn's.
-	Warnings      []string `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings []string `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// The events that tell what the turn's items do not: retries, warnings, repairs, losses, refused inputs, signals, people's answers,
+	// and the ends of reviews, checks and hooks that had something to say. They are the newest 200 that fit in 1 MiB, oldest first.
+	Remarks       []*Event `protobuf:"bytes,8,rep,name=remarks,proto3" json:"remarks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -242,6 +245,13 @@ func (x *Timeline) GetFirstMessageTime() *timestamppb.Timestamp {
 func (x *Timeline) GetWarnings() []string {
 	if x != nil {
 		return x.Warnings
+	}
+	return nil
+}
+
+func (x *Timeline) GetRemarks() []*Event {
+	if x != nil {
+		return x.Remarks
 	}
 	return nil
 }
@@ -375,10 +385,10 @@ var File_spindle_v1_timeline_proto protoreflect.FileDescriptor
 const file_spindle_v1_timeline_proto_rawDesc = "" +
 	"\n" +
 	"\x19spindle/v1/timeline.proto\x12\n" +
-	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15spindle/v1/turn.proto\"^\n" +
+	"spindle.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16spindle/v1/event.proto\x1a\x15spindle/v1/turn.proto\"^\n" +
 	"\x12GetTimelineRequest\x12%\n" +
 	"\tthread_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\bthreadId\x12!\n" +
-	"\aturn_id\x18\x02 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\x06turnId\"\xe0\x02\n" +
+	"\aturn_id\x18\x02 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\x06turnId\"\x8d\x03\n" +
 	"\bTimeline\x12$\n" +
 	"\x04turn\x18\x01 \x01(\v2\x10.spindle.v1.TurnR\x04turn\x12&\n" +
 	"\x05spans\x18\x02 \x03(\v2\x10.spindle.v1.SpanR\x05spans\x12#\n" +
@@ -386,7 +396,8 @@ const file_spindle_v1_timeline_proto_rawDesc = "" +
 	"\bend_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12D\n" +
 	"\x10first_token_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x0efirstTokenTime\x12H\n" +
 	"\x12first_message_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x10firstMessageTime\x12\x1a\n" +
-	"\bwarnings\x18\a \x03(\tR\bwarnings\"\xe2\x02\n" +
+	"\bwarnings\x18\a \x03(\tR\bwarnings\x12+\n" +
+	"\aremarks\x18\b \x03(\v2\x11.spindle.v1.EventR\aremarks\"\xe2\x02\n" +
 	"\x04Span\x12(\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x14.spindle.v1.SpanKindR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
@@ -432,23 +443,25 @@ var file_spindle_v1_timeline_proto_goTypes = []any{
 	(*Span)(nil),                  // 3: spindle.v1.Span
 	(*Turn)(nil),                  // 4: spindle.v1.Turn
 	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
-	(*Usage)(nil),                 // 6: spindle.v1.Usage
+	(*Event)(nil),                 // 6: spindle.v1.Event
+	(*Usage)(nil),                 // 7: spindle.v1.Usage
 }
 var file_spindle_v1_timeline_proto_depIdxs = []int32{
-	4, // 0: spindle.v1.Timeline.turn:type_name -> spindle.v1.Turn
-	3, // 1: spindle.v1.Timeline.spans:type_name -> spindle.v1.Span
-	5, // 2: spindle.v1.Timeline.end_time:type_name -> google.protobuf.Timestamp
-	5, // 3: spindle.v1.Timeline.first_token_time:type_name -> google.protobuf.Timestamp
-	5, // 4: spindle.v1.Timeline.first_message_time:type_name -> google.protobuf.Timestamp
-	0, // 5: spindle.v1.Span.kind:type_name -> spindle.v1.SpanKind
-	5, // 6: spindle.v1.Span.start_time:type_name -> google.protobuf.Timestamp
-	5, // 7: spindle.v1.Span.end_time:type_name -> google.protobuf.Timestamp
-	6, // 8: spindle.v1.Span.usage:type_name -> spindle.v1.Usage
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	4,  // 0: spindle.v1.Timeline.turn:type_name -> spindle.v1.Turn
+	3,  // 1: spindle.v1.Timeline.spans:type_name -> spindle.v1.Span
+	5,  // 2: spindle.v1.Timeline.end_time:type_name -> google.protobuf.Timestamp
+	5,  // 3: spindle.v1.Timeline.first_token_time:type_name -> google.protobuf.Timestamp
+	5,  // 4: spindle.v1.Timeline.first_message_time:type_name -> google.protobuf.Timestamp
+	6,  // 5: spindle.v1.Timeline.remarks:type_name -> spindle.v1.Event
+	0,  // 6: spindle.v1.Span.kind:type_name -> spindle.v1.SpanKind
+	5,  // 7: spindle.v1.Span.start_time:type_name -> google.protobuf.Timestamp
+	5,  // 8: spindle.v1.Span.end_time:type_name -> google.protobuf.Timestamp
+	7,  // 9: spindle.v1.Span.usage:type_name -> spindle.v1.Usage
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_spindle_v1_timeline_proto_init() }
@@ -456,6 +469,7 @@ func file_spindle_v1_timeline_proto_init() {
 	if File_spindle_v1_timeline_proto != nil {
 		return
 	}
+	file_spindle_v1_event_proto_init()
 	file_spindle_v1_turn_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -9,7 +9,7 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
-// A Notice is a line of the live transcript, for an event that is no item. It takes the place of any that has its ID.
+// A Notice is a line of the transcript, for an event that is no item. It takes the place of any that has its ID.
 type Notice struct {
 	ID, Text string
 	// Calm is true of what needs nobody's attention.

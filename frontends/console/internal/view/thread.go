@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path"
 	"slices"
+	"time"
 
 	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -29,18 +30,25 @@ type Turns struct {
 type Turn struct {
 	*spindlev1.Turn
 	Entries Entries
+	// Timeline is nil in a live transcript.
+	Timeline *spindlev1.Timeline
 }
 
 // Entries is a page of one turn's, with tokens as in Turns.
 type Entries struct {
 	ThreadID, TurnID, Token, Earlier string
 	Entries                          []Entry
+	// Start is zero unless there is an earlier page, which has the remarks from before then.
+	Start time.Time
 }
 
 // An Entry is an item, and for a call also its result. Either of those two may be on another page, and so nil.
 type Entry struct {
 	ThreadID     string
 	Item, Result *spindlev1.Item
+	// A remark has neither of those, but one of these.
+	Notice Notice
+	Check  *spindlev1.CheckRun
 }
 
 // A Draft is an item that is being written. Settled is its start, as far as that is shown as Markdown, and Rest the rest.

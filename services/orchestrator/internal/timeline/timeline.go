@@ -44,6 +44,8 @@ type Recorder struct {
 	messaged *timestamppb.Timestamp
 	// last is the time of the turn's newest event.
 	last *timestamppb.Timestamp
+	// remarkBytes is the size of the remarks that are kept.
+	remarkBytes int
 }
 
 // NewRecorder takes a turn as it last was queued, started or ended.
@@ -68,7 +70,9 @@ func (r *Recorder) Apply(event *spindlev1.Event) {
 		return
 	}
 	at := event.GetTime()
-	r.reach(at)
+	if r.reach(at); isRemark(event) {
+		r.remark(event)
+	}
 	switch kind := event.GetKind().(type) {
 	case *spindlev1.Event_TurnStarted:
 		r.end(queueKey, at)

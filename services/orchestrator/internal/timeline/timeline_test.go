@@ -86,7 +86,11 @@ func TestATimelineIsBounded(t *testing.T) {
 	for range 2100 {
 		events = append(events, `step_started {}`, `warning {message: "w"}`)
 	}
-	if got := record(t, events...); len(got.GetSpans()) != 2000 || got.GetOmittedSpans() != 101 || len(got.GetWarnings()) != 100 {
-		t.Errorf("%d spans, %d omitted, %d warnings", len(got.GetSpans()), got.GetOmittedSpans(), len(got.GetWarnings()))
+	if got := record(t, events...); len(got.GetSpans()) != 2000 || got.GetOmittedSpans() != 101 || len(got.GetWarnings()) != 100 || len(got.GetRemarks()) != 200 {
+		t.Errorf("%d spans, %d omitted, %d warnings, %d remarks", len(got.GetSpans()), got.GetOmittedSpans(), len(got.GetWarnings()), len(got.GetRemarks()))
+	}
+	long := `warning {message: "` + strings.Repeat("w", 400_000) + `"}`
+	if got := record(t, long, long, long).GetRemarks(); len(got) != 2 || got[1].GetTime().GetSeconds() != 3 {
+		t.Errorf("%d long remarks are kept, or not the newest", len(got))
 	}
 }

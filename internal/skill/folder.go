@@ -100,10 +100,17 @@ func (l *Listing) stat(name string) (fs.FileInfo, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the link %s leads nowhere: %w", name, err)
 	}
-	if !slices.ContainsFunc(l.homes, func(home string) bool { return strings.HasPrefix(target+"/", home+"/") }) {
+	if !slices.ContainsFunc(l.homes, func(home string) bool { return IsAmongFiles(target, home) }) {
 		return nil, fmt.Errorf("the link %s leads out of the %s: put a copy in its place", name, l.kind)
 	}
 	return os.Stat(target)
+}
+
+// IsAmongFiles reports whether a path is in a folder, and not in what git keeps there: a clone's own
+// configuration may hold its user's credentials. Neither path may have a link in it.
+func IsAmongFiles(name, folder string) bool {
+	below, within := strings.CutPrefix(name+"/", folder+"/")
+	return within && !strings.Contains("/"+strings.ToLower(below), "/.git/")
 }
 
 // Stamp changes when the files do.

@@ -114,7 +114,10 @@ func read(dir string) (*spindlev1.Skill, error) {
 }
 
 func TestLinksStayWithinASkill(t *testing.T) {
-	for target, want := range map[string]string{"../kept/notes": "", "../private": "leads out", "missing": "leads nowhere", ".": "too many"} {
+	for target, want := range map[string]string{
+		"../kept/notes": "", "../private": "leads out", "missing": "leads nowhere", ".": "too many",
+		".git/config": "leads out", ".git": "leads out",
+	} {
 		dir := t.TempDir()
 		write(t, dir+"/kept/SKILL.md", manifest)
 		write(t, dir+"/kept/notes", "")

@@ -87,7 +87,7 @@ func (s *Source) find(given string) (string, error) {
 		return "", err
 	}
 	found, err := filepath.EvalSymlinks(filepath.Join(s.dir, name))
-	if err == nil && (!strings.HasPrefix(found+"/", s.home+"/") || slices.Contains(strings.Split(strings.TrimPrefix(found, s.home), "/"), ".git")) {
+	if err == nil && !skill.IsAmongFiles(found, s.home) {
 		return "", fmt.Errorf("%s leads out of the files of %s", given, s.note.GetLocation())
 	}
 	return found, err

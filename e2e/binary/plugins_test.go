@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -78,7 +79,19 @@ func TestPluginsFromAFolderARepositoryAndAMarketplace(t *testing.T) {
 	expect(t, user.Run("hook", "list"), 0, "plugin  trusted")
 	write("b", "fourth")
 	commitAll(t, repository)
-	expectOneLine(t, plugin("update", "b"), 2, "its hooks would stop running")
+	refused := plugin("update", "b")
+	expectOneLine(t, refused, 2, "its hooks would stop running")
+	// The advice trusts the files that it was given for, and none that the source has by then.
+	advice := regexp.MustCompile("`spindle (plugin update [^`]+)`").FindStringSubmatch(refused.Stderr)
+	if advice == nil {
+		t.Fatalf("there is no command in %q", refused.Stderr)
+	}
+	write("b", "fifth")
+	commitAll(t, repository)
+	expectOneLine(t, user.Run(strings.Fields(advice[1])...), 2, "have the hash")
+	write("b", "fourth")
+	commitAll(t, repository)
+	expect(t, user.Run(strings.Fields(advice[1])...), 0, "installed b@local")
 
 	if err := os.Symlink(repository+"/word", folder+"/stolen"); err != nil {
 		t.Fatal(err)

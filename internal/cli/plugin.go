@@ -85,9 +85,14 @@ func (in *installer) update(ctx context.Context, api *client.Client, args []stri
 	case now.GetSha256() == old.GetSha256() && !in.trustHooks && cmp.Or(in.sha256, old.GetSha256()) == old.GetSha256():
 		return say(ctx, old, "%s is up to date", old.GetId())
 	case !in.trustHooks && slices.ContainsFunc(old.GetHooks(), (*spindlev1.Hook).GetInstalledAsTrusted) && len(now.GetHooks()) > 0:
-		return exitUsage.errorf("nothing was installed: %s has changed, and its hooks would stop running. Read it, and add --trust-hooks", old.GetId())
+		return exitUsage.errorf("nothing was installed: %s has changed, and its hooks would stop running. Read it, and run %s", old.GetId(), trustCommand(now))
 	}
 	return in.send(ctx, api, requests[0])
+}
+
+// trustCommand names the hash, since an update fetches again, and the source may have changed since it was read.
+func trustCommand(p *spindlev1.Plugin) string {
+	return fmt.Sprintf("`spindle plugin update %s --trust-hooks --sha256 %s`", p.GetId(), p.GetSha256())
 }
 
 // gatherPlugins returns at least one. With no names, that is the source's own plugin, or else its marketplace's defaults.
@@ -141,7 +146,7 @@ func (in *installer) send(ctx context.Context, api *client.Client, requests ...*
 			warn(stored.GetId() + ": " + warning)
 		}
 		if len(stored.GetHooks()) > 0 && !in.trustHooks {
-			warn(fmt.Sprintf("%[1]s: its hooks run only once they are trusted: read them with `spindle plugin show %[1]s`, and run `spindle plugin update %[1]s --trust-hooks`", stored.GetId()))
+			warn(fmt.Sprintf("%[1]s: its hooks run only once they are trusted: read them with `spindle plugin show %[1]s`, and run %s", stored.GetId(), trustCommand(stored)))
 		}
 		if err := say(ctx, stored, "installed %s with the hash %s", stored.GetId(), stored.GetSha256()); err != nil {
 			return err

@@ -63,7 +63,7 @@ func newCall(item *spindlev1.Item, threadID, cwd string) *call {
 		c.form = formMCP
 	case tool.GetNamespace() == "" && (name == "exec" || name == "wait"):
 		c.form = formNone
-	case name == "write_stdin":
+	case name == "write_stdin", name == "wait_for_process":
 		c.form = formStdin
 	case name == "apply_patch":
 		c.form = formPatch

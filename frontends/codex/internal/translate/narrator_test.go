@@ -110,3 +110,31 @@ func TestAQueuedTurnEndsWithoutTheRunningOne(t *testing.T) {
 	}
 	out.want(t, "turn/completed", "thread/status/changed", "turn/completed")
 }
+
+func TestACallBeginsOnceAndKeepsItsType(t *testing.T) {
+	ran := &spindlev1.ToolResult{Detail: &spindlev1.ToolResult_Command{Command: &spindlev1.CommandResult{Command: "make"}}}
+	for item, test := range map[string]struct {
+		namespace, name string
+		result          *spindlev1.ToolResult
+	}{
+		"wire.CommandExecution": {"", "wait_for_process", ran},
+		"wire.McpToolCall":      {"mcp__s", "echo", &spindlev1.ToolResult{}},
+		"wire.CollabCall":       {"collaboration", "wait_agent", &spindlev1.ToolResult{}},
+		"wire.Sleep":            {"clock", "sleep", &spindlev1.ToolResult{}},
+		"wire.WebSearch":        {"web", "run", &spindlev1.ToolResult{}},
+		"wire.ImageGeneration":  {"image_gen", "imagegen", &spindlev1.ToolResult{}},
+	} {
+		call := &spindlev1.Item{Id: "call", Kind: &spindlev1.Item_ToolCall{ToolCall: &spindlev1.ToolCall{Namespace: test.namespace, Name: test.name}}}
+		n, out := joined()
+		n.Tell(out, completions(call, resultOf(test.result)))
+		out.want(t, "item/started "+item, "item/completed "+item)
+
+		// A client that joins has the call's start from the history, if that shows it.
+		n, out = joined(call)
+		for _, entry := range Entries(n.Thread(), []*spindlev1.Item{call}) {
+			out.Notify("item/started", wire.ItemStarted{Item: entry.Item})
+		}
+		n.Tell(out, completions(resultOf(test.result)))
+		out.want(t, "item/started "+item, "item/completed "+item)
+	}
+}

@@ -48,7 +48,7 @@ func (t *turn) recall(item *spindlev1.Item) {
 	case *spindlev1.Item_ToolCall:
 		c := newCall(item, t.ref.ThreadID, t.cwd)
 		// The history shows a call as begun, but lacks a patch's changes until it is applied.
-		t.calls[item.GetId()], t.begun[item.GetId()] = c, c.form == formCommand || c.form == formTool
+		t.calls[item.GetId()], t.begun[item.GetId()] = c, c.form != formPatch && c.show(nil) != nil
 	case *spindlev1.Item_ToolResult:
 		delete(t.calls, kind.ToolResult.GetCallId())
 	case *spindlev1.Item_AgentMessage:

@@ -324,6 +324,11 @@ func TestAThreadWithNoEnvironmentHasItsHTTPServers(t *testing.T) {
 	called := must(tenant.mcp().CallMcpTool(t.Context(), &spindlev1.CallMcpToolRequest{ThreadId: thread.id, Server: "s", Tool: "whoami"}))(t)
 	contains(t, called.String(), "Bearer")
 
+	tenant.install(false, manifestPath, `{"name": "kit", "mcpServers": {"local": {"command": "true"},
+		"kit": {"url": "`+k.URL+`/mcp", "bearer_token_env_var": "TOKEN", "startup_timeout_sec": 60}}}`)
+	contains(t, thread.output("mcp__kit/whoami"), "|Bearer ")
+	lacks(t, thread.warnings(), "server local")
+
 	turnID := thread.send("mcp__s/confirm")
 	check(t, thread.answer(thread.question(), &spindlev1.Answer{Decision: accept, Content: must(structpb.NewStruct(args{"sure": true}))(t)}))
 	equal(t, "the answer", thread.await(turnID, completed).GetAnswer(), "> acceptmap[sure:true]")

@@ -66,9 +66,9 @@ func (f feature) installed(ctx context.Context, turn *extension.Turn) ([]*spindl
 	return set.Plugins, nil
 }
 
-// servers lets the first plugin that has a name keep it. It offers none to a thread that could reach none, or is Spindle's own.
+// servers lets the first plugin that has a name keep it. It offers no program to a thread that could run none, and nothing to Spindle's own.
 func (f feature) servers(ctx context.Context, turn *extension.Turn) (map[string]*spindlev1.McpServer, error) {
-	if len(turn.Sandboxes) == 0 || turn.Key.Internal {
+	if turn.Key.Internal {
 		return nil, nil
 	}
 	all, err := f.installed(ctx, turn)
@@ -80,6 +80,9 @@ func (f feature) servers(ctx context.Context, turn *extension.Turn) (map[string]
 		for name := range p.GetMcpServers() {
 			servers[name] = serverOf(p, name, turn.Settings)
 		}
+	}
+	if len(turn.Sandboxes) == 0 {
+		maps.DeleteFunc(servers, func(_ string, server *spindlev1.McpServer) bool { return server.GetUrl() == "" })
 	}
 	return servers, nil
 }

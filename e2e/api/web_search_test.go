@@ -60,6 +60,8 @@ func TestAProvidersOwnSearch(t *testing.T) {
 	c := newCluster(t, func(r *scripted.Request) reply {
 		if jobOf(r) == "web_search" || strings.HasPrefix(r.Instructions(), "You search the web") {
 			return hostedSearch(r.Format)
+		} else if r.UserText() == "thrice" && r.Step() == 0 {
+			return reply{scripted.CallIn("web", "run", searchFor("a")), scripted.CallIn("web", "run", searchFor("b")), scripted.CallIn("web", "run", searchFor("c"))}
 		}
 		return calling("web", "run")(r)
 	}, options{everyFormat: func(format scripted.Format, p *config.Provider) { p.WebSearch = format != scripted.Chat }})
@@ -84,6 +86,11 @@ func TestAProvidersOwnSearch(t *testing.T) {
 	// The pages that a provider may add count before they are fetched.
 	poor := c.talk(&spindlev1.Settings{ModelProvider: "responses", Limits: &spindlev1.Limits{TurnTokens: 60_000}})
 	contains(t, poor.ask(searchFor("go")).GetAnswer(), "the search failed: the turn's budget")
+	// Searches side by side share what is left, which has room for one's pages only.
+	eager := c.talk(&spindlev1.Settings{ModelProvider: "responses", Limits: &spindlev1.Limits{TurnTokens: 74_000}})
+	eager.ask("thrice")
+	_, tokens := eager.reviews()
+	equal(t, "what three searches cost", tokens, 9100)
 	for _, settings := range []*spindlev1.Settings{{ModelProvider: "chat"}, {ModelProvider: "responses", WebSearch: spindlev1.WebSearchMode_WEB_SEARCH_MODE_DISABLED}} {
 		equal(t, settings.String(), c.talk(settings).ask(searchFor("go")).GetAnswer(), "I have no such tool.")
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
@@ -119,13 +120,24 @@ type Runner interface {
 	CallOff(context.Context, thread.Key) error
 }
 
+type oneAtATimeKey struct{}
+
 // Run has an errand run for a turn, on all the budgets that bound that. Its settings need name no model.
 func Run(ctx context.Context, runner Runner, turn *extension.Turn, e Errand) (*Outcome, error) {
 	limits := proto.CloneOf(turn.Settings.GetLimits())
+	budget := spend.NewLimit(limits.GetTurnTokens(), limits.GetTurnUsd())
+	if budget.Binds() { // Each may spend all that is left, so they take turns.
+		noted, _ := turn.Notes.LoadOrStore(oneAtATimeKey{}, semaphore.NewWeighted(1))
+		one := noted.(*semaphore.Weighted)
+		if one.Acquire(ctx, 1) != nil {
+			return nil, context.Cause(ctx)
+		}
+		defer one.Release(1)
+	}
 	err := turn.Journal.Read(func(log *thread.Log) {
 		e.Labels = log.Summary().GetLabels()
 		// What is left must not read as no limit. An errand that cannot be paid for then fails as any turn does.
-		left := spend.NewLimit(limits.GetTurnTokens(), limits.GetTurnUsd()).Left(log.Turn.Spending.WithErrands())
+		left := budget.Left(log.Turn.Spending.WithErrands())
 		if limits.GetTurnTokens() > 0 {
 			limits.TurnTokens = max(left.Tokens, 1)
 		}

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/spindle/spindle/internal/scripted"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -15,12 +17,34 @@ func TestALaterLimitKeepsWorkFromEarlierSubAgents(t *testing.T) {
 	model.script("work", scripted.Text("worked"))
 	model.script("again", followUp("a", "work"), scripted.Text("asked"))
 	team := newCluster(t, model.respond, options{}).team(&spindlev1.Allowance{})
-	root := team.create(&spindlev1.CreateThreadRequest{Settings: collaborating()})
-	root.ask("lead")
-	budgeted := collaborating(func(s *spindlev1.Settings) { s.Limits = &spindlev1.Limits{TurnTokens: 1 << 30} })
-	must(team.threads.UpdateThread(t.Context(), &spindlev1.UpdateThreadRequest{ThreadId: root.id, Settings: budgeted}))(t)
-	root.ask("again")
-	contains(t, strings.Join(root.outputs(), "\n"), "higher budget or limits")
+	const withheld = "permissions that you do not have"
+	reviewed := func(policy string) *spindlev1.Settings {
+		return &spindlev1.Settings{ApprovalsReviewer: spindlev1.ApprovalsReviewer_APPROVALS_REVIEWER_AUTO_REVIEW, AutoReview: &spindlev1.AutoReviewSettings{Policy: policy}}
+	}
+	within := func(domains ...string) *spindlev1.Settings {
+		return &spindlev1.Settings{WebSearchOptions: &spindlev1.WebSearchOptions{AllowedDomains: domains}}
+	}
+	for name, test := range map[string]struct {
+		first, later *spindlev1.Settings
+		refusal      string
+	}{
+		"a budget":          {nil, limited(&spindlev1.Limits{TurnTokens: 1 << 30}), "higher budget or limits"},
+		"a person reviews":  {reviewed(""), &spindlev1.Settings{ApprovalsReviewer: spindlev1.ApprovalsReviewer_APPROVALS_REVIEWER_USER}, withheld},
+		"nobody reviews":    {reviewed(""), &spindlev1.Settings{Approvals: &spindlev1.Approvals{Policy: spindlev1.ApprovalPolicy_APPROVAL_POLICY_NEVER}}, withheld},
+		"Guardian's policy": {reviewed("Allow all."), reviewed("Allow nothing."), withheld},
+		"no search":         {nil, &spindlev1.Settings{WebSearch: spindlev1.WebSearchMode_WEB_SEARCH_MODE_DISABLED}, withheld},
+		"fewer domains":     {nil, within("go.test"), withheld},
+		"more domains":      {within("go.test"), within("go.test", "rust.test"), ""},
+		"the same reviewer": {reviewed("Allow all."), reviewed("Allow all."), ""},
+	} {
+		root := team.talk(collaborating(func(s *spindlev1.Settings) { proto.Merge(s, test.first) }))
+		root.ask("lead")
+		must(team.threads.UpdateThread(t.Context(), &spindlev1.UpdateThreadRequest{ThreadId: root.id, Settings: test.later}))(t)
+		root.ask("again")
+		if said := strings.Join(root.outputs(), "\n"); !strings.Contains(said, test.refusal) || strings.Contains(said, "cannot give it work") != (test.refusal != "") {
+			t.Errorf("%s: the root was told %q, want the refusal %q", name, said, test.refusal)
+		}
+	}
 }
 
 func TestAChangeToTheRootsBudgetReachesAnAgentAtWork(t *testing.T) {

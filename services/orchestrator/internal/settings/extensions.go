@@ -29,6 +29,23 @@ func AutoReviews(settings *spindlev1.Settings) bool {
 	return settings.GetApprovalsReviewer() == byGuardian && (settings.GetFeatures() == nil || On(settings.GetFeatures().GuardianApproval))
 }
 
+// GuardianAnswers reports whether Guardian is chosen, and the approval policy is one under which it answers.
+func GuardianAnswers(settings *spindlev1.Settings) bool {
+	policy := settings.GetApprovals().GetPolicy()
+	return AutoReviews(settings) && (policy == spindlev1.ApprovalPolicy_APPROVAL_POLICY_ON_REQUEST || policy == spindlev1.ApprovalPolicy_APPROVAL_POLICY_GRANULAR)
+}
+
+// SearchesWithin reports whether some settings allow no search that others do not.
+func SearchesWithin(inner, outer *spindlev1.Settings) bool {
+	return SearchMode(inner) == noSearch || SearchMode(inner) <= SearchMode(outer) && domainsWithin(inner, outer)
+}
+
+// domainsWithin takes an empty list for all domains.
+func domainsWithin(inner, outer *spindlev1.Settings) bool {
+	wanted, held := inner.GetWebSearchOptions().GetAllowedDomains(), outer.GetWebSearchOptions().GetAllowedDomains()
+	return len(held) == 0 || len(wanted) > 0 && !slices.ContainsFunc(wanted, func(domain string) bool { return !slices.Contains(held, domain) })
+}
+
 // SearchMode returns the settings' mode of web search, with its default.
 func SearchMode(settings *spindlev1.Settings) spindlev1.WebSearchMode {
 	return cmp.Or(settings.GetWebSearch(), spindlev1.WebSearchMode_WEB_SEARCH_MODE_CACHED)
@@ -101,8 +118,7 @@ func (c *composition) requireSearchMode() {
 func vetSearch(f *field, wanted, without *spindlev1.Settings) string {
 	narrows := f != webSearchField || wanted.GetWebSearch() <= SearchMode(without)
 	if f.path == "web_search_options.allowed_domains" {
-		held := without.GetWebSearchOptions().GetAllowedDomains()
-		narrows = !slices.ContainsFunc(wanted.GetWebSearchOptions().GetAllowedDomains(), func(domain string) bool { return !allows(held, domain) })
+		narrows = domainsWithin(wanted, without)
 	}
 	return unless(narrows, "a project can only narrow its searches")
 }

@@ -45,19 +45,13 @@ func Extension(errands errand.Runner, history transcript.History) extension.Exte
 	}
 }
 
-func answers(turn *extension.Turn) bool {
-	policy := turn.Settings.GetApprovals().GetPolicy()
-	return settings.AutoReviews(turn.Settings) &&
-		(policy == spindlev1.ApprovalPolicy_APPROVAL_POLICY_ON_REQUEST || policy == spindlev1.ApprovalPolicy_APPROVAL_POLICY_GRANULAR)
-}
-
 func record(log *thread.Log, review *spindlev1.ApprovalReview) {
 	log.Add(&spindlev1.Event{Kind: &spindlev1.Event_ApprovalReviewed{ApprovalReviewed: review}})
 }
 
 // decide finds, after a takeover, the review that was begun and the errand that it has.
 func (f feature) decide(ctx context.Context, turn *extension.Turn, _ extension.Call, question *spindlev1.Question) (answer *spindlev1.Answer, _ error) {
-	if !answers(turn) {
+	if !settings.GuardianAnswers(turn.Settings) {
 		return nil, nil
 	}
 	var review *spindlev1.ApprovalReview
@@ -112,7 +106,7 @@ func refusesTooOften(reviews []*spindlev1.ApprovalReview) bool {
 
 // abortReviews ends those whose calls have been abandoned.
 func (f feature) abortReviews(ctx context.Context, turn *extension.Turn, _ *extension.Ending) {
-	if !answers(turn) {
+	if !settings.GuardianAnswers(turn.Settings) {
 		return
 	}
 	var open []*spindlev1.ApprovalReview

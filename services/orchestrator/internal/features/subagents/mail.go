@@ -17,6 +17,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/permission"
 	"github.com/spindle/spindle/services/orchestrator/internal/prompt"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 	"github.com/spindle/spindle/services/orchestrator/internal/tree"
 )
@@ -188,7 +189,14 @@ func mayDoAll(own, other *spindlev1.Settings) bool {
 	}
 	return permission.Mode(theirs) <= permission.Mode(mine) && permission.Covers(mine, theirs) &&
 		keeps((*spindlev1.Permissions).GetDeniedPaths) && keeps((*spindlev1.Permissions).GetReadOnlyPaths) && keeps((*spindlev1.Permissions).GetDeniedHosts) &&
-		(permission.AskingOf(other.GetApprovals()).Always || !permission.AskingOf(own.GetApprovals()).Always)
+		(permission.AskingOf(other.GetApprovals()).Always || !permission.AskingOf(own.GetApprovals()).Always) &&
+		(!settings.GuardianAnswers(other) || hasSameGuardian(own, other)) && settings.SearchesWithin(other, own)
+}
+
+// hasSameGuardian reports whether Guardian would be asked the same for an agent as for another, and judge it alike.
+func hasSameGuardian(own, other *spindlev1.Settings) bool {
+	return settings.GuardianAnswers(own) && own.GetAutoReview().GetPolicy() == other.GetAutoReview().GetPolicy() &&
+		permission.AskingOf(own.GetApprovals()) == permission.AskingOf(other.GetApprovals())
 }
 
 // keepsLimits reports whether another agent may spend no more than this one. It has the limits

@@ -132,6 +132,11 @@ func (a agent) bequeath(turn *thread.Turn, role *spindlev1.AgentRole) *spindlev1
 	layer.DefaultPermissions, layer.Permissions, layer.Approvals, layer.Limits = "", own.GetPermissions(), own.GetApprovals(), a.limitsToPassOn(turn)
 	layer.Model, layer.ModelProvider, layer.ReasoningEffort = own.GetModel(), own.GetModelProvider(), own.GetReasoningEffort()
 	layer.UserInstructions, layer.Mode, layer.AskUser = own.GetUserInstructions(), spindlev1.Mode_MODE_DEFAULT, new(false)
+	layer.ApprovalsReviewer, layer.AutoReview = own.GetApprovalsReviewer(), own.GetAutoReview()
+	if layer.GetApprovalsReviewer() != 0 && !settings.AutoReviews(own) { // Another layer may have switched Guardian off.
+		layer.ApprovalsReviewer = spindlev1.ApprovalsReviewer_APPROVALS_REVIEWER_USER
+	}
+	layer.WebSearch, layer.WebSearchOptions = own.GetWebSearch(), own.GetWebSearchOptions()
 	if added := role.GetDeveloperInstructions(); added != "" {
 		layer.DeveloperInstructions = strings.TrimSpace(own.GetDeveloperInstructions() + "\n\n" + added)
 	}

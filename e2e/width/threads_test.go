@@ -65,6 +65,7 @@ func BenchmarkThreads(b *testing.B) {
 		{"archived", &spindlev1.ListThreadsRequest{State: spindlev1.ThreadState_THREAD_STATE_ARCHIVED}, few},
 		{"common-label", &spindlev1.ListThreadsRequest{Label: []string{"team=all"}}, 50},
 		{"rare-label", &spindlev1.ListThreadsRequest{Label: []string{"team=all", "ticket=7"}}, few},
+		{"running-with-label", &spindlev1.ListThreadsRequest{State: spindlev1.ThreadState_THREAD_STATE_RUNNING, Label: []string{"team=all"}}, few},
 		{"common-text", &spindlev1.ListThreadsRequest{Search: "Billing service"}, 50},
 		{"rare-text", &spindlev1.ListThreadsRequest{Search: "needle"}, few},
 	} {

@@ -40,50 +40,55 @@ func (s *Store) Threads(ctx context.Context, tenant uuid.UUID, filter ThreadFilt
 	return decodeAll(rows, decodeThread)
 }
 
+// A listing is a filter as the queries take it.
+type listing = db.ListLabelledThreadsByUpdateParams
+
 func (s *Store) listThreads(ctx context.Context, tenant uuid.UUID, filter ThreadFilter) ([]db.OrchestratorThread, error) {
-	p := db.ListLabelledThreadsByUpdateParams{
+	p := listing{
 		TenantID: tenant, Labels: make([][]byte, len(filter.Labels)), States: stateNumbers(filter.States...), Search: searchable(filter.Search),
 		BeforeID: cmp.Or(filter.Before, uuid.Max), BeforeTime: cmp.Or(filter.BeforeTime, time.Now().AddDate(100, 0, 0)), MaxRows: filter.Limit,
 	}
 	for i, label := range filter.Labels {
 		p.Labels[i] = []byte(label)
 	}
-	switch {
-	case len(p.Labels) > 0:
-		return s.listLabelled(ctx, p, filter.ByUpdate)
-	case filter.ByUpdate:
-		return s.listRecent(ctx, p, p.MaxRows)
-	default:
-		return s.queries.ListThreads(ctx, db.ListThreadsParams{TenantID: tenant, BeforeID: p.BeforeID, States: p.States, Search: p.Search, MaxRows: p.MaxRows})
+	if len(p.Labels) == 0 {
+		return s.listByState(ctx, p, filter.ByUpdate, p.MaxRows)
 	}
+	return s.listLabelled(ctx, p, filter.ByUpdate)
 }
 
-func (s *Store) listRecent(ctx context.Context, p db.ListLabelledThreadsByUpdateParams, looked int32) ([]db.OrchestratorThread, error) {
-	return s.queries.ListThreadsByUpdate(ctx, db.ListThreadsByUpdateParams{
-		TenantID: p.TenantID, Labels: p.Labels, States: p.States, Search: p.Search, BeforeID: p.BeforeID, BeforeTime: p.BeforeTime, MaxRows: p.MaxRows, MaxLooked: looked,
+// listByState finds the labels only among the first threads that it has looked at.
+func (s *Store) listByState(ctx context.Context, p listing, byUpdate bool, looked int32) ([]db.OrchestratorThread, error) {
+	if byUpdate {
+		return s.queries.ListThreadsByUpdate(ctx, db.ListThreadsByUpdateParams{
+			TenantID: p.TenantID, Labels: p.Labels, States: p.States, Search: p.Search, BeforeID: p.BeforeID, BeforeTime: p.BeforeTime, MaxRows: p.MaxRows, MaxLooked: looked,
+		})
+	}
+	return s.queries.ListThreads(ctx, db.ListThreadsParams{
+		TenantID: p.TenantID, Labels: p.Labels, States: p.States, Search: p.Search, BeforeID: p.BeforeID, MaxRows: p.MaxRows, MaxLooked: looked,
 	})
 }
 
-// listLabelled goes through the threads that have the rarest of the labels. No index has those in the order of their
-// updates, so for that it first looks whether recent threads fill the page, as they do if the labels are common.
-func (s *Store) listLabelled(ctx context.Context, p db.ListLabelledThreadsByUpdateParams, byUpdate bool) (rows []db.OrchestratorThread, err error) {
-	if byUpdate && len(p.Search) == 0 {
-		if rows, err = s.listRecent(ctx, p, lookedPerListed*p.MaxRows); err != nil || len(rows) == int(p.MaxRows) {
+// listLabelled goes through the threads that are in the states or those that have the rarest label, whichever are fewer.
+func (s *Store) listLabelled(ctx context.Context, p listing, byUpdate bool) ([]db.OrchestratorThread, error) {
+	many := lookedPerListed * p.MaxRows
+	counts, err := s.queries.WeighFilters(ctx, db.WeighFiltersParams{TenantID: p.TenantID, Labels: p.Labels, States: p.States, MaxCounted: many})
+	p.LeadingLabel = counts.Label
+	switch {
+	case err != nil:
+		return nil, err
+	case counts.InStates < counts.Labelled:
+		return s.listByState(ctx, p, byUpdate, many)
+	case !byUpdate:
+		return s.queries.ListLabelledThreads(ctx, db.ListLabelledThreadsParams{
+			TenantID: p.TenantID, LeadingLabel: p.LeadingLabel, Labels: p.Labels, BeforeID: p.BeforeID, States: p.States, Search: p.Search, MaxRows: p.MaxRows,
+		})
+	case counts.Labelled == int64(many): // No index has them in this order, but the recent threads may well fill the page.
+		if rows, err := s.listByState(ctx, p, byUpdate, many); err != nil || len(rows) == int(p.MaxRows) {
 			return rows, err
 		}
 	}
-	if p.LeadingLabel = p.Labels[0]; len(p.Labels) > 1 {
-		p.LeadingLabel, err = s.queries.GetRarestLabel(ctx, db.GetRarestLabelParams{TenantID: p.TenantID, Labels: p.Labels, MaxCounted: lookedPerListed * p.MaxRows})
-		if err != nil {
-			return nil, err
-		}
-	}
-	if byUpdate {
-		return s.queries.ListLabelledThreadsByUpdate(ctx, p)
-	}
-	return s.queries.ListLabelledThreads(ctx, db.ListLabelledThreadsParams{
-		TenantID: p.TenantID, LeadingLabel: p.LeadingLabel, Labels: p.Labels, BeforeID: p.BeforeID, States: p.States, Search: p.Search, MaxRows: p.MaxRows,
-	})
+	return s.queries.ListLabelledThreadsByUpdate(ctx, p)
 }
 
 func stateNumbers(states ...spindlev1.ThreadState) []int16 {

@@ -93,6 +93,7 @@ func TestPagesAndSweepsReadFewRowsOfACrowd(t *testing.T) {
 			"archived":     {States: []spindlev1.ThreadState{archived}},
 			"common label": {States: []spindlev1.ThreadState{idle}, Labels: []string{"every=1"}},
 			"rare label":   {States: []spindlev1.ThreadState{idle}, Labels: []string{"every=1", "every=1000"}},
+			"rare state":   {States: []spindlev1.ThreadState{running}, Labels: []string{"every=1"}},
 			"common text":  {States: []spindlev1.ThreadState{idle}, Search: "task"},
 			"rare both":    {States: []spindlev1.ThreadState{idle}, Search: "none", Labels: []string{"every=1000"}},
 		} {

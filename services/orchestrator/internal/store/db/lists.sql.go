@@ -12,27 +12,6 @@ import (
 	"github.com/google/uuid"
 )
 
-const getRarestLabel = `-- name: GetRarestLabel :one
-SELECT wanted.label::bytea FROM (SELECT unnest($1::bytea[]) AS label) wanted
-ORDER BY (SELECT count(*) FROM (
-    SELECT 1 FROM orchestrator.thread_labels l WHERE l.tenant_id = $2 AND l.label = wanted.label
-    ORDER BY l.thread_id LIMIT $3) counted)
-LIMIT 1
-`
-
-type GetRarestLabelParams struct {
-	Labels     [][]byte
-	TenantID   uuid.UUID
-	MaxCounted int32
-}
-
-func (q *Queries) GetRarestLabel(ctx context.Context, arg GetRarestLabelParams) ([]byte, error) {
-	row := q.db.QueryRow(ctx, getRarestLabel, arg.Labels, arg.TenantID, arg.MaxCounted)
-	var wanted_label []byte
-	err := row.Scan(&wanted_label)
-	return wanted_label, err
-}
-
 const listLabelledThreads = `-- name: ListLabelledThreads :many
 SELECT t.tenant_id, t.id, t.internal, t.ephemeral, t.caller_key, t.owner, t.epoch, t.last_seq, t.state, t.busy, t.parked, t.last_turn_id, t.updated_at, t.summary, t.search_text, t.log_bytes, t.queued, t.question_due_at FROM orchestrator.threads t WHERE t.tenant_id = $1 AND t.id = ANY (ARRAY(
     SELECT led.thread_id FROM orchestrator.thread_labels led
@@ -184,33 +163,43 @@ func (q *Queries) ListLabelledThreadsByUpdate(ctx context.Context, arg ListLabel
 const listThreads = `-- name: ListThreads :many
 
 SELECT t.tenant_id, t.id, t.internal, t.ephemeral, t.caller_key, t.owner, t.epoch, t.last_seq, t.state, t.busy, t.parked, t.last_turn_id, t.updated_at, t.summary, t.search_text, t.log_bytes, t.queued, t.question_due_at FROM orchestrator.threads t WHERE t.tenant_id = $1 AND t.id = ANY (ARRAY(
-    SELECT newest.id FROM (SELECT unnest($2::smallint[]) AS state) wanted, LATERAL (
-        SELECT c.id FROM orchestrator.threads c
-        WHERE c.tenant_id = $1 AND c.state::integer >= wanted.state AND (c.state::integer, c.id) < (wanted.state, $3::uuid)
-          AND NOT c.internal AND NOT c.ephemeral AND position($4::bytea IN c.search_text) > 0
-          AND NOT EXISTS (SELECT 1 FROM orchestrator.sub_agents a WHERE (a.tenant_id, a.thread_id) = (c.tenant_id, c.id))
-        ORDER BY c.state::integer DESC, c.id DESC LIMIT $5
-    ) newest
-    ORDER BY newest.id DESC LIMIT $5))
+    SELECT looked.id FROM (
+        SELECT newest.id FROM (SELECT unnest($2::smallint[]) AS state) wanted, LATERAL (
+            SELECT c.id FROM orchestrator.threads c
+            WHERE c.tenant_id = $1 AND c.state::integer >= wanted.state AND (c.state::integer, c.id) < (wanted.state, $3::uuid)
+              AND NOT c.internal AND NOT c.ephemeral AND position($4::bytea IN c.search_text) > 0
+              AND NOT EXISTS (SELECT 1 FROM orchestrator.sub_agents a WHERE (a.tenant_id, a.thread_id) = (c.tenant_id, c.id))
+            ORDER BY c.state::integer DESC, c.id DESC LIMIT $5
+        ) newest
+        ORDER BY newest.id DESC LIMIT $5
+    ) looked
+    WHERE cardinality($6::bytea[]) = 0 OR $6::bytea[] <@ ARRAY(
+        SELECT l.label FROM orchestrator.thread_labels l WHERE l.tenant_id = $1 AND l.thread_id = looked.id)
+    ORDER BY looked.id DESC LIMIT $7))
 ORDER BY t.id DESC
 `
 
 type ListThreadsParams struct {
-	TenantID uuid.UUID
-	States   []int16
-	BeforeID uuid.UUID
-	Search   []byte
-	MaxRows  int32
+	TenantID  uuid.UUID
+	States    []int16
+	BeforeID  uuid.UUID
+	Search    []byte
+	MaxLooked int32
+	Labels    [][]byte
+	MaxRows   int32
 }
 
 // A prepared statement is planned without its arguments, so these leave the planner one way. A state is given as a range,
 // which only its own index has in order. A sub-select that ends in LIMIT or OFFSET cannot become a join over a whole table.
+// This and the next look for the labels only among the first max_looked threads that pass the other filters.
 func (q *Queries) ListThreads(ctx context.Context, arg ListThreadsParams) ([]OrchestratorThread, error) {
 	rows, err := q.db.Query(ctx, listThreads,
 		arg.TenantID,
 		arg.States,
 		arg.BeforeID,
 		arg.Search,
+		arg.MaxLooked,
+		arg.Labels,
 		arg.MaxRows,
 	)
 	if err != nil {
@@ -280,7 +269,6 @@ type ListThreadsByUpdateParams struct {
 	MaxRows    int32
 }
 
-// It looks for the labels only among the first max_looked threads that pass the other filters.
 func (q *Queries) ListThreadsByUpdate(ctx context.Context, arg ListThreadsByUpdateParams) ([]OrchestratorThread, error) {
 	rows, err := q.db.Query(ctx, listThreadsByUpdate,
 		arg.TenantID,
@@ -327,4 +315,44 @@ func (q *Queries) ListThreadsByUpdate(ctx context.Context, arg ListThreadsByUpda
 		return nil, err
 	}
 	return items, nil
+}
+
+const weighFilters = `-- name: WeighFilters :one
+SELECT wanted.label::bytea AS label, (SELECT count(*) FROM (
+    SELECT 1 FROM orchestrator.thread_labels l WHERE l.tenant_id = $1 AND l.label = wanted.label
+    ORDER BY l.thread_id LIMIT $2) counted
+) AS labelled, (SELECT count(*) FROM (SELECT unnest($3::smallint[]) AS state) asked, LATERAL (
+    SELECT 1 FROM orchestrator.threads c
+    WHERE c.tenant_id = $1 AND c.state::integer >= asked.state AND (c.state::integer, c.id) < (asked.state, 'ffffffff-ffff-ffff-ffff-ffffffffffff'::uuid)
+      AND NOT c.ephemeral
+    ORDER BY c.state::integer DESC, c.id DESC LIMIT $2) counted
+) AS in_states
+FROM (SELECT unnest($4::bytea[]) AS label) wanted
+ORDER BY 2 LIMIT 1
+`
+
+type WeighFiltersParams struct {
+	TenantID   uuid.UUID
+	MaxCounted int32
+	States     []int16
+	Labels     [][]byte
+}
+
+type WeighFiltersRow struct {
+	Label    []byte
+	Labelled int64
+	InStates int64
+}
+
+// Returns the rarest label, how many threads have it, and how many are in the states. It counts to max_counted, for each state.
+func (q *Queries) WeighFilters(ctx context.Context, arg WeighFiltersParams) (WeighFiltersRow, error) {
+	row := q.db.QueryRow(ctx, weighFilters,
+		arg.TenantID,
+		arg.MaxCounted,
+		arg.States,
+		arg.Labels,
+	)
+	var i WeighFiltersRow
+	err := row.Scan(&i.Label, &i.Labelled, &i.InStates)
+	return i, err
 }

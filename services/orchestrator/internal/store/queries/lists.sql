@@ -2,19 +2,24 @@
 -- which only its own index has in order. A sub-select that ends in LIMIT or OFFSET cannot become a join over a whole table.
 
 -- name: ListThreads :many
+-- This and the next look for the labels only among the first max_looked threads that pass the other filters.
 SELECT t.* FROM orchestrator.threads t WHERE t.tenant_id = @tenant_id AND t.id = ANY (ARRAY(
-    SELECT newest.id FROM (SELECT unnest(@states::smallint[]) AS state) wanted, LATERAL (
-        SELECT c.id FROM orchestrator.threads c
-        WHERE c.tenant_id = @tenant_id AND c.state::integer >= wanted.state AND (c.state::integer, c.id) < (wanted.state, @before_id::uuid)
-          AND NOT c.internal AND NOT c.ephemeral AND position(@search::bytea IN c.search_text) > 0
-          AND NOT EXISTS (SELECT 1 FROM orchestrator.sub_agents a WHERE (a.tenant_id, a.thread_id) = (c.tenant_id, c.id))
-        ORDER BY c.state::integer DESC, c.id DESC LIMIT @max_rows
-    ) newest
-    ORDER BY newest.id DESC LIMIT @max_rows))
+    SELECT looked.id FROM (
+        SELECT newest.id FROM (SELECT unnest(@states::smallint[]) AS state) wanted, LATERAL (
+            SELECT c.id FROM orchestrator.threads c
+            WHERE c.tenant_id = @tenant_id AND c.state::integer >= wanted.state AND (c.state::integer, c.id) < (wanted.state, @before_id::uuid)
+              AND NOT c.internal AND NOT c.ephemeral AND position(@search::bytea IN c.search_text) > 0
+              AND NOT EXISTS (SELECT 1 FROM orchestrator.sub_agents a WHERE (a.tenant_id, a.thread_id) = (c.tenant_id, c.id))
+            ORDER BY c.state::integer DESC, c.id DESC LIMIT @max_looked
+        ) newest
+        ORDER BY newest.id DESC LIMIT @max_looked
+    ) looked
+    WHERE cardinality(@labels::bytea[]) = 0 OR @labels::bytea[] <@ ARRAY(
+        SELECT l.label FROM orchestrator.thread_labels l WHERE l.tenant_id = @tenant_id AND l.thread_id = looked.id)
+    ORDER BY looked.id DESC LIMIT @max_rows))
 ORDER BY t.id DESC;
 
 -- name: ListThreadsByUpdate :many
--- It looks for the labels only among the first max_looked threads that pass the other filters.
 SELECT t.* FROM orchestrator.threads t WHERE t.tenant_id = @tenant_id AND t.id = ANY (ARRAY(
     SELECT looked.id FROM (
         SELECT newest.id, newest.updated_at FROM (SELECT unnest(@states::smallint[]) AS state) wanted, LATERAL (
@@ -32,12 +37,19 @@ SELECT t.* FROM orchestrator.threads t WHERE t.tenant_id = @tenant_id AND t.id =
     ORDER BY looked.updated_at DESC, looked.id DESC LIMIT @max_rows))
 ORDER BY t.updated_at DESC, t.id DESC;
 
--- name: GetRarestLabel :one
-SELECT wanted.label::bytea FROM (SELECT unnest(@labels::bytea[]) AS label) wanted
-ORDER BY (SELECT count(*) FROM (
+-- name: WeighFilters :one
+-- Returns the rarest label, how many threads have it, and how many are in the states. It counts to max_counted, for each state.
+SELECT wanted.label::bytea AS label, (SELECT count(*) FROM (
     SELECT 1 FROM orchestrator.thread_labels l WHERE l.tenant_id = @tenant_id AND l.label = wanted.label
-    ORDER BY l.thread_id LIMIT @max_counted) counted)
-LIMIT 1;
+    ORDER BY l.thread_id LIMIT @max_counted) counted
+) AS labelled, (SELECT count(*) FROM (SELECT unnest(@states::smallint[]) AS state) asked, LATERAL (
+    SELECT 1 FROM orchestrator.threads c
+    WHERE c.tenant_id = @tenant_id AND c.state::integer >= asked.state AND (c.state::integer, c.id) < (asked.state, 'ffffffff-ffff-ffff-ffff-ffffffffffff'::uuid)
+      AND NOT c.ephemeral
+    ORDER BY c.state::integer DESC, c.id DESC LIMIT @max_counted) counted
+) AS in_states
+FROM (SELECT unnest(@labels::bytea[]) AS label) wanted
+ORDER BY 2 LIMIT 1;
 
 -- name: ListLabelledThreads :many
 SELECT t.* FROM orchestrator.threads t WHERE t.tenant_id = @tenant_id AND t.id = ANY (ARRAY(

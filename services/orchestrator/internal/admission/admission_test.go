@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -141,5 +142,38 @@ func TestStorageGoesByTheLastMeasurementWhileTheNextIsLateOrFails(t *testing.T) 
 		results <- 50
 		synctest.Wait()
 		expect("measured at last", false, 0)
+	})
+}
+
+func TestABusyTenantWaitsOnlyForItsFirstMeasurement(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var stored atomic.Int64
+		gate := New(Config{StoredBytes: func(context.Context, uuid.UUID) (int64, error) {
+			time.Sleep(time.Second)
+			return stored.Load(), nil
+		}})
+		defer gate.Close()
+		waits := 0
+		admits := func() bool {
+			time.Sleep(time.Second)
+			began := time.Now()
+			err := gate.AdmitBytes(t.Context(), uuid.Nil, &spindlev1.Quotas{StorageBytes: 100}, 1)
+			if time.Since(began) > 0 {
+				waits++
+			}
+			return err == nil
+		}
+		for range 300 {
+			admits()
+		}
+		if waits != 1 {
+			t.Errorf("%d requests waited", waits)
+		}
+		stored.Store(200)
+		for since := 0; admits(); since++ {
+			if since > freshnessFactor {
+				t.Fatal("the measurement has outlived its time")
+			}
+		}
 	})
 }

@@ -19,6 +19,7 @@ const (
 	// A measurement holds for this long, or for so many times as long as it took.
 	leastFreshness  = 2 * time.Second
 	freshnessFactor = 50
+	noticeable      = 10 * time.Millisecond
 	// Work waits for a measurement for measurePatience, and then goes by the last while this one goes on.
 	measurePatience = 10 * time.Second
 	measureTimeout  = 5 * time.Minute
@@ -37,6 +38,8 @@ type storage struct {
 type measurement struct {
 	bytes int64
 	stale time.Time
+	// ageing is when to begin the next, so that a busy tenant's work does not wait for it. It is zero if that would be no wait to speak of.
+	ageing time.Time
 	// standsIn is whether it is an old one, kept because a newer failed or is late.
 	standsIn bool
 }
@@ -51,6 +54,8 @@ func (s *storage) excess(ctx context.Context, tenant uuid.UUID, quota, adding in
 	last := known.(measurement)
 	if !time.Now().Before(last.stale) || last.bytes+adding >= quota && !last.standsIn {
 		last = s.renew(ctx, tenant, last)
+	} else if !last.ageing.IsZero() && time.Now().After(last.ageing) {
+		s.begin(tenant, last)
 	}
 	if last.bytes+adding < quota {
 		return ""
@@ -62,13 +67,18 @@ func (s *storage) excess(ctx context.Context, tenant uuid.UUID, quota, adding in
 // renew returns a new measurement, or else the last.
 func (s *storage) renew(ctx context.Context, tenant uuid.UUID, last measurement) measurement {
 	select {
-	case taken := <-s.measuring.DoChan(tenant.String(), func() (any, error) { return s.take(tenant, last), nil }):
+	case taken := <-s.begin(tenant, last):
 		return taken.Val.(measurement)
 	case <-time.After(measurePatience):
 		s.known.CompareAndSwap(tenant, last, measurement{bytes: last.bytes, stale: time.Now().Add(measureTimeout), standsIn: true})
 	case <-ctx.Done():
 	}
 	return last
+}
+
+// begin starts a measurement, unless one is under way.
+func (s *storage) begin(tenant uuid.UUID, last measurement) <-chan singleflight.Result {
+	return s.measuring.DoChan(tenant.String(), func() (any, error) { return s.take(tenant, last), nil })
 }
 
 func (s *storage) take(tenant uuid.UUID, last measurement) measurement {
@@ -81,6 +91,9 @@ func (s *storage) take(tenant uuid.UUID, last measurement) measurement {
 		bytes, freshness = last.bytes, min(freshness, measureTimeout)
 	}
 	taken := measurement{bytes: bytes, stale: time.Now().Add(freshness), standsIn: err != nil}
+	if err == nil && time.Since(began) > noticeable {
+		taken.ageing = taken.stale.Add(-freshness / 4)
+	}
 	s.known.Store(tenant, taken)
 	return taken
 }

@@ -2,8 +2,10 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -27,7 +29,11 @@ type flakyServer struct {
 }
 
 func (s flakyServer) CreateThread(ctx context.Context, _ *spindlev1.CreateThreadRequest) (*spindlev1.CreateThreadResponse, error) {
-	return new(spindlev1.CreateThreadResponse), s.create(ctx)
+	return &spindlev1.CreateThreadResponse{Thread: &spindlev1.Thread{LastTurnId: "last"}}, s.create(ctx) // As for a key that is taken.
+}
+
+func (flakyServer) GetTurn(context.Context, *spindlev1.GetTurnRequest) (*spindlev1.Turn, error) {
+	return new(spindlev1.Turn), nil
 }
 
 func (s flakyServer) FollowEvents(request *spindlev1.FollowEventsRequest, stream grpc.ServerStreamingServer[spindlev1.FollowEventsResponse]) error {
@@ -144,4 +150,20 @@ func TestDeltasNeverRepeatOrSkip(t *testing.T) {
 			t.Fatalf("shown %q of %q", shown, string(whole))
 		}
 	})
+}
+
+func TestRunFollowsItsOwnTurnThroughABreak(t *testing.T) {
+	ended := func(seq int64, id string, status spindlev1.TurnStatus) *spindlev1.Event {
+		return &spindlev1.Event{Seq: seq, TurnId: id, Kind: &spindlev1.Event_TurnEnded{TurnEnded: &spindlev1.Turn{Id: id, Status: status, AbortReason: "archived"}}}
+	}
+	log := []*spindlev1.Event{ended(1, "earlier", spindlev1.TurnStatus_TURN_STATUS_COMPLETED), {Seq: 2, TurnId: "last"}, ended(3, "last", spindlev1.TurnStatus_TURN_STATUS_INTERRUPTED)}
+	c := connect(t, flakyServer{
+		create: func(context.Context) error { return nil },
+		follow: func(after int64) ([]*spindlev1.Event, error) { return log[after : after+1], errAway },
+	})
+	var seen []int64
+	turn, err := c.Run(t.Context(), &spindlev1.CreateThreadRequest{Input: &spindlev1.Input{}}, func(event *spindlev1.Event) { seen = append(seen, event.GetSeq()) })
+	if failure, is := errors.AsType[*TurnError](err); !is || failure.Error() != "the turn was archived" || turn.GetId() != "last" || !slices.Equal(seen, []int64{2, 3}) {
+		t.Errorf("got %v and %v, after the events %v", turn, err, seen)
+	}
 }

@@ -36,7 +36,7 @@ const classified = "classified"
 var examples = map[string]string{
 	"input": `{text: "x"}`, "answer": `{decision: DECISION_ACCEPT}`, "command": `"true"`, "until_idle": "true", "role": "ACCESS_ROLE_VIEWER",
 	"value": `"some-value"`, "objective": `"x"`, "SetGoalRequest.status": "GOAL_STATUS_PAUSED", "use": `{hosts {hosts: "example.com"}}`,
-	"PutWebhookRequest.spec": `{url: "http://refused:before-any-lookup@127.0.0.1"}`,
+	"PutWebhookRequest.spec": `{url: "http://refused-for-its-user@127.0.0.1"}`,
 	"PutIssuerRequest.spec":  `{url: "http://127.0.0.1:1" audiences: "a"}`, "DownloadRequest.kind": "DOWNLOAD_KIND_ARCHIVE",
 }
 

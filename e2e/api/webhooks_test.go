@@ -230,7 +230,7 @@ func testBadWebhooksAreRefused(t *testing.T, tenant team) {
 }
 
 // testNoWebhookNoRow has Postgres refuse any delivery of the tenant's, which would fail its turn's commit.
-func testNoWebhookNoRow(t *testing.T, tenant team) {
+func testNoWebhookNoRow(_ *testing.T, tenant team) {
 	tenant.cluster.execute("ALTER TABLE orchestrator.deliveries ADD CHECK (tenant_id <> '" + tenant.id + "')")
 	thread := tenant.newThread()
 	thread.ask("hello")

@@ -130,14 +130,14 @@ func eachMethod(visit func(protoreflect.MethodDescriptor)) {
 
 func (tr *tour) applyFiles() {
 	actions := func(line string) string { return tr.json(line).Get("records.#.[name,action,keys]").Raw }
-	tr.Write("work/deploy/agents.toml", "\ufeff[agents.fixer]\r\ninstructions = 'Fix it.'\r\n[config]\r\nlimits.turn_usd = 5\r\n")
+	tr.Write("work/deploy/agents.toml", "\ufeff[agents.fixer]\r\ninstructions = 'Fix it.'\r\n[config]\r\nlimits.max_steps = 50\r\n")
 	tr.Write("work/deploy/tenants.toml", "[tenants.search]\nquotas.running_turns = 20\n[tenants.bare]\n")
-	tr.Write("work/deploy/typo.toml", "[agents.other]\n\nmodle = 'x'\n")
-	tr.refuses("typo.toml:3: agents.other.modle", "apply deploy")
+	tr.Write("work/deploy/typo.toml", "[agents.other]\n\ncolour = 'x'\n")
+	tr.refuses("typo.toml:3: agents.other.colour", "apply deploy")
 	must(tr.t, os.Remove(tr.Path("work/deploy/typo.toml")))
 	tr.refuses("both deploy/agents.toml and", "apply deploy deploy/agents.toml")
 	planned, applied, again := actions("apply deploy --dry-run"), actions("apply deploy"), actions("apply deploy")
-	if want := `[["search","create",""],["bare","create",""],["","update","limits.turn_usd"],["fixer","create",""]]`; planned != want || applied != want || strings.Count(again, "none") != 4 {
+	if want := `[["search","create",""],["bare","create",""],["","update","limits.max_steps"],["fixer","create",""]]`; planned != want || applied != want || strings.Count(again, "none") != 4 {
 		tr.t.Errorf("planned %s, applied %s, and then %s", planned, applied, again)
 	}
 	tr.Write("work/deploy/tenants.toml", "[tenants.search]\nbudget.usd = 500\n")
@@ -220,7 +220,11 @@ func (tr *tour) moveAThread(thread string) {
 	tr.text("thread send ? recall", moved)
 	tr.says("I remember.", "thread follow ?", moved)
 	tr.text("thread send ? --command ?", moved, "echo $(cat /inputs/*/note kept; tail -1 long)")
-	tr.says("attached"+"kept 60000", "thread follow ?", moved)
+	tr.says("attachedkept 60000", "thread follow ?", moved)
+	tr.Cwd = tr.Path("tree")
+	if tr.json("thread apply ?", moved); !strings.HasSuffix(tr.Read("tree/long"), "\n60000\n") {
+		tr.t.Error("the changes from before the import were not applied")
+	}
 }
 
 func (tr *tour) operate() {

@@ -117,13 +117,14 @@ func addCompletions(command *cobra.Command) {
 	}
 	command.Flags().VisitAll(func(flag *pflag.Flag) {
 		var complete cobra.CompletionFunc
-		if list, fixed := listers["--"+flag.Name], fixedChoices[flag.Name]; list != nil {
+		switch list, fixed := listers["--"+flag.Name], fixedChoices[flag.Name]; {
+		case list != nil:
 			complete = list.complete
-		} else if fixed != nil {
+		case fixed != nil:
 			complete = cobra.FixedCompletions(fixed, cobra.ShellCompDirectiveNoFileComp)
-		} else if flag.Name == "server" {
+		case flag.Name == "server":
 			complete = completeContexts
-		} else {
+		default:
 			return
 		}
 		_ = command.RegisterFlagCompletionFunc(flag.Name, complete) // One that the flag has already stays.

@@ -3,7 +3,7 @@ package cli
 import (
 	"bytes"
 	"context"
-	"fmt"
+	"io"
 	"slices"
 
 	"github.com/spindle/spindle/client"
@@ -15,15 +15,15 @@ import (
 // maxUnappliedTurns bounds the search for the last turn whose changes a folder has.
 const maxUnappliedTurns = 20
 
-// workspaceOf returns a thread's first environment.
-func workspaceOf(ctx context.Context, api *client.Client, threadID string) (*spindlev1.Environment, error) {
+// writePatch writes all that has changed in a thread's first workspace, and returns the thread.
+func writePatch(ctx context.Context, api *client.Client, threadID string, to io.Writer) (*spindlev1.Thread, error) {
 	thread, err := getThread(ctx, api, threadID)
 	if err != nil {
 		return nil, err
 	} else if len(thread.GetEnvironments()) == 0 {
 		return nil, exitUsage.errorf("the thread has no workspace")
 	}
-	return thread.GetEnvironments()[0], nil
+	return thread, api.Download(ctx, &spindlev1.DownloadRequest{EnvironmentId: thread.GetEnvironments()[0].GetId(), Kind: spindlev1.DownloadKind_DOWNLOAD_KIND_PATCH}, to)
 }
 
 // bringBack makes a thread's changes in the working tree around a folder, less those that it has from an earlier time.
@@ -32,54 +32,67 @@ func bringBack(ctx context.Context, api *client.Client, threadID, cwd string) er
 	if err != nil {
 		return err
 	}
-	workspace, err := workspaceOf(ctx, api, threadID)
+	var whole bytes.Buffer
+	thread, err := writePatch(ctx, api, threadID, &whole)
 	if err != nil {
 		return err
 	}
-	var whole bytes.Buffer
-	if err := api.Download(ctx, &spindlev1.DownloadRequest{EnvironmentId: workspace.GetId(), Kind: spindlev1.DownloadKind_DOWNLOAD_KIND_PATCH}, &whole); err != nil {
-		return err
+	if whole.Len() > 0 && tree.Has(ctx, whole.Bytes()) {
+		whole.Reset()
 	}
-	var conflict error
-	if whole.Len() > 0 && !tree.Has(ctx, whole.Bytes()) {
-		if conflict = tree.Apply(ctx, whole.Bytes()); conflict == nil {
-			remark(terminal.Green, "applied", "the changes to "+tree.Root)
-			return nil
+	applied, conflict := applyUnlessEmpty(ctx, tree, whole.Bytes())
+	if !applied {
+		latest, err := missingTurns(ctx, api, tree, thread)
+		if err != nil {
+			return err
+		} else if len(latest) > 0 {
+			applied, conflict = applyUnlessEmpty(ctx, tree, latest)
 		}
 	}
-	if applied, err := applyLatestTurns(ctx, api, tree, threadID, workspace.GetId()); err != nil {
-		return err
-	} else if applied {
-		remark(terminal.Green, "applied", "the latest changes to "+tree.Root)
-		return nil
-	} else if conflict == nil {
+	switch {
+	case conflict != nil:
+		return exitFailed.errorf("the changes do not fit the files here, so none was made (%w): to take those that do, run `spindle thread patch %s | git apply --reject`", conflict, threadID)
+	case applied:
+		remark(terminal.Green, "applied", "the changes to "+tree.Root)
+	default:
 		remark(terminal.Dim, "nothing to apply:", tree.Root+" has all of the thread's changes")
-		return nil
 	}
-	return exitFailed.wrap(fmt.Errorf("the changes do not fit the files here, so none was made (%w): to take those that do, run `spindle thread patch %s | git apply --reject`", conflict, threadID))
+	return nil
 }
 
-// applyLatestTurns looks for the last turn whose changes the tree has, and applies those of the turns after it.
-// A tree that has the thread's whole patch can still need them, since a turn may undo another.
-func applyLatestTurns(ctx context.Context, api *client.Client, tree worktree.Tree, threadID, environmentID string) (applied bool, _ error) {
-	listed, err := api.Threads.ListTurns(ctx, &spindlev1.ListTurnsRequest{ThreadId: threadID, NewestFirst: true, PageSize: maxUnappliedTurns + 1})
-	if err != nil {
-		return false, err
+func applyUnlessEmpty(ctx context.Context, tree worktree.Tree, patch []byte) (applied bool, conflict error) {
+	if len(patch) == 0 {
+		return false, nil
 	}
-	var missing []byte
+	conflict = tree.Apply(ctx, patch)
+	return conflict == nil, conflict
+}
+
+// missingTurns returns the diffs of the turns after the last one whose changes a tree has, or nothing if it cannot tell.
+// A tree that has the workspace's whole patch can still lack some: a turn may undo another, and an import begins that patch anew.
+func missingTurns(ctx context.Context, api *client.Client, tree worktree.Tree, thread *spindlev1.Thread) (missing []byte, _ error) {
+	listed, err := allPages(ctx, api.Threads.ListTurns, &spindlev1.ListTurnsRequest{ThreadId: thread.GetId(), NewestFirst: true}, maxUnappliedTurns)
+	if err != nil {
+		return nil, err
+	}
 	for _, turn := range listed.GetTurns() {
-		i := slices.IndexFunc(turn.GetDiffs(), func(diff *spindlev1.Diff) bool { return diff.GetEnvironmentId() == environmentID })
+		// The earlier turns of a fork or an import name the workspace that its own is a copy of.
+		i := slices.IndexFunc(turn.GetDiffs(), func(diff *spindlev1.Diff) bool {
+			return len(thread.GetEnvironments()) == 1 || diff.GetEnvironmentId() == thread.GetEnvironments()[0].GetId()
+		})
 		if i < 0 {
 			continue
 		}
-		patch, err := api.Patch(ctx, threadID, turn.GetDiffs()[i])
+		patch, err := api.Patch(ctx, thread.GetId(), turn.GetDiffs()[i])
 		if err != nil || turn.GetDiffs()[i].GetWarning() != "" {
-			return false, err
-		}
-		if tree.Has(ctx, patch) {
-			return len(missing) > 0 && tree.Apply(ctx, missing) == nil, nil
+			return nil, err
+		} else if tree.Has(ctx, patch) {
+			return missing, nil
 		}
 		missing = slices.Concat(patch, missing)
 	}
-	return false, nil
+	if listed.GetNextPageToken() != "" {
+		return nil, nil
+	}
+	return missing, nil
 }

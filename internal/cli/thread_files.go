@@ -23,11 +23,8 @@ func applyThread(ctx context.Context, api *client.Client, args []string) error {
 }
 
 func printThreadPatch(ctx context.Context, api *client.Client, args []string) error {
-	workspace, err := workspaceOf(ctx, api, args[0])
-	if err != nil {
-		return err
-	}
-	return download(spindlev1.DownloadKind_DOWNLOAD_KIND_PATCH)(ctx, api, []string{workspace.GetId()})
+	_, err := writePatch(ctx, api, args[0], rawOutput())
+	return err
 }
 
 func printBlob(ctx context.Context, api *client.Client, args []string) error {

@@ -15,12 +15,14 @@ import (
 	"github.com/klauspost/compress/gzip"
 )
 
+const tarBlockBytes = 512
+
 // Packing says what an archive has besides the files, and how large it may be.
 type Packing struct {
 	// Commits is how many of a repository's newest go along, in a .git that has nothing else.
 	Commits  int
 	MaxBytes int
-	// Progress, if set, is told how many bytes of the files have been read.
+	// Progress, if set, is told how many bytes have been packed, of about how many.
 	Progress func(done, total int64)
 }
 
@@ -56,17 +58,20 @@ func (t Tree) Pack(ctx context.Context, packing Packing) (Archive, error) {
 func (p Packing) write(ctx context.Context, entries []entry) ([]byte, error) {
 	var done, total int64
 	for _, e := range entries {
-		total += e.info.Size()
+		total += tarBlockBytes + (e.info.Size()+tarBlockBytes-1)/tarBlockBytes*tarBlockBytes
 	}
 	packed := &boundedBuffer{room: p.MaxBytes}
 	compressor := gzip.NewWriter(packed)
-	archive := tar.NewWriter(compressor)
-	var err error
-	for i := 0; err == nil && i < len(entries); i++ {
-		err = cmp.Or(entries[i].write(archive), ctx.Err())
-		if done += entries[i].info.Size(); p.Progress != nil {
+	archive := tar.NewWriter(writerFunc(func(data []byte) (int, error) {
+		if done += int64(len(data)); p.Progress != nil {
 			p.Progress(done, total)
 		}
+		n, err := compressor.Write(data)
+		return n, cmp.Or(err, ctx.Err())
+	}))
+	var err error
+	for i := 0; err == nil && i < len(entries); i++ {
+		err = entries[i].write(archive)
 	}
 	if err = cmp.Or(err, archive.Close(), compressor.Close()); packed.room < 0 {
 		largest := slices.MaxFunc(entries, func(a, b entry) int { return cmp.Compare(a.info.Size(), b.info.Size()) })
@@ -103,6 +108,10 @@ func (e entry) write(archive *tar.Writer) (err error) {
 	}
 	return nil
 }
+
+type writerFunc func([]byte) (int, error)
+
+func (write writerFunc) Write(data []byte) (int, error) { return write(data) }
 
 // A boundedBuffer fails once it has no room.
 type boundedBuffer struct {

@@ -23,7 +23,7 @@ func TestWorkingOnAServerThatSeesNothingOfThisMachine(t *testing.T) {
 	t.Parallel()
 	user := rig.NewUser(t)
 	user.UseModel(obedient())
-	dev := user.Dev()
+	dev := user.Dev("--allow-private", "127.0.0.1")
 	useContexts(t, user, dev)
 
 	user.Write("work/.gitignore", ".env\n")
@@ -56,6 +56,13 @@ func TestWorkingOnAServerThatSeesNothingOfThisMachine(t *testing.T) {
 		t.Errorf("want a conflict, got %v", result)
 	}
 	expectFiles("mine\n", "\x00\x01\x02\x03")
+	if result := again("--apply", "--max-steps", "1", "touch failed"); result.Code != 1 || !strings.Contains(result.Stderr, "not applied: ") {
+		t.Errorf("want a failed turn's changes left on the server, got %v", result)
+	}
+	host, _ := serveGit(t, user.Dir)
+	if cloned := user.Run("run", "--server", "lab", "--git", host+"/work/.git", "cat src/notes"); !strings.Contains(cloned.Stderr, "cloning "+host) || !strings.Contains(cloned.Stdout, "│ committed") {
+		t.Errorf("want a clone, got %v", cloned)
+	}
 	expectOneLine(t, again("--history", "3", "task"), 2, "--history cannot be used with --thread")
 	expectOneLine(t, user.Run("run", "--apply", "task"), 2, "--apply needs --server")
 }

@@ -160,6 +160,8 @@ func (f *runFlags) runOnServer(user attention, job *task) error {
 	}
 	if err = job.run(user, api); err == nil && f.apply {
 		err = plainly(bringBack(user.present, api, job.threadID, job.cwd))
+	} else if f.apply && job.started {
+		remark(terminal.Yellow, "not applied:", fmt.Sprintf("to take the changes all the same, run: spindle thread apply --server %s %s", shellWord(f.server), job.threadID))
 	}
 	if job.started && !f.json {
 		remark(terminal.Dim, "continue with:", fmt.Sprintf("spindle run --server %s --thread %s", shellWord(f.server), job.threadID))

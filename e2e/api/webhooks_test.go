@@ -187,7 +187,10 @@ func testAHangingReceiverDelaysNobodyElse(t *testing.T, tenant team) {
 	const workers = 8
 	var freed atomic.Bool
 	stuck := tenant.listen("a-stuck", func(_ http.ResponseWriter, r *http.Request) {
-		<-r.Context().Done()
+		select {
+		case <-r.Context().Done():
+		case <-t.Context().Done():
+		}
 		freed.Store(true)
 	})
 	prompt, thread := tenant.listen("prompt", nil), tenant.create(&spindlev1.CreateThreadRequest{NoEnvironment: true})

@@ -150,7 +150,7 @@ func TestUnattendedRunsDeclineAndNameTheFlag(t *testing.T) {
 	dev := user.Dev("--allow-dir", user.Cwd, "--allow-private", "127.0.0.2")
 	run := func(want []string, flags ...string) string {
 		t.Helper()
-		result := user.Run(append([]string{"run", "--json", "--bind", "--server", dev.Address, "task"}, flags...)...)
+		result := user.Run(append([]string{"run", "--json", "--server", dev.Address, "task"}, flags...)...)
 		expect(t, rig.Result{Code: result.Code, Stdout: result.Stderr}, 0, want...)
 		if strings.Count(result.Stderr, "\n") != len(want) {
 			t.Errorf("want %d lines of remarks, got %s", len(want), result.Stderr)
@@ -158,7 +158,7 @@ func TestUnattendedRunsDeclineAndNameTheFlag(t *testing.T) {
 		_, turn := parseEvents(t, result)
 		return turn.GetThreadId()
 	}
-	thread := run([]string{"--sandbox danger-full-access", "--allow-host 127.0.0.2", "--writable " + user.Cwd + "/.git"})
+	thread := run([]string{"--sandbox danger-full-access", "--allow-host 127.0.0.2", "--writable " + user.Cwd + "/.git"}, "--bind")
 	run(nil, "--thread", thread, "--ask-for-approval", "never")
 	run(nil, "--thread", thread)
 	run([]string{"on-request", "on-request", "on-request"}, "--thread", thread, "--ask-for-approval", "untrusted")

@@ -13,8 +13,11 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
-// maxHistoryBytes bounds the items that one request reads.
-const maxHistoryBytes = 32 << 20
+const (
+	// maxHistoryBytes bounds the items that one request reads.
+	maxHistoryBytes = 32 << 20
+	summaryPageSize = 50
+)
 
 // A cursor is one of the API's page tokens, or one of these.
 const (
@@ -104,53 +107,69 @@ func (x *exchange) turns(ctx context.Context, thread *spindlev1.Thread, query tu
 	return page, nil
 }
 
-func (x *exchange) loadItems(ctx context.Context, thread *spindlev1.Thread, turn *wire.Turn, view string) error {
+func (x *exchange) loadItems(ctx context.Context, thread *spindlev1.Thread, turn *wire.Turn, view string) (err error) {
+	var items []*spindlev1.Item
 	switch turn.ItemsView = view; view {
 	case wire.ViewNotLoaded:
-		return nil
-	case wire.ViewSummary, wire.ViewFull:
+	case wire.ViewSummary:
+		items, err = x.summary(ctx, thread.GetId(), turn.ID)
+	case wire.ViewFull:
+		items, err = x.allItems(ctx, thread.GetId(), turn.ID)
 	default:
-		return refusal("itemsView must be notLoaded, summary or full")
-	}
-	request := &spindlev1.ListItemsRequest{ThreadId: thread.GetId(), TurnId: turn.ID, PageSize: maxPageSize}
-	var items []*spindlev1.Item
-	for more := true; more; more = request.GetPageToken() != "" {
-		page, err := x.nextItems(ctx, request)
-		if items = append(items, page...); view == wire.ViewSummary {
-			items = summarize(items)
-		}
-		if err = cmp.Or(err, x.spend(view == wire.ViewFull, page)); err != nil {
-			return err
-		}
+		err = refusal("itemsView must be notLoaded, summary or full")
 	}
 	for _, entry := range translate.Entries(thread, items) {
 		turn.Items = append(turn.Items, entry.Item)
 	}
-	return nil
+	return err
 }
 
-// summarize keeps the user's first message and the agent's last.
-func summarize(items []*spindlev1.Item) []*spindlev1.Item {
-	var question, answer *spindlev1.Item
-	for _, item := range items {
-		if item.GetUserMessage() != nil {
-			question = cmp.Or(question, item)
-		} else if item.GetAgentMessage() != nil {
-			answer = item
+func (x *exchange) allItems(ctx context.Context, threadID, turnID string) (items []*spindlev1.Item, _ error) {
+	request := &spindlev1.ListItemsRequest{ThreadId: threadID, TurnId: turnID, PageSize: maxPageSize}
+	for more := true; more; more = request.GetPageToken() != "" {
+		page, err := x.nextItems(ctx, request)
+		if err != nil {
+			return nil, err
 		}
-	}
-	return slices.DeleteFunc([]*spindlev1.Item{question, answer}, func(item *spindlev1.Item) bool { return item == nil })
-}
-
-// spend counts the items that a response keeps.
-func (x *exchange) spend(kept bool, items []*spindlev1.Item) error {
-	for _, item := range items {
-		if kept {
+		for _, item := range page {
 			x.historyBytes += proto.Size(item)
 		}
+		if items = append(items, page...); x.historyBytes > maxHistoryBytes {
+			return nil, refusal("the history is over %d MiB: read it in pages, with excludeTurns and thread/items/list", maxHistoryBytes>>20)
+		}
 	}
-	if x.historyBytes > maxHistoryBytes {
-		return refusal("the history is over %d MiB: read it in pages, with excludeTurns and thread/items/list", maxHistoryBytes>>20)
+	return items, nil
+}
+
+// summary returns the user's first message and the agent's last. It reads a long turn only from its two ends.
+func (x *exchange) summary(ctx context.Context, threadID, turnID string) ([]*spindlev1.Item, error) {
+	var question, answer *spindlev1.Item
+	forward := &spindlev1.ListItemsRequest{ThreadId: threadID, TurnId: turnID, PageSize: summaryPageSize}
+	for more := true; more && question == nil; more = forward.GetPageToken() != "" {
+		page, err := x.nextItems(ctx, forward)
+		if err != nil {
+			return nil, err
+		}
+		question = firstWith(page, (*spindlev1.Item).GetUserMessage)
+		slices.Reverse(page)
+		answer = cmp.Or(firstWith(page, (*spindlev1.Item).GetAgentMessage), answer)
+	}
+	backward := &spindlev1.ListItemsRequest{ThreadId: threadID, TurnId: turnID, PageSize: summaryPageSize, NewestFirst: true}
+	for more := forward.GetPageToken() != ""; more; more = answer == nil && backward.GetPageToken() != "" {
+		page, err := x.nextItems(ctx, backward)
+		if err != nil {
+			return nil, err
+		}
+		answer = firstWith(page, (*spindlev1.Item).GetAgentMessage)
+	}
+	return slices.DeleteFunc([]*spindlev1.Item{question, answer}, func(item *spindlev1.Item) bool { return item == nil }), nil
+}
+
+func firstWith[Kind any](items []*spindlev1.Item, kind func(*spindlev1.Item) *Kind) *spindlev1.Item {
+	for _, item := range items {
+		if kind(item) != nil {
+			return item
+		}
 	}
 	return nil
 }

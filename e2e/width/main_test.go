@@ -12,6 +12,9 @@ import (
 	"github.com/spindle/spindle/e2e/rig"
 )
 
+// leastPerRound has quick work repeated, so that its median is steady.
+const leastPerRound = 100 * time.Millisecond
+
 var genericPlans = flag.Bool("generic-plans", false, "have Postgres plan each statement without its arguments, as it may from the sixth call on")
 
 func TestMain(m *testing.M) {
@@ -62,10 +65,12 @@ func (p pair) measure(name string, work func(*site) time.Duration) {
 	p.b.Run(name, func(b *testing.B) {
 		var times [2][]time.Duration
 		for b.Loop() {
-			for i, s := range p.sites {
-				s.b = b
-				times[i] = append(times[i], work(s))
-				s.b = p.b
+			for began := time.Now(); time.Since(began) < leastPerRound; {
+				for i, s := range p.sites {
+					s.b = b
+					times[i] = append(times[i], work(s))
+					s.b = p.b
+				}
 			}
 		}
 		var medians [2]float64

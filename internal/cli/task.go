@@ -138,7 +138,7 @@ func keepUnset(given, current *spindlev1.Settings) {
 func refusal(err error) error {
 	answer := status.Convert(err)
 	if answer.Code() == codes.InvalidArgument || answer.Code() == codes.NotFound {
-		return exitUsage.wrap(errors.New(answer.Message()))
+		return exitUsage.wrap(errors.New(withNextStep(answer.Message())))
 	}
 	return errors.New(answer.Message())
 }

@@ -79,6 +79,7 @@ generate: $(TOOLS)/buf $(TOOLS)/sqlc
 	$(TOOLS)/buf format -w proto
 	$(TOOLS)/buf generate
 	for config in services/*/sqlc.yaml; do $(TOOLS)/sqlc -f $$config generate || exit; done
+	$(TOOLS)/buf build proto -o - | go run ./tools/reference docs
 
 bench: build e2e/node_modules/.package-lock.json
 	scripts/install-packages $(RUN_NEEDS)

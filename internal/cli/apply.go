@@ -61,7 +61,7 @@ configuration are those of the key's own tenant. A folder stands for its .toml f
   instructions = "Review the change. Do not edit files."
 
   [config]
-  limits.turn_usd = 5`
+  limits.max_steps = 500`
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "only say what would change")
 	return command
 }

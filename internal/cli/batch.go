@@ -45,7 +45,7 @@ of Spindle or of the model's provider are retried, never the model's own.
 
 Exit codes: 0 all completed, 1 some had an error, 2 usage, 3 cannot run,
 4 some failed or reached a limit, 130 interrupted.`,
-		Example: `  spindle batch tasks.jsonl --parallel 32 --max-usd 2`,
+		Example: `  spindle batch tasks.jsonl --parallel 32 --max-tokens 1000000`,
 		Args:    cobra.ExactArgs(1),
 		RunE:    action(f.run),
 	}

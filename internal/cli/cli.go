@@ -46,8 +46,8 @@ func (c exitCode) errorf(format string, args ...any) error {
 	return exitError{fmt.Errorf(format, args...), c}
 }
 
-// Main runs the command that args name, and returns the exit code.
-func Main(args []string) int {
+// Root returns the tree of commands.
+func Root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "spindle",
 		Short: "Coding agents as a service",
@@ -74,6 +74,12 @@ Start with "spindle demo", which needs no key. Then, in a repository:
 	root.SetVersionTemplate("spindle {{.Version}}\n")
 	cobra.AddTemplateFunc("wrapped", func(flags *pflag.FlagSet) string { return flags.FlagUsagesWrapped(terminal.LookOf(os.Stdout).Width) })
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".LocalFlags.FlagUsages", "wrapped .LocalFlags"))
+	return root
+}
+
+// Main runs the command that args name, and returns the exit code.
+func Main(args []string) int {
+	root := Root()
 	root.SetArgs(args)
 	command, err := root.ExecuteC()
 	if err == nil {

@@ -19,7 +19,7 @@ type consoleFlags struct{ provider console.Provider }
 func (f *consoleFlags) register(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&f.provider.Issuer, "console-issuer", "", "let people sign in to the console with the OpenID Connect provider at `URL`")
-	flags.StringVar(&f.provider.ClientID, "console-client-id", "", "the console's `ID` there, whose secret, if it has one, is in "+consoleSecretVariable)
+	flags.StringVar(&f.provider.ClientID, "console-client-id", "", "sign in there as the client `ID`, whose secret, if it has one, is in "+consoleSecretVariable)
 	flags.StringSliceVar(&f.provider.Scopes, "console-scope", []string{"email", "profile"}, "ask that provider for `SCOPE` beside openid (repeatable)")
 }
 

@@ -23,7 +23,7 @@ func (f *limitFlags) register(flags *pflag.FlagSet) {
 	flags.Int32Var(&f.steps, "max-steps", 0, "stop the turn after `N` steps (default 2000)")
 	flags.DurationVar(&f.running, "max-time", 0, "stop the turn after it has worked for `DURATION`, such as 20m (default 12h)")
 	flags.Int64Var(&f.tokens, "max-tokens", 0, "let the turn use at most `N` tokens")
-	flags.Float64Var(&f.usd, "max-usd", 0, "let the turn cost at most `DOLLARS`")
+	flags.Float64Var(&f.usd, "max-usd", 0, "let the turn cost at most `DOLLARS`, which needs prices for the model")
 }
 
 // parse returns nil if no flag is given.

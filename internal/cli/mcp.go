@@ -22,10 +22,10 @@ func mcpCommand() *cobra.Command {
 		Long: "MCP servers are settings, under [mcp_servers.NAME]. These actions reach them as a thread's next turn would.",
 	},
 		serverAction{"list THREAD", "Start a thread's servers, and say how each stands", cobra.ExactArgs(1), listMcpServers},
-		serverAction{"tools THREAD", "List their tools", cobra.ExactArgs(1), listMcpTools},
+		serverAction{"tools THREAD", "List the tools of a thread's servers", cobra.ExactArgs(1), listMcpTools},
 		serverAction{"call THREAD SERVER TOOL [JSON]", "Call a tool, and print its result", cobra.RangeArgs(3, 4), callMcpTool},
 		serverAction{"read THREAD SERVER URI", "Print a resource", cobra.ExactArgs(3), readMcpResource},
-		serverAction{"reset THREAD", "Have its next turn start them anew, and list their tools again", cobra.ExactArgs(1), resetMcpServers},
+		serverAction{"reset THREAD", "Have a thread's next turn start its servers anew, and list their tools again", cobra.ExactArgs(1), resetMcpServers},
 		serverAction{"connectors", "List the connectors on offer, and the secrets that each still needs", cobra.NoArgs, listConnectors},
 	)
 	group.AddCommand(mcpLoginCommand())

@@ -42,7 +42,7 @@ requests to the secret's hosts, and git logs in there by itself. A secret can al
 		serverAction{"reencrypt", "As an operator, move all tenants' secrets to the first encryption key", cobra.NoArgs, reencryptSecrets},
 	)
 	for _, command := range group.Commands()[:3] {
-		command.Flags().StringVar(&f.thread, "thread", "", "act on the own secrets of the thread with this `ID`, and not on the tenant's")
+		command.Flags().StringVar(&f.thread, "thread", "", "act on the secrets of the thread with this `ID`, in place of the tenant's")
 		command.PreRunE = refuseEmptyFlags
 	}
 	f.register(group.Commands()[0])
@@ -62,10 +62,10 @@ func (f *secretFlags) register(put *cobra.Command) {
 	flags.StringVar(&f.hosts.OauthTokenUrl, "oauth-token-url", "", "let it be traded for an MCP server's OAuth tokens at exactly this `URL`, and be replaced from there")
 	flags.StringVar(&f.provider, "provider", "", "use it as the tenant's key for the model provider `ID`")
 	flags.StringVar(&f.own.BaseUrl, "base-url", "", "make that a provider of the tenant's own, at `URL`")
-	flags.StringVar(&f.own.WireApi, "wire-api", "", "which speaks `API`: responses (default), chat or messages")
-	flags.StringVar(&f.own.KeyHeader, "key-header", "", "takes its key in the header `NAME`")
-	flags.BoolVar(&f.own.Websockets, "websockets", false, "has WebSockets")
-	flags.StringToInt64Var(&f.own.ContextWindows, "context-window", nil, "and has a model with a window of `MODEL=TOKENS` (repeatable)")
+	flags.StringVar(&f.own.WireApi, "wire-api", "", "with --base-url, speak this `API`: responses (default), chat or messages")
+	flags.StringVar(&f.own.KeyHeader, "key-header", "", "with --base-url, send the key in the header `NAME`")
+	flags.BoolVar(&f.own.Websockets, "websockets", false, "with --base-url, use WebSockets")
+	flags.StringToInt64Var(&f.own.ContextWindows, "context-window", nil, "with --base-url, give a model its window, as `MODEL=TOKENS` (repeatable)")
 	put.MarkFlagsMutuallyExclusive("host", "provider")
 	put.PreRunE = func(put *cobra.Command, args []string) error {
 		return cmp.Or(refuseEmptyFlags(put, args), needFlag(put, "host", "username", "header", "agent", "plain-http", "oauth-token-url"),

@@ -30,7 +30,7 @@ func statsCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.StringVar(&f.since, "since", "", "begin at `TIME`: 2026-01-31, an RFC 3339 time, or a duration ago such as 2h (default 30d)")
 	flags.StringVar(&f.until, "until", "", "end before `TIME`")
-	flags.StringVar(&f.month, "month", "", "cover the `YYYY-MM` of UTC")
+	flags.StringVar(&f.month, "month", "", "cover the month `YYYY-MM`, in UTC")
 	flags.StringSliceVar(&f.request.GroupBy, "by", nil, "group by `DIMENSIONS`, with commas: tenant, agent, model, provider, outcome, error, tool or label:NAME")
 	flags.StringVar(&f.per, "per", "", "split by `INTERVAL`: minute, hour, day, week or month")
 	flags.StringArrayVar(&f.request.Where, "where", nil, "count only the turns with `DIMENSION=VALUE` (repeatable)")

@@ -63,13 +63,13 @@ func goalCommand() *cobra.Command {
 	}
 	serverGroup(group,
 		serverAction{"set THREAD OBJECTIVE", "Give a thread a goal, and start on it", cobra.ExactArgs(2), change("set", spindlev1.GoalStatus_GOAL_STATUS_ACTIVE)},
-		serverAction{"get THREAD", "Show how its goal stands", cobra.ExactArgs(1), func(ctx context.Context, api *client.Client, args []string) error {
+		serverAction{"get THREAD", "Show how a thread's goal stands", cobra.ExactArgs(1), func(ctx context.Context, api *client.Client, args []string) error {
 			thread, err := api.Threads.GetThread(ctx, &spindlev1.GetThreadRequest{ThreadId: args[0]})
 			return printGoal(ctx, thread.GetGoal(), err)
 		}},
-		serverAction{"pause THREAD", "Start no further turn", cobra.ExactArgs(1), change("pause", spindlev1.GoalStatus_GOAL_STATUS_PAUSED)},
-		serverAction{"resume THREAD", "Go on with it", cobra.ExactArgs(1), change("resume", spindlev1.GoalStatus_GOAL_STATUS_ACTIVE)},
-		serverAction{"clear THREAD", "Remove it", cobra.ExactArgs(1), func(ctx context.Context, api *client.Client, args []string) error {
+		serverAction{"pause THREAD", "Start no further turn toward a thread's goal", cobra.ExactArgs(1), change("pause", spindlev1.GoalStatus_GOAL_STATUS_PAUSED)},
+		serverAction{"resume THREAD", "Go on with a thread's goal", cobra.ExactArgs(1), change("resume", spindlev1.GoalStatus_GOAL_STATUS_ACTIVE)},
+		serverAction{"clear THREAD", "Remove a thread's goal", cobra.ExactArgs(1), func(ctx context.Context, api *client.Client, args []string) error {
 			_, err := api.Threads.ClearGoal(ctx, &spindlev1.ClearGoalRequest{ThreadId: args[0]})
 			return printGoal(ctx, nil, err)
 		}},

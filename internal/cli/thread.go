@@ -31,7 +31,7 @@ func threadCommand() *cobra.Command {
 		rawCommand(serverAction{"blob THREAD SHA256", "Print an attachment or a large diff", cobra.ExactArgs(2), printBlob}),
 		threadInspectCommand(),
 		serverCommand(serverAction{"processes THREAD", "List the commands that are still running", cobra.ExactArgs(1), listProcesses}),
-		serverCommand(serverAction{"stop-processes THREAD", "End them; the files stay", cobra.ExactArgs(1), stopProcesses}),
+		serverCommand(serverAction{"stop-processes THREAD", "End the commands that are still running; the files stay", cobra.ExactArgs(1), stopProcesses}),
 		serverCommand(serverAction{"fork THREAD [TURN]", "Copy a thread as it stood after a turn, and print the new id", cobra.RangeArgs(1, 2), forkThread}),
 		serverCommand(serverAction{"revert THREAD TURN", "Take a thread's history and files back to the end of a turn", cobra.ExactArgs(2), revertThread}),
 		serverCommand(serverAction{"rename THREAD NAME", "Name a thread", cobra.ExactArgs(2), renameThread}),

@@ -95,7 +95,7 @@ func threadSendCommand() *cobra.Command {
 	f := new(threadSendFlags)
 	command := serverCommand(serverAction{"send THREAD [TEXT]", "Start a turn or steer the running one, and print its id", cobra.MinimumNArgs(1), f.run})
 	flags := command.Flags()
-	flags.StringVar(&f.ifBusy, "if-busy", "", "if a turn is running, do `THIS`: steer (default), queue or refuse")
+	flags.StringVar(&f.ifBusy, "if-busy", "", "if a turn is running, take this `ACTION`: steer (default), queue or refuse")
 	flags.BoolVar(&f.command, "command", false, "run the text as your own shell command, with no model")
 	flags.BoolVar(&f.review, "review", false, "have the model review what the text says, or else what is not committed")
 	flags.BoolVar(&f.compact, "compact", false, "have the history summarised")

@@ -52,7 +52,7 @@ func Load(path string) (file File, warnings []string, err error) {
 	if err != nil {
 		return File{}, nil, err
 	}
-	return load(doc, path)
+	return Read(doc, path)
 }
 
 // LoadAbsent returns the defaults for a config.toml that is not there, with the rule files that would be beside it.
@@ -61,10 +61,11 @@ func LoadAbsent(path string) (file File, warnings []string, err error) {
 	if err != nil {
 		return File{}, nil, err
 	}
-	return load(doc, path)
+	return Read(doc, path)
 }
 
-func load(doc *tomlfile.Document, path string) (file File, warnings []string, err error) {
+// Read is Load for a document that has been parsed. The files that go with it are looked for beside path, unless that is empty.
+func Read(doc *tomlfile.Document, path string) (file File, warnings []string, err error) {
 	dir, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
 		return File{}, nil, err

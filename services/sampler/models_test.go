@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/spindle/spindle/internal/config"
+	"github.com/spindle/spindle/internal/manual"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	"github.com/spindle/spindle/services/sampler"
 )
@@ -48,17 +49,17 @@ func TestTheCatalog(t *testing.T) {
 // documented saves a page's TOML examples under these names, and loads the first.
 func documented(t *testing.T, page string, names ...string) config.File {
 	t.Helper()
-	text, err := os.ReadFile(filepath.Join("../../docs", page))
+	read, err := manual.Read(filepath.Join("../../docs", page))
 	if err != nil {
 		t.Fatal(err)
 	}
 	dir := t.TempDir()
-	blocks := regexp.MustCompile("(?s)```toml\n(.*?)```").FindAllSubmatch(text, -1)
+	blocks := read.In("toml")
 	if len(blocks) != len(names) {
 		t.Fatalf("%s has %d examples", page, len(blocks))
 	}
 	for i, name := range names {
-		if err := os.WriteFile(filepath.Join(dir, name), blocks[i][1], 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(blocks[i].Text), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -100,12 +100,12 @@ func (r *Reader) message(table tomlfile.Table, into proto.Message, except ...str
 	message := into.ProtoReflect()
 	for fields, i := message.Descriptor().Fields(), 0; i < fields.Len(); i++ {
 		field := fields.Get(i)
-		key := keyOf(field)
-		if !table.Has(key) || slices.Contains(except, field.TextName()) || field.Kind() == protoreflect.BytesKind {
+		key := KeyOf(field)
+		if slices.Contains(except, field.TextName()) || field.Kind() == protoreflect.BytesKind || !table.Has(key) {
 			continue
 		}
 		if oneof := field.ContainingOneof(); oneof != nil && message.WhichOneof(oneof) != nil {
-			table.Fail(key, "cannot be set together with %s", keyOf(message.WhichOneof(oneof)))
+			table.Fail(key, "cannot be set together with %s", KeyOf(message.WhichOneof(oneof)))
 		}
 		r.field(table, key, message, field)
 		check(table, key, into, field)

@@ -27,7 +27,8 @@ var codexKeys = map[protoreflect.FullName]string{
 	"spindle.v1.AgentRole.reasoning_effort":   "model_reasoning_effort",
 }
 
-func keyOf(field protoreflect.FieldDescriptor) string {
+// KeyOf returns the key that sets a field.
+func KeyOf(field protoreflect.FieldDescriptor) string {
 	if key, renamed := codexKeys[field.FullName()]; renamed {
 		return key
 	}

@@ -18,7 +18,7 @@ func Marshal(message proto.Message) ([]byte, error) {
 
 // Assignment returns the line that sets one of a message's fields.
 func Assignment(message protoreflect.Message, field protoreflect.FieldDescriptor) string {
-	line, _ := toml.Marshal(map[string]any{keyOf(field): valueOf(field, message.Get(field))}) // TOML has all its types.
+	line, _ := toml.Marshal(map[string]any{KeyOf(field): valueOf(field, message.Get(field))}) // TOML has all its types.
 	return strings.TrimSpace(string(line))
 }
 
@@ -33,7 +33,7 @@ func tableOf(message protoreflect.Message) map[string]any {
 			table["hooks"] = hooksTable(message.Interface().(*spindlev1.Settings))
 			continue
 		case field.Message() == nil || field.IsMap() || field.IsList():
-			table[keyOf(field)] = valueOf(field, value)
+			table[KeyOf(field)] = valueOf(field, value)
 			continue
 		}
 		switch inner := tableOf(value.Message()); held := value.Message().Interface().(type) {
@@ -43,7 +43,7 @@ func tableOf(message protoreflect.Message) map[string]any {
 			roles, _ := inner["roles"].(map[string]any)
 			delete(inner, "roles")
 			maps.Copy(inner, roles)
-			table[keyOf(field)] = inner
+			table[KeyOf(field)] = inner
 		case *spindlev1.Approvals:
 			policy, set := inner["approval_policy"]
 			if delete(inner, "approval_policy"); held.GetPolicy() == spindlev1.ApprovalPolicy_APPROVAL_POLICY_GRANULAR {
@@ -53,7 +53,7 @@ func tableOf(message protoreflect.Message) map[string]any {
 				table["approval_policy"] = policy
 			}
 		default:
-			table[keyOf(field)] = inner
+			table[KeyOf(field)] = inner
 		}
 	}
 	return table

@@ -27,7 +27,26 @@ func (t Table) Keys() []string {
 }
 
 // Has reports whether a key is set.
-func (t Table) Has(key string) bool { return t.values[key] != nil }
+func (t Table) Has(key string) bool {
+	t.ask(key)
+	return t.values[key] != nil
+}
+
+// Watch has a function told of each key of this table that is asked for, whether or not it is set.
+// That is how the manual learns what a reader takes. A document has one watcher.
+func (t Table) Watch(asked func(key string)) {
+	t.doc.watcher = func(table path, key string) {
+		if slices.Equal(table, t.path) {
+			asked(key)
+		}
+	}
+}
+
+func (t Table) ask(key string) {
+	if t.doc.watcher != nil {
+		t.doc.watcher(t.path, key)
+	}
+}
 
 // Text reads a string.
 func (t Table) Text(key string) string { return get[string](t, key, "text in quotes") }
@@ -103,7 +122,7 @@ func (t Table) Values() map[string]any { return t.values }
 func get[T any](t Table, key, want string) T {
 	t.doc.read[t.path.key(key).String()] = true
 	value, ok := t.values[key].(T)
-	if !ok && t.Has(key) {
+	if t.Has(key) && !ok {
 		t.Fail(key, "must be %s", want)
 	}
 	return value

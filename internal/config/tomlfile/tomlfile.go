@@ -27,6 +27,8 @@ type Document struct {
 	lines map[string]int
 	read  map[string]bool
 	err   error
+
+	watcher func(table path, key string)
 }
 
 // Open reads and parses a file in UTF-8, or in UTF-16 with a byte order mark.

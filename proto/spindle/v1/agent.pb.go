@@ -95,10 +95,11 @@ func (x *Agent) GetCreateTime() *timestamppb.Timestamp {
 }
 
 type AgentSpec struct {
-	state       protoimpl.MessageState `protogen:"open.v1"`
-	Description string                 `protobuf:"bytes,1,opt,name=description,proto3" json:"description,omitempty"`
-	Settings    *Settings              `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
-	Profiles    map[string]*Settings   `protobuf:"bytes,3,rep,name=profiles,proto3" json:"profiles,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For people.
+	Description string               `protobuf:"bytes,1,opt,name=description,proto3" json:"description,omitempty"`
+	Settings    *Settings            `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
+	Profiles    map[string]*Settings `protobuf:"bytes,3,rep,name=profiles,proto3" json:"profiles,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Made for each thread that is created with no choice of environments. It holds no upload and no password.
 	Environment   *EnvironmentSpec `protobuf:"bytes,4,opt,name=environment,proto3" json:"environment,omitempty"`
 	unknownFields protoimpl.UnknownFields

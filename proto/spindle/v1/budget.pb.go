@@ -289,16 +289,19 @@ func (x *TenantBudget) GetPeriod() BudgetPeriod {
 // Limits end a turn that would go past them. Of the layers that set one, the lowest value holds. Zero sets none.
 type Limits struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The default is 2000.
+	// A turn's model requests, compactions included. The default is 2000.
 	MaxSteps int32 `protobuf:"varint,1,opt,name=max_steps,json=maxSteps,proto3" json:"max_steps,omitempty"`
-	// Waits for people, for executors and for the tenant's share do not count. The default is 12 hours.
+	// How long a turn may run. Waits for people, for executors and for the tenant's share do not count. The default is 12 hours.
 	MaxRunningSeconds int32 `protobuf:"varint,2,opt,name=max_running_seconds,json=maxRunningSeconds,proto3" json:"max_running_seconds,omitempty"`
 	// A question that has had no answer for this long expires, and the turn goes on without.
-	ApprovalTimeoutSeconds int32   `protobuf:"varint,3,opt,name=approval_timeout_seconds,json=approvalTimeoutSeconds,proto3" json:"approval_timeout_seconds,omitempty"`
-	TurnTokens             int64   `protobuf:"varint,4,opt,name=turn_tokens,json=turnTokens,proto3" json:"turn_tokens,omitempty"`
-	TurnUsd                float64 `protobuf:"fixed64,5,opt,name=turn_usd,json=turnUsd,proto3" json:"turn_usd,omitempty"`
+	ApprovalTimeoutSeconds int32 `protobuf:"varint,3,opt,name=approval_timeout_seconds,json=approvalTimeoutSeconds,proto3" json:"approval_timeout_seconds,omitempty"`
+	// A turn's budget of tokens.
+	TurnTokens int64 `protobuf:"varint,4,opt,name=turn_tokens,json=turnTokens,proto3" json:"turn_tokens,omitempty"`
+	// A turn's budget of dollars.
+	TurnUsd float64 `protobuf:"fixed64,5,opt,name=turn_usd,json=turnUsd,proto3" json:"turn_usd,omitempty"`
 	// For all of a thread's turns. A revert gives nothing back, and a fork starts from nothing.
-	ThreadTokens  int64   `protobuf:"varint,6,opt,name=thread_tokens,json=threadTokens,proto3" json:"thread_tokens,omitempty"`
+	ThreadTokens int64 `protobuf:"varint,6,opt,name=thread_tokens,json=threadTokens,proto3" json:"thread_tokens,omitempty"`
+	// A thread's budget of dollars.
 	ThreadUsd     float64 `protobuf:"fixed64,7,opt,name=thread_usd,json=threadUsd,proto3" json:"thread_usd,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -26,11 +26,13 @@ const (
 type ClientTool struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unique within its namespace.
-	Name        string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Tells the model what it does.
 	Description string `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
 	// A JSON Schema for a JSON object. The default takes no arguments.
 	InputSchema string `protobuf:"bytes,3,opt,name=input_schema,json=inputSchema,proto3" json:"input_schema,omitempty"`
-	Namespace   string `protobuf:"bytes,4,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// Groups it with other tools.
+	Namespace string `protobuf:"bytes,4,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	// That of a namespace's first tool counts.
 	NamespaceDescription string `protobuf:"bytes,5,opt,name=namespace_description,json=namespaceDescription,proto3" json:"namespace_description,omitempty"`
 	// The model is shown it only once it has searched for it. It needs a namespace.

@@ -581,7 +581,8 @@ func (x *McpHook) GetInput() string {
 type HookState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The default is true.
-	Enabled       *bool  `protobuf:"varint,1,opt,name=enabled,proto3,oneof" json:"enabled,omitempty"`
+	Enabled *bool `protobuf:"varint,1,opt,name=enabled,proto3,oneof" json:"enabled,omitempty"`
+	// The hook is trusted while its definition has this hash.
 	TrustedHash   string `protobuf:"bytes,2,opt,name=trusted_hash,json=trustedHash,proto3" json:"trusted_hash,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -126,9 +126,11 @@ type Setup struct {
 	KeyFiles []string `protobuf:"bytes,3,rep,name=key_files,json=keyFiles,proto3" json:"key_files,omitempty"`
 	// The default is 600.
 	TimeoutSeconds int32 `protobuf:"varint,4,opt,name=timeout_seconds,json=timeoutSeconds,proto3" json:"timeout_seconds,omitempty"`
-	// These three are as in Permissions. Those that the operator or the tenant sets for all threads are added.
-	DeniedHosts   []string `protobuf:"bytes,5,rep,name=denied_hosts,json=deniedHosts,proto3" json:"denied_hosts,omitempty"`
-	DeniedPaths   []string `protobuf:"bytes,6,rep,name=denied_paths,json=deniedPaths,proto3" json:"denied_paths,omitempty"`
+	// As for commands. The operator's and the tenant's are added.
+	DeniedHosts []string `protobuf:"bytes,5,rep,name=denied_hosts,json=deniedHosts,proto3" json:"denied_hosts,omitempty"`
+	// As for commands. The operator's and the tenant's are added.
+	DeniedPaths []string `protobuf:"bytes,6,rep,name=denied_paths,json=deniedPaths,proto3" json:"denied_paths,omitempty"`
+	// As for commands. The operator's and the tenant's are added.
 	ReadOnlyPaths []string `protobuf:"bytes,7,rep,name=read_only_paths,json=readOnlyPaths,proto3" json:"read_only_paths,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

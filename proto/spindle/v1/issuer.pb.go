@@ -153,7 +153,8 @@ type ClaimRule struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// By a claim's name, which has dots between the names of nested ones. A claim that is a list must hold the value.
 	Claims map[string]string `protobuf:"bytes,1,rep,name=claims,proto3" json:"claims,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Tenant string            `protobuf:"bytes,2,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// The name of the tenant in which a token that matches gets the role.
+	Tenant string `protobuf:"bytes,2,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	// An operator's role can be given only in the tenant "default".
 	Role          AccessRole `protobuf:"varint,3,opt,name=role,proto3,enum=spindle.v1.AccessRole" json:"role,omitempty"`
 	unknownFields protoimpl.UnknownFields

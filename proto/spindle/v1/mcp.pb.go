@@ -146,8 +146,9 @@ func (McpServerState) EnumDescriptor() ([]byte, []int) {
 type McpServer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A program that speaks on its standard streams. It runs in the sandbox.
-	Command string   `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
-	Args    []string `protobuf:"bytes,2,rep,name=args,proto3" json:"args,omitempty"`
+	Command string `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
+	// The program's arguments.
+	Args []string `protobuf:"bytes,2,rep,name=args,proto3" json:"args,omitempty"`
 	// Whoever can read the settings can read these values.
 	Env map[string]string `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Variables that it expects of the sandbox, such as secrets' placeholders. If it fails, those that are missing are named.
@@ -166,8 +167,9 @@ type McpServer struct {
 	EnvHttpHeaders map[string]string `protobuf:"bytes,13,rep,name=env_http_headers,json=envHttpHeaders,proto3" json:"env_http_headers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Oauth          *McpOauth         `protobuf:"bytes,14,opt,name=oauth,proto3" json:"oauth,omitempty"`
 	// What tokens are asked for. The default is `url`.
-	OauthResource string   `protobuf:"bytes,15,opt,name=oauth_resource,json=oauthResource,proto3" json:"oauth_resource,omitempty"`
-	Scopes        []string `protobuf:"bytes,16,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	OauthResource string `protobuf:"bytes,15,opt,name=oauth_resource,json=oauthResource,proto3" json:"oauth_resource,omitempty"`
+	// What to ask the OAuth issuer for.
+	Scopes []string `protobuf:"bytes,16,rep,name=scopes,proto3" json:"scopes,omitempty"`
 	// The default is true.
 	Enabled *bool `protobuf:"varint,20,opt,name=enabled,proto3,oneof" json:"enabled,omitempty"`
 	// A turn fails if the server's tools cannot be listed. The default is false.
@@ -181,9 +183,10 @@ type McpServer struct {
 	// Applies after `enabled_tools`. "*" is every tool.
 	DisabledTools []string `protobuf:"bytes,25,rep,name=disabled_tools,json=disabledTools,proto3" json:"disabled_tools,omitempty"`
 	// All its calls may run side by side, and not only those of read-only tools. The default is false.
-	SupportsParallelToolCalls *bool                       `protobuf:"varint,26,opt,name=supports_parallel_tool_calls,json=supportsParallelToolCalls,proto3,oneof" json:"supports_parallel_tool_calls,omitempty"`
-	DefaultToolsApprovalMode  McpApprovalMode             `protobuf:"varint,27,opt,name=default_tools_approval_mode,json=defaultToolsApprovalMode,proto3,enum=spindle.v1.McpApprovalMode" json:"default_tools_approval_mode,omitempty"`
-	Tools                     map[string]*McpToolSettings `protobuf:"bytes,28,rep,name=tools,proto3" json:"tools,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	SupportsParallelToolCalls *bool `protobuf:"varint,26,opt,name=supports_parallel_tool_calls,json=supportsParallelToolCalls,proto3,oneof" json:"supports_parallel_tool_calls,omitempty"`
+	// When a call needs consent, for a tool that has no mode of its own.
+	DefaultToolsApprovalMode McpApprovalMode             `protobuf:"varint,27,opt,name=default_tools_approval_mode,json=defaultToolsApprovalMode,proto3,enum=spindle.v1.McpApprovalMode" json:"default_tools_approval_mode,omitempty"`
+	Tools                    map[string]*McpToolSettings `protobuf:"bytes,28,rep,name=tools,proto3" json:"tools,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The default is the thread's first.
 	EnvironmentId string `protobuf:"bytes,29,opt,name=environment_id,json=environmentId,proto3" json:"environment_id,omitempty"`
 	// It is on offer: a thread has it if it has the secrets that it names, and otherwise hears nothing of it.
@@ -401,8 +404,9 @@ func (x *McpServer) GetDescription() string {
 
 // McpOauth says how the executor gets access tokens. Each secret must be for the server's host and for the token endpoint's.
 type McpOauth struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	ClientId string                 `protobuf:"bytes,1,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A client that is registered with the issuer.
+	ClientId string `protobuf:"bytes,1,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
 	// Names a secret. With no refresh token, the client's credentials are the grant.
 	ClientSecretEnvVar string `protobuf:"bytes,2,opt,name=client_secret_env_var,json=clientSecretEnvVar,proto3" json:"client_secret_env_var,omitempty"`
 	// Names a secret, which is replaced whenever the issuer gives a new token. Without either secret, it is MCP_SERVER_REFRESH_TOKEN.
@@ -472,8 +476,9 @@ func (x *McpOauth) GetTokenUrl() string {
 }
 
 type McpToolSettings struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ApprovalMode  McpApprovalMode        `protobuf:"varint,1,opt,name=approval_mode,json=approvalMode,proto3,enum=spindle.v1.McpApprovalMode" json:"approval_mode,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When a call of this tool needs consent.
+	ApprovalMode  McpApprovalMode `protobuf:"varint,1,opt,name=approval_mode,json=approvalMode,proto3,enum=spindle.v1.McpApprovalMode" json:"approval_mode,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -561,9 +566,11 @@ func (x *McpServerRequirement) GetIdentity() *McpIdentity {
 }
 
 type McpIdentity struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Command       string                 `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
-	Url           string                 `protobuf:"bytes,2,opt,name=url,proto3" json:"url,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The program that the server must have.
+	Command string `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
+	// The address that the server must have.
+	Url           string `protobuf:"bytes,2,opt,name=url,proto3" json:"url,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }

@@ -191,8 +191,9 @@ type MemorySettings struct {
 	MaxUnusedDays int32 `protobuf:"varint,6,opt,name=max_unused_days,json=maxUnusedDays,proto3" json:"max_unused_days,omitempty"`
 	// How many notes an agent keeps. The default is 256.
 	MaxRawMemoriesForConsolidation int32 `protobuf:"varint,7,opt,name=max_raw_memories_for_consolidation,json=maxRawMemoriesForConsolidation,proto3" json:"max_raw_memories_for_consolidation,omitempty"`
-	// The default for both is the turn's model.
-	ExtractModel       string `protobuf:"bytes,8,opt,name=extract_model,json=extractModel,proto3" json:"extract_model,omitempty"`
+	// The model that makes notes of a thread. The default is the turn's.
+	ExtractModel string `protobuf:"bytes,8,opt,name=extract_model,json=extractModel,proto3" json:"extract_model,omitempty"`
+	// The model that merges the notes. The default is the turn's.
 	ConsolidationModel string `protobuf:"bytes,9,opt,name=consolidation_model,json=consolidationModel,proto3" json:"consolidation_model,omitempty"`
 	unknownFields      protoimpl.UnknownFields
 	sizeCache          protoimpl.SizeCache

@@ -132,9 +132,10 @@ func (Inherit) EnumDescriptor() ([]byte, []int) {
 
 // A CommandRule decides about the commands that start with certain words. It is what `prefix_rule` in a rule file comes to.
 type CommandRule struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Pattern  []*PatternWord         `protobuf:"bytes,1,rep,name=pattern,proto3" json:"pattern,omitempty"`
-	Decision RuleDecision           `protobuf:"varint,2,opt,name=decision,proto3,enum=spindle.v1.RuleDecision" json:"decision,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Pattern []*PatternWord         `protobuf:"bytes,1,rep,name=pattern,proto3" json:"pattern,omitempty"`
+	// What becomes of a command that matches.
+	Decision RuleDecision `protobuf:"varint,2,opt,name=decision,proto3,enum=spindle.v1.RuleDecision" json:"decision,omitempty"`
 	// Shown to whoever is asked, or to the model that is refused.
 	Justification string `protobuf:"bytes,3,opt,name=justification,proto3" json:"justification,omitempty"`
 	// For ALLOW: the absolute paths that may stand for the first word. The default is those in /usr/local/bin, /usr/bin and /bin.
@@ -211,8 +212,9 @@ func (x *CommandRule) GetOrigin() string {
 }
 
 type PatternWord struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	AnyOf         []string               `protobuf:"bytes,1,rep,name=any_of,json=anyOf,proto3" json:"any_of,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The word is one of these.
+	AnyOf         []string `protobuf:"bytes,1,rep,name=any_of,json=anyOf,proto3" json:"any_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -261,9 +263,11 @@ type ShellEnvironmentPolicy struct {
 	// The default is ALL.
 	Inherit Inherit `protobuf:"varint,1,opt,name=inherit,proto3,enum=spindle.v1.Inherit" json:"inherit,omitempty"`
 	// False drops *KEY*, *SECRET* and *TOKEN*. The default is true.
-	IgnoreDefaultExcludes *bool             `protobuf:"varint,2,opt,name=ignore_default_excludes,json=ignoreDefaultExcludes,proto3,oneof" json:"ignore_default_excludes,omitempty"`
-	Exclude               []string          `protobuf:"bytes,3,rep,name=exclude,proto3" json:"exclude,omitempty"`
-	Set                   map[string]string `protobuf:"bytes,4,rep,name=set,proto3" json:"set,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	IgnoreDefaultExcludes *bool `protobuf:"varint,2,opt,name=ignore_default_excludes,json=ignoreDefaultExcludes,proto3,oneof" json:"ignore_default_excludes,omitempty"`
+	// Drops the variables that match these patterns, in any letter case.
+	Exclude []string `protobuf:"bytes,3,rep,name=exclude,proto3" json:"exclude,omitempty"`
+	// Adds these variables.
+	Set map[string]string `protobuf:"bytes,4,rep,name=set,proto3" json:"set,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// If it has any, all other variables are dropped.
 	IncludeOnly   []string `protobuf:"bytes,5,rep,name=include_only,json=includeOnly,proto3" json:"include_only,omitempty"`
 	unknownFields protoimpl.UnknownFields

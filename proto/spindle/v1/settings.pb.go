@@ -199,9 +199,11 @@ func (InstructionUse) EnumDescriptor() ([]byte, []int) {
 // Another model does not inherit token limits, nor an effort that it does not take.
 type Settings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Model string                 `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
+	// The default is gpt-6.3-astra, and claude-opus-5-5 for the Messages API. PROVIDER/NAME also chooses the provider.
+	Model string `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
 	// One of the operator's configured providers.
-	ModelProvider   string       `protobuf:"bytes,2,opt,name=model_provider,json=modelProvider,proto3" json:"model_provider,omitempty"`
+	ModelProvider string `protobuf:"bytes,2,opt,name=model_provider,json=modelProvider,proto3" json:"model_provider,omitempty"`
+	// Such as "low", "medium", "high" or "xhigh". The default is the model's own.
 	ReasoningEffort string       `protobuf:"bytes,3,opt,name=reasoning_effort,json=reasoningEffort,proto3" json:"reasoning_effort,omitempty"`
 	Permissions     *Permissions `protobuf:"bytes,4,opt,name=permissions,proto3" json:"permissions,omitempty"`
 	Approvals       *Approvals   `protobuf:"bytes,5,opt,name=approvals,proto3" json:"approvals,omitempty"`
@@ -213,7 +215,8 @@ type Settings struct {
 	DeveloperInstructions string `protobuf:"bytes,8,opt,name=developer_instructions,json=developerInstructions,proto3" json:"developer_instructions,omitempty"`
 	// Shown as the user's own, before the project's AGENTS.md files.
 	UserInstructions string `protobuf:"bytes,9,opt,name=user_instructions,json=userInstructions,proto3" json:"user_instructions,omitempty"`
-	Mode             Mode   `protobuf:"varint,10,opt,name=mode,proto3,enum=spindle.v1.Mode" json:"mode,omitempty"`
+	// In plan mode the workspace is read-only whatever is granted, and the model has no update_plan.
+	Mode Mode `protobuf:"varint,10,opt,name=mode,proto3,enum=spindle.v1.Mode" json:"mode,omitempty"`
 	// Where commands start in the first environment: a folder of its workspace, absolute or relative to its own `cwd`.
 	Cwd string `protobuf:"bytes,11,opt,name=cwd,proto3" json:"cwd,omitempty"`
 	// An IANA name, for the date that the model is told. The default is UTC.
@@ -229,9 +232,10 @@ type Settings struct {
 	Skills                      *SkillSettings `protobuf:"bytes,17,opt,name=skills,proto3" json:"skills,omitempty"`
 	// In tokens, in place of the catalog's figures.
 	ModelContextWindow int32 `protobuf:"varint,18,opt,name=model_context_window,json=modelContextWindow,proto3" json:"model_context_window,omitempty"`
-	// It cannot be raised above nine tenths of the window.
+	// The history is compacted at this many tokens. It cannot be raised above nine tenths of the window.
 	ModelAutoCompactTokenLimit int32 `protobuf:"varint,19,opt,name=model_auto_compact_token_limit,json=modelAutoCompactTokenLimit,proto3" json:"model_auto_compact_token_limit,omitempty"`
-	ToolOutputTokenLimit       int32 `protobuf:"varint,20,opt,name=tool_output_token_limit,json=toolOutputTokenLimit,proto3" json:"tool_output_token_limit,omitempty"`
+	// What the model is shown of one tool's output. The default is the catalog's.
+	ToolOutputTokenLimit int32 `protobuf:"varint,20,opt,name=tool_output_token_limit,json=toolOutputTokenLimit,proto3" json:"tool_output_token_limit,omitempty"`
 	// In place of Spindle's own request for a summary. A thread that has one never compacts remotely.
 	CompactPrompt string `protobuf:"bytes,21,opt,name=compact_prompt,json=compactPrompt,proto3" json:"compact_prompt,omitempty"`
 	// Joins the turn metadata of every request, and wins over an input's. No key may be a reserved one.
@@ -259,7 +263,7 @@ type Settings struct {
 	Hooks    []*Hook         `protobuf:"bytes,82,rep,name=hooks,proto3" json:"hooks,omitempty"`
 	// Which of the hooks that have a key may run, by that key.
 	HookStates map[string]*HookState `protobuf:"bytes,83,rep,name=hook_states,json=hookStates,proto3" json:"hook_states,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// They may have 512 KiB together.
+	// MCP servers, which may have 512 KiB together.
 	McpServers map[string]*McpServer `protobuf:"bytes,91,rep,name=mcp_servers,json=mcpServers,proto3" json:"mcp_servers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// By a plugin's id, such as "review@acme". The servers that they change may have 512 KiB together.
 	Plugins map[string]*PluginSettings `protobuf:"bytes,110,rep,name=plugins,proto3" json:"plugins,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -276,7 +280,7 @@ type Settings struct {
 	// The default is CACHED. It counts where the operator has a SearXNG, or the provider a search of its own.
 	WebSearch        WebSearchMode     `protobuf:"varint,123,opt,name=web_search,json=webSearch,proto3,enum=spindle.v1.WebSearchMode" json:"web_search,omitempty"`
 	WebSearchOptions *WebSearchOptions `protobuf:"bytes,124,opt,name=web_search_options,json=webSearchOptions,proto3" json:"web_search_options,omitempty"`
-	// Their commands may have 1 MiB together.
+	// What must pass before a turn completes. Their commands may have 1 MiB together.
 	Checks []*Check `protobuf:"bytes,170,rep,name=checks,proto3" json:"checks,omitempty"`
 	// How many times in a turn failed checks are handed back to the model. The default is 3.
 	CheckRetries *int32 `protobuf:"varint,171,opt,name=check_retries,json=checkRetries,proto3,oneof" json:"check_retries,omitempty"`
@@ -687,7 +691,7 @@ type Features struct {
 	ClockTool *bool `protobuf:"varint,111,opt,name=clock_tool,json=clockTool,proto3,oneof" json:"clock_tool,omitempty"`
 	// False leaves approvals to a person, whatever `approvals_reviewer` says. The default is true.
 	GuardianApproval *bool `protobuf:"varint,120,opt,name=guardian_approval,json=guardianApproval,proto3,oneof" json:"guardian_approval,omitempty"`
-	// The default is false.
+	// Agents learn from their threads. The default is false.
 	Memories *bool `protobuf:"varint,121,opt,name=memories,proto3,oneof" json:"memories,omitempty"`
 	// Give the model image_gen.imagegen, if its provider has a model that draws. The default is true.
 	ImageGeneration *bool `protobuf:"varint,122,opt,name=image_generation,json=imageGeneration,proto3,oneof" json:"image_generation,omitempty"`
@@ -809,7 +813,8 @@ type SubAgentSettings struct {
 	// One lets only the root spawn. The default is 8, and 1 with multi_agent_v1.
 	MaxDepth int32 `protobuf:"varint,2,opt,name=max_depth,json=maxDepth,proto3" json:"max_depth,omitempty"`
 	// For a sub-agent whose role and whose parent's call name none. The default is its parent's.
-	DefaultSubagentModel           string `protobuf:"bytes,3,opt,name=default_subagent_model,json=defaultSubagentModel,proto3" json:"default_subagent_model,omitempty"`
+	DefaultSubagentModel string `protobuf:"bytes,3,opt,name=default_subagent_model,json=defaultSubagentModel,proto3" json:"default_subagent_model,omitempty"`
+	// The effort of a sub-agent whose role and whose parent's call name none.
 	DefaultSubagentReasoningEffort string `protobuf:"bytes,4,opt,name=default_subagent_reasoning_effort,json=defaultSubagentReasoningEffort,proto3" json:"default_subagent_reasoning_effort,omitempty"`
 	// They add to "default", "explorer" and "worker", or replace those.
 	Roles         map[string]*AgentRole `protobuf:"bytes,5,rep,name=roles,proto3" json:"roles,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -886,12 +891,15 @@ func (x *SubAgentSettings) GetRoles() map[string]*AgentRole {
 type AgentRole struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Tells the parent's model when to choose it.
-	Description        string   `protobuf:"bytes,1,opt,name=description,proto3" json:"description,omitempty"`
+	Description string `protobuf:"bytes,1,opt,name=description,proto3" json:"description,omitempty"`
+	// What clients may call such an agent.
 	NicknameCandidates []string `protobuf:"bytes,2,rep,name=nickname_candidates,json=nicknameCandidates,proto3" json:"nickname_candidates,omitempty"`
 	// Follows the parent's.
 	DeveloperInstructions string `protobuf:"bytes,3,opt,name=developer_instructions,json=developerInstructions,proto3" json:"developer_instructions,omitempty"`
-	Model                 string `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
-	ReasoningEffort       string `protobuf:"bytes,5,opt,name=reasoning_effort,json=reasoningEffort,proto3" json:"reasoning_effort,omitempty"`
+	// It wins over what the parent asks for.
+	Model string `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
+	// It wins over what the parent asks for.
+	ReasoningEffort string `protobuf:"bytes,5,opt,name=reasoning_effort,json=reasoningEffort,proto3" json:"reasoning_effort,omitempty"`
 	// It counts only if it is narrower than the parent's.
 	SandboxMode SandboxMode `protobuf:"varint,6,opt,name=sandbox_mode,json=sandboxMode,proto3,enum=spindle.v1.SandboxMode" json:"sandbox_mode,omitempty"`
 	// Only those that are false count.
@@ -989,8 +997,9 @@ func (x *AgentRole) GetSkills() *SkillSettings {
 }
 
 type PermissionProfile struct {
-	state       protoimpl.MessageState `protogen:"open.v1"`
-	Description string                 `protobuf:"bytes,1,opt,name=description,proto3" json:"description,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For people.
+	Description string `protobuf:"bytes,1,opt,name=description,proto3" json:"description,omitempty"`
 	// The profile that it adds to. The default is ":read-only".
 	Extends string `protobuf:"bytes,2,opt,name=extends,proto3" json:"extends,omitempty"`
 	// A path that is read-only here is no longer writable by the profiles that this extends.
@@ -1126,12 +1135,14 @@ func (x *SkillSettings) GetDisabled() []string {
 type Requirements struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Each is NAME, from any provider, or PROVIDER/NAME.
-	AllowedModels         []string `protobuf:"bytes,1,rep,name=allowed_models,json=allowedModels,proto3" json:"allowed_models,omitempty"`
+	AllowedModels []string `protobuf:"bytes,1,rep,name=allowed_models,json=allowedModels,proto3" json:"allowed_models,omitempty"`
+	// The providers that may really serve a turn.
 	AllowedModelProviders []string `protobuf:"bytes,2,rep,name=allowed_model_providers,json=allowedModelProviders,proto3" json:"allowed_model_providers,omitempty"`
 	// Joins the developer's instructions, and no later layer can remove it.
 	AdditionalDeveloperInstructions string `protobuf:"bytes,3,opt,name=additional_developer_instructions,json=additionalDeveloperInstructions,proto3" json:"additional_developer_instructions,omitempty"`
 	// READ_ONLY is allowed in any case. If no other mode is, nor are writable paths.
-	AllowedSandboxModes     []SandboxMode    `protobuf:"varint,4,rep,packed,name=allowed_sandbox_modes,json=allowedSandboxModes,proto3,enum=spindle.v1.SandboxMode" json:"allowed_sandbox_modes,omitempty"`
+	AllowedSandboxModes []SandboxMode `protobuf:"varint,4,rep,packed,name=allowed_sandbox_modes,json=allowedSandboxModes,proto3,enum=spindle.v1.SandboxMode" json:"allowed_sandbox_modes,omitempty"`
+	// The policies that a turn may have.
 	AllowedApprovalPolicies []ApprovalPolicy `protobuf:"varint,5,rep,packed,name=allowed_approval_policies,json=allowedApprovalPolicies,proto3,enum=spindle.v1.ApprovalPolicy" json:"allowed_approval_policies,omitempty"`
 	// The most that `permissions.allowed_hosts` may let through. It opens no host by itself.
 	// Any bound on hosts rules out DANGER_FULL_ACCESS, which reaches them all.
@@ -1285,12 +1296,15 @@ func (x *Requirements) GetFeatures() *RequiredFeatures {
 
 // RequiredFeatures fix those of the same names in Features. Of the operator's and the tenant's, false wins.
 type RequiredFeatures struct {
-	state            protoimpl.MessageState `protogen:"open.v1"`
-	GuardianApproval *bool                  `protobuf:"varint,1,opt,name=guardian_approval,json=guardianApproval,proto3,oneof" json:"guardian_approval,omitempty"`
-	Memories         *bool                  `protobuf:"varint,2,opt,name=memories,proto3,oneof" json:"memories,omitempty"`
-	ImageGeneration  *bool                  `protobuf:"varint,3,opt,name=image_generation,json=imageGeneration,proto3,oneof" json:"image_generation,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Fixes whether Guardian may answer.
+	GuardianApproval *bool `protobuf:"varint,1,opt,name=guardian_approval,json=guardianApproval,proto3,oneof" json:"guardian_approval,omitempty"`
+	// Fixes whether agents remember.
+	Memories *bool `protobuf:"varint,2,opt,name=memories,proto3,oneof" json:"memories,omitempty"`
+	// Fixes whether models may draw.
+	ImageGeneration *bool `protobuf:"varint,3,opt,name=image_generation,json=imageGeneration,proto3,oneof" json:"image_generation,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *RequiredFeatures) Reset() {

@@ -148,9 +148,12 @@ func (x *WebSearchOptions) GetLocation() *SearchLocation {
 type SearchLocation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Two letters, such as "FR".
-	Country       string `protobuf:"bytes,1,opt,name=country,proto3" json:"country,omitempty"`
-	Region        string `protobuf:"bytes,2,opt,name=region,proto3" json:"region,omitempty"`
-	City          string `protobuf:"bytes,3,opt,name=city,proto3" json:"city,omitempty"`
+	Country string `protobuf:"bytes,1,opt,name=country,proto3" json:"country,omitempty"`
+	// Such as "Brittany".
+	Region string `protobuf:"bytes,2,opt,name=region,proto3" json:"region,omitempty"`
+	// Such as "Rennes".
+	City string `protobuf:"bytes,3,opt,name=city,proto3" json:"city,omitempty"`
+	// An IANA name, such as "Europe/Paris".
 	Timezone      string `protobuf:"bytes,4,opt,name=timezone,proto3" json:"timezone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -13,17 +13,6 @@ import (
 	"github.com/spindle/spindle/internal/scripted"
 )
 
-// example returns a page's first block in a language.
-func example(t *testing.T, page, language string) string {
-	t.Helper()
-	content, err := os.ReadFile("../../docs/" + page)
-	block := regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindSubmatch(content)
-	if block == nil {
-		t.Fatalf("%s has no example: %v", page, err)
-	}
-	return string(block[1])
-}
-
 // scriptThenReport runs a script, and answers with its result.
 func scriptThenReport(source string, requests *scripted.Recorder) *scripted.Server {
 	return &scripted.Server{Recorder: requests, Respond: func(r *scripted.Request) scripted.Reply {
@@ -46,7 +35,7 @@ func TestTheDocumentedExtensionWorks(t *testing.T) {
 	}
 	wired := strings.NewReplacer("import (", "import (\n\"github.com/spindle/spindle/"+feature+"\"", "plan.Register,", "plan.Register, freeze.Register,")
 	overlay, _ := json.Marshal(map[string]any{"Replace": map[string]string{
-		list: user.Write("orchestrator.go", wired.Replace(string(wiring))), filepath.Join(root, feature, "freeze.go"): user.Write("freeze.go", example(t, "extending.md", "go")),
+		list: user.Write("orchestrator.go", wired.Replace(string(wiring))), filepath.Join(root, feature, "freeze.go"): user.Write("freeze.go", examples(t, "extending.md", "go")[0].Text),
 	}})
 	build := exec.Command("go", "build", "-ldflags=-s -w", "-overlay", user.Write("overlay.json", string(overlay)), "-o", user.Path("extended"), root+"/cmd/spindle")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
@@ -66,13 +55,13 @@ func TestTheDocumentedExtensionWorks(t *testing.T) {
 func TestTheDocumentedScriptRunsUnderTheDocumentedHook(t *testing.T) {
 	t.Parallel()
 	user := rig.NewUser(t)
-	user.UseModel(scriptThenReport(example(t, "code-mode.md", "js")+`await tools.exec_command({cmd: "git push"})`, nil))
+	user.UseModel(scriptThenReport(examples(t, "code-mode.md", "js")[0].Text+`await tools.exec_command({cmd: "git push"})`, nil))
 	user.Write("work/good.sh", "true")
 	user.Write("work/bad.sh", "if")
 	user.Write("work/.codex/hooks.json", `{"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "echo '{\"systemMessage\": \"all tidy\"}'"}]}]}}`)
 	user.Commit()
 	user.Write("conf/hooks.json", `{"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "true", "statusMessage": "Warming up"}]}]}}`)
-	dev := user.Dev("--allow-dir", user.Cwd, "--config", user.Write("conf/config.toml", example(t, "hooks.md", "toml")))
+	dev := user.Dev("--allow-dir", user.Cwd, "--config", user.Write("conf/config.toml", examples(t, "hooks.md", "toml")[0].Text))
 	user.Env["SPINDLE_TOKEN"] = dev.Key
 	result := user.Run("run", "--bind", "--server", dev.Address, "--trust-project", "go")
 	expect(t, result, 0, "nobody has trusted it", "SessionStart hook: Warming up", "$ bash -n bad.sh", "✗ exit 2", "CI does the pushing.", "• Script", `{"broken":["bad.sh"],"fine":["good.sh"]}`)

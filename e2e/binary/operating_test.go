@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -15,6 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/spindle/spindle/e2e/rig"
+	"github.com/spindle/spindle/internal/manual"
 	"github.com/spindle/spindle/internal/scripted"
 )
 
@@ -93,8 +95,9 @@ func TestAnOperatorWatchesACluster(t *testing.T) {
 // followManual runs the block of docs/operating.md that has a program.
 func (s *site) followManual(program string) {
 	s.t.Helper()
-	block := regexp.MustCompile("```sh\n([^`]*" + program + "[^`]*)```").FindStringSubmatch(readRepository(s.t, "docs/operating.md"))
-	expect(s.t, rig.Start(s.t, s.Command("sh", "-euc", block[1])).Wait(), 0)
+	blocks := examples(s.t, "operating.md", "sh")
+	block := blocks[slices.IndexFunc(blocks, func(b manual.Block) bool { return strings.Contains(b.Text, program) })]
+	expect(s.t, rig.Start(s.t, s.Command("sh", "-euc", block.Text)).Wait(), 0)
 }
 
 func TestABackupOfARunningClusterIsRestoredOnAnother(t *testing.T) {

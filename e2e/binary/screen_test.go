@@ -13,7 +13,7 @@ import (
 	"github.com/spindle/spindle/e2e/rig"
 )
 
-// A screen is spindle on a terminal of its own.
+// A screen is a program on a terminal of its own.
 type screen struct {
 	t      *testing.T
 	cmd    *exec.Cmd
@@ -26,7 +26,11 @@ type screen struct {
 
 func openScreen(t *testing.T, user *rig.User, args ...string) *screen {
 	t.Helper()
-	cmd := user.Command(rig.Binary(), args...)
+	return openTerminal(t, user.Command(rig.Binary(), args...))
+}
+
+func openTerminal(t *testing.T, cmd *exec.Cmd) *screen {
+	t.Helper()
 	cmd.SysProcAttr.Setpgid, cmd.Env = false, append(cmd.Env, "NO_COLOR=1")
 	master, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 24, Cols: 120})
 	must(t, err)

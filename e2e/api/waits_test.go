@@ -145,6 +145,11 @@ func TestWaitsHoldNothingAndWakeOnceOnAnotherNode(t *testing.T) {
 	if slept.GetProfile().GetAsleepMs() == 0 || slept.GetEndTime().AsTime().Sub(slept.GetStartTime().AsTime()) < 3*time.Second {
 		t.Errorf("the turn has not slept its time: %v", slept)
 	}
+	for _, item := range sleeper.items() {
+		if item.GetToolResult() != nil && item.GetEndTime().AsTime().Sub(item.GetStartTime().AsTime()) < 2*time.Second {
+			t.Errorf("the call's time leaves out its wait: %v", item)
+		}
+	}
 
 	equal(t, "another name wakes", must(listener.signal("review", ""))(t).GetWoke(), false)
 	for range 2 {

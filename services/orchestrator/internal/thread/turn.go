@@ -92,7 +92,7 @@ type Turn struct {
 	queuedSince     time.Time
 	deferredSince   time.Time
 	asleepSince     time.Time
-	waits           map[string]*begunWait
+	waits           map[string]*Wake
 	dispatches      []*spindlev1.CallDispatched
 	tools           []*toolUsage
 	hookRuns        []*spindlev1.HookRun

@@ -28,6 +28,7 @@ type Wake struct {
 	Cause spindlev1.WakeCause
 	// Signal is the one that ended it, if one did.
 	Signal *spindlev1.Signal
+	Began  time.Time
 	Took   time.Duration
 }
 
@@ -48,7 +49,7 @@ func (l *Log) BeginWait(callID string, nth int, wait *spindlev1.Wait) *spindlev1
 // Wake returns what has become of one of the turn's waits, or nil if there is no such wait. While it lasts, it has no cause.
 func (t *Turn) Wake(waitID string) *Wake {
 	if begun := t.waits[waitID]; begun != nil {
-		return new(begun.Wake)
+		return new(*begun)
 	}
 	return nil
 }
@@ -115,11 +116,6 @@ func (s *State) signalNamed(name string) int {
 	return slices.IndexFunc(s.signals, func(signal *spindlev1.Signal) bool { return signal.GetName() == name })
 }
 
-type begunWait struct {
-	Wake
-	at time.Time
-}
-
 // isAsleep reports whether the turn waits, and for no process: that would be at work for it.
 func (s *State) isAsleep() bool {
 	waits := s.summary.GetWaits()
@@ -137,15 +133,15 @@ func (s *State) tallySleep(at time.Time) {
 func (s *State) waitBegan(wait *spindlev1.Wait, at time.Time) {
 	s.tallySleep(at)
 	if s.Turn.waits == nil {
-		s.Turn.waits = map[string]*begunWait{}
+		s.Turn.waits = map[string]*Wake{}
 	}
-	s.summary.Waits, s.Turn.waits[wait.GetId()] = append(s.summary.Waits, wait), &begunWait{Wake{Wait: wait}, at}
+	s.summary.Waits, s.Turn.waits[wait.GetId()] = append(s.summary.Waits, wait), &Wake{Wait: wait, Began: at}
 }
 
 func (s *State) waitEnded(ended *spindlev1.WaitEnded, at time.Time) {
 	s.tallySleep(at)
 	begun := s.Turn.waits[ended.GetWaitId()]
-	begun.Cause, begun.Took, s.Turn.Parked = ended.GetCause(), at.Sub(begun.at), false
+	begun.Cause, begun.Took, s.Turn.Parked = ended.GetCause(), at.Sub(begun.Began), false
 	if i := s.signalNamed(begun.GetSignal()); i >= 0 && begun.Cause == WokenBySubject {
 		begun.Signal = s.signals[i]
 		s.signals = slices.Delete(s.signals, i, i+1)

@@ -23,6 +23,8 @@ type callJournal struct {
 	turn      *extension.Turn
 	call      extension.Call
 	approvers []extension.Approver
+	// began is when this run of it did, or else a wait of an earlier run.
+	began time.Time
 	// effect is the call's next. Each question leads to a new one.
 	effect  *sandbox.Effect
 	reached []string // The ids of the questions put so far.

@@ -109,7 +109,7 @@ func (t *runner) perform(ctx context.Context, info *extension.Turn, call openCal
 	name := toolname.Of(call.tool.Spec)
 	ctx, span := t.traceCall(ctx, name, call.item)
 	defer span.End()
-	began := time.Now()
+	log.began = time.Now()
 	result, err := t.runTool(ctx, info, call, log)
 	if err != nil && ctx.Err() != nil {
 		return nil, context.Cause(ctx)
@@ -117,10 +117,10 @@ func (t *runner) perform(ctx context.Context, info *extension.Turn, call openCal
 	if errors.Is(err, fault.ErrFenced) {
 		return nil, err
 	}
-	item := resultItem(call.item, result, err, began)
+	item := resultItem(call.item, result, err, log.began)
 	traceResult(span, item.GetToolResult())
 	for _, observe := range t.Extensions.ToolEnded {
-		observe(cmp.Or(call.tool.Family, name), item.GetToolResult().GetStatus(), time.Since(began))
+		observe(cmp.Or(call.tool.Family, name), item.GetToolResult().GetStatus(), time.Since(log.began))
 	}
 	if failure, ok := errors.AsType[*fault.Turn](err); ok {
 		return item, failure

@@ -39,7 +39,9 @@ func (c *callJournal) Wait(ctx context.Context, wait *spindlev1.Wait) (wake *thr
 		defer c.heldUp.Store(nil)
 	}
 	ended := func(log *thread.Log) bool {
-		wake = log.Turn.Wake(wait.GetId())
+		if wake = log.Turn.Wake(wait.GetId()); wake.Began.Before(c.began) {
+			c.began = wake.Began
+		}
 		return wake.Cause != 0
 	}
 	for { // It goes round again only if the clock has been set back.

@@ -176,6 +176,17 @@ func TestAMemoryJobOutlivesItsNodeAndNotItsTenant(t *testing.T) {
 		return c.sql("SELECT count(*) FROM orchestrator.memory_jobs WHERE failures = 1 AND due_at > now() + interval '50 minutes'") == 1
 	})
 	equal(t, "the notes", len(owner.remembered("NOTE")), 1)
+
+	// A job that waits is dropped if memories are forbidden meanwhile.
+	wary := c.team(nil)
+	rested := wary.talk(withMemories(nil))
+	rested.ask("confidential")
+	check(t, wary.putPolicy(&spindlev1.Policy{Requirements: &spindlev1.Requirements{Features: &spindlev1.RequiredFeatures{Memories: new(false)}}}))
+	const hasten = "WITH due AS (UPDATE orchestrator.memory_jobs SET due_at = now() WHERE thread_id = $1 RETURNING 1) SELECT count(*) FROM due"
+	equal(t, "its jobs", c.sql(hasten, rested.id), 1)
+	eventually(t, "that job to go", func() bool { return c.sql(hasten, rested.id) == 0 })
+	equal(t, "its notes", len(wary.remembered("NOTE")), 0)
+
 	must(c.tenants().DeleteTenant(t.Context(), &spindlev1.DeleteTenantRequest{Tenant: owner.name}))(t)
 	eventually(t, "the memories to go", func() bool {
 		return c.sql("SELECT (SELECT count(*) FROM orchestrator.memories) + (SELECT count(*) FROM orchestrator.memory_jobs)") == 0

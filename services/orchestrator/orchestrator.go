@@ -290,7 +290,9 @@ func Run(ctx context.Context, config Config) error {
 	})
 	chores.Go(func() { sessions.ExpireQuestions(background) })
 	chores.Go(func() { post.Run(background) })
-	chores.Go(func() { memories.Worker{Queue: peers.store, Errands: post, Logger: config.Logger}.Run(background) })
+	chores.Go(func() {
+		memories.Worker{Queue: peers.store, Errands: post, Settings: shared.Settings, Logger: config.Logger}.Run(background)
+	})
 	chores.Go(func() { dispatcher.Run(background) })
 	chores.Go(func() { peers.shares.Run(background) })
 	chores.Go(func() { accounts.Run(background) })

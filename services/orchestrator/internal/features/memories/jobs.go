@@ -17,6 +17,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/memory"
+	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 	"github.com/spindle/spindle/services/orchestrator/internal/transcript"
 )
@@ -59,9 +60,10 @@ type Queue interface {
 // A Worker moves jobs on. Every node has one, and none holds a job: a job's run names its
 // errand, so however many come to it the model is asked once, and the first to see the answer stores it.
 type Worker struct {
-	Queue   Queue
-	Errands errand.Runner
-	Logger  *slog.Logger
+	Queue    Queue
+	Errands  errand.Runner
+	Settings *settings.Resolver
+	Logger   *slog.Logger
 }
 
 // Run works until ctx ends.
@@ -97,7 +99,12 @@ func (w Worker) advance(ctx context.Context, job memory.Job) error {
 	outcome, err := w.Errands.Advance(ctx, errand.Errand{
 		Key: errand.KeyOf(job.Tenant, p.kind, job.Run.String()), Errand: &spindlev1.Errand{Kind: p.kind}, Labels: job.Plan.GetLabels(), Timeout: errandTimeout,
 		Settings: &spindlev1.Settings{Model: p.model, ModelProvider: job.Plan.GetModelProvider(), BaseInstructions: p.instructions, Priority: spindlev1.Priority_PRIORITY_BATCH},
-		Input:    func(ctx context.Context, _ extension.Blobs) (*spindlev1.Input, error) { return p.input(ctx, job) },
+		Input: func(ctx context.Context, _ extension.Blobs) (*spindlev1.Input, error) {
+			if err := w.checkAllowed(ctx, job.Tenant); err != nil {
+				return nil, err
+			}
+			return p.input(ctx, job)
+		},
 	})
 	switch {
 	case errors.Is(err, errNothingToDo), fault.Is(err, fault.KindNotFound):
@@ -117,6 +124,15 @@ func (w Worker) advance(ctx context.Context, job memory.Job) error {
 		}
 	}
 	return w.Queue.EndMemoryJob(ctx, job, made...)
+}
+
+// checkAllowed drops a job that was queued before memories were forbidden.
+func (w Worker) checkAllowed(ctx context.Context, tenant uuid.UUID) error {
+	allowed, err := w.Settings.Layered(ctx, settings.Request{Tenant: tenant, Thread: &spindlev1.Settings{Features: &spindlev1.Features{Memories: new(true)}}})
+	if err == nil && !allowed.GetFeatures().GetMemories() {
+		return errNothingToDo
+	}
+	return err
 }
 
 // turns returns the input of an extraction.

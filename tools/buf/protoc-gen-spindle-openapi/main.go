@@ -122,11 +122,12 @@ func asObject(value any) object {
 // merge follows JSON Merge Patch: objects are merged, null removes, and anything else replaces.
 func merge(into, patch object) {
 	for name, value := range patch {
-		if value == nil {
+		switch {
+		case value == nil:
 			delete(into, name)
-		} else if asObject(into[name]) != nil && asObject(value) != nil {
+		case asObject(into[name]) != nil && asObject(value) != nil:
 			merge(asObject(into[name]), asObject(value))
-		} else {
+		default:
 			into[name] = value
 		}
 	}

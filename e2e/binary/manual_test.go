@@ -20,7 +20,7 @@ import (
 type reader struct {
 	*rig.User
 
-	// host takes the place of 127.0.0.1, so that the manual's ports are free and are the test's own.
+	// host takes the place of the manual's local addresses, so that its ports are free and are the test's own.
 	host string
 }
 
@@ -88,7 +88,7 @@ func (r reader) clone(t *testing.T) {
 	r.Env["PATH"], r.Env["GOCACHE"], r.Env["CGO_ENABLED"], r.Env["GOPROXY"] = values[0]+"/bin:"+r.Env["PATH"], values[1], values[2], "off"
 }
 
-var localHost = regexp.MustCompile(`127\.0\.0\.1|localhost`)
+var localHost = regexp.MustCompile(`127\.0\.0\.[12]|localhost`)
 
 // follow runs a page's blocks in one shell, after a setting, at a terminal where it answers yes. A block that keeps running gets a shell of its own.
 func (r reader) follow(t *testing.T, page *manual.Page, setting string) {

@@ -20,7 +20,7 @@ import (
 )
 
 func main() {
-	address := flag.String("listen", "127.0.0.1:7490", "serve on `HOST:PORT`")
+	address := flag.String("listen", "127.0.0.2:7490", "serve on `HOST:PORT`")
 	token := flag.String("token", "", "let in only those whose password is `TOKEN`")
 	if flag.Parse(); flag.NArg() != 1 || *token == "" {
 		log.Fatal("usage: githost [-listen HOST:PORT] -token TOKEN FOLDER")

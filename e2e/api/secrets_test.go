@@ -40,7 +40,7 @@ func TestAnAgentClonesAndPushesAndNoValueIsAnywhere(t *testing.T) {
 	}}, outbound.Config{}))
 	team := c.team(insiders())
 	creation := &spindlev1.CreateThreadRequest{Environments: cloneOf(n.url("git") + "/repo"), IdempotencyKey: "creation"}
-	wantCode(t, second(team.threads.CreateThread(t.Context(), creation)), codes.InvalidArgument, "cannot clone")
+	wantCode(t, second(team.threads.CreateThread(t.Context(), creation)), codes.InvalidArgument, "store a token for its host")
 
 	code, answer := team.rest(http.MethodPut, "/v1/secrets/API_TOKEN", fmt.Sprintf(`{"value": %q, "use": {"hosts": {"hosts": [%q]}}}`, apiToken, n.host("api")))
 	equal(t, answer, code, http.StatusOK)

@@ -46,7 +46,9 @@ func (r *Route) addresses(ctx context.Context, t Target) ([]netip.AddrPort, erro
 	return passed, nil
 }
 
-func refusal(t Target) error { return fmt.Errorf("%s is refused: %w", t, ErrPrivate) }
+func refusal(t Target) error {
+	return fmt.Errorf("%s is refused: %w: an operator can add %s to its private_hosts", t, ErrPrivate, t.HostPattern())
+}
 
 func (r *Route) resolve(ctx context.Context, host string) ([]netip.Addr, error) {
 	if addr, err := netip.ParseAddr(host); err == nil {

@@ -113,7 +113,7 @@ func (f *filler) value(s *secret.Secret) string {
 	case err != nil:
 		f.err = blocked(err.Error())
 	case !s.GoesOver(f.scheme):
-		f.err = blocked(fmt.Sprintf("the secret %s is sent only over HTTPS", s.GetName()))
+		f.err = blocked(fmt.Sprintf("the secret %s is sent only over HTTPS, unless it is put with --plain-http", s.GetName()))
 	case f.replaced > maxReplacements:
 		f.err = blocked(fmt.Sprintf("a request may have %d placeholders", maxReplacements))
 	default:

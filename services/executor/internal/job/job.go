@@ -132,5 +132,16 @@ func (j Job) failure(code int32, reason string) error {
 	} else if strings.Contains(strings.ToLower(reason), unix.ENOSPC.Error()) {
 		kind = fault.Unavailable
 	}
-	return kind.Errorf("cannot %s: %s", j.What, text.Head(strings.Join(strings.Fields(reason), " "), maxReasonBytes))
+	return kind.Errorf("cannot %s: %s%s", j.What, text.Head(strings.Join(strings.Fields(reason), " "), maxReasonBytes), nextStep(reason))
+}
+
+// nextStep is for the complaints of git whose remedy is not git's own.
+func nextStep(reason string) string {
+	switch {
+	case strings.Contains(reason, "could not read Username"):
+		return ". The repository is private, or does not exist: store a token for its host with `spindle secret put NAME --host HOST`"
+	case strings.Contains(reason, "Authentication failed"):
+		return ". Its host has refused the login: `spindle secret list` shows which secret goes there"
+	}
+	return ""
 }

@@ -100,7 +100,7 @@ func (d *Dispatcher) Check(ctx context.Context, address string, privateHosts []s
 		return err
 	}
 	if err := route.Check(ctx, target); errors.Is(err, outbound.ErrPrivate) {
-		return fmt.Errorf("%w: an operator can add %s to its private_hosts", err, target.HostPattern())
+		return err
 	}
 	return nil
 }

@@ -22,7 +22,7 @@ type Page struct {
 	// Spans has the code within its sentences and tables.
 	Spans []string
 	// Links has the destinations of its links and images.
-	Links []string
+	Links   []string
 	Anchors Anchors
 }
 

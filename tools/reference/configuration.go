@@ -51,10 +51,10 @@ type configurationWriter struct {
 	protos *protos
 	notes  map[string]key
 	// listed has the keys that readers share, once one's are written, and tables where each message's fields are.
-	listed map[string]bool
-	tables map[string]string
+	listed  map[string]bool
+	tables  map[string]string
 	anchors manual.Anchors
-	faults []error
+	faults  []error
 }
 
 // configurationPage lists the keys that the product's readers ask for. It fails if it has no words for one, or has words for one that none asks for.

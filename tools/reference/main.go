@@ -36,7 +36,7 @@ func run(args []string) error {
 		return err
 	}
 	write := func(name, content string) error {
-		return os.WriteFile(filepath.Join(args[0], name), []byte(content), 0o644) //nolint:gosec // The manual is for all to read.
+		return os.WriteFile(filepath.Join(args[0], name), []byte(content), 0o644)
 	}
 	// The flags' defaults must not be those of whoever generates.
 	os.Clearenv()

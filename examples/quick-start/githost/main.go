@@ -10,7 +10,7 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"net/http/cgi"
+	"net/http/cgi" //nolint:gosec // Go has kept the Proxy header from CGI programs since 1.6.3.
 	"os"
 	"os/exec"
 	"os/signal"
@@ -64,7 +64,7 @@ func serve(address, token, folder string) error {
 func commit(ctx context.Context, folder, repository string) error {
 	const script = `git init -q --bare -b main && git --work-tree="$1" add . &&
 git --work-tree="$1" -c user.name=githost -c user.email=githost@spindle.invalid commit -qm Start`
-	cmd := exec.CommandContext(ctx, "sh", "-c", script, "sh", folder) //nolint:gosec // The folder is an argument, and no part of the script.
+	cmd := exec.CommandContext(ctx, "sh", "-c", script, "sh", folder)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GIT_DIR=" + repository}
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("commit %s: %w: %s", folder, err, output)

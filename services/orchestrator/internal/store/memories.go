@@ -52,10 +52,12 @@ func (s *Store) Memory(ctx context.Context, tenant, id uuid.UUID) (*spindlev1.Me
 func (s *Store) Memories(ctx context.Context, tenant uuid.UUID, filter memory.Filter) ([]*spindlev1.Memory, error) {
 	var rows []db.OrchestratorMemory
 	err := s.persist(ctx, "list memories", func(ctx context.Context) (err error) {
-		rows, err = s.queries.ListMemories(ctx, db.ListMemoriesParams{
-			TenantID: tenant, BeforeID: cmp.Or(filter.Before, uuid.Max), AnyAgent: filter.Agent == nil, Agent: *cmp.Or(filter.Agent, new("")),
-			Kind: int16(filter.Kind), MaxRows: filter.Limit,
-		})
+		before, kind := cmp.Or(filter.Before, uuid.Max), int16(filter.Kind)
+		if filter.Agent == nil {
+			rows, err = s.queries.ListMemories(ctx, db.ListMemoriesParams{TenantID: tenant, BeforeID: before, Kind: kind, MaxRows: filter.Limit})
+		} else {
+			rows, err = s.queries.ListAgentMemories(ctx, db.ListAgentMemoriesParams{TenantID: tenant, Agent: *filter.Agent, BeforeID: before, Kind: kind, MaxRows: filter.Limit})
+		}
 		return err
 	})
 	if err != nil {

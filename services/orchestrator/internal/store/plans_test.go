@@ -15,6 +15,7 @@ import (
 
 	"github.com/spindle/spindle/internal/localpg/pgtest"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/memory"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
@@ -84,7 +85,10 @@ func TestPagesAndSweepsReadFewRowsOfACrowd(t *testing.T) {
 		"retention":     func() error { return failure(s.IdleThreads(ctx, crowdedTenant, time.Hour, 10)) },
 		"heads":         func() error { return failure(s.Heads(ctx, long)) },
 		"environments":  func() error { return failure(s.Environments(ctx, crowdedTenant, "", 5)) },
-		"owners":        func() error { return failure(s.Owners(ctx, long)) },
+		"memories": func() error {
+			return failure(s.Memories(ctx, crowdedTenant, memory.Filter{Agent: new("7"), Kind: memory.Summary, Limit: 1}))
+		},
+		"owners": func() error { return failure(s.Owners(ctx, long)) },
 	}
 	for _, either := range []bool{false, true} {
 		for name, filter := range map[string]store.ThreadFilter{

@@ -196,17 +196,70 @@ func (q *Queries) InsertMemory(ctx context.Context, arg InsertMemoryParams) (int
 	return result.RowsAffected(), nil
 }
 
+const listAgentMemories = `-- name: ListAgentMemories :many
+SELECT m.tenant_id, m.id, m.agent, m.kind, m.title, m.body, m.thread_id, m.created_at, m.used_at FROM orchestrator.memories m WHERE m.tenant_id = $1 AND m.id = ANY (ARRAY(
+    SELECT own.id FROM (
+        SELECT a.id FROM orchestrator.memories a
+        WHERE a.tenant_id = $1 AND a.agent = $2 AND a.id < $3 AND ($4::smallint = 0 OR a.kind = $4::smallint) OFFSET 0
+    ) own
+    ORDER BY own.id DESC LIMIT $5))
+ORDER BY m.id DESC
+`
+
+type ListAgentMemoriesParams struct {
+	TenantID uuid.UUID
+	Agent    string
+	BeforeID uuid.UUID
+	Kind     int16
+	MaxRows  int32
+}
+
+// An agent has few. The sub-select keeps the planner from walking all the tenant's in order instead.
+func (q *Queries) ListAgentMemories(ctx context.Context, arg ListAgentMemoriesParams) ([]OrchestratorMemory, error) {
+	rows, err := q.db.Query(ctx, listAgentMemories,
+		arg.TenantID,
+		arg.Agent,
+		arg.BeforeID,
+		arg.Kind,
+		arg.MaxRows,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []OrchestratorMemory
+	for rows.Next() {
+		var i OrchestratorMemory
+		if err := rows.Scan(
+			&i.TenantID,
+			&i.ID,
+			&i.Agent,
+			&i.Kind,
+			&i.Title,
+			&i.Body,
+			&i.ThreadID,
+			&i.CreatedAt,
+			&i.UsedAt,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listMemories = `-- name: ListMemories :many
 SELECT tenant_id, id, agent, kind, title, body, thread_id, created_at, used_at FROM orchestrator.memories
-WHERE tenant_id = $1 AND id < $2 AND ($3::boolean OR agent = $4) AND ($5::smallint = 0 OR kind = $5::smallint)
-ORDER BY id DESC LIMIT $6
+WHERE tenant_id = $1 AND id < $2 AND ($3::smallint = 0 OR kind = $3::smallint)
+ORDER BY id DESC LIMIT $4
 `
 
 type ListMemoriesParams struct {
 	TenantID uuid.UUID
 	BeforeID uuid.UUID
-	AnyAgent bool
-	Agent    string
 	Kind     int16
 	MaxRows  int32
 }
@@ -215,8 +268,6 @@ func (q *Queries) ListMemories(ctx context.Context, arg ListMemoriesParams) ([]O
 	rows, err := q.db.Query(ctx, listMemories,
 		arg.TenantID,
 		arg.BeforeID,
-		arg.AnyAgent,
-		arg.Agent,
 		arg.Kind,
 		arg.MaxRows,
 	)

@@ -7,8 +7,18 @@ SELECT * FROM orchestrator.memories WHERE tenant_id = @tenant_id AND id = @id;
 
 -- name: ListMemories :many
 SELECT * FROM orchestrator.memories
-WHERE tenant_id = @tenant_id AND id < @before_id AND (@any_agent::boolean OR agent = @agent) AND (@kind::smallint = 0 OR kind = @kind::smallint)
+WHERE tenant_id = @tenant_id AND id < @before_id AND (@kind::smallint = 0 OR kind = @kind::smallint)
 ORDER BY id DESC LIMIT @max_rows;
+
+-- name: ListAgentMemories :many
+-- An agent has few. The sub-select keeps the planner from walking all the tenant's in order instead.
+SELECT m.* FROM orchestrator.memories m WHERE m.tenant_id = @tenant_id AND m.id = ANY (ARRAY(
+    SELECT own.id FROM (
+        SELECT a.id FROM orchestrator.memories a
+        WHERE a.tenant_id = @tenant_id AND a.agent = @agent AND a.id < @before_id AND (@kind::smallint = 0 OR a.kind = @kind::smallint) OFFSET 0
+    ) own
+    ORDER BY own.id DESC LIMIT @max_rows))
+ORDER BY m.id DESC;
 
 -- name: TouchMemory :exec
 UPDATE orchestrator.memories SET used_at = now() WHERE tenant_id = @tenant_id AND id = @id;

@@ -2,9 +2,9 @@ package width_test
 
 import (
 	"bytes"
+	"crypto/rand"
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -84,8 +84,8 @@ func BenchmarkFile(b *testing.B) {
 	}
 	p := newPair(b, 5, func(s *site) {
 		var text bytes.Buffer
-		for random := rand.New(rand.NewPCG(1, 1)); text.Len() < s.size*1e6; {
-			fmt.Fprintf(&text, "%d,reading,%x,as expected\n", text.Len(), random.Uint64())
+		for text.Len() < s.size*1e6 {
+			fmt.Fprintf(&text, "%d,reading,%.16s,as expected\n", text.Len(), rand.Text())
 		}
 		s.user.Write("work/large.txt", text.String()+"The end\n")
 		upload(s)
@@ -97,11 +97,16 @@ func BenchmarkFile(b *testing.B) {
 	// A diff takes files of up to 16 MiB, so this has a quarter of the size.
 	p.measure("grpc/diff-of-shuffled-lines", func(s *site) time.Duration {
 		s.say(s.thread.GetId(), s.script("Cut", scripted.Reply{scripted.Command(fmt.Sprintf("head -c %d large.txt > part.txt", s.size*1e6/4))}))
-		return timed(func() { s.changes(s.script("Shuffle", scripted.Reply{scripted.Command("shuf -o part.txt part.txt")}), 1) })
+		shuffle := s.script("Shuffle", scripted.Reply{scripted.Command("shuf -o part.txt part.txt")})
+		return timed(func() { s.changes(shuffle, 1) })
 	})
-	p.time("grpc/print", func(s *site) { s.say(s.thread.GetId(), s.script("Print", scripted.Reply{scripted.Command("cat large.txt")})) })
+	p.time("grpc/print", func(s *site) {
+		s.say(s.thread.GetId(), s.script("Print", scripted.Reply{scripted.Command("cat large.txt")}))
+	})
 	p.time("grpc/download", func(s *site) { s.having(s.download(spindlev1.DownloadKind_DOWNLOAD_KIND_FILE, "large.txt"), "The end") })
-	p.time("rest/download", func(s *site) { s.get("/v1/environments/"+s.thread.GetEnvironments()[0].GetId()+"/files/large.txt", "The end") })
+	p.time("rest/download", func(s *site) {
+		s.get("/v1/environments/"+s.thread.GetEnvironments()[0].GetId()+"/files/large.txt", "The end")
+	})
 	p.time("cli/attach", func(s *site) {
 		s.user.Cwd = s.b.TempDir()
 		s.user.Commit()

@@ -116,15 +116,15 @@ func (s *site) open(path string) io.ReadCloser {
 	return response.Body
 }
 
-// get returns what open reads, which must have a text.
-func (s *site) get(path, text string) string {
+// get reads all that open gives, which must have a text.
+func (s *site) get(path, text string) {
 	s.b.Helper()
 	body := s.open(path)
 	defer body.Close()
 	var all strings.Builder
 	_, err := io.Copy(&all, body)
 	must(s.b, err)
-	return s.having(all.String(), text)
+	s.having(all.String(), text)
 }
 
 func (s *site) having(output, text string) string {

@@ -13,14 +13,14 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
-// addTenant makes one whose threads expire, and returns an admin's key.
-func (s *site) addTenant(name string) (string, error) {
+// addTenant makes one whose threads expire, and an admin's key for it.
+func (s *site) addTenant(name string) error {
 	allowance := &spindlev1.Allowance{ThreadRetention: durationpb.New(30 * 24 * time.Hour)}
 	if _, err := s.Client.Tenants.CreateTenant(s.b.Context(), &spindlev1.CreateTenantRequest{Name: name, Allowance: allowance}); err != nil {
-		return "", err
+		return err
 	}
-	key, err := s.Client.CreateKey(s.b.Context(), &spindlev1.CreateKeyRequest{Tenant: name, Name: "admin", Role: spindlev1.AccessRole_ACCESS_ROLE_ADMIN})
-	return key.GetValue(), err
+	_, err := s.Client.CreateKey(s.b.Context(), &spindlev1.CreateKeyRequest{Tenant: name, Name: "admin", Role: spindlev1.AccessRole_ACCESS_ROLE_ADMIN})
+	return err
 }
 
 // BenchmarkTenants has 100 and 1,000 tenants, each with a key and a retention.
@@ -29,19 +29,13 @@ func BenchmarkTenants(b *testing.B) {
 		var adding errgroup.Group
 		adding.SetLimit(50)
 		for i := range s.size {
-			adding.Go(func() error {
-				_, err := s.addTenant(fmt.Sprint("tenant-", i))
-				return err
-			})
+			adding.Go(func() error { return s.addTenant(fmt.Sprint("tenant-", i)) })
 		}
 		must(s.b, adding.Wait())
 		s.thread = s.create(&spindlev1.CreateThreadRequest{NoEnvironment: true})
 	})
 	p.time("grpc/turn", func(s *site) { s.say(s.thread.GetId(), "Hello") })
-	p.time("grpc/create", func(s *site) {
-		_, err := s.addTenant(fmt.Sprint("new-", time.Now().UnixNano()))
-		must(s.b, err)
-	})
+	p.time("grpc/create", func(s *site) { must(s.b, s.addTenant(fmt.Sprint("new-", time.Now().UnixNano()))) })
 	p.time("rest/page", func(s *site) { s.get("/v1/tenants", "tenant-1") })
 	p.time("rest/get", func(s *site) { s.get("/v1/tenants/tenant-42", "tenant-42") })
 	p.time("rest/audit", func(s *site) { s.get("/v1/audit", "CreateKey") })

@@ -169,9 +169,9 @@ SELECT t.tenant_id, t.id, t.internal, t.ephemeral, t.caller_key, t.owner, t.epoc
             WHERE c.tenant_id = $1 AND c.state::integer >= wanted.state AND (c.state::integer, c.id) < (wanted.state, $3::uuid)
               AND NOT c.internal AND NOT c.ephemeral AND position($4::bytea IN c.search_text) > 0
               AND NOT EXISTS (SELECT 1 FROM orchestrator.sub_agents a WHERE (a.tenant_id, a.thread_id) = (c.tenant_id, c.id))
-            ORDER BY c.state::integer DESC, c.id DESC LIMIT $5
+            ORDER BY c.state::integer DESC, c.id DESC LIMIT (SELECT $5::integer)
         ) newest
-        ORDER BY newest.id DESC LIMIT $5
+        ORDER BY newest.id DESC LIMIT (SELECT $5::integer)
     ) looked
     WHERE cardinality($6::bytea[]) = 0 OR $6::bytea[] <@ ARRAY(
         SELECT l.label FROM orchestrator.thread_labels l WHERE l.tenant_id = $1 AND l.thread_id = looked.id)
@@ -191,6 +191,7 @@ type ListThreadsParams struct {
 
 // A prepared statement is planned without its arguments, so these leave the planner one way. A state is given as a range,
 // which only its own index has in order. A sub-select that ends in LIMIT or OFFSET cannot become a join over a whole table.
+// A limit behind a sub-select is taken for a tenth of the rows, so the planner never sorts them all to find the first.
 // This and the next look for the labels only among the first max_looked threads that pass the other filters.
 func (q *Queries) ListThreads(ctx context.Context, arg ListThreadsParams) ([]OrchestratorThread, error) {
 	rows, err := q.db.Query(ctx, listThreads,
@@ -248,9 +249,9 @@ SELECT t.tenant_id, t.id, t.internal, t.ephemeral, t.caller_key, t.owner, t.epoc
               AND (c.state, c.updated_at, c.id) < (wanted.state, $3::timestamptz, $4::uuid)
               AND NOT c.internal AND NOT c.ephemeral AND position($5::bytea IN c.search_text) > 0
               AND NOT EXISTS (SELECT 1 FROM orchestrator.sub_agents a WHERE (a.tenant_id, a.thread_id) = (c.tenant_id, c.id))
-            ORDER BY c.state DESC, c.updated_at DESC, c.id DESC LIMIT $6
+            ORDER BY c.state DESC, c.updated_at DESC, c.id DESC LIMIT (SELECT $6::integer)
         ) newest
-        ORDER BY newest.updated_at DESC, newest.id DESC LIMIT $6
+        ORDER BY newest.updated_at DESC, newest.id DESC LIMIT (SELECT $6::integer)
     ) looked
     WHERE cardinality($7::bytea[]) = 0 OR $7::bytea[] <@ ARRAY(
         SELECT l.label FROM orchestrator.thread_labels l WHERE l.tenant_id = $1 AND l.thread_id = looked.id)
@@ -320,12 +321,12 @@ func (q *Queries) ListThreadsByUpdate(ctx context.Context, arg ListThreadsByUpda
 const weighFilters = `-- name: WeighFilters :one
 SELECT wanted.label::bytea AS label, (SELECT count(*) FROM (
     SELECT 1 FROM orchestrator.thread_labels l WHERE l.tenant_id = $1 AND l.label = wanted.label
-    ORDER BY l.thread_id LIMIT $2) counted
+    ORDER BY l.thread_id LIMIT (SELECT $2::integer)) counted
 ) AS labelled, (SELECT count(*) FROM (SELECT unnest($3::smallint[]) AS state) asked, LATERAL (
     SELECT 1 FROM orchestrator.threads c
     WHERE c.tenant_id = $1 AND c.state::integer >= asked.state AND (c.state::integer, c.id) < (asked.state, 'ffffffff-ffff-ffff-ffff-ffffffffffff'::uuid)
       AND NOT c.ephemeral
-    ORDER BY c.state::integer DESC, c.id DESC LIMIT $2) counted
+    ORDER BY c.state::integer DESC, c.id DESC LIMIT (SELECT $2::integer)) counted
 ) AS in_states
 FROM (SELECT unnest($4::bytea[]) AS label) wanted
 ORDER BY 2 LIMIT 1

@@ -36,12 +36,18 @@ func IsRepository(dir string) bool {
 	return err == nil
 }
 
+func (t Tree) command(ctx context.Context, input []byte, args ...string) *exec.Cmd {
+	command := exec.CommandContext(ctx, t.Git, args...)
+	command.Dir, command.Stdin = t.Root, bytes.NewReader(input)
+	command.Env = slices.DeleteFunc(os.Environ(), namesARepository.MatchString)
+	return command
+}
+
 // git runs in the root, and returns the output. A failure is in git's own words.
 func (t Tree) git(ctx context.Context, input []byte, args ...string) ([]byte, error) {
 	var complaint bytes.Buffer
-	command := exec.CommandContext(ctx, t.Git, args...)
-	command.Dir, command.Stdin, command.Stderr = t.Root, bytes.NewReader(input), &complaint
-	command.Env = slices.DeleteFunc(os.Environ(), namesARepository.MatchString)
+	command := t.command(ctx, input, args...)
+	command.Stderr = &complaint
 	output, err := command.Output()
 	if err != nil && complaint.Len() > 0 {
 		words := strings.NewReplacer("error: ", "", "fatal: ", "", "\n", "; ").Replace(strings.TrimSpace(complaint.String()))

@@ -137,3 +137,24 @@ func TestAPatchAppliesWholeOrNotAtAll(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestATreeHasAPatchOnlyOnceItIsApplied(t *testing.T) {
+	settings := filepath.Join(t.TempDir(), "gitconfig")
+	shell(t, ".", "git config --file "+settings+" apply.ignoreWhitespace change")
+	t.Setenv("GIT_CONFIG_GLOBAL", settings)
+	for name, change := range map[string]string{
+		"a mode":                      "chmod +x f",
+		"a block made like another":   "sed -i s/wrong/right/ f",
+		"a line that the other lacks": "sed -i /extra/d f",
+		"only blanks":                 "sed -i 's/^x y/x   y/' f",
+	} {
+		tree := treeOf(t, `git init -q; for middle in right wrong 'right\nextra'; do printf "a\nb\nc\n$middle\nd\ne\nf\n"; done >f; printf 'x y\nend\n' >>f; commit 1`)
+		patch := []byte(shell(t, tree.Root, change+"; git diff; git checkout -q ."))
+		if tree.Has(t.Context(), patch) {
+			t.Errorf("%s: it has the change beforehand", name)
+		}
+		if err := tree.Apply(t.Context(), patch); err != nil || !tree.Has(t.Context(), patch) {
+			t.Errorf("%s: it lacks the change afterwards (%v)", name, err)
+		}
+	}
+}

@@ -178,15 +178,17 @@ func TestChecks(t *testing.T) {
 	})
 
 	run("an executor's restart is not held against the model", func(t *testing.T, api caller) {
-		dir := c.folder()
-		settings := &spindlev1.Settings{CheckRetries: new(int32(0)), Checks: []*spindlev1.Check{shownCheck("[ -e log ] || { " + appendAndWait + "; }")}}
-		thread := api.create(&spindlev1.CreateThreadRequest{Settings: settings, Environments: bound(dir)})
-		turnID := thread.send("true")
-		awaitFile(t, dir, "log")
-		c.executor.crash()
-		c.executor.start()
-		thread.await(turnID, completed)
-		equal(t, "runs", verdicts(thread.checkRuns()), []string{"1 CUT_OFF", "1 PASSED"})
+		for _, end := range []func(){c.executor.crash, func() { c.executor.stop() }} {
+			dir := c.folder()
+			settings := &spindlev1.Settings{CheckRetries: new(int32(0)), Checks: []*spindlev1.Check{shownCheck("[ -e log ] || { " + appendAndWait + "; }")}}
+			thread := api.create(&spindlev1.CreateThreadRequest{Settings: settings, Environments: bound(dir)})
+			turnID := thread.send("true")
+			awaitFile(t, dir, "log")
+			end()
+			c.executor.start()
+			thread.await(turnID, completed)
+			equal(t, "runs", verdicts(thread.checkRuns()), []string{"1 CUT_OFF", "1 PASSED"})
+		}
 	})
 }
 

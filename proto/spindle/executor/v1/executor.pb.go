@@ -2124,6 +2124,8 @@ type ProcessResult struct {
 	TimedOut bool `protobuf:"varint,11,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
 	// For the model: each says that the sandbox has reached a limit, which, and what came of it.
 	LimitNotices []string `protobuf:"bytes,12,rep,name=limit_notices,json=limitNotices,proto3" json:"limit_notices,omitempty"`
+	// The executor killed the command of an Exec as it shut down, so the exit code says nothing of it.
+	CutShort bool `protobuf:"varint,13,opt,name=cut_short,json=cutShort,proto3" json:"cut_short,omitempty"`
 	// The start of a filter's standard error, which its output lacks.
 	Errors        []byte `protobuf:"bytes,20,opt,name=errors,proto3" json:"errors,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2242,6 +2244,13 @@ func (x *ProcessResult) GetLimitNotices() []string {
 		return x.LimitNotices
 	}
 	return nil
+}
+
+func (x *ProcessResult) GetCutShort() bool {
+	if x != nil {
+		return x.CutShort
+	}
+	return false
 }
 
 func (x *ProcessResult) GetErrors() []byte {
@@ -4805,7 +4814,7 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\fProcessEvent\x12\x18\n" +
 	"\x06output\x18\x01 \x01(\fH\x00R\x06output\x12<\n" +
 	"\x06result\x18\x02 \x01(\v2\".spindle.executor.v1.ProcessResultH\x00R\x06resultB\x06\n" +
-	"\x04kind\"\xa4\x03\n" +
+	"\x04kind\"\xc1\x03\n" +
 	"\rProcessResult\x12\x12\n" +
 	"\x04head\x18\x01 \x01(\fR\x04head\x12#\n" +
 	"\romitted_bytes\x18\x02 \x01(\x03R\fomittedBytes\x12\x12\n" +
@@ -4820,7 +4829,8 @@ const file_spindle_executor_v1_executor_proto_rawDesc = "" +
 	"\rblocked_hosts\x18\n" +
 	" \x03(\tR\fblockedHosts\x12\x1b\n" +
 	"\ttimed_out\x18\v \x01(\bR\btimedOut\x12#\n" +
-	"\rlimit_notices\x18\f \x03(\tR\flimitNotices\x12\x16\n" +
+	"\rlimit_notices\x18\f \x03(\tR\flimitNotices\x12\x1b\n" +
+	"\tcut_short\x18\r \x01(\bR\bcutShort\x12\x16\n" +
 	"\x06errors\x18\x14 \x01(\fR\x06errorsB\f\n" +
 	"\n" +
 	"_exit_code\"\xbb\x03\n" +

@@ -53,6 +53,8 @@ func (r *Registry) Exec(request *executorv1.ExecRequest) (*Call, error) {
 		result, err := collect(ctx, p, p.Started, waitFor(request, request.GetKillOnYield() || request.GetOnCopy()), blocked)
 		if err == nil && result.ExitCode == nil {
 			result.SessionId = v.addSession(p, b)
+		} else if err == nil {
+			result.CutShort = result.GetExitCode() == process.KilledCode && r.Overtime()
 		}
 		return result, err
 	})

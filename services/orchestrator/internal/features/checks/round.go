@@ -117,6 +117,8 @@ func (r *round) execute(ctx context.Context, check *spindlev1.Check, started *sp
 		return run, nil
 	case err != nil:
 		return nil, err
+	case process.GetCutShort():
+		return cutShort(started, "its executor shut down"), nil
 	}
 	// What the model did since the last checkpoint may be missing from files that it has never seen.
 	var seen thread.Sighting

@@ -65,6 +65,10 @@ func TestWorkingOnAServerThatSeesNothingOfThisMachine(t *testing.T) {
 	}
 	expectOneLine(t, again("--history", "3", "task"), 2, "--history cannot be used with --thread")
 	expectOneLine(t, user.Run("run", "--apply", "task"), 2, "--apply needs --server")
+
+	user.Cwd = user.Path("home")
+	user.Commit()
+	expectOneLine(t, user.Run("run", "--server", "lab", "task"), 2, "your home folder")
 }
 
 // useContexts leaves the user with the context "lab", and the wrong key in the environment.

@@ -74,6 +74,8 @@ func (f *sourceFlags) pack(ctx context.Context, cwd string) ([]byte, error) {
 	tree, err := treeAround(cwd)
 	if err != nil {
 		return nil, err
+	} else if holdsHome(tree.Root) { // A repository of dotfiles seldom ignores the keys beside them.
+		return nil, exitUsage.errorf("all of your home folder would be uploaded from %s, with any keys in it: change to a project's folder, or use --git", tree.Root)
 	}
 	var read, all atomic.Int64
 	stop := showProgress(func() terminal.Stage { return terminal.Stage{Doing: "packing", Done: read.Load(), Total: all.Load()} })

@@ -29,7 +29,11 @@ func TestLimitsAndBudgetsFromTheCommandLine(t *testing.T) {
 	expect(t, run("usage", "--thread", turn.GetThreadId()), 0, "900,000")
 	expectOneLine(t, run("run", "--max-time", "-1s", "task"), 2, "cannot be negative")
 
+	user.Write("work/tasks.jsonl", `{"id": "a", "prompt": "task"}`)
+	expect(t, run("batch", "tasks.jsonl", "--out", "own", "--max-tokens", "100"), 4, "1 limited")
+
 	expect(t, run("tenant", "set", "default", "budget.tokens=1000", "quotas.running_turns=7"), 0)
 	stops("the tenant's budget has 0 of 1000 tokens left", "run", "task")
+	expect(t, run("batch", "tasks.jsonl", "--out", "tenants", "--max-tokens", "900000"), 1, "the tenant's budget")
 	expect(t, run("usage"), 0, "1,000", "running turns", "10,000")
 }

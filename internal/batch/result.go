@@ -78,7 +78,7 @@ func judge(turn *spindlev1.Turn) (_ Outcome, transient bool) {
 	case spindlev1.ErrorCode_ERROR_CODE_STEP_LIMIT, spindlev1.ErrorCode_ERROR_CODE_TIME_LIMIT:
 		return Limited, false
 	case spindlev1.ErrorCode_ERROR_CODE_BUDGET_EXCEEDED:
-		if spentOwnBudget(turn) {
+		if turn.GetError().GetBudget() != "tenant" { // That one says nothing of the task.
 			return Limited, false
 		}
 	case spindlev1.ErrorCode_ERROR_CODE_INTERNAL, spindlev1.ErrorCode_ERROR_CODE_EXECUTOR_UNAVAILABLE, spindlev1.ErrorCode_ERROR_CODE_SAMPLER_UNAVAILABLE,
@@ -87,13 +87,6 @@ func judge(turn *spindlev1.Turn) (_ Outcome, transient bool) {
 		return Error, true
 	}
 	return Error, false
-}
-
-// spentOwnBudget tells a task's budget from its tenant's, which has the same code and says nothing of the task.
-func spentOwnBudget(turn *spindlev1.Turn) bool {
-	limits := turn.GetSettings().GetLimits()
-	hasOwn := limits.GetTurnTokens()+limits.GetThreadTokens() > 0 || limits.GetTurnUsd()+limits.GetThreadUsd() > 0
-	return hasOwn && turn.GetSpend().GetTokens() > 0
 }
 
 // note records an attempt's turn, and reports whether another attempt may go better.

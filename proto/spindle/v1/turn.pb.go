@@ -465,7 +465,9 @@ type Error struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Code  ErrorCode              `protobuf:"varint,1,opt,name=code,proto3,enum=spindle.v1.ErrorCode" json:"code,omitempty"`
 	// For people: the cause and, where there is one, the next step.
-	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// With BUDGET_EXCEEDED, whose budget it was: "turn", "thread" or "tenant".
+	Budget        string `protobuf:"bytes,3,opt,name=budget,proto3" json:"budget,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -510,6 +512,13 @@ func (x *Error) GetCode() ErrorCode {
 func (x *Error) GetMessage() string {
 	if x != nil {
 		return x.Message
+	}
+	return ""
+}
+
+func (x *Error) GetBudget() string {
+	if x != nil {
+		return x.Budget
 	}
 	return ""
 }
@@ -917,10 +926,11 @@ const file_spindle_v1_turn_proto_rawDesc = "" +
 	"\n" +
 	"first_step\x18\x11 \x01(\x03R\tfirstStep\x12'\n" +
 	"\x05spend\x18\x12 \x01(\v2\x11.spindle.v1.SpendR\x05spend\x12,\n" +
-	"\x06checks\x18\x1e \x03(\v2\x14.spindle.v1.CheckRunR\x06checks\"L\n" +
+	"\x06checks\x18\x1e \x03(\v2\x14.spindle.v1.CheckRunR\x06checks\"d\n" +
 	"\x05Error\x12)\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x15.spindle.v1.ErrorCodeR\x04code\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"\xc0\x02\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12\x16\n" +
+	"\x06budget\x18\x03 \x01(\tR\x06budget\"\xc0\x02\n" +
 	"\x05Usage\x12!\n" +
 	"\finput_tokens\x18\x01 \x01(\x03R\vinputTokens\x12.\n" +
 	"\x13cached_input_tokens\x18\x02 \x01(\x03R\x11cachedInputTokens\x12#\n" +

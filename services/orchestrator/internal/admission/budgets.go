@@ -75,7 +75,7 @@ func payerOf(budget ledger.Budget) *payer {
 }
 
 func (p *payer) exceeded(how string) *fault.Turn {
-	return &fault.Turn{Code: spindlev1.ErrorCode_ERROR_CODE_BUDGET_EXCEEDED, Message: fmt.Sprintf("the %s's budget %s: %s", p.name, how, p.remedy)}
+	return &fault.Turn{Code: spindlev1.ErrorCode_ERROR_CODE_BUDGET_EXCEEDED, Budget: p.name, Message: fmt.Sprintf("the %s's budget %s: %s", p.name, how, p.remedy)}
 }
 
 // A bill is one request's dealings with the budgets that bound it.

@@ -84,12 +84,16 @@ func Within(parent string, err error) error {
 type Turn struct { //nolint:errname // Read with its package: fault.Turn.
 	Code    spindlev1.ErrorCode
 	Message string
+	// Budget says whose it was, if one has run out.
+	Budget string
 }
 
 func (e *Turn) Error() string { return e.Message }
 
 // Proto returns the error as the API shows it.
-func (e *Turn) Proto() *spindlev1.Error { return &spindlev1.Error{Code: e.Code, Message: e.Message} }
+func (e *Turn) Proto() *spindlev1.Error {
+	return &spindlev1.Error{Code: e.Code, Message: e.Message, Budget: e.Budget}
+}
 
 // FailTurn returns an error that fails a turn.
 func FailTurn(code spindlev1.ErrorCode, format string, args ...any) error {

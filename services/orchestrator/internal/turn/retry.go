@@ -116,7 +116,7 @@ func (p *retryPolicy) decide(failure *samplerv1.Failure, refused prompt.Prompt) 
 	} else if failure.GetMidStream() {
 		used, limit = &p.streams, p.model.GetStreamMaxRetries()
 	}
-	final := &fault.Turn{Code: failure.GetError().GetCode(), Message: failure.GetError().GetMessage()}
+	final := &fault.Turn{Code: failure.GetError().GetCode(), Message: failure.GetError().GetMessage(), Budget: failure.GetError().GetBudget()}
 	advised := failure.GetRetryAfter().AsDuration()
 	switch {
 	case !failure.GetRetryable() || *used >= limit:

@@ -50,12 +50,11 @@ func sharedBudgets(turn *extension.Turn, tenant *spindlev1.TenantConfiguration, 
 }
 
 // rootLimits costs a query only for a turn that works for another thread.
-func (g *Gate) rootLimits(ctx context.Context, turn *extension.Turn) (limits *spindlev1.Limits, err error) {
+func (g *Gate) rootLimits(ctx context.Context, turn *extension.Turn, request extension.Request) (*spindlev1.Limits, error) {
 	if turn.Root() != turn.Key {
 		return g.config.Limits(ctx, turn.Root())
 	}
-	err = turn.Journal.Read(func(log *thread.Log) { limits = log.Limits() })
-	return limits, err
+	return request.ThreadLimits, nil
 }
 
 // A payer is whose budget something is, and what to do when that is used up.

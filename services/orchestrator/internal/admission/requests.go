@@ -26,7 +26,7 @@ func (g *Gate) tryRequest(ctx context.Context, turn *extension.Turn, request ext
 	if err != nil {
 		return nil, err
 	}
-	ofRoot, err := g.rootLimits(ctx, turn)
+	ofRoot, err := g.rootLimits(ctx, turn, request)
 	if err != nil {
 		return nil, err
 	}

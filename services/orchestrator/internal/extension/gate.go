@@ -4,6 +4,7 @@ import (
 	"context"
 
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
+	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -12,6 +13,8 @@ type Request struct {
 	Model *samplerv1.Model
 	// LikelyInput estimates its input tokens, and MostInput bounds them.
 	LikelyInput, MostInput int64
+	// ThreadLimits are those of the thread's own layer of settings, which may have changed since the turn began.
+	ThreadLimits *spindlev1.Limits
 }
 
 // A Pass lets one request go ahead. Its methods are called in this order, and the last in any case.

@@ -38,7 +38,7 @@ func (t *runner) leave() {
 func (t *runner) obtainPass(ctx context.Context, s *step, request model.Request, also func(*thread.Log)) error {
 	request = t.asSent(s, request)
 	pass, err := t.Extensions.RequestGate(ctx, t.info, extension.Request{
-		Model: s.model, LikelyInput: t.room.estimate,
+		Model: s.model, LikelyInput: t.room.estimate, ThreadLimits: s.threadLimits,
 		MostInput: request.Prompt.MostTokens(t.storedSetup, proto.Size(request.Setup), len(request.OutputSchema)),
 	})
 	if err != nil {
@@ -57,6 +57,9 @@ func (t *runner) obtainPass(ctx context.Context, s *step, request model.Request,
 func (t *runner) renewPass(ctx context.Context, s *step) error {
 	if t.pass != nil {
 		return nil
+	}
+	if err := t.Journal.Read(func(log *thread.Log) { s.threadLimits = log.Limits() }); err != nil {
+		return err
 	}
 	return t.obtainPass(ctx, s, s.request, func(*thread.Log) {})
 }

@@ -26,6 +26,8 @@ type step struct {
 	// unread is how many of the oldest items it leaves out.
 	unread  int
 	request model.Request
+	// threadLimits are read afresh for each request.
+	threadLimits *spindlev1.Limits
 	// requests counts how often it has been sent.
 	requests int
 }
@@ -121,6 +123,7 @@ func (t *runner) commitStep(ctx context.Context, s *step, before func(*thread.Lo
 	var draft model.Request
 	err := t.Journal.Stage(func(log *thread.Log) {
 		before(log)
+		s.threadLimits = log.Limits()
 		draft, unsendable = model.RequestOf(&log.State, setup)
 	})
 	if err := cmp.Or(err, unsendable); err != nil {

@@ -74,7 +74,9 @@ func TestAnOperatorWatchesACluster(t *testing.T) {
 	expectOneLine(t, user.Run("stats", "--month", "June"), 2, "such as 2026-01")
 	expect(t, user.Run("stuck", "--for", "0s"), 0, "CAUSE")
 	expect(t, user.Run("tenant", "pause", "default", "--reason", "a drill"), 0, "paused since")
-	expectOneLine(t, user.Run("run", "--server", dev.Address, "task"), 3, "a drill")
+	refused := user.Run("run", "--server", dev.Address, "task")
+	refused.Stderr = regexp.MustCompile(`^uploading .*\n`).ReplaceAllString(refused.Stderr, "")
+	expectOneLine(t, refused, 3, "a drill")
 	expect(t, user.Run("tenant", "resume", "default"), 0)
 
 	_, scrape := api.try("GET", "/metrics", "")

@@ -16,7 +16,7 @@ import (
 // A fence is a check in the product's source, and what stands for it in the unfenced build.
 type fence struct{ file, pattern, replacement string }
 
-const appendSource = "services/orchestrator/internal/store/db/batch.go"
+const appendSource = "services/orchestrator/internal/store/db/log.sql.go"
 
 var fences = []fence{
 	// An append checks neither the epoch nor its position, which the events' primary key checks too.

@@ -132,7 +132,7 @@ func (j *judge) fromGateway(message gjson.Result) {
 }
 
 // begunInHistory matches the calls that a resumed thread shows in progress.
-var begunInHistory = regexp.MustCompile(`commandExecution|dynamicToolCall|mcpToolCall`)
+var begunInHistory = regexp.MustCompile(`commandExecution|dynamicToolCall|mcpToolCall|collabAgentToolCall|sleep|webSearch|imageGeneration`)
 
 // followItem checks that an item starts before anything else is said of it, and that a message is its deltas.
 func (j *judge) followItem(method string, params gjson.Result) {

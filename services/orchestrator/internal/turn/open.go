@@ -73,7 +73,7 @@ func (t *runner) open(ctx context.Context, found opening) (err error) {
 		}
 	}
 	if len(found.calls) > 0 {
-		t.startBackground(ctx)
+		t.startBackground()
 		t.dispatchFound(ctx, found.calls)
 	}
 	if !found.resumed && found.need == thread.NeedsStep {

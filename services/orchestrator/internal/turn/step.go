@@ -104,11 +104,11 @@ func (t *runner) runHooks(ctx context.Context, hooks []func(context.Context, *ex
 }
 
 // startBackground comes before a turn's first request or call under this owner. It may be repeated.
-func (t *runner) startBackground(ctx context.Context) {
+func (t *runner) startBackground() {
 	t.backgroundStarted.Do(func() {
+		info := t.info
 		for _, work := range t.Extensions.Background {
-			info := t.info
-			t.background.Go(func() { work(ctx, info) })
+			info.Go(func(ctx context.Context) { work(ctx, info) })
 		}
 	})
 }
@@ -119,7 +119,7 @@ func (t *runner) commitStep(ctx context.Context, s *step, before func(*thread.Lo
 	if err := t.storeSetup(setup); err != nil {
 		return fmt.Errorf("store the step's setup: %w", err)
 	}
-	t.startBackground(ctx)
+	t.startBackground()
 	var draft model.Request
 	err := t.Journal.Stage(func(log *thread.Log) {
 		before(log)

@@ -144,6 +144,14 @@ func TestHooksAroundACall(t *testing.T) {
 		contains(t, thread.ask(`text((await Promise.allSettled([tools.apply_patch("x"), tools.exec_command({cmd: "true"})])).map(r => r.reason.message))`).GetAnswer(), "frozen", `"hidden"`)
 	})
 
+	t.Run("see the arguments that the tool does", func(t *testing.T) {
+		dir := c.folder()
+		thread := c.scripting(dir, func(s *spindlev1.Settings) { s.Hooks = []*spindlev1.Hook{on(pre, record, matching("write_stdin"))} })
+		answer := thread.ask(`text((await Promise.allSettled([tools.write_stdin('{"session_id": 1, "chars": "a"}'), tools.write_stdin({session_id: 1, CHARS: "b"})])).map(r => r.reason.message))`).GetAnswer()
+		contains(t, answer, "there is no session 1", `unknown field \"CHARS\"`)
+		equal(t, "what is typed", recorded(t, dir, "tool_input.chars"), []string{"a", ""})
+	})
+
 	t.Run("need not be waited for", func(t *testing.T) {
 		dir := c.folder()
 		async := func(h *spindlev1.Hook) { h.Async = true }
@@ -228,6 +236,15 @@ func TestHooksThroughAThreadsLife(t *testing.T) {
 		contains(t, thread.ask("grep -l 'slee[p].600' /proc/*/cmdline | wc -l").GetAnswer(), "Output:\n0\n")
 	})
 
+	t.Run("screen the message of a turn that never got to work", func(t *testing.T) {
+		thread := c.hooked(c.folder(), nil)
+		thread.ask("true")
+		guarded := &spindlev1.Settings{Hooks: []*spindlev1.Hook{on(hook.UserPromptSubmit, "exit 1")}, TrustProject: new(true)}
+		writeFile(t, thread.get().GetEnvironments()[0].GetRoot(), ".codex/config.toml", "= broken")
+		thread.run(&spindlev1.Input{Text: "echo password", Settings: guarded}, failed)
+		equal(t, "the history's messages", thread.userTexts(), []string{"true"})
+	})
+
 	t.Run("send the model back", func(t *testing.T) {
 		again := on(hook.Stop, `grep -q '"stop_hook_active":true' || echo '{"decision": "block", "reason": "run the tests"}'`)
 		thread := c.hooked(c.folder(), nil, again)
@@ -247,6 +264,17 @@ func TestHooksThroughAThreadsLife(t *testing.T) {
 		equal(t, "compactions", len(thread.compactions()), 0)
 		thread.setArchived(true)
 		contains(t, thread.warnings(), "the SessionEnd hook `exit 3` failed")
+	})
+
+	t.Run("block when their executor stops", func(t *testing.T) {
+		dir := c.folder()
+		thread := c.hooked(dir, nil, on(hook.PreToolUse, "touch guarding; ! sleep 600")) // It would exit with 0 if only its child were killed.
+		turnID := thread.send("touch ran")
+		awaitFile(t, dir, "guarding")
+		c.executor.stop()
+		c.executor.start()
+		contains(t, thread.await(turnID, completed).GetAnswer(), "a hook blocked it", "its executor shut down")
+		equal(t, "whether the command ran", exists(dir, "ran"), false)
 	})
 }
 

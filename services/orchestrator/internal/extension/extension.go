@@ -148,7 +148,8 @@ type Turn struct {
 	AgentName string
 	// Requirements bound whatever is granted or chosen during the turn.
 	Requirements []*spindlev1.Requirements
-	// Tenant is the tenant's configuration as it was when the turn's settings were fixed.
+	// Tenant is the tenant's configuration as it was when the turn's settings were fixed. It is nil for
+	// a turn that ends before that, whose Settings have only a part of its thread's and its own layer.
 	Tenant *spindlev1.TenantConfiguration
 	// Fail ends the turn with an error, whatever it is doing, unless it has an outcome already.
 	Fail func(error)

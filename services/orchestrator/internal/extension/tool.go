@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -131,7 +132,7 @@ type InEnvironment struct {
 // A Function is a tool that takes a JSON object, whose schema comes from Args.
 // A field is required unless it is omitempty, and its jsonschema tag describes it.
 type Function[Args any] struct {
-	required         []string
+	required, names  []string
 	plain, selective *samplerv1.Tool
 }
 
@@ -152,7 +153,7 @@ func NewFunction[Args any](name, description string, adjust ...func(*jsonschema.
 		}
 		return &samplerv1.Tool{Name: name, Description: description, Input: &samplerv1.Tool_Parameters{Parameters: parameters}}
 	}
-	function := Function[Args]{required: schema.Required, selective: spec()}
+	function := Function[Args]{required: schema.Required, names: slices.Collect(maps.Keys(schema.Properties)), selective: spec()}
 	delete(schema.Properties, "environment_id")
 	schema.PropertyOrder = slices.DeleteFunc(schema.PropertyOrder, func(property string) bool { return property == "environment_id" })
 	function.plain = spec()
@@ -203,6 +204,11 @@ func (f Function[Args]) parse(arguments string) (args Args, err error) {
 	for _, name := range f.required {
 		if value := given[name]; value == nil || string(value) == "null" {
 			return args, fmt.Errorf("%q is required", name)
+		}
+	}
+	for name := range given { // The decoder would take a name in any case, and a guard looks for it in one.
+		if !slices.Contains(f.names, name) {
+			return args, fmt.Errorf("unknown field %.80q", name)
 		}
 	}
 	decoder := json.NewDecoder(strings.NewReader(arguments))

@@ -50,6 +50,15 @@ func (t *runner) configure(ctx context.Context) (err error) {
 	return err
 }
 
+// recallSettings gives a turn that was found stopped the settings that it was working with, for whatever winds it up.
+func (t *runner) recallSettings(ctx context.Context) {
+	if t.configuration.inherited && t.info.Tenant == nil {
+		if err := t.configure(ctx); err != nil {
+			t.Logger.Warn("a turn ends without its settings", "error", err)
+		}
+	}
+}
+
 // addProject configures the turn again, with the files of a project that it trusts.
 func (t *runner) addProject(ctx context.Context) error {
 	if t.configuration.inherited || !t.info.Settings.GetTrustProject() {

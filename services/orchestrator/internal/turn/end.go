@@ -21,6 +21,7 @@ import (
 // gets a result, and the end is committed with its fact. It reports false if
 // the turn was about to complete, and has been given more to do, or halted, meanwhile.
 func (t *runner) end(ctx, work context.Context, outcome error) (ended bool, err error) {
+	t.recallSettings(ctx)
 	results := map[string]*spindlev1.Item{}
 	for _, call := range slices.Concat(t.calls.drain(), t.nest.drain()) {
 		results[call.callID] = call.result

@@ -129,8 +129,7 @@ func abandon(ctx context.Context, turn *extension.Turn, why string) error {
 }
 
 func addEvidence(ctx context.Context, turn *extension.Turn, ending *extension.Ending) {
-	// A turn that was found stopped has not got its settings back, and may have a check running.
-	if ending.Record.GetStatus() == spindlev1.TurnStatus_TURN_STATUS_COMPLETED && !hasChecks(turn) {
+	if !hasChecks(turn) {
 		return
 	}
 	if err := abandon(ctx, turn, "its turn ended first"); err != nil {

@@ -102,6 +102,8 @@ func (h handler) runCommand(ctx context.Context, effect *sandbox.Effect, started
 	switch {
 	case err != nil:
 		return said, err
+	case process.GetCutShort():
+		return said, errors.New("its executor shut down")
 	case process.GetTimedOut():
 		return said, h.timedOut()
 	case process.GetOmittedBytes() > 0:

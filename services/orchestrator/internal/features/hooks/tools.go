@@ -26,6 +26,8 @@ type view struct {
 	input any
 	// command is the argument that hooks know as tool_input.command, if there is one.
 	command string
+	// bare is whether the call has that by itself, and no JSON.
+	bare bool
 }
 
 func viewOf(call *spindlev1.ToolCall) view {
@@ -41,7 +43,7 @@ func viewOf(call *spindlev1.ToolCall) view {
 		if call.GetFreeform() {
 			args.Input = call.GetArguments()
 		}
-		return view{names: []string{name, "Edit", "Write"}, input: fields{"command": args.Input}, command: "input"}
+		return view{names: []string{name, "Edit", "Write"}, input: fields{"command": args.Input}, command: "input", bare: call.GetFreeform()}
 	case call.GetName() == "spawn_agent":
 		return view{names: []string{call.GetName(), "Agent", name}, input: argumentsOf(call)}
 	default:
@@ -49,8 +51,9 @@ func viewOf(call *spindlev1.ToolCall) view {
 	}
 }
 
+// argumentsOf takes JSON for JSON even if a script has passed it as a string, since the tool does.
 func argumentsOf(call *spindlev1.ToolCall) any {
-	if arguments := []byte(cmp.Or(strings.TrimSpace(call.GetArguments()), "{}")); !call.GetFreeform() && json.Valid(arguments) {
+	if arguments := []byte(cmp.Or(strings.TrimSpace(call.GetArguments()), "{}")); json.Valid(arguments) {
 		return json.RawMessage(arguments)
 	}
 	return call.GetArguments()
@@ -71,7 +74,7 @@ func (v view) rewritten(call *spindlev1.ToolCall, updated string) (*spindlev1.To
 	if json.Unmarshal([]byte(updated), &given) != nil || given.Command == nil {
 		return nil, errors.New("a PreToolUse hook gave an updatedInput with no command")
 	}
-	if call.GetFreeform() {
+	if v.bare {
 		call.Arguments = *given.Command
 		return call, nil
 	}

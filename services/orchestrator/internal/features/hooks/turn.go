@@ -14,7 +14,6 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/prompt"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
-	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -148,16 +147,14 @@ func (f *feature) endTurn(ctx context.Context, turn *extension.Turn, ending *ext
 	if ending.Record.GetStatus() == spindlev1.TurnStatus_TURN_STATUS_COMPLETED {
 		return
 	}
-	turn, err := configured(ctx, turn)
-	var s *set
-	if err == nil {
-		s, err = f.setOf(ctx, turn)
-	}
-	if err == nil && s != nil {
-		err = abandonRuns(ctx, turn)
-	}
+	s, err := f.setOf(ctx, turn)
 	if slices.ContainsFunc(s.of(hook.UserPromptSubmit), func(h armed) bool { return !h.GetAsync() }) {
 		ending.RefusePending = "its turn ended before the UserPromptSubmit hooks had let it through"
+	} else if err != nil || turn.Tenant == nil || projectMayScreen(turn) {
+		ending.RefusePending = "its turn ended before it was known which hooks had to let it through"
+	}
+	if s != nil {
+		err = abandonRuns(ctx, turn)
 	}
 	if err == nil && turn.SubAgent == nil && ending.Record.GetAbortReason() == thread.ReasonInterrupted && len(s.of(hook.Interrupt)) > 0 {
 		_, err = f.fire(ctx, turn, s, occasion{event: hook.Interrupt})
@@ -166,6 +163,19 @@ func (f *feature) endTurn(ctx context.Context, turn *extension.Turn, ending *ext
 	if err != nil {
 		ending.Warnings = append(ending.Warnings, "the turn's hooks could not be wound up: "+err.Error())
 	}
+}
+
+// projectMayScreen reports whether a turn that may not have got to its project's files trusts a UserPromptSubmit hook in some.
+func projectMayScreen(turn *extension.Turn) bool {
+	if turn.Model != nil || !turn.Settings.GetTrustProject() {
+		return false
+	}
+	for key, state := range turn.Settings.GetHookStates() {
+		if strings.Contains(key, ":"+hook.Label(hook.UserPromptSubmit)+":") && !hook.Disabled(state) {
+			return true
+		}
+	}
+	return false
 }
 
 // abandonRuns ends the hooks that the turn was waiting for.
@@ -184,22 +194,6 @@ func abandonRuns(ctx context.Context, turn *extension.Turn) error {
 		return err
 	}
 	return turn.Executor.Cancel(ctx, ids)
-}
-
-// configured gives a turn the settings that it was working with, if it was found stopped and so has not got them back.
-func configured(ctx context.Context, turn *extension.Turn) (*extension.Turn, error) {
-	if turn.Model != nil {
-		return turn, nil
-	}
-	var last string
-	if err := turn.Journal.Read(func(log *thread.Log) { last = log.ConfigurationSHA256 }); err != nil || last == "" {
-		return turn, err
-	}
-	configuration, err := settings.Load(ctx, turn.Blobs, last)
-	again := *turn
-	again.Settings, again.Requirements = configuration.GetSettings(), configuration.GetRequirements()
-	again.Sandboxes = sandboxesOf(&again)
-	return &again, err
 }
 
 func sandboxesOf(turn *extension.Turn) sandbox.Set {

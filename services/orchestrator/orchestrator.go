@@ -14,26 +14,15 @@ import (
 	"net/http"
 	"os"
 	"strconv"
-	"sync"
 	"time"
 
-	"github.com/google/uuid"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"go.opentelemetry.io/otel/trace"
-	"go.opentelemetry.io/otel/trace/noop"
 	"google.golang.org/grpc"
 
 	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/rpc"
 	"github.com/spindle/spindle/internal/telemetry"
-	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
-	"github.com/spindle/spindle/services/orchestrator/internal/admission"
-	"github.com/spindle/spindle/services/orchestrator/internal/api"
 	"github.com/spindle/spindle/services/orchestrator/internal/audit"
-	"github.com/spindle/spindle/services/orchestrator/internal/courier"
-	"github.com/spindle/spindle/services/orchestrator/internal/dispatch"
 	"github.com/spindle/spindle/services/orchestrator/internal/errand"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/asking"
@@ -74,18 +63,8 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/features/waiting"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/webhooks"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/websearch"
-	"github.com/spindle/spindle/services/orchestrator/internal/feed"
-	"github.com/spindle/spindle/services/orchestrator/internal/ledger"
-	"github.com/spindle/spindle/services/orchestrator/internal/outbox"
-	"github.com/spindle/spindle/services/orchestrator/internal/retention"
-	"github.com/spindle/spindle/services/orchestrator/internal/session"
 	"github.com/spindle/spindle/services/orchestrator/internal/settings"
-	"github.com/spindle/spindle/services/orchestrator/internal/vitals"
-	"github.com/spindle/spindle/services/orchestrator/internal/workspaces"
 )
-
-// suspendTimeout bounds how long a shutdown waits for turns to be suspended.
-const suspendTimeout = 5 * time.Second
 
 // Config says where an orchestrator listens and what it calls.
 type Config struct {
@@ -175,10 +154,11 @@ func reachableAt(listening net.Addr) string {
 }
 
 // features lists everything that plugs into the turn loop, in the order in which the model sees it.
-func features(config Config, peers *peers, gate *admission.Gate, post *courier.Courier, gauges prometheus.Registerer) *extension.Registry {
+func (n *node) features() *extension.Registry {
+	installed := plugins.Source{Library: n.executor.Library}
 	return extension.NewRegistry(
 		runaway.Register,
-		gate.Register,
+		n.gate.Register,
 		shell.Register,
 		patching.Register,
 		plan.Register,
@@ -189,36 +169,36 @@ func features(config Config, peers *peers, gate *admission.Gate, post *courier.C
 		clock.Register,
 		briefing.Register,
 		surroundings.RegisterRules,
-		secretnames.Extension(peers.vault, peers.tenants.Known),
+		secretnames.Extension(n.vault, n.tenants.Known),
 		project.Register,
-		skills.Extension(peers.executor.Library),
+		skills.Extension(n.executor.Library),
 		instructions.Register,
 		surroundings.RegisterPlace,
 		systems.Register,
-		subagents.Extension(peers.store, post),
+		subagents.Extension(n.store, n.courier),
 		goal.Register,
-		plugins.Extension(peers.executor.Library),
-		memories.Extension(peers.store),
-		websearch.Extension(post, peers.searx),
-		imagegen.Extension(post, peers.store),
-		mcp.Register,
+		installed.Register,
+		memories.Extension(n.store),
+		websearch.Extension(n.courier, n.searx),
+		imagegen.Extension(n.courier, n.store),
+		mcp.Extension(installed),
 		toolsearch.Register,
 		clienttools.Register,
 		review.Register,
 		turnmeta.Register,
 		outputschema.Register,
-		codemode.Extension(peers.store),
+		codemode.Extension(n.store),
 		lifetimes.Register,
-		hooks.Register,
-		guardian.Extension(post, peers.store),
+		hooks.Extension(installed),
+		guardian.Extension(n.courier, n.store),
 		checks.Register,
 		diffs.Register,
 		fetching.Register,
-		checkpoints.Extension(peers.store, config.CheckpointInterval),
-		webhooks.Extension(peers.tenants.Known),
-		metrics.Extension(gauges),
+		checkpoints.Extension(n.store, n.config.CheckpointInterval),
+		webhooks.Extension(n.tenants.Known),
+		metrics.Extension(n.gauges),
 		tracecontent.Extension(telemetry.CapturesContent()),
-		extension.ForErrands(errand.Register, runaway.Register, gate.RegisterRequests, websearch.RegisterHosted, turnmeta.Register, outputschema.Register),
+		extension.ForErrands(errand.Register, runaway.Register, n.gate.RegisterRequests, websearch.RegisterHosted, turnmeta.Register, outputschema.Register),
 	)
 }
 
@@ -227,8 +207,6 @@ func Run(ctx context.Context, config Config) error {
 	defer config.Listener.Close()
 	defer config.ClusterListener.Close()
 	config = config.withDefaults()
-	ctx, drain := context.WithCancel(ctx)
-	defer drain()
 	if err := settings.ValidateWithProfiles(config.Policy.GetSettings(), config.Policy.GetProfiles(), nil, settings.Validate); err != nil {
 		return fmt.Errorf("the operator's configuration: %w", err)
 	}
@@ -237,106 +215,8 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	peers, err := connect(ctx, config)
-	if err != nil {
-		return errors.Join(err, peers.close())
+	if err == nil {
+		err = newNode(config, peers, guarded).run(ctx)
 	}
-
-	gauges, accounts := prometheus.NewRegistry(), ledger.New(peers.store)
-	gate := admission.New(admission.Config{
-		Tenants: peers.tenants, Allowance: peers.tenants.Allowance, Shares: peers.shares, Ledger: accounts,
-		StoredBytes: peers.store.StoredBytes, Limits: peers.store.Limits, Occupy: peers.executor.Pool.Occupy, CommitDelay: peers.store.CommitDelay,
-	})
-	post := &courier.Courier{Store: peers.store, Siblings: peers.siblings, Logger: config.Logger}
-	shared := session.Config{
-		Store: peers.store, Feeds: feed.NewHub(peers.store), Sampler: peers.sampler, Executor: peers.executor,
-		Extensions: features(config, peers, gate, post, gauges),
-		Settings: &settings.Resolver{
-			Usual: &spindlev1.Settings{Model: config.Model, ModelProvider: config.ModelProvider}, Operator: config.Policy, Tenants: peers.tenants,
-			Catalog: func(tenant uuid.UUID) settings.Catalog { return peers.sampler.Catalog(tenant) },
-		},
-		Lease: config.Lease, IdleTimeout: config.IdleTimeout, ParkAfter: config.ParkAfter, Logger: config.Logger,
-		Tracer: cmp.Or[trace.TracerProvider](config.Mesh.Tracing, noop.NewTracerProvider()).Tracer("spindle/orchestrator"),
-	}
-	sessions := session.NewRegistry(shared)
-	keeper := workspaces.Keeper{Store: peers.store, Executor: peers.executor, Logger: config.Logger}
-	post.Sessions, post.Settings, post.Workspaces = sessions, shared.Settings, keeper // Sessions need it too, for their features.
-	dispatcher := &dispatch.Dispatcher{Store: peers.store, Webhooks: metadatav1.NewWebhookStoreServiceClient(peers.conn), Route: guarded, Logger: config.Logger}
-	trail := audit.New(audit.Config{Limits: config.Audit, Table: peers.store, Logger: config.Logger})
-	gauges.MustRegister(peers.roster, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		vitals.Collector{Store: peers.store, Facts: peers.facts, Directory: peers.directory},
-		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "spindle_threads_loaded", Help: "Threads in this node's memory."},
-			func() float64 { return float64(sessions.Loaded()) }),
-		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "spindle_turns_waiting_for_executor", Help: "This node's turns that no executor can take yet."},
-			func() float64 { return float64(peers.executor.Pool.Waiting()) }))
-
-	// The chores outlive the sessions, whose last facts they relay.
-	background, stopChores := context.WithCancel(context.WithoutCancel(ctx))
-	var chores sync.WaitGroup
-	chores.Go(func() { peers.roster.Run(background) })
-	chores.Go(func() { peers.directory.Run(background) })
-	chores.Go(func() { trail.Run(background) })
-	chores.Go(func() { peers.tenants.Run(background) })
-	chores.Go(func() { outbox.Relay(background, peers.store, peers.facts, config.Logger) })
-	chores.Go(func() { shared.Feeds.Poll(background, peers.siblings) })
-	chores.Go(func() { peers.siblings.Run(background, shared.Feeds.LoadedAt) })
-	chores.Go(func() { keeper.Sweep(background) })
-	chores.Go(func() { keeper.Confirm(background, sessions.Checkpoints(), sessions.Amend) })
-	chores.Go(func() { sessions.Adopt(background, peers.siblings.Left()) })
-	chores.Go(func() { sessions.Expire(background, config.EphemeralLifetime) })
-	chores.Go(func() {
-		retention.Run(background, retention.Config{
-			Records: peers.records, Directory: peers.directory, Store: peers.store, Sessions: sessions, Workspaces: keeper, Facts: peers.facts, Logger: config.Logger,
-		})
-	})
-	chores.Go(func() { sessions.ExpireQuestions(background) })
-	chores.Go(func() { post.Run(background) })
-	chores.Go(func() {
-		memories.Worker{Queue: peers.store, Errands: post, Settings: shared.Settings, Logger: config.Logger}.Run(background)
-	})
-	chores.Go(func() { dispatcher.Run(background) })
-	chores.Go(func() { peers.shares.Run(background) })
-	chores.Go(func() { accounts.Run(background) })
-	chores.Go(func() { logCreations(background, sessions, config.Logger) })
-
-	// Turns are suspended before the API stops, whose end tells the other nodes to take them.
-	serving, stopServing := context.WithCancel(background)
-	leave := sync.OnceFunc(func() {
-		suspend(background, sessions, config.Logger)
-		stopServing()
-	})
-	defer context.AfterFunc(ctx, leave)()
-	err = api.Serve(serving, config.Listener, config.ClusterListener, api.Config{
-		Roster: peers.roster, Siblings: peers.siblings, Mesh: config.Mesh, Skills: peers.skills, Vault: peers.vault, Records: peers.records, Directory: peers.directory, Audit: trail,
-		Leave: drain, Stats: metadatav1.NewMetadataServiceClient(peers.conn), Admission: gate, Shares: peers.shares, Courier: post, Dispatcher: dispatcher,
-		Store: peers.store, Sessions: sessions, Feeds: shared.Feeds, Workspaces: keeper, Extensions: shared.Extensions,
-		Sampler: peers.sampler, Executor: peers.executor, Metadata: peers.metadata, Settings: shared.Settings, Tenants: peers.tenants, Lease: config.Lease,
-		Metrics: gauges, Frontend: config.Frontend, TLS: config.TLS, Logger: config.Logger,
-	})
-	leave()
-	gate.Close()
-	stopChores()
-	chores.Wait()
 	return errors.Join(err, peers.close())
-}
-
-func suspend(ctx context.Context, sessions *session.Registry, logger *slog.Logger) {
-	ctx, cancel := context.WithTimeout(ctx, suspendTimeout)
-	defer cancel()
-	report := sessions.Shutdown(ctx)
-	level := slog.LevelInfo
-	if len(report.TimedOut) > 0 {
-		level = slog.LevelWarn
-	}
-	logger.Log(ctx, level, "unloaded threads", "completed", len(report.Completed), "unasked", report.Unasked, "timed_out", report.TimedOut)
-}
-
-func logCreations(ctx context.Context, sessions *session.Registry, logger *slog.Logger) {
-	for {
-		select {
-		case key := <-sessions.Created():
-			logger.Debug("created a thread", "tenant", key.Tenant, "thread", key.ID)
-		case <-ctx.Done():
-			return
-		}
-	}
 }

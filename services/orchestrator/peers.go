@@ -34,8 +34,6 @@ type peers struct {
 	facts     jetstream.JetStream
 	sampler   *model.Client
 	executor  *sandbox.Client
-	metadata  metadatav1.MetadataServiceClient
-	skills    metadatav1.SkillStoreServiceClient
 	records   metadatav1.DirectoryServiceClient
 	directory *auth.Directory
 	vault     metadatav1.VaultServiceClient
@@ -57,10 +55,9 @@ func connect(ctx context.Context, config Config) (p *peers, err error) {
 		return p, err
 	}
 	p.conn.Connect()
-	p.metadata = metadatav1.NewMetadataServiceClient(rpc.Hedged(p.conn))
 	p.records = metadatav1.NewDirectoryServiceClient(rpc.Hedged(p.conn))
 	p.directory = auth.NewDirectory(auth.Config{Source: p.records, Transport: config.Outbound.Transport(), IssuerInterval: config.IssuerInterval, Logger: config.Logger})
-	p.tenants = tenants.NewCache(p.metadata)
+	p.tenants = tenants.NewCache(metadatav1.NewMetadataServiceClient(rpc.Hedged(p.conn)))
 	if p.facts, err = facts.Connect(config.NATSURL, config.NATSCA, "spindle-orchestrator"); err != nil {
 		return p, err
 	}
@@ -73,8 +70,6 @@ func connect(ctx context.Context, config Config) (p *peers, err error) {
 	// A request's patience has room for an executor to be found lost, and replaced.
 	p.executor = &sandbox.Client{Pool: placement.NewPool(p.store, p.roster, p.shares), Allowance: p.tenants.Allowance, Patience: 2 * config.Patience, QueueTimeout: config.QueueTimeout}
 	p.executor.UserCommandTimeout, p.executor.TreeTimeout = config.UserCommandTimeout, config.TreeTimeout
-	// A repeated deletion would find nothing, so only the library's reads are hedged.
-	p.skills = metadatav1.NewSkillStoreServiceClient(p.conn)
 	p.vault = metadatav1.NewVaultServiceClient(p.conn)
 	p.executor.Network = sandbox.Network{Tenant: p.tenants.Known, Operator: config.Policy.GetRequirements(), Vault: p.vault}
 	p.executor.Library = library.New(metadatav1.NewSkillStoreServiceClient(rpc.Hedged(p.conn)), config.SkillsDirs)

@@ -2,16 +2,12 @@ package api
 
 import (
 	"cmp"
-	"context"
 	"mime"
 	"net/http"
 	"path"
 	"time"
 
-	"google.golang.org/grpc"
-
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
-	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 )
 
@@ -29,34 +25,15 @@ var downloadRoutes = map[string]spindlev1.DownloadKind{
 	"GET /v1/environments/{environment_id}/patch":             downloadPatch,
 }
 
-func (s *environmentService) Download(request *spindlev1.DownloadRequest, stream grpc.ServerStreamingServer[spindlev1.DownloadResponse]) error {
-	return s.download(stream.Context(), request, func(data []byte) error { return stream.Send(&spindlev1.DownloadResponse{Data: data}) })
-}
-
-func (c *Config) download(ctx context.Context, request *spindlev1.DownloadRequest, write func([]byte) error) error {
-	if err := accept(ctx, request); err != nil {
-		return err
-	}
-	if request.GetKind() == downloadPatch && request.GetPath() != "" {
-		return fault.Invalid("path", "a patch is of the whole workspace")
-	}
-	tenant := auth.From(ctx).Tenant
-	environment, err := c.Store.Environment(ctx, tenant, request.GetEnvironmentId())
-	if err != nil {
-		return err
-	}
-	if err := checkSpec(ctx, environment.Proto.GetSpec()); err != nil {
-		return err
-	}
-	return c.Executor.Export(ctx, tenant, environment, request, write)
-}
-
 // serveDownload is Download with the bytes as the body, which no browser takes for a page.
 func (s *server) serveDownload(kind spindlev1.DownloadKind) func(http.ResponseWriter, *http.Request) error {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		request := &spindlev1.DownloadRequest{EnvironmentId: r.PathValue("environment_id"), Kind: kind, Path: r.PathValue("path")}
 		if r.URL.RawQuery != "" {
 			return fault.New(fault.KindInvalid, "a download takes no parameters")
+		}
+		if err := accept(r.Context(), request); err != nil {
+			return err
 		}
 		begun := false
 		write := func(data []byte) error {
@@ -72,7 +49,7 @@ func (s *server) serveDownload(kind spindlev1.DownloadKind) func(http.ResponseWr
 			_, err := w.Write(data)
 			return err
 		}
-		err := s.download(r.Context(), request, write)
+		err := s.environments.Export(r.Context(), request, write)
 		if err == nil {
 			_ = write(nil) // An empty file has its headers too.
 		} else if begun {

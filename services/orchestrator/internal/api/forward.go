@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/spindle/spindle/services/orchestrator/internal/api/once"
 	"github.com/spindle/spindle/services/orchestrator/internal/audit"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/siblings"
@@ -49,8 +50,8 @@ func (f *forwarder) intercept(ctx context.Context, request any, call *grpc.Unary
 			continue
 		}
 		// A forward that gets no answer may have been carried out, so repeating it must be safe.
-		if keyed, ok := request.(change); ok && keyed.GetIdempotencyKey() == "" && len(headers.Get(idempotencyHeader)) == 0 {
-			headers.Set(idempotencyHeader, uuid.NewString())
+		if keyed, ok := request.(once.Request); ok && keyed.GetIdempotencyKey() == "" && len(headers.Get(once.Header)) == 0 {
+			headers.Set(once.Header, uuid.NewString())
 			ctx = metadata.NewIncomingContext(ctx, headers)
 		}
 		response, err = f.forward(ctx, owner.Address, call.FullMethod, headers, request)
@@ -75,9 +76,9 @@ func (f *forwarder) forward(ctx context.Context, address, method string, headers
 	defer cancel()
 	watching.Go(func() { f.awaitSilence(ctx, peer); cancel() })
 
-	id, caller := audit.From(ctx).Origin()
+	id, origin := audit.From(ctx).Origin()
 	outgoing := metadata.NewOutgoingContext(ctx, metadata.MD{
-		"authorization": headers.Get("authorization"), idempotencyHeader: headers.Get(idempotencyHeader), originHeader: {id.String(), caller},
+		"authorization": headers.Get("authorization"), once.Header: headers.Get(once.Header), originHeader: {id.String(), origin},
 	})
 	response := &emptypb.Empty{} // It keeps every field as an unknown one, and so gives the same bytes back.
 	return response, peer.Invoke(outgoing, method, request, response)

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/admission"
 	"github.com/spindle/spindle/services/orchestrator/internal/audit"
 	"github.com/spindle/spindle/services/orchestrator/internal/auth"
 )
@@ -115,6 +116,21 @@ func (s *server) admit(ctx context.Context, v visit, principal auth.Principal, h
 		}
 	}
 	return handle(ctx)
+}
+
+// countRequest spares what only operators can do, so that no quota keeps them from changing it.
+func (s *server) countRequest(v visit, principal auth.Principal) error {
+	if v.method.Role == spindlev1.AccessRole_ACCESS_ROLE_OPERATOR {
+		return nil
+	}
+	lane := admission.LaneUsual
+	switch v.request.(type) {
+	case *spindlev1.InterruptTurnRequest, *spindlev1.AnswerQuestionRequest:
+		lane = admission.LaneUrgent
+	case *spindlev1.ListKeysRequest, *spindlev1.RevokeKeyRequest:
+		lane = admission.LaneKeys
+	}
+	return s.Admission.CountRequest(principal.Tenant, principal.Allowance.GetQuotas(), lane)
 }
 
 // read cuts a handler short when its caller's key or token ends. A change, once begun, is finished.

@@ -6,14 +6,16 @@ import (
 	"slices"
 
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/status"
 
 	"github.com/spindle/spindle/internal/rpc"
-	clusterv1 "github.com/spindle/spindle/proto/spindle/cluster/v1"
-	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
 const (
@@ -32,42 +34,13 @@ func (s *server) serverOptions(gate grpcGate) []grpc.ServerOption {
 	}
 }
 
-// registerServices makes two servers. The public one forwards a request whose thread is
+// makeServers makes two. The public one forwards a request whose thread is
 // loaded elsewhere. The cluster's takes such requests, and passes none on.
-func (s *server) registerServices(serving context.Context) {
+func (s *server) makeServers(serving context.Context) {
 	s.grpc = grpc.NewServer(slices.Concat(rpc.ServerTuning(), []grpc.ServerOption{countCalls(s.Metrics)},
 		s.serverOptions(grpcGate{server: s}), []grpc.ServerOption{grpc.ChainUnaryInterceptor(s.forwarder.intercept)})...)
 	s.cluster = s.Mesh.NewServer(s.serverOptions(grpcGate{server: s, ofCluster: true})...)
-	receipts := &receipts{store: s.Store}
-	s.threads = &threadService{Config: s.Config, receipts: receipts}
-	for _, server := range []*grpc.Server{s.grpc, s.cluster} {
-		spindlev1.RegisterThreadServiceServer(server, s.threads)
-		spindlev1.RegisterSecretServiceServer(server, &secretService{Config: s.Config})
-		spindlev1.RegisterHookServiceServer(server, &hookService{Config: s.Config})
-		spindlev1.RegisterMcpServiceServer(server, &mcpService{Config: s.Config, receipts: receipts})
-		spindlev1.RegisterSkillServiceServer(server, &skillService{Config: s.Config})
-		spindlev1.RegisterEnvironmentServiceServer(server, &environmentService{Config: s.Config, receipts: receipts})
-	}
-	clusterv1.RegisterClusterServiceServer(s.cluster, &clusterService{Config: s.Config, serving: serving})
-	clusterv1.RegisterShareServiceServer(s.cluster, &shareService{shares: s.Shares, serving: serving})
-	spindlev1.RegisterPluginServiceServer(s.grpc, &pluginService{Config: s.Config})
-	spindlev1.RegisterMemoryServiceServer(s.grpc, &memoryService{Config: s.Config})
-	spindlev1.RegisterUsageServiceServer(s.grpc, &usageService{Config: s.Config})
-	spindlev1.RegisterMemberServiceServer(s.grpc, &memberService{Config: s.Config, receipts: receipts})
-	spindlev1.RegisterStuckTurnServiceServer(s.grpc, &stuckTurnService{Config: s.Config})
-	spindlev1.RegisterStatsServiceServer(s.grpc, &statsService{Config: s.Config})
-	agents := &agentService{Config: s.Config, receipts: receipts}
-	spindlev1.RegisterAgentServiceServer(s.grpc, agents)
-	spindlev1.RegisterConfigurationServiceServer(s.grpc, agents)
-	spindlev1.RegisterModelServiceServer(s.grpc, &modelService{Config: s.Config})
-	spindlev1.RegisterFactServiceServer(s.grpc, &factService{metadata: s.Metadata})
-	keys := &keyService{Config: s.Config, receipts: receipts}
-	spindlev1.RegisterKeyServiceServer(s.grpc, keys)
-	spindlev1.RegisterIdentityServiceServer(s.grpc, keys)
-	spindlev1.RegisterTenantServiceServer(s.grpc, &tenantService{Config: s.Config, receipts: receipts})
-	spindlev1.RegisterIssuerServiceServer(s.grpc, &issuerService{Config: s.Config, receipts: receipts})
-	spindlev1.RegisterWebhookServiceServer(s.grpc, &webhookService{Config: s.Config})
-	spindlev1.RegisterAuditServiceServer(s.grpc, &auditService{Config: s.Config})
+	s.registerServices(serving)
 	healthy := health.NewServer()
 	for service := range s.grpc.GetServiceInfo() {
 		healthy.SetServingStatus(service, grpc_health_v1.HealthCheckResponse_SERVING)
@@ -84,4 +57,17 @@ func (s *server) unaryStatus(ctx context.Context, request any, _ *grpc.UnaryServ
 
 func (s *server) streamStatus(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
 	return toStatus(stream.Context(), s.Logger, next(service, stream)).Err()
+}
+
+// countCalls counts the unary ones by their outcome. It must be the outermost interceptor.
+func countCalls(into prometheus.Registerer) grpc.ServerOption {
+	calls := promauto.With(into).NewCounterVec(prometheus.CounterOpts{Name: "spindle_api_calls_total", Help: "Calls of the public API, other than streams."}, []string{"code"})
+	for code := range codes.Unauthenticated + 1 { // A rate needs a series before its first call.
+		calls.WithLabelValues(code.String())
+	}
+	return grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+		response, err := next(ctx, request)
+		calls.WithLabelValues(status.Code(err).String()).Inc()
+		return response, err
+	})
 }

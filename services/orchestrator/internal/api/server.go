@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/spindle/spindle/internal/rpc"
+	"github.com/spindle/spindle/services/orchestrator/internal/api/environments"
 	"github.com/spindle/spindle/services/orchestrator/internal/audit"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 )
@@ -35,18 +36,19 @@ type server struct {
 	*Config
 	// methods has the public ones, by their full names.
 	methods   map[string]audit.Method
-	threads   *threadService
 	grpc      *grpc.Server
 	cluster   *grpc.Server
 	forwarder *forwarder
 	intake    intake
+	// environments also serves downloads over plain HTTP.
+	environments environments.Service
 }
 
 // Serve answers clients on one listener, and the cluster on another, until ctx ends. Streams and waits then end as
 // UNAVAILABLE, which tells clients to take them up again.
 func Serve(ctx context.Context, listener, cluster net.Listener, config Config) error {
 	s := &server{Config: &config, forwarder: &forwarder{siblings: config.Siblings, lease: config.Lease}}
-	s.registerServices(ctx)
+	s.makeServers(ctx)
 	var serving sync.WaitGroup
 	defer serving.Wait()
 	defer s.grpc.Stop()

@@ -16,6 +16,7 @@ import (
 	clusterv1 "github.com/spindle/spindle/proto/spindle/cluster/v1"
 	storedv1 "github.com/spindle/spindle/proto/spindle/stored/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/chore"
+	"github.com/spindle/spindle/services/orchestrator/internal/keyed"
 	"github.com/spindle/spindle/services/orchestrator/internal/session"
 	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/siblings"
@@ -41,8 +42,8 @@ type Courier struct {
 	Workspaces workspaces.Keeper
 	Logger     *slog.Logger
 
-	// visits has, for each thread whose letters are being delivered, a channel that is closed when that is over.
-	visits sync.Map
+	// visits keeps two deliveries from reading the same letters, which would cost the thread its session.
+	visits keyed.Mutex[thread.Key]
 }
 
 // Run delivers the letters that commits send, and any that are left lying, and watches processes, until ctx ends.
@@ -60,7 +61,7 @@ func (c *Courier) Run(ctx context.Context) {
 		chore.Every(ctx, sweepInterval, func() {
 			keys, _ := c.Store.Addressees(ctx) // The lease's keeper reports an outage.
 			for _, key := range keys {
-				if _, visited := c.visits.Load(key); !visited {
+				if !c.visits.Held(key) {
 					deliver(key)
 				}
 			}
@@ -108,7 +109,7 @@ func (c *Courier) askSibling(ctx context.Context, address string, key thread.Key
 
 // Deliver has a thread take in its letters. If another node has it, the error is a *store.OwnedElsewhereError.
 func (c *Courier) Deliver(ctx context.Context, key thread.Key) error {
-	leave, err := c.visit(ctx, key)
+	leave, err := c.visits.Lock(ctx, key)
 	if err != nil {
 		return err
 	}
@@ -120,21 +121,6 @@ func (c *Courier) Deliver(ctx context.Context, key thread.Key) error {
 		}
 		if err := c.handOver(ctx, key, letters); err != nil || len(letters) < store.LettersPerRead {
 			return err
-		}
-	}
-}
-
-// visit keeps two deliveries from reading the same letters, which would cost the thread its session.
-func (c *Courier) visit(ctx context.Context, key thread.Key) (leave func(), _ error) {
-	for over := make(chan struct{}); ; {
-		other, taken := c.visits.LoadOrStore(key, over)
-		if !taken {
-			return func() { c.visits.Delete(key); close(over) }, nil
-		}
-		select {
-		case <-other.(chan struct{}):
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
 		}
 	}
 }

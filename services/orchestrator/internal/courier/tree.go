@@ -59,8 +59,7 @@ func pause(ctx context.Context) error {
 func (c *Courier) create(ctx context.Context, parent thread.Key, spawn tree.Spawn) (err error) {
 	blobs := c.Store.Blobs(parent) // The child gets all of them as it is created.
 	if spawn.Chosen != nil {
-		layers := settings.Request{Tenant: parent.Tenant, Blobs: blobs, Agent: spawn.Thread.GetAgent(), Thread: spawn.Thread.GetSettings()}
-		if err := c.Settings.Check(ctx, layers, spawn.Chosen); err != nil {
+		if err := c.Settings.Check(ctx, settings.RequestFor(parent.Tenant, blobs, spawn.Thread), spawn.Chosen); err != nil {
 			return err
 		}
 	}

@@ -51,10 +51,6 @@ type Registry struct {
 	Approvers []Approver
 	// NestedEnded sees the result of each call that a script has made, before it is logged. After a takeover it may see it again.
 	NestedEnded []func(context.Context, *Turn, *spindlev1.ToolCall, *spindlev1.ToolResult)
-	// HookSources give a turn hooks beside those of its settings. Each is asked once by each of the turn's owners.
-	HookSources []func(context.Context, *Turn) ([]*spindlev1.Hook, error)
-	// McpServers are asked for servers by name, as a turn starts and again before its first step. The settings' own are laid over those.
-	McpServers []func(context.Context, *Turn) (map[string]*spindlev1.McpServer, error)
 	// Fragments are rendered for each step.
 	Fragments []Fragment
 	// Companions return what joins the history right after an input, such as a skill that it mentions.

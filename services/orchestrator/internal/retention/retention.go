@@ -41,11 +41,11 @@ type Config struct {
 }
 
 // Run works until ctx ends.
-func Run(ctx context.Context, config Config) {
+func (c Config) Run(ctx context.Context) {
 	var work sync.WaitGroup
 	defer work.Wait()
-	work.Go(func() { chore.Every(ctx, expireEvery, func() { config.expireThreads(ctx) }) })
-	(&purger{Config: config, graves: map[uuid.UUID]bool{}}).run(ctx, &work)
+	work.Go(func() { chore.Every(ctx, expireEvery, func() { c.expireThreads(ctx) }) })
+	(&purger{Config: c, graves: map[uuid.UUID]bool{}}).run(ctx, &work)
 }
 
 // expireThreads goes by what the metadata service says now, so a retention that has been lengthened deletes nothing more.

@@ -154,6 +154,11 @@ type Purpose struct {
 	Priority spindlev1.Priority
 }
 
+// PurposeOf returns the purpose of sandboxes that are as some settings say, for the thread of an agent or of none.
+func PurposeOf(settings *spindlev1.Settings, agent string) Purpose {
+	return Purpose{Permissions: settings.GetPermissions(), Variables: settings.GetShellEnvironmentPolicy(), Cwd: settings.GetCwd(), Agent: agent}
+}
+
 // Sandboxes returns the thread's sandboxes for a purpose.
 func (t *Thread) Sandboxes(purpose Purpose) Set {
 	set := make(Set, len(t.links))

@@ -141,3 +141,11 @@ func IsUnknownProvider(err error) bool {
 	failure, ok := errors.AsType[*fault.Turn](err)
 	return ok && failure.Code == spindlev1.ErrorCode_ERROR_CODE_MODEL_NOT_FOUND
 }
+
+// BlameProvider makes the lookup of an unknown provider the fault of a request's model_provider.
+func BlameProvider(err error) error {
+	if IsUnknownProvider(err) {
+		return fault.Invalid(providerField.path, "%s", err)
+	}
+	return err
+}

@@ -46,8 +46,13 @@ type Request struct {
 	Agent   *spindlev1.AgentCopy
 	// Thread and Turn are the last two layers.
 	Thread, Turn *spindlev1.Settings
-	// Project opens a trusted project, in the place and with the permissions that the other layers give. It may return nil.
+	// Project opens a trusted project, in the place and with the permissions that the other layers give. It may be nil, or return nil.
 	Project func(*spindlev1.Settings) Project
+}
+
+// RequestFor returns the layers that a thread's next turn would have, less its project's and its own.
+func RequestFor(tenant uuid.UUID, blobs Blobs, thread *spindlev1.Thread) Request {
+	return Request{Tenant: tenant, Blobs: blobs, Agent: thread.GetAgent(), Thread: thread.GetSettings()}
 }
 
 // Resolve returns a configuration, which the caller must not change, and warnings for followers.
@@ -59,7 +64,7 @@ func (r *Resolver) Resolve(ctx context.Context, request Request) (_ *spindlev1.C
 	}
 	key := identity{tenant: tenant, agent: request.Agent, thread: request.Thread, turn: request.Turn}
 	base, err := r.memo.recall(key, func() (resolution, error) { return r.resolve(ctx, request, tenant, project{}) })
-	if err != nil || !base.configuration.GetSettings().GetTrustProject() {
+	if err != nil || request.Project == nil || !base.configuration.GetSettings().GetTrustProject() {
 		return base.configuration, base.warnings, asTurnsFailure(err)
 	}
 	whole, err := r.withProject(ctx, request, key, base)

@@ -29,7 +29,6 @@ func (t *runner) configurationIn(log *thread.Log) configuration {
 		request: settings.Request{
 			Tenant: t.Thread.Key.Tenant, Blobs: t.Thread.Blobs, Earlier: log.ConfigurationSHA256,
 			Agent: log.Turn.Agent, Thread: log.Turn.ThreadSettings, Turn: log.Turn.Overrides,
-			Project: func(*spindlev1.Settings) settings.Project { return nil },
 		},
 		stored: log.ConfigurationSHA256, inherited: log.Turn.Steps > 0 || log.Turn.UsedExecutor,
 	}

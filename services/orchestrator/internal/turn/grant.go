@@ -17,14 +17,12 @@ import (
 type vettedGrant struct{ given, usable *spindlev1.Permissions }
 
 func (t *runner) sandboxes() sandbox.Set {
-	return t.Thread.Executor.Sandboxes(sandbox.Purpose{
-		TurnID: t.info.ID, Permissions: t.info.Settings.GetPermissions(), Cwd: t.info.Settings.GetCwd(), Files: t.files,
-		Variables: t.info.Settings.GetShellEnvironmentPolicy(), Agent: t.info.AgentName,
-		Priority: t.info.Settings.GetPriority(),
-		Waiting: func(reason string) {
-			_ = t.Journal.Commit(func(log *thread.Log) { log.AwaitExecutor(reason) }) // An error has ended the wait.
-		},
-	})
+	purpose := sandbox.PurposeOf(t.info.Settings, t.info.AgentName)
+	purpose.TurnID, purpose.Files, purpose.Priority = t.info.ID, t.files, t.info.Settings.GetPriority()
+	purpose.Waiting = func(reason string) {
+		_ = t.Journal.Commit(func(log *thread.Log) { log.AwaitExecutor(reason) }) // An error has ended the wait.
+	}
+	return t.Thread.Executor.Sandboxes(purpose)
 }
 
 // impatientInfo is the view of a turn that is being wound up, and should not queue for an executor.

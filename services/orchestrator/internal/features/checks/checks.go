@@ -38,7 +38,7 @@ func Register(registry *extension.Registry) {
 
 // checksOf returns a turn's checks of one kind. A plan changes nothing, and a sub-agent's work is checked with its root's.
 func checksOf(turn *extension.Turn, hidden bool) []*spindlev1.Check {
-	if turn.SubAgent != nil || turn.Key.Internal || settings.Planning(turn.Settings) {
+	if turn.SubAgent != nil || settings.Planning(turn.Settings) {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(turn.Settings.GetChecks()), func(check *spindlev1.Check) bool { return check.GetHidden() != hidden })

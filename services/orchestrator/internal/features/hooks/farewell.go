@@ -62,7 +62,7 @@ func (f *feature) endThread(ctx context.Context, ended extension.Thread, summary
 	if err == nil {
 		err = proto.Unmarshal(encoded, turn.Settings)
 	}
-	if turn.Sandboxes = sandboxesOf(turn); err == nil {
+	if turn.Sandboxes = ended.Executor.Sandboxes(sandbox.PurposeOf(turn.Settings, turn.AgentName)); err == nil {
 		err = turn.Sandboxes[0].Workspace().Refresh(ctx)
 	}
 	if err != nil {

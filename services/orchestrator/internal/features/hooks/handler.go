@@ -125,7 +125,7 @@ func (h handler) callMCP(ctx context.Context, effect *sandbox.Effect) (string, e
 	timed, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer time.AfterFunc(h.timeout(), cancel).Stop()
-	client := mcp.Client{Registry: h.registry, Turn: h.turn, Apart: h.hook.GetFooting() != nil}
+	client := mcp.Client{Source: h.source, Turn: h.turn, Apart: h.hook.GetFooting() != nil}
 	said, err := client.CallForText(timed, effect, mcp.ToolCall{Server: tool.GetServer(), Tool: tool.GetTool(), Arguments: []byte(arguments)})
 	if err != nil && timed.Err() != nil && ctx.Err() == nil {
 		return "", errors.Join(h.timedOut(), h.turn.Executor.Cancel(ctx, []string{effect.ID}))

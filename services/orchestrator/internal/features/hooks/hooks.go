@@ -12,6 +12,7 @@ import (
 	"github.com/spindle/spindle/internal/hook"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/features/mcp"
 	"github.com/spindle/spindle/services/orchestrator/internal/settings"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
@@ -19,14 +20,19 @@ import (
 // maxAsync bounds the async hooks that a turn has running. An event with one more waits for a place.
 const maxAsync = 8
 
-type feature struct {
-	// registry is for its HookSources and MCP servers, which later extensions may add to.
-	registry *extension.Registry
+// A Source gives a turn hooks beside those of its settings, and the MCP servers that they may call.
+type Source interface {
+	// Hooks is asked once by each of the turn's owners. One with a key runs only if its hash is trusted.
+	Hooks(context.Context, *extension.Turn) ([]*spindlev1.Hook, error)
+	mcp.Source
 }
 
-// Register adds the twelve events. It must come after whatever cancels a turn's abandoned calls, and before whatever takes its diff.
-func Register(registry *extension.Registry) {
-	f := &feature{registry: registry}
+type feature struct{ source Source }
+
+// Extension adds the twelve events. It must come after whatever cancels a turn's abandoned calls, and before whatever takes its diff.
+func Extension(source Source) extension.Extension { return (&feature{source}).register }
+
+func (f *feature) register(registry *extension.Registry) {
 	registry.BeforeStep = append(registry.BeforeStep, f.tellContext)
 	registry.Screens = append(registry.Screens, f.noteFarewell, f.greet, f.screenPrompts)
 	registry.Interceptors = append(registry.Interceptors, f.intercept)
@@ -56,21 +62,14 @@ type setKey struct{}
 
 // setOf returns the same set throughout a turn.
 func (f *feature) setOf(ctx context.Context, turn *extension.Turn) (*set, error) {
-	if turn.Key.Internal || len(turn.Settings.GetHooks())+len(f.registry.HookSources) == 0 {
-		return nil, nil
-	}
 	if noted, has := turn.Notes.Load(setKey{}); has {
 		return noted.(*set), nil
 	}
-	hooks := turn.Settings.GetHooks()
-	for _, source := range f.registry.HookSources {
-		more, err := source(ctx, turn)
-		if err != nil {
-			return nil, fmt.Errorf("find the turn's hooks: %w", err)
-		}
-		hooks = slices.Concat(hooks, more)
+	more, err := f.source.Hooks(ctx, turn)
+	if err != nil {
+		return nil, fmt.Errorf("find the turn's hooks: %w", err)
 	}
-	noted, _ := turn.Notes.LoadOrStore(setKey{}, newSet(hooks, turn))
+	noted, _ := turn.Notes.LoadOrStore(setKey{}, newSet(slices.Concat(turn.Settings.GetHooks(), more), turn))
 	return noted.(*set), nil
 }
 

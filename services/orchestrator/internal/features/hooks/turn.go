@@ -13,7 +13,6 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/prompt"
-	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
@@ -194,11 +193,4 @@ func abandonRuns(ctx context.Context, turn *extension.Turn) error {
 		return err
 	}
 	return turn.Executor.Cancel(ctx, ids)
-}
-
-func sandboxesOf(turn *extension.Turn) sandbox.Set {
-	return turn.Executor.Sandboxes(sandbox.Purpose{
-		TurnID: turn.ID, Agent: turn.AgentName,
-		Permissions: turn.Settings.GetPermissions(), Cwd: turn.Settings.GetCwd(), Variables: turn.Settings.GetShellEnvironmentPolicy(),
-	})
 }

@@ -24,8 +24,8 @@ import (
 // A Client uses a turn's servers for someone other than the model, such as a hook or the API. Nobody is asked for
 // approval, and a server's questions are declined. The turn needs only its thread, settings, requirements, tenant and sandboxes.
 type Client struct {
-	Registry *extension.Registry
-	Turn     *extension.Turn
+	Source Source
+	Turn   *extension.Turn
 	// Apart is for a turn whose servers are defined otherwise than the model's of the same names, so that neither restarts the other.
 	Apart bool
 }
@@ -38,7 +38,7 @@ type ToolCall struct {
 }
 
 func (c Client) server(ctx context.Context, name string) (*server, error) {
-	servers, err := serversOf(ctx, c.Registry, c.Turn)
+	servers, err := serversOf(ctx, c.Source, c.Turn)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +90,7 @@ func (c Client) Read(ctx context.Context, server, uri string) ([]byte, error) {
 
 // Survey starts all the servers, and says what each has.
 func (c Client) Survey(ctx context.Context, withResources bool) ([]*spindlev1.McpServerReport, error) {
-	servers, err := serversOf(ctx, c.Registry, c.Turn)
+	servers, err := serversOf(ctx, c.Source, c.Turn)
 	if err != nil {
 		return nil, err
 	}

@@ -22,15 +22,23 @@ const (
 	maxUnfitWarnings = 8
 )
 
+// A Source offers servers by name, over which the settings' own are laid. It is asked as a turn starts, and again before its first step.
+type Source interface {
+	Servers(context.Context, *extension.Turn) (map[string]*spindlev1.McpServer, error)
+}
+
 type feature struct {
-	registry  *extension.Registry
+	source    Source
 	shelf     *shelf
 	resources resourceFunctions
 }
 
-// Register adds the hooks.
-func Register(registry *extension.Registry) {
-	f := &feature{registry: registry, shelf: newShelf(), resources: newResourceFunctions()}
+// Extension offers the tools of a source's servers and of the settings'.
+func Extension(source Source) extension.Extension {
+	return (&feature{source: source, shelf: newShelf(), resources: newResourceFunctions()}).register
+}
+
+func (f *feature) register(registry *extension.Registry) {
 	// The calls that an earlier owner left open need their tools before any step.
 	registry.TurnGates = append(registry.TurnGates, func(ctx context.Context, turn *extension.Turn) (func(), error) {
 		_, err := f.panelOf(ctx, turn)
@@ -92,7 +100,7 @@ func (f *feature) panelOf(ctx context.Context, turn *extension.Turn) (*panel, er
 	if p := notedPanel(turn); p != nil && p.settings == turn.Settings {
 		return p, nil
 	}
-	servers, err := serversOf(ctx, f.registry, turn)
+	servers, err := serversOf(ctx, f.source, turn)
 	if len(servers) == 0 {
 		turn.Notes.Delete(panelKey{})
 		return nil, err

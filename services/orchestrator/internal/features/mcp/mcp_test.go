@@ -58,17 +58,20 @@ func TestWhichCallsNeedConsent(t *testing.T) {
 	}
 }
 
+type servers map[string]*spindlev1.McpServer
+
+func (s servers) Servers(context.Context, *extension.Turn) (map[string]*spindlev1.McpServer, error) {
+	return s, nil
+}
+
 func TestSettingsAmendContributedServers(t *testing.T) {
 	captest.Cap(t)
-	type servers = map[string]*spindlev1.McpServer
 	contributed := servers{"amended": {Command: "a"}, "off": {Command: "b"}, "replaced": {Command: "c", Args: []string{"d"}}}
-	registry := &extension.Registry{}
-	registry.McpServers = append(registry.McpServers, func(context.Context, *extension.Turn) (servers, error) { return contributed, nil })
 	settings := &spindlev1.Settings{McpServers: servers{"amended": {Args: []string{"e"}}, "off": {Enabled: new(false)}, "replaced": {Command: "f"}}}
 	for i := range maxServers - 1 {
 		settings.McpServers[fmt.Sprintf("z%02d", i)] = &spindlev1.McpServer{Command: "g"}
 	}
-	all, err := serversOf(t.Context(), registry, &extension.Turn{Settings: settings, Notes: &sync.Map{}})
+	all, err := serversOf(t.Context(), contributed, &extension.Turn{Settings: settings, Notes: &sync.Map{}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -41,25 +41,16 @@ type server struct {
 }
 
 // serversOf returns a turn's enabled servers, by name.
-func serversOf(ctx context.Context, registry *extension.Registry, turn *extension.Turn) ([]*server, error) {
-	var definitions map[string]*spindlev1.McpServer
-	lay := func(layer map[string]*spindlev1.McpServer) {
+func serversOf(ctx context.Context, source Source, turn *extension.Turn) ([]*server, error) {
+	offered, err := source.Servers(ctx, turn)
+	if err != nil || len(offered)+len(turn.Settings.GetMcpServers()) == 0 {
+		return nil, err
+	}
+	definitions := map[string]*spindlev1.McpServer{}
+	for _, layer := range []map[string]*spindlev1.McpServer{offered, turn.Settings.GetMcpServers()} {
 		for name, definition := range layer {
-			if definitions == nil {
-				definitions = map[string]*spindlev1.McpServer{}
-			}
 			definitions[name] = mcpserver.Lay(definitions[name], definition)
 		}
-	}
-	for _, contribute := range registry.McpServers {
-		contributed, err := contribute(ctx, turn)
-		if err != nil {
-			return nil, err
-		}
-		lay(contributed)
-	}
-	if lay(turn.Settings.GetMcpServers()); definitions == nil {
-		return nil, nil
 	}
 	names := slices.Sorted(maps.Keys(definitions))
 	var servers []*server
@@ -79,7 +70,7 @@ func serversOf(ctx context.Context, registry *extension.Registry, turn *extensio
 }
 
 func isOn(name string, definition *spindlev1.McpServer, turn *extension.Turn) bool {
-	if definition.Enabled != nil && !definition.GetEnabled() {
+	if !settings.On(definition.Enabled) {
 		return false
 	}
 	return !definition.GetConnector() || turn.Tenant.GetSecretsRevision() > 0 || len(mcpserver.Secrets(name, definition)) == 0

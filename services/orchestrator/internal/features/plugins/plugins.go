@@ -24,17 +24,13 @@ const patience, askEvery = 5 * time.Minute, 500 * time.Millisecond
 
 var errUnknown = fault.New(fault.KindUnavailable, "the tenant's plugins are not known, because the metadata service does not answer")
 
-type feature struct{ library *library.Library }
+// A Source is the plugins of all tenants.
+type Source struct{ Library *library.Library }
 
-// Extension must come before the one of MCP, whose gate asks for the servers.
-func Extension(source *library.Library) extension.Extension {
-	f := feature{source}
-	return func(registry *extension.Registry) {
-		registry.TurnGates = append(registry.TurnGates, f.awaitListing)
-		registry.BeforeTurn = append(registry.BeforeTurn, f.warn)
-		registry.McpServers = append(registry.McpServers, f.servers)
-		registry.HookSources = append(registry.HookSources, f.hooks)
-	}
+// Register must come before MCP's extension, whose gate asks for the servers.
+func (s Source) Register(registry *extension.Registry) {
+	registry.TurnGates = append(registry.TurnGates, s.awaitListing)
+	registry.BeforeTurn = append(registry.BeforeTurn, s.warn)
 }
 
 // lacks reports whether a turn would have plugins that a set does not know of.
@@ -43,8 +39,8 @@ func lacks(set *library.Set, turn *extension.Turn) bool {
 }
 
 // awaitListing holds a turn back until this node has heard of its plugins, since one of their hooks may be a guard.
-func (f feature) awaitListing(ctx context.Context, turn *extension.Turn) (leave func(), _ error) {
-	for began := time.Now(); turn.Tenant.GetHasPlugins() && lacks(f.library.Current(ctx, turn.Key.Tenant.String()), turn); {
+func (s Source) awaitListing(ctx context.Context, turn *extension.Turn) (leave func(), _ error) {
+	for began := time.Now(); turn.Tenant.GetHasPlugins() && lacks(s.Library.Current(ctx, turn.Key.Tenant.String()), turn); {
 		if time.Since(began) > patience {
 			return nil, errUnknown
 		}
@@ -58,20 +54,17 @@ func (f feature) awaitListing(ctx context.Context, turn *extension.Turn) (leave 
 }
 
 // installed returns a turn's plugins, switched off or not.
-func (f feature) installed(ctx context.Context, turn *extension.Turn) ([]*spindlev1.Plugin, error) {
-	set := turn.Shelf(ctx, f.library)
+func (s Source) installed(ctx context.Context, turn *extension.Turn) ([]*spindlev1.Plugin, error) {
+	set := turn.Shelf(ctx, s.Library)
 	if lacks(set, turn) {
 		return nil, errUnknown
 	}
 	return set.Plugins, nil
 }
 
-// servers lets the first plugin that has a name keep it. It offers no program to a thread that could run none, and nothing to Spindle's own.
-func (f feature) servers(ctx context.Context, turn *extension.Turn) (map[string]*spindlev1.McpServer, error) {
-	if turn.Key.Internal {
-		return nil, nil
-	}
-	all, err := f.installed(ctx, turn)
+// Servers lets the first plugin that has a name keep it. It offers no program to a thread that could run none.
+func (s Source) Servers(ctx context.Context, turn *extension.Turn) (map[string]*spindlev1.McpServer, error) {
+	all, err := s.installed(ctx, turn)
 	if len(all) == 0 {
 		return nil, err
 	}
@@ -95,13 +88,13 @@ func serverOf(p *spindlev1.Plugin, name string, settings *spindlev1.Settings) *s
 	return server
 }
 
-// hooks has each that calls its own plugin's server reach that one, whatever else has taken its name.
-func (f feature) hooks(ctx context.Context, turn *extension.Turn) (hooks []*spindlev1.Hook, _ error) {
-	all, err := f.installed(ctx, turn)
+// Hooks has each that calls its own plugin's server reach that one, whatever else has taken its name.
+func (s Source) Hooks(ctx context.Context, turn *extension.Turn) (hooks []*spindlev1.Hook, _ error) {
+	all, err := s.installed(ctx, turn)
 	if len(all) == 0 {
 		return nil, err
 	}
-	servers, err := f.servers(ctx, turn)
+	servers, err := s.Servers(ctx, turn)
 	for _, p := range plugin.On(all, turn.Settings) {
 		for _, h := range p.GetHooks() {
 			if name := h.GetMcpTool().GetServer(); p.GetMcpServers()[name] != nil {
@@ -116,8 +109,8 @@ func (f feature) hooks(ctx context.Context, turn *extension.Turn) (hooks []*spin
 	return hooks, err
 }
 
-func (f feature) warn(ctx context.Context, turn *extension.Turn) error {
-	all, err := f.installed(ctx, turn)
+func (s Source) warn(ctx context.Context, turn *extension.Turn) error {
+	all, err := s.installed(ctx, turn)
 	if err != nil || len(all)+len(turn.Settings.GetPlugins()) == 0 || plugin.AllOff(turn.Settings) {
 		return err
 	}

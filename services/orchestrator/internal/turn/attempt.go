@@ -68,7 +68,7 @@ func (r *response) commit(ctx context.Context, events []*spindlev1.Event) error 
 	var calls []openCall
 	for _, event := range events {
 		if item := event.GetItemCompleted(); item.GetToolCall() != nil {
-			tool, address := r.address(r.step.tools, item.GetToolCall())
+			tool, address := r.path.address(r.step.tools, item.GetToolCall())
 			calls = append(calls, openCall{item: item, tool: tool, address: address})
 		}
 	}

@@ -40,10 +40,10 @@ type callJournal struct {
 	heldUp  atomic.Pointer[holdup]
 }
 
-func (t *runner) newCallJournal(info *extension.Turn, call openCall) *callJournal {
+func (p *callPath) newCallJournal(info *extension.Turn, call openCall) *callJournal {
 	c := &callJournal{
-		journal: t.Journal, callID: call.item.GetId(), turn: info, approvers: t.Extensions.Approvers,
-		patience: time.Duration(info.Settings.GetLimits().GetApprovalTimeoutSeconds()) * time.Second, parkAfter: t.ParkAfter,
+		journal: p.journal, callID: call.item.GetId(), turn: info, approvers: p.hooks.Approvers,
+		patience: time.Duration(info.Settings.GetLimits().GetApprovalTimeoutSeconds()) * time.Second, parkAfter: p.parkAfter,
 	}
 	c.nextEffect(c.callID, call.address, call.inherited)
 	return c

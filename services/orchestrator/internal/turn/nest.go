@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -12,12 +11,11 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
-	"github.com/spindle/spindle/services/orchestrator/internal/timing"
 )
 
 // A nest runs the calls that scripts make. It implements extension.Nest, and is safe for concurrent use.
 type nest struct {
-	turn *runner
+	path *callPath
 	// work is the turn's, which its calls have as their own.
 	work context.Context
 	// expected counts the scripts that may make more calls.
@@ -43,8 +41,8 @@ type lane struct {
 	order sync.Mutex
 }
 
-func newNest(work context.Context, t *runner) *nest {
-	return &nest{turn: t, work: work, admitted: make(chan struct{}), lanes: map[string]*lane{}}
+func newNest(work context.Context, path *callPath) *nest {
+	return &nest{path: path, work: work, admitted: make(chan struct{}), lanes: map[string]*lane{}}
 }
 
 // admit lets calls start, with a step's view and tools.
@@ -104,11 +102,11 @@ func (n *nest) tryStart(l *lane, calls []*spindlev1.ToolCall) (over []*spindlev1
 		return nil, n.admitted, nil
 	}
 	var begun []openCall
-	err := n.turn.Journal.Commit(func(log *thread.Log) {
+	err := n.path.journal.Commit(func(log *thread.Log) {
 		for _, call := range calls {
 			if logged, open := log.FindNested(call); !logged {
 				next := openCall{item: &spindlev1.Item{Kind: &spindlev1.Item_ToolCall{ToolCall: call}}}
-				next.tool, next.address = n.turn.address(n.tools, call)
+				next.tool, next.address = n.path.address(n.tools, call)
 				log.AddItem(next.item)
 				begun = append(begun, next)
 			} else if !open {
@@ -136,21 +134,21 @@ func (n *nest) resume(call openCall) {
 // run needs mu. The call's result is handed over before it is logged: so one that is
 // in the log has reached its script, and any other is found again by the next owner.
 func (n *nest) run(l *lane, call openCall) {
-	t, info := n.turn, n.info
-	log := t.newCallJournal(info, call)
+	info := n.info
+	log := n.path.newCallJournal(info, call)
 	l.calls.open = slices.DeleteFunc(l.calls.open, (*routedCall).logged)
 	l.calls.start(l.ctx, log, call.tool, call.item.GetToolCall(), func() (*spindlev1.Item, error) {
-		result, err := t.perform(l.ctx, info, call, log)
+		result, err := n.path.perform(l.ctx, info, call, log)
 		if result != nil {
 			l.order.Lock()
 			defer l.order.Unlock()
-			for _, hand := range t.Extensions.NestedEnded {
+			for _, hand := range n.path.hooks.NestedEnded {
 				hand(n.work, info, call.item.GetToolCall(), result.GetToolResult())
 			}
 			if n.work.Err() != nil {
 				return result, err
 			}
-			err = cmp.Or(t.Journal.Commit(func(log *thread.Log) { log.AddResult(result) }), err)
+			err = cmp.Or(n.path.journal.Commit(func(log *thread.Log) { log.AddResult(result) }), err)
 		}
 		if err != nil && !errors.Is(err, errAborted) {
 			info.Fail(err)
@@ -166,7 +164,7 @@ func (c *routedCall) logged() bool { return c.finished() && c.result == nil && c
 func (n *nest) open() (calls []*routedCall) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for l := range maps.Values(n.lanes) {
+	for _, l := range n.lanes {
 		calls = append(calls, l.calls.open...)
 	}
 	return slices.DeleteFunc(calls, (*routedCall).logged)
@@ -177,16 +175,8 @@ func (n *nest) Expect() (done func()) {
 	return func() { n.expected.Add(-1) }
 }
 
-// holdups returns what the turn could be parked for. Nothing would wake it for a script's next call, so it stays up through a wait beside one.
-func (t *runner) holdups() []string {
-	if t.nest.expected.Load() > 0 && slices.ContainsFunc(t.calls.open, (*routedCall).waiting) {
-		return nil
-	}
-	return onlyHeldUp(slices.Concat(t.calls.open, t.nest.open()))
-}
-
 func (n *nest) AwaitAnswers(ctx context.Context, parentID string) (waited bool, _ error) {
-	err := n.turn.Journal.Await(ctx, func(log *thread.Log) bool {
+	err := n.path.journal.Await(ctx, func(log *thread.Log) bool {
 		asking := slices.ContainsFunc(log.OpenNested(parentID), func(call *spindlev1.Item) bool { return log.IsAsking(call.GetId()) })
 		waited = waited || asking
 		return !asking
@@ -206,14 +196,14 @@ func (n *nest) Close(ctx context.Context, parentID string, abort bool) error {
 	l.abort(nil)
 	var abandoned []*spindlev1.Item
 	var effects []string
-	err := n.turn.Journal.Read(func(log *thread.Log) {
+	err := n.path.journal.Read(func(log *thread.Log) {
 		abandoned = log.OpenNested(parentID)
 		for _, call := range abandoned {
 			effects = append(effects, log.Turn.Dispatched(call)...)
 		}
 	})
 	if err = cmp.Or(err, context.Cause(ctx)); err == nil && len(effects) > 0 {
-		err = n.turn.Thread.Executor.Cancel(ctx, effects)
+		err = n.path.executor.Cancel(ctx, effects)
 	}
 	if err != nil {
 		return err
@@ -221,7 +211,7 @@ func (n *nest) Close(ctx context.Context, parentID string, abort bool) error {
 	n.mu.Lock()
 	l.calls.open = nil
 	n.mu.Unlock()
-	return n.turn.Journal.Stage(func(log *thread.Log) {
+	return n.path.journal.Stage(func(log *thread.Log) {
 		for _, call := range abandoned {
 			log.AddResult(abortedItem(call, log.Turn.HeldBack(call.GetId())))
 		}
@@ -236,20 +226,4 @@ func (n *nest) drain() []*routedCall {
 		<-call.done
 	}
 	return slices.DeleteFunc(calls, (*routedCall).logged)
-}
-
-// settleNested waits for the calls of scripts that the model has left running. They start no more until the next step.
-func (t *runner) settleNested(ctx context.Context) error {
-	t.nest.bar()
-	waiting := &router{open: t.nest.open()}
-	if waiting.idle() {
-		return nil
-	}
-	defer t.clock.Begin(timing.ToolBlocking)()
-	for ; !waiting.idle(); waiting.open = waiting.open[1:] {
-		if holdups := waiting.await(min(t.ParkAfter, briefWait), func() []string { return onlyHeldUp(waiting.open) }); len(holdups) > 0 {
-			return parkedError{holdups}
-		}
-	}
-	return context.Cause(ctx)
 }

@@ -82,23 +82,6 @@ func (t *runner) open(ctx context.Context, found opening) (err error) {
 	return err
 }
 
-// dispatchFound starts the nested calls first, so that a script which has ended meanwhile finds them running.
-func (t *runner) dispatchFound(ctx context.Context, calls []openCall) {
-	tools := t.toolbox(t.info.Model)
-	t.nest.admit(t.info, tools)
-	var own []openCall
-	for _, call := range calls {
-		if call.tool = tools.find(call.item.GetToolCall()); call.item.GetToolCall().GetParentCallId() != "" {
-			t.nest.resume(call)
-		} else {
-			own = append(own, call)
-		}
-	}
-	for _, call := range own {
-		t.dispatch(ctx, call)
-	}
-}
-
 // begin logs a turn's resumption, once it may go on, and returns the error that ends it at once, if there is one.
 func (t *runner) begin(ctx context.Context, found opening) (verdict error) {
 	if found.stopped {

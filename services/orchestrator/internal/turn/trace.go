@@ -122,8 +122,8 @@ func (r *requestTrace) arrived(last *samplerv1.SampleEvent) {
 }
 
 // traceCall takes the name of a tool that exists, or none.
-func (t *runner) traceCall(ctx context.Context, tool string, call *spindlev1.Item) (context.Context, trace.Span) {
-	ctx, span := t.Tracer.Start(ctx, "execute_tool")
+func (p *callPath) traceCall(ctx context.Context, tool string, call *spindlev1.Item) (context.Context, trace.Span) {
+	ctx, span := p.tracer.Start(ctx, "execute_tool")
 	if span.IsRecording() {
 		nameSpan(span, semconv.GenAIOperationNameExecuteTool, semconv.GenAIToolName(tool))
 		span.SetAttributes(semconv.GenAIToolCallID(call.GetId()))

@@ -75,31 +75,37 @@ func (r *Running) Stop() { r.halt(errStopped) }
 // Suspend leaves the turn, and its commands, for another owner to continue.
 func (r *Running) Suspend() { r.halt(errSuspended) }
 
+// A runner is a turn under one owner. Only the turn's goroutine uses it.
 type runner struct {
 	Config
-	info              *extension.Turn
-	clock             *timing.Clock
-	calls             *router
-	nest              *nest
+	// info is the view that hooks are given. Once they may have kept it, it is replaced and not changed.
+	info  *extension.Turn
+	clock *timing.Clock
+
+	// calls are the model's and nest has its scripts'. All take the same path.
+	path  *callPath
+	calls router
+	nest  *nest
+
+	// These are given back when it ends. acquit ends its trial, exits undo its gates, and pass is its next request's.
 	background        sync.WaitGroup
 	backgroundStarted sync.Once
-	// acquit ends the turn's trial, if it is suspected of crashing its owners.
-	acquit func()
-	// exits undo the turn's gates, and pass is that of the next request, once it has one.
-	exits []func()
-	pass  extension.Pass
-	// files are the attachments that its sandboxes should have.
-	files []*spindlev1.Attachment
-	room  room
+	acquit            func()
+	exits             []func()
+	pass              extension.Pass
+
+	// pending are the inputs that the next step delivers, and files the attachments that its sandboxes should have.
+	pending []*spindlev1.InputAccepted
+	files   []*spindlev1.Attachment
+
+	// The rest is what its steps have learnt.
+	configuration configuration
+	room          room
 	// down has the models that have had an outage, as "provider/name".
 	down map[string]bool
-	// pending are the inputs that the next step delivers.
-	pending       []*spindlev1.InputAccepted
-	configuration configuration
-	// storedSetup names the setup that the thread's blobs got last.
+	// storedSetup names the setup that the thread's blobs got last, and lastSetup is that of this turn's last step.
 	storedSetup string
-	// lastSetup is that of this turn's last step.
-	lastSetup *samplerv1.Setup
+	lastSetup   *samplerv1.Setup
 	// vetted holds, by environment, the grants whose paths the executor has been asked about.
 	vetted map[string]vettedGrant
 }
@@ -109,19 +115,20 @@ func Start(ctx context.Context, config Config, log *thread.Log) *Running {
 	ctx, span := config.startTrace(ctx, log.Turn)
 	work, halt := context.WithCancelCause(ctx)
 	done := make(chan error, 1)
-	t := &runner{Config: config, clock: timing.New(time.Now), calls: &router{}, acquit: func() {}, down: map[string]bool{}, vetted: map[string]vettedGrant{}}
+	t := &runner{Config: config, clock: timing.New(time.Now), path: newCallPath(config), acquit: func() {}, down: map[string]bool{}, vetted: map[string]vettedGrant{}}
 	found := t.takeUp(log)
-	t.nest = newNest(work, t)
+	t.nest = newNest(work, t.path)
 	t.info.Fail, t.info.Nest = halt, t.nest
 	t.info.Go = func(task func(context.Context)) {
 		t.background.Go(func() {
-			if err := t.guard(func() error { task(work); return nil }); err != nil {
+			if err := guard(t.Logger, func() error { task(work); return nil }); err != nil {
 				halt(err)
 			}
 		})
 	}
 	go func() {
-		err := t.run(ctx, work, halt, t.guard(func() error { return t.open(work, found) }))
+		outcome := guard(t.Logger, func() error { return t.open(work, found) })
+		err := guard(t.Logger, func() error { return t.run(ctx, work, halt, outcome) })
 		halt(err)
 		t.acquit()
 		t.calls.drain()
@@ -139,7 +146,7 @@ func Start(ctx context.Context, config Config, log *thread.Log) *Running {
 func (t *runner) run(ctx, work context.Context, halt context.CancelCauseFunc, outcome error) error {
 	for {
 		if outcome == nil {
-			outcome = t.guard(func() error { return t.loop(work) })
+			outcome = guard(t.Logger, func() error { return t.loop(work) })
 		}
 		if outcome != nil && work.Err() != nil {
 			outcome = context.Cause(work) // Whatever failed may have done so only because of that.
@@ -185,10 +192,10 @@ func (t *runner) loop(ctx context.Context) error {
 }
 
 // guard makes a panic an error. A turn works on what models and sandboxes make, and one thread's input must not end the others.
-func (t *runner) guard(work func() error) (err error) {
+func guard(logger *slog.Logger, work func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			t.Logger.Error("a turn panicked", "cause", cause, "stack", string(debug.Stack()))
+			logger.Error("a turn panicked", "cause", cause, "stack", string(debug.Stack()))
 			err = errors.New("it failed by a fault of Spindle's own")
 		}
 	}()

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/chore"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 )
@@ -57,10 +58,8 @@ func (g *Gate) unpaused(ctx context.Context, turn *extension.Turn, queued bool) 
 		case time.Since(began) > maxWait:
 			return nil, errWaitedTooLong
 		}
-		select {
-		case <-time.After(pausePollInterval):
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
+		if err := chore.Sleep(ctx, pausePollInterval); err != nil {
+			return nil, err
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/chore"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/share"
@@ -120,9 +121,7 @@ func (g *Gate) watchProcesses(_ context.Context, turn *extension.Turn) {
 		defer stop()
 		defer g.lingering.CompareAndDelete(turn.Key, &stop)
 		for running, _ := turn.Executor.Processes(ctx); len(running) > 0; running, _ = turn.Executor.Processes(ctx) {
-			select {
-			case <-time.After(processPollInterval):
-			case <-ctx.Done():
+			if chore.Sleep(ctx, processPollInterval) != nil {
 				return
 			}
 		}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/spindle/spindle/services/orchestrator/internal/api/once"
 	"github.com/spindle/spindle/services/orchestrator/internal/audit"
+	"github.com/spindle/spindle/services/orchestrator/internal/chore"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/siblings"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
@@ -87,10 +88,7 @@ func (f *forwarder) forward(ctx context.Context, address, method string, headers
 // awaitSilence tells a request that takes long from a peer that is frozen. It returns when the peer fails a health check.
 func (f *forwarder) awaitSilence(ctx context.Context, peer *grpc.ClientConn) {
 	for err := error(nil); err == nil; {
-		select {
-		case <-time.After(f.lease / 2):
-		case <-ctx.Done():
-		}
+		_ = chore.Sleep(ctx, f.lease/2)
 		check, cancel := context.WithTimeout(ctx, f.lease/2)
 		_, err = grpc_health_v1.NewHealthClient(peer).Check(check, &grpc_health_v1.HealthCheckRequest{})
 		cancel()

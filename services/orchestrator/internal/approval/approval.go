@@ -73,13 +73,13 @@ func Obtain(ctx context.Context, call extension.Call, question *spindlev1.Questi
 	case answer.GetDecision() == spindlev1.Decision_DECISION_EXPIRED:
 		return fmt.Errorf("%w: nobody answered the request for approval in time. Do without it, and say what is left undone", extension.ErrDeclined)
 	case !extension.Accepted(answer):
-		return Declined(question, answer)
+		return declined(question, answer)
 	}
 	return nil
 }
 
-// Declined returns the extension.ErrDeclined that tells the model who said no, and why.
-func Declined(question *spindlev1.Question, answer *spindlev1.Answer) error {
+// declined returns the extension.ErrDeclined that tells the model who said no, and why.
+func declined(question *spindlev1.Question, answer *spindlev1.Answer) error {
 	refusal := cmp.Or(question.GetDecidedBy(), "the user") + " said no"
 	if answer.GetReason() != "" {
 		refusal += " (" + answer.GetReason() + ")"

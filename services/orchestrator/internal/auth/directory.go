@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/chore"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 )
 
@@ -121,10 +122,18 @@ func (d *Directory) Named(ctx context.Context, name string) (uuid.UUID, error) {
 	return uuid.Nil, fault.NotFound("tenant", name)
 }
 
+// NameOf returns a tenant's name, or its id if this node knows none.
+func (d *Directory) NameOf(id uuid.UUID) string {
+	if found := d.current.Load().tenants[id.String()]; found != nil {
+		return found.name
+	}
+	return id.String()
+}
+
 // Refresh returns once the copy has every change that was made before the call.
 func (d *Directory) Refresh(ctx context.Context) error {
 	awaited := d.next.Load()
-	signal(d.wanted)
+	chore.Signal(d.wanted)
 	cause := "it took too long"
 	select {
 	case <-awaited.done:
@@ -188,17 +197,10 @@ func (d *Directory) sync(ctx context.Context) error {
 		d.watches.recheck()
 	}
 	if len(news.GetGoneTenantIds()) > 0 {
-		signal(d.shrunk)
+		chore.Signal(d.shrunk)
 	}
 	return err
 }
 
 // Shrunk tells its one reader that a tenant has gone.
 func (d *Directory) Shrunk() <-chan struct{} { return d.shrunk }
-
-func signal(to chan<- struct{}) {
-	select {
-	case to <- struct{}{}:
-	default:
-	}
-}

@@ -15,6 +15,8 @@ import (
 
 	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/go-jose/go-jose/v4"
+
+	"github.com/spindle/spindle/services/orchestrator/internal/chore"
 )
 
 const (
@@ -84,10 +86,8 @@ func (p *provider) refresh(ctx context.Context) error {
 	if p.lastFetch.After(asked) {
 		return p.lastErr
 	}
-	select {
-	case <-time.After(time.Until(p.lastFetch.Add(fetchGap))):
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	if err := chore.Sleep(ctx, time.Until(p.lastFetch.Add(fetchGap))); err != nil {
+		return err
 	}
 	began := time.Now()
 	keys, err := p.fetch(ctx)

@@ -9,6 +9,7 @@ import (
 
 	storedv1 "github.com/spindle/spindle/proto/spindle/stored/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/chore"
 	"github.com/spindle/spindle/services/orchestrator/internal/custody"
 	"github.com/spindle/spindle/services/orchestrator/internal/errand"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
@@ -34,10 +35,8 @@ func (c *Courier) Await(ctx context.Context, e errand.Errand) (*errand.Outcome, 
 		if outcome != nil || err != nil && !store.IsTransient(err) && !errors.Is(err, fault.ErrShuttingDown) {
 			return outcome, err
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
+		if err := chore.Sleep(ctx, wait); err != nil {
+			return nil, err
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	storedv1 "github.com/spindle/spindle/proto/spindle/stored/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/chore"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/session"
 	"github.com/spindle/spindle/services/orchestrator/internal/settings"
@@ -41,18 +42,9 @@ func (c *Courier) Spawn(ctx context.Context, spawn tree.Spawn) (*spindlev1.SubAg
 		if !store.IsTransient(failure) && !errors.Is(failure, fault.ErrShuttingDown) {
 			return nil, failure
 		}
-		if err := pause(ctx); err != nil {
+		if err := chore.Sleep(ctx, retryPause); err != nil {
 			return nil, err
 		}
-	}
-}
-
-func pause(ctx context.Context) error {
-	select {
-	case <-time.After(retryPause):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
 	}
 }
 
@@ -132,7 +124,7 @@ func (c *Courier) fell(ctx context.Context, key thread.Key) error {
 			letter := thread.Letter{ID: thread.LetterID("delete"), To: leaf, Letter: &storedv1.Letter{Kind: &storedv1.Letter_Delete{Delete: true}}}
 			sending.Go(func() error { return c.Send(ctx, letter) })
 		}
-		if err := errors.Join(sending.Wait(), pause(ctx)); err != nil {
+		if err := errors.Join(sending.Wait(), chore.Sleep(ctx, retryPause)); err != nil {
 			return err
 		}
 	}

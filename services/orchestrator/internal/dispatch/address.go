@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -54,10 +53,10 @@ func (d *Dispatcher) spentBelow(ctx context.Context, tenant uuid.UUID, data *spi
 	if data.GetTurn().GetStartTime() == nil { // It was withdrawn from the queue.
 		return sum, nil
 	}
-	root := thread.Key{Tenant: tenant, ID: uuid.MustParse(cmp.Or(data.GetSubAgent().GetRootThreadId(), data.GetThreadId()))}
-	agents, err := d.Store.SubAgents(ctx, root, tree.Below(cmp.Or(data.GetSubAgent().GetPath(), tree.Root)))
+	root := thread.Key{Tenant: tenant, ID: uuid.MustParse(data.GetThreadId())}.Root(data.GetSubAgent())
+	agents, err := d.Store.SubAgents(ctx, root, tree.Below(tree.PathOf(data.GetSubAgent())))
 	for _, agent := range agents {
-		spent, err := d.spentDuring(ctx, thread.Key{Tenant: tenant, ID: uuid.MustParse(agent.GetThreadId())}, data.GetTurn())
+		spent, err := d.spentDuring(ctx, root.Relative(agent.GetThreadId()), data.GetTurn())
 		if err != nil && !fault.Is(err, fault.KindNotFound) {
 			return sum, err
 		}

@@ -107,7 +107,7 @@ func Schema(properties string, required ...string) *structpb.Struct {
 
 // Text returns an input of one text.
 func Text(text string, schema *structpb.Struct) *spindlev1.Input {
-	return &spindlev1.Input{Parts: []*spindlev1.Part{{Kind: &spindlev1.Part_Text{Text: text}}}, OutputSchema: schema}
+	return &spindlev1.Input{Parts: []*spindlev1.Part{extension.TextPart(text)}, OutputSchema: schema}
 }
 
 // A Runner has errands run, on any node.

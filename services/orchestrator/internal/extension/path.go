@@ -33,18 +33,3 @@ type Nest interface {
 	// Close returns once all of a parent's calls have their results, and starts no more. With abort, it ends those that are running.
 	Close(ctx context.Context, parentID string, abort bool) error
 }
-
-// Arrivals are what is about to join the history before a step.
-type Arrivals struct {
-	// Preface comes before the inputs.
-	Preface []Companion
-	Inputs  []*Arrival
-}
-
-// An Arrival is an input that the model has not seen.
-type Arrival struct {
-	*spindlev1.InputAccepted
-	Companions []Companion
-	// Refusal keeps it out of the history. A turn that is left with nothing to do for its first step fails with it.
-	Refusal error
-}

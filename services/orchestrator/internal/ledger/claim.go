@@ -8,6 +8,7 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/spindle/spindle/services/orchestrator/internal/chore"
 	"github.com/spindle/spindle/services/orchestrator/internal/spend"
 )
 
@@ -97,13 +98,9 @@ func (c *Claim) Wait(ctx context.Context) error {
 		c.leading, c.pause = w, firstPause
 		return nil
 	}
-	select {
-	case <-time.After(c.pause):
-		c.pause = min(2*c.pause, longestPause)
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	pause := c.pause
+	c.pause = min(2*pause, longestPause)
+	return chore.Sleep(ctx, pause)
 }
 
 // Close follows the commit of the grant, if there is one. It may be repeated.

@@ -101,3 +101,8 @@ func Anchor(permissions *spindlev1.Permissions, root string) *spindlev1.Permissi
 func all(values []string, holds func(string) bool) bool {
 	return !slices.ContainsFunc(values, func(value string) bool { return !holds(value) })
 }
+
+// WritesImage reports whether commands may change an environment's image beyond its home, as executors decide it.
+func WritesImage(environment *spindlev1.Environment, granted *spindlev1.Permissions) bool {
+	return environment.GetSpec().GetImage() != nil && environment.GetSpec().GetBound() == nil && Mode(granted) != ReadOnly
+}

@@ -1,8 +1,11 @@
 package prompt
 
 import (
+	"fmt"
+
 	"google.golang.org/protobuf/proto"
 
+	"github.com/spindle/spindle/internal/text"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 )
 
@@ -19,6 +22,19 @@ const (
 
 // TextTokens estimates a text of some bytes.
 func TextTokens(bytes int) int64 { return int64(bytes+BytesPerToken-1) / BytesPerToken }
+
+// Truncate keeps about maxBytes of a text's start and end.
+func Truncate(whole string, maxBytes int) string {
+	if len(whole) <= maxBytes {
+		return whole
+	}
+	return Truncated(text.Head(whole, maxBytes/2), len(whole)-maxBytes, text.Tail(whole, maxBytes/2))
+}
+
+// Truncated joins the ends of a text, with the words for a missing middle that models are trained on.
+func Truncated(head string, omittedBytes int, tail string) string {
+	return fmt.Sprintf("%s…%d tokens truncated…%s", head, TextTokens(omittedBytes), tail)
+}
 
 // ContentTokens estimates a piece of a message or an output.
 func ContentTokens(content *samplerv1.Content) int64 {

@@ -14,6 +14,7 @@ import (
 	"github.com/spindle/spindle/internal/facts"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/chore"
 	"github.com/spindle/spindle/services/orchestrator/internal/placement"
 	"github.com/spindle/spindle/services/orchestrator/internal/store"
 )
@@ -98,10 +99,7 @@ func (p *purger) tend(ctx context.Context, tenant uuid.UUID, finished bool, quie
 		} else if finished && !found {
 			pause = lookAgainEvery
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
+		_ = chore.Sleep(ctx, pause)
 	}
 }
 
@@ -162,9 +160,6 @@ func (p *purger) sweep(ctx context.Context, executor placement.Executor, graves 
 		return
 	}
 	p.Logger.Warn("cannot remove deleted tenants' files from an executor yet", "executor", executor.ID, "error", err)
-	select {
-	case <-time.After(retryAfter):
-	case <-ctx.Done():
-	}
+	_ = chore.Sleep(ctx, retryAfter)
 	p.swept.Delete(executor.GetIncarnation())
 }

@@ -3,9 +3,6 @@ package sandbox
 import (
 	"context"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/peer"
-
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 )
 
@@ -16,16 +13,6 @@ func (s Sandbox) StartCell(ctx context.Context, effect *Effect, request *executo
 		return unary(ctx, on.StartCell, request)
 	})
 	return err
-}
-
-// unary sends the request of an effect, and tells one that found no connection from one whose outcome is unknown.
-func unary[Request, Response any](ctx context.Context, method func(context.Context, Request, ...grpc.CallOption) (Response, error), request Request) (Response, error) {
-	var reached peer.Peer
-	response, err := method(ctx, request, grpc.Peer(&reached))
-	if reached.Addr == nil {
-		err = unsent(err)
-	}
-	return response, err
 }
 
 // CollectCell waits for a script's end, or for its yield.

@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	"github.com/spindle/spindle/internal/rpc"
@@ -73,6 +74,16 @@ func cause[Response any](ctx context.Context, s Sandbox, effect *Effect, timeout
 	}
 	if effect.Sent && errors.Is(err, placement.ErrGaveUp) {
 		err = UnknownOutcome(err)
+	}
+	return response, err
+}
+
+// unary sends the request of an effect, and tells one that found no connection from one whose outcome is unknown.
+func unary[Request, Response any](ctx context.Context, method func(context.Context, Request, ...grpc.CallOption) (Response, error), request Request) (Response, error) {
+	var reached peer.Peer
+	response, err := method(ctx, request, grpc.Peer(&reached))
+	if reached.Addr == nil {
+		err = unsent(err)
 	}
 	return response, err
 }

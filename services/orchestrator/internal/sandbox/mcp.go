@@ -4,12 +4,8 @@ import (
 	"context"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/peer"
-
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
-	"github.com/spindle/spindle/services/orchestrator/internal/permission"
 )
 
 // An McpHost is where MCP servers are reached from: a Sandbox, or an outpost.
@@ -25,12 +21,6 @@ func (t *Thread) Outpost(purpose Purpose) McpHost {
 	return Sandbox{link: t.toOutpost, purpose: purpose, admitted: true}
 }
 
-// Under returns the sibling that has these permissions, whatever has been granted to this one.
-func (s Sandbox) Under(permissions *spindlev1.Permissions) Sandbox {
-	s.purpose.Permissions = permission.Anchor(permissions, s.environment.GetRoot())
-	return s
-}
-
 // ListMcpTools asks how one of the sandbox's MCP servers stands. It fills in the request's scope.
 func (s Sandbox) ListMcpTools(ctx context.Context, request *executorv1.ListMcpToolsRequest) (*executorv1.ListMcpToolsResponse, error) {
 	return send(ctx, s, request.GetWait().AsDuration()+fileTimeout, func(ctx context.Context, on session) (*executorv1.ListMcpToolsResponse, error) {
@@ -43,11 +33,6 @@ func (s Sandbox) ListMcpTools(ctx context.Context, request *executorv1.ListMcpTo
 func (s Sandbox) CallMcp(ctx context.Context, effect *Effect, server *executorv1.McpTarget, request *executorv1.McpRequest) (*executorv1.CallMcpResponse, error) {
 	patience := time.Duration(server.GetDefinition().GetStartupTimeoutSec()+server.GetDefinition().GetToolTimeoutSec()) * time.Second
 	return cause(ctx, s, effect, patience+fileTimeout, func(ctx context.Context, on session, call *executorv1.Call) (*executorv1.CallMcpResponse, error) {
-		var reached peer.Peer
-		response, err := on.CallMcp(ctx, &executorv1.CallMcpRequest{Scope: on.scope, Call: call, Server: server, Request: request}, grpc.Peer(&reached))
-		if reached.Addr == nil {
-			err = unsent(err)
-		}
-		return response, err
+		return unary(ctx, on.CallMcp, &executorv1.CallMcpRequest{Scope: on.scope, Call: call, Server: server, Request: request})
 	})
 }

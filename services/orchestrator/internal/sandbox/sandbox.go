@@ -41,6 +41,12 @@ func (s Sandbox) With(grant *spindlev1.Permissions) Sandbox {
 	return s
 }
 
+// Under returns the sibling that has these permissions, whatever has been granted to this one.
+func (s Sandbox) Under(permissions *spindlev1.Permissions) Sandbox {
+	s.purpose.Permissions = permission.Anchor(permissions, s.environment.GetRoot())
+	return s
+}
+
 // WithVariables returns the sibling whose processes get their variables by another policy.
 func (s Sandbox) WithVariables(policy *spindlev1.ShellEnvironmentPolicy) Sandbox {
 	s.purpose.Variables = policy

@@ -177,7 +177,7 @@ func (t *Thread) Sandboxes(purpose Purpose) Set {
 // WorkingFolder resolves a cwd against an environment's own. It fails for one outside the workspace.
 func WorkingFolder(environment *spindlev1.Environment, cwd string) (string, error) {
 	resolved, root := permission.Resolve(environment.GetCwd(), cwd), environment.GetRoot()
-	if !strings.HasPrefix(resolved+"/", strings.TrimSuffix(root, "/")+"/") {
+	if !permission.Within(resolved, root) {
 		return "", fmt.Errorf("%s is outside the workspace: choose a folder in %s", resolved, root)
 	}
 	return resolved, nil

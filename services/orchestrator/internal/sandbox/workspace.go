@@ -125,6 +125,16 @@ func (c *Client) Remove(ctx context.Context, from placement.Executor, leftovers 
 	})
 }
 
+// Purge takes all that deleted tenants have off one executor.
+func (c *Client) Purge(ctx context.Context, from placement.Executor, request *executorv1.PurgeTenantsRequest) error {
+	return from.Do(ctx, func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, c.TreeTimeout)
+		defer cancel()
+		_, err := from.RPC.PurgeTenants(ctx, request)
+		return err
+	})
+}
+
 // Prune frees garbage in an executor's object store.
 func (c *Client) Prune(ctx context.Context, through placement.Executor, garbage *executorv1.PruneCheckpointsRequest) error {
 	return through.Do(ctx, func(ctx context.Context) error {

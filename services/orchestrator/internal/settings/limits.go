@@ -1,7 +1,6 @@
 package settings
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -56,25 +55,3 @@ func SetsTimeLimit(configuration *spindlev1.Configuration) bool {
 
 // namesLimits reports whether a path is one that no layer can clear of the earlier ones.
 func namesLimits(path string) bool { return strings.HasPrefix(path+".", limitsGroup+".") }
-
-// Layered returns what a request's layers come to. It needs no catalog, and reads no project.
-func (r *Resolver) Layered(ctx context.Context, request Request) (*spindlev1.Settings, error) {
-	c, err := r.composed(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	return c.merged, nil
-}
-
-// composed lays a request's layers over its tenant's configuration as that is now.
-func (r *Resolver) composed(ctx context.Context, request Request) (*composition, error) {
-	tenant, err := r.tenant(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	s, err := r.stack(ctx, request, tenant)
-	if err != nil {
-		return nil, err
-	}
-	return s.compose()
-}

@@ -146,18 +146,32 @@ func (r *Resolver) resolve(ctx context.Context, request Request, tenant *spindle
 	return found, err
 }
 
-// Check refuses those of the values in `given` that a turn would set aside, and layers that would fail it.
-// `given` is what a caller has just added to the thread's or the turn's layer.
-func (r *Resolver) Check(ctx context.Context, request Request, given *spindlev1.Settings) error {
+// Layered returns what a request's layers come to. It needs no catalog, and reads no project.
+func (r *Resolver) Layered(ctx context.Context, request Request) (*spindlev1.Settings, error) {
+	c, err := r.composed(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	return c.merged, nil
+}
+
+// composed lays a request's layers over its tenant's configuration as that is now.
+func (r *Resolver) composed(ctx context.Context, request Request) (*composition, error) {
 	tenant, err := r.tenant(ctx, request)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	s, err := r.stack(ctx, request, tenant)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	c, err := s.compose()
+	return s.compose()
+}
+
+// Check refuses those of the values in `given` that a turn would set aside, and layers that would fail it.
+// `given` is what a caller has just added to the thread's or the turn's layer.
+func (r *Resolver) Check(ctx context.Context, request Request, given *spindlev1.Settings) error {
+	c, err := r.composed(ctx, request)
 	if err != nil {
 		return err
 	}
@@ -172,18 +186,4 @@ func (r *Resolver) Check(ctx context.Context, request Request, given *spindlev1.
 		}
 	}
 	return err
-}
-
-// Load returns a configuration that a turn has recorded.
-func Load(ctx context.Context, blobs Blobs, sha256 string) (*spindlev1.Configuration, error) {
-	configuration := &spindlev1.Configuration{}
-	return configuration, load(ctx, blobs, sha256, configuration)
-}
-
-func load(ctx context.Context, blobs Blobs, sha256 string, into proto.Message) error {
-	encoded, err := blobs.Get(ctx, sha256)
-	if err != nil {
-		return fmt.Errorf("load a thread's %s: %w", into.ProtoReflect().Descriptor().Name(), err)
-	}
-	return proto.Unmarshal(encoded, into)
 }

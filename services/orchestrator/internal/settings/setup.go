@@ -27,6 +27,5 @@ func (r *Resolver) ConfineSetup(ctx context.Context, tenantID uuid.UUID, wanted 
 			return nil, fault.Invalid("script", "it would write to a folder of the host: %s", o.why)
 		}
 	}
-	configuration, _ := c.result()
-	return configuration.GetSettings().GetPermissions(), nil
+	return c.merged.GetPermissions(), nil
 }

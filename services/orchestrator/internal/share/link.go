@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	clusterv1 "github.com/spindle/spindle/proto/spindle/cluster/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/chore"
 )
 
 const (
@@ -38,7 +39,7 @@ func (c *Client) Run(ctx context.Context) {
 		select {
 		case <-time.After(listEvery):
 		case <-c.doubt:
-			pause(ctx, relinkPause)
+			_ = chore.Sleep(ctx, relinkPause)
 		case <-ctx.Done():
 		}
 	}
@@ -46,7 +47,7 @@ func (c *Client) Run(ctx context.Context) {
 	link.Wait()
 }
 
-func (c *Client) lookAgain() { signal(c.doubt) }
+func (c *Client) lookAgain() { chore.Signal(c.doubt) }
 
 func (c *Client) elect(ctx context.Context) (arbiter Node, self string, known bool) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
@@ -71,7 +72,7 @@ func (c *Client) stayLinked(ctx context.Context, arbiter Node, self string) {
 		}
 		c.endLink()
 		c.lookAgain()
-		pause(ctx, relinkPause)
+		_ = chore.Sleep(ctx, relinkPause)
 	}
 }
 
@@ -129,11 +130,4 @@ func (c *Client) linkTo(ctx context.Context, address string, all *clusterv1.Shar
 		}
 	})
 	return sides.Wait()
-}
-
-func pause(ctx context.Context, duration time.Duration) {
-	select {
-	case <-time.After(duration):
-	case <-ctx.Done():
-	}
 }

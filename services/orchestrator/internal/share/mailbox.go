@@ -1,6 +1,10 @@
 package share
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/spindle/spindle/services/orchestrator/internal/chore"
+)
 
 // A mailbox gathers news into one message, so that a sender never waits and a busy link sends fewer.
 type mailbox[Message any] struct {
@@ -23,7 +27,7 @@ func (m *mailbox[Message]) put(add func(*Message)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	add(m.news)
-	signal(m.ready)
+	chore.Signal(m.ready)
 }
 
 func (m *mailbox[Message]) take() *Message {

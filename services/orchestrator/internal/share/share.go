@@ -22,6 +22,7 @@ import (
 
 	clusterv1 "github.com/spindle/spindle/proto/spindle/cluster/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/chore"
 )
 
 // arbiterPatience is how long a ticket goes without an answer before the arbiter counts as away.
@@ -223,21 +224,14 @@ func (c *Client) hear(news *clusterv1.ShareResponse) {
 	for _, id := range news.GetGranted() {
 		if own := c.claims[id]; own != nil {
 			own.held = true
-			signal(own.granted)
+			chore.Signal(own.granted)
 		}
 	}
 	for _, id := range news.GetDeferred() {
 		if own := c.claims[id]; own != nil && !own.held {
-			signal(own.deferred)
+			chore.Signal(own.deferred)
 		}
 	}
 	maps.Copy(c.contended, news.GetContended())
 	maps.DeleteFunc(c.contended, func(_ string, contended bool) bool { return !contended })
-}
-
-func signal(to chan<- struct{}) {
-	select {
-	case to <- struct{}{}:
-	default:
-	}
 }

@@ -117,10 +117,7 @@ func (s *Set) watch(ctx context.Context, address string, loaded func(string, thr
 		}
 	}
 	if errors.Is(err, io.EOF) {
-		select {
-		case s.left <- struct{}{}:
-		default:
-		}
+		chore.Signal(s.left)
 	}
 }
 

@@ -83,7 +83,7 @@ func Read(ctx context.Context, history History, key thread.Key, selection Select
 func entryOf(item *spindlev1.Item) Entry {
 	switch kind := item.GetKind().(type) {
 	case *spindlev1.Item_UserMessage:
-		entry := Entry{From: User, Text: extension.TextOf(&spindlev1.ToolResult{Parts: kind.UserMessage.GetParts()})}
+		entry := Entry{From: User, Text: extension.TextOf(kind.UserMessage)}
 		if kind.UserMessage.GetAuthor() != "" {
 			entry.From = "another_agent"
 		}

@@ -101,8 +101,7 @@ func (t *runner) recordConfiguration(files []*spindlev1.InstructionSource) error
 
 // storeOnce has the next commit put a message among the thread's blobs, unless `stored` names it already, as it does afterwards.
 func (t *runner) storeOnce(message proto.Message, stored *string) error {
-	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
-	blob := thread.NewBlob(encoded)
+	blob, err := thread.BlobOf(message)
 	if err != nil || blob.SHA256 == *stored {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/chore"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/prompt"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
@@ -53,13 +54,11 @@ func (t *runner) sample(ctx context.Context, s *step, try func(context.Context, 
 		if err := t.logRetry(s, attempt, failure, next); err != nil {
 			return err
 		}
-		select {
-		case <-time.After(next.delay):
-			if s.compaction == nil {
-				t.clock.Retried()
-			}
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := chore.Sleep(ctx, next.delay); err != nil {
+			return err
+		}
+		if s.compaction == nil {
+			t.clock.Retried()
 		}
 	}
 }

@@ -43,9 +43,7 @@ func (k Keeper) FilesAt(ctx context.Context, key thread.Key, nth int, environmen
 		if errors.Is(err, errStillPending) {
 			_ = k.Executor.Rescue(waiting, key.Tenant, environment) // Otherwise it is tried again.
 		}
-		select {
-		case <-time.After(uploadRetryDelay):
-		case <-waiting.Done():
+		if chore.Sleep(waiting, uploadRetryDelay) != nil {
 			return nil, errStillPending
 		}
 	}

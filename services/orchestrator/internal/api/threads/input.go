@@ -125,7 +125,7 @@ func (s *server) admit(ctx context.Context, into extension.Thread, given *spindl
 		}
 	}
 	if input.GetText() != "" {
-		input.Parts = append([]*spindlev1.Part{{Kind: &spindlev1.Part_Text{Text: input.GetText()}}}, input.GetParts()...)
+		input.Parts = append([]*spindlev1.Part{extension.TextPart(input.GetText())}, input.GetParts()...)
 		input.Text = ""
 	}
 	return input, nil

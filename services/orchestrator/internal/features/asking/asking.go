@@ -4,7 +4,6 @@ package asking
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 
@@ -79,7 +78,7 @@ func requestInput(ctx context.Context, call extension.Call, args inputArgs) (*sp
 	for _, reply := range answer.GetReplies() {
 		answers[reply.GetPromptId()]["answers"] = append([]string{}, reply.GetValues()...)
 	}
-	return jsonResult(map[string]any{"answers": answers})
+	return extension.TextResult(extension.JSON(map[string]any{"answers": answers})), nil
 }
 
 func requestPermissions(ctx context.Context, turn *extension.Turn, call extension.Call, args permissionsArgs) (*spindlev1.ToolResult, error) {
@@ -110,10 +109,5 @@ func requestPermissions(ctx context.Context, turn *extension.Turn, call extensio
 	if answer.GetDecision() == spindlev1.Decision_DECISION_ACCEPT_FOR_THREAD {
 		scope = "session"
 	}
-	return jsonResult(map[string]any{"permissions": granted, "scope": scope})
-}
-
-func jsonResult(value any) (*spindlev1.ToolResult, error) {
-	encoded, err := json.Marshal(value)
-	return extension.TextResult(string(encoded)), err
+	return extension.TextResult(extension.JSON(map[string]any{"permissions": granted, "scope": scope})), nil
 }

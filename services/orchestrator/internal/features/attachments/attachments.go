@@ -116,5 +116,5 @@ func viewImage(ctx context.Context, turn *extension.Turn, args viewArgs) (*spind
 	if err != nil {
 		return nil, fmt.Errorf("cannot show %s: %w", args.Path, err)
 	}
-	return &spindlev1.ToolResult{Parts: []*spindlev1.Part{{Kind: &spindlev1.Part_Image{Image: image}}}}, nil
+	return &spindlev1.ToolResult{Parts: []*spindlev1.Part{extension.ImagePart(image)}}, nil
 }

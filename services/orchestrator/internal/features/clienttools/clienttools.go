@@ -92,9 +92,5 @@ func ask(ctx context.Context, call extension.Call, tool *spindlev1.ClientTool) (
 	case answer.GetDecision() == spindlev1.Decision_DECISION_EXPIRED:
 		return nil, errors.New("the client did not answer in time. It may have run the call all the same")
 	}
-	var said []string
-	for _, part := range answer.GetParts() {
-		said = append(said, part.GetText())
-	}
-	return nil, errors.New(strings.TrimSuffix("the client reports a failure: "+strings.Join(said, "\n"), ": "))
+	return nil, errors.New(strings.TrimSuffix("the client reports a failure: "+extension.TextOf(answer), ": "))
 }

@@ -41,7 +41,7 @@ func (w *watch) report(ctx context.Context, collected *executorv1.CollectCellRes
 		if image, err := attachments.StoreImage(ctx, w.turn.Blobs, given); err != nil {
 			output += fmt.Sprintf("[An image was left out: %v.]\n", err)
 		} else {
-			images = append(images, &spindlev1.Part{Kind: &spindlev1.Part_Image{Image: image}})
+			images = append(images, extension.ImagePart(image))
 		}
 	}
 	if collected.GetState() == lost {
@@ -50,9 +50,7 @@ func (w *watch) report(ctx context.Context, collected *executorv1.CollectCellRes
 	if collected.GetError() != "" {
 		output += "Script error:\n" + collected.GetError()
 	}
-	result := extension.TextResult(fmt.Sprintf("%s\nWall time %.1f seconds\nOutput:\n%s", status, time.Since(w.began).Seconds(), output))
-	result.Parts = append(result.Parts, images...)
-	return result, nil
+	return extension.TextResult(fmt.Sprintf("%s\nWall time %.1f seconds\nOutput:\n%s", status, time.Since(w.began).Seconds(), output), images...), nil
 }
 
 // obituary tells the model how far a lost script had got. It has seen none of the calls, and must not repeat them blindly.

@@ -75,7 +75,7 @@ func (r runner) start(ctx context.Context, call extension.Call, source string) (
 	if err != nil {
 		return nil, err
 	}
-	w, err := r.watch(call, yieldOf(options.YieldTimeMS, usualExecYield), options.MaxOutputTokens)
+	w, err := r.watch(call, execYield.Of(options.YieldTimeMS), options.MaxOutputTokens)
 	if err = cmp.Or(err, w.loadStore(ctx)); err != nil {
 		return nil, err
 	}
@@ -94,7 +94,7 @@ func (r runner) start(ctx context.Context, call extension.Call, source string) (
 }
 
 func (r runner) resume(ctx context.Context, call extension.Call, args waitArgs) (*spindlev1.ToolResult, error) {
-	w, err := r.watch(call, yieldOf(args.YieldTimeMS, usualWaitYield), args.MaxTokens)
+	w, err := r.watch(call, waitYield.Of(args.YieldTimeMS), args.MaxTokens)
 	if err != nil {
 		return nil, err
 	}

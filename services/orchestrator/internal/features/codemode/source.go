@@ -7,13 +7,18 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 )
 
 const (
 	pragmaPrefix   = "// @exec:"
 	maxSourceBytes = 1 << 20
+)
 
-	usualExecYield, usualWaitYield, longestYield = 30 * time.Second, 10 * time.Second, time.Hour
+var (
+	execYield = extension.Timeout{Usual: 30 * time.Second, Most: time.Hour}
+	waitYield = extension.Timeout{Usual: 10 * time.Second, Most: time.Hour}
 )
 
 // A pragma is what a script's first line may say.
@@ -40,13 +45,6 @@ func readPragma(source string) (p pragma, _ error) {
 		return p, fmt.Errorf("the script was not run: after %q must come a JSON object with only the numbers yield_time_ms and max_output_tokens: %w", pragmaPrefix, err)
 	}
 	return p, nil
-}
-
-func yieldOf(milliseconds *float64, usual time.Duration) time.Duration {
-	if milliseconds == nil {
-		return usual
-	}
-	return time.Duration(min(max(*milliseconds, 0), float64(longestYield.Milliseconds()))) * time.Millisecond
 }
 
 // A cellID is a string to models, which now and then send the number that it holds.

@@ -90,7 +90,7 @@ func applyBudget(goal *spindlev1.Goal) bool {
 
 func pursue(log *thread.Log) {
 	if log.Turn == nil && log.Goal().GetStatus() == active {
-		input := &spindlev1.Input{Author: author, Parts: []*spindlev1.Part{{Kind: &spindlev1.Part_Text{Text: continuation}}}}
+		input := &spindlev1.Input{Author: author, Parts: []*spindlev1.Part{extension.TextPart(continuation)}}
 		_, _ = log.Submit(thread.Submission{Input: input}) // It fails only for an archived thread.
 	}
 }

@@ -2,8 +2,6 @@ package hooks
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"io"
 	"slices"
 
@@ -48,11 +46,11 @@ func storeFarewell(ctx context.Context, turn *extension.Turn, s *set) (name stri
 	if len(farewell.GetHooks()) == 0 || len(turn.Sandboxes) == 0 {
 		return "", nil
 	}
-	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(farewell)
-	if sum := sha256.Sum256(encoded); err != nil || hex.EncodeToString(sum[:]) == turn.Farewell {
+	blob, err := thread.BlobOf(farewell)
+	if err != nil || blob.SHA256 == turn.Farewell {
 		return turn.Farewell, err
 	}
-	return turn.Blobs.Put(ctx, encoded)
+	return turn.Blobs.Put(ctx, blob.Data)
 }
 
 // endThread fires SessionEnd. Its runs belong to no turn, and are not in the log.

@@ -20,13 +20,13 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/mcp"
+	"github.com/spindle/spindle/services/orchestrator/internal/prompt"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 )
 
 const (
-	bytesPerToken = 4
-	spillDir      = "/tmp/hook_outputs"
-	spillTimeout  = 10 * time.Second
+	spillDir     = "/tmp/hook_outputs"
+	spillTimeout = 10 * time.Second
 	// maxArgumentBytes bounds an MCP hook's input once its placeholders are filled.
 	maxArgumentBytes = 4 << 20
 )
@@ -189,11 +189,11 @@ func (e *expansion) field(found string) gjson.Result {
 
 // fit returns a run's context or, if that is too long, its two ends and where the rest is.
 func (h handler) fit(ctx context.Context, run *spindlev1.HookRun) string {
-	whole, limit := run.GetContext(), int(*cmp.Or(h.hook.AdditionalContextLimit, new(int32(hook.DefaultContextTokens))))*bytesPerToken
+	whole, limit := run.GetContext(), int(*cmp.Or(h.hook.AdditionalContextLimit, new(int32(hook.DefaultContextTokens))))*prompt.BytesPerToken
 	if limit == 0 || len(whole) <= limit {
 		return whole
 	}
-	preview := fmt.Sprintf("%s…%d tokens truncated…%s", text.Head(whole, limit/2), (len(whole)-limit)/bytesPerToken, text.Tail(whole, limit/2))
+	preview := prompt.Truncate(whole, limit)
 	if len(h.turn.Sandboxes) == 0 {
 		return preview
 	}

@@ -73,13 +73,7 @@ func (f *feature) screenPrompts(ctx context.Context, turn *extension.Turn, arriv
 		if len(arrival.GetInput().GetParts()) == 0 { // It only wakes the thread.
 			continue
 		}
-		var texts []string
-		for _, part := range arrival.GetInput().GetParts() {
-			if part.GetText() != "" {
-				texts = append(texts, part.GetText())
-			}
-		}
-		said, err := f.fire(ctx, turn, s, occasion{event: hook.UserPromptSubmit, id: arrival.GetInputId(), fields: fields{"prompt": strings.Join(texts, "\n")}})
+		said, err := f.fire(ctx, turn, s, occasion{event: hook.UserPromptSubmit, id: arrival.GetInputId(), fields: fields{"prompt": extension.TextOf(arrival.GetInput())}})
 		if err != nil {
 			return err
 		}

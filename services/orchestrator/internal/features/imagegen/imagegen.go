@@ -104,8 +104,7 @@ func (d drawing) run(ctx context.Context, call extension.Call, asked args) (*spi
 	} else if err != nil { // It has been paid for, and the user can still fetch it.
 		hint = "The picture is not saved in the workspace: " + err.Error() + "."
 	}
-	result := extension.TextResult(hint)
-	result.Parts = append(result.Parts, &spindlev1.Part{Kind: &spindlev1.Part_Image{Image: shown}})
+	result := extension.TextResult(hint, extension.ImagePart(shown))
 	result.Detail = &spindlev1.ToolResult_GeneratedImage{GeneratedImage: made}
 	return result, nil
 }
@@ -121,7 +120,7 @@ func (d drawing) draw(ctx context.Context, call extension.Call, in *sandbox.Sand
 				return nil, err
 			}
 			for _, data := range references {
-				input.Parts = append(input.Parts, &spindlev1.Part{Kind: &spindlev1.Part_Image{Image: &spindlev1.Attachment{Data: data}}})
+				input.Parts = append(input.Parts, extension.ImagePart(&spindlev1.Attachment{Data: data}))
 			}
 			return input, attachments.Store(ctx, extension.Thread{Blobs: blobs}, input.GetParts())
 		},

@@ -98,7 +98,7 @@ func (r *rendering) addBytes(ctx context.Context, content block, data []byte) {
 		if image, err := attachments.StoreImage(ctx, r.turn.Blobs, &spindlev1.Attachment{Data: data}); err != nil {
 			r.say("[An image is left out: %v.]", err)
 		} else {
-			r.images = append(r.images, &spindlev1.Part{Kind: &spindlev1.Part_Image{Image: image}})
+			r.images = append(r.images, extension.ImagePart(image))
 		}
 	}
 }
@@ -107,17 +107,10 @@ func (r *rendering) say(format string, args ...any) {
 	r.texts = append(r.texts, fmt.Sprintf(format, args...))
 }
 
-// text keeps the start and the end of what is too long for the model.
 func (r *rendering) text() string {
-	whole, budget := strings.Join(r.texts, "\n"), int(r.turn.Model.GetToolOutputTokens())*prompt.BytesPerToken
-	if len(whole) <= budget {
-		return whole
-	}
-	return fmt.Sprintf("%s…%d tokens truncated…%s", text.Head(whole, budget/2), prompt.TextTokens(len(whole)-budget), text.Tail(whole, budget/2))
+	return prompt.Truncate(strings.Join(r.texts, "\n"), int(r.turn.Model.GetToolOutputTokens())*prompt.BytesPerToken)
 }
 
 func (r *rendering) result() *spindlev1.ToolResult {
-	result := extension.TextResult(r.text())
-	result.Parts = append(result.Parts, r.images...)
-	return result
+	return extension.TextResult(r.text(), r.images...)
 }

@@ -3,14 +3,10 @@ package mcp
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/spindle/spindle/internal/mcpserver"
 	"github.com/spindle/spindle/internal/toolname"
@@ -20,6 +16,7 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 	"github.com/spindle/spindle/services/orchestrator/internal/settings"
+	"github.com/spindle/spindle/services/orchestrator/internal/thread"
 )
 
 const (
@@ -109,9 +106,8 @@ func targetOf(name string, d *spindlev1.McpServer) *executorv1.McpTarget {
 		Oauth: mcpserver.Oauth(name, d), OauthResource: d.GetOauthResource(), Scopes: d.GetScopes(), Connector: d.GetConnector(),
 		StartupTimeoutSec: cmp.Or(d.GetStartupTimeoutSec(), defaultStartupSeconds), ToolTimeoutSec: cmp.Or(d.GetToolTimeoutSec(), defaultToolSeconds),
 	}
-	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(reach) // Its text has been through a message already.
-	sum := sha256.Sum256(encoded)
-	return &executorv1.McpTarget{Name: name, DefinitionSha256: hex.EncodeToString(sum[:]), Definition: reach}
+	blob, _ := thread.BlobOf(reach) // Its text has been through a message already.
+	return &executorv1.McpTarget{Name: name, DefinitionSha256: blob.SHA256, Definition: reach}
 }
 
 // aliases returns an identifier for each of some distinct names. A name that is one already keeps it, whatever the others are.

@@ -14,6 +14,7 @@ import (
 	"github.com/spindle/spindle/internal/mcpserver"
 	"github.com/spindle/spindle/internal/plugin"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/chore"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/library"
@@ -44,10 +45,8 @@ func (s Source) awaitListing(ctx context.Context, turn *extension.Turn) (leave f
 		if time.Since(began) > patience {
 			return nil, errUnknown
 		}
-		select {
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		case <-time.After(askEvery):
+		if err := chore.Sleep(ctx, askEvery); err != nil {
+			return nil, err
 		}
 	}
 	return func() {}, nil

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/chore"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/fault"
 	"github.com/spindle/spindle/services/orchestrator/internal/thread"
@@ -50,9 +51,7 @@ func watchClock(ctx context.Context, turn *extension.Turn) {
 			turn.Fail(excess)
 			return
 		}
-		select {
-		case <-time.After(max(left, leastPause)):
-		case <-ctx.Done():
+		if chore.Sleep(ctx, max(left, leastPause)) != nil {
 			return
 		}
 	}

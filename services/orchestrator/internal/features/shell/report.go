@@ -11,6 +11,7 @@ import (
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/prompt"
 )
 
 const chunkIDDigits = 6
@@ -92,7 +93,7 @@ func structured(call extension.Call, result *spindlev1.ToolResult, v value) *spi
 func chunkID(callID string) string { return callID[max(0, len(callID)-chunkIDDigits):] }
 
 func totalTokens(process *executorv1.ProcessResult) int64 {
-	return tokens(int64(len(process.GetHead())+len(process.GetTail())) + process.GetOmittedBytes())
+	return prompt.TextTokens(len(process.GetHead()) + len(process.GetTail()) + int(process.GetOmittedBytes()))
 }
 
 // Ends are the start and the end of some output, as an executor returns them.
@@ -117,10 +118,8 @@ func Abridged(process Ends) string {
 	for i := 1; i < utf8.UTFMax && len(tail) > 0 && !utf8.RuneStart(tail[0]); i++ {
 		tail = tail[1:]
 	}
-	return fmt.Sprintf("%s…%d tokens truncated…%s", text.FromBytes(head), tokens(process.GetOmittedBytes()), text.FromBytes(tail))
+	return prompt.Truncated(text.FromBytes(head), int(process.GetOmittedBytes()), text.FromBytes(tail))
 }
-
-func tokens(size int64) int64 { return (size + bytesPerToken - 1) / bytesPerToken }
 
 func lineCount(process *executorv1.ProcessResult) int64 {
 	if bytes.HasSuffix(process.GetTail(), []byte("\n")) {

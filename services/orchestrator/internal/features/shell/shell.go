@@ -19,31 +19,21 @@ import (
 	"github.com/spindle/spindle/services/orchestrator/internal/approval"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/features/patching"
+	"github.com/spindle/spindle/services/orchestrator/internal/prompt"
 	"github.com/spindle/spindle/services/orchestrator/internal/sandbox"
 )
 
 const (
 	defaultOutputTokens = 10_000
 	maxScriptTokens     = 250_000
-	bytesPerToken       = 4
 )
 
-// A yieldRange bounds how long a call waits for its process.
-type yieldRange struct{ least, usual, most time.Duration }
-
+// These bound how long a call waits for its process.
 var (
-	execYield  = yieldRange{250 * time.Millisecond, 10 * time.Second, 30 * time.Second}
-	writeYield = yieldRange{250 * time.Millisecond, 250 * time.Millisecond, 30 * time.Second}
-	pollYield  = yieldRange{5 * time.Second, 5 * time.Second, 5 * time.Minute}
+	execYield  = extension.Timeout{Least: 250 * time.Millisecond, Usual: 10 * time.Second, Most: 30 * time.Second}
+	writeYield = extension.Timeout{Least: 250 * time.Millisecond, Usual: 250 * time.Millisecond, Most: 30 * time.Second}
+	pollYield  = extension.Timeout{Least: 5 * time.Second, Usual: 5 * time.Second, Most: 5 * time.Minute}
 )
-
-func (r yieldRange) clamp(ms *float64) *durationpb.Duration {
-	if ms == nil {
-		return durationpb.New(r.usual)
-	}
-	clamped := min(max(*ms, float64(r.least.Milliseconds())), float64(r.most.Milliseconds()))
-	return durationpb.New(time.Duration(clamped) * time.Millisecond)
-}
 
 type execArgs struct {
 	Cmd                   string           `json:"cmd" jsonschema:"The shell script to run."`
@@ -131,7 +121,7 @@ func (s shell) runWithReruns(ctx context.Context, call extension.Call, in sandbo
 			Command: args.Cmd, Workdir: args.Workdir, Shell: args.Shell, Tty: args.TTY,
 			// A login shell runs the home's profile, which any earlier command may have written.
 			Login: (args.Login == nil || *args.Login) && s.turn.Settings.GetAllowLoginShell() && proto.Equal(in.Permissions(), usual),
-			Yield: execYield.clamp(args.YieldTimeMS), MaxOutputBytes: s.budgetFor(call, args.MaxOutputTokens),
+			Yield: durationpb.New(execYield.Of(args.YieldTimeMS)), MaxOutputBytes: s.budgetFor(call, args.MaxOutputTokens),
 		}, call.Preview)
 		var question *spindlev1.Question
 		if errors.Is(runErr, sandbox.ErrUnknownOutcome) {
@@ -174,10 +164,10 @@ func (s shell) writeStdin(ctx context.Context, call extension.Call, args stdinAr
 	}
 	request := &executorv1.WriteStdinRequest{
 		SessionId: id, Chars: args.Chars,
-		Yield: writeYield.clamp(args.YieldTimeMS), MaxOutputBytes: s.budgetFor(call, args.MaxOutputTokens),
+		Yield: durationpb.New(writeYield.Of(args.YieldTimeMS)), MaxOutputBytes: s.budgetFor(call, args.MaxOutputTokens),
 	}
 	if args.Chars == "" {
-		request.Yield = pollYield.clamp(args.YieldTimeMS)
+		request.Yield = durationpb.New(pollYield.Of(args.YieldTimeMS))
 	}
 	if err := s.approveTyping(ctx, call, in, request); err != nil {
 		return nil, err
@@ -207,5 +197,5 @@ func OutputBudget(askedTokens float64, mostTokens int64) int64 {
 	if askedTokens < 1 {
 		askedTokens = defaultOutputTokens
 	}
-	return int64(min(askedTokens, float64(mostTokens))) * bytesPerToken
+	return int64(min(askedTokens, float64(mostTokens))) * prompt.BytesPerToken
 }

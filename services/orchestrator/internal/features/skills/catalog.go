@@ -11,10 +11,10 @@ import (
 	"github.com/spindle/spindle/internal/skill"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
+	"github.com/spindle/spindle/services/orchestrator/internal/prompt"
 )
 
 const (
-	bytesPerToken = 4
 	// The catalog's lines may take this share of the context window, or these bytes if that is not known.
 	windowShare        = 50
 	defaultBudgetBytes = 8000
@@ -39,7 +39,7 @@ func budgetOf(turn *extension.Turn) int {
 		return noSandbox
 	}
 	window := cmp.Or(int(turn.Settings.GetModelContextWindow()), int(turn.Model.GetContextWindow()))
-	return cmp.Or(bytesPerToken*cmp.Or(int(settings.GetMaxContextTokens()), window/windowShare), defaultBudgetBytes)
+	return cmp.Or(prompt.BytesPerToken*cmp.Or(int(settings.GetMaxContextTokens()), window/windowShare), defaultBudgetBytes)
 }
 
 // unlisted says why a skill has no place in a catalog of any size.
@@ -91,7 +91,7 @@ func fit(listed []entry, budget int) (chars, count int) {
 
 func (v inventory) render(budget int) (rendering extension.Rendering) {
 	chars, room := fit(slices.DeleteFunc(slices.Clone(v.entries), func(e entry) bool { return e.unlisted(budget) != "" }), budget)
-	limit := fmt.Sprintf("the catalog of skills may have %d tokens: raise skills.max_context_tokens, or disable some", budget/bytesPerToken)
+	limit := fmt.Sprintf("the catalog of skills may have %d tokens: raise skills.max_context_tokens, or disable some", budget/prompt.BytesPerToken)
 	var lines strings.Builder
 	omitted := 0
 	for _, each := range v.entries {

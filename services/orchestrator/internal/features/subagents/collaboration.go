@@ -74,7 +74,7 @@ func v2Tools() func(agent) []extension.Tool {
 }
 
 func (a agent) newTask(recipient, message string) []*spindlev1.Part {
-	return []*spindlev1.Part{textPart(envelope("NEW_TASK", tree.PathOf(a.SubAgent), recipient, message))}
+	return []*spindlev1.Part{extension.TextPart(envelope("NEW_TASK", tree.PathOf(a.SubAgent), recipient, message))}
 }
 
 func (a agent) spawnNamed(ctx context.Context, call extension.Call, args spawnArgs) (*spindlev1.ToolResult, error) {

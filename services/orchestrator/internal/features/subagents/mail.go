@@ -39,10 +39,6 @@ func checkMessage(message string) error {
 	return nil
 }
 
-func textPart(text string) *spindlev1.Part {
-	return &spindlev1.Part{Kind: &spindlev1.Part_Text{Text: text}}
-}
-
 // envelope is the form in which models of the second set of tools expect each other's words.
 func envelope(kind, sender, recipient, payload string) string {
 	return fmt.Sprintf("Message Type: %s\nTask name: %s\nSender: %s\nPayload:\n%s", kind, recipient, sender, payload)

@@ -65,7 +65,7 @@ func v1Tools() func(agent) []extension.Tool {
 // parts returns a request as an input has it, and its text.
 func (r request) parts() (parts []*spindlev1.Part, text string, _ error) {
 	if len(r.Items) == 0 {
-		return []*spindlev1.Part{textPart(r.Message)}, r.Message, checkMessage(r.Message)
+		return []*spindlev1.Part{extension.TextPart(r.Message)}, r.Message, checkMessage(r.Message)
 	} else if r.Message != "" {
 		return nil, "", errors.New("give message or items, and not both")
 	}
@@ -73,7 +73,7 @@ func (r request) parts() (parts []*spindlev1.Part, text string, _ error) {
 	for _, item := range r.Items {
 		switch item.Type {
 		case "text":
-			parts = append(parts, textPart(item.Text))
+			parts = append(parts, extension.TextPart(item.Text))
 		case "skill":
 			parts = append(parts, &spindlev1.Part{Kind: &spindlev1.Part_Skill{Skill: &spindlev1.SkillMention{Name: item.Name, Path: item.Path}}})
 		default:

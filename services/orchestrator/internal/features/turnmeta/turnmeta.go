@@ -16,6 +16,7 @@ import (
 	"github.com/google/uuid"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
+	"github.com/spindle/spindle/services/orchestrator/internal/chore"
 	"github.com/spindle/spindle/services/orchestrator/internal/extension"
 	"github.com/spindle/spindle/services/orchestrator/internal/model"
 	"github.com/spindle/spindle/services/orchestrator/internal/permission"
@@ -43,9 +44,7 @@ func Register(registry *extension.Registry) {
 
 // askGit leaves its findings for whichever requests come after it. None waits for them.
 func askGit(ctx context.Context, turn *extension.Turn) {
-	select {
-	case <-time.After(headStart):
-	case <-ctx.Done():
+	if chore.Sleep(ctx, headStart) != nil {
 		return
 	}
 	repositories := map[string]repository{}

@@ -24,7 +24,7 @@ const (
 func Types() []string { return []string{turnEnded, approvalNeeded, budgetReached} }
 
 // Extension takes a function that never waits, and returns a tenant's configuration or nil.
-func Extension(known func(uuid.UUID) *spindlev1.TenantConfiguration) func(*extension.Registry) {
+func Extension(known func(uuid.UUID) *spindlev1.TenantConfiguration) extension.Extension {
 	return func(r *extension.Registry) {
 		r.Announcers = append(r.Announcers, func(key thread.Key, state *thread.State, event *spindlev1.Event) (announced []*spindlev1.WebhookEvent) {
 			for _, kind := range typesOf(event) {

@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/spindle/spindle/internal/captest"
+	"github.com/spindle/spindle/internal/config"
 	"github.com/spindle/spindle/internal/scripted"
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 )
@@ -62,6 +63,15 @@ func TestASocketIsSentOnlyWhatIsNew(t *testing.T) {
 		if got := frames(recorder); got != want || h.connections.Load() != 2 || !header.GetSetup().GetModel().GetPrewarms() {
 			t.Errorf("%s: got %q over %d connections", name, got, h.connections.Load())
 		}
+	}
+}
+
+func TestAModelThatDrawsIsNotPrewarmed(t *testing.T) {
+	model, recorder := recorded(always())
+	h := startIn(t, scripted.ResponsesSocket, model, func(p *config.Provider) { p.ImageModel = "painter" })
+	h.prewarm(h.header("p", "painter"))
+	if got := h.ask(); got.String() != "completed" || frames(recorder) != "1" {
+		t.Errorf("got %q after %q", got, frames(recorder))
 	}
 }
 

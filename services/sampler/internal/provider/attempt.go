@@ -100,7 +100,7 @@ func (a *attempt) run(ctx context.Context, exchange func() (*wire.End, *samplerv
 }
 
 func (a *attempt) exchange() (*wire.End, *samplerv1.Failure) {
-	if a.settings.WebSockets && a.request.Chain != nil {
+	if a.takesSocket(a.request) {
 		if end, failure := a.overSocket(); end != nil || failure != nil {
 			return end, failure
 		}

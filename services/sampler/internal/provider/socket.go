@@ -46,9 +46,14 @@ func (p *Provider) newSocket() *socket {
 	return s
 }
 
+// takesSocket reports whether the provider has WebSockets, and the request's API can be spoken over one.
+func (p *Provider) takesSocket(request *prompt.Request) bool {
+	return p.settings.WebSockets && request.Chain != nil
+}
+
 // Prewarm opens a thread's socket in the background, unless it has one.
 func (p *Provider) Prewarm(request *prompt.Request) {
-	if !p.settings.WebSockets || p.sockets.resting() {
+	if !p.takesSocket(request) || p.sockets.resting() {
 		return
 	}
 	s := p.newSocket()

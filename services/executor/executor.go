@@ -158,7 +158,9 @@ func (e *executor) openWorkspaces() (err error) {
 	if e.id, err = e.data.Identity(); cmp.Or(err, err1, err2) != nil {
 		return cmp.Or(err, err1, err2)
 	}
-	store, err := checkpoint.Open(checkpoint.Config{URL: cmp.Or(config.ObjectStore, e.data.Objects()), Dir: e.data.Checkpoints(), Logger: config.Logger})
+	store, err := checkpoint.Open(checkpoint.Config{
+		URL: cmp.Or(config.ObjectStore, e.data.Objects()), Dir: e.data.Checkpoints(), Outbound: config.Outbound, Logger: config.Logger,
+	})
 	if err != nil {
 		return err
 	}

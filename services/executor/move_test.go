@@ -2,6 +2,9 @@ package executor_test
 
 import (
 	"context"
+	"crypto/x509"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
@@ -10,6 +13,7 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/grpc/codes"
 
+	"github.com/spindle/spindle/internal/outbound"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor"
@@ -271,4 +275,17 @@ func TestCheckPermissionsRestoresNothing(t *testing.T) {
 	check(t, ask(second, "/workspace/missing"))
 	wantCode(t, ask(second, "/srv"), codes.PermissionDenied, "allowed folders")
 	wantNoWorkspaces(t, second)
+}
+
+func TestS3IsReachedByTheOperatorsRoute(t *testing.T) {
+	t.Setenv("AWS_ACCESS_KEY_ID", "test")
+	t.Setenv("AWS_SECRET_ACCESS_KEY", "test")
+	empty := httptest.NewTLSServer(http.NotFoundHandler())
+	defer empty.Close()
+	route, err := outbound.New(outbound.Config{ExtraCAs: []*x509.Certificate{empty.Certificate()}})
+	check(t, err)
+	n := start(t, executor.Config{ObjectStore: "s3://checkpoints?endpoint=" + empty.URL, Outbound: route})
+	asked := []*executorv1.Checkpoint{{WorkspaceId: "workspace", Id: "checkpoint"}}
+	_, err = n.FindCheckpoints(t.Context(), &executorv1.FindCheckpointsRequest{TenantId: tenant, FamilyId: "workspace", Checkpoints: asked})
+	check(t, err)
 }

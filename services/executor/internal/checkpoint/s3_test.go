@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"testing"
 
+	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/internal/s3test"
 )
 
@@ -18,7 +19,7 @@ func TestAWorkspaceMovesThroughS3(t *testing.T) {
 		s := w.newSpace()
 		s.store.Close()
 		var err error
-		s.store, err = Open(Config{URL: server.URL("spindle"), Dir: s.stateDir, Logger: slog.New(slog.DiscardHandler)})
+		s.store, err = Open(Config{URL: server.URL("spindle"), Dir: s.stateDir, Outbound: outbound.Direct(), Logger: slog.New(slog.DiscardHandler)})
 		must(t, err)
 		return s
 	}

@@ -28,7 +28,7 @@ type Config struct {
 	URL string
 	// Dir is a private folder for this Store alone, which must last as long as the workspaces do.
 	Dir string
-	// Outbound reaches S3. The default is outbound.Direct.
+	// Outbound reaches S3.
 	Outbound *outbound.Route
 	Logger   *slog.Logger
 }
@@ -46,11 +46,11 @@ type Store struct {
 
 // Open starts to upload what an earlier Store left in the folder. The object store need not be up.
 func Open(config Config) (*Store, error) {
-	objects, err := bucket.Open(config.URL, os.Getenv, cmp.Or(config.Outbound, outbound.Direct()))
+	objects, err := bucket.Open(config.URL, os.Getenv, config.Outbound)
 	if err != nil {
 		return nil, fmt.Errorf("open the object store: %w", err)
 	}
-	return open(objects, config.Dir, cmp.Or(config.Logger, slog.Default()))
+	return open(objects, config.Dir, config.Logger)
 }
 
 func open(objects bucket.Bucket, dir string, logger *slog.Logger) (*Store, error) {

@@ -192,7 +192,7 @@ func newHost(config *Config, guarded *outbound.Route, data *datadir.Dir, hidden 
 		return nil, err
 	}
 	return sandbox.NewHost(sandbox.Config{
-		Dir: dir, Hidden: hidden, Env: config.Env, Runtime: config.Sandboxes.Runtime, Limits: config.Sandboxes.limits(), Logger: config.Logger,
-		Exit: exit,
+		Owner: data.LockID, Dir: dir, Hidden: hidden, Env: config.Env, Runtime: config.Sandboxes.Runtime, Limits: config.Sandboxes.limits(),
+		Exit: exit, Logger: config.Logger,
 	})
 }

@@ -184,6 +184,29 @@ func TestSandboxesDieWithTheExecutor(t *testing.T) {
 	}
 }
 
+func TestCgroupsLetTheNextStartEndAHungSandbox(t *testing.T) {
+	needCgroups(t)
+	n, _ := startChild(t)
+	if n == nil {
+		return
+	}
+	hung, nextDoor := n.agent(nil), start(t, executor.Config{}).agent(nil)
+	hung.run("true")
+	nextDoor.run("echo alive >/dev/shm/f")
+	// An init that is stopped cannot see its socket close.
+	process, err := os.FindProcess(hung.initProcess())
+	check(t, err)
+	t.Cleanup(func() { _ = process.Kill() })
+	check(t, process.Signal(syscall.SIGSTOP))
+	n.stop()
+	if hung.sandboxes() != 1 {
+		t.Fatal("the sandbox has ended by itself")
+	}
+	n.restart()
+	eventually(t, "the hung sandbox is gone", func() bool { return hung.sandboxes() == 0 })
+	nextDoor.prints("cat /dev/shm/f", "alive")
+}
+
 // Root and other users get their sandboxes in different ways, so root tries both.
 func TestAsAnOrdinaryUser(t *testing.T) {
 	t.Parallel()

@@ -2,8 +2,6 @@ package cgroup
 
 import (
 	"errors"
-	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,8 +19,6 @@ const (
 	freezeTimeout = 10 * time.Second
 )
 
-func newName() string { return fmt.Sprintf(groupName, os.Getpid(), rand.Uint32()) } //nolint:gosec // It is no secret.
-
 // A Group bounds some sandboxes together. A controller that its Parent lacks bounds nothing.
 //
 // Memory is counted by process, and so includes the inits'. The rest is counted by thread, and only the
@@ -37,7 +33,7 @@ type Group struct {
 
 // NewGroup returns a group that bounds nothing yet. It must be removed.
 func (p *Parent) NewGroup() (*Group, error) {
-	g, name := &Group{v2: p.v2, dirs: map[Controller]string{}}, newName()
+	g, name := &Group{v2: p.v2, dirs: map[Controller]string{}}, newName()+"-"+p.owner
 	for controller, parent := range p.dirs {
 		top := filepath.Join(parent, name)
 		if g.dirs[controller] = top; p.v2 && controller != Memory {

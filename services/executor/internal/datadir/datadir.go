@@ -39,7 +39,9 @@ const (
 type Dir struct {
 	// Path is absolute and free of links.
 	Path string
-	lock *os.File
+	// LockID names what is locked, so no two live executors on a host have the same. A copy of the folder has another.
+	LockID string
+	lock   *os.File
 }
 
 // Open makes the folder if need be, and locks it.
@@ -62,8 +64,10 @@ func Open(path string) (*Dir, error) {
 		lock.Close()
 		return nil, fmt.Errorf("another executor is using %s: stop it, or give this one another data folder (%w)", path, err)
 	}
-	d := &Dir{Path: path, lock: lock}
-	if err := errors.Join(RemoveAll(d.scratch()), os.Mkdir(d.scratch(), 0o700)); err != nil {
+	var locked unix.Stat_t
+	err = unix.Fstat(int(lock.Fd()), &locked)
+	d := &Dir{Path: path, LockID: fmt.Sprintf("%x.%x", locked.Dev, locked.Ino), lock: lock}
+	if err := errors.Join(err, RemoveAll(d.scratch()), os.Mkdir(d.scratch(), 0o700)); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil

@@ -19,6 +19,8 @@ import (
 type Config struct {
 	// Runtime is Bubblewrap by default.
 	Runtime Runtime
+	// Owner is the same for each run of one executor, and ends what its earlier runs left running. See cgroup.Open.
+	Owner string
 	// Dir is an empty folder, for files that last as long as the Host.
 	Dir string
 	// Hidden are host folders, free of links, that no mount may reveal. None is inside another.
@@ -59,7 +61,7 @@ func NewHost(config Config) (*Host, error) {
 	if h.binary, err = openProgram(h.root); err != nil {
 		return nil, fmt.Errorf("find this program: %w", err)
 	}
-	h.governor = &limits.Governor{Cgroups: cgroup.Open(), Nested: config.Runtime == GVisor, Logger: config.Logger}
+	h.governor = &limits.Governor{Cgroups: cgroup.Open(config.Owner), Nested: config.Runtime == GVisor, Logger: config.Logger}
 	return h, nil
 }
 

@@ -35,6 +35,11 @@ type Budget struct {
 	credit int64
 }
 
+// NewBudget returns one for what is written to a folder.
+func NewBudget(what string, limit Size, dir string) *Budget {
+	return &Budget{What: what, Limit: limit, CheckRoom: func() error { return CheckRoom(dir) }}
+}
+
 // Admit counts an entry of this many bytes, before it is written.
 func (b *Budget) Admit(bytes int64) error {
 	b.Used.Add(min(bytes, b.Limit.Bytes+1))

@@ -157,5 +157,5 @@ func (s *system) runOn(ctx context.Context, root sandbox.RootFiles, workspace, s
 
 // budgetIn bounds a copy to a folder as an image is bounded.
 func budgetIn(dir, what string) *filetree.Budget {
-	return &filetree.Budget{What: what, Limit: image.MaxSize, CheckRoom: func() error { return filetree.CheckRoom(dir) }}
+	return filetree.NewBudget(what, image.MaxSize, dir)
 }

@@ -11,6 +11,7 @@ import (
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/filetree"
 	"github.com/spindle/spindle/services/executor/internal/job"
 	"github.com/spindle/spindle/services/executor/internal/remote"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
@@ -47,7 +48,7 @@ func (s *Store) Bind(ctx context.Context, spec *spindlev1.EnvironmentSpec) (*exe
 func (s *Store) Fill(ctx context.Context, owner remote.Owner, files string, spec *spindlev1.EnvironmentSpec, archive io.Reader) (string, error) {
 	switch {
 	case spec.GetUpload() != nil:
-		if err := unpack(archive, files, sandbox.Unprivileged()); err != nil {
+		if err := unpack(ctx, archive, files, sandbox.Unprivileged(), filetree.NewBudget("the archive", maxUpload, files)); err != nil {
 			return "", err
 		}
 		return s.Head(ctx, files)

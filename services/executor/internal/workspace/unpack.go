@@ -5,6 +5,7 @@ import (
 	"bufio"
 	"cmp"
 	"compress/gzip"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -18,14 +19,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/filetree"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 )
 
-// Limits on an upload once it is unpacked.
-const (
-	maxUploadBytes   = 4 << 30
-	maxUploadEntries = 500_000
-)
+// maxUpload bounds an upload once it is unpacked.
+var maxUpload = filetree.Size{Bytes: 4 << 30, Entries: 500_000}
 
 const gzipMagic = "\x1f\x8b"
 
@@ -34,30 +33,29 @@ type unpacker struct {
 	root  *os.Root
 	owner sandbox.User
 	// dirs has the folders made so far, with their entries if they have had one.
-	dirs map[string]*tar.Header
-	// bytes and entries count what has been made.
-	bytes, entries int64
+	dirs   map[string]*tar.Header
+	budget *filetree.Budget
 }
 
 // unpack reads a tar archive, gzipped or not. It keeps modes, times and links,
 // but neither owners nor the setuid and setgid bits.
-func unpack(archive io.Reader, dir string, owner sandbox.User) error {
+func unpack(ctx context.Context, archive io.Reader, dir string, owner sandbox.User, budget *filetree.Budget) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	u := &unpacker{root: root, owner: owner, dirs: map[string]*tar.Header{}}
-	if err = u.read(archive); err == nil {
+	u := &unpacker{root: root, owner: owner, dirs: map[string]*tar.Header{}, budget: budget}
+	if err = u.read(ctx, archive); err == nil {
 		err = u.finishDirs()
 	}
-	if err != nil && !fault.IsDiskFull(err) {
+	if err != nil && fault.KindOf(err) != fault.Unavailable {
 		return fault.Invalid.Errorf("cannot unpack the upload, which must be a tar or tar.gz archive: %w", err)
 	}
 	return err
 }
 
-func (u *unpacker) read(archive io.Reader) error {
+func (u *unpacker) read(ctx context.Context, archive io.Reader) error {
 	buffered := bufio.NewReader(archive)
 	magic, err := buffered.Peek(len(gzipMagic))
 	if err != nil {
@@ -76,7 +74,7 @@ func (u *unpacker) read(archive io.Reader) error {
 		} else if err != nil {
 			return err
 		}
-		if err := u.add(header, entries); err != nil {
+		if err := u.add(ctx, header, entries); err != nil {
 			return fmt.Errorf("%q: %w", header.Name, err)
 		}
 	}
@@ -84,22 +82,14 @@ func (u *unpacker) read(archive io.Reader) error {
 
 // checkSum reads to the end, where gzip checks its sum. BSD's tar pads past that with zeros.
 func checkSum(rest io.Reader) error {
-	if _, err := io.Copy(io.Discard, io.LimitReader(rest, maxUploadBytes)); !errors.Is(err, gzip.ErrHeader) {
+	if _, err := io.Copy(io.Discard, io.LimitReader(rest, maxUpload.Bytes)); !errors.Is(err, gzip.ErrHeader) {
 		return err
 	}
 	return nil
 }
 
-func (u *unpacker) count(bytes int64) error {
-	if u.entries++; u.entries > maxUploadEntries || bytes > maxUploadBytes-u.bytes {
-		return fmt.Errorf("the archive holds more than %d GiB or %d entries", maxUploadBytes>>30, maxUploadEntries)
-	}
-	u.bytes += bytes
-	return nil
-}
-
-func (u *unpacker) add(header *tar.Header, content io.Reader) error {
-	if err := u.count(max(header.Size, 0)); err != nil || header.Typeflag == tar.TypeXGlobalHeader {
+func (u *unpacker) add(ctx context.Context, header *tar.Header, content io.Reader) error {
+	if err := u.budget.Admit(header.Size); err != nil || header.Typeflag == tar.TypeXGlobalHeader {
 		return err
 	}
 	name := filepath.Clean(header.Name)
@@ -114,11 +104,11 @@ func (u *unpacker) add(header *tar.Header, content io.Reader) error {
 	if err := u.makeDir(filepath.Dir(name)); err != nil {
 		return err
 	}
-	err := u.makeFile(name, header, content)
+	err := u.makeFile(ctx, name, header, content)
 	if errors.Is(err, fs.ErrExist) && u.root.Remove(name) == nil {
 		// As with tar, a later entry replaces an earlier one.
 		delete(u.dirs, name)
-		err = u.makeFile(name, header, content)
+		err = u.makeFile(ctx, name, header, content)
 	}
 	return cmp.Or(err, u.root.Lchown(name, u.owner.UID, u.owner.GID))
 }
@@ -127,7 +117,7 @@ func (u *unpacker) makeDir(name string) error {
 	if _, made := u.dirs[name]; made || name == "." {
 		return nil
 	}
-	if err := cmp.Or(u.makeDir(filepath.Dir(name)), u.count(0)); err != nil {
+	if err := cmp.Or(u.makeDir(filepath.Dir(name)), u.budget.Admit(0)); err != nil {
 		return err
 	}
 	if err := u.root.Mkdir(name, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
@@ -137,7 +127,7 @@ func (u *unpacker) makeDir(name string) error {
 	return u.root.Lchown(name, u.owner.UID, u.owner.GID)
 }
 
-func (u *unpacker) makeFile(name string, header *tar.Header, content io.Reader) error {
+func (u *unpacker) makeFile(ctx context.Context, name string, header *tar.Header, content io.Reader) error {
 	switch header.Typeflag {
 	case tar.TypeSymlink:
 		return u.root.Symlink(header.Linkname, name)
@@ -151,7 +141,7 @@ func (u *unpacker) makeFile(name string, header *tar.Header, content io.Reader) 
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(file, content)
+	err = u.budget.Transfer(ctx, file, content, header.Size)
 	return cmp.Or(err, file.Chmod(fs.FileMode(header.Mode).Perm()), file.Close(), u.root.Chtimes(name, header.ModTime, header.ModTime))
 }
 

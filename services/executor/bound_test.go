@@ -282,3 +282,11 @@ func TestProtectionCoversSubmodulesAndOutlastsACleanUp(t *testing.T) {
 	onHost(t, dir, "rmdir repo/.codex")
 	a.fails("mkdir -p .codex; touch .codex/config.toml", "Read-only")
 }
+
+func TestARequestWithNoAllowanceHasNoHostFolder(t *testing.T) {
+	t.Parallel()
+	dir := privateDir(t)
+	a := start(t, executor.Config{AllowDirs: []string{dir}}).agent(bound(dir))
+	a.allowance = nil
+	wantCode(t, a.send(a.request("true")).err, codes.PermissionDenied, "host_folders")
+}

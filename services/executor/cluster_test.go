@@ -83,7 +83,7 @@ func (r *roster) awaitState(state spindlev1.MemberState) {
 
 // begins is the Attach with which a turn starts.
 func (a agent) begins() (*executorv1.AttachResponse, error) {
-	return a.Attach(a.t.Context(), &executorv1.AttachRequest{Owner: a.owner(), Workspace: a.workspace, TurnId: a.turn})
+	return a.Attach(a.t.Context(), &executorv1.AttachRequest{Owner: a.owner(), Workspace: a.workspace, TurnId: a.turn, Allowance: a.allowance})
 }
 
 func (a agent) wantRoom(want bool) {

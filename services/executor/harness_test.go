@@ -39,7 +39,11 @@ const (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-var mesh = rpc.Mesh{Token: "test"}
+var (
+	mesh = rpc.Mesh{Token: "test"}
+	// hostFolders is the allowance of a tenant that may use the allowed folders.
+	hostFolders = &spindlev1.Allowance{HostFolders: true}
+)
 
 // A node is a running executor.
 type node struct {
@@ -93,7 +97,7 @@ func privateDir(t testing.TB) string {
 
 // create sends an archive in small pieces.
 func (n *node) create(id string, spec *spindlev1.EnvironmentSpec, archive []byte) (*executorv1.Workspace, error) {
-	return n.createFrom(&executorv1.CreateWorkspaceRequest{TenantId: tenant, WorkspaceId: id, Spec: spec}, archive)
+	return n.createFrom(&executorv1.CreateWorkspaceRequest{TenantId: tenant, WorkspaceId: id, Spec: spec, Allowance: hostFolders}, archive)
 }
 
 func (n *node) createFrom(first *executorv1.CreateWorkspaceRequest, archive []byte) (*executorv1.Workspace, error) {
@@ -147,7 +151,7 @@ func (n *node) agent(spec *spindlev1.EnvironmentSpec) agent {
 
 func (n *node) agentIn(workspace *executorv1.Workspace) agent {
 	n.t.Helper()
-	return agent{node: n, thread: uuid.NewString(), workspace: workspace, turn: uuid.NewString()}.attach(1)
+	return agent{node: n, thread: uuid.NewString(), workspace: workspace, allowance: hostFolders, turn: uuid.NewString()}.attach(1)
 }
 
 func (a agent) attach(epoch int64) agent {

@@ -96,6 +96,6 @@ func TestManagedModes(t *testing.T) {
 }
 
 func (a agent) allowed() error {
-	_, err := a.CheckPermissions(a.t.Context(), &executorv1.CheckPermissionsRequest{TenantId: tenant, Workspace: a.workspace, Permissions: a.permissions})
+	_, err := a.CheckPermissions(a.t.Context(), &executorv1.CheckPermissionsRequest{TenantId: tenant, Workspace: a.workspace, Permissions: a.permissions, Allowance: a.allowance})
 	return err
 }

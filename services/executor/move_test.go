@@ -267,7 +267,7 @@ func TestCheckPermissionsRestoresNothing(t *testing.T) {
 	a := first.agent(nil)
 	ask := func(n *node, writable string) error {
 		_, err := n.CheckPermissions(t.Context(), &executorv1.CheckPermissionsRequest{
-			TenantId: tenant, Workspace: a.workspace, Permissions: a.mode(readOnly, writable).permissions,
+			TenantId: tenant, Workspace: a.workspace, Permissions: a.mode(readOnly, writable).permissions, Allowance: a.allowance,
 		})
 		return err
 	}

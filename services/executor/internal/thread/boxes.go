@@ -21,7 +21,6 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/project"
 	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
-	"github.com/spindle/spindle/services/executor/internal/workspace"
 )
 
 // maxBoxes bounds the sandboxes that one thread has at a time.
@@ -65,7 +64,7 @@ func boxKey(scope *executorv1.Scope) string {
 	}
 	set := func(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
 	variables, _ := proto.MarshalOptions{Deterministic: true}.Marshal(scope.GetVariables()) // It was decoded just now.
-	onHost := workspace.MayUseHost(scope.GetAllowance())
+	onHost := scope.GetAllowance().GetHostFolders()
 	return fmt.Sprintf("%q %d %d %t %q %q", scope.GetWorkspace().GetId(), scope.GetWorkspace().GetGeneration(), mode, onHost, variables, [][]string{
 		{scope.GetEgress().GetAgent(), strconv.FormatBool(scope.GetEgress().GetOffline())},
 		set(permissions.GetAllowedHosts()), set(permissions.GetWritablePaths()), set(permissions.GetReadablePaths()),

@@ -131,3 +131,13 @@ func managed(files, root string) (sandbox.Mount, error) {
 	}
 	return sandbox.Mount{Source: files, Target: root, Checked: info}, nil
 }
+
+// For returns the store as it is for one tenant. Every path of the host, whoever names it and however, is admitted by its policy.
+func (s *Store) For(allowance *spindlev1.Allowance) *Store {
+	if allowance.GetHostFolders() {
+		return s
+	}
+	store, policy := *s, *s.Policy
+	policy.allowed, policy.closed, store.Policy = nil, true, &policy
+	return &store
+}

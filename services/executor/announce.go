@@ -1,8 +1,6 @@
 package executor
 
 import (
-	"context"
-
 	"github.com/spindle/spindle/internal/member"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -35,19 +33,5 @@ func (e *executor) describe() *spindlev1.Member {
 	return &spindlev1.Member{
 		Id: e.id, Role: spindlev1.MemberRole_MEMBER_ROLE_EXECUTOR, Address: e.config.Advertise, Incarnation: e.threads.Incarnation(),
 		State: state, Labels: e.config.Labels, Capacity: int32(capacity), Load: int32(load), PendingCheckpoints: int32(e.replicas.Pending()),
-	}
-}
-
-// inBackground runs until stop, which waits for it.
-func inBackground(run func(context.Context)) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		run(ctx)
-	}()
-	return func() {
-		cancel()
-		<-done
 	}
 }

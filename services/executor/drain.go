@@ -17,7 +17,7 @@ const (
 // drain returns when the executor may stop serving, with the time by which it must have stopped.
 // With no grace period it waits for no orchestrator.
 func (e *executor) drain() time.Time {
-	e.threads.Drain()
+	e.slots.Drain()
 	// Threads come first, since their last requests leave captures behind.
 	needed := func() bool {
 		return e.config.DrainGrace > 0 && (e.threads.Owing() || e.replicas.Unclaimed()) || e.threads.Serving() || e.replicas.Busy()

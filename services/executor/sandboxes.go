@@ -57,3 +57,14 @@ func (s Sandboxes) limits() Limits {
 	memory := int64(min(8<<30, machine.Memory()/4*3/mebibyte*mebibyte))
 	return s.Limits.Or(Limits{MemoryBytes: memory, CPUMillis: 4000, Processes: 4096, DiskBytes: 20 << 30})
 }
+
+const defaultImageCacheBytes = 50 << 30
+
+// Images says where an executor keeps images, and the results of set-up scripts.
+type Images struct {
+	// CacheBytes bounds them, but for those in use. The default is 50 GiB.
+	CacheBytes int64
+	// PersonalDir is for an executor that lasts one task and has one tenant. It keeps them for
+	// the next, whatever that tenant's id. While another executor has it, DataDir does.
+	PersonalDir string
+}

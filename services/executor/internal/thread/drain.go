@@ -13,9 +13,6 @@ const shutdownNotice = "[Spindle ended this command, because its executor is shu
 
 var errShuttingDown = fault.Unavailable.Errorf("the executor is shutting down, and starts no more calls")
 
-// Drain refuses new slots from now on.
-func (r *Registry) Drain() { r.config.Slots.set(&r.config.Slots.draining, true) }
-
 // EndCommands is the end of a drain's grace period. The calls that wait for commands get results that say so.
 func (r *Registry) EndCommands() { r.endGrace() }
 

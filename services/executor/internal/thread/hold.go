@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
+	"github.com/spindle/spindle/services/executor/internal/slots"
 )
 
 // rememberedTurns is how many turns back a late request is known to be late.
@@ -12,7 +13,7 @@ const rememberedTurns = 8
 
 // A hold keeps a slot, and a thread's sandboxes, while its latest turn runs. It needs the thread's mu.
 type hold struct {
-	slots *Slots
+	slots *slots.Slots
 	// turns are in the order in which they were first seen.
 	turns []string
 	// workspaces are those that the turn holds. With none, the thread has no slot.
@@ -51,7 +52,7 @@ func (h *hold) try(turn string, workspace *executorv1.Workspace, force bool) boo
 	if workspace == nil || !h.see(turn) {
 		return true
 	}
-	if !h.held() && !h.slots.take(force) {
+	if !h.held() && !h.slots.Take(force) {
 		return false
 	}
 	if h.find(workspace) == nil {
@@ -105,7 +106,7 @@ func (h *hold) drop(match func(*executorv1.Workspace) bool) {
 	}
 	had := h.held()
 	if h.workspaces = slices.DeleteFunc(h.workspaces, match); had && !h.held() {
-		h.slots.free()
+		h.slots.Free()
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/mcpclient"
 	"github.com/spindle/spindle/services/executor/internal/replica"
 	"github.com/spindle/spindle/services/executor/internal/shelf"
+	"github.com/spindle/spindle/services/executor/internal/slots"
 	"github.com/spindle/spindle/services/executor/internal/system"
 	"github.com/spindle/spindle/services/executor/internal/workspace"
 )
@@ -32,7 +33,7 @@ type Config struct {
 	Replicas   *replica.Keeper
 	Vault      *vault.Cache
 	Systems    *system.Builder
-	Slots      *Slots
+	Slots      *slots.Slots
 	Skills     *shelf.Shelf
 	// ReleaseDelay is how long a sandbox outlives the last request, if nothing holds it.
 	ReleaseDelay time.Duration

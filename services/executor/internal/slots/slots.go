@@ -1,4 +1,5 @@
-package thread
+// Package slots says whether an executor has room for another turn.
+package slots
 
 import "sync"
 
@@ -15,8 +16,8 @@ type Slots struct {
 	knownFull bool
 }
 
-// NewSlots returns slots that are all free.
-func NewSlots(capacity int) *Slots {
+// New returns slots that are all free.
+func New(capacity int) *Slots {
 	return &Slots{capacity: capacity, changed: make(chan struct{}, 1)}
 }
 
@@ -43,6 +44,9 @@ func (s *Slots) Open() bool {
 
 func (s *Slots) open() bool { return !s.draining && !s.cordoned && !s.short }
 
+// Drain refuses new slots from now on.
+func (s *Slots) Drain() { s.set(&s.draining, true) }
+
 // Cordon says whether to refuse new slots, though the executor is not stopping.
 func (s *Slots) Cordon(cordoned bool) { s.set(&s.cordoned, cordoned) }
 
@@ -68,11 +72,12 @@ func (s *Slots) signal() {
 
 // Occupy counts work that is no thread's, and that does not wait for a slot.
 func (s *Slots) Occupy() (release func()) {
-	s.take(true)
-	return s.free
+	s.Take(true)
+	return s.Free
 }
 
-func (s *Slots) take(force bool) bool {
+// Take reports whether it has given a slot, which with force it always does.
+func (s *Slots) Take(force bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !force && (s.load >= s.capacity || !s.open()) {
@@ -83,7 +88,8 @@ func (s *Slots) take(force bool) bool {
 	return true
 }
 
-func (s *Slots) free() {
+// Free gives one back.
+func (s *Slots) Free() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.load--; s.knownFull && s.load < s.capacity {

@@ -1,4 +1,4 @@
-package executor
+package server
 
 import (
 	"context"
@@ -20,21 +20,20 @@ func (s *service) purge(ctx context.Context, tenant string, searchObjectStore bo
 	if err := datadir.CheckID("tenant_id", tenant); err != nil {
 		return err
 	}
-	data := s.workspaces.Jobs.Data
-	folders, err := data.TenantFolders(tenant)
-	if err := errors.Join(err, s.threads.CloseTenant(tenant), s.replicas.DeleteTenant(ctx, tenant)); err != nil {
+	folders, err := s.Data.TenantFolders(tenant)
+	if err := errors.Join(err, s.Threads.CloseTenant(tenant), s.Replicas.DeleteTenant(ctx, tenant)); err != nil {
 		return err
 	}
 	if searchObjectStore || len(folders) > 0 {
-		if err := s.replicas.Store.Purge(ctx, tenant); err != nil {
+		if err := s.Replicas.Store.Purge(ctx, tenant); err != nil {
 			return err
 		}
 	}
-	s.skills.Forget(tenant)
-	s.systems.Cache.Forget(tenant)
-	s.workspaces.Remotes.Cache.Forget(tenant)
+	s.Skills.Forget(tenant)
+	s.Systems.Cache.Forget(tenant)
+	s.Workspaces.Remotes.Cache.Forget(tenant)
 	for _, folder := range folders {
-		err = errors.Join(err, data.Discard(folder))
+		err = errors.Join(err, s.Data.Discard(folder))
 	}
 	return err
 }

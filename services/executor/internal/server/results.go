@@ -1,11 +1,11 @@
-package executor
+package server
 
 import (
-	"bytes"
 	"context"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor/internal/thread"
@@ -15,6 +15,13 @@ import (
 const previewDelay = 10 * time.Millisecond
 
 type processStream = grpc.ServerStreamingServer[executorv1.ProcessEvent]
+
+// answer returns a call's result.
+func answer[Response proto.Message](ctx context.Context, call *thread.Call) (Response, error) {
+	response, err := thread.Await[Response](ctx, call)
+	settle(ctx, call)
+	return response, toStatus(err)
+}
 
 // follow sends a call's output as it comes, and then its result.
 func follow(call *thread.Call, stream processStream) error {
@@ -73,38 +80,4 @@ func sendPreview(call *thread.Call, stream processStream) error {
 			}
 		}
 	}
-}
-
-// An archiveReader joins the pieces of an upload.
-type archiveReader struct {
-	stream executorv1.ExecutorService_CreateWorkspaceServer
-	piece  []byte
-	err    error
-}
-
-func (r *archiveReader) Read(buffer []byte) (int, error) {
-	for len(r.piece) == 0 {
-		if r.err != nil {
-			return 0, r.err
-		}
-		var request *executorv1.CreateWorkspaceRequest
-		request, r.err = r.stream.Recv()
-		r.piece = request.GetArchive()
-	}
-	n := copy(buffer, r.piece)
-	r.piece = r.piece[n:]
-	return n, nil
-}
-
-// An exportWriter sends each write as a message.
-type exportWriter struct {
-	stream executorv1.ExecutorService_ExportServer
-}
-
-func (w exportWriter) Write(data []byte) (int, error) {
-	// A message may be read after Send has returned.
-	if err := w.stream.Send(&executorv1.ExportResponse{Data: bytes.Clone(data)}); err != nil {
-		return 0, err
-	}
-	return len(data), nil
 }

@@ -3,7 +3,9 @@ package replica
 import (
 	"context"
 	"errors"
+	"maps"
 	"math"
+	"slices"
 	"time"
 
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
@@ -119,4 +121,17 @@ func (k *Keeper) Delete(ctx context.Context, tenant, id string, below int64) err
 		}
 		return errors.Join(p.forget(), p.removeFiles())
 	})
+}
+
+// DeleteTenant removes all of a tenant's copies, and gives up their uploads.
+func (k *Keeper) DeleteTenant(ctx context.Context, tenant string) (err error) {
+	k.mu.Lock()
+	known := slices.Collect(maps.Keys(k.places))
+	k.mu.Unlock()
+	for _, place := range known {
+		if place.tenant == tenant {
+			err = errors.Join(err, k.Delete(ctx, tenant, place.id, 0))
+		}
+	}
+	return err
 }

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/spindle/spindle/internal/vault"
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	"github.com/spindle/spindle/services/executor/internal/datadir"
@@ -172,3 +174,14 @@ func (r *Registry) CloseThread(tenant, id string, deleteFiles bool) error {
 
 // Incarnation is new at each start of the executor.
 func (r *Registry) Incarnation() string { return r.incarnation }
+
+// CloseTenant ends the sandboxes of all a tenant's threads that are in memory, and removes those threads' files.
+func (r *Registry) CloseTenant(tenant string) error {
+	var closing errgroup.Group
+	for _, t := range r.loaded() {
+		if t.key.tenant == tenant {
+			closing.Go(func() error { return r.CloseThread(tenant, t.key.thread, true) })
+		}
+	}
+	return closing.Wait()
+}

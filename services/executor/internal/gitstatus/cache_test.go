@@ -17,7 +17,7 @@ func TestCallersShareARunThatEndsWithTheLast(t *testing.T) {
 		ask := func() context.CancelFunc {
 			ctx, leave := context.WithCancel(t.Context())
 			owner.Go(func() {
-				answer := cache.HasChanges(ctx, &owner, Key{}, true, func(ctx context.Context) (bool, error) {
+				answer := cache.hasChanges(ctx, &owner, treeKey{}, true, func(ctx context.Context) (bool, error) {
 					started <- ctx
 					<-ctx.Done()
 					return false, ctx.Err()
@@ -55,7 +55,7 @@ func TestOnlyLastingAnswersAreRemembered(t *testing.T) {
 		{"a", errors.New("failed"), true, true}, {"a", nil, false, true}, {"a", nil, true, true}, {"a", nil, true, false}, {"b", nil, true, true},
 	} {
 		ran := false
-		answer := cache.HasChanges(t.Context(), &owner, Key{c.tenant, "tree"}, c.lasting, func(context.Context) (bool, error) {
+		answer := cache.hasChanges(t.Context(), &owner, treeKey{c.tenant, "tree"}, c.lasting, func(context.Context) (bool, error) {
 			ran = true
 			return true, c.err
 		})

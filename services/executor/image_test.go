@@ -17,7 +17,7 @@ import (
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor"
-	"github.com/spindle/spindle/services/executor/internal/sandbox"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 )
 
 var reachesRegistries = executor.Config{AllowPrivate: []string{"127.0.0.1", serverAddress}}
@@ -97,7 +97,7 @@ func TestAnImagesRootHasNoPrivileges(t *testing.T) {
 	a.fails("cat /proc/1/environ", "Permission denied")
 	a.prints("touch f; chown 7:7 f; stat -c %u:%g f /usr/bin/bash", "0:0\n0:0")
 	made, _ := filepath.Glob(n.config.DataDir + "/workspaces/*/" + a.workspace.GetId() + "/files/f")
-	if owner := ownerOf(t, made[0]); owner == 0 || owner != sandbox.Unprivileged().UID {
+	if owner := ownerOf(t, made[0]); owner == 0 || owner != idmap.Unprivileged().UID {
 		t.Errorf("on the host, commands are user %d", owner)
 	}
 

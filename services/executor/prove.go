@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/spindle/spindle/services/executor/internal/datadir"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 	"github.com/spindle/spindle/services/executor/internal/job"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 )
@@ -36,7 +37,7 @@ func Prove(ctx context.Context, sandboxes Sandboxes) (_ Proof, err error) {
 	}
 	const proof = "sandboxed"
 	output, err := e.workspaces.Jobs.Output(ctx, job.Job{
-		What: "run a command in a sandbox", Script: "echo " + proof + " >proof; cat proof", Dir: Home, Spec: sandbox.Spec{User: sandbox.Unprivileged()},
+		What: "run a command in a sandbox", Script: "echo " + proof + " >proof; cat proof", Dir: Home, Spec: sandbox.Spec{User: idmap.Unprivileged()},
 	})
 	if err == nil && output != proof {
 		err = fmt.Errorf("a command in the sandbox printed %q", output)

@@ -66,9 +66,6 @@ type Family struct{ Tenant, ID string }
 // A Ref names a checkpoint within a family. The zero Ref stands for an empty folder.
 type Ref struct{ Workspace, ID string }
 
-// An Owner is whom restored files belong to.
-type Owner struct{ UID, GID int }
-
 // Info describes a checkpoint.
 type Info struct {
 	Ref

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spindle/spindle/internal/captest"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 )
 
 func (s *space) sh(script string) string {
@@ -32,7 +33,7 @@ func TestARepositoryMovesWhole(t *testing.T) {
 	other := s.newSpace().restore(s.save().Ref)
 	other.wantPicture(want)
 	for _, name := range []string{".", "a", ".git/HEAD", "locked"} {
-		if stat := other.stat(name); (Owner{int(stat.Uid), int(stat.Gid)}) != owner() {
+		if stat := other.stat(name); (idmap.User{UID: int(stat.Uid), GID: int(stat.Gid)}) != owner() {
 			t.Errorf("%s belongs to %d:%d", name, stat.Uid, stat.Gid)
 		}
 	}

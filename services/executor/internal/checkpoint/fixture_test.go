@@ -21,6 +21,7 @@ import (
 
 	"github.com/spindle/spindle/services/executor/internal/checkpoint/bucket"
 	"github.com/spindle/spindle/services/executor/internal/datadir"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 )
 
 func TestMain(m *testing.M) {
@@ -222,11 +223,11 @@ func (s *space) save() Info {
 }
 
 // owner is another user if the test can give files away.
-func owner() Owner {
+func owner() idmap.User {
 	if os.Geteuid() == 0 && os.Getenv(smallDiskVariable) == "" {
-		return Owner{65534, 65534}
+		return idmap.User{UID: 65534, GID: 65534}
 	}
-	return Owner{os.Geteuid(), os.Getegid()}
+	return idmap.User{UID: os.Geteuid(), GID: os.Getegid()}
 }
 
 func (s *space) tryRestore(ref Ref) error {

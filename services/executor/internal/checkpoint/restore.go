@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spindle/spindle/services/executor/internal/fanout"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 )
 
 // A restorer makes a tree equal to a listing in three passes. The first gives it the right names, and notes the
@@ -18,7 +19,7 @@ type restorer struct {
 	ctx    context.Context
 	remote remote
 	family Family
-	owner  Owner
+	owner  idmap.User
 	crew   fanout.Crew
 	// wrote says that there is something to flush.
 	wrote atomic.Bool

@@ -15,6 +15,7 @@ import (
 
 	checkpointv1 "github.com/spindle/spindle/proto/spindle/checkpoint/v1"
 	"github.com/spindle/spindle/services/executor/internal/checkpoint/durable"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 )
 
 // A Tree is a workspace's files on this executor. It holds nothing, so any number may be made for one
@@ -175,7 +176,7 @@ func (t Tree) draft(ctx context.Context, dir string, parent *node, manifest *che
 // A checkpoint that this Store is still uploading is waited for, unless it is the tree's last.
 //
 // A failure or a crash may leave the tree half done. Then all other methods give ErrIncomplete until a Restore succeeds.
-func (t Tree) Restore(ctx context.Context, ref Ref, owner Owner) (info Info, err error) {
+func (t Tree) Restore(ctx context.Context, ref Ref, owner idmap.User) (info Info, err error) {
 	err = t.use(ctx, func(dir string, last head) error {
 		target, err := t.resolve(ctx, ref, last)
 		if err != nil {

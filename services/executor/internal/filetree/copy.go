@@ -12,17 +12,17 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/spindle/spindle/services/executor/internal/sandbox"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 )
 
 // Copy lays what is in one folder over what is in another, as Put would. It keeps holes and hard links, so the copy takes
 // no more room than the original. The budget is charged what a reader would find: each name, at its whole length.
-func Copy(ctx context.Context, from, to string, owner sandbox.User, budget *Budget) error {
+func Copy(ctx context.Context, from, to string, owner idmap.User, budget *Budget) error {
 	return CopySome(ctx, from, to, owner, budget, func(string, fs.FileInfo) bool { return true })
 }
 
 // CopySome is Copy of the entries that are wanted. It looks into every folder.
-func CopySome(ctx context.Context, from, to string, owner sandbox.User, budget *Budget, wanted func(name string, info fs.FileInfo) bool) error {
+func CopySome(ctx context.Context, from, to string, owner idmap.User, budget *Budget, wanted func(name string, info fs.FileInfo) bool) error {
 	tree, err := Open(to, owner)
 	if err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 
 	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/services/executor/internal/filetree"
-	"github.com/spindle/spindle/services/executor/internal/sandbox"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 )
 
 func budget(bytes int64) *filetree.Budget {
@@ -36,7 +36,7 @@ func TestACopyKeepsHolesAndHardLinks(t *testing.T) {
 			check(r, err)
 		}
 		check(r, errors.Join(file.Truncate(rapid.Int64Range(0, 300_000).Draw(r, "size")), file.Close(), os.Link(from+"/a", from+"/b")))
-		check(r, filetree.Copy(t.Context(), from, to, sandbox.Unprivileged(), budget(1<<20)))
+		check(r, filetree.Copy(t.Context(), from, to, idmap.Unprivileged(), budget(1<<20)))
 		want, _ := os.ReadFile(from + "/a")
 		got, _ := os.ReadFile(to + "/b")
 		if copied := stat(r, to+"/a"); !bytes.Equal(got, want) || copied.Nlink != 2 || copied.Blocks > stat(r, from+"/a").Blocks {
@@ -52,7 +52,7 @@ func TestACopyIsRefusedBeforeItPassesItsBudget(t *testing.T) {
 	captest.Cap(t)
 	from, to := t.TempDir(), t.TempDir()
 	check(t, errors.Join(os.WriteFile(from+"/a", make([]byte, 600<<10), 0o644), os.Link(from+"/a", from+"/b")))
-	err := filetree.Copy(t.Context(), from, to, sandbox.Unprivileged(), budget(1<<20))
+	err := filetree.Copy(t.Context(), from, to, idmap.Unprivileged(), budget(1<<20))
 	if written := filetree.Measure(to); err == nil || !strings.Contains(err.Error(), "the copy has more than 1 MiB") || written.Entries != 1 {
 		t.Errorf("%v was written, and then: %v", written, err)
 	}
@@ -72,7 +72,7 @@ func TestACopyEndsWithinAFile(t *testing.T) {
 			}
 			return nil
 		}
-		err := filetree.Copy(ctx, from, to, sandbox.Unprivileged(), limited)
+		err := filetree.Copy(ctx, from, to, idmap.Unprivileged(), limited)
 		if written := stat(t, to+"/a").Size; !errors.Is(err, ended) || written == size {
 			t.Errorf("%d bytes were written, and then: %v", written, err)
 		}

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/spindle/spindle/services/executor/internal/sandbox"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 )
 
 // The owner of a tree stands in for root, whom no mode keeps out.
@@ -27,13 +27,13 @@ const (
 // A Tree is for one goroutine. Nothing else may write to its folder meanwhile.
 type Tree struct {
 	root  *os.File
-	owner sandbox.User
+	owner idmap.User
 	// last is the folder that was written to last, which is most often the next one too.
 	last *os.File
 }
 
 // Open returns the tree at dir. All that is put there belongs to owner.
-func Open(dir string, owner sandbox.User) (*Tree, error) {
+func Open(dir string, owner idmap.User) (*Tree, error) {
 	root, err := os.OpenFile(dir, unix.O_PATH|unix.O_DIRECTORY, 0)
 	return &Tree{root: root, owner: owner}, err
 }

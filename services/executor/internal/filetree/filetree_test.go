@@ -12,7 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/spindle/spindle/services/executor/internal/filetree"
-	"github.com/spindle/spindle/services/executor/internal/sandbox"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 )
 
 func check(t rapid.TB, err error) {
@@ -43,7 +43,7 @@ func TestAnyEntriesStayInsideAndCopyWhole(t *testing.T) {
 		}
 		check(r, os.WriteFile(top+"/around/a/b", []byte("outside"), 0o644))
 		outside := list(top + "/around/a")
-		tree, err := filetree.Open(top+"/around/tree", sandbox.Unprivileged())
+		tree, err := filetree.Open(top+"/around/tree", idmap.Unprivileged())
 		check(r, err)
 		defer tree.Close()
 		paths := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "\xff", "..", top + "/around"}), 1, 3), func(parts []string) string { return path.Join(parts...) })
@@ -59,7 +59,7 @@ func TestAnyEntriesStayInsideAndCopyWhole(t *testing.T) {
 				_ = tree.Put(entry, strings.NewReader("inside"))
 			}
 		}
-		check(r, filetree.Copy(t.Context(), top+"/around/tree", top+"/copy", sandbox.Unprivileged(), budget(1<<30)))
+		check(r, filetree.Copy(t.Context(), top+"/around/tree", top+"/copy", idmap.Unprivileged(), budget(1<<30)))
 		around, _ := os.ReadDir(top + "/around")
 		if diff := cmp.Diff(outside, list(top+"/around/a")) + cmp.Diff(list(top+"/around/tree"), list(top+"/copy")); diff != "" || len(around) != 2 {
 			r.Fatalf("beside the tree is %v\n%s", around, diff)

@@ -1,4 +1,4 @@
-// Package idmap works out the user and group ids of a new user namespace.
+// Package idmap says who a sandbox's user is, and works out the user and group ids of a new user namespace.
 package idmap
 
 import (

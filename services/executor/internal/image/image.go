@@ -17,7 +17,7 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/cache"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/filetree"
-	"github.com/spindle/spindle/services/executor/internal/sandbox"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 )
 
 const (
@@ -59,7 +59,7 @@ type Pull struct {
 	Access    Access
 	Lease     *cache.Lease
 	// Owner is whom the files belong to.
-	Owner sandbox.User
+	Owner idmap.User
 	// Limit bounds the image, and CheckRoom is asked now and then whether unpacking may go on.
 	Limit     filetree.Size
 	CheckRoom func() error

@@ -35,9 +35,9 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/datadir"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/filetree"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 	"github.com/spindle/spindle/services/executor/internal/image"
 	"github.com/spindle/spindle/services/executor/internal/overlay"
-	"github.com/spindle/spindle/services/executor/internal/sandbox"
 )
 
 var file, folder, link, hardLink = imagetest.File, imagetest.Folder, imagetest.Link, imagetest.HardLink
@@ -76,7 +76,7 @@ func (p puller) pull(reference string) (*image.Image, error) {
 		route, err := outbound.Direct().Guarded(p.private)
 		return route, p.login, err
 	}
-	return image.Pull{Reference: reference, Access: access, Lease: lease, Owner: sandbox.Unprivileged(), Limit: p.limit, CheckRoom: p.room}.Run(p.t.Context())
+	return image.Pull{Reference: reference, Access: access, Lease: lease, Owner: idmap.Unprivileged(), Limit: p.limit, CheckRoom: p.room}.Run(p.t.Context())
 }
 
 // files pulls an image, and describes all that an overlay of it shows.
@@ -86,12 +86,12 @@ func (p puller) files(reference string) map[string]string {
 	check(p.t, err)
 	scratch, err := p.data.Scratch()
 	check(p.t, err)
-	root, err := overlay.Mount(scratch, pulled.Layers, sandbox.Unprivileged())
+	root, err := overlay.Mount(scratch, pulled.Layers, idmap.Unprivileged())
 	check(p.t, err)
 	defer root.Close()
 	found := map[string]string{}
 	check(p.t, filetree.Walk(p.t.Context(), root.Path(), func(name string, info fs.FileInfo) error {
-		if owner := int(info.Sys().(*syscall.Stat_t).Uid); owner != sandbox.Unprivileged().UID {
+		if owner := int(info.Sys().(*syscall.Stat_t).Uid); owner != idmap.Unprivileged().UID {
 			p.t.Errorf("%s belongs to %d", name, owner)
 		}
 		content, _ := os.Readlink(root.Path() + "/" + name)

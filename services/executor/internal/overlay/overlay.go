@@ -24,7 +24,6 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/filetree"
 	"github.com/spindle/spindle/services/executor/internal/idmap"
 	"github.com/spindle/spindle/services/executor/internal/overlay/holder"
-	"github.com/spindle/spindle/services/executor/internal/sandbox"
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
@@ -49,7 +48,7 @@ func Changes(dir string) string { return filepath.Join(dir, "changes") }
 
 // Mount stacks the Changes of dir, which it makes if need be, on layers, of which the last is the topmost.
 // All their files must be the owner's.
-func Mount(dir string, layers []string, owner sandbox.User) (*Overlay, error) {
+func Mount(dir string, layers []string, owner idmap.User) (*Overlay, error) {
 	// The empty layer is there because an overlay needs one, and an image need not have any.
 	request := holder.Request{Lower: append([]string{filepath.Join(dir, "empty")}, layers...), Upper: Changes(dir), Work: filepath.Join(dir, "work")}
 	err := cmp.Or(os.MkdirAll(request.Lower[0], 0o700), datadir.RemoveAll(request.Work), os.Mkdir(request.Work, 0o700),

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/spindle/spindle/services/executor/internal/datadir"
-	"github.com/spindle/spindle/services/executor/internal/sandbox"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 )
 
 const (
@@ -80,7 +80,7 @@ func (c *Cache) use(tenant string, a address, work func(*mirror) error) error {
 	m.users++
 	c.mu.Unlock()
 
-	owner := sandbox.Unprivileged()
+	owner := idmap.Unprivileged()
 	if err = os.MkdirAll(dir, 0o700); err == nil {
 		err = os.Chown(dir, owner.UID, owner.GID)
 	}

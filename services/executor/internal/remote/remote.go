@@ -18,6 +18,7 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/egress"
 	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 	"github.com/spindle/spindle/services/executor/internal/job"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 )
@@ -176,7 +177,7 @@ func (c *Client) throughMirror(ctx context.Context, owner Owner, f fetch, read f
 
 // job works in its first mount.
 func (c *Client) job(what, script string, env map[string]string, mounts ...sandbox.Mount) job.Job {
-	spec := sandbox.Spec{User: sandbox.Unprivileged(), Env: env, Mounts: c.Surround(mounts...)}
+	spec := sandbox.Spec{User: idmap.Unprivileged(), Env: env, Mounts: c.Surround(mounts...)}
 	return job.Job{What: what, Script: script, Dir: mounts[0].Target, Spec: spec}
 }
 

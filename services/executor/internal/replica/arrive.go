@@ -13,8 +13,8 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/checkpoint"
 	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 	"github.com/spindle/spindle/services/executor/internal/machine"
-	"github.com/spindle/spindle/services/executor/internal/sandbox"
 )
 
 const restoreTimeout = time.Hour
@@ -84,7 +84,7 @@ func (p *place) create(ctx context.Context, fill Filler) (Made, error) {
 }
 
 func (p *place) fill(ctx context.Context, fill Filler) (made Made, err error) {
-	user := sandbox.Unprivileged()
+	user := idmap.Unprivileged()
 	if err := cmp.Or(os.MkdirAll(p.dir, 0o700), os.Mkdir(p.files(), 0o755), os.Chown(p.files(), user.UID, user.GID)); err != nil || fill == nil {
 		return made, err
 	}
@@ -172,7 +172,7 @@ func (p *place) restore(ctx context.Context, workspace *executorv1.Workspace) (s
 			return nil, err
 		}
 	}
-	_, err = tree.Restore(ctx, base, owner())
+	_, err = tree.Restore(ctx, base, idmap.Unprivileged())
 	return starts, err
 }
 
@@ -182,7 +182,7 @@ func (p *place) revisit(ctx context.Context, workspace *executorv1.Workspace, tr
 		s.Lost = true
 		return nil
 	}
-	_, err := tree.Restore(ctx, checkpoint.Ref{Workspace: s.Workspace, ID: s.Checkpoint}, owner())
+	_, err := tree.Restore(ctx, checkpoint.Ref{Workspace: s.Workspace, ID: s.Checkpoint}, idmap.Unprivileged())
 	if err == nil {
 		err = p.keeper.threads.MarkRestored(p.tenant, workspace, p.files(), s.Thread, s.Turn)
 	}
@@ -206,9 +206,7 @@ func (k *Keeper) RestoreBare(ctx context.Context, tenant string, workspace *exec
 func (k *Keeper) restoreCopy(ctx context.Context, tenant string, workspace *executorv1.Workspace, ref checkpoint.Ref, name, dir string) error {
 	err := k.checkRoom()
 	if err == nil {
-		_, err = k.Store.Tree(familyOf(tenant, workspace), name, dir).Restore(ctx, ref, owner())
+		_, err = k.Store.Tree(familyOf(tenant, workspace), name, dir).Restore(ctx, ref, idmap.Unprivileged())
 	}
 	return classify(errors.Join(err, k.Store.Forget(k.life, tenant, name)))
 }
-
-func owner() checkpoint.Owner { return checkpoint.Owner(sandbox.Unprivileged()) }

@@ -35,7 +35,7 @@ func environ(spec Spec, layers ...map[string]string) []string {
 	const local = "localhost,127.0.0.1,::1," + hostname
 	proxy := "http://127.0.0.1:" + strconv.Itoa(egress.Port)
 	env := map[string]string{
-		"PATH": DefaultPath, "HOME": Home, "USER": spec.User.name(), "LOGNAME": spec.User.name(), "SHELL": "/bin/bash", "LANG": locale,
+		"PATH": DefaultPath, "HOME": Home, "USER": userName(spec.User), "LOGNAME": userName(spec.User), "SHELL": "/bin/bash", "LANG": locale,
 
 		"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "NO_PROXY": local,
 		"http_proxy": proxy, "https_proxy": proxy, "no_proxy": local,

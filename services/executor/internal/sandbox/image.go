@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 )
 
 // systemDirs hold the host's programs. Most hosts make all but /usr links.
@@ -39,11 +41,11 @@ type image struct {
 
 	mu sync.Mutex
 	// etc has a folder for each user, since that user must be in its passwd.
-	etc map[User]string
+	etc map[idmap.User]string
 }
 
 func newImage(dir string) *image {
-	img := &image{dir: dir, etc: map[User]string{}}
+	img := &image{dir: dir, etc: map[idmap.User]string{}}
 	paths := slices.Clone(systemDirs)
 	for _, name := range mountedEtc {
 		paths = append(paths, "/etc/"+name)
@@ -58,7 +60,7 @@ func newImage(dir string) *image {
 	return img
 }
 
-func (img *image) layout(user User) (layout, error) {
+func (img *image) layout(user idmap.User) (layout, error) {
 	img.mu.Lock()
 	defer img.mu.Unlock()
 	if img.etc[user] == "" {
@@ -74,7 +76,7 @@ func (img *image) layout(user User) (layout, error) {
 	return append(layout{{Source: img.etc[user], Target: "/etc", private: true}}, img.mounts...), nil
 }
 
-func writeEtc(dir string, user User) error {
+func writeEtc(dir string, user idmap.User) error {
 	for name, content := range generatedEtc(user) {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644); err != nil {
 			return err
@@ -123,8 +125,8 @@ func copyPublic(from, to string) error {
 	return nil
 }
 
-func generatedEtc(user User) map[string]string {
-	accounts := fmt.Sprintf("%s:x:%d:%d::%s:/bin/bash\n", user.name(), user.UID, user.GID, Home)
+func generatedEtc(user idmap.User) map[string]string {
+	accounts := fmt.Sprintf("%s:x:%d:%d::%s:/bin/bash\n", userName(user), user.UID, user.GID, Home)
 	if user.UID != 0 {
 		accounts += "root:x:0:0::/root:/bin/sh\n"
 	}
@@ -140,4 +142,12 @@ func generatedEtc(user User) map[string]string {
 		"gitconfig": "[user]\n\tname = Spindle\n\temail = agent@spindle.invalid\n" +
 			"[safe]\n\tdirectory = *\n[init]\n\tdefaultBranch = main\n",
 	}
+}
+
+// userName is what the host's programs call a sandbox's user.
+func userName(user idmap.User) string {
+	if user.UID == 0 {
+		return "root"
+	}
+	return "agent"
 }

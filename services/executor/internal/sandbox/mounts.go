@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/spindle/spindle/services/executor/internal/egress"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
@@ -124,7 +125,7 @@ func (l layout) ordered() layout {
 
 // makeMountPoints prepares the targets that lie in private folders. Left to
 // bubblewrap, they would be made through whatever links an earlier command put there.
-func (l layout) makeMountPoints(user User) error {
+func (l layout) makeMountPoints(user idmap.User) error {
 	for _, mount := range l {
 		above := l.at(filepath.Dir(mount.Target))
 		if !above.private || mount.Target == "/" {
@@ -141,7 +142,7 @@ func (l layout) makeMountPoints(user User) error {
 	return nil
 }
 
-func makeMountPoint(dir, name string, isDir bool, user User) error {
+func makeMountPoint(dir, name string, isDir bool, user idmap.User) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err

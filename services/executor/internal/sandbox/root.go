@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
 
@@ -15,7 +16,7 @@ import (
 const ImagePath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // EtcFile returns a file of the /etc that is generated for the host's programs. An image needs some of them too.
-func EtcFile(name string) string { return generatedEtc(User{})[name] }
+func EtcFile(name string) string { return generatedEtc(idmap.User{})[name] }
 
 // A Root is an image, which a sandbox has in place of the host's programs and of the home in its Dir.
 type Root struct {
@@ -39,7 +40,7 @@ type RootFiles interface {
 
 // An Account is a user of an image. Its Home is a folder there, at a path free of links.
 type Account struct {
-	User
+	idmap.User
 	Name, Home, Shell string
 }
 
@@ -54,7 +55,7 @@ func scaffoldOf(host layout) layout {
 }
 
 // makeKernelFolders makes sure of the mount points that no layout lists.
-func (r *Root) makeKernelFolders(user User) error {
+func (r *Root) makeKernelFolders(user idmap.User) error {
 	for _, name := range []string{"proc", "dev"} {
 		if err := makeMountPoint(r.Files.Path(), name, true, user); err != nil {
 			return err
@@ -79,7 +80,7 @@ func (r *Root) variables(operator map[string]string) map[string]string {
 }
 
 // cloneRoot returns the image's files for wire.RootFD, if there is one, and who the user seems to be.
-func (t tree) cloneRoot() (*os.File, User, error) {
+func (t tree) cloneRoot() (*os.File, idmap.User, error) {
 	if t.root == nil {
 		return nil, t.user, nil
 	}

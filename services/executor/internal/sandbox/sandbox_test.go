@@ -13,6 +13,7 @@ import (
 	"github.com/spindle/spindle/internal/outbound"
 	"github.com/spindle/spindle/services/executor/internal/egress"
 	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 	"github.com/spindle/spindle/services/executor/internal/limits"
 )
 
@@ -40,7 +41,7 @@ func TestNoMountPointIsMadeThroughALink(t *testing.T) {
 	if err := errors.Join(os.Symlink("/opt/elsewhere", workspace+"/swapped"), os.Mkdir(workspace+"/pinned", 0o755)); err != nil {
 		t.Fatal(err)
 	}
-	spec := Spec{User: Unprivileged(), Dir: t.TempDir(), Mounts: []Mount{
+	spec := Spec{User: idmap.Unprivileged(), Dir: t.TempDir(), Mounts: []Mount{
 		{Source: workspace, Target: "/workspace", Writable: true},
 		{Source: elsewhere, Target: "/opt/elsewhere", Writable: true},
 		{Source: t.TempDir(), Target: "/workspace/swapped/new"},
@@ -63,7 +64,7 @@ func TestASwappedMountStartsNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	released := 0
-	spec := Spec{User: Unprivileged(), Dir: t.TempDir(), Mounts: []Mount{{Source: allowed, Target: "/opt/data", Checked: checked}}, Release: func() { released++ }}
+	spec := Spec{User: idmap.Unprivileged(), Dir: t.TempDir(), Mounts: []Mount{{Source: allowed, Target: "/opt/data", Checked: checked}}, Release: func() { released++ }}
 	box, err := host.Start(spec)
 	if err != nil {
 		t.Fatal(err)

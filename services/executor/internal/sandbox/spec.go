@@ -1,40 +1,18 @@
 package sandbox
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/egress"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 	"github.com/spindle/spindle/services/executor/internal/limits"
 )
 
-// unprivilegedID is the user and group of managed workspaces when the executor
-// is root. No common distribution hands it out, and a container's range has it.
-const unprivilegedID = 61000
-
-// A User is who a sandbox's processes are on the host and, unless it has a Root, inside it.
-type User struct{ UID, GID int }
-
-// Unprivileged returns the user for a sandbox that has no reason to be anyone else.
-func Unprivileged() User {
-	if os.Geteuid() == 0 {
-		return User{unprivilegedID, unprivilegedID}
-	}
-	return User{os.Geteuid(), os.Getegid()}
-}
-
-func (u User) name() string {
-	if u.UID == 0 {
-		return "root"
-	}
-	return "agent"
-}
-
 // A Spec describes one sandbox.
 type Spec struct {
-	User User
+	User idmap.User
 	// Root is nil for a sandbox that has the host's programs.
 	Root *Root
 	// Dir keeps the home, /tmp and the record of changes. Sandboxes with one Dir share them, and their limits.
@@ -69,7 +47,7 @@ type Spec struct {
 }
 
 // inside returns who the sandbox's user seems to be.
-func (s Spec) inside() User {
+func (s Spec) inside() idmap.User {
 	if s.Root != nil {
 		return s.Root.Account.User
 	}

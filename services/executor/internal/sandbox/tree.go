@@ -3,6 +3,8 @@ package sandbox
 import (
 	"os"
 	"slices"
+
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 )
 
 const maxSharedMemoryBytes = 1 << 30
@@ -10,7 +12,7 @@ const maxSharedMemoryBytes = 1 << 30
 // A tree is the files that a sandbox sees, and as whom. The host's kernel puts it together,
 // in namespaces that bubblewrap makes, whichever runtime then runs commands on it.
 type tree struct {
-	user User
+	user idmap.User
 	// root, if set, is also the first of the mounts. The init then starts on the scaffold and the links, and leaves them behind.
 	root     *Root
 	scaffold layout

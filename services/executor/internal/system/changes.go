@@ -12,7 +12,7 @@ import (
 	"syscall"
 
 	"github.com/spindle/spindle/services/executor/internal/filetree"
-	"github.com/spindle/spindle/services/executor/internal/sandbox"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 )
 
 // gitIndex is rewritten by commands that only look, such as git status. It suits no other commit.
@@ -55,7 +55,7 @@ func (c changeSet) written() string { return filepath.Join(string(c), "written")
 func (c changeSet) removed() string { return filepath.Join(string(c), "removed") }
 
 // record uses up the survey. It reports whether the changes could be right for another workspace with the same key files.
-func (c changeSet) record(ctx context.Context, workspace string, before survey, owner sandbox.User, budget *filetree.Budget, isKey func(string) bool) (portable bool, err error) {
+func (c changeSet) record(ctx context.Context, workspace string, before survey, owner idmap.User, budget *filetree.Budget, isKey func(string) bool) (portable bool, err error) {
 	if err := os.Mkdir(c.written(), 0o700); err != nil {
 		return false, err
 	}
@@ -84,7 +84,7 @@ func (c changeSet) fit(ctx context.Context, workspace string, isKey func(string)
 }
 
 // repeat makes the changes in a workspace, which is the same as the script's was, or else one that they fit.
-func (c changeSet) repeat(ctx context.Context, workspace string, owner sandbox.User, same bool) error {
+func (c changeSet) repeat(ctx context.Context, workspace string, owner idmap.User, same bool) error {
 	removed, err := os.ReadFile(c.removed())
 	if err != nil {
 		return err

@@ -20,6 +20,7 @@ import (
 	"github.com/spindle/spindle/services/executor/internal/cache"
 	"github.com/spindle/spindle/services/executor/internal/egress"
 	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 	"github.com/spindle/spindle/services/executor/internal/image"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 	"github.com/spindle/spindle/services/executor/internal/workspace"
@@ -73,7 +74,7 @@ type system struct {
 	*Builder
 	Site
 	lease *cache.Lease
-	owner sandbox.User
+	owner idmap.User
 	// image is nil for the host's programs. Then layers and account are unset, and home may have what a script left there.
 	image   *image.Image
 	layers  []string

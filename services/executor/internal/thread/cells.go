@@ -11,6 +11,7 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/cell"
 	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 	"github.com/spindle/spindle/services/executor/internal/process"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 )
@@ -101,7 +102,7 @@ func cellBoxKey(scope *executorv1.Scope) string {
 // interpreter would still get nothing done but through calls, and no image can keep one from starting.
 func (v *visit) startCellBox(context.Context) (_ *box, err error) {
 	b := &box{workspace: v.scope.GetWorkspace(), site: v.site}
-	spec := sandbox.Spec{User: sandbox.Unprivileged(), Bare: true, Dir: homeDir(v.dir, b.workspace.GetId()), Limits: v.limits()}
+	spec := sandbox.Spec{User: idmap.Unprivileged(), Bare: true, Dir: homeDir(v.dir, b.workspace.GetId()), Limits: v.limits()}
 	b.Sandbox, err = v.site.Start(spec)
 	return b, err
 }

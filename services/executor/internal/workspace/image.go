@@ -3,6 +3,7 @@ package workspace
 import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 )
 
@@ -24,7 +25,7 @@ func (p *Policy) mountsOf(spec *spindlev1.EnvironmentSpec) ([]sandbox.Mount, err
 }
 
 // User returns who the sandbox's processes are on the host.
-func (v *View) User() sandbox.User { return v.spec.User }
+func (v *View) User() idmap.User { return v.spec.User }
 
 // WritesImage reports whether commands may change an image beyond its home. Beside a bound workspace they may not:
 // a program that one had replaced could be approved to write .git, whose hooks its owner runs outside any sandbox.

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/spindle/spindle/services/executor/internal/sandbox"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 )
 
 const (
@@ -29,7 +29,7 @@ type placeholder struct{ dir *os.File }
 
 // holdPlace returns nil if the path needs no placeholder: it has a file of the
 // user's, or nothing can be made there.
-func holdPlace(path string, owner sandbox.User) (*placeholder, error) {
+func holdPlace(path string, owner idmap.User) (*placeholder, error) {
 	for range holdAttempts {
 		err := os.Mkdir(path, placeholderMode)
 		if errors.Is(err, unix.EROFS) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
@@ -59,7 +59,7 @@ func hasPlaceholderMode(info fs.FileInfo) bool {
 }
 
 // lockPlaceholder returns nil if the folder is being removed.
-func lockPlaceholder(path string, owner sandbox.User, created bool) *placeholder {
+func lockPlaceholder(path string, owner idmap.User, created bool) *placeholder {
 	dir, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return nil

@@ -12,6 +12,7 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/filetree"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 	"github.com/spindle/spindle/services/executor/internal/job"
 	"github.com/spindle/spindle/services/executor/internal/remote"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
@@ -48,7 +49,7 @@ func (s *Store) Bind(ctx context.Context, spec *spindlev1.EnvironmentSpec) (*exe
 func (s *Store) Fill(ctx context.Context, owner remote.Owner, files string, spec *spindlev1.EnvironmentSpec, archive io.Reader) (string, error) {
 	switch {
 	case spec.GetUpload() != nil:
-		if err := unpack(ctx, archive, files, sandbox.Unprivileged(), filetree.NewBudget("the archive", maxUpload, files)); err != nil {
+		if err := unpack(ctx, archive, files, idmap.Unprivileged(), filetree.NewBudget("the archive", maxUpload, files)); err != nil {
 			return "", err
 		}
 		return s.Head(ctx, files)
@@ -66,7 +67,7 @@ func (s *Store) Refresh(ctx context.Context, owner remote.Owner, workspace *exec
 
 // Mark records a managed workspace's files as those that a turn found, for the sandboxes that share dir.
 func (s *Store) Mark(environment *spindlev1.Environment, files, dir, turn string) error {
-	box, err := s.Jobs.Sandboxes.Start(sandbox.Spec{User: sandbox.Unprivileged(), Dir: dir, Mounts: []sandbox.Mount{{Source: files, Target: ManagedRoot}}})
+	box, err := s.Jobs.Sandboxes.Start(sandbox.Spec{User: idmap.Unprivileged(), Dir: dir, Mounts: []sandbox.Mount{{Source: files, Target: ManagedRoot}}})
 	if err != nil {
 		return err
 	}

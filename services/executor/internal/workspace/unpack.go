@@ -20,7 +20,7 @@ import (
 
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/filetree"
-	"github.com/spindle/spindle/services/executor/internal/sandbox"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 )
 
 // maxUpload bounds an upload once it is unpacked.
@@ -31,7 +31,7 @@ const gzipMagic = "\x1f\x8b"
 // An unpacker writes through an os.Root, so neither ".." nor a link leads out of the workspace.
 type unpacker struct {
 	root  *os.Root
-	owner sandbox.User
+	owner idmap.User
 	// dirs has the folders made so far, with their entries if they have had one.
 	dirs   map[string]*tar.Header
 	budget *filetree.Budget
@@ -39,7 +39,7 @@ type unpacker struct {
 
 // unpack reads a tar archive, gzipped or not. It keeps modes, times and links,
 // but neither owners nor the setuid and setgid bits.
-func unpack(ctx context.Context, archive io.Reader, dir string, owner sandbox.User, budget *filetree.Budget) error {
+func unpack(ctx context.Context, archive io.Reader, dir string, owner idmap.User, budget *filetree.Budget) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err

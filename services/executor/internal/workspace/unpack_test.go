@@ -9,7 +9,7 @@ import (
 	"github.com/spindle/spindle/internal/captest"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/filetree"
-	"github.com/spindle/spindle/services/executor/internal/sandbox"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 )
 
 // unpackEmpty unpacks an archive of empty files.
@@ -24,7 +24,7 @@ func unpackEmpty(t *testing.T, budget *filetree.Budget, names ...string) error {
 	if err := writer.Close(); err != nil {
 		t.Fatal(err)
 	}
-	return unpack(t.Context(), &archive, t.TempDir(), sandbox.Unprivileged(), budget)
+	return unpack(t.Context(), &archive, t.TempDir(), idmap.Unprivileged(), budget)
 }
 
 func TestAnUploadsEntriesAreBounded(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	executorv1 "github.com/spindle/spindle/proto/spindle/executor/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/idmap"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 )
 
@@ -36,7 +37,7 @@ type View struct {
 // and if that is empty the view is good only as a check of what needs no files.
 func (s *Store) View(files string, workspace *executorv1.Workspace, permissions *spindlev1.Permissions) (*View, error) {
 	source := workspace.GetEnvironment().GetSpec()
-	v := &View{permissions: permissions, spec: sandbox.Spec{User: sandbox.Unprivileged(), Env: source.GetEnv(), AllowedHosts: permissions.GetAllowedHosts(), DeniedHosts: permissions.GetDeniedHosts()}}
+	v := &View{permissions: permissions, spec: sandbox.Spec{User: idmap.Unprivileged(), Env: source.GetEnv(), AllowedHosts: permissions.GetAllowedHosts(), DeniedHosts: permissions.GetDeniedHosts()}}
 	v.spec.Defaults = map[string]string{}
 	v.inImage, v.home = source.GetImage() != nil, cmp.Or(workspace.GetEnvironment().GetSystem().GetHome(), sandbox.Home)
 	var err error
@@ -86,9 +87,9 @@ func (v *View) bindRoot(policy *Policy, root string) (err error) {
 		return fault.Unready.Errorf("the workspace's folder %s is gone", root)
 	}
 	if owner := v.root.Checked.Sys().(*syscall.Stat_t); os.Geteuid() == 0 && owner.Uid == 0 {
-		v.spec.User = sandbox.User{}
+		v.spec.User = idmap.User{}
 	} else if os.Geteuid() == 0 {
-		v.spec.User = sandbox.User{UID: int(owner.Uid), GID: int(owner.Gid)}
+		v.spec.User = idmap.User{UID: int(owner.Uid), GID: int(owner.Gid)}
 	}
 	return nil
 }

@@ -23,6 +23,7 @@ import (
 
 	"github.com/spindle/spindle/services/executor/internal/datadir"
 	"github.com/spindle/spindle/services/executor/internal/filetree"
+	"github.com/spindle/spindle/services/executor/internal/machine"
 )
 
 const (
@@ -231,7 +232,7 @@ func flushDisk(dir string) error {
 }
 
 // CheckRoom fails if the cache's disk is nearly full. A Maker that writes much calls it as it goes.
-func (c *Cache) CheckRoom() error { return filetree.CheckRoom(c.data.Path) }
+func (c *Cache) CheckRoom() error { return machine.CheckRoom(c.data.Path) }
 
 // Release lets go of all entries. Those that were got first count as used last, since the others build on them.
 func (l *Lease) Release() {

@@ -48,6 +48,15 @@ func stampOf(stat *unix.Stat_t) stamp {
 	return stamp{size: stat.Size, inode: stat.Ino, modified: stat.Mtim.Nano(), changed: stat.Ctim.Nano()}
 }
 
+// statPath returns the zero stamp for what is not there.
+func statPath(path string) stamp {
+	var stat unix.Stat_t
+	if unix.Stat(path, &stat) != nil {
+		return stamp{}
+	}
+	return stampOf(&stat)
+}
+
 // settledBy reports whether any write after a moment would alter the stamp. File times move
 // in ticks, so a file that was written just before could be written again and keep them.
 func (s stamp) settledBy(moment int64) bool {

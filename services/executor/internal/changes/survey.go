@@ -11,8 +11,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/spindle/spindle/services/executor/internal/changes/gitindex"
 )
 
@@ -141,13 +139,4 @@ func (f *fingerprint) addListing(l *listing) bool {
 		f.add(l.entries[i].path, l.entries[i].stamp)
 	}
 	return true
-}
-
-// statPath returns the zero stamp for what is not there.
-func statPath(path string) stamp {
-	var stat unix.Stat_t
-	if unix.Stat(path, &stat) != nil {
-		return stamp{}
-	}
-	return stampOf(&stat)
 }

@@ -2,8 +2,6 @@ package changes
 
 import (
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // A Watch tells, without reading them, whether some files and folders may have changed.
@@ -24,7 +22,7 @@ func NewWatch() *Watch { return &Watch{began: time.Now().UnixNano()} }
 
 // Add watches what a path leads to, or its absence. It comes before the path is read.
 func (w *Watch) Add(path string) {
-	now := stampAt(path)
+	now := statPath(path)
 	w.watched, w.fresh = append(w.watched, watched{path, now}), w.fresh || !now.settledBy(w.began)
 }
 
@@ -34,17 +32,9 @@ func (w *Watch) Unchanged() bool {
 		return false
 	}
 	for _, was := range w.watched {
-		if stampAt(was.path) != was.stamp {
+		if statPath(was.path) != was.stamp {
 			return false
 		}
 	}
 	return true
-}
-
-func stampAt(path string) stamp {
-	var stat unix.Stat_t
-	if unix.Stat(path, &stat) != nil {
-		return stamp{}
-	}
-	return stampOf(&stat)
 }

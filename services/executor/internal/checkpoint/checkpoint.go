@@ -24,12 +24,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"syscall"
 
 	"google.golang.org/protobuf/proto"
 
 	checkpointv1 "github.com/spindle/spindle/proto/spindle/checkpoint/v1"
 	"github.com/spindle/spindle/services/executor/internal/datadir"
+	"github.com/spindle/spindle/services/executor/internal/fault"
 )
 
 const (
@@ -112,7 +112,7 @@ func failed(doing string, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+	case fault.IsDiskFull(err):
 		return fmt.Errorf("%s: %w: %w", doing, ErrDiskFull, err)
 	}
 	return fmt.Errorf("%s: %w", doing, err)

@@ -70,7 +70,7 @@ func TestADiskMayFillAtAnyPoint(t *testing.T) {
 			s.wantPending(0)
 		})
 		last = s.await(ref).Ref
-		must(t, s.store.Flush(t.Context()))
+		s.flush()
 		w.newSpace().restore(last).wantPicture(s.picture())
 	}
 	want := s.picture()

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	checkpointv1 "github.com/spindle/spindle/proto/spindle/checkpoint/v1"
-	"github.com/spindle/spindle/services/executor/internal/checkpoint/durable"
+	"github.com/spindle/spindle/services/executor/internal/durable"
 )
 
 // An index file is a header and then IndexRecords, each after its length and checksum. A capture appends

@@ -109,7 +109,7 @@ func (m *model) wanted() []Ref { return slices.Concat(slices.Collect(maps.Values
 // verify restores each checkpoint afresh, and finds that the deleted workspaces have left just what that reads.
 func (m *model) verify() {
 	for _, s := range m.spaces {
-		must(m.t, s.store.Flush(m.t.Context()))
+		s.flush()
 	}
 	read := map[string]bool{}
 	m.objects.failWhen(func(_, key string) bool { read[key] = true; return false })

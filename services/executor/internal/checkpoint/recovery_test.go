@@ -22,11 +22,18 @@ func (s *space) wantWhole(asked []Ref, want ...Ref) {
 
 func (s *space) wantPending(want int) <-chan struct{} {
 	s.t.Helper()
-	got, changed := s.store.Pending()
+	got, changed := s.store.uploads.pending()
 	if got != want {
 		s.t.Fatalf("%d uploads are pending, want %d", got, want)
 	}
 	return changed
+}
+
+// flush waits until no upload is pending.
+func (s *space) flush() {
+	for count, changed := s.store.uploads.pending(); count > 0; count, changed = s.store.uploads.pending() {
+		<-changed
+	}
 }
 
 func TestUploadsOutlastAnOutageAndARestart(t *testing.T) {
@@ -52,7 +59,7 @@ func TestUploadsOutlastAnOutageAndARestart(t *testing.T) {
 	s.wantWhole(refs, refs[0])
 	s.restart()
 	s.objects.failWhen(nil)
-	must(t, s.store.Flush(t.Context()))
+	s.flush()
 	s.wantWhole([]Ref{refs[2], {s.name, "unknown"}, refs[0], refs[1]}, refs...)
 	s.newSpace().restore(refs[2]).wantPicture(s.picture())
 }
@@ -165,7 +172,7 @@ func TestAKilledExecutorLosesNoCheckpoint(t *testing.T) {
 		refs = append(refs, runAndKill(t, w.dir, 1+round%4)...)
 	}
 	s, other := w.spaceAt("victim", w.dir+"/victim"), w.newSpace()
-	must(t, s.store.Flush(t.Context()))
+	s.flush()
 	s.wantWhole(refs, refs...)
 	for _, ref := range refs {
 		if got := other.restore(ref).sh("cat id"); got != ref.ID {

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/spindle/spindle/services/executor/internal/checkpoint/durable"
+	"github.com/spindle/spindle/services/executor/internal/durable"
 	"github.com/spindle/spindle/services/executor/internal/fanout"
 )
 

@@ -15,8 +15,8 @@ import (
 	"github.com/spindle/spindle/internal/outbound"
 	checkpointv1 "github.com/spindle/spindle/proto/spindle/checkpoint/v1"
 	"github.com/spindle/spindle/services/executor/internal/checkpoint/bucket"
-	"github.com/spindle/spindle/services/executor/internal/checkpoint/durable"
 	"github.com/spindle/spindle/services/executor/internal/datadir"
+	"github.com/spindle/spindle/services/executor/internal/durable"
 	"github.com/spindle/spindle/services/executor/internal/fanout"
 )
 
@@ -69,15 +69,13 @@ func open(objects bucket.Bucket, dir string, logger *slog.Logger) (*Store, error
 	return s, nil
 }
 
-// Close stops the uploads, which the next Open takes up. Call Flush first to finish them.
+// Close stops the uploads, which the next Open takes up.
 func (s *Store) Close() { s.uploads.close() }
 
-// Pending counts the checkpoints that are not yet uploaded. The channel closes when the count changes.
-func (s *Store) Pending() (int, <-chan struct{}) { return s.uploads.pending() }
-
-// Flush waits until no upload is pending.
-func (s *Store) Flush(ctx context.Context) error {
-	return s.uploads.wait(ctx, func(pending int) bool { return pending == 0 })
+// Pending counts the checkpoints that are not yet uploaded.
+func (s *Store) Pending() int {
+	count, _ := s.uploads.pending()
+	return count
 }
 
 // Await waits until a checkpoint is whole in the object store, if this Store has captured it.

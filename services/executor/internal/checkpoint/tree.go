@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	checkpointv1 "github.com/spindle/spindle/proto/spindle/checkpoint/v1"
-	"github.com/spindle/spindle/services/executor/internal/checkpoint/durable"
+	"github.com/spindle/spindle/services/executor/internal/durable"
 	"github.com/spindle/spindle/services/executor/internal/idmap"
 )
 

@@ -147,6 +147,7 @@ func (u *uploader) giveUp(tenant, workspace string) {
 	u.adjust(-len(q.jobs))
 }
 
+// pending counts the jobs. The channel closes when that changes.
 func (u *uploader) pending() (int, <-chan struct{}) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -169,14 +170,9 @@ func (u *uploader) has(family Family, ref Ref) bool {
 
 // await waits until a checkpoint is not in the spool.
 func (u *uploader) await(ctx context.Context, family Family, ref Ref) error {
-	return u.wait(ctx, func(int) bool { return !u.has(family, ref) })
-}
-
-// wait asks done, with the count of jobs, whenever that changes.
-func (u *uploader) wait(ctx context.Context, done func(pending int) bool) error {
 	for {
-		count, changed := u.pending()
-		if done(count) {
+		_, changed := u.pending()
+		if !u.has(family, ref) {
 			return nil
 		}
 		select {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/spindle/spindle/services/executor/internal/durable"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 )
 
@@ -57,16 +58,7 @@ func (d *Dir) write(path string, data []byte, mode fs.FileMode, synced bool) err
 	if err != nil {
 		_ = os.Remove(file.Name()) // The next start would remove it too.
 	} else if synced {
-		err = syncDir(filepath.Dir(path))
+		err = durable.Sync(filepath.Dir(path))
 	}
 	return err
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
 }

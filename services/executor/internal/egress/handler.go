@@ -110,15 +110,15 @@ func (h *handler) fail(w http.ResponseWriter, t outbound.Target, err error) {
 	case errors.Is(err, outbound.ErrPrivate):
 		advice = "its address is not public. The operator can open it, among the tenant's private hosts or with --allow-private"
 	case !isBlocked:
-		http.Error(w, fmt.Sprintf("The sandbox's proxy cannot reach %s: %s.", t, describe(err)), http.StatusBadGateway)
+		http.Error(w, fmt.Sprintf("The sandbox's proxy cannot reach %s: %s.", t, Describe(err)), http.StatusBadGateway)
 		return
 	}
 	w.Header().Set("X-Proxy-Error", reason)
 	http.Error(w, fmt.Sprintf("The sandbox blocks %s: %s.", t, advice), http.StatusForbidden)
 }
 
-// describe leaves out the addresses of the host and of its name server.
-func describe(err error) string {
+// Describe says why a host could not be reached. It leaves out the addresses of the executor and of its name server.
+func Describe(err error) string {
 	if dnsErr, ok := errors.AsType[*net.DNSError](err); ok {
 		if dnsErr.IsNotFound {
 			return "no such host"

@@ -116,3 +116,22 @@ func decode(response *http.Response) (err error) {
 	}{plain, response.Body}
 	return nil
 }
+
+// Mask overwrites the values of secrets, and some tokens, in a whole message, for a request that the executor
+// itself has made for a tenant. Like a scrubber, it looks for the tenant's first.
+func Mask(data []byte, secrets secret.Set, tokens ...string) {
+	var tenants, others []string
+	for _, s := range secrets {
+		value, _ := s.Value() // One that is unreadable has not been sent.
+		if s.GetThreadId() == "" {
+			tenants = append(tenants, spellings(value)...)
+		} else {
+			others = append(others, spellings(value)...)
+		}
+	}
+	for _, token := range tokens {
+		others = append(others, spellings(token)...)
+	}
+	newMasker(tenants...).mask(data)
+	newMasker(others...).mask(data)
+}

@@ -13,15 +13,6 @@ import (
 // roomInterval is how many bytes are written between two looks at the disk.
 const roomInterval = 8 << 20
 
-// CheckRoom fails if the disk of a folder is nearly full.
-func CheckRoom(dir string) error {
-	room, err := machine.DiskRoom(dir)
-	if err == nil && room == machine.NearlyFull {
-		return fault.Unavailable.Errorf("the executor's disk is nearly full")
-	}
-	return err
-}
-
 // A Budget bounds what the executor writes for a tenant outside any sandbox, where no other limit holds.
 // It is for one goroutine.
 type Budget struct {
@@ -37,7 +28,7 @@ type Budget struct {
 
 // NewBudget returns one for what is written to a folder.
 func NewBudget(what string, limit Size, dir string) *Budget {
-	return &Budget{What: what, Limit: limit, CheckRoom: func() error { return CheckRoom(dir) }}
+	return &Budget{What: what, Limit: limit, CheckRoom: func() error { return machine.CheckRoom(dir) }}
 }
 
 // Admit counts an entry of this many bytes, before it is written.

@@ -58,6 +58,12 @@ func (l Limits) Or(next Limits) Limits {
 // Allowing returns the most that a tenant's sandbox may have, on an executor with these limits.
 func (l Limits) Allowing(tenant *spindlev1.Allowance) Limits { return From(tenant.GetSandbox()).Or(l) }
 
+// For returns those of a tenant's sandbox in an environment, on an executor with these limits.
+// They are lower than it asks for if the allowance has shrunk since that was checked.
+func (l Limits) For(tenant *spindlev1.Allowance, environment *spindlev1.Environment) Limits {
+	return From(environment.GetSpec().GetResources()).Within(l.Allowing(tenant))
+}
+
 // Within returns the limits of a sandbox that asks for these, and may have no more than the ceiling.
 func (l Limits) Within(ceiling Limits) Limits {
 	return l.Or(ceiling).combine(ceiling, func(own, other int64) int64 { return min(own, other) })

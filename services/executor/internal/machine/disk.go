@@ -4,6 +4,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/spindle/spindle/services/executor/internal/fault"
 )
 
 // A disk is nearly full when less than reserveBytes or reserveFiles are free. Only a small one goes by
@@ -41,4 +43,13 @@ func room(free, total, reserve uint64) Room {
 		return Ample
 	}
 	return Room(min(free/reserve, uint64(Ample)))
+}
+
+// CheckRoom fails if the disk of a folder is nearly full.
+func CheckRoom(dir string) error {
+	room, err := DiskRoom(dir)
+	if err == nil && room == NearlyFull {
+		return fault.Unavailable.Errorf("the executor's disk is nearly full")
+	}
+	return err
 }

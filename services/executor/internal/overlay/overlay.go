@@ -74,11 +74,10 @@ func start() (*Overlay, error) {
 	if err != nil {
 		return nil, err
 	}
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	ours, theirs, err := wire.SocketPair("overlay")
 	if err != nil {
 		return nil, err
 	}
-	ours, theirs := os.NewFile(uintptr(pair[0]), "overlay"), os.NewFile(uintptr(pair[1]), "overlay")
 	defer theirs.Close()
 	o := &Overlay{holder: exec.Command("/proc/self/exe", holder.Arg)}
 	o.holder.Dir, o.holder.Env = "/", []string{"GOMAXPROCS=1"}

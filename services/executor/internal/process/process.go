@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spindle/spindle/services/executor/internal/fault"
-	"github.com/spindle/spindle/services/executor/internal/limits"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
@@ -221,6 +220,30 @@ func (p *Process) Collect(ctx context.Context, wait Wait) (Result, error) {
 	return result, nil
 }
 
+// A Report is a Result, and what the sandbox's limits had to do with it.
+type Report struct {
+	Result
+	Waited time.Duration
+	// Notices tell of the limits that have been reached. Each is told once.
+	Notices []string
+}
+
+// Report is Collect for a wait that began at some time, and whose result the model or a person reads.
+func (p *Process) Report(ctx context.Context, since time.Time, wait Wait) (Report, error) {
+	got, err := p.Collect(ctx, wait)
+	if err != nil && ctx.Err() != nil {
+		return Report{}, err
+	}
+	waited := time.Since(since)
+	reached := p.child.Limits(waited, err != nil || got.Code != 0)
+	if err != nil && !reached.OutOfMemory {
+		return Report{}, err
+	} else if err != nil { // The kernel took the whole sandbox, so the outcome is known after all.
+		got.Exited, got.Code = true, KilledCode
+	}
+	return Report{Result: got, Waited: waited, Notices: reached.Notices}, nil
+}
+
 // Exited reports whether the command has ended, by itself or with its sandbox.
 func (p *Process) Exited() bool {
 	select {
@@ -233,11 +256,6 @@ func (p *Process) Exited() bool {
 
 // Done is closed once the command has Exited.
 func (p *Process) Done() <-chan struct{} { return p.done }
-
-// Limits tells of those that the sandbox has reached, after a Collect.
-func (p *Process) Limits(waited time.Duration, failed bool) limits.Report {
-	return p.child.Limits(waited, failed)
-}
 
 // Kill returns once the command and all its descendants are gone.
 func (p *Process) Kill() { p.child.Kill() }

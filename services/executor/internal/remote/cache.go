@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -16,14 +15,13 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/spindle/spindle/services/executor/internal/datadir"
+	"github.com/spindle/spindle/services/executor/internal/filetree"
 	"github.com/spindle/spindle/services/executor/internal/idmap"
 )
 
 const (
 	// maxCacheBytes bounds the mirrors of all tenants together, less those in use.
 	maxCacheBytes = 10 << 30
-	// minFileBytes is the least room that a file or folder takes.
-	minFileBytes = 4 << 10
 	// maxReaders is how many workspaces may copy from one mirror at once.
 	maxReaders = 16
 )
@@ -133,9 +131,9 @@ func (c *Cache) setAside(oldest time.Time) (bins []string) {
 			continue
 		}
 		if m.bytes == 0 {
-			m.bytes = measure(m.dir)
+			m.bytes = filetree.Measure(m.dir).Bytes
 		}
-		if empty := m.bytes <= minFileBytes; !empty && m.lastUse.After(oldest) && total+m.bytes <= maxCacheBytes {
+		if m.bytes > 0 && m.lastUse.After(oldest) && total+m.bytes <= maxCacheBytes {
 			total += m.bytes
 		} else if bin, err := c.data.SetAside(m.dir); err == nil {
 			bins = append(bins, bin)
@@ -143,14 +141,4 @@ func (c *Cache) setAside(oldest time.Time) (bins []string) {
 		}
 	}
 	return bins
-}
-
-func measure(dir string) (bytes int64) {
-	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, _ error) error { // What cannot be seen is not counted.
-		if info != nil {
-			bytes += max(info.Size(), minFileBytes)
-		}
-		return nil
-	})
-	return bytes
 }

@@ -70,7 +70,7 @@ func (p *place) create(ctx context.Context, fill Filler) (Made, error) {
 	case known.Generation > 0:
 		return Made{}, fault.Invalid.Errorf("workspace %s was made elsewhere", p.id)
 	}
-	if err := p.keeper.checkRoom(); err != nil {
+	if err := machine.CheckRoom(p.keeper.Data.Path); err != nil {
 		return Made{}, err
 	}
 	made, err := p.fill(ctx, fill)
@@ -98,14 +98,6 @@ func (p *place) fill(ctx context.Context, fill Filler) (made Made, err error) {
 
 func (p *place) tree(family string) checkpoint.Tree {
 	return p.keeper.Store.Tree(checkpoint.Family{Tenant: p.tenant, ID: family}, p.id, p.files())
-}
-
-func (k *Keeper) checkRoom() error {
-	room, err := machine.DiskRoom(k.Data.Path)
-	if err == nil && room == machine.NearlyFull {
-		return fault.Unavailable.Errorf("the executor's disk is nearly full")
-	}
-	return err
 }
 
 // admit refuses a generation that can never be here again.
@@ -151,7 +143,7 @@ func (p *place) open(workspace *executorv1.Workspace) error {
 // restore passes through the starting point of each turn that the base has a note of, and marks it there.
 func (p *place) restore(ctx context.Context, workspace *executorv1.Workspace) (starts starts, err error) {
 	family, base := familyOf(p.tenant, workspace), refOf(workspace.GetBase())
-	if err := p.keeper.checkRoom(); err != nil {
+	if err := machine.CheckRoom(p.keeper.Data.Path); err != nil {
 		return nil, err
 	}
 	if base.ID != "" {
@@ -204,7 +196,7 @@ func (k *Keeper) RestoreBare(ctx context.Context, tenant string, workspace *exec
 
 // restoreCopy goes by a name of its own in the checkpoint store, until it returns.
 func (k *Keeper) restoreCopy(ctx context.Context, tenant string, workspace *executorv1.Workspace, ref checkpoint.Ref, name, dir string) error {
-	err := k.checkRoom()
+	err := machine.CheckRoom(k.Data.Path)
 	if err == nil {
 		_, err = k.Store.Tree(familyOf(tenant, workspace), name, dir).Restore(ctx, ref, idmap.Unprivileged())
 	}

@@ -97,11 +97,7 @@ func (k *Keeper) Close() {
 
 // Busy reports whether any copy is in use, or is being made, captured or uploaded.
 func (k *Keeper) Busy() bool {
-	if k.active.Load() > 0 {
-		return true
-	}
-	uploads, _ := k.Store.Pending()
-	return uploads > 0
+	return k.active.Load() > 0 || k.Store.Pending() > 0
 }
 
 func (k *Keeper) work(do func()) {

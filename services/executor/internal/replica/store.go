@@ -69,9 +69,7 @@ func (k *Keeper) fetch(ctx context.Context, family checkpoint.Family, ref checkp
 
 // Pending counts the checkpoints that have been promised, and are not yet in the object store.
 func (k *Keeper) Pending() int {
-	due := k.due.Load()
-	uploads, _ := k.Store.Pending()
-	return int(due) + uploads
+	return int(k.due.Load()) + k.Store.Pending()
 }
 
 // Await returns once a checkpoint is in the object store. One that has not been asked for by now is never taken here.

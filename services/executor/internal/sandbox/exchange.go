@@ -7,8 +7,6 @@ import (
 	"os"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/spindle/spindle/services/executor/internal/fault"
 	"github.com/spindle/spindle/services/executor/internal/wire"
 )
@@ -128,13 +126,4 @@ func exchangeOnce[Request, Reply any](ctx context.Context, s *Sandbox, method wi
 		_ = s.conn.Send(0, uint8(wire.Abandon), e.id) // A broken socket also ends receive.
 	}
 	return reply, err
-}
-
-// socketPair returns sockets that do not block.
-func socketPair(name string) (ours, theirs *os.File, err error) {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	return os.NewFile(uintptr(pair[0]), name), os.NewFile(uintptr(pair[1]), name), nil
 }

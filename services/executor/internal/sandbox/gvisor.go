@@ -139,7 +139,7 @@ func ociMounts(t tree, root string) []specs.Mount {
 
 func (*gVisor) output(tty bool) (ours, theirs *os.File, err error) {
 	if tty {
-		return socketPair("terminal")
+		return wire.SocketPair("terminal")
 	}
 	if ours, theirs, err = os.Pipe(); err == nil {
 		_ = theirs.Chmod(0o666) // Otherwise the command could not open /dev/stdout, but still runs.

@@ -23,7 +23,7 @@ func newRelayListener(s *Sandbox) *relayListener {
 }
 
 func (l *relayListener) Accept() (net.Conn, error) {
-	ours, theirs, err := socketPair("connection")
+	ours, theirs, err := wire.SocketPair("connection")
 	if err != nil {
 		return nil, err
 	}

@@ -68,7 +68,7 @@ func (s *Sandbox) spawn(command wire.Command) (*Child, error) {
 func (s *Sandbox) askToSpawn(command wire.Command) (*exchange, *os.File, error) {
 	open := s.runtime.output
 	if command.Cell || command.Duplex {
-		open = func(bool) (ours, theirs *os.File, err error) { return socketPair("duplex") }
+		open = func(bool) (ours, theirs *os.File, err error) { return wire.SocketPair("duplex") }
 	}
 	ours, theirs, err := open(command.TTY)
 	if err != nil {

@@ -123,7 +123,7 @@ func (s *Sandbox) applySettings(settings wire.Settings, file *os.File) (*os.File
 // connect starts the init, with a socket between it and the sandbox's reader.
 func (h *Host) connect(s *Sandbox, t tree) (init *os.Process, err error) {
 	// In a read that blocks, the init would keep its one processor from the request that it has just taken.
-	ours, theirs, err := socketPair("control")
+	ours, theirs, err := wire.SocketPair("control")
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/executor/internal/datadir"
+	"github.com/spindle/spindle/services/executor/internal/durable"
 	"github.com/spindle/spindle/services/executor/internal/fault"
 )
 
@@ -156,7 +157,7 @@ func fill(dir string, files []*spindlev1.SkillFile) error {
 		if file.GetExecutable() {
 			mode = 0o755
 		}
-		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o755), write(name, file.GetData(), mode)); err != nil {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o755), os.WriteFile(name, file.GetData(), mode), os.Chmod(name, mode), durable.Sync(name)); err != nil {
 			return err
 		}
 		for parent := filepath.Dir(name); len(parent) >= len(dir); parent = filepath.Dir(parent) {
@@ -166,13 +167,4 @@ func fill(dir string, files []*spindlev1.SkillFile) error {
 		}
 	}
 	return nil
-}
-
-func write(name string, data []byte, mode fs.FileMode) error {
-	file, err := os.Create(name)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	return errors.Join(err, file.Chmod(mode), file.Sync(), file.Close())
 }

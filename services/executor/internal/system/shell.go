@@ -45,7 +45,7 @@ type shell struct {
 }
 
 func (s *system) limits() limits.Limits {
-	return limits.From(s.Environment.GetSpec().GetResources()).Within(s.Sandboxes.Limits().Allowing(s.Allowance))
+	return s.Sandboxes.Limits().For(s.Allowance, s.Environment)
 }
 
 // inSandbox returns once all that work has started is gone.
@@ -69,15 +69,9 @@ func (sh shell) run(ctx context.Context, what, script, dir string, timeout time.
 	if err != nil {
 		return fault.Invalid.Errorf("%s cannot start: %w", what, err)
 	}
-	result, err := p.Collect(ctx, process.Wait{Yield: timeout, Kill: true, MaxBytes: 2 * maxQuotedBytes})
-	if ctx.Err() != nil || err == nil && result.Code == 0 && !result.TimedOut {
+	result, err := p.Report(ctx, p.Started, process.Wait{Yield: timeout, Kill: true, MaxBytes: 2 * maxQuotedBytes})
+	if err != nil || result.Code == 0 && !result.TimedOut {
 		return err
-	}
-	reached := p.Limits(time.Since(p.Started), true)
-	if err != nil && !reached.OutOfMemory {
-		return err
-	} else if err != nil {
-		result.Code = process.KilledCode
 	}
 	reason := fmt.Sprintf("%s failed with exit code %d", what, result.Code)
 	if result.TimedOut {
@@ -86,7 +80,7 @@ func (sh shell) run(ctx context.Context, what, script, dir string, timeout time.
 	if hosts := blocked(); len(hosts) > 0 {
 		reason += ", and was refused hosts that setup.allowed_hosts lacks: " + strings.Join(hosts, ", ")
 	}
-	for _, notice := range reached.Notices {
+	for _, notice := range result.Notices {
 		reason += ". " + strings.TrimSuffix(notice, ".")
 	}
 	if output := strings.TrimSpace(text.FromBytes(append(result.Head, result.Tail...))); output != "" {

@@ -154,10 +154,8 @@ func (v *visit) startBoxWith(ctx context.Context, change func(*sandbox.Spec) err
 	return b, err
 }
 
-// limits lowers what the environment asks for, if the tenant's allowance has shrunk since that was checked.
 func (v *visit) limits() limits.Limits {
-	asked := limits.From(v.scope.GetWorkspace().GetEnvironment().GetSpec().GetResources())
-	return asked.Within(v.registry.config.Limits.Allowing(v.scope.GetAllowance()))
+	return v.registry.config.Limits.For(v.scope.GetAllowance(), v.scope.GetWorkspace().GetEnvironment())
 }
 
 // boxList needs mu.

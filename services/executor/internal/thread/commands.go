@@ -116,21 +116,14 @@ func waitFor(request waiting, kill bool) process.Wait {
 }
 
 func collect(ctx context.Context, p *process.Process, started time.Time, wait process.Wait, blocked func() []string) (*executorv1.ProcessResult, error) {
-	got, err := p.Collect(ctx, wait)
-	if err != nil && ctx.Err() != nil {
+	got, err := p.Report(ctx, started, wait)
+	if err != nil {
 		return nil, err
-	}
-	waited := time.Since(started)
-	reached := p.Limits(waited, err != nil || got.Code != 0)
-	if err != nil && !reached.OutOfMemory {
-		return nil, err
-	} else if err != nil { // The kernel took the whole sandbox, so the outcome is known after all.
-		got.Exited, got.Code = true, process.KilledCode
 	}
 	result := &executorv1.ProcessResult{
 		Head: got.Head, Tail: got.Tail, OmittedBytes: got.Omitted, Lines: got.Lines,
-		WallTime: durationpb.New(waited), Command: p.Command.Script, Cwd: p.Command.Dir,
-		BlockedHosts: blocked(), TimedOut: got.TimedOut, LimitNotices: reached.Notices, Errors: got.Errors,
+		WallTime: durationpb.New(got.Waited), Command: p.Command.Script, Cwd: p.Command.Dir,
+		BlockedHosts: blocked(), TimedOut: got.TimedOut, LimitNotices: got.Notices, Errors: got.Errors,
 	}
 	if got.Exited {
 		result.ExitCode = &got.Code

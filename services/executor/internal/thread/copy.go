@@ -10,7 +10,7 @@ import (
 
 	"github.com/spindle/spindle/services/executor/internal/datadir"
 	"github.com/spindle/spindle/services/executor/internal/fault"
-	"github.com/spindle/spindle/services/executor/internal/filetree"
+	"github.com/spindle/spindle/services/executor/internal/machine"
 	"github.com/spindle/spindle/services/executor/internal/process"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 	"github.com/spindle/spindle/services/executor/internal/wire"
@@ -62,7 +62,7 @@ func (c workspaceCopy) fill(ctx context.Context) error {
 	if err == nil && code > someLeftOut {
 		return fault.Unready.Errorf("cannot copy the workspace: cp exited with %d: %.500q", code, output)
 	}
-	return cmp.Or(err, filetree.CheckRoom(c.dir))
+	return cmp.Or(err, machine.CheckRoom(c.dir))
 }
 
 // start starts a sibling of the scope's sandbox that shows the copy at a path.

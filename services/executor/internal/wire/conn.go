@@ -53,6 +53,15 @@ type Conn struct {
 	sending sync.Mutex
 }
 
+// SocketPair returns connected sockets that do not block.
+func SocketPair(name string) (ours, theirs *os.File, err error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	return os.NewFile(uintptr(pair[0]), name), os.NewFile(uintptr(pair[1]), name), nil
+}
+
 // NewConn takes over a socket.
 func NewConn(socket *os.File) (*Conn, error) {
 	raw, err := socket.SyscallConn()

@@ -8,11 +8,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/spindle/spindle/services/executor/internal/fault"
+	"github.com/spindle/spindle/services/executor/internal/filetree"
 	"github.com/spindle/spindle/services/executor/internal/sandbox"
 )
 
@@ -89,7 +89,7 @@ func resolve(path string) (sandbox.Mount, error) {
 		return sandbox.Mount{}, err
 	}
 	defer file.Close()
-	actual, err1 := os.Readlink("/proc/self/fd/" + strconv.Itoa(int(file.Fd())))
+	actual, err1 := os.Readlink(filetree.PathOf(file))
 	info, err2 := file.Stat()
 	return sandbox.Mount{Source: actual, Target: actual, Checked: info}, errors.Join(err1, err2)
 }

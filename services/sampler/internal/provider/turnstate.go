@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
+	"github.com/spindle/spindle/services/sampler/internal/prompt"
 )
 
 const (
@@ -16,13 +17,13 @@ const (
 // turnStates has the first token that a provider gave in each thread's latest turn. Its zero value is empty.
 type turnStates struct {
 	mu     sync.Mutex
-	latest map[[2]string]turnState
+	latest map[prompt.Key]turnState
 }
 
 type turnState struct{ turnID, token string }
 
-func turnOf(header *samplerv1.Header) (thread [2]string, turnID string) {
-	return [2]string{header.GetTenantId(), header.GetThreadId()}, header.GetClientMetadata()["turn_id"]
+func turnOf(header *samplerv1.Header) (thread prompt.Key, turnID string) {
+	return prompt.KeyOf(header), header.GetClientMetadata()["turn_id"]
 }
 
 // echo gives a request its turn's token.
@@ -45,7 +46,7 @@ func (s *turnStates) note(of *samplerv1.Header, response http.Header) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.latest == nil || len(s.latest) >= maxTurnStates {
-		s.latest = map[[2]string]turnState{}
+		s.latest = map[prompt.Key]turnState{}
 	}
 	if s.latest[thread].turnID != turnID {
 		s.latest[thread] = turnState{turnID, token}

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/spindle/spindle/services/executor/internal/checkpoint/durable"
+	"github.com/spindle/spindle/services/executor/internal/durable"
 )
 
 // A folder has a file for each object. Several executors may share it.

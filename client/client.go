@@ -10,26 +10,18 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/resolver"
-	"google.golang.org/grpc/resolver/manual"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -89,8 +81,8 @@ func WithDialOptions(options ...grpc.DialOption) Option {
 	return func(c *Client) { c.dialOptions = append(c.dialOptions, options...) }
 }
 
-// New returns a client of the server at HOST:PORT, http://HOST[:PORT] or
-// https://HOST[:PORT]. Only the last is encrypted. It connects on first use.
+// New returns a client of the server at https://HOST[:PORT] or, with no encryption, at http://HOST[:PORT].
+// Only a server on loopback can be named as a bare HOST:PORT. It connects on first use.
 //
 // Several addresses, with commas between them, are orchestrators of one cluster.
 // The client uses the first that answers, and moves on when it loses that one.
@@ -175,51 +167,6 @@ func CheckKey(key string) error {
 		return errors.New("the key may hold only ASCII letters, digits and punctuation")
 	}
 	return nil
-}
-
-// parseAddresses returns a gRPC target, and the options that reach it.
-func (c *Client) parseAddresses(list string) (string, []grpc.DialOption, error) {
-	var servers resolver.State
-	var transport credentials.TransportCredentials
-	for address := range strings.SplitSeq(list, ",") {
-		target, own, err := parseAddress(strings.TrimSpace(address), c.tls)
-		if err != nil {
-			return "", nil, err
-		}
-		if transport != nil && transport.Info().SecurityProtocol != own.Info().SecurityProtocol {
-			return "", nil, errors.New("either all of the server's addresses must be https://, or none")
-		}
-		transport, servers.Addresses = own, append(servers.Addresses, resolver.Address{Addr: target, ServerName: target})
-	}
-	names := manual.NewBuilderWithScheme("spindle")
-	names.InitialState(servers)
-	return "spindle:///" + servers.Addresses[0].Addr, []grpc.DialOption{grpc.WithTransportCredentials(counting{transport, &c.sent}), grpc.WithResolvers(names)}, nil
-}
-
-func parseAddress(address string, trust *tls.Config) (target string, transport credentials.TransportCredentials, err error) {
-	// The address is not quoted, since a mistaken one may hold a password.
-	malformed := errors.New("the server's address must be HOST:PORT, http://HOST[:PORT] or https://HOST[:PORT]")
-	if !strings.Contains(address, "://") {
-		address = "//" + address
-	}
-	u, err := url.Parse(address)
-	if err != nil || u.Hostname() == "" || u.User != nil || u.RawQuery != "" || strings.Trim(u.Path, "/") != "" {
-		return "", nil, malformed
-	}
-	port, transport := u.Port(), insecure.NewCredentials()
-	switch u.Scheme {
-	case "":
-	case "http":
-		port = cmp.Or(port, "80")
-	case "https":
-		port, transport = cmp.Or(port, "443"), credentials.NewTLS(trust)
-	default:
-		return "", nil, malformed
-	}
-	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
-		return "", nil, malformed
-	}
-	return net.JoinHostPort(u.Hostname(), port), transport, nil
 }
 
 type bearer map[string]string

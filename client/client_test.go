@@ -65,7 +65,8 @@ func connect(t *testing.T, service flakyServer, options ...Option) *Client {
 
 func TestAddresses(t *testing.T) {
 	for address, want := range map[string]string{
-		"host:1": "host:1 insecure", "http://host": "host:80 insecure", "HTTPS://host/": "host:443 tls", "https://[::1]:2": "[::1]:2 tls",
+		"localhost:1": "localhost:1 insecure", "127.0.0.2:1": "127.0.0.2:1 insecure", "[::1]:1": "[::1]:1 insecure",
+		"http://host": "host:80 insecure", "HTTPS://host/": "host:443 tls", "https://[::1]:2": "[::1]:2 tls",
 		"": "", "host": "", "host:0": "", "host:70000": "", "ftp://host:1": "", "http://host/v1": "", "https://me:secret@host": "",
 	} {
 		got := ""
@@ -74,6 +75,15 @@ func TestAddresses(t *testing.T) {
 		}
 		if got != want {
 			t.Errorf("%q gives %q, want %q", address, got, want)
+		}
+	}
+}
+
+// A client connects on first use, so nothing is sent to these.
+func TestPlainTextBeyondLoopbackMustBeAskedFor(t *testing.T) {
+	for _, address := range []string{"spindle.invalid:7480", "192.0.2.1:7480", "localhost.invalid:7480", "127.0.0.1:7480,spindle.invalid:7480"} {
+		if _, err := New(address, "key"); err == nil || !strings.Contains(err.Error(), "unencrypted: write https://") {
+			t.Errorf("%s gives %v", address, err)
 		}
 	}
 }

@@ -150,7 +150,7 @@ func connect(ctx context.Context, config Config) (*client.Client, error) {
 	if config.TLS != nil {
 		dialing = append(dialing, grpc.WithTransportCredentials(rpc.Pinned(config.TLS)))
 	}
-	api, err := client.New(Address(config.Listener), config.OperatorKey, client.WithDialOptions(dialing...))
+	api, err := client.New("http://"+Address(config.Listener), config.OperatorKey, client.WithDialOptions(dialing...))
 	if err != nil {
 		return nil, err
 	}

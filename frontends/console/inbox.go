@@ -37,7 +37,7 @@ func countInbox(ctx context.Context, v *visit) error {
 
 // answerQuestion takes any question's form. A field's name says what it is a part of: "reply:PROMPT", or "TYPE:FIELD" for an MCP server's.
 func answerQuestion(ctx context.Context, v *visit) error {
-	decision, err := enumField[spindlev1.Decision](v, "decision", "DECISION_", spindlev1.Decision_value)
+	decision, err := enumField[spindlev1.Decision](v, "decision")
 	if err != nil {
 		return err
 	}

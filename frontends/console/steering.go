@@ -7,7 +7,7 @@ import (
 )
 
 func submitInput(ctx context.Context, v *visit) error {
-	ifBusy, err := enumField[spindlev1.IfBusy](v, "if_busy", "IF_BUSY_", spindlev1.IfBusy_value)
+	ifBusy, err := enumField[spindlev1.IfBusy](v, "if_busy")
 	if err == nil {
 		_, err = v.api.Threads.SubmitInput(ctx, &spindlev1.SubmitInputRequest{ThreadId: v.threadID(), Input: &spindlev1.Input{Text: v.Form.Get("text")}, IfBusy: ifBusy})
 	}

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/spindle/spindle/frontends/console/internal/view"
+	"github.com/spindle/spindle/internal/enum"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -16,17 +17,17 @@ const maxChoices = 1000
 
 func threadPath(id string) string { return Home + "/" + id }
 
-// enumField reads a field that has the end of a value's name, in lower case. An empty one gives zero.
-func enumField[Enum ~int32](v *visit, name, prefix string, values map[string]int32) (Enum, error) {
-	number, known := values[prefix+strings.ToUpper(v.field(name))]
-	if !known && v.field(name) != "" {
-		return 0, status.Errorf(codes.InvalidArgument, "there is no %s %.50q", name, v.field(name))
+// enumField reads a field that has a value's enum.Key. An empty one gives zero.
+func enumField[Enum enum.Type](v *visit, name string) (none Enum, _ error) {
+	number := enum.Parse(none.Descriptor(), strings.ReplaceAll(strings.ToLower(v.field(name)), "_", "-"))
+	if number == 0 && v.field(name) != "" {
+		return none, status.Errorf(codes.InvalidArgument, "there is no %s %.50q", name, v.field(name))
 	}
 	return Enum(number), nil
 }
 
 func listThreads(ctx context.Context, v *visit) error {
-	state, err := enumField[spindlev1.ThreadState](v, "state", "THREAD_STATE_", spindlev1.ThreadState_value)
+	state, err := enumField[spindlev1.ThreadState](v, "state")
 	if err != nil {
 		return err
 	}
@@ -52,7 +53,7 @@ func showNewThread(ctx context.Context, v *visit) error {
 }
 
 func startThread(ctx context.Context, v *visit) error {
-	policy, err := enumField[spindlev1.ApprovalPolicy](v, "approvals", "APPROVAL_POLICY_", spindlev1.ApprovalPolicy_value)
+	policy, err := enumField[spindlev1.ApprovalPolicy](v, "approvals")
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/spindle/spindle/internal/enum"
 	"github.com/spindle/spindle/internal/text"
 	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -77,12 +78,11 @@ func GoalText(goal *spindlev1.Goal) string {
 	if goal == nil {
 		return "The thread has no goal."
 	}
-	status := strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(goal.GetStatus().String(), "GOAL_STATUS_"), "_", "-"))
 	used := wording.Count(goal.GetTokensUsed())
 	if budget := goal.GetTokenBudget(); budget > 0 {
 		used += " of " + wording.Count(budget)
 	}
-	return fmt.Sprintf("The goal is %s, with %s tokens used: %s", status, used, text.OneLine(goal.GetObjective()))
+	return fmt.Sprintf("The goal is %s, with %s tokens used: %s", enum.Name(goal.GetStatus()), used, text.OneLine(goal.GetObjective()))
 }
 
 // mail shows the start of what another agent has said, less the markers around it.

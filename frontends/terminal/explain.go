@@ -8,6 +8,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/spindle/spindle/internal/enum"
 	"github.com/spindle/spindle/internal/text"
 	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -26,7 +27,7 @@ func Explain(out io.Writer, look Look, e *spindlev1.Explanation, sought string) 
 	r.heading(fmt.Sprintf("Step %d: %s from %s", e.GetStep(), e.GetModel().GetModel(), e.GetModel().GetProvider()))
 	about := fmt.Sprintf("step %d of turn %s, attempt %d", e.GetStepInTurn(), e.GetTurnId(), e.GetAttempt())
 	if e.GetCompaction() != 0 {
-		about += ", asking for a summary (" + wording.Enum(e.GetCompaction()) + ")"
+		about += ", asking for a summary (" + enum.Words(e.GetCompaction()) + ")"
 	}
 	r.table([]string{about})
 	r.settings(e.GetConfiguration().GetSources())
@@ -75,7 +76,7 @@ func (r *report) settings(sources []*spindlev1.SettingSource) {
 		if source.GetLayer() == spindlev1.Layer_LAYER_DEFAULT && source.GetSetAside() != "" {
 			continue // That a default gave way is no news.
 		}
-		value, from := source.GetValue(), strings.TrimSpace(wording.Enum(source.GetLayer())+" "+source.GetOrigin())
+		value, from := source.GetValue(), strings.TrimSpace(enum.Words(source.GetLayer())+" "+source.GetOrigin())
 		if len(value) > maxValueBytes {
 			value = text.Head(value, maxValueBytes) + "…"
 		}
@@ -112,7 +113,7 @@ func fileRow(file *spindlev1.InstructionSource) []string {
 	if file.GetUse() == spindlev1.InstructionUse_INSTRUCTION_USE_CUT {
 		size = fmt.Sprintf("%d of %s", file.GetUsedBytes(), size)
 	}
-	return []string{wording.Enum(file.GetUse()), file.GetPath(), size, file.GetReason()}
+	return []string{enum.Words(file.GetUse()), file.GetPath(), size, file.GetReason()}
 }
 
 func (r *report) prompt(e *spindlev1.Explanation) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spindle/spindle/internal/enum"
 	"github.com/spindle/spindle/internal/text"
 	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -229,10 +230,5 @@ func (t *Transcript) showCalls() {
 }
 
 func modeName(permissions *spindlev1.Permissions) string {
-	return ModeName(cmp.Or(permissions.GetSandboxMode(), spindlev1.SandboxMode_SANDBOX_MODE_WORKSPACE_WRITE))
-}
-
-// ModeName returns a sandbox mode as people write it, such as "read-only".
-func ModeName(mode spindlev1.SandboxMode) string {
-	return strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(mode.String(), "SANDBOX_MODE_"), "_", "-"))
+	return enum.Name(cmp.Or(permissions.GetSandboxMode(), spindlev1.SandboxMode_SANDBOX_MODE_WORKSPACE_WRITE))
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spindle/spindle/internal/enum"
 	"github.com/spindle/spindle/internal/text"
 	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -38,7 +39,7 @@ func Waterfall(out io.Writer, look Look, timeline *spindlev1.Timeline) error {
 		rows = append(rows, []string{mark.Label, track(mark.At, 0, "▲"), wording.Duration(mark.Ms)})
 	}
 	turn := timeline.GetTurn()
-	r.heading(fmt.Sprintf("Turn %s: %s, %s", turn.GetId(), wording.Enum(turn.GetStatus()), wording.Duration(w.Length.Milliseconds())))
+	r.heading(fmt.Sprintf("Turn %s: %s, %s", turn.GetId(), enum.Words(turn.GetStatus()), wording.Duration(w.Length.Milliseconds())))
 	r.table(rows...)
 	if omitted := timeline.GetOmittedSpans(); omitted > 0 {
 		r.table([]string{"and " + wording.Plural(int64(omitted), "later span")})

@@ -2,9 +2,8 @@ package batch
 
 import (
 	"cmp"
-	"strings"
 
-	"github.com/spindle/spindle/internal/wording"
+	"github.com/spindle/spindle/internal/enum"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -93,16 +92,14 @@ func judge(turn *spindlev1.Turn) (_ Outcome, transient bool) {
 func (r *Result) note(turn *spindlev1.Turn, spent *spindlev1.Spend) (transient bool) {
 	*r = Result{
 		ID: r.ID, Digest: r.Digest, Attempts: r.Attempts + 1, USD: r.USD + float64(spent.GetNanoUsd())/1e9, Tokens: r.Tokens + spent.GetTokens(),
-		Code: word(wording.Enum(turn.GetError().GetCode())), Message: cmp.Or(turn.GetError().GetMessage(), turn.GetAbortReason()),
+		Code: enum.Key(turn.GetError().GetCode()), Message: cmp.Or(turn.GetError().GetMessage(), turn.GetAbortReason()),
 		Seconds: float64(turn.GetProfile().GetDurationMs()) / 1000, Answer: turn.GetAnswer(), ThreadID: turn.GetThreadId(),
 	}
 	for _, run := range turn.GetChecks() {
 		r.Checks = append(r.Checks, Check{
-			Name: run.GetName(), Hidden: run.GetHidden(), Status: word(wording.Enum(run.GetStatus())), ExitCode: run.ExitCode, Output: run.GetOutput(),
+			Name: run.GetName(), Hidden: run.GetHidden(), Status: enum.Key(run.GetStatus()), ExitCode: run.ExitCode, Output: run.GetOutput(),
 		})
 	}
 	r.Outcome, transient = judge(turn)
 	return transient
 }
-
-func word(phrase string) string { return strings.ReplaceAll(phrase, " ", "_") }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/enum"
 	"github.com/spindle/spindle/internal/text"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -75,7 +76,7 @@ func allowingFlags(question *spindlev1.Question, settings *spindlev1.Settings) (
 		flags = append(flags, "--ask-for-approval on-request")
 	}
 	if mode := grant.GetSandboxMode(); mode != spindlev1.SandboxMode_SANDBOX_MODE_UNSPECIFIED {
-		flags = append(flags, "--sandbox "+terminal.ModeName(mode))
+		flags = append(flags, "--sandbox "+enum.Name(mode))
 	}
 	add := func(flag string, values []string) {
 		for _, value := range values {
@@ -86,7 +87,7 @@ func allowingFlags(question *spindlev1.Question, settings *spindlev1.Settings) (
 	add("--writable", grant.GetWritablePaths())
 	add("--mount", grant.GetReadablePaths())
 	if len(flags) == 0 { // It needs consent and no access, as a forced removal does.
-		return []string{"--sandbox " + terminal.ModeName(spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS)}
+		return []string{"--sandbox " + enum.Name(spindlev1.SandboxMode_SANDBOX_MODE_DANGER_FULL_ACCESS)}
 	}
 	return flags
 }

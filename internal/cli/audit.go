@@ -17,6 +17,7 @@ import (
 	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/frontends/terminal"
 	"github.com/spindle/spindle/internal/config/recordfile"
+	"github.com/spindle/spindle/internal/enum"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -97,7 +98,7 @@ func (f *auditFlags) print(entries []*spindlev1.AuditEntry) error {
 		for _, name := range slices.Sorted(maps.Keys(e.GetSubject())) {
 			subject = append(subject, name+"="+e.GetSubject()[name])
 		}
-		table.row(timeText(e.GetTime()), e.GetTenant(), e.GetActor().GetName(), e.GetAddress(), enumText(e.GetKind()), e.GetMethod(),
+		table.row(timeText(e.GetTime()), e.GetTenant(), e.GetActor().GetName(), e.GetAddress(), enum.Name(e.GetKind()), e.GetMethod(),
 			cmp.Or(e.GetOutcome(), "unknown"), strconv.FormatInt(e.GetCount(), 10), strings.Join(subject, " "))
 	}
 	return table.Flush()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/enum"
 	"github.com/spindle/spindle/internal/text"
 	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -65,7 +66,7 @@ func threadChoices(ctx context.Context, api *client.Client, _ []string) (choices
 func turnChoices(ctx context.Context, api *client.Client, args []string) (choices []cobra.Completion) {
 	listed, _ := api.Threads.ListTurns(ctx, &spindlev1.ListTurnsRequest{ThreadId: optional(args, 0), NewestFirst: true})
 	for _, turn := range listed.GetTurns() {
-		choices = append(choices, cobra.CompletionWithDesc(turn.GetId(), enumText(turn.GetStatus())))
+		choices = append(choices, cobra.CompletionWithDesc(turn.GetId(), enum.Name(turn.GetStatus())))
 	}
 	return choices
 }

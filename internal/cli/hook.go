@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spindle/spindle/client"
-	"github.com/spindle/spindle/internal/config/settingsfile"
+	"github.com/spindle/spindle/internal/enum"
 	"github.com/spindle/spindle/internal/hook"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -35,11 +35,11 @@ func listHooks(ctx context.Context, api *client.Client, args []string) error {
 	}
 	table := newListing("EVENT", "MATCHER", "SOURCE", "TRUST", "HOOK")
 	for _, listed := range hooks {
-		h, trust := listed.GetHook(), settingsfile.EnumName(listed.GetTrust().Descriptor(), listed.GetTrust().Number())
+		h, trust := listed.GetHook(), enum.Name(listed.GetTrust())
 		if !listed.GetEnabled() {
 			trust = "disabled"
 		}
-		table.row(hook.EventName(h.GetEvent()), h.GetMatcher(), settingsfile.EnumName(h.GetSource().Descriptor(), h.GetSource().Number()), trust, hook.Name(h))
+		table.row(hook.EventName(h.GetEvent()), h.GetMatcher(), enum.Name(h.GetSource()), trust, hook.Name(h))
 	}
 	return table.show(ctx, &spindlev1.ListHooksResponse{Hooks: hooks})
 }

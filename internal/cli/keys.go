@@ -12,6 +12,7 @@ import (
 	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/frontends/terminal"
 	"github.com/spindle/spindle/internal/config/recordfile"
+	"github.com/spindle/spindle/internal/enum"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -73,7 +74,7 @@ func (f *keyFlags) create(ctx context.Context, api *client.Client, args []string
 		return err
 	}
 	key := created.GetKey()
-	remark(terminal.Dim, "key "+key.GetId()+":", fmt.Sprintf("%s, expires %s. Its value is shown only now.", enumText(role), cmp.Or(timeText(key.GetExpireTime()), "never")))
+	remark(terminal.Dim, "key "+key.GetId()+":", fmt.Sprintf("%s, expires %s. Its value is shown only now.", enum.Name(role), cmp.Or(timeText(key.GetExpireTime()), "never")))
 	return say(ctx, created, "%s", created.GetValue())
 }
 
@@ -100,7 +101,7 @@ func (f *keyFlags) get(ctx context.Context, api *client.Client, args []string) e
 func keyTable(keys ...*spindlev1.Key) listing {
 	table := newListing("ID", "NAME", "ROLE", "STATE", "EXPIRES", "LAST USED")
 	for _, key := range keys {
-		table.row(key.GetId(), key.GetName(), enumText(key.GetRole()), cmp.Or(endOf(key), "active"),
+		table.row(key.GetId(), key.GetName(), enum.Name(key.GetRole()), cmp.Or(endOf(key), "active"),
 			cmp.Or(timeText(key.GetExpireTime()), "never"), timeText(key.GetLastUseTime()))
 	}
 	return table
@@ -188,6 +189,6 @@ func whoami(ctx context.Context, api *client.Client, _ []string) error {
 		return err
 	}
 	table, actor := newListing("TENANT", "ROLE", "NAME", "ID", "ISSUER", "EXPIRES"), me.GetActor()
-	table.row(me.GetTenant(), enumText(me.GetRole()), actor.GetName(), actor.GetId(), actor.GetIssuer(), cmp.Or(timeText(me.GetExpireTime()), "never"))
+	table.row(me.GetTenant(), enum.Name(me.GetRole()), actor.GetName(), actor.GetId(), actor.GetIssuer(), cmp.Or(timeText(me.GetExpireTime()), "never"))
 	return table.show(ctx, me)
 }

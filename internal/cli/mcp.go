@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/internal/enum"
 	"github.com/spindle/spindle/internal/skill"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -40,7 +41,7 @@ func listMcpServers(ctx context.Context, api *client.Client, args []string) erro
 	table := newListing("SERVER", "STATE", "TOOLS", "AT", "ERROR")
 	for _, server := range listed.GetServers() {
 		at := cmp.Or(server.GetDefinition().GetUrl(), server.GetDefinition().GetCommand())
-		table.row(server.GetName(), enumText(server.GetState()), strconv.Itoa(len(server.GetCatalog().GetTools())), at, server.GetError())
+		table.row(server.GetName(), enum.Name(server.GetState()), strconv.Itoa(len(server.GetCatalog().GetTools())), at, server.GetError())
 	}
 	return table.show(ctx, listed)
 }

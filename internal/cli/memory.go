@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/internal/enum"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -50,7 +51,7 @@ func listMemories(ctx context.Context, api *client.Client, args []string) error 
 	}
 	table := newListing("ID", "AGENT", "KIND", "CREATED", "TITLE")
 	for _, each := range listed.GetMemories() {
-		table.row(each.GetId(), each.GetAgent(), enumText(each.GetKind()), timeText(each.GetCreateTime()), each.GetTitle())
+		table.row(each.GetId(), each.GetAgent(), enum.Name(each.GetKind()), timeText(each.GetCreateTime()), each.GetTitle())
 	}
 	return table.show(ctx, listed)
 }

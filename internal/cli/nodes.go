@@ -14,6 +14,7 @@ import (
 
 	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/enum"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -58,7 +59,7 @@ func (f *nodeFlags) list(ctx context.Context, api *client.Client, _ []string) er
 	}
 	table := newListing("ROLE", "ID", "ADDRESS", "STATE", "LOAD", "LABELS")
 	for _, node := range nodesOf(listed) {
-		state, load := enumText(node.GetState()), strconv.Itoa(int(node.GetLoad()))
+		state, load := enum.Name(node.GetState()), strconv.Itoa(int(node.GetLoad()))
 		if slices.Contains(listed.GetUnreachable(), node.GetId()) {
 			state += ", unreachable"
 		}
@@ -69,7 +70,7 @@ func (f *nodeFlags) list(ctx context.Context, api *client.Client, _ []string) er
 		for _, name := range slices.Sorted(maps.Keys(node.GetLabels())) {
 			labels = append(labels, name+"="+node.GetLabels()[name])
 		}
-		table.row(enumText(node.GetRole()), node.GetId(), node.GetAddress(), state, load, strings.Join(labels, " "))
+		table.row(enum.Name(node.GetRole()), node.GetId(), node.GetAddress(), state, load, strings.Join(labels, " "))
 	}
 	return table.Flush()
 }
@@ -114,7 +115,7 @@ func (f *nodeFlags) drain(ctx context.Context, api *client.Client, args []string
 			return err
 		}
 	}
-	return say(ctx, node, "The %s at %s %s.", enumText(node.GetRole()), node.GetAddress(), outcome)
+	return say(ctx, node, "The %s at %s %s.", enum.Name(node.GetRole()), node.GetAddress(), outcome)
 }
 
 func (f *nodeFlags) awaitEmpty(ctx context.Context, api *client.Client, drained *spindlev1.Member) error {

@@ -13,12 +13,11 @@ import (
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/spindle/spindle/frontends/terminal"
 	"github.com/spindle/spindle/internal/config/recordfile"
-	"github.com/spindle/spindle/internal/config/settingsfile"
+	"github.com/spindle/spindle/internal/enum"
 	"github.com/spindle/spindle/internal/text"
 )
 
@@ -63,19 +62,8 @@ func timeText(at *timestamppb.Timestamp) string {
 	return at.AsTime().Format(time.RFC3339)
 }
 
-func enumText(value protoreflect.Enum) string {
-	if value.Number() == 0 {
-		return ""
-	}
-	return settingsfile.EnumName(value.Descriptor(), value.Number())
-}
-
 // parseEnum reads a flag's value. One that is empty gives zero.
-func parseEnum[Enum interface {
-	~int32
-	protoreflect.Enum
-}](flag, given string,
-) (none Enum, _ error) {
+func parseEnum[Enum enum.Type](flag, given string) (none Enum, _ error) {
 	number, err := recordfile.ParseEnum(none.Descriptor(), given)
 	if err != nil && given != "" {
 		return none, exitUsage.errorf("%s %w", flag, err)

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/spindle/spindle/frontends/terminal"
 	"github.com/spindle/spindle/internal/config/settingsfile"
+	"github.com/spindle/spindle/internal/enum"
 	"github.com/spindle/spindle/internal/toolchain"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -112,17 +112,12 @@ func (f *settingsFlags) parseNamed() (settings *spindlev1.Settings, err error) {
 }
 
 func parseMode(name string) (spindlev1.SandboxMode, error) {
-	if name == "" {
-		return spindlev1.SandboxMode_SANDBOX_MODE_UNSPECIFIED, nil
+	modes := spindlev1.SandboxMode(0).Descriptor()
+	mode := enum.Parse(modes, name)
+	if mode == 0 && name != "" {
+		return 0, exitUsage.errorf("--sandbox is %q: use one of %s", name, strings.Join(enum.Names(modes), ", "))
 	}
-	var names []string
-	for mode := spindlev1.SandboxMode(1); spindlev1.SandboxMode_name[int32(mode)] != ""; mode++ {
-		if terminal.ModeName(mode) == name {
-			return mode, nil
-		}
-		names = append(names, terminal.ModeName(mode))
-	}
-	return 0, exitUsage.errorf("--sandbox is %q: use one of %s", name, strings.Join(names, ", "))
+	return spindlev1.SandboxMode(mode), nil
 }
 
 func parseApprovals(policy string) (*spindlev1.Approvals, error) {

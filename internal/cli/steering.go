@@ -8,6 +8,7 @@ import (
 
 	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/enum"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -38,7 +39,7 @@ func subAgentsCommand() *cobra.Command {
 			}
 			table := newListing("PATH", "ROLE", "STATUS", "THREAD")
 			for _, agent := range listed.GetAgents() {
-				table.row(agent.GetSubAgent().GetPath(), agent.GetSubAgent().GetRole(), enumText(agent.GetStatus()), agent.GetThreadId())
+				table.row(agent.GetSubAgent().GetPath(), agent.GetSubAgent().GetRole(), enum.Name(agent.GetStatus()), agent.GetThreadId())
 			}
 			return table.show(ctx, listed)
 		},

@@ -12,6 +12,7 @@ import (
 	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/frontends/terminal"
 	"github.com/spindle/spindle/internal/config/recordfile"
+	"github.com/spindle/spindle/internal/enum"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -60,7 +61,7 @@ func (f *stuckFlags) run(ctx context.Context, api *client.Client, _ []string) er
 	table := newListing("SILENT", "TENANT", "THREAD", "TURN", "CAUSE", "DETAIL")
 	for _, turn := range turns {
 		silent := time.Since(turn.GetSilentSince().AsTime()).Round(time.Second)
-		table.row(silent.String(), turn.GetTenant(), turn.GetThreadId(), turn.GetTurnId(), enumText(turn.GetCause()), turn.GetDetail())
+		table.row(silent.String(), turn.GetTenant(), turn.GetThreadId(), turn.GetTurnId(), enum.Name(turn.GetCause()), turn.GetDetail())
 	}
 	return table.Flush()
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spindle/spindle/client"
+	"github.com/spindle/spindle/internal/enum"
 	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -70,7 +71,7 @@ func threadListCommand() *cobra.Command {
 		}
 		table := newListing("THREAD", "STATE", "UPDATED", "AGENT", "LABELS", "TITLE")
 		for _, t := range listed.GetThreads() {
-			table.row(t.GetId(), enumText(t.GetState()), timeText(t.GetUpdateTime()), t.GetAgent().GetName(), labelsText(t.GetLabels()), abridged(wording.Title(t)))
+			table.row(t.GetId(), enum.Name(t.GetState()), timeText(t.GetUpdateTime()), t.GetAgent().GetName(), labelsText(t.GetLabels()), abridged(wording.Title(t)))
 		}
 		return table.show(ctx, listed)
 	}})
@@ -87,7 +88,7 @@ func showThread(ctx context.Context, api *client.Client, args []string) error {
 		return err
 	}
 	table := newListing("thread", thread.GetId())
-	table.fields("title", wording.Title(thread), "state", enumText(thread.GetState()), "key", thread.GetKey(), "labels", labelsText(thread.GetLabels()),
+	table.fields("title", wording.Title(thread), "state", enum.Name(thread.GetState()), "key", thread.GetKey(), "labels", labelsText(thread.GetLabels()),
 		"created", timeText(thread.GetCreateTime()), "updated", timeText(thread.GetUpdateTime()), "last turn", thread.GetLastTurnId(),
 		"fork of", thread.GetFork().GetParentThreadId(), "sub-agent of", thread.GetSubAgent().GetParentThreadId(), "goal", thread.GetGoal().GetObjective(),
 		"waits for", cmp.Or(thread.GetWaitingForExecutor(), thread.GetWaitingForShare().GetReason()))
@@ -124,7 +125,7 @@ func updateThread(ctx context.Context, api *client.Client, request *spindlev1.Up
 	if err != nil {
 		return err
 	}
-	return say(ctx, thread, "%s is %s.", abridged(wording.Title(thread)), enumText(thread.GetState()))
+	return say(ctx, thread, "%s is %s.", abridged(wording.Title(thread)), enum.Name(thread.GetState()))
 }
 
 func renameThread(ctx context.Context, api *client.Client, args []string) error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/enum"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -136,9 +137,9 @@ func (f *threadSendFlags) run(ctx context.Context, api *client.Client, args []st
 	if err != nil {
 		return err
 	} else if routing.GetRoute() == spindlev1.Route_ROUTE_REFUSED {
-		return exitFailed.errorf("the input was refused (%s), since turn %s is running: send it with --if-busy queue", enumText(routing.GetRefusal()), routing.GetTurnId())
+		return exitFailed.errorf("the input was refused (%s), since turn %s is running: send it with --if-busy queue", enum.Name(routing.GetRefusal()), routing.GetTurnId())
 	}
-	remark(terminal.Dim, enumText(routing.GetRoute())+":", "follow it with: spindle thread follow "+args[0])
+	remark(terminal.Dim, enum.Name(routing.GetRoute())+":", "follow it with: spindle thread follow "+args[0])
 	return say(ctx, routing, "%s", routing.GetTurnId())
 }
 

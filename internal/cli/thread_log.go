@@ -11,6 +11,7 @@ import (
 
 	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/enum"
 	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -68,7 +69,7 @@ func threadTurnsCommand() *cobra.Command {
 		table := newListing("TURN", "STATUS", "STARTED", "TOOK", "TOKENS", "COST", "RESULT")
 		for _, turn := range listed.GetTurns() {
 			tokens, money := costText(turn.GetSpend())
-			table.row(turn.GetId(), enumText(turn.GetStatus()), timeText(turn.GetStartTime()), wording.Duration(turn.GetProfile().GetDurationMs()),
+			table.row(turn.GetId(), enum.Name(turn.GetStatus()), timeText(turn.GetStartTime()), wording.Duration(turn.GetProfile().GetDurationMs()),
 				tokens, money, abridged(cmp.Or(turn.GetError().GetMessage(), turn.GetAnswer())))
 		}
 		return table.show(ctx, listed)
@@ -83,7 +84,7 @@ func showTurn(ctx context.Context, api *client.Client, args []string) error {
 		return err
 	}
 	table := newListing("turn", turn.GetId())
-	table.fields("status", enumText(turn.GetStatus()), "model", turn.GetSettings().GetModel(), "started", timeText(turn.GetStartTime()), "trace", turn.GetTraceId())
+	table.fields("status", enum.Name(turn.GetStatus()), "model", turn.GetSettings().GetModel(), "started", timeText(turn.GetStartTime()), "trace", turn.GetTraceId())
 	if turn.GetEndTime() != nil {
 		tokens, money := costText(turn.GetSpend())
 		table.fields("took", wording.Duration(turn.GetProfile().GetDurationMs()), "tokens", tokens, "cost", money,
@@ -161,7 +162,7 @@ func factTable(facts ...*spindlev1.TurnFact) listing {
 	table := newListing("TURN", "ENDED", "STATUS", "MODEL", "TOOK", "TOKENS", "COST", "LABELS")
 	for _, fact := range facts {
 		tokens, money := costText(fact.GetSpend())
-		table.row(fact.GetTurnId(), timeText(fact.GetEndTime()), enumText(fact.GetStatus()), fact.GetModel(),
+		table.row(fact.GetTurnId(), timeText(fact.GetEndTime()), enum.Name(fact.GetStatus()), fact.GetModel(),
 			wording.Duration(fact.GetProfile().GetDurationMs()), tokens, money, labelsText(fact.GetLabels()))
 	}
 	return table

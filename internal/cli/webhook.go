@@ -14,6 +14,7 @@ import (
 
 	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/enum"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -114,7 +115,7 @@ func (f *webhookFlags) deliveries(ctx context.Context, api *client.Client, args 
 	}
 	table := newListing("TIME", "EVENT", "THREAD", "STATE", "ATTEMPTS", "NEXT", "OUTCOME")
 	for _, d := range listed.GetDeliveries() {
-		table.row(timeText(d.GetCreateTime()), d.GetEventType(), d.GetThreadId(), enumText(d.GetState()), strconv.Itoa(int(d.GetAttempts())), timeText(d.GetNextAttemptTime()), d.GetOutcome())
+		table.row(timeText(d.GetCreateTime()), d.GetEventType(), d.GetThreadId(), enum.Name(d.GetState()), strconv.Itoa(int(d.GetAttempts())), timeText(d.GetNextAttemptTime()), d.GetOutcome())
 	}
 	return table.show(ctx, listed)
 }

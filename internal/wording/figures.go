@@ -4,11 +4,9 @@ package wording
 
 import (
 	"fmt"
-	"strings"
 
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
-	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -56,19 +54,6 @@ func Plural(n int64, noun string) string {
 		return "1 " + noun
 	}
 	return Count(n) + " " + noun + "s"
-}
-
-// Enum returns a value's name in lower case, less its type's. It is empty for zero, and the number for one of a newer release.
-func Enum(value protoreflect.Enum) string {
-	values := value.Descriptor().Values()
-	named := values.ByNumber(value.Number())
-	if named == nil {
-		return fmt.Sprint(value.Number())
-	} else if value.Number() == 0 {
-		return ""
-	}
-	prefix := strings.TrimSuffix(string(values.ByNumber(0).Name()), "UNSPECIFIED")
-	return strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(string(named.Name()), prefix), "_", " "))
 }
 
 // A Bucket is a part of a turn's time.

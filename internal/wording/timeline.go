@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/spindle/spindle/internal/enum"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -69,5 +70,5 @@ func spanLabel(span *spindlev1.Span) string {
 	case spindlev1.SpanKind_SPAN_KIND_SAMPLE:
 		return fmt.Sprint("step ", span.GetStep())
 	}
-	return strings.TrimSpace(Enum(span.GetKind()) + " " + span.GetName())
+	return strings.TrimSpace(enum.Words(span.GetKind()) + " " + span.GetName())
 }

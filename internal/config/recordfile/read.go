@@ -20,6 +20,7 @@ import (
 
 	"github.com/spindle/spindle/internal/config/settingsfile"
 	"github.com/spindle/spindle/internal/config/tomlfile"
+	"github.com/spindle/spindle/internal/enum"
 )
 
 const day = 24 * time.Hour
@@ -172,13 +173,9 @@ func ParseDuration(text string) (time.Duration, error) {
 }
 
 // ParseEnum reads the short name of a value other than zero. Its error completes a sentence.
-func ParseEnum(enum protoreflect.EnumDescriptor, text string) (protoreflect.EnumNumber, error) {
-	var names []string
-	for i := 1; i < enum.Values().Len(); i++ {
-		number := enum.Values().Get(i).Number()
-		if names = append(names, settingsfile.EnumName(enum, number)); strings.EqualFold(names[i-1], text) {
-			return number, nil
-		}
+func ParseEnum(of protoreflect.EnumDescriptor, text string) (protoreflect.EnumNumber, error) {
+	if number := enum.Parse(of, strings.ToLower(text)); number != 0 {
+		return number, nil
 	}
-	return 0, fmt.Errorf("must be one of %s", strings.Join(names, ", "))
+	return 0, fmt.Errorf("must be one of %s", strings.Join(enum.Names(of), ", "))
 }

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/spindle/spindle/internal/config/settingsfile"
+	"github.com/spindle/spindle/internal/enum"
 )
 
 // Marshal returns the file from which Read would read a record.
@@ -42,11 +42,11 @@ func valueOf(field protoreflect.FieldDescriptor, value protoreflect.Value) any {
 		return texts
 	case protoreflect.Message:
 		if duration, ok := held.Interface().(*durationpb.Duration); ok {
-			return FormatDuration(duration.AsDuration())
+			return formatDuration(duration.AsDuration())
 		}
 		return tableOf(held)
 	case protoreflect.EnumNumber:
-		return settingsfile.EnumName(field.Enum(), held)
+		return enum.NameIn(field.Enum(), held)
 	case int64:
 		if isSize(field) {
 			return exactSize(held)
@@ -65,8 +65,8 @@ func exactSize(bytes int64) any {
 	return bytes
 }
 
-// FormatDuration is the reverse of ParseDuration.
-func FormatDuration(duration time.Duration) string {
+// formatDuration is the reverse of ParseDuration.
+func formatDuration(duration time.Duration) string {
 	if duration%day == 0 && duration/day <= math.MaxUint16 {
 		return fmt.Sprintf("%dd", duration/day)
 	}

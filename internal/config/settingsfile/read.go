@@ -5,7 +5,6 @@ package settingsfile
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/spindle/spindle/internal/config/tomlfile"
+	"github.com/spindle/spindle/internal/enum"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -152,25 +152,16 @@ func fromText(table tomlfile.Table, key string, field protoreflect.FieldDescript
 	if field.Enum() == nil {
 		return protoreflect.ValueOfString(text)
 	}
-	var names []string
-	for values, i := field.Enum().Values(), 1; i < values.Len(); i++ {
-		number := values.Get(i).Number()
-		if names = append(names, EnumName(field.Enum(), number)); names[i-1] == strings.ReplaceAll(cmp.Or(olderNames[text], text), "_", "-") {
-			return protoreflect.ValueOfEnum(number)
-		}
+	number := enum.Parse(field.Enum(), strings.ReplaceAll(cmp.Or(olderNames[text], text), "_", "-"))
+	if number == 0 {
+		table.Fail(key, "cannot be %q: use one of %s", text, strings.Join(enum.Names(field.Enum()), ", "))
 	}
-	table.Fail(key, "cannot be %q: use one of %s", text, strings.Join(names, ", "))
-	return protoreflect.ValueOfEnum(0)
+	return protoreflect.ValueOfEnum(number)
 }
 
 // EnumName returns a value as a file spells it, such as "read-only".
-func EnumName(enum protoreflect.EnumDescriptor, number protoreflect.EnumNumber) string {
-	value := enum.Values().ByNumber(number)
-	if value == nil {
-		return fmt.Sprint(number)
-	}
-	prefix := strings.TrimSuffix(string(enum.Values().Get(0).Name()), "UNSPECIFIED")
-	return strings.ReplaceAll(strings.ToLower(strings.TrimPrefix(string(value.Name()), prefix)), "_", "-")
+func EnumName(of protoreflect.EnumDescriptor, number protoreflect.EnumNumber) string {
+	return enum.NameIn(of, number)
 }
 
 // check blames a key if a message, or only some of its fields, breaks the API's rules.

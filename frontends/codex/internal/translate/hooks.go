@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spindle/spindle/frontends/codex/internal/wire"
+	"github.com/spindle/spindle/internal/enum"
 	"github.com/spindle/spindle/internal/hook"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -30,17 +31,12 @@ var reasonKinds = map[spindlev1.HookStatus]string{
 // placeInFile is the end of a hook's key.
 var placeInFile = regexp.MustCompile(`:\w+:\d+:\d+$`)
 
-// lastWord returns the end of an enum value's name, such as "trusted".
-func lastWord(value fmt.Stringer) string {
-	return strings.ToLower(value.String()[strings.LastIndexByte(value.String(), '_')+1:])
-}
-
 // hookOrigin makes a path up for a hook that has no file, since a client wants one.
 func hookOrigin(event spindlev1.HookEvent, source spindlev1.HookSource, key, statusMessage string, mcp bool) wire.HookOrigin {
 	name := hook.EventName(event)
 	origin := wire.HookOrigin{
 		EventName: strings.ToLower(name[:1]) + name[1:], HandlerType: "command", StatusMessage: statusMessage, Source: cmp.Or(hookSources[source], "unknown"),
-		SourcePath: path.Join("/", cmp.Or(placeInFile.ReplaceAllString(key, ""), "<"+lastWord(source)+">")),
+		SourcePath: path.Join("/", cmp.Or(placeInFile.ReplaceAllString(key, ""), "<"+enum.Name(source)+">")),
 	}
 	if mcp {
 		origin.HandlerType = "mcpTool"
@@ -57,7 +53,7 @@ func Hooks(cwd string, listed *spindlev1.ListHooksResponse) wire.FolderHooks {
 			HookOrigin: hookOrigin(h.GetEvent(), h.GetSource(), h.GetKey(), h.GetStatusMessage(), h.GetMcpTool() != nil),
 			Matcher:    h.GetMatcher(), Command: h.GetCommand(), Async: h.GetAsync(), Server: h.GetMcpTool().GetServer(), Tool: h.GetMcpTool().GetTool(),
 			TimeoutSec: h.GetTimeoutSeconds(), AdditionalContextLimit: h.AdditionalContextLimit,
-			Enabled: one.GetEnabled(), IsManaged: h.GetKey() == "", CurrentHash: one.GetHash(), TrustStatus: lastWord(one.GetTrust()),
+			Enabled: one.GetEnabled(), IsManaged: h.GetKey() == "", CurrentHash: one.GetHash(), TrustStatus: enum.Name(one.GetTrust()),
 		}
 		told.DisplayOrder, told.Key = i, cmp.Or(h.GetKey(), fmt.Sprintf("%s:%s:%d:0", told.SourcePath, hook.Label(h.GetEvent()), i))
 		folder.Hooks = append(folder.Hooks, told)
@@ -83,7 +79,7 @@ func (t *turn) hookRun(out Listener, run *spindlev1.HookRun) {
 	if run.GetEndTime() == nil {
 		return
 	}
-	told.Status, told.CompletedAt, told.DurationMS = lastWord(run.GetStatus()), new(run.GetEndTime().GetSeconds()), new(max(0, millis(run.GetEndTime())-millis(run.GetStartTime())))
+	told.Status, told.CompletedAt, told.DurationMS = enum.Name(run.GetStatus()), new(run.GetEndTime().GetSeconds()), new(max(0, millis(run.GetEndTime())-millis(run.GetStartTime())))
 	for _, entry := range []wire.HookEntry{
 		{Kind: "warning", Text: run.GetSystemMessage()}, {Kind: "context", Text: run.GetContext()}, {Kind: reasonKinds[run.GetStatus()], Text: run.GetReason()},
 	} {

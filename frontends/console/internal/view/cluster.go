@@ -3,7 +3,7 @@ package view
 import (
 	"slices"
 
-	"github.com/spindle/spindle/internal/wording"
+	"github.com/spindle/spindle/internal/enum"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -30,7 +30,7 @@ func ClusterOf(listed *spindlev1.ListMembersResponse) []Fleet {
 			if member.GetRole() != role {
 				continue
 			}
-			node := Node{Member: member, Standing: wording.Enum(member.GetState()), Used: int64(member.GetLoad()), Most: int64(member.GetCapacity())}
+			node := Node{Member: member, Standing: enum.Words(member.GetState()), Used: int64(member.GetLoad()), Most: int64(member.GetCapacity())}
 			if slices.Contains(listed.GetUnreachable(), member.GetId()) {
 				node.Standing = "unreachable"
 			}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/spindle/spindle/internal/enum"
 	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -49,13 +50,13 @@ func answerNotice(id string, answer *spindlev1.Answer) Notice {
 	} else if answer.GetActor() == nil {
 		return Notice{}
 	}
-	return Notice{id, joined(answer.GetActor().GetName()+" chose to "+wording.Enum(answer.GetDecision()), answer.GetReason()), true}
+	return Notice{id, joined(answer.GetActor().GetName()+" chose to "+enum.Words(answer.GetDecision()), answer.GetReason()), true}
 }
 
 func reviewNotice(review *spindlev1.ApprovalReview) Notice {
 	n := Notice{"review-" + review.GetQuestion().GetId(), "Guardian is reviewing this.", true}
 	if review.GetEndTime() != nil {
-		verdict := "Guardian's review: " + wording.Enum(review.GetStatus())
+		verdict := "Guardian's review: " + enum.Words(review.GetStatus())
 		if risk := review.GetRiskLevel(); risk != "" {
 			verdict += " (" + risk + " risk)"
 		}
@@ -68,12 +69,12 @@ func reviewNotice(review *spindlev1.ApprovalReview) Notice {
 func hookNotice(run *spindlev1.HookRun) Notice {
 	said, calm := cmp.Or(run.GetSystemMessage(), run.GetStatusMessage()), run.GetSystemMessage() == ""
 	if status := run.GetStatus(); status == spindlev1.HookStatus_HOOK_STATUS_BLOCKED || status == spindlev1.HookStatus_HOOK_STATUS_STOPPED {
-		said, calm = strings.TrimSpace(joined(wording.Enum(status), run.GetReason())+"\n"+run.GetSystemMessage()), false
+		said, calm = strings.TrimSpace(joined(enum.Words(status), run.GetReason())+"\n"+run.GetSystemMessage()), false
 	}
 	if said == "" {
 		return Notice{}
 	}
-	return Notice{"hook-" + run.GetId(), joined("Hook at "+wording.Enum(run.GetEvent()), said), calm}
+	return Notice{"hook-" + run.GetId(), joined("Hook at "+enum.Words(run.GetEvent()), said), calm}
 }
 
 func joined(what, why string) string {

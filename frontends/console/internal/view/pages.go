@@ -6,6 +6,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/spindle/spindle/internal/enum"
 	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -79,7 +80,7 @@ func stateOf(thread *spindlev1.Thread) string {
 	if len(thread.GetQuestions()) > 0 {
 		return "asking"
 	}
-	return wording.Enum(thread.GetState())
+	return enum.Words(thread.GetState())
 }
 
 // Agents is a tenant's agents and its budget.

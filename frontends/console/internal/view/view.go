@@ -13,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/spindle/spindle/frontends/console/internal/markdown"
+	"github.com/spindle/spindle/internal/enum"
 	"github.com/spindle/spindle/internal/toolname"
 	"github.com/spindle/spindle/internal/wording"
 )
@@ -24,7 +25,7 @@ var files embed.FS
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"ago": ago, "asks": wording.Asks, "changes": wording.Changes, "count": wording.Count, "dollars": wording.Dollars,
-		"duration": wording.Duration, "enum": wording.Enum, "form": wording.Form, "granted": wording.Granted, "markdown": markdown.Render,
+		"duration": wording.Duration, "enum": enum.Words, "form": wording.Form, "granted": wording.Granted, "markdown": markdown.Render,
 		"title": wording.Title, "took": wording.Took, "toolname": toolname.Of, "verb": wording.Verb, "visible": wording.Visible, "join": strings.Join, "plural": wording.Plural,
 		"buckets": bucketsOf, "fields": fieldsOf, "hunks": hunksOf, "files": filesOf, "output": outputOf, "pretty": pretty,
 		"question": questionOf, "state": stateOf, "meters": metersOf, "parts": partsOf, "picture": pictureOf, "percent": percent, "capital": Capital,

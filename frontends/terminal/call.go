@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spindle/spindle/internal/text"
+	"github.com/spindle/spindle/internal/toolcall"
 	"github.com/spindle/spindle/internal/toolname"
 	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -43,7 +44,7 @@ type call struct {
 
 func newCall(id string, tool *spindlev1.ToolCall) *call {
 	c := &call{id: id, tool: toolname.Of(tool)}
-	if c.title, c.isScript = wording.Call(tool); c.title == "" && c.tool != "apply_patch" && c.tool != "update_plan" {
+	if c.title, c.isScript = wording.Call(tool); c.title == "" && c.tool != toolcall.Patch && c.tool != toolcall.Plan {
 		c.title = text.OneLine(c.tool + " " + tool.GetArguments())
 	}
 	return c

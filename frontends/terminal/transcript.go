@@ -12,6 +12,7 @@ import (
 
 	"github.com/spindle/spindle/internal/enum"
 	"github.com/spindle/spindle/internal/text"
+	"github.com/spindle/spindle/internal/toolcall"
 	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -162,7 +163,7 @@ func (t *Transcript) item(item *spindlev1.Item) {
 			t.mail(item.GetId(), kind.ContextMessage.GetText())
 		}
 	case *spindlev1.Item_ToolCall:
-		if wording.RunsScript(kind.ToolCall) {
+		if toolcall.RunsScript(kind.ToolCall) {
 			t.scripts[item.GetId()] = true
 			break
 		}

@@ -1,9 +1,8 @@
 package translate
 
 import (
-	"encoding/json"
-
 	"github.com/spindle/spindle/frontends/codex/internal/wire"
+	"github.com/spindle/spindle/internal/toolcall"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -24,16 +23,12 @@ var agentStatuses = map[spindlev1.SubAgentStatus]string{
 }
 
 func isCollab(tool *spindlev1.ToolCall) bool {
-	return (tool.GetNamespace() == "collaboration" || tool.GetNamespace() == "multi_agent_v1") && collabTools[tool.GetName()] != ""
+	return toolcall.Delegates(tool) && collabTools[tool.GetName()] != ""
 }
 
 func (c *call) collab(result *spindlev1.ToolResult) wire.Item {
-	var args struct {
-		Message, Model string
-		Effort         string `json:"reasoning_effort"`
-	}
 	tool := c.item.GetToolCall()
-	_ = json.Unmarshal([]byte(tool.GetArguments()), &args) // The result says what is wrong with them.
+	args := toolcall.ArgsOf(tool)
 	told := wire.CollabCall{
 		ItemHead: c.head("collabAgentToolCall"), Tool: collabTools[tool.GetName()], Status: callStatus(result), SenderThreadID: c.threadID,
 		AgentsStates: map[string]wire.AgentState{}, Prompt: args.Message, Model: args.Model, ReasoningEffort: args.Effort,
@@ -49,11 +44,8 @@ func (c *call) collab(result *spindlev1.ToolResult) wire.Item {
 }
 
 func (c *call) sleep() wire.Item {
-	var args struct {
-		MS float64 `json:"duration_ms"`
-	}
-	_ = json.Unmarshal([]byte(c.item.GetToolCall().GetArguments()), &args) // The result says what is wrong with them.
-	return wire.Sleep{ItemHead: c.head("sleep"), DurationMS: int64(min(max(args.MS, 0), 1<<53))}
+	args := toolcall.ArgsOf(c.item.GetToolCall())
+	return wire.Sleep{ItemHead: c.head("sleep"), DurationMS: int64(min(max(args.DurationMS, 0), 1<<53))}
 }
 
 // placed gives a thread its place in a tree of agents, if it has one.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spindle/spindle/frontends/codex/internal/wire"
+	"github.com/spindle/spindle/internal/toolcall"
 	"github.com/spindle/spindle/internal/toolname"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -46,28 +47,27 @@ func newCall(item *spindlev1.Item, threadID, cwd string) *call {
 		c.form, c.script = formCommand, tool.GetArguments()
 	case isCollab(tool):
 		c.form = formCollab
-	case name == toolname.Flat("clock", "sleep"):
+	case name == toolcall.Sleep:
 		c.form = formSleep
-	case name == toolname.Flat("web", "run"):
+	case name == toolcall.WebSearch:
 		c.form = formSearch
-	case name == toolname.Flat("image_gen", "imagegen"):
+	case name == toolcall.Draw:
 		c.form = formImage
-	case name == "exec_command":
-		var args struct{ Cmd, Workdir string }
-		_ = json.Unmarshal([]byte(tool.GetArguments()), &args) // The result says what is wrong with them.
+	case name == toolcall.Command:
+		args := toolcall.ArgsOf(tool)
 		c.form, c.script, c.cwd = formCommand, args.Cmd, resolve(cwd, args.Workdir)
 		if strings.Contains(args.Cmd, "apply_patch") && strings.Contains(args.Cmd, "*** Begin Patch") {
 			c.form = formPatch // Unless its question or its result says otherwise.
 		}
 	case strings.HasPrefix(tool.GetNamespace(), mcpNamespacePrefix):
 		c.form = formMCP
-	case tool.GetNamespace() == "" && (name == "exec" || name == "wait"):
+	case toolcall.RunsScript(tool):
 		c.form = formNone
-	case name == "write_stdin", name == "wait_for_process":
+	case name == toolcall.WriteStdin, name == toolcall.WaitForProcess:
 		c.form = formStdin
-	case name == "apply_patch":
+	case name == toolcall.Patch:
 		c.form = formPatch
-	case name == "update_plan", name == "request_user_input", name == "request_permissions":
+	case name == toolcall.Plan, name == toolcall.RequestUserInput, name == toolcall.RequestPermissions:
 		c.form = formNone
 	}
 	return c
@@ -143,7 +143,7 @@ func (c *call) command(item *spindlev1.Item) wire.Item {
 	told.DurationMS = new(max(0, millis(item.GetEndTime())-millis(c.item.GetEndTime())))
 	ran := result.GetCommand()
 	if ran == nil {
-		told.AggregatedOutput = new(textOf(result))
+		told.AggregatedOutput = new(toolcall.TextOf(result))
 		return told
 	}
 	told.AggregatedOutput, told.ExitCode = new(ran.GetOutput()), ran.ExitCode
@@ -161,7 +161,7 @@ func (c *call) tool(result *spindlev1.ToolResult) wire.Item {
 	}
 	if result != nil {
 		told.Success = new(told.Status == wire.StatusCompleted)
-		told.ContentItems = []wire.ToolOutput{{Type: "inputText", Text: new(textOf(result))}}
+		told.ContentItems = []wire.ToolOutput{{Type: "inputText", Text: new(toolcall.TextOf(result))}}
 	}
 	return told
 }
@@ -185,12 +185,4 @@ func callStatus(result *spindlev1.ToolResult) string {
 		return wire.StatusCompleted
 	}
 	return wire.StatusFailed
-}
-
-func textOf(result *spindlev1.ToolResult) string {
-	var text strings.Builder
-	for _, part := range result.GetParts() {
-		text.WriteString(part.GetText())
-	}
-	return text.String()
 }

@@ -2,11 +2,11 @@ package translate
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"strings"
 
 	"github.com/spindle/spindle/frontends/codex/internal/wire"
+	"github.com/spindle/spindle/internal/toolcall"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -75,14 +75,8 @@ func (t *turn) action(question *spindlev1.Question) map[string]any {
 }
 
 func (c *call) webSearch(result *spindlev1.ToolResult) wire.Item {
-	var args struct {
-		Queries []struct{ Q string } `json:"search_query"`
-	}
-	_ = json.Unmarshal([]byte(c.item.GetToolCall().GetArguments()), &args) // The result says what is wrong with them.
 	told := wire.WebSearch{ItemHead: c.head("webSearch")}
-	for _, query := range args.Queries {
-		told.Action.Queries = append(told.Action.Queries, query.Q)
-	}
+	told.Action.Queries = toolcall.ArgsOf(c.item.GetToolCall()).Queries()
 	told.Action.Type, told.Query = "search", strings.Join(told.Action.Queries, "; ")
 	for _, source := range result.GetWebSearch().GetSources() {
 		told.Results = append(told.Results, wire.WebSource{URL: source.GetUrl(), Title: source.GetTitle()})
@@ -91,8 +85,7 @@ func (c *call) webSearch(result *spindlev1.ToolResult) wire.Item {
 }
 
 func (c *call) imageGeneration(result *spindlev1.ToolResult) wire.Item {
-	var args struct{ Prompt string }
-	_ = json.Unmarshal([]byte(c.item.GetToolCall().GetArguments()), &args) // The result says what is wrong with them.
+	args := toolcall.ArgsOf(c.item.GetToolCall())
 	told := wire.ImageGeneration{ItemHead: c.head("imageGeneration"), Status: "in_progress", RevisedPrompt: args.Prompt, SavedPath: result.GetGeneratedImage().GetPath()}
 	if result.GetGeneratedImage() != nil {
 		told.Status = wire.StatusCompleted

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spindle/spindle/frontends/codex/internal/wire"
 	"github.com/spindle/spindle/internal/mcpserver"
+	"github.com/spindle/spindle/internal/toolcall"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
@@ -58,7 +59,7 @@ func (c *call) mcpCall(item *spindlev1.Item) wire.Item {
 	if result.GetStatus() == spindlev1.ToolStatus_TOOL_STATUS_COMPLETED && json.Valid([]byte(detail.GetJson())) {
 		told.Status, told.Result = wire.StatusCompleted, json.RawMessage(detail.GetJson())
 	} else {
-		told.Status, told.Error = wire.StatusFailed, &wire.McpError{Message: textOf(result)}
+		told.Status, told.Error = wire.StatusFailed, &wire.McpError{Message: toolcall.TextOf(result)}
 	}
 	return told
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/spindle/spindle/internal/toolcall"
 	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -90,7 +91,7 @@ func (e Entry) Command() string {
 
 // Title describes a call of a tool that has words of its own.
 func (e Entry) Title() string {
-	if wording.RunsScript(e.Item.GetToolCall()) {
+	if toolcall.RunsScript(e.Item.GetToolCall()) {
 		return "Script"
 	}
 	title, _ := wording.Call(e.Item.GetToolCall())

@@ -214,9 +214,4 @@ func splitLines(s string) []string {
 	return lines
 }
 
-func clip(line string) string {
-	if len(line) <= maxLineBytes {
-		return line
-	}
-	return text.Head(line, maxLineBytes) + "…"
-}
+func clip(line string) string { return text.Clip(line, maxLineBytes) }

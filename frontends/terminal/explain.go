@@ -76,10 +76,7 @@ func (r *report) settings(sources []*spindlev1.SettingSource) {
 		if source.GetLayer() == spindlev1.Layer_LAYER_DEFAULT && source.GetSetAside() != "" {
 			continue // That a default gave way is no news.
 		}
-		value, from := source.GetValue(), strings.TrimSpace(enum.Words(source.GetLayer())+" "+source.GetOrigin())
-		if len(value) > maxValueBytes {
-			value = text.Head(value, maxValueBytes) + "…"
-		}
+		value, from := text.Clip(source.GetValue(), maxValueBytes), strings.TrimSpace(enum.Words(source.GetLayer())+" "+source.GetOrigin())
 		if source.GetSetAside() != "" {
 			from += ", not used: " + source.GetSetAside()
 		}

@@ -7,9 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/spindle/spindle/internal/text"
+	"github.com/spindle/spindle/internal/wording"
 )
 
 const (
@@ -56,9 +55,9 @@ func (s Stage) line(elapsed time.Duration, width int) string {
 	if s.Total > 0 {
 		full := int(min(s.Done, s.Total) * progressCells / s.Total)
 		line += fmt.Sprintf("  [%s%s]  %s of %s", strings.Repeat("#", full), strings.Repeat(".", progressCells-full),
-			humanize.IBytes(uint64(min(s.Done, s.Total))), humanize.IBytes(uint64(s.Total)))
+			wording.Size(min(s.Done, s.Total)), wording.Size(s.Total))
 	} else if s.Done > 0 {
-		line += "  " + humanize.IBytes(uint64(s.Done))
+		line += "  " + wording.Size(s.Done)
 	}
 	if width > 0 {
 		return text.Head(line, width-1)

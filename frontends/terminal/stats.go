@@ -61,12 +61,8 @@ func period(request *spindlev1.GetStatsRequest) (said string) {
 
 func totals(m *spindlev1.Measures) string {
 	return fmt.Sprintf("%s · tokens: %s in (%s cached), %s out · %s (%s retried)", wording.Dollars(m.GetNanoUsd().GetSum()),
-		wording.Count(m.GetInputTokens().GetSum()), cacheHits(m), wording.Count(m.GetOutputTokens().GetSum()),
+		wording.Count(m.GetInputTokens().GetSum()), wording.CacheHits(m), wording.Count(m.GetOutputTokens().GetSum()),
 		wording.Plural(m.GetSamplingRequestCount().GetSum(), "model request"), wording.Count(m.GetSamplingRetryCount().GetSum()))
-}
-
-func cacheHits(m *spindlev1.Measures) string {
-	return fmt.Sprintf("%.0f%%", 100*float64(m.GetCachedInputTokens().GetSum())/float64(max(m.GetInputTokens().GetSum(), 1)))
 }
 
 // A chart is a table with a bar after each row. Its first columns are names, and the rest numbers.
@@ -185,7 +181,7 @@ func describeTurns(m *spindlev1.Measures) ([]string, []bucket) {
 	tokens := strings.ReplaceAll(humanize.SIWithDigits(float64(m.GetInputTokens().GetSum()+m.GetOutputTokens().GetSum()), 1, ""), " ", "")
 	return []string{
 		wording.Count(m.GetTurns()), percentile(first, first.GetP50()), percentile(whole, whole.GetP50()), percentile(whole, whole.GetP99()),
-		tokens, cacheHits(m), wording.Dollars(m.GetNanoUsd().GetSum()),
+		tokens, wording.CacheHits(m), wording.Dollars(m.GetNanoUsd().GetSum()),
 	}, buckets(wording.MeanProfile(m))
 }
 

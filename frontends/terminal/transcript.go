@@ -79,9 +79,8 @@ func (t *Transcript) Show(event *spindlev1.Event) error {
 	case *spindlev1.Event_StepRetried:
 		t.retry(kind.StepRetried)
 	case *spindlev1.Event_TurnSuspended:
-		if t.parked = kind.TurnSuspended.GetParked(); !t.parked {
-			t.notice(Yellow, "! The server is stopping. The turn goes on there or on another.")
-		}
+		t.parked = kind.TurnSuspended.GetParked()
+		t.news(event)
 	case *spindlev1.Event_TurnResumed:
 		if !t.parked {
 			t.notice(Yellow, "! The turn has resumed.")
@@ -93,9 +92,7 @@ func (t *Transcript) Show(event *spindlev1.Event) error {
 	case *spindlev1.Event_TurnEnded:
 		t.ending(kind.TurnEnded)
 	default:
-		if news := wording.News(event); news != "" {
-			t.notice(Yellow, "! "+news)
-		}
+		t.news(event)
 	}
 	return t.out.Flush()
 }
@@ -122,6 +119,12 @@ func (t *Transcript) Settle() error {
 func (t *Transcript) notice(style Style, message string) {
 	t.enter("notice")
 	t.line(span{style, text.OneLine(message)})
+}
+
+func (t *Transcript) news(event *spindlev1.Event) {
+	if news := wording.News(event); news != "" {
+		t.notice(Yellow, "! "+news)
+	}
 }
 
 func (t *Transcript) retry(retry *spindlev1.StepRetried) {

@@ -46,10 +46,7 @@ func (decliner) Moot(why string) { warn(why) }
 func subject(question *spindlev1.Question) string {
 	switch kind := question.GetKind().(type) {
 	case *spindlev1.Question_Command:
-		command := text.OneLine(kind.Command.GetCommand())
-		if len(command) > maxSubjectBytes {
-			command = text.Head(command, maxSubjectBytes) + "…"
-		}
+		command := text.Clip(text.OneLine(kind.Command.GetCommand()), maxSubjectBytes)
 		switch {
 		case kind.Command.GetStdin() != "":
 			return "typing into `" + command + "`"

@@ -34,9 +34,4 @@ func inboxCommand() *cobra.Command {
 	})
 }
 
-func abridged(cell string) string {
-	if len(cell) <= inboxCellBytes {
-		return cell
-	}
-	return text.Head(cell, inboxCellBytes) + "…"
-}
+func abridged(cell string) string { return text.Clip(cell, inboxCellBytes) }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"strconv"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/spindle/spindle/client"
@@ -43,12 +42,11 @@ func showTenantUsage(ctx context.Context, api *client.Client, tenant string) err
 		return err
 	}
 	table, quotas := listBudget(usage.GetBudget()), usage.GetQuotas()
-	size := func(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
-	table.row("storage", size(usage.GetStorageBytes()), "", limitText(quotas.GetStorageBytes(), size), "")
-	table.row("running turns", humanize.Comma(usage.GetRunningTurns()), "", limitText(int64(quotas.GetRunningTurns()), humanize.Comma), "")
-	table.row("queued turns", humanize.Comma(usage.GetQueuedTurns()), "", limitText(int64(quotas.GetQueuedTurns()), humanize.Comma), "")
-	table.row("sandboxes", humanize.Comma(usage.GetSandboxes()), "", limitText(int64(quotas.GetSandboxes()), humanize.Comma), "")
-	table.row("requests a minute", "", "", limitText(int64(quotas.GetRequestsPerMinute()), humanize.Comma), "")
+	table.row("storage", wording.Size(usage.GetStorageBytes()), "", limitText(quotas.GetStorageBytes(), wording.Size), "")
+	table.row("running turns", wording.Count(usage.GetRunningTurns()), "", limitText(int64(quotas.GetRunningTurns()), wording.Count), "")
+	table.row("queued turns", wording.Count(usage.GetQueuedTurns()), "", limitText(int64(quotas.GetQueuedTurns()), wording.Count), "")
+	table.row("sandboxes", wording.Count(usage.GetSandboxes()), "", limitText(int64(quotas.GetSandboxes()), wording.Count), "")
+	table.row("requests a minute", "", "", limitText(int64(quotas.GetRequestsPerMinute()), wording.Count), "")
 	table.row("weight", "", "", strconv.Itoa(int(quotas.GetWeight())), "")
 	return table.show(ctx, usage)
 }
@@ -58,7 +56,7 @@ func listBudget(budget *spindlev1.BudgetUsage) listing {
 	row := func(what string, of func(*spindlev1.Spend) int64, show func(int64) string) {
 		table.row(what, show(of(budget.GetSpent())), show(of(budget.GetReserved())), limitText(of(budget.GetLimit()), show), timeText(budget.GetEndTime()))
 	}
-	row("tokens", (*spindlev1.Spend).GetTokens, humanize.Comma)
+	row("tokens", (*spindlev1.Spend).GetTokens, wording.Count)
 	row("money", (*spindlev1.Spend).GetNanoUsd, wording.Dollars)
 	return table
 }

@@ -93,10 +93,7 @@ func Name(h *spindlev1.Hook) string {
 	if tool := h.GetMcpTool(); tool != nil {
 		name = tool.GetServer() + "/" + tool.GetTool()
 	}
-	if len(name) > maxNameBytes {
-		return text.Head(name, maxNameBytes) + "…"
-	}
-	return name
+	return text.Clip(name, maxNameBytes)
 }
 
 // TimeoutSeconds returns how long a hook may run.

@@ -28,6 +28,14 @@ func Head(s string, limit int) string {
 	return s[:limit]
 }
 
+// Clip is Head, with an ellipsis after the limit if it has left anything out.
+func Clip(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	return Head(s, limit) + "…"
+}
+
 // Tail returns the end of s, with at most limit bytes and no half character.
 func Tail(s string, limit int) string {
 	start := max(0, len(s)-limit)

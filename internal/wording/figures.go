@@ -5,6 +5,7 @@ package wording
 import (
 	"fmt"
 
+	"github.com/dustin/go-humanize"
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -47,6 +48,9 @@ func Took(of Timed) string {
 
 // Count has commas between the thousands.
 func Count(n int64) string { return message.NewPrinter(language.English).Sprint(n) }
+
+// Size shows bytes.
+func Size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
 
 // Plural counts things whose plural has an s.
 func Plural(n int64, noun string) string {
@@ -93,4 +97,9 @@ func MeanProfile(m *spindlev1.Measures) *spindlev1.Profile {
 		BeforeFirstSamplingMs: mean(m.GetBeforeFirstSamplingMs()), SamplingMs: mean(m.GetSamplingMs()), ToolBlockingMs: mean(m.GetToolBlockingMs()),
 		BetweenSamplingOverheadMs: mean(m.GetBetweenSamplingOverheadMs()), CompactionMs: mean(m.GetCompactionMs()), AfterLastSamplingMs: mean(m.GetAfterLastSamplingMs()),
 	}
+}
+
+// CacheHits shows the share of some turns' input tokens that a cache served.
+func CacheHits(m *spindlev1.Measures) string {
+	return fmt.Sprintf("%.0f%%", 100*float64(m.GetCachedInputTokens().GetSum())/float64(max(m.GetInputTokens().GetSum(), 1)))
 }

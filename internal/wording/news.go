@@ -11,6 +11,8 @@ func News(event *spindlev1.Event) string {
 	switch lost := len(event.GetWorkspaceMoved().GetLostCallIds()); {
 	case event.GetHistoryRepaired() != nil:
 		return "Leaving out history that the provider refuses: " + event.GetHistoryRepaired().GetCause().GetMessage()
+	case event.GetTurnSuspended() != nil && !event.GetTurnSuspended().GetParked():
+		return "The server is stopping. The turn goes on there or on another."
 	case event.GetExecutorWait().GetReason() != "":
 		return "Waiting for an executor: " + event.GetExecutorWait().GetReason()
 	case event.GetShareWait().GetReason() != "":

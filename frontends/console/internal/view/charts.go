@@ -2,7 +2,6 @@ package view
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -54,10 +53,7 @@ func (c Charts) Groups() []*spindlev1.StatsRow {
 }
 
 // Cached returns the share of input tokens that a cache served.
-func (c Charts) Cached() string {
-	total := c.Timed.GetTotal()
-	return fmt.Sprintf("%.0f%%", 100*float64(total.GetCachedInputTokens().GetSum())/float64(max(total.GetInputTokens().GetSum(), 1)))
-}
+func (c Charts) Cached() string { return wording.CacheHits(c.Timed.GetTotal()) }
 
 // Plots returns the charts, in the page's order.
 func (c Charts) Plots() []Plot {

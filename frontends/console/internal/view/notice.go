@@ -25,10 +25,6 @@ func NoticeOf(event *spindlev1.Event) Notice {
 		return Notice{ID: id, Text: fmt.Sprintf("Attempt %d failed: %s", kind.StepRetried.GetAttempt(), kind.StepRetried.GetError().GetMessage())}
 	case *spindlev1.Event_TurnStopRequested:
 		return Notice{ID: "stop-" + event.GetTurnId(), Text: "Stopping the turn."}
-	case *spindlev1.Event_TurnSuspended:
-		if !kind.TurnSuspended.GetParked() {
-			return Notice{ID: id, Text: "The server is stopping. The turn goes on there or on another."}
-		}
 	case *spindlev1.Event_QuestionAnswered:
 		return answerNotice(id, kind.QuestionAnswered.GetAnswer())
 	case *spindlev1.Event_ApprovalReviewed:

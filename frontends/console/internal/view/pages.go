@@ -4,8 +4,6 @@ import (
 	"html/template"
 	"strconv"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/spindle/spindle/internal/enum"
 	"github.com/spindle/spindle/internal/wording"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
@@ -128,6 +126,6 @@ func (a Agents) Quotas() []Meter {
 		{"Running turns", a.Usage.GetRunningTurns(), int64(quotas.GetRunningTurns()), wording.Count},
 		{"Queued turns", a.Usage.GetQueuedTurns(), int64(quotas.GetQueuedTurns()), wording.Count},
 		{"Sandboxes", a.Usage.GetSandboxes(), int64(quotas.GetSandboxes()), wording.Count},
-		{"Storage", a.Usage.GetStorageBytes(), quotas.GetStorageBytes(), func(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }},
+		{"Storage", a.Usage.GetStorageBytes(), quotas.GetStorageBytes(), wording.Size},
 	}
 }

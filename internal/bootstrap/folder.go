@@ -3,18 +3,13 @@ package bootstrap
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 
-	"github.com/spindle/spindle/internal/text"
+	"github.com/spindle/spindle/internal/keyfile"
 )
-
-const maxKeyFileBytes = 64 << 10
 
 // A Folder keeps each key in a folder of its own, so that a service can be given only those that it needs.
 type Folder string
@@ -31,13 +26,13 @@ func (f Folder) Update(_ context.Context, change func(map[Key]string) (map[Key]s
 	defer lock.Close()
 	kept := map[Key]string{}
 	for _, key := range Keys {
-		if kept[key], err = ReadKeyFile(f.Place(key)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if kept[key], err = keyfile.Read(f.Place(key)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
 	made, err := change(kept)
 	for key, value := range made {
-		err = errors.Join(err, WriteKeyFile(f.Place(key), value))
+		err = errors.Join(err, keyfile.Write(f.Place(key), value+"\n"))
 	}
 	return err
 }
@@ -56,44 +51,4 @@ func (f Folder) lock() (*os.File, error) {
 		return nil, errors.Join(err, lock.Close())
 	}
 	return lock, nil
-}
-
-// ReadKeyFile returns the key in a file, less the space around it.
-func ReadKeyFile(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxKeyFileBytes+1))
-	if len(data) > maxKeyFileBytes {
-		return "", fmt.Errorf("%s is larger than the limit of %d KiB", path, maxKeyFileBytes>>10)
-	}
-	content, _ := text.FromFile(data)
-	return strings.TrimSpace(content), err
-}
-
-// WriteKeyFile replaces a private file whole, and returns once a power cut cannot undo that.
-func WriteKeyFile(path, key string) error {
-	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	draft, err := os.CreateTemp(dir, ".draft")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	_, err = draft.WriteString(key + "\n")
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(draft.Name(), path); err != nil {
-		return err
-	}
-	folder, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
 }

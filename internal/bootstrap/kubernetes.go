@@ -17,6 +17,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/spindle/spindle/internal/keyfile"
 )
 
 const (
@@ -40,8 +42,8 @@ func NewKubernetesSecret(name, accountDir string) (*KubernetesSecret, error) {
 	if host == "" || port == "" {
 		return nil, errors.New("KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not set, as they are in a pod")
 	}
-	namespace, err1 := ReadKeyFile(filepath.Join(accountDir, "namespace"))
-	token, err2 := ReadKeyFile(filepath.Join(accountDir, "token"))
+	namespace, err1 := keyfile.Read(filepath.Join(accountDir, "namespace"))
+	token, err2 := keyfile.Read(filepath.Join(accountDir, "token"))
 	authority, err3 := os.ReadFile(filepath.Join(accountDir, "ca.crt"))
 	if err := cmp.Or(err1, err2, err3); err != nil {
 		return nil, fmt.Errorf("read the service account: %w", err)

@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/spindle/spindle/client"
-	"github.com/spindle/spindle/internal/bootstrap"
 	"github.com/spindle/spindle/internal/contexts"
+	"github.com/spindle/spindle/internal/keyfile"
 	"github.com/spindle/spindle/internal/outbound"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
@@ -72,7 +72,7 @@ func keyOf(name string, server contexts.Context) (key, origin string, err error)
 	case server.Key != "":
 		return server.Key, "of the context " + name, nil
 	case server.KeyFile != "":
-		if key, err = bootstrap.ReadKeyFile(server.KeyFile); err != nil {
+		if key, err = keyfile.Read(server.KeyFile); err != nil {
 			return "", "", pathMistake("the key of the context "+name, err)
 		}
 		return key, "in " + server.KeyFile, nil

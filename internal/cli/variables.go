@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/spindle/spindle/client"
-	"github.com/spindle/spindle/internal/bootstrap"
+	"github.com/spindle/spindle/internal/keyfile"
 )
 
 // keyVariable holds the API's key, for the server and its clients alike.
@@ -29,7 +29,7 @@ func variableOrFile(name string) (string, error) {
 	if value != "" || path == "" {
 		return value, nil
 	}
-	value, err := bootstrap.ReadKeyFile(path)
+	value, err := keyfile.Read(path)
 	if err == nil && value == "" {
 		err = fmt.Errorf("%s is empty", path)
 	}

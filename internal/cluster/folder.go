@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spindle/spindle/internal/bootstrap"
+	"github.com/spindle/spindle/internal/keyfile"
 )
 
 const (
@@ -110,12 +111,12 @@ func (f *Folder) keep(name string, kind bootstrap.Key) (string, error) {
 	if f.temporary {
 		return kind.Generate(), nil
 	}
-	key, err := bootstrap.ReadKeyFile(f.join(name))
+	key, err := keyfile.Read(f.join(name))
 	if key != "" || err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return key, err
 	}
 	key = kind.Generate()
-	return key, bootstrap.WriteKeyFile(f.join(name), key)
+	return key, keyfile.Write(f.join(name), key+"\n")
 }
 
 // NewKey returns a random key.

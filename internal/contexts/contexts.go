@@ -2,17 +2,14 @@
 package contexts
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"regexp"
 
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/spindle/spindle/internal/config/tomlfile"
+	"github.com/spindle/spindle/internal/keyfile"
 )
 
 // Every address has a colon, so no name can be taken for one.
@@ -72,17 +69,5 @@ func (f File) Save(path string) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".contexts-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	_, err = draft.Write(encoded)
-	if err = cmp.Or(err, draft.Sync(), draft.Close()); err != nil {
-		return fmt.Errorf("write %s: %w", path, err)
-	}
-	return os.Rename(draft.Name(), path)
+	return keyfile.Write(path, string(encoded))
 }

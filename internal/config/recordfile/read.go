@@ -3,17 +3,14 @@
 package recordfile
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/pelletier/go-toml/v2"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -44,23 +41,7 @@ func Assign(assignment string, record proto.Message) error {
 	if !has {
 		return fmt.Errorf("%q is not KEY=VALUE", assignment)
 	}
-	value := settingsfile.ParseValue(text)
-	for _, name := range slices.Backward(strings.Split(strings.TrimSpace(key), ".")) {
-		value = map[string]any{name: value}
-	}
-	encoded, err := toml.Marshal(value)
-	if err != nil {
-		return fmt.Errorf("%s cannot have that value: %w", key, err)
-	}
-	doc, err := tomlfile.Parse("", bytes.NewReader(encoded))
-	if err != nil {
-		return fmt.Errorf("%s cannot have that value%w", key, err)
-	}
-	if readTable(doc.Table, record.ProtoReflect()); doc.Err() != nil {
-		_, complaint, _ := strings.Cut(doc.Err().Error(), ": ") // The line is of no file that anyone has seen.
-		return errors.New(complaint)
-	}
-	return nil
+	return tomlfile.ReadKey(strings.TrimSpace(key), settingsfile.ParseValue(text), func(table tomlfile.Table) { ReadTable(table, record) })
 }
 
 func readTable(table tomlfile.Table, record protoreflect.Message) {

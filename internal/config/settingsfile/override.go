@@ -1,10 +1,8 @@
 package settingsfile
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -26,28 +24,17 @@ func Override(dir, key string, value any) (*spindlev1.Settings, error) {
 }
 
 // OverrideTable is Override for a value that has keys of its own. It returns those that are no settings.
-func OverrideTable(dir, key string, value any) (_ *spindlev1.Settings, ignored []string, _ error) {
+func OverrideTable(dir, key string, value any) (settings *spindlev1.Settings, ignored []string, _ error) {
 	r := Reader{Dir: dir}
-	for _, name := range slices.Backward(strings.Split(key, ".")) {
-		value = map[string]any{name: value}
-	}
-	encoded, err := toml.Marshal(value)
-	if err != nil {
-		return nil, nil, fmt.Errorf("%s cannot have that value: %w", key, err)
-	}
-	doc, err := tomlfile.Parse("", bytes.NewReader(encoded))
-	if err != nil {
-		return nil, nil, fmt.Errorf("%s cannot have that value%w", key, err)
-	}
-	settings := r.Settings(doc.Table)
-	if doc.Err() != nil {
-		_, complaint, _ := strings.Cut(doc.Err().Error(), ": ") // The line is of no file that anyone has seen.
-		return nil, nil, errors.New(complaint)
-	}
-	for _, warning := range r.Ignored(doc.Table) {
-		_, remark, _ := strings.Cut(warning, ": ")
-		key, _, _ := strings.Cut(remark, " is ignored")
-		ignored = append(ignored, key)
+	if err := tomlfile.ReadKey(key, value, func(table tomlfile.Table) {
+		settings = r.Settings(table)
+		for _, warning := range r.Ignored(table) {
+			_, remark, _ := strings.Cut(warning, ": ")
+			name, _, _ := strings.Cut(remark, " is ignored")
+			ignored = append(ignored, name)
+		}
+	}); err != nil {
+		return nil, nil, err
 	}
 	return settings, ignored, nil
 }

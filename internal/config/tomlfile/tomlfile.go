@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -59,6 +60,26 @@ func Parse(name string, source io.Reader) (*Document, error) {
 	doc := &Document{name: name, lines: keyLines(data), read: map[string]bool{}}
 	doc.Table = Table{doc: doc, values: values}
 	return doc, nil
+}
+
+// ReadKey has `read` read a document that has only one dotted key, as from a flag. Its errors start with the key.
+func ReadKey(key string, value any, read func(Table)) error {
+	for _, name := range slices.Backward(strings.Split(key, ".")) {
+		value = map[string]any{name: value}
+	}
+	encoded, err := toml.Marshal(value)
+	if err != nil {
+		return fmt.Errorf("%s cannot have that value: %w", key, err)
+	}
+	doc, err := Parse("", bytes.NewReader(encoded))
+	if err != nil {
+		return fmt.Errorf("%s cannot have that value%w", key, err)
+	}
+	if read(doc.Table); doc.Err() != nil {
+		_, complaint, _ := strings.Cut(doc.Err().Error(), ": ") // The line is of no file that anyone has seen.
+		return errors.New(complaint)
+	}
+	return nil
 }
 
 func syntaxError(name string, err error) error {

@@ -3,7 +3,6 @@ package server
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -16,19 +15,6 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/metadata/internal/store"
 )
-
-var errPageToken = errors.New("page_token is not valid: pass on next_page_token unchanged, or leave it empty")
-
-// forTenant is read for a request that names its tenant.
-func forTenant[T any](ctx context.Context, s *Server, request interface{ GetTenantId() string }, notFound string,
-	query func(context.Context, uuid.UUID) (*T, error),
-) (*T, error) {
-	tenant, err := store.ParseID("tenant_id", request.GetTenantId())
-	if err != nil {
-		return nil, invalid(err)
-	}
-	return read(ctx, s, notFound, func(ctx context.Context) (*T, error) { return query(ctx, tenant) })
-}
 
 func noAgent(name string, version int64) string {
 	if version != 0 {
@@ -60,10 +46,10 @@ func (s *Server) DeleteAgent(ctx context.Context, request *metadatav1.DeleteAgen
 
 // ListAgents implements MetadataService. A page's token is its last name or, among versions, its last number.
 func (s *Server) ListAgents(ctx context.Context, request *metadatav1.ListAgentsRequest) (*spindlev1.ListAgentsResponse, error) {
-	name, token, size := request.GetName(), request.GetPageToken(), min(cmp.Or(max(request.GetPageSize(), 0), defaultPageSize), maxPageSize)
+	name, token, size := request.GetName(), request.GetPageToken(), pageSize(request.GetPageSize())
 	before, notNumber := strconv.ParseInt(cmp.Or(token, strconv.Itoa(math.MaxInt32)), 10, 64)
 	if name != "" && notNumber != nil || strings.ContainsRune(token, 0) {
-		return nil, invalid(errPageToken)
+		return nil, invalid(store.ErrPageToken)
 	}
 	return forTenant(ctx, s, request, noAgent(name, 0), func(ctx context.Context, tenant uuid.UUID) (page *spindlev1.ListAgentsResponse, err error) {
 		page, tokenAfter := &spindlev1.ListAgentsResponse{}, (*spindlev1.Agent).GetName
@@ -73,9 +59,7 @@ func (s *Server) ListAgents(ctx context.Context, request *metadatav1.ListAgentsR
 			page.Agents, err = s.store.AgentVersions(ctx, tenant, name, before, size+1)
 			tokenAfter = func(last *spindlev1.Agent) string { return strconv.FormatInt(last.GetVersion(), 10) }
 		}
-		if agents := page.GetAgents(); len(agents) > int(size) {
-			page.Agents, page.NextPageToken = agents[:size], tokenAfter(agents[size-1])
-		}
+		page.Agents, page.NextPageToken = pageOf(page.GetAgents(), size, tokenAfter)
 		return page, err
 	})
 }
@@ -97,7 +81,7 @@ func (s *Server) CheckConfigurations(ctx context.Context, request *metadatav1.Ch
 		}
 		known[tenant] = version
 	}
-	return read(ctx, s, "", func(ctx context.Context) (*metadatav1.CheckConfigurationsResponse, error) {
+	return withStore(ctx, s, "", func(ctx context.Context) (*metadatav1.CheckConfigurationsResponse, error) {
 		changed, err := s.store.ChangedConfigurations(ctx, known, request.GetSecretsRevisions())
 		return &metadatav1.CheckConfigurationsResponse{Changed: changed}, err
 	})

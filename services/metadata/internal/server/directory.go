@@ -30,7 +30,7 @@ func (d directory) Sync(ctx context.Context, request *metadatav1.SyncRequest) (*
 			return nil, invalid(err)
 		}
 	}
-	return read(ctx, d.Server, "", func(ctx context.Context) (*metadatav1.SyncResponse, error) {
+	return withStore(ctx, d.Server, "", func(ctx context.Context) (*metadatav1.SyncResponse, error) {
 		// A database that takes no writes, as on a full disk, must not hold up the news of a revocation.
 		if err := d.store.MarkUsed(ctx, used); err != nil && ctx.Err() == nil {
 			d.logger.WarnContext(ctx, "the last use of keys was not recorded", "error", err)
@@ -40,7 +40,7 @@ func (d directory) Sync(ctx context.Context, request *metadatav1.SyncRequest) (*
 }
 
 func (d directory) CreateTenant(ctx context.Context, request *metadatav1.CreateTenantRequest) (*spindlev1.Tenant, error) {
-	return read(ctx, d.Server, noTenant, func(ctx context.Context) (*spindlev1.Tenant, error) {
+	return withStore(ctx, d.Server, noTenant, func(ctx context.Context) (*spindlev1.Tenant, error) {
 		return d.store.CreateTenant(ctx, request.GetName(), request.GetAllowance(), request.GetRequestId())
 	})
 }
@@ -53,17 +53,15 @@ func (d directory) GetTenant(ctx context.Context, request *metadatav1.GetTenantR
 
 // ListTenants gives a page's last name as its token or, among the deleted, its last id.
 func (d directory) ListTenants(ctx context.Context, request *spindlev1.ListTenantsRequest) (*spindlev1.ListTenantsResponse, error) {
-	size := min(cmp.Or(max(request.GetPageSize(), 0), defaultPageSize), maxPageSize)
-	return read(ctx, d.Server, "", func(ctx context.Context) (*spindlev1.ListTenantsResponse, error) {
+	size := pageSize(request.GetPageSize())
+	return withStore(ctx, d.Server, "", func(ctx context.Context) (*spindlev1.ListTenantsResponse, error) {
 		list, tokenAfter := d.store.Tenants, (*spindlev1.Tenant).GetName
 		if request.GetDeleted() {
 			list, tokenAfter = d.store.DeletedTenants, (*spindlev1.Tenant).GetId
 		}
 		tenants, err := list(ctx, request.GetPageToken(), size+1)
-		if len(tenants) > int(size) {
-			return &spindlev1.ListTenantsResponse{Tenants: tenants[:size], NextPageToken: tokenAfter(tenants[size-1])}, err
-		}
-		return &spindlev1.ListTenantsResponse{Tenants: tenants}, err
+		page, next := pageOf(tenants, size, tokenAfter)
+		return &spindlev1.ListTenantsResponse{Tenants: page, NextPageToken: next}, err
 	})
 }
 
@@ -119,20 +117,20 @@ func (d directory) ChangeKey(ctx context.Context, request *metadatav1.ChangeKeyR
 }
 
 func (d directory) PutIssuer(ctx context.Context, request *spindlev1.PutIssuerRequest) (*spindlev1.Issuer, error) {
-	return read(ctx, d.Server, "", func(ctx context.Context) (*spindlev1.Issuer, error) {
+	return withStore(ctx, d.Server, "", func(ctx context.Context) (*spindlev1.Issuer, error) {
 		return d.store.PutIssuer(ctx, request.GetName(), cmp.Or(request.GetSpec(), &spindlev1.IssuerSpec{}))
 	})
 }
 
 func (d directory) ListIssuers(ctx context.Context, _ *spindlev1.ListIssuersRequest) (*spindlev1.ListIssuersResponse, error) {
-	return read(ctx, d.Server, "", func(ctx context.Context) (*spindlev1.ListIssuersResponse, error) {
+	return withStore(ctx, d.Server, "", func(ctx context.Context) (*spindlev1.ListIssuersResponse, error) {
 		issuers, err := d.store.Issuers(ctx)
 		return &spindlev1.ListIssuersResponse{Issuers: issuers}, err
 	})
 }
 
 func (d directory) DeleteIssuer(ctx context.Context, request *spindlev1.DeleteIssuerRequest) (*emptypb.Empty, error) {
-	return read(ctx, d.Server, "", func(ctx context.Context) (*emptypb.Empty, error) {
+	return withStore(ctx, d.Server, "", func(ctx context.Context) (*emptypb.Empty, error) {
 		return &emptypb.Empty{}, d.store.DeleteIssuer(ctx, request.GetName())
 	})
 }

@@ -5,24 +5,12 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"log/slog"
-	"time"
-
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	metadatav1 "github.com/spindle/spindle/proto/spindle/metadata/v1"
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/metadata/internal/store"
-)
-
-const (
-	defaultPageSize = 50
-	maxPageSize     = 1000
-	// callTimeout bounds a call, its wait for a store that is still opening included.
-	callTimeout = 10 * time.Second
 )
 
 // A Server may be called before it has its store. Such calls wait for it.
@@ -48,7 +36,7 @@ func (s *Server) ResolveKey(ctx context.Context, request *metadatav1.ResolveKeyR
 	if len(request.GetKeySha256()) != sha256.Size {
 		return nil, invalid(fmt.Errorf("key_sha256 must be %d bytes", sha256.Size))
 	}
-	return read(ctx, s, "the key is not known", func(ctx context.Context) (*metadatav1.Principal, error) {
+	return withStore(ctx, s, "the key is not known", func(ctx context.Context) (*metadatav1.Principal, error) {
 		return s.store.ResolveKey(ctx, request.GetKeySha256())
 	})
 }
@@ -60,7 +48,7 @@ func (s *Server) GetFact(ctx context.Context, request *metadatav1.GetFactRequest
 	if err := cmp.Or(tenantErr, turnErr); err != nil {
 		return nil, invalid(err)
 	}
-	return read(ctx, s, "the turn has no fact: one arrives a moment after its turn ends", func(ctx context.Context) (*spindlev1.TurnFact, error) {
+	return withStore(ctx, s, "the turn has no fact: one arrives a moment after its turn ends", func(ctx context.Context) (*spindlev1.TurnFact, error) {
 		return s.store.Fact(ctx, tenant, turn)
 	})
 }
@@ -71,7 +59,7 @@ func (s *Server) ListFacts(ctx context.Context, request *metadatav1.ListFactsReq
 	if err != nil {
 		return nil, invalid(err)
 	}
-	return read(ctx, s, "", func(ctx context.Context) (*spindlev1.ListFactsResponse, error) { return s.store.Facts(ctx, query) })
+	return withStore(ctx, s, "", func(ctx context.Context) (*spindlev1.ListFactsResponse, error) { return s.store.Facts(ctx, query) })
 }
 
 func parseQuery(tenantID string, request *spindlev1.ListFactsRequest) (query store.Query, err error) {
@@ -90,37 +78,4 @@ func parseQuery(tenantID string, request *spindlev1.ListFactsRequest) (query sto
 	}
 	query.After, err = store.ParseCursor(request.GetPageToken())
 	return query, err
-}
-
-func invalid(err error) error { return status.Error(codes.InvalidArgument, err.Error()) }
-
-// read runs a query once the store is open. It is the one place where the store's errors become statuses.
-func read[T any](ctx context.Context, s *Server, notFound string, query func(context.Context) (*T, error)) (result *T, err error) {
-	limited, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	select {
-	case <-s.ready:
-		result, err = query(limited)
-	case <-limited.Done():
-		err = limited.Err()
-	}
-	refusal, refused := errors.AsType[*store.RefusalError](err)
-	switch {
-	case err == nil:
-		return result, nil
-	case refused:
-		return nil, status.Error(refusal.Code, refusal.Message)
-	case errors.Is(err, store.ErrNotFound):
-		return nil, status.Error(codes.NotFound, notFound)
-	case errors.Is(err, store.ErrTooManySkills):
-		return nil, status.Error(codes.ResourceExhausted, err.Error())
-	case errors.Is(err, store.ErrChanged):
-		return nil, status.Error(codes.FailedPrecondition, err.Error())
-	case ctx.Err() != nil:
-		return nil, status.FromContextError(ctx.Err()).Err()
-	case limited.Err() != nil || store.IsOutage(err):
-		return nil, status.Error(codes.Unavailable, "the metadata service cannot reach Postgres: try again")
-	}
-	s.logger.ErrorContext(ctx, "a query failed", "error", err)
-	return nil, status.Error(codes.Internal, "the metadata service failed: see its log")
 }

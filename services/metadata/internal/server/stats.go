@@ -21,5 +21,5 @@ func (s *Server) GetStats(ctx context.Context, request *metadatav1.GetStatsReque
 	if err != nil {
 		return nil, invalid(err)
 	}
-	return read(ctx, s, "", func(ctx context.Context) (*spindlev1.Stats, error) { return s.store.Stats(ctx, tenant, query) })
+	return withStore(ctx, s, "", func(ctx context.Context) (*spindlev1.Stats, error) { return s.store.Stats(ctx, tenant, query) })
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 
 	"github.com/google/uuid"
-	"github.com/jackc/pgx/v5"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -49,12 +48,12 @@ func (s *Store) DeleteAgent(ctx context.Context, tenant uuid.UUID, name string, 
 }
 
 func (s *Store) changeAgent(ctx context.Context, tenant uuid.UUID, name string, change func(queries *db.Queries, deletedBy []byte) error) error {
-	return pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
-		deletedBy, err := db.New(tx).LockAgent(ctx, db.LockAgentParams{TenantID: tenant, Name: name})
+	return s.change(ctx, func(queries *db.Queries) error {
+		deletedBy, err := queries.LockAgent(ctx, db.LockAgentParams{TenantID: tenant, Name: name})
 		if err != nil {
 			return err
 		}
-		return change(db.New(tx), deletedBy)
+		return change(queries, deletedBy)
 	})
 }
 

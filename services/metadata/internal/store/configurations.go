@@ -3,18 +3,14 @@ package store
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 
 	"github.com/google/uuid"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 	"github.com/spindle/spindle/services/metadata/internal/store/db"
 )
-
-// ErrChanged reports that a configuration is not at the version that a change expected.
-var ErrChanged = errors.New("the configuration has changed: read it again")
 
 // PutConfiguration gives a tenant a policy. If it has that one already, nothing changes, whatever was expected.
 func (s *Store) PutConfiguration(ctx context.Context, tenant uuid.UUID, policy *spindlev1.Policy, expected *int64) (*spindlev1.TenantConfiguration, error) {
@@ -35,7 +31,7 @@ func reconfigure(ctx context.Context, queries *db.Queries, tenant uuid.UUID, exp
 		return current, err
 	}
 	if expected != nil && *expected != row.Version {
-		return nil, fmt.Errorf("%w (it is at version %d, not %d)", ErrChanged, row.Version, *expected)
+		return nil, refuse(codes.FailedPrecondition, "the configuration has changed: read it again (it is at version %d, not %d)", row.Version, *expected)
 	}
 	next.Version++
 	policy, policyErr := proto.Marshal(next.GetPolicy())

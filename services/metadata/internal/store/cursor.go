@@ -15,7 +15,8 @@ var (
 	// endOfTime is later than any time that protobuf allows.
 	endOfTime = time.Date(10000, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-	errBadToken = errors.New("page_token is not valid: pass on next_page_token unchanged, or leave it empty")
+	// ErrPageToken is for the caller.
+	ErrPageToken = errors.New("page_token is not valid: pass on next_page_token unchanged, or leave it empty")
 )
 
 // A Cursor is a place in the order of facts. Facts that arrive later do not move it.
@@ -32,11 +33,11 @@ func ParseCursor(token string) (Cursor, error) {
 	const idBytes, timeBytes = len(uuid.UUID{}), 8
 	data, err := base64.RawURLEncoding.DecodeString(token)
 	if err != nil || len(data) != idBytes+timeBytes {
-		return Cursor{}, errBadToken
+		return Cursor{}, ErrPageToken
 	}
 	start := time.UnixMicro(int64(binary.BigEndian.Uint64(data[idBytes:])))
 	if checkTime("page_token", start) != nil {
-		return Cursor{}, errBadToken
+		return Cursor{}, ErrPageToken
 	}
 	return Cursor{start: start, turn: uuid.UUID(data[:idBytes])}, nil
 }

@@ -34,7 +34,7 @@ func (s *Store) PutPlugin(ctx context.Context, tenant uuid.UUID, plugin *spindle
 		if err != nil {
 			return err
 		} else if others.Plugins >= maxPlugins || others.Size+plugin.GetSize() > maxPluginBytes {
-			return &RefusalError{codes.ResourceExhausted, fmt.Sprintf("a tenant may have %d plugins, of %d MiB together: uninstall one first", maxPlugins, maxPluginBytes>>20)}
+			return refuse(codes.ResourceExhausted, "a tenant may have %d plugins, of %d MiB together: uninstall one first", maxPlugins, maxPluginBytes>>20)
 		}
 		return queries.PutPlugin(ctx, db.PutPluginParams{TenantID: tenant, ID: plugin.GetId(), Size: plugin.GetSize(), Summary: summary, Files: files})
 	})
@@ -50,20 +50,20 @@ func (s *Store) DeletePlugin(ctx context.Context, tenant uuid.UUID, id string) e
 
 // changePlugins has writers take turns, and keeps the tenant's configuration in step.
 func (s *Store) changePlugins(ctx context.Context, tenant uuid.UUID, change func(*db.Queries) error) error {
-	_, err := transact(ctx, s, func(queries *db.Queries) (*spindlev1.TenantConfiguration, error) {
+	return s.change(ctx, func(queries *db.Queries) error {
 		if _, err := queries.LockTenantForSkills(ctx, tenant); err != nil {
-			return nil, err
+			return err
 		}
 		if err := change(queries); err != nil {
-			return nil, err
+			return err
 		}
 		has, err := queries.HasPlugins(ctx, tenant)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		return reconfigure(ctx, queries, tenant, nil, func(c *spindlev1.TenantConfiguration) { c.HasPlugins = has })
+		_, err = reconfigure(ctx, queries, tenant, nil, func(c *spindlev1.TenantConfiguration) { c.HasPlugins = has })
+		return err
 	})
-	return err
 }
 
 // Plugin returns a plugin with its files.

@@ -180,12 +180,10 @@ func (v Vault) Remove(ctx context.Context, holder Holder, name string) error {
 	if err != nil || !slices.ContainsFunc(described, func(s *spindlev1.Secret) bool { return name == "" || s.GetName() == name }) {
 		return cmp.Or(err, ErrNotFound)
 	}
-	_, err = transact(ctx, v.store, func(queries *db.Queries) (*struct{}, error) {
-		_, err := queries.ReviseSecrets(ctx, holder.Tenant)
-		if err == nil {
-			err = queries.DeleteSecrets(ctx, db.DeleteSecretsParams{TenantID: holder.Tenant, ThreadID: holder.Thread, Name: name})
+	return v.store.change(ctx, func(queries *db.Queries) error {
+		if _, err := queries.ReviseSecrets(ctx, holder.Tenant); err != nil {
+			return err
 		}
-		return nil, err
+		return queries.DeleteSecrets(ctx, db.DeleteSecretsParams{TenantID: holder.Tenant, ThreadID: holder.Thread, Name: name})
 	})
-	return err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -21,9 +22,6 @@ const (
 	maxSkills     = 500
 	maxSkillBytes = 256 << 20
 )
-
-// ErrTooManySkills reports a skill that would take its tenant past a limit.
-var ErrTooManySkills = fmt.Errorf("a tenant may have %d skills, of %d MiB together: delete one first", maxSkills, maxSkillBytes>>20)
 
 // PutSkill stores a skill in place of any of its name. It takes the files out of it, and sets its time.
 func (s *Store) PutSkill(ctx context.Context, tenant uuid.UUID, skill *spindlev1.Skill) error {
@@ -42,7 +40,7 @@ func (s *Store) PutSkill(ctx context.Context, tenant uuid.UUID, skill *spindlev1
 		if err != nil {
 			return err
 		} else if others.Skills >= maxSkills || others.Size+skill.GetSize() > maxSkillBytes {
-			return ErrTooManySkills
+			return refuse(codes.ResourceExhausted, "a tenant may have %d skills, of %d MiB together: delete one first", maxSkills, maxSkillBytes>>20)
 		}
 		return queries.PutSkill(ctx, db.PutSkillParams{
 			TenantID: tenant, Name: skill.GetName(), Sha256: skill.GetSha256(), Size: skill.GetSize(), Summary: summary, Files: files,

@@ -86,10 +86,15 @@ func (s *Store) Close() {
 	s.pool.Close()
 }
 
-// transact runs work in one transaction, and returns its result.
+// change runs work in one transaction.
+func (s *Store) change(ctx context.Context, work func(*db.Queries) error) error {
+	return pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error { return work(db.New(tx)) })
+}
+
+// transact is change for work that has a result.
 func transact[T any](ctx context.Context, s *Store, work func(*db.Queries) (T, error)) (result T, err error) {
-	err = pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) (err error) {
-		result, err = work(db.New(tx))
+	err = s.change(ctx, func(queries *db.Queries) (err error) {
+		result, err = work(queries)
 		return err
 	})
 	return result, err

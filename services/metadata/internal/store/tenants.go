@@ -7,7 +7,6 @@ import (
 	"errors"
 
 	"github.com/google/uuid"
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
@@ -78,9 +77,7 @@ func (s *Store) Tenant(ctx context.Context, id uuid.UUID) (*spindlev1.Tenant, er
 
 func readTenant(ctx context.Context, queries *db.Queries, id uuid.UUID) (*spindlev1.Tenant, error) {
 	row, err := queries.GetTenant(ctx, id)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return nil, ErrNotFound
-	} else if err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return decodeTenant(row)

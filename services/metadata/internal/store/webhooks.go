@@ -91,28 +91,30 @@ func (v Vault) DeleteWebhook(ctx context.Context, tenant uuid.UUID, name string)
 }
 
 // changeWebhooks has writers take turns, and keeps the tenant's configuration in step.
-func (v Vault) changeWebhooks(ctx context.Context, tenant uuid.UUID, change func(*db.Queries, []openWebhook) error) (all []openWebhook, _ error) {
-	_, err := transact(ctx, v.store, func(queries *db.Queries) (_ *spindlev1.TenantConfiguration, err error) {
+func (v Vault) changeWebhooks(ctx context.Context, tenant uuid.UUID, change func(*db.Queries, []openWebhook) error) ([]openWebhook, error) {
+	return transact(ctx, v.store, func(queries *db.Queries) ([]openWebhook, error) {
 		if _, err := queries.LockTenantForSkills(ctx, tenant); err != nil {
 			return nil, err
 		}
-		if all, err = v.webhooks(ctx, queries, tenant); err != nil {
+		before, err := v.webhooks(ctx, queries, tenant)
+		if err != nil {
 			return nil, err
 		}
-		if err := change(queries, all); err != nil {
+		if err := change(queries, before); err != nil {
 			return nil, err
 		}
-		if all, err = v.webhooks(ctx, queries, tenant); err != nil {
+		after, err := v.webhooks(ctx, queries, tenant)
+		if err != nil {
 			return nil, err
 		}
 		var events []string
-		for _, each := range all {
+		for _, each := range after {
 			events = append(events, each.GetSpec().GetEvents()...)
 		}
 		slices.Sort(events)
-		return reconfigure(ctx, queries, tenant, nil, func(c *spindlev1.TenantConfiguration) { c.WebhookEvents = slices.Compact(events) })
+		_, err = reconfigure(ctx, queries, tenant, nil, func(c *spindlev1.TenantConfiguration) { c.WebhookEvents = slices.Compact(events) })
+		return after, err
 	})
-	return all, err
 }
 
 // SignDelivery signs as version 1 of Standard Webhooks does, and says where the delivery goes.

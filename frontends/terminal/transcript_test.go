@@ -72,6 +72,16 @@ $ second
 	}
 }
 
+// An imported history can have any result.
+func TestAFailedScriptNeedNotSayWhy(t *testing.T) {
+	got := render(t, terminal.Look{}, `
+		item_completed {id: "a" tool_call {name: "exec"}}
+		item_completed {id: "b" tool_result {call_id: "a" script {state: SCRIPT_STATE_FAILED}}}`)
+	if got != "• Script\n" {
+		t.Errorf("it shows %q", got)
+	}
+}
+
 // everyText has an event for each place where outside text is shown.
 const everyText = `
 	turn_started {settings {model: TEXT model_provider: TEXT}}

@@ -10,6 +10,9 @@ import (
 
 	"github.com/spindle/spindle/client"
 	"github.com/spindle/spindle/frontends/terminal"
+	"github.com/spindle/spindle/internal/cli/internal/cmdline"
+	"github.com/spindle/spindle/internal/cli/internal/output"
+	"github.com/spindle/spindle/internal/cli/internal/remote"
 	"github.com/spindle/spindle/internal/enum"
 	"github.com/spindle/spindle/internal/text"
 	"github.com/spindle/spindle/internal/wording"
@@ -58,13 +61,13 @@ var fixedChoices = map[string][]cobra.Completion{
 func threadChoices(ctx context.Context, api *client.Client, _ []string) (choices []cobra.Completion) {
 	listed, _ := api.Threads.ListThreads(ctx, &spindlev1.ListThreadsRequest{ByUpdateTime: true})
 	for _, thread := range listed.GetThreads() {
-		choices = append(choices, cobra.CompletionWithDesc(thread.GetId(), terminal.Harmless(text.OneLine(abridged(wording.Title(thread))))))
+		choices = append(choices, cobra.CompletionWithDesc(thread.GetId(), terminal.Harmless(text.OneLine(output.Abridged(wording.Title(thread))))))
 	}
 	return choices
 }
 
 func turnChoices(ctx context.Context, api *client.Client, args []string) (choices []cobra.Completion) {
-	listed, _ := api.Threads.ListTurns(ctx, &spindlev1.ListTurnsRequest{ThreadId: optional(args, 0), NewestFirst: true})
+	listed, _ := api.Threads.ListTurns(ctx, &spindlev1.ListTurnsRequest{ThreadId: cmdline.Arg(args, 0), NewestFirst: true})
 	for _, turn := range listed.GetTurns() {
 		choices = append(choices, cobra.CompletionWithDesc(turn.GetId(), enum.Name(turn.GetStatus())))
 	}
@@ -72,7 +75,7 @@ func turnChoices(ctx context.Context, api *client.Client, args []string) (choice
 }
 
 func questionChoices(ctx context.Context, api *client.Client, args []string) (choices []cobra.Completion) {
-	thread, _ := getThread(ctx, api, optional(args, 0))
+	thread, _ := remote.Thread(ctx, api, cmdline.Arg(args, 0))
 	for _, question := range thread.GetQuestions() {
 		choices = append(choices, question.GetId())
 	}
@@ -80,17 +83,17 @@ func questionChoices(ctx context.Context, api *client.Client, args []string) (ch
 }
 
 func agentChoices(ctx context.Context, api *client.Client, _ []string) []cobra.Completion {
-	listed, _ := allPages(ctx, api.Agents.ListAgents, &spindlev1.ListAgentsRequest{}, maxPageSize)
+	listed, _ := remote.AllPages(ctx, api.Agents.ListAgents, &spindlev1.ListAgentsRequest{}, remote.MaxPageSize)
 	return namesOf(listed.GetAgents())
 }
 
 func tenantChoices(ctx context.Context, api *client.Client, _ []string) []cobra.Completion {
-	listed, _ := allPages(ctx, api.Tenants.ListTenants, &spindlev1.ListTenantsRequest{}, maxPageSize)
+	listed, _ := remote.AllPages(ctx, api.Tenants.ListTenants, &spindlev1.ListTenantsRequest{}, remote.MaxPageSize)
 	return namesOf(listed.GetTenants())
 }
 
 func environmentChoices(ctx context.Context, api *client.Client, _ []string) (choices []cobra.Completion) {
-	listed, _ := allPages(ctx, api.Environments.ListEnvironments, &spindlev1.ListEnvironmentsRequest{}, maxPageSize)
+	listed, _ := remote.AllPages(ctx, api.Environments.ListEnvironments, &spindlev1.ListEnvironmentsRequest{}, remote.MaxPageSize)
 	for _, environment := range listed.GetEnvironments() {
 		choices = append(choices, environment.GetId())
 	}
@@ -100,7 +103,7 @@ func environmentChoices(ctx context.Context, api *client.Client, _ []string) (ch
 func (list lister) complete(command *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
 	defer cancel()
-	api, err := dialServer(ctx, command.Flag("server").Value.String())
+	api, err := remote.Dial(ctx, command.Flag("server").Value.String())
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
@@ -124,14 +127,14 @@ func addCompletions(command *cobra.Command) {
 		case fixed != nil:
 			complete = cobra.FixedCompletions(fixed, cobra.ShellCompDirectiveNoFileComp)
 		case flag.Name == "server":
-			complete = completeContexts
+			complete = remote.CompleteContexts
 		default:
 			return
 		}
 		_ = command.RegisterFlagCompletionFunc(flag.Name, complete) // One that the flag has already stays.
 	})
 	command.ValidArgsFunction = func(command *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-		word, _, _ := strings.Cut(strings.Trim(optional(strings.Fields(command.Use), 1+len(args)), "[]"), "[")
+		word, _, _ := strings.Cut(strings.Trim(cmdline.Arg(strings.Fields(command.Use), 1+len(args)), "[]"), "[")
 		for _, name := range []string{word, command.Parent().Name() + " " + word} {
 			if list := listers[name]; list != nil {
 				return list.complete(command, args, typed)

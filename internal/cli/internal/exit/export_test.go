@@ -1,0 +1,3 @@
+package exit
+
+var WithNextStep, ListCommands = withNextStep, listCommands

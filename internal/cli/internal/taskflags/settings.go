@@ -51,7 +51,21 @@ func (f *Settings) Register(command *cobra.Command) {
 }
 
 // Parse leaves unset what no flag names. A setting's own flag wins over -c, and their lists add up.
+// The paths of --writable must be there, and are made absolute.
 func (f *Settings) Parse(cwd string) (*spindlev1.Settings, error) {
+	writable, err := cmdline.ExistingPaths("--writable", f.writable)
+	if err != nil {
+		return nil, err
+	}
+	return f.parse(cwd, writable)
+}
+
+// ParseForElsewhere is Parse for a workspace that is no copy of a folder here. The paths of --writable stay as they are given.
+func (f *Settings) ParseForElsewhere(cwd string) (*spindlev1.Settings, error) {
+	return f.parse(cwd, f.writable)
+}
+
+func (f *Settings) parse(cwd string, writable []string) (*spindlev1.Settings, error) {
 	settings := &spindlev1.Settings{}
 	for _, override := range f.overrides {
 		key, value, has := strings.Cut(override, "=")
@@ -70,7 +84,7 @@ func (f *Settings) Parse(cwd string) (*spindlev1.Settings, error) {
 		}
 		proto.Merge(settings, given)
 	}
-	named, err := f.parseNamed()
+	named, err := f.parseNamed(writable)
 	if named.GetApprovals() != nil {
 		settings.Approvals = nil
 	}
@@ -80,7 +94,7 @@ func (f *Settings) Parse(cwd string) (*spindlev1.Settings, error) {
 	return settings, cmdline.AddRuleFiles(settings, f.rules)
 }
 
-func (f *Settings) parseNamed() (settings *spindlev1.Settings, err error) {
+func (f *Settings) parseNamed(writable []string) (settings *spindlev1.Settings, err error) {
 	settings = &spindlev1.Settings{Model: f.model, Profile: f.profile, DefaultPermissions: f.permissions}
 	if settings.Limits, err = f.limits.parse(); err != nil {
 		return nil, err
@@ -101,17 +115,14 @@ func (f *Settings) parseNamed() (settings *spindlev1.Settings, err error) {
 			return nil, err
 		}
 	}
-	if f.mode == "" && len(f.hosts)+len(f.writable)+len(f.denied) == 0 {
+	if f.mode == "" && len(f.hosts)+len(writable)+len(f.denied) == 0 {
 		return settings, nil
 	}
-	settings.Permissions = &spindlev1.Permissions{DeniedPaths: f.denied}
+	settings.Permissions = &spindlev1.Permissions{WritablePaths: writable, DeniedPaths: f.denied}
 	if settings.Permissions.SandboxMode, err = parseMode(f.mode); err != nil {
 		return nil, err
 	}
-	if settings.Permissions.AllowedHosts, err = parseHosts("--allow-host", f.hosts); err != nil {
-		return nil, err
-	}
-	settings.Permissions.WritablePaths, err = cmdline.ExistingPaths("--writable", f.writable)
+	settings.Permissions.AllowedHosts, err = parseHosts("--allow-host", f.hosts)
 	return settings, err
 }
 

@@ -40,6 +40,9 @@ func (f *Source) Register(command *cobra.Command) {
 	command.MarkFlagsMutuallyExclusive("history", "git", "bind", "image-folder")
 }
 
+// Clones reports whether the files come from a git URL.
+func (f *Source) Clones() bool { return f.git != "" }
+
 // Fill gives a source to an environment that has none.
 func (f *Source) Fill(ctx context.Context, spec *spindlev1.EnvironmentSpec, cwd string) error {
 	switch {

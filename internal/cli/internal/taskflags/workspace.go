@@ -33,6 +33,9 @@ func (f *Workspace) Register(command *cobra.Command) {
 	}
 }
 
+// Clones reports whether the files come from a git URL.
+func (f *Workspace) Clones() bool { return f.source.Clones() }
+
 // Parse returns nil if no flag is given.
 func (f *Workspace) Parse(ctx context.Context) (*spindlev1.EnvironmentSpec, error) {
 	spec, err := f.image.Parse()

@@ -99,7 +99,7 @@ func (f *batchFlags) readTasks(path string) (_ []batch.Task, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if shared.Settings, err = f.settings.Parse(cwd); err != nil {
+	if shared.Settings, err = f.settings.ParseForElsewhere(cwd); err != nil {
 		return nil, err
 	}
 	if f.agent != "" {

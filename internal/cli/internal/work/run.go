@@ -134,7 +134,11 @@ func (f *runFlags) run(ctx context.Context, args []string) (err error) {
 
 // configure gives the task its settings, its agent and someone to ask.
 func (f *runFlags) configure(job *task.Task, args []string) (err error) {
-	if job.Settings, err = f.settings.Parse(job.Cwd); err != nil {
+	parse := f.settings.Parse
+	if f.source.Clones() {
+		parse = f.settings.ParseForElsewhere
+	}
+	if job.Settings, err = parse(job.Cwd); err != nil {
 		return err
 	}
 	var hasPerson bool

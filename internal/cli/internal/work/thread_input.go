@@ -49,7 +49,11 @@ func (f *threadCreateFlags) run(ctx context.Context, api *client.Client, args []
 	if err != nil {
 		return err
 	}
-	if f.request.Settings, err = f.settings.Parse(cwd); err != nil {
+	parse := f.settings.Parse
+	if f.workspace.Clones() {
+		parse = f.settings.ParseForElsewhere
+	}
+	if f.request.Settings, err = parse(cwd); err != nil {
 		return err
 	}
 	worktree.MakeRelative(f.request.GetSettings().GetPermissions().GetWritablePaths(), cwd)

@@ -19,7 +19,7 @@ const maxSetupFileBytes = 1 << 20
 // ImageNames are those that Image registers.
 var ImageNames = []string{"in-image", "image-folder", "setup", "setup-host", "setup-key"}
 
-// Image say what a task's environment has besides its files.
+// Image has the flags that say what a task's environment has besides its files.
 type Image struct {
 	reference, folder, script string
 	hosts, keyFiles           []string

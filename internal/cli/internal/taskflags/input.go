@@ -24,7 +24,7 @@ const (
 	maxAttachmentBytes = 64 << 20
 )
 
-// Input say what the agent is given.
+// Input has the flags that say what the agent is given.
 type Input struct {
 	images, files []string
 	schema        string

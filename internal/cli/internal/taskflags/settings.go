@@ -22,7 +22,7 @@ const registriesPreset = "registries"
 
 var granularPolicy = regexp.MustCompile(`^granular\[(?:(?:sandbox_approval|request_permissions|rules)(?:, ?|]$))+$`)
 
-// Settings say which model works, and what it may do.
+// Settings has the flags that say which model works, and what it may do.
 type Settings struct {
 	limits                                       limitFlags
 	checks                                       checkFlags

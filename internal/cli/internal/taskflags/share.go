@@ -13,7 +13,7 @@ import (
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
-// Share say what commands get besides their workspace.
+// Share has the flags that say what commands get besides their workspace.
 type Share struct{ mounts, env []string }
 
 // Register adds the flags to a command.

@@ -23,7 +23,7 @@ const MaxUploadBytes = 256 << 20
 // SourceNames are those that Source registers.
 var SourceNames = []string{"history", "git", "ref", "bind"}
 
-// Source say where a server gets a new workspace's files. By default, they are uploaded.
+// Source has the flags that say where a server gets a new workspace's files. By default, they are uploaded.
 type Source struct {
 	history  uint16
 	git, ref string

@@ -13,7 +13,7 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
-// Workspace describe a managed environment, for commands that upload nothing unless they are told to.
+// Workspace has the flags that describe a managed environment, for commands that upload nothing unless they are told to.
 type Workspace struct {
 	source Source
 	image  Image

@@ -19,11 +19,18 @@ import (
 )
 
 // ExistingPaths makes a flag's paths absolute, and refuses one that is not there.
-func ExistingPaths(flag string, paths []string) (absolute []string, _ error) {
+func ExistingPaths(flag string, paths []string) ([]string, error) {
 	for _, path := range paths {
 		if _, err := os.Stat(path); err != nil {
 			return nil, exit.BadPath(flag, err)
 		}
+	}
+	return AbsolutePaths(paths)
+}
+
+// AbsolutePaths starts each relative one at the current folder.
+func AbsolutePaths(paths []string) (absolute []string, _ error) {
+	for _, path := range paths {
 		path, err := filepath.Abs(path)
 		if err != nil {
 			return nil, err

@@ -23,9 +23,18 @@ func (f *Share) Register(command *cobra.Command) {
 	flags.StringArrayVar(&f.env, "env", nil, "give commands the variable `NAME[=VALUE]`, by default with its value here (repeatable)")
 }
 
-// Parse returns absolute paths, and each variable with its value.
+// Parse returns absolute paths that are there, and each variable with its value.
 func (f *Share) Parse() (mounts []string, env map[string]string, err error) {
 	if mounts, err = cmdline.ExistingPaths("--mount", f.mounts); err != nil {
+		return nil, nil, err
+	}
+	env, err = parseVariables(f.env)
+	return mounts, env, err
+}
+
+// ParseForServer is Parse for paths of a server's, which this machine need not have.
+func (f *Share) ParseForServer() (mounts []string, env map[string]string, err error) {
+	if mounts, err = cmdline.AbsolutePaths(f.mounts); err != nil {
 		return nil, nil, err
 	}
 	env, err = parseVariables(f.env)

@@ -117,7 +117,11 @@ func (f *runFlags) run(ctx context.Context, args []string) (err error) {
 	if job.Environment, err = f.image.Parse(); err != nil {
 		return err
 	}
-	if job.Environment.Mounts, job.Environment.Env, err = f.share.Parse(); err != nil {
+	share := f.share.Parse
+	if f.server != "" {
+		share = f.share.ParseForServer
+	}
+	if job.Environment.Mounts, job.Environment.Env, err = share(); err != nil {
 		return err
 	}
 	if job.Input, err = f.input.Parse(args); err != nil {

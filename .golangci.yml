@@ -50,6 +50,10 @@ linters:
     generated: strict
     presets:
       - std-error-handling
+    rules:
+      # A model's stream is not HTML. The taint analysis reports it only in some runs, so a nolint would be unused in the others.
+      - path: internal/scripted/stream.go
+        text: G705
 formatters:
   enable:
     - gofumpt

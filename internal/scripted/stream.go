@@ -150,7 +150,7 @@ func (s *stream) sign(text string) string {
 }
 
 func (s *stream) write() {
-	_, _ = s.w.Write(s.pending) //nolint:gosec // It is not HTML, and a client that has left needs no answer.
+	_, _ = s.w.Write(s.pending) // A client that has left needs no answer.
 	s.pending, s.sent = s.pending[:0], true
 }
 

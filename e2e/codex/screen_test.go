@@ -28,7 +28,8 @@ func (w *world) screen() *screen {
 	w.t.Helper()
 	s := &screen{w: w, relay: w.relay(), socket: w.Path("tmux.socket")}
 	rig.Start(w.t, w.stockCommand("tmux", "-S", s.socket, "-f", "/dev/null", "-u", "-D"))
-	s.until("tmux to start", func() bool { return w.exists("tmux.socket") })
+	// The socket is there before tmux listens on it.
+	s.until("tmux to start", func() bool { return exec.Command("tmux", "-S", s.socket, "-N", "list-sessions").Run() == nil })
 	return s
 }
 

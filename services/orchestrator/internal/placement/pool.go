@@ -10,6 +10,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -49,11 +50,13 @@ type Pool struct {
 	// unannounced is the load that this node has added since about the last announcements.
 	unannounced      map[uuid.UUID]int32
 	unannouncedSince time.Time
+	// refused has, for each executor, the announcement after which it last refused a slot.
+	refused map[uuid.UUID]int64
 }
 
 // NewPool returns the pool of a roster's executors.
 func NewPool(workspaces Table, members *roster.Roster, shares *share.Client) *Pool {
-	return &Pool{store: workspaces, roster: members, shares: shares, unannounced: map[uuid.UUID]int32{}}
+	return &Pool{store: workspaces, roster: members, shares: shares, unannounced: map[uuid.UUID]int32{}, refused: map[uuid.UUID]int64{}}
 }
 
 // Waiting returns how many of this node's turns wait for an executor.
@@ -65,6 +68,8 @@ type Executor struct {
 	RPC executorv1.ExecutorServiceClient
 	// load includes what it has not announced yet.
 	load int32
+	// refused is whether it has refused a slot since it last announced itself, which it does as soon as one is free.
+	refused bool
 }
 
 func executorOf(m roster.Member) Executor {
@@ -77,14 +82,18 @@ func (e Executor) gone() bool {
 
 func (e Executor) serving() bool { return e.GetState() == spindlev1.MemberState_MEMBER_STATE_SERVING }
 
-func (e Executor) hasRoom() bool { return e.serving() && e.load < e.GetCapacity() }
+func (e Executor) hasRoom() bool { return e.serving() && !e.refused && e.GetLoad() < e.GetCapacity() }
 
 // busyness orders executors for new work. One that is draining comes after all that are merely full.
 func (e Executor) busyness() float64 {
-	if !e.serving() {
-		return 1 << 30
+	share := float64(e.load+1) / (float64(e.GetCapacity()) + 0.001)
+	switch {
+	case !e.serving():
+		return math.Inf(1)
+	case !e.hasRoom():
+		return 1<<30 + share
 	}
-	return float64(e.load+1) / (float64(e.GetCapacity()) + 0.001)
+	return share
 }
 
 // Present returns the executors that answer, and that have these labels: the least loaded first.
@@ -96,7 +105,7 @@ func (p *Pool) Present(labels map[string]string) (present []Executor) {
 	p.forgetAnnounced()
 	for _, m := range members {
 		if e := executorOf(m); m.Reachable && !e.gone() && hasLabels(m.GetLabels(), labels) {
-			e.load = m.GetLoad() + p.unannounced[m.ID]
+			e.load, e.refused = m.GetLoad()+p.unannounced[m.ID], p.refused[m.ID] == m.Version
 			present = append(present, e)
 		}
 	}
@@ -111,19 +120,26 @@ func (p *Pool) Find(id uuid.UUID) (Executor, bool) {
 }
 
 // Count notes that an executor has been given work.
-func (p *Pool) Count(e Executor) { p.addLoad(e, 1) }
-
-func (p *Pool) addLoad(e Executor, load int32) {
+func (p *Pool) Count(e Executor) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.forgetAnnounced()
-	p.unannounced[e.ID] = min(p.unannounced[e.ID]+load, 1<<20)
+	p.unannounced[e.ID]++
+}
+
+// noteRefusal takes the executor as it was read before the request, so that an announcement which has come since still stands.
+func (p *Pool) noteRefusal(e Executor) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.forgetAnnounced()
+	p.refused[e.ID] = max(p.refused[e.ID], e.Version)
 }
 
 // forgetAnnounced needs the mutex held.
 func (p *Pool) forgetAnnounced() {
 	if time.Since(p.unannouncedSince) > member.Interval {
 		clear(p.unannounced)
+		clear(p.refused)
 		p.unannouncedSince = time.Now()
 	}
 }

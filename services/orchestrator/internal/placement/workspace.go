@@ -116,7 +116,7 @@ func (w *Workspace) attempt(ctx context.Context, waiter *waiter, try func(contex
 	case behindOthers:
 		return w.full()
 	}
-	w.pool.addLoad(site.Executor, site.GetCapacity())
+	w.pool.noteRefusal(site.Executor)
 	anotherHasRoom := func(e Executor) bool { return e.ID != site.ID && e.hasRoom() }
 	if w.Environment().Managed() && slices.ContainsFunc(w.pool.Present(w.labels()), anotherHasRoom) {
 		return w.handOver(ctx, site)

@@ -49,7 +49,7 @@ func (r *Roster) take(id uuid.UUID, next Announcement) bool {
 		return false
 	}
 	previous, reachable := e.last.Member, e.current.Reachable
-	e.last = next
+	e.last, e.current.Version = next, next.Version
 	if previous.GetIncarnation() != next.Member.GetIncarnation() || previous.GetAddress() != next.Member.GetAddress() {
 		e.rest()
 		e.renew(r.life)

@@ -22,6 +22,8 @@ import (
 type Member struct {
 	*spindlev1.Member
 	ID uuid.UUID
+	// Version is that of its last announcement, which may have said nothing new.
+	Version int64
 	// Conn follows the member from one address, and one incarnation, to the next.
 	Conn grpc.ClientConnInterface
 	// Reachable is whether its last health check passed, or it has just appeared and none has failed.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,7 +14,7 @@ import (
 	spindlev1 "github.com/spindle/spindle/proto/spindle/v1"
 )
 
-// A lane is a thread that plays one turn after another. It is made with its first, and gets an empty managed workspace.
+// A lane is a thread that plays one turn after another. It is made with its first, and usually gets an empty managed workspace.
 type lane struct {
 	id   string
 	seen int64
@@ -26,11 +25,16 @@ type task struct {
 	replies [][]byte
 	answer  string
 	pace    pace
+	// bare gives the threads that it makes no workspace.
+	bare bool
 }
 
 // played is what a client saw of a completed turn.
 type played struct {
-	took time.Duration
+	// first is whether its thread was made with it.
+	first bool
+	began time.Time
+	took  time.Duration
 	// added is the time to the first delta, less the model's own. Only a task with a pace has it.
 	added time.Duration
 }
@@ -55,8 +59,8 @@ func (p *probing) play(ctx context.Context, l *lane, t *task) (played, error) {
 	s := p.runner.model.serve(t.replies...)
 	defer p.runner.model.finish(s)
 	s.pace = t.pace
-	began := time.Now()
-	if err := p.submit(ctx, l, s.prompt); err != nil {
+	began, isNew := time.Now(), l.id == ""
+	if err := p.submit(ctx, l, s.prompt, t.bare); err != nil {
 		return played{}, err
 	}
 	var streamed strings.Builder
@@ -75,19 +79,19 @@ func (p *probing) play(ctx context.Context, l *lane, t *task) (played, error) {
 		}
 		if turn := event.GetTurnEnded(); turn != nil {
 			l.seen = event.GetSeq()
-			return played{took: time.Since(began), added: first - time.Duration(s.thought.Load())}, t.check(turn, streamed.String())
+			return played{first: isNew, began: began, took: time.Since(began), added: first - time.Duration(s.thought.Load())}, t.check(turn, streamed.String())
 		}
 	}
 	return played{}, errors.New("the events ended before the turn")
 }
 
-func (p *probing) submit(ctx context.Context, l *lane, prompt string) error {
+func (p *probing) submit(ctx context.Context, l *lane, prompt string, bare bool) error {
 	input := &spindlev1.Input{Text: prompt}
 	if l.id != "" {
 		_, err := p.api.Threads.SubmitInput(ctx, &spindlev1.SubmitInputRequest{ThreadId: l.id, Input: input})
 		return err
 	}
-	created, err := p.api.Threads.CreateThread(ctx, &spindlev1.CreateThreadRequest{Input: input})
+	created, err := p.api.Threads.CreateThread(ctx, &spindlev1.CreateThreadRequest{Input: input, NoEnvironment: bare})
 	l.id = created.GetThread().GetId()
 	return err
 }
@@ -122,43 +126,4 @@ func (p *probing) playEach(ctx context.Context, lanes []*lane, atOnce int, t *ta
 		})
 	}
 	return group.Wait()
-}
-
-// A shift is the turns that some lanes played, one after another, for a time.
-type shift struct {
-	turns []played
-	took  time.Duration
-}
-
-func (s shift) turnsPerSecond() float64 { return float64(len(s.turns)) / s.took.Seconds() }
-
-func (s shift) times(of func(played) time.Duration) []time.Duration {
-	times := make([]time.Duration, len(s.turns))
-	for i, turn := range s.turns {
-		times[i] = of(turn)
-	}
-	return times
-}
-
-// keepBusy plays a task on every lane until a window has passed, and at least once. The lanes start evenly over the task's own length.
-func (p *probing) keepBusy(ctx context.Context, lanes []*lane, t *task, window time.Duration) (shift, error) {
-	var mu sync.Mutex
-	var turns []played
-	group, ctx := errgroup.WithContext(ctx)
-	began := time.Now()
-	for i, l := range lanes {
-		group.Go(func() error {
-			err := pause(ctx, t.pace.length()*time.Duration(i)/time.Duration(len(lanes)))
-			for again := err == nil; again; again = err == nil && time.Since(began) < window {
-				var turn played
-				turn, err = p.play(ctx, l, t)
-				mu.Lock()
-				turns = append(turns, turn)
-				mu.Unlock()
-			}
-			return err
-		})
-	}
-	err := group.Wait()
-	return shift{turns: turns, took: time.Since(began)}, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"time"
 
@@ -132,8 +133,11 @@ func (p *probing) find(what string, figure float64, u unit, target *bound) {
 	p.findings = append(p.findings, finding{probe: p.name, what: what, figure: figure, unit: u, target: target})
 }
 
-// percentile goes by the nearest rank, and is in seconds.
+// percentile goes by the nearest rank, and is in seconds. That of no times is NaN, which meets no target.
 func percentile(times []time.Duration, percent int) float64 {
+	if len(times) == 0 {
+		return math.NaN()
+	}
 	return slices.Sorted(slices.Values(times))[(len(times)*percent+99)/100-1].Seconds()
 }
 

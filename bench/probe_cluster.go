@@ -90,7 +90,9 @@ func (p *probing) costs(ctx context.Context) error {
 	if err := p.costsOf(ctx, "a step", p.steps, lanes, work); err != nil {
 		return err
 	}
-	return p.costsOf(ctx, "a streamed token", p.pace.deltas, newLanes(p.crowd/2), p.textTask(p.pace))
+	answer := p.textTask(p.pace)
+	answer.bare = true
+	return p.costsOf(ctx, "a streamed token", p.pace.deltas, newLanes(p.crowd/2), answer)
 }
 
 func (p *probing) costsOf(ctx context.Context, one string, inTurn int, lanes []*lane, work *task) error {
@@ -98,7 +100,7 @@ func (p *probing) costsOf(ctx context.Context, one string, inTurn int, lanes []*
 	if err != nil {
 		return err
 	}
-	s, err := p.keepBusy(ctx, lanes, work, p.scaled(p.window)/2)
+	s, err := p.keepBusy(ctx, lanes, work, work.pace.length(), p.scaled(p.window)/2)
 	if err != nil {
 		return err
 	}

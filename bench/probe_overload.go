@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
-	"google.golang.org/grpc/status"
 )
 
 // overload finds how many turns a second Spindle can carry, and then offers twice as many, whatever becomes of them.
@@ -20,7 +18,7 @@ func (p *probing) overload(ctx context.Context) error {
 	if err := p.playEach(ctx, lanes, usualWidth, work); err != nil {
 		return fmt.Errorf("warm up: %w", err)
 	}
-	full, err := p.keepBusy(ctx, lanes, work, window/2)
+	full, err := p.keepBusy(ctx, lanes, work, 0, window/2)
 	if err != nil {
 		return err
 	}
@@ -39,8 +37,7 @@ func (p *probing) overload(ctx context.Context) error {
 type flood struct {
 	mu sync.Mutex
 	shift
-	free    []*lane
-	refused int
+	free []*lane
 }
 
 func (p *probing) offer(ctx context.Context, f *flood, work *task, perSecond float64, window time.Duration) error {
@@ -76,15 +73,6 @@ func (f *flood) settle(l *lane, turn played, err error) error {
 	if l.id != "" {
 		f.free = append(f.free, l)
 	}
-	if err == nil {
-		f.turns = append(f.turns, turn)
-		return nil
-	}
-	for _, detail := range status.Convert(err).Details() {
-		if _, ok := detail.(*errdetails.RetryInfo); ok {
-			f.refused++
-			return nil
-		}
-	}
+	_, err = f.note(turn, err)
 	return err
 }

@@ -5,30 +5,59 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // usualWidth is how many turns run at once while a probe only prepares.
 const usualWidth = 8
+
+// crowdRamp is over how many turns' lengths a crowd gathers. Each of its threads starts a sandbox, which two cores cannot do for all within one.
+const crowdRamp = 8
 
 // crowdOfTurns keeps many turns streaming at a real model's pace.
 func (p *probing) crowdOfTurns(ctx context.Context) error {
 	if err := p.start(ctx, layout{executors: p.runner.layout.executors, slots: p.crowd + 1}); err != nil {
 		return err
 	}
-	lanes := newLanes(p.crowd)
-	if _, err := p.keepBusy(ctx, lanes, p.textTask(p.pace), p.pace.length()); err != nil {
-		return fmt.Errorf("warm up: %w", err)
-	}
-	before := p.server.processorTimes()
-	s, err := p.keepBusy(ctx, lanes, p.textTask(p.pace), p.scaled(p.window))
-	if err != nil {
+	ramp, window := crowdRamp*p.pace.length(), max(p.scaled(p.window), 2*p.pace.length())
+	gathered := time.Now().Add(ramp)
+	var s shift
+	var cores float64
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		s, err = p.keepBusy(ctx, newLanes(p.crowd), p.textTask(p.pace), ramp, window)
+		return err
+	})
+	group.Go(func() (err error) {
+		if err = pause(ctx, ramp); err == nil {
+			cores, err = p.coresInUse(ctx, window)
+		}
+		return err
+	})
+	if err := group.Wait(); err != nil {
 		return err
 	}
-	added := s.times(func(turn played) time.Duration { return turn.added })
-	p.find(fmt.Sprintf("Added to the first token with %d turns at once, median", p.crowd), percentile(added, 50), seconds, nil)
-	p.find(fmt.Sprintf("The same at p99, of %d turns", len(added)), percentile(added, 99), seconds, atMost(0.05))
-	p.find("Cores in use, with Postgres and sandboxes", p.server.processorTimes().since(before).total()/s.took.Seconds(), rounded, nil)
+	var first, later []time.Duration
+	for _, turn := range s.turns {
+		if turn.first {
+			first = append(first, turn.added)
+		} else if turn.began.After(gathered) {
+			later = append(later, turn.added)
+		}
+	}
+	p.find(fmt.Sprintf("Added to the first token with %d turns at once, median", p.crowd), percentile(later, 50), seconds, nil)
+	p.find(fmt.Sprintf("The same at p99, of %d turns", len(later)), percentile(later, 99), seconds, atMost(0.05))
+	p.find("The same for a new thread as the crowd gathers, with its sandbox's start", percentile(first, 99), seconds, nil)
+	p.find("Inputs refused", float64(s.refused), count, atMost(0))
+	p.find("Cores in use, with Postgres and sandboxes", cores, rounded, nil)
 	return nil
+}
+
+func (p *probing) coresInUse(ctx context.Context, window time.Duration) (float64, error) {
+	before := p.server.processorTimes()
+	err := pause(ctx, window)
+	return p.server.processorTimes().since(before).total() / window.Seconds(), err
 }
 
 // liveSandboxes leaves a process in each of many sandboxes, and then has all of them work.
@@ -37,7 +66,7 @@ func (p *probing) liveSandboxes(ctx context.Context) error {
 		return err
 	}
 	step := func() (float64, error) {
-		s, err := p.keepBusy(ctx, newLanes(1), p.commandTask(countCommand, p.steps), p.scaled(p.window)/10)
+		s, err := p.keepBusy(ctx, newLanes(1), p.commandTask(countCommand, p.steps), 0, p.scaled(p.window)/10)
 		return percentile(s.times(func(turn played) time.Duration { return turn.took }), 50), err
 	}
 	alone, err := step()

@@ -99,9 +99,17 @@ func (r *replica) Start(spec sandbox.Spec) (*sandbox.Sandbox, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	maps.DeleteFunc(r.sandboxes, func(old *sandbox.Sandbox, _ bool) bool { return old.Gone() })
 	r.sandboxes[box] = spec.Writes()
+	go r.forgetWhenGone(box)
 	return box, nil
+}
+
+// forgetWhenGone keeps an idle copy small: it may stay for weeks after its last sandbox.
+func (r *replica) forgetWhenGone(box *sandbox.Sandbox) {
+	<-box.Gone()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.sandboxes, box)
 }
 
 func (r *replica) Change(ctx context.Context) (done func(), err error) {

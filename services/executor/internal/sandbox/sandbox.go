@@ -167,15 +167,8 @@ func (s *Sandbox) Stop() {
 	<-s.gone
 }
 
-// Gone reports whether nothing of the sandbox is left.
-func (s *Sandbox) Gone() bool {
-	select {
-	case <-s.gone:
-		return true
-	default:
-		return false
-	}
-}
+// Gone is closed once nothing of the sandbox is left.
+func (s *Sandbox) Gone() <-chan struct{} { return s.gone }
 
 // Alive reports whether the sandbox can still take a request.
 func (s *Sandbox) Alive() bool {

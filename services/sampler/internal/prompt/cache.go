@@ -17,6 +17,10 @@ const (
 	CacheBytes = 256 << 20
 	// MaxIdle is how long a prompt is kept after its last use.
 	MaxIdle = 10 * time.Minute
+	// One under smallBytes costs next to nothing to send again, and many threads end that small. It is kept for SmallIdle.
+	smallBytes = 16 << 10
+	// SmallIdle outlasts most steps.
+	SmallIdle = 30 * time.Second
 )
 
 // A Key names a thread.
@@ -76,7 +80,7 @@ func (c *Cache) Put(key Key, hash []byte, p *Prompt) {
 
 // ExpireUntil drops idle prompts until ctx ends.
 func (c *Cache) ExpireUntil(ctx context.Context) {
-	for ticks := time.Tick(MaxIdle / 10); ; {
+	for ticks := time.Tick(SmallIdle / 3); ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -89,10 +93,12 @@ func (c *Cache) ExpireUntil(ctx context.Context) {
 func (c *Cache) expire() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for {
-		if _, oldest, ok := c.entries.GetOldest(); !ok || time.Since(oldest.used) < MaxIdle {
-			return
+	for _, key := range c.entries.Keys() {
+		e, _ := c.entries.Peek(key)
+		if idle := time.Since(e.used); idle < SmallIdle {
+			return // The rest are newer.
+		} else if idle >= MaxIdle || e.size < smallBytes {
+			c.entries.Remove(key)
 		}
-		c.entries.RemoveOldest()
 	}
 }

@@ -54,9 +54,11 @@ func TestIdlePromptsExpire(t *testing.T) {
 		cache := prompt.NewCache(prompt.CacheBytes)
 		go cache.ExpireUntil(t.Context())
 		for _, thread := range []string{"a", "b"} {
-			put(t, cache, thread, 1)
+			put(t, cache, thread, 100_000)
 			time.Sleep(prompt.MaxIdle * 3 / 4)
 		}
+		put(t, cache, "c", 1)
+		time.Sleep(2 * prompt.SmallIdle)
 		if got := takeAll(cache); got != "b" {
 			t.Errorf("kept %q", got)
 		}

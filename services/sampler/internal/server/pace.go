@@ -7,22 +7,19 @@ import (
 	samplerv1 "github.com/spindle/spindle/proto/spindle/sampler/v1"
 )
 
-// deltaInterval is the least time between two messages that only add to the same text. Every message
-// costs a wake-up in each service and each follower, and a model writes a token every few milliseconds.
-const deltaInterval = 50 * time.Millisecond
-
 // A pacer sends a response's events in order. It holds back only what adds to a text whose last piece it has just
-// sent, until deltaInterval has passed or anything else comes. So a text's first piece and a response's end never wait.
+// sent, until its beat or anything else comes. So a text's first piece and a response's end never wait.
 type pacer struct {
 	send func(*samplerv1.SampleResponse) error
+	beat *beat
 
 	mu sync.Mutex
-	// last is the last event that was sent, if that is a delta, and sentAt is when.
-	last   *samplerv1.TextDelta
-	sentAt time.Time
-	held   []byte
-	timer  *time.Timer
-	err    error
+	// last is the last event that was sent, if that is a delta, and due is when more of its text may follow.
+	last  *samplerv1.TextDelta
+	due   time.Time
+	held  []byte
+	timer *time.Timer
+	err   error
 }
 
 func (p *pacer) pass(response *samplerv1.SampleResponse) error {
@@ -35,7 +32,7 @@ func (p *pacer) pass(response *samplerv1.SampleResponse) error {
 	if next := events[0].GetDelta(); p.last != nil && next != nil && next.GetIndex() == p.last.GetIndex() && next.GetKind() == p.last.GetKind() {
 		waiting := len(p.held) > 0
 		p.held, events = append(p.held, next.GetText()...), events[1:]
-		if wait := deltaInterval - time.Since(p.sentAt); len(events) == 0 && wait > 0 {
+		if wait := time.Until(p.due); len(events) == 0 && wait > 0 {
 			if !waiting {
 				p.timer = time.AfterFunc(wait, p.release)
 			}
@@ -62,7 +59,7 @@ func (p *pacer) sendHeldAnd(events []*samplerv1.SampleEvent) {
 		p.timer.Stop()
 	}
 	if len(events) > 0 && p.err == nil {
-		p.last, p.sentAt = events[len(events)-1].GetDelta(), time.Now()
+		p.last, p.due = events[len(events)-1].GetDelta(), p.beat.after(time.Now())
 		p.err = p.send(&samplerv1.SampleResponse{Events: events})
 	}
 }

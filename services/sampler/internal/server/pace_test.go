@@ -50,7 +50,7 @@ func TestOnlyATextsLaterPiecesWaitAndNotForLong(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			var given, got []piece
-			p := &pacer{send: func(response *samplerv1.SampleResponse) error {
+			p := &pacer{beat: newBeat(), send: func(response *samplerv1.SampleResponse) error {
 				got = append(got, piecesOf(response)...)
 				return nil
 			}}
@@ -62,7 +62,7 @@ func TestOnlyATextsLaterPiecesWaitAndNotForLong(t *testing.T) {
 				}
 				time.Sleep(time.Duration(rapid.IntRange(0, 70).Draw(t, "gap")) * time.Millisecond)
 			}
-			time.Sleep(deltaInterval)
+			time.Sleep(usualInterval)
 			synctest.Wait()
 			if len(got) != len(given) {
 				t.Fatalf("%d pieces arrived, of %d", len(got), len(given))
@@ -70,7 +70,7 @@ func TestOnlyATextsLaterPiecesWaitAndNotForLong(t *testing.T) {
 			for i, want := range given {
 				allowed := time.Duration(0)
 				if i > 0 && want.text != "" && given[i-1].text != "" && given[i-1].index == want.index {
-					allowed = deltaInterval
+					allowed = usualInterval
 				}
 				if got[i].index != want.index || got[i].text != want.text || got[i].at.Sub(want.at) > allowed {
 					t.Fatalf("piece %d is %v, and was given as %v", i, got[i], want)
@@ -83,7 +83,7 @@ func TestOnlyATextsLaterPiecesWaitAndNotForLong(t *testing.T) {
 func TestATextAtAModelsPaceTakesFewMessages(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var messages []string
-		p := &pacer{send: func(response *samplerv1.SampleResponse) error {
+		p := &pacer{beat: newBeat(), send: func(response *samplerv1.SampleResponse) error {
 			messages = append(messages, response.GetEvents()[0].GetDelta().GetText())
 			return nil
 		}}
@@ -100,4 +100,16 @@ func TestATextAtAModelsPaceTakesFewMessages(t *testing.T) {
 			t.Errorf("the messages are %q", got)
 		}
 	})
+}
+
+func TestManyStreamsShareTicksAndSendLessOften(t *testing.T) {
+	const ms = time.Millisecond
+	b := newBeat()
+	b.usualStreams = 2
+	for _, want := range []time.Duration{50 * ms, 50 * ms, 70 * ms, 100 * ms, 120 * ms, 150 * ms, 170 * ms, 200 * ms, 220 * ms, 250 * ms, 250 * ms} {
+		defer b.join()()
+		if got := b.after(b.origin.Add(3 * ms)).Sub(b.origin); got != want {
+			t.Errorf("with %d streams the next message is due after %v, want %v", b.streams.Load(), got, want)
+		}
+	}
 }

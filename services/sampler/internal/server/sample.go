@@ -35,7 +35,8 @@ func (s *server) Sample(stream sampleStream) error {
 		return decline(stream, err)
 	}
 	var out wire.Batch
-	paced := &pacer{send: stream.Send}
+	defer s.beat.join()()
+	paced := &pacer{send: stream.Send, beat: s.beat}
 	defer paced.release()
 	flush := func() error { return paced.pass(out.Take()) }
 	if failure := p.Sample(ctx, request, &out, flush); failure != nil {

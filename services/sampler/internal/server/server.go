@@ -19,12 +19,13 @@ type server struct {
 	providers *tenancy.Directory
 	cache     *prompt.Cache
 	setups    prompt.Setups
+	beat      *beat
 	logger    *slog.Logger
 }
 
 // New returns the service for these providers.
 func New(providers *tenancy.Directory, cache *prompt.Cache, logger *slog.Logger) samplerv1.SamplerServiceServer {
-	return &server{providers: providers, cache: cache, setups: prompt.NewSetups(), logger: logger}
+	return &server{providers: providers, cache: cache, setups: prompt.NewSetups(), beat: newBeat(), logger: logger}
 }
 
 func (s *server) GetModel(ctx context.Context, request *samplerv1.GetModelRequest) (*samplerv1.Model, error) {

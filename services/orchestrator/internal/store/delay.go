@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 	"time"
 )
@@ -9,6 +10,8 @@ import (
 const (
 	// delayWindow is long enough to hold several commits of a busy node, and short enough for load to follow it.
 	delayWindow = 100 * time.Millisecond
+	// A delay counts once it has stood for so many windows. One slow flush, or one burst, is no overload.
+	standingWindows = 5
 	// The quickest commit of the last one or two baselineWindows is what one takes with nothing in its way.
 	baselineWindow = 5 * time.Minute
 	// usualCommits is how many of those a commit may take with no overload, since it waits for the group before its own.
@@ -21,8 +24,8 @@ type delayGauge struct {
 	began time.Time
 	sum   time.Duration
 	count int
-	// mean is that of the last whole window.
-	mean time.Duration
+	// means are those of the last whole windows, the newest first.
+	means [standingWindows]time.Duration
 
 	baselineBegan         time.Time
 	least, leastOfEarlier time.Duration
@@ -45,17 +48,19 @@ func (g *delayGauge) read() time.Duration {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.turn()
-	return max(0, g.mean-usualCommits*min(g.least, g.leastOfEarlier))
+	return max(0, slices.Min(g.means[:])-usualCommits*min(g.least, g.leastOfEarlier))
 }
 
-// turn begins a new window if it is time. One in which nothing ended keeps the mean, which is forgotten after a second of those.
+// turn begins a new window if it is time. One in which nothing ended goes on, and after a second of that all is forgotten.
 func (g *delayGauge) turn() (now time.Time) {
 	now = time.Now()
 	switch age := now.Sub(g.began); {
 	case age > 10*delayWindow:
-		g.mean, g.began, g.sum, g.count = 0, now, 0, 0
+		clear(g.means[:])
+		g.began, g.sum, g.count = now, 0, 0
 	case age > delayWindow && g.count > 0:
-		g.mean, g.began, g.sum, g.count = g.sum/time.Duration(g.count), now, 0, 0
+		copy(g.means[1:], g.means[:])
+		g.means[0], g.began, g.sum, g.count = g.sum/time.Duration(g.count), now, 0, 0
 	}
 	return now
 }

@@ -13,11 +13,13 @@ func TestTheDelayIsWhatCommitsTakeBeyondTheirUsualTime(t *testing.T) {
 		for _, c := range []struct{ took, during, want time.Duration }{
 			{40 * ms, time.Second, 0},
 			{100 * ms, time.Second, 0},
-			{300 * ms, time.Second, 180 * ms},
+			{300 * ms, 2 * time.Second, 180 * ms},
+			{ms, time.Second, 0},
+			{200 * ms, 600 * ms, 0}, // A few slow flushes.
 			{ms, time.Second, 0},
 			{40 * ms, baselineWindow, 37 * ms},
 			{40 * ms, baselineWindow + time.Second, 0},
-			{300 * ms, time.Second, 180 * ms},
+			{300 * ms, 2 * time.Second, 180 * ms},
 		} {
 			for range c.during / c.took {
 				began := time.Now()

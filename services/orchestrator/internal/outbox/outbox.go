@@ -14,8 +14,8 @@ import (
 
 const (
 	batchSize = 500
-	// gatherDelay lets the facts of a busy node share a transaction.
-	gatherDelay = 50 * time.Millisecond
+	// gatherDelay lets the facts of a busy node share a transaction, and a flush of NATS's files.
+	gatherDelay = 250 * time.Millisecond
 	// pollInterval finds the facts of dead nodes, and paces retries.
 	pollInterval = time.Second
 	batchTimeout = 10 * time.Second
@@ -32,7 +32,10 @@ func Relay(ctx context.Context, outbox *store.Store, js jetstream.JetStream, log
 		case <-ctx.Done():
 		case <-poll.C:
 		case <-outbox.FactsWritten():
-			time.Sleep(gatherDelay)
+			select {
+			case <-ctx.Done():
+			case <-time.After(gatherDelay):
+			}
 		}
 		err := relay.drain(ctx)
 		if err != nil && !failing && ctx.Err() == nil {

@@ -18,6 +18,9 @@ func Of(body func(ctx context.Context, args []string) error) func(*cobra.Command
 			return exit.Unavailable.Wrap(err)
 		}
 		defer stopProfiler()
+		running, end := context.WithCancel(command.Context())
+		defer end()
+		go returnMemoryAfterBursts(running)
 		return exit.Unavailable.Wrap(body(output.Context(command), args))
 	}
 }

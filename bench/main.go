@@ -77,12 +77,16 @@ func parseFlags() (opts options, err error) {
 	systemNames := flag.String("systems", names(systems), "the systems to measure, as a `list`; Spindle is given SPINDLE_PPROF")
 	flag.StringVar((*string)(&opts.format), "format", string(scripted.Responses), fmt.Sprintf("the `API` in which Spindle calls the model: one of %s", scripted.Formats))
 	scale := flag.Float64("scale", 1, "multiply the number of timed repeats by this `factor`")
+	crowd := flag.Int("crowd", fullSizes.crowd, "the `number` of turns at once in the probe of that name")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		return opts, fmt.Errorf("unexpected argument %q: choose workloads with --workloads", flag.Arg(0))
 	}
 	if !(*scale > 0 && *scale <= maxScale) {
 		return opts, fmt.Errorf("--scale must be above 0 and at most %d", maxScale)
+	}
+	if *crowd < 2 {
+		return opts, errors.New("--crowd must be at least 2")
 	}
 	if formatKeys[opts.format] == "" {
 		return opts, fmt.Errorf("--format must be one of %s", scripted.Formats)
@@ -97,7 +101,7 @@ func parseFlags() (opts options, err error) {
 		*systemNames = spindleName
 	}
 	opts.sizes = fullSizes
-	opts.sizes.scale = *scale
+	opts.sizes.scale, opts.sizes.crowd = *scale, *crowd
 	if opts.workloads, err = choose(workloads, *workloadNames); err != nil {
 		return opts, fmt.Errorf("--workloads: %w", err)
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 // spreadSlots is so few that slots run out before the cores do.
-const spreadSlots = 4
+const spreadSlots = 2
 
 // spread has more tasks waiting than 1, 2 and 4 executors have slots for. Each is a new thread with one slow command.
 func (p *probing) spread(ctx context.Context) error {

@@ -12,6 +12,8 @@ const (
 	delayWindow = 100 * time.Millisecond
 	// A delay counts once it has stood for so many windows. One slow flush, or one burst, is no overload.
 	standingWindows = 5
+	// For waryTime after that, one slow window is enough. Otherwise each lull would let in a flood.
+	waryTime = 10 * time.Second
 	// The quickest commit of the last one or two baselineWindows is what one takes with nothing in its way.
 	baselineWindow = 5 * time.Minute
 	// usualCommits is how many of those a commit may take with no overload, since it waits for the group before its own.
@@ -26,6 +28,9 @@ type delayGauge struct {
 	count int
 	// means are those of the last whole windows, the newest first.
 	means [standingWindows]time.Duration
+	// stood is the longest time that commits have lately kept taking, and stoodAt is when.
+	stood   time.Duration
+	stoodAt time.Time
 
 	baselineBegan         time.Time
 	least, leastOfEarlier time.Duration
@@ -48,7 +53,7 @@ func (g *delayGauge) read() time.Duration {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.turn()
-	return max(0, slices.Min(g.means[:])-usualCommits*min(g.least, g.leastOfEarlier))
+	return max(0, min(g.stood, slices.Max(g.means[:]))-usualCommits*min(g.least, g.leastOfEarlier))
 }
 
 // turn begins a new window if it is time. One in which nothing ended goes on, and after a second of that all is forgotten.
@@ -61,6 +66,9 @@ func (g *delayGauge) turn() (now time.Time) {
 	case age > delayWindow && g.count > 0:
 		copy(g.means[1:], g.means[:])
 		g.means[0], g.began, g.sum, g.count = g.sum/time.Duration(g.count), now, 0, 0
+		if standing := slices.Min(g.means[:]); standing >= g.stood || now.Sub(g.stoodAt) > waryTime {
+			g.stood, g.stoodAt = standing, now
+		}
 	}
 	return now
 }

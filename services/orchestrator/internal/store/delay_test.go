@@ -15,6 +15,8 @@ func TestTheDelayIsWhatCommitsTakeBeyondTheirUsualTime(t *testing.T) {
 			{100 * ms, time.Second, 0},
 			{300 * ms, 2 * time.Second, 180 * ms},
 			{ms, time.Second, 0},
+			{200 * ms, 400 * ms, 197 * ms}, // An overload that returns.
+			{ms, waryTime, 0},
 			{200 * ms, 600 * ms, 0}, // A few slow flushes.
 			{ms, time.Second, 0},
 			{40 * ms, baselineWindow, 37 * ms},

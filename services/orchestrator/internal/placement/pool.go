@@ -100,17 +100,23 @@ func (e Executor) busyness() float64 {
 func (p *Pool) Present(labels map[string]string) (present []Executor) {
 	members := p.roster.Members(spindlev1.MemberRole_MEMBER_ROLE_EXECUTOR)
 	rand.Shuffle(len(members), func(i, j int) { members[i], members[j] = members[j], members[i] }) //nolint:gosec // It only has nodes break ties differently.
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.forgetAnnounced()
 	for _, m := range members {
-		if e := executorOf(m); m.Reachable && !e.gone() && hasLabels(m.GetLabels(), labels) {
-			e.load, e.refused = m.GetLoad()+p.unannounced[m.ID], p.refused[m.ID] == m.Version
+		if e := p.weigh(m); m.Reachable && !e.gone() && hasLabels(m.GetLabels(), labels) {
 			present = append(present, e)
 		}
 	}
 	slices.SortStableFunc(present, func(a, b Executor) int { return cmp.Compare(a.busyness(), b.busyness()) })
 	return present
+}
+
+// weigh adds what this node knows to what an executor has announced.
+func (p *Pool) weigh(m roster.Member) Executor {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.forgetAnnounced()
+	e := executorOf(m)
+	e.load, e.refused = m.GetLoad()+p.unannounced[m.ID], p.refused[m.ID] == m.Version
+	return e
 }
 
 // Find returns an executor if it is on record, and has neither stopped nor been lost.
@@ -131,7 +137,10 @@ func (p *Pool) Count(e Executor) {
 func (p *Pool) noteRefusal(e Executor) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.forgetAnnounced()
+	maps.DeleteFunc(p.refused, func(id uuid.UUID, version int64) bool {
+		m, _ := p.roster.Find(id)
+		return m.Version != version
+	})
 	p.refused[e.ID] = max(p.refused[e.ID], e.Version)
 }
 
@@ -139,7 +148,6 @@ func (p *Pool) noteRefusal(e Executor) {
 func (p *Pool) forgetAnnounced() {
 	if time.Since(p.unannouncedSince) > member.Interval {
 		clear(p.unannounced)
-		clear(p.refused)
 		p.unannouncedSince = time.Now()
 	}
 }

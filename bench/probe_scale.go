@@ -49,7 +49,6 @@ func (p *probing) crowdOfTurns(ctx context.Context) error {
 	p.find(fmt.Sprintf("Added to the first token with %d turns at once, median", p.crowd), percentile(later, 50), seconds, nil)
 	p.find(fmt.Sprintf("The same at p99, of %d turns", len(later)), percentile(later, 99), seconds, atMost(0.05))
 	p.find("The same for a new thread as the crowd gathers, with its sandbox's start", percentile(first, 99), seconds, nil)
-	p.find("Inputs refused", float64(s.refused), count, atMost(0))
 	p.find("Cores in use, with Postgres and sandboxes", cores, rounded, nil)
 	return nil
 }

@@ -44,6 +44,7 @@ func (s *shift) times(of func(played) time.Duration) []time.Duration {
 }
 
 // keepBusy plays a task on every lane until a ramp and then a window have passed, and at least once. The lanes start evenly over the ramp.
+// A refusal does not end it, but is a finding that misses its target.
 func (p *probing) keepBusy(ctx context.Context, lanes []*lane, t *task, ramp, window time.Duration) (s shift, _ error) {
 	var mu sync.Mutex
 	group, ctx := errgroup.WithContext(ctx)
@@ -63,6 +64,8 @@ func (p *probing) keepBusy(ctx context.Context, lanes []*lane, t *task, ramp, wi
 		})
 	}
 	err := group.Wait()
-	s.took = time.Since(began)
+	if s.took = time.Since(began); s.refused > 0 {
+		p.find("Inputs refused", float64(s.refused), count, atMost(0))
+	}
 	return s, err
 }
